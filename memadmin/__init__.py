@@ -1,0 +1,1 @@
+"""A dashboard and API for looking after what AI agents remember."""

@@ -1,0 +1,1 @@
+"""What every package stands on: access, errors, limits, secrets and jobs."""

@@ -1,0 +1,79 @@
+"""Who acts, with which permissions, in which tenants. Every service takes an `Access` first."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+from memadmin.core.errors import Forbidden
+
+# (org, project, app) slugs, or a prefix of them. The empty path is the whole installation.
+TenantPath = tuple[str, ...]
+
+
+class Permission(StrEnum):
+    READ = auto()
+    WRITE = auto()
+    DELETE = auto()
+    PURGE = auto()
+    WIPE = auto()
+    EXPORT = auto()
+    IMPORT = auto()
+    AUDIT = auto()
+    MANAGE = auto()
+
+
+_DOING = {
+    Permission.READ: "read memories",
+    Permission.WRITE: "add or change memories",
+    Permission.DELETE: "delete or restore memories",
+    Permission.PURGE: "delete memories for good",
+    Permission.WIPE: "delete by wildcard, or delete a whole entity",
+    Permission.EXPORT: "export memories",
+    Permission.IMPORT: "import memories",
+    Permission.AUDIT: "read the audit log",
+    Permission.MANAGE: "manage tenants, staff or keys",
+}
+
+
+@dataclass(frozen=True)
+class Actor:
+    ref: str  # For the audit log: "staff:3", "key:12", "command" or "system".
+    label: str  # For people: an email address, or an agent's name.
+
+
+@dataclass(frozen=True)
+class Grant:
+    path: TenantPath
+    permissions: frozenset[Permission]
+
+
+@dataclass(frozen=True)
+class Access:
+    actor: Actor
+    grants: tuple[Grant, ...]
+
+    def allows(self, permission: Permission, path: TenantPath | None = None) -> bool:
+        """Whether the permission is held at `path`, or anywhere if no path is given."""
+        return any(path is None or _contains(held, path) for held in self.paths(permission))
+
+    def require(self, permission: Permission, path: TenantPath | None = None) -> None:
+        if not self.allows(permission, path):
+            raise Forbidden(f"You may not {_DOING[permission]} here.", code=f"needs_{permission}")
+
+    def paths(self, permission: Permission | None = None) -> list[TenantPath]:
+        return [grant.path for grant in self.grants if permission is None or permission in grant.permissions]
+
+    def within(self, path: TenantPath) -> "Access":
+        """The part of this access that lies at or below `path`."""
+        overlapping = (grant for grant in self.grants if _contains(grant.path, path) or _contains(path, grant.path))
+        return replace(self, grants=tuple(replace(grant, path=max(grant.path, path, key=len)) for grant in overlapping))
+
+
+def _contains(outer: TenantPath, inner: TenantPath) -> bool:
+    return inner[: len(outer)] == outer
+
+
+_EVERYTHING = (Grant((), frozenset(Permission)),)
+# Whoever can run a command can already read the database.
+COMMAND = Access(Actor("command", "Command line"), _EVERYTHING)
+SYSTEM = Access(Actor("system", "memadmin"), _EVERYTHING)
+STRANGER = Access(Actor("stranger", "Not signed in"), ())

@@ -1,0 +1,59 @@
+"""What every command shares: a ready database, progress on standard error, and one clear message on failure."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django_typer.management import TyperCommand
+from filelock import FileLock
+from rich.console import Console
+from rich.progress import track
+
+from memadmin.core.errors import Problem
+
+T = TypeVar("T")
+
+
+class BaseCommand(TyperCommand, rich_markup_mode=None):
+    print_result = True
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        *("force_color", "no_color", "pythonpath", "settings", "skip_checks", "traceback", "verbosity", "version"),
+        *("show_locals", "hide_locals"),
+    }
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            self.prepare()
+            return super().execute(*args, **options)
+        except Problem as problem:
+            raise CommandError(str(problem)) from None
+        except BrokenPipeError:
+            # The reader left, as `head` does. Python would complain again while flushing at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+        except (OSError, OperationalError) as error:
+            raise CommandError(str(error)) from None
+
+    def prepare(self) -> None:
+        migrate()
+
+    def say(self, message: str) -> None:
+        """Tell the person at the terminal, keeping standard output for results."""
+        self.stderr.write(message, style_func=str)
+
+    def progress(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+        console = Console(stderr=True)
+        yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
+
+
+def migrate() -> None:
+    with FileLock(settings.DATA_DIR / "migrate.lock"):
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)

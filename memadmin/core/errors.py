@@ -1,0 +1,39 @@
+"""The failures that users are told about. A message never quotes memory text or a key."""
+
+
+class Problem(Exception):
+    """Something the caller can understand: `code` is for programs and the audit log, the message for people."""
+
+    status = 400
+    code = "invalid"
+
+    def __init__(self, message: str, *, code: str | None = None, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code or self.code
+        self.field = field
+
+
+class Invalid(Problem):
+    pass
+
+
+class TooLarge(Invalid):
+    status = 413
+    code = "too_large"
+
+
+class Forbidden(Problem):
+    status = 403
+    code = "forbidden"
+
+
+class NotFound(Problem):
+    """Missing, or another tenant's: the two look the same."""
+
+    status = 404
+    code = "not_found"
+
+
+class Conflict(Problem):
+    status = 409
+    code = "conflict"

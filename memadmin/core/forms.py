@@ -1,0 +1,25 @@
+"""Draws every form with the design system's partials, and shows a service's refusal on its field."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django import forms
+from django.forms.renderers import TemplatesSetting
+
+from memadmin.core.errors import Conflict, Invalid
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "ui/form.html"
+    field_template_name = "ui/field.html"
+
+
+@contextmanager
+def errors_on(form: forms.BaseForm) -> Iterator[None]:
+    try:
+        yield
+    except (Invalid, Conflict) as problem:
+        message = str(problem)
+        if name := problem.field if problem.field in form.fields else None:
+            message = message.replace(f"`{name}`", str(form[name].label))
+        form.add_error(name, message)

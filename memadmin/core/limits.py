@@ -1,0 +1,17 @@
+"""How much memadmin takes at once. Past a limit it refuses, and names it."""
+
+KIB = 1024
+
+TEXT_BYTES = 64 * KIB
+JSON_BYTES = 256 * KIB
+JSON_DEPTH = 20
+BODY_BYTES = 5 * KIB * KIB
+ITEMS = 1_000
+FILTER_DEPTH = 10
+FILTER_CONDITIONS = 200
+FILTER_VALUES = 10_000
+ID_LENGTH = 255
+BULK_MEMORIES = 100_000
+
+# Rows to a transaction in long work, so that SQLite's one writer is never held for long.
+CHUNK = 200

@@ -1,0 +1,43 @@
+"""The installation's secrets, and what is derived from them."""
+
+import hashlib
+import hmac
+import json
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+
+def private_folder(name: str | Path) -> Path:
+    folder = Path(name).expanduser().resolve()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use {folder} for data: {error.strerror}. Set MEMADMIN_DATA_DIR.") from None
+    return folder
+
+
+def load_secret(data_dir: Path, name: str) -> str:
+    """Read a secret from the data folder, making it on the first run."""
+    path = private_folder(data_dir / "secrets") / name
+    if not path.exists():
+        # Linking a finished file (mode 0600) means that two processes that start together agree on one secret.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(48))
+            draft.flush()
+            path.hardlink_to(draft.name)
+    return path.read_text().strip()
+
+
+def keyed_hash(*parts: str | int | None) -> str:
+    """A stand-in for `parts` that only this installation can compute, and nobody can reverse."""
+    return hmac.digest(settings.HASH_SECRET.encode(), json.dumps(parts).encode(), "sha256")[:16].hex()
+
+
+def token_digest(token: str) -> str:
+    """What is stored in place of a random token. Tokens are too long to guess, so a plain hash does."""
+    return hashlib.sha256(token.encode()).hexdigest()

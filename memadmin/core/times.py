@@ -1,0 +1,81 @@
+"""Reads and writes times. A time with no zone is UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+
+from dateutil import parser, tz
+
+from memadmin.core.errors import Invalid
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
+# As seconds this is the year 5138, and as milliseconds 1973, so the two never meet in real data.
+_MILLISECONDS_FROM = 1e11
+_LONGEST_SPELLING = 64
+
+
+def clean_time(value: object, field: str) -> datetime:
+    """A time from ISO 8601, Unix seconds or milliseconds, or any spelling that has only one meaning."""
+    return _parse(value, field).astimezone(UTC)
+
+
+def clean_date(value: object, field: str) -> date:
+    return _parse(value, field).date()
+
+
+def clean_milliseconds(value: object, field: str) -> datetime:
+    """A record's time: a number is always Unix milliseconds, and anything finer is dropped."""
+    return EPOCH + to_milliseconds(_parse(value, field, milliseconds=True)) * MILLISECOND
+
+
+def to_iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def to_milliseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // MILLISECOND
+
+
+def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime:
+    if isinstance(value, str) and re.fullmatch(r"\s*\d{9,15}(\.\d+)?\s*", value):
+        value = float(value)
+    with suppress(ValueError, ArithmeticError):
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            milliseconds = milliseconds or abs(value) >= _MILLISECONDS_FROM
+            moment = EPOCH + timedelta(milliseconds=value if milliseconds else value * 1000)
+        elif isinstance(value, date):
+            moment = datetime.fromisoformat(value.isoformat())
+        elif isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
+            moment = _spelled(value.strip(), field)
+        else:
+            raise ValueError
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if moment.astimezone(UTC).year >= 1000:
+            return moment
+    raise Invalid(f"`{field}` is not a date or time. Write it like 2025-03-31 or 2025-03-31T14:05:00Z.", field=field)
+
+
+def _spelled(text: str, field: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+
+    def zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
+        if name and offset is None:
+            raise Invalid(f"`{field}` names its zone in letters, which is ambiguous. Use an offset.", field=field)
+        return None if offset is None else tz.tzoffset(None, offset)
+
+    # dateutil reads "GMT+2" as POSIX does, two hours west; people and JavaScript mean east.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text)
+    year_first = bool(re.match(r"\d{4}\D", text))
+    # Two readings that differ in every guess agree only if nothing was guessed.
+    first, second = (
+        parser.parse(text, default=datetime(year, n, n), dayfirst=swap, yearfirst=swap, tzinfos=zone)  # noqa: DTZ001
+        for year, n, swap in ((2000, 1, False), (2004, 3, not year_first))
+    )
+    if first != second:
+        raise Invalid(
+            f"`{field}` is ambiguous: its day, month and year cannot be told apart. Write it like 2025-03-31.",
+            field=field,
+        )
+    return first

@@ -1,0 +1,120 @@
+"""Cleans values from outside. Each function returns the value as it is stored, or raises `Invalid` naming the field."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from memadmin.core import limits
+from memadmin.core.errors import Invalid, TooLarge
+
+WILDCARD = "*"
+
+
+def clean_string(value: object, field: str) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"`{field}` must be text.", field=field)
+    if "\0" in value:
+        raise Invalid(f"`{field}` holds a NUL character, which cannot be stored.", field=field)
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise Invalid(f"`{field}` holds half of a Unicode surrogate pair.", field=field) from None
+    return value
+
+
+def clean_text(value: object, field: str) -> str:
+    """Text that is not blank, kept exactly as it came."""
+    text = clean_string(value, field)
+    if len(text.encode()) > limits.TEXT_BYTES:
+        raise TooLarge(f"`{field}` is over the limit of {limits.TEXT_BYTES // limits.KIB} KiB.", field=field)
+    if not text.strip():
+        raise Invalid(f"`{field}` is blank.", field=field)
+    return text
+
+
+def clean_label(value: object, field: str) -> str:
+    """A short name, such as a tag. A whole number counts as its digits."""
+    label = clean_string(str(value) if type(value) is int else value, field).strip()
+    if not label:
+        raise Invalid(f"`{field}` is blank.", field=field)
+    if len(label) > limits.ID_LENGTH:
+        raise Invalid(f"`{field}` is over the limit of {limits.ID_LENGTH} characters.", code="too_large", field=field)
+    return label
+
+
+def clean_id(value: object, field: str) -> str:
+    """The one place where ids are trimmed, for reads, writes and deletes alike. Letter case is kept."""
+    if (label := clean_label(value, field)) == WILDCARD:
+        raise Invalid(f"`{field}` cannot be `*`, which is Mem0's wildcard and nobody's id.", field=field)
+    return label
+
+
+def clean_labels(value: object, field: str) -> tuple[str, ...]:
+    """A list of labels, with repeats dropped and order kept."""
+    if not isinstance(value, list | tuple):
+        raise Invalid(f"`{field}` must be a list.", field=field)
+    if len(value) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} items.", field=field)
+    return tuple(dict.fromkeys(clean_label(item, field) for item in value))
+
+
+def clean_email(value: object, field: str) -> str:
+    email = clean_label(value, field)
+    try:
+        validate_email(email)
+    except ValidationError:
+        raise Invalid(f"`{field}` is not an email address.", field=field) from None
+    return email
+
+
+def clean_flag(value: object, field: str) -> bool:
+    flag = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}.get(
+        str(value).strip().lower()
+    )
+    if flag is None:
+        raise Invalid(f"`{field}` must be true or false.", field=field)
+    return flag
+
+
+def clean_json(value: Any, field: str) -> Any:
+    for leaf in _leaves(value, field, depth=1):
+        if isinstance(leaf, str):
+            clean_string(leaf, field)
+        elif isinstance(leaf, float) and not math.isfinite(leaf):
+            raise Invalid(f"`{field}` holds NaN or an infinite number, which JSON does not allow.", field=field)
+    if len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()) > limits.JSON_BYTES:
+        raise TooLarge(f"`{field}` is over the limit of {limits.JSON_BYTES // limits.KIB} KiB.", field=field)
+    return value
+
+
+def clean_object(value: object, field: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Invalid(f"`{field}` must be a JSON object.", field=field)
+    return clean_json(value, field)
+
+
+def load_json(text: str | bytes, what: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise Invalid(f"{what} is not valid JSON: {error.msg} (character {error.pos + 1}).") from None
+    except RecursionError:
+        raise Invalid(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large") from None
+    except ValueError:
+        raise Invalid(f"{what} is not UTF-8 text, or holds a number with too many digits.") from None
+
+
+def _leaves(value: Any, field: str, depth: int) -> Iterator[Any]:
+    if not isinstance(value, dict | list):
+        yield value
+        return
+    if depth > limits.JSON_DEPTH:
+        raise Invalid(
+            f"`{field}` is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large", field=field
+        )
+    for child in [*value, *value.values()] if isinstance(value, dict) else value:
+        yield from _leaves(child, field, depth + 1)

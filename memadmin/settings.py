@@ -1,0 +1,185 @@
+"""Django's settings, read from the environment. `docs/settings.md` describes each variable."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+import platformdirs
+from csp.constants import NONCE, NONE, SELF
+
+from memadmin.core import limits
+from memadmin.core.secrets import load_secret, private_folder
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+# A wheel carries templates/ and static/ inside the package; a checkout keeps them beside it.
+ROOT_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
+
+env = environ.Env()
+# Never the working folder's .env: another project's DATABASE_URL would get our tables.
+if env_file := env.str("MEMADMIN_ENV_FILE", default=str(ROOT_DIR / ".env")):
+    env.read_env(env_file)
+
+# memadmin
+
+DEMO = env.bool("MEMADMIN_DEMO", default=False)
+DATA_DIR = private_folder(
+    env.str("MEMADMIN_DATA_DIR", default="") or platformdirs.user_data_dir("memadmin-demo" if DEMO else "memadmin")
+)
+BASE_URL = env.str("MEMADMIN_BASE_URL", default="").rstrip("/")
+EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM-L6-v2")
+
+SECRET_KEY = env.str("MEMADMIN_SESSION_SECRET", default="") or load_secret(DATA_DIR, "session")
+HASH_SECRET = env.str("MEMADMIN_HASH_SECRET", default="") or load_secret(DATA_DIR, "hash")
+ENCRYPTION_SECRET = env.str("MEMADMIN_ENCRYPTION_SECRET", default="") or load_secret(DATA_DIR, "encryption")
+SIGNING_SECRET = env.str("MEMADMIN_SIGNING_SECRET", default="") or load_secret(DATA_DIR, "signing")
+
+# Django
+
+DEBUG = env.bool("MEMADMIN_DEBUG", default=False)
+ROOT_URLCONF = "memadmin.urls"
+WSGI_APPLICATION = "memadmin.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+APPEND_SLASH = False  # Mem0's clients break on a redirect.
+TIME_ZONE = "UTC"
+USE_I18N = False
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
+
+INSTALLED_APPS = [
+    "memadmin.site",
+    "memadmin.audit",
+    "memadmin.agents",
+    "memadmin.memories",
+    "memadmin.people",
+    "memadmin.tenants",
+    "memadmin.backends.local",
+    "memadmin.trail",
+    "memadmin.core",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "django_tasks",
+    "django_tasks_db",
+    "django_typer",
+    "lucide",
+    "ninja",
+    "template_partials",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "memadmin.core.middleware.page_middleware",
+    "allauth.account.middleware.AccountMiddleware",
+    "memadmin.tenants.gate.GateMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ROOT_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": [
+                "django.contrib.humanize.templatetags.humanize",
+                "template_partials.templatetags.partials",
+                "memadmin.core.ui",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+                "memadmin.site.shell.shell",
+            ],
+        },
+    }
+]
+FORM_RENDERER = "memadmin.core.forms.Renderer"
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ROOT_DIR / "static"]
+WHITENOISE_USE_FINDERS = True  # No collectstatic step.
+
+# Database
+
+_database_url = "" if DEMO else env.str("DATABASE_URL", default="")
+DATABASES = {
+    "default": env.db_url_config(_database_url)
+    if _database_url
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "memadmin.sqlite3"}
+}
+DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
+if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
+    DATABASES["default"]["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
+    }
+
+TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
+DT_RICH_TRACEBACK_CONFIG = False  # django-typer would restyle every traceback in the process.
+
+# Sign-in
+
+AUTH_USER_MODEL = "tenants.Staff"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+LOGIN_REDIRECT_URL = "home"
+SESSION_COOKIE_AGE = 12 * 60 * 60
+ACCOUNT_ADAPTER = "memadmin.tenants.adapter.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_LOGIN_METHODS = {"email"}
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+
+# Security
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("MEMADMIN_ALLOWED_HOSTS", default=[])]
+if BASE_URL:
+    ALLOWED_HOSTS.append(urlsplit(BASE_URL).hostname)
+    CSRF_TRUSTED_ORIGINS = [BASE_URL]
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
+# Cookies ignore ports, so the demo and a real installation on one machine need different names.
+SESSION_COOKIE_NAME = "memadmin_demo_session" if DEMO else "memadmin_session"
+CSRF_FAILURE_VIEW = "memadmin.site.errors.csrf_failure"
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [NONE],
+        "script-src": [SELF],
+        "style-src": [SELF, NONCE],
+        "img-src": [SELF, "data:"],
+        "connect-src": [SELF],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+        "base-uri": [NONE],
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"discreet": {"()": "memadmin.core.logs.DiscreetFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
+}
