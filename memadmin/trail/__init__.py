@@ -1,0 +1,1 @@
+"""The append-only event chains behind the audit log."""

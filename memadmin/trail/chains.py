@@ -1,0 +1,106 @@
+"""Appends to a chain, and checks one."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import rfc8785
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.core import limits
+from memadmin.core.access import Actor
+from memadmin.trail.actions import Action
+from memadmin.trail.models import GENESIS, Chain, Event, Mention
+
+INSTALLATION = "installation"
+
+Detail = str | int | bool | list[str] | None
+
+# No spaces and no "@": a sentence or an email address cannot reach the log by mistake.
+_CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
+
+
+def append(
+    chain: str,
+    actor: Actor,
+    action: Action,
+    /,
+    *,
+    outcome: Event.Outcome = Event.Outcome.DONE,
+    people: Iterable[str] = (),
+    memories: Iterable[str] = (),
+    **details: Detail,
+) -> Event:
+    """Record an event. Call it inside the transaction of the change that it describes."""
+    event = Event(
+        chain_id=chain,
+        actor=actor.ref,
+        action=action.value,
+        outcome=outcome.value,
+        people=sorted(set(people)),
+        memories=sorted(set(memories)),
+        details={name: value for name, value in details.items() if value not in (None, "", [])},
+    )
+    for value in [event.people, event.memories, *event.details.values()]:
+        if not all(_CODE.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value])):
+            raise ValueError("The audit log takes only codes, counts and hashes.")
+    with transaction.atomic(savepoint=False):
+        tip, _ = Chain.objects.select_for_update().get_or_create(name=chain)
+        event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
+        event.hash = _hash(event)
+        event.save()
+        Mention.objects.bulk_create(Mention(event=event, ref=ref) for ref in event.people + event.memories)
+        Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
+    return event
+
+
+@dataclass(frozen=True)
+class Verdict:
+    chain: str
+    whole: int  # How many events, from the first, are sound.
+    fault: str = ""  # What is wrong with the next one.
+
+
+def verify(name: str) -> Verdict:
+    with transaction.atomic():  # Holds off writers for a moment, so that the head and the last event are of one time.
+        tip = Chain.objects.filter(name=name).first() or Chain(name=name)
+        overrun = Event.objects.filter(chain=name, seq__gt=tip.length).exists()
+    whole, head = 0, GENESIS
+    for event in events(name, until=tip.length):
+        if fault := _fault(event, seq=whole + 1, prev=head):
+            return Verdict(name, whole, fault)
+        whole, head = event.seq, event.hash
+    if whole < tip.length:
+        return Verdict(name, whole, "is missing")
+    if overrun:
+        return Verdict(name, whole, "lies past the chain's recorded head")
+    if head != tip.head:
+        return Verdict(name, max(whole - 1, 0), "is not the chain's recorded head")
+    return Verdict(name, whole)
+
+
+def events(name: str, *, until: int) -> Iterator[Event]:
+    """A chain's events in order, read in short queries."""
+    rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq").prefetch_related("mentions")
+    after = -1
+    while chunk := list(rows.filter(seq__gt=after)[: limits.CHUNK]):
+        yield from chunk
+        after = chunk[-1].seq
+
+
+def _fault(event: Event, *, seq: int, prev: str) -> str:
+    if event.seq != seq:
+        return "is missing"
+    if event.hash != _hash(event):
+        return "was changed"
+    if event.prev != prev:
+        return "does not follow the event before it"
+    if {mention.ref for mention in event.mentions.all()} != {*event.people, *event.memories}:
+        return "is hidden from, or wrongly shown by, the person and memory filters"
+    return ""
+
+
+def _hash(event: Event) -> str:
+    return hashlib.sha256(rfc8785.dumps(event.body())).hexdigest()
