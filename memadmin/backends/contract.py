@@ -1,0 +1,130 @@
+"""What the service layer asks of a store of memories."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Protocol
+
+from memadmin.backends.filters import Field, Filter
+from memadmin.backends.memory import Memory
+
+# The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
+RELEVANT = 0.3
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A project, or only some of its apps."""
+
+    project_id: int
+    apps: frozenset[str] | None = None
+
+    def holds(self, project_id: int, app_id: str | None) -> bool:
+        return project_id == self.project_id and (self.apps is None or app_id in self.apps)
+
+
+@dataclass(frozen=True)
+class Page:
+    memories: list[Memory]
+    cursors: list[str]  # For each memory, where a listing goes on after it.
+    more: bool
+
+
+@dataclass(frozen=True)
+class Count:
+    value: int
+    exact: bool = True  # False when a backend's cap was hit, and there may be more.
+
+
+@dataclass(frozen=True)
+class Search:
+    text: str
+    limit: int
+    threshold: float = 0.0
+    after: tuple[float, str] | None = None  # The score and handle of the last hit already seen.
+    typing: bool = False  # Whether the last word may be unfinished.
+
+
+@dataclass(frozen=True)
+class Hit:
+    memory: Memory
+    score: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    hits: list[Hit]  # Best first; equal scores by handle.
+    total: Count  # How many reach the threshold.
+
+
+@dataclass(frozen=True)
+class Group:
+    """The memories of one app that share a field's value."""
+
+    project_id: int
+    app_id: str | None
+    value: str
+    count: int
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True)
+class Add:
+    memory: Memory
+    once: bool = False  # Whether the same text in the same scope counts as already there.
+
+
+@dataclass(frozen=True)
+class Replace:
+    memory: Memory  # As it was read.
+    after: Memory
+
+
+@dataclass(frozen=True)
+class Remove:
+    memory: Memory
+
+
+Change = Add | Replace | Remove
+
+
+class Status(StrEnum):
+    DONE = auto()
+    EXISTS = auto()  # An add found its id, or its text, already there.
+    STALE = auto()  # The memory changed or went after it was read.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Status
+    memory: Memory  # As it now stands or, once removed, as it last stood.
+    before: Memory | None = None  # What a replacement replaced.
+
+
+class Backend(Protocol):
+    """A store, opened on some scopes. Nothing outside them can be read or written through it."""
+
+    scopes: Sequence[Scope]
+
+    def key_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+        """The key that a memory with this public id has, or would have."""
+
+    def get(self, keys: Sequence[str]) -> list[Memory]:
+        """Those of the keys that exist, in the order asked for."""
+
+    def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
+        """Memories by creation time."""
+
+    def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
+        """The project and key of every match."""
+
+    def count(self, where: Filter) -> Count: ...
+
+    def search(self, where: Filter, search: Search) -> Ranking: ...
+
+    def groups(self, where: Filter, field: Field) -> list[Group]: ...
+
+    def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+        """Do what is slow and changes nothing. Return the write itself, which yields an outcome for each change."""

@@ -1,0 +1,99 @@
+"""The typed tree that every filter is parsed into, and that each backend compiles."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from django.utils import timezone
+
+
+class Field(StrEnum):
+    """Each value is the name of a `Memory` attribute."""
+
+    ID = auto()
+    TEXT = auto()
+    USER_ID = auto()
+    AGENT_ID = auto()
+    RUN_ID = auto()
+    APP_ID = auto()
+    SUBJECT = auto()
+    NAMESPACE = auto()
+    MEMORY_CLASS = auto()
+    KIND = auto()
+    TAGS = auto()
+    CATEGORIES = auto()
+    METADATA = auto()
+    CREATED_AT = auto()
+    UPDATED_AT = auto()
+    OBSERVED_AT = auto()
+    EXPIRES_AT = auto()
+    EXPIRATION_DATE = auto()
+    PROJECT_ID = auto()
+
+
+class Op(StrEnum):
+    """A missing value meets no condition, so `Not` of any condition matches it."""
+
+    IN = auto()  # Equals one of a tuple of values. For tags and categories: has one of them.
+    PRESENT = auto()
+    GT = auto()  # In metadata, a number is compared only with numbers, and text with text.
+    GTE = auto()
+    LT = auto()
+    LTE = auto()
+    CONTAINS = auto()  # A substring. In metadata, also an item of a list.
+    ICONTAINS = auto()  # A substring in any letter case; in metadata, also of a list's items.
+
+
+@dataclass(frozen=True)
+class Condition:
+    field: Field
+    op: Op
+    value: Any = None
+    name: str = ""  # The top-level key, for metadata.
+
+
+@dataclass(frozen=True)
+class And:
+    items: tuple["Filter", ...]
+
+
+@dataclass(frozen=True)
+class Or:
+    items: tuple["Filter", ...]
+
+
+@dataclass(frozen=True)
+class Not:
+    item: "Filter"
+
+
+Filter = Condition | And | Or | Not
+
+EVERYTHING = And(())
+
+
+def all_of(*items: Filter) -> Filter:
+    return items[0] if len(items) == 1 else And(items)
+
+
+def any_of(*items: Filter) -> Filter:
+    return items[0] if len(items) == 1 else Or(items)
+
+
+def equals(field: Field, *values: Any) -> Condition:
+    return Condition(field, Op.IN, values)
+
+
+def present(field: Field) -> Condition:
+    return Condition(field, Op.PRESENT)
+
+
+def exactly(field: Field, value: str | None) -> Filter:
+    """Equal to `value`, where None means that there is none."""
+    return equals(field, value) if value else Not(present(field))
+
+
+def expired() -> Filter:
+    """Mem0's date is visible through its last day, in UTC; a record's time is not."""
+    now = timezone.now()
+    return any_of(Condition(Field.EXPIRATION_DATE, Op.LT, now.date()), Condition(Field.EXPIRES_AT, Op.LTE, now))

@@ -1,0 +1,1 @@
+"""The store in memadmin's own database."""

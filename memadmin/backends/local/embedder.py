@@ -1,0 +1,108 @@
+"""Turns text into vectors with a small ONNX model. Without the model, search runs on words alone."""
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from django.conf import settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+logger = logging.getLogger(__name__)
+
+_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+_MAX_TOKENS = 256
+
+_loaded: dict[str, "Embedder"] = {}
+_loading = threading.Lock()
+
+
+class Embedder:
+    def __init__(self, name: str, weights: Path, tokenizer: Path) -> None:
+        # Imported late: they take half a second, which most commands have no use for.
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Requests already run side by side.
+        source = Tokenizer.from_file(tokenizer)
+        source.padding, source.truncation = None, Truncation(_MAX_TOKENS)
+        self.name = name
+        self._tokenizer = source.compile()
+        self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        self._inputs = [node.name for node in self._session.get_inputs()]
+
+    def embed(self, text: str) -> np.ndarray:
+        """A unit vector. Texts go one at a time: in a quantised model, a batch's texts change each other's vectors."""
+        ids = np.array([self._tokenizer.encode(text[: _MAX_TOKENS * 16]).ids], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        vector = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
+        return vector / np.linalg.norm(vector)
+
+    def pack(self, text: str) -> bytes:
+        """A vector as it is stored: one byte a dimension, which costs no quality."""
+        vector = self.embed(text)
+        return np.round(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes()
+
+
+def cosines(query: np.ndarray, packed: Sequence[bytes | None]) -> np.ndarray:
+    """Each stored vector's cosine with the query, or 0 where there is none."""
+    blank = bytes(len(query))
+    matrix = np.frombuffer(b"".join(vector or blank for vector in packed), np.int8).reshape(-1, len(query))
+    floats = matrix.astype(np.float32)
+    return floats @ query / np.maximum(np.sqrt(np.einsum("ij,ij->i", floats, floats)), 1)
+
+
+def get_embedder() -> Embedder | None:
+    """The configured model, if it is on this machine. Never touches the network."""
+    name = settings.EMBEDDING_MODEL
+    with _loading:
+        if name not in _loaded and (files := _files(name)):
+            _loaded[name] = Embedder(name, *files)
+    return _loaded.get(name)
+
+
+def has_model() -> bool:
+    return settings.EMBEDDING_MODEL in _loaded or _files(settings.EMBEDDING_MODEL) is not None
+
+
+def download_model() -> bool:
+    """Fetch the model into the user's cache unless it is here already, and say whether it is here now."""
+    name = settings.EMBEDDING_MODEL
+    if name and not has_model() and not Path(name).expanduser().is_absolute():
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            hf_hub_download(name, _TOKENIZER)
+            for weights in _WEIGHTS:
+                with suppress(errors.RemoteEntryNotFoundError):
+                    hf_hub_download(name, weights)
+                    break
+        except Exception as error:  # The hub's client raises many kinds, and each means the same here.
+            logger.warning("Could not download the embedding model %s (%s).", name, type(error).__name__)
+    return has_model()
+
+
+def _files(name: str) -> tuple[Path, Path] | None:
+    if not name:
+        return None
+    tokenizer, *weights = (_file(name, file) for file in (_TOKENIZER, *_WEIGHTS))
+    best = next(filter(None, weights), None)
+    return (best, tokenizer) if best and tokenizer else None
+
+
+def _file(name: str, file: str) -> Path | None:
+    if (folder := Path(name).expanduser()).is_absolute():
+        return folder / file if (folder / file).is_file() else None
+    from huggingface_hub import errors, try_to_load_from_cache
+
+    with suppress(errors.HFValidationError):
+        if isinstance(cached := try_to_load_from_cache(name, file), str):
+            return Path(cached)
+    return None

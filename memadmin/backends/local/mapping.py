@@ -1,0 +1,53 @@
+"""Converts between a `Memory` and the rows that hold it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memadmin.backends.local import words
+from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.matching import as_number, canonical
+from memadmin.backends.memory import Memory
+from memadmin.core.secrets import keyed_hash
+
+TEXTS = ("text", "user_id", "agent_id", "run_id", "app_id", "subject", "namespace", "memory_class", "kind", "source")
+_LISTS = ("categories", "tags")
+_AS_THEY_ARE = (
+    *("key", "project_id", "metadata", "content", "embedding", "immutable", "version"),
+    *("created_at", "updated_at", "observed_at", "expires_at", "expiration_date"),
+)
+
+
+def to_memory(row: Row) -> Memory:
+    fields: dict[str, Any] = {name: getattr(row, name) for name in _AS_THEY_ARE}
+    fields |= {name: getattr(row, name) or None for name in TEXTS}
+    fields |= {name: tuple(getattr(row, name)) for name in _LISTS}
+    return Memory(id=row.public_id, **fields)
+
+
+def to_row(memory: Memory) -> Row:
+    owners = (memory.project_id, memory.app_id, memory.namespace, memory.user_id, memory.agent_id, memory.run_id)
+    return Row(
+        public_id=memory.id,
+        twin=keyed_hash("twin", *owners, memory.subject, memory.wording.strip()),
+        terms=words.index(memory),
+        **{name: getattr(memory, name) for name in _AS_THEY_ARE},
+        **{name: getattr(memory, name) or "" for name in TEXTS},
+        **{name: list(getattr(memory, name)) for name in _LISTS},
+    )
+
+
+def to_facets(row: Row, memory: Memory) -> Iterator[Facet]:
+    def facet(kind: Facet.Kind, value: Any, name: str = "") -> Facet:
+        return Facet(row=row, kind=kind, name=name, number=as_number(value), **facet_value(value))
+
+    yield from (facet(Facet.Kind.TAG, tag) for tag in memory.tags)
+    yield from (facet(Facet.Kind.CATEGORY, category) for category in memory.all_categories)
+    for name, value in memory.metadata.items():
+        if value is not None:
+            yield facet(Facet.Kind.VALUE, value, name)
+        if isinstance(value, list):
+            yield from (facet(Facet.Kind.ITEM, item, name) for item in value)
+
+
+def facet_value(value: Any) -> dict[str, Any]:
+    return {"is_text": isinstance(value, str), "value": value if isinstance(value, str) else canonical(value)}

@@ -1,0 +1,73 @@
+"""The local store's tables."""
+
+from django.db import models
+
+from memadmin.core.limits import ID_LENGTH
+
+
+def _label() -> models.CharField:
+    return models.CharField(max_length=ID_LENGTH, blank=True)
+
+
+class Row(models.Model):
+    """A `Memory`, with "" where it has no id or label, and what search needs of it."""
+
+    key = models.CharField(max_length=32, unique=True)
+    project_id = models.PositiveBigIntegerField()
+    public_id = _label()
+    user_id = _label()
+    agent_id = _label()
+    run_id = _label()
+    app_id = _label()
+    subject = _label()
+    namespace = _label()
+    memory_class = _label()
+    kind = _label()
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+    observed_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    expiration_date = models.DateField(null=True)
+    immutable = models.BooleanField(default=False)
+    version = models.PositiveIntegerField(null=True)
+
+    twin = models.CharField(max_length=32, db_index=True)  # Shared by memories with the same text and scope.
+    vector_model = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
+    vector = models.BinaryField(null=True)
+    terms = models.TextField()
+
+    # SQLite reads a row from the front, so what can be large and is not scanned comes last.
+    text = models.TextField(blank=True)
+    source = models.TextField(blank=True)
+    categories = models.JSONField(default=list)
+    tags = models.JSONField(default=list)
+    metadata = models.JSONField(default=dict)
+    content = models.JSONField(null=True)
+    embedding = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project_id", "created_at"]),
+            models.Index(fields=["project_id", "app_id", "created_at"]),
+            models.Index(fields=["project_id", "user_id", "created_at"]),
+            models.Index(fields=["project_id", "subject", "created_at"]),
+            models.Index(fields=["project_id", "agent_id", "created_at"]),
+            models.Index(fields=["project_id", "public_id"]),
+        ]
+
+
+class Facet(models.Model):
+    """One tag, category or top-level metadata value, typed, so that it filters alike on every database."""
+
+    class Kind(models.TextChoices):
+        TAG = "tag"
+        CATEGORY = "category"
+        VALUE = "value"
+        ITEM = "item"  # Of a list in the metadata.
+
+    row = models.ForeignKey(Row, models.CASCADE, related_name="facets")
+    kind = models.CharField(max_length=8, choices=Kind)
+    name = models.TextField(blank=True)
+    is_text = models.BooleanField()
+    value = models.TextField()  # Text as it is; anything else as canonical JSON.
+    number = models.FloatField(null=True)

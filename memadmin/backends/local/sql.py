@@ -1,0 +1,78 @@
+"""Compiles a filter into a query on the local store."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q
+
+from memadmin.backends.contract import Scope
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.local.mapping import TEXTS, facet_value
+from memadmin.backends.local.models import Facet
+from memadmin.backends.matching import RANGES, as_number, canonical
+
+# Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
+NEVER = Q(pk__in=[])
+ALWAYS = ~NEVER
+
+
+def in_scopes(scopes: Iterable[Scope]) -> Q:
+    """For any table with `project_id` and `app_id` columns."""
+    scopes = list(scopes)
+    whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None])
+    parts = (Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None)
+    return Q(whole, *parts, _connector=Q.OR)
+
+
+def compile_filter(where: Filter) -> Q:
+    match where:
+        case And(items):
+            return Q(ALWAYS, *map(compile_filter, items))
+        case Or(items):
+            return Q(NEVER, *map(compile_filter, items), _connector=Q.OR)
+        case Not(item):
+            return ~compile_filter(item)
+        case Condition(field=Field.METADATA):
+            return _has_facet(Q(name=where.name) & _metadata(where.op, where.value))
+        case Condition(field=Field.TAGS | Field.CATEGORIES):
+            kind = Facet.Kind.TAG if where.field is Field.TAGS else Facet.Kind.CATEGORY
+            return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value))
+        case _:
+            column = "public_id" if where.field is Field.ID else where.field.value
+            # SQL's null would stay unknown under NOT, where a filter means "no match".
+            has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
+            return has_value & _compare(column, where.op, where.value)
+
+
+def _compare(column: str, op: Op, value: Any) -> Q:
+    match op:
+        case Op.PRESENT:
+            return ALWAYS
+        # SQLite's LIKE ignores case in ASCII, and only there; a regular expression does as it is told.
+        case Op.CONTAINS:
+            return Q((f"{column}__regex", re.escape(value)))
+        case Op.ICONTAINS:
+            return Q((f"{column}__iregex", re.escape(value)))
+        case _:
+            return Q((f"{column}__{op}", value))
+
+
+def _metadata(op: Op, value: Any) -> Q:
+    whole = Q(kind=Facet.Kind.VALUE)
+    if op is Op.PRESENT:
+        return whole
+    if op is Op.IN:
+        texts = [item for item in value if isinstance(item, str)]
+        others = [canonical(item) for item in value if not isinstance(item, str)]
+        return whole & (Q(is_text=True, value__in=texts) | Q(is_text=False, value__in=others))
+    if op in RANGES and (number := as_number(value)) is not None:
+        return whole & _compare("number", op, number)
+    as_text = Q(is_text=True) & _compare("value", op, value) if isinstance(value, str) else NEVER
+    if op is Op.CONTAINS:
+        return (whole & as_text) | Q(kind=Facet.Kind.ITEM, **facet_value(value))
+    return as_text & (Q(kind__in=[Facet.Kind.VALUE, Facet.Kind.ITEM]) if op is Op.ICONTAINS else whole)
+
+
+def _has_facet(condition: Q) -> Q:
+    return Q(Exists(Facet.objects.filter(condition, row=OuterRef("pk"))))

@@ -1,0 +1,101 @@
+"""The `Backend` over memadmin's own tables. One instance serves any number of projects."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+
+import numpy as np
+from django.db.models import Case, F, Max, Min, Q, QuerySet, When
+from django.db.models import Count as RowCount
+
+from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Scope, Search
+from memadmin.backends.filters import Field, Filter
+from memadmin.backends.local import ranking, writing
+from memadmin.backends.local.embedder import get_embedder
+from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local.models import Row
+from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Invalid
+from memadmin.core.times import EPOCH
+
+_MICROSECOND = timedelta(microseconds=1)
+
+
+class LocalStore:
+    def __init__(self, scopes: Sequence[Scope]) -> None:
+        self.scopes = scopes
+
+    key_for = staticmethod(writing.key_for)
+
+    def get(self, keys: Sequence[str]) -> list[Memory]:
+        # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
+        rows = (row for chunk in chunks(keys) for row in Row.objects.filter(key__in=chunk).defer("vector", "terms"))
+        found = {row.key: to_memory(row) for row in rows if self._holds(row)}
+        return [found[key] for key in keys if key in found]
+
+    def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
+        order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
+        rows = self._rows(where).defer("vector", "terms").order_by(*order)
+        if cursor:
+            rows = rows.filter(_after(cursor, "gt" if oldest_first else "lt"))
+        found = list(rows[offset : offset + limit + 1])
+        return Page(
+            memories=[to_memory(row) for row in found[:limit]],
+            cursors=[f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]],
+            more=len(found) > limit,
+        )
+
+    def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
+        return self._rows(where).values_list("project_id", "key").iterator()
+
+    def count(self, where: Filter) -> Count:
+        return Count(self._rows(where).count())
+
+    def search(self, where: Filter, search: Search) -> Ranking:
+        embedder = get_embedder()
+        vector = Case(When(vector_model=embedder.name if embedder else "", then=F("vector")))
+        scores = ranking.score(self._rows(where).values_list("pk", "terms", vector).iterator(), search, embedder)
+        reached = scores.values >= search.threshold
+        last_score, last_handle = search.after or (np.inf, "")
+        # The page's edges can fall among equal scores, so those are fetched too, and settled by handle.
+        unseen = np.sort(scores.values[reached & (scores.values < last_score)])[-search.limit :]
+        lowest = unseen[0] if len(unseen) else last_score
+        wanted = reached & (scores.values >= lowest) & (scores.values <= last_score)
+        score_of = dict(zip(scores.row_ids[wanted].tolist(), scores.values[wanted].tolist(), strict=True))
+        places = sorted(
+            (-score_of[pk], f"{project_id}.{key}", key)
+            for chunk in chunks(score_of)
+            for pk, project_id, key in Row.objects.filter(pk__in=chunk).values_list("pk", "project_id", "key")
+        )
+        best = [place for place in places if place[:2] > (-last_score, last_handle)][: search.limit]
+        chosen = {key: -negated for negated, _, key in best}
+        return Ranking(
+            [Hit(memory, chosen[memory.key]) for memory in self.get(list(chosen))], Count(int(reached.sum()))
+        )
+
+    def groups(self, where: Filter, field: Field) -> list[Group]:
+        rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
+        totals = rows.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
+        return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
+
+    def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+        if not all(self._holds(change.memory) for change in changes):
+            raise ValueError("A change lies outside this store's scopes.")
+        return writing.stage(changes)
+
+    def _rows(self, where: Filter) -> QuerySet[Row]:
+        return Row.objects.filter(in_scopes(self.scopes), compile_filter(where))
+
+    def _holds(self, item: Row | Memory) -> bool:
+        return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
+
+
+def _after(cursor: str, beyond: str) -> Q:
+    try:
+        microseconds, pk = map(int, cursor.split("."))
+        moment = EPOCH + microseconds * _MICROSECOND
+    except (ValueError, OverflowError):
+        raise Invalid("This page's address is damaged. Go back to the first page.") from None
+    # The first part is implied by the second, but it is the one that an index can seek to.
+    return Q((f"created_at__{beyond}e", moment)) & (Q((f"created_at__{beyond}", moment)) | Q((f"pk__{beyond}", pk)))

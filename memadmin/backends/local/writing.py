@@ -1,0 +1,89 @@
+"""Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from django.db import transaction
+
+from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
+from memadmin.backends.local.embedder import get_embedder
+from memadmin.backends.local.mapping import to_facets, to_memory, to_row
+from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.secrets import keyed_hash
+
+
+def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+    """Derived from the public id, so the audit log can be asked about a memory that is long gone."""
+    return keyed_hash("memory", project_id, app_id, namespace, memory_id)
+
+
+def stage(changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+    staged = [(change, _draft(change)) for change in changes]
+    _embed([(memory, row) for change, (memory, row) in staged if not isinstance(change, Remove)])
+    return lambda: iter(_write(staged))
+
+
+def fill_vectors(limit: int = limits.CHUNK) -> int:
+    """Embed some of the memories stored without the present model, and say how many."""
+    if not (embedder := get_embedder()):
+        return 0
+    # Two ranges, where "not equal" would read the whole index.
+    behind = Row.objects.filter(vector_model__lt=embedder.name) | Row.objects.filter(vector_model__gt=embedder.name)
+    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in list(behind[:limit])]
+    with transaction.atomic():
+        for row, vector in vectors:
+            Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name)
+    return len(vectors)
+
+
+def _draft(change: Change) -> tuple[Memory, Row]:
+    memory = change.after if isinstance(change, Replace) else change.memory
+    memory = replace(memory, key=key_for(memory.project_id, memory.app_id, memory.namespace, memory.id))
+    return memory, Row(key=memory.key) if isinstance(change, Remove) else to_row(memory)
+
+
+def _embed(drafts: list[tuple[Memory, Row]]) -> None:
+    if not drafts or not (embedder := get_embedder()):
+        return
+    twins = Row.objects.filter(twin__in={row.twin for _, row in drafts}).values_list("twin", "vector_model", "vector")
+    vectors = {twin: vector for twin, model, vector in twins if model == embedder.name}
+    for memory, row in drafts:
+        if row.twin not in vectors:
+            vectors[row.twin] = embedder.pack(memory.wording)
+        row.vector, row.vector_model = vectors[row.twin], embedder.name
+
+
+def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
+    rows = Row.objects.select_for_update().defer("vector", "terms")
+    stored = {row.key: row for row in rows.filter(key__in=[row.key for _, (_, row) in staged])}
+    asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
+    twins = {row.twin: memory for row in rows.filter(twin__in=asked_once) if not (memory := to_memory(row)).expired}
+    outcomes, dropped = [], []
+    written: dict[str, tuple[Row, Memory]] = {}
+    for change, (memory, row) in staged:
+        current = to_memory(stored[row.key]) if row.key in stored else None
+        if isinstance(change, Add):
+            if existing := current or (change.once and twins.get(row.twin)):
+                outcomes.append(Outcome(Status.EXISTS, existing))
+                continue
+            twins[row.twin] = memory
+        elif current is None or (isinstance(change, Replace) and current.fingerprint != change.memory.fingerprint):
+            outcomes.append(Outcome(Status.STALE, current or change.memory))
+            continue
+        else:
+            row.pk = stored.pop(row.key).pk
+            dropped.append(row.pk)
+            written.pop(row.key, None)
+            if isinstance(change, Remove):
+                outcomes.append(Outcome(Status.DONE, current))
+                continue
+        stored[row.key] = row
+        written[row.key] = row, memory
+        outcomes.append(Outcome(Status.DONE, memory, before=current))
+    # A replaced row is written anew under its old primary key, which renews its facets too.
+    Row.objects.filter(pk__in=dropped).only("pk").delete()
+    Row.objects.bulk_create(row for row, _ in written.values())
+    Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
+    return outcomes

@@ -1,0 +1,74 @@
+"""Applies a filter to one memory in Python. This is what a filter means; every backend must agree with it."""
+
+import json
+import operator
+import re
+from typing import Any
+
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.memory import Memory
+
+RANGES = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
+
+
+def matches(where: Filter, memory: Memory) -> bool:
+    match where:
+        case And(items):
+            return all(matches(item, memory) for item in items)
+        case Or(items):
+            return any(matches(item, memory) for item in items)
+        case Not(item):
+            return not matches(item, memory)
+        case Condition(field=Field.METADATA):
+            return _metadata_meets(where, memory.metadata.get(where.name))
+        case Condition(field=Field.TAGS):
+            return any(_meets(where, tag) for tag in memory.tags)
+        case Condition(field=Field.CATEGORIES):
+            return any(_meets(where, category) for category in memory.all_categories)
+        case _:
+            return _meets(where, getattr(memory, where.field))
+
+
+def canonical(value: Any) -> str:
+    """JSON in one spelling, so that 1 equals 1.0 but neither true nor "1"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def as_number(value: Any) -> float | None:
+    if type(value) not in (int, float):
+        return None
+    return float(max(min(value, 1e308), -1e308))
+
+
+def _meets(condition: Condition, actual: Any) -> bool:
+    if actual is None:
+        return False
+    match condition.op:
+        case Op.PRESENT:
+            return True
+        case Op.IN:
+            return actual in condition.value
+        case Op.CONTAINS:
+            return condition.value in actual
+        case Op.ICONTAINS:
+            return bool(re.search(re.escape(condition.value), actual, re.IGNORECASE))
+        case op:
+            return RANGES[op](actual, condition.value)
+
+
+def _metadata_meets(condition: Condition, actual: Any) -> bool:
+    op, wanted = condition.op, condition.value
+    if actual is None or op is Op.PRESENT:
+        return actual is not None
+    if op is Op.IN:
+        return canonical(actual) in map(canonical, wanted)
+    if isinstance(actual, list) and op is Op.CONTAINS:
+        return canonical(wanted) in map(canonical, actual)
+    if isinstance(actual, list) and op is Op.ICONTAINS:
+        return any(isinstance(item, str) and _meets(condition, item) for item in actual)
+    if isinstance(actual, str) and isinstance(wanted, str):
+        return _meets(condition, actual)
+    number, bound = as_number(actual), as_number(wanted)
+    return op in RANGES and number is not None and bound is not None and RANGES[op](number, bound)

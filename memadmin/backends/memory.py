@@ -1,0 +1,77 @@
+"""The one type for a memory: Mem0's fields and a structured record's."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any
+
+from django.utils import timezone
+
+CLASSES = ("episodic", "semantic", "procedural", "working")
+
+# What an edit can change, and so what a revision keeps.
+EDITABLE = (
+    *("text", "categories", "metadata", "expiration_date", "created_at"),
+    *("memory_class", "kind", "content", "tags", "source", "expires_at"),
+)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, repr=False)
+class Memory:
+    project_id: int
+    id: str
+    key: str = ""  # The backend's private name for it, once it is stored.
+    text: str | None = None
+    user_id: str | None = None
+    agent_id: str | None = None
+    run_id: str | None = None
+    app_id: str | None = None
+    subject: str | None = None  # The person it came from: `user_id` where there is one.
+    categories: tuple[str, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
+    created_at: datetime
+    updated_at: datetime
+    expiration_date: date | None = None
+    immutable: bool = False
+
+    namespace: str | None = None  # Having one makes it a record.
+    memory_class: str | None = None
+    kind: str | None = None
+    content: Any = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    observed_at: datetime | None = None
+    expires_at: datetime | None = None
+    embedding: list[float] | None = None
+    version: int | None = None
+
+    @property
+    def handle(self) -> str:
+        """Names it across projects, in URLs and in the audit log, and says nothing about it."""
+        return f"{self.project_id}.{self.key}"
+
+    @property
+    def wording(self) -> str:
+        """Its text or, for a record with none, its content."""
+        return self.text or json.dumps(self.content, ensure_ascii=False)
+
+    @property
+    def all_categories(self) -> tuple[str, ...]:
+        """`metadata.category` counts as a category."""
+        extra = self.metadata.get("category")
+        named = [item for item in (extra if isinstance(extra, list) else [extra]) if isinstance(item, str) and item]
+        return tuple(dict.fromkeys([*self.categories, *named]))
+
+    @property
+    def expired(self) -> bool:
+        now = timezone.now()
+        return bool(
+            (self.expiration_date and self.expiration_date < now.date()) or (self.expires_at and self.expires_at <= now)
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs after any edit. An edit carries the one that it saw, which is how a conflict is found."""
+        state = [self.updated_at, *(getattr(self, name) for name in EDITABLE)]
+        return hashlib.sha256(json.dumps(state, sort_keys=True, default=str).encode()).hexdigest()[:16]

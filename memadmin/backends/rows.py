@@ -1,0 +1,105 @@
+"""A memory as a JSON object: the form in which it is imported, exported, and kept in the trash and in revisions."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime
+from typing import Any
+
+from django.utils import timezone
+
+from memadmin.backends.memory import CLASSES, Memory
+from memadmin.core import times, values
+from memadmin.core.errors import Invalid
+
+
+def _clean_class(value: object, field: str) -> str:
+    if (name := values.clean_label(value, field).lower()) not in CLASSES:
+        raise Invalid(f"`{field}` must be one of {', '.join(CLASSES)}.", field=field)
+    return name
+
+
+def _clean_vector(value: object, field: str) -> list[float]:
+    if not isinstance(value, list) or any(type(number) not in (int, float) for number in value):
+        raise Invalid(f"`{field}` must be a list of numbers.", field=field)
+    return values.clean_json(value, field)
+
+
+def _clean_version(value: object, field: str) -> int:
+    digits = str(value).strip()
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits)):
+        raise Invalid(f"`{field}` must be a whole number from 1.", field=field)
+    return int(digits)
+
+
+CLEANERS: dict[str, Callable[[Any, str], Any]] = {
+    "id": values.clean_id,
+    "memory": values.clean_text,
+    "user_id": values.clean_id,
+    "agent_id": values.clean_id,
+    "run_id": values.clean_id,
+    "app_id": values.clean_id,
+    "subject": values.clean_id,
+    "categories": values.clean_labels,
+    "metadata": values.clean_object,
+    "created_at": times.clean_time,
+    "updated_at": times.clean_time,
+    "expiration_date": times.clean_date,
+    "immutable": values.clean_flag,
+    "namespace": values.clean_label,
+    "class": _clean_class,
+    "kind": values.clean_label,
+    "content": values.clean_json,
+    "tags": values.clean_labels,
+    "source": values.clean_text,
+    "observed_at": times.clean_milliseconds,
+    "expires_at": times.clean_milliseconds,
+    "embedding": _clean_vector,
+    "version": _clean_version,
+}
+ATTRIBUTES = {name: {"memory": "text", "class": "memory_class"}.get(name, name) for name in CLEANERS}
+_EMPTY: dict[str, Callable[[], Any]] = {"categories": tuple, "tags": tuple, "metadata": dict, "immutable": bool}
+
+
+def clean_fields(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a row's fields into `Memory` attributes. A null stands for the field's empty value."""
+    return {
+        ATTRIBUTES[name]: _EMPTY.get(name, type(None))() if value is None else CLEANERS[name](value, name)
+        for name, value in row.items()
+    }
+
+
+def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
+    """A valid memory, with defaults for what the row leaves out."""
+    fields = clean_fields({name: value for name, value in row.items() if value is not None})
+    fields.setdefault("id", str(uuid.uuid4()))
+    fields.setdefault("updated_at", fields.setdefault("created_at", timezone.now()))
+    if "user_id" in fields and fields.setdefault("subject", fields["user_id"]) != fields["user_id"]:
+        raise Invalid("`subject` must be the same as `user_id`, where there is one.", field="subject")
+    if "namespace" in fields:
+        observed_at = times.clean_milliseconds(fields["created_at"], "created_at")
+        defaults = {"memory_class": "episodic", "kind": "event", "content": {}, "version": 1}
+        fields = defaults | {"observed_at": observed_at} | fields
+    return checked(Memory(project_id=project_id, **fields))
+
+
+def checked(memory: Memory) -> Memory:
+    """Hold the rules that span fields."""
+    if memory.namespace is None:
+        if memory.text is None:
+            raise Invalid("`memory` is missing: a memory needs text.", field="memory")
+        if not (memory.user_id or memory.agent_id or memory.run_id or memory.app_id):
+            raise Invalid("A memory needs an owner: `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
+    return memory
+
+
+def to_row(memory: Memory, attributes: Iterable[str] | None = None) -> dict[str, Any]:
+    wanted = set(attributes or ATTRIBUTES.values())
+    return {name: _dump(name, getattr(memory, attr)) for name, attr in ATTRIBUTES.items() if attr in wanted}
+
+
+def _dump(name: str, value: Any) -> Any:
+    if isinstance(value, datetime):
+        return times.to_milliseconds(value) if CLEANERS[name] is times.clean_milliseconds else times.to_iso(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return list(value) if isinstance(value, tuple) else value
