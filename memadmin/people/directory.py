@@ -1,0 +1,99 @@
+"""Keeps the list of people, and finds them by id, name or email address."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.secrets import keyed_hash
+from memadmin.people.models import Person, fold, person_digest
+from memadmin.tenants.reach import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+def digest_of(memory: Memory) -> str | None:
+    return person_digest(memory.project_id, memory.app_id, memory.subject) if memory.subject else None
+
+
+def visible(reach: Reach) -> QuerySet[Person]:
+    return Person.objects.filter(in_scopes(reach.scopes)).order_by("folded_label", "pk")
+
+
+def get_person(reach: Reach, digest: str) -> Person:
+    if person := visible(reach).filter(digest=digest).first():
+        return person
+    raise NotFound("There is no such person here.")
+
+
+def exactly(reach: Reach, text: str) -> QuerySet[Person]:
+    """People whose whole id, name or email address is `text`, in any letter case."""
+    folded = fold(text)
+    return visible(reach).filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+
+
+def resembling(reach: Reach, text: str) -> QuerySet[Person]:
+    """People whose id or email address starts with `text`, or whose name has words that start with its words."""
+    folded = fold(text)
+    in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
+    return visible(reach).filter(Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
+
+
+def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
+    return {
+        person.digest: person for person in Person.objects.filter(digest__in=set(map(digest_of, memories)) - {None})
+    }
+
+
+def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
+    """List the memories' subjects, with the details in their metadata. Returns those whose details changed."""
+    known, new, changed = people_of(memories), [], {}
+    for memory in memories:
+        if not memory.subject:
+            continue
+        if (digest := digest_of(memory) or "") not in known:
+            person = Person(
+                digest=digest, project_id=memory.project_id, app_id=memory.app_id or "", user_id=memory.subject
+            )
+            new.append(known.setdefault(digest, person))
+        person, home = known[digest], reach.home(memory.project_id, memory.app_id)
+        for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
+            found = _detail(memory.metadata.get(home.policy(policy)))
+            if found and found != getattr(person, attribute):
+                setattr(person, attribute, found)
+                changed[digest] = person
+        person.refold()
+    Person.objects.bulk_update([person for person in changed.values() if person.pk], Person.DETAILS)
+    Person.objects.bulk_create(new, ignore_conflicts=True)
+    return list(changed.values())
+
+
+def details_fingerprint(person: Person) -> str:
+    return keyed_hash("details", person.typed_name, person.typed_email)
+
+
+@transaction.atomic
+def describe(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
+    """Set the name and email address that a person is found by. A blank one falls back to the metadata's."""
+    reach = Reach(access, Permission.READ)
+    person = get_person(reach, digest)
+    home = reach.home(person.project_id, person.app_id)
+    access.require(Permission.WRITE, home.parts)
+    if seen is not None and seen != details_fingerprint(person):
+        raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
+    person.typed_name = values.clean_label(name, "name") if name.strip() else ""
+    person.typed_email = values.clean_email(email, "email") if email.strip() else ""
+    person.refold()
+    person.save(update_fields=Person.DETAILS)
+    chains.append(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
+    return person
+
+
+def _detail(value: Any) -> str:
+    return value.strip() if isinstance(value, str) and len(value) <= limits.ID_LENGTH else ""

@@ -1,0 +1,1 @@
+"""Orgs, projects and apps, and the staff who work in them."""

@@ -1,0 +1,27 @@
+"""Audit events about an actor, not about a memory: sign-ins and refusals."""
+
+from django.core.cache import cache
+from django.db import transaction
+
+from memadmin.core.access import STRANGER, Access
+from memadmin.tenants.reach import home_chains
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+STRANGER_INTERVAL_SECONDS = 60
+
+
+def record(
+    access: Access, action: Action, outcome: Event.Outcome = Event.Outcome.DONE, **details: chains.Detail
+) -> None:
+    with transaction.atomic():
+        for chain in home_chains(access):
+            chains.append(chain, access.actor, action, outcome=outcome, people=(), memories=(), **details)
+
+
+def record_refusal(access: Access, *, code: str, route: str) -> None:
+    # The log is kept for ever, so someone with no account or key must not be able to fill it.
+    if access is STRANGER and not cache.add(f"refused:{code}:{route}", True, STRANGER_INTERVAL_SECONDS):
+        return
+    record(access, Action.REQUEST_REFUSED, Event.Outcome.REFUSED, code=code, route=route)

@@ -1,0 +1,44 @@
+"""`memadmin staff`."""
+
+from typing import Annotated
+
+import typer
+from django_typer.management import command
+
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import NotFound
+from memadmin.tenants import links, staff
+from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.roles import Role
+
+At = Annotated[str, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
+
+
+class Command(BaseCommand):
+    help = "Manage who can sign in to the dashboard."
+
+    @command()
+    def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = "") -> str:
+        """Grant a role, and print a single-use sign-in link."""
+        member = staff.grant_role(COMMAND, email, role=role, tenant=get_tenant(COMMAND, at) if at else None)
+        return links.issue_link(COMMAND, member)
+
+    @command()
+    def link(self, email: str) -> str:
+        """Print a single-use sign-in link."""
+        return links.issue_link(COMMAND, staff.get_staff(COMMAND, email))
+
+    @command()
+    def remove(self, email: str, at: At = "") -> None:
+        """Take away someone's roles in a tenant, or all of them. It holds at once."""
+        tenant = get_tenant(COMMAND, at) if at else None
+        if not (removed := staff.remove_roles(COMMAND, staff.get_staff(COMMAND, email), tenant=tenant)):
+            raise NotFound("They hold no role there. `memadmin staff list` shows where they do.")
+        self.say(f"Roles removed: {removed}.")
+
+    @command(name="list")
+    def list_(self) -> None:
+        """List each role that someone holds."""
+        for held in staff.memberships(COMMAND):
+            self.stdout.write(f"{held.staff.email}\t{held.role}\t{held.tenant.path if held.tenant else ''}")

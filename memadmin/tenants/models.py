@@ -1,0 +1,136 @@
+"""Tenants, staff, and the roles that join them."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.utils import timezone
+
+from memadmin.backends.contract import Scope
+from memadmin.core.access import Actor, TenantPath
+from memadmin.core.limits import ID_LENGTH
+from memadmin.tenants.roles import Role
+
+LEVELS = ("org", "project", "app")
+DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
+
+
+class TenantManager(models.Manager["Tenant"]):
+    def get_queryset(self) -> models.QuerySet["Tenant"]:
+        return super().get_queryset().select_related("parent__parent")
+
+
+class Tenant(models.Model):
+    """An org, a project or an app, by its depth in one tree."""
+
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
+    path = models.CharField(max_length=200, unique=True)  # org[/project[/app]]
+    name = models.CharField(max_length=100)
+    mem0_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # Policies. One that is blank is inherited from above.
+    product_name = models.CharField(max_length=60, blank=True)
+    accent = models.CharField(
+        max_length=7, blank=True, validators=[RegexValidator(r"\A#[0-9a-fA-F]{6}\Z", "Write a colour like #0f766e.")]
+    )
+    undo_days = models.PositiveSmallIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(365)]
+    )
+    name_key = models.CharField(max_length=ID_LENGTH, blank=True)
+    email_key = models.CharField(max_length=ID_LENGTH, blank=True)
+
+    objects = TenantManager()
+
+    class Meta:
+        ordering = ["path"]
+
+    @property
+    def parts(self) -> TenantPath:
+        return tuple(self.path.split("/"))
+
+    @property
+    def slug(self) -> str:
+        return self.parts[-1]
+
+    @property
+    def level(self) -> str:
+        return LEVELS[len(self.parts) - 1]
+
+    @property
+    def lineage(self) -> list["Tenant"]:
+        """From its org down to itself."""
+        return [*(self.parent.lineage if self.parent else []), self]
+
+    @property
+    def org(self) -> "Tenant":
+        return self.lineage[0]
+
+    @property
+    def project(self) -> "Tenant":
+        return self.lineage[1]
+
+    @property
+    def app_id(self) -> str | None:
+        return self.slug if self.level == "app" else None
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.project.pk, frozenset([self.app_id]) if self.app_id else None)
+
+    @property
+    def chain(self) -> str:
+        return f"{self.level}:{self.pk}"
+
+    @property
+    def brand(self) -> dict[str, str]:
+        return {name: self.policy(name) for name in ("product_name", "accent")}
+
+    @property
+    def undo_window(self) -> timedelta:
+        return timedelta(days=self.policy("undo_days"))
+
+    def policy(self, name: str) -> Any:
+        return getattr(self, name) or (self.parent.policy(name) if self.parent else DEFAULTS.get(name))
+
+
+class Staff(AbstractBaseUser):
+    email = models.EmailField(unique=True)  # In lower case.
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = BaseUserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(f"staff:{self.pk}", self.email)
+
+
+class Membership(models.Model):
+    """A role at a tenant, and so at all that lies below it. An operator's has no tenant."""
+
+    staff = models.ForeignKey(Staff, models.CASCADE, related_name="memberships")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, related_name="memberships")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["staff", "tenant", "role"], name="one_membership_per_role"),
+            models.CheckConstraint(
+                condition=models.Q(role=Role.OPERATOR, tenant=None)
+                | (~models.Q(role=Role.OPERATOR) & models.Q(tenant__isnull=False)),
+                name="only_operators_have_no_tenant",
+            ),
+        ]
+
+
+class SignInLink(models.Model):
+    """A link that works once. One with no staff member creates the first operator."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    staff = models.ForeignKey(Staff, models.CASCADE, null=True, related_name="+")
+    expires_at = models.DateTimeField()

@@ -1,0 +1,70 @@
+"""Resolves an `Access` into the tenants that it covers."""
+
+from functools import cached_property
+
+from django.db.models import Q
+
+from memadmin.backends.contract import Scope
+from memadmin.core.access import Access, Grant, Permission
+from memadmin.core.errors import NotFound
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.roles import PERMISSIONS
+from memadmin.trail.chains import INSTALLATION
+
+
+def access_for(staff: Staff) -> Access:
+    memberships = staff.memberships.select_related("tenant") if staff.is_active else []
+    grants = (Grant(held.tenant.parts if held.tenant else (), PERMISSIONS[held.role]) for held in memberships)
+    return Access(staff.actor, tuple(grants))
+
+
+def covered(access: Access, permission: Permission | None = None) -> list[Tenant]:
+    """The tenants where the permission is held (any permission, if none is named), parents first."""
+    paths = access.paths(permission)
+    below = Q(pk__in=[])
+    for path in paths:
+        below |= Q(path__startswith="/".join(path))
+    # The query only narrows: a prefix also finds "acme-2" for "acme", and SQLite ignores its case.
+    found = (tenant for tenant in Tenant.objects.filter(below) if any(tenant.parts[: len(p)] == p for p in paths))
+    return sorted(found, key=lambda tenant: tenant.parts)
+
+
+def get_tenant(access: Access, path: str, permission: Permission | None = None) -> Tenant:
+    """Fetch a tenant and authorise it, in one step."""
+    parts = tuple(part.strip() for part in path.strip().strip("/").split("/"))
+    tenant = Tenant.objects.filter(path="/".join(parts)).first() if path.isprintable() else None
+    if tenant is None or not any(access.allows(held, parts) for held in Permission):
+        raise NotFound(f"There is no tenant “{path}”.")
+    if permission:
+        access.require(permission, parts)
+    return tenant
+
+
+def home_chains(access: Access) -> list[str]:
+    """Where to record an act that is about no one memory or person: at each tenant that the actor acts in."""
+    paths = {"/".join(path) for path in access.paths()}
+    if not paths or "" in paths:
+        return [INSTALLATION]
+    return [tenant.chain for tenant in Tenant.objects.filter(path__in=paths)]
+
+
+class Reach:
+    """Where an access holds one permission. Making one refuses an access that holds it nowhere."""
+
+    def __init__(self, access: Access, permission: Permission) -> None:
+        access.require(permission)
+        self.access = access
+        self.tenants = covered(access, permission)
+        self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
+        self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        apps: dict[int, set[str | None]] = {}
+        for project_id, app_id in self._homes:
+            apps.setdefault(project_id, set()).add(app_id)
+        return [Scope(pk, None if None in ids else frozenset(filter(None, ids))) for pk, ids in apps.items()]
+
+    def home(self, project_id: int, app_id: str | None) -> Tenant:
+        """The app or, for an `app_id` that is not registered, the project."""
+        return self._homes.get((project_id, app_id or None)) or self._homes[project_id, None]

@@ -1,0 +1,26 @@
+"""What each role may do."""
+
+from django.db import models
+
+from memadmin.core.access import Permission
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    SUPPORT = "support"
+    AUDITOR = "auditor"
+    PRIVACY = "privacy"
+    ADMIN = "admin"
+    OPERATOR = "operator"  # An admin of the whole installation, who alone creates orgs.
+
+
+_SUPPORT = frozenset({Permission.READ, Permission.WRITE, Permission.DELETE, Permission.PURGE})
+
+PERMISSIONS: dict[str, frozenset[Permission]] = {
+    Role.VIEWER: frozenset({Permission.READ}),
+    Role.SUPPORT: _SUPPORT,
+    Role.AUDITOR: frozenset({Permission.AUDIT}),
+    Role.PRIVACY: _SUPPORT | {Permission.EXPORT, Permission.AUDIT},
+    Role.ADMIN: frozenset(Permission),
+    Role.OPERATOR: frozenset(Permission),
+}
