@@ -1,0 +1,1 @@
+"""Agents, their keys, and the API that they call."""

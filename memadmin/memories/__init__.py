@@ -1,0 +1,1 @@
+"""The service layer: the only caller of backends."""

@@ -1,0 +1,138 @@
+"""Deletes or tags many memories: counted first, done as a job, and undone as one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.memories import editing, events, finding, trash
+from memadmin.memories.commit import Act
+from memadmin.memories.models import Batch
+from memadmin.memories.reasons import NO_REASON, Reason
+from memadmin.memories.stores import Shown, Stores
+from memadmin.tenants.models import Staff
+from memadmin.tenants.reach import access_for
+from memadmin.trail.actions import Action
+
+Kind = Batch.Kind
+
+SAMPLE_SIZE = 5
+DRAFT_LIFETIME = timedelta(days=1)
+
+_ACTIONS: dict[str, Action] = {
+    Kind.DELETE: Action.MEMORY_DELETED,
+    Kind.RESTORE: Action.MEMORY_RESTORED,
+    Kind.TAG: Action.MEMORY_TAGGED,
+    Kind.UNTAG: Action.MEMORY_UNTAGGED,
+}
+_OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
+
+
+@dataclass(frozen=True)
+class Preview:
+    sample: list[Shown]
+    undo_days: int
+
+
+def draft(access: Access, staff: Staff, kind: str, selection: Sequence[str] | finding.Query) -> Batch:
+    """Fix which memories an act would reach: some handles, or all that match a query. Nothing changes yet."""
+    if kind not in _OPPOSITES:
+        raise Invalid("Choose whether to delete or to tag.")
+    stores = Stores(access, _permission(kind))
+    if isinstance(selection, finding.Query):
+        handles = finding.handles(stores, selection, limit=limits.BULK_MEMORIES + 1)
+    else:
+        handles = [memory.handle for memory in stores.get_many(selection)]
+    if not handles:
+        raise Invalid("Nothing is selected that you may change. Tick some memories first.")
+    if len(handles) > limits.BULK_MEMORIES:
+        raise TooLarge(f"One bulk act takes up to {limits.BULK_MEMORIES:,} memories. Narrow the filters.")
+    return Batch.objects.create(kind=kind, staff=staff, handles=handles, total=len(handles))
+
+
+def get_batch(staff: Staff, pk: int) -> Batch:
+    if batch := Batch.objects.defer("handles").filter(staff=staff, pk=pk).first():
+        return batch
+    raise NotFound("There is no such bulk act of yours.")
+
+
+def recent(staff: Staff) -> list[Batch]:
+    started = Batch.objects.filter(staff=staff, undoes=None).exclude(state=Batch.State.DRAFT)
+    return list(started.select_related("undo").defer("handles", "undo__handles").order_by("-pk")[:SAMPLE_SIZE])
+
+
+def preview(access: Access, batch: Batch) -> Preview:
+    stores = Stores(access)
+    sample = stores.show(stores.get_many(batch.handles[:SAMPLE_SIZE]))
+    events.record(stores, Action.MEMORY_LISTED, [shown.memory for shown in sample], batch=batch.pk)
+    return Preview(sample, min((shown.home.undo_window.days for shown in sample), default=0))
+
+
+def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
+    """Run a draft, or go on with a batch that failed."""
+    access.require(_permission(batch.kind))
+    if batch.state == Batch.State.DRAFT:
+        tag = values.clean_label(tag, "tag") if batch.kind == Kind.TAG else ""
+        drafts = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT)
+        drafts.update(tag=tag, reason=reason.code, ticket=reason.ticket)
+    _launch(batch)
+
+
+def undo(access: Access, batch: Batch) -> Batch:
+    """Reverse all that a batch changed, and nothing else."""
+    access.require(_permission(batch.kind))
+    if batch.kind not in _OPPOSITES or batch.state not in (Batch.State.DONE, Batch.State.FAILED):
+        raise Conflict("Only a bulk delete or tag that has ended can be undone.")
+    with transaction.atomic():
+        handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
+        fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}
+        opposite, _ = Batch.objects.get_or_create(
+            undoes=batch, defaults=fields | {"handles": handles, "total": batch.revisions.count()}
+        )
+    _launch(opposite)
+    return opposite
+
+
+def work(batch: Batch) -> Iterator[int]:
+    act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket), batch)
+    position = batch.position
+    for handles in chunks(batch.handles[position:]):
+        # Read afresh for each chunk, so that taking a role away stops the work too.
+        stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _permission(batch.kind))
+        if batch.kind == Kind.DELETE:
+            trash.discard(stores, act, stores.get_many(handles))
+        elif batch.kind == Kind.RESTORE:
+            trash.bring_back(stores, act, trash.in_trash(stores).filter(handle__in=handles, batch=batch.undoes_id))
+        else:
+            editing.apply(stores, act, stores.get_many(handles), lambda memory: _retagged(memory, batch))
+        position += len(handles)
+        yield position
+
+
+def drop_old_drafts() -> None:
+    Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME).delete()
+
+
+def _launch(batch: Batch) -> None:
+    batch.start()
+    if batch.total <= limits.CHUNK:  # Quicker done than waited for.
+        batch.run()
+        batch.refresh_from_db()
+
+
+def _permission(kind: str) -> Permission:
+    return Permission.DELETE if kind in (Kind.DELETE, Kind.RESTORE) else Permission.WRITE
+
+
+def _retagged(memory: Memory, batch: Batch) -> Memory:
+    if memory.immutable:
+        return memory
+    others = [tag for tag in memory.tags if tag != batch.tag]
+    return editing.edited(memory, {"tags": [*memory.tags, batch.tag] if batch.kind == Kind.TAG else others})

@@ -1,0 +1,124 @@
+"""Adds and changes memories. Fields are named as in an export: `memory`, `metadata`, `tags` and so on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Outcome, Replace, Status
+from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.rows import ATTRIBUTES, checked, clean_fields, from_row
+from memadmin.core import values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
+from memadmin.memories import events, history
+from memadmin.memories.commit import Act, about, commit, differences
+from memadmin.memories.models import Feedback
+from memadmin.memories.reasons import Reason
+from memadmin.memories.stores import MISSING, Stores
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_store
+from memadmin.trail.actions import Action
+
+Row = Mapping[str, Any]
+Edit = Callable[[Memory], Memory]
+
+_RETRIES = 5
+_STALE = "Someone changed this memory while you were editing it."
+
+
+def add(access: Access, tenant: Tenant, rows: Sequence[Row]) -> list[Outcome]:
+    """Store new memories, all or none. Text that is already in its scope is not stored again."""
+    access.require(Permission.WRITE, tenant.parts)
+    changes = [Add(placed(tenant, row), once=True) for row in rows]
+    return commit(Stores(access, Permission.WRITE), Act(Action.MEMORY_ADDED), changes)
+
+
+def placed(tenant: Tenant, row: Row) -> Memory:
+    """A valid memory for this project or app."""
+    require_store(tenant)
+    memory = from_row(tenant.project.pk, row)
+    if tenant.app_id and memory.app_id not in (None, tenant.app_id):
+        raise Forbidden(f"`app_id` names another app than “{tenant.app_id}”.", code="other_app", field="app_id")
+    return replace(memory, app_id=tenant.app_id or memory.app_id)
+
+
+def correct(access: Access, handle: str, fields: Row, *, reason: Reason, seen: str) -> Memory:
+    """Change the given fields and keep the rest. `seen` is the fingerprint of the memory as it was shown."""
+    if not reason.code:
+        raise Invalid("Choose a reason for the correction.", field="reason")
+    return _replace_seen(Stores(access), handle, fields, Act(Action.MEMORY_CORRECTED, reason), seen)
+
+
+def revert(access: Access, handle: str, *, number: int, seen: str) -> Memory:
+    """Go back to how a memory stood at a revision. That is a new revision, so nothing is lost."""
+    stores = Stores(access)
+    versions = {version.number: version for version in history.versions(stores.get(handle, Permission.WRITE))}
+    if number not in versions:
+        raise NotFound("This memory has no such revision.")
+    return _replace_seen(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
+
+
+def update(access: Access, edits: Sequence[tuple[Memory, Row]]) -> list[Memory]:
+    """An agent's edits, which name no revision, and so apply to the latest. One bad edit stops them all."""
+    stores = Stores(access)
+    stores.require(Permission.WRITE, (memory for memory, _ in edits))
+    fields: dict[str, dict[str, Any]] = {}
+    for memory, row in edits:
+        fields.setdefault(memory.handle, {}).update(row)
+    memories = list({memory.handle: memory for memory, _ in edits}.values())
+    latest = apply(stores, Act(Action.MEMORY_UPDATED), memories, lambda memory: edited(memory, fields[memory.handle]))
+    if len(latest) < len(memories):
+        raise NotFound(MISSING)
+    return [latest[memory.handle] for memory, _ in edits]
+
+
+def apply(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[str, Memory]:
+    """Apply `edit` to each memory, reading again any that changes meanwhile. Returns those left, by handle."""
+    latest: dict[str, Memory] = {}
+    for _ in range(_RETRIES):
+        latest |= {memory.handle: memory for memory in memories}
+        changes = [Replace(memory, after) for memory in memories if (after := edit(memory)) is not memory]
+        outcomes = commit(stores, act, changes)
+        latest |= {outcome.memory.handle: outcome.memory for outcome in outcomes}
+        stale = [latest.pop(outcome.memory.handle).handle for outcome in outcomes if outcome.status is Status.STALE]
+        if not (memories := stores.get_many(stale)):
+            return latest
+    raise Conflict("Others keep changing this memory at the same moment. Try again.")
+
+
+def edited(memory: Memory, fields: Row) -> Memory:
+    """The memory with these fields changed, or the very same object if they change nothing."""
+    if fixed := [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE]:
+        raise Invalid(f"`{fixed[0]}` cannot be changed.", field=fixed[0])
+    if memory.immutable:
+        raise Conflict("This memory is immutable: it can be deleted, but not changed.", code="immutable")
+    after = checked(replace(memory, updated_at=timezone.now(), **clean_fields(fields)))
+    return after if any(differences(memory, after)) else memory
+
+
+def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
+    """Keep an agent's feedback on a memory, in place of any earlier. None withdraws it."""
+    stores = Stores(access)
+    stores.require(Permission.WRITE, [memory])
+    if rating is not None and rating not in Feedback.Rating.values:
+        raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
+    note = values.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
+    with transaction.atomic():
+        Feedback.objects.filter(handle=memory.handle).delete()
+        events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
+        return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None
+
+
+def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str) -> Memory:
+    memory = stores.get(handle, Permission.WRITE)
+    if memory.fingerprint != seen:
+        raise Conflict(_STALE, code="stale")
+    if (after := edited(memory, fields)) is memory:
+        raise Invalid("That changes nothing.", code="unchanged")
+    [outcome] = commit(stores, act, [Replace(memory, after)])
+    if outcome.status is not Status.DONE:
+        raise Conflict(_STALE, code="stale")
+    return outcome.memory

@@ -1,0 +1,49 @@
+"""Records what was done to memories and people, on the chain of the tenant that each belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from django.db import transaction
+
+from memadmin.backends.memory import Memory
+from memadmin.people.directory import digest_of
+from memadmin.people.models import Person
+from memadmin.tenants import events as actor_events
+from memadmin.tenants.reach import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+def record(
+    reach: Reach,
+    action: Action,
+    memories: Iterable[Memory] = (),
+    people: Iterable[Person] = (),
+    outcome: Event.Outcome = Event.Outcome.DONE,
+    /,
+    **details: chains.Detail,
+) -> None:
+    """One event for each tenant touched. A read that showed nothing is recorded where the actor stands."""
+    handles: dict[str, set[str]] = defaultdict(set)
+    digests: dict[str, set[str]] = defaultdict(set)
+    for memory in memories:
+        chain = reach.home(memory.project_id, memory.app_id).chain
+        handles[chain].add(memory.handle)
+        digests[chain].update(filter(None, [digest_of(memory)]))
+    for person in people:
+        digests[reach.home(person.project_id, person.app_id).chain].add(person.digest)
+    if not digests:
+        actor_events.record(reach.access, action, outcome, **details)
+        return
+    with transaction.atomic(savepoint=False):
+        for chain in sorted(digests):  # In one order, so that two writers cannot deadlock.
+            chains.append(
+                chain,
+                reach.access.actor,
+                action,
+                outcome=outcome,
+                people=digests[chain],
+                memories=handles[chain],
+                **details,
+            )

@@ -1,0 +1,163 @@
+"""The dashboard's one search box: reads what was typed, and pages through every backend in reach as one list."""
+
+import heapq
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from itertools import islice
+
+from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
+
+from memadmin.backends.contract import RELEVANT, Count, Hit, Search
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import Access
+from memadmin.core.errors import Invalid
+from memadmin.memories import events, trash
+from memadmin.memories.stores import Shown, Stores, total
+from memadmin.people import directory
+from memadmin.people.models import Person
+from memadmin.trail.actions import Action
+
+PAGE_SIZE = 50
+PEOPLE_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    where: Filter = EVERYTHING
+    as_words: bool = False  # Search for the text even though it is somebody's id or name.
+    oldest_first: bool = False
+
+
+class Reading(StrEnum):
+    """What the text was taken to be."""
+
+    NOTHING = auto()
+    MEMORY_ID = auto()
+    PERSON = auto()
+    WORDS = auto()
+
+
+@dataclass(frozen=True)
+class Results:
+    rows: list[Shown]
+    total: Count
+    next_cursor: str
+    reading: Reading = Reading.NOTHING
+    people: list[Person] = field(default_factory=list)
+    trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
+
+
+def find(access: Access, query: Query, *, cursor: str = "") -> Results:
+    stores = Stores(access)
+    reading, where = _read(stores, query)
+    if reading is Reading.WORDS:
+        hits, count = _ranked(stores, where, query.text, PAGE_SIZE + 1, after=_last_hit(cursor))
+        memories, scores = [hit.memory for hit in hits[:PAGE_SIZE]], {hit.memory.handle: hit.score for hit in hits}
+        onward = _encode([scores[memories[-1].handle], memories[-1].handle]) if len(hits) > PAGE_SIZE else ""
+    else:
+        memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
+        count, scores = stores.count(where), {}
+    people, trashed = [], None
+    if query.text and not cursor:
+        matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
+        people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
+        trashed = trash.in_trash(stores).filter(public_id=query.text).first()
+    events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
+    return Results(stores.show(memories, scores), count, onward, reading, people, trashed.handle if trashed else "")
+
+
+def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
+    """The handles of all that `find` would page through, up to `limit`."""
+    reading, where = _read(stores, query)
+    if reading is Reading.WORDS:
+        return [hit.memory.handle for hit in _ranked(stores, where, query.text, limit)[0]]
+    found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
+    return list(islice(found, limit))
+
+
+def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
+    """One page, merged from every backend, and the cursor of the next. A cursor holds a place in each backend."""
+    places = _decode(cursor) if cursor else {}
+    if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
+        raise _damaged()
+    streams, more = [], False
+    for backend in stores.backends:
+        name = str(min((scope.project_id for scope in backend.scopes), default=0))
+        part = backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
+        streams.append([(memory, name, place) for memory, place in zip(part.memories, part.cursors, strict=True)])
+        more |= part.more
+    merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
+    places |= {name: place for _, name, place in merged[:PAGE_SIZE]}
+    return [memory for memory, _, _ in merged[:PAGE_SIZE]], _encode(places) if more or merged[PAGE_SIZE:] else ""
+
+
+def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
+    """Every match, oldest first, a chunk at a time."""
+    for backend in stores.backends:
+        cursor, more = "", True
+        while more and (part := backend.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
+            yield part.memories
+            cursor, more = part.cursors[-1], part.more
+
+
+def about(people: list[Person]) -> Filter:
+    """The memories that came from these people. The same id in another app is someone else."""
+    ids: dict[tuple[int, str], list[str]] = {}
+    for person in people:
+        ids.setdefault((person.project_id, person.app_id), []).append(person.user_id)
+    return any_of(
+        *(
+            all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id), equals(Field.SUBJECT, *some))
+            for (project_id, app_id), some in ids.items()
+        )
+    )
+
+
+def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
+    if not query.text:
+        return Reading.NOTHING, query.where
+    if not query.as_words:
+        people = list(directory.exactly(stores, query.text)[: limits.FILTER_CONDITIONS + 1])
+        if 0 < len(people) <= limits.FILTER_CONDITIONS:
+            return Reading.PERSON, all_of(query.where, about(people))
+        by_id = equals(Field.ID, query.text, query.text.lower())
+        if stores.count(by_id).value:
+            return Reading.MEMORY_ID, all_of(query.where, by_id)
+    return Reading.WORDS, query.where
+
+
+def _ranked(
+    stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None
+) -> tuple[list[Hit], Count]:
+    rankings = [backend.search(where, Search(text, limit, RELEVANT, after, typing=True)) for backend in stores.backends]
+    hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.memory.handle))
+    return hits[:limit], total(each.total for each in rankings)
+
+
+def _last_hit(cursor: str) -> tuple[float, str] | None:
+    match _decode(cursor) if cursor else None:
+        case None:
+            return None
+        case [float(score), str(handle)]:
+            return score, handle
+    raise _damaged()
+
+
+def _encode(value: object) -> str:
+    return urlsafe_base64_encode(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _decode(cursor: str) -> object:
+    try:
+        return json.loads(urlsafe_base64_decode(cursor))
+    except (ValueError, RecursionError):
+        raise _damaged() from None
+
+
+def _damaged() -> Invalid:
+    return Invalid("This page's address is damaged. Go back to the first page.")

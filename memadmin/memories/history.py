@@ -1,0 +1,28 @@
+"""A memory's revisions, each with how the memory stood after it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.rows import to_row
+from memadmin.memories.models import Revision
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    revision: Revision
+    state: dict[str, Any]  # The editable fields, as in an export.
+    is_current: bool  # Whether the memory still stands like this.
+
+
+def versions(memory: Memory) -> list[Version]:
+    """Oldest first. The caller has authorised the memory."""
+    revisions = list(Revision.objects.filter(handle=memory.handle).order_by("pk"))
+    state = current = to_row(memory, EDITABLE)
+    found = []
+    for number, revision in reversed(list(enumerate(revisions, start=1))):
+        state = state | revision.after
+        found.append(Version(number, revision, state, is_current=state == current))
+        state = state | revision.before
+    return found[::-1]

@@ -1,0 +1,32 @@
+"""`memadmin export`."""
+
+from enum import StrEnum, auto
+from typing import Annotated
+
+import typer
+
+from memadmin.backends.filters import EVERYTHING, Field, equals
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.values import clean_id
+from memadmin.memories.transfer import exporting, jsonl
+from memadmin.tenants.reach import get_tenant
+
+
+class Format(StrEnum):
+    JSONL = auto()
+
+
+class Command(BaseCommand):
+    help = "Print a tenant's memories, without the trash."
+
+    def handle(
+        self,
+        tenant: Annotated[str, typer.Argument(help="org, org/project or org/project/app.")],
+        user: Annotated[str | None, typer.Option(metavar="ID", help="Only this person's.")] = None,
+        format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.JSONL,
+    ) -> None:
+        access = COMMAND.within(get_tenant(COMMAND, tenant).parts)
+        where = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
+        for line in jsonl.write(self.progress(exporting.rows(access, where), "Exporting")):
+            self.stdout.write(line, ending="")

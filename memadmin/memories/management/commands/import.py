@@ -1,0 +1,80 @@
+"""`memadmin import`."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from django.conf import settings
+
+from memadmin.backends.local.embedder import download_model
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Invalid
+from memadmin.memories.transfer import importing
+from memadmin.tenants.reach import get_tenant
+
+
+class Command(BaseCommand):
+    help = "Import memories from a JSON Lines file. Importing a file twice adds nothing."
+
+    def handle(
+        self,
+        tenant: Annotated[str, typer.Argument(help="org/project or org/project/app.")],
+        file: Annotated[Path, typer.Argument(help="The file, or - for standard input.")],
+        dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and store nothing.")] = False,
+        skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Store the good rows, and leave the bad.")] = False,
+    ) -> str:
+        target = get_tenant(COMMAND, tenant)
+        with _rereadable(file) as path:
+            report = importing.check(self.progress(importing.read(target, path), "Checking"))
+            self._tell(report)
+            if report.bad and not skip_bad:
+                raise Invalid(
+                    f"Bad rows: {report.bad:,} of {report.good + report.bad:,}. Nothing was stored. "
+                    "Mend them, or pass --skip-bad to import the others."
+                )
+            if dry_run:
+                return f"Ready to import: {report.good:,}. Bad: {report.bad:,}. Nothing was stored."
+            if not download_model():
+                self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
+            lines = self.progress(importing.read(target, path), "Importing", report.good + report.bad)
+            tally = importing.store(COMMAND, target, lines)
+        for number in tally.differing_lines:
+            self.say(f"Line {number}: a different memory has this id, and was left as it is.")
+        counts = {
+            "Already there": tally.unchanged,
+            "Id taken by a different memory": tally.differing,
+            "Left in the trash": tally.in_trash,
+            "Bad": report.bad,
+        }
+        return " ".join([f"Imported: {tally.added:,}.", *(f"{name}: {n:,}." for name, n in counts.items() if n)])
+
+    def _tell(self, report: importing.Check) -> None:
+        for number, message in report.problems:
+            self.say(f"Line {number}: {message}")
+        if report.bad > len(report.problems):
+            self.say(f"… and {report.bad - len(report.problems):,} more.")
+        if report.strays:
+            self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
+
+
+@contextmanager
+def _rereadable(file: Path) -> Iterator[Path]:
+    """A pipe can be read only once, and an import reads twice."""
+    if file.is_file():
+        yield file
+        return
+    if str(file) != "-" and (file.is_dir() or not file.exists()):
+        raise Invalid(f"There is no file {file}.")
+    with (
+        sys.stdin.buffer if str(file) == "-" else file.open("rb") as source,
+        tempfile.NamedTemporaryFile(dir=settings.DATA_DIR) as copy,
+    ):
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        yield Path(copy.name)

@@ -1,0 +1,101 @@
+"""What agents read and delete through Mem0's routes: one project's memories, without its records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memadmin.backends.contract import Backend, Count, Group, Hit, Search
+from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.memories import history, scoping, trash
+from memadmin.memories.commit import Act
+from memadmin.memories.stores import MISSING, Stores
+from memadmin.trail.actions import Action
+
+_NOT_A_RECORD = Not(present(Field.NAMESPACE))
+
+
+@dataclass(frozen=True)
+class Listing:
+    memories: list[Memory]
+    total: Count
+
+
+def search(
+    access: Access, query: str, where: Filter, *, limit: int, threshold: float = 0.0, show_expired: bool = False
+) -> list[Hit]:
+    _, backend = _open(access)
+    wanted = Search(values.clean_text(query, "query"), limit, threshold)
+    return backend.search(_served(where, show_expired=show_expired), wanted).hits
+
+
+def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_expired: bool = False) -> Listing:
+    """Newest first."""
+    _, backend = _open(access)
+    where = _served(where, show_expired=show_expired)
+    count = backend.count(where)
+    return Listing(backend.page(where, limit=limit, offset=offset).memories if offset < count.value else [], count)
+
+
+def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
+    """Memories by public id, expired ones too, in the order asked for. If any is missing, that is an error."""
+    _, backend = _open(access)
+    where = all_of(equals(Field.ID, *memory_ids), _NOT_A_RECORD, *([equals(Field.APP_ID, app_id)] if app_id else []))
+    page = backend.page(where, limit=len(memory_ids))
+    found = {memory.id: memory for memory in page.memories}
+    if page.more or len(found) < len(page.memories):
+        raise Conflict("Several apps have a memory with this id. Say which with `app_id`.", code="ambiguous_id")
+    if missing := [place for place, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]:
+        raise NotFound(MISSING if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
+    return [found[memory_id] for memory_id in memory_ids]
+
+
+def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tuple[Memory, list[history.Version]]:
+    """A memory and its revisions. One in the trash still has them, until it is deleted for good."""
+    try:
+        [memory] = get_many(access, [memory_id], app_id=app_id)
+    except NotFound:
+        trashed = (row.memory for row in trash.in_trash(Stores(access)).filter(public_id=memory_id))
+        if not (found := [each for each in trashed if not each.namespace and app_id in (None, each.app_id)]):
+            raise
+        memory = found[0]
+    return memory, history.versions(memory)
+
+
+def entities(access: Access, field: Field) -> list[Group]:
+    _, backend = _open(access)
+    return backend.groups(_NOT_A_RECORD, field)
+
+
+def delete(access: Access, memories: list[Memory]) -> int:
+    return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
+
+
+def delete_all(access: Access, where: Filter) -> int:
+    """Move every match to the trash, expired ones too, and say how many. `where` is an AND of conditions."""
+    access.require(Permission.DELETE)
+    stores, backend = _open(access)
+    # An app's own id, said again by its key, narrows nothing.
+    one_app = stores.scopes[0].apps is not None
+    owners = [each for each in scoping.stated(where) if not (one_app and each.field is Field.APP_ID)]
+    where = _served(where, show_expired=True)
+    if not owners or any(condition.op is Op.PRESENT for condition in owners):
+        access.require(Permission.WIPE)
+    deleted = 0
+    while memories := backend.page(where, limit=limits.CHUNK).memories:
+        deleted += trash.discard(stores, Act(Action.MEMORY_DELETED), memories)
+    return deleted
+
+
+def _open(access: Access) -> tuple[Stores, Backend]:
+    stores = Stores(access)
+    [scope] = stores.scopes  # A key belongs to one project.
+    return stores, stores.backend_of(scope.project_id)
+
+
+def _served(where: Filter, *, show_expired: bool) -> Filter:
+    if not scoping.stated(where):
+        raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
+    return all_of(scoping.keep_people_apart(where), _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))

@@ -1,0 +1,1 @@
+"""Moves memories in and out as files."""

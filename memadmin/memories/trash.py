@@ -1,0 +1,86 @@
+"""Deletes memories, restores them, and deletes them for good."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Outcome, Remove, Status
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.errors import Conflict, NotFound
+from memadmin.memories import events, subjects
+from memadmin.memories.commit import Act, commit
+from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.reasons import NO_REASON, Reason
+from memadmin.memories.stores import Stores
+from memadmin.trail.actions import Action
+
+
+def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Memory:
+    """Hide a memory at once, and keep it in the trash for the undo window."""
+    stores = Stores(access)
+    memory = stores.get(handle, Permission.DELETE)
+    discard(stores, Act(Action.MEMORY_DELETED, reason), [memory])
+    return memory
+
+
+def discard(stores: Stores, act: Act, memories: list[Memory]) -> int:
+    """Move memories to the trash, and say how many were still there to move."""
+    stores.require(Permission.DELETE, memories)
+    outcomes = commit(stores, act, [Remove(memory) for memory in memories])
+    return sum(outcome.status is Status.DONE for outcome in outcomes)
+
+
+def restore(access: Access, handle: str) -> Memory:
+    stores = Stores(access)
+    [outcome] = bring_back(stores, Act(Action.MEMORY_RESTORED), [get_trashed(stores, handle)])
+    if outcome.status is not Status.DONE:
+        raise Conflict("A memory with this id is already there, so this one stays in the trash.")
+    return outcome.memory
+
+
+def bring_back(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[Outcome]:
+    memories = [row.memory for row in trashed]
+    stores.require(Permission.DELETE, memories)
+    return commit(stores, act, [Add(memory) for memory in memories])
+
+
+def purge(access: Access, handle: str) -> None:
+    """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
+    stores = Stores(access)
+    _purge(stores, [get_trashed(stores, handle)])
+
+
+def purge_due() -> int:
+    """Empty the trash of what has passed its undo window, and say how much that was."""
+    purged = 0
+    while due := list(Trashed.objects.filter(purge_at__lte=timezone.now())[: limits.CHUNK]):
+        purged += _purge(Stores(SYSTEM), due)
+    return purged
+
+
+def in_trash(stores: Stores) -> QuerySet[Trashed]:
+    return Trashed.objects.filter(in_scopes(stores.scopes))
+
+
+def get_trashed(stores: Stores, handle: str) -> Trashed:
+    if row := in_trash(stores).filter(handle=handle).first():
+        return row
+    raise NotFound("That memory is not in the trash. It has been restored, or deleted for good.")
+
+
+def _purge(stores: Stores, trashed: list[Trashed]) -> int:
+    stores.require(Permission.PURGE, (row.memory for row in trashed))
+    with transaction.atomic():
+        # Read again under the lock: one that was restored meanwhile must keep its revisions.
+        memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
+        for model in (Trashed, Revision, Feedback):
+            model.objects.filter(handle__in=[memory.handle for memory in memories]).delete()
+        if memories:
+            subjects.forget_unremembered(memories)
+            events.record(stores, Action.MEMORY_PURGED, memories)
+    return len(memories)

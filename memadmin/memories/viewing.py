@@ -1,0 +1,128 @@
+"""What staff read besides search results: one memory, the trash, and people. Each read is audited."""
+
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from memadmin.backends.contract import Count, Group
+from memadmin.backends.filters import Field, Filter, all_of
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import NotFound
+from memadmin.memories import events, finding, history, trash
+from memadmin.memories.finding import PAGE_SIZE, Results
+from memadmin.memories.models import Feedback, Trashed
+from memadmin.memories.stores import Shown, Stores
+from memadmin.people import directory
+from memadmin.people.models import Person, person_digest
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+
+@dataclass(frozen=True)
+class Detail:
+    shown: Shown
+    versions: list[history.Version]
+    feedback: Feedback | None
+    trashed: Trashed | None
+    may: frozenset[Permission]
+
+
+@dataclass(frozen=True)
+class TrashPage:
+    rows: list[tuple[Shown, Trashed]]
+    total: int
+    next_cursor: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    person: Person
+    home: Tenant
+    memories: Group | None
+
+
+@dataclass(frozen=True)
+class PeoplePage:
+    rows: list[Listed]
+    total: int
+    next_cursor: str
+
+
+@dataclass(frozen=True)
+class Dossier:
+    person: Person
+    home: Tenant
+    total: Count
+    agents: list[Group]
+    runs: list[Group]
+    timeline: Results
+    in_trash: int
+
+
+def detail(access: Access, handle: str) -> Detail:
+    """A memory, live or in the trash, with its revisions."""
+    stores = Stores(access)
+    trashed = trash.in_trash(stores).filter(handle=handle).first() if handle.isprintable() else None
+    memory = trashed.memory if trashed else stores.get(handle)
+    [shown] = stores.show([memory])
+    events.record(stores, Action.MEMORY_VIEWED, [memory])
+    may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
+    return Detail(shown, history.versions(memory), Feedback.objects.filter(handle=handle).first(), trashed, may)
+
+
+def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
+    """The trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
+    stores = Stores(access)
+    rows = trash.in_trash(stores).order_by("-pk")
+    if person:
+        rows = rows.filter(person=person)
+    if text:
+        people = directory.resembling(stores, text).values("digest")
+        rows = rows.filter(Q(person__in=people) | Q(public_id=text) | Q(snapshot__memory__icontains=text))
+    found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
+    memories = [row.memory for row in found[:PAGE_SIZE]]
+    events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
+    onward = str(found[PAGE_SIZE - 1].pk) if found[PAGE_SIZE:] else ""
+    return TrashPage(list(zip(stores.show(memories), found, strict=False)), rows.count(), onward)
+
+
+def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
+    """People by name. `after` is the digest of the last one seen."""
+    stores = Stores(access)
+    rows = everyone = directory.resembling(stores, text) if text else directory.visible(stores)
+    if after:
+        if not (last := directory.visible(stores).filter(digest=after).first()):
+            raise NotFound("The list has changed since this page was made. Go back to the first page.")
+        rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
+    found = list(rows[: PAGE_SIZE + 1])
+    people = found[:PAGE_SIZE]
+    groups = {
+        person_digest(group.project_id, group.app_id, group.value): group
+        for group in _groups(stores, finding.about(people), Field.SUBJECT)
+    }
+    events.record(stores, Action.PERSON_LISTED, (), people)
+    listed = [Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest)) for each in people]
+    return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "")
+
+
+def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
+    """All that is remembered about a person. `where` narrows only the timeline."""
+    stores = Stores(access)
+    person = directory.get_person(stores, digest)
+    theirs = finding.about([person])
+    memories, onward = finding.page(stores, all_of(theirs, where), cursor)
+    events.record(stores, Action.PERSON_VIEWED, memories, [person])
+    return Dossier(
+        person=person,
+        home=stores.home(person.project_id, person.app_id),
+        total=stores.count(theirs),
+        agents=_groups(stores, theirs, Field.AGENT_ID),
+        runs=_groups(stores, theirs, Field.RUN_ID),
+        timeline=Results(stores.show(memories), stores.count(all_of(theirs, where)), onward),
+        in_trash=trash.in_trash(stores).filter(person=digest).count(),
+    )
+
+
+def _groups(stores: Stores, where: Filter, field: Field) -> list[Group]:
+    groups = [group for backend in stores.backends for group in backend.groups(where, field)]
+    return sorted(groups, key=lambda group: group.last, reverse=True)

@@ -1,0 +1,25 @@
+"""The pages for requests that no view could answer. None repeats anything from the request."""
+
+from django.http import HttpRequest, HttpResponse
+
+from memadmin.tenants.gate import problem_page
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return problem_page(request, "This form has expired. Reload the page, and try again.", status=403)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = (
+        "The request was too large or malformed, or it named a host that this server does not answer to "
+        "(see MEMADMIN_BASE_URL)."
+    )
+    return problem_page(request, message, status=400)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return problem_page(request, "There is no page at this address.", status=404)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return problem_page(request, "Something went wrong on our side. The server's log has more.", status=500)

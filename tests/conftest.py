@@ -1,0 +1,67 @@
+import io
+import os
+
+import hypothesis
+import pytest
+from django.core.cache import cache
+from django.core.management import call_command
+
+from memadmin import settings as real_settings
+from memadmin.backends.local.embedder import download_model
+from tests.factories import TenantFactory
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+def lacking(what):
+    """Skip a test that this machine cannot run. CI must run them all."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {what}.")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_cache():
+    cache.clear()
+
+
+@pytest.fixture
+def model(settings):
+    """Search by meaning, with the default embedding model."""
+    settings.EMBEDDING_MODEL = real_settings.EMBEDDING_MODEL
+    if not download_model():
+        lacking("the embedding model, which could not be downloaded")
+
+
+@pytest.fixture
+def app(db):
+    return TenantFactory(path="acme/bot/web")
+
+
+@pytest.fixture
+def other_app(db):
+    return TenantFactory(path="acme/bot/kiosk")
+
+
+@pytest.fixture
+def project(app):
+    return app.project
+
+
+@pytest.fixture
+def other_project(db):
+    return TenantFactory(path="rival/bot")
+
+
+@pytest.fixture
+def run(db):
+    """Run a command, and return its standard output. `run.stderr` holds the rest."""
+
+    def run(*args):
+        out, err = io.StringIO(), io.StringIO()
+        try:
+            call_command(*map(str, args), stdout=out, stderr=err)
+        finally:
+            run.stderr = err.getvalue()
+        return out.getvalue()
+
+    return run

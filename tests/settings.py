@@ -1,0 +1,16 @@
+"""The real settings, cut off from the developer's environment and data."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+for name in [name for name in os.environ if name.startswith("MEMADMIN_") or name == "DATABASE_URL"]:
+    del os.environ[name]
+os.environ |= {"MEMADMIN_ENV_FILE": "", "MEMADMIN_DATA_DIR": tempfile.mkdtemp(), "MEM0_TELEMETRY": "false"}
+atexit.register(shutil.rmtree, os.environ["MEMADMIN_DATA_DIR"], ignore_errors=True)
+
+from memadmin.settings import *  # noqa: E402, F403
+
+EMBEDDING_MODEL = ""  # Words alone, unless a test asks for the `model` fixture.
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
