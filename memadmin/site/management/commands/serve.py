@@ -1,0 +1,44 @@
+"""`memadmin serve`."""
+
+from typing import Annotated
+
+import typer
+from django.conf import settings
+
+from memadmin.core.access import COMMAND
+from memadmin.core.address import remember_address
+from memadmin.core.commands import BaseCommand, migrate
+from memadmin.site.server import listening
+from memadmin.site.server.model import fetch_model
+from memadmin.site.server.supervisor import supervise
+from memadmin.tenants.links import issue_link
+from memadmin.tenants.models import Staff
+
+
+class Command(BaseCommand):
+    help = "Run the dashboard, the agents' API and the job worker."
+
+    def prepare(self) -> None:
+        """Migrating waits until the data folder is known to be the right one."""
+
+    def handle(
+        self,
+        host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+        port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
+    ) -> None:
+        holder, address = listening.reserve(host, port)
+        with holder:
+            migrate()
+            fetch_model(self.say)
+        remember_address(address.url)
+        supervise(address, on_ready=lambda: self.announce(address))
+
+    def announce(self, address: listening.Address) -> None:
+        self.say(f"Data is kept in {settings.DATA_DIR}.")
+        if not address.is_loopback and not settings.BASE_URL.startswith("https://"):
+            self.say("Other machines can reach this server, unencrypted. Put it behind HTTPS: see MEMADMIN_BASE_URL.")
+        if not Staff.objects.exists():
+            self.say("Open this link to create the operator's account. It works once:")
+            self.stdout.write(issue_link(COMMAND, None))
+            self.stdout.flush()
+        self.say(f"Serving at {address.url}. Ctrl-C stops it.")

@@ -1,0 +1,82 @@
+"""Child processes that never outlive `serve`: its end of each, and theirs."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+logger = logging.getLogger(__name__)
+
+GRACE_SECONDS = 5
+RESTART_SECONDS = 3
+
+_STDIN, _STDERR = 0, 2
+
+
+class Child:
+    """A module that runs in a process group of its own, so that whatever it starts can be ended with it."""
+
+    def __init__(self, name: str, module: str, *args: str, env: Mapping[str, str]) -> None:
+        self.name = name
+        # -P keeps the working folder off the import path.
+        self._command = [sys.executable, "-P", "-m", module, *args]
+        self._env = os.environ | dict(env)
+        self._start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def revive(self) -> None:
+        if self._process and not self.alive:
+            logger.warning("The %s stopped (exit status %s). Starting it again.", self.name, self._process.returncode)
+            self.kill()
+        if not self._process and time.monotonic() - self._started >= RESTART_SECONDS:
+            self._start()
+
+    def terminate(self) -> None:
+        if self._process:
+            self._process.terminate()
+
+    def kill(self) -> None:
+        if self._process:
+            with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a group that has exited.
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.communicate()
+            self._process = None
+
+    def _start(self) -> None:
+        self._started = time.monotonic()
+        self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
+            self._command, env=self._env, stdin=subprocess.PIPE, stdout=_STDERR, start_new_session=True
+        )
+
+
+def stop(children: Sequence[Child]) -> None:
+    """Let each finish what it is doing, for a few seconds. A job that is cut short goes on after the next start."""
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    while any(child.alive for child in children) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for child in children:
+        child.kill()
+
+
+def follow_parent() -> None:
+    """Call this in a child. Its standard input is a pipe from `serve`, which closes however that ends."""
+
+    def watch() -> None:
+        os.read(_STDIN, 1)
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+    # Python's own hook would print the exception's message, which may quote a memory.
+    sys.excepthook = lambda kind, error, frames: logger.error("Stopped by an error.", exc_info=error)

@@ -1,0 +1,85 @@
+"""Work that recurs. `serve` queues each chore when it is due, and the worker does it."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import DatabaseError, close_old_connections, transaction
+from django.db.models import Q
+from django.utils import timezone
+from django_tasks import task
+from django_tasks_db.models import DBTaskResult
+
+from memadmin.backends.local.writing import fill_vectors
+from memadmin.core.jobs import resume_stalled
+from memadmin.memories.bulk import drop_old_drafts
+from memadmin.memories.trash import purge_due
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Chore:
+    work: Callable[[], object]
+    every: timedelta
+    in_parts: bool = False  # It does a little at a time, and returns how much, so that other work gets its turn.
+
+
+def prune_tasks() -> None:
+    """Drop the rows of finished tasks, and of those that a killed worker left running."""
+    now = timezone.now()
+    DBTaskResult.objects.filter(
+        Q(finished_at__lt=now - timedelta(hours=1)) | Q(started_at__lt=now - timedelta(days=7))
+    ).delete()
+
+
+CHORES = {
+    "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
+    "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
+    "purge_due": Chore(purge_due, timedelta(minutes=10)),
+    "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
+    "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),
+    "prune_tasks": Chore(prune_tasks, timedelta(hours=1)),
+}
+
+
+@task(priority=-10)  # Behind the jobs that someone is waiting for.
+def run_chore(name: str) -> None:
+    try:
+        chore = CHORES[name]
+        if chore.work() and chore.in_parts:
+            enqueue(name)
+    except Exception:
+        # Caught here because django-tasks would store the message. The chore is tried again when it is next due.
+        logger.exception("The chore %s failed", name)
+
+
+@transaction.atomic
+def enqueue(name: str) -> None:
+    """Queue a chore, unless it is waiting already."""
+    if not DBTaskResult.objects.ready().filter(task_path=run_chore.module_path, args_kwargs__args__0=name).exists():
+        run_chore.enqueue(name)
+
+
+def enqueue_due(last_queued: dict[str, float], now: float) -> None:
+    for name, chore in CHORES.items():
+        if name not in last_queued or now - last_queued[name] >= chore.every.total_seconds():
+            enqueue(name)
+            last_queued[name] = now
+
+
+def keep_schedule() -> None:
+    """Queue every chore now, and then as often as it asks, for ever."""
+    last_queued: dict[str, float] = {}
+    while True:
+        try:
+            close_old_connections()
+            enqueue_due(last_queued, time.monotonic())
+        except DatabaseError:
+            logger.exception("Could not queue the chores")
+        time.sleep(TICK_SECONDS)

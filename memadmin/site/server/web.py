@@ -1,0 +1,56 @@
+"""The web server's process. `serve` runs it, with an IP address and a port."""
+
+import copy
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.urls import get_resolver
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+
+from memadmin.site.server.children import GRACE_SECONDS, follow_parent
+
+THREADS = 16  # Each holds a database connection.
+
+
+def main(ip: str, port: str) -> None:
+    server = Granian(
+        "memadmin.wsgi:application",
+        address=ip,
+        port=int(port),
+        interface=Interfaces.WSGI,
+        http=HTTPModes.http1,
+        blocking_threads=THREADS,
+        workers_kill_timeout=GRACE_SECONDS,
+        log_level=LogLevels.error,
+        log_dictconfig=copy.deepcopy(settings.LOGGING),
+    )
+    server.serve(target_loader=load, wrap_loader=False)
+
+
+def load() -> Callable[..., Any]:
+    """Runs in the process that granian forks to answer requests, and spares the first of them the slow imports."""
+    follow_parent()
+    logging.getLogger("_granian.utils").addFilter(keep_frames_only)
+
+    from memadmin.backends.local.embedder import get_embedder
+    from memadmin.wsgi import application
+
+    get_resolver().url_patterns  # noqa: B018
+    get_embedder()
+    return application
+
+
+def keep_frames_only(record: logging.LogRecord) -> bool:
+    """Granian logs an exception that escapes Django, as from a streamed answer, as plain text with its message."""
+    first, *rest = record.getMessage().splitlines() or [""]
+    record.msg, record.args = "\n".join([first, *(line for line in rest if line.startswith('  File "'))]), ()
+    return True
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
