@@ -2,21 +2,43 @@
 
 import os
 import sys
+from importlib.metadata import version
 
+import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, get_commands, load_command_class
 
 
 def main() -> None:
+    args = sys.argv[1:]
+    if args in (["--version"], ["version"]):
+        print(f"memadmin {version('memadmin')}")
+        return
     os.environ["DJANGO_SETTINGS_MODULE"] = "memadmin.settings"
     # Settings pick the data folder before any command parses its arguments.
-    if sys.argv[1:2] == ["serve"] and "--demo" in sys.argv:
+    if args[:1] == ["serve"] and "--demo" in args:
         os.environ["MEMADMIN_DEMO"] = "true"
     try:
         import memadmin.settings  # noqa: F401  (Django would bury this error in a traceback.)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
-    execute_from_command_line(["memadmin", *sys.argv[1:]])
+    if args in ([], ["-h"], ["--help"], ["help"]):
+        print(overview())
+        return
+    sys.argv[0] = "memadmin"  # For usage lines, however it was started.
+    execute_from_command_line(sys.argv)
+
+
+def overview() -> str:
+    django.setup()
+    ours = {name: app for name, app in sorted(get_commands().items()) if app.startswith("memadmin.")}
+    commands = "\n".join(f"  {name:<8}{load_command_class(app, name).help}" for name, app in ours.items())
+    return (
+        "Usage: memadmin COMMAND [OPTIONS]\n\n"
+        "Look after what AI agents remember. To look around, run `memadmin serve --demo`.\n\n"
+        f"Commands:\n{commands}\n\n"
+        "`memadmin COMMAND --help` says more about one. `memadmin help --commands` lists Django's too."
+    )
 
 
 if __name__ == "__main__":

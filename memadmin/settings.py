@@ -1,11 +1,12 @@
 """Django's settings, read from the environment. `docs/settings.md` describes each variable."""
 
+import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import environ
 import platformdirs
 from csp.constants import NONCE, NONE, SELF
+from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core import limits
 from memadmin.core.secrets import load_secret, private_folder
@@ -17,21 +18,35 @@ ROOT_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.
 env = environ.Env()
 # Never the working folder's .env: another project's DATABASE_URL would get our tables.
 if env_file := env.str("MEMADMIN_ENV_FILE", default=str(ROOT_DIR / ".env")):
+    if "MEMADMIN_ENV_FILE" in env and not Path(env_file).is_file():
+        raise ImproperlyConfigured(f"MEMADMIN_ENV_FILE names {env_file}, which is not a file.")
     env.read_env(env_file)
 
 # memadmin
 
-DEMO = env.bool("MEMADMIN_DEMO", default=False)
+_wants_demo = env.bool("MEMADMIN_DEMO", default=False)
 DATA_DIR = private_folder(
-    env.str("MEMADMIN_DATA_DIR", default="") or platformdirs.user_data_dir("memadmin-demo" if DEMO else "memadmin")
+    env.str("MEMADMIN_DATA_DIR", default="")
+    or platformdirs.user_data_dir("memadmin-demo" if _wants_demo else "memadmin")
 )
-BASE_URL = env.str("MEMADMIN_BASE_URL", default="").rstrip("/")
+DEMO_MARKER = DATA_DIR / "demo"
+DEMO = _wants_demo or DEMO_MARKER.is_file()
 EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM-L6-v2")
 
-SECRET_KEY = env.str("MEMADMIN_SESSION_SECRET", default="") or load_secret(DATA_DIR, "session")
-HASH_SECRET = env.str("MEMADMIN_HASH_SECRET", default="") or load_secret(DATA_DIR, "hash")
-ENCRYPTION_SECRET = env.str("MEMADMIN_ENCRYPTION_SECRET", default="") or load_secret(DATA_DIR, "encryption")
-SIGNING_SECRET = env.str("MEMADMIN_SIGNING_SECRET", default="") or load_secret(DATA_DIR, "signing")
+BASE_URL = env.str("MEMADMIN_BASE_URL", default="").strip().rstrip("/").lower()
+if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BASE_URL):
+    raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")
+
+
+def _unless_demo(variable: str) -> str:
+    """The demo never touches a real installation's database, nor signs with its secrets."""
+    return "" if DEMO else env.str(variable, default="")
+
+
+SECRET_KEY = _unless_demo("MEMADMIN_SESSION_SECRET") or load_secret(DATA_DIR, "session")
+HASH_SECRET = _unless_demo("MEMADMIN_HASH_SECRET") or load_secret(DATA_DIR, "hash")
+ENCRYPTION_SECRET = _unless_demo("MEMADMIN_ENCRYPTION_SECRET") or load_secret(DATA_DIR, "encryption")
+SIGNING_SECRET = _unless_demo("MEMADMIN_SIGNING_SECRET") or load_secret(DATA_DIR, "signing")
 
 # Django
 
@@ -116,12 +131,13 @@ WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
 # Database
 
-_database_url = "" if DEMO else env.str("DATABASE_URL", default="")
-DATABASES = {
-    "default": env.db_url_config(_database_url)
-    if _database_url
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "memadmin.sqlite3"}
-}
+if _database_url := _unless_demo("DATABASE_URL"):
+    DATABASES = {"default": env.db_url_config(_database_url)}
+else:
+    _database_file = DATA_DIR / "memadmin.sqlite3"
+    if not _database_file.exists():
+        _database_file.touch(0o600)  # SQLite would let everyone read it, and a named folder may be open to all.
+    DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": _database_file}}
 DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     DATABASES["default"]["OPTIONS"] = {
@@ -153,9 +169,9 @@ ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 
 # Security
 
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("MEMADMIN_ALLOWED_HOSTS", default=[])]
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *map(str.strip, env.list("MEMADMIN_ALLOWED_HOSTS", default=[]))]
 if BASE_URL:
-    ALLOWED_HOSTS.append(urlsplit(BASE_URL).hostname)
+    ALLOWED_HOSTS.append(re.sub(r"^https?://|:\d+$", "", BASE_URL))
     CSRF_TRUSTED_ORIGINS = [BASE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
 # Cookies ignore ports, so the demo and a real installation on one machine need different names.

@@ -50,6 +50,6 @@ def is_healthy(address: Address) -> bool:
     with closing(http.client.HTTPConnection(f"{address.name}:{address.port}", timeout=2)) as connection:
         try:
             connection.request("GET", "/healthz")
-            return connection.getresponse().status != 503
+            return connection.getresponse().status == 200
         except (OSError, http.client.HTTPException):
             return False

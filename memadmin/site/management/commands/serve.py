@@ -8,6 +8,7 @@ from django.conf import settings
 from memadmin.core.access import COMMAND
 from memadmin.core.address import remember_address
 from memadmin.core.commands import BaseCommand, migrate
+from memadmin.site.demo import folder, seeding
 from memadmin.site.server import listening
 from memadmin.site.server.model import fetch_model
 from memadmin.site.server.supervisor import supervise
@@ -23,13 +24,21 @@ class Command(BaseCommand):
 
     def handle(
         self,
+        demo: Annotated[bool, typer.Option("--demo", help="Serve made-up data, from a folder of its own.")] = False,
         host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
         port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
     ) -> None:
+        if demo:
+            folder.claim()
+        else:
+            folder.refuse_demo()
         holder, address = listening.reserve(host, port)
         with holder:
             migrate()
             fetch_model(self.say)
+            if demo and not seeding.is_seeded():
+                self.say("Making up the demo's data. This happens once.")
+                seeding.seed()
         remember_address(address.url)
         supervise(address, on_ready=lambda: self.announce(address))
 
@@ -37,8 +46,13 @@ class Command(BaseCommand):
         self.say(f"Data is kept in {settings.DATA_DIR}.")
         if not address.is_loopback and not settings.BASE_URL.startswith("https://"):
             self.say("Other machines can reach this server, unencrypted. Put it behind HTTPS: see MEMADMIN_BASE_URL.")
-        if not Staff.objects.exists():
-            self.say("Open this link to create the operator's account. It works once:")
-            self.stdout.write(issue_link(COMMAND, None))
-            self.stdout.flush()
+        if settings.DEMO:
+            self.print_link("Open this link to sign in to the demo, whose data is all made up.", seeding.operator())
+        elif not Staff.objects.exists():
+            self.print_link("Open this link to create the operator's account.", None)
         self.say(f"Serving at {address.url}. Ctrl-C stops it.")
+
+    def print_link(self, purpose: str, staff: Staff | None) -> None:
+        self.say(f"{purpose} It works once:")
+        self.stdout.write(issue_link(COMMAND, staff))
+        self.stdout.flush()

@@ -1,0 +1,1 @@
+"""A made-up installation to look around in."""

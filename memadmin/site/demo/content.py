@@ -1,0 +1,53 @@
+"""Reads the demo's made-up content from `data/`, and dates it back from today."""
+
+import tomllib
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from django.utils import timezone
+
+DATA = Path(__file__).with_name("data")
+
+_LATER = ("updated", "corrected", "feedback", "deleted")
+
+
+@dataclass(frozen=True)
+class Entry:
+    agent: str
+    row: dict[str, Any]  # Named as in an export.
+    later: dict[str, Any]  # What then happens to it.
+
+
+def read(name: str) -> dict[str, Any]:
+    return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def entries(name: str) -> Iterator[list[Entry]]:
+    """An app's memories, a person at a time."""
+    app = read(name)
+    for person in app["people"]:
+        yield [_entry(app["agent"], person, place, *line) for place, line in enumerate(person["memories"])]
+
+
+def _entry(
+    agent: str, person: dict[str, Any], place: int, days: int, category: str, text: str, more: dict | None = None
+) -> Entry:
+    row = dict(more or {})
+    later = {name: row.pop(name) for name in _LATER if name in row}
+    user_id = person.get("user_id")
+    row = {"memory": text, "user_id": user_id, "agent_id": agent, "categories": [category]} | row
+    row["created_at"] = _moment(days, user_id) + timedelta(minutes=2 * place)
+    row["metadata"] = person.get("metadata", {}) | row.get("metadata", {})
+    if (expires_in := row.pop("expires_in", None)) is not None:
+        row["expiration_date"] = timezone.now().date() + timedelta(days=expires_in)
+    return Entry(row["agent_id"], row, later)
+
+
+def _moment(days_ago: int, user_id: str | None) -> datetime:
+    """An arbitrary time of day, the same for one person's day, so that it reads as one conversation."""
+    morning = timezone.now().replace(hour=7, minute=0, second=0, microsecond=0) - timedelta(days=days_ago)
+    return morning + timedelta(seconds=zlib.crc32(f"{user_id} {days_ago}".encode()) % (14 * 60 * 60))

@@ -1,0 +1,74 @@
+"""Fills the demo through the real services, as its agents and staff, so that its audit log is real too."""
+
+from functools import cache
+from typing import Any
+
+from django.db import transaction
+
+from memadmin.agents import keys
+from memadmin.backends.memory import Memory
+from memadmin.core.access import COMMAND, Access
+from memadmin.memories import editing, trash
+from memadmin.memories.models import Revision
+from memadmin.memories.reasons import Reason
+from memadmin.site.demo import content
+from memadmin.tenants import tree
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.reach import access_for, get_tenant
+from memadmin.tenants.roles import Role
+from memadmin.tenants.staff import get_staff, grant_role
+
+OPERATOR = "demo@example.com"
+
+
+def is_seeded() -> bool:
+    return Staff.objects.filter(email=OPERATOR).exists()
+
+
+def operator() -> Staff:
+    """Whom the demo's link signs in. A visitor who took the role away does not lock the next one out."""
+    return grant_role(COMMAND, OPERATOR, role=Role.OPERATOR, tenant=None)
+
+
+# One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
+@transaction.atomic
+def seed() -> None:
+    if is_seeded():
+        return
+    plan, access = content.read("installation"), access_for(operator())
+    for path, values in plan["tenants"].items():
+        tree.configure(access, tree.add_tenant(access, path), values)
+    for member in plan["staff"]:
+        grant_role(access, member["email"], role=Role(member["role"]), tenant=get_tenant(access, member["at"]))
+    for app in plan["apps"]:
+        support = access_for(get_staff(access, app["support"]))
+        _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
+
+
+def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:
+    @cache
+    def as_agent(name: str) -> Access:
+        key = keys.find_key(keys.issue_key(access, app, agent=name))
+        assert key is not None
+        return keys.access_for_key(key)
+
+    for entries in content.entries(file):
+        for agent in dict.fromkeys(entry.agent for entry in entries):
+            own = [entry for entry in entries if entry.agent == agent]
+            outcomes = editing.add(as_agent(agent), app, [entry.row for entry in own])
+            for entry, outcome in zip(own, outcomes, strict=True):
+                # So that its history starts when it does. The audit log keeps the true time.
+                Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
+                _play(outcome.memory, entry.later, agent=as_agent(agent), support=support)
+
+
+def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
+    if text := later.get("updated"):
+        [memory] = editing.update(agent, [(memory, {"memory": text})])
+    if feedback := later.get("feedback"):
+        editing.rate(agent, memory, **feedback)
+    if correction := later.get("corrected"):
+        text, *why = correction
+        memory = editing.correct(support, memory.handle, {"memory": text}, reason=Reason(*why), seen=memory.fingerprint)
+    if why := later.get("deleted", []):
+        trash.delete(support, memory.handle, reason=Reason(*why))
