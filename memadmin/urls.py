@@ -2,7 +2,21 @@
 
 from django.urls import include, path
 
+from memadmin.audit.views import audit
+from memadmin.site import errors, first_steps, health
+
 urlpatterns = [
+    path("", first_steps.home, name="home"),
+    path("healthz", health.healthz, name="healthz"),
+    path("projects/new/", first_steps.new_project, name="new_project"),
+    path("connect/", first_steps.connect_agent, name="connect_agent"),
+    path("connect/<int:key_id>/first-memory/", first_steps.first_memory, name="first_memory"),
+    path("audit/", audit, name="audit"),
+    path("", include("memadmin.memories.urls")),
     path("", include("memadmin.tenants.urls")),
     path("", include("memadmin.agents.api.urls")),
 ]
+
+handler400 = errors.bad_request
+handler404 = errors.not_found
+handler500 = errors.server_error

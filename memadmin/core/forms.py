@@ -5,13 +5,21 @@ from contextlib import contextmanager
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
+from django.http import HttpRequest, QueryDict
+from django.views.decorators.http import require_http_methods
 
 from memadmin.core.errors import Conflict, Invalid
+
+form_view = require_http_methods(["GET", "HEAD", "POST"])
 
 
 class Renderer(TemplatesSetting):
     form_template_name = "ui/form.html"
     field_template_name = "ui/field.html"
+
+
+def bound(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None
 
 
 @contextmanager

@@ -38,6 +38,7 @@ _OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
 @dataclass(frozen=True)
 class Preview:
     sample: list[Shown]
+    others: int
     undo_days: int
 
 
@@ -72,7 +73,7 @@ def preview(access: Access, batch: Batch) -> Preview:
     stores = Stores(access)
     sample = stores.show(stores.get_many(batch.handles[:SAMPLE_SIZE]))
     events.record(stores, Action.MEMORY_LISTED, [shown.memory for shown in sample], batch=batch.pk)
-    return Preview(sample, min((shown.home.undo_window.days for shown in sample), default=0))
+    return Preview(sample, batch.total - len(sample), min((shown.home.undo_window.days for shown in sample), default=0))
 
 
 def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:

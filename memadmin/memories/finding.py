@@ -14,11 +14,12 @@ from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of,
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access
-from memadmin.core.errors import Invalid
+from memadmin.core.links import damaged_cursor
 from memadmin.memories import events, trash
 from memadmin.memories.stores import Shown, Stores, total
 from memadmin.people import directory
 from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 PAGE_SIZE = 50
@@ -29,6 +30,7 @@ PEOPLE_SHOWN = 6
 class Query:
     text: str = ""
     where: Filter = EVERYTHING
+    person: str = ""  # An id or, failing that, a whole name or email address.
     as_words: bool = False  # Search for the text even though it is somebody's id or name.
     oldest_first: bool = False
 
@@ -48,7 +50,7 @@ class Results:
     total: Count
     next_cursor: str
     reading: Reading = Reading.NOTHING
-    people: list[Person] = field(default_factory=list)
+    people: list[tuple[Person, Tenant]] = field(default_factory=list)
     trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
 
 
@@ -68,7 +70,8 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
         trashed = trash.in_trash(stores).filter(public_id=query.text).first()
     events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
-    return Results(stores.show(memories, scores), count, onward, reading, people, trashed.handle if trashed else "")
+    placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
+    return Results(stores.show(memories, scores), count, onward, reading, placed, trashed.handle if trashed else "")
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
@@ -84,7 +87,7 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
     """One page, merged from every backend, and the cursor of the next. A cursor holds a place in each backend."""
     places = _decode(cursor) if cursor else {}
     if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
-        raise _damaged()
+        raise damaged_cursor()
     streams, more = [], False
     for backend in stores.backends:
         name = str(min((scope.project_id for scope in backend.scopes), default=0))
@@ -119,16 +122,24 @@ def about(people: list[Person]) -> Filter:
 
 
 def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
+    where = all_of(query.where, _person_filter(stores, query.person)) if query.person else query.where
     if not query.text:
-        return Reading.NOTHING, query.where
+        return Reading.NOTHING, where
     if not query.as_words:
-        people = list(directory.exactly(stores, query.text)[: limits.FILTER_CONDITIONS + 1])
-        if 0 < len(people) <= limits.FILTER_CONDITIONS:
-            return Reading.PERSON, all_of(query.where, about(people))
+        if people := list(directory.exactly(stores, query.text)):
+            return Reading.PERSON, all_of(where, about(people))
         by_id = equals(Field.ID, query.text, query.text.lower())
         if stores.count(by_id).value:
-            return Reading.MEMORY_ID, all_of(query.where, by_id)
-    return Reading.WORDS, query.where
+            return Reading.MEMORY_ID, all_of(where, by_id)
+    return Reading.WORDS, where
+
+
+def _person_filter(stores: Stores, text: str) -> Filter:
+    # An exact id comes first: a filter can lead to a bulk delete, and "Alice" may be someone other than "alice".
+    people = list(directory.exactly(stores, text))
+    if not people or any(person.user_id == text for person in people):
+        return equals(Field.SUBJECT, text)
+    return about(people)
 
 
 def _ranked(
@@ -145,7 +156,7 @@ def _last_hit(cursor: str) -> tuple[float, str] | None:
             return None
         case [float(score), str(handle)]:
             return score, handle
-    raise _damaged()
+    raise damaged_cursor()
 
 
 def _encode(value: object) -> str:
@@ -156,8 +167,4 @@ def _decode(cursor: str) -> object:
     try:
         return json.loads(urlsafe_base64_decode(cursor))
     except (ValueError, RecursionError):
-        raise _damaged() from None
-
-
-def _damaged() -> Invalid:
-    return Invalid("This page's address is damaged. Go back to the first page.")
+        raise damaged_cursor() from None

@@ -6,11 +6,12 @@ from django.db.models import Q
 
 from memadmin.backends.contract import Count, Group
 from memadmin.backends.filters import Field, Filter, all_of
+from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import events, finding, history, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
-from memadmin.memories.models import Feedback, Trashed
+from memadmin.memories.models import Feedback, Revision, Trashed
 from memadmin.memories.stores import Shown, Stores
 from memadmin.people import directory
 from memadmin.people.models import Person, person_digest
@@ -25,6 +26,17 @@ class Detail:
     feedback: Feedback | None
     trashed: Trashed | None
     may: frozenset[Permission]
+
+    @property
+    def author(self) -> str:
+        first = self.versions[0].revision if self.versions else None
+        if first and first.action == Action.MEMORY_IMPORTED:
+            return f"An import ({first.actor_label})"
+        return first.actor_label if first and first.action == Action.MEMORY_ADDED else ""
+
+    @property
+    def last_editor(self) -> str:
+        return self.versions[-1].revision.actor_label if self.versions else ""
 
 
 @dataclass(frozen=True)
@@ -59,15 +71,22 @@ class Dossier:
     in_trash: int
 
 
-def detail(access: Access, handle: str) -> Detail:
+def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
     """A memory, live or in the trash, with its revisions."""
     stores = Stores(access)
     trashed = trash.in_trash(stores).filter(handle=handle).first() if handle.isprintable() else None
     memory = trashed.memory if trashed else stores.get(handle)
+    stores.require(purpose, [memory])
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
     return Detail(shown, history.versions(memory), Feedback.objects.filter(handle=handle).first(), trashed, may)
+
+
+def first_written(access: Access, *, actor: str) -> str | None:
+    """The handle of the first memory that an actor wrote, which says nothing about anyone."""
+    revisions = Revision.objects.filter(in_scopes(Stores(access).scopes), actor=actor)
+    return revisions.order_by("pk").values_list("handle", flat=True).first()
 
 
 def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
@@ -103,6 +122,13 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     events.record(stores, Action.PERSON_LISTED, (), people)
     listed = [Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest)) for each in people]
     return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "")
+
+
+def person(access: Access, digest: str) -> tuple[Person, Tenant]:
+    stores = Stores(access)
+    found = directory.get_person(stores, digest)
+    events.record(stores, Action.PERSON_VIEWED, (), [found])
+    return found, stores.home(found.project_id, found.app_id)
 
 
 def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:

@@ -5,8 +5,8 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_http_methods
 
+from memadmin.core.forms import bound, form_view
 from memadmin.tenants import links
 from memadmin.tenants.gate import public
 
@@ -24,11 +24,11 @@ class OperatorForm(forms.Form):
 
 
 @public
-@require_http_methods(["GET", "HEAD", "POST"])
+@form_view
 def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     """Only the button spends the link, since chat apps and mail scanners open links to preview them."""
     link = links.find_link(token)
-    form = (forms.Form if link.staff else OperatorForm)(request.POST if request.method == "POST" else None)
+    form = (forms.Form if link.staff else OperatorForm)(bound(request))
     if form.is_valid():
         # Through allauth's stages, so that a link skips nothing that a password would have to pass.
         return perform_login(request, links.use_link(token, **form.cleaned_data))

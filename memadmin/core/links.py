@@ -1,0 +1,68 @@
+"""Builds the dashboard's URLs, in which all of a page's state lives."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.http import HttpRequest, QueryDict
+from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from memadmin.core.errors import Invalid
+
+PAGES_REMEMBERED = 20
+
+
+def href(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
+    """A route's URL, in the tenant that the switcher has chosen."""
+    return changed(reverse(route, args=args), **{"at": request.GET.get("at")} | query)
+
+
+def here(request: HttpRequest, **changes: Any) -> str:
+    return changed(request.get_full_path(), **changes)
+
+
+def changed(url: str, **changes: Any) -> str:
+    """The URL with these parameters replaced. Blank ones, given or already there, are dropped."""
+    parts = urlsplit(url)
+    query = QueryDict(mutable=True)
+    for name, value in (dict(QueryDict(parts.query).lists()) | changes).items():
+        if kept := [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]:
+            query.setlist(name, kept)
+    return f"{parts.path}?{query.urlencode(safe='/')}" if query else parts.path
+
+
+def back(request: HttpRequest, default: str) -> str:
+    """The page that an act was started from, which travels in `?back=`."""
+    url = request.GET.get("back", "")
+    safe = url.startswith("/") and url.isprintable() and url_has_allowed_host_and_scheme(url, allowed_hosts=None)
+    return url if safe else default
+
+
+def cursor(request: HttpRequest) -> str:
+    return request.GET.get("after", "")
+
+
+def number_cursor(request: HttpRequest) -> int | None:
+    if (text := cursor(request)) and not (text.isdecimal() and len(text) < 19):
+        raise damaged_cursor()
+    return int(text) if text else None
+
+
+def damaged_cursor() -> Invalid:
+    return Invalid("This page's address is damaged. Go back to the first page.")
+
+
+@dataclass(frozen=True)
+class Pager:
+    previous: str
+    next: str
+
+
+def pager(request: HttpRequest, next_cursor: str) -> Pager:
+    """A keyset only leads forward, so the URL keeps the last few cursors to go back by."""
+    trail = request.GET.getlist("after")
+    return Pager(
+        previous=here(request, after=trail[:-1], open=None) if trail else "",
+        next=here(request, after=[*trail, next_cursor][-PAGES_REMEMBERED:], open=None) if next_cursor else "",
+    )

@@ -1,0 +1,91 @@
+"""Shows memories: with a search's matches marked, as a difference, or summed up."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from typing import Any
+
+from django import template
+from django.utils.html import format_html_join
+from django.utils.safestring import SafeString
+
+from memadmin.backends.local import words
+from memadmin.backends.matching import canonical
+from memadmin.core.ui import counted
+from memadmin.memories.models import Batch
+
+register = template.Library()
+
+EXCERPT = 360
+# difflib is quadratic. Past this many pairs of words, the changed stretch is shown whole.
+_MOST_COMPARISONS = 1_000_000
+
+Piece = tuple[str, str]  # An element's name, and its text.
+
+
+@register.filter
+def excerpt(text: str, query: str = "") -> SafeString:
+    """The start of a text, with the query's words marked."""
+    shown = text if len(text) <= EXCERPT else f"{text[:EXCERPT]}…"
+    return _html(_marked(shown, query) if query else [("span", shown)])
+
+
+@register.filter
+def diff_from(after: Any, before: Any) -> SafeString:
+    return _html(_diff(_tokens(before), _tokens(after)))
+
+
+@register.filter
+def batch_summary(batch: Batch) -> str:
+    verb = {"delete": "Deleted", "tag": "Tagged", "restore": "Restored", "untag": "Removed the tag from"}[batch.kind]
+    return f"{verb} {counted(batch.changed, 'memory,memories')}"
+
+
+@register.filter
+def get(mapping: dict[str, Any], key: str) -> Any:
+    return mapping[key]
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
+    """In a template, `mapping.items` would find a key named "items" first."""
+    return [(name, value if isinstance(value, str) else canonical(value)) for name, value in mapping.items()]
+
+
+def _marked(text: str, query: str) -> Iterator[Piece]:
+    done = 0
+    for start, end in words.spans(text, words.query_terms(query, typing=True)):
+        if end > done:
+            yield "span", text[done:start]
+            yield "mark", text[max(start, done) : end]
+            done = end
+    yield "span", text[done:]
+
+
+def _tokens(value: Any) -> list[str]:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ", ".join(value)
+    return re.findall(r"\w+|\s+|.", "" if value is None else value if isinstance(value, str) else canonical(value))
+
+
+def _diff(old: list[str], new: list[str]) -> Iterator[Piece]:
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
+    runs = [("replace", 0, len(gone), 0, len(come))]
+    if len(gone) * len(come) <= _MOST_COMPARISONS:
+        # Spaces are junk, or those between changed words would chop a phrase into pieces.
+        runs = list(SequenceMatcher(str.isspace, gone, come, autojunk=False).get_opcodes())
+    yield "span", "".join(old[:head])
+    for kind, *edges in runs:
+        was, now = "".join(gone[edges[0] : edges[1]]), "".join(come[edges[2] : edges[3]])
+        yield from [("span", was)] if kind == "equal" else [("del", was), ("ins", now)]
+    yield "span", "".join(old[len(old) - tail :])
+
+
+def _shared(a: list[str], b: list[str]) -> int:
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def _html(pieces: Iterable[Piece]) -> SafeString:
+    return format_html_join("", "<{0}>{1}</{0}>", (piece for piece in pieces if piece[1]))

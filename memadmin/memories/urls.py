@@ -1,0 +1,24 @@
+"""The routes of the memory, trash and people pages."""
+
+from django.urls import path
+
+from memadmin.memories.views import acts, bulk, lists, people
+
+urlpatterns = [
+    path("memories/", lists.memories, name="memories"),
+    path("memories/add/", acts.add, name="add_memory"),
+    path("memories/<str:handle>/", acts.detail, name="memory"),
+    path("memories/<str:handle>/correct/", acts.correct, name="correct"),
+    path("memories/<str:handle>/revert/", acts.revert, name="revert"),
+    path("memories/<str:handle>/delete/", acts.delete, name="delete"),
+    path("memories/<str:handle>/restore/", acts.restore, name="restore"),
+    path("memories/<str:handle>/purge/", acts.purge, name="purge"),
+    path("trash/", lists.trash, name="trash"),
+    path("bulk/", bulk.draft, name="draft_batch"),
+    path("bulk/<int:pk>/", bulk.batch, name="batch"),
+    path("bulk/<int:pk>/undo/", bulk.undo, name="undo_batch"),
+    path("people/", people.people, name="people"),
+    path("people/keys/", people.keys, name="people_keys"),
+    path("people/<slug:digest>/", people.person, name="person"),
+    path("people/<slug:digest>/details/", people.describe, name="describe_person"),
+]

@@ -1,0 +1,105 @@
+"""What staff do to one memory. A form fills the detail pane or, without JavaScript, a page of its own."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from memadmin.backends.contract import Status
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import toast, wants
+from memadmin.memories import editing, trash, viewing
+from memadmin.memories.views.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
+from memadmin.tenants.gate import StaffRequest, needs
+
+
+def pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
+    context |= {"back": _back(request), "pane": template}
+    return render(request, template if wants(request, "detail") else "memories/alone.html", context)
+
+
+@require_safe
+@needs(Permission.READ)
+def detail(request: StaffRequest, handle: str) -> HttpResponse:
+    return pane(request, "memories/detail.html", detail=viewing.detail(request.access, handle))
+
+
+@form_view
+@needs(Permission.WRITE)
+def add(request: StaffRequest) -> HttpResponse:
+    initial = {"tenant": request.tenant.path} if request.tenant else {}
+    if digest := request.GET.get("person"):
+        person, home = viewing.person(request.access, digest)
+        initial = {"tenant": home.path, "user_id": person.user_id, "app_id": "" if home.app_id else person.app_id}
+    form = AddForm(request.access, bound(request), initial=initial)
+    if form.is_valid():
+        with errors_on(form):
+            [outcome] = editing.add(request.access, form.cleaned_data["tenant"], [form.row()])
+            toast(request, "Memory added." if outcome.status is Status.DONE else "That is already remembered.")
+            return redirect(links.changed(_back(request), open=outcome.memory.handle))
+    return pane(request, "memories/add.html", form=form)
+
+
+@form_view
+@needs(Permission.WRITE)
+def correct(request: StaffRequest, handle: str) -> HttpResponse:
+    shown = viewing.detail(request.access, handle, Permission.WRITE)
+    memory = shown.shown.memory
+    form = CorrectionForm(memory, bound(request))
+    conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
+    if conflict:
+        form = form.rebased(memory)
+    elif form.is_valid():
+        with errors_on(form):
+            editing.correct(request.access, handle, form.edits(), reason=form.why(), seen=form.cleaned_data["seen"])
+            toast(request, "Corrected. Agents get the new version from now on.")
+            return redirect(links.changed(_back(request), open=handle))
+    return pane(request, "memories/correct.html", form=form, detail=shown, conflict=conflict)
+
+
+@require_POST
+@needs(Permission.WRITE)
+def revert(request: StaffRequest, handle: str) -> HttpResponse:
+    form = RevertForm(request.POST)
+    if not form.is_valid():
+        raise Invalid("Choose a revision to go back to.")
+    editing.revert(request.access, handle, **form.cleaned_data)
+    toast(request, f"Went back to revision {form.cleaned_data['number']}.")
+    return redirect(links.changed(_back(request), open=handle))
+
+
+@require_POST
+@needs(Permission.DELETE)
+def delete(request: StaffRequest, handle: str) -> HttpResponse:
+    trash.delete(request.access, handle)
+    toast(request, "Moved to the trash.", undo=links.href(request, "restore", handle))
+    return redirect(links.changed(_back(request), open=None))
+
+
+@require_POST
+@needs(Permission.DELETE)
+def restore(request: StaffRequest, handle: str) -> HttpResponse:
+    memory = trash.restore(request.access, handle)
+    toast(request, "Restored.")
+    return redirect(links.changed(_back(request), open=memory.handle))
+
+
+@form_view
+@needs(Permission.PURGE)
+def purge(request: StaffRequest, handle: str) -> HttpResponse:
+    form = PurgeForm(bound(request))
+    if form.is_valid():
+        trash.purge(request.access, handle)
+        toast(request, "Deleted for good, with its revisions.")
+        return redirect(links.changed(_back(request), open=None))
+    return pane(
+        request, "memories/purge.html", form=form, detail=viewing.detail(request.access, handle, Permission.PURGE)
+    )
+
+
+def _back(request: StaffRequest) -> str:
+    return links.back(request, links.href(request, "memories"))

@@ -1,0 +1,65 @@
+"""A bulk act's pages: the count first, then progress, then one undo."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import toast, wants
+from memadmin.memories import bulk
+from memadmin.memories.models import Batch
+from memadmin.memories.templatetags.memories import batch_summary
+from memadmin.memories.views.filters import MemoryFilters
+from memadmin.memories.views.forms import ReasonForm, TagForm
+from memadmin.tenants.gate import StaffRequest, needs
+
+
+@require_POST
+@needs(Permission.WRITE)
+def draft(request: StaffRequest) -> HttpResponse:
+    """The list's query string comes along, and stays with the batch's pages, to describe it and to lead back."""
+    filters, everything = MemoryFilters(request).required(), "all" in request.POST
+    selection = filters.query() if everything else request.POST.getlist("memory")
+    batch = bulk.draft(request.access, request.user, request.POST.get("kind", ""), selection)
+    return redirect(_url(request, "batch", batch.pk, all="1" if everything else None))
+
+
+@form_view
+@needs(Permission.WRITE)
+def batch(request: StaffRequest, pk: int) -> HttpResponse:
+    batch = bulk.get_batch(request.user, pk)
+    context = {"batch": batch, "filters": MemoryFilters(request), "back": _url(request, "memories")}
+    if batch.state != Batch.State.DRAFT:
+        if request.method == "POST":
+            bulk.start(request.access, batch)
+            return _onward(request, batch)
+        return render(request, "memories/batch.html" + ("#progress" if wants(request, "progress") else ""), context)
+    form = (TagForm if batch.kind == Batch.Kind.TAG else ReasonForm)(bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            choices = {"reason": form.why()} if isinstance(form, ReasonForm) else form.cleaned_data
+            bulk.start(request.access, batch, **choices)
+            return _onward(request, batch)
+    preview = bulk.preview(request.access, batch)
+    return render(request, "memories/batch_preview.html", context | {"form": form, "preview": preview})
+
+
+@require_POST
+@needs(Permission.WRITE)
+def undo(request: StaffRequest, pk: int) -> HttpResponse:
+    return _onward(request, bulk.undo(request.access, bulk.get_batch(request.user, pk)))
+
+
+def _onward(request: StaffRequest, batch: Batch) -> HttpResponse:
+    if batch.state != Batch.State.DONE or batch.changed < batch.total:
+        return redirect(_url(request, "batch", batch.pk))
+    undo = "" if batch.undoes_id else links.href(request, "undo_batch", batch.pk)
+    toast(request, f"{batch_summary(batch)}.", undo=undo)
+    return redirect(links.back(request, _url(request, "memories")))
+
+
+def _url(request: StaffRequest, route: str, *args: int, **changes: str | None) -> str:
+    kept = {name: value for name, value in request.GET.items() if name in MemoryFilters.base_fields}
+    return links.href(request, route, *args, **kept, **changes)

@@ -1,0 +1,115 @@
+"""The memory list's filters, from the URL to a query."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from django import forms
+
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, all_of, any_of, equals, expired, present
+from memadmin.backends.memory import CLASSES
+from memadmin.core.errors import Invalid
+from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.core.values import clean_json, load_json
+from memadmin.memories.finding import Query
+
+_EXACT = {
+    "agent": Field.AGENT_ID,
+    "run": Field.RUN_ID,
+    "app": Field.APP_ID,
+    "memory_class": Field.MEMORY_CLASS,
+    "kind": Field.KIND,
+    "tag": Field.TAGS,
+    "category": Field.CATEGORIES,
+}
+_METADATA = re.compile(r"(?P<name>.+?)\s*(?:(?P<sign>!=|>=|<=|=|>|<|~)\s*(?P<value>.*))?", re.DOTALL)
+_RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
+
+
+class SearchForm(FilterForm):
+    q = forms.CharField(label="Search", required=False, max_length=1000)
+
+    apart: tuple[str, ...] = ("q",)
+
+
+class MemoryFilters(SearchForm):
+    sort = forms.ChoiceField(required=False, choices=[("", "Newest"), ("oldest", "Oldest")])
+    words = forms.BooleanField(required=False)
+
+    person = text_filter("Person", placeholder="Id, name or email")
+    app = text_filter("App", placeholder="app_id")
+    agent = text_filter("Agent", placeholder="agent_id")
+    run = text_filter("Run", placeholder="run_id")
+    tag = text_filter("Tag")
+    category = text_filter("Category")
+    memory_class = choice_filter("Class", [(name, name.title()) for name in CLASSES])
+    kind = text_filter("Kind")
+    created_from = day_filter("Created from")
+    created_to = day_filter("Created to")
+    updated_from = day_filter("Updated from")
+    updated_to = day_filter("Updated to")
+    metadata = text_filter(
+        "Metadata", "A key, alone or with = != > >= < <= or ~ (contains).", placeholder="priority>=3"
+    )
+    expiry = choice_filter(
+        "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
+    )
+
+    apart = ("q", "sort", "words")
+
+    def clean_metadata(self) -> Filter | None:
+        if not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
+            return None
+        name, sign, text = match["name"], match["sign"], match["value"]
+        if not sign:
+            return Condition(Field.METADATA, Op.PRESENT, name=name)
+        if not text:
+            raise forms.ValidationError("Give a value after the sign, as in priority>=3.")
+        typed = text  # "3" is also the number, and "true" the boolean.
+        with suppress(Invalid):
+            typed = clean_json(load_json(text, "metadata"), "metadata")
+        if sign == "~":
+            return Condition(Field.METADATA, Op.ICONTAINS, text, name)
+        if sign in _RANGES:
+            return Condition(Field.METADATA, _RANGES[sign], typed if type(typed) in (int, float) else text, name)
+        same = Condition(Field.METADATA, Op.IN, (text, typed), name)
+        return same if sign == "=" else Not(same)
+
+    def query(self) -> Query:
+        data = self.cleaned_data
+        where = And(tuple(self._conditions()))
+        return Query(data["q"], where, data["person"], as_words=data["words"], oldest_first=data["sort"] == "oldest")
+
+    def _conditions(self) -> Iterator[Filter]:
+        data = self.cleaned_data
+        yield from (equals(field, data[name]) for name, field in _EXACT.items() if data[name])
+        for prefix, field in (("created", Field.CREATED_AT), ("updated", Field.UPDATED_AT)):
+            if first := data[f"{prefix}_from"]:
+                yield Condition(field, Op.GTE, day_start(first))
+            if last := data[f"{prefix}_to"]:
+                yield Condition(field, Op.LTE, day_end(last))
+        if data["metadata"]:
+            yield data["metadata"]
+        if data["expiry"]:
+            dated = any_of(present(Field.EXPIRATION_DATE), present(Field.EXPIRES_AT))
+            by_expiry: dict[str, Filter] = {
+                "live": Not(expired()),
+                "expired": expired(),
+                "expiring": all_of(dated, Not(expired())),
+                "never": Not(dated),
+            }
+            yield by_expiry[data["expiry"]]
+
+
+class TimelineFilters(FilterForm):
+    agent = text_filter("Agent")
+    run = text_filter("Run")
+
+    def where(self) -> Filter:
+        return And(tuple(equals(_EXACT[name], value) for name, value in self.cleaned_data.items() if value))
+
+
+class TrashFilters(SearchForm):
+    person = text_filter("Person")
+
+    apart = ("q", "person")

@@ -1,0 +1,69 @@
+"""The list of people, and each one's page."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import render_list, toast
+from memadmin.memories import subjects, viewing
+from memadmin.memories.views.acts import pane
+from memadmin.memories.views.filters import SearchForm, TimelineFilters
+from memadmin.memories.views.forms import PeopleKeysForm, PersonForm
+from memadmin.memories.views.lists import beside_detail
+from memadmin.people import directory
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.reach import covered
+
+
+@require_safe
+@needs(Permission.READ)
+def people(request: StaffRequest) -> HttpResponse:
+    form = SearchForm(request).required()
+    page = viewing.people_page(request.access, text=form.cleaned_data["q"], after=links.cursor(request))
+    context = {"form": form, "page": page, "pager": links.pager(request, page.next_cursor)}
+    return render_list(request, "people/list.html", context)
+
+
+@require_safe
+@needs(Permission.READ)
+def person(request: StaffRequest, digest: str) -> HttpResponse:
+    def listing() -> dict[str, Any]:
+        form = TimelineFilters(request).required()
+        dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=links.cursor(request))
+        return {"form": form, "dossier": dossier, "pager": links.pager(request, dossier.timeline.next_cursor)}
+
+    return beside_detail(request, "people/person.html", listing)
+
+
+@form_view
+@needs(Permission.WRITE)
+def describe(request: StaffRequest, digest: str) -> HttpResponse:
+    person, _ = viewing.person(request.access, digest)
+    seen = directory.details_fingerprint(person)
+    form = PersonForm(bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen})
+    if form.is_valid():
+        with errors_on(form):
+            directory.describe(request.access, digest, **form.cleaned_data)
+            toast(request, "Details saved.")
+            return redirect(links.href(request, "person", digest))
+        form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
+    return pane(request, "people/describe.html", form=form, person=person)
+
+
+@form_view
+@needs(Permission.MANAGE)
+def keys(request: StaffRequest) -> HttpResponse:
+    tenant = request.tenant if request.tenant and request.tenant.parent else None
+    form = PeopleKeysForm(bound(request), initial=vars(tenant) if tenant else {})
+    if tenant and form.is_valid():
+        with errors_on(form):
+            scan = subjects.configure(request.access, tenant, form.cleaned_data)
+            toast(request, "Saved. The memories already stored are being read now." if scan else "Nothing changed.")
+            return redirect(links.href(request, "people"))
+    choices = [each for each in covered(request.access, Permission.MANAGE) if each.parent]
+    return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})

@@ -1,0 +1,106 @@
+"""From an empty installation to a first memory: a project, a key, and a snippet."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.db import transaction
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.text import slugify
+from django.views.decorators.http import require_safe
+
+from memadmin.agents.keys import find_key, issue_key
+from memadmin.core import links
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Forbidden
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.memories import viewing
+from memadmin.site.shell import sections
+from memadmin.tenants import tree
+from memadmin.tenants.forms import TenantField, offer_tenants
+from memadmin.tenants.gate import StaffRequest, needs, signed_in
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+
+
+class ProjectForm(forms.Form):
+    org = forms.CharField(
+        label="Organisation", max_length=64, help_text="Your company.", widget=forms.TextInput({"autofocus": True})
+    )
+    project = forms.CharField(max_length=64, help_text="One product, whose agents share a store of memories.")
+
+    def clean(self) -> None:
+        for name in self.cleaned_data.copy():
+            if not _slug(self.cleaned_data[name]):
+                self.add_error(name, "Include a Latin letter or a digit: the name's short form goes in URLs.")
+
+    @transaction.atomic
+    def save(self, access: Access) -> Tenant:
+        names = self.cleaned_data["org"], self.cleaned_data["project"]
+        project = tree.add_tenant(access, "/".join(map(_slug, names)))
+        for tenant, name in zip(project.lineage, names, strict=True):
+            if tenant.name == tenant.slug and access.allows(Permission.MANAGE, tenant.parts):
+                tree.configure(access, tenant, {"name": name})
+        return project
+
+
+class AgentForm(forms.Form):
+    tenant = TenantField(
+        label="Where", help_text="An app's key is confined to that app. A project's reaches all of it."
+    )
+    agent = forms.CharField(label="Agent's name", initial="assistant", widget=forms.TextInput({"autofocus": True}))
+
+    def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        offer_tenants(self, access, Permission.MANAGE)
+
+
+@require_safe
+@signed_in
+def home(request: StaffRequest) -> HttpResponse:
+    if not (offered := sections(request.access)):
+        raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
+    return redirect(links.href(request, "new_project" if _lacks_project(request.access) else offered[0].route))
+
+
+@form_view
+@needs(Permission.MANAGE)
+def new_project(request: StaffRequest) -> HttpResponse:
+    form = ProjectForm(bound(request), initial={"org": request.tenant.org.slug} if request.tenant else {})
+    if form.is_valid():
+        with errors_on(form):
+            return redirect(links.href(request, "connect_agent", at=form.save(request.full_access).path))
+    return render(request, "site/project.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def connect_agent(request: StaffRequest) -> HttpResponse:
+    if _lacks_project(request.access):
+        return redirect(links.href(request, "new_project"))
+    form = AgentForm(request.access, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            tenant = form.cleaned_data["tenant"]
+            token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
+            host = settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+            return render(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
+    may_add_project = any(len(path) < 2 for path in request.full_access.paths(Permission.MANAGE))
+    return render(request, "site/agent.html", {"form": form, "may_add_project": may_add_project})
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
+    """Polled beside the snippet. 204 leaves the page as it is."""
+    handle = viewing.first_written(request.access, actor=f"key:{key_id}")
+    return render(request, "site/key.html#arrived", {"handle": handle}) if handle else HttpResponse(status=204)
+
+
+def _lacks_project(access: Access) -> bool:
+    return access.allows(Permission.MANAGE) and not any(tenant.parent for tenant in covered(access))
+
+
+def _slug(name: str) -> str:
+    return name if tree.SLUG.fullmatch(name) and name.islower() else slugify(name)

@@ -1,0 +1,75 @@
+"""What surrounds every page: the brand, the tenant switcher and the sections."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.utils.functional import SimpleLazyObject
+
+from memadmin.core import links
+from memadmin.core.access import Access, Permission
+from memadmin.tenants.gate import StaffRequest
+from memadmin.tenants.models import DEFAULTS, Tenant
+from memadmin.tenants.reach import covered
+
+
+@dataclass(frozen=True)
+class Section:
+    route: str
+    label: str
+    icon: str
+    permission: Permission
+    prefixes: tuple[str, ...]
+
+
+SECTIONS = (
+    Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
+    Section("people", "People", "users", Permission.READ, ("/people/",)),
+    Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+    Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
+    Section("connect_agent", "Connect an agent", "plug", Permission.MANAGE, ("/connect/", "/projects/")),
+)
+
+
+def sections(access: Access) -> list[Section]:
+    return [section for section in SECTIONS if access.allows(section.permission)]
+
+
+def shell(request: StaffRequest) -> dict[str, Any]:
+    """A context processor. Fragments and error pages use little of this, so what needs a query is lazy."""
+    context: dict[str, Any] = {"demo": settings.DEMO, "brand": DEFAULTS}
+    if not (access := getattr(request, "access", None)):
+        return context
+    tenants: Any = SimpleLazyObject(lambda: covered(request.full_access))
+    tenant, offered = request.tenant, sections(access)
+    current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
+    return context | {
+        "brand": SimpleLazyObject(lambda: tenant.brand if tenant else _shared_brand(access, tenants)),
+        "may": {permission.value: access.allows(permission) for permission in Permission},
+        "sections": offered,
+        "section": current,
+        "switcher": SimpleLazyObject(lambda: _switcher(request, tenants, current)),
+    }
+
+
+def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | None) -> list[dict[str, Any]]:
+    """The tenants as a tree. A link stays in the section, where the viewer may see that section there."""
+    access = request.full_access
+
+    def url(tenant: Tenant | None) -> str:
+        stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
+        return links.href(request, section.route if section and stays else "home", at=tenant and tenant.path)
+
+    visible = set(tenants)
+    everything = [{"tenant": None, "depth": 0, "url": url(None)}]
+    rows = [
+        {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": url(tenant)}
+        for tenant in tenants
+    ]
+    paths = set(access.paths())
+    return (everything if len(paths) > 1 or () in paths else []) + rows
+
+
+def _shared_brand(access: Access, tenants: list[Tenant]) -> dict[str, Any]:
+    brands = [tenant.brand for tenant in tenants]
+    return brands[0] if brands and () not in access.paths() and all(b == brands[0] for b in brands) else DEFAULTS

@@ -1,0 +1,47 @@
+// What every page does: toasts, failed requests, popovers, copying, and the viewer's time zone.
+
+const TOAST_MS = 6000;
+const toasts = document.getElementById("toasts");
+
+document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
+
+// One that offers an undo stays until it is dismissed.
+for (const toast of toasts.querySelectorAll(".toast:not(.failed):not(:has(form))")) {
+  setTimeout(() => toast.remove(), TOAST_MS);
+}
+
+function fail(message) {
+  const toast = document.getElementById("error-toast").content.firstElementChild.cloneNode(true);
+  toast.querySelector("p").textContent = message;
+  toasts.querySelector(".failed")?.remove();
+  toasts.append(toast);
+}
+
+document.addEventListener("htmx:sendError", () => fail("The server cannot be reached. Check your connection, and try again."));
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+  const ours = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+  fail(ours ? xhr.responseText : `The server answered ${xhr.status}. Try again.`);
+});
+document.addEventListener("htmx:afterSwap", () => toasts.querySelector(".failed")?.remove());
+
+document.addEventListener("click", async ({ target }) => {
+  target.closest("[data-dismiss]")?.closest(".toast").remove();
+  for (const popover of document.querySelectorAll(".popover[open]")) {
+    popover.open = popover.contains(target);
+  }
+  const copy = target.closest("[data-copy]");
+  if (copy) {
+    const code = copy.closest("figure").querySelector("pre");
+    getSelection().selectAllChildren(code); // Without HTTPS there is no clipboard, and this is all that can be done.
+    if (navigator.clipboard) {
+      await navigator.clipboard.writeText(code.textContent);
+      copy.querySelector("span").textContent = "Copied";
+    }
+  }
+});
+
+// Keeps blank filters out of the URL.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (!target.matches("[data-tidy]")) return;
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+}, true);
