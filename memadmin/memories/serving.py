@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 from memadmin.backends.contract import Backend, Count, Group, Hit, Search
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
+from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.memories import history, scoping, trash
 from memadmin.memories.commit import Act
+from memadmin.memories.models import Revision
 from memadmin.memories.stores import MISSING, Stores
 from memadmin.trail.actions import Action
 
 _NOT_A_RECORD = Not(present(Field.NAMESPACE))
+_AMBIGUOUS = "Several apps have a memory with this id. Say which with `app_id`."
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,55 @@ def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_
     return Listing(backend.page(where, limit=limit, offset=offset).memories if offset < count.value else [], count)
 
 
+def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
+    return get_many(access, [memory_id], app_id=app_id)[0]
+
+
 def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
     """Memories by public id, expired ones too, in the order asked for. If any is missing, that is an error."""
     _, backend = _open(access)
+    memory_ids = [values.clean_id(memory_id, "memory_id") for memory_id in memory_ids]
     where = all_of(equals(Field.ID, *memory_ids), _NOT_A_RECORD, *([equals(Field.APP_ID, app_id)] if app_id else []))
     page = backend.page(where, limit=len(memory_ids))
     found = {memory.id: memory for memory in page.memories}
     if page.more or len(found) < len(page.memories):
-        raise Conflict("Several apps have a memory with this id. Say which with `app_id`.", code="ambiguous_id")
+        raise Conflict(_AMBIGUOUS, code="ambiguous_id")
     if missing := [place for place, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]:
         raise NotFound(MISSING if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
     return [found[memory_id] for memory_id in memory_ids]
 
 
+def by_handle(access: Access, handles: Sequence[str]) -> dict[str, Memory]:
+    """Those of the memories that still exist."""
+    return {memory.handle: memory for memory in Stores(access).get_many(handles) if not memory.namespace}
+
+
 def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tuple[Memory, list[history.Version]]:
     """A memory and its revisions. One in the trash still has them, until it is deleted for good."""
+    memory_id = values.clean_id(memory_id, "memory_id")
     try:
-        [memory] = get_many(access, [memory_id], app_id=app_id)
+        memory = get(access, memory_id, app_id=app_id)
     except NotFound:
         trashed = (row.memory for row in trash.in_trash(Stores(access)).filter(public_id=memory_id))
         if not (found := [each for each in trashed if not each.namespace and app_id in (None, each.app_id)]):
             raise
-        memory = found[0]
+        if len(found) > 1:
+            raise Conflict(_AMBIGUOUS, code="ambiguous_id") from None
+        [memory] = found
     return memory, history.versions(memory)
+
+
+def changes(
+    access: Access, *, limit: int, offset: int = 0, app_id: str | None = None
+) -> tuple[list[tuple[Memory, history.Version]], int]:
+    """Some revisions, newest first, and how many there are. Those of records are counted, but left out."""
+    stores = Stores(access)
+    revisions = Revision.objects.filter(in_scopes(stores.scopes), **({"app_id": app_id} if app_id else {}))
+    handles = dict(revisions.order_by("-pk").values_list("pk", "handle")[offset : offset + limit])
+    trashed = [row.memory for row in trash.in_trash(stores).filter(handle__in=set(handles.values()))]
+    memories = [memory for memory in [*trashed, *stores.get_many(handles.values())] if not memory.namespace]
+    found = {version.revision.pk: (memory, version) for memory in memories for version in history.versions(memory)}
+    return [found[pk] for pk in handles if pk in found], revisions.count()
 
 
 def entities(access: Access, field: Field) -> list[Group]:
@@ -74,13 +103,16 @@ def delete(access: Access, memories: list[Memory]) -> int:
 
 
 def delete_all(access: Access, where: Filter) -> int:
-    """Move every match to the trash, expired ones too, and say how many. `where` is an AND of conditions."""
+    """Move every match to the trash, expired ones too, and say how many. `where` is an AND of owners."""
     access.require(Permission.DELETE)
     stores, backend = _open(access)
+    stated = scoping.stated(where)
     # An app's own id, said again by its key, narrows nothing.
     one_app = stores.scopes[0].apps is not None
-    owners = [each for each in scoping.stated(where) if not (one_app and each.field is Field.APP_ID)]
-    where = _served(where, show_expired=True)
+    owners = [each for each in stated if not (one_app and each.field is Field.APP_ID)]
+    # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
+    everything = set(stated) == set(map(present, scoping.OWNERS))
+    where = _NOT_A_RECORD if everything else _served(where, show_expired=True)
     if not owners or any(condition.op is Op.PRESENT for condition in owners):
         access.require(Permission.WIPE)
     deleted = 0

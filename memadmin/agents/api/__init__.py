@@ -1,1 +1,1 @@
-"""The JSON API for agents."""
+"""The JSON API for agents. Each set of routes is a subpackage, and `app` mounts them."""

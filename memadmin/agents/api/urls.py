@@ -1,3 +1,34 @@
-"""Routes."""
+"""The API's routes. All but its OpenAPI page, which holds no data, stand behind `guard`."""
 
-urlpatterns: list = []
+from typing import NoReturn
+
+from django.http import HttpRequest
+from django.urls import URLPattern, re_path, register_converter
+from django.urls.resolvers import RoutePattern
+
+from memadmin.agents.api.app import api
+from memadmin.agents.api.errors import NotOffered
+from memadmin.agents.api.guard import guarded
+from memadmin.agents.api.routing import PREFIXES, LenientResolver, OpaqueConverter
+from memadmin.tenants.gate import API_NAMESPACE
+
+_PUBLIC = ("openapi-view", "openapi-json")
+
+register_converter(OpaqueConverter, "opaque")
+
+
+def not_offered(request: HttpRequest) -> NoReturn:
+    raise NotOffered
+
+
+def _routes() -> list[URLPattern]:
+    # Ninja repeats a path for each of its methods, and claims the site's root, which is the dashboard's.
+    named = {route.name: route for route in api.urls[0] if isinstance(route, URLPattern) and route.name != "api-root"}
+    routes = [*named.values(), re_path(f"^{PREFIXES}", not_offered, name="not_offered")]
+    for route in routes:
+        if route.name not in _PUBLIC:
+            route.callback = guarded(route.callback)
+    return routes
+
+
+urlpatterns = [LenientResolver(RoutePattern(""), _routes(), app_name=API_NAMESPACE, namespace=API_NAMESPACE)]

@@ -1,0 +1,72 @@
+"""The API's one error shape, and the failures that only the API has."""
+
+import shlex
+
+from django.http import JsonResponse
+from ninja.errors import ValidationError
+from typing_extensions import TypedDict
+
+from memadmin.agents.models import Agent
+from memadmin.core.errors import Invalid, NotFound, Problem
+
+
+class Error(TypedDict):
+    """`detail` and `error` hold the same sentence, because Mem0's clients differ in which they read."""
+
+    detail: str
+    error: str
+    code: str
+
+
+class Unauthorized(Problem):
+    status = 401
+
+
+class NotAllowed(Problem):
+    status = 405
+    code = "method_not_allowed"
+
+    def __init__(self, allowed: str) -> None:
+        self.allowed = ", ".join(sorted(allowed.split(", ")))
+        super().__init__(f"memadmin does not offer this method on this route. It takes {self.allowed}.")
+
+
+class NotOffered(NotFound):
+    code = "not_offered"
+
+    def __init__(self) -> None:
+        super().__init__("memadmin does not offer this route of Mem0's API. /api/docs lists those that it does.")
+
+
+def error_response(message: str, code: str, status: int) -> JsonResponse:
+    return JsonResponse(Error(detail=message, error=message, code=code), status=status)
+
+
+def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
+    response = error_response(f"{problem}{_remedy(problem, agent) if agent else ''}", problem.code, problem.status)
+    if isinstance(problem, Unauthorized):
+        response.headers["WWW-Authenticate"] = "Token"
+    if isinstance(problem, NotAllowed):
+        response.headers["Allow"] = problem.allowed
+    return response
+
+
+def from_validation(error: ValidationError) -> Invalid:
+    """Pydantic's first complaint, which says what was expected and never what was sent."""
+    first = error.errors[0]
+    source, _, *steps = first["loc"] if len(first["loc"]) > 1 else (*first["loc"], "")
+    if not steps:
+        return Invalid(f"This route needs its arguments in a JSON {source}.")
+    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    if first["type"] == "missing":
+        return Invalid(f"`{field}` is missing.", field=field)
+    return Invalid(f"`{field}` {first['msg'].removeprefix('Input ')}.", field=field)
+
+
+def _remedy(problem: Problem, agent: Agent) -> str:
+    if not problem.code.startswith("needs_"):
+        return ""
+    if agent.read_only:
+        return " This key's agent is read-only."
+    command = f"memadmin key add {agent.tenant.path} --agent {shlex.quote(agent.name)} --set allow_wipe=true"
+    return f" To let this agent's keys do so, run `{command}`." if problem.code == "needs_wipe" else ""

@@ -1,0 +1,104 @@
+"""What every route's typed arguments are built from."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, model_validator
+
+from memadmin.agents.api.naming import quoted
+from memadmin.core import limits, values
+from memadmin.core.errors import Invalid
+
+# What Mem0's clients add to any request.
+_HARMLESS = ("source", "output_format", "version", "api_version", "org_name", "project_name", "keyword_search")
+# Whoever sends one of these, or a misspelling of one, expects it to narrow what the request reaches.
+_NARROWING = (
+    *("filters", "where", "and", "or", "not", "user_id", "agent_id", "run_id", "app_id", "session_id", "actor_id"),
+    *("org_id", "project_id", "user", "agent", "run", "app", "id", "memory_ids", "namespace", "query", "text"),
+    *("categories", "category", "tags", "metadata", "keywords", "keywords_search", "only_metadata_based_search"),
+    *("start_date", "end_date", "created_at", "updated_at", "timestamp", "expiration_date", "since", "until"),
+    *("created_after", "created_before", "type", "entity_type", "event_type", "status", "fields", "threshold"),
+    *("top_k", "limit", "offset", "page", "page_size", "show_expired"),
+)
+
+
+def cleaned(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
+    """Run one of our cleaners on a field. A null passes, and the field's type says whether it may."""
+
+    def clean(value: Any, info: ValidationInfo) -> Any:
+        return None if value is None else cleaner(value, info.field_name or "")
+
+    return BeforeValidator(clean)
+
+
+def _clean_names(value: object, field: str) -> list[str]:
+    return list(values.clean_labels(value.split(",") if isinstance(value, str) else value, field))
+
+
+def _clean_spelled_object(value: object, field: str) -> dict[str, Any]:
+    parsed = values.load_json(values.clean_string(value, field), f"`{field}`") if isinstance(value, str) else value
+    if not isinstance(parsed, dict):
+        raise Invalid(f"`{field}` must be a JSON object.", field=field)
+    return parsed
+
+
+def _clean_batch(value: object, field: str) -> list[Any]:
+    if not (isinstance(value, list) and value):
+        raise Invalid(f"`{field}` must be a list with at least one item.", field=field)
+    if len(value) > limits.ITEMS:
+        raise Invalid(f"`{field}` is over the limit of {limits.ITEMS:,} items.", code="too_large", field=field)
+    return value
+
+
+Batched = cleaned(_clean_batch)
+Id = Annotated[str, cleaned(values.clean_id)]
+Text = Annotated[str, cleaned(values.clean_text)]
+Metadata = Annotated[dict[str, Any], cleaned(values.clean_object)]
+Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
+# A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.
+Names = Annotated[list[str], cleaned(_clean_names)]
+SpelledObject = Annotated[dict[str, Any], cleaned(_clean_spelled_object)]
+
+
+class Input(BaseModel):
+    """Clients forward options that we don't know. Those pass, unless ignoring one could widen the request."""
+
+    refuses_unknown: ClassVar[bool] = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _screen(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(sent := cls.gather(data, info), dict):
+            raise Invalid("Each item must be a JSON object.")
+        if len(sent) > limits.ITEMS:
+            raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
+        for name in sent:
+            if name not in cls.model_fields and name not in _HARMLESS and (cls.refuses_unknown or _narrows(name)):
+                known = ", ".join(cls.model_fields)
+                raise Invalid(
+                    f"This route cannot apply the option {quoted(name)}, and will not ignore it. It takes {known}.",
+                    code="unknown_option",
+                )
+        return sent
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        return data
+
+
+class Arguments(Input):
+    """A route's arguments. Whether it declares them as its query or its body, they are read from both."""
+
+    org_id: str | None = Field(None, description="If sent, it must be the key's org: its slug, or its id at Mem0.")
+    project_id: str | None = Field(None, description="If sent, it must be the key's project, in the same way.")
+    app_id: Id | None = Field(None, description="Keeps to one app. An app's key may name only its own.")
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        assert info.context
+        return info.context["request"].arguments
+
+
+def _narrows(name: str) -> bool:
+    return len(name) <= limits.ID_LENGTH and bool(get_close_matches(name.lower(), _NARROWING, n=1, cutoff=0.8))

@@ -1,0 +1,1 @@
+"""Mem0's routes, so that its official clients work unchanged."""

@@ -1,0 +1,79 @@
+"""Adds memories."""
+
+from datetime import date, datetime
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from pydantic import ConfigDict, Field, SkipValidation, WithJsonSchema
+
+from memadmin.agents import capture, events
+from memadmin.agents.api.filters import parse_filters
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Arguments, Id, Metadata, Names, SpelledObject, cleaned
+from memadmin.agents.api.mem0 import render, shapes
+from memadmin.backends.filters import And, Condition, Op
+from memadmin.core import times
+from memadmin.core.errors import Invalid
+from memadmin.memories.scoping import OWNERS
+from memadmin.tenants.models import Tenant
+
+_MESSAGE = {
+    "type": "object",
+    "properties": {"role": {"enum": list(capture.ROLES)}, "content": {"type": "string"}},
+    "required": ["content"],
+}
+_MESSAGES = WithJsonSchema({"anyOf": [{"type": "array", "items": _MESSAGE}, _MESSAGE, {"type": "string"}]})
+
+
+class Add(Arguments):
+    messages: Annotated[SkipValidation[Any], _MESSAGES]
+    user_id: Id | None = None
+    agent_id: Id | None = None
+    run_id: Id | None = None
+    filters: SpelledObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
+    infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
+    metadata: Metadata | None = None
+    categories: Names | None = None
+    timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
+    expiration_date: Annotated[date | None, cleaned(times.clean_date)] = None
+    immutable: bool | None = False
+    output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"messages": [{"role": "user", "content": "I am vegetarian"}], "user_id": "alice"}]
+        }
+    )
+
+    def row(self, tenant: Tenant) -> dict[str, Any]:
+        """What goes on every memory, named as in an export."""
+        row = {
+            name: getattr(self, name) for name in (*OWNERS, "metadata", "categories", "expiration_date", "immutable")
+        }
+        where = parse_filters(tenant, self.filters or {})
+        for part in where.items if isinstance(where, And) else [where]:
+            if not (isinstance(part, Condition) and part.field in OWNERS and part.op is Op.IN and len(part.value) == 1):
+                raise Invalid("On an add, `filters` can only give one value for each id.", field="filters")
+            if row[part.field] not in (None, part.value[0]):
+                raise Invalid(f"`{part.field}` is given twice, with different values.", field=part.field)
+            row[part.field] = part.value[0]
+        return {str(name): value for name, value in row.items()} | {"created_at": self.timestamp}
+
+
+def add_v3(request: AgentRequest, add: Add) -> HttpResponse:
+    """Store what a conversation says. It is searchable by the time that this answers."""
+    status, results = _add(request, add)
+    return render.reply(shapes.Added(**status, results=results))
+
+
+def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
+    """Store what a conversation says, and answer with an item for each memory."""
+    status, results = _add(request, add)
+    return render.array([shapes.Receipt(**result, **status) for result in results], add.output_format)
+
+
+def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Result]]:
+    turns, row = capture.clean_turns(add.messages, "messages"), add.row(request.tenant)
+    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False)
+    call = events.record_add(request.tenant, outcomes, started_at=request.started_at)
+    return render.status(call), [render.result(outcome) for outcome in outcomes]

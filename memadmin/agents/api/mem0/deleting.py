@@ -1,0 +1,76 @@
+"""Deletes memories. An option that a delete cannot apply is always refused, because ignoring it would widen it."""
+
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from ninja import Query
+from pydantic import ConfigDict, Field, ValidationInfo
+
+from memadmin.agents import events
+from memadmin.agents.api.filters import parse_filters
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Arguments, Batched, Id, Input, cleaned
+from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.models import Call
+from memadmin.core import values
+from memadmin.memories import serving
+from memadmin.memories.scoping import OWNERS
+
+IdOrWildcard = Annotated[str | None, cleaned(values.clean_label)]
+
+
+class Deletion(Arguments):
+    refuses_unknown = True
+
+
+class DeleteOne(Deletion):
+    delete_linked: bool = Field(False, description="Changes nothing, since no memory here supersedes another.")
+
+
+class DeleteAll(Deletion):
+    user_id: IdOrWildcard = None
+    agent_id: IdOrWildcard = None
+    run_id: IdOrWildcard = None
+    app_id: IdOrWildcard = None
+
+
+class Named(Input):
+    refuses_unknown = True
+
+    memory_id: Id
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        return {"memory_id": data} if isinstance(data, str) else data
+
+
+class BatchDelete(Deletion):
+    memories: Annotated[list[Named], Batched]
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"memories": [{"memory_id": shapes.EXAMPLE_ID}]}]})
+
+
+def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> HttpResponse:
+    """Move a memory to the trash, from where staff can restore it."""
+    serving.delete(request.access, [serving.get(request.access, memory_id, app_id=deletion.app_id)])
+    done = shapes.Done(message="Memory deleted.")
+    if deletion.delete_linked:
+        done["cascade_count"] = 0
+    return render.reply(done)
+
+
+def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
+    """Move many memories to the trash. If one is missing, none is moved."""
+    memories = serving.get_many(request.access, [item.memory_id for item in batch.memories], app_id=batch.app_id)
+    return render.reply(shapes.Done(message=f"Memories deleted: {serving.delete(request.access, memories)}."))
+
+
+def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
+    """Move to the trash all that has every id given. `*` stands for any value, and needs `allow_wipe`."""
+    owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
+    count = serving.delete_all(request.access, parse_filters(request.tenant, owners))
+    app_id = None if scope.app_id == values.WILDCARD else scope.app_id
+    call = events.record_delete(
+        request.tenant, Call.Kind.DELETE_ALL, count, app_id=app_id, started_at=request.started_at
+    )
+    return render.reply(render.deleted(call))

@@ -1,0 +1,56 @@
+"""Lists and deletes users, agents, apps and runs."""
+
+from collections import Counter
+from typing import NoReturn
+
+from django.http import HttpResponse
+from ninja import Query
+
+from memadmin.agents import entities, events
+from memadmin.agents.api.errors import NotOffered
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.api.mem0.deleting import Deletion
+from memadmin.agents.api.mem0.paging import UNPAGED, Paged
+from memadmin.agents.models import Call
+from memadmin.core.values import clean_id
+
+
+def list_entities(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
+    """Every user, agent, app and run that has a memory."""
+    # The clients' `reset()` deletes the first page and reports success, so by default that page is large.
+    window, found = paged.window(UNPAGED), entities.list_entities(request.access, app_id=paged.app_id)
+    shown = [render.entity(each, owner=request.tenant.org.slug) for each in found[window.offset :][: window.size]]
+    totals = Counter(each.type for each in found)
+    return render.reply(
+        shapes.Entities(
+            **window.page(request, shown, len(found)),
+            total_users=totals["user"],
+            total_agents=totals["agent"],
+            total_apps=totals["app"],
+            total_runs=totals["run"],
+        )
+    )
+
+
+def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletion: Query[Deletion]) -> HttpResponse:
+    """Move all of an entity's memories to the trash. It needs `allow_wipe`."""
+    app_id = deletion.app_id
+    count = entities.delete_entity(request.access, entity_type, clean_id(name, "name"), app_id=app_id)
+    call = events.record_delete(
+        request.tenant, Call.Kind.DELETE_USER, count, app_id=app_id, started_at=request.started_at
+    )
+    return render.reply(render.deleted(call))
+
+
+def delete_entity_v1(
+    request: AgentRequest, entity_type: str, entity_id: str, deletion: Query[Deletion]
+) -> HttpResponse:
+    """As in v2, by the `id` that the list of entities gives. Anything else is taken as a name."""
+    name = entities.name_of(request.access, entity_type, entity_id.strip()) or entity_id
+    return delete_entity_v2(request, entity_type, name, deletion)
+
+
+def profile(request: AgentRequest, entity_type: str, name: str) -> NoReturn:
+    """Mem0's profiles lie below an entity's path."""
+    raise NotOffered

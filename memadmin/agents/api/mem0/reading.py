@@ -1,0 +1,28 @@
+"""Reads one memory, and what has happened to memories."""
+
+from django.http import HttpResponse
+from ninja import Query
+
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Arguments
+from memadmin.agents.api.mem0 import render
+from memadmin.agents.api.mem0.paging import Paged
+from memadmin.memories import serving
+
+
+def get_memory(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:
+    """One memory, even if it has expired."""
+    return render.reply(render.memory(serving.get(request.access, memory_id, app_id=where.app_id)))
+
+
+def history(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:
+    """A memory's changes, oldest first. A deleted memory has them for as long as it is in the trash."""
+    memory, versions = serving.versions(request.access, memory_id, app_id=where.app_id)
+    return render.reply([render.change(memory, version) for version in versions])
+
+
+def list_changes(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
+    """A page of the changes to all memories, newest first."""
+    window = paged.window()
+    changes, count = serving.changes(request.access, limit=window.size, offset=window.offset, app_id=paged.app_id)
+    return render.reply(window.page(request, [render.change(*change) for change in changes], count))

@@ -1,0 +1,143 @@
+"""Turns the services' values into Mem0's objects."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from django.http import JsonResponse
+
+from memadmin.agents.api.mem0 import shapes
+from memadmin.agents.entities import Entity
+from memadmin.agents.events import Event
+from memadmin.agents.models import Call
+from memadmin.backends.contract import Hit, Outcome, Status
+from memadmin.backends.memory import Memory
+from memadmin.core.secrets import keyed_hash
+from memadmin.core.times import MILLISECOND, to_iso
+from memadmin.memories.history import Version
+from memadmin.trail.actions import Action
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
+    Action.MEMORY_ADDED: "ADD",
+    Action.MEMORY_IMPORTED: "ADD",
+    Action.MEMORY_RESTORED: "ADD",
+    Action.MEMORY_DELETED: "DELETE",
+}
+
+
+def reply(body: Mapping[str, Any] | Sequence[Any]) -> JsonResponse:
+    return JsonResponse(body, safe=False, json_dumps_params={"ensure_ascii": False})
+
+
+def array(items: list[Any], output_format: str | None) -> JsonResponse:
+    """The older routes answer a bare array, unless the client asks for it wrapped."""
+    return reply(shapes.Wrapped(results=items, relations=[]) if output_format == "v1.1" else items)
+
+
+def only(item: Mapping[str, Any], fields: Sequence[str] | None) -> Mapping[str, Any]:
+    return {name: value for name, value in item.items() if name in ("id", "score", *fields)} if fields else item
+
+
+def memory(item: Memory) -> shapes.Memory:
+    created = item.created_at
+    return {
+        "id": item.id,
+        "memory": item.wording,
+        **_owners(item),
+        "metadata": item.metadata,
+        "categories": list(item.all_categories),
+        "created_at": to_iso(created),
+        "updated_at": to_iso(item.updated_at),
+        "expiration_date": item.expiration_date.isoformat() if item.expiration_date else None,
+        "immutable": item.immutable,
+        "structured_attributes": {
+            **{part: getattr(created, part) for part in ("year", "month", "day", "hour", "minute")},
+            "day_of_week": _WEEKDAYS[created.weekday()],
+        },
+        "replaced_by": None,
+        "synthesized": False,
+    }
+
+
+def hit(found: Hit) -> shapes.Hit:
+    return {**memory(found.memory), "score": found.score}
+
+
+def result(outcome: Outcome) -> shapes.Result:
+    return {
+        "id": outcome.memory.id,
+        "event": "ADD" if outcome.status is Status.DONE else "NOOP",
+        "memory": outcome.memory.wording,
+        "data": {"memory": outcome.memory.wording},
+        **_owners(outcome.memory),
+    }
+
+
+def status(call: Call) -> shapes.Status:
+    done = "added" if call.kind == Call.Kind.ADD else "deleted"
+    return {"message": f"Memories {done}: {call.count}.", "status": "SUCCEEDED", "event_id": str(call.pk)}
+
+
+def deleted(call: Call) -> shapes.Deleted:
+    return {**status(call), "count": call.count}
+
+
+def change(item: Memory, version: Version) -> shapes.Change:
+    revision, text = version.revision, version.state["memory"]
+    kind = _CHANGES.get(revision.action)
+    return {
+        "id": str(uuid.UUID(keyed_hash("revision", revision.pk), version=4)),
+        "memory_id": item.id,
+        "event": kind or "UPDATE",
+        "old_memory": None if kind == "ADD" else revision.before.get("memory", text),
+        "new_memory": None if kind == "DELETE" else text,
+        "input": [],
+        **_owners(item),
+        "metadata": version.state["metadata"],
+        "categories": version.state["categories"],
+        "created_at": to_iso(revision.at),
+        "updated_at": to_iso(revision.at),
+    }
+
+
+def entity(item: Entity, *, owner: str) -> shapes.Entity:
+    return {
+        "id": item.id,
+        "name": item.name,
+        "type": item.type,
+        "owner": owner,
+        "metadata": {},
+        "total_memories": item.count,
+        "created_at": to_iso(item.first),
+        "updated_at": to_iso(item.last),
+    }
+
+
+def event(item: Event) -> shapes.Event:
+    call = item.call
+    return {
+        "id": str(call.pk),
+        "event_type": call.kind,
+        "status": "SUCCEEDED",
+        "payload": {},
+        "metadata": {"count": call.count},
+        "results": [result(outcome) for outcome in item.outcomes],
+        "error": None,
+        "graph_status": None,
+        "created_at": to_iso(call.started_at),
+        "updated_at": to_iso(call.completed_at),
+        "started_at": to_iso(call.started_at),
+        "completed_at": to_iso(call.completed_at),
+        "latency": (call.completed_at - call.started_at) / MILLISECOND,
+    }
+
+
+def _owners(item: Memory) -> shapes.Owners:
+    return {
+        "user_id": item.user_id,
+        "agent_id": item.agent_id,
+        "app_id": item.app_id,
+        "run_id": item.run_id,
+        "session_id": item.run_id,
+    }

@@ -1,0 +1,56 @@
+"""Searches memories."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.http import HttpResponse
+from pydantic import ConfigDict, Field
+
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Size, Text
+from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.api.mem0.selection import Selection
+from memadmin.memories import serving
+
+TOP_K = 10
+V3_THRESHOLD = 0.1
+
+
+class Search(Selection):
+    query: Text
+    top_k: Size | None = Field(None, description=f"How many hits at most. {TOP_K} by default.")
+    limit: Size | None = Field(None, description="The same as `top_k`.")
+    threshold: float | None = Field(
+        None, ge=0, le=1, description=f"The lowest score. In v3, {V3_THRESHOLD} by default."
+    )
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
+    )
+
+
+def search_v3(request: AgentRequest, search: Search) -> HttpResponse:
+    """Find memories by meaning and by words, best first."""
+    return render.reply(shapes.Wrapped(results=_hits(request, search, V3_THRESHOLD)))
+
+
+def search_v2(request: AgentRequest, search: Search) -> HttpResponse:
+    """As in v3, but with no threshold by default, and as a bare array."""
+    return render.array(_hits(request, search, 0), search.output_format)
+
+
+def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
+    """The same as v2. Its clients send the ids beside the query, and not in `filters`."""
+    return search_v2(request, search)
+
+
+def _hits(request: AgentRequest, search: Search, threshold: float) -> list[Mapping[str, Any]]:
+    hits = serving.search(
+        request.access,
+        search.query,
+        search.where(request.tenant),
+        limit=search.top_k or search.limit or TOP_K,
+        threshold=threshold if search.threshold is None else search.threshold,
+        show_expired=bool(search.show_expired),
+    )
+    return [render.only(render.hit(hit), search.fields) for hit in hits]

@@ -1,0 +1,67 @@
+"""The arguments by which a search or a list chooses memories."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, SkipValidation, field_validator
+
+from memadmin.agents.api.filters import parse_filters
+from memadmin.agents.api.inputs import Arguments, Names, SpelledObject, cleaned
+from memadmin.agents.api.mem0 import shapes
+from memadmin.agents.api.naming import quoted
+from memadmin.backends.filters import Filter
+from memadmin.core.errors import Invalid
+from memadmin.core.times import clean_time
+from memadmin.memories.scoping import OWNERS
+from memadmin.tenants.models import Tenant
+
+
+def _as_spelled(value: object, field: str) -> object:
+    """Check a time, but keep its spelling, which says whether it means a whole day."""
+    clean_time(value, field)
+    return value
+
+
+Owner = SkipValidation[str | None]  # The filter's parser cleans it, and lets the wildcard through.
+Moment = Annotated[str | float | None, cleaned(_as_spelled)]
+
+
+class Selection(Arguments):
+    filters: SpelledObject | None = Field(None, description="Mem0's filter grammar. Other options are ANDed with it.")
+    user_id: Owner = None
+    agent_id: Owner = None
+    run_id: Owner = None
+    app_id: Owner = None
+    memory_ids: Names | None = None
+    ids: Names | None = Field(None, description="The same as `memory_ids`.")
+    categories: Names | None = Field(None, description="Has any of these.")
+    metadata: SpelledObject | None = None
+    keywords: str | None = Field(None, description="The text holds this, in any letter case.")
+    start_date: Moment = Field(None, description="Created then or later.")
+    end_date: Moment = Field(None, description="Created then or earlier. A date with no time includes that day.")
+    show_expired: bool | None = False
+    fields: Names | None = Field(None, description="Answer with only these fields, and `id`.")
+    output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
+
+    @field_validator("fields")
+    @classmethod
+    def _known(cls, fields: list[str] | None) -> list[str] | None:
+        if fields == []:
+            raise Invalid("`fields` is empty.", field="fields")
+        if unknown := [name for name in fields or [] if name not in shapes.Hit.__annotations__]:
+            raise Invalid(f"A memory has no field {quoted(unknown[0])}.", field="fields")
+        return fields
+
+    def where(self, tenant: Tenant) -> Filter:
+        # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
+        owners = {owner.value: getattr(self, owner) for owner in OWNERS if owner in self.model_fields_set}
+        others: list[tuple[str, Any]] = [
+            ("memory_ids", self.memory_ids),
+            ("memory_ids", self.ids),
+            ("categories", self.categories),
+            ("metadata", self.metadata or None),
+            ("keywords", self.keywords),
+            ("created_at", None if self.start_date is None else {"gte": self.start_date}),
+            ("created_at", None if self.end_date is None else {"lte": self.end_date}),
+        ]
+        given = ({key: value} for key, value in others if value is not None)
+        return parse_filters(tenant, self.filters or {}, owners, *given)

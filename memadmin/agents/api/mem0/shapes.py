@@ -1,0 +1,147 @@
+"""The objects that Mem0's routes answer with."""
+
+from typing import Annotated, Any, Generic, Literal, NotRequired, TypeVar
+
+from pydantic import Field
+from typing_extensions import TypedDict  # Pydantic cannot read the standard one before Python 3.12.
+
+T = TypeVar("T")
+
+EXAMPLE_ID = "0b6f1c1e-6f0a-4c55-9f0e-2f4f6a7d9b31"
+
+Id = Annotated[str, Field(examples=[EXAMPLE_ID])]
+Text = Annotated[str, Field(examples=["Is vegetarian"])]
+Time = Annotated[str, Field(examples=["2025-03-31T14:05:00Z"])]
+
+
+class Page(TypedDict, Generic[T]):
+    count: int
+    next: str | None
+    previous: str | None
+    results: list[T]
+
+
+class Wrapped(TypedDict, Generic[T]):
+    results: list[T]
+    relations: NotRequired[list[Any]]
+
+
+class Ping(TypedDict):
+    status: Literal["ok"]
+    org_id: str
+    project_id: str
+    app_id: str | None
+    user_email: None
+
+
+class Owners(TypedDict):
+    user_id: Annotated[str | None, Field(examples=["alice"])]
+    agent_id: str | None
+    app_id: str | None
+    run_id: str | None
+    session_id: Annotated[str | None, Field(description="The same as `run_id`.")]
+
+
+class Memory(Owners):
+    id: Id
+    memory: Text
+    metadata: dict[str, Any]
+    categories: list[str]
+    created_at: Time
+    updated_at: Time
+    expiration_date: Annotated[str | None, Field(examples=["2030-12-31"])]
+    immutable: bool
+    structured_attributes: dict[str, Any]
+    replaced_by: None
+    synthesized: bool
+
+
+class Hit(Memory):
+    score: Annotated[float, Field(examples=[0.62])]
+
+
+class Data(TypedDict):
+    memory: Text
+
+
+class Result(Owners):
+    id: Id
+    event: Annotated[Literal["ADD", "NOOP"], Field(description="NOOP: the same text was already in this scope.")]
+    memory: Text
+    data: Data
+
+
+class Done(TypedDict):
+    message: str
+    cascade_count: NotRequired[int]
+
+
+class Status(TypedDict):
+    message: str
+    status: Literal["SUCCEEDED"]
+    event_id: Id
+
+
+class Added(Status):
+    results: list[Result]
+
+
+class Receipt(Result, Status):
+    pass
+
+
+class Deleted(Status):
+    count: int
+
+
+class Change(Owners):
+    id: Id
+    memory_id: Id
+    event: Literal["ADD", "UPDATE", "DELETE"]
+    old_memory: str | None
+    new_memory: str | None
+    input: Annotated[list[Any], Field(description="Always empty: the conversation is not kept.")]
+    metadata: dict[str, Any]
+    categories: list[str]
+    created_at: Time
+    updated_at: Time
+
+
+class Feedback(TypedDict):
+    id: Id
+    feedback: str | None
+    feedback_reason: str | None
+
+
+class Entity(TypedDict):
+    id: Annotated[str, Field(examples=["2817364509123"])]
+    name: Annotated[str, Field(examples=["alice"])]
+    type: Annotated[str, Field(examples=["user"])]
+    owner: str
+    metadata: dict[str, Any]
+    total_memories: int
+    created_at: Time
+    updated_at: Time
+
+
+class Entities(Page[Entity]):
+    total_users: int
+    total_agents: int
+    total_apps: int
+    total_runs: int
+
+
+class Event(TypedDict):
+    id: Id
+    event_type: Annotated[str, Field(examples=["ADD"])]
+    status: Literal["SUCCEEDED"]
+    payload: Annotated[dict[str, Any], Field(description="Always empty: the request is not kept.")]
+    metadata: Annotated[dict[str, int], Field(examples=[{"count": 1}])]
+    results: list[Result]
+    error: None
+    graph_status: None
+    created_at: Time
+    updated_at: Time
+    started_at: Time
+    completed_at: Time
+    latency: Annotated[float, Field(description="In milliseconds.")]

@@ -1,0 +1,10 @@
+"""Names a caller's own key or operator in an error."""
+
+import re
+
+# Short and without spaces, so that a sentence or an API key in the wrong place is not repeated.
+_PLAIN = re.compile(r"[\w.$<>=!~-]{1,40}", re.ASCII)
+
+
+def quoted(name: str) -> str:
+    return f"`{name}`" if _PLAIN.fullmatch(name) else "(its name is not shown)"

@@ -1,0 +1,67 @@
+"""Mem0's entities: the users, agents, apps and runs that own memories. They are derived, and never stored."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from memadmin.backends.contract import Group
+from memadmin.backends.filters import Field, all_of, equals
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.secrets import keyed_hash
+from memadmin.memories import serving
+
+TYPES = {"user": Field.USER_ID, "agent": Field.AGENT_ID, "app": Field.APP_ID, "run": Field.RUN_ID}
+
+
+@dataclass(frozen=True, repr=False)
+class Entity:
+    id: str
+    type: str
+    name: str
+    count: int
+    first: datetime
+    last: datetime
+
+
+def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
+    """By type, then by name."""
+    return [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
+
+
+def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
+    return next((entity.name for entity in _of_type(access, entity_type, None) if entity.id == entity_id), None)
+
+
+def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> int:
+    """Move an entity's memories to the trash, and say how many there were."""
+    # A client's `reset()` arrives as one such call for each entity, and nothing tells it from a single delete.
+    access.require(Permission.WIPE)
+    in_app = [equals(Field.APP_ID, app_id)] if app_id else []
+    return serving.delete_all(access, all_of(equals(_field(entity_type), name), *in_app))
+
+
+def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:
+    by_name: dict[str, list[Group]] = {}
+    for group in serving.entities(access, _field(entity_type)):
+        if app_id in (None, group.app_id):
+            by_name.setdefault(group.value, []).append(group)
+    return [_entity(entity_type, name, by_name[name]) for name in sorted(by_name)]
+
+
+def _entity(entity_type: str, name: str, groups: list[Group]) -> Entity:
+    # The JavaScript client takes the id as a number, so it has to fit in 53 bits.
+    number = int(keyed_hash("entity", groups[0].project_id, entity_type, name)[:13], 16)
+    return Entity(
+        id=str(number),
+        type=entity_type,
+        name=name,
+        count=sum(group.count for group in groups),
+        first=min(group.first for group in groups),
+        last=max(group.last for group in groups),
+    )
+
+
+def _field(entity_type: str) -> Field:
+    if entity_type not in TYPES:
+        raise Invalid(f"An entity's type must be one of {', '.join(TYPES)}.", field="entity_type")
+    return TYPES[entity_type]

@@ -1,0 +1,84 @@
+"""Mem0's events: receipts for adds and bulk deletes. Their memories are read afresh, so none is copied here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.agents.models import Call
+from memadmin.backends.contract import Outcome, Status
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import NotFound
+from memadmin.memories import serving
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import Reach
+
+LIFETIME = timedelta(days=7)
+
+_MISSING = f"There is no such event here. Events are kept for {LIFETIME.days} days."
+
+
+@dataclass(frozen=True)
+class Event:
+    call: Call
+    outcomes: list[Outcome]  # Of an add: its memories that still exist, as they now stand.
+
+
+def record_add(tenant: Tenant, outcomes: Sequence[Outcome], *, started_at: datetime) -> Call:
+    return Call.objects.create(
+        project=tenant.project,
+        app_id=(outcomes[0].memory.app_id if outcomes else tenant.app_id) or "",
+        kind=Call.Kind.ADD,
+        results=[[outcome.memory.handle, outcome.status is Status.DONE] for outcome in outcomes],
+        count=sum(outcome.status is Status.DONE for outcome in outcomes),
+        started_at=started_at,
+    )
+
+
+def record_delete(tenant: Tenant, kind: Call.Kind, count: int, *, app_id: str | None, started_at: datetime) -> Call:
+    return Call.objects.create(
+        project=tenant.project, app_id=tenant.app_id or app_id or "", kind=kind, count=count, started_at=started_at
+    )
+
+
+def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Event:
+    try:
+        call = _visible(access, app_id).get(pk=UUID(event_id.strip()))
+    except (ValueError, Call.DoesNotExist):
+        raise NotFound(_MISSING) from None
+    return _with_memories(access, [call])[0]
+
+
+def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[Event], int]:
+    """Some events, newest first, and how many there are in all."""
+    calls = _visible(access, app_id).order_by("-completed_at", "pk")
+    return _with_memories(access, list(calls[offset : offset + limit])), calls.count()
+
+
+def prune_events() -> int:
+    """Drop the events that have passed their lifetime, and say how many."""
+    old, pruned = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME), 0
+    while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
+        pruned += Call.objects.filter(pk__in=some).delete()[0]
+    return pruned
+
+
+def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
+    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes))
+    return calls.filter(app_id=app_id) if app_id else calls
+
+
+def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
+    memories = serving.by_handle(access, [handle for call in calls for handle, _ in call.results])
+    return [Event(call, _outcomes(call, memories)) for call in calls]
+
+
+def _outcomes(call: Call, memories: dict[str, Memory]) -> list[Outcome]:
+    left = ((handle, was_new) for handle, was_new in call.results if handle in memories)
+    return [Outcome(Status.DONE if was_new else Status.EXISTS, memories[handle]) for handle, was_new in left]
