@@ -1,0 +1,63 @@
+"""Follows the dashboard's own links, and runs axe on one page of each kind that they lead to."""
+
+from urllib.parse import parse_qs, urlsplit
+
+from django.urls import URLPattern, get_resolver, resolve
+
+from tests.browser.steps import faults
+
+# No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
+UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory"}
+# These only redirect, take a POST, or answer with a fragment or a file.
+NOT_PAGES = {
+    *("home", "healthz", "first_memory", "account_change_password"),
+    *("revert", "delete", "restore", "draft_batch", "undo_batch"),
+}
+
+
+def routes(resolver):
+    for entry in resolver.url_patterns:
+        if isinstance(entry, URLPattern):
+            yield entry.name
+        elif entry.namespace != "api":
+            yield from routes(entry)
+
+
+def kind(url):
+    """A route looks different with an item open beside it, and in one tenant."""
+    parts = urlsplit(url)
+    query = parse_qs(parts.query)
+    return resolve(parts.path).view_name, "open" in query, query.get("at", [""])[0].count("/") == 1
+
+
+def test_every_page_passes_axe_in_light_and_dark_and_fits_a_phone(page, demo):
+    waiting, queued, checked, found = [page.url], {kind(page.url)}, set(), {}
+    while waiting:
+        response = page.goto(waiting.pop(0))
+        assert response.ok, page.url
+        for url in page.eval_on_selector_all("a[href]:not([download])", "links => links.map(link => link.href)"):
+            if url.startswith(demo.url) and kind(url) not in queued and not kind(url)[0].startswith("api:"):
+                queued.add(kind(url))
+                waiting.append(url)
+        if kind(page.url)[:2] not in checked:
+            checked.add(kind(page.url)[:2])
+            found[page.url] = faults(page)
+
+    assert {url: some for url, some in found.items() if some} == {}
+    assert set(routes(get_resolver())) - {name for name, _ in checked} - UNLINKED - NOT_PAGES == set()
+
+
+def test_pages_that_no_link_leads_to(page, new_page, demo):
+    stranger = new_page(base_url=demo.url)
+    for window, url in [(stranger, "/sign-in/"), (stranger, "/account/inactive/"), (page, "/sign-out/"), (page, "/x")]:
+        window.goto(url)
+        assert faults(window) == [], url
+
+
+def test_popovers_and_empty_states(page):
+    page.goto("/memories/?tag=nothing-has-this")
+    page.get_by_text("Filter", exact=True).click()
+    assert faults(page) == []
+    page.keyboard.press("Escape")
+    page.keyboard.press("?")
+    assert faults(page) == []
