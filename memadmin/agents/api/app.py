@@ -51,7 +51,11 @@ class Api(NinjaAPI):
 
 api = Api(
     title="memadmin API",
-    description="Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key.",
+    description=(
+        "Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key.\n\n"
+        "## Routes\n\n"
+        "To try one here, choose Authorize and paste a key. The calls are real."
+    ),
     urls_namespace="api",
     docs=Reference(),
     docs_url="/api/docs",

@@ -19,7 +19,7 @@ _NARROWING = (
     *("categories", "category", "tags", "metadata", "keywords", "keywords_search", "only_metadata_based_search"),
     *("start_date", "end_date", "created_at", "updated_at", "timestamp", "expiration_date", "since", "until"),
     *("created_after", "created_before", "type", "entity_type", "event_type", "status", "fields", "threshold"),
-    *("top_k", "limit", "offset", "page", "page_size", "show_expired"),
+    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters"),
 )
 
 

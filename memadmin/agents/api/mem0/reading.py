@@ -3,16 +3,25 @@
 from django.http import HttpResponse
 from ninja import Query
 
+from memadmin.agents import entities
+from memadmin.agents.api.errors import NotOffered
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments
 from memadmin.agents.api.mem0 import render
 from memadmin.agents.api.mem0.paging import Paged
+from memadmin.core.errors import NotFound
 from memadmin.memories import serving
 
 
 def get_memory(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:
     """One memory, even if it has expired."""
-    return render.reply(render.memory(serving.get(request.access, memory_id, app_id=where.app_id)))
+    try:
+        return render.reply(render.memory(serving.get(request.access, memory_id, app_id=where.app_id)))
+    except NotFound:
+        # Mem0 also has `/v1/memories/{entity_type}/{entity_id}/`, which looks like an id with a slash in it.
+        if memory_id.startswith(tuple(f"{entity_type}/" for entity_type in entities.TYPES)):
+            raise NotOffered from None
+        raise
 
 
 def history(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.agents.calling import Caller
+
+
+@pytest.fixture
+def api(project):
+    """A project's key."""
+    return Caller(project)
+
+
+@pytest.fixture
+def app_api(app):
+    return Caller(app)
+
+
+@pytest.fixture
+def wiper(project):
+    return Caller(project, allow_wipe=True)

@@ -1,0 +1,64 @@
+import pytest
+from django.utils import timezone
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memadmin.backends.filters import And, Field, Not, Or, all_of, any_of, equals, present
+from memadmin.backends.matching import matches
+from memadmin.backends.memory import Memory
+from memadmin.memories.scoping import keep_people_apart, stated
+
+ALICE, BOB = equals(Field.USER_ID, "alice"), equals(Field.USER_ID, "bob")
+ANYONE, BOT, TEA = present(Field.USER_ID), equals(Field.AGENT_ID, "bot"), equals(Field.CATEGORIES, "tea")
+
+
+def reached(where):
+    """Whose memories match, of those told to one agent. None is the agent's own."""
+    now = timezone.now()
+    shared = {"project_id": 1, "id": "m", "agent_id": "bot", "created_at": now, "updated_at": now}
+    return {user for user in ("alice", "bob", "carol", None) if matches(where, Memory(user_id=user, **shared))}
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (any_of(BOB, BOT), {"bob", None}),
+        (any_of(ALICE, BOB, BOT), {"alice", "bob", None}),
+        (any_of(BOB, Not(TEA)), {"bob", None}),
+        (any_of(BOB, Not(ALICE)), {"bob", None}),
+        (Not(all_of(Not(BOB), Not(BOT))), {"bob", None}),
+        (all_of(ANYONE, any_of(BOB, BOT)), {"bob"}),
+        (any_of(BOB, ANYONE), {"alice", "bob", "carol"}),
+        (BOT, {"alice", "bob", "carol", None}),
+        (all_of(BOT, Not(BOB)), {"alice", "carol", None}),
+    ],
+)
+def test_a_filter_that_names_people_reaches_only_them_and_what_is_nobodys(where, expected):
+    assert reached(keep_people_apart(where)) == expected
+
+
+@given(
+    st.recursive(
+        st.sampled_from([ALICE, BOB, BOT, TEA]),
+        lambda inner: (
+            st.builds(Not, inner) | st.builds(And, st.tuples(inner, inner)) | st.builds(Or, st.tuples(inner, inner))
+        ),
+    )
+)
+def test_nothing_beside_a_named_person_reaches_an_unnamed_one(other):
+    where = any_of(BOB, other)
+    assert {"bob"} <= reached(keep_people_apart(where)) <= reached(where) - {"carol"}
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (all_of(BOB, TEA, any_of(BOT, ANYONE)), [BOB, BOT, ANYONE]),
+        (Not(Not(BOB)), [BOB]),
+        (Not(any_of(BOB, BOT)), []),
+        (TEA, []),
+        (all_of(), []),
+    ],
+)
+def test_only_an_owner_that_is_asked_for_counts_as_a_scope(where, expected):
+    assert stated(where) == expected
