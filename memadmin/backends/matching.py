@@ -67,7 +67,7 @@ def _metadata_meets(condition: Condition, actual: Any) -> bool:
     if isinstance(actual, list) and op is Op.CONTAINS:
         return canonical(wanted) in map(canonical, actual)
     if isinstance(actual, list) and op is Op.ICONTAINS:
-        return any(isinstance(item, str) and _meets(condition, item) for item in actual)
+        return isinstance(wanted, str) and any(isinstance(item, str) and _meets(condition, item) for item in actual)
     if isinstance(actual, str) and isinstance(wanted, str):
         return _meets(condition, actual)
     number, bound = as_number(actual), as_number(wanted)

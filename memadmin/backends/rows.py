@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
@@ -62,6 +63,8 @@ _EMPTY: dict[str, Callable[[], Any]] = {"categories": tuple, "tags": tuple, "met
 
 def clean_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     """Turn a row's fields into `Memory` attributes. A null stands for the field's empty value."""
+    if unknown := [name for name in row if name not in CLEANERS]:
+        raise Invalid(f"A memory has no field `{unknown[0]}`.", field=unknown[0])
     return {
         ATTRIBUTES[name]: _EMPTY.get(name, type(None))() if value is None else CLEANERS[name](value, name)
         for name, value in row.items()
@@ -72,23 +75,26 @@ def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
     """A valid memory, with defaults for what the row leaves out."""
     fields = clean_fields({name: value for name, value in row.items() if value is not None})
     fields.setdefault("id", str(uuid.uuid4()))
-    fields.setdefault("updated_at", fields.setdefault("created_at", timezone.now()))
+    fields.setdefault("created_at", fields.get("updated_at") or timezone.now())
+    fields.setdefault("updated_at", fields["created_at"])
     if "user_id" in fields and fields.setdefault("subject", fields["user_id"]) != fields["user_id"]:
         raise Invalid("`subject` must be the same as `user_id`, where there is one.", field="subject")
-    if "namespace" in fields:
-        observed_at = times.clean_milliseconds(fields["created_at"], "created_at")
-        defaults = {"memory_class": "episodic", "kind": "event", "content": {}, "version": 1}
-        fields = defaults | {"observed_at": observed_at} | fields
     return checked(Memory(project_id=project_id, **fields))
 
 
 def checked(memory: Memory) -> Memory:
-    """Hold the rules that span fields."""
-    if memory.namespace is None:
-        if memory.text is None:
-            raise Invalid("`memory` is missing: a memory needs text.", field="memory")
-        if not (memory.user_id or memory.agent_id or memory.run_id or memory.app_id):
-            raise Invalid("A memory needs an owner: `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
+    """Hold the rules that span fields, and give a record its defaults. Adds and edits both end here."""
+    if memory.created_at is None:
+        raise Invalid("`created_at` cannot be empty.", field="created_at")
+    if memory.namespace is not None:
+        observed_at = times.clean_milliseconds(memory.created_at, "created_at")
+        defaults: dict[str, Any] = {"memory_class": "episodic", "kind": "event", "content": {}, "version": 1}
+        defaults["observed_at"] = observed_at
+        return replace(memory, **{name: value for name, value in defaults.items() if getattr(memory, name) is None})
+    if memory.text is None:
+        raise Invalid("`memory` is missing: a memory needs text.", field="memory")
+    if not (memory.user_id or memory.agent_id or memory.run_id or memory.app_id):
+        raise Invalid("A memory needs an owner: `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     return memory
 
 

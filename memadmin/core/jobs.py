@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=60)
 MAX_ATTEMPTS = 5
+_UNEXPECTED = "An unexpected error. The server's log has more."
 
 
 class Job(models.Model):
@@ -48,21 +49,33 @@ class Job(models.Model):
         self.refresh_from_db()
 
     def run(self) -> None:
-        if not _unclaimed(self._row()).update(leased_until=timezone.now() + LEASE, attempts=models.F("attempts") + 1):
+        lease = timezone.now() + LEASE
+        if not _unclaimed(self._row()).update(leased_until=lease, attempts=models.F("attempts") + 1):
             return
         self.refresh_from_db()
+        if self.attempts > MAX_ATTEMPTS:  # Each worker that took it died.
+            self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
+            return
         try:
             for position in self.steps():
-                self._row().update(position=position, attempts=1, leased_until=timezone.now() + LEASE)
+                if not self._save_if_held(position=position, attempts=1, leased_until=timezone.now() + LEASE):
+                    return
         except Problem as problem:
-            self._row().update(state=self.State.FAILED, error=str(problem))
+            self._save_if_held(state=self.State.FAILED, error=str(problem))
         except Exception:
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
             if self.attempts >= MAX_ATTEMPTS:
-                self._row().update(state=self.State.FAILED, error="An unexpected error. The server's log has more.")
+                self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
         else:
-            self._row().update(state=self.State.DONE, leased_until=None)
+            self._save_if_held(state=self.State.DONE, leased_until=None)
+
+    def _save_if_held(self, **fields: object) -> bool:
+        """A worker that was slow may find that another has the job now, and must not write over its progress."""
+        if held := bool(self._row().filter(leased_until=self.leased_until).update(**fields)):
+            for name, value in fields.items():
+                setattr(self, name, value)
+        return held
 
     def _row(self) -> models.QuerySet:
         return type(self)._default_manager.filter(pk=self.pk)

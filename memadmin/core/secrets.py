@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import os
 import secrets
 import tempfile
 from contextlib import suppress
@@ -29,8 +30,11 @@ def load_secret(data_dir: Path, name: str) -> str:
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(48))
             draft.flush()
+            os.fsync(draft.fileno())
             path.hardlink_to(draft.name)
-    return path.read_text().strip()
+    if not (secret := path.read_text().strip()):
+        raise ImproperlyConfigured(f"The secret {path} is empty. Restore it from a backup.")
+    return secret
 
 
 def keyed_hash(*parts: str | int | None) -> str:

@@ -12,7 +12,9 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 # As seconds this is the year 5138, and as milliseconds 1973, so the two never meet in real data.
 _MILLISECONDS_FROM = 1e11
-_LONGEST_SPELLING = 64
+_LONGEST_SPELLING = 128
+# 20250331, with or without hours, minutes and seconds. As Unix time these would be in the 1970s or the 2600s.
+_PACKED = re.compile(r"((?:19|20|21)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))(\d{4}|\d{6})?")
 
 
 def clean_time(value: object, field: str) -> datetime:
@@ -38,7 +40,10 @@ def to_milliseconds(moment: datetime) -> int:
 
 
 def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime:
-    if isinstance(value, str) and re.fullmatch(r"\s*\d{9,15}(\.\d+)?\s*", value):
+    may_be_packed = isinstance(value, str) or (isinstance(value, int) and not milliseconds)
+    if may_be_packed and (packed := _PACKED.fullmatch(str(value).strip())):
+        value = "T".join(filter(None, packed.groups()))
+    elif isinstance(value, str) and re.fullmatch(r"\s*\d{9,15}(\.\d+)?\s*", value):
         value = float(value)
     with suppress(ValueError, ArithmeticError):
         if isinstance(value, int | float) and not isinstance(value, bool):
@@ -51,7 +56,7 @@ def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime
         else:
             raise ValueError
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        if moment.astimezone(UTC).year >= 1000:
+        if min(moment.year, moment.astimezone(UTC).year) >= 1000:
             return moment
     raise Invalid(f"`{field}` is not a date or time. Write it like 2025-03-31 or 2025-03-31T14:05:00Z.", field=field)
 
@@ -67,6 +72,7 @@ def _spelled(text: str, field: str) -> datetime:
 
     # dateutil reads "GMT+2" as POSIX does, two hours west; people and JavaScript mean east.
     text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text)
+    text = re.sub(r"(?<=[+-]\d{4}) \(.*\)$", "", text)  # JavaScript names the zone again after its offset.
     year_first = bool(re.match(r"\d{4}\D", text))
     # Two readings that differ in every guess agree only if nothing was guessed.
     first, second = (

@@ -99,13 +99,22 @@ def clean_object(value: object, field: str) -> dict[str, Any]:
 
 def load_json(text: str | bytes, what: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=lambda pairs: _unambiguous(pairs, what))
     except json.JSONDecodeError as error:
         raise Invalid(f"{what} is not valid JSON: {error.msg} (character {error.pos + 1}).") from None
     except RecursionError:
         raise Invalid(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large") from None
     except ValueError:
         raise Invalid(f"{what} is not UTF-8 text, or holds a number with too many digits.") from None
+
+
+def _unambiguous(pairs: list[tuple[str, Any]], what: str) -> dict[str, Any]:
+    """Left alone, `json` keeps a repeated key's last value and drops the others unseen."""
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) is not value and found[name] != value:
+            raise Invalid(f"{what} gives {json.dumps(name[:40])} twice, with different values.")
+    return found
 
 
 def _leaves(value: Any, field: str, depth: int) -> Iterator[Any]:

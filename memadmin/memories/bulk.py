@@ -79,6 +79,8 @@ def preview(access: Access, batch: Batch) -> Preview:
 def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
     """Run a draft, or go on with a batch that failed."""
     access.require(_permission(batch.kind))
+    if Batch.objects.filter(undoes=batch).exists():
+        raise Conflict("This bulk act has been undone. Select the memories again to repeat it.")
     if batch.state == Batch.State.DRAFT:
         tag = values.clean_label(tag, "tag") if batch.kind == Kind.TAG else ""
         drafts = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT)

@@ -72,10 +72,7 @@ def _remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
     else:
         directory.notice(stores, memories)
-    if act.action is Action.MEMORY_RESTORED:
-        left_trash, _ = Trashed.objects.filter(handle__in=[memory.handle for memory in memories]).delete()
-        if left_trash < len(memories):
-            raise Conflict("Someone has just deleted it for good, so it cannot be restored.")
+        _settle_trash(act, [outcome.memory for outcome in done if outcome.before is None])
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
     events.record(
@@ -87,6 +84,18 @@ def _remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
         ticket=act.reason.ticket,
         batch=act.batch.pk if act.batch else None,
     )
+
+
+def _settle_trash(act: Act, arrived: list[Memory]) -> None:
+    """No handle is both live and in the trash: the two would share revisions, and purging one would take both's."""
+    trashed = Trashed.objects.filter(handle__in=[memory.handle for memory in arrived])
+    if act.action is Action.MEMORY_RESTORED:
+        snapshots = {row.handle: row.memory for row in trashed.select_for_update()}
+        if snapshots != {memory.handle: memory for memory in arrived}:
+            raise Conflict("Someone has just changed it, or deleted it for good, so it was not restored.")
+        trashed.delete()
+    elif trashed.exists():
+        raise Conflict("A memory with this id is in the trash. Restore it, or delete it for good.", code="in_trash")
 
 
 def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:

@@ -107,6 +107,7 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
         raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
     note = values.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
     with transaction.atomic():
+        stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
         Feedback.objects.filter(handle=memory.handle).delete()
         events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
         return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
 from memadmin.memories.models import Revision
@@ -23,6 +24,6 @@ def versions(memory: Memory) -> list[Version]:
     found = []
     for number, revision in reversed(list(enumerate(revisions, start=1))):
         state = state | revision.after
-        found.append(Version(number, revision, state, is_current=state == current))
+        found.append(Version(number, revision, state, is_current=canonical(state) == canonical(current)))
         state = state | revision.before
     return found[::-1]

@@ -45,6 +45,8 @@ class Stores(Reach):
 
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:
+            if not any(scope.holds(memory.project_id, memory.app_id) for scope in self.scopes):
+                raise NotFound(MISSING)
             self.access.require(permission, self.home_of(memory).parts)
 
     def get_many(self, handles: Iterable[str]) -> list[Memory]:

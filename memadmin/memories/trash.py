@@ -81,6 +81,6 @@ def _purge(stores: Stores, trashed: list[Trashed]) -> int:
         for model in (Trashed, Revision, Feedback):
             model.objects.filter(handle__in=[memory.handle for memory in memories]).delete()
         if memories:
-            subjects.forget_unremembered(memories)
+            subjects.forget(stores, memories)
             events.record(stores, Action.MEMORY_PURGED, memories)
     return len(memories)

@@ -53,7 +53,7 @@ def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
 
 def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
     """List the memories' subjects, with the details in their metadata. Returns those whose details changed."""
-    known, new, changed = people_of(memories), [], {}
+    known, new, touched, changed = people_of(memories), [], {}, {}
     for memory in memories:
         if not memory.subject:
             continue
@@ -64,12 +64,16 @@ def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
             new.append(known.setdefault(digest, person))
         person, home = known[digest], reach.home(memory.project_id, memory.app_id)
         for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
-            found = _detail(memory.metadata.get(home.policy(policy)))
-            if found and found != getattr(person, attribute):
-                setattr(person, attribute, found)
+            found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
+            if not found or (since and memory.created_at < since):
+                continue
+            if found != getattr(person, attribute):
                 changed[digest] = person
+            setattr(person, attribute, found)
+            setattr(person, f"{attribute}_at", memory.created_at)
+            touched[digest] = person
         person.refold()
-    Person.objects.bulk_update([person for person in changed.values() if person.pk], Person.DETAILS)
+    Person.objects.bulk_update([person for person in touched.values() if person.pk], Person.DETAILS)
     Person.objects.bulk_create(new, ignore_conflicts=True)
     return list(changed.values())
 

@@ -29,13 +29,19 @@ class Person(models.Model):
     typed_email = models.CharField(max_length=ID_LENGTH, blank=True)
     found_name = models.CharField(max_length=ID_LENGTH, blank=True)
     found_email = models.CharField(max_length=ID_LENGTH, blank=True)
+    # When the memory that gave each was created, so that editing or restoring an older one brings no old address back.
+    found_name_at = models.DateTimeField(null=True)
+    found_email_at = models.DateTimeField(null=True)
 
     # Folded here, because SQLite knows letter case only in ASCII.
     folded_id = models.TextField(db_index=True)
     folded_email = models.TextField(db_index=True)
     folded_label = models.TextField(db_index=True)
 
-    DETAILS = ("typed_name", "typed_email", "found_name", "found_email", "folded_email", "folded_label")
+    DETAILS = (
+        *("typed_name", "typed_email", "found_name", "found_email", "found_name_at", "found_email_at"),
+        *("folded_email", "folded_label"),
+    )
 
     @property
     def name(self) -> str:
@@ -48,6 +54,11 @@ class Person(models.Model):
     @property
     def label(self) -> str:
         return self.name or self.user_id
+
+    def clear_found(self) -> None:
+        self.found_name = self.found_email = ""
+        self.found_name_at = self.found_email_at = None
+        self.refold()
 
     def refold(self) -> None:
         self.folded_id, self.folded_email, self.folded_label = fold(self.user_id), fold(self.email), fold(self.label)

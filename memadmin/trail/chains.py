@@ -43,7 +43,7 @@ def append(
         memories=sorted(set(memories)),
         details={name: value for name, value in details.items() if value not in (None, "", [])},
     )
-    for value in [event.people, event.memories, *event.details.values()]:
+    for value in [event.actor, event.people, event.memories, *event.details.values()]:
         if not all(_CODE.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value])):
             raise ValueError("The audit log takes only codes, counts and hashes.")
     with transaction.atomic(savepoint=False):
@@ -72,7 +72,7 @@ def verify(name: str) -> Verdict:
         if fault := _fault(event, seq=whole + 1, prev=head):
             return Verdict(name, whole, fault)
         whole, head = event.seq, event.hash
-    if whole < tip.length:
+    if whole < tip.length or (not whole and _must_have_begun(name)):
         return Verdict(name, whole, "is missing")
     if overrun:
         return Verdict(name, whole, "lies past the chain's recorded head")
@@ -93,13 +93,25 @@ def events(name: str, *, until: int) -> Iterator[Event]:
 def _fault(event: Event, *, seq: int, prev: str) -> str:
     if event.seq != seq:
         return "is missing"
-    if event.hash != _hash(event):
+    if not _is_as_hashed(event):
         return "was changed"
     if event.prev != prev:
         return "does not follow the event before it"
     if {mention.ref for mention in event.mentions.all()} != {*event.people, *event.memories}:
         return "is hidden from, or wrongly shown by, the person and memory filters"
     return ""
+
+
+def _must_have_begun(name: str) -> bool:
+    """A tenant's chain begins when the tenant is created, and the installation's when the first org is."""
+    return name != INSTALLATION or Chain.objects.exclude(name=INSTALLATION).exists()
+
+
+def _is_as_hashed(event: Event) -> bool:
+    try:
+        return event.hash == _hash(event)
+    except (rfc8785.CanonicalizationError, AttributeError):  # A number that JSON cannot hold, or a time that is none.
+        return False
 
 
 def _hash(event: Event) -> str:

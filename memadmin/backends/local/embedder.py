@@ -1,5 +1,6 @@
 """Turns text into vectors with a small ONNX model. Without the model, search runs on words alone."""
 
+import hashlib
 import logging
 import os
 import threading
@@ -19,7 +20,9 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 256
 
-_loaded: dict[str, "Embedder"] = {}
+_NAME_LENGTH = 200
+
+_loaded: dict[str, "Embedder | None"] = {}  # None for a model whose files are here but do not work.
 _loading = threading.Lock()
 
 
@@ -33,10 +36,14 @@ class Embedder:
         options.intra_op_num_threads = 1  # Requests already run side by side.
         source = Tokenizer.from_file(tokenizer)
         source.padding, source.truncation = None, Truncation(_MAX_TOKENS)
-        self.name = name
+        # Stored with each vector. The digest tells apart two models that were kept under one name.
+        with weights.open("rb") as file:
+            self.name = f"{name[-_NAME_LENGTH:]}@{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
         self._tokenizer = source.compile()
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
+        if self.embed("a trial").ndim != 1:
+            raise ValueError("The model does not give a vector for each token.")
 
     def embed(self, text: str) -> np.ndarray:
         """A unit vector. Texts go one at a time: in a quantised model, a batch's texts change each other's vectors."""
@@ -64,18 +71,27 @@ def get_embedder() -> Embedder | None:
     name = settings.EMBEDDING_MODEL
     with _loading:
         if name not in _loaded and (files := _files(name)):
-            _loaded[name] = Embedder(name, *files)
+            try:
+                _loaded[name] = Embedder(name, *files)
+            except Exception as error:  # onnxruntime and tokenizers raise many kinds, with no common base.
+                _loaded[name] = None
+                logger.error(
+                    "The embedding model %s does not work (%s), so search runs on words alone. Replace %s and restart.",
+                    *(name, type(error).__name__, files[0]),
+                )
     return _loaded.get(name)
 
 
 def has_model() -> bool:
-    return settings.EMBEDDING_MODEL in _loaded or _files(settings.EMBEDDING_MODEL) is not None
+    """Whether the model is here and, as far as is known without loading it, works."""
+    name = settings.EMBEDDING_MODEL
+    return _loaded[name] is not None if name in _loaded else _files(name) is not None
 
 
 def download_model() -> bool:
     """Fetch the model into the user's cache unless it is here already, and say whether it is here now."""
     name = settings.EMBEDDING_MODEL
-    if name and not has_model() and not Path(name).expanduser().is_absolute():
+    if name and not _files(name) and not Path(name).expanduser().is_absolute():
         from huggingface_hub import errors, hf_hub_download
 
         try:

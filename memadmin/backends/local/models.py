@@ -46,13 +46,15 @@ class Row(models.Model):
     embedding = models.JSONField(null=True)
 
     class Meta:
+        # The migration `planner_statistics` tells SQLite how narrow each of these is.
         indexes = [
-            models.Index(fields=["project_id", "created_at"]),
-            models.Index(fields=["project_id", "app_id", "created_at"]),
-            models.Index(fields=["project_id", "user_id", "created_at"]),
-            models.Index(fields=["project_id", "subject", "created_at"]),
-            models.Index(fields=["project_id", "agent_id", "created_at"]),
-            models.Index(fields=["project_id", "public_id"]),
+            models.Index(fields=["project_id", "created_at"], name="row_by_time"),
+            models.Index(fields=["project_id", "app_id", "created_at"], name="row_by_app"),
+            models.Index(fields=["project_id", "user_id", "created_at"], name="row_by_user"),
+            models.Index(fields=["project_id", "subject", "created_at"], name="row_by_subject"),
+            models.Index(fields=["project_id", "agent_id", "created_at"], name="row_by_agent"),
+            models.Index(fields=["project_id", "run_id", "created_at"], name="row_by_run"),
+            models.Index(fields=["project_id", "public_id"], name="row_by_id"),
         ]
 
 

@@ -15,6 +15,8 @@ BM25_K1, BM25_B = 1.2, 0.4
 # A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
 RELEVANT_COSINE = 0.22
 RELEVANT_COVERAGE = 0.6
+# One word in common lifts the cosine of unrelated texts ("max pod count", "a dog called Max"), so the bar rises.
+RELEVANT_COSINE_SHARING_A_WORD = 0.3
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,16 @@ class Scores:
 
 def score(rows: Iterable[tuple[int, str, bytes | None]], search: Search, embedder: Embedder | None) -> Scores:
     """Take each row's id, terms and vector. Only a few numbers a row are kept in memory."""
-    needles = [term.needle for term in words.query_terms(search.text, typing=search.typing)]
+    terms = words.query_terms(search.text, typing=search.typing)
     query = embedder.embed(search.text) if embedder else None
     parts = []
     for chunk in chunks(rows, 4096):
         row_ids, indexes, vectors = zip(*chunk, strict=True)
-        counts = np.array([[index.count(needle) for index in indexes] for needle in needles], np.float32)
+        counts = np.array([term.count(indexes) for term in terms], np.float32)
         parts.append(
             (
                 np.array(row_ids),
-                counts.reshape(len(needles), len(chunk)).T,
+                counts.reshape(len(terms), len(chunk)).T,
                 np.array([index.count(" ") for index in indexes]),
                 np.zeros(len(chunk)) if query is None else cosines(query, vectors),
             )
@@ -44,7 +46,8 @@ def score(rows: Iterable[tuple[int, str, bytes | None]], search: Search, embedde
     ids, frequencies, lengths, closeness = map(np.concatenate, zip(*parts, strict=True))
     by_words, coverage = _bm25(frequencies, lengths)
     mix = by_words if query is None else MEANING_WEIGHT * closeness + (1 - MEANING_WEIGHT) * by_words
-    return Scores(ids, _calibrate(mix, relevant=(closeness >= RELEVANT_COSINE) | (coverage >= RELEVANT_COVERAGE)))
+    bar = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
+    return Scores(ids, _calibrate(mix, relevant=(closeness >= bar) | (coverage >= RELEVANT_COVERAGE)))
 
 
 def _bm25(frequencies: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -28,9 +28,11 @@ def in_scopes(scopes: Iterable[Scope]) -> Q:
 def compile_filter(where: Filter) -> Q:
     match where:
         case And(items):
-            return Q(ALWAYS, *map(compile_filter, items))
+            return Q(ALWAYS, *_compile_deepest_first(items))
         case Or(items):
-            return Q(NEVER, *map(compile_filter, items), _connector=Q.OR)
+            return Q(NEVER, *_compile_deepest_first(items), _connector=Q.OR)
+        case Not(Condition(field, Op.PRESENT)) if field in TEXTS:
+            return Q((field.value, ""))  # In a form that an index can seek to.
         case Not(item):
             return ~compile_filter(item)
         case Condition(field=Field.METADATA):
@@ -43,6 +45,21 @@ def compile_filter(where: Filter) -> Q:
             # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
             return has_value & _compare(column, where.op, where.value)
+
+
+def _compile_deepest_first(items: Iterable[Filter]) -> list[Q]:
+    """Before 3.46, SQLite's parser has a stack of 100, and what stands left of a bracket stays on it."""
+    return [compile_filter(item) for item in sorted(items, key=_depth, reverse=True)]
+
+
+def _depth(where: Filter) -> int:
+    match where:
+        case And(items) | Or(items):
+            return 1 + max(map(_depth, items), default=0)
+        case Not(item):
+            return 1 + _depth(item)
+        case _:
+            return 0
 
 
 def _compare(column: str, op: Op, value: Any) -> Q:

@@ -7,7 +7,7 @@ import numpy as np
 from django.db.models import Case, F, Max, Min, Q, QuerySet, When
 from django.db.models import Count as RowCount
 
-from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Scope, Search
+from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Replace, Scope, Search
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import ranking, writing
 from memadmin.backends.local.embedder import get_embedder
@@ -36,10 +36,16 @@ class LocalStore:
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
-        rows = self._rows(where).defer("vector", "terms").order_by(*order)
+        rows = Row.objects.filter(compile_filter(where)).defer("vector", "terms").order_by(*order)
         if cursor:
             rows = rows.filter(_after(cursor, "gt" if oldest_first else "lt"))
-        found = list(rows[offset : offset + limit + 1])
+        parts = [rows.filter(in_scopes(scopes)) for scopes in _by_index(self.scopes)]
+        end = offset + limit + 1
+        if len(parts) == 1:
+            found = list(parts[0][offset:end])
+        else:
+            heads = (row for part in parts for row in part[:end])
+            found = sorted(heads, key=lambda row: (row.created_at, row.pk), reverse=not oldest_first)[offset:end]
         return Page(
             memories=[to_memory(row) for row in found[:limit]],
             cursors=[f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]],
@@ -82,6 +88,8 @@ class LocalStore:
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         if not all(self._holds(change.memory) for change in changes):
             raise ValueError("A change lies outside this store's scopes.")
+        if any(isinstance(change, Replace) and _name(change.after) != _name(change.memory) for change in changes):
+            raise ValueError("A replacement cannot move a memory.")
         return writing.stage(changes)
 
     def _rows(self, where: Filter) -> QuerySet[Row]:
@@ -89,6 +97,16 @@ class LocalStore:
 
     def _holds(self, item: Row | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
+
+
+def _by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:
+    """Groups that one index gives in order. Asked for several at once, SQLite would sort all their rows."""
+    whole = [scope for scope in scopes if scope.apps is None]
+    return ([whole] if whole else []) + [[scope] for scope in scopes if scope.apps is not None]
+
+
+def _name(memory: Memory) -> tuple[object, ...]:
+    return memory.project_id, memory.app_id, memory.namespace, memory.id
 
 
 def _after(cursor: str, beyond: str) -> Q:

@@ -2,7 +2,7 @@
 
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -16,7 +16,9 @@ _WORD = regex.compile(
     rf"(?P<unspaced>[[{_UNSPACED}]&&[{_LETTER}]]+)|[[{_LETTER}]--[{_UNSPACED}]]+|\p{{Extended_Pictographic}}",
     regex.VERSION1,
 )
+_IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
 _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+")
+_JSON_ESCAPE = regex.compile(r"\\(?:u[0-9a-f]{4}|.)")
 _FILLER = frozenset(
     """a about am an and any are as at be been being but by can could d did do does for from had has have he her hers
     him his how i if in into is it its ll m me my of on or our re s she should so some t than that the their them there
@@ -31,29 +33,36 @@ class Term:
     text: str
     prefix: bool = False
 
-    @property
-    def needle(self) -> str:
-        """What to look for in an `index`."""
-        return f" {self.text}" if self.prefix else f" {self.text} "
+    def count(self, indexes: Sequence[str]) -> list[int]:
+        """How often it stands in each `index`."""
+        if not self.prefix:
+            needle = f" {self.text} "
+            return [index.count(needle) for index in indexes]
+        in_stem, in_word = f" {self.text}", f"\t{self.text}"
+        return [index.count(in_stem) or index.count(in_word) for index in indexes]
 
-    def matches(self, term: str) -> bool:
-        return term.startswith(self.text) if self.prefix else term == self.text
+    def matches(self, word: str, stem: str) -> bool:
+        return stem == self.text or (self.prefix and (stem.startswith(self.text) or word.startswith(self.text)))
 
 
 def index(memory: Memory) -> str:
     """A memory's terms, each with a space of its own on both sides, so that `str.count` finds them.
 
-    Its month and year are among them, because people ask what happened "in June".
+    Its month and year are among them, because people ask what happened "in June". Words that stemming shortened
+    follow, each after a tab, because someone typing "adoption" passes "adoptio", which is no prefix of "adopt".
     """
-    text = " ".join([memory.wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"])
-    return "".join(f" {term} " for term in _stem(list(_split(text))))
+    wording = memory.text or _JSON_ESCAPE.sub(" ", memory.wording)
+    every = list(_split(" ".join([wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"])))
+    stems = _stem(every)
+    longer = dict.fromkeys(word for word, stem in zip(every, stems, strict=True) if not stem.startswith(word))
+    return "".join([*(f" {stem} " for stem in stems), *(f"\t{word}" for word in longer)])
 
 
 def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Term]:
     every = list(_split(text))
     telling = [word for word in every if word not in _FILLER] or every
     stems = list(dict.fromkeys(_stem(telling)))[:limit]
-    unfinished = _stem(every[-1:]) if typing else []
+    unfinished = _stem(every[-1:]) if typing and not _IS_UNSPACED.match("".join(every[-1:])) else []
     return [Term(stem, prefix=stem in unfinished) for stem in stems]
 
 
@@ -62,7 +71,8 @@ def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     for match in _WORD.finditer(text):
         pieces = _pieces(match[0]) if match["unspaced"] else [(0, match[0])]
         for offset, piece in pieces:
-            if any(term.matches(stem) for stem in _stem([_fold(piece)]) for term in terms):
+            word = _fold(piece)
+            if any(term.matches(word, stem) for stem in _stem([word]) for term in terms):
                 yield match.start() + offset, match.start() + offset + len(piece)
 
 

@@ -12,6 +12,7 @@ from memadmin.backends.rows import CLEANERS, to_row
 from memadmin.core import values
 from memadmin.core.errors import Invalid
 from memadmin.memories.editing import placed
+from memadmin.memories.transfer.jsonl import ONE_A_LINE
 from memadmin.tenants.models import Tenant
 
 _ALIASES = {"text": "memory", "sessionid": "run_id", "memoryid": "id", "timestamp": "created_at"}
@@ -34,7 +35,7 @@ def field_name(spelling: str) -> str | None:
 
 def parse(tenant: Tenant, raw: Any) -> Parsed:
     if not isinstance(raw, dict):
-        raise Invalid("A row must be a JSON object.")
+        raise Invalid(f"A row must be a JSON object. {ONE_A_LINE}")
     row: dict[str, Any] = {}
     strays = {}
     for spelling, value in raw.items():
@@ -60,6 +61,7 @@ def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
     """From the tenant and the cleaned fields, leaving out times that were filled in from the clock."""
     clocked = {"created_at", "updated_at", "observed_at"} - set(row)
     fields = {name: value for name, value in to_row(memory).items() if value and name not in {"id", *clocked}}
+    fields["content"] = memory.content  # Here 0, false and "" are values, each of its own.
     digest = hashlib.sha256(canonical([tenant.project.path, fields]).encode()).digest()
     return f"mem_{digest[:12].hex()}" if memory.namespace else str(uuid.UUID(bytes=digest[:16], version=5))
 

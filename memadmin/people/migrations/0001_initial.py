@@ -23,6 +23,8 @@ class Migration(migrations.Migration):
                 ("typed_email", models.CharField(blank=True, max_length=255)),
                 ("found_name", models.CharField(blank=True, max_length=255)),
                 ("found_email", models.CharField(blank=True, max_length=255)),
+                ("found_name_at", models.DateTimeField(null=True)),
+                ("found_email_at", models.DateTimeField(null=True)),
                 ("folded_id", models.TextField(db_index=True)),
                 ("folded_email", models.TextField(db_index=True)),
                 ("folded_label", models.TextField(db_index=True)),

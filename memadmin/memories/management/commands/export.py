@@ -1,5 +1,7 @@
 """`memadmin export`."""
 
+import io
+import sys
 from enum import StrEnum, auto
 from typing import Annotated
 
@@ -28,5 +30,7 @@ class Command(BaseCommand):
     ) -> None:
         access = COMMAND.within(get_tenant(COMMAND, tenant).parts)
         where = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # An export is UTF-8, whatever the locale.
         for line in jsonl.write(self.progress(exporting.rows(access, where), "Exporting")):
             self.stdout.write(line, ending="")

@@ -9,19 +9,20 @@ from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import NotFound
 from memadmin.tenants import links, staff
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import get_tenant
 from memadmin.tenants.roles import Role
 
-At = Annotated[str, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
+At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
 
 
 class Command(BaseCommand):
     help = "Manage who can sign in to the dashboard."
 
     @command()
-    def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = "") -> str:
+    def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = None) -> str:
         """Grant a role, and print a single-use sign-in link."""
-        member = staff.grant_role(COMMAND, email, role=role, tenant=get_tenant(COMMAND, at) if at else None)
+        member = staff.grant_role(COMMAND, email, role=role, tenant=_tenant(at))
         return links.issue_link(COMMAND, member)
 
     @command()
@@ -30,10 +31,9 @@ class Command(BaseCommand):
         return links.issue_link(COMMAND, staff.get_staff(COMMAND, email))
 
     @command()
-    def remove(self, email: str, at: At = "") -> None:
+    def remove(self, email: str, at: At = None) -> None:
         """Take away someone's roles in a tenant, or all of them. It holds at once."""
-        tenant = get_tenant(COMMAND, at) if at else None
-        if not (removed := staff.remove_roles(COMMAND, staff.get_staff(COMMAND, email), tenant=tenant)):
+        if not (removed := staff.remove_roles(COMMAND, staff.get_staff(COMMAND, email), tenant=_tenant(at))):
             raise NotFound("They hold no role there. `memadmin staff list` shows where they do.")
         self.say(f"Roles removed: {removed}.")
 
@@ -42,3 +42,8 @@ class Command(BaseCommand):
         """List each role that someone holds."""
         for held in staff.memberships(COMMAND):
             self.stdout.write(f"{held.staff.email}\t{held.role}\t{held.tenant.path if held.tenant else ''}")
+
+
+def _tenant(at: str | None) -> Tenant | None:
+    """An empty `--at`, as an unset shell variable gives, is an error and not "everywhere"."""
+    return None if at is None else get_tenant(COMMAND, at)

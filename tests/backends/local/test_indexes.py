@@ -1,0 +1,69 @@
+"""A read costs what its scope holds, not what the store holds."""
+
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from memadmin.backends.contract import Scope, Search
+from memadmin.backends.filters import EVERYTHING, Field, all_of, any_of, equals
+from memadmin.backends.local.store import LocalStore
+from memadmin.memories.scoping import keep_people_apart
+from tests.backends.memories import make, put
+
+PROJECT, APP = [Scope(1)], [Scope(1, frozenset({"web"}))]
+PROJECTS, MIXED = [Scope(1), Scope(2)], [*APP, Scope(2)]
+ALICE, BOT = equals(Field.USER_ID, "alice"), equals(Field.AGENT_ID, "bot")
+
+pytestmark = pytest.mark.django_db
+
+
+def plan(read):
+    with CaptureQueriesContext(connection) as queries:
+        read()
+    with connection.cursor() as cursor:
+        return "\n".join(row[-1] for row in cursor.execute(f"EXPLAIN QUERY PLAN {queries[0]['sql']}").fetchall())
+
+
+def steps(read):
+    """How many instructions SQLite runs."""
+    ticks = []
+    connection.connection.set_progress_handler(lambda: ticks.append(1), 1)
+    try:
+        read()
+    finally:
+        connection.connection.set_progress_handler(None, 1)
+    return len(ticks)
+
+
+@pytest.mark.parametrize("scopes", [PROJECT, APP, PROJECTS, MIXED], ids=["project", "app", "projects", "mixed"])
+@pytest.mark.parametrize(
+    ("where", "index"),
+    [
+        (ALICE, "user"),
+        (all_of(BOT, ALICE), "user"),
+        (any_of(BOT, ALICE), "user"),
+        (equals(Field.USER_ID, "alice", "bob"), "user"),
+        (equals(Field.SUBJECT, "alice"), "subject"),
+        (all_of(BOT, equals(Field.RUN_ID, "r1")), "run"),
+        (BOT, "agent"),
+        (equals(Field.ID, "m1", "m2"), "id"),
+    ],
+)
+def test_a_search_and_a_page_take_the_narrowest_index(scopes, where, index):
+    store, where = LocalStore(scopes), keep_people_apart(where)
+    for read in (lambda: store.search(where, Search("tea", 10)), lambda: store.page(where, limit=10)):
+        assert set(re.findall(r"SCAN|row_by_\w+", plan(read))) == {f"row_by_{index}"}
+
+
+@pytest.mark.parametrize("scopes", [PROJECT, APP, PROJECTS, MIXED], ids=["project", "app", "projects", "mixed"])
+@pytest.mark.parametrize("oldest_first", [False, True])
+def test_a_page_costs_no_more_as_the_store_grows(scopes, oldest_first):
+    store, costs = LocalStore(scopes), []
+    for numbers in (range(30), range(30, 200)):
+        times = [1_700_000_000 + n for n in numbers]
+        put(LocalStore(PROJECTS), *(make(project=1 + at % 2, app_id="web", created_at=at) for at in times))
+        cursor = store.page(EVERYTHING, limit=1, offset=len(numbers) // 4, oldest_first=oldest_first).cursors[0]
+        costs.append(steps(lambda at=cursor: store.page(EVERYTHING, limit=3, cursor=at, oldest_first=oldest_first)))
+    assert costs[1] < costs[0] * 1.5

@@ -1,0 +1,257 @@
+"""What every backend must do."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from memadmin.backends.contract import Add, Count, Remove, Replace, Scope, Search, Status
+from memadmin.backends.filters import EVERYTHING, And, Condition, Field, Not, Op, Or, equals, expired, present
+from memadmin.backends.rows import to_row
+from memadmin.core.errors import Invalid
+from tests.backends.memories import PROJECT, found, listed, make, put, write
+
+WEB = Scope(PROJECT, frozenset({"web"}))
+
+
+def test_a_memory_comes_back_with_every_field(backend):
+    memory = make(
+        " Zoë\nlikes 茶 ",
+        agent_id="bot",
+        run_id="r1",
+        app_id="web",
+        categories=["food", "Food"],
+        metadata={"n": 1, "deep": {"list": [None, True, 2.5]}},
+        updated_at="2025-04-01T10:00:00.000001Z",
+        expiration_date="2030-01-02",
+        immutable=True,
+    )
+    [stored] = put(backend, memory)
+    assert [to_row(each) for each in backend.get([stored.key])] == [to_row(memory)]
+
+
+@pytest.mark.parametrize("content", [{"a": [1]}, [], "1", "null", "", 0, False, 2.5])
+def test_a_record_keeps_any_content(backend, content):
+    record = make(None, namespace="agent:bot", content=content, tags=["x"], embedding=[0.5, 1], expires_at=1)
+    [stored] = put(backend, record)
+    assert repr(to_row(backend.get([stored.key])[0])) == repr(to_row(record))
+
+
+def test_get_keeps_the_order_asked_for_and_skips_what_is_missing(backend):
+    first, second = put(backend, "One", "Two")
+    assert backend.get([second.key, "missing", first.key]) == [second, first]
+
+
+def test_a_key_can_be_worked_out_from_the_public_id(backend):
+    [stored] = put(backend, make(id="m1", app_id="web"))
+    assert backend.key_for(PROJECT, "web", None, "m1") == stored.key
+
+
+def test_staging_alone_changes_nothing(backend):
+    backend.stage([Add(make())])
+    assert backend.count(EVERYTHING) == Count(0)
+
+
+def test_a_taken_id_is_not_overwritten(backend):
+    outcomes = write(backend, Add(make("One", id="m1")), Add(make("Two", id="m1")))
+    outcomes += write(backend, Add(make("Three", id="m1")))
+    assert [outcome.status for outcome in outcomes] == [Status.DONE, Status.EXISTS, Status.EXISTS]
+    assert listed(backend) == {"One"}
+
+
+def test_an_id_is_unique_only_within_its_app_and_namespace(backend):
+    put(backend, make(id="m1"), make(id="m1", app_id="web"), make(id="m1", namespace="n"))
+    assert backend.count(equals(Field.ID, "m1")) == Count(3)
+
+
+def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
+    [first] = put(backend, "Likes tea")
+    again, bobs = write(backend, Add(make("Likes tea "), once=True), Add(make("Likes tea", user_id="bob"), once=True))
+    assert (again.status, again.memory, bobs.status) == (Status.EXISTS, first, Status.DONE)
+
+
+def test_an_expired_memory_does_not_stop_its_text_being_added_again(backend):
+    put(backend, make(expiration_date="2020-01-01"))
+    assert write(backend, Add(make(), once=True))[0].status is Status.DONE
+
+
+def test_a_replacement_is_all_that_lists_filters_and_searches_see(backend):
+    [old] = put(backend, make("Lives in Austin", metadata={"state": "TX"}))
+    [outcome] = write(backend, Replace(old, replace(old, text="Lives in Boston", metadata={"state": "MA"})))
+    assert (outcome.status, outcome.before) == (Status.DONE, old)
+    assert found(backend, "Austin") == ["Lives in Boston"]
+    assert listed(backend, Condition(Field.METADATA, Op.IN, ("TX",), "state")) == set()
+    assert listed(backend, Condition(Field.METADATA, Op.IN, ("MA",), "state")) == {"Lives in Boston"}
+
+
+def test_a_replacement_of_a_stale_read_is_refused(backend):
+    [old] = put(backend, "One")
+    first, second = write(backend, Replace(old, replace(old, text="Two")), Replace(old, replace(old, text="Three")))
+    assert (first.status, second.status, second.memory.text) == (Status.DONE, Status.STALE, "Two")
+    assert listed(backend) == {"Two"}
+
+
+def test_a_removal_reports_the_memory_as_it_last_stood(backend):
+    [old] = put(backend, "One")
+    write(backend, Replace(old, replace(old, text="Two")))
+    [outcome] = write(backend, Remove(old))
+    assert (outcome.status, outcome.memory.text) == (Status.DONE, "Two")
+    assert (backend.get([old.key]), listed(backend), found(backend, "Two")) == ([], set(), [])
+
+
+def test_a_removed_memory_cannot_be_replaced_or_removed_again(backend):
+    [old] = put(backend, "One")
+    outcomes = write(backend, Remove(old), Replace(old, replace(old, text="Two")), Remove(old))
+    assert [outcome.status for outcome in outcomes] == [Status.DONE, Status.STALE, Status.STALE]
+    assert listed(backend) == set()
+
+
+@pytest.mark.parametrize(
+    "where",
+    [EVERYTHING, Or((equals(Field.APP_ID, "kiosk"), present(Field.USER_ID))), Not(equals(Field.APP_ID, "other"))],
+)
+def test_no_read_leaves_the_scope(open_backend, where):
+    ours, *others = put(
+        open_backend(Scope(PROJECT), Scope(2)),
+        make("Our tea", app_id="web"),
+        make("Kiosk tea", app_id="kiosk"),
+        make("Capital tea", app_id="WEB"),
+        make("Project tea"),
+        make("Rival tea", app_id="web", project=2),
+    )
+    backend = open_backend(WEB)
+    assert backend.get([memory.key for memory in [ours, *others]]) == [ours]
+    assert (listed(backend, where), found(backend, "tea", where)) == ({"Our tea"}, ["Our tea"])
+    assert (backend.count(where), list(backend.keys(where))) == (Count(1), [(PROJECT, ours.key)])
+    assert [group.count for group in backend.groups(where, Field.USER_ID)] == [1]
+
+
+def test_a_backend_with_no_scope_or_no_apps_sees_nothing(backend, open_backend):
+    put(backend, "Likes tea")
+    assert listed(open_backend()) == listed(open_backend(Scope(PROJECT, frozenset()))) == set()
+
+
+def test_no_write_leaves_the_scope(backend, open_backend):
+    ours, theirs = put(backend, make("Ours", app_id="web"), make("Theirs", app_id="kiosk"))
+    moved = replace(ours, app_id="kiosk", id=theirs.id)
+    for change in (Add(make(app_id="kiosk")), Remove(theirs), Replace(theirs, theirs), Replace(ours, moved)):
+        with pytest.raises(ValueError, match=r"outside|move"):
+            write(open_backend(WEB), change)
+    assert listed(backend) == {"Ours", "Theirs"}
+
+
+def test_and_needs_both_owners_and_or_needs_either(backend):
+    put(backend, make("User"), make("Agent", user_id=None, agent_id="bot"), make("Both", agent_id="bot"))
+    owners = (equals(Field.USER_ID, "alice"), equals(Field.AGENT_ID, "bot"))
+    assert listed(backend, And(owners)) == {"Both"}
+    assert listed(backend, Or(owners)) == {"User", "Agent", "Both"}
+
+
+def test_an_empty_list_of_choices_matches_nothing(backend):
+    put(backend, "Likes tea")
+    assert listed(backend, Or(())) == listed(backend, equals(Field.USER_ID)) == set()
+
+
+def test_a_range_on_metadata_compares_numbers_only_with_numbers(backend):
+    put(backend, *(make(repr(value), metadata={"priority": value}) for value in (1, 3, 5.5, 10, "7", True, None, [9])))
+    assert listed(backend, Condition(Field.METADATA, Op.GTE, 3, "priority")) == {"3", "5.5", "10"}
+
+
+def test_not_matches_a_memory_that_lacks_the_field(backend):
+    put(backend, make("Bot's", agent_id="bot", metadata={"k": 1}), make("Bare"))
+    assert listed(backend, Not(equals(Field.AGENT_ID, "bot"))) == {"Bare"}
+    assert listed(backend, Not(Condition(Field.METADATA, Op.GT, 0, "k"))) == {"Bare"}
+
+
+def test_a_category_in_the_metadata_counts(backend):
+    put(backend, make("Field", categories=["food"]), make("Metadata", metadata={"category": "food"}), "Neither")
+    assert listed(backend, equals(Field.CATEGORIES, "food")) == {"Field", "Metadata"}
+
+
+def test_a_date_is_live_through_its_last_day_and_a_time_is_not(backend, time_machine):
+    time_machine.move_to("2025-06-01T23:59:59Z", tick=False)
+    memories = put(
+        backend,
+        make("Today", expiration_date="2025-06-01"),
+        make("Yesterday", expiration_date="2025-05-31"),
+        make("Now", namespace="n", expires_at="2025-06-01T23:59:59Z"),
+        make("Never"),
+    )
+    assert listed(backend, expired()) == {memory.text for memory in memories if memory.expired} == {"Yesterday", "Now"}
+    assert listed(backend, Not(expired())) == {"Today", "Never"}
+
+
+@pytest.mark.parametrize("oldest_first", [False, True])
+def test_pages_give_each_memory_once_in_order_even_when_times_tie(backend, oldest_first):
+    times = ["1000-01-01", "1969-12-31T23:59:59.5Z", "2025-01-01", "9999-12-31T23:59:59.999999Z"]
+    stored = put(backend, *(make(f"Fact {n}", created_at=times[n % 4]) for n in range(12)))
+    pages = [backend.page(EVERYTHING, limit=2, oldest_first=oldest_first)]
+    while pages[-1].more:
+        pages.append(backend.page(EVERYTHING, limit=2, cursor=pages[-1].cursors[-1], oldest_first=oldest_first))
+    seen = [memory for page in pages for memory in page.memories]
+    assert len(pages) == 6
+    assert sorted(memory.key for memory in seen) == sorted(memory.key for memory in stored)
+    assert [memory.created_at for memory in seen] == sorted((m.created_at for m in stored), reverse=not oldest_first)
+    assert backend.page(EVERYTHING, limit=3, offset=4, oldest_first=oldest_first).memories == seen[4:7]
+
+
+def test_a_page_merges_whole_projects_with_single_apps(open_backend):
+    backend = open_backend(WEB, Scope(2))
+    put(backend, *(make(f"{n}", project=1 + n % 2, app_id="web", created_at=f"202{n}-01-01") for n in range(6)))
+    first = backend.page(EVERYTHING, limit=3, offset=1)
+    rest = backend.page(EVERYTHING, limit=3, cursor=first.cursors[-1])
+    assert ([memory.text for memory in first.memories + rest.memories], first.more, rest.more) == (
+        [*"43210"],
+        True,
+        False,
+    )
+
+
+def test_writes_between_pages_neither_repeat_nor_skip_a_memory(backend):
+    put(backend, *(f"Fact {n}" for n in range(4)))
+    first = backend.page(EVERYTHING, limit=2)
+    edited, removed = first.memories
+    write(backend, Replace(edited, replace(edited, text="Edited")), Remove(removed), Add(make(created_at="2026-01-01")))
+    rest = backend.page(EVERYTHING, limit=9, cursor=first.cursors[-1])
+    assert sorted(memory.text for memory in first.memories + rest.memories) == [f"Fact {n}" for n in range(4)]
+
+
+@pytest.mark.parametrize("cursor", ["nonsense", "1.2.3", "9" * 30 + ".1"])
+def test_a_damaged_cursor_is_refused(backend, cursor):
+    with pytest.raises(Invalid, match="first page"):
+        backend.page(EVERYTHING, limit=1, cursor=cursor)
+
+
+@pytest.mark.parametrize("limit", [1, 3, 4])
+def test_ranked_pages_give_each_hit_once_even_when_scores_tie(backend, limit):
+    put(backend, *["Green tea"] * 4, *["Tea and toast at noon"] * 4, *["Coffee"] * 3)
+    whole = backend.search(EVERYTHING, Search("green tea", 100))
+    seen, after = [], None
+    while hits := backend.search(EVERYTHING, Search("green tea", limit, after=after)).hits:
+        seen += hits
+        after = (hits[-1].score, hits[-1].memory.handle)
+    assert whole.total == Count(11)
+    assert seen == whole.hits == sorted(whole.hits, key=lambda hit: (-hit.score, hit.memory.handle))
+
+
+def test_a_search_counts_all_that_reach_the_threshold_not_only_the_page(backend):
+    put(backend, "Green tea", "Black tea", "Mint tea", "Owns a bicycle")
+    ranking = backend.search(EVERYTHING, Search("tea", 2, threshold=0.3))
+    assert (len(ranking.hits), ranking.total) == (2, Count(3))
+    assert all(0.3 <= hit.score <= 1 for hit in ranking.hits)
+
+
+def test_a_filter_applies_before_a_searchs_limit(backend):
+    put(backend, *(f"Tea {n}" for n in range(5)), make("Sometimes has a cup of tea at work", user_id="bob"))
+    assert found(backend, "tea", equals(Field.USER_ID, "bob"), limit=1) == ["Sometimes has a cup of tea at work"]
+
+
+def test_groups_keep_the_same_id_in_two_apps_apart(backend):
+    early = make("One", app_id="web")
+    late = make("Two", app_id="web", created_at=early.created_at + timedelta(days=1))
+    put(backend, early, late, make("Three"), make("Ownerless", user_id=None, agent_id="bot"))
+    groups = {(g.app_id, g.value): (g.count, g.first, g.last) for g in backend.groups(EVERYTHING, Field.USER_ID)}
+    assert groups == {
+        ("web", "alice"): (2, early.created_at, late.updated_at),
+        (None, "alice"): (1, early.created_at, early.updated_at),
+    }

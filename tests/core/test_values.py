@@ -1,0 +1,73 @@
+from contextlib import suppress
+from functools import reduce
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memadmin.core import limits, values
+from memadmin.core.errors import Invalid, TooLarge
+
+
+def nested(levels):
+    return reduce(lambda inner, _: {"k": inner}, range(levels), 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "cleaned"), [(" Alice\n", "Alice"), (42, "42"), ("a*", "a*"), ("é" * 255, "é" * 255)]
+)
+def test_an_id_is_trimmed_and_otherwise_kept(value, cleaned):
+    assert values.clean_id(value, "user_id") == cleaned
+
+
+@pytest.mark.parametrize("value", ["", " \n", "*", " * ", None, True, 1.5, ["a"], "a\0", "\ud800", "x" * 256])
+def test_what_is_nobodys_id_is_refused(value):
+    with pytest.raises(Invalid) as refused:
+        values.clean_id(value, "user_id")
+    assert refused.value.field == "user_id"
+
+
+@given(st.text(st.characters()))
+def test_an_accepted_id_can_be_stored_and_cleans_to_itself(text):
+    cleaned = None
+    with suppress(Invalid):
+        cleaned = values.clean_id(text, "id")
+    assert cleaned is None or values.clean_id(cleaned.encode().decode(), "id") == cleaned
+
+
+def test_the_limit_on_text_counts_bytes():
+    text = "é" * (limits.TEXT_BYTES // 2)
+    assert values.clean_text(text, "memory") == text
+    with pytest.raises(TooLarge, match="64 KiB"):
+        values.clean_text(text + ".", "memory")
+
+
+def test_labels_lose_their_repeats_and_keep_their_order():
+    assert values.clean_labels([" b", "a", "b", "B", 1], "tags") == ("b", "a", "B", "1")
+
+
+def test_json_may_be_as_deep_as_the_limit():
+    assert values.clean_object(nested(limits.JSON_DEPTH), "metadata") == nested(limits.JSON_DEPTH)
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        (nested(limits.JSON_DEPTH + 1), "20 levels"),
+        ({"k": "x" * limits.JSON_BYTES}, "256 KiB"),
+        ({"k": [float("inf")]}, "infinite"),
+        ({"k\0": 1}, "NUL"),
+        ({"k": ["\udc00"]}, "surrogate"),
+        ([], "object"),
+    ],
+)
+def test_json_that_cannot_be_stored_is_refused(value, named):
+    with pytest.raises(Invalid, match=named):
+        values.clean_object(value, "metadata")
+
+
+@pytest.mark.parametrize("text", ['{"secret": ', "[" * 100_000, b'"secret\xff"', "9" * 5000], ids=range(4))
+def test_bad_json_is_refused_without_being_quoted(text):
+    with pytest.raises(Invalid, match="The body") as refused:
+        values.load_json(text, "The body")
+    assert "secret" not in str(refused.value)

@@ -1,0 +1,75 @@
+"""No change without its event, and no personal text in any event."""
+
+import json
+
+import pytest
+from django.db import DatabaseError, transaction
+
+from memadmin.core.access import COMMAND
+from memadmin.memories import editing, subjects, trash
+from memadmin.memories.reasons import Reason
+from memadmin.memories.transfer import importing, records
+from memadmin.people import directory
+from memadmin.tenants import staff, tree
+from memadmin.trail import chains
+from memadmin.trail.models import Event
+from tests.core.processes import python
+from tests.factories import MemoryFactory, StaffFactory
+from tests.trail.database import dump, tables_with
+
+SECRET = "zanzibar7"  # It would pass for a code, so only the services' care keeps it out.
+ROW = {"memory": SECRET, "user_id": SECRET, "run_id": SECRET, "tags": [SECRET], "metadata": {SECRET: SECRET}}
+EDIT = {"memory": f"{SECRET}!", "metadata": {SECRET: 2}}
+WHY = Reason("wrong", "SUP-1", SECRET)
+
+
+@pytest.fixture
+def acts(app):
+    old = MemoryFactory(tenant=app, id=SECRET, **ROW)
+    [live] = editing.update(COMMAND, [(old, {"tags": []})])
+    gone = trash.delete(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle)
+    member = StaffFactory(email=f"{SECRET}@example.com", role="viewer", tenant=app)
+    return {
+        "memory.added": lambda: editing.add(COMMAND, app, [ROW | {"user_id": "bob"}]),
+        "memory.imported": lambda: importing.store(COMMAND, app, [(1, records.parse(app, ROW))]),
+        "memory.updated": lambda: editing.update(COMMAND, [(live, EDIT)]),
+        "memory.corrected": lambda: editing.correct(COMMAND, live.handle, EDIT, reason=WHY, seen=live.fingerprint),
+        "memory.reverted": lambda: editing.revert(COMMAND, live.handle, number=1, seen=live.fingerprint),
+        "memory.rated": lambda: editing.rate(COMMAND, live, rating="NEGATIVE", reason=SECRET),
+        "memory.deleted": lambda: trash.delete(COMMAND, live.handle, reason=WHY),
+        "memory.restored": lambda: trash.restore(COMMAND, gone.handle),
+        "memory.purged": lambda: trash.purge(COMMAND, gone.handle),
+        "person.updated": lambda: directory.describe(COMMAND, directory.digest_of(live), name=SECRET, email=""),
+        "tenant.added": lambda: tree.add_tenant(COMMAND, f"acme/{SECRET}"),
+        "tenant.updated": lambda: subjects.configure(COMMAND, app, {"name_key": SECRET}),
+        "staff.granted": lambda: StaffFactory(email=member.email, role="admin", tenant=app),
+        "staff.removed": lambda: staff.remove_roles(COMMAND, member, tenant=app),
+    }
+
+
+def test_a_change_whose_event_fails_leaves_every_table_as_it_was(acts, monkeypatch):
+    def fail(*args, **kwargs):
+        raise DatabaseError("The disk is full.")
+
+    monkeypatch.setattr(Event, "save", fail)
+    before = dump()
+    for action, act in acts.items():
+        with pytest.raises(DatabaseError, match="disk is full"):
+            act()
+        assert dump() == before, action
+
+
+def test_each_change_has_its_event_and_none_holds_personal_text(acts, app):
+    for action, act in acts.items():
+        with transaction.atomic():
+            act()
+            event = Event.objects.latest("pk")
+            assert (event.action, event.actor, chains.verify(event.chain_id).fault) == (action, "command", "")
+            assert not {name for name in tables_with(SECRET) if name.startswith("trail_")}, action
+            transaction.set_rollback(True)
+
+
+def test_writers_in_several_processes_keep_the_chain_whole_and_lose_no_edit(tmp_path):
+    result = python(tmp_path, "-m", "tests.trail.writers")
+    assert result.returncode == 0, result.stderr.decode()
+    assert json.loads(result.stdout) == {"tags": 40, "revisions": 41, "corrections": 40, "memories": 2, "fault": ""}
