@@ -1,0 +1,116 @@
+import pytest
+
+from memadmin.core import limits
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.memories import bulk, finding, trash
+from memadmin.tenants import staff
+from memadmin.tenants.reach import access_for
+from tests.factories import MemoryFactory, StaffFactory
+from tests.memories.helpers import add_many, correct, stored
+
+ALL = finding.Query()
+
+
+@pytest.fixture
+def member(app):
+    return StaffFactory(role="support", tenant=app)
+
+
+@pytest.fixture
+def access(member):
+    return access_for(member)
+
+
+@pytest.fixture
+def started(access, member):
+    def started(kind, selection=ALL, **options):
+        batch = bulk.draft(access, member, kind, selection)
+        bulk.start(access, batch, **options)
+        return batch
+
+    return started
+
+
+def test_a_draft_changes_nothing_and_then_acts_on_exactly_what_it_counted(app, other_app, access, member):
+    add_many(app, 7)
+    theirs = MemoryFactory(tenant=other_app)
+    batch = bulk.draft(access, member, "delete", ALL)
+    preview = bulk.preview(access, batch)
+    assert (batch.total, len(preview.sample), preview.others, len(stored())) == (7, 5, 2, 8)
+    later = MemoryFactory(tenant=app)
+    bulk.start(access, batch)
+    assert (batch.state, batch.changed, stored()) == ("done", 7, [theirs, later])
+
+
+def test_a_selection_outside_the_tenant_is_nothing(other_app, started):
+    with pytest.raises(Invalid, match="Nothing is selected"):
+        started("delete", [MemoryFactory(tenant=other_app).handle, "nonsense", ""])
+
+
+def test_more_than_the_limit_is_refused(app, started, monkeypatch):
+    monkeypatch.setattr(limits, "BULK_MEMORIES", 2)
+    add_many(app, 3)
+    with pytest.raises(TooLarge, match="up to 2"):
+        started("delete")
+
+
+def test_a_long_delete_runs_as_a_job_and_is_undone_as_one(app, access, started):
+    memories = add_many(app, limits.CHUNK + 1)
+    batch = started("delete")
+    with pytest.raises(Conflict):
+        bulk.undo(access, batch)
+    batch.run()
+    assert (batch.state, batch.position, stored()) == ("done", len(memories), [])
+    bulk.undo(access, batch).run()
+    assert {memory.id: memory for memory in stored()} == {memory.id: memory for memory in memories}
+
+
+def test_an_undo_leaves_what_others_did_meanwhile(app, access, started):
+    first, deleted_again, purged = add_many(app, 3)
+    batch = started("delete")
+    trash.delete(COMMAND, trash.restore(COMMAND, deleted_again.handle).handle)
+    trash.purge(COMMAND, purged.handle)
+    undone = bulk.undo(access, batch)
+    assert (undone.changed, stored()) == (1, [first])
+    assert bulk.undo(access, batch) == undone
+
+
+def test_undoing_a_tag_keeps_earlier_tags_and_later_edits(app, access, started):
+    for fields in ({"tags": ["vip"]}, {"immutable": True}, {"tags": ["old"]}):
+        MemoryFactory(tenant=app, **fields)
+    batch = started("tag", tag=" vip ")
+    assert (batch.changed, [memory.tags for memory in stored()]) == (1, [("vip",), (), ("old", "vip")])
+    correct(stored()[-1], memory="Edited since")
+    bulk.undo(access, batch)
+    assert ([memory.tags for memory in stored()], stored()[-1].text) == ([("vip",), (), ("old",)], "Edited since")
+
+
+def test_taking_the_role_away_stops_the_job_and_giving_it_back_lets_it_go_on(app, access, member, started):
+    add_many(app, limits.CHUNK + 1)
+    batch = started("delete")
+    staff.remove_roles(COMMAND, member, tenant=app)
+    batch.run()
+    assert (batch.state, len(stored())) == ("failed", batch.total)
+    StaffFactory(email=member.email, role="support", tenant=app)
+    bulk.start(access, batch)
+    batch.run()
+    assert (batch.state, stored()) == ("done", [])
+
+
+def test_a_failed_job_that_was_undone_cannot_go_on(app, access, started):
+    add_many(app, limits.CHUNK + 1)
+    batch = started("delete")
+    next(batch.steps())
+    batch.state = "failed"
+    batch.save(update_fields=["state"])
+    bulk.undo(access, batch)
+    with pytest.raises(Conflict, match="undone"):
+        bulk.start(access, batch)
+    assert len(stored()) == batch.total
+
+
+def test_a_batch_is_its_own_staff_members_alone(app, started):
+    MemoryFactory(tenant=app)
+    with pytest.raises(NotFound):
+        bulk.get_batch(StaffFactory(), started("delete").pk)
