@@ -2,11 +2,12 @@
 
 import os
 import re
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +61,11 @@ class Installation:
         done = self.attempt(*args)
         assert done.returncode == 0, f"`memadmin {args[0] if args else ''}` failed:\n{done.stderr}"
         return done.stdout
+
+    def query(self, sql):
+        """Read the database, for what no command or route shows."""
+        with closing(sqlite3.connect(self.data_dir / "memadmin.sqlite3")) as database:
+            return database.execute(sql).fetchall()
 
     @contextmanager
     def start(self, *args):
