@@ -147,6 +147,7 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     }
 
 TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
+DT_MANAGE_SCRIPT = "memadmin"  # For usage lines, which would say ./memadmin when it is not on the PATH.
 DT_RICH_TRACEBACK_CONFIG = False  # django-typer would restyle every traceback in the process.
 
 # Sign-in

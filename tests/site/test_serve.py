@@ -1,0 +1,289 @@
+import json
+import os
+import re
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+from django.contrib.sessions.models import Session
+from django.db import OperationalError
+from django.utils import timezone
+from django_tasks_db.models import DBTaskResult
+
+from memadmin.backends.local.models import Row
+from memadmin.core import limits
+from memadmin.core.errors import Invalid
+from memadmin.core.logs import DiscreetFormatter
+from memadmin.site.server import chores, listening
+from memadmin.site.server import model as fetching
+from memadmin.tenants.models import Tenant
+from tests.factories import MemoryFactory
+from tests.live import Installation, wait_for
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return Installation(tmp_path_factory.mktemp("data"), MEMADMIN_EMBEDDING_MODEL="")
+
+
+def processes():
+    """Each living process's parent and command line, by its id."""
+    table = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True, errors="replace")
+    rows = (line.split(None, 3) for line in table.splitlines())
+    return {int(pid): (int(parent), command) for pid, parent, state, command in rows if not state.startswith("Z")}
+
+
+def children(pid):
+    return {child: command for child, (parent, command) in processes().items() if parent == pid}
+
+
+def descendants(pid):
+    return {each for child in children(pid) for each in (child, *descendants(child))}
+
+
+def healthy(server):
+    try:
+        return httpx.get(f"{server.url}/healthz").status_code == 200
+    except httpx.TransportError:
+        return False
+
+
+@pytest.fixture(scope="module")
+def server(site):
+    with site.serve() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def agent(site, server):
+    site.run("tenant", "add", "acme/bot")
+    key = site.run("key", "add", "acme/bot", "--agent", "bot").strip()
+    headers = {"Authorization": f"Token {key}", "Content-Type": "application/json"}
+    with httpx.Client(base_url=server.url, headers=headers, timeout=60) as client:
+        yield client
+
+
+def test_with_no_staff_it_prints_a_link_and_nothing_else(server):
+    assert re.fullmatch(rf"{re.escape(server.url)}/sign-in/[\w-]+/\n", server.output.read_text())
+    assert server.url.startswith("http://127.0.0.1:")
+    assert healthy(server)
+    page = httpx.get(server.link)
+    assert page.status_code == 200
+    assert 'type="password"' in page.text
+
+
+def test_a_port_in_use_is_refused_with_one_message(site, server):
+    port = httpx.URL(server.url).port
+    done = site.attempt("serve", "--port", port)
+    assert (done.returncode, done.stdout) == (1, "")
+    [message] = done.stderr.splitlines()
+    assert f"Port {port} is in use" in message
+
+
+def test_a_chunked_body_reaches_the_api(agent):
+    body = json.dumps({"messages": [{"role": "user", "content": "Keeps bees"}], "user_id": "carol", "infer": False})
+    answer = agent.post("/v1/memories/", content=iter([body[:9].encode(), body[9:].encode()]))
+    assert answer.request.headers["Transfer-Encoding"] == "chunked"
+    assert answer.status_code == 200
+    assert "Keeps bees" in agent.get("/v1/memories/", params={"user_id": "carol"}).text
+
+
+def test_a_chunked_body_over_the_limit_is_too_large(agent):
+    assert agent.post("/v1/memories/", content=iter([b"{}", b" " * (limits.BODY_BYTES - 1)])).status_code == 413
+
+
+def test_the_log_holds_no_path_text_or_key(site, server, agent):
+    with closing(sqlite3.connect(site.data_dir / "memadmin.sqlite3", timeout=30)) as database:
+        refuse = "SELECT RAISE(ABORT, 'Afraid of geese')"
+        database.execute(f"CREATE TRIGGER broken BEFORE INSERT ON {Row._meta.db_table} BEGIN {refuse}; END")
+        body = {"messages": [{"role": "user", "content": "Afraid of geese"}], "user_id": "dmitri", "infer": False}
+        failed = agent.post("/v1/memories/?who=dmitri", json=body)
+        database.execute("DROP TRIGGER broken")
+    assert failed.status_code == 500
+    assert agent.get("/dmitri/").status_code == 404
+    assert agent.get("/healthz", headers={"Host": "dmitri.example.com"}).status_code == 400
+
+    assert "IntegrityError" in server.log
+    for secret in ("geese", "dmitri", "/v1/memories", agent.headers["Authorization"].split()[1], server.link):
+        assert secret not in server.log
+
+
+def test_the_worker_does_every_chore(site, server):
+    def done():
+        rows = site.query(f"SELECT args_kwargs FROM {DBTaskResult._meta.db_table} WHERE status = 'SUCCESSFUL'")
+        return {json.loads(arguments)["args"][0] for [arguments] in rows} >= set(chores.CHORES)
+
+    wait_for(done, "the chores")
+    assert "The chore" not in server.log
+
+
+def test_children_that_die_are_started_again(server):
+    before, family = children(server.process.pid), descendants(server.process.pid)
+    for pid in before:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not family & set(processes()), "what they had started to go")
+    wait_for(lambda: healthy(server) and len(children(server.process.pid)) == 2, "new children")
+    assert sorted(children(server.process.pid).values()) == sorted(before.values())
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)])
+def test_no_process_outlives_serve(site, number, status):
+    # A shell starts a background command with SIGINT ignored, and `serve` would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with site.serve() as server:
+            family = descendants(server.process.pid)
+            assert len(family) >= 2
+            server.process.send_signal(number)
+            assert server.process.wait(60) == status
+            wait_for(lambda: not family & set(processes()), "the children to go")
+            assert "Traceback" not in server.log
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+CUT_SHORT = """
+from django.utils import timezone
+from django_tasks_db.models import DBTaskResult
+from memadmin.core.access import COMMAND
+from memadmin.memories import bulk, editing
+from memadmin.memories.models import Batch
+from memadmin.tenants import staff, tree
+from memadmin.tenants.roles import Role
+
+project = tree.add_tenant(COMMAND, "acme/bot")
+member = staff.grant_role(COMMAND, "sam@example.com", role=Role.SUPPORT, tenant=project)
+added = editing.add(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
+bulk.start(COMMAND, bulk.draft(COMMAND, member, "delete", [outcome.memory.handle for outcome in added]))
+Batch.objects.update(position=next(Batch.objects.get().steps()), attempts=1, leased_until=timezone.now())
+DBTaskResult.objects.get().claim("a worker that was then killed")
+"""
+
+
+def test_a_job_that_was_cut_short_finishes_after_a_restart(tmp_path):
+    site = Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")
+    site.run("migrate")
+    site.run("shell", "--no-imports", "-c", CUT_SHORT)
+    assert site.query("SELECT state, changed FROM memories_batch") == [("running", 200)]
+    with site.serve() as server:
+        wait_for(lambda: site.query("SELECT state FROM memories_batch") == [("done",)], "the job")
+        assert site.query("SELECT changed FROM memories_batch") == [(201,)]
+        assert server.link == ""  # There are staff now.
+
+
+def test_it_starts_while_the_model_hub_hangs_and_answers_to_the_host_that_it_was_given(tmp_path):
+    try:
+        socket.create_server(("127.0.0.2", 0)).close()
+        host = "127.0.0.2"
+    except OSError:  # macOS has only one loopback address.
+        host = "localhost"
+    impatient = "import memadmin.site.server.model as m, memadmin.__main__ as c; m.PATIENCE_SECONDS = 0.1; c.main()"
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        site = Installation(
+            tmp_path / "data",
+            command=[sys.executable, "-c", impatient],
+            HF_ENDPOINT=f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
+            HF_HUB_CACHE=tmp_path / "models",
+        )
+        with site.serve("--host", host) as server:
+            assert "Starting without the embedding model" in server.log
+            assert server.link.startswith(f"http://{host}:")
+            assert healthy(server)
+        assert server.process.returncode == 0
+
+
+def test_a_failed_download_of_the_model_is_tried_again(settings, monkeypatch):
+    settings.EMBEDDING_MODEL = "example/model"
+    results, said = [False, False, True], []
+    monkeypatch.setattr(fetching, "download_model", lambda: results.pop(0))
+    monkeypatch.setattr(fetching, "RETRY_SECONDS", 0)
+    fetching.fetch_model(said.append)
+    wait_for(lambda: any("model is here" in message for message in said), "the model")
+    assert results == []
+
+
+def test_a_host_that_is_no_address_is_refused():
+    with pytest.raises(Invalid, match="--host"):
+        listening.reserve("not..a..host", 0)
+
+
+def test_a_server_that_answers_with_an_error_is_not_healthy():
+    with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as broken:
+        threading.Thread(target=broken.handle_request).start()
+        assert not listening.is_healthy(listening.Address("127.0.0.1", broken.server_port, "127.0.0.1"))
+
+
+def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch):
+    def fail():
+        raise OperationalError
+
+    assert client.get("/healthz").status_code == 200
+    monkeypatch.setattr(Tenant.objects, "exists", fail)
+    assert client.get("/healthz").status_code == 503
+
+
+def waiting_chores():
+    return [row.args_kwargs["args"][0] for row in DBTaskResult.objects.ready()]
+
+
+def test_chores_do_not_pile_up_while_the_worker_is_busy(db):
+    last_queued = {}
+    for day in range(3):
+        chores.enqueue_due(last_queued, day * 24 * 60 * 60)
+    assert sorted(waiting_chores()) == sorted(chores.CHORES)
+
+
+def test_a_chore_is_queued_again_only_when_it_is_due(db):
+    last_queued = {}
+    chores.enqueue_due(last_queued, 0)
+    DBTaskResult.objects.all().delete()
+    chores.enqueue_due(last_queued, chores.CHORES["resume_stalled"].every.total_seconds())
+    assert waiting_chores() == ["resume_stalled"]
+
+
+def test_a_failed_chore_neither_raises_nor_logs_its_message(db, monkeypatch, caplog):
+    def fail():
+        raise ValueError("Likes " + "tea")
+
+    monkeypatch.setitem(chores.CHORES, "failing", chores.Chore(fail, timedelta(0)))
+    chores.run_chore.call("failing")
+    logged = DiscreetFormatter().format(caplog.records[-1])
+    assert "The chore failing failed" in logged
+    assert "Likes tea" not in logged
+
+
+def test_missing_vectors_are_filled_in_parts_that_wait_their_turn(app, request):
+    MemoryFactory(tenant=app)
+    request.getfixturevalue("model")
+    chores.enqueue("purge_due")
+    chores.run_chore.call("fill_vectors")
+    assert waiting_chores() == ["purge_due", "fill_vectors"]
+    assert not Row.objects.filter(vector=None).exists()
+
+    DBTaskResult.objects.all().delete()
+    chores.run_chore.call("fill_vectors")
+    assert waiting_chores() == []
+
+
+def test_old_sessions_and_task_rows_are_cleared(db):
+    now, long_ago = timezone.now(), timezone.now() - timedelta(days=30)
+    Session.objects.bulk_create([Session("old", "", long_ago), Session("live", "", now + timedelta(hours=1))])
+    for name, times in {
+        "finished": {"finished_at": long_ago},
+        "abandoned": {"started_at": long_ago},
+        "running": {"started_at": now},
+        "waiting": {},
+    }.items():
+        DBTaskResult.objects.filter(pk=chores.run_chore.enqueue(name).id).update(**times)
+    chores.run_chore.call("clear_sessions")
+    chores.run_chore.call("prune_tasks")
+    assert [session.pk for session in Session.objects.all()] == ["live"]
+    assert [row.args_kwargs["args"] for row in DBTaskResult.objects.all()] == [["running"], ["waiting"]]
