@@ -86,6 +86,13 @@ def test_a_file_of_another_kind_is_refused_with_the_fix(run, file, app, text, en
         run("import", app.path, file(text, encoding=encoding))
 
 
+def test_an_empty_file_is_pointed_out(run, file, app):
+    assert (run("import", app.path, file("")), run.stderr.splitlines()[0]) == (
+        "Imported: 0.\n",
+        "The file has no rows.",
+    )
+
+
 def test_an_org_or_a_missing_file_is_refused(run, file, app, tmp_path):
     with pytest.raises(CommandError, match="is an org"):
         run("import", "acme", file(TEA))

@@ -55,6 +55,8 @@ class Command(BaseCommand):
         return " ".join([f"Imported: {tally.added:,}.", *(f"{name}: {n:,}." for name, n in counts.items() if n)])
 
     def _tell(self, report: importing.Check) -> None:
+        if not report.good + report.bad:
+            self.say("The file has no rows.")
         for number, message in report.problems:
             self.say(f"Line {number}: {message}")
         if report.bad > len(report.problems):
