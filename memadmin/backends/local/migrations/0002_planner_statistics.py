@@ -4,7 +4,9 @@ With none, it takes `project_id = ?` to be as narrow as `user_id = ?`, and reads
 A migration that rebuilds the table drops them, and must run `describe_indexes` again.
 """
 
+from django.apps.registry import Apps
 from django.db import migrations
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 # Rows in a large store, and then rows that share a value of the index's first column, first two columns, and so on.
 STATISTICS = {
