@@ -20,7 +20,7 @@ STATISTICS = {
 }
 
 
-def describe_indexes(apps, editor):
+def describe_indexes(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     if editor.connection.vendor != "sqlite":
         return
     editor.execute("ANALYZE sqlite_master")  # Creates the table of statistics.
