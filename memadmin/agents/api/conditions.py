@@ -50,7 +50,7 @@ def _each(key: str, value: object, operators: Sequence[str], build: Build) -> It
         yield Not(build(key, "eq", operand)) if operator == "ne" else build(key, operator, operand)
 
 
-def _operations(key: str, value: object, operators: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _operations(key: str, value: Any, operators: Sequence[str]) -> Iterator[tuple[str, Any]]:
     """A bare value takes the key's first operator, and a bare list takes `in`."""
     if not isinstance(value, dict):
         value = {"in" if isinstance(value, list) and "in" in operators else operators[0]: value}
