@@ -12,6 +12,7 @@ from memadmin.backends.filters import Field, equals
 from memadmin.core.access import COMMAND, STRANGER, SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import events
+from memadmin.memories.finding import spellings
 from memadmin.memories.stores import Stores
 from memadmin.memories.trash import in_trash
 from memadmin.people import directory
@@ -110,10 +111,11 @@ def _person_refs(log: Log, text: str) -> set[str]:
 
 
 def _memory_refs(log: Log, text: str) -> set[str]:
-    refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app_id, None, text)}" for pk, app_id in _places(log)}
+    ids = spellings(text)
+    refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app, None, each)}" for pk, app in _places(log) for each in ids}
     # A record's key also needs its namespace, which only the record knows.
-    refs.update(f"{pk}.{key}" for backend in log.backends for pk, key in backend.keys(equals(Field.ID, text)))
-    refs.update(in_trash(log).filter(public_id=text).values_list("handle", flat=True))
+    refs.update(f"{pk}.{key}" for backend in log.backends for pk, key in backend.keys(equals(Field.ID, *ids)))
+    refs.update(in_trash(log).filter(public_id__in=ids).values_list("handle", flat=True))
     return refs | ({text} if _HANDLE.fullmatch(text) else set())
 
 

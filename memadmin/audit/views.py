@@ -59,7 +59,7 @@ def audit(request: StaffRequest) -> HttpResponse:
         if not (seq.isdecimal() and len(seq) < 19):
             raise NotFound("There is no such event here.")
         context["opened"] = log.entry(request.access, chain, int(seq))
-    if wants(request, "detail"):
+    if opened and wants(request, "detail"):
         return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():

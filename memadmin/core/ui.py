@@ -7,6 +7,7 @@ from typing import Any
 
 from django import template
 from django.template.loader import render_to_string
+from django.templatetags.tz import utc
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
 from django.utils.html import format_html
@@ -77,7 +78,7 @@ def ago(moment: datetime) -> SafeString:
 @register.filter
 def local(moment: datetime) -> datetime:
     # "Never" is often written as the last day of 9999, which has no room to move into another zone.
-    return timezone.localtime(moment) if moment.year < 9999 else moment
+    return timezone.localtime(moment) if moment.year < 9999 else utc(moment)
 
 
 @register.filter

@@ -68,17 +68,21 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     if query.text and not cursor:
         matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
-        trashed = trash.in_trash(stores).filter(public_id=query.text).first()
+        trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
     events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
     return Results(stores.show(memories, scores), count, onward, reading, placed, trashed.handle if trashed else "")
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
-    """The handles of all that `find` would page through, up to `limit`."""
-    reading, where = _read(stores, query)
+    """The handles of all that `find` would page through and that `stores` reaches, up to `limit`."""
+    # What the text means, and which memories are relevant, depend on all that was on show.
+    shown = Stores(stores.access)
+    reading, where = _read(shown, query)
     if reading is Reading.WORDS:
-        return [hit.memory.handle for hit in _ranked(stores, where, query.text, limit)[0]]
+        out_of_reach = max(shown.count(where).value - stores.count(where).value, 0)
+        memories = (hit.memory for hit in _ranked(shown, where, query.text, limit + out_of_reach)[0])
+        return [m.handle for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes)][:limit]
     found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
     return list(islice(found, limit))
 
@@ -121,6 +125,11 @@ def about(people: list[Person]) -> Filter:
     )
 
 
+def spellings(memory_id: str) -> tuple[str, str]:
+    """An id as it was typed, and in lower case, since some tools print a UUID in capitals."""
+    return memory_id, memory_id.lower()
+
+
 def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     where = all_of(query.where, _person_filter(stores, query.person)) if query.person else query.where
     if not query.text:
@@ -128,7 +137,7 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     if not query.as_words:
         if people := list(directory.exactly(stores, query.text)):
             return Reading.PERSON, all_of(where, about(people))
-        by_id = equals(Field.ID, query.text, query.text.lower())
+        by_id = equals(Field.ID, *spellings(query.text))
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
     return Reading.WORDS, where

@@ -1,5 +1,6 @@
 """What staff read besides search results: one memory, the trash, and people. Each read is audited."""
 
+import re
 from dataclasses import dataclass
 
 from django.db.models import Q
@@ -83,6 +84,11 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     return Detail(shown, history.versions(memory), Feedback.objects.filter(handle=handle).first(), trashed, may)
 
 
+def trashed_detail(access: Access, handle: str, purpose: Permission) -> Detail:
+    trash.get_trashed(Stores(access), handle)
+    return detail(access, handle, purpose)
+
+
 def first_written(access: Access, *, actor: str) -> str | None:
     """The handle of the first memory that an actor wrote, which says nothing about anyone."""
     revisions = Revision.objects.filter(in_scopes(Stores(access).scopes), actor=actor)
@@ -97,7 +103,8 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
         rows = rows.filter(person=person)
     if text:
         people = directory.resembling(stores, text).values("digest")
-        rows = rows.filter(Q(person__in=people) | Q(public_id=text) | Q(snapshot__memory__icontains=text))
+        in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
+        rows = rows.filter(Q(person__in=people) | Q(public_id__in=finding.spellings(text)) | in_text)
     found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
     memories = [row.memory for row in found[:PAGE_SIZE]]
     events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
@@ -124,11 +131,13 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "")
 
 
-def person(access: Access, digest: str) -> tuple[Person, Tenant]:
+def person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
     stores = Stores(access)
     found = directory.get_person(stores, digest)
+    home = stores.home(found.project_id, found.app_id)
+    access.require(purpose, home.parts)
     events.record(stores, Action.PERSON_VIEWED, (), [found])
-    return found, stores.home(found.project_id, found.app_id)
+    return found, home
 
 
 def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:

@@ -12,8 +12,8 @@ from django.views.decorators.http import require_safe
 
 from memadmin.agents.keys import find_key, issue_key
 from memadmin.core import links
-from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Forbidden
+from memadmin.core.access import Access, Permission, TenantPath
+from memadmin.core.errors import Forbidden, Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.memories import viewing
 from memadmin.site.shell import sections
@@ -30,18 +30,17 @@ class ProjectForm(forms.Form):
     )
     project = forms.CharField(max_length=64, help_text="One product, whose agents share a store of memories.")
 
-    def clean(self) -> None:
-        for name in self.cleaned_data.copy():
-            if not _slug(self.cleaned_data[name]):
-                self.add_error(name, "Include a Latin letter or a digit: the name's short form goes in URLs.")
-
     @transaction.atomic
     def save(self, access: Access) -> Tenant:
-        names = self.cleaned_data["org"], self.cleaned_data["project"]
-        project = tree.add_tenant(access, "/".join(map(_slug, names)))
-        for tenant, name in zip(project.lineage, names, strict=True):
-            if tenant.name == tenant.slug and access.allows(Permission.MANAGE, tenant.parts):
-                tree.configure(access, tenant, {"name": name})
+        known = {tenant for reached in covered(access, Permission.MANAGE) for tenant in reached.lineage}
+        parts: TenantPath = ()
+        for field in ("org", "project"):
+            siblings = sorted((each for each in known if each.parts[:-1] == parts), key=lambda each: each.pk)
+            parts = (*parts, _slug_among(siblings, self.cleaned_data[field], field))
+        project = tree.add_tenant(access, "/".join(parts))
+        for tenant in project.lineage:
+            if tenant not in known:
+                tree.configure(access, tenant, {"name": self.cleaned_data[tenant.level]})
         return project
 
 
@@ -102,5 +101,14 @@ def _lacks_project(access: Access) -> bool:
     return access.allows(Permission.MANAGE) and not any(tenant.parent for tenant in covered(access))
 
 
-def _slug(name: str) -> str:
-    return name if tree.SLUG.fullmatch(name) and name.islower() else slugify(name)
+def _slug_among(siblings: list[Tenant], name: str, field: str) -> str:
+    """The slug of the tenant that is called this, in any letter case, or else a new one."""
+    for attribute in ("slug", "name"):
+        if same := [each for each in siblings if getattr(each, attribute).casefold() == name.casefold()]:
+            return same[0].slug
+    if not (slug := name.lower() if tree.SLUG.fullmatch(name) else slugify(name)):
+        raise Invalid("Include a Latin letter or a digit: the name's short form goes in URLs.", field=field)
+    if taken := [each for each in siblings if each.slug.lower() == slug]:
+        message = f"“{taken[0].name}” already has the short form “{slug}”. Type that name to use it, or choose another."
+        raise Invalid(message, field=field)
+    return slug

@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.middleware import HtmxDetails
 
+from memadmin.core import links
 from memadmin.core.access import STRANGER, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.tenants.events import record_refusal
@@ -53,7 +55,7 @@ class GateMiddleware(MiddlewareMixin):
         if gate == "public" or (request.resolver_match and API_NAMESPACE in request.resolver_match.namespaces):
             return None
         if not request.user.is_authenticated:
-            return redirect_to_login(request.htmx.current_url_abs_path or request.get_full_path())
+            return redirect_to_login(_page_to_return_to(request))
         try:
             _admit(request, gate)
         except Problem as problem:
@@ -75,6 +77,12 @@ def problem_page(request: HttpRequest, message: str, *, status: int) -> HttpResp
     if getattr(request, "htmx", False):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
     return render(request, "problem.html", {"message": message, "status": status}, status=status)
+
+
+def _page_to_return_to(request: StaffRequest) -> str:
+    """Neither a fragment nor an address that only takes a POST is a page."""
+    plain = links.back(request, reverse("home")) if request.method == "POST" else request.get_full_path()
+    return request.htmx.current_url_abs_path or plain
 
 
 def _admit(request: StaffRequest, gate: str | None) -> None:

@@ -33,7 +33,7 @@ def detail(request: StaffRequest, handle: str) -> HttpResponse:
 def add(request: StaffRequest) -> HttpResponse:
     initial = {"tenant": request.tenant.path} if request.tenant else {}
     if digest := request.GET.get("person"):
-        person, home = viewing.person(request.access, digest)
+        person, home = viewing.person(request.access, digest, Permission.WRITE)
         initial = {"tenant": home.path, "user_id": person.user_id, "app_id": "" if home.app_id else person.app_id}
     form = AddForm(request.access, bound(request), initial=initial)
     if form.is_valid():
@@ -53,6 +53,8 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
     if conflict:
         form = form.rebased(memory)
+    elif form.is_valid() and shown.trashed:
+        form.add_error(None, "This memory is now in the trash. Restore it in another tab, then save again here.")
     elif form.is_valid():
         with errors_on(form):
             editing.correct(request.access, handle, form.edits(), reason=form.why(), seen=form.cleaned_data["seen"])
@@ -96,9 +98,8 @@ def purge(request: StaffRequest, handle: str) -> HttpResponse:
         trash.purge(request.access, handle)
         toast(request, "Deleted for good, with its revisions.")
         return redirect(links.changed(_back(request), open=None))
-    return pane(
-        request, "memories/purge.html", form=form, detail=viewing.detail(request.access, handle, Permission.PURGE)
-    )
+    shown = viewing.trashed_detail(request.access, handle, Permission.PURGE)
+    return pane(request, "memories/purge.html", form=form, detail=shown)
 
 
 def _back(request: StaffRequest) -> str:

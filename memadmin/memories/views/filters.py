@@ -22,7 +22,7 @@ _EXACT = {
     "tag": Field.TAGS,
     "category": Field.CATEGORIES,
 }
-_METADATA = re.compile(r"(?P<name>.+?)\s*(?:(?P<sign>!=|>=|<=|=|>|<|~)\s*(?P<value>.*))?", re.DOTALL)
+_METADATA = re.compile(r"(?P<name>.*?)\s*(?:(?P<sign>!=|>=|<=|==?|>|<|~)\s*(?P<value>.*))?", re.DOTALL)
 _RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
 
 
@@ -58,13 +58,13 @@ class MemoryFilters(SearchForm):
     apart = ("q", "sort", "words")
 
     def clean_metadata(self) -> Filter | None:
-        if not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
+        if not self.cleaned_data["metadata"] or not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
             return None
         name, sign, text = match["name"], match["sign"], match["value"]
         if not sign:
             return Condition(Field.METADATA, Op.PRESENT, name=name)
-        if not text:
-            raise forms.ValidationError("Give a value after the sign, as in priority>=3.")
+        if not name or not text:
+            raise forms.ValidationError("Give a key before the sign and a value after it, as in priority>=3.")
         typed = text  # "3" is also the number, and "true" the boolean.
         with suppress(Invalid):
             typed = clean_json(load_json(text, "metadata"), "metadata")
@@ -73,7 +73,7 @@ class MemoryFilters(SearchForm):
         if sign in _RANGES:
             return Condition(Field.METADATA, _RANGES[sign], typed if type(typed) in (int, float) else text, name)
         same = Condition(Field.METADATA, Op.IN, (text, typed), name)
-        return same if sign == "=" else Not(same)
+        return Not(same) if sign == "!=" else same
 
     def query(self) -> Query:
         data = self.cleaned_data

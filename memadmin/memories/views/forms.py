@@ -1,5 +1,6 @@
 """The forms that change memories and people. They parse; the services hold the rules."""
 
+import csv
 from typing import Any
 
 from django import forms
@@ -9,7 +10,8 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
-from memadmin.core.values import load_json
+from memadmin.core.limits import ID_LENGTH
+from memadmin.core.values import clean_json, load_json
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.tenants.forms import TenantField, offer_tenants
 
@@ -22,11 +24,21 @@ class ProseField(forms.CharField):
 
 
 class LabelsField(forms.CharField):
+    """A line of CSV, so that a label with a comma in it stays whole."""
+
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(value) if isinstance(value, list) else value
+        return ", ".join(map(self._quoted, value)) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
-        return [label for part in (super().to_python(value) or "").split(",") if (label := part.strip())]
+        line = " ".join((super().to_python(value) or "").splitlines())
+        try:
+            return [label for part in next(csv.reader([line], skipinitialspace=True)) if (label := part.strip())]
+        except csv.Error:
+            raise forms.ValidationError(f"Each is limited to {ID_LENGTH} characters.") from None
+
+    @staticmethod
+    def _quoted(label: str) -> str:
+        return '"{}"'.format(label.replace('"', '""')) if "," in label or label.startswith('"') else label
 
 
 class JsonField(forms.JSONField):
@@ -34,7 +46,7 @@ class JsonField(forms.JSONField):
 
     def to_python(self, value: Any) -> Any:
         try:
-            return load_json(value, "This") if value and value.strip() else None
+            return clean_json(load_json(value, "This"), "JSON") if value and value.strip() else None
         except Invalid as problem:
             raise forms.ValidationError(str(problem)) from None
 
@@ -76,7 +88,7 @@ class AddForm(MemoryFields):
         offer_tenants(self, access, Permission.WRITE)
 
     def row(self) -> dict[str, Any]:
-        return {name: value for name, value in self.cleaned_data.items() if value and name != "tenant"}
+        return {name: value for name, value in self.cleaned_data.items() if value != "" and name != "tenant"}
 
 
 class ReasonForm(forms.Form):

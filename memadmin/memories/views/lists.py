@@ -17,7 +17,9 @@ from memadmin.memories.views.filters import MemoryFilters, TrashFilters
 from memadmin.tenants.gate import StaffRequest, needs
 
 
-def beside_detail(request: StaffRequest, template: str, listing: Callable[[], dict[str, Any]]) -> HttpResponse:
+def beside_detail(
+    request: StaffRequest, template: str, listing: Callable[[], dict[str, Any]], *, searchable: bool = True
+) -> HttpResponse:
     """A list, and the memory that `?open=` names. When htmx asks only for that, the list is not read."""
     context: dict[str, Any] = {"back": links.here(request)}
     if handle := request.GET.get("open"):
@@ -27,7 +29,7 @@ def beside_detail(request: StaffRequest, template: str, listing: Callable[[], di
             context["detail_missing"] = True
     if wants(request, "detail"):
         return render(request, "memories/pane.html", context)
-    return render_list(request, template, context | listing())
+    return (render_list if searchable else render)(request, template, context | listing())
 
 
 @require_safe

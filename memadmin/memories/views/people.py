@@ -37,13 +37,13 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
         dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=links.cursor(request))
         return {"form": form, "dossier": dossier, "pager": links.pager(request, dossier.timeline.next_cursor)}
 
-    return beside_detail(request, "people/person.html", listing)
+    return beside_detail(request, "people/person.html", listing, searchable=False)
 
 
 @form_view
 @needs(Permission.WRITE)
 def describe(request: StaffRequest, digest: str) -> HttpResponse:
-    person, _ = viewing.person(request.access, digest)
+    person, _ = viewing.person(request.access, digest, Permission.WRITE)
     seen = directory.details_fingerprint(person)
     form = PersonForm(bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen})
     if form.is_valid():
