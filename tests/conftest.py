@@ -5,10 +5,11 @@ import hypothesis
 import pytest
 from django.core.cache import cache
 from django.core.management import call_command
+from django.test import Client
 
 from memadmin import settings as real_settings
 from memadmin.backends.local.embedder import download_model
-from tests.factories import TenantFactory
+from tests.factories import StaffFactory, TenantFactory
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -65,3 +66,21 @@ def run(db):
         return out.getvalue()
 
     return run
+
+
+@pytest.fixture
+def sign_in(db):
+    """`sign_in("support", app)` is a client signed in as new staff; with no arguments, as an operator."""
+
+    def sign_in(role="operator", tenant=None, **fields):
+        client = Client()
+        client.staff = StaffFactory(role=role, tenant=tenant, **fields)
+        client.force_login(client.staff)
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def support(sign_in, project):
+    return sign_in("support", project)

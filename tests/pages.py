@@ -1,0 +1,86 @@
+"""Reads the dashboard's answers as a browser would, without leaning on their layout."""
+
+from html.parser import HTMLParser
+
+from django.urls import reverse
+
+from memadmin.core.access import COMMAND
+from memadmin.core.links import changed
+from memadmin.memories import editing
+from memadmin.memories.stores import Stores
+from memadmin.people.directory import digest_of
+
+
+def url(route, *args, **query):
+    return changed(reverse(route, args=args), **query)
+
+
+def person_url(memory, route="person", **query):
+    return url(route, digest_of(memory), **query)
+
+
+def htmx(target=""):
+    return {"HX-Request": "true", "HX-Target": target}
+
+
+def listed(response):
+    return [row.memory.text for row in response.context["results"].rows]
+
+
+def find(client, **query):
+    return listed(client.get(url("memories", **query)))
+
+
+def pages(client, address):
+    """Each page of a list, by its Next link."""
+    while address:
+        response = client.get(address)
+        yield response
+        address = response.context["pager"].next
+
+
+def toast(response):
+    """The one message on a page. Its `extra_tags` is where Undo leads."""
+    [message] = response.context["messages"]
+    return message
+
+
+def stored(memory):
+    """The memory as it is now, or None."""
+    return next(iter(Stores(COMMAND).get_many([memory.handle])), None)
+
+
+def add_many(tenant, count, **fields):
+    rows = [{"memory": f"Likes tea number {n}", "user_id": f"user{n:03}"} | fields for n in range(count)]
+    return [outcome.memory for outcome in editing.add(COMMAND, tenant, rows)]
+
+
+def filled(response, field):
+    """What a browser would send from the page's form that has this field."""
+    return next(form for form in Page(response).forms if field in form)
+
+
+class Page(HTMLParser):
+    def __init__(self, response):
+        super().__init__()
+        self.elements, self.forms, self._open = [], [], None
+        self.feed(response.text)
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append((tag, attrs := dict(attrs)))
+        if tag == "form":
+            self.forms.append({})
+        elif tag in ("textarea", "select"):
+            self._open = tag, attrs["name"]
+        elif tag == "input" and "name" in attrs:
+            self.forms[-1][attrs["name"]] = attrs.get("value") or ""
+        elif tag == "option" and ("selected" in attrs or self._open[1] not in self.forms[-1]):
+            self.forms[-1][self._open[1]] = attrs["value"]
+
+    def handle_data(self, data):
+        if self._open and self._open[0] == "textarea":
+            self.forms[-1][self._open[1]] = data.removeprefix("\n").replace("\n", "\r\n")
+
+    def handle_endtag(self, tag):
+        if self._open and self._open[0] == tag:
+            self._open = None

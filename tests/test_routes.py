@@ -1,0 +1,194 @@
+"""Who may reach each route. A new route fails here until it has a line in `ROUTES`."""
+
+import re
+from dataclasses import dataclass, field
+
+import pytest
+from django.db import transaction
+from django.http import HttpResponse
+from django.test import Client
+from django.urls import URLResolver, get_resolver, path, reverse
+
+from memadmin.agents.keys import find_key, issue_key
+from memadmin.core.access import COMMAND
+from memadmin.memories import bulk, editing, trash
+from memadmin.memories.reasons import Reason
+from memadmin.people.directory import digest_of
+from memadmin.tenants.links import issue_link
+from memadmin.trail.models import Event
+from tests.factories import MemoryFactory, StaffFactory
+from tests.pages import url
+
+ADMINS = {"admin", "operator"}
+AUDITORS = {"auditor", "privacy", *ADMINS}
+WRITERS = {"support", "privacy", *ADMINS}
+READERS = {"viewer", *WRITERS}
+WITH_A_ROLE = READERS | AUDITORS
+SIGNED_IN = {*WITH_A_ROLE, "rival", "no role"}  # The rival is another org's admin.
+ANYONE = {*SIGNED_IN, "stranger"}
+
+SECRET = "Keeps a quokka"
+
+
+@dataclass
+class Route:
+    who: set
+    arg: str = ""  # Which of the `world` goes in its path.
+    get: int = 200  # The statuses for those who may.
+    post: int = 405
+    data: dict = field(default_factory=dict)  # What is posted. "{name}" is one of the `world`.
+    rival: int = 404  # What another org's admin gets for `arg`.
+
+
+ROUTES = {
+    "healthz": Route(ANYONE),
+    "account_login": Route(ANYONE, post=200),
+    "account_inactive": Route(ANYONE),
+    "sign_in_link": Route(ANYONE, "token", post=302),
+    "account_logout": Route(SIGNED_IN, post=302),
+    "account_change_password": Route(SIGNED_IN, get=302, post=302),  # They have none yet, so on to setting one.
+    "account_set_password": Route(SIGNED_IN, post=200),
+    "home": Route(WITH_A_ROLE, get=302),
+    "new_project": Route(ADMINS, post=200),
+    "connect_agent": Route(ADMINS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
+    "first_memory": Route(ADMINS, "key", get=204, rival=204),
+    "audit": Route(AUDITORS),
+    "memories": Route(READERS),
+    "add_memory": Route(WRITERS, post=200),
+    "memory": Route(READERS, "memory"),
+    "correct": Route(WRITERS, "memory", post=302, data={"memory": "New", "reason": "wrong", "seen": "{seen}"}),
+    "revert": Route(WRITERS, "memory", get=405, post=302, data={"number": "1", "seen": "{seen}"}),
+    "delete": Route(WRITERS, "memory", get=405, post=302),
+    "restore": Route(WRITERS, "trashed", get=405, post=302),
+    "purge": Route(WRITERS, "trashed", post=302, data={"confirm": "delete"}),
+    "trash": Route(READERS),
+    "draft_batch": Route(WRITERS, get=405, post=302, data={"kind": "delete", "all": "on"}),
+    "batch": Route(WRITERS, "draft", post=302, data={"tag": "vip"}),
+    "undo_batch": Route(WRITERS, "batch", get=405, post=302),
+    "people": Route(READERS),
+    "people_keys": Route(ADMINS, post=302, data={"name_key": "name"}),
+    "person": Route(READERS, "person"),
+    "describe_person": Route(WRITERS, "person", post=200),
+}
+OPEN_API_ROUTES = {"api:openapi-view", "api:openapi-json"}  # They describe the API, and hold no data.
+
+
+def walk(patterns, prefix="", namespace=""):
+    for each in patterns:
+        if isinstance(each, URLResolver):
+            inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
+            yield from walk(each.url_patterns, prefix + str(each.pattern), inner)
+        else:
+            yield f"{namespace}{each.name}", prefix + str(each.pattern)
+
+
+PATTERNS = list(walk(get_resolver().url_patterns))
+API = {name: pattern for name, pattern in PATTERNS if name.startswith("api:")}
+
+
+@pytest.fixture
+def visitor(request, sign_in, project, other_project):
+    match request.param:
+        case "stranger":
+            client = Client()
+        case "operator":
+            client = sign_in()
+        case "rival":
+            client = sign_in("admin", other_project.org)
+        case "no role":
+            client = sign_in("viewer", project)
+            client.staff.memberships.all().delete()
+        case role:
+            client = sign_in(role, project.org)
+    client.role = request.param
+    return client
+
+
+@pytest.fixture
+def world(app, other_project, visitor):
+    """One of each thing that a path can name, all of them Acme's."""
+    MemoryFactory(tenant=other_project)
+    first = MemoryFactory(tenant=app, memory=f"{SECRET} or two")
+    editing.correct(COMMAND, first.handle, {"memory": SECRET}, reason=Reason("wrong"), seen=first.fingerprint)
+    trashed = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
+    colleague = StaffFactory(role="support", tenant=app)
+    owner = visitor.staff if visitor.role in WRITERS else colleague
+    draft, batch = (bulk.draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
+    bulk.start(COMMAND, batch, tag="checked")
+    return {
+        "memory": first.handle,
+        "seen": bulk.preview(COMMAND, draft).sample[0].memory.fingerprint,
+        "trashed": trashed.handle,
+        "person": digest_of(first),
+        "draft": draft.pk,
+        "batch": batch.pk,
+        "key": find_key(issue_key(COMMAND, app, agent="bot")).pk,
+        "token": issue_link(COMMAND, colleague).split("/")[-2],
+    }
+
+
+def expected(name, method, role):
+    route = ROUTES[name]
+    allowed = getattr(route, method)
+    if name == "account_login" and role != "stranger":
+        return 302
+    if role in route.who:
+        return allowed
+    if role == "rival":
+        return route.rival if route.arg and allowed != 405 else allowed
+    return "sign in" if role == "stranger" else 405 if (name, method) == ("home", "post") else 403
+
+
+def visit(client, name, method, world, **query):
+    """The answer, with whatever the request changed rolled back."""
+    route, visitor = ROUTES[name], Client()
+    for cookie in client.cookies.values():
+        visitor.cookies[cookie.key] = cookie.value
+    data = {key: value.format(**world) for key, value in route.data.items()} if method == "post" else None
+    with transaction.atomic():
+        response = getattr(visitor, method)(url(name, *([world[route.arg]] if route.arg else []), **query), data)
+        transaction.set_rollback(True)
+    if client.role not in READERS:
+        assert SECRET not in response.text, name
+    to_sign_in = response.get("Location", "").startswith(f"{reverse('account_login')}?next=")
+    return "sign in" if to_sign_in else response.status_code
+
+
+def test_the_table_knows_every_route():
+    assert sorted(name for name, _ in PATTERNS if name not in API) == sorted(ROUTES)
+
+
+@pytest.mark.parametrize("visitor", sorted(ANYONE), indirect=True)
+def test_each_route_admits_only_those_in_the_table(visitor, world, other_project):
+    at = {"operator": "acme/bot", "admin": "acme/bot", "rival": other_project.path}.get(visitor.role)
+    visits = [(name, method) for name in ROUTES for method in ("get", "post")]
+    assert {each: visit(visitor, *each, world, at=at) for each in visits} == {
+        each: expected(*each, visitor.role) for each in visits
+    }
+
+
+@pytest.mark.parametrize("visitor", ["rival"], indirect=True)
+def test_choosing_another_orgs_tenant_answers_as_a_missing_one(visitor, world):
+    private = [name for name, route in ROUTES.items() if route.who != ANYONE]
+    answers = {visit(visitor, name, method, world, at="acme/bot") for name in private for method in ("get", "post")}
+    assert answers == {404}
+
+
+@pytest.mark.parametrize("visitor", ["stranger", "operator"], indirect=True)
+def test_the_api_refuses_everyone_without_a_key(visitor):
+    guarded = API.keys() - OPEN_API_ROUTES
+    assert len(guarded) > 1
+    for name in guarded:
+        address = "/v1/anything/" if name == "api:not_offered" else "/" + re.sub(r"<[^>]+>", "x", API[name])
+        for method in ("GET", "POST", "PUT", "DELETE"):
+            response = visitor.generic(method, address)
+            assert (response.resolver_match.view_name, response.status_code) == (name, 401)
+
+
+urlpatterns = [path("forgotten/", lambda request: HttpResponse(SECRET), name="forgotten"), *get_resolver().url_patterns]
+
+
+@pytest.mark.urls(__name__)
+def test_a_view_that_names_nobody_admits_nobody(sign_in):
+    assert sign_in().get("/forgotten/").status_code == 403
+    assert Event.objects.latest("pk").details == {"code": "no_gate", "route": "forgotten"}
