@@ -2,6 +2,8 @@
 
 from django.http import HttpRequest, HttpResponse
 
+from memadmin.agents.api.errors import error_response
+from memadmin.agents.api.routing import is_api_path
 from memadmin.tenants.gate import problem_page
 
 
@@ -14,7 +16,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         "The request was too large or malformed, or it named a host that this server does not answer to "
         "(see MEMADMIN_BASE_URL)."
     )
-    return problem_page(request, message, status=400)
+    return _answer(request, message, "bad_request", 400)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -22,4 +24,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return problem_page(request, "Something went wrong on our side. The server's log has more.", status=500)
+    return _answer(request, "Something went wrong on our side. The server's log has more.", "server_error", 500)
+
+
+def _answer(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
+    if is_api_path(request.path_info):
+        return error_response(message, code, status)
+    return problem_page(request, message, status=status)

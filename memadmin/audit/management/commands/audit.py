@@ -11,7 +11,7 @@ from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Conflict
 from memadmin.tenants.reach import get_tenant
 
-TenantArgument = Annotated[str | None, typer.Argument(help="org[/project[/app]]. Without it, the whole installation.")]
+TenantArgument = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
 
 
 class Command(BaseCommand):
