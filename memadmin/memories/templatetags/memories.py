@@ -17,6 +17,8 @@ from memadmin.memories.models import Batch
 register = template.Library()
 
 EXCERPT = 360
+_IN_VIEW = 160  # About how many characters a row has room for.
+_LEAD = 40  # Characters kept before a match.
 # difflib is quadratic. Past this many pairs of words, the changed stretch is shown whole.
 _MOST_COMPARISONS = 1_000_000
 
@@ -24,10 +26,12 @@ Piece = tuple[str, str]  # An element's name, and its text.
 
 
 @register.filter
-def excerpt(text: str, query: str = "") -> SafeString:
-    """The start of a text, with the query's words marked."""
-    shown = text if len(text) <= EXCERPT else f"{text[:EXCERPT]}…"
-    return _html(_marked(shown, query) if query else [("span", shown)])
+def excerpt(text: str, query: str | None = None) -> SafeString:
+    """A text from its start or, if it is long, from just before its first match, with the query's words marked."""
+    terms = words.query_terms(query, typing=True) if query else []
+    start = _opening(text, terms) if terms and len(text) > _IN_VIEW else 0
+    shown = f"{'…' if start else ''}{text[start : start + EXCERPT]}{'…' if len(text) > start + EXCERPT else ''}"
+    return _html(_marked(shown, terms) if terms else [("span", shown)])
 
 
 @register.filter
@@ -52,9 +56,17 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, value if isinstance(value, str) else canonical(value)) for name, value in mapping.items()]
 
 
-def _marked(text: str, query: str) -> Iterator[Piece]:
+def _opening(text: str, terms: list[words.Term]) -> int:
+    start, end = next(words.spans(text, terms), (0, 0))
+    if end <= _IN_VIEW:
+        return 0
+    lead = max(start - _LEAD, 0)
+    return max(text.find(" ", lead, start) + 1, lead)
+
+
+def _marked(text: str, terms: list[words.Term]) -> Iterator[Piece]:
     done = 0
-    for start, end in words.spans(text, words.query_terms(query, typing=True)):
+    for start, end in words.spans(text, terms):
         if end > done:
             yield "span", text[done:start]
             yield "mark", text[max(start, done) : end]

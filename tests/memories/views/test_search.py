@@ -23,6 +23,17 @@ def test_words_find_memories_in_any_form_and_are_marked(support, zoe):
     assert response.context["words_alone"]
 
 
+@pytest.mark.parametrize(("filler", "word"), [("Talked at length. ", "Austin"), ("長い話をした。", "雪")])
+def test_a_row_shows_a_match_that_lies_deep_in_a_long_memory(support, app, filler, word):
+    MemoryFactory(tenant=app, memory=f"{filler * 100}{word} {filler * 100}")
+    before, mark, after = support.get(url("memories", q=word)).text.partition(f"<mark>{word}</mark>")
+    lead = before.removesuffix("</span>").rpartition("<span>")[2]
+    assert mark
+    assert lead.startswith("…")
+    assert len(lead) <= 41
+    assert after.partition("</span>")[0].endswith("…")
+
+
 def test_an_unfinished_word_already_finds(support, zoe):
     assert find(support, q="aust") == ["Lives in Austin"]
 
