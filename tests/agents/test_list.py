@@ -60,6 +60,13 @@ def test_a_list_without_a_scope_or_with_a_bad_option_is_refused(api, query):
     api.get(f"/v1/memories/?{query}", 400)
 
 
+@pytest.mark.parametrize(("name", "value"), [("page", 0), ("limit", 1001), ("show_expired", "maybe")])
+def test_a_bad_option_is_named_in_a_query_as_in_a_body(api, name, value):
+    detail = api.get(f"/v1/memories/?user_id=alice&{name}={value}", 400)["detail"]
+    assert detail.startswith(f"`{name}` should be")
+    assert detail == api.post("/v2/memories/", ALICE | {name: value}, 400)["detail"]
+
+
 def test_a_memory_is_hidden_after_its_last_day_but_kept(api):
     memory_id = api.add("Has a cold", user_id="alice", expiration_date="2030-01-01")
     with time_machine.travel("2030-01-01T23:59:00+00:00"):

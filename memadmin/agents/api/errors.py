@@ -54,7 +54,9 @@ def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
 def from_validation(error: ValidationError) -> Invalid:
     """Pydantic's first complaint, which says what was expected and never what was sent."""
     first = error.errors[0]
-    source, _, *steps = first["loc"] if len(first["loc"]) > 1 else (*first["loc"], "")
+    source, *steps = first["loc"]
+    if source == "body" or len(steps) > 1:  # The view's parameter, which ninja leaves out before a query's option.
+        steps = steps[1:]
     if not steps:
         return Invalid(f"This route needs its arguments in a JSON {source}.")
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
