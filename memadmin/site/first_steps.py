@@ -66,6 +66,8 @@ def home(request: StaffRequest) -> HttpResponse:
 @form_view
 @needs(Permission.MANAGE)
 def new_project(request: StaffRequest) -> HttpResponse:
+    if not _may_add_project(request.full_access):
+        raise Forbidden("Only an org's admin may add a project.", code="needs_manage")
     form = ProjectForm(bound(request), initial={"org": request.tenant.org.slug} if request.tenant else {})
     if form.is_valid():
         with errors_on(form):
@@ -85,8 +87,7 @@ def connect_agent(request: StaffRequest) -> HttpResponse:
             token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
             host = settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
             return render(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
-    may_add_project = any(len(path) < 2 for path in request.full_access.paths(Permission.MANAGE))
-    return render(request, "site/agent.html", {"form": form, "may_add_project": may_add_project})
+    return render(request, "site/agent.html", {"form": form, "may_add_project": _may_add_project(request.full_access)})
 
 
 @require_safe
@@ -95,6 +96,10 @@ def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
     """Polled beside the snippet. 204 leaves the page as it is."""
     handle = viewing.first_written(request.access, actor=f"key:{key_id}")
     return render(request, "site/key.html#arrived", {"handle": handle}) if handle else HttpResponse(status=204)
+
+
+def _may_add_project(access: Access) -> bool:
+    return any(len(path) < 2 for path in access.paths(Permission.MANAGE))
 
 
 def _lacks_project(access: Access) -> bool:

@@ -121,6 +121,10 @@ def test_an_admin_cannot_make_an_org_or_tell_whether_one_exists(sign_in, project
     assert names() == before
 
 
+def test_an_admin_below_an_org_is_not_shown_a_form_for_a_project(sign_in, project, app):
+    assert [sign_in("admin", tenant).get(url("new_project")).status_code for tenant in (project, app)] == [403, 403]
+
+
 def test_the_snippet_uses_the_configured_address(sign_in, project, settings):
     settings.BASE_URL = "https://memory.example.com"
     page = sign_in().post(url("connect_agent"), {"tenant": project.path, "agent": "bot"})
