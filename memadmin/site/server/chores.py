@@ -15,6 +15,7 @@ from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
 from memadmin.backends.local.writing import fill_vectors
+from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.trash import purge_due
@@ -43,6 +44,7 @@ CHORES = {
     "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
+    "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),
     "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),
