@@ -26,6 +26,7 @@ class Child:
         # -P keeps the working folder off the import path.
         self._command = [sys.executable, "-P", "-m", module, *args]
         self._env = os.environ | dict(env)
+        self._process: subprocess.Popen[bytes] | None = None
         self._start()
 
     @property
@@ -52,7 +53,7 @@ class Child:
 
     def _start(self) -> None:
         self._started = time.monotonic()
-        self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
+        self._process = subprocess.Popen(
             self._command, env=self._env, stdin=subprocess.PIPE, stdout=_STDERR, start_new_session=True
         )
 
