@@ -113,7 +113,7 @@ def delete_all(access: Access, where: Filter) -> int:
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
     everything = set(stated) == set(map(present, scoping.OWNERS))
     where = _NOT_A_RECORD if everything else _served(where, show_expired=True)
-    if all(each.field is Field.APP_ID for each in owners) or any(each.op is Op.PRESENT for each in owners):
+    if not owners or any(condition.op is Op.PRESENT for condition in owners):
         access.require(Permission.WIPE)
     deleted = 0
     while memories := backend.page(where, limit=limits.CHUNK).memories:

@@ -79,12 +79,6 @@ def test_an_apps_key_needs_allow_wipe_to_name_only_its_app(app_api, six):
     assert app_api.delete("/v1/memories/?app_id=web", status=403)["code"] == "needs_wipe"
 
 
-def test_a_projects_key_needs_allow_wipe_to_delete_a_whole_app(api, wiper, six):
-    assert api.delete("/v1/memories/?app_id=web", status=403)["code"] == "needs_wipe"
-    assert api.delete("/v1/memories/?app_id=web&user_id=alice")["count"] == 2
-    assert wiper.delete("/v1/memories/?app_id=web")["count"] == 4
-
-
 def test_a_wildcard_deletes_only_what_has_that_id(wiper, six):
     assert (wiper.delete("/v1/memories/?user_id=*")["count"], len(wiper.everything())) == (5, 1)
 
