@@ -33,6 +33,8 @@ DEMO_MARKER = DATA_DIR / "demo"
 DEMO = _wants_demo or DEMO_MARKER.is_file()
 EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM-L6-v2")
 
+PRIVATE_HOSTS = [host.strip().lower() for host in env.list("MEMADMIN_PRIVATE_HOSTS", default=[])]
+OUTBOUND_SECONDS = env.float("MEMADMIN_OUTBOUND_SECONDS", default=15)
 BASE_URL = env.str("MEMADMIN_BASE_URL", default="").strip().rstrip("/").lower()
 if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BASE_URL):
     raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")

@@ -8,7 +8,8 @@ from memadmin.backends.contract import Outcome
 from memadmin.core import limits, values
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories import editing
+from memadmin.memories import editing, pending
+from memadmin.memories.models import Pending
 from memadmin.memories.scoping import OWNERS
 from memadmin.tenants.models import Tenant
 
@@ -31,19 +32,34 @@ def clean_turns(messages: object, field: str) -> list[Turn]:
     return [_turn(item, f"{field}[{place}]") for place, item in enumerate(items)]
 
 
+def hand_to_mem0(
+    access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], *, wait: bool
+) -> Pending | None:
+    """Have the project's backend draw facts from a conversation. None if it cannot, or if there is nothing to send."""
+    if not (tenant.remote and (said := _worth_keeping(turns, fields, ("user", "assistant")))):
+        return None
+    messages = [{"role": turn.role, "content": turn.text or ""} for turn in said]
+    return pending.extract(access, editing.placed(tenant, {**fields, "memory": said[0].text}), messages, wait=wait)
+
+
 def remember(
     access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], *, infer: bool
 ) -> list[Outcome]:
     """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
-    if not any(fields.get(owner) for owner in OWNERS):
-        raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else ("user", "assistant")
+    return editing.add(
+        access, tenant, [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles)]
+    )
+
+
+def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> list[Turn]:
+    if not any(fields.get(owner) for owner in OWNERS):
+        raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept
-    texts = [values.clean_text(turn.text, f"messages[{place}].content") for place, turn in kept.items()]
-    return editing.add(access, tenant, [{**fields, "memory": text} for text in texts])
+    return [Turn(turn.role, values.clean_text(turn.text, f"messages[{place}].content")) for place, turn in kept.items()]
 
 
 def _turn(message: object, field: str) -> Turn:

@@ -15,7 +15,8 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
-from memadmin.memories import serving
+from memadmin.memories import pending, serving
+from memadmin.memories.models import Pending
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 
@@ -41,6 +42,13 @@ def record_add(tenant: Tenant, outcomes: Sequence[Outcome], *, started_at: datet
     )
 
 
+def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Event:
+    call = Call.objects.create(
+        project_id=row.project_id, app_id=row.app_id, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at
+    )
+    return _with_memories(access, [call])[0]
+
+
 def record_delete(tenant: Tenant, kind: Call.Kind, count: int, *, app_id: str | None, started_at: datetime) -> Call:
     return Call.objects.create(
         project=tenant.project, app_id=tenant.app_id or app_id or "", kind=kind, count=count, started_at=started_at
@@ -52,6 +60,8 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
         call = _visible(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
         raise NotFound(_MISSING) from None
+    if call.pending and call.status == Pending.State.PENDING:
+        pending.settle(call.pending)
     return _with_memories(access, [call])[0]
 
 
@@ -66,19 +76,20 @@ def prune_events() -> int:
     old, pruned = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME), 0
     while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
         pruned += Call.objects.filter(pk__in=some).delete()[0]
+    pending.prune(LIFETIME)
     return pruned
 
 
 def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
-    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes))
+    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related("pending")
     return calls.filter(app_id=app_id) if app_id else calls
 
 
 def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
-    memories = serving.by_handle(access, [handle for call in calls for handle, _ in call.results])
+    memories = serving.by_handle(access, [handle for call in calls for handle, _ in call.handles])
     return [Event(call, _outcomes(call, memories)) for call in calls]
 
 
 def _outcomes(call: Call, memories: dict[str, Memory]) -> list[Outcome]:
-    left = ((handle, was_new) for handle, was_new in call.results if handle in memories)
+    left = ((handle, was_new) for handle, was_new in call.handles if handle in memories)
     return [Outcome(Status.DONE if was_new else Status.EXISTS, memories[handle]) for handle, was_new in left]

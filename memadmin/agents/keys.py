@@ -87,7 +87,9 @@ def _save_agent(access: Access, tenant: Tenant, name: str, settings: Mapping[str
 
 
 def _keys() -> QuerySet[Key]:
-    return Key.objects.select_related("agent__tenant__parent__parent")
+    return Key.objects.select_related(
+        "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"
+    )
 
 
 def _managed(access: Access) -> QuerySet[Key]:

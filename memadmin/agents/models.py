@@ -6,6 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from memadmin.core.limits import ID_LENGTH
+from memadmin.memories.models import Pending
 from memadmin.tenants.models import Tenant
 
 
@@ -50,8 +51,17 @@ class Call(models.Model):
     kind = models.CharField(max_length=12, choices=Kind)
     results = models.JSONField(default=list)  # For an add: each memory's handle, and whether it was new.
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
+    pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
     started_at = models.DateTimeField()
     completed_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     class Meta:
         indexes = [models.Index(fields=["project", "completed_at"])]
+
+    @property
+    def status(self) -> str:
+        return self.pending.state if self.pending else Pending.State.SUCCEEDED
+
+    @property
+    def handles(self) -> list[tuple[str, bool]]:
+        return [(handle, True) for handle in self.pending.added] if self.pending else self.results

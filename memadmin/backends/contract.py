@@ -25,6 +25,18 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class Capabilities:
+    """What a backend can do. Services and pages ask this, and never which backend it is."""
+
+    title: str
+    remote: bool = False  # Its writes cannot share a transaction with ours, and others may write to it too.
+    keeps_ids: bool = True
+    extracts: bool = False  # It can draw facts from a conversation.
+    extracts_for_apps: bool = False
+    listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.
+
+
+@dataclass(frozen=True)
 class Page:
     memories: list[Memory]
     cursors: list[str]  # For each memory, where a listing goes on after it.
@@ -71,6 +83,16 @@ class Group:
 
 
 @dataclass(frozen=True)
+class HistoryEntry:
+    """A change, as the backend itself recorded it."""
+
+    event: str  # ADD, UPDATE or DELETE.
+    at: datetime | None
+    old_text: str | None
+    new_text: str | None
+
+
+@dataclass(frozen=True)
 class Add:
     memory: Memory
     once: bool = False  # Whether the same text in the same scope counts as already there.
@@ -90,8 +112,20 @@ class Remove:
 Change = Add | Replace | Remove
 
 
+def check_changes(scopes: Sequence[Scope], changes: Sequence[Change]) -> None:
+    def name(memory: Memory) -> tuple[object, ...]:
+        return memory.project_id, memory.app_id, memory.namespace, memory.id
+
+    for change in changes:
+        if not any(scope.holds(change.memory.project_id, change.memory.app_id) for scope in scopes):
+            raise ValueError("A change lies outside this store's scopes.")
+        if isinstance(change, Replace) and name(change.after) != name(change.memory):
+            raise ValueError("A replacement cannot move a memory.")
+
+
 class Status(StrEnum):
     DONE = auto()
+    PENDING = auto()  # A remote backend took a removal, but still shows the memory.
     EXISTS = auto()  # An add found its id, or its text, already there.
     STALE = auto()  # The memory changed or went after it was read.
 
@@ -107,6 +141,8 @@ class Backend(Protocol):
     """A store, opened on some scopes. Nothing outside them can be read or written through it."""
 
     scopes: Sequence[Scope]
+    capabilities: Capabilities
+    cut_short: bool  # Whether a read for a page has hit a cap. Any other read that does so fails.
 
     def key_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
         """The key that a memory with this public id has, or would have."""
@@ -117,6 +153,9 @@ class Backend(Protocol):
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         """Memories by creation time."""
 
+    def walk(self, where: Filter) -> Iterator[list[Memory]]:
+        """Every match, a part at a time. If it cannot reach them all, it fails after the last that it could."""
+
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
         """The project and key of every match."""
 
@@ -125,6 +164,9 @@ class Backend(Protocol):
     def search(self, where: Filter, search: Search) -> Ranking: ...
 
     def groups(self, where: Filter, field: Field) -> list[Group]: ...
+
+    def history(self, memory: Memory) -> list[HistoryEntry]:
+        """Its own record of a memory's changes, oldest first, if it keeps one."""
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         """Do what is slow and changes nothing. Return the write itself, which yields an outcome for each change."""

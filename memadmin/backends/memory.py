@@ -22,6 +22,7 @@ class Memory:
     project_id: int
     id: str
     key: str = ""  # The backend's private name for it, once it is stored.
+    origin: str | None = None  # The id that it came with, at a backend that makes its own ids.
     text: str | None = None
     user_id: str | None = None
     agent_id: str | None = None

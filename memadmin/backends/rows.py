@@ -82,6 +82,15 @@ def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
     return checked(Memory(project_id=project_id, **fields))
 
 
+def load_row(project_id: int, row: Mapping[str, Any]) -> Memory:
+    """The reverse of `to_row`, with no checks: what another system stored may lie outside our own limits."""
+    as_written = (values.clean_id, values.clean_text, values.clean_object)
+    fields = {ATTRIBUTES[name]: value for name, value in row.items() if CLEANERS[name] in as_written}
+    others = {name: value for name, value in row.items() if ATTRIBUTES[name] not in fields}
+    categories = tuple(others.pop("categories"))
+    return Memory(project_id=project_id, categories=categories, **fields, **clean_fields(others))
+
+
 def checked(memory: Memory) -> Memory:
     """Hold the rules that span fields, and give a record its defaults. Adds and edits both end here."""
     if memory.created_at is None:

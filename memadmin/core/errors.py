@@ -6,6 +6,7 @@ class Problem(Exception):
 
     status = 400
     code = "invalid"
+    retry_after: int | None = None  # Seconds.
 
     def __init__(self, message: str, *, code: str | None = None, field: str | None = None) -> None:
         super().__init__(message)
@@ -37,3 +38,22 @@ class NotFound(Problem):
 class Conflict(Problem):
     status = 409
     code = "conflict"
+
+
+class Unavailable(Problem):
+    """A service that memadmin calls has failed. That is never the same as an empty result."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str,
+        status: int = 502,
+        retry_after: int | None = None,
+        passing: bool = False,
+        in_doubt: bool = False,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.status, self.retry_after = status, retry_after
+        self.passing = passing  # Whether trying again soon may help.
+        self.in_doubt = in_doubt  # Whether the service may have done what was asked, all the same.

@@ -1,5 +1,6 @@
 """The installation's secrets, and what is derived from them."""
 
+import base64
 import hashlib
 import hmac
 import json
@@ -9,8 +10,11 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+
+from memadmin.core.errors import Unavailable
 
 
 def private_folder(name: str | Path) -> Path:
@@ -45,3 +49,19 @@ def keyed_hash(*parts: str | int | None) -> str:
 def token_digest(token: str) -> str:
     """What is stored in place of a random token. Tokens are too long to guess, so a plain hash does."""
     return hashlib.sha256(token.encode()).hexdigest()
+
+
+def encrypt(text: str) -> str:
+    return _cipher().encrypt(text.encode()).decode()
+
+
+def decrypt(token: str) -> str:
+    try:
+        return _cipher().decrypt(token).decode()
+    except InvalidToken:
+        message = "A stored key cannot be read, since the encryption secret has changed. An admin must enter it again."
+        raise Unavailable(message, code="unreadable_key") from None
+
+
+def _cipher() -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(settings.ENCRYPTION_SECRET.encode()).digest()))

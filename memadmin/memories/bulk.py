@@ -13,11 +13,11 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.memories import editing, events, finding, trash
-from memadmin.memories.commit import Act
+from memadmin.memories.ledger import Act
 from memadmin.memories.models import Batch
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Shown, Stores
-from memadmin.tenants.models import Staff
+from memadmin.tenants.models import Connection, Staff
 from memadmin.tenants.reach import access_for
 from memadmin.trail.actions import Action
 
@@ -106,7 +106,7 @@ def undo(access: Access, batch: Batch) -> Batch:
 def work(batch: Batch) -> Iterator[int]:
     act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket), batch)
     position = batch.position
-    for handles in chunks(batch.handles[position:]):
+    for handles in chunks(batch.handles[position:], _step(batch)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
         stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _permission(batch.kind))
         if batch.kind == Kind.DELETE:
@@ -125,9 +125,14 @@ def drop_old_drafts() -> None:
 
 def _launch(batch: Batch) -> None:
     batch.start()
-    if batch.total <= limits.CHUNK:  # Quicker done than waited for.
+    if batch.total <= _step(batch):  # Quicker done than waited for.
         batch.run()
         batch.refresh_from_db()
+
+
+def _step(batch: Batch) -> int:
+    projects = {handle.partition(".")[0] for handle in batch.handles}
+    return limits.REMOTE_CHUNK if Connection.objects.filter(project__in=projects).exists() else limits.CHUNK
 
 
 def _permission(kind: str) -> Permission:

@@ -14,7 +14,8 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.memories import events, history
-from memadmin.memories.commit import Act, about, commit, differences
+from memadmin.memories.commit import commit
+from memadmin.memories.ledger import Act, about, differences
 from memadmin.memories.models import Feedback
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import MISSING, Stores
@@ -107,7 +108,8 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
         raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
     note = values.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
     with transaction.atomic():
-        stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
+        if not stores.home_of(memory).remote:
+            stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
         Feedback.objects.filter(handle=memory.handle).delete()
         events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
         return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None

@@ -29,7 +29,7 @@ def record(
     digests: dict[str, set[str]] = defaultdict(set)
     for memory in memories:
         chain = reach.home(memory.project_id, memory.app_id).chain
-        handles[chain].add(memory.handle)
+        handles[chain].update([memory.handle] if memory.key else [])  # One that Mem0 has yet to store has none.
         digests[chain].update(filter(None, [digest_of(memory)]))
     for person in people:
         digests[reach.home(person.project_id, person.app_id).chain].add(person.digest)

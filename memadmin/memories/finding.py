@@ -9,14 +9,14 @@ from itertools import islice
 
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 
-from memadmin.backends.contract import RELEVANT, Count, Hit, Search
+from memadmin.backends.contract import RELEVANT, Backend, Count, Hit, Page, Search
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly
 from memadmin.backends.memory import Memory
-from memadmin.core import limits
 from memadmin.core.access import Access
+from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
-from memadmin.memories import events, trash
-from memadmin.memories.stores import Shown, Stores, total
+from memadmin.memories import events, pending, trash
+from memadmin.memories.stores import Gap, Shown, Stores, total
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -52,10 +52,12 @@ class Results:
     reading: Reading = Reading.NOTHING
     people: list[tuple[Person, Tenant]] = field(default_factory=list)
     trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
+    gaps: list[Gap] = field(default_factory=list)
+    pending: int = 0  # Adds and deletes that Mem0 has yet to confirm.
 
 
 def find(access: Access, query: Query, *, cursor: str = "") -> Results:
-    stores = Stores(access)
+    stores = Stores(access, brief=True)
     reading, where = _read(stores, query)
     if reading is Reading.WORDS:
         hits, count = _ranked(stores, where, query.text, PAGE_SIZE + 1, after=_last_hit(cursor))
@@ -71,7 +73,8 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
         trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
     events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
-    return Results(stores.show(memories, scores), count, onward, reading, placed, trashed.handle if trashed else "")
+    rows, in_trash = stores.show(memories, scores), trashed.handle if trashed else ""
+    return Results(rows, count, onward, reading, placed, in_trash, stores.gaps, pending.count(stores))
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
@@ -80,7 +83,7 @@ def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
     shown = Stores(stores.access)
     reading, where = _read(shown, query)
     if reading is Reading.WORDS:
-        out_of_reach = max(shown.count(where).value - stores.count(where).value, 0)
+        out_of_reach = 0 if shown.scopes == stores.scopes else shown.count(where).value - stores.count(where).value
         memories = (hit.memory for hit in _ranked(shown, where, query.text, limit + out_of_reach)[0])
         return [m.handle for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes)][:limit]
     found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
@@ -92,10 +95,13 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
     places = _decode(cursor) if cursor else {}
     if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
         raise damaged_cursor()
-    streams, more = [], False
-    for backend in stores.backends:
+
+    def read(backend: Backend) -> tuple[str, Page]:
         name = str(min((scope.project_id for scope in backend.scopes), default=0))
-        part = backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
+        return name, backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
+
+    streams, more = [], False
+    for name, part in stores.ask(read):
         streams.append([(memory, name, place) for memory, place in zip(part.memories, part.cursors, strict=True)])
         more |= part.more
     merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
@@ -104,12 +110,8 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
 
 
 def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
-    """Every match, oldest first, a chunk at a time."""
-    for backend in stores.backends:
-        cursor, more = "", True
-        while more and (part := backend.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
-            yield part.memories
-            cursor, more = part.cursors[-1], part.more
+    """Every match, a chunk at a time. From the local store they come oldest first."""
+    return (chunk for backend in stores.backends for part in backend.walk(where) for chunk in chunks(part))
 
 
 def about(people: list[Person]) -> Filter:
@@ -135,12 +137,23 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     if not query.text:
         return Reading.NOTHING, where
     if not query.as_words:
+        _look_up(stores, query.text)
         if people := list(directory.exactly(stores, query.text)):
             return Reading.PERSON, all_of(where, about(people))
-        by_id = equals(Field.ID, *spellings(query.text))
+        by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
     return Reading.WORDS, where
+
+
+def _look_up(stores: Stores, text: str) -> None:
+    """Someone may have reached Mem0 directly since its people were last read."""
+
+    def one_of_theirs(backend: Backend) -> list[Memory]:
+        return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
+
+    if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
+        directory.notice(stores, [memory for found in stores.ask(one_of_theirs) for memory in found])
 
 
 def _person_filter(stores: Stores, text: str) -> Filter:
@@ -154,7 +167,7 @@ def _person_filter(stores: Stores, text: str) -> Filter:
 def _ranked(
     stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None
 ) -> tuple[list[Hit], Count]:
-    rankings = [backend.search(where, Search(text, limit, RELEVANT, after, typing=True)) for backend in stores.backends]
+    rankings = stores.ask(lambda backend: backend.search(where, Search(text, limit, RELEVANT, after, typing=True)))
     hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.memory.handle))
     return hits[:limit], total(each.total for each in rankings)
 

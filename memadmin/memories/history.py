@@ -7,6 +7,9 @@ from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
 from memadmin.memories.models import Revision
+from memadmin.trail.actions import Action
+
+DIRECT = "a direct call to Mem0"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Version:
 def versions(memory: Memory) -> list[Version]:
     """Oldest first. The caller has authorised the memory."""
     revisions = list(Revision.objects.filter(handle=memory.handle).order_by("pk"))
+    if not revisions or revisions[0].action not in (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED):
+        # It was at Mem0 before memadmin changed it. How it stood then can be gone back to, like any revision.
+        revisions.insert(0, Revision(action=Action.MEMORY_ADDED, actor_label=DIRECT, at=memory.created_at))
     state = current = to_row(memory, EDITABLE)
     found = []
     for number, revision in reversed(list(enumerate(revisions, start=1))):

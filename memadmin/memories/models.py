@@ -7,12 +7,12 @@ from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import from_row
+from memadmin.backends.rows import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.memories.reasons import ReasonCode
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.trail.actions import Action
+from memadmin.trail.actions import action_choices
 
 
 class AboutMemory(models.Model):
@@ -55,10 +55,10 @@ class Batch(Job):
 
 
 class PeopleScan(Job):
-    """Reads names and email addresses out of the metadata already stored, once a tenant has chosen the keys."""
+    """Reads people, with their names and email addresses, out of the memories already stored."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
-    cursor = models.TextField(blank=True)
+    clears = models.BooleanField(default=True)  # Whether what was found before no longer counts.
 
     def steps(self) -> Iterator[int]:
         from memadmin.memories import subjects
@@ -69,7 +69,7 @@ class PeopleScan(Job):
 class Revision(AboutMemory):
     """One change. It keeps only the fields that changed, so the first one copies nothing."""
 
-    action = models.CharField(max_length=40, choices=Action)
+    action = models.CharField(max_length=40, choices=action_choices)
     before = models.JSONField(default=dict)
     after = models.JSONField(default=dict)
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
@@ -89,7 +89,7 @@ class Trashed(AboutMemory):
 
     @property
     def memory(self) -> Memory:
-        return replace(from_row(self.project_id, self.snapshot), key=self.handle.partition(".")[2])
+        return replace(load_row(self.project_id, self.snapshot), key=self.handle.partition(".")[2])
 
 
 class Feedback(AboutMemory):
@@ -100,3 +100,36 @@ class Feedback(AboutMemory):
 
     rating = models.CharField(max_length=13, choices=Rating)
     reason = models.TextField(blank=True)
+
+
+class Forward(models.Model):
+    """Leads from the key that a memory had, or would have had, to the one that Mem0 gave it."""
+
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    former = models.CharField(max_length=80)
+    handle = models.CharField(max_length=80, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["former", "app_id"], name="one_way_forward")]
+
+
+class Pending(AboutMemory):
+    """An add or a delete that Mem0 was asked for, until its event or a fresh read says how it ended."""
+
+    class State(models.TextChoices):
+        PENDING = "PENDING"
+        SUCCEEDED = "SUCCEEDED"
+        FAILED = "FAILED"
+
+    state = models.CharField(max_length=10, choices=State, default=State.PENDING, db_index=True)
+    action = models.CharField(max_length=40, choices=action_choices)
+    check_at = models.DateTimeField(default=timezone.now)
+    # Of an add:
+    event = models.CharField(max_length=ID_LENGTH, blank=True)
+    added = models.JSONField(default=list)  # Handles.
+    # Of a delete:
+    snapshot = models.JSONField(null=True)
+    reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
+    ticket = models.CharField(max_length=40, blank=True)
+    batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memadmin.backends.contract import Backend, Count, Group, Hit, Search
+from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Search
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
-from memadmin.core import limits, values
+from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.memories import history, scoping, trash
-from memadmin.memories.commit import Act
+from memadmin.memories.ledger import Act
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import MISSING, Stores
 from memadmin.trail.actions import Action
@@ -48,13 +48,12 @@ def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
 
 def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
     """Memories by public id, expired ones too, in the order asked for. If any is missing, that is an error."""
-    _, backend = _open(access)
+    stores, backend = _open(access)
     memory_ids = [values.clean_id(memory_id, "memory_id") for memory_id in memory_ids]
-    where = all_of(equals(Field.ID, *memory_ids), _NOT_A_RECORD, *([equals(Field.APP_ID, app_id)] if app_id else []))
-    page = backend.page(where, limit=len(memory_ids))
-    found = {memory.id: memory for memory in page.memories}
-    if page.more or len(found) < len(page.memories):
-        raise Conflict(_AMBIGUOUS, code="ambiguous_id")
+    found = _by_id(backend, memory_ids, app_id)
+    if moved := stores.new_ids([memory_id for memory_id in memory_ids if memory_id not in found]):
+        now = _by_id(backend, list(moved.values()), app_id)
+        found |= {old: now[new] for old, new in moved.items() if new in now}
     if missing := [place for place, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]:
         raise NotFound(MISSING if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
     return [found[memory_id] for memory_id in memory_ids]
@@ -78,6 +77,11 @@ def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tu
             raise Conflict(_AMBIGUOUS, code="ambiguous_id") from None
         [memory] = found
     return memory, history.versions(memory)
+
+
+def own_history(access: Access, memory: Memory) -> list[HistoryEntry]:
+    """The backend's record of a memory that was just read. It also has what was done there directly."""
+    return _open(access)[1].history(memory)
 
 
 def changes(
@@ -115,10 +119,16 @@ def delete_all(access: Access, where: Filter) -> int:
     where = _NOT_A_RECORD if everything else _served(where, show_expired=True)
     if not owners or any(condition.op is Op.PRESENT for condition in owners):
         access.require(Permission.WIPE)
-    deleted = 0
-    while memories := backend.page(where, limit=limits.CHUNK).memories:
-        deleted += trash.discard(stores, Act(Action.MEMORY_DELETED), memories)
-    return deleted
+    return trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
+
+
+def _by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[str, Memory]:
+    where = all_of(equals(Field.ID, *memory_ids), _NOT_A_RECORD, *([equals(Field.APP_ID, app_id)] if app_id else []))
+    page = backend.page(where, limit=len(memory_ids))
+    found = {memory.id: memory for memory in page.memories}
+    if page.more or len(found) < len(page.memories):
+        raise Conflict(_AMBIGUOUS, code="ambiguous_id")
+    return found
 
 
 def _open(access: Access) -> tuple[Stores, Backend]:

@@ -1,20 +1,28 @@
 """Opens the backends that an access reaches. This is where the tenant is added to every read and write."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from memadmin.backends.contract import Backend, Count
 from memadmin.backends.filters import Filter
+from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
+from memadmin.backends.remote.store import RemoteStore
+from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import NotFound
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Invalid, NotFound, Unavailable
+from memadmin.memories.models import Forward
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
+
+T = TypeVar("T")
 
 MISSING = "There is no such memory here."
 
@@ -29,13 +37,57 @@ class Shown:
     score: float | None = None
 
 
+@dataclass(frozen=True)
+class Gap:
+    """A project whose memories a page does not show in full."""
+
+    project: Tenant
+    fault: str  # Why it shows none of them. Blank if the listing only hit a cap.
+
+
 class Stores(Reach):
-    def __init__(self, access: Access, permission: Permission = Permission.READ) -> None:
+    def __init__(self, access: Access, permission: Permission = Permission.READ, *, brief: bool = False) -> None:
+        """`brief` is for a page, which shows what it can get quickly, and says in `gaps` what is missing."""
         super().__init__(access, permission)
+        self.brief = brief
+        self._faults: dict[int, str] = {}
 
     @cached_property
     def backends(self) -> list[Backend]:
-        return [LocalStore(self.scopes)]
+        local = [scope for scope in self.scopes if not self.projects[scope.project_id].remote]
+        return [LocalStore(local), *self.remotes] if local or not self.remotes else [*self.remotes]
+
+    @cached_property
+    def remotes(self) -> list[RemoteStore]:
+        connections = ((scope, self.projects[scope.project_id].remote) for scope in self.scopes)
+        return [RemoteStore(scope, each.client(), brief=self.brief) for scope, each in connections if each]
+
+    def ask(self, question: Callable[[Backend], T]) -> list[T]:
+        """Each backend's answer. For a page, one that fails leaves a gap, and does not take the others with it."""
+        answers = []
+        for backend in self.backends:
+            if not (self.brief and isinstance(backend, RemoteStore)):
+                answers.append(question(backend))
+            elif backend.client.project_id not in self._faults:
+                try:
+                    if len(self.backends) > 1 and backend.client.service.stalled:
+                        raise backend.client.service.timed_out()
+                    answers.append(question(backend))
+                except (Unavailable, Invalid) as failure:
+                    if not failure.code.startswith("backend_") and isinstance(failure, Invalid):
+                        raise
+                    self._faults[backend.client.project_id] = str(failure)
+        return answers
+
+    @property
+    def gaps(self) -> list[Gap]:
+        cut = (each.client.project_id for each in self.remotes if each.cut_short)
+        return [Gap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *cut])]
+
+    @property
+    def chunk(self) -> int:
+        """How many changes make one step of long work."""
+        return limits.REMOTE_CHUNK if self.remotes else limits.CHUNK
 
     def backend_of(self, project_id: int) -> Backend:
         return next(each for each in self.backends if any(scope.project_id == project_id for scope in each.scopes))
@@ -50,14 +102,43 @@ class Stores(Reach):
             self.access.require(permission, self.home_of(memory).parts)
 
     def get_many(self, handles: Iterable[str]) -> list[Memory]:
-        """Those of the handles that exist and are in reach, each once."""
+        """Those of the handles that exist and are in reach, each once. One that has moved is followed."""
+        handles = list(dict.fromkeys(handles))
+        found = {memory.handle: memory for memory in self._fetch(handles)}
+        moved = self.forwards([handle for handle in handles if handle not in found])
+        return [*found.values(), *self._fetch(set(moved.values()) - set(found))]
+
+    def _fetch(self, handles: Iterable[str]) -> list[Memory]:
         keys = defaultdict(list)
         reached = {str(project_id): project_id for project_id in self.projects}
-        for handle in dict.fromkeys(handles):
+        for handle in handles:
             project, _, key = handle.partition(".")
             if project in reached and key.isascii() and key.isprintable():
                 keys[reached[project]].append(key)
         return [m for pk, some in keys.items() for m in self.backend_of(pk).get(some) if m.project_id == pk]
+
+    def places(self, memories: Sequence[Memory]) -> list[str]:
+        """The handle under which each of these would be found if its id had been stored here before."""
+        named = [(self.handle_for(m.project_id, m.app_id, m.namespace, m.id), m.app_id or "") for m in memories]
+        rows = Forward.objects.filter(former__in=[handle for handle, _ in named if self.remotes])
+        moved = {(row.former, row.app_id): row.handle for row in rows}
+        return [moved.get(name, name[0]) for name in named]
+
+    def forwards(self, handles: list[str]) -> dict[str, str]:
+        """Where those of the handles lead that have a new key at Mem0."""
+        rows = Forward.objects.filter(in_scopes(scope for each in self.remotes for scope in each.scopes))
+        wanted = chunks(handle for handle in handles if self.remotes and handle.isprintable())
+        return {row.former: row.handle for some in wanted for row in rows.filter(former__in=some)}
+
+    def handle_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+        """The handle that this public id has, or would have. It may have moved since: see `forwards`."""
+        return f"{project_id}.{self.backend_of(project_id).key_for(project_id, app_id, namespace, memory_id)}"
+
+    def new_ids(self, memory_ids: Sequence[str]) -> dict[str, str]:
+        """The ids that Mem0 gave to memories that were restored, or brought in, under these."""
+        projects = [each.client.project_id for each in self.remotes]
+        old = {self.handle_for(pk, None, None, memory_id): memory_id for pk in projects for memory_id in memory_ids}
+        return {old[former]: handle.partition(".")[2] for former, handle in self.forwards(list(old)).items()}
 
     def get(self, handle: str, permission: Permission = Permission.READ) -> Memory:
         """Fetch a memory and authorise it, in one step."""
@@ -67,9 +148,11 @@ class Stores(Reach):
         return found[0]
 
     def count(self, where: Filter) -> Count:
-        return total(backend.count(where) for backend in self.backends)
+        return total(self.ask(lambda backend: backend.count(where)))
 
     def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[Shown]:
+        if from_elsewhere := [memory for memory in memories if self.projects[memory.project_id].remote]:
+            directory.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
         people = directory.people_of(memories)
         return [
             Shown(

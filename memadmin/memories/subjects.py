@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from memadmin.backends.filters import Field, all_of, equals, exactly, present
+from memadmin.backends.contract import Backend
+from memadmin.backends.filters import EVERYTHING, Field, all_of, equals, exactly, present
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
@@ -15,7 +16,7 @@ from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import tree
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
 
 
@@ -29,51 +30,63 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> P
         return job
 
 
+def rescan(project: Tenant) -> None:
+    """Read a remote project's people anew, unless that is under way."""
+    with transaction.atomic():
+        scans = PeopleScan.objects.filter(tenant=project)
+        if not scans.filter(state=PeopleScan.State.RUNNING).exists():
+            scans.delete()
+            PeopleScan.objects.create(tenant=project, clears=False).start()
+
+
+def rescan_direct() -> None:
+    """Agents that call Mem0 directly bring in people whom no write of ours has seen."""
+    for connection in Connection.objects.filter(direct=True).select_related("project"):
+        rescan(connection.project)
+
+
 def scan(job: PeopleScan) -> Iterator[int]:
-    stores = Stores(SYSTEM.within(job.tenant.parts))
-    if not job.cursor:  # Not the position, which is saved a moment after the first names are.
+    """After a kill it starts over, which is safe: the newest memory's details win in any order."""
+    stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0
+    if job.clears:
         _clear_found(stores)
-    position = job.position
-    for index, backend in enumerate(stores.backends):
-        started, _, cursor = job.cursor.partition(" ")
-        if index < int(started or 0):
-            continue
-        cursor, more = cursor if started == str(index) else "", True
-        while more:
-            page = backend.page(present(Field.SUBJECT), limit=limits.CHUNK, cursor=cursor, oldest_first=True)
-            cursor, more = page.cursors[-1] if page.cursors else "", page.more
-            with transaction.atomic():
-                if changed := directory.notice(stores, page.memories):
-                    events.record(stores, Action.PERSON_UPDATED, (), changed)
-                job.cursor = f"{index} {cursor}"
-                job.save(update_fields=["cursor"])
-            position += len(page.memories)
-            yield position
+    for memories in (part for backend in stores.backends for part in backend.walk(present(Field.SUBJECT))):
+        with transaction.atomic():
+            if changed := directory.notice(stores, memories):
+                events.record(stores, Action.PERSON_UPDATED, (), changed)
+        position += len(memories)
+        yield position
+
+
+def glance(stores: Stores) -> None:
+    """List the people of the newest memories at Mem0, so that the list need not wait for a scan."""
+
+    def newest(backend: Backend) -> list[Memory]:
+        return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
+
+    for memories in filter(None, stores.ask(newest)):
+        directory.notice(stores, memories)
 
 
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
-    people = Person.objects.filter(digest__in={digest for digest, _ in sources})
     left = Exists(Revision.objects.filter(person=OuterRef("digest")))
-    people.filter(typed_name="", typed_email="").exclude(left).delete()
-    for person in people:
-        if sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}:
-            _find_again(stores, person)
-
-
-def _find_again(stores: Stores, person: Person) -> None:
-    person.clear_found()
-    person.save(update_fields=Person.DETAILS)
-    theirs = all_of(
-        equals(Field.PROJECT_ID, person.project_id),
-        exactly(Field.APP_ID, person.app_id),
-        equals(Field.SUBJECT, person.user_id),
-    )
-    backend, cursor = stores.backend_of(person.project_id), ""
-    while (page := backend.page(theirs, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
-        directory.notice(stores, page.memories)
-        cursor = page.cursors[-1]
+    for person in Person.objects.filter(digest__in={digest for digest, _ in sources}).annotate(left=left):
+        unremembered = not (person.left or person.typed_name or person.typed_email)
+        gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
+        if unremembered:
+            person.delete()
+        elif gave_details:
+            person.clear_found()
+            person.save(update_fields=Person.DETAILS)
+        if (project := stores.projects[person.project_id]).remote:
+            if unremembered or gave_details:
+                rescan(project)  # Mem0 may hold more of theirs, and is not called inside a transaction.
+        elif gave_details and not unremembered:
+            theirs = all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
+            for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
+                directory.notice(stores, memories)
 
 
 def _clear_found(stores: Stores) -> None:

@@ -6,40 +6,60 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.backends.contract import Add, Outcome, Remove, Status
+from memadmin.backends.contract import Add, Backend, Outcome, Remove, Status
+from memadmin.backends.filters import Filter
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
-from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Conflict, NotFound, Unavailable
 from memadmin.memories import events, subjects
-from memadmin.memories.commit import Act, commit
-from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.commit import commit
+from memadmin.memories.ledger import Act
+from memadmin.memories.models import Feedback, Forward, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
 from memadmin.trail.actions import Action
 
 
-def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Memory:
-    """Hide a memory at once, and keep it in the trash for the undo window."""
+def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:
+    """Hide a memory at once, and keep it in the trash for the undo window. At Mem0, that may be pending."""
     stores = Stores(access)
     memory = stores.get(handle, Permission.DELETE)
-    discard(stores, Act(Action.MEMORY_DELETED, reason), [memory])
-    return memory
+    return commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])[0]
 
 
 def discard(stores: Stores, act: Act, memories: list[Memory]) -> int:
     """Move memories to the trash, and say how many were still there to move."""
     stores.require(Permission.DELETE, memories)
     outcomes = commit(stores, act, [Remove(memory) for memory in memories])
-    return sum(outcome.status is Status.DONE for outcome in outcomes)
+    return sum(outcome.status is not Status.STALE for outcome in outcomes)
+
+
+def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> int:
+    """List, delete by id, and repeat until a listing that is known to be whole shows nothing new."""
+    asked: set[str] = set()
+    deleted = 0
+    while True:
+        before = len(asked)
+        try:
+            for part in backend.walk(where):
+                fresh = [memory for memory in part if memory.key not in asked]
+                asked.update(memory.key for memory in fresh)
+                deleted += sum(discard(stores, act, some) for some in chunks(fresh))
+        except Unavailable as failure:
+            if failure.code != "incomplete" or len(asked) == before:  # Deleting may have brought it under the cap.
+                raise
+        if len(asked) == before:
+            return deleted
 
 
 def restore(access: Access, handle: str) -> Memory:
     stores = Stores(access)
     [outcome] = bring_back(stores, Act(Action.MEMORY_RESTORED), [get_trashed(stores, handle)])
     if outcome.status is not Status.DONE:
-        raise Conflict("A memory with this id is already there, so this one stays in the trash.")
+        raise Conflict("A memory with this id or text is already there, so this one stays in the trash.")
     return outcome.memory
 
 
@@ -78,7 +98,7 @@ def _purge(stores: Stores, trashed: list[Trashed]) -> int:
     with transaction.atomic():
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
         memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
-        for model in (Trashed, Revision, Feedback):
+        for model in (Trashed, Revision, Feedback, Forward):
             model.objects.filter(handle__in=[memory.handle for memory in memories]).delete()
         if memories:
             subjects.forget(stores, memories)

@@ -1,19 +1,20 @@
 """What staff read besides search results: one memory, the trash, and people. Each read is audited."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from django.db.models import Q
 
-from memadmin.backends.contract import Count, Group
+from memadmin.backends.contract import Count, Group, HistoryEntry
 from memadmin.backends.filters import Field, Filter, all_of
 from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import NotFound
-from memadmin.memories import events, finding, history, trash
+from memadmin.core.errors import NotFound, Problem
+from memadmin.memories import events, finding, history, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
 from memadmin.memories.models import Feedback, Revision, Trashed
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import MISSING, Gap, Shown, Stores
 from memadmin.people import directory
 from memadmin.people.models import Person, person_digest
 from memadmin.tenants.models import Tenant
@@ -27,6 +28,8 @@ class Detail:
     feedback: Feedback | None
     trashed: Trashed | None
     may: frozenset[Permission]
+    own_history: list[HistoryEntry] = field(default_factory=list)  # The backend's.
+    history_fault: str = ""
 
     @property
     def author(self) -> str:
@@ -59,6 +62,7 @@ class PeoplePage:
     rows: list[Listed]
     total: int
     next_cursor: str
+    gaps: list[Gap]
 
 
 @dataclass(frozen=True)
@@ -75,13 +79,19 @@ class Dossier:
 def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
     """A memory, live or in the trash, with its revisions."""
     stores = Stores(access)
-    trashed = trash.in_trash(stores).filter(handle=handle).first() if handle.isprintable() else None
-    memory = trashed.memory if trashed else stores.get(handle)
+    memory, trashed = _live_or_trashed(stores, handle)
     stores.require(purpose, [memory])
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
-    return Detail(shown, history.versions(memory), Feedback.objects.filter(handle=handle).first(), trashed, may)
+    feedback = Feedback.objects.filter(handle=memory.handle).first()
+    found = Detail(shown, history.versions(memory), feedback, trashed, may)
+    if trashed or purpose is not Permission.READ:
+        return found
+    try:
+        return replace(found, own_history=stores.backend_of(memory.project_id).history(memory))
+    except Problem as problem:
+        return replace(found, history_fault=str(problem))
 
 
 def trashed_detail(access: Access, handle: str, purpose: Permission) -> Detail:
@@ -114,7 +124,8 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
 
 def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
     """People by name. `after` is the digest of the last one seen."""
-    stores = Stores(access)
+    stores = Stores(access, brief=True)
+    subjects.glance(stores)
     rows = everyone = directory.resembling(stores, text) if text else directory.visible(stores)
     if after:
         if not (last := directory.visible(stores).filter(digest=after).first()):
@@ -128,7 +139,7 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     }
     events.record(stores, Action.PERSON_LISTED, (), people)
     listed = [Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest)) for each in people]
-    return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "")
+    return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "", stores.gaps)
 
 
 def person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
@@ -142,22 +153,33 @@ def person(access: Access, digest: str, purpose: Permission = Permission.READ) -
 
 def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
     """All that is remembered about a person. `where` narrows only the timeline."""
-    stores = Stores(access)
+    stores = Stores(access, brief=True)
     person = directory.get_person(stores, digest)
     theirs = finding.about([person])
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
+    total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
     return Dossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
-        total=stores.count(theirs),
+        total=total,
         agents=_groups(stores, theirs, Field.AGENT_ID),
         runs=_groups(stores, theirs, Field.RUN_ID),
-        timeline=Results(stores.show(memories), stores.count(all_of(theirs, where)), onward),
+        timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=pending.count(stores, digest)),
         in_trash=trash.in_trash(stores).filter(person=digest).count(),
     )
 
 
-def _groups(stores: Stores, where: Filter, field: Field) -> list[Group]:
-    groups = [group for backend in stores.backends for group in backend.groups(where, field)]
+def _live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
+    in_trash = trash.in_trash(stores)
+    if not (trashed := in_trash.filter(handle=handle).first() if handle.isprintable() else None):
+        if live := stores.get_many([handle]):
+            return live[0], None
+        if not (trashed := in_trash.filter(handle__in=stores.forwards([handle]).values()).first()):
+            raise NotFound(MISSING)
+    return trashed.memory, trashed
+
+
+def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:
+    groups = [group for some in stores.ask(lambda backend: backend.groups(where, by)) for group in some]
     return sorted(groups, key=lambda group: group.last, reverse=True)

@@ -9,6 +9,9 @@ from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.contract import Scope
+from memadmin.backends.remote.client import Client
+from memadmin.backends.remote.platform import Platform
+from memadmin.backends.remote.server import Server
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.roles import Role
@@ -19,7 +22,7 @@ DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
 
 class TenantManager(models.Manager["Tenant"]):
     def get_queryset(self) -> models.QuerySet["Tenant"]:
-        return super().get_queryset().select_related("parent__parent")
+        return super().get_queryset().select_related("parent__parent", "connection", "parent__connection")
 
 
 class Tenant(models.Model):
@@ -85,6 +88,11 @@ class Tenant(models.Model):
         return f"{self.level}:{self.pk}"
 
     @property
+    def remote(self) -> "Connection | None":
+        """Its project's connection, unless its memories are in the local store."""
+        return getattr(self.project, "connection", None)
+
+    @property
     def brand(self) -> dict[str, str]:
         return {name: self.policy(name) for name in ("product_name", "accent")}
 
@@ -94,6 +102,29 @@ class Tenant(models.Model):
 
     def policy(self, name: str) -> Any:
         return getattr(self, name) or (self.parent.policy(name) if self.parent else DEFAULTS.get(name))
+
+
+class Connection(models.Model):
+    """Where at Mem0 a project's memories live."""
+
+    class Kind(models.TextChoices):
+        PLATFORM = "mem0-platform", "Mem0 Platform"
+        SERVER = "mem0-server", "Self-hosted Mem0 server"
+
+    project = models.OneToOneField(Tenant, models.CASCADE, related_name="connection")
+    kind = models.CharField(max_length=20, choices=Kind)
+    url = models.CharField(max_length=500)
+    encrypted_key = models.TextField()
+    trusted = models.BooleanField(default=False)  # The URL came from the operator's shell, so it may be private.
+    direct = models.BooleanField(default=False)  # Agents also call Mem0 directly, unseen by memadmin.
+    account = models.CharField(max_length=32, db_index=True)  # Shared by connections that see the same data.
+    connected_at = models.DateTimeField(default=timezone.now)
+    checked_at = models.DateTimeField(default=timezone.now)
+    fault = models.TextField(blank=True)  # What the last check found wrong.
+
+    def client(self) -> Client:
+        speaks = Platform if self.kind == self.Kind.PLATFORM else Server
+        return speaks(self.project_id, self.url, self.encrypted_key, trusted=self.trusted)
 
 
 class Staff(AbstractBaseUser):

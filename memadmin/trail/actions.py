@@ -24,6 +24,7 @@ class Action(models.TextChoices):
     PERSON_UPDATED = "person.updated", "Changed a person's details"
     TENANT_ADDED = "tenant.added", "Created a tenant"
     TENANT_UPDATED = "tenant.updated", "Changed a tenant's settings"
+    BACKEND_CONNECTED = "backend.connected", "Connected a backend"
     STAFF_GRANTED = "staff.granted", "Granted a role"
     STAFF_REMOVED = "staff.removed", "Removed a role"
     STAFF_LINK_ISSUED = "staff.link_issued", "Issued a sign-in link"
@@ -37,3 +38,8 @@ class Action(models.TextChoices):
     AUDIT_VIEWED = "audit.viewed", "Viewed the audit log"
     AUDIT_EXPORTED = "audit.exported", "Exported the audit log"
     AUDIT_VERIFIED = "audit.verified", "Verified the audit log"
+
+
+def action_choices() -> list[tuple[str, str]]:
+    """For model fields. As a function, it spares a migration for each new action."""
+    return [(action.value, str(action.label)) for action in Action]

@@ -44,6 +44,8 @@ def error_response(message: str, code: str, status: int) -> JsonResponse:
 
 def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
     response = error_response(f"{problem}{_remedy(problem, agent) if agent else ''}", problem.code, problem.status)
+    if problem.retry_after is not None:
+        response.headers["Retry-After"] = str(problem.retry_after)
     if isinstance(problem, Unauthorized):
         response.headers["WWW-Authenticate"] = "Token"
     if isinstance(problem, NotAllowed):

@@ -7,7 +7,20 @@ import numpy as np
 from django.db.models import Case, F, Max, Min, Q, QuerySet, When
 from django.db.models import Count as RowCount
 
-from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Replace, Scope, Search
+from memadmin.backends.contract import (
+    Capabilities,
+    Change,
+    Count,
+    Group,
+    HistoryEntry,
+    Hit,
+    Outcome,
+    Page,
+    Ranking,
+    Scope,
+    Search,
+    check_changes,
+)
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import ranking, writing
 from memadmin.backends.local.embedder import get_embedder
@@ -15,14 +28,18 @@ from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.sql import compile_filter, in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.core import limits
 from memadmin.core.chunks import chunks
-from memadmin.core.errors import Invalid
+from memadmin.core.links import damaged_cursor
 from memadmin.core.times import EPOCH
 
 _MICROSECOND = timedelta(microseconds=1)
 
 
 class LocalStore:
+    capabilities = Capabilities("memadmin's own store")
+    cut_short = False
+
     def __init__(self, scopes: Sequence[Scope]) -> None:
         self.scopes = scopes
 
@@ -51,6 +68,12 @@ class LocalStore:
             cursors=[f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]],
             more=len(found) > limit,
         )
+
+    def walk(self, where: Filter) -> Iterator[list[Memory]]:
+        cursor, more = "", True
+        while more and (part := self.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
+            yield part.memories
+            cursor, more = part.cursors[-1], part.more
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
         return self._rows(where).values_list("project_id", "key").iterator()
@@ -85,11 +108,11 @@ class LocalStore:
         totals = rows.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
 
+    def history(self, memory: Memory) -> list[HistoryEntry]:
+        return []
+
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
-        if not all(self._holds(change.memory) for change in changes):
-            raise ValueError("A change lies outside this store's scopes.")
-        if any(isinstance(change, Replace) and _name(change.after) != _name(change.memory) for change in changes):
-            raise ValueError("A replacement cannot move a memory.")
+        check_changes(self.scopes, changes)
         return writing.stage(changes)
 
     def _rows(self, where: Filter) -> QuerySet[Row]:
@@ -105,15 +128,11 @@ def _by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:
     return ([whole] if whole else []) + [[scope] for scope in scopes if scope.apps is not None]
 
 
-def _name(memory: Memory) -> tuple[object, ...]:
-    return memory.project_id, memory.app_id, memory.namespace, memory.id
-
-
 def _after(cursor: str, beyond: str) -> Q:
     try:
         microseconds, pk = map(int, cursor.split("."))
         moment = EPOCH + microseconds * _MICROSECOND
     except (ValueError, OverflowError):
-        raise Invalid("This page's address is damaged. Go back to the first page.") from None
+        raise damaged_cursor() from None
     # The first part is implied by the second, but it is the one that an index can seek to.
     return Q((f"created_at__{beyond}e", moment)) & (Q((f"created_at__{beyond}", moment)) | Q((f"pk__{beyond}", pk)))

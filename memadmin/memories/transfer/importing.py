@@ -10,7 +10,8 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, Problem
 from memadmin.memories import trash
-from memadmin.memories.commit import Act, commit
+from memadmin.memories.commit import commit
+from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import jsonl, records
 from memadmin.tenants.models import Tenant
@@ -68,10 +69,9 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line]) -> Tally:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
     stores, tally = Stores(access, Permission.IMPORT), Tally()
-    backend = stores.backend_of(tenant.project.pk)
     for chunk in chunks((number, parsed) for number, parsed in lines if isinstance(parsed, records.Parsed)):
         memories = [parsed.memory for _, parsed in chunk]
-        handles = [f"{m.project_id}.{backend.key_for(m.project_id, m.app_id, m.namespace, m.id)}" for m in memories]
+        handles = stores.places(memories)
         deleted = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
         wanted = [line for line, handle in zip(chunk, handles, strict=True) if handle not in deleted]
         tally.in_trash += len(chunk) - len(wanted)

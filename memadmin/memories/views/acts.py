@@ -77,8 +77,11 @@ def revert(request: StaffRequest, handle: str) -> HttpResponse:
 @require_POST
 @needs(Permission.DELETE)
 def delete(request: StaffRequest, handle: str) -> HttpResponse:
-    trash.delete(request.access, handle)
-    toast(request, "Moved to the trash.", undo=links.href(request, "restore", handle))
+    deleted = trash.delete(request.access, handle)
+    if deleted.status is Status.PENDING:
+        toast(request, "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it.")
+    else:
+        toast(request, "Moved to the trash.", undo=links.href(request, "restore", deleted.memory.handle))
     return redirect(links.changed(_back(request), open=None))
 
 

@@ -17,7 +17,9 @@ from memadmin.agents.events import prune_events
 from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
+from memadmin.memories import pending
 from memadmin.memories.bulk import drop_old_drafts
+from memadmin.memories.subjects import rescan_direct
 from memadmin.memories.trash import purge_due
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,8 @@ def prune_tasks() -> None:
 
 CHORES = {
     "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
+    "settle_pending": Chore(pending.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),

@@ -12,9 +12,10 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
+from memadmin.core.outbound import CALLS_TO_ALL
 from memadmin.site.server.children import GRACE_SECONDS, follow_parent
 
-THREADS = 16  # Each holds a database connection.
+THREADS = CALLS_TO_ALL + 8  # Some stay free however slow the backends are. Each holds a database connection.
 
 
 def main(ip: str, port: str) -> None:

@@ -32,6 +32,7 @@ class Add(Arguments):
     run_id: Id | None = None
     filters: SpelledObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
     infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
+    async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
     metadata: Metadata | None = None
     categories: Names | None = None
     timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
@@ -61,7 +62,7 @@ class Add(Arguments):
 
 
 def add_v3(request: AgentRequest, add: Add) -> HttpResponse:
-    """Store what a conversation says. It is searchable by the time that this answers."""
+    """Store what a conversation says. Unless the status is PENDING, it is searchable when this answers."""
     status, results = _add(request, add)
     return render.reply(shapes.Added(**status, results=results))
 
@@ -69,11 +70,16 @@ def add_v3(request: AgentRequest, add: Add) -> HttpResponse:
 def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
     """Store what a conversation says, and answer with an item for each memory."""
     status, results = _add(request, add)
-    return render.array([shapes.Receipt(**result, **status) for result in results], add.output_format)
+    receipts = [shapes.Receipt(**result, **status) for result in results]
+    return render.array([status] if status["status"] == "PENDING" else receipts, add.output_format)
 
 
 def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Result]]:
     turns, row = capture.clean_turns(add.messages, "messages"), add.row(request.tenant)
+    wait = add.async_mode is False
+    if add.infer is not False and (sent := capture.hand_to_mem0(request.access, request.tenant, turns, row, wait=wait)):
+        event = events.record_pending(request.access, sent, started_at=request.started_at)
+        return render.status(event.call), [render.result(outcome) for outcome in event.outcomes]
     outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False)
     call = events.record_add(request.tenant, outcomes, started_at=request.started_at)
     return render.status(call), [render.result(outcome) for outcome in outcomes]

@@ -18,5 +18,5 @@ def list_events(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
 
 
 def get_event(request: AgentRequest, event_id: str, where: Query[Arguments]) -> HttpResponse:
-    """The event whose id an add or a bulk delete answered with. It has always ended."""
+    """The event whose id an add or a bulk delete answered with."""
     return render.reply(render.event(events.get_event(request.access, event_id, app_id=where.app_id)))

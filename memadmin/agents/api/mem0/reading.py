@@ -27,6 +27,8 @@ def get_memory(request: AgentRequest, memory_id: str, where: Query[Arguments]) -
 def history(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:
     """A memory's changes, oldest first. A deleted memory has them for as long as it is in the trash."""
     memory, versions = serving.versions(request.access, memory_id, app_id=where.app_id)
+    if entries := serving.own_history(request.access, memory):
+        return render.reply([render.own_change(memory, entry, place) for place, entry in enumerate(entries)])
     return render.reply([render.change(memory, version) for version in versions])
 
 

@@ -10,7 +10,7 @@ from memadmin.agents.api.mem0 import shapes
 from memadmin.agents.entities import Entity
 from memadmin.agents.events import Event
 from memadmin.agents.models import Call
-from memadmin.backends.contract import Hit, Outcome, Status
+from memadmin.backends.contract import HistoryEntry, Hit, Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.times import MILLISECOND, to_iso
@@ -76,7 +76,10 @@ def result(outcome: Outcome) -> shapes.Result:
 
 def status(call: Call) -> shapes.Status:
     done = "added" if call.kind == Call.Kind.ADD else "deleted"
-    return {"message": f"Memories {done}: {call.count}.", "status": "SUCCEEDED", "event_id": str(call.pk)}
+    message = (
+        "Queued. Its event says when it is done." if call.status == "PENDING" else f"Memories {done}: {_count(call)}."
+    )
+    return {"message": message, "status": call.status, "event_id": str(call.pk)}
 
 
 def deleted(call: Call) -> shapes.Deleted:
@@ -101,6 +104,23 @@ def change(item: Memory, version: Version) -> shapes.Change:
     }
 
 
+def own_change(item: Memory, entry: HistoryEntry, place: int) -> shapes.Change:
+    at = to_iso(entry.at or item.created_at)
+    return {
+        "id": str(uuid.UUID(keyed_hash("history", item.handle, place), version=4)),
+        "memory_id": item.id,
+        "event": entry.event,
+        "old_memory": entry.old_text,
+        "new_memory": entry.new_text,
+        "input": [],
+        **_owners(item),
+        "metadata": item.metadata,
+        "categories": list(item.categories),
+        "created_at": at,
+        "updated_at": at,
+    }
+
+
 def entity(item: Entity, *, owner: str) -> shapes.Entity:
     return {
         "id": item.id,
@@ -119,11 +139,11 @@ def event(item: Event) -> shapes.Event:
     return {
         "id": str(call.pk),
         "event_type": call.kind,
-        "status": "SUCCEEDED",
+        "status": call.status,
         "payload": {},
-        "metadata": {"count": call.count},
+        "metadata": {"count": _count(call)},
         "results": [result(outcome) for outcome in item.outcomes],
-        "error": None,
+        "error": "The add failed, or was never confirmed." if call.status == "FAILED" else None,
         "graph_status": None,
         "created_at": to_iso(call.started_at),
         "updated_at": to_iso(call.completed_at),
@@ -131,6 +151,10 @@ def event(item: Event) -> shapes.Event:
         "completed_at": to_iso(call.completed_at),
         "latency": (call.completed_at - call.started_at) / MILLISECOND,
     }
+
+
+def _count(call: Call) -> int:
+    return len(call.handles) if call.pending else call.count
 
 
 def _owners(item: Memory) -> shapes.Owners:

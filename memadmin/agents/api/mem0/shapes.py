@@ -78,7 +78,7 @@ class Done(TypedDict):
 
 class Status(TypedDict):
     message: str
-    status: Literal["SUCCEEDED"]
+    status: str
     event_id: Id
 
 
@@ -97,7 +97,7 @@ class Deleted(Status):
 class Change(Owners):
     id: Id
     memory_id: Id
-    event: Literal["ADD", "UPDATE", "DELETE"]
+    event: str
     old_memory: str | None
     new_memory: str | None
     input: Annotated[list[Any], Field(description="Always empty: the conversation is not kept.")]
@@ -134,11 +134,11 @@ class Entities(Page[Entity]):
 class Event(TypedDict):
     id: Id
     event_type: Annotated[str, Field(examples=["ADD"])]
-    status: Literal["SUCCEEDED"]
+    status: str
     payload: Annotated[dict[str, Any], Field(description="Always empty: the request is not kept.")]
     metadata: Annotated[dict[str, int], Field(examples=[{"count": 1}])]
     results: list[Result]
-    error: None
+    error: str | None
     graph_status: None
     created_at: Time
     updated_at: Time

@@ -1,0 +1,169 @@
+"""What Mem0 Platform and the self-hosted server have in common, behind their two different protocols."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from memadmin.backends.contract import Capabilities, HistoryEntry, Hit
+from memadmin.backends.filters import Condition
+from memadmin.backends.memory import Memory
+from memadmin.backends.remote import wire
+from memadmin.backends.remote.leads import Lead
+from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.outbound import Service
+from memadmin.core.secrets import decrypt
+
+MOST_HITS = 1_000
+Messages = Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """What one call of a listing brought."""
+
+    memories: list[Memory]
+    last: bool = False  # Whether the listing is now known to be whole.
+    total: int | None = None  # How many Mem0 counts in all, in a listing that goes on page by page.
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What Mem0 says of an add. While it is pending, `event` is how to ask again."""
+
+    added: tuple[str, ...] = ()
+    event: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    org_id: str = ""
+    project_id: str = ""
+
+
+class Client(ABC):
+    title: ClassVar[str]
+    default_url: ClassVar[str] = ""
+    capabilities: ClassVar[Capabilities]
+    dialect: ClassVar[wire.Dialect]
+    memory_path: ClassVar[str]
+    history_path: ClassVar[str]
+    history_time: ClassVar[str]
+
+    def __init__(self, project_id: int, url: str, encrypted_key: str, *, trusted: bool) -> None:
+        self.project_id, self._url, self._encrypted_key, self._trusted = project_id, url, encrypted_key, trusted
+
+    @cached_property
+    def service(self) -> Service:
+        """Made at the first call, so that a key that cannot be read fails only what needs it."""
+        return Service(self.title, self._url, (self.auth_header(decrypt(self._encrypted_key)),), self._trusted)
+
+    @abstractmethod
+    def auth_header(self, key: str) -> tuple[str, str]: ...
+
+    @abstractmethod
+    def ping(self) -> Account:
+        """Prove that the URL and the key work."""
+
+    @abstractmethod
+    def listing(self, leads: list[Lead], hints: Sequence[Condition]) -> Iterator[Fetched]:
+        """All that is on the leads, and maybe more or twice. `hints` may narrow it. A cap ends it with no `last`."""
+
+    @abstractmethod
+    def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
+        """The best `limit` for each call that it takes."""
+
+    @abstractmethod
+    def like(self, memory: Memory) -> list[Memory]:
+        """Memories among which are any with this one's origin or, if it has none, its text and owners."""
+
+    @abstractmethod
+    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
+        """Store a memory as it is or, given messages, the facts that Mem0 draws from them, with its other fields."""
+
+    @abstractmethod
+    def update(self, before: Memory, after: Memory) -> None: ...
+
+    def event(self, event_id: str) -> Receipt:
+        return Receipt(failed=True)
+
+    def get(self, key: str) -> Memory | None:
+        item = self.ask("GET", self.memory_path.format(key), missing=True) if wire.is_key(key) else None
+        return next((memory for memory in self.memories([item] if item else []) if memory.key == key), None)
+
+    def delete(self, key: str) -> None:
+        self.ask("DELETE", self.memory_path.format(key), missing=True)
+
+    def history(self, key: str) -> list[HistoryEntry]:
+        items = self.ask("GET", self.history_path.format(key), missing=True) or []
+        with self.expecting():
+            entries = [
+                HistoryEntry(
+                    str(item.get("event")),
+                    wire.time_of(item.get(self.history_time)),
+                    item.get("old_memory"),
+                    item.get("new_memory"),
+                )
+                for item in items
+                if str(item.get("memory_id") or key).lower() == key
+            ]
+        # The order is not promised, and a time can be null, but an add comes first and a delete last.
+        if all(entry.at for entry in entries):
+            entries.sort(key=lambda entry: entry.at or 0)
+        return sorted(entries, key=lambda entry: {"ADD": 0, "DELETE": 2}.get(entry.event, 1))
+
+    def ask(self, method: str, path: str, *, missing: bool = False, **options: Any) -> Any:
+        """A successful answer's JSON, or None for a 404 where `missing` allows one."""
+        response = self.service.call(method, path, **options)
+        if response.is_success:
+            return self.service.json(response)
+        # A proxy's own 404 page says nothing about whether a memory exists.
+        if missing and response.status_code == 404 and self.service.json(response) is not None:
+            return None
+        if response.status_code == 403:
+            raise Unavailable(f"{self.title} does not let memadmin's key do this.", code="backend_key")
+        if response.status_code in (404, 405):
+            raise self.service.garbled()
+        message = f"{self.title} refused this ({response.status_code}). It may not take one of the ids or values."
+        raise Invalid(message, code="backend_refused")
+
+    def memories(self, items: Any) -> list[Memory]:
+        with self.expecting():
+            return [wire.to_memory(self.project_id, item, self.dialect) for item in self.results(items)]
+
+    def hits(self, items: Any) -> list[Hit]:
+        with self.expecting():
+            scores = [min(max(float(item.get("score") or 0), 0.0), 1.0) for item in self.results(items)]
+        return list(map(Hit, self.memories(items), scores))
+
+    def added(self, items: Any) -> tuple[str, ...]:
+        with self.expecting():
+            return tuple(item["id"].lower() for item in self.results(items) if item.get("event", "ADD") == "ADD")
+
+    def results(self, body: Any) -> list[Any]:
+        if not isinstance(items := body.get("results") if isinstance(body, dict) else body, list):
+            raise self.service.garbled()
+        return items
+
+    def add_body(self, memory: Memory, messages: Messages | None) -> dict[str, Any]:
+        metadata = wire.metadata_of(memory, self.dialect)
+        if messages and memory.user_id and memory.agent_id:
+            metadata[wire.SUBJECT] = memory.user_id  # Mem0 gives each fact only one of the two ids.
+        optional = {"metadata": metadata, "expiration_date": memory.expiration_date and str(memory.expiration_date)}
+        return {
+            "messages": messages or [{"role": "user", "content": wire.text_of(memory)}],
+            **wire.owners_of(memory, self.dialect),
+            **({} if messages else {"infer": False}),
+            **{name: value for name, value in optional.items() if value},
+        }
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """An answer of another shape is a failure, and must never pass for an empty result."""
+        try:
+            yield
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise self.service.garbled() from None

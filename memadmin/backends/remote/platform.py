@@ -1,0 +1,125 @@
+"""Speaks to the hosted Mem0 Platform, as its official 2.x Python client does."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from itertools import count
+from typing import Any
+from urllib.parse import quote
+
+from memadmin.backends.contract import Capabilities, Hit
+from memadmin.backends.filters import Condition, Field, Op
+from memadmin.backends.memory import Memory
+from memadmin.backends.remote import wire
+from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
+from memadmin.backends.remote.leads import Lead
+from memadmin.core.times import to_iso
+
+PAGE_SIZE = 200
+PASSES = 3
+_IDS = ("user_id", "agent_id", "app_id", "run_id")
+
+
+class Platform(Client):
+    title = "Mem0 Platform"
+    default_url = "https://api.mem0.ai"
+    capabilities = Capabilities(title, remote=True, keeps_ids=False, extracts=True, extracts_for_apps=True)
+    dialect = wire.Dialect(has_apps=True, has_categories=True, keeps_times=True)
+    memory_path, history_path, history_time = "/v1/memories/{}/", "/v1/memories/{}/history/", "created_at"
+
+    def auth_header(self, key: str) -> tuple[str, str]:
+        return "Authorization", f"Token {key}"
+
+    def ping(self) -> Account:
+        answer = self.ask("GET", "/v1/ping/")
+        with self.expecting():
+            return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
+
+    def listing(self, leads: list[Lead], hints: Sequence[Condition]) -> Iterator[Fetched]:
+        body = {"filters": _filters(leads, hints, listing=True), "show_expired": True}
+        # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
+        for _ in range(PASSES):
+            keys: set[str] = set()
+            totals: list[int] = []
+            for number in count(1):
+                params = {"page": number, "page_size": PAGE_SIZE}
+                if (answer := self.ask("POST", "/v3/memories/", params=params, body=body, missing=number > 1)) is None:
+                    break
+                memories, known = self.memories(answer), len(keys)
+                keys.update(memory.key for memory in memories)
+                with self.expecting():
+                    totals.append(int(answer["count"]))
+                    ended = not answer.get("next") or len(keys) == known
+                whole = ended and totals == sorted(totals) and len(keys) >= totals[0]
+                yield Fetched(memories, last=whole, total=totals[-1])
+                if whole:
+                    return
+                if ended:
+                    break
+
+    def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
+        body = {"query": text, "filters": _filters(leads, hints), "top_k": limit, "threshold": 0, "show_expired": True}
+        yield self.hits(self.ask("POST", "/v3/memories/search/", body=body))
+
+    def like(self, memory: Memory) -> list[Memory]:
+        lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
+        hints = [] if memory.origin else [Condition(Field.TEXT, Op.CONTAINS, memory.wording.strip()[:200])]
+        return [each for fetched in self.listing([lead], hints) for each in fetched.memories]
+
+    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
+        body = self.add_body(memory, messages)
+        if memory.origin or wire.is_backdated(memory):
+            body["timestamp"] = int(memory.created_at.timestamp())
+        if memory.immutable:
+            body["immutable"] = True
+        answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
+        return self._receipt(answer)
+
+    def event(self, event_id: str) -> Receipt:
+        answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
+        return self._receipt(answer, event_id) if answer else Receipt(event=event_id)
+
+    def update(self, before: Memory, after: Memory) -> None:
+        body: dict[str, Any] = {"text": wire.text_of(after)}
+        was, metadata = (wire.metadata_of(each, self.dialect) for each in (before, after))
+        if metadata != was:
+            body["metadata"] = metadata  # The whole of it, since Mem0 does not say whether it replaces or merges.
+        if after.expiration_date != before.expiration_date:
+            body["expiration_date"] = after.expiration_date and str(after.expiration_date)
+        if after.created_at != before.created_at:
+            body["timestamp"] = int(after.created_at.timestamp())
+        self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
+
+    def _receipt(self, answer: Any, event_id: str = "") -> Receipt:
+        with self.expecting():
+            if answer.get("status") in ("PENDING", "RUNNING"):
+                return Receipt(event=event_id or str(answer["event_id"]))
+            return Receipt(self.added(answer.get("results") or []), failed=answer.get("status") == "FAILED")
+
+
+def _filters(leads: list[Lead], hints: Sequence[Condition], *, listing: bool = False) -> dict[str, Any]:
+    """Only forms that Mem0 documents. It drops an OR that stands beside an AND, so each group has its own object."""
+    parts = [_group("OR", [_group("AND", _conditions(lead)) for lead in leads])]
+    for hint in hints:
+        if hint.field is Field.CREATED_AT and hint.op is Op.LTE and hint.value.year < 9999:
+            parts.append({"created_at": {"lte": to_iso(hint.value + timedelta(seconds=1))}})
+        elif hint.field is Field.CREATED_AT and hint.op is Op.GTE:
+            parts.append({"created_at": {"gte": to_iso(hint.value.replace(microsecond=0))}})
+        elif hint.field is Field.TEXT and hint.op in (Op.CONTAINS, Op.ICONTAINS) and listing:  # Search answers 500.
+            parts.append({"keywords": {hint.op.value: hint.value}})
+        elif hint.field is Field.METADATA and hint.op is Op.IN and _is_one_text(hint.value):
+            parts.append({"metadata": {hint.name: hint.value[0]}})
+    return _group("AND", parts)
+
+
+def _conditions(lead: Lead) -> list[dict[str, Any]]:
+    ids: list[dict[str, Any]] = [{name: lead[name]} for name in _IDS if name in lead]
+    marks = [{"metadata": {name: lead[name]}} for name in (wire.SUBJECT, wire.ID) if name in lead]
+    return (ids or [{"OR": [{name: "*"} for name in _IDS]}]) + marks
+
+
+def _group(operator: str, items: list[dict[str, Any]]) -> dict[str, Any]:
+    return items[0] if len(items) == 1 else {operator: items}
+
+
+def _is_one_text(values: tuple[Any, ...]) -> bool:
+    return bool(values) and isinstance(values[0], str) and values[0] != "*" and values.count(values[0]) == len(values)

@@ -1,0 +1,196 @@
+"""The `Backend` over one project at Mem0. Mem0 is asked for candidates, and the tenant and filter are applied here."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
+
+from memadmin.backends.contract import (
+    Change,
+    Count,
+    Group,
+    HistoryEntry,
+    Hit,
+    Outcome,
+    Page,
+    Ranking,
+    Scope,
+    Search,
+    check_changes,
+)
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, equals
+from memadmin.backends.matching import matches
+from memadmin.backends.memory import Memory
+from memadmin.backends.remote import wire, writing
+from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
+from memadmin.backends.remote.leads import KEY, find_leads, required
+from memadmin.core.errors import Unavailable
+from memadmin.core.links import damaged_cursor
+from memadmin.core.times import EPOCH
+
+# How many calls one listing may take: for a page that someone is waiting for, and for anything else but a walk.
+BRIEF_CALLS, COUNTING_CALLS, MOST_CALLS = 10, 3, 250
+_MICROSECOND = timedelta(microseconds=1)
+Place = tuple[datetime, str]
+
+
+class RemoteStore:
+    def __init__(self, scope: Scope, client: Client, *, brief: bool = False) -> None:
+        self.scopes: Sequence[Scope] = [scope]
+        self.capabilities, self.client, self.cut_short = client.capabilities, client, False
+        self._scope, self._brief = scope, brief
+        self._apps = EVERYTHING if scope.apps is None else equals(Field.APP_ID, *sorted(scope.apps))
+        # One request asks several questions about the same memories. A write forgets the answers.
+        self._listings: dict[str, tuple[list[Fetched], Iterator[Fetched]]] = {}
+        self._calls = BRIEF_CALLS if brief else MOST_CALLS
+
+    key_for = staticmethod(wire.key_for)
+
+    def get(self, keys: Sequence[str]) -> list[Memory]:
+        return [memory for memory in map(self.client.get, keys) if memory and self._holds(memory)]
+
+    def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
+        edge = _parse_cursor(cursor) if cursor else None
+        if edge:
+            where = all_of(where, Condition(Field.CREATED_AT, Op.GTE if oldest_first else Op.LTE, edge[0]))
+        end, found = offset + limit, []
+        newest_first = _Order()
+        for fetched, matching in self._read(where, self._calls):
+            found += [m for m in matching if not edge or (_place(m) > edge if oldest_first else _place(m) < edge)]
+            # Mem0 promises no order. Where it is seen to list the newest first, the rest need not be read.
+            if newest_first.holds_for(fetched) and not oldest_first and newest_first.has_passed(found[end:]):
+                break
+        found.sort(key=_place, reverse=not oldest_first)
+        cursors = [f"{(memory.created_at - EPOCH) // _MICROSECOND}.{memory.key}" for memory in found[offset:end]]
+        return Page(found[offset:end], cursors, more=len(found) > end)
+
+    def walk(self, where: Filter) -> Iterator[list[Memory]]:
+        return (matching for _, matching in self._read(where, None) if matching)
+
+    def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
+        return ((memory.project_id, memory.key) for some in self.walk(where) for memory in some)
+
+    def count(self, where: Filter) -> Count:
+        value, was_cut = 0, self.cut_short
+        for fetched, matching in self._read(where, COUNTING_CALLS if self._brief else MOST_CALLS):
+            if fetched.total and where == EVERYTHING == self._apps:
+                return Count(fetched.total)
+            value += len(matching)
+        self.cut_short = was_cut  # A count says for itself when it is only a floor.
+        return Count(value, exact=fetched.last)
+
+    def search(self, where: Filter, search: Search) -> Ranking:
+        where = all_of(self._apps, where)
+        leads = [
+            {name: value for name, value in lead.items() if name != KEY}
+            for lead in find_leads(where, self._scope.project_id)
+        ]
+        last_score, last_handle = search.after or (2.0, "")
+        # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
+        for asked in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
+            answers = list(self.client.search(leads, list(required(where)), search.text, asked)) if leads else []
+            good = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
+            hits = sorted({h.memory.key: h for h in good if matches(where, h.memory)}.values(), key=_rank)
+            unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_handle)]
+            full = any(len(some) >= asked and min(h.score for h in some) >= search.threshold for some in answers)
+            if not full or len(unseen) >= search.limit:
+                break
+        else:
+            if len(unseen) < search.limit:
+                self._fall_short()
+        return Ranking(unseen[: search.limit], Count(len(hits), exact=not full))
+
+    def groups(self, where: Filter, field: Field) -> list[Group]:
+        groups: dict[tuple[str | None, str], Group] = {}
+        for memory in (memory for _, matching in self._read(where, self._calls) for memory in matching):
+            if value := getattr(memory, field):
+                empty = Group(memory.project_id, memory.app_id, value, 0, memory.created_at, memory.updated_at)
+                was = groups.get((memory.app_id, value), empty)
+                first, last = min(was.first, memory.created_at), max(was.last, memory.updated_at)
+                groups[memory.app_id, value] = Group(
+                    memory.project_id, memory.app_id, value, was.count + 1, first, last
+                )
+        return list(groups.values())
+
+    def history(self, memory: Memory) -> list[HistoryEntry]:
+        return self.client.history(memory.key) if self._holds(memory) else []
+
+    def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+        check_changes(self.scopes, changes)
+        self._listings.clear()
+        return writing.stage(self.client, changes)
+
+    def _read(self, where: Filter, calls: int | None) -> Iterator[tuple[Fetched, list[Memory]]]:
+        """Each call's answer, and the matches in it that are new."""
+        where = all_of(self._apps, where)
+        seen: set[str] = set()
+        for fetched in self._candidates(where, calls):
+            matching = {m.key: m for m in fetched.memories if m.key not in seen and matches(where, m)}
+            seen.update(matching)
+            yield fetched, list(matching.values())
+            if fetched.last:
+                return
+        self._fall_short(always=calls is None)
+
+    def _candidates(self, where: Filter, calls: int | None) -> Iterator[Fetched]:
+        leads = find_leads(where, self._scope.project_id)
+        keys = dict.fromkeys(lead[KEY] for lead in leads if KEY in lead)
+        leads, hints = [lead for lead in leads if KEY not in lead], list(required(where))
+        if keys or not leads:
+            yield Fetched(self.get(list(keys)), last=not leads)
+        listing = self.client.listing(leads, hints)
+        if calls is None:
+            yield from listing
+            return
+        answered, listing = self._listings.setdefault(repr((leads, hints)), ([], listing))
+        yield from list(answered)
+        for fetched in islice(listing, calls):
+            answered.append(fetched)
+            yield fetched
+
+    def _fall_short(self, *, always: bool = False) -> None:
+        """A page shows what there is, and says that it is incomplete. Anything else must not pass for the whole."""
+        self.cut_short = True
+        if always or not self._brief:
+            raise Unavailable(
+                f"{self.capabilities.title} cannot list all of these memories, so the result would be incomplete. "
+                "Narrow it to one person, agent or run.",
+                code="incomplete",
+            )
+
+    def _holds(self, memory: Memory) -> bool:
+        return self._scope.holds(memory.project_id, memory.app_id)
+
+
+class _Order:
+    """Watches whether a listing comes newest first."""
+
+    ENOUGH = 50  # Different times in falling order, past which that is no accident.
+
+    def __init__(self) -> None:
+        self.times: list[datetime] = []
+
+    def holds_for(self, fetched: Fetched) -> bool:
+        self.times += [memory.created_at for memory in fetched.memories]
+        return (
+            bool(fetched.total) and len(set(self.times)) >= self.ENOUGH and all(a >= b for a, b in pairwise(self.times))
+        )
+
+    def has_passed(self, beyond: list[Memory]) -> bool:
+        """Whether the listing has moved on from the time of the first memory beyond the page."""
+        return bool(beyond) and self.times[-1] < beyond[0].created_at
+
+
+def _place(memory: Memory) -> Place:
+    return memory.created_at, memory.key
+
+
+def _rank(hit: Hit) -> tuple[float, str]:
+    return -hit.score, hit.memory.handle
+
+
+def _parse_cursor(cursor: str) -> Place:
+    try:
+        microseconds, key = cursor.split(".")
+        return EPOCH + int(microseconds) * _MICROSECOND, key
+    except (ValueError, OverflowError):
+        raise damaged_cursor() from None

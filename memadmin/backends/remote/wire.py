@@ -1,0 +1,158 @@
+"""A memory as Mem0 holds it. What Mem0 has no field for travels in the metadata, under reserved keys."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import clean_fields, to_row
+from memadmin.core import times
+from memadmin.core.errors import Invalid
+from memadmin.core.secrets import keyed_hash
+
+# One key carries the fields, as JSON text. Mem0 filters only top-level values, so three have keys of their own.
+CARRIED, APP, SUBJECT, ID = "memadmin", "memadmin_app", "memadmin_subject", "memadmin_id"
+_RESERVED = (CARRIED, APP, SUBJECT, ID)
+_ALWAYS_CARRIED = (
+    *("categories", "immutable", "namespace", "class", "kind", "content", "tags", "source"),
+    *("observed_at", "expires_at", "embedding", "version"),
+)
+# Mem0 wants an owner, so a record's namespace, or the lack of any owner, is written as a run.
+_NO_OWNER = "memadmin-no-owner"
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    has_apps: bool
+    has_categories: bool
+    keeps_times: bool
+    own_keys: frozenset[str] = frozenset()  # Metadata keys that it would take for fields of its own.
+    keeps_nulls: bool = True
+
+
+def is_key(text: str) -> bool:
+    return bool(_UUID.fullmatch(text))
+
+
+def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+    """Mem0's id is the key. Any other id gets one that Mem0 never has, from which a forward can lead on."""
+    return memory_id if is_key(memory_id) and not namespace else keyed_hash("remote", project_id, namespace, memory_id)
+
+
+def run_for(namespace: str) -> str:
+    return f"memadmin-{hashlib.sha256(namespace.encode()).hexdigest()[:24]}"
+
+
+def is_backdated(memory: Memory) -> bool:
+    return abs(timezone.now() - memory.created_at) > timedelta(minutes=1)
+
+
+def text_of(memory: Memory) -> str:
+    """Mem0 Platform keeps the same text only once in a scope, so a record's ends with its id."""
+    return memory.wording + _suffix(memory.id) if memory.namespace else memory.wording
+
+
+def owners_of(memory: Memory, dialect: Dialect) -> dict[str, str]:
+    if memory.namespace and memory.run_id:
+        raise Invalid("At Mem0, a record cannot have a `run_id`: its namespace is kept there.", field="run_id")
+    run_id = run_for(memory.namespace) if memory.namespace else memory.run_id
+    ids = {"user_id": memory.user_id, "agent_id": memory.agent_id, "run_id": run_id}
+    owners = {name: value for name, value in (ids | {"app_id": dialect.has_apps and memory.app_id}).items() if value}
+    return {name: str(value) for name, value in owners.items()} or {"run_id": _NO_OWNER}
+
+
+def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
+    if reserved := [name for name in _RESERVED if name in memory.metadata]:
+        raise Invalid(f"The metadata key `{reserved[0]}` is reserved for memadmin.", code="reserved", field="metadata")
+    row = to_row(memory)
+    carried = {name: row[name] for name in _ALWAYS_CARRIED if row[name] or (name == "content" and memory.namespace)}
+    if memory.key and dialect.has_categories:
+        carried["categories"] = row["categories"]  # Even if there are none, since they replace those that Mem0 gave.
+    if memory.text is None:
+        carried["memory"] = None
+    if (memory.origin or is_backdated(memory)) and not dialect.keeps_times:
+        carried["created_at"] = row["created_at"]
+    plain = {
+        name: value
+        for name, value in memory.metadata.items()
+        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
+    }
+    if awkward := {name: value for name, value in memory.metadata.items() if name not in plain}:
+        carried["metadata"] = awkward
+    reserved_values = {
+        CARRIED: carried and json.dumps(carried, ensure_ascii=False),
+        APP: not dialect.has_apps and memory.app_id,
+        SUBJECT: not memory.user_id and memory.subject,
+        ID: memory.origin,
+    }
+    return plain | {name: value for name, value in reserved_values.items() if value}
+
+
+def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Memory:
+    """Mem0's data is taken as it is, even past our own limits. Only its shape must be right."""
+    metadata = dict(item.get("metadata") or {})
+    reserved = {name: _text(metadata.pop(name, None)) for name in _RESERVED}
+    carried = _carried(reserved[CARRIED])
+    metadata = {
+        name: value
+        for name, value in metadata.items()
+        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
+    }
+    if not is_key(key := item["id"].lower()):
+        raise ValueError("Not one of Mem0's ids.")
+    created_at = time_of(item.get("created_at")) or time_of(item.get("updated_at")) or times.EPOCH
+    user_id, run_id = _text(item.get("user_id")), _text(item.get("run_id") or item.get("session_id"))
+    expiry = time_of(item.get("expiration_date"))
+    memory = Memory(
+        project_id=project_id,
+        id=key,
+        key=key,
+        origin=reserved[ID],
+        text=_text(item.get("memory")) or "",
+        user_id=user_id,
+        agent_id=_text(item.get("agent_id")),
+        run_id=None if run_id == _NO_OWNER else run_id,
+        app_id=_text(item.get("app_id")) if dialect.has_apps else reserved[APP],
+        subject=user_id or reserved[SUBJECT],
+        categories=tuple(filter(None, map(_text, item.get("categories") or ()))),
+        created_at=created_at,
+        updated_at=time_of(item.get("updated_at")) or created_at,
+        expiration_date=times.clean_date(item["expiration_date"], "expiration_date") if expiry else None,
+        immutable=item.get("immutable") is True,
+    )
+    memory = replace(memory, **carried | {"metadata": metadata | carried.get("metadata", {})})
+    if memory.namespace and memory.origin:
+        text = memory.text and memory.text.removesuffix(_suffix(memory.origin))
+        return replace(memory, id=memory.origin, run_id=None, text=text)
+    return memory
+
+
+def time_of(value: object) -> datetime | None:
+    with suppress(Invalid):
+        return times.clean_time(value, "time")
+    return None
+
+
+def _carried(text: str | None) -> dict[str, Any]:
+    """Whoever calls Mem0 directly can write anything here, so it never names an owner, and junk is ignored."""
+    with suppress(Invalid, ValueError, AttributeError, RecursionError):
+        row, allowed = json.loads(text or "{}"), (*_ALWAYS_CARRIED, "metadata", "memory")
+        fields = clean_fields({name: value for name, value in row.items() if name in allowed})
+        return fields | ({"created_at": moment} if (moment := time_of(row.get("created_at"))) else {})
+    return {}
+
+
+def _suffix(record_id: str) -> str:
+    return f"\n[{record_id}]"
+
+
+def _text(value: object) -> str | None:
+    return str(value) if value not in (None, "") else None

@@ -1,0 +1,105 @@
+"""Writes to Mem0, one memory at a time. Each write has a fresh read before it, and another that confirms it."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from django.conf import settings
+
+from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
+from memadmin.backends.matching import canonical
+from memadmin.backends.memory import Memory
+from memadmin.backends.remote import wire
+from memadmin.backends.remote.client import Client, Receipt
+from memadmin.core.errors import Unavailable
+
+POLL_SECONDS = 0.3
+
+
+def stage(client: Client, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+    for change in changes:  # Refuse what Mem0 cannot hold before anything is sent.
+        if not isinstance(change, Remove):
+            client.add_body(change.after if isinstance(change, Replace) else change.memory, None)
+    return lambda: (_write(client, change) for change in changes)
+
+
+def wait(client: Client, receipt: Receipt) -> Receipt:
+    """Ask after a pending add until it ends, or for as long as one call may take."""
+    deadline = time.monotonic() + settings.OUTBOUND_SECONDS
+    while receipt.event and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+        receipt = client.event(receipt.event)
+    return receipt
+
+
+def _write(client: Client, change: Change) -> Outcome:
+    if isinstance(change, Add):
+        return _add(client, change)
+    current = client.get(change.memory.key)
+    if current is None or current.app_id != change.memory.app_id:  # Mem0 does not know whose it is, so we check.
+        return Outcome(Status.STALE, change.memory)
+    if isinstance(change, Remove):
+        client.delete(current.key)
+        return Outcome(Status.PENDING if _read_back(client, current.key) else Status.DONE, current)
+    if current.fingerprint != change.memory.fingerprint:
+        return Outcome(Status.STALE, current)
+    client.update(current, change.after)
+    if (stored := _read_back(client, current.key)) is None:
+        return Outcome(Status.STALE, current)
+    if _gist(stored) == _gist(current) != _gist(change.after):
+        raise _unconfirmed(client, "took the change, but does not show it")
+    return Outcome(Status.DONE, stored, before=current)
+
+
+def _add(client: Client, change: Add) -> Outcome:
+    # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
+    named = change.memory.namespace or not change.once
+    memory = replace(change.memory, key="", origin=change.memory.id if named else None)
+    if existing := _existing(client, memory):
+        return Outcome(Status.EXISTS, existing)
+    receipt = wait(client, client.add(memory))
+    if receipt.failed:
+        raise Unavailable(f"{client.title} failed to store the memory.", code="backend_failed")
+    if receipt.event:
+        raise _unconfirmed(client, "has not confirmed the memory yet")
+    stored = [found for key in receipt.added if (found := _read_back(client, key)) and found.app_id == memory.app_id]
+    if stored and stored[0].origin == memory.origin:
+        return Outcome(Status.DONE, stored[0])
+    # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
+    if twin := _twin([*stored, *client.like(replace(memory, origin=None))], memory):
+        return Outcome(Status.EXISTS, twin)
+    raise _unconfirmed(client, "took the memory, but does not show it")
+
+
+def _existing(client: Client, memory: Memory) -> Memory | None:
+    if not memory.origin:
+        return _twin([each for each in client.like(memory) if not each.expired], memory)
+    same_place = (memory.app_id, memory.namespace)
+    candidates = [client.get(memory.origin), *client.like(memory)]
+    named = (each for each in candidates if each and memory.origin in (each.origin, each.key))
+    return next((each for each in named if (each.app_id, each.namespace) == same_place), None)
+
+
+def _twin(candidates: list[Memory], memory: Memory) -> Memory | None:
+    def likeness(each: Memory) -> tuple[object, ...]:
+        return each.app_id, each.namespace, each.user_id, each.agent_id, each.run_id, each.wording.strip()
+
+    return next((each for each in candidates if likeness(each) == likeness(memory)), None)
+
+
+def _gist(memory: Memory) -> str:
+    return canonical([wire.text_of(memory).strip(), memory.metadata, memory.tags, str(memory.expiration_date)])
+
+
+def _read_back(client: Client, key: str) -> Memory | None:
+    try:
+        return client.get(key)
+    except Unavailable as failure:
+        failure.in_doubt = True  # The write itself went through.
+        raise
+
+
+def _unconfirmed(client: Client, what: str) -> Unavailable:
+    return Unavailable(
+        f"{client.title} {what}. Look again before you repeat it.", code="unconfirmed", status=504, in_doubt=True
+    )

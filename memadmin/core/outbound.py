@@ -1,0 +1,153 @@
+"""Calls to the services that an operator has configured: bounded in time and in number, and retried where safe."""
+
+import random
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from functools import cache
+from http.cookiejar import DefaultCookiePolicy
+from typing import Any
+
+import httpx
+from django.conf import settings
+
+from memadmin.core.errors import Unavailable
+from memadmin.core.network import PublicTransport, is_allowed
+
+ATTEMPTS = 3
+BACKOFF_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 5  # Asked to wait longer, we pass that on to our own caller.
+CONNECT_SECONDS = 5
+# A call holds one of the web server's threads, so slow services must never be able to hold them all.
+CALLS_TO_ONE, CALLS_TO_ALL, QUEUE_SECONDS = 8, 24, 0.5
+STALLED_SECONDS = 30
+
+_all_slots = threading.BoundedSemaphore(CALLS_TO_ALL)
+
+
+@dataclass
+class _Lane:
+    slots: threading.BoundedSemaphore = field(default_factory=lambda: threading.BoundedSemaphore(CALLS_TO_ONE))
+    stalled_until: float = 0.0
+
+
+_lanes: dict["Service", _Lane] = {}
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str  # As messages call it.
+    url: str
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    trusted: bool = False  # Whether its address may be private, as it may when it came from the command line.
+
+    @property
+    def stalled(self) -> bool:
+        """Whether it has just timed out, so that a page with other things to show need not wait for it again."""
+        return time.monotonic() < self._lane.stalled_until
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        body: Any = None,
+        safe: bool = True,
+        seconds: float | None = None,
+    ) -> httpx.Response:
+        """Any 2xx or 4xx answer but a 401 or 429. `safe` says that doing it twice is the same as doing it once."""
+        client = _client(private=self.trusted or is_allowed(self.url))
+        timeout = httpx.Timeout(seconds or settings.OUTBOUND_SECONDS, connect=CONNECT_SECONDS)
+        request = client.build_request(
+            method, self.url + path, params=params, json=body, headers=self.headers, timeout=timeout
+        )
+        with self._slot():
+            for attempt in range(ATTEMPTS - 1):
+                try:
+                    return self._send(client, request)
+                except Unavailable as failure:
+                    pause = failure.retry_after or BACKOFF_SECONDS * 2**attempt * random.uniform(1, 1.5)
+                    if not failure.passing or (failure.in_doubt and not safe) or pause > LONGEST_PAUSE_SECONDS:
+                        raise
+                    time.sleep(pause)
+            return self._send(client, request)
+
+    def json(self, response: httpx.Response) -> Any:
+        try:
+            return response.json()
+        except (ValueError, RecursionError):
+            raise self.garbled() from None
+
+    def garbled(self) -> Unavailable:
+        message = f"{self.name} answered with something other than its API. Check the URL and the kind of service."
+        return Unavailable(message, code="backend_garbled", in_doubt=True)
+
+    def _send(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
+        try:
+            response = client.send(request)
+        except httpx.TimeoutException:
+            self._lane.stalled_until = time.monotonic() + STALLED_SECONDS
+            raise self.timed_out() from None
+        except httpx.RequestError as error:
+            message = f"{self.name} cannot be reached. Check that it is running, its URL, and its certificate."
+            sent = not isinstance(error, httpx.ConnectError)
+            raise Unavailable(message, code="backend_down", status=503, passing=True, in_doubt=sent) from None
+        self._lane.stalled_until = 0
+        if failure := self._failure(response):
+            raise failure
+        return response
+
+    def timed_out(self) -> Unavailable:
+        return Unavailable(f"{self.name} took too long to answer.", code="backend_timeout", status=504, in_doubt=True)
+
+    def _failure(self, response: httpx.Response) -> Unavailable | None:
+        """What the service said is left out, since it may quote a memory or the key."""
+        status, wait = response.status_code, _retry_after(response)
+        if status == 401:
+            return Unavailable(
+                f"{self.name} refused memadmin's key. An admin must give it a new one.", code="backend_key"
+            )
+        if status in (402, 429):
+            message = f"{self.name} says that the quota is spent, or the rate limit reached. Wait, or check the plan."
+            return Unavailable(message, code="backend_quota", status=503, retry_after=wait, passing=status == 429)
+        if status >= 500:
+            message = f"{self.name} is having an outage: it answered {status}."
+            # Mem0's own server also answers 502 to input that it will never take.
+            passing = status in (503, 504) or (status == 502 and "request_id" not in response.text)
+            return Unavailable(message, code="backend_down", retry_after=wait, passing=passing, in_doubt=True)
+        if 300 <= status < 400:
+            return Unavailable(f"{self.name} answered with a redirect. Give the URL that it leads to.", code="redirect")
+        return None
+
+    @contextmanager
+    def _slot(self) -> Iterator[None]:
+        with ExitStack() as held:
+            for slots in (self._lane.slots, _all_slots):
+                if not slots.acquire(timeout=QUEUE_SECONDS):
+                    message = f"Too many calls are already waiting for {self.name}. Try again in a moment."
+                    raise Unavailable(message, code="backend_busy", status=503, retry_after=1)
+                held.callback(slots.release)
+            yield
+
+    @property
+    def _lane(self) -> _Lane:
+        return _lanes.setdefault(self, _Lane())
+
+
+@cache
+def _client(*, private: bool) -> httpx.Client:
+    """It follows no redirect, and keeps no cookie, since tenants share it."""
+    client = httpx.Client(transport=None if private else PublicTransport(), headers={"User-Agent": "memadmin"})
+    client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+    return client
+
+
+def _retry_after(response: httpx.Response) -> int | None:
+    said = response.headers.get("Retry-After", "").strip()
+    with suppress(ValueError, OverflowError):
+        return max(0, int(said) if said.isdecimal() else round(parsedate_to_datetime(said).timestamp() - time.time()))
+    return None

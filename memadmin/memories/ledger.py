@@ -1,0 +1,97 @@
+"""What a change leaves behind here, whichever backend took it: its revision, the trash and the audit event."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import F
+from django.utils import timezone
+
+from memadmin.backends.contract import Outcome
+from memadmin.backends.matching import canonical
+from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.rows import to_row
+from memadmin.memories import events
+from memadmin.memories.models import Batch, Feedback, Forward, Revision, Trashed
+from memadmin.memories.reasons import NO_REASON, Reason
+from memadmin.memories.stores import Stores
+from memadmin.people import directory
+from memadmin.trail.actions import Action
+
+IN_TRASH = "A memory with this id is in the trash. Restore it, or delete it for good."
+
+
+@dataclass(frozen=True)
+class Act:
+    action: Action
+    reason: Reason = NO_REASON
+    batch: Batch | None = None
+
+
+def about(stores: Stores, memory: Memory) -> dict[str, Any]:
+    """The fields of an `AboutMemory` row."""
+    return {
+        "handle": memory.handle,
+        "project_id": memory.project_id,
+        "app_id": memory.app_id or "",
+        "person": directory.digest_of(memory) or "",
+        "actor": stores.access.actor.ref,
+        "actor_label": stores.access.actor.label,
+    }
+
+
+def differences(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The editable fields that differ: as they were, and as they are."""
+    old, new = to_row(before, EDITABLE), to_row(after, EDITABLE)
+    names = [name for name in old if canonical(old[name]) != canonical(new[name])]
+    return {name: old[name] for name in names}, {name: new[name] for name in names}
+
+
+def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
+    """Call it inside a transaction: on the local store, the write's own."""
+    if not done:
+        return
+    memories = [outcome.memory for outcome in done]
+    revisions = Revision.objects.bulk_create(_revision(stores, act, outcome) for outcome in done)
+    if act.action is Action.MEMORY_DELETED:
+        Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
+    else:
+        directory.notice(stores, memories)
+    if act.batch:
+        Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
+    events.record(
+        stores,
+        act.action,
+        memories,
+        fields=sorted({name for revision in revisions for name in revision.after}),
+        reason=act.reason.code,
+        ticket=act.reason.ticket,
+        batch=act.batch.pk if act.batch else None,
+    )
+
+
+def hand_over(former: str, handle: str) -> None:
+    """Give a restored memory all that was kept under its old handle."""
+    if former != handle:
+        for model in (Revision, Feedback, Forward):
+            model.objects.filter(handle=former).update(handle=handle)
+
+
+def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
+    before, after = differences(outcome.before, outcome.memory) if outcome.before else ({}, {})
+    return Revision(
+        **about(stores, outcome.memory),
+        action=act.action,
+        before=before,
+        after=after,
+        reason=act.reason.code,
+        ticket=act.reason.ticket,
+        note=act.reason.note,
+        batch=act.batch,
+    )
+
+
+def _trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
+    purge_at = timezone.now() + stores.home_of(memory).undo_window
+    return Trashed(
+        **about(stores, memory), public_id=memory.id, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch
+    )

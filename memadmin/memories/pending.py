@@ -1,0 +1,150 @@
+"""Adds and deletes that Mem0 finishes later. Each stays pending until its event, or a fresh read, confirms it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Outcome, Status
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.backends.remote import writing
+from memadmin.backends.remote.client import Messages, Receipt
+from memadmin.backends.rows import load_row
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.errors import Problem, Unavailable
+from memadmin.memories import events
+from memadmin.memories.ledger import Act, about, remember
+from memadmin.memories.models import Pending, Trashed
+from memadmin.memories.reasons import Reason
+from memadmin.memories.stores import Stores
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+State = Pending.State
+DOUBT = timedelta(minutes=5)  # After this, whoever asked for a delete and has not said how it went is taken for dead.
+PATIENCE: dict[str, timedelta] = {Action.MEMORY_ADDED: timedelta(hours=24), Action.MEMORY_DELETED: 3 * DOUBT}
+
+
+def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> Pending | None:
+    """Have Mem0 draw facts from messages, giving them `like`'s other fields. None where it cannot do that safely."""
+    stores = Stores(access, Permission.WRITE)
+    stores.require(Permission.WRITE, [like])
+    [remote] = [each for each in stores.remotes if each.client.project_id == like.project_id]
+    if not (remote.capabilities.extracts_for_apps if like.app_id else remote.capabilities.extracts):
+        return None
+    remote.client.add_body(like, messages)  # Refuses what Mem0 cannot hold.
+    events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
+    try:
+        receipt = remote.client.add(like, messages)
+    except Problem as problem:
+        events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.FAILED, code=problem.code)
+        raise
+    row = Pending.objects.create(
+        **about(stores, like), action=Action.MEMORY_ADDED, event=receipt.event, added=receipt.added
+    )
+    with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
+        _settle_add(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
+    if row.state == State.FAILED:
+        raise Unavailable(f"{remote.capabilities.title} failed to store the memory.", code="backend_failed")
+    return row
+
+
+def count(stores: Stores, person: str = "") -> int:
+    if not stores.remotes:
+        return 0
+    rows = Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING)
+    return (rows.filter(person=person) if person else rows).count()
+
+
+def settle(row: Pending) -> None:
+    """Ask Mem0 how it went. What is found is recorded in the name of whoever asked for it."""
+    stores = Stores(replace(SYSTEM, actor=Actor(row.actor, row.actor_label)).within(row.project.parts))
+    if not stores.remotes:
+        _fail(stores, row, "disconnected")
+    elif row.action == Action.MEMORY_ADDED:
+        _settle_add(stores, row, stores.remotes[0].client.event(row.event) if row.event else Receipt(tuple(row.added)))
+    elif not stores.get_many([row.handle]):
+        _settle_delete(stores, row)
+    if row.state == State.PENDING and row.at < timezone.now() - PATIENCE[row.action]:
+        _fail(stores, row, "unconfirmed")
+
+
+def settle_due() -> int:
+    """Settle a few, and say how many. One that stays pending is asked after less and less often."""
+    now = timezone.now()
+    due = list(
+        Pending.objects.filter(state=State.PENDING, check_at__lte=now).order_by("check_at")[: limits.REMOTE_CHUNK]
+    )
+    for row in due:
+        later = now + min(max((now - row.at) / 4, timedelta(seconds=3)), DOUBT)
+        Pending.objects.filter(pk=row.pk).update(check_at=later)
+        try:
+            settle(row)
+        except Problem:  # The one worker must not wait for a failing backend row after row.
+            Pending.objects.filter(project=row.project_id, check_at__lt=later).update(check_at=now + DOUBT / 5)
+            break
+    return len(due)
+
+
+def prune(lifetime: timedelta) -> None:
+    Pending.objects.filter(at__lt=timezone.now() - lifetime).exclude(state=State.PENDING).delete()
+
+
+def not_yet_trashed(deleted: list[Outcome]) -> list[Outcome]:
+    """Two can delete one memory at Mem0 at once, and both be told that it went."""
+    there = set(
+        Trashed.objects.filter(handle__in=[each.memory.handle for each in deleted]).values_list("handle", flat=True)
+    )
+    return list({each.memory.handle: each for each in deleted if each.memory.handle not in there}.values())
+
+
+def _settle_add(stores: Stores, row: Pending, receipt: Receipt) -> None:
+    if receipt.failed:
+        _fail(stores, row, "backend_failed")
+    elif not receipt.event:
+        found = stores.get_many(f"{row.project_id}.{key}" for key in receipt.added)
+        ours = [memory for memory in found if (memory.app_id or "") == row.app_id]
+        with transaction.atomic():
+            if _end(row, State.SUCCEEDED, added=[memory.handle for memory in ours]):
+                remember(stores, Act(Action.MEMORY_ADDED), [Outcome(Status.DONE, memory) for memory in ours])
+                if not ours:
+                    _record(stores, row, Event.Outcome.DONE, "no_facts")
+
+
+@transaction.atomic
+def _settle_delete(stores: Stores, row: Pending) -> None:
+    memory = replace(load_row(row.project_id, row.snapshot or {}), key=row.handle.partition(".")[2])
+    if _end(row, State.SUCCEEDED):
+        act = Act(Action.MEMORY_DELETED, Reason(row.reason, row.ticket), row.batch)
+        remember(stores, act, not_yet_trashed([Outcome(Status.DONE, memory)]))
+
+
+@transaction.atomic
+def _fail(stores: Stores, row: Pending, code: str) -> None:
+    if _end(row, State.FAILED):
+        _record(stores, row, Event.Outcome.FAILED, code)
+
+
+def _end(row: Pending, state: str, added: list[str] | None = None) -> bool:
+    """Whether this call ended it. The worker and an agent that polls may both try."""
+    fields = {"state": state, "added": added or [], "snapshot": None}
+    ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(**fields)
+    row.refresh_from_db()
+    return bool(ended)
+
+
+def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
+    chains.append(
+        stores.home(row.project_id, row.app_id).chain,
+        stores.access.actor,
+        Action(row.action),
+        outcome=outcome,
+        people=filter(None, [row.person]),
+        memories=[row.handle] if row.action == Action.MEMORY_DELETED else [],
+        code=code,
+    )

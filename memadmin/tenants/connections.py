@@ -1,0 +1,87 @@
+"""Tests, stores and removes a project's connection to Mem0."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.remote.client import Account
+from memadmin.backends.remote.platform import Platform
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid, Problem
+from memadmin.core.network import clean_url
+from memadmin.core.secrets import encrypt, keyed_hash
+from memadmin.tenants.models import Connection, Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+LOCAL = "local"
+
+
+@dataclass(frozen=True, repr=False)
+class Wanted:
+    kind: str
+    url: str = ""
+    key: str = ""  # Blank keeps the stored one, as long as it goes to the same place.
+    direct: bool = False
+    trusted: bool = False  # Only for a URL from the command line or the environment.
+
+
+def try_out(access: Access, project: Tenant, wanted: Wanted) -> tuple[Connection, Account]:
+    """A connection that works, not yet stored, and the account that it leads to."""
+    _require_project(access, project)
+    url = clean_url(wanted.url.strip() or (Platform.default_url if wanted.kind == Connection.Kind.PLATFORM else ""))
+    stored, key = project.remote, wanted.key.strip()
+    same = stored if stored and (stored.kind, stored.url) == (wanted.kind, url) else None
+    if not (key or same):
+        raise Invalid("Give Mem0's API key. A stored one is never sent to a new address.", field="key")
+    if not (key.isascii() and key.isprintable()):
+        raise Invalid("The API key has a character that no key has. Copy it again.", field="key")
+    connection = Connection(
+        project_id=project.pk,
+        kind=wanted.kind,
+        url=url,
+        encrypted_key=same.encrypted_key if same and not key else encrypt(key),
+        trusted=wanted.trusted or bool(same and same.trusted),
+        direct=wanted.direct,
+    )
+    account = connection.client().ping()
+    connection.account = keyed_hash("account", wanted.kind, account.project_id or url)
+    return connection, account
+
+
+def store(access: Access, project: Tenant, connection: Connection | None, account: Account) -> None:
+    """Make a tested connection the project's, or with None, go back to the local store."""
+    _require_project(access, project)
+    with transaction.atomic():
+        Connection.objects.filter(project=project).delete()
+        if connection:
+            connection.save()
+        # So that agents which repeat their Mem0 ids keep working.
+        for tenant, mem0_id in ((project.org, account.org_id), (project, account.project_id)):
+            if mem0_id and access.allows(Permission.MANAGE, tenant.parts):
+                Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_id)
+        kind, direct = (str(connection.kind), connection.direct) if connection else (LOCAL, False)
+        chains.append(project.chain, access.actor, Action.BACKEND_CONNECTED, backend=kind, direct=direct)
+    project.refresh_from_db()
+
+
+def check(connection: Connection) -> None:
+    """Note whether the backend answers now."""
+    connection.checked_at, connection.fault = timezone.now(), ""
+    try:
+        connection.client().ping()
+    except Problem as problem:
+        connection.fault = str(problem)
+    Connection.objects.filter(pk=connection.pk).update(checked_at=connection.checked_at, fault=connection.fault)
+
+
+def sharing(connection: Connection) -> list[Tenant]:
+    """The other projects that see the same data."""
+    return list(Tenant.objects.filter(connection__account=connection.account).exclude(pk=connection.project_id))
+
+
+def _require_project(access: Access, tenant: Tenant) -> None:
+    access.require(Permission.MANAGE, tenant.parts)
+    if tenant.level != "project":
+        raise Invalid(f"A backend belongs to a project, and “{tenant.path}” is an {tenant.level}. Write org/project.")
