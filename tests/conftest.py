@@ -9,7 +9,12 @@ from django.test import Client
 
 from memadmin import settings as real_settings
 from memadmin.backends.local.embedder import download_model
+from memadmin.backends.remote import writing
+from memadmin.core import outbound
+from memadmin.core.access import COMMAND
+from memadmin.tenants import connections
 from tests.factories import StaffFactory, TenantFactory
+from tests.fakes import FakePlatform, FakeServer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
@@ -84,3 +89,40 @@ def sign_in(db):
 @pytest.fixture
 def support(sign_in, project):
     return sign_in("support", project)
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(outbound, "BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr(writing, "POLL_SECONDS", 0.005)
+
+
+@pytest.fixture
+def platform(short_pauses):
+    with FakePlatform() as fake:
+        yield fake
+
+
+@pytest.fixture
+def mem0_server(short_pauses):
+    with FakeServer() as fake:
+        yield fake
+
+
+@pytest.fixture(params=["platform", "mem0_server"])
+def mem0(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def connect(db):
+    """`connect(project, fake)` makes a fake of Mem0 the project's backend, and returns the connection."""
+
+    def connect(project, fake, *, direct=False):
+        wanted = connections.Wanted(fake.kind, fake.url, fake.key, direct=direct, trusted=True)
+        connection, account = connections.try_out(COMMAND, project, wanted)
+        connections.store(COMMAND, project, connection, account)
+        fake.requests.clear()
+        return connection
+
+    return connect
