@@ -9,6 +9,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories import serving
+from memadmin.memories.trash import Tally
 
 TYPES = {"user": Field.USER_ID, "agent": Field.AGENT_ID, "app": Field.APP_ID, "run": Field.RUN_ID}
 
@@ -32,8 +33,8 @@ def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
     return next((entity.name for entity in _of_type(access, entity_type, None) if entity.id == entity_id), None)
 
 
-def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> int:
-    """Move an entity's memories to the trash, and say how many there were."""
+def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
+    """Move an entity's memories to the trash."""
     # A client's `reset()` arrives as one such call for each entity, and nothing tells it from a single delete.
     access.require(Permission.WIPE)
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -17,6 +18,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import pending, serving
 from memadmin.memories.models import Pending
+from memadmin.memories.trash import Tally
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 
@@ -49,10 +51,14 @@ def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Eve
     return _with_memories(access, [call])[0]
 
 
-def record_delete(tenant: Tenant, kind: Call.Kind, count: int, *, app_id: str | None, started_at: datetime) -> Call:
-    return Call.objects.create(
-        project=tenant.project, app_id=tenant.app_id or app_id or "", kind=kind, count=count, started_at=started_at
-    )
+def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str | None, started_at: datetime) -> Call:
+    app_id = tenant.app_id or app_id or ""
+    with transaction.atomic():
+        call = Call.objects.create(
+            project=tenant.project, app_id=app_id, kind=kind, count=tally.count, started_at=started_at
+        )
+        call.deletes.add(*pending.deletes_of(tally.pending))
+    return call
 
 
 def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Event:
@@ -60,14 +66,15 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
         call = _visible(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
         raise NotFound(_MISSING) from None
-    if call.pending and call.status == Pending.State.PENDING:
-        pending.settle(call.pending)
+    # The worker sees to the rest, and to all of them if nobody asks.
+    for row in [row for row in call.awaited if row.state == Pending.State.PENDING][: limits.REMOTE_CHUNK]:
+        pending.settle(row)
     return _with_memories(access, [call])[0]
 
 
 def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[Event], int]:
     """Some events, newest first, and how many there are in all."""
-    calls = _visible(access, app_id).order_by("-completed_at", "pk")
+    calls = _visible(access, app_id).order_by("-completed_at", "pk").prefetch_related("deletes")
     return _with_memories(access, list(calls[offset : offset + limit])), calls.count()
 
 
@@ -75,7 +82,8 @@ def prune_events() -> int:
     """Drop the events that have passed their lifetime, and say how many."""
     old, pruned = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME), 0
     while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
-        pruned += Call.objects.filter(pk__in=some).delete()[0]
+        Call.objects.filter(pk__in=some).delete()
+        pruned += len(some)
     pending.prune(LIFETIME)
     return pruned
 

@@ -52,6 +52,7 @@ class Call(models.Model):
     results = models.JSONField(default=list)  # For an add: each memory's handle, and whether it was new.
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
     pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
+    deletes = models.ManyToManyField(Pending, related_name="+")  # Those that Mem0 had yet to confirm.
     started_at = models.DateTimeField()
     completed_at = models.DateTimeField(default=timezone.now, db_index=True)
 
@@ -59,8 +60,16 @@ class Call(models.Model):
         indexes = [models.Index(fields=["project", "completed_at"])]
 
     @property
+    def awaited(self) -> list[Pending]:
+        if self.kind == self.Kind.ADD:
+            return [self.pending] if self.pending else []
+        return list(self.deletes.all())
+
+    @property
     def status(self) -> str:
-        return self.pending.state if self.pending else Pending.State.SUCCEEDED
+        states = {row.state for row in self.awaited}
+        unfinished = (state for state in (Pending.State.PENDING, Pending.State.FAILED) if state in states)
+        return next(unfinished, Pending.State.SUCCEEDED)
 
     @property
     def handles(self) -> list[tuple[str, bool]]:

@@ -9,11 +9,13 @@ from django.db.models import QuerySet
 
 from memadmin.agents.models import Key
 from memadmin.backends.filters import Field, equals
+from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import COMMAND, STRANGER, SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import events
 from memadmin.memories.finding import spellings
-from memadmin.memories.stores import Stores
+from memadmin.memories.models import Forward
+from memadmin.memories.stores import Gap, Stores
 from memadmin.memories.trash import in_trash
 from memadmin.people import directory
 from memadmin.people.models import Person, person_digest
@@ -34,6 +36,7 @@ _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
 class Wanted:
     actions: Collection[str] = tuple(Action)
     actor: str = ""
+    outcome: str = ""
     person: str = ""  # An id, or a hash from the log. Those who may read memories can also give a name or address.
     memory: str = ""  # An id, or a handle from the log.
     since: datetime | None = None
@@ -60,9 +63,16 @@ class Entry:
         return len(self.event.people) - len(self.people)
 
 
+@dataclass(frozen=True)
+class LogPage:
+    entries: list[Entry]
+    next_cursor: str
+    gaps: list[Gap]  # Where a record's id could not be looked up.
+
+
 class Log(Stores):
     def __init__(self, access: Access) -> None:
-        super().__init__(access, Permission.AUDIT)
+        super().__init__(access, Permission.AUDIT, brief=True)
         self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if access.allows(Permission.AUDIT, ()) else {}
         self.chains |= {tenant.chain: tenant for tenant in self.tenants}
         self.events = Event.objects.filter(chain__in=self.chains)
@@ -73,12 +83,19 @@ class Log(Stores):
         return people & directory.visible(self.readable) if self.readable else people.none()
 
 
-def page(access: Access, wanted: Wanted, *, before: int | None = None) -> tuple[list[Entry], str]:
-    """Events, newest first, and the cursor of the next page."""
+def page(access: Access, wanted: Wanted, *, before: int | None = None) -> LogPage:
+    """Events, newest first."""
     log = Log(access)
     rows = _matching(log, wanted).order_by("-pk")
     found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
-    return _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW), str(found[-2].pk) if found[PAGE_SIZE:] else ""
+    entries = _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW)
+    return LogPage(entries, str(found[-2].pk) if found[PAGE_SIZE:] else "", log.gaps)
+
+
+def bypassed(access: Access) -> list[Tenant]:
+    """The reader's projects whose agents also call Mem0 directly. No event covers those calls."""
+    projects = Reach(access, Permission.AUDIT).projects.values()
+    return [project for project in projects if project.remote and project.remote.direct]
 
 
 def entry(access: Access, chain: str, seq: int) -> Entry:
@@ -95,7 +112,7 @@ def actors(access: Access) -> list[tuple[str, str]]:
 
 
 def _matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
-    plain = {"actor": wanted.actor, "at__gte": wanted.since, "at__lte": wanted.until}
+    plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": wanted.since, "at__lte": wanted.until}
     rows = log.events.filter(action__in=wanted.actions, **{lookup: value for lookup, value in plain.items() if value})
     for text, refs in ((wanted.person, _person_refs), (wanted.memory, _memory_refs)):
         if text:
@@ -113,10 +130,17 @@ def _person_refs(log: Log, text: str) -> set[str]:
 def _memory_refs(log: Log, text: str) -> set[str]:
     ids = spellings(text)
     refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app, None, each)}" for pk, app in _places(log) for each in ids}
-    # A record's key also needs its namespace, which only the record knows.
-    refs.update(f"{pk}.{key}" for backend in log.backends for pk, key in backend.keys(equals(Field.ID, *ids)))
+    if _HANDLE.fullmatch(text):
+        refs.add(text)
+    if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
+        # A record's key also needs its namespace, which only the record knows.
+        found = log.ask(lambda backend: list(backend.keys(equals(Field.ID, *ids))))
+        refs.update(f"{pk}.{key}" for keys in found for pk, key in keys)
     refs.update(in_trash(log).filter(public_id__in=ids).values_list("handle", flat=True))
-    return refs | ({text} if _HANDLE.fullmatch(text) else set())
+    # Mem0 gives a memory a new key each time that it is restored, and its events are under them all.
+    forwards = Forward.objects.filter(in_scopes(log.scopes))
+    refs.update(forwards.filter(former__in=refs).values_list("handle", flat=True))
+    return refs | set(forwards.filter(handle__in=refs).values_list("former", flat=True))
 
 
 def _places(log: Log) -> set[tuple[int, str | None]]:

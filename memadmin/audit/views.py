@@ -15,6 +15,7 @@ from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filt
 from memadmin.core.pages import wants
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
 
 _READS = {action for action in Action if action.endswith((".listed", ".searched", ".viewed", ".exported"))}
 _CHANGES = {action for action in Action if action.startswith(("memory.", "person."))} - _READS
@@ -27,6 +28,7 @@ class AuditFilters(FilterForm):
     )
     actor = choice_filter("Actor")
     action = choice_filter("Action", Action.choices)
+    outcome = choice_filter("Outcome", Event.Outcome.choices)
     person = text_filter("Person", placeholder="Their id")
     memory = text_filter("Memory", placeholder="Its id")
     since = day_filter("From")
@@ -42,6 +44,7 @@ class AuditFilters(FilterForm):
         data = self.cleaned_data
         return log.Wanted(
             actor=data["actor"],
+            outcome=data["outcome"],
             actions=[action for action in _KINDS[data["kind"]] if data["action"] in ("", action)],
             person=data["person"],
             memory=data["memory"],
@@ -63,6 +66,6 @@ def audit(request: StaffRequest) -> HttpResponse:
         return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
-        entries, onward = log.page(request.access, form.wanted(), before=links.number_cursor(request))
-        context |= {"entries": entries, "pager": links.pager(request, onward)}
-    return render(request, "audit/log.html", context)
+        page = log.page(request.access, form.wanted(), before=links.number_cursor(request))
+        context |= {"entries": page.entries, "gaps": page.gaps, "pager": links.pager(request, page.next_cursor)}
+    return render(request, "audit/log.html", context | {"bypassed": log.bypassed(request.access)})

@@ -15,8 +15,8 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
-from memadmin.memories import events, pending, trash
-from memadmin.memories.stores import Gap, Shown, Stores, total
+from memadmin.memories import events, pending, subjects, trash
+from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -137,23 +137,13 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     if not query.text:
         return Reading.NOTHING, where
     if not query.as_words:
-        _look_up(stores, query.text)
+        subjects.look_up(stores, query.text)
         if people := list(directory.exactly(stores, query.text)):
             return Reading.PERSON, all_of(where, about(people))
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
     return Reading.WORDS, where
-
-
-def _look_up(stores: Stores, text: str) -> None:
-    """Someone may have reached Mem0 directly since its people were last read."""
-
-    def one_of_theirs(backend: Backend) -> list[Memory]:
-        return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
-
-    if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
-        directory.notice(stores, [memory for found in stores.ask(one_of_theirs) for memory in found])
 
 
 def _person_filter(stores: Stores, text: str) -> Filter:
@@ -169,7 +159,7 @@ def _ranked(
 ) -> tuple[list[Hit], Count]:
     rankings = stores.ask(lambda backend: backend.search(where, Search(text, limit, RELEVANT, after, typing=True)))
     hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.memory.handle))
-    return hits[:limit], total(each.total for each in rankings)
+    return hits[:limit], stores.total([each.total for each in rankings])
 
 
 def _last_hit(cursor: str) -> tuple[float, str] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from django.db import models
 from django.utils import timezone
@@ -47,6 +48,16 @@ class Batch(Job):
     ticket = models.CharField(max_length=40, blank=True)
     changed = models.PositiveIntegerField(default=0)
     undoes = models.OneToOneField("self", models.CASCADE, null=True, related_name="undo")
+
+    @cached_property
+    def pending(self) -> int:
+        """How many of its deletes Mem0 has yet to confirm."""
+        return Pending.objects.filter(batch=self, state=Pending.State.PENDING).count()
+
+    @cached_property
+    def unconfirmed(self) -> int:
+        """How many of its deletes Mem0 took, and never carried out."""
+        return Pending.objects.filter(batch=self, state=Pending.State.FAILED).count()
 
     def steps(self) -> Iterator[int]:
         from memadmin.memories import bulk  # Late, because the services import this module.

@@ -1,5 +1,6 @@
 """Adds and deletes that Mem0 finishes later. Each stays pending until its event, or a fresh read, confirms it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -15,6 +16,7 @@ from memadmin.backends.remote.client import Messages, Receipt
 from memadmin.backends.rows import load_row
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import events
 from memadmin.memories.ledger import Act, about, remember
@@ -54,11 +56,15 @@ def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> 
     return row
 
 
-def count(stores: Stores, person: str = "") -> int:
+def count(stores: Stores, **narrowed: str) -> int:
     if not stores.remotes:
         return 0
-    rows = Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING)
-    return (rows.filter(person=person) if person else rows).count()
+    return Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **narrowed).count()
+
+
+def deletes_of(handles: Iterable[str]) -> list[Pending]:
+    rows = Pending.objects.filter(action=Action.MEMORY_DELETED, state=State.PENDING).defer("snapshot")
+    return [row for some in chunks(handles) for row in rows.filter(handle__in=some)]
 
 
 def settle(row: Pending) -> None:

@@ -102,12 +102,12 @@ def entities(access: Access, field: Field) -> list[Group]:
     return backend.groups(_NOT_A_RECORD, field)
 
 
-def delete(access: Access, memories: list[Memory]) -> int:
+def delete(access: Access, memories: list[Memory]) -> trash.Tally:
     return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
 
 
-def delete_all(access: Access, where: Filter) -> int:
-    """Move every match to the trash, expired ones too, and say how many. `where` is an AND of owners."""
+def delete_all(access: Access, where: Filter) -> trash.Tally:
+    """Move every match to the trash, expired ones too. `where` is an AND of owners."""
     access.require(Permission.DELETE)
     stores, backend = _open(access)
     stated = scoping.stated(where)

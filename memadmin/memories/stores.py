@@ -16,7 +16,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
-from memadmin.memories.models import Forward
+from memadmin.memories.models import Forward, Pending
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -35,6 +35,7 @@ class Shown:
     home: Tenant
     person: Person | None
     score: float | None = None
+    leaving: bool = False  # Mem0 has taken its delete, and has yet to confirm it.
 
 
 @dataclass(frozen=True)
@@ -148,20 +149,26 @@ class Stores(Reach):
         return found[0]
 
     def count(self, where: Filter) -> Count:
-        return total(self.ask(lambda backend: backend.count(where)))
+        return self.total(self.ask(lambda backend: backend.count(where)))
+
+    def total(self, counts: Sequence[Count]) -> Count:
+        """Only a floor, if a backend hit its cap or gave no answer."""
+        return Count(sum(each.value for each in counts), exact=all(each.exact for each in counts) and not self._faults)
 
     def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[Shown]:
+        leaving: set[str] = set()
         if from_elsewhere := [memory for memory in memories if self.projects[memory.project_id].remote]:
             directory.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
+            waiting = Pending.objects.filter(handle__in=[m.handle for m in from_elsewhere], state=Pending.State.PENDING)
+            leaving.update(waiting.values_list("handle", flat=True))
         people = directory.people_of(memories)
         return [
             Shown(
-                memory, self.home_of(memory), people.get(directory.digest_of(memory)), (scores or {}).get(memory.handle)
+                memory,
+                self.home_of(memory),
+                people.get(directory.digest_of(memory)),
+                (scores or {}).get(memory.handle),
+                leaving=memory.handle in leaving,
             )
             for memory in memories
         ]
-
-
-def total(counts: Iterable[Count]) -> Count:
-    counts = list(counts)
-    return Count(sum(count.value for count in counts), exact=all(count.exact for count in counts))

@@ -68,6 +68,16 @@ def glance(stores: Stores) -> None:
         directory.notice(stores, memories)
 
 
+def look_up(stores: Stores, text: str) -> None:
+    """Someone may have reached Mem0 directly since its people were last read."""
+
+    def one_of_theirs(backend: Backend) -> list[Memory]:
+        return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
+
+    if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
+        directory.notice(stores, [memory for found in stores.ask(one_of_theirs) for memory in found])
+
+
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}

@@ -1,6 +1,7 @@
 """Deletes memories, restores them, and deletes them for good."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -23,6 +24,14 @@ from memadmin.memories.stores import Stores
 from memadmin.trail.actions import Action
 
 
+@dataclass
+class Tally:
+    """What a delete of many came to."""
+
+    count: int = 0  # How many were still there to move.
+    pending: list[str] = field(default_factory=list)  # The handles of those that Mem0 has yet to confirm.
+
+
 def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:
     """Hide a memory at once, and keep it in the trash for the undo window. At Mem0, that may be pending."""
     stores = Stores(access)
@@ -30,24 +39,27 @@ def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcom
     return commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])[0]
 
 
-def discard(stores: Stores, act: Act, memories: list[Memory]) -> int:
-    """Move memories to the trash, and say how many were still there to move."""
+def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
+    """Move memories to the trash."""
     stores.require(Permission.DELETE, memories)
     outcomes = commit(stores, act, [Remove(memory) for memory in memories])
-    return sum(outcome.status is not Status.STALE for outcome in outcomes)
+    pending = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
+    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), pending)
 
 
-def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> int:
+def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> Tally:
     """List, delete by id, and repeat until a listing that is known to be whole shows nothing new."""
     asked: set[str] = set()
-    deleted = 0
+    deleted = Tally()
     while True:
         before = len(asked)
         try:
             for part in backend.walk(where):
                 fresh = [memory for memory in part if memory.key not in asked]
                 asked.update(memory.key for memory in fresh)
-                deleted += sum(discard(stores, act, some) for some in chunks(fresh))
+                for tally in (discard(stores, act, some) for some in chunks(fresh)):
+                    deleted.count += tally.count
+                    deleted.pending += tally.pending
         except Unavailable as failure:
             if failure.code != "incomplete" or len(asked) == before:  # Deleting may have brought it under the cap.
                 raise

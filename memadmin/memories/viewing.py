@@ -48,6 +48,7 @@ class TrashPage:
     rows: list[tuple[Shown, Trashed]]
     total: int
     next_cursor: str
+    pending: int  # Deletes that Mem0 has yet to confirm.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Listed:
     person: Person
     home: Tenant
     memories: Group | None
+    gap: Gap | None  # With one, `memories` is only a floor.
 
 
 @dataclass(frozen=True)
@@ -119,13 +121,16 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
     memories = [row.memory for row in found[:PAGE_SIZE]]
     events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
     onward = str(found[PAGE_SIZE - 1].pk) if found[PAGE_SIZE:] else ""
-    return TrashPage(list(zip(stores.show(memories), found, strict=False)), rows.count(), onward)
+    coming = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
+    return TrashPage(list(zip(stores.show(memories), found, strict=False)), rows.count(), onward, coming)
 
 
 def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
     """People by name. `after` is the digest of the last one seen."""
     stores = Stores(access, brief=True)
     subjects.glance(stores)
+    if text:
+        subjects.look_up(stores, text)
     rows = everyone = directory.resembling(stores, text) if text else directory.visible(stores)
     if after:
         if not (last := directory.visible(stores).filter(digest=after).first()):
@@ -138,7 +143,11 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
         for group in _groups(stores, finding.about(people), Field.SUBJECT)
     }
     events.record(stores, Action.PERSON_LISTED, (), people)
-    listed = [Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest)) for each in people]
+    gaps = {gap.project.pk: gap for gap in stores.gaps}
+    listed = [
+        Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest), gaps.get(each.project_id))
+        for each in people
+    ]
     return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "", stores.gaps)
 
 
@@ -153,19 +162,23 @@ def person(access: Access, digest: str, purpose: Permission = Permission.READ) -
 
 def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
     """All that is remembered about a person. `where` narrows only the timeline."""
-    stores = Stores(access, brief=True)
-    person = directory.get_person(stores, digest)
+    reach = Stores(access)
+    person = directory.get_person(reach, digest)
+    # Only their own project is asked, so that another's failure does not show on their page.
+    stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
     theirs = finding.about([person])
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
+    agents, runs = _groups(stores, theirs, Field.AGENT_ID), _groups(stores, theirs, Field.RUN_ID)
+    waiting = pending.count(stores, person=digest)
     return Dossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
         total=total,
-        agents=_groups(stores, theirs, Field.AGENT_ID),
-        runs=_groups(stores, theirs, Field.RUN_ID),
-        timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=pending.count(stores, digest)),
+        agents=agents,
+        runs=runs,
+        timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=waiting),
         in_trash=trash.in_trash(stores).filter(person=digest).count(),
     )
 

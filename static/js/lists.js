@@ -23,7 +23,7 @@ document.addEventListener("change", ({ target }) => {
   const ticked = boxes.filter((box) => box.checked).length;
   page.checked = ticked === boxes.length;
   page.indeterminate = ticked > 0 && !page.checked;
-  const count = everything.checked ? Number(form.dataset.total) : ticked;
+  const count = everything.checked ? form.dataset.total : ticked;
   form.querySelector("[data-selected]").textContent = count ? `${count.toLocaleString("en")} selected` : "Select";
 });
 

@@ -117,7 +117,7 @@ def test_going_back_restores_each_field_as_a_new_revision(austin):
 
 def test_history_is_in_order_and_says_why(austin):
     correct(austin, memory="Lives in Boston", reason=Reason("outdated", "SUP-7", "She phoned."))
-    revisions = [version.revision for version in history.versions(trash.delete(COMMAND, austin.handle))]
+    revisions = [version.revision for version in history.versions(trash.delete(COMMAND, austin.handle).memory)]
     assert [(each.action, each.reason, each.ticket, each.note) for each in revisions] == [
         ("memory.added", "", "", ""),
         ("memory.corrected", "outdated", "SUP-7", "She phoned."),
@@ -140,7 +140,7 @@ def test_feedback_replaces_the_last_and_can_be_withdrawn(austin):
 
 
 def test_feedback_on_a_memory_just_deleted_for_good_leaves_no_text_behind(austin):
-    trash.purge(COMMAND, trash.delete(COMMAND, austin.handle).handle)
+    trash.purge(COMMAND, trash.delete(COMMAND, austin.handle).memory.handle)
     with pytest.raises(NotFound):
         editing.rate(COMMAND, austin, rating="NEGATIVE", reason="She left Austin.")
     assert not Feedback.objects.exists()

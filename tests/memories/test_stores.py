@@ -47,7 +47,7 @@ def test_every_read_keeps_to_the_tenant(app, elsewhere):
 
 
 def test_another_tenants_memory_answers_every_change_as_a_missing_one(app, elsewhere):
-    live, gone = MemoryFactory(tenant=elsewhere), trash.delete(COMMAND, MemoryFactory(tenant=elsewhere).handle)
+    live, gone = MemoryFactory(tenant=elsewhere), trash.delete(COMMAND, MemoryFactory(tenant=elsewhere).handle).memory
     access, before = as_role("admin", app), dump()
     for change in changes(access, live, gone):
         with pytest.raises(NotFound):
@@ -56,7 +56,7 @@ def test_another_tenants_memory_answers_every_change_as_a_missing_one(app, elsew
 
 
 def test_a_viewer_changes_nothing(app):
-    live, gone = MemoryFactory(tenant=app), trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
+    live, gone = MemoryFactory(tenant=app), trash.delete(COMMAND, MemoryFactory(tenant=app).handle).memory
     access, before = as_role("viewer", app), dump()
     for change in [*changes(access, live, gone), lambda: editing.add(access, app, [{"memory": "New"}])]:
         with pytest.raises(Forbidden):

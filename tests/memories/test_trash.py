@@ -59,14 +59,16 @@ def test_deleting_for_good_leaves_its_text_in_no_table(app):
 def test_a_name_taken_from_a_memory_goes_when_that_is_deleted_for_good(app):
     tree.configure(COMMAND, app, {"name_key": "name"})
     MemoryFactory(tenant=app, metadata={"name": "Alice Adler"})
-    trash.purge(COMMAND, trash.delete(COMMAND, MemoryFactory(tenant=app, metadata={"name": "Quill"}).handle).handle)
+    trash.purge(
+        COMMAND, trash.delete(COMMAND, MemoryFactory(tenant=app, metadata={"name": "Quill"}).handle).memory.handle
+    )
     assert tables_with("quill") == set()
     assert "people_person" in tables_with("Alice Adler")
 
 
 def test_the_trash_empties_after_each_apps_own_undo_window(app, other_app, monkeypatch):
     tree.configure(COMMAND, other_app, {"undo_days": 30})
-    _, slow = (trash.delete(COMMAND, MemoryFactory(tenant=tenant).handle) for tenant in (app, other_app))
+    _, slow = (trash.delete(COMMAND, MemoryFactory(tenant=tenant).handle).memory for tenant in (app, other_app))
     now = timezone.now()
     for days, purged in ((6, 0), (7, 1), (29, 0)):
         monkeypatch.setattr(timezone, "now", lambda days=days: now + timedelta(days=days))
@@ -77,7 +79,7 @@ def test_the_trash_empties_after_each_apps_own_undo_window(app, other_app, monke
 def test_deleting_one_person_takes_all_their_pages_and_nobody_elses(app):
     add_many(app, limits.CHUNK + 48)
     bobs = add_many(app, 3, user_id="bob")
-    assert serving.delete_all(COMMAND, ALICE) == limits.CHUNK + 48
+    assert serving.delete_all(COMMAND, ALICE).count == limits.CHUNK + 48
     assert stored() == bobs
 
 

@@ -80,5 +80,5 @@ def test_choosing_another_key_applies_to_what_is_stored(run, app):
 @pytest.mark.parametrize(("typed", "left"), [("", []), ("Ellie", [("Ellie", "")])])
 def test_only_what_staff_typed_outlives_a_persons_last_memory(alice, typed, left):
     describe(alice, name=typed)
-    trash.purge(COMMAND, trash.delete(COMMAND, alice.handle).handle)
+    trash.purge(COMMAND, trash.delete(COMMAND, alice.handle).memory.handle)
     assert [(person.name, person.email) for person in Person.objects.all()] == left

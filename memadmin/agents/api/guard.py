@@ -16,7 +16,7 @@ from memadmin.agents.api.errors import NotAllowed, Unauthorized, error_response,
 from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
 from memadmin.core.access import STRANGER, Access
-from memadmin.core.errors import NotFound, Problem
+from memadmin.core.errors import NotFound, Problem, Unavailable
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
 
@@ -77,7 +77,8 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
 
 
 def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:
-    if isinstance(problem, NotFound) or not request.resolver_match:
+    # A backend's failure is no refusal. Where it stopped a change, the service has recorded that.
+    if isinstance(problem, NotFound | Unavailable) or not request.resolver_match:
         return
     # Whoever holds a revoked key can no more fill the log than a stranger can.
     if key and key.revoked_at and not cache.add(f"refused:{key.ref}", True, STRANGER_INTERVAL_SECONDS):

@@ -9,6 +9,7 @@ from django import template
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
+from memadmin.backends.contract import Count
 from memadmin.backends.local import words
 from memadmin.backends.matching import canonical
 from memadmin.core.ui import counted
@@ -43,6 +44,17 @@ def diff_from(after: Any, before: Any) -> SafeString:
 def batch_summary(batch: Batch) -> str:
     verb = {"delete": "Deleted", "tag": "Tagged", "restore": "Restored", "untag": "Removed the tag from"}[batch.kind]
     return f"{verb} {counted(batch.changed, 'memory,memories')}"
+
+
+@register.filter
+def floored(count: Count) -> str:
+    """A count that may be short says so."""
+    return f"{count.value:,}" if count.exact else f"at least {count.value:,}" if count.value else "unknown"
+
+
+@register.filter
+def event_label(event: str) -> str:
+    return {"ADD": "Added", "UPDATE": "Updated", "DELETE": "Deleted", "NOOP": "Left as it was"}.get(event, event)
 
 
 @register.filter

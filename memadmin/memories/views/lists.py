@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from memadmin.backends.local.embedder import has_model
 from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.errors import NotFound
+from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.pages import render_list, wants
 from memadmin.memories import bulk, finding, viewing
 from memadmin.memories.views.filters import MemoryFilters, TrashFilters
@@ -27,6 +27,8 @@ def beside_detail(
             context["detail"] = viewing.detail(request.access, handle)
         except NotFound:
             context["detail_missing"] = True
+        except Unavailable as failure:
+            context["detail_fault"] = str(failure)
     if wants(request, "detail"):
         return render(request, "memories/pane.html", context)
     return (render_list if searchable else render)(request, template, context | listing())

@@ -52,8 +52,8 @@ class BatchDelete(Deletion):
 
 def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> HttpResponse:
     """Move a memory to the trash, from where staff can restore it."""
-    serving.delete(request.access, [serving.get(request.access, memory_id, app_id=deletion.app_id)])
-    done = shapes.Done(message="Memory deleted.")
+    tally = serving.delete(request.access, [serving.get(request.access, memory_id, app_id=deletion.app_id)])
+    done = render.removed(tally, "Memory deleted.")
     if deletion.delete_linked:
         done["cascade_count"] = 0
     return render.reply(done)
@@ -62,15 +62,16 @@ def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteO
 def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
     """Move many memories to the trash. If one is missing, none is moved."""
     memories = serving.get_many(request.access, [item.memory_id for item in batch.memories], app_id=batch.app_id)
-    return render.reply(shapes.Done(message=f"Memories deleted: {serving.delete(request.access, memories)}."))
+    tally = serving.delete(request.access, memories)
+    return render.reply(render.removed(tally, f"Memories deleted: {tally.count}."))
 
 
 def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
     """Move to the trash all that has every id given. `*` stands for any value, and needs `allow_wipe`."""
     owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
-    count = serving.delete_all(request.access, parse_filters(request.tenant, owners))
+    tally = serving.delete_all(request.access, parse_filters(request.tenant, owners))
     app_id = None if scope.app_id == values.WILDCARD else scope.app_id
     call = events.record_delete(
-        request.tenant, Call.Kind.DELETE_ALL, count, app_id=app_id, started_at=request.started_at
+        request.tenant, Call.Kind.DELETE_ALL, tally, app_id=app_id, started_at=request.started_at
     )
     return render.reply(render.deleted(call))

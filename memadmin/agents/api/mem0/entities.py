@@ -36,9 +36,9 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
 def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletion: Query[Deletion]) -> HttpResponse:
     """Move all of an entity's memories to the trash. It needs `allow_wipe`."""
     app_id = deletion.app_id
-    count = entities.delete_entity(request.access, entity_type, clean_id(name, "name"), app_id=app_id)
+    tally = entities.delete_entity(request.access, entity_type, clean_id(name, "name"), app_id=app_id)
     call = events.record_delete(
-        request.tenant, Call.Kind.DELETE_USER, count, app_id=app_id, started_at=request.started_at
+        request.tenant, Call.Kind.DELETE_USER, tally, app_id=app_id, started_at=request.started_at
     )
     return render.reply(render.deleted(call))
 

@@ -15,6 +15,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.times import MILLISECOND, to_iso
 from memadmin.memories.history import Version
+from memadmin.memories.trash import Tally
 from memadmin.trail.actions import Action
 
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
@@ -76,14 +77,19 @@ def result(outcome: Outcome) -> shapes.Result:
 
 def status(call: Call) -> shapes.Status:
     done = "added" if call.kind == Call.Kind.ADD else "deleted"
-    message = (
-        "Queued. Its event says when it is done." if call.status == "PENDING" else f"Memories {done}: {_count(call)}."
-    )
-    return {"message": message, "status": call.status, "event_id": str(call.pk)}
+    state = call.status
+    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
+    return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
 def deleted(call: Call) -> shapes.Deleted:
     return {**status(call), "count": call.count}
+
+
+def removed(tally: Tally, message: str) -> shapes.Done:
+    if not tally.pending:
+        return {"message": message}
+    return {"message": f"Deletes that Mem0 has yet to confirm: {len(tally.pending)}.", "status": "PENDING"}
 
 
 def change(item: Memory, version: Version) -> shapes.Change:
@@ -143,7 +149,7 @@ def event(item: Event) -> shapes.Event:
         "payload": {},
         "metadata": {"count": _count(call)},
         "results": [result(outcome) for outcome in item.outcomes],
-        "error": "The add failed, or was never confirmed." if call.status == "FAILED" else None,
+        "error": "Mem0 failed to do this, or never confirmed it." if call.status == "FAILED" else None,
         "graph_status": None,
         "created_at": to_iso(call.started_at),
         "updated_at": to_iso(call.completed_at),

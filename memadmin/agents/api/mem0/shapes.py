@@ -73,6 +73,7 @@ class Result(Owners):
 
 class Done(TypedDict):
     message: str
+    status: NotRequired[Literal["PENDING"]]
     cascade_count: NotRequired[int]
 
 
