@@ -45,6 +45,11 @@ def _unless_demo(variable: str) -> str:
     return "" if DEMO else env.str(variable, default="")
 
 
+# Mem0's own variables, for `connect` and the first-run page.
+MEM0 = {
+    name: _unless_demo(f"MEM0_{name}").strip() for name in ("API_KEY", "BASE_URL", "ORG_ID", "PROJECT_ID", "APP_ID")
+}
+
 SECRET_KEY = _unless_demo("MEMADMIN_SESSION_SECRET") or load_secret(DATA_DIR, "session")
 HASH_SECRET = _unless_demo("MEMADMIN_HASH_SECRET") or load_secret(DATA_DIR, "hash")
 ENCRYPTION_SECRET = _unless_demo("MEMADMIN_ENCRYPTION_SECRET") or load_secret(DATA_DIR, "encryption")

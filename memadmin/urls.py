@@ -3,7 +3,7 @@
 from django.urls import include, path
 
 from memadmin.audit.views import audit
-from memadmin.site import errors, first_steps, health
+from memadmin.site import backend_page, errors, first_steps, health
 
 urlpatterns = [
     path("", first_steps.home, name="home"),
@@ -11,6 +11,8 @@ urlpatterns = [
     path("projects/new/", first_steps.new_project, name="new_project"),
     path("connect/", first_steps.connect_agent, name="connect_agent"),
     path("connect/<int:key_id>/first-memory/", first_steps.first_memory, name="first_memory"),
+    path("settings/backend/", backend_page.backend, name="backend"),
+    path("settings/backend/health/", backend_page.health, name="backend_health"),
     path("audit/", audit, name="audit"),
     path("", include("memadmin.memories.urls")),
     path("", include("memadmin.tenants.urls")),

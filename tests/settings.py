@@ -13,4 +13,5 @@ atexit.register(shutil.rmtree, os.environ["MEMADMIN_DATA_DIR"], ignore_errors=Tr
 from memadmin.settings import *  # noqa: E402, F403
 
 EMBEDDING_MODEL = ""  # Words alone, unless a test asks for the `model` fixture.
+MEM0 = dict.fromkeys(MEM0, "")  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

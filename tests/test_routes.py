@@ -12,6 +12,7 @@ from django.urls import URLResolver, get_resolver, path, reverse
 from memadmin.agents.keys import find_key, issue_key
 from memadmin.core.access import COMMAND
 from memadmin.memories import bulk, editing, trash
+from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
 from memadmin.people.directory import digest_of
 from memadmin.tenants.links import issue_link
@@ -65,6 +66,10 @@ ROUTES = {
     "draft_batch": Route(WRITERS, get=405, post=302, data={"kind": "delete", "all": "on"}),
     "batch": Route(WRITERS, "draft", post=302, data={"tag": "vip"}),
     "undo_batch": Route(WRITERS, "batch", get=405, post=302),
+    "backend": Route(ADMINS, post=200),
+    "backend_health": Route(ADMINS, get=204),
+    "new_copy": Route(ADMINS, post=200),
+    "copy": Route(ADMINS, "copy", post=302),
     "people": Route(READERS),
     "people_keys": Route(ADMINS, post=302, data={"name_key": "name"}),
     "person": Route(READERS, "person"),
@@ -122,6 +127,7 @@ def world(app, other_project, visitor):
         "person": digest_of(first),
         "draft": draft.pk,
         "batch": batch.pk,
+        "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": find_key(issue_key(COMMAND, app, agent="bot")).pk,
         "token": issue_link(COMMAND, colleague).split("/")[-2],
     }

@@ -8,7 +8,7 @@ from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest, QueryDict
 from django.views.decorators.http import require_http_methods
 
-from memadmin.core.errors import Conflict, Forbidden, Invalid
+from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
 
 form_view = require_http_methods(["GET", "HEAD", "POST"])
 
@@ -26,7 +26,7 @@ def bound(request: HttpRequest) -> QueryDict | None:
 def errors_on(form: forms.BaseForm) -> Iterator[None]:
     try:
         yield
-    except (Invalid, Conflict, Forbidden) as problem:
+    except (Invalid, Conflict, Forbidden, Unavailable) as problem:
         if isinstance(problem, Forbidden) and problem.field not in form.fields:
             raise  # No slip in a field, but a want of rights, which the gate records.
         message = str(problem)

@@ -77,6 +77,23 @@ class PeopleScan(Job):
         return subjects.scan(self)
 
 
+class Copy(Job):
+    """A copy from one tenant to another, or its dry run."""
+
+    staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
+    source = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    target = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    assign_app = models.CharField(max_length=ID_LENGTH, blank=True)
+    dry_run = models.BooleanField()
+    tally = models.JSONField(default=list)  # Labels and counts.
+    comparison = models.JSONField(default=list)
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.memories.transfer import copies
+
+        return copies.work(self)
+
+
 class Revision(AboutMemory):
     """One change. It keeps only the fields that changed, so the first one copies nothing."""
 

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from memadmin.memories.views import acts, bulk, lists, people
+from memadmin.memories.views import acts, bulk, copy, lists, people
 
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
@@ -17,6 +17,8 @@ urlpatterns = [
     path("bulk/", bulk.draft, name="draft_batch"),
     path("bulk/<int:pk>/", bulk.batch, name="batch"),
     path("bulk/<int:pk>/undo/", bulk.undo, name="undo_batch"),
+    path("settings/copy/", copy.new_copy, name="new_copy"),
+    path("settings/copy/<int:pk>/", copy.copy, name="copy"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),

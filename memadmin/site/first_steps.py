@@ -16,11 +16,14 @@ from memadmin.core.access import Access, Permission, TenantPath
 from memadmin.core.errors import Forbidden, Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.memories import viewing
+from memadmin.site import connecting
+from memadmin.site.backend_page import BackendForm
 from memadmin.site.shell import sections
 from memadmin.tenants import tree
+from memadmin.tenants.connections import LOCAL
 from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs, signed_in
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import covered
 
 
@@ -42,6 +45,13 @@ class ProjectForm(forms.Form):
             if tenant not in known:
                 tree.configure(access, tenant, {"name": self.cleaned_data[tenant.level]})
         return project
+
+
+class Mem0ProjectForm(ProjectForm):
+    """Where the environment names a connection to Mem0."""
+
+    kind = forms.ChoiceField(label="Backend", choices=[*Connection.Kind.choices, (LOCAL, "memadmin's own store")])
+    direct = BackendForm.base_fields["direct"]
 
 
 class AgentForm(forms.Form):
@@ -68,11 +78,18 @@ def home(request: StaffRequest) -> HttpResponse:
 def new_project(request: StaffRequest) -> HttpResponse:
     if not _may_add_project(request.full_access):
         raise Forbidden("Only an org's admin may add a project.", code="needs_manage")
-    form = ProjectForm(bound(request), initial={"org": request.tenant.org.slug} if request.tenant else {})
+    access, offer = request.full_access, connecting.has_offer(request.full_access)
+    initial = {"org": request.tenant and request.tenant.org.slug, "direct": True}
+    form = (Mem0ProjectForm if offer else ProjectForm)(bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            return redirect(links.href(request, "connect_agent", at=form.save(request.full_access).path))
-    return render(request, "site/project.html", {"form": form})
+            project, kind = form.save(access), form.cleaned_data.get("kind", LOCAL)
+            if kind == LOCAL:
+                return redirect(links.href(request, "connect_agent", at=project.path))
+            tenant = connecting.accept_offer(access, project, kind=kind, direct=form.cleaned_data["direct"])
+            return redirect(links.href(request, "memories", at=tenant.path))
+    mem0 = {name: value for name, value in settings.MEM0.items() if name != "API_KEY"} if offer else None
+    return render(request, "site/project.html", {"form": form, "mem0": mem0})
 
 
 @form_view

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
+from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from memadmin.core import links
@@ -14,13 +15,26 @@ from memadmin.tenants.reach import covered
 
 
 @dataclass(frozen=True)
+class Tab:
+    route: str
+    label: str
+    permission: Permission
+
+
+@dataclass(frozen=True)
 class Section:
     route: str
     label: str
     icon: str
     permission: Permission
     prefixes: tuple[str, ...]
+    tabs: tuple[Tab, ...] = ()
 
+
+SETTINGS_TABS = (
+    Tab("backend", "Backend", Permission.MANAGE),
+    Tab("new_copy", "Copy", Permission.IMPORT),
+)
 
 SECTIONS = (
     Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
@@ -28,6 +42,7 @@ SECTIONS = (
     Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
     Section("connect_agent", "Connect an agent", "plug", Permission.MANAGE, ("/connect/", "/projects/")),
+    Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )
 
 
@@ -48,6 +63,11 @@ def shell(request: StaffRequest) -> dict[str, Any]:
         "may": {permission.value: access.allows(permission) for permission in Permission},
         "sections": offered,
         "section": current,
+        "tabs": [
+            {"label": tab.label, "route": tab.route, "current": request.path.startswith(reverse(tab.route))}
+            for tab in (current.tabs if current else ())
+            if access.allows(tab.permission)
+        ],
         "switcher": SimpleLazyObject(lambda: _switcher(request, tenants, current)),
     }
 

@@ -16,9 +16,9 @@ class TenantField(forms.ChoiceField):
         return self.tenants[super().clean(value)]
 
 
-def offer_tenants(form: forms.Form, access: Access, permission: Permission) -> None:
-    """Fill the form's `tenant` field with the projects and apps where the permission is held."""
-    field, tenants = form.fields["tenant"], covered(access, permission)
+def offer_tenants(form: forms.Form, access: Access, permission: Permission, name: str = "tenant") -> None:
+    """Fill a form's field with the projects and apps where the permission is held."""
+    field, tenants = form.fields[name], covered(access, permission)
     assert isinstance(field, TenantField)
     field.tenants = {tenant.path: tenant for tenant in tenants if tenant.parent}
     field.choices = [

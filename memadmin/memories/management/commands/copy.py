@@ -1,0 +1,53 @@
+"""`memadmin copy`."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.local.embedder import download_model
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Conflict, Unavailable
+from memadmin.memories.transfer import comparing, copies, copying
+from memadmin.tenants.reach import get_tenant
+
+
+class Command(BaseCommand):
+    help = "Copy a project's or an app's memories, between any backends. Run it again to go on after a stop."
+
+    def handle(
+        self,
+        from_tenant: Annotated[str, typer.Argument(help="org/project or org/project/app.")],
+        to_tenant: Annotated[str, typer.Argument(help="org/project or org/project/app.")],
+        dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would be copied.")] = False,
+        assign_app: Annotated[str, typer.Option(metavar="APP", help="The app for memories that have none.")] = "",
+    ) -> None:
+        source, target = get_tenant(COMMAND, from_tenant), get_tenant(COMMAND, to_tenant)
+        route = copying.Route(COMMAND, source, target, assign_app=assign_app)
+        if not (dry_run or target.remote or download_model()):
+            self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
+        tally, comparison = copying.Tally(), comparing.Comparison()
+        total = route.source.count(EVERYTHING).value
+        try:
+            self._work(copying.copy(route, tally, dry_run=dry_run), "Copying", total)
+        except Unavailable as failure:
+            failure.args = (f"{failure} What was copied stays. Run the command again to go on.",)
+            raise
+        finally:
+            self._print(copies.tally_lines(tally, dry_run=dry_run))
+        if dry_run:
+            return
+        self._work(comparing.compare(route, comparison), "Comparing", total)
+        self._print(copies.comparison_lines(comparison))
+        if comparison.missing:
+            raise Conflict(f"The copy is not whole. Missing from {target.path}: {comparison.missing:,}.")
+
+    def _work(self, steps: Iterator[int], description: str, total: int) -> None:
+        for _ in self.progress((each for size in steps for each in range(size)), description, total):
+            pass
+
+    def _print(self, lines: list[copies.Line]) -> None:
+        for line in lines:
+            self.stdout.write(f"{line.label}: {line.count:,}")

@@ -1,0 +1,113 @@
+"""Copies memories from one tenant to another, on any backends. Running it again goes on where it stopped."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from memadmin.backends.contract import Add, Status
+from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.values import clean_id
+from memadmin.memories import events, trash
+from memadmin.memories.commit import commit
+from memadmin.memories.ledger import Act
+from memadmin.memories.stores import Stores
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_store
+from memadmin.trail.actions import Action
+
+
+@dataclass
+class Tally:
+    copied: int = 0  # In a dry run, how many would be.
+    already_there: int = 0
+    in_trash: int = 0
+    other_app: int = 0
+    refused: Counter[str] = field(default_factory=Counter)  # By cause.
+
+
+class Route:
+    """From where to where. Making one checks that the access allows it."""
+
+    def __init__(self, access: Access, source: Tenant, target: Tenant, *, assign_app: str = "") -> None:
+        for tenant, permission in ((source, Permission.EXPORT), (target, Permission.IMPORT)):
+            access.require(permission, tenant.parts)
+            require_store(tenant)
+        assign_app = assign_app and clean_id(assign_app, "assign_app")
+        if assign_app and (source.app_id or target.app_id not in (None, assign_app)):
+            raise Invalid("An app can be assigned only in a copy from one project to another.", field="assign_app")
+        if source in (target, *target.children.all()) and not assign_app:
+            raise Invalid("These memories are already there. Choose another project or app to copy them to.")
+        self._renames, self._into = bool(source.app_id), target
+        self._assigned = target.app_id or assign_app or None
+        self.source = Stores(access.within(source.parts), Permission.EXPORT)
+        self.target = Stores(access.within(target.parts), Permission.IMPORT)
+
+    def parts(self) -> Iterator[list[Memory]]:
+        size = min(self.source.chunk, self.target.chunk)
+        walked = (part for backend in self.source.backends for part in backend.walk(EVERYTHING))
+        return (some for part in walked for some in chunks(part, size))
+
+    def arriving(self, memory: Memory) -> Memory | None:
+        """The memory as the target is to have it. Another app's stays behind, or two people with one id would mix."""
+        app_id = self._into.app_id if self._renames and self._into.app_id else memory.app_id or self._assigned
+        if self._into.app_id not in (None, app_id):
+            return None
+        return replace(memory, project_id=self._into.project.pk, app_id=app_id, key="")
+
+    def counterparts(self, memories: list[Memory]) -> list[Memory | bool]:
+        """What the target has for each: a memory, or else whether one is in its trash."""
+        found: list[Memory | bool] = [False] * len(memories)
+        # One that Mem0 renamed may be in the target under its earlier id.
+        for names in (memories, [replace(memory, id=memory.origin or memory.id) for memory in memories]):
+            asked = {n: name for n, name in enumerate(names) if not found[n] and (names is memories or name.origin)}
+            handles = dict(zip(asked, self.target.places(list(asked.values())), strict=True))
+            live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles.values())}
+            trashed = set(
+                trash.in_trash(self.target).filter(handle__in=handles.values()).values_list("handle", "app_id")
+            )
+            for n, handle in handles.items():
+                found[n] = live.get((handle, names[n].app_id)) or (handle, names[n].app_id or "") in trashed
+        return found
+
+
+def copy(route: Route, tally: Tally, *, dry_run: bool = False) -> Iterator[int]:
+    """Add what the target lacks, and change nothing that it has. Yields how many memories each step dealt with."""
+    for part in route.parts():
+        pairs = [(memory, arriving) for memory in part if (arriving := route.arriving(memory))]
+        found = route.counterparts([arriving for _, arriving in pairs])
+        wanted = [pair for pair, there in zip(pairs, found, strict=True) if not there]
+        tally.other_app += len(part) - len(pairs)
+        tally.in_trash += found.count(True)
+        tally.already_there += sum(isinstance(there, Memory) for there in found)
+        if wanted and not dry_run:
+            events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in wanted])
+        _add(route.target, [replace(arriving, origin=None) for _, arriving in wanted], tally, dry_run)
+        yield len(part)
+
+
+def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) -> None:
+    """One memory that the target refuses does not stop the others."""
+    changes = [Add(memory) for memory in memories]
+    if len(changes) > 1 and target.remotes:  # There, a refusal would not undo those before it.
+        for memory in memories:
+            _add(target, [memory], tally, dry_run)
+        return
+    try:
+        if dry_run:
+            for backend in target.remotes:
+                backend.stage(changes)
+            statuses = [Status.DONE] * len(changes)
+        else:
+            statuses = [outcome.status for outcome in commit(target, Act(Action.MEMORY_IMPORTED), changes)]
+    except (Invalid, Conflict) as problem:
+        if len(memories) == 1:
+            tally.refused[str(problem)] += 1
+        for memory in memories if len(memories) > 1 else ():
+            _add(target, [memory], tally, dry_run)
+    else:
+        tally.copied += statuses.count(Status.DONE)
+        tally.already_there += statuses.count(Status.EXISTS)

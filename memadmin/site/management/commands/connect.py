@@ -1,0 +1,46 @@
+"""`memadmin connect`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from django.conf import settings
+
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Invalid
+from memadmin.site import connecting
+from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.models import Connection
+from memadmin.tenants.reach import get_tenant
+
+
+class Kind(StrEnum):
+    OWN = LOCAL
+    PLATFORM = Connection.Kind.PLATFORM.value
+    SERVER = Connection.Kind.SERVER.value
+
+
+class Command(BaseCommand):
+    help = "Test and store a project's connection. Mem0's key comes from MEM0_API_KEY."
+
+    def handle(
+        self,
+        project: Annotated[str, typer.Argument(help="org/project.")],
+        backend: Annotated[Kind, typer.Option(case_sensitive=False)],
+        url: Annotated[str, typer.Option(help="By default MEM0_BASE_URL, or else Mem0 Platform's own.")] = "",
+        direct: Annotated[
+            bool | None, typer.Option(help="Whether agents also call Mem0 directly. By default, as it was.")
+        ] = None,
+    ) -> str:
+        tenant, url, key = get_tenant(COMMAND, project), url or settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"]
+        if backend != LOCAL and not key.strip():
+            raise Invalid("Set MEM0_API_KEY to Mem0's API key.")
+        if backend == Kind.SERVER and not url:
+            raise Invalid("Give the server's address with --url, or in MEM0_BASE_URL.")
+        if direct is None:
+            direct = bool(tenant.parent and tenant.remote and tenant.remote.direct)
+        connecting.connect(COMMAND, tenant, Wanted(Kind(backend).value, url, key, direct=direct, trusted=True))
+        for message in connecting.caveats(COMMAND, tenant, tenant.remote):
+            self.say(message)
+        return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the local store'}."
