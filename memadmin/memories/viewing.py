@@ -40,7 +40,9 @@ class Detail:
 
     @property
     def last_editor(self) -> str:
-        return self.versions[-1].revision.actor_label if self.versions else ""
+        """Blank if the memory has changed since our last revision, as it does by a direct call to Mem0."""
+        last = self.versions[-1]
+        return last.revision.actor_label if last.revision.pk and last.is_current else ""
 
 
 @dataclass(frozen=True)
