@@ -8,15 +8,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.agents.models import Agent, Key
+from memadmin.agents.models import Key
+from memadmin.agents.profiles import save_profile
 from memadmin.core.access import Access, Actor, Grant, Permission
 from memadmin.core.errors import NotFound
-from memadmin.core.fields import set_fields
 from memadmin.core.secrets import token_digest
-from memadmin.core.values import clean_id
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered
-from memadmin.tenants.tree import require_store
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -26,9 +24,7 @@ _NO_SETTINGS: Mapping[str, object] = MappingProxyType({})
 @transaction.atomic
 def issue_key(access: Access, tenant: Tenant, *, agent: str, settings: Mapping[str, object] = _NO_SETTINGS) -> str:
     """Create or update an agent, and return a new key for it. Only its digest is kept, so it is shown once."""
-    access.require(Permission.MANAGE, tenant.parts)
-    require_store(tenant)
-    owner = _save_agent(access, tenant, clean_id(agent, "agent"), settings)
+    owner = save_profile(access, tenant, agent, settings)
     prefix = f"mak_{secrets.token_hex(5)}"
     token = f"{prefix}_{secrets.token_hex(24)}"
     key = Key.objects.create(agent=owner, prefix=prefix, digest=token_digest(token))
@@ -67,23 +63,6 @@ def revoke_key(access: Access, prefix: str) -> Key:
         key.save(update_fields=["revoked_at"])
         chains.append(key.agent.tenant.chain, access.actor, Action.KEY_REVOKED, agent=key.agent_id, key=key.ref)
     return key
-
-
-def _save_agent(access: Access, tenant: Tenant, name: str, settings: Mapping[str, object]) -> Agent:
-    agent, created = Agent.objects.get_or_create(tenant=tenant, name=name)
-    changed = set_fields(agent, settings, allowed=Agent.SETTINGS)
-    if created or changed:
-        agent.save(update_fields=changed)
-        chains.append(
-            tenant.chain,
-            access.actor,
-            Action.AGENT_SAVED,
-            agent=agent.pk,
-            fields=changed,
-            read_only=agent.read_only,
-            allow_wipe=agent.allow_wipe,
-        )
-    return agent
 
 
 def _keys() -> QuerySet[Key]:

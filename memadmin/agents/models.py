@@ -2,22 +2,57 @@
 
 import uuid
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from memadmin.core.limits import ID_LENGTH
+from memadmin.core.limits import ID_LENGTH, ITEMS
 from memadmin.memories.models import Pending
 from memadmin.tenants.models import Tenant
 
 
+def default_patterns() -> list[str]:
+    return ["ai.react.query", "ai.llm.response", "ai.tool.result"]
+
+
 class Agent(models.Model):
+    """A profile: the scope that its calls fall back on, and what it captures."""
+
+    class ScopeMode(models.TextChoices):
+        USER = "user"
+        AGENT = "agent"
+        BOTH = "both"
+
+    class NamespaceMode(models.TextChoices):
+        PER_AGENT = "per_agent"
+        SHARED = "shared"
+
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="agents")  # A project or an app.
     name = models.CharField(max_length=ID_LENGTH)
     read_only = models.BooleanField(default=False)
     allow_wipe = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
-    SETTINGS = ("read_only", "allow_wipe")
+    scope_mode = models.CharField(max_length=5, choices=ScopeMode, default=ScopeMode.USER)
+    user_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    agent_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    room_as_run = models.BooleanField(default=False)
+    context_limit = models.PositiveSmallIntegerField(
+        default=5, validators=[MinValueValidator(1), MaxValueValidator(ITEMS)]
+    )
+    auto_save = models.BooleanField(default=False)
+
+    namespace_mode = models.CharField(max_length=9, choices=NamespaceMode, default=NamespaceMode.PER_AGENT)
+    shared_namespace = models.CharField(max_length=ID_LENGTH - len("shared:"), blank=True)
+    auto_capture = models.BooleanField(default=True)
+    capture_patterns = models.JSONField(default=default_patterns, blank=True)
+    capture_rules = models.JSONField(default=dict, blank=True)
+
+    FLAGS = ("read_only", "allow_wipe")
+    SETTINGS = (
+        *("scope_mode", "user_id", "agent_id", "room_as_run", "context_limit", "auto_save", *FLAGS),
+        *("namespace_mode", "shared_namespace", "auto_capture", "capture_patterns", "capture_rules"),
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_agent_per_name")]

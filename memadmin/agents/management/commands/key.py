@@ -33,7 +33,7 @@ class Command(BaseCommand):
         """List each key's prefix, tenant, agent, time of issue, state and settings."""
         for key in keys.list_keys(COMMAND.within(get_tenant(COMMAND, tenant).parts)):
             agent, state = key.agent, "revoked" if key.revoked_at else "active"
-            flags = ",".join(name for name in Agent.SETTINGS if getattr(agent, name))
+            flags = ",".join(name for name in Agent.FLAGS if getattr(agent, name))
             issued = to_iso(key.created_at.replace(microsecond=0))
             self.stdout.write("\t".join([key.prefix, agent.tenant.path, agent.name, issued, state, flags]))
 

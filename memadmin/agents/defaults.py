@@ -1,0 +1,53 @@
+"""The scope that a profile gives a call which names no user, agent or run of its own."""
+
+from dataclasses import dataclass
+
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals, present
+from memadmin.core.errors import Invalid
+
+
+@dataclass(frozen=True, repr=False)
+class Sender:
+    """The ids that came with a message."""
+
+    user_id: str | None = None
+    agent_id: str | None = None
+    room_id: str | None = None
+
+
+def agent_id_of(agent: Agent, sender: Sender) -> str:
+    return agent.agent_id or sender.agent_id or agent.name
+
+
+def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
+    """The ids that a write gets."""
+    user_id = agent.user_id or sender.user_id
+    if agent.scope_mode == Agent.ScopeMode.USER and not user_id:
+        raise Invalid(
+            "Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`. "
+            "This agent keeps them by user, and neither the request nor its profile names one.",
+            code="no_scope",
+            field="user_id",
+        )
+    ids = {
+        "user_id": user_id if agent.scope_mode != Agent.ScopeMode.AGENT else None,
+        "agent_id": agent_id_of(agent, sender) if agent.scope_mode != Agent.ScopeMode.USER else None,
+        "run_id": sender.room_id if agent.room_as_run else None,
+    }
+    return {name: value for name, value in ids.items() if value}
+
+
+def write_scope(agent: Agent, sender: Sender) -> dict[str, str]:
+    """With the person it came from, whom erasure follows even where the scope names nobody."""
+    subject = agent.user_id or sender.user_id
+    return scope_of(agent, sender) | ({"subject": subject} if subject else {})
+
+
+def read_scope(agent: Agent, sender: Sender) -> Filter:
+    """What was written with a `user_id` stays that person's, so the agent's own memories are those with none."""
+    ids = scope_of(agent, sender)
+    owners: list[Filter] = [equals(Field.USER_ID, ids["user_id"])] if "user_id" in ids else []
+    if "agent_id" in ids:
+        owners.append(all_of(equals(Field.AGENT_ID, ids["agent_id"]), Not(present(Field.USER_ID))))
+    return all_of(any_of(*owners), *([equals(Field.RUN_ID, ids["run_id"])] if "run_id" in ids else []))
