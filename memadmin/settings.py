@@ -136,6 +136,18 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [ROOT_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
+STORAGES = {
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "uploads": {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {
+            "location": DATA_DIR / "uploads",
+            "file_permissions_mode": 0o600,
+            "directory_permissions_mode": 0o700,
+        },
+    },
+}
+
 # Database
 
 if _database_url := _unless_demo("DATABASE_URL"):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 import pytest
+from django.core.files.base import ContentFile
 from django.db import transaction
 from django.http import HttpResponse
 from django.test import Client
@@ -14,6 +15,7 @@ from memadmin.core.access import COMMAND
 from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
+from memadmin.memories.transfer import uploads
 from memadmin.people.directory import digest_of
 from memadmin.tenants.links import issue_link
 from memadmin.trail.models import Event
@@ -70,6 +72,9 @@ ROUTES = {
     "backend_health": Route(ADMINS, get=204),
     "new_copy": Route(ADMINS, post=200),
     "copy": Route(ADMINS, "copy", post=302),
+    "export": Route({"privacy", *ADMINS}, get=405, post=200, data={"format": "csv"}),
+    "import": Route(ADMINS, post=200),
+    "upload": Route(ADMINS, "upload", post=302, data={"act": "retry"}),
     "people": Route(READERS),
     "people_keys": Route(ADMINS, post=302, data={"name_key": "name"}),
     "person": Route(READERS, "person"),
@@ -126,6 +131,7 @@ def world(app, other_project, visitor):
         "trashed": trashed.handle,
         "person": digest_of(first),
         "draft": draft.pk,
+        "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory\n{SECRET}")).pk,
         "batch": batch.pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": find_key(issue_key(COMMAND, app, agent="bot")).pk,

@@ -114,6 +114,22 @@ def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
     return (chunk for backend in stores.backends for part in backend.walk(where) for chunk in chunks(part))
 
 
+def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
+    """All that `find` would page through and that `stores` reaches, a chunk at a time."""
+    shown = Stores(stores.access)
+    reading, where = _read(shown, query)
+    if reading is not Reading.WORDS:
+        yield from walk(stores, where)
+        return
+    after, at_once = None, 100 * PAGE_SIZE
+    while hits := _ranked(shown, where, query.text, at_once, after)[0]:
+        memories = (hit.memory for hit in hits)
+        yield from chunks(m for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes))
+        after = hits[-1].score, hits[-1].memory.handle
+        if len(hits) < at_once:
+            return
+
+
 def about(people: list[Person]) -> Filter:
     """The memories that came from these people. The same id in another app is someone else."""
     ids: dict[tuple[int, str], list[str]] = {}

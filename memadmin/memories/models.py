@@ -12,6 +12,7 @@ from memadmin.backends.rows import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.memories.reasons import ReasonCode
+from memadmin.memories.transfer.models import Upload  # noqa: F401  Django looks for models only here.
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.actions import action_choices
 

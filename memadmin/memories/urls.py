@@ -2,11 +2,12 @@
 
 from django.urls import path
 
-from memadmin.memories.views import acts, bulk, copy, lists, people
+from memadmin.memories.views import acts, bulk, copy, exports, imports, lists, people
 
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
     path("memories/add/", acts.add, name="add_memory"),
+    path("memories/export/", exports.export, name="export"),
     path("memories/<str:handle>/", acts.detail, name="memory"),
     path("memories/<str:handle>/correct/", acts.correct, name="correct"),
     path("memories/<str:handle>/revert/", acts.revert, name="revert"),
@@ -19,6 +20,8 @@ urlpatterns = [
     path("bulk/<int:pk>/undo/", bulk.undo, name="undo_batch"),
     path("settings/copy/", copy.new_copy, name="new_copy"),
     path("settings/copy/<int:pk>/", copy.copy, name="copy"),
+    path("settings/import/", imports.new, name="import"),
+    path("settings/import/<int:pk>/", imports.upload, name="upload"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),

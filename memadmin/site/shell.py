@@ -33,6 +33,7 @@ class Section:
 
 SETTINGS_TABS = (
     Tab("backend", "Backend", Permission.MANAGE),
+    Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
 

@@ -48,3 +48,10 @@ document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches("[data-tidy]")) return;
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 }, true);
+
+// A file past the limit is refused before it is sent.
+document.addEventListener("change", ({ target }) => {
+  if (!target.dataset?.maxBytes) return;
+  target.setCustomValidity(target.files[0]?.size > Number(target.dataset.maxBytes) ? target.dataset.tooLarge : "");
+  if (target.validity.customError) target.reportValidity();
+});

@@ -7,11 +7,11 @@ from django.urls import URLPattern, get_resolver, resolve
 from tests.browser.steps import faults
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
-UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "copy"}
+UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
 # These only redirect, take a POST, or answer with a fragment or a file.
 NOT_PAGES = {
     *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
-    *("revert", "delete", "restore", "draft_batch", "undo_batch"),
+    *("revert", "delete", "restore", "draft_batch", "undo_batch", "export"),
 }
 
 

@@ -37,7 +37,7 @@ def test_every_read_keeps_to_the_tenant(app, elsewhere):
     access, wide = as_role("admin", app), any_of(present(Field.USER_ID), Not(equals(Field.APP_ID, "web")))
     assert serving.listing(access, wide, limit=9).memories == [ours]
     assert [hit.memory for hit in serving.search(access, "tea", wide, limit=9)] == [ours]
-    assert [row["id"] for row in exporting.rows(access, wide)] == [ours.id]
+    assert [row["id"] for row in exporting.rows(access, finding.Query(where=wide))] == [ours.id]
     for text in ("", "tea", "alice"):
         results = finding.find(access, finding.Query(text))
         assert ([row.memory for row in results.rows], results.total.value) == ([ours], 1)

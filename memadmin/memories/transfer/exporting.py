@@ -1,22 +1,55 @@
 """Exports memories as a stream. The trash is left out."""
 
 from collections.abc import Iterator
+from enum import StrEnum, auto
+from itertools import chain, islice
 from typing import Any
 
-from memadmin.backends.filters import EVERYTHING, Filter
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Problem
 from memadmin.memories import events, finding
+from memadmin.memories.finding import Query
 from memadmin.memories.stores import Stores
+from memadmin.memories.transfer import jsonl, sheets
 from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+# Neither JSON nor a memory, so whatever reads the file stops at it.
+INCOMPLETE = "THIS EXPORT IS INCOMPLETE: it failed at this point. Export again.\n"
+
+_ALL = Query()
 
 
-def rows(access: Access, where: Filter = EVERYTHING) -> Iterator[dict[str, Any]]:
+class Format(StrEnum):
+    JSONL = auto()
+    CSV = auto()
+
+
+def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
     """Each chunk is audited before it leaves, so an export that is cut short is still on record."""
     stores, empty = Stores(access, Permission.EXPORT), True
-    for memories in finding.walk(stores, where):
-        events.record(stores, Action.MEMORY_EXPORTED, memories)
-        empty = False
-        yield from map(to_row, memories)
+    try:
+        for memories in finding.matching(stores, query):
+            events.record(stores, Action.MEMORY_EXPORTED, memories)
+            empty = False
+            yield from map(to_row, memories)
+    except Problem as problem:
+        events.record(stores, Action.MEMORY_EXPORTED, (), (), Event.Outcome.FAILED, code=problem.code)
+        raise
     if empty:
         events.record(stores, Action.MEMORY_EXPORTED)
+
+
+def lines(rows: Iterator[dict[str, Any]], format: Format) -> Iterator[str]:
+    """The file. A failure to start is raised at once, while it can still be the whole answer."""
+    first = list(islice(rows, 1))
+    return _marking_failure((sheets if format is Format.CSV else jsonl).write(chain(first, rows)))
+
+
+def _marking_failure(lines: Iterator[str]) -> Iterator[str]:
+    try:
+        yield from lines
+    except Exception:
+        yield INCOMPLETE
+        raise

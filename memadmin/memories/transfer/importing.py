@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import islice
 
 from memadmin.backends.contract import Add, Status
+from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
-from memadmin.core.errors import Invalid, Problem
+from memadmin.core.errors import Problem
 from memadmin.memories import trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
-from memadmin.memories.transfer import jsonl, records
+from memadmin.memories.transfer import records
+from memadmin.memories.transfer.sources import Source
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
@@ -29,6 +31,7 @@ class Check:
     bad: int = 0
     problems: list[tuple[int, str]] = field(default_factory=list)
     strays: list[str] = field(default_factory=list)
+    needs_date_order: bool = False
 
 
 @dataclass
@@ -38,51 +41,93 @@ class Tally:
     in_trash: int = 0
     differing: int = 0  # Their id is taken by a memory that says something else, which is left as it is.
     differing_lines: list[int] = field(default_factory=list)
+    twins: int = 0  # Mem0 Platform has their text under another id, and keeps it only once.
+    bad: int = 0
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        counts = {
+            "Already there": self.unchanged,
+            "Id taken by a different memory": self.differing,
+            "Same text already at Mem0": self.twins,
+            "Left in the trash": self.in_trash,
+            "Bad": self.bad,
+        }
+        return {name: count for name, count in counts.items() if count}
 
 
-def read(tenant: Tenant, path: Path) -> Iterator[Line]:
+def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
     require_store(tenant)
-    with path.open(encoding="utf-8-sig") as file:
+    client = tenant.project.remote.client() if tenant.project.remote else None
+    for number, raw in islice(source.rows(), skip, None):
         try:
-            for number, raw in jsonl.read(file):
-                try:
-                    yield number, raw if isinstance(raw, Problem) else records.parse(tenant, raw)
-                except Problem as problem:
-                    yield number, problem
-        except UnicodeDecodeError:
-            raise Invalid("The file is not UTF-8 text. Save it as UTF-8, and import it again.") from None
+            parsed = raw if isinstance(raw, Problem) else records.parse(tenant, raw, date_order=source.date_order)
+            if client and isinstance(parsed, records.Parsed):
+                client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot hold is a bad row too.
+        except Problem as problem:
+            parsed = problem
+        yield number, parsed
 
 
-def check(lines: Iterable[Line]) -> Check:
-    report = Check()
+def check(lines: Iterable[Line], report: Check | None = None) -> Check:
+    report = report or Check()
     for number, parsed in lines:
         if isinstance(parsed, Problem):
             report.bad += 1
             report.problems += [(number, str(parsed))][: LISTED - len(report.problems)]
+            report.needs_date_order |= parsed.code == records.DATE_ORDER
         else:
             report.good += 1
             report.strays = list(dict.fromkeys([*report.strays, *parsed.strays]))[:LISTED]
     return report
 
 
-def store(access: Access, tenant: Tenant, lines: Iterable[Line]) -> Tally:
+def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | None = None) -> Tally:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
-    stores, tally = Stores(access, Permission.IMPORT), Tally()
-    for chunk in chunks((number, parsed) for number, parsed in lines if isinstance(parsed, records.Parsed)):
-        memories = [parsed.memory for _, parsed in chunk]
-        handles = stores.places(memories)
-        deleted = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
-        wanted = [line for line, handle in zip(chunk, handles, strict=True) if handle not in deleted]
-        tally.in_trash += len(chunk) - len(wanted)
-        outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(parsed.memory) for _, parsed in wanted])
-        for (number, parsed), outcome in zip(wanted, outcomes, strict=True):
-            ours, theirs = to_row(outcome.memory), to_row(parsed.memory)
-            if outcome.status is Status.DONE:
-                tally.added += 1
-            elif all(ours[name] == theirs[name] for name in parsed.given):
-                tally.unchanged += 1
-            else:
-                tally.differing += 1
-                tally.differing_lines += [number][: LISTED - len(tally.differing_lines)]
+    stores, tally = Stores(access.within(tenant.parts), Permission.IMPORT), tally or Tally()
+    for chunk in chunks(lines, stores.chunk):
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
+        tally.bad += len(chunk) - len(good)
+        _store(stores, good, tally)
     return tally
+
+
+def _store(stores: Stores, lines: list[tuple[int, records.Parsed]], tally: Tally) -> None:
+    handles = stores.places([parsed.memory for _, parsed in lines])
+    deleted = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
+    wanted = [line for line, handle in zip(lines, handles, strict=True) if handle not in deleted]
+    tally.in_trash += len(lines) - len(wanted)
+    firsts: dict[object, Memory] = {}
+    for _, parsed in wanted:
+        firsts.setdefault(_name(parsed.memory), parsed.memory)
+    outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in firsts.values()])
+    outcome_of = dict(zip(firsts, outcomes, strict=True))
+    for number, parsed in wanted:
+        outcome = outcome_of[_name(parsed.memory)]
+        if firsts.pop(_name(parsed.memory), None) and outcome.status is Status.DONE:
+            tally.added += 1
+        elif _agrees(outcome.memory, parsed, remote=bool(stores.remotes)):
+            tally.unchanged += 1
+        elif stores.remotes and _is_twin(outcome.memory, parsed.memory):
+            tally.twins += 1
+        else:
+            tally.differing += 1
+            tally.differing_lines += [number][: LISTED - len(tally.differing_lines)]
+
+
+def _name(memory: Memory) -> tuple[str | None, ...]:
+    return memory.app_id, memory.namespace, memory.id
+
+
+def _is_twin(stored: Memory, memory: Memory) -> bool:
+    return memory.id not in (stored.id, stored.origin) and stored.wording.strip() == memory.wording.strip()
+
+
+def _agrees(stored: Memory, parsed: records.Parsed, *, remote: bool) -> bool:
+    ours, theirs = to_row(stored), to_row(parsed.memory)
+    if remote:  # Mem0 makes its own ids and `updated_at`, keeps whole seconds, and may trim the text.
+        for row, memory in ((ours, stored), (theirs, parsed.memory)):
+            row.update(id=None, updated_at=None, created_at=memory.created_at.replace(microsecond=0))
+            row.update(memory=memory.wording.strip())
+    return all(ours[name] == theirs[name] for name in parsed.given)

@@ -8,16 +8,12 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.values import load_json
 
-ONE_A_LINE = "JSON Lines has one memory on each line: `jq -c '.[]' FILE` makes that from a list."
-
 
 def read(file: IO[str]) -> Iterator[tuple[int, Any]]:
     """Each line's number, and its value or the `Invalid` that it gives."""
     for number, line in enumerate(iter(lambda: file.readline(limits.BODY_BYTES + 1), ""), start=1):
         if len(line) > limits.BODY_BYTES:
-            raise TooLarge(f"Line {number} is over the limit of 5 MiB. {ONE_A_LINE}")
-        if number == 1 and line.strip() in ("[", "{", "[{"):
-            raise Invalid(f"The file is JSON over many lines. {ONE_A_LINE}")
+            raise TooLarge(f"Line {number} is over the limit of 5 MiB.")
         if line.strip():
             try:
                 yield number, load_json(line, "The line")

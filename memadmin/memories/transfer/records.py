@@ -12,9 +12,13 @@ from memadmin.backends.rows import CLEANERS, to_row
 from memadmin.core import values
 from memadmin.core.errors import Invalid
 from memadmin.memories.editing import placed
-from memadmin.memories.transfer.jsonl import ONE_A_LINE
+from memadmin.memories.transfer.models import DateOrder
 from memadmin.tenants.models import Tenant
 
+TIMES = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_at")
+DATE_ORDER = "date_order"  # The code of the error that naming an order would mend.
+
+_NUMERIC_DATE = re.compile(r"\s*(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./])(.*)")
 _ALIASES = {"text": "memory", "sessionid": "run_id", "memoryid": "id", "timestamp": "created_at"}
 _NAMES = {name.replace("_", ""): name for name in CLEANERS} | _ALIASES
 # Mem0 computes these from the other fields, or for one search.
@@ -33,19 +37,23 @@ def field_name(spelling: str) -> str | None:
     return _NAMES.get(_squeezed(spelling))
 
 
-def parse(tenant: Tenant, raw: Any) -> Parsed:
+def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     if not isinstance(raw, dict):
-        raise Invalid(f"A row must be a JSON object. {ONE_A_LINE}")
+        raise Invalid("A row must be a JSON object.")
     row: dict[str, Any] = {}
     strays = {}
     for spelling, value in raw.items():
         name = field_name(spelling)
         if value is None or (isinstance(value, str) and not value.strip() and name != "content"):
             continue
+        if name in TIMES and isinstance(value, str):
+            value = _year_first(value, name, date_order)
         if name and row.setdefault(name, value) != value:
             raise Invalid(f"`{name}` is given twice, with different values.")
-        if not name and _squeezed(spelling) not in _DERIVED:
-            strays[spelling] = value
+        # A flattened object, as from pandas, has a field for each of its keys.
+        outer, _, inner = spelling.partition(".")
+        if not name and _squeezed(outer) not in _DERIVED:
+            strays[inner if inner and field_name(outer) == "metadata" else spelling] = value
     if strays:
         metadata = values.clean_object(row.get("metadata", {}), "metadata")
         if any(metadata.get(name, value) != value for name, value in strays.items()):
@@ -55,6 +63,22 @@ def parse(tenant: Tenant, raw: Any) -> Parsed:
     if "id" not in row:
         memory = replace(memory, id=_derived_id(tenant, memory, row))
     return Parsed(memory, list(row), list(strays))
+
+
+def _year_first(text: str, name: str, order: str) -> str:
+    """Rewrite 01/02/2025 in the order that was named. With none named, only a date with one meaning passes."""
+    if not (match := _NUMERIC_DATE.fullmatch(text)):
+        return text
+    first, _, second, year, rest = match.groups()
+    if not order:
+        if len(year) == 4 and (int(first) == int(second) or max(int(first), int(second)) > 12):
+            return text
+        message = f"`{name}` is ambiguous: its day, month and year cannot be told apart. Name the date order."
+        raise Invalid(message, code=DATE_ORDER, field=name)
+    day, month = (first, second) if order == DateOrder.DMY else (second, first)
+    if int(month) > 12:
+        raise Invalid(f"`{name}` does not follow the date order that was named.", field=name)
+    return f"{year if len(year) == 4 else '20' + year}-{month:0>2}-{day:0>2}{rest}"
 
 
 def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:

@@ -20,6 +20,7 @@ from memadmin.core.jobs import resume_stalled
 from memadmin.memories import pending
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.subjects import rescan_direct
+from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
 
 logger = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ CHORES = {
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
+    "drop_abandoned_uploads": Chore(drop_abandoned, timedelta(hours=1)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),
     "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_tasks": Chore(prune_tasks, timedelta(hours=1)),

@@ -79,7 +79,7 @@ def test_other_spellings_are_understood_and_unknown_fields_are_kept(run, file, a
 
 @pytest.mark.parametrize(
     ("text", "encoding", "named"),
-    [(TEA, "utf-16", "not UTF-8"), (TEA, "cp1252", "not UTF-8"), (json.dumps([TEA], indent=2), "utf-8", "jq")],
+    [(TEA, "utf-16", "not UTF-8"), (TEA, "cp1252", "not UTF-8"), ("PK\x03\x04", "utf-8", "workbook")],
 )
 def test_a_file_of_another_kind_is_refused_with_the_fix(run, file, app, text, encoding, named):
     with pytest.raises(CommandError, match=named):

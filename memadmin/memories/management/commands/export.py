@@ -2,7 +2,6 @@
 
 import io
 import sys
-from enum import StrEnum, auto
 from typing import Annotated
 
 import typer
@@ -11,12 +10,10 @@ from memadmin.backends.filters import EVERYTHING, Field, equals
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.values import clean_id
-from memadmin.memories.transfer import exporting, jsonl
+from memadmin.memories.finding import Query
+from memadmin.memories.transfer import exporting
+from memadmin.memories.transfer.exporting import Format
 from memadmin.tenants.reach import get_tenant
-
-
-class Format(StrEnum):
-    JSONL = auto()
 
 
 class Command(BaseCommand):
@@ -31,6 +28,7 @@ class Command(BaseCommand):
         access = COMMAND.within(get_tenant(COMMAND, tenant).parts)
         where = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")  # An export is UTF-8, whatever the locale.
-        for line in jsonl.write(self.progress(exporting.rows(access, where), "Exporting")):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")  # An export is UTF-8, whatever the locale.
+        rows = self.progress(exporting.rows(access, Query(where=where)), "Exporting")
+        for line in exporting.lines(rows, format):
             self.stdout.write(line, ending="")

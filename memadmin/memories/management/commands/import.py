@@ -16,11 +16,13 @@ from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Invalid
 from memadmin.memories.transfer import importing
+from memadmin.memories.transfer.models import DateOrder
+from memadmin.memories.transfer.sources import Source
 from memadmin.tenants.reach import get_tenant
 
 
 class Command(BaseCommand):
-    help = "Import memories from a JSON Lines file. Importing a file twice adds nothing."
+    help = "Import memories from a CSV, JSON or JSON Lines file. Importing a file twice adds nothing."
 
     def handle(
         self,
@@ -28,11 +30,15 @@ class Command(BaseCommand):
         file: Annotated[Path, typer.Argument(help="The file, or - for standard input.")],
         dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file, and store nothing.")] = False,
         skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Store the good rows, and leave the bad.")] = False,
+        date_order: Annotated[
+            DateOrder | None, typer.Option(case_sensitive=False, help="How to read dates like 01/02/2025.")
+        ] = None,
     ) -> str:
         target = get_tenant(COMMAND, tenant)
         with _rereadable(file) as path:
-            report = importing.check(self.progress(importing.read(target, path), "Checking"))
-            self._tell(report)
+            source = Source(file.name, lambda: path.open("rb"), date_order or "")
+            report = importing.check(self.progress(importing.read(target, source), "Checking"))
+            self._tell(source, report)
             if report.bad and not skip_bad:
                 raise Invalid(
                     f"Bad rows: {report.bad:,} of {report.good + report.bad:,}. Nothing was stored. "
@@ -40,27 +46,26 @@ class Command(BaseCommand):
                 )
             if dry_run:
                 return f"Ready to import: {report.good:,}. Bad: {report.bad:,}. Nothing was stored."
-            if not download_model():
+            if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-            lines = self.progress(importing.read(target, path), "Importing", report.good + report.bad)
+            lines = self.progress(importing.read(target, source), "Importing", report.good + report.bad)
             tally = importing.store(COMMAND, target, lines)
         for number in tally.differing_lines:
-            self.say(f"Line {number}: a different memory has this id, and was left as it is.")
-        counts = {
-            "Already there": tally.unchanged,
-            "Id taken by a different memory": tally.differing,
-            "Left in the trash": tally.in_trash,
-            "Bad": report.bad,
-        }
-        return " ".join([f"Imported: {tally.added:,}.", *(f"{name}: {n:,}." for name, n in counts.items() if n)])
+            self.say(f"{source.unit} {number}: a different memory has this id, and was left as it is.")
+        counts = {"Imported": tally.added} | tally.left_out
+        return " ".join(f"{name}: {count:,}." for name, count in counts.items())
 
-    def _tell(self, report: importing.Check) -> None:
+    def _tell(self, source: Source, report: importing.Check) -> None:
+        for note in source.notes:
+            self.say(note)
         if not report.good + report.bad:
             self.say("The file has no rows.")
         for number, message in report.problems:
-            self.say(f"Line {number}: {message}")
+            self.say(f"{source.unit} {number}: {message}")
         if report.bad > len(report.problems):
             self.say(f"… and {report.bad - len(report.problems):,} more.")
+        if report.needs_date_order:
+            self.say("Pass --date-order dmy if the day comes first in these dates, or mdy if the month does.")
         if report.strays:
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
 

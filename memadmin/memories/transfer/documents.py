@@ -1,0 +1,129 @@
+"""JSON as Mem0's clients return it: a list of memories, bare or under `results`. It is read a memory at a time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from decimal import Decimal
+from typing import IO, Any
+
+import ijson
+
+from memadmin.core import limits
+from memadmin.core.errors import Invalid, TooLarge
+from memadmin.memories.transfer.records import field_name
+
+# The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
+_parser = ijson.get_backend("python")
+
+_LISTS = ("results", "memories")
+_PIECE = 64 * limits.KIB
+_DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
+
+
+def starts_one(start: str) -> bool:
+    """Whether a file that starts like this is a document, as opposed to JSON Lines."""
+    first_line = start.partition("\n")[0].strip()
+    if first_line.startswith("[") or first_line == "{":
+        return True
+    with suppress(ijson.JSONError, ValueError):
+        for prefix, event, value in _parser.parse(start.encode(), buf_size=limits.KIB):
+            if event == "start_array" and prefix.lower() in _LISTS:
+                return True
+            if not prefix and (event == "end_map" or (event == "map_key" and field_name(value))):
+                break
+    return False
+
+
+def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
+    """Each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
+    document = _Document(file)
+    yield from enumerate(document.items(), start=1)
+    if document.has_next_page:
+        notes.append("The file ends with a page that names a next one, so Mem0 has more memories than these.")
+
+
+class _Document:
+    def __init__(self, file: IO[str]) -> None:
+        self.events = self._events(file)
+        self.room = limits.BODY_BYTES
+        self.has_next_page = self.repeats_a_key = False
+
+    def items(self) -> Iterator[Any]:
+        for event, value in self.events:
+            if event == "start_array":
+                yield from self._list()
+            elif event == "start_map":
+                yield from self._page()
+            else:
+                yield value
+
+    def _list(self) -> Iterator[Any]:
+        while (first := next(self.events))[0] != "end_array":
+            item = self._value(*first)
+            # Someone who pages through Mem0 may well save the list of pages.
+            if isinstance(item, dict) and isinstance(item.get("results"), list) and not any(map(field_name, item)):
+                self.has_next_page = bool(item.get("next"))
+                yield from map(self._finished, item["results"])
+            else:
+                yield self._finished(item)
+
+    def _page(self) -> Iterator[Any]:
+        """An object's memories or, if it lists none, the object itself."""
+        fields: dict[str, Any] = {}
+        is_page = False
+        while (key := next(self.events))[0] != "end_map":
+            first = next(self.events)
+            if key[1].lower() in _LISTS and first[0] == "start_array" and not any(map(field_name, fields)):
+                is_page = True
+                yield from self._list()
+            else:
+                self._put(fields, key[1], self._value(*first))
+        if is_page:
+            self.has_next_page = bool(fields.get("next"))
+        else:
+            yield self._finished(fields)
+
+    def _value(self, event: str, value: Any, depth: int = 0) -> Any:
+        if depth > _DEEPEST:
+            raise TooLarge(f"The file is nested past the limit of {limits.JSON_DEPTH} levels.")
+        if event == "start_array":
+            items = []
+            while (first := next(self.events))[0] != "end_array":
+                items.append(self._value(first[0], first[1], depth + 1))
+            return items
+        if event == "start_map":
+            fields: dict[str, Any] = {}
+            while (key := next(self.events))[0] != "end_map":
+                first = next(self.events)
+                self._put(fields, key[1], self._value(first[0], first[1], depth + 1))
+            return fields
+        return float(value) if isinstance(value, Decimal) else value
+
+    def _put(self, fields: dict[str, Any], name: str, value: Any) -> None:
+        self.repeats_a_key |= fields.setdefault(name, value) != value
+
+    def _finished(self, item: Any) -> Any:
+        repeated, self.repeats_a_key, self.room = self.repeats_a_key, False, limits.BODY_BYTES
+        return Invalid("It gives a field twice, with different values.") if repeated else item
+
+    def _events(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
+        """Feeding the parser by line lets an error name one. Its own messages quote the file, so they are dropped."""
+        events, line = ijson.sendable_list(), 1
+        parser = _parser.basic_parse_coro(events, multiple_values=True)
+        while piece := file.readline(_PIECE):
+            self.room -= len(piece)
+            if self.room < 0:
+                raise TooLarge(f"Line {line}: a memory is over the limit of 5 MiB.")
+            try:
+                parser.send(piece.encode())
+            except (ijson.JSONError, ValueError, ArithmeticError):
+                raise Invalid(
+                    f"Line {line}: the file is not valid JSON. Look for a stray comma, a comment, or single quotes."
+                ) from None
+            yield from events
+            events.clear()
+            line += piece.endswith("\n")
+        try:
+            parser.close()
+        except (ijson.JSONError, ValueError, ArithmeticError):
+            raise Invalid("The file ends in the middle of its JSON. It may have been cut short.") from None
+        yield from events

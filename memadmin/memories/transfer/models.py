@@ -1,0 +1,43 @@
+"""A file that was uploaded to be imported."""
+
+from collections.abc import Iterator
+
+from django.core.files.storage import Storage, storages
+from django.db import models
+
+from memadmin.core.jobs import Job
+from memadmin.tenants.models import Staff, Tenant
+
+
+def upload_storage() -> Storage:
+    return storages["uploads"]
+
+
+class DateOrder(models.TextChoices):
+    DMY = "dmy", "Day first: 01/02/2025 is 1 February"
+    MDY = "mdy", "Month first: 01/02/2025 is 2 January"
+
+
+class Upload(Job):
+    """Runs twice: to check the file and, once someone has seen the preview and confirmed, to store its rows."""
+
+    staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    file = models.FileField(storage=upload_storage, blank=True)
+    report = models.FileField(storage=upload_storage, blank=True)  # It names the file's fields, so it goes with it.
+    date_order = models.CharField(max_length=3, choices=DateOrder, blank=True)
+    confirmed = models.BooleanField(default=False)
+    tally = models.JSONField(default=dict)
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self.state == self.State.DONE and not self.confirmed
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.memories.transfer import uploads  # Late, because the services import this module.
+
+        return uploads.work(self)
+
+    def keep(self, **fields: object) -> None:
+        """Save what a step found, unless another worker has the job by now."""
+        self._save_if_held(**fields)

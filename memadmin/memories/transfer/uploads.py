@@ -1,0 +1,184 @@
+"""Imports from the dashboard: the file is kept, checked, previewed, stored as a job, and then deleted."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from itertools import islice
+from pathlib import PurePath
+
+from django.core.files.base import ContentFile, File
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
+from memadmin.memories.transfer import importing, records
+from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
+from memadmin.memories.transfer.sources import SHEET_SUFFIXES, Source
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.tree import require_store
+
+State = Upload.State
+
+SAMPLE_SIZE = 5
+LIFETIME = timedelta(days=1)
+LIMIT = f"{limits.UPLOAD_BYTES // limits.KIB**2} MiB"
+OVER_THE_LIMIT = f"The file is over the limit of {LIMIT}. Split it, or use `memadmin import`, which has no limit."
+_CHECKED_AT_ONCE = 256 * limits.KIB
+
+
+@dataclass(frozen=True)
+class Preview:
+    check: importing.Check
+    unit: str
+    notes: list[str]
+    sample: list[Memory]
+
+    @property
+    def others(self) -> int:
+        return self.check.good - len(self.sample)
+
+    @property
+    def unlisted(self) -> int:
+        return self.check.bad - len(self.check.problems)
+
+
+def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
+    """Keep a file, and start to check it. No memory is stored yet."""
+    access.require(Permission.IMPORT, tenant.parts)
+    require_store(tenant)
+    if file.size > limits.UPLOAD_BYTES:
+        raise TooLarge(OVER_THE_LIMIT, field="file")
+    suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
+    name = uuid.uuid4().hex + (suffix if suffix in (*SHEET_SUFFIXES, ".jsonl") else "")
+    upload = Upload.objects.create(staff=staff, tenant=tenant, file=upload_storage().save(name, file))
+    _launch(upload)
+    return upload
+
+
+def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
+    if upload := Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT), pk=pk).first():
+        return upload
+    raise NotFound("There is no such import of yours. One that has ended, or was left, is cleared after a day.")
+
+
+def recent(access: Access, staff: Staff) -> list[Upload]:
+    uploads = Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT))
+    return list(uploads.select_related("tenant").order_by("-pk")[:10])
+
+
+def preview(access: Access, upload: Upload) -> Preview:
+    access.require(Permission.IMPORT, upload.tenant.parts)
+    with upload_storage().open(upload.report.name) as file:
+        report = json.load(file)
+    first = islice(importing.read(upload.tenant, _source(upload)), limits.CHUNK)
+    sample = islice((parsed.memory for _, parsed in first if isinstance(parsed, records.Parsed)), SAMPLE_SIZE)
+    return Preview(importing.Check(**report["check"]), report["unit"], report["notes"], list(sample))
+
+
+def check_again(access: Access, upload: Upload, *, date_order: str) -> None:
+    access.require(Permission.IMPORT, upload.tenant.parts)
+    if date_order not in DateOrder.values:
+        raise Invalid("Choose whether the day or the month comes first.")
+    _run_again(upload, date_order=date_order, total=0)
+
+
+def confirm(access: Access, upload: Upload, *, skip_bad: bool) -> None:
+    """Store the rows of a file that has been checked. Confirming twice does nothing."""
+    if not upload.awaits_confirmation:
+        return
+    if preview(access, upload).check.bad and not skip_bad:
+        raise Invalid("The file has bad rows, so nothing was stored. Mend them, or choose to skip them.")
+    _run_again(upload, confirmed=True)
+
+
+def retry(access: Access, upload: Upload) -> None:
+    """Go on from where it failed."""
+    access.require(Permission.IMPORT, upload.tenant.parts)
+    if upload.state == State.FAILED and upload.file:
+        _launch(upload)
+
+
+def discard(access: Access, upload: Upload) -> None:
+    access.require(Permission.IMPORT, upload.tenant.parts)
+    if not Upload.objects.filter(pk=upload.pk).exclude(state=State.RUNNING).delete()[0]:
+        raise Conflict("This import is running. Wait for it to end.")
+    _delete_files(upload)
+
+
+def work(upload: Upload) -> Iterator[int]:
+    if upload.file:  # A worker may have died between deleting it and saying that the job was done.
+        yield from _store(upload) if upload.confirmed else _check(upload)
+
+
+def drop_abandoned() -> None:
+    """Clear what was uploaded over a day ago and is not running, and any file that has lost its row."""
+    storage, cutoff = upload_storage(), timezone.now() - LIFETIME
+    Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING).delete()
+    kept = {name for names in Upload.objects.values_list("file", "report") for name in names}
+    for name in storage.listdir("")[1] if storage.exists("") else []:
+        if name not in kept and storage.get_modified_time(name) < timezone.now() - timedelta(minutes=10):
+            storage.delete(name)
+
+
+def _check(upload: Upload) -> Iterator[int]:
+    source, check = _source(upload), importing.Check()
+    try:
+        for lines in chunks(importing.read(upload.tenant, source)):
+            importing.check(lines, check)
+            yield check.good + check.bad
+    except Problem:
+        _delete_files(upload)  # It cannot be read, and trying again would not change that.
+        raise
+    report = json.dumps({"check": asdict(check), "unit": source.unit, "notes": source.notes})
+    if upload.report:
+        upload_storage().delete(upload.report.name)
+    upload.keep(report=upload_storage().save(uuid.uuid4().hex, ContentFile(report)), total=check.good + check.bad)
+
+
+def _store(upload: Upload) -> Iterator[int]:
+    tally, position = importing.Tally(**upload.tally), upload.position
+    for lines in chunks(importing.read(upload.tenant, _source(upload), skip=position), _step(upload)):
+        # Read afresh for each chunk, so that taking a role away stops the work too.
+        importing.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
+        position += len(lines)
+        upload.keep(tally=asdict(tally), position=position)  # Together, so that no row is counted twice.
+        yield position
+    _delete_files(upload)
+
+
+def _run_again(upload: Upload, **fields: object) -> None:
+    checked = Upload.objects.filter(pk=upload.pk, state=State.DONE, confirmed=False)
+    if checked.update(state=State.DRAFT, position=0, **fields):
+        upload.refresh_from_db()
+        _launch(upload)
+
+
+def _launch(upload: Upload) -> None:
+    quick = upload.total <= _step(upload) if upload.confirmed else upload.file.size <= _CHECKED_AT_ONCE
+    upload.start()
+    if quick:  # Quicker done than waited for.
+        upload.run()
+        upload.refresh_from_db()
+
+
+def _step(upload: Upload) -> int:
+    """At Mem0 each row is written on its own, so an outage leaves none of them uncounted."""
+    return 1 if upload.tenant.project.remote else limits.CHUNK
+
+
+def _source(upload: Upload) -> Source:
+    name = upload.file.name
+    return Source(name, lambda: upload_storage().open(name), upload.date_order)
+
+
+def _delete_files(upload: Upload) -> None:
+    names = [each.name for each in (upload.file, upload.report) if each]
+    Upload.objects.filter(pk=upload.pk).update(file="", report="")
+    for name in names:
+        upload_storage().delete(name)

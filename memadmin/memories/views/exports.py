@@ -1,0 +1,38 @@
+"""Downloads what the memory list shows."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_POST
+
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.memories.transfer import exporting
+from memadmin.memories.transfer.exporting import Format
+from memadmin.memories.views.filters import MemoryFilters
+from memadmin.tenants.gate import StaffRequest, needs
+
+_TYPES = {Format.JSONL: "application/jsonl", Format.CSV: "text/csv"}
+
+
+@require_POST
+@needs(Permission.EXPORT)
+def export(request: StaffRequest) -> StreamingHttpResponse:
+    """The list's query string comes along. It takes a POST, so that no link can put an export in someone's name."""
+    if request.POST.get("format") not in _TYPES:
+        raise Invalid("Choose JSON Lines or CSV.")
+    format = Format(request.POST["format"])
+    lines: Iterator[str] = exporting.lines(
+        exporting.rows(request.access, MemoryFilters(request).required().query()), format
+    )
+    if format is Format.CSV:
+        lines = chain(["\ufeff"], lines)  # Without it, Excel does not read the file as UTF-8.
+    name = f"memories-{timezone.localdate().isoformat()}.{format}"
+    return StreamingHttpResponse(
+        lines,
+        content_type=f"{_TYPES[format]}; charset=utf-8",
+        headers={"Content-Disposition": content_disposition_header(True, name)},
+    )

@@ -1,0 +1,110 @@
+import stat
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+from django.utils import timezone
+
+from memadmin.core import limits
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import Upload, upload_storage
+from tests.memories.helpers import stored, texts
+from tests.pages import htmx, url
+
+SHEET = "memory;user_id\nLikes tea;alice\n"
+LONG = "memory;user_id\n" + "".join(f"Fact {n};alice\n" for n in range(2 * limits.CHUNK + 1))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setitem(vars(upload_storage()), "location", str(tmp_path / "uploads"))
+    return tmp_path / "uploads"
+
+
+@pytest.fixture
+def admin(sign_in, app):
+    return sign_in("admin", app)
+
+
+def send(client, text, tenant="acme/bot/web"):
+    file = SimpleUploadedFile("alice-smith.csv", text.encode())
+    response = client.post(url("import"), {"file": file, "tenant": tenant}, follow=True)
+    return response, response.request["PATH_INFO"]
+
+
+def test_a_file_is_previewed_then_imported_then_deleted(admin, folder):
+    preview, page = send(admin, SHEET)
+    assert ("Likes tea" in preview.text, stored()) == (True, [])
+    assert {(stat.S_IMODE(file.stat().st_mode), "alice" in file.name) for file in folder.iterdir()} == {(0o600, False)}
+    for _ in range(2):
+        assert "Imported 1 memory" in admin.post(page, {"act": "confirm"}, follow=True).text
+    assert (texts(), list(folder.iterdir())) == (["Likes tea"], [])
+
+
+def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
+    preview, page = send(admin, SHEET + ";bob\n")
+    assert [number for number, _ in preview.context["preview"].check.problems] == [3]
+    assert (admin.post(page, {"act": "confirm"}).status_code, stored()) == (400, [])
+    done = admin.post(page, {"act": "confirm", "skip_bad": "on"}, follow=True)
+    assert (texts(), done.context["tally"].left_out) == (["Likes tea"], {"Bad": 1})
+
+
+def test_the_preview_asks_for_the_date_order(admin):
+    preview, page = send(admin, "memory,created_at\nLikes tea,01/02/2025")
+    assert "Which comes first?" in preview.text
+    assert "1 Feb 2025" in admin.post(page, {"act": "dates", "date_order": "dmy"}, follow=True).text
+    admin.post(page, {"act": "confirm"})
+    assert stored()[0].created_at.month == 2
+
+
+def test_a_killed_import_goes_on_and_counts_each_row_once(admin):
+    _, page = send(admin, LONG)
+    admin.post(page, {"act": "confirm"})
+    next(Upload.objects.get().steps())
+    assert "200 of 401 done" in admin.get(page, headers=htmx("progress")).text
+    Upload.objects.get().run()
+    tally = admin.get(page).context["tally"]
+    assert (tally.added, tally.left_out, Upload.objects.get().state) == (401, {}, "done")
+
+
+def test_taking_the_role_away_stops_the_import(admin):
+    admin.post(send(admin, LONG)[1], {"act": "confirm"})
+    admin.staff.memberships.all().delete()
+    Upload.objects.get().run()
+    assert (Upload.objects.get().state, stored()) == ("failed", [])
+
+
+def test_a_file_that_cannot_be_read_says_why_and_is_deleted(admin, folder):
+    response, _ = send(admin, "Likes tea,alice")
+    assert ("no CSV header" in response.text, list(folder.iterdir())) == (True, [])
+
+
+def test_a_discarded_file_is_deleted(admin, folder):
+    admin.post(send(admin, SHEET)[1], {"act": "discard"})
+    assert (Upload.objects.count(), list(folder.iterdir())) == (0, [])
+
+
+def test_an_abandoned_file_is_deleted_after_a_day(admin, folder):
+    send(admin, SHEET)
+    for hours, files in ((23, 2), (25, 0)):
+        with time_machine.travel(timezone.now() + timedelta(hours=hours)):
+            uploads.drop_abandoned()
+        assert len(list(folder.iterdir())) == files
+
+
+def test_a_file_past_the_limit_is_refused_by_its_stated_length(admin, folder):
+    response = admin.post(url("import"), {"tenant": "acme/bot/web"}, CONTENT_LENGTH=str(2 * limits.UPLOAD_BYTES))
+    assert (response.status_code, "100 MiB" in response.text, folder.exists()) == (413, True, False)
+
+
+def test_an_upload_needs_the_csrf_token(admin):
+    strict = Client(enforce_csrf_checks=True)
+    strict.force_login(admin.staff)
+    assert (send(strict, SHEET)[0].status_code, Upload.objects.count()) == (403, 0)
+
+
+def test_an_upload_is_only_for_its_sender_and_their_own_tenants(admin, sign_in, app, other_app):
+    assert "tenant" in send(admin, SHEET, other_app.path)[0].context["form"].errors
+    assert sign_in("admin", app).get(send(admin, SHEET)[1]).status_code == 404
