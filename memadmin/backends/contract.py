@@ -31,6 +31,7 @@ class Capabilities:
     title: str
     remote: bool = False  # Its writes cannot share a transaction with ours, and others may write to it too.
     keeps_ids: bool = True
+    keeps_duplicates: bool = True  # Whether the same owners can have the same text twice.
     extracts: bool = False  # It can draw facts from a conversation.
     extracts_for_apps: bool = False
     listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.

@@ -2,12 +2,14 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 
 import httpx
 from django.conf import settings
 
 from memadmin.core.errors import Invalid, Unavailable
 
+MOST_ADDRESSES = 8
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -15,10 +17,10 @@ def clean_url(value: str, field: str = "url") -> str:
     """A service's base URL, with no slash at its end."""
     try:
         url = httpx.URL(value.strip())
-        sound = url.scheme in ("http", "https") and url.host.encode("idna") and (url.port or 0) < 2**16
+        sound = url.scheme in ("http", "https") and url.host.encode("idna") and 0 <= (url.port or 0) < 2**16
     except (httpx.InvalidURL, UnicodeError):
         sound = False
-    if not sound or url.userinfo or url.query or url.fragment or len(value) > 500:
+    if not sound or "%" in url.host or url.userinfo or url.query or url.fragment or len(value) > 500:
         raise Invalid(f"Write `{field}` like https://host or http://host:8888, with no password or query.", field=field)
     return str(url).rstrip("/?#")
 
@@ -57,11 +59,18 @@ class PublicTransport(httpx.BaseTransport):
             )
         if host not in self._by_host:
             self._by_host[host] = httpx.HTTPTransport()
-        pinned = httpx.Request(
-            request.method,
-            request.url.copy_with(host=addresses[0]),
-            headers=request.headers,
-            stream=request.stream,
-            extensions={**request.extensions, "sni_hostname": host.decode()},
-        )
-        return self._by_host[host].handle_request(pinned)
+        *others, last = addresses[:MOST_ADDRESSES]
+        for address in others:
+            with suppress(httpx.ConnectError):
+                return self._by_host[host].handle_request(_pinned(request, address))
+        return self._by_host[host].handle_request(_pinned(request, last))
+
+
+def _pinned(request: httpx.Request, address: str) -> httpx.Request:
+    return httpx.Request(
+        request.method,
+        request.url.copy_with(host=address),
+        headers=request.headers,
+        stream=request.stream,
+        extensions={**request.extensions, "sni_hostname": request.url.raw_host.decode()},
+    )

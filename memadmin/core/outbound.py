@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -21,6 +21,7 @@ ATTEMPTS = 3
 BACKOFF_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 5  # Asked to wait longer, we pass that on to our own caller.
 CONNECT_SECONDS = 5
+LARGEST_ANSWER = 128 * 2**20  # Bytes.
 # A call holds one of the web server's threads, so slow services must never be able to hold them all.
 CALLS_TO_ONE, CALLS_TO_ALL, QUEUE_SECONDS = 8, 24, 0.5
 STALLED_SECONDS = 30
@@ -88,7 +89,7 @@ class Service:
 
     def _send(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
         try:
-            response = client.send(request)
+            response = self._receive(client, request)
         except httpx.TimeoutException:
             self._lane.stalled_until = time.monotonic() + STALLED_SECONDS
             raise self.timed_out() from None
@@ -101,6 +102,19 @@ class Service:
             raise failure
         return response
 
+    def _receive(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
+        """httpx limits only each read, so an answer that trickles or never ends is cut off here."""
+        deadline, content = time.monotonic() + request.extensions["timeout"]["read"], bytearray()
+        with closing(client.send(request, stream=True)) as response:
+            for part in response.iter_bytes():
+                content += part
+                if len(content) > LARGEST_ANSWER:
+                    raise self.garbled()
+                if time.monotonic() > deadline:
+                    raise httpx.ReadTimeout("The answer took too long.")
+        response.headers.pop("Content-Encoding", None)  # It is decoded by now.
+        return httpx.Response(response.status_code, headers=response.headers, content=bytes(content), request=request)
+
     def timed_out(self) -> Unavailable:
         return Unavailable(f"{self.name} took too long to answer.", code="backend_timeout", status=504, in_doubt=True)
 
@@ -111,9 +125,15 @@ class Service:
             return Unavailable(
                 f"{self.name} refused memadmin's key. An admin must give it a new one.", code="backend_key"
             )
-        if status in (402, 429):
-            message = f"{self.name} says that the quota is spent, or the rate limit reached. Wait, or check the plan."
-            return Unavailable(message, code="backend_quota", status=503, retry_after=wait, passing=status == 429)
+        if status == 402 or (status == 429 and "quota" in response.text.lower()):
+            message = f"{self.name} says that the quota is spent. Check the plan."
+            return Unavailable(message, code="backend_quota", status=503, retry_after=wait)
+        if status == 429:  # Mem0 answers so in both cases, and need not say which.
+            advice = f"Try again in {wait} s" if wait else "Wait"
+            message = (
+                f"{self.name} says that the rate limit is reached, or the quota is spent. {advice}, or check the plan."
+            )
+            return Unavailable(message, code="backend_quota", status=503, retry_after=wait, passing=True)
         if status >= 500:
             message = f"{self.name} is having an outage: it answered {status}."
             # Mem0's own server also answers 502 to input that it will never take.

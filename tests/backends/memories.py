@@ -5,12 +5,20 @@ from django.db import transaction
 from memadmin.backends.contract import Add, Search
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.rows import from_row
+from memadmin.core.secrets import encrypt
+from memadmin.tenants.models import Connection
 
 PROJECT = 1
 
 
 def make(text="Likes tea", *, project=PROJECT, **row):
     return from_row(project, {"memory": text, "user_id": "alice", "created_at": "2025-03-14T09:30:00Z"} | row)
+
+
+def client_of(kind, url, key):
+    return Connection(
+        project_id=PROJECT, kind=Connection.Kind(kind), url=url, encrypted_key=encrypt(key), trusted=True
+    ).client()
 
 
 def write(backend, *changes):

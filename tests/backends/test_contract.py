@@ -8,10 +8,16 @@ import pytest
 from memadmin.backends.contract import Add, Count, Remove, Replace, Scope, Search, Status
 from memadmin.backends.filters import EVERYTHING, And, Condition, Field, Not, Op, Or, equals, expired, present
 from memadmin.backends.rows import to_row
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Conflict, Invalid
 from tests.backends.memories import PROJECT, found, listed, make, put, write
 
 WEB = Scope(PROJECT, frozenset({"web"}))
+
+
+def kept(backend, memory):
+    """Its row, less what a backend may set for itself."""
+    own = {"id": not (backend.capabilities.keeps_ids or memory.namespace), "updated_at": backend.capabilities.remote}
+    return {name: value for name, value in to_row(memory).items() if not own.get(name)}
 
 
 def test_a_memory_comes_back_with_every_field(backend):
@@ -27,14 +33,14 @@ def test_a_memory_comes_back_with_every_field(backend):
         immutable=True,
     )
     [stored] = put(backend, memory)
-    assert [to_row(each) for each in backend.get([stored.key])] == [to_row(memory)]
+    assert [kept(backend, each) for each in backend.get([stored.key])] == [kept(backend, memory)]
 
 
 @pytest.mark.parametrize("content", [{"a": [1]}, [], "1", "null", "", 0, False, 2.5])
 def test_a_record_keeps_any_content(backend, content):
     record = make(None, namespace="agent:bot", content=content, tags=["x"], embedding=[0.5, 1], expires_at=1)
     [stored] = put(backend, record)
-    assert repr(to_row(backend.get([stored.key])[0])) == repr(to_row(record))
+    assert repr(kept(backend, backend.get([stored.key])[0])) == repr(kept(backend, record))
 
 
 def test_get_keeps_the_order_asked_for_and_skips_what_is_missing(backend):
@@ -44,7 +50,8 @@ def test_get_keeps_the_order_asked_for_and_skips_what_is_missing(backend):
 
 def test_a_key_can_be_worked_out_from_the_public_id(backend):
     [stored] = put(backend, make(id="m1", app_id="web"))
-    assert backend.key_for(PROJECT, "web", None, "m1") == stored.key
+    assert backend.key_for(PROJECT, "web", None, stored.id) == stored.key
+    assert (stored.id if backend.capabilities.keeps_ids else stored.origin) == "m1"
 
 
 def test_staging_alone_changes_nothing(backend):
@@ -61,7 +68,8 @@ def test_a_taken_id_is_not_overwritten(backend):
 
 def test_an_id_is_unique_only_within_its_app_and_namespace(backend):
     put(backend, make(id="m1"), make(id="m1", app_id="web"), make(id="m1", namespace="n"))
-    assert backend.count(equals(Field.ID, "m1")) == Count(3)
+    assert backend.count(EVERYTHING) == Count(3)
+    assert backend.count(equals(Field.ID, "m1")) == Count(3 if backend.capabilities.keeps_ids else 1)
 
 
 def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
@@ -70,9 +78,13 @@ def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
     assert (again.status, again.memory, bobs.status) == (Status.EXISTS, first, Status.DONE)
 
 
-def test_an_expired_memory_does_not_stop_its_text_being_added_again(backend):
+def test_an_expired_memory_never_silently_stops_its_text_being_added_again(backend):
     put(backend, make(expiration_date="2020-01-01"))
-    assert write(backend, Add(make(), once=True))[0].status is Status.DONE
+    if backend.capabilities.keeps_duplicates:
+        assert write(backend, Add(make(), once=True))[0].status is Status.DONE
+    else:
+        with pytest.raises(Conflict, match="expired"):
+            write(backend, Add(make(), once=True))
 
 
 def test_a_replacement_is_all_that_lists_filters_and_searches_see(backend):
@@ -112,12 +124,11 @@ def test_a_removed_memory_cannot_be_replaced_or_removed_again(backend):
 )
 def test_no_read_leaves_the_scope(open_backend, where):
     ours, *others = put(
-        open_backend(Scope(PROJECT), Scope(2)),
+        open_backend(Scope(PROJECT)),
         make("Our tea", app_id="web"),
         make("Kiosk tea", app_id="kiosk"),
         make("Capital tea", app_id="WEB"),
         make("Project tea"),
-        make("Rival tea", app_id="web", project=2),
     )
     backend = open_backend(WEB)
     assert backend.get([memory.key for memory in [ours, *others]]) == [ours]
@@ -126,9 +137,9 @@ def test_no_read_leaves_the_scope(open_backend, where):
     assert [group.count for group in backend.groups(where, Field.USER_ID)] == [1]
 
 
-def test_a_backend_with_no_scope_or_no_apps_sees_nothing(backend, open_backend):
+def test_a_backend_with_no_apps_sees_nothing(backend, open_backend):
     put(backend, "Likes tea")
-    assert listed(open_backend()) == listed(open_backend(Scope(PROJECT, frozenset()))) == set()
+    assert listed(open_backend(Scope(PROJECT, frozenset()))) == set()
 
 
 def test_no_write_leaves_the_scope(backend, open_backend):
@@ -195,16 +206,42 @@ def test_pages_give_each_memory_once_in_order_even_when_times_tie(backend, oldes
     assert backend.page(EVERYTHING, limit=3, offset=4, oldest_first=oldest_first).memories == seen[4:7]
 
 
-def test_a_page_merges_whole_projects_with_single_apps(open_backend):
-    backend = open_backend(WEB, Scope(2))
-    put(backend, *(make(f"{n}", project=1 + n % 2, app_id="web", created_at=f"202{n}-01-01") for n in range(6)))
-    first = backend.page(EVERYTHING, limit=3, offset=1)
-    rest = backend.page(EVERYTHING, limit=3, cursor=first.cursors[-1])
-    assert ([memory.text for memory in first.memories + rest.memories], first.more, rest.more) == (
-        [*"43210"],
-        True,
-        False,
-    )
+def test_a_walk_gives_every_match_once(backend):
+    put(backend, "One", "Two", make("Bob's", user_id="bob"))
+    walked = [memory.text for some in backend.walk(equals(Field.USER_ID, "alice")) for memory in some]
+    assert sorted(walked) == ["One", "Two"]
+
+
+def test_a_backends_own_history_is_oldest_first(backend):
+    [old] = put(backend, "One")
+    write(backend, Replace(old, replace(old, text="Two")))
+    expected = [("ADD", "One"), ("UPDATE", "Two")] if backend.capabilities.remote else []
+    assert [(entry.event, entry.new_text) for entry in backend.history(old)] == expected
+
+
+def test_a_replacement_can_take_fields_away(backend):
+    [old] = put(backend, make(app_id="web", metadata={"a": 1, "b": 2}, categories=["x"], expiration_date="2999-01-01"))
+    bare = replace(old, metadata={"a": 1}, categories=(), expiration_date=None)
+    write(backend, Replace(old, bare))
+    assert [kept(backend, each) for each in backend.get([old.key])] == [kept(backend, bare)]
+
+
+def test_metadata_named_like_a_field_stays_metadata(backend):
+    metadata = {"user_id": "bob", "agent_id": "x", "app_id": "kiosk", "data": 1, "role": "chef", "none": None}
+    [stored] = put(backend, make(metadata=metadata))
+    assert (stored.user_id, stored.agent_id, stored.app_id, stored.metadata) == ("alice", None, None, metadata)
+
+
+def test_a_memory_is_found_by_the_person_that_it_came_from(backend):
+    put(backend, "Said", make("Noted", user_id=None, agent_id="bot", subject="alice"), make("Bob's", user_id="bob"))
+    put(backend, make("Recorded", user_id=None, namespace="n", subject="alice"))
+    assert listed(backend, equals(Field.SUBJECT, "alice")) == {"Said", "Noted", "Recorded"}
+
+
+def test_a_star_is_no_wildcard(backend):
+    put(backend, make(agent_id="bot", run_id="r1", app_id="web"))
+    for field in (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID, Field.SUBJECT):
+        assert (list(backend.keys(equals(field, "*"))), found(backend, "tea", equals(field, "*"))) == ([], [])
 
 
 def test_writes_between_pages_neither_repeat_nor_skip_a_memory(backend):
@@ -224,7 +261,8 @@ def test_a_damaged_cursor_is_refused(backend, cursor):
 
 @pytest.mark.parametrize("limit", [1, 3, 4])
 def test_ranked_pages_give_each_hit_once_even_when_scores_tie(backend, limit):
-    put(backend, *["Green tea"] * 4, *["Tea and toast at noon"] * 4, *["Coffee"] * 3)
+    texts = [*["Green tea"] * 4, *["Tea and toast at noon"] * 4, *["Coffee"] * 3]
+    put(backend, *(make(text, run_id=f"r{n}") for n, text in enumerate(texts)))
     whole = backend.search(EVERYTHING, Search("green tea", 100))
     seen, after = [], None
     while hits := backend.search(EVERYTHING, Search("green tea", limit, after=after)).hits:
@@ -249,9 +287,9 @@ def test_a_filter_applies_before_a_searchs_limit(backend):
 def test_groups_keep_the_same_id_in_two_apps_apart(backend):
     early = make("One", app_id="web")
     late = make("Two", app_id="web", created_at=early.created_at + timedelta(days=1))
-    put(backend, early, late, make("Three"), make("Ownerless", user_id=None, agent_id="bot"))
+    early, late, alone, _ = put(backend, early, late, make("Three"), make("Ownerless", user_id=None, agent_id="bot"))
     groups = {(g.app_id, g.value): (g.count, g.first, g.last) for g in backend.groups(EVERYTHING, Field.USER_ID)}
     assert groups == {
         ("web", "alice"): (2, early.created_at, late.updated_at),
-        (None, "alice"): (1, early.created_at, early.updated_at),
+        (None, "alice"): (1, alone.created_at, alone.updated_at),
     }

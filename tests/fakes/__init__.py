@@ -17,7 +17,7 @@ and strikes the next `times` (1, or `ALWAYS`). `mend()` clears them all.
     drop()                                        Closes the connection with no answer. Also takes done=True.
     delay(seconds)                                Answers late, or as soon as it is mended.
     before(action)                                Calls a function, and then answers as usual.
-    fail(500, path=fake.LISTING, after=1)         A failure in the middle of paging. `ADDING` and `SEARCHING` also exist.
+    fail(500, path=fake.LISTING, after=1)         Fails in the middle of paging. There are `ADDING` and `SEARCHING` too.
 
 Switches:
 
@@ -25,8 +25,8 @@ Switches:
     leaky = True        Listings and searches ignore their filters.
     extract = function  Turns a message's text into facts. By default, each sentence is one.
     platform.hold()     Inferred adds and all deletes stay pending until `release()`, or `release(failed=True)`.
-    platform.page_cap   The most rows on a page. `newest_first` gives the listing an order; `merges_metadata` is a guess.
-    mem0_server.admin   Whether the key is an admin's.
+    platform.page_cap   The most rows on a page. Also `newest_first` and `merges_metadata`, which Mem0 leaves open.
+    mem0_server.admin   Whether the key is an admin's. With `neighbours = 40`, search filters only the nearest 40.
 """
 
 from tests.fakes.platform import FakePlatform

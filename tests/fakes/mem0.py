@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 from tests.fakes.service import FakeService, Reply
 
+UNRELATED = 0.05  # The score of a text that shares no word with the query.
+
 
 def now():
     return datetime.now(UTC).isoformat()
@@ -94,7 +96,7 @@ class FakeMem0(FakeService):
         def score(row):
             asked, held = (set(re.findall(r"\w+", text.lower())) for text in (query, row["memory"]))
             shared = len(asked & held)
-            return round(0.05 + 0.6 * shared / (len(asked) or 1) + 0.3 * shared / (len(held) or 1), 4)
+            return round(UNRELATED + 0.6 * shared / (len(asked) or 1) + 0.3 * shared / (len(held) or 1), 4)
 
         scored = sorted(((score(row), row) for row in rows), key=lambda pair: -pair[0])
         return [(score, row) for score, row in scored if score >= threshold][:top_k]

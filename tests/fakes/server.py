@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 
-from tests.fakes.mem0 import FakeMem0, has_id, is_uuid, now
+from tests.fakes.mem0 import UNRELATED, FakeMem0, has_id, is_uuid, now
 from tests.fakes.service import Reply
 
 IDS = ("user_id", "agent_id", "run_id")
@@ -26,7 +26,7 @@ class FakeServer(FakeMem0):
         ("GET", "/entities", "_entities"),
         ("DELETE", "/entities/(user|agent|run)/([^/]+)", "_delete_entity"),
     )
-    admin = True
+    admin, neighbours = True, None
 
     def seed(self, text, *, app_id=None, **fields):
         """It has no apps, so `app_id` goes where memadmin keeps it."""
@@ -49,8 +49,9 @@ class FakeServer(FakeMem0):
         body, ids = request.body, _ids(request.body)
         if not ids or _has_spaces(ids):
             raise Reply(400, {"detail": "An identifier with no whitespace is required."})
-        infer = body.get("infer") is not False
-        fields = {"expiration_date": body.get("expiration_date")} | _flattened({}, body.get("metadata")) | ids
+        infer, metadata = body.get("infer") is not False, body.get("metadata") or {}
+        fields = {"expiration_date": body.get("expiration_date")} | _flattened({}, metadata) | ids
+        fields["created_at"] = metadata.get("created_at")
         rows = [
             self.store(text, **fields | ({} if infer else {"role": message["role"]}))
             for message in body["messages"]
@@ -81,8 +82,21 @@ class FakeServer(FakeMem0):
         if not body["query"].strip():
             raise Reply(400, {"detail": "The query is empty."})
         rows = self.select(lambda row: _meets(row, filters), show_expired=body.get("show_expired"), ghosts=True)
+        if self.neighbours:
+            near = {row["id"] for _, row in self.rank(self.rows.values(), body["query"], self.neighbours, 0)}
+            rows = [row for row in rows if row["id"] in near]
         hits = self.rank(rows, body["query"], body.get("top_k", 20), body.get("threshold", 0.1))
-        return {"results": [_shown(row) | {"score": score} for score, row in hits]}
+        most = 2 if any(score > UNRELATED for score, _ in hits) else 1  # One keyword match halves every score.
+        results = [_shown(row) | {"score": score / most} for score, row in hits]
+        for result in results if body.get("explain") else ():
+            raw = result["score"] * most
+            result["score_details"] = {
+                "semantic_score": raw,
+                "bm25_score": 0,
+                "raw_score": raw,
+                "max_possible_score": most,
+            }
+        return {"results": results}
 
     def _row(self, memory_id, *, needed=True):
         if not is_uuid(memory_id):
@@ -99,7 +113,7 @@ class FakeServer(FakeMem0):
         row, body = self._row(memory_id), request.body
         fields = _flattened(row["metadata"], body.get("metadata"))
         fields |= {"expiration_date": body["expiration_date"]} if "expiration_date" in body else {}
-        self.change(row, memory=body.get("text") or row["memory"], **{k: v for k, v in fields.items() if k not in IDS})
+        self.change(row, memory=body.get("text") or row["memory"], **fields)
         return {"message": "Memory updated successfully!"}
 
     def _delete(self, request, memory_id):
@@ -142,10 +156,10 @@ def _has_spaces(ids):
 
 
 def _flattened(old, new):
-    """Metadata is merged, and stored beside the server's own fields, so a key named like one of those becomes it."""
+    """Metadata is merged, and stored beside the server's own fields, so a key named like one is lost or becomes it."""
     merged = (old or {}) | (new or {})
-    own = {name: merged.pop(name) for name in (*IDS, "role", "expiration_date") if name in merged}
-    lost = ("id", "data", "hash", "created_at", "updated_at", "text_lemmatized")
+    own = {name: merged.pop(name) for name in ("role", "expiration_date") if name in merged}
+    lost = (*IDS, "id", "data", "hash", "created_at", "updated_at", "text_lemmatized")
     return own | {"metadata": {name: value for name, value in merged.items() if name not in lost} or None}
 
 

@@ -69,8 +69,11 @@ class Client(ABC):
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def listing(self, leads: list[Lead], hints: Sequence[Condition]) -> Iterator[Fetched]:
-        """All that is on the leads, and maybe more or twice. `hints` may narrow it. A cap ends it with no `last`."""
+    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
+        """All that is on the leads, and maybe more or twice. A cap ends it with no `last`.
+
+        `hints` may narrow it. `hidden` adds what Mem0 still holds but no longer shows, as an export or erasure needs.
+        """
 
     @abstractmethod
     def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
@@ -92,13 +95,13 @@ class Client(ABC):
 
     def get(self, key: str) -> Memory | None:
         item = self.ask("GET", self.memory_path.format(key), missing=True) if wire.is_key(key) else None
-        return next((memory for memory in self.memories([item] if item else []) if memory.key == key), None)
+        return next((memory for memory in self.memories([] if item is None else [item]) if memory.key == key), None)
 
     def delete(self, key: str) -> None:
         self.ask("DELETE", self.memory_path.format(key), missing=True)
 
     def history(self, key: str) -> list[HistoryEntry]:
-        items = self.ask("GET", self.history_path.format(key), missing=True) or []
+        items = self.results(self.ask("GET", self.history_path.format(key), missing=True) or [])
         with self.expecting():
             entries = [
                 HistoryEntry(
@@ -111,6 +114,8 @@ class Client(ABC):
                 if str(item.get("memory_id") or key).lower() == key
             ]
         # The order is not promised, and a time can be null, but an add comes first and a delete last.
+        if entries and (entries[0].event == "DELETE" or entries[-1].event == "ADD"):
+            entries.reverse()
         if all(entry.at for entry in entries):
             entries.sort(key=lambda entry: entry.at or 0)
         return sorted(entries, key=lambda entry: {"ADD": 0, "DELETE": 2}.get(entry.event, 1))
@@ -136,8 +141,11 @@ class Client(ABC):
 
     def hits(self, items: Any) -> list[Hit]:
         with self.expecting():
-            scores = [min(max(float(item.get("score") or 0), 0.0), 1.0) for item in self.results(items)]
+            scores = [min(max(self.score(item), 0.0), 1.0) for item in self.results(items)]
         return list(map(Hit, self.memories(items), scores))
+
+    def score(self, item: Mapping[str, Any]) -> float:
+        return float(item.get("score") or 0)
 
     def added(self, items: Any) -> tuple[str, ...]:
         with self.expecting():
@@ -165,5 +173,5 @@ class Client(ABC):
         """An answer of another shape is a failure, and must never pass for an empty result."""
         try:
             yield
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             raise self.service.garbled() from None

@@ -1,7 +1,8 @@
 """Speaks to the hosted Mem0 Platform, as its official 2.x Python client does."""
 
+import math
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 from urllib.parse import quote
@@ -12,7 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead
-from memadmin.core.times import to_iso
+from memadmin.core.times import EPOCH, to_iso
 
 PAGE_SIZE = 200
 PASSES = 3
@@ -22,7 +23,9 @@ _IDS = ("user_id", "agent_id", "app_id", "run_id")
 class Platform(Client):
     title = "Mem0 Platform"
     default_url = "https://api.mem0.ai"
-    capabilities = Capabilities(title, remote=True, keeps_ids=False, extracts=True, extracts_for_apps=True)
+    capabilities = Capabilities(
+        title, remote=True, keeps_ids=False, keeps_duplicates=False, extracts=True, extracts_for_apps=True
+    )
     dialect = wire.Dialect(has_apps=True, has_categories=True, keeps_times=True)
     memory_path, history_path, history_time = "/v1/memories/{}/", "/v1/memories/{}/history/", "created_at"
 
@@ -34,27 +37,37 @@ class Platform(Client):
         with self.expecting():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def listing(self, leads: list[Lead], hints: Sequence[Condition]) -> Iterator[Fetched]:
+    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
         body = {"filters": _filters(leads, hints, listing=True), "show_expired": True}
+        if hidden:
+            body["include_merged"] = True
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
-        for _ in range(PASSES):
-            keys: set[str] = set()
-            totals: list[int] = []
-            for number in count(1):
-                params = {"page": number, "page_size": PAGE_SIZE}
-                if (answer := self.ask("POST", "/v3/memories/", params=params, body=body, missing=number > 1)) is None:
-                    break
-                memories, known = self.memories(answer), len(keys)
-                keys.update(memory.key for memory in memories)
-                with self.expecting():
-                    totals.append(int(answer["count"]))
-                    ended = not answer.get("next") or len(keys) == known
-                whole = ended and totals == sorted(totals) and len(keys) >= totals[0]
-                yield Fetched(memories, last=whole, total=totals[-1])
-                if whole:
-                    return
-                if ended:
-                    break
+        setbacks, fewest = 0, math.inf
+        while setbacks < PASSES:
+            for fetched in self._pages(body):
+                yield fetched
+            if fetched.last:
+                return
+            # A caller that deletes as it reads makes many slip past, but each pass leaves fewer.
+            total = fetched.total or 0
+            setbacks, fewest = setbacks + (total > fewest * 0.9 - 1), min(fewest, total)
+
+    def _pages(self, body: dict[str, Any]) -> Iterator[Fetched]:
+        keys: set[str] = set()
+        totals: list[int] = []
+        for number in count(1):
+            params = {"page": number, "page_size": PAGE_SIZE}
+            answer = self.ask("POST", "/v3/memories/", params=params, body=body, missing=number > 1)
+            if answer is None and totals:
+                return
+            memories, known = self.memories(answer), len(keys)
+            keys.update(memory.key for memory in memories)
+            with self.expecting():
+                totals.append(int(answer["count"]))
+                ended = not answer.get("next") or len(keys) == known
+            yield Fetched(memories, ended and totals == sorted(totals) and len(keys) >= totals[0], totals[-1])
+            if ended:
+                return
 
     def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
         body = {"query": text, "filters": _filters(leads, hints), "top_k": limit, "threshold": 0, "show_expired": True}
@@ -63,12 +76,12 @@ class Platform(Client):
     def like(self, memory: Memory) -> list[Memory]:
         lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
         hints = [] if memory.origin else [Condition(Field.TEXT, Op.CONTAINS, memory.wording.strip()[:200])]
-        return [each for fetched in self.listing([lead], hints) for each in fetched.memories]
+        return [each for fetched in self.listing([lead], hints, hidden=True) for each in fetched.memories]
 
     def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
         body = self.add_body(memory, messages)
         if memory.origin or wire.is_backdated(memory):
-            body["timestamp"] = int(memory.created_at.timestamp())
+            body["timestamp"] = _seconds(memory.created_at)
         if memory.immutable:
             body["immutable"] = True
         answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
@@ -86,14 +99,18 @@ class Platform(Client):
         if after.expiration_date != before.expiration_date:
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         if after.created_at != before.created_at:
-            body["timestamp"] = int(after.created_at.timestamp())
+            body["timestamp"] = _seconds(after.created_at)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
     def _receipt(self, answer: Any, event_id: str = "") -> Receipt:
         with self.expecting():
-            if answer.get("status") in ("PENDING", "RUNNING"):
+            if answer["status"] in ("PENDING", "RUNNING"):
                 return Receipt(event=event_id or str(answer["event_id"]))
-            return Receipt(self.added(answer.get("results") or []), failed=answer.get("status") == "FAILED")
+            return Receipt(self.added(answer.get("results") or []), failed=answer["status"] == "FAILED")
+
+
+def _seconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(seconds=1)
 
 
 def _filters(leads: list[Lead], hints: Sequence[Condition], *, listing: bool = False) -> dict[str, Any]:

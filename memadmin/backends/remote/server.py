@@ -1,7 +1,7 @@
 """Speaks to Mem0's self-hosted server, which has no apps, no paging, and a cap on every listing."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from memadmin.backends.contract import Capabilities, Hit
@@ -40,8 +40,9 @@ class Server(Client):
         self._list({"user_id": "memadmin-ping"})  # It has no route for health, and this one also needs its database.
         return Account()
 
-    def listing(self, leads: list[Lead], hints: Sequence[Condition]) -> Iterator[Fetched]:
-        if len(leads) > FEW_LEADS or not all(map(_is_narrow, leads)):
+    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
+        # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
+        if len(leads) > FEW_LEADS or not all(map(_ids if hidden else _is_narrow, leads)):
             everything = self._everything()
             yield Fetched(everything or [], last=everything is not None and len(everything) < CAP)
             if everything is not None and len(everything) < CAP:
@@ -49,16 +50,20 @@ class Server(Client):
         if not all(map(_is_narrow, leads)):
             yield from self._by_entity()
             return
+        searched = False
         for lead in leads:
-            if ids := _ids(lead):
-                answers = [self._list(ids)]
-            else:  # Only its search can filter by metadata.
-                answers = [[hit.memory for hit in hits] for hits in self.search([lead], (), "memory", CAP)]
-            yield Fetched([memory for answer in answers for memory in answer])
+            answers = [self._list(ids)] if (ids := _ids(lead)) else []
+            yield from map(Fetched, answers)
+            if lead != ids and (not ids or len(answers[0]) >= CAP):  # Other apps' memories may have filled the cap.
+                answers, searched = self._sweep(lead), True
+                yield Fetched([memory for answer in answers for memory in answer])
             if max(map(len, answers)) >= CAP:
                 yield from self._by_entity()
                 return
-        yield Fetched([], last=True)
+        if hidden and searched and not self._scans():
+            yield from self._by_entity()
+        else:
+            yield Fetched([], last=True)
 
     def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
         for lead in leads if len(leads) <= FEW_LEADS or all(map(_ids, leads)) else [{}]:
@@ -66,7 +71,14 @@ class Server(Client):
             owners = _IDS[2:] if wire.ID in lead else _IDS[1:] if wire.SUBJECT in lead else _IDS  # A record has a run.
             for ids in [_ids(lead)] if _ids(lead) else [{name: "*"} for name in owners]:
                 body = {"query": text, "filters": ids | marks, "top_k": limit, "threshold": 0, "show_expired": True}
-                yield self.hits(self.ask("POST", "/search", body=body) if _takes(ids) else [])
+                yield self.hits(self.ask("POST", "/search", body=body | {"explain": True}) if _takes(ids) else [])
+
+    def score(self, item: Mapping[str, Any]) -> float:
+        """It halves every score once any memory shares a word with the query. Here, shared words only add."""
+        if not (details := item.get("score_details")):
+            return super().score(item)
+        meaning = float(details["semantic_score"])
+        return meaning + (1 - meaning) * (float(details["raw_score"]) - meaning)
 
     def like(self, memory: Memory) -> list[Memory]:
         owners = wire.owners_of(memory, self.dialect)
@@ -75,9 +87,12 @@ class Server(Client):
         lead = owners | ({wire.ID: memory.origin} if memory.origin else {})
         return [hit.memory for hits in self.search([lead], (), wire.text_of(memory), 50) for hit in hits]
 
-    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
+    def add_body(self, memory: Memory, messages: Messages | None) -> dict[str, Any]:
         if not _takes(wire.owners_of(memory, self.dialect)):
             raise Invalid("The Mem0 server takes no `user_id`, `agent_id` or `run_id` with a space in it.")
+        return super().add_body(memory, messages)
+
+    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
         body, seconds = self.add_body(memory, messages), EXTRACTION_SECONDS if messages else None
         return Receipt(self.added(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
@@ -92,6 +107,13 @@ class Server(Client):
     def _list(self, ids: Lead) -> list[Memory]:
         params = ids | {"top_k": str(CAP), "show_expired": "true"}
         return self.memories(self.ask("GET", "/memories", params=params)) if _takes(ids) else []
+
+    def _sweep(self, lead: Lead) -> list[list[Memory]]:
+        return [[hit.memory for hit in hits] for hits in self.search([lead], (), "memory", CAP)]
+
+    def _scans(self) -> bool:
+        """Whether its search reads every row. Through its index, even the widest gives only a few dozen."""
+        return any(len(hits) > CAP // 4 for hits in self.search([{}], (), "memory", CAP))
 
     def _everything(self) -> list[Memory] | None:
         """None if the key is not an admin's, which may list only by an id."""

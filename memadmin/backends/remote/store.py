@@ -1,10 +1,12 @@
 """The `Backend` over one project at Mem0. Mem0 is asked for candidates, and the tenant and filter are applied here."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
 from memadmin.backends.contract import (
+    RELEVANT,
     Change,
     Count,
     Group,
@@ -23,7 +25,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
 from memadmin.backends.remote.leads import KEY, find_leads, required
-from memadmin.core.errors import Unavailable
+from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.links import damaged_cursor
 from memadmin.core.times import EPOCH
 
@@ -88,6 +90,7 @@ class RemoteStore:
         # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
         for asked in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
             answers = list(self.client.search(leads, list(required(where)), search.text, asked)) if leads else []
+            answers = [[_credited(hit, search.text) for hit in hits] for hits in answers]
             good = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = sorted({h.memory.key: h for h in good if matches(where, h.memory)}.values(), key=_rank)
             unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_handle)]
@@ -137,15 +140,19 @@ class RemoteStore:
         leads, hints = [lead for lead in leads if KEY not in lead], list(required(where))
         if keys or not leads:
             yield Fetched(self.get(list(keys)), last=not leads)
-        listing = self.client.listing(leads, hints)
         if calls is None:
-            yield from listing
+            yield from self.client.listing(leads, hints, hidden=True)
             return
-        answered, listing = self._listings.setdefault(repr((leads, hints)), ([], listing))
+        question = repr((leads, hints))
+        answered, listing = self._listings.setdefault(question, ([], self.client.listing(leads, hints)))
         yield from list(answered)
-        for fetched in islice(listing, calls):
-            answered.append(fetched)
-            yield fetched
+        try:
+            for fetched in islice(listing, calls):
+                answered.append(fetched)
+                yield fetched
+        except Problem:
+            self._listings.pop(question, None)  # Kept, the broken listing would look like one that hit a cap.
+            raise
 
     def _fall_short(self, *, always: bool = False) -> None:
         """A page shows what there is, and says that it is incomplete. Anything else must not pass for the whole."""
@@ -153,7 +160,7 @@ class RemoteStore:
         if always or not self._brief:
             raise Unavailable(
                 f"{self.capabilities.title} cannot list all of these memories, so the result would be incomplete. "
-                "Narrow it to one person, agent or run.",
+                "Narrow it by person, agent and run.",
                 code="incomplete",
             )
 
@@ -182,6 +189,12 @@ class _Order:
 
 def _place(memory: Memory) -> Place:
     return memory.created_at, memory.key
+
+
+def _credited(hit: Hit, text: str) -> Hit:
+    """A memory that holds every word of the query is relevant, however little Mem0 scores it."""
+    asked, held = (set(re.findall(r"\w+", each.casefold())) for each in (text, hit.memory.wording))
+    return Hit(hit.memory, max(hit.score, RELEVANT)) if asked and asked <= held else hit
 
 
 def _rank(hit: Hit) -> tuple[float, str]:

@@ -128,6 +128,8 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         expiration_date=times.clean_date(item["expiration_date"], "expiration_date") if expiry else None,
         immutable=item.get("immutable") is True,
     )
+    if not (memory.origin and carried.get("namespace") and run_id == run_for(carried["namespace"])):
+        carried = {name: value for name, value in carried.items() if name not in ("namespace", "text")}
     memory = replace(memory, **carried | {"metadata": metadata | carried.get("metadata", {})})
     if memory.namespace and memory.origin:
         text = memory.text and memory.text.removesuffix(_suffix(memory.origin))

@@ -8,10 +8,11 @@ from django.conf import settings
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.matching import canonical
-from memadmin.backends.memory import Memory
+from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Client, Receipt
-from memadmin.core.errors import Unavailable
+from memadmin.backends.rows import to_row
+from memadmin.core.errors import Conflict, Unavailable
 
 POLL_SECONDS = 0.3
 
@@ -67,6 +68,11 @@ def _add(client: Client, change: Add) -> Outcome:
         return Outcome(Status.DONE, stored[0])
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
     if twin := _twin([*stored, *client.like(replace(memory, origin=None))], memory):
+        if change.once and twin.expired and not memory.expired:  # Otherwise a new fact would stay hidden.
+            message = (
+                f"{client.title} keeps a text only once, and has this one as an expired memory. Renew or delete it."
+            )
+            raise Conflict(message, code="expired_twin")
         return Outcome(Status.EXISTS, twin)
     raise _unconfirmed(client, "took the memory, but does not show it")
 
@@ -88,7 +94,9 @@ def _twin(candidates: list[Memory], memory: Memory) -> Memory | None:
 
 
 def _gist(memory: Memory) -> str:
-    return canonical([wire.text_of(memory).strip(), memory.metadata, memory.tags, str(memory.expiration_date)])
+    """What an edit can change, without the detail that Mem0 may trim."""
+    trimmed = replace(memory, text=wire.text_of(memory).strip(), created_at=memory.created_at.replace(microsecond=0))
+    return canonical(to_row(trimmed, EDITABLE))
 
 
 def _read_back(client: Client, key: str) -> Memory | None:
