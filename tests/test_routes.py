@@ -131,7 +131,7 @@ def world(app, other_project, visitor):
         "trashed": trashed.handle,
         "person": digest_of(first),
         "draft": draft.pk,
-        "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory\n{SECRET}")).pk,
+        "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory,user_id\n{SECRET},alice")).pk,
         "batch": batch.pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": find_key(issue_key(COMMAND, app, agent="bot")).pk,

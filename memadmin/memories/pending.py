@@ -101,11 +101,12 @@ def prune(lifetime: timedelta) -> None:
     Pending.objects.filter(at__lt=timezone.now() - lifetime).exclude(state=State.PENDING).delete()
 
 
-def not_yet_trashed(deleted: list[Outcome]) -> list[Outcome]:
-    """Two can delete one memory at Mem0 at once, and both be told that it went."""
-    there = set(
-        Trashed.objects.filter(handle__in=[each.memory.handle for each in deleted]).values_list("handle", flat=True)
-    )
+def confirm(deleted: list[Outcome]) -> list[Outcome]:
+    """End every wait for these deletes, and return those not yet in the trash. Two can delete one memory at once."""
+    handles = [each.memory.handle for each in deleted]
+    # A second wait left open would put its snapshot back in the trash, even after a delete for good.
+    Pending.objects.filter(handle__in=handles, state=State.PENDING).update(state=State.SUCCEEDED, snapshot=None)
+    there = set(Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True))
     return list({each.memory.handle: each for each in deleted if each.memory.handle not in there}.values())
 
 
@@ -127,7 +128,7 @@ def _settle_delete(stores: Stores, row: Pending) -> None:
     memory = replace(load_row(row.project_id, row.snapshot or {}), key=row.handle.partition(".")[2])
     if _end(row, State.SUCCEEDED):
         act = Act(Action.MEMORY_DELETED, Reason(row.reason, row.ticket), row.batch)
-        remember(stores, act, not_yet_trashed([Outcome(Status.DONE, memory)]))
+        remember(stores, act, confirm([Outcome(Status.DONE, memory)]))
 
 
 @transaction.atomic

@@ -93,7 +93,7 @@ def _conclude(
     rows.exclude(handle__in=unsure).delete()
     rows.update(check_at=timezone.now())
     done = [outcome for _, outcome in ended if outcome.status is Status.DONE]
-    remember(stores, act, pending.not_yet_trashed(done) if waiting else done)
+    remember(stores, act, pending.confirm(done) if waiting else done)
     for status in (Status.EXISTS, Status.STALE):
         if left := [change for change, outcome in ended if outcome.status is status]:
             _record(stores, act, left, Event.Outcome.FAILED, code=status.value)

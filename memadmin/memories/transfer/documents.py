@@ -14,6 +14,7 @@ from memadmin.memories.transfer.records import field_name
 # The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
 _parser = ijson.get_backend("python")
 
+_DAMAGE = (ijson.JSONError, ValueError, ArithmeticError)
 _LISTS = ("results", "memories")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
@@ -24,8 +25,8 @@ def starts_one(start: str) -> bool:
     first_line = start.partition("\n")[0].strip()
     if first_line.startswith("[") or first_line == "{":
         return True
-    with suppress(ijson.JSONError, ValueError):
-        for prefix, event, value in _parser.parse(start.encode(), buf_size=limits.KIB):
+    with suppress(*_DAMAGE):
+        for prefix, event, value in ijson.parse(start.encode(), buf_size=limits.KIB, use_float=True):
             if event == "start_array" and prefix.lower() in _LISTS:
                 return True
             if not prefix and (event == "end_map" or (event == "map_key" and field_name(value))):
@@ -36,13 +37,19 @@ def starts_one(start: str) -> bool:
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
     """Each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
     document = _Document(file)
-    yield from enumerate(document.items(), start=1)
+    try:
+        yield from enumerate(document.items(), start=1)
+    finally:
+        with suppress(*_DAMAGE):  # Left open part-way, the parser would complain on standard error.
+            document.parser.close()
     if document.has_next_page:
         notes.append("The file ends with a page that names a next one, so Mem0 has more memories than these.")
 
 
 class _Document:
     def __init__(self, file: IO[str]) -> None:
+        self.parsed = ijson.sendable_list()
+        self.parser = _parser.basic_parse_coro(self.parsed, multiple_values=True)
         self.events = self._events(file)
         self.room = limits.BODY_BYTES
         self.has_next_page = self.repeats_a_key = False
@@ -107,23 +114,22 @@ class _Document:
 
     def _events(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
         """Feeding the parser by line lets an error name one. Its own messages quote the file, so they are dropped."""
-        events, line = ijson.sendable_list(), 1
-        parser = _parser.basic_parse_coro(events, multiple_values=True)
+        line = 1
         while piece := file.readline(_PIECE):
             self.room -= len(piece)
             if self.room < 0:
                 raise TooLarge(f"Line {line}: a memory is over the limit of 5 MiB.")
             try:
-                parser.send(piece.encode())
-            except (ijson.JSONError, ValueError, ArithmeticError):
+                self.parser.send(piece.encode())
+            except _DAMAGE:
                 raise Invalid(
                     f"Line {line}: the file is not valid JSON. Look for a stray comma, a comment, or single quotes."
                 ) from None
-            yield from events
-            events.clear()
+            yield from self.parsed
+            self.parsed.clear()
             line += piece.endswith("\n")
         try:
-            parser.close()
-        except (ijson.JSONError, ValueError, ArithmeticError):
+            self.parser.close()
+        except _DAMAGE:
             raise Invalid("The file ends in the middle of its JSON. It may have been cut short.") from None
-        yield from events
+        yield from self.parsed

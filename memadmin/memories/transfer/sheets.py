@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -25,6 +26,10 @@ _LISTS = ("categories", "tags")
 _JSON = (*_LISTS, "metadata", "content", "embedding")
 _NEVER_TEXT = (*_LISTS, *TIMES, "metadata", "embedding", "immutable", "version")
 _NULLS = ("null", "none", "nan", "n/a", "\\n")
+_IDS = ("id", "user_id", "agent_id", "run_id", "subject")
+_REWRITTEN = re.compile(r"\d+\.0|\d[.,]\d+E\+\d+")
+_REWRITTEN_NOTE = "Some ids look like 42.0 or 1.2E+11, as if a spreadsheet rewrote them. They are taken as they stand."
+_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 csv.field_size_limit(limits.BODY_BYTES)
 
@@ -42,8 +47,11 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
     lines.number = place + 1
     try:
         header = _checked([cell.strip() for cell in next(reader)])
+        ids = [column for column, name in enumerate(header) if field_name(name) in _IDS]
         lines.start_row(place + reader.line_num + 1)
         for cells in reader:
+            if _REWRITTEN_NOTE not in notes and any(_REWRITTEN.fullmatch(cells[n]) for n in ids if n < len(cells)):
+                notes.append(_REWRITTEN_NOTE)
             if (bare := [cell.strip() for cell in cells]) != header and any(bare):
                 try:
                     yield lines.number, _row(header, cells)
@@ -130,6 +138,10 @@ def _value(name: str | None, cell: str) -> Any:
     bare = text.strip()
     if not bare or (name in _NEVER_TEXT and bare.lower() in _NULLS):
         return None
+    if name in TIMES and re.fullmatch(r"\d{5}([.,]\d+)?", bare):  # A date cell that has lost its format counts days.
+        return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(bare.replace(",", ".")) * 86_400)))
+    if name in ("version", "immutable"):
+        return bare.removesuffix(".0")
     if name not in _JSON:
         return text
     if name in _LISTS and not bare.startswith("["):

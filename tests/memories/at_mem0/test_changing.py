@@ -1,9 +1,12 @@
 from memadmin.core import limits
+from memadmin.core.access import COMMAND
+from memadmin.memories import trash
 from memadmin.memories.models import Batch
 from tests.fakes import ALWAYS
 from tests.memories.views.test_bulk import confirm, draft
 from tests.pages import filled, find, htmx, toast, url
 from tests.remote import handle, let_the_worker_look, outcomes
+from tests.trail.database import tables_with
 
 
 def edit(client, address):
@@ -155,3 +158,11 @@ def test_a_delete_that_mem0_never_carries_out_ends_as_failed(support, project, p
     let_the_worker_look(minutes=60)
     assert "Mem0 never confirmed 1 delete." in support.get(address).text
     assert (outcomes("memory.deleted"), trashed(support)) == (["intended", "failed unconfirmed"], [])
+
+
+def test_a_delete_that_was_asked_for_twice_does_not_outlive_a_delete_for_good(support, mem0, austin):
+    mem0.fail(500, method="DELETE")
+    assert [support.post(url("delete", austin)).status_code for _ in range(2)] == [502, 302]
+    trash.purge(COMMAND, austin)
+    let_the_worker_look()
+    assert (trashed(support), tables_with("Austin")) == ([], set())

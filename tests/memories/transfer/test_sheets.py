@@ -40,6 +40,7 @@ def memories(text, date_order=""):
         "Memory\nExported by Ann; March, 2025\n,,,,\n" + CLEAN.replace("\n", "\n\n,,,,\n"),
         CLEAN.replace("memory,user_id", " MEMORY , User ID").replace("true", "TRUE"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("true", "1.0"),
         CLEAN + CLEAN.splitlines()[0],
         "," + CLEAN.replace("\n", "\n0,", 1),
         CLEAN.replace("hot|green", '"hot, green"'),
@@ -47,7 +48,7 @@ def memories(text, date_order=""):
         CLEAN.replace("hot|green", "\"['hot', 'green']\""),
         *(
             CLEAN.replace(ROW[4], spelling)
-            for spelling in ("31.03.2025 14:05", "3/31/2025 2:05 PM", "31 Mar 2025 14:05", "1743429900")
+            for spelling in ("31.03.2025 14:05", "3/31/2025 2:05 PM", "31 Mar 2025 14:05", "1743429900", "45747.586806")
         ),
     ],
 )
@@ -76,6 +77,13 @@ def test_the_command_says_how_to_name_the_date_order(run, app, tmp_path):
     assert "--date-order dmy" in run.stderr
     run("import", app.path, path, "--date-order", "DMY")
     assert json.loads(run("export", app.path))["created_at"] == "2025-02-01T00:00:00Z"
+
+
+@pytest.mark.parametrize(("user_id", "told"), [("1.23457E+11", True), ("42.0", True), ("42", False)])
+def test_an_id_that_a_spreadsheet_may_have_rewritten_is_pointed_out(run, app, tmp_path, user_id, told):
+    (path := tmp_path / "a.csv").write_text(CLEAN.replace("alice", user_id))
+    run("import", app.path, path, "--dry-run")
+    assert ("rewrote" in run.stderr) == told
 
 
 def test_flattened_metadata_is_put_together_again():

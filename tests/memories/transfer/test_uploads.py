@@ -52,7 +52,7 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
 
 
 def test_the_preview_asks_for_the_date_order(admin):
-    preview, page = send(admin, "memory,created_at\nLikes tea,01/02/2025")
+    preview, page = send(admin, "memory,user_id,created_at\nLikes tea,alice,01/02/2025")
     assert "Which comes first?" in preview.text
     assert "1 Feb 2025" in admin.post(page, {"act": "dates", "date_order": "dmy"}, follow=True).text
     admin.post(page, {"act": "confirm"})
