@@ -66,10 +66,22 @@ class Key(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)  # Up to a minute behind.
 
     @property
     def ref(self) -> str:
         return f"key:{self.pk}"
+
+
+class Refusal(models.Model):
+    """An error that a key got, once or several times over. It holds no text, query or person's id."""
+
+    key = models.ForeignKey(Key, models.CASCADE, related_name="refusals")
+    route = models.CharField(max_length=100)
+    status = models.PositiveSmallIntegerField()
+    message = models.TextField()
+    count = models.PositiveIntegerField(default=1)
+    at = models.DateTimeField(default=timezone.now)  # The last time.
 
 
 class Call(models.Model):

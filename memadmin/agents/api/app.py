@@ -10,6 +10,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import DocsBase
 from ninja.security import HttpBearer
 
+from memadmin.agents.api.agent.routes import router as agent_router
 from memadmin.agents.api.errors import from_validation
 from memadmin.agents.api.mem0.routes import router as mem0_router
 from memadmin.core.errors import Invalid
@@ -52,7 +53,8 @@ class Api(NinjaAPI):
 api = Api(
     title="memadmin API",
     description=(
-        "Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key.\n\n"
+        "Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key. "
+        "The routes below `/agent/v1` take the same key, and fill in the scope from the agent's profile.\n\n"
         "## Routes\n\n"
         "To try one here, choose Authorize and paste a key. The calls are real."
     ),
@@ -63,3 +65,4 @@ api = Api(
     auth=AgentKey(),
 )
 api.add_router("", mem0_router)
+api.add_router("", agent_router)

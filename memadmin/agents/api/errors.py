@@ -35,7 +35,7 @@ class NotOffered(NotFound):
     code = "not_offered"
 
     def __init__(self) -> None:
-        super().__init__("memadmin does not offer this route of Mem0's API. /api/docs lists those that it does.")
+        super().__init__("memadmin does not offer this route. /api/docs lists those that it does.")
 
 
 def error_response(message: str, code: str, status: int) -> JsonResponse:

@@ -6,7 +6,7 @@ from django.urls import ResolverMatch, URLResolver
 from django.urls.converters import StringConverter
 
 # All below these prefixes is the API's, whether or not a route is offered there.
-PREFIXES = r"(?:api/v1|v[123])/"
+PREFIXES = r"(?:api/v1|agent/v1|v[123])/"
 
 
 def is_api_path(path: str) -> bool:

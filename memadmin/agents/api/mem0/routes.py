@@ -1,30 +1,15 @@
 """Mem0's paths, in the order in which they are tried: a memory's id can be anything, so its routes come last."""
 
-from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.errors import Error
 from memadmin.agents.api.mem0 import adding, changing, deleting, entities, events, listing, ping, reading, searching
 from memadmin.agents.api.mem0 import shapes as out
+from memadmin.agents.api.operations import add_route
 
 router = Router()
-
-
-def _route(path: str, name: str, tag: str, **methods: tuple[Callable[..., Any], Any]) -> None:
-    """Each method is a view, and the shape of its answer."""
-    for method, (view, shape) in methods.items():
-        router.add_api_operation(
-            path,
-            [method],
-            view,
-            response={200: shape, frozenset({400, 401, 403}): Error},
-            url_name=name,
-            tags=[tag],
-            include_in_schema=shape is not None,
-        )
-
+_route = partial(add_route, router)
 
 _Listed = list[out.Memory] | out.Wrapped[out.Memory] | out.Page[out.Memory]
 _Found = list[out.Hit] | out.Wrapped[out.Hit]

@@ -1,0 +1,14 @@
+"""The paths below /agent/v1."""
+
+from functools import partial
+
+from ninja import Router
+
+from memadmin.agents.api.agent import messages
+from memadmin.agents.api.operations import add_route
+
+router = Router()
+_route = partial(add_route, router)
+
+_route("/agent/v1/context/", "context", "Messages", POST=(messages.context, messages.Context))
+_route("/agent/v1/messages/", "messages", "Messages", POST=(messages.receive, messages.Received))

@@ -1,0 +1,73 @@
+"""What an agent does with each message that it receives: recalls for its prompt, and perhaps saves it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memadmin.agents import defaults
+from memadmin.agents.defaults import Sender
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import Field, all_of, equals
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.access import Access
+from memadmin.memories import editing, serving
+
+HEADING = "Mem0 memories:"
+
+_TEXT = "content.text"
+
+
+@dataclass(frozen=True, repr=False)
+class Message:
+    sender: Sender
+    text: str  # Blank for an image or a reaction.
+    app_id: str | None = None  # Keeps a project's key to one app.
+
+
+def context(access: Access, agent: Agent, message: Message) -> list[Memory]:
+    """The best memories in the default scope, however weak, with no text twice."""
+    query = values.clean_text(message.text, _TEXT)
+    app = [equals(Field.APP_ID, message.app_id)] if message.app_id else []
+    where = all_of(defaults.read_scope(agent, message.sender), *app)
+    wanted = agent.context_limit + 1
+    while True:
+        hits = serving.search(access, query, where, limit=min(wanted, limits.ITEMS))
+        kept: dict[str, Memory] = {}
+        for hit in hits:
+            if not _echoes(agent, hit.memory, query):
+                kept.setdefault(line(hit.memory), hit.memory)
+        if len(kept) >= agent.context_limit or len(hits) < wanted:
+            return list(kept.values())[: agent.context_limit]
+        wanted *= 4
+
+
+def line(memory: Memory) -> str:
+    """On one line, so that a memory cannot pass for a part of the prompt."""
+    return _one_line(memory.wording)
+
+
+def block(memories: Sequence[Memory]) -> str:
+    return "\n- ".join([HEADING, *map(line, memories)]) if memories else ""
+
+
+def would_save(agent: Agent, message: Message) -> dict[str, str] | None:
+    """The memory that `receive` stores, named as in an export."""
+    if not (agent.auto_save and message.text.strip()):
+        return None
+    app = {"app_id": message.app_id} if message.app_id else {}
+    return {"memory": values.clean_text(message.text, _TEXT), **defaults.write_scope(agent, message.sender), **app}
+
+
+def receive(access: Access, agent: Agent, message: Message) -> bool:
+    """Store the message as it is, if the profile says so, and say whether it is now stored."""
+    if row := would_save(agent, message):
+        editing.add(access, agent.tenant, [row])
+    return bool(row)
+
+
+def _echoes(agent: Agent, memory: Memory, question: str) -> bool:
+    return agent.auto_save and line(memory) == _one_line(question)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(filter(None, map(str.strip, text.splitlines())))
