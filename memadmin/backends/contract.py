@@ -157,6 +157,9 @@ class Backend(Protocol):
     def walk(self, where: Filter) -> Iterator[list[Memory]]:
         """Every match, a part at a time. If it cannot reach them all, it fails after the last that it could."""
 
+    def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
+        """Every record that matches, by when it was observed and then by id."""
+
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
         """The project and key of every match."""
 

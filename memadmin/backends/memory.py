@@ -13,7 +13,7 @@ CLASSES = ("episodic", "semantic", "procedural", "working")
 # What an edit can change, and so what a revision keeps.
 EDITABLE = (
     *("text", "categories", "metadata", "expiration_date", "created_at"),
-    *("memory_class", "kind", "content", "tags", "source", "expires_at"),
+    *("memory_class", "kind", "content", "tags", "source", "observed_at", "expires_at", "embedding", "version"),
 )
 
 

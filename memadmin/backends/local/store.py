@@ -75,6 +75,11 @@ class LocalStore:
             yield part.memories
             cursor, more = part.cursors[-1], part.more
 
+    def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
+        order = ("observed_at", "public_id") if oldest_first else ("-observed_at", "-public_id")
+        rows = self._rows(where).filter(observed_at__isnull=False).defer("vector", "terms").order_by(*order)
+        return map(to_memory, rows.iterator(chunk_size=50))
+
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
         return self._rows(where).values_list("project_id", "key").iterator()
 

@@ -68,6 +68,10 @@ class RemoteStore:
     def walk(self, where: Filter) -> Iterator[list[Memory]]:
         return (matching for _, matching in self._read(where, None) if matching)
 
+    def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
+        records = [m for _, matching in self._read(where, self._calls) for m in matching if m.observed_at]
+        return iter(sorted(records, key=lambda record: (record.observed_at, record.id), reverse=not oldest_first))
+
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
         return ((memory.project_id, memory.key) for some in self.walk(where) for memory in some)
 
