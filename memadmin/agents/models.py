@@ -6,6 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
+from memadmin.agents.extraction.models import Extraction
 from memadmin.core.limits import ID_LENGTH, ITEMS
 from memadmin.memories.models import Pending
 from memadmin.tenants.models import Tenant
@@ -66,11 +67,31 @@ class Key(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True)
-    last_used_at = models.DateTimeField(null=True)  # Up to a minute behind.
+    last_used_at = models.DateTimeField(null=True)  # A few seconds behind.
+    expires_at = models.DateTimeField(null=True)
+    rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    # The minute that its rate limit is counted in. Written only while it has one.
+    window_at = models.DateTimeField(null=True)
+    window_calls = models.PositiveIntegerField(default=0)
 
     @property
     def ref(self) -> str:
         return f"key:{self.pk}"
+
+    @property
+    def state(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+    @property
+    def live(self) -> bool:
+        return self.state == "active"
+
+    @property
+    def calls_a_minute(self) -> int | None:
+        """Its own limit can only lower its tenant's."""
+        return min(filter(None, [self.rate_limit, self.agent.tenant.policy("rate_limit")]), default=None)
 
 
 class Refusal(models.Model):
@@ -82,6 +103,19 @@ class Refusal(models.Model):
     message = models.TextField()
     count = models.PositiveIntegerField(default=1)
     at = models.DateTimeField(default=timezone.now)  # The last time.
+
+
+class Usage(models.Model):
+    """What the keys of one project or app did in one month, in UTC."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="usage")
+    month = models.DateField()  # Its first day.
+    calls = models.PositiveBigIntegerField(default=0)  # Those that a live key made within its limits.
+    writes = models.PositiveBigIntegerField(default=0)
+    errors = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "month"], name="one_usage_per_month")]
 
 
 class Call(models.Model):
@@ -99,6 +133,7 @@ class Call(models.Model):
     results = models.JSONField(default=list)  # For an add: each memory's handle, and whether it was new.
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
     pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
+    extraction = models.ForeignKey(Extraction, models.CASCADE, null=True, related_name="+")  # Or by our extractor.
     deletes = models.ManyToManyField(Pending, related_name="+")  # Those that Mem0 had yet to confirm.
     started_at = models.DateTimeField()
     completed_at = models.DateTimeField(default=timezone.now, db_index=True)
@@ -114,6 +149,8 @@ class Call(models.Model):
 
     @property
     def status(self) -> str:
+        if self.extraction and self.extraction.state != Extraction.State.DONE:
+            return Pending.State.FAILED if self.extraction.state == Extraction.State.FAILED else Pending.State.PENDING
         states = {row.state for row in self.awaited}
         unfinished = (state for state in (Pending.State.PENDING, Pending.State.FAILED) if state in states)
         return next(unfinished, Pending.State.SUCCEEDED)

@@ -1,0 +1,1 @@
+"""The optional extractor, which turns conversations into short facts in the local store."""

@@ -1,0 +1,59 @@
+"""A project's extractor, its jobs, and the messages that facts were drawn from."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import models
+from django.utils import timezone
+
+from memadmin.core.jobs import LEASE, Job
+from memadmin.core.limits import ID_LENGTH
+from memadmin.memories.models import Revision
+from memadmin.tenants.models import Tenant
+
+
+class Extractor(models.Model):
+    """With no URL it is off, and only keeps the instructions, which an agent may have set first."""
+
+    project = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
+    url = models.CharField(max_length=500, blank=True)
+    model = models.CharField(max_length=ID_LENGTH, blank=True)
+    encrypted_key = models.TextField(blank=True)
+    instructions = models.TextField(blank=True)
+    used_at = models.DateTimeField(null=True)
+    fault = models.TextField(blank=True)  # What went wrong when it was last used.
+
+
+class Extraction(Job):
+    """An add whose facts are being drawn. Its position counts messages."""
+
+    key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
+    fault = models.TextField(blank=True)  # Why some messages were stored as they are.
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.agents.extraction import drawing  # Late, because the services import this module.
+
+        return drawing.work(self)
+
+    def hold(self, seconds: float) -> bool:
+        """Keep the lease through a call that may outlast it. False if another worker has the job by now."""
+        return self._save_if_held(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
+
+
+class SourceMessage(models.Model):
+    """One turn of a conversation. All that the extractor keeps about a person is here."""
+
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    person = models.CharField(max_length=32, blank=True, db_index=True)  # The subject's digest.
+    extraction = models.ForeignKey(Extraction, models.SET_NULL, null=True, related_name="messages")
+    place = models.PositiveSmallIntegerField()  # In its conversation, from 0.
+    role = models.CharField(max_length=10)
+    text = models.TextField()
+    # The ids and metadata for every fact. Only a conversation's last message has them, until it has been read.
+    fields = models.JSONField(null=True, encoder=DjangoJSONEncoder)
+    # Each fact's first revision, which follows it through the trash and a change of handle.
+    facts = models.ManyToManyField(Revision, related_name="+")
+    at = models.DateTimeField(default=timezone.now)
+    drop_at = models.DateTimeField(null=True, db_index=True)  # Null once a fact has come of it.
