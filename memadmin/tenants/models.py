@@ -44,6 +44,9 @@ class Tenant(models.Model):
     )
     name_key = models.CharField(max_length=ID_LENGTH, blank=True)
     email_key = models.CharField(max_length=ID_LENGTH, blank=True)
+    rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    call_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
 
     objects = TenantManager()
 

@@ -13,7 +13,8 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
-SETTINGS = ("name", "mem0_id", "product_name", "accent", "undo_days", "name_key", "email_key")
+LIMITS = ("rate_limit", "call_quota", "memory_quota")
+SETTINGS = ("name", "mem0_id", "product_name", "accent", "undo_days", "name_key", "email_key", *LIMITS)
 
 
 @transaction.atomic
@@ -46,6 +47,8 @@ def add_tenant(access: Access, path: str) -> Tenant:
 def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> list[str]:
     """Set some of `SETTINGS`, and return the names of those that changed. A blank policy is inherited."""
     access.require(Permission.MANAGE, tenant.parts)
+    if values.keys() & LIMITS:  # Set from above, or a partner's admin could lift their own.
+        access.require(Permission.MANAGE, tenant.parts[:-1])
     if values.get("mem0_id") and tenant.level == "app":
         raise Invalid("Only an org or a project has a `mem0_id`. An app's slug is its `app_id` at Mem0.")
     if changed := set_fields(tenant, values, allowed=SETTINGS):
