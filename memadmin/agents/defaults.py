@@ -1,10 +1,14 @@
 """The scope that a profile gives a call which names no user, agent or run of its own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals, present
 from memadmin.core.errors import Invalid
+
+SCOPE_IDS = ("user_id", "agent_id", "run_id")
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,8 +29,8 @@ def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
     user_id = agent.user_id or sender.user_id
     if agent.scope_mode == Agent.ScopeMode.USER and not user_id:
         raise Invalid(
-            "Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`. "
-            "This agent keeps them by user, and neither the request nor its profile names one.",
+            "Say whose memories you mean. This agent keeps them by user, "
+            "and neither the request nor its profile has a `user_id`.",
             code="no_scope",
             field="user_id",
         )
@@ -51,3 +55,22 @@ def read_scope(agent: Agent, sender: Sender) -> Filter:
     if "agent_id" in ids:
         owners.append(all_of(equals(Field.AGENT_ID, ids["agent_id"]), Not(present(Field.USER_ID))))
     return all_of(any_of(*owners), *([equals(Field.RUN_ID, ids["run_id"])] if "run_id" in ids else []))
+
+
+def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
+    """An add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
+    if not any(row.get(name) for name in SCOPE_IDS):
+        return {**row, **(write_scope(agent, sender or Sender()) if _applies(agent, sender) else {})}
+    if sender and not row.get("user_id"):
+        return {**row, "subject": agent.user_id or sender.user_id}
+    return dict(row)
+
+
+def narrow(agent: Agent, sender: Sender | None, where: Filter) -> Filter:
+    """Keep a filter that names no user, agent or run to the default scope."""
+    return all_of(read_scope(agent, sender or Sender()), where) if _applies(agent, sender) else where
+
+
+def _applies(agent: Agent, sender: Sender | None) -> bool:
+    """On Mem0's routes an `app_id` alone is a scope, so where the profile has none to add, the service decides."""
+    return bool(sender or agent.user_id or agent.scope_mode != Agent.ScopeMode.USER)

@@ -19,7 +19,7 @@ _PAGING = ("page", "page_size", "limit", "offset")
 def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
     query, body = _query(request), _body(request)
     for source in (query, body):
-        _check_tenant_ids(source, tenant)
+        check_tenant_ids(source, tenant)
         source.pop("org_id", None)
         source.pop("project_id", None)
     for name in query.keys() & body.keys():
@@ -28,7 +28,7 @@ def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
     return body | query
 
 
-def _check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
+def check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
     for name in TENANT_IDS:
         sent = source.get(name)
         for value in sent if isinstance(sent, list) else [sent]:

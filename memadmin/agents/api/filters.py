@@ -1,6 +1,6 @@
 """Parses Mem0's filter grammar into the tree that backends compile. What cannot be applied is refused by name."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from memadmin.agents.api import conditions
@@ -20,6 +20,13 @@ def parse_filters(tenant: Tenant, *sources: dict[str, Any]) -> Filter:
     """All that the sources ask for together."""
     parser = _Parser(tenant)
     return all_of(*(part for source in sources for part in parser.parts(source, depth=0, negated=False)))
+
+
+def mentions(source: dict[str, Any], keys: Collection[str]) -> bool:
+    """Whether a valid filter, as its sender wrote it, has one of these keys anywhere."""
+    groups = (source[key] for key in _GROUPS if key in source)
+    nested = (item for group in groups for item in (group if isinstance(group, list) else [group]))
+    return any(key in source for key in keys) or any(mentions(item, keys) for item in nested)
 
 
 class _Parser:

@@ -6,6 +6,7 @@ from django.http import HttpRequest
 from django.urls import URLPattern, re_path, register_converter
 from django.urls.resolvers import RoutePattern
 
+from memadmin.agents.api.agent import actions
 from memadmin.agents.api.app import api
 from memadmin.agents.api.errors import NotOffered
 from memadmin.agents.api.guard import guarded
@@ -28,6 +29,8 @@ def _routes() -> list[URLPattern]:
     for route in routes:
         if route.name not in _PUBLIC:
             route.callback = guarded(route.callback)
+        if str(route.name).startswith(actions.ROUTE_PREFIX):
+            route.callback = actions.flagging_failure(route.callback)
     return routes
 
 

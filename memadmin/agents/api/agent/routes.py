@@ -4,7 +4,7 @@ from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.agent import messages
+from memadmin.agents.api.agent import actions, messages
 from memadmin.agents.api.operations import add_route
 
 router = Router()
@@ -12,3 +12,9 @@ _route = partial(add_route, router)
 
 _route("/agent/v1/context/", "context", "Messages", POST=(messages.context, messages.Context))
 _route("/agent/v1/messages/", "messages", "Messages", POST=(messages.receive, messages.Received))
+
+for action, operation in actions.ACTIONS.items():
+    _route(
+        f"/agent/v1/actions/{action}/", actions.ROUTE_PREFIX + action.lower(), "Actions", actions.Failed, POST=operation
+    )
+_route("/agent/v1/actions/{name}/", f"{actions.ROUTE_PREFIX}unknown", "Actions", POST=(actions.unknown_action, None))

@@ -58,7 +58,7 @@ def _page_or_array(request: AgentRequest, listing: Listing, *, must_exist: bool 
 def _page(request: AgentRequest, listing: Listing, window: Window) -> Page[Mapping[str, Any]]:
     found = serving.listing(
         request.access,
-        listing.where(request.tenant),
+        listing.where(request),
         limit=window.size,
         offset=window.offset,
         show_expired=bool(listing.show_expired),

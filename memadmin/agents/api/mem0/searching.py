@@ -48,7 +48,7 @@ def _hits(request: AgentRequest, search: Search, threshold: float) -> list[Mappi
     hits = serving.search(
         request.access,
         search.query,
-        search.where(request.tenant),
+        search.where(request),
         limit=search.top_k or search.limit or TOP_K,
         threshold=threshold if search.threshold is None else search.threshold,
         show_expired=bool(search.show_expired),

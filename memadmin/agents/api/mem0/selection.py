@@ -4,7 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import Field, SkipValidation, field_validator
 
-from memadmin.agents.api.filters import parse_filters
+from memadmin.agents import defaults
+from memadmin.agents.api.filters import mentions, parse_filters
+from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Names, SpelledObject, cleaned
 from memadmin.agents.api.mem0 import shapes
 from memadmin.agents.api.naming import quoted
@@ -12,7 +14,6 @@ from memadmin.backends.filters import Filter
 from memadmin.core.errors import Invalid
 from memadmin.core.times import clean_time
 from memadmin.memories.scoping import OWNERS
-from memadmin.tenants.models import Tenant
 
 
 def _as_spelled(value: object, field: str) -> object:
@@ -51,7 +52,8 @@ class Selection(Arguments):
             raise Invalid(f"A memory has no field {quoted(unknown[0])}.", field="fields")
         return fields
 
-    def where(self, tenant: Tenant) -> Filter:
+    def where(self, request: AgentRequest) -> Filter:
+        """All that is asked for, within the profile's default scope if no user, agent or run is named."""
         # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
         owners = {owner.value: getattr(self, owner) for owner in OWNERS if owner in self.model_fields_set}
         others: list[tuple[str, Any]] = [
@@ -64,4 +66,7 @@ class Selection(Arguments):
             ("created_at", None if self.end_date is None else {"lte": self.end_date}),
         ]
         given = ({key: value} for key, value in others if value is not None)
-        return parse_filters(tenant, self.filters or {}, owners, *given)
+        where = parse_filters(request.tenant, self.filters or {}, owners, *given)
+        if mentions(owners, defaults.SCOPE_IDS) or mentions(self.filters or {}, defaults.SCOPE_IDS):
+            return where
+        return defaults.narrow(request.key.agent, request.sender, where)

@@ -1,0 +1,215 @@
+"""The six actions of ElizaOS's Mem0 plugin. Each fills in what a message leaves out, and runs one of Mem0's routes."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from functools import wraps
+from typing import Any, Generic, Literal, NoReturn, TypeVar
+
+import pydantic
+from django.http import HttpRequest, HttpResponse
+from ninja.errors import ValidationError
+from pydantic import ConfigDict, Field, SkipValidation
+from typing_extensions import TypedDict
+
+from memadmin.agents.api.agent.messages import Content, Message
+from memadmin.agents.api.arguments import check_tenant_ids
+from memadmin.agents.api.errors import Error, from_validation
+from memadmin.agents.api.guard import AgentRequest, View
+from memadmin.agents.api.inputs import Arguments
+from memadmin.agents.api.mem0 import adding, changing, deleting, listing, reading, render, searching, shapes
+from memadmin.core import values
+from memadmin.core.errors import Invalid, NotFound
+
+T = TypeVar("T")
+
+ROUTE_PREFIX = "action_"
+
+
+class AddArgs(TypedDict, total=False):
+    messages: list[dict[str, str]] | str
+    metadata: dict[str, Any]
+    async_mode: bool
+    user_id: str
+    agent_id: str
+    run_id: str
+
+
+class SearchArgs(TypedDict, total=False):
+    query: str
+    filters: dict[str, Any]
+    limit: int
+
+
+class ListArgs(TypedDict, total=False):
+    filters: dict[str, Any]
+    limit: int
+    offset: int
+
+
+class OneArgs(TypedDict):
+    memory_id: str
+
+
+class UpdateArgs(OneArgs, total=False):
+    memory: str
+    metadata: dict[str, Any]
+
+
+class ActionContent(Content, Generic[T]):
+    """The arguments are the first object among the five fields after `text`, or else a JSON object in `text`."""
+
+    args: SkipValidation[T | None] = None  # The type is for the OpenAPI page. Mem0's route checks them.
+    params: Any = None
+    parameters: Any = None
+    input: Any = None
+    data: Any = None
+
+    def arguments(self) -> dict[str, Any]:
+        places = [self.args, self.params, self.parameters, self.input, self.data]
+        with suppress(Invalid):
+            places.append(values.load_json(self.text or "", "`content.text`"))
+        found: dict[str, Any] = next((place for place in places if isinstance(place, dict)), {})
+        return dict(found)
+
+
+class Action(Message, Generic[T]):
+    content: ActionContent[T] = Field(default_factory=ActionContent)
+
+
+def _example(**content: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [{"user_id": "alice", "content": content}]})
+
+
+class AddAction(Action[AddArgs]):
+    model_config = _example(text="I am vegetarian", args={"metadata": {"topic": "food"}})
+
+
+class SearchAction(Action[SearchArgs]):
+    model_config = _example(text="Is she vegetarian?", args={"limit": 3})
+
+
+class ListAction(Action[ListArgs]):
+    model_config = _example(args={"limit": 20, "offset": 0})
+
+
+class OneAction(Action[OneArgs]):
+    model_config = _example(args={"memory_id": shapes.EXAMPLE_ID})
+
+
+class UpdateAction(Action[UpdateArgs]):
+    model_config = _example(args={"memory_id": shapes.EXAMPLE_ID, "memory": "Is vegan"})
+
+
+class Answer(TypedDict, Generic[T]):
+    response: T
+
+
+class Succeeded(TypedDict, Generic[T]):
+    success: Literal[True]
+    data: Answer[T]
+
+
+class Failed(Error):
+    success: Literal[False]
+
+
+def add_action(request: AgentRequest, action: AddAction) -> HttpResponse:
+    """As `POST /v1/memories/`. With no `messages`, it stores the message's text as one user turn."""
+    call = _call(request, action, text_as="messages")
+    return _run(call, adding.add_v1, adding.Add)
+
+
+def search_action(request: AgentRequest, action: SearchAction) -> HttpResponse:
+    """As `POST /v2/memories/search/`. With no `query`, it searches with the message's text."""
+    call = _call(request, action, text_as="query")
+    return _run(call, searching.search_v2, searching.Search)
+
+
+def list_action(request: AgentRequest, action: ListAction) -> HttpResponse:
+    """As `POST /v2/memories/`, newest first."""
+    call = _call(request, action)
+    if "page" in call.arguments:  # A page links to the next one, and no link can carry a message.
+        raise Invalid("An action pages with `limit` and `offset`, not with `page`.", field="page")
+    return _run(call, listing.list_v2, listing.Listing)
+
+
+def get_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+    """As `GET /v1/memories/{memory_id}/`."""
+    call = _call(request, action)
+    return _run(call, reading.get_memory, Arguments, _take_id(call))
+
+
+def update_action(request: AgentRequest, action: UpdateAction) -> HttpResponse:
+    """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
+    call = _call(request, action)
+    return _run(call, changing.update_memory, changing.Update, _take_id(call))
+
+
+def delete_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+    """As `DELETE /v1/memories/{memory_id}/`."""
+    call = _call(request, action)
+    return _run(call, deleting.delete_memory, deleting.DeleteOne, _take_id(call))
+
+
+_Added = list[shapes.Receipt | shapes.Status]
+ACTIONS: dict[str, tuple[Callable[..., HttpResponse], Any]] = {
+    "MEM0_ADD_MEMORIES": (add_action, Succeeded[_Added]),
+    "MEM0_SEARCH_MEMORIES": (search_action, Succeeded[list[shapes.Hit]]),
+    "MEM0_GET_MEMORIES": (list_action, Succeeded[list[shapes.Memory]]),
+    "MEM0_GET_MEMORY": (get_action, Succeeded[shapes.Memory]),
+    "MEM0_UPDATE_MEMORY": (update_action, Succeeded[shapes.Memory]),
+    "MEM0_DELETE_MEMORY": (delete_action, Succeeded[shapes.Done]),
+}
+
+
+def unknown_action(request: AgentRequest, name: str) -> NoReturn:
+    raise NotFound(f"There is no such action. The actions are {', '.join(ACTIONS)}.", code="not_offered")
+
+
+def flagging_failure(guarded_view: View) -> View:
+    """Add `"success": false` to every error. It stands outside the guard, so that a refused key gets it too."""
+
+    @wraps(guarded_view)
+    def answer(request: HttpRequest, **path: str) -> HttpResponse:
+        response = guarded_view(request, **path)
+        if response.status_code >= Invalid.status:
+            response.content = json.dumps({"success": False, **json.loads(response.content)})
+        return response
+
+    return answer
+
+
+def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = None) -> AgentRequest:
+    """The request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
+    message, arguments = action.received, action.content.arguments()
+    check_tenant_ids(arguments, request.tenant)
+    if message.app_id:
+        if values.clean_id(arguments.get("app_id") or message.app_id, "app_id") != message.app_id:
+            raise Invalid("`app_id` is given twice, with different values.", field="app_id")
+        arguments["app_id"] = message.app_id
+    if text_as and arguments.get(text_as) is None:
+        if not message.text.strip():
+            raise Invalid(f"Send `{text_as}` among the arguments, or some text in `content.text`.", field=text_as)
+        arguments[text_as] = message.text
+    call = copy(request)
+    call.arguments = {name: value for name, value in arguments.items() if name not in ("org_id", "project_id")}
+    call.sender = message.sender
+    return call
+
+
+def _take_id(call: AgentRequest) -> str:
+    if (memory_id := call.arguments.pop("memory_id", None)) is None:
+        raise Invalid("`memory_id` is missing.", field="memory_id")
+    return values.clean_id(memory_id, "memory_id")
+
+
+def _run(call: AgentRequest, view: View, model: type[Arguments], *path: str) -> HttpResponse:
+    try:
+        arguments = model.model_validate(call.arguments, context={"request": call})
+    except pydantic.ValidationError as error:
+        placed = [{**each, "loc": ("body", "action", *each["loc"])} for each in error.errors()]
+        raise from_validation(ValidationError(placed)) from None
+    response = json.loads(view(call, *path, arguments).content)
+    return render.reply(Succeeded(success=True, data=Answer(response=response)))
