@@ -55,6 +55,15 @@ class Row(models.Model):
             models.Index(fields=["project_id", "agent_id", "created_at"], name="row_by_agent"),
             models.Index(fields=["project_id", "run_id", "created_at"], name="row_by_run"),
             models.Index(fields=["project_id", "public_id"], name="row_by_id"),
+            # These two hold only records, and the migration `record_indexes` describes them.
+            models.Index(
+                fields=["project_id", "app_id", "namespace", "observed_at", "public_id"],
+                name="row_by_namespace",
+                condition=models.Q(observed_at__isnull=False),
+            ),
+            models.Index(
+                fields=["project_id", "expires_at"], name="row_by_expiry", condition=models.Q(expires_at__isnull=False)
+            ),
         ]
 
 
