@@ -2,6 +2,7 @@
 
 from django.urls import include, path
 
+from memadmin.agents.extraction.views import extractor
 from memadmin.audit.views import audit
 from memadmin.site import backend_page, errors, first_steps, health
 
@@ -13,9 +14,11 @@ urlpatterns = [
     path("connect/<int:key_id>/first-memory/", first_steps.first_memory, name="first_memory"),
     path("settings/backend/", backend_page.backend, name="backend"),
     path("settings/backend/health/", backend_page.health, name="backend_health"),
+    path("settings/extractor/", extractor, name="extractor"),
     path("audit/", audit, name="audit"),
     path("", include("memadmin.memories.urls")),
     path("", include("memadmin.tenants.urls")),
+    path("", include("memadmin.agents.views.urls")),
     path("", include("memadmin.agents.api.urls")),
 ]
 

@@ -8,6 +8,7 @@ from django.core.management import call_command
 from django.test import Client
 
 from memadmin import settings as real_settings
+from memadmin.agents import activity
 from memadmin.backends.local.embedder import download_model
 from memadmin.backends.remote import writing
 from memadmin.core import outbound
@@ -28,6 +29,7 @@ def lacking(what):
 @pytest.fixture(autouse=True)
 def _fresh_cache():
     cache.clear()
+    activity.drain()
 
 
 @pytest.fixture

@@ -69,6 +69,7 @@ class Key(models.Model):
     revoked_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)  # A few seconds behind.
     expires_at = models.DateTimeField(null=True)
+    rotated = models.BooleanField(default=False)  # Then `expires_at` is the end of the overlap.
     rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     # The minute that its rate limit is counted in. Written only while it has one.
     window_at = models.DateTimeField(null=True)

@@ -1,6 +1,7 @@
 """The design system's template tags. They are built in, so no template loads them."""
 
 import json
+import re
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -10,7 +11,7 @@ from django.template.loader import render_to_string
 from django.templatetags.tz import utc
 from django.utils import timezone
 from django.utils.dateformat import format as format_date
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
 from lucide.templatetags.lucide import lucide
@@ -96,6 +97,12 @@ def counted(number: int, nouns: str) -> str:
 @register.filter
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+@register.filter
+def ticked(message: str) -> SafeString:
+    """An error's message, with its `names` as code."""
+    return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
 
 
 @register.filter

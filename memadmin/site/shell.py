@@ -33,6 +33,7 @@ class Section:
 
 SETTINGS_TABS = (
     Tab("backend", "Backend", Permission.MANAGE),
+    Tab("extractor", "Extractor", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
@@ -42,7 +43,7 @@ SECTIONS = (
     Section("people", "People", "users", Permission.READ, ("/people/",)),
     Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
-    Section("connect_agent", "Connect an agent", "plug", Permission.MANAGE, ("/connect/", "/projects/")),
+    Section("agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
     Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )
 

@@ -1,4 +1,4 @@
-"""Stands before every route: lets in only a live key, and turns every failure into the one JSON error."""
+"""Stands before every route: lets in a live key within its limits, and turns every failure into the one JSON error."""
 
 import logging
 from collections.abc import Callable
@@ -11,8 +11,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.views.decorators.csrf import csrf_exempt
 
+from memadmin.agents import activity, allowances
 from memadmin.agents.api.arguments import read_arguments
 from memadmin.agents.api.errors import NotAllowed, Unauthorized, error_response, explained
+from memadmin.agents.defaults import Sender
 from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
 from memadmin.core.access import STRANGER, Access
@@ -24,6 +26,13 @@ logger = logging.getLogger(__name__)
 
 View = Callable[..., HttpResponse]
 
+_FAULT = "Something went wrong on our side. The server's log has more."
+# Searches and lists are POSTs too, so the routes where one counts as a write are named.
+_WRITING = frozenset({
+    *("add_v3", "memories_v1", "feedback", "messages", "remember", "forget", "signals"),
+    *("action_mem0_add_memories", "action_mem0_update_memory", "action_mem0_delete_memory"),
+})  # fmt: skip
+
 
 class AgentRequest(HttpRequest):
     key: Key
@@ -31,6 +40,7 @@ class AgentRequest(HttpRequest):
     tenant: Tenant  # The key's project or app.
     arguments: dict[str, Any]  # The query and the body, without the org's and the project's ids.
     started_at: datetime
+    sender: Sender | None  # Of the message that an action came in.
 
 
 def guarded(view: View) -> View:
@@ -41,7 +51,7 @@ def guarded(view: View) -> View:
             return _answer(request, view, path)
         except Exception:
             logger.exception("An API call failed.", extra={"request": request, "status_code": 500})
-            return error_response("Something went wrong on our side. The server's log has more.", "server_error", 500)
+            return error_response(_FAULT, "server_error", 500)
 
     return answer
 
@@ -55,8 +65,14 @@ def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResp
         if response.status_code == NotAllowed.status:
             raise NotAllowed(response.headers["Allow"])
     except Problem as problem:
+        _note_refusal(request, key, problem.status, str(problem))
         _record(request, key, problem)
         return explained(problem, key.agent if key else None)
+    except Exception:
+        _note_refusal(request, key, 500, _FAULT)
+        raise
+    if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
+        activity.note_write(request.key, request.started_at)
     return response
 
 
@@ -72,15 +88,34 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
         raise Unauthorized("This key is not known here. `memadmin key add` issues one.", code="bad_key")
     if key.revoked_at:
         raise Unauthorized("This key has been revoked. `memadmin key add` issues another.", code="revoked_key")
+    if not key.live:
+        remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
+        raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
+    allowances.pace(key, request.started_at)
+    activity.note_call(key, request.started_at, counted=allowances.charge(key.agent.tenant, request.started_at))
     request.key, request.access, request.tenant = key, access_for_key(key), key.agent.tenant
     request.arguments = read_arguments(request, request.tenant)
+    request.sender = None
+
+
+def _route(request: HttpRequest) -> str:
+    return (request.resolver_match and request.resolver_match.url_name) or ""
+
+
+def _note_refusal(request: AgentRequest, key: Key | None, status: int, message: str) -> None:
+    if key:
+        # The route's pattern, because the path itself may hold a person's id.
+        pattern = request.resolver_match.route if request.resolver_match else ""
+        route = "Another route" if _route(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
+        activity.note_refusal(key, request.started_at, route=route, status=status, message=message)
 
 
 def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:
     # A backend's failure is no refusal. Where it stopped a change, the service has recorded that.
     if isinstance(problem, NotFound | Unavailable) or not request.resolver_match:
         return
-    # Whoever holds a revoked key can no more fill the log than a stranger can.
-    if key and key.revoked_at and not cache.add(f"refused:{key.ref}", True, STRANGER_INTERVAL_SECONDS):
+    # A key that is dead, or past a limit, can no more fill the log than a stranger can.
+    shut_out = not hasattr(request, "key")
+    if key and shut_out and not cache.add(f"refused:{key.ref}:{problem.code}", True, STRANGER_INTERVAL_SECONDS):
         return
     record_refusal(access_for_key(key) if key else STRANGER, code=problem.code, route=request.resolver_match.view_name)

@@ -3,6 +3,7 @@
 import copy
 import logging
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -42,6 +43,9 @@ def load() -> Callable[..., Any]:
     from memadmin.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018
+    from memadmin.agents.activity import keep_flushing  # Needs Django set up.
+
+    threading.Thread(target=keep_flushing, daemon=False).start()
     get_embedder()
     return application
 

@@ -1,5 +1,6 @@
 """`memadmin key`."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -17,27 +18,43 @@ Name = Annotated[str, typer.Option(metavar="NAME", help="The agent that the key 
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help=f"One of {', '.join(Agent.SETTINGS)}.")
 ]
+Days = Annotated[int | None, typer.Option("--expires-in", metavar="DAYS", help="By default it never expires.")]
+Rate = Annotated[int | None, typer.Option(metavar="CALLS", help="The most calls a minute for this key.")]
+Overlap = Annotated[int, typer.Option(metavar="HOURS", help="How long the old key goes on working.")]
 
 
 class Command(BaseCommand):
     help = "Manage the keys that agents call the API with."
 
     @command()
-    def add(self, tenant: str, agent: Name, assignments: Settings = None) -> str:
+    def add(
+        self, tenant: str, agent: Name, assignments: Settings = None, days: Days = None, rate_limit: Rate = None
+    ) -> str:
         """Create or update an agent of a project or an app, and print a new key for it, once."""
         settings = parse_assignments(assignments or [])
-        return keys.issue_key(COMMAND, get_tenant(COMMAND, tenant), agent=agent, settings=settings)
+        home = get_tenant(COMMAND, tenant)
+        return keys.issue_key(COMMAND, home, agent=agent, settings=settings, days=days, rate_limit=rate_limit)
 
     @command(name="list")
     def list_(self, tenant: str) -> None:
-        """List each key's prefix, tenant, agent, time of issue, state and settings."""
+        """List each key's prefix, tenant, agent, time of issue, state, settings, expiry and last use."""
         for key in keys.list_keys(COMMAND.within(get_tenant(COMMAND, tenant).parts)):
-            agent, state = key.agent, "revoked" if key.revoked_at else "active"
+            agent = key.agent
             flags = ",".join(name for name in Agent.FLAGS if getattr(agent, name))
-            issued = to_iso(key.created_at.replace(microsecond=0))
-            self.stdout.write("\t".join([key.prefix, agent.tenant.path, agent.name, issued, state, flags]))
+            issued, expires, used = map(_time, (key.created_at, key.expires_at, key.last_used_at))
+            columns = [key.prefix, agent.tenant.path, agent.name, issued, key.state, flags, expires, used]
+            self.stdout.write("\t".join(columns))
+
+    @command()
+    def rotate(self, prefix: str, overlap: Overlap = 24) -> str:
+        """Print a key to replace this one, which stops when the overlap ends."""
+        return keys.rotate_key(COMMAND, prefix, overlap_hours=overlap)
 
     @command()
     def revoke(self, prefix: str) -> None:
         """Stop a key from working. It holds at once."""
         self.say(f"Revoked {keys.revoke_key(COMMAND, prefix).prefix}.")
+
+
+def _time(moment: datetime | None) -> str:
+    return to_iso(moment.replace(microsecond=0)) if moment else "never"

@@ -1,0 +1,106 @@
+"""Gathers what keys do in memory, and stores it every few seconds, so that a read costs no write."""
+
+import logging
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+from django.db import DatabaseError, close_old_connections, transaction
+from django.db.models import F, Q
+
+from memadmin.agents import usage
+from memadmin.agents.causes import impersonal
+from memadmin.agents.models import Key, Refusal
+from memadmin.agents.usage import Counts
+
+logger = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 5
+REFUSALS_KEPT = 20  # For each key.
+
+
+@dataclass(frozen=True)
+class Cause:
+    route: str
+    status: int
+    message: str
+
+
+@dataclass
+class _Tally:
+    """One key's, since the last flush."""
+
+    used_at: datetime | None = None
+    months: dict[date, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
+
+
+_lock = threading.Lock()
+_tallies: dict[int, _Tally] = defaultdict(_Tally)
+
+
+def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
+    """A call that was let in. `counted` says that the quota has already added it to the month."""
+    with _lock:
+        tally = _tallies[key.pk]
+        tally.used_at = at
+        tally.months[usage.month_of(at)].calls += not counted
+
+
+def note_write(key: Key, at: datetime) -> None:
+    with _lock:
+        _tallies[key.pk].months[usage.month_of(at)].writes += 1
+
+
+def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
+    cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
+    with _lock:
+        tally = _tallies[key.pk]
+        tally.months[usage.month_of(at)].errors += 1
+        count, _ = tally.refusals.pop(cause, (0, at))
+        tally.refusals[cause] = count + 1, at
+        if len(tally.refusals) > REFUSALS_KEPT:
+            del tally.refusals[next(iter(tally.refusals))]
+
+
+def flush() -> None:
+    """Store what this process has gathered."""
+    tallies = drain()
+    for key_id, tenant_id in Key.objects.filter(pk__in=tallies).values_list("pk", "agent__tenant"):
+        _store(key_id, tenant_id, tallies[key_id])
+
+
+def drain() -> dict[int, _Tally]:
+    with _lock:
+        tallies = dict(_tallies)
+        _tallies.clear()
+    return tallies
+
+
+def keep_flushing() -> None:
+    """Run in a thread that is no daemon, it flushes once more when the main thread ends."""
+    main, running = threading.main_thread(), True
+    while running:
+        main.join(FLUSH_SECONDS)
+        running = main.is_alive()
+        try:
+            close_old_connections()
+            flush()
+        except DatabaseError:
+            logger.exception("Could not store the agents' activity")
+
+
+@transaction.atomic
+def _store(key_id: int, tenant_id: int, tally: _Tally) -> None:
+    if at := tally.used_at:  # Another process may have stored a later time.
+        Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
+    for month, counts in tally.months.items():
+        usage.add(tenant_id, month, counts)
+    if not tally.refusals:
+        return
+    refusals = Refusal.objects.filter(key=key_id)
+    for cause, (count, at) in tally.refusals.items():
+        if not refusals.filter(**vars(cause)).update(count=F("count") + count, at=at):
+            Refusal.objects.create(key_id=key_id, count=count, at=at, **vars(cause))
+    refusals.filter(pk__in=list(refusals.order_by("-at", "-pk").values_list("pk", flat=True)[REFUSALS_KEPT:])).delete()

@@ -1,0 +1,88 @@
+"""What an admin sees of agents: their keys, their refusals, and what they wrote."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+
+from memadmin.agents import activity
+from memadmin.agents.models import Agent, Key, Refusal
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import NotFound
+from memadmin.memories import events
+from memadmin.memories.stores import Shown, Stores
+from memadmin.tenants.reach import covered
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+LATELY = timedelta(days=1)
+MEMORIES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Standing:
+    agent: Agent
+    keys: list[Key]  # Newest first.
+    refused_at: datetime | None
+
+    @property
+    def live_keys(self) -> list[Key]:
+        return [key for key in self.keys if key.live]
+
+    @property
+    def used_at(self) -> datetime | None:
+        return max((key.last_used_at for key in self.keys if key.last_used_at), default=None)
+
+    @property
+    def refused_lately(self) -> bool:
+        return bool(self.refused_at and self.refused_at > timezone.now() - LATELY)
+
+
+def get_agent(access: Access, agent_id: int) -> Agent:
+    if not (agent := _managed(access).filter(pk=agent_id).first()):
+        raise NotFound("There is no such agent here.")
+    return agent
+
+
+def standing(access: Access, agent_id: int) -> Standing:
+    return _standings(_managed(access).filter(pk=get_agent(access, agent_id).pk))[0]
+
+
+def standings(access: Access) -> list[Standing]:
+    return _standings(_managed(access).order_by("tenant__path", "name"))
+
+
+def refusals(access: Access, agent: Agent) -> list[Refusal]:
+    access.require(Permission.MANAGE, agent.tenant.parts)
+    found = Refusal.objects.filter(key__agent=agent).select_related("key")
+    return list(found.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
+
+
+def written(access: Access, agent: Agent) -> list[Shown]:
+    """The memories that its keys last added or changed, whichever `agent_id` they carry. An audited read."""
+    stores = Stores(access.within(agent.tenant.parts), brief=True)
+    writes = Event.objects.filter(
+        actor__in=[key.ref for key in agent.keys.all()],
+        action__in=[Action.MEMORY_ADDED, Action.MEMORY_UPDATED],
+        outcome=Event.Outcome.DONE,
+    )
+    latest = writes.order_by("-pk").values_list("memories", flat=True)[:MEMORIES_SHOWN]
+    handles = list(dict.fromkeys(handle for some in latest for handle in some))[:MEMORIES_SHOWN]
+    if memories := sorted(stores.get_many(handles), key=lambda memory: memory.updated_at, reverse=True):
+        events.record(stores, Action.MEMORY_LISTED, memories, agent=agent.pk)
+    return stores.show(memories)
+
+
+def _standings(agents: QuerySet[Agent]) -> list[Standing]:
+    activity.flush()
+    last_refusals = Refusal.objects.filter(key__agent__in=agents).order_by("at").values_list("key__agent", "at")
+    refused_at = dict(last_refusals)
+    with_keys = agents.prefetch_related(Prefetch("keys", Key.objects.order_by("-pk")))
+    return [Standing(agent, list(agent.keys.all()), refused_at.get(agent.pk)) for agent in with_keys]
+
+
+def _managed(access: Access) -> QuerySet[Agent]:
+    access.require(Permission.MANAGE)
+    agents = Agent.objects.filter(tenant__in=covered(access, Permission.MANAGE))
+    return agents.select_related("tenant__parent__parent")

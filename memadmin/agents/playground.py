@@ -1,0 +1,76 @@
+"""Shows staff what an agent's profile makes of a message or a signal. It stores nothing, and audits the read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from memadmin.agents import conversation, defaults, signals
+from memadmin.agents.conversation import Message
+from memadmin.agents.defaults import Sender
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import Field, Not, all_of, equals, present
+from memadmin.core.access import Access, Permission
+from memadmin.memories import editing, events, serving
+from memadmin.memories.stores import Stores
+from memadmin.trail.actions import Action
+
+_READ_ONLY = "Nothing: this agent may only read."
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    scope: dict[str, str]
+    row: dict[str, Any] | None  # What would be stored.
+    why_not: str  # For when that is nothing.
+    block: str | None = None  # A signal recalls nothing.
+    recalled: int = 0
+
+
+def try_message(access: Access, agent: Agent, message: Message) -> Trial:
+    access = _as_far_as(access, agent)
+    scope = defaults.scope_of(agent, message.sender)
+    if app_id := agent.tenant.app_id or message.app_id:
+        scope["app_id"] = app_id
+    memories = conversation.context(access, agent, message)
+    events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
+    row = None if agent.read_only else conversation.would_save(agent, message)
+    why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
+    return Trial(scope, row, why_not, conversation.block(memories), len(memories))
+
+
+def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
+    access.require(Permission.MANAGE, agent.tenant.parts)
+    signal = signals.parse(sent)
+    if not (row := signals.row_for(agent, signal)) or agent.read_only:
+        return Trial({}, None, _why_not(agent, signal))
+    record = editing.placed(agent.tenant, row)
+    scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
+    return Trial({name: value for name, value in scope.items() if value}, row, "")
+
+
+def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
+    """The ids of the newest memory of the kind that this profile writes, for a test with no real message at hand."""
+    if agent.scope_mode == Agent.ScopeMode.AGENT:
+        owner = all_of(present(Field.AGENT_ID), Not(present(Field.USER_ID)))
+    else:
+        owner = equals(Field.USER_ID, user_id) if user_id else present(Field.USER_ID)
+    where = all_of(owner, *([equals(Field.APP_ID, app_id)] if app_id else []))
+    for memory in serving.listing(_as_far_as(access, agent), where, limit=1).memories:
+        return Sender(memory.user_id, memory.agent_id, memory.run_id)
+    return None
+
+
+def _why_not(agent: Agent, signal: signals.Signal) -> str:
+    if agent.read_only:
+        return _READ_ONLY
+    if signal.type in ("memory.remember", "memory.recall", "memory.forget"):
+        return "This type is not captured. It runs an action on its data, which the playground does not do."
+    if not agent.auto_capture:
+        return "Nothing: the profile does not capture signals."
+    if agent.capture_rules.get(signal.type, {}).get("skip"):
+        return "Nothing: a rule skips this type."
+    return f"Nothing: this type matches none of the profile's patterns ({', '.join(agent.capture_patterns)})."
+
+
+def _as_far_as(access: Access, agent: Agent) -> Access:
+    access.require(Permission.READ, agent.tenant.parts)
+    return access.within(agent.tenant.parts)

@@ -1,0 +1,44 @@
+"""Holds each project and app to its quota of stored memories."""
+
+from collections import defaultdict
+
+from memadmin.agents.allowances import OverQuota
+from memadmin.backends.contract import Add, Change
+from memadmin.backends.filters import EVERYTHING, Field, Not, equals
+from memadmin.backends.memory import Memory
+from memadmin.memories.checks import check
+from memadmin.memories.ledger import Act
+from memadmin.memories.stores import Stores
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+
+@check
+def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+    if act.action is Action.MEMORY_RESTORED:  # A delete can always be undone.
+        return changes
+    arriving: dict[Tenant, list[Memory]] = defaultdict(list)
+    for memory in (change.memory for change in changes if isinstance(change, Add)):
+        arriving[stores.home_of(memory)].append(memory)
+    for tenant, memories in arriving.items():
+        if not (quota := tenant.policy("memory_quota")):
+            continue
+        room = max(0, quota - stored(stores, tenant))
+        # One whose id is stored already takes no more room, as when a record is replaced.
+        if len(memories) > room and len(memories) - len(stores.get_many(stores.places(memories))) > room:
+            raise OverQuota(
+                f"This would take the {tenant.level} past its quota of stored memories: {quota:,}. "
+                "Delete some, or ask for a larger quota.",
+                code="memory_quota",
+            )
+    return changes
+
+
+def stored(stores: Stores, tenant: Tenant) -> int:
+    """How many memories count against a tenant's quota. A project's are those in none of its apps."""
+    if tenant.app_id:
+        where = equals(Field.APP_ID, tenant.app_id)
+    else:
+        apps = [app.slug for app in stores.tenants if app.parent_id == tenant.pk]
+        where = Not(equals(Field.APP_ID, *apps)) if apps else EVERYTHING
+    return stores.backend_of(tenant.project.pk).count(where).value

@@ -1,0 +1,92 @@
+"""Code to copy, filled in for one agent. Each value is quoted as its language needs."""
+
+import json
+import re
+import shlex
+
+from memadmin.agents import defaults
+from memadmin.agents.defaults import Sender
+from memadmin.agents.environment import APP, ORG, PROFILE, PROJECT
+from memadmin.agents.models import Agent
+
+_SENDER = Sender(user_id="alice", room_id="room-1")
+_FACT = "I am allergic to peanuts."
+_QUESTION = "Am I allergic to anything?"
+
+
+def snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str]:
+    """By title. With no token, they read the key from `MEM0_API_KEY`."""
+    return {
+        "curl": _curl(host, token),
+        "Python": _python(agent, host, token),
+        "JavaScript": _javascript(agent, host, token),
+        "ElizaOS .env": _eliza(agent, host, token),
+    }
+
+
+def _curl(host: str, token: str | None) -> str:
+    body = {"user_id": _SENDER.user_id, "room_id": _SENDER.room_id, "content": {"text": _QUESTION}}
+    return " \\\n  ".join(
+        [
+            f"curl {shlex.quote(f'{host}/agent/v1/context')}",
+            f'-H "Authorization: Token {token or "$MEM0_API_KEY"}"',
+            "-H 'Content-Type: application/json'",
+            f"-d {shlex.quote(json.dumps(body))}",
+        ]
+    )
+
+
+def _python(agent: Agent, host: str, token: str | None) -> str:
+    key = f"api_key={_literal(token)}, " if token else ""
+    ids = ", ".join(f"{name}={_literal(value)}" for name, value in defaults.scope_of(agent, _SENDER).items())
+    return "\n".join(
+        [
+            "from mem0 import MemoryClient\n",
+            f"client = MemoryClient({key}host={_literal(host)})",
+            *([] if agent.read_only else [f"client.add({_literal(_FACT)}, {ids})"]),
+            f"print(client.search({_literal(_QUESTION)}, filters={_filters(agent)}))",
+        ]
+    )
+
+
+def _javascript(agent: Agent, host: str, token: str | None) -> str:
+    key = _literal(token) if token else "process.env.MEM0_API_KEY"
+    scope = defaults.scope_of(agent, _SENDER)
+    ids = ", ".join(f"{name.replace('_id', 'Id')}: {_literal(value)}" for name, value in scope.items())
+    add = f'await client.add([{{ role: "user", content: {_literal(_FACT)} }}], {{ {ids} }});'
+    return "\n".join(
+        [
+            'import { MemoryClient } from "mem0ai";\n',
+            f"const client = new MemoryClient({{ apiKey: {key}, host: {_literal(host)} }});",
+            *([] if agent.read_only else [add]),
+            f"console.log(await client.search({_literal(_QUESTION)}, {{ filters: {_filters(agent)} }}));",
+        ]
+    )
+
+
+def _eliza(agent: Agent, host: str, token: str | None) -> str:
+    tenant = agent.tenant
+    variables = {
+        "MEM0_BASE_URL": host,
+        "MEM0_API_KEY": token or "YOUR_KEY",
+        ORG: tenant.org.mem0_id or tenant.org.slug,
+        PROJECT: tenant.project.mem0_id or tenant.project.slug,
+        APP: tenant.app_id or "",
+        **{variable: getattr(agent, field) for field, variable in PROFILE.items()},
+    }
+    return "\n".join(f"{name}={_env_value(value)}" for name, value in variables.items() if value != "")
+
+
+def _filters(agent: Agent) -> str:
+    ids = defaults.scope_of(agent, _SENDER)
+    owners = [{name: ids[name]} for name in ("user_id", "agent_id") if name in ids]
+    where = {"OR": owners} if len(owners) > 1 else owners[0]
+    return _literal({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _env_value(value: str | bool) -> str:
+    return value if isinstance(value, str) and re.fullmatch(r"[\w.:/@-]+", value) else _literal(value)

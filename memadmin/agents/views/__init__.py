@@ -1,0 +1,1 @@
+"""The Agents section of the dashboard."""

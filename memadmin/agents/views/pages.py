@@ -1,0 +1,49 @@
+"""The list of agents, one agent's activity, and its snippets."""
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from memadmin.agents import overview, usage
+from memadmin.agents.snippets import snippets as snippets_for
+from memadmin.core.access import Permission
+from memadmin.core.errors import Unavailable
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.tree import LIMITS
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def agents(request: StaffRequest) -> HttpResponse:
+    return render(request, "agents/list.html", {"standings": overview.standings(request.access)})
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def agent(request: StaffRequest, pk: int) -> HttpResponse:
+    standing = overview.standing(request.access, pk)
+    agent, tenant = standing.agent, standing.agent.tenant
+    context = {
+        "agent": agent,
+        "standing": standing,
+        "refusals": overview.refusals(request.access, agent),
+        "usage": usage.this_month(request.access.within(tenant.parts))[tenant],
+        "limits": {name: tenant.policy(name) for name in LIMITS},
+    }
+    try:
+        context["written"] = overview.written(request.access, agent)
+    except Unavailable as failure:  # The refusals matter most just when the backend is down.
+        context["fault"] = str(failure)
+    return render(request, "agents/activity.html", context)
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def snippets(request: StaffRequest, pk: int) -> HttpResponse:
+    agent = overview.get_agent(request.access, pk)
+    return render(request, "agents/snippets.html", {"agent": agent, "snippets": snippets_for(agent, host(request))})
+
+
+def host(request: HttpRequest) -> str:
+    return settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
