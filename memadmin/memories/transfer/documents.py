@@ -15,6 +15,7 @@ from memadmin.memories.transfer.records import field_name
 _parser = ijson.get_backend("python")
 
 _DAMAGE = (ijson.JSONError, ValueError, ArithmeticError)
+_HINT = "Look for a stray comma, a comment, a code fence, NaN, or single quotes."
 _LISTS = ("results", "memories")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
@@ -51,7 +52,7 @@ class _Document:
         self.parsed = ijson.sendable_list()
         self.parser = _parser.basic_parse_coro(self.parsed, multiple_values=True)
         self.events = self._events(file)
-        self.room = limits.BODY_BYTES
+        self.room, self.finished = limits.BODY_BYTES, 0
         self.has_next_page = self.repeats_a_key = False
 
     def items(self) -> Iterator[Any]:
@@ -110,6 +111,7 @@ class _Document:
 
     def _finished(self, item: Any) -> Any:
         repeated, self.repeats_a_key, self.room = self.repeats_a_key, False, limits.BODY_BYTES
+        self.finished += 1
         return Invalid("It gives a field twice, with different values.") if repeated else item
 
     def _events(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
@@ -122,9 +124,9 @@ class _Document:
             try:
                 self.parser.send(piece.encode())
             except _DAMAGE:
-                raise Invalid(
-                    f"Line {line}: the file is not valid JSON. Look for a stray comma, a comment, or single quotes."
-                ) from None
+                yield from self.parsed  # A whole file is often one line, so count the items up to the damage.
+                after = f", after item {self.finished:,}" if self.finished else ""
+                raise Invalid(f"Line {line}{after}: the file is not valid JSON. {_HINT}") from None
             yield from self.parsed
             self.parsed.clear()
             line += piece.endswith("\n")

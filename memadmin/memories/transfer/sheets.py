@@ -29,6 +29,7 @@ _NULLS = ("null", "none", "nan", "n/a", "\\n")
 _IDS = ("id", "user_id", "agent_id", "run_id", "subject")
 _REWRITTEN = re.compile(r"\d+\.0|\d[.,]\d+E\+\d+")
 _REWRITTEN_NOTE = "Some ids look like 42.0 or 1.2E+11, as if a spreadsheet rewrote them. They are taken as they stand."
+_FENCE = re.compile(r"```\w*")  # Around a table that was copied from a chat.
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 csv.field_size_limit(limits.BODY_BYTES)
@@ -49,15 +50,19 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
         header = _checked([cell.strip() for cell in next(reader)])
         ids = [column for column, name in enumerate(header) if field_name(name) in _IDS]
         lines.start_row(place + reader.line_num + 1)
+        short = 0
         for cells in reader:
             if _REWRITTEN_NOTE not in notes and any(_REWRITTEN.fullmatch(cells[n]) for n in ids if n < len(cells)):
                 notes.append(_REWRITTEN_NOTE)
-            if (bare := [cell.strip() for cell in cells]) != header and any(bare):
+            if (bare := [cell.strip() for cell in cells]) != header and any(bare) and not _is_fence(bare):
+                short = short or (lines.number if any(header[len(cells) :]) else 0)
                 try:
                     yield lines.number, _row(header, cells)
                 except Invalid as problem:
                     yield lines.number, problem
             lines.start_row(place + reader.line_num + 1)
+        if short:  # Some programs leave out empty cells at the end, so it cannot be refused.
+            notes.append(f"Line {short} has fewer cells than the header. Check that it is no footer, nor cut short.")
     except csv.Error:
         raise Invalid(
             f"Line {lines.number}: a cell's quotation marks do not pair up, so the rows after it cannot be told apart. "
@@ -113,6 +118,10 @@ def _find_header(top: list[str]) -> tuple[int, str]:
 def _named_separator(line: str) -> str:
     named = re.fullmatch(rf'"?sep=([{SEPARATORS}])"?[{SEPARATORS}\s]*', line, re.IGNORECASE)
     return named[1] if named else ""
+
+
+def _is_fence(cells: list[str]) -> bool:
+    return len(cells) == 1 and bool(_FENCE.fullmatch(cells[0]))
 
 
 def _checked(header: list[str]) -> list[str]:

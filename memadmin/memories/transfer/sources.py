@@ -10,7 +10,8 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.memories.transfer import documents, jsonl, sheets
 
-SHEET_SUFFIXES = (".csv", ".tsv")
+_SHEET_SUFFIXES, _JSON_SUFFIXES = (".csv", ".tsv"), (".json", ".jsonl")
+SUFFIXES = (*_SHEET_SUFFIXES, *_JSON_SUFFIXES)  # Those that say how a file is to be read.
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -41,9 +42,10 @@ class Source:
         start = file.read(64 * limits.KIB).lstrip()
         file.seek(0)
         suffix = PurePath(self.name).suffix.lower()
-        if suffix in SHEET_SUFFIXES or not (suffix == ".jsonl" or start.startswith(("[", "{"))):
+        opens_as_json = start.startswith(("[", "{"))
+        if suffix in _SHEET_SUFFIXES or not (suffix in _JSON_SUFFIXES or opens_as_json):
             return sheets.read(file, self.notes)
-        if documents.starts_one(start):
+        if documents.starts_one(start) or (suffix == ".json" and not opens_as_json):
             self.unit = "Item"
             return documents.read(file, self.notes)
         return jsonl.read(file)

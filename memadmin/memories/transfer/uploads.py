@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import PurePath
 
 from django.core.files.base import ContentFile, File
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
@@ -16,9 +17,11 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
+from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import importing, records
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
-from memadmin.memories.transfer.sources import SHEET_SUFFIXES, Source
+from memadmin.memories.transfer.sources import SUFFIXES, Source
+from memadmin.people.holdings import Subject
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, covered
 from memadmin.tenants.tree import require_store
@@ -29,6 +32,7 @@ SAMPLE_SIZE = 5
 LIFETIME = timedelta(days=1)
 LIMIT = f"{limits.UPLOAD_BYTES // limits.KIB**2} MiB"
 OVER_THE_LIMIT = f"The file is over the limit of {LIMIT}. Split it, or use `memadmin import`, which has no limit."
+WITHDRAWN = "The file was deleted, since it may have held a person who has been erased. Upload it again."
 _CHECKED_AT_ONCE = 256 * limits.KIB
 
 
@@ -55,7 +59,7 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
     if file.size > limits.UPLOAD_BYTES:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
-    name = uuid.uuid4().hex + (suffix if suffix in (*SHEET_SUFFIXES, ".jsonl") else "")
+    name = uuid.uuid4().hex + (suffix if suffix in SUFFIXES else "")
     upload = Upload.objects.create(staff=staff, tenant=tenant, file=upload_storage().save(name, file))
     _launch(upload)
     return upload
@@ -124,6 +128,33 @@ def drop_abandoned() -> None:
     for name in storage.listdir("")[1] if storage.exists("") else []:
         if name not in kept and storage.get_modified_time(name) < timezone.now() - timedelta(minutes=10):
             storage.delete(name)
+
+
+def naming(who: Subject) -> QuerySet[Upload]:
+    """The files that wait to be imported where these people are, and that hold one of their ids or cannot be read."""
+    found = []
+    for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
+        into = upload.tenant.scope
+        ids = [person.user_id for person in who.people if into.holds(person.project_id, person.app_id)]
+        if any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes) or _holds(upload, ids):
+            found.append(upload.pk)
+    return Upload.objects.filter(pk__in=found)
+
+
+def withdraw(uploads: QuerySet[Upload]) -> None:
+    for upload in uploads:
+        _delete_files(upload)
+    uploads.update(state=State.FAILED, leased_until=None, error=WITHDRAWN)
+
+
+def _holds(upload: Upload, ids: list[str]) -> bool:
+    wanted = Terms(ids)
+    try:
+        return bool(ids) and any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
+    except Problem:
+        return True
+    except FileNotFoundError:  # Its import has just ended.
+        return False
 
 
 def _check(upload: Upload) -> Iterator[int]:

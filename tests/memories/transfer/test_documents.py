@@ -72,6 +72,17 @@ def test_damaged_json_is_refused_without_quoting_it(text, named):
     assert "Secret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("above", ["// Exported in March", "```json"])
+def test_a_json_file_with_something_above_it_is_not_taken_for_a_sheet(above):
+    with pytest.raises(Invalid, match=r"Line 1: the file is not valid JSON.*comment, a code fence"):
+        read(f"{above}\n{json.dumps(page(TEA))}", "all.json")
+
+
+def test_damage_in_a_file_of_one_line_is_placed_by_its_item():
+    with pytest.raises(Invalid, match=r"Line 1, after item 2: .*NaN"):
+        read(json.dumps(page(TEA, JAM, TEA | {"score": float("nan")})))
+
+
 def test_a_field_given_twice_makes_only_its_own_item_bad():
     [(_, first), (_, second)] = read('[{"memory": "a", "memory": "b"}, {"memory": "c"}]')
     assert (type(first), second) == (Invalid, {"memory": "c"})

@@ -42,6 +42,7 @@ def memories(text, date_order=""):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("true", "1.0"),
         CLEAN + CLEAN.splitlines()[0],
+        f"```csv\n{CLEAN}```\n",
         "," + CLEAN.replace("\n", "\n0,", 1),
         CLEAN.replace("hot|green", '"hot, green"'),
         CLEAN.replace("hot|green", '"[""hot"", ""green""]"'),
@@ -84,6 +85,13 @@ def test_an_id_that_a_spreadsheet_may_have_rewritten_is_pointed_out(run, app, tm
     (path := tmp_path / "a.csv").write_text(CLEAN.replace("alice", user_id))
     run("import", app.path, path, "--dry-run")
     assert ("rewrote" in run.stderr) == told
+
+
+@pytest.mark.parametrize(("end", "told"), [("(1 row)", True), ("Likes jam,ali", True), ("Likes jam,bob,,,", False)])
+def test_a_footer_or_a_row_that_was_cut_short_is_pointed_out(run, app, tmp_path, end, told):
+    (path := tmp_path / "a.csv").write_text(CLEAN + end)
+    run("import", app.path, path, "--dry-run", "--skip-bad")
+    assert ("Line 3 has fewer cells" in run.stderr) == told
 
 
 def test_flattened_metadata_is_put_together_again():
