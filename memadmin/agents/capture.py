@@ -36,7 +36,7 @@ def hand_to_mem0(
     access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], *, wait: bool
 ) -> Pending | None:
     """Have the project's backend draw facts from a conversation. None if it cannot, or if there is nothing to send."""
-    if not (tenant.remote and (said := _worth_keeping(turns, fields, ("user", "assistant")))):
+    if not (tenant.remote and (said := spoken(turns, fields))):
         return None
     messages = [{"role": turn.role, "content": turn.text or ""} for turn in said]
     return pending.extract(access, editing.placed(tenant, {**fields, "memory": said[0].text}), messages, wait=wait)
@@ -51,6 +51,11 @@ def remember(
     return editing.add(
         access, tenant, [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles)]
     )
+
+
+def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
+    """The turns that facts can be drawn from."""
+    return _worth_keeping(turns, fields, ("user", "assistant"))
 
 
 def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> list[Turn]:

@@ -48,6 +48,10 @@ def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Eve
     call = Call.objects.create(
         project_id=row.project_id, app_id=row.app_id, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at
     )
+    return event_of(access, call)
+
+
+def event_of(access: Access, call: Call) -> Event:
     return _with_memories(access, [call])[0]
 
 
@@ -89,7 +93,7 @@ def prune_events() -> int:
 
 
 def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
-    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related("pending")
+    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related("pending", "extraction")
     return calls.filter(app_id=app_id) if app_id else calls
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from operator import attrgetter
 
 from mem0 import MemoryClient
 
@@ -11,7 +12,7 @@ client = None
 def call(method, args, kwargs):
     global client
     if method != "connect":
-        return getattr(client, method)(*args, **kwargs)
+        return attrgetter(method)(client)(*args, **kwargs)
     host, key = args
     client = MemoryClient(host=host, api_key=key, **kwargs)
     return None

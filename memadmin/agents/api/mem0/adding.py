@@ -6,11 +6,12 @@ from typing import Annotated, Any
 from django.http import HttpResponse
 from pydantic import ConfigDict, Field, SkipValidation, WithJsonSchema
 
-from memadmin.agents import capture, events
+from memadmin.agents import capture, defaults, events
 from memadmin.agents.api.filters import parse_filters
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Id, Metadata, Names, SpelledObject, cleaned
 from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.extraction import drawing
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.core import times
 from memadmin.core.errors import Invalid
@@ -75,11 +76,16 @@ def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
 
 
 def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Result]]:
-    turns, row = capture.clean_turns(add.messages, "messages"), add.row(request.tenant)
+    turns = capture.clean_turns(add.messages, "messages")
+    row = defaults.fill_row(request.key.agent, request.sender, add.row(request.tenant))
     wait = add.async_mode is False
     if add.infer is not False and (sent := capture.hand_to_mem0(request.access, request.tenant, turns, row, wait=wait)):
         event = events.record_pending(request.access, sent, started_at=request.started_at)
         return render.status(event.call), [render.result(outcome) for outcome in event.outcomes]
+    if add.infer is not False and (
+        call := drawing.begin(request.key, turns, row, wait=wait, started_at=request.started_at)
+    ):
+        return render.status(call), [render.result(each) for each in events.event_of(request.access, call).outcomes]
     outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False)
     call = events.record_add(request.tenant, outcomes, started_at=request.started_at)
     return render.status(call), [render.result(outcome) for outcome in outcomes]

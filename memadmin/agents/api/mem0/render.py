@@ -79,6 +79,8 @@ def status(call: Call) -> shapes.Status:
     done = "added" if call.kind == Call.Kind.ADD else "deleted"
     state = call.status
     message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
+    if call.extraction and state != "PENDING" and (fault := _fault(call)):
+        message += f" {fault}"
     return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
@@ -149,7 +151,7 @@ def event(item: Event) -> shapes.Event:
         "payload": {},
         "metadata": {"count": _count(call)},
         "results": [result(outcome) for outcome in item.outcomes],
-        "error": "Mem0 failed to do this, or never confirmed it." if call.status == "FAILED" else None,
+        "error": _fault(call),
         "graph_status": None,
         "created_at": to_iso(call.started_at),
         "updated_at": to_iso(call.completed_at),
@@ -157,6 +159,12 @@ def event(item: Event) -> shapes.Event:
         "completed_at": to_iso(call.completed_at),
         "latency": (call.completed_at - call.started_at) / MILLISECOND,
     }
+
+
+def _fault(call: Call) -> str | None:
+    if job := call.extraction:
+        return job.error or (f"Messages were stored as they are, not as facts. {job.fault}" if job.fault else None)
+    return "Mem0 failed to do this, or never confirmed it." if call.status == "FAILED" else None
 
 
 def _count(call: Call) -> int:

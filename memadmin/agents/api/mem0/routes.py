@@ -4,7 +4,18 @@ from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.mem0 import adding, changing, deleting, entities, events, listing, ping, reading, searching
+from memadmin.agents.api.mem0 import (
+    adding,
+    changing,
+    deleting,
+    entities,
+    events,
+    listing,
+    ping,
+    project,
+    reading,
+    searching,
+)
 from memadmin.agents.api.mem0 import shapes as out
 from memadmin.agents.api.operations import add_route
 
@@ -15,6 +26,13 @@ _Listed = list[out.Memory] | out.Wrapped[out.Memory] | out.Page[out.Memory]
 _Found = list[out.Hit] | out.Wrapped[out.Hit]
 
 _route("/v1/ping/", "ping", "Connect", GET=(ping.ping, out.Ping))
+_route(
+    "/api/v1/orgs/organizations/{org}/projects/{project}/",
+    "project",
+    "Connect",
+    GET=(project.get_project, out.Project),
+    PATCH=(project.update_project, out.Done),
+)
 _route("/v3/memories/add/", "add_v3", "Memories", POST=(adding.add_v3, out.Added))
 _route("/v3/memories/search/", "search_v3", "Memories", POST=(searching.search_v3, out.Wrapped[out.Hit]))
 _route("/v3/memories/", "list_v3", "Memories", POST=(listing.list_v3, out.Page[out.Memory]))

@@ -34,6 +34,13 @@ class Ping(TypedDict):
     user_email: None
 
 
+class Project(TypedDict, total=False):
+    project_id: str
+    name: str
+    custom_instructions: str | None
+    custom_categories: None
+
+
 class Owners(TypedDict):
     user_id: Annotated[str | None, Field(examples=["alice"])]
     agent_id: str | None
@@ -101,7 +108,7 @@ class Change(Owners):
     event: str
     old_memory: str | None
     new_memory: str | None
-    input: Annotated[list[Any], Field(description="Always empty: the conversation is not kept.")]
+    input: Annotated[list[Any], Field(description="Always empty.")]
     metadata: dict[str, Any]
     categories: list[str]
     created_at: Time

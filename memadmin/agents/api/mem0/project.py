@@ -1,0 +1,50 @@
+"""Reads and sets the one project setting of Mem0's that memadmin has: the extractor's instructions."""
+
+from typing import Annotated
+
+from django.http import HttpResponse
+from ninja import Query
+from pydantic import ConfigDict, Field
+
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Arguments, Names, cleaned
+from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.api.tenancy import check_tenant_id
+from memadmin.agents.extraction import setup
+from memadmin.core import values
+from memadmin.tenants.models import Tenant
+
+
+class Asked(Arguments):
+    fields: Names | None = Field(None, description="Which of the settings to answer with.")
+
+
+class Settings(Arguments):
+    refuses_unknown = True
+
+    custom_instructions: Annotated[str | None, cleaned(values.clean_string)] = Field(description="Blank clears them.")
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"custom_instructions": "Keep only dietary needs."}]})
+
+
+def get_project(request: AgentRequest, org: str, project: str, asked: Query[Asked]) -> HttpResponse:
+    """The project, with the instructions that its extractor is given. It needs a project's key."""
+    own = _own(request, org, project)
+    extractor = setup.get_extractor(request.access, own)
+    setup.require_local(own)
+    found = shapes.Project(
+        project_id=own.slug, name=own.name, custom_instructions=extractor.instructions or None, custom_categories=None
+    )
+    return render.reply(render.only(found, asked.fields))
+
+
+def update_project(request: AgentRequest, org: str, project: str, settings: Settings) -> HttpResponse:
+    """Set the instructions that the project's extractor is given. It needs a project's key."""
+    setup.instruct(request.access, _own(request, org, project), settings.custom_instructions or "")
+    return render.reply(shapes.Done(message="Updated the custom instructions."))
+
+
+def _own(request: AgentRequest, org: str, project: str) -> Tenant:
+    check_tenant_id(request.tenant, "org_id", org)
+    check_tenant_id(request.tenant, "project_id", project)
+    return request.tenant.project

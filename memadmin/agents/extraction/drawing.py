@@ -1,0 +1,155 @@
+"""Turns an add's messages into facts, as a job. Where the model fails, the messages are stored as they are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.agents import capture
+from memadmin.agents.capture import Turn
+from memadmin.agents.extraction import endpoint, sources
+from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.extraction.replies import Fact, Malformed
+from memadmin.agents.keys import access_for_key
+from memadmin.agents.models import Call, Key
+from memadmin.backends.contract import Add, Outcome, Status
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, outbound
+from memadmin.core.access import Permission
+from memadmin.core.errors import Conflict, Unavailable
+from memadmin.core.times import to_iso
+from memadmin.memories import checks, editing
+from memadmin.memories.ledger import Act
+from memadmin.memories.stores import Stores
+from memadmin.people import aliases, markers
+from memadmin.trail.actions import Action
+
+# Characters to a call. A local server's default context is some 4,000 tokens, and it may cut the rest unsaid.
+WINDOW = 6_000
+
+
+def begin(
+    key: Key, turns: Sequence[Turn], fields: Mapping[str, Any], *, wait: bool, started_at: datetime
+) -> Call | None:
+    """Take a conversation, and return its receipt. None if the project has no extractor, or nothing was said."""
+    tenant = key.agent.tenant
+    if tenant.remote or not _extractor(key) or not (said := capture.spoken(turns, fields)):
+        return None
+    # Facts are dated from the add, so that an erasure in between keeps them out.
+    fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
+    like, said = _admitted(key, said, fields)
+    with transaction.atomic():
+        markers.require_storable([like])
+        job = Extraction.objects.create(
+            key=key, total=len(said), state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT
+        )
+        sources.keep(job, like, said, fields)
+        call = Call.objects.create(
+            project=tenant.project,
+            app_id=like.app_id or "",
+            kind=Call.Kind.ADD,
+            count=0,
+            extraction=job,
+            started_at=started_at,
+        )
+        job.start()
+    if wait:
+        job.run()
+        call.refresh_from_db()
+    return call
+
+
+def work(job: Extraction) -> Iterator[int]:
+    while window := _window(job):
+        # Two calls for each of two answers, and each may be tried several times.
+        if not job.hold(4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
+            return
+        turns = [Turn(message.role, message.text) for message in window]
+        _live_key(job)
+        facts = _draw(job, turns)
+        # Read only now: while the model thought, the person may have been erased, or the key revoked.
+        fields, key = sources.fields_of(job), _live_key(job)
+        if fields is None:
+            break
+        access, tenant = access_for_key(key), key.agent.tenant
+        if facts is None:
+            _note(job, capture.remember(access, tenant, turns, fields, infer=True))
+        else:
+            outcomes = editing.add(access, tenant, [{**fields, "memory": fact.text} for fact in facts])
+            cited = [[window[place] for place in fact.sources] for fact in facts]
+            with transaction.atomic():
+                sources.link(job, list(zip((outcome.memory for outcome in outcomes), cited, strict=True)))
+                _note(job, outcomes)
+        yield window[-1].place + 1
+    if job.position < job.total:
+        raise Conflict("The messages were erased before they were read, so no more was stored.")
+    job.messages.update(fields=None)
+
+
+def _admitted(key: Key, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+    """Messages are kept too, so they pass the same checks as memories. Also returns a memory in their scope."""
+    access, tenant = access_for_key(key), key.agent.tenant
+    access.require(Permission.WRITE, tenant.parts)
+    [like] = aliases.resolved([editing.placed(tenant, {**fields, "memory": said[0].text})])
+    adds = [Add(replace(like, text=turn.text), once=True) for turn in said]
+    passed = checks.passed(Stores(access, Permission.WRITE), Act(Action.MEMORY_ADDED), [*adds])
+    return like, [Turn(turn.role, add.memory.text) for turn, add in zip(said, passed, strict=True)]
+
+
+def _live_key(job: Extraction) -> Key:
+    if key := Key.objects.filter(pk=job.key_id, revoked_at=None).first():
+        key.expires_at = None  # It was in time when it sent the messages.
+        return key
+    raise Conflict("The key was revoked before these messages were read, so no more was stored.")
+
+
+def _extractor(key: Key) -> Extractor | None:
+    return Extractor.objects.filter(project=key.agent.tenant.project).exclude(url="").first()
+
+
+def _window(job: Extraction) -> list[SourceMessage]:
+    """The next messages that fit in one call. One that is too long goes alone."""
+    window: list[SourceMessage] = []
+    room = WINDOW
+    for message in job.messages.filter(place__gte=job.position).defer("fields").order_by("place")[: limits.CHUNK // 4]:
+        if (room := room - len(message.text)) < 0 and window:
+            break
+        window.append(message)
+    return window
+
+
+def _draw(job: Extraction, turns: list[Turn]) -> list[Fact] | None:
+    """None if there was a fault, which the job and the extractor then name."""
+    facts, fault = None, "The extractor was turned off."
+    if extractor := _extractor(job.key):
+        try:
+            facts, fault = _ask(extractor, turns), ""
+        except Unavailable as failure:
+            fault = str(failure)
+        Extractor.objects.filter(pk=extractor.pk).update(used_at=timezone.now(), fault=fault)
+    if fault:
+        Extraction.objects.filter(pk=job.pk).update(fault=fault)
+    return facts
+
+
+def _ask(extractor: Extractor, turns: list[Turn]) -> list[Fact]:
+    if (service := endpoint.service(extractor)).stalled:  # Or a queue of adds would hold up every other job.
+        raise service.timed_out()
+    try:
+        return endpoint.ask(extractor, turns)
+    except Malformed:
+        return endpoint.ask(extractor, turns, again=True)
+
+
+def _note(job: Extraction, outcomes: list[Outcome]) -> None:
+    """Put memories on the receipt, once each, even if a step is repeated."""
+    for call in Call.objects.filter(extraction=job):
+        was_new = dict(call.results)
+        for outcome in outcomes:
+            was_new.setdefault(outcome.memory.handle, outcome.status is Status.DONE)
+        call.results, call.count, call.completed_at = list(was_new.items()), sum(was_new.values()), timezone.now()
+        call.save(update_fields=["results", "count", "completed_at"])

@@ -1,0 +1,38 @@
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memadmin.agents.extraction.replies import Fact, Malformed, read_facts
+
+ONE = '{"facts": [{"text": " Is vegan ", "messages": [2]}]}'
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 4) | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["text", "messages"]), inner),
+)
+
+
+@pytest.mark.parametrize("reply", [ONE, f"Here:\n```json\n{ONE}\n```", f"<think>Is it {{this}}?</think>{ONE}"])
+def test_the_object_is_found_among_other_words(reply):
+    assert read_facts(reply, 3) == [Fact("Is vegan", (1,))]
+
+
+@pytest.mark.parametrize("fact", ["Is vegan", {"text": "Is vegan"}, {"text": "Is vegan", "messages": [0, 9]}])
+def test_a_fact_that_cites_nothing_real_comes_from_all_the_messages(fact):
+    assert read_facts(json.dumps({"facts": [fact]}), 2) == [Fact("Is vegan", (0, 1))]
+
+
+@pytest.mark.parametrize("reply", [None, "", "{}", ONE[:-2], '{"facts": "no"}', '{"facts": ["Fine", {"text": " "}]}'])
+def test_anything_else_is_malformed(reply):
+    with pytest.raises(Malformed):
+        read_facts(reply, 2)
+
+
+@given(st.text() | JSON.map(lambda facts: json.dumps({"facts": facts})))
+def test_any_reply_is_malformed_or_gives_facts_with_real_sources(reply):
+    with suppress(Malformed):
+        for fact in read_facts(reply, 3):
+            assert fact.text.strip()
+            assert set() < set(fact.sources) <= {0, 1, 2}
