@@ -9,6 +9,7 @@ from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import Field, Not, all_of, equals, present
 from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Forbidden
 from memadmin.memories import editing, events, serving
 from memadmin.memories.stores import Stores
 from memadmin.trail.actions import Action
@@ -42,7 +43,10 @@ def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
     signal = signals.parse(sent)
     if not (row := signals.row_for(agent, signal)) or agent.read_only:
         return Trial({}, None, _why_not(agent, signal))
-    record = editing.placed(agent.tenant, row)
+    try:
+        record = editing.placed(agent.tenant, row)
+    except Forbidden as refusal:  # The agent's, and not that of whoever is trying it out.
+        return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
     return Trial({name: value for name, value in scope.items() if value}, row, "")
 
