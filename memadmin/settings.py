@@ -35,6 +35,7 @@ EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM
 
 PRIVATE_HOSTS = [host.strip().lower() for host in env.list("MEMADMIN_PRIVATE_HOSTS", default=[])]
 OUTBOUND_SECONDS = env.float("MEMADMIN_OUTBOUND_SECONDS", default=15)
+EXTRACTOR_SECONDS = env.float("MEMADMIN_EXTRACTOR_SECONDS", default=60)
 BASE_URL = env.str("MEMADMIN_BASE_URL", default="").strip().rstrip("/").lower()
 if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BASE_URL):
     raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")
@@ -68,6 +69,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
 
 INSTALLED_APPS = [
     "memadmin.site",
+    "memadmin.privacy",
     "memadmin.audit",
     "memadmin.agents",
     "memadmin.memories",
