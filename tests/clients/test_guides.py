@@ -1,0 +1,74 @@
+"""Runs the agents' manual and the guides in a shell. A `json` block is the answer to the `sh` block before it."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from memadmin.agents.models import Agent
+from memadmin.agents.presets import PRESETS
+from memadmin.agents.profiles import save_profile
+from memadmin.core.access import COMMAND
+from memadmin.core.fields import parse_assignments
+from tests.conftest import lacking
+from tests.live import PATIENCE_SECONDS
+
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = DOCS / "agents.md"
+EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```json\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+(MAKE_PROJECT, _), (DEFINE_POST, _), *_ = EXAMPLE.findall(MANUAL.read_text())
+
+
+@pytest.fixture(scope="module")
+def shell(site, server):
+    """Runs blocks in one shell, and returns what each printed."""
+    if not shutil.which("curl"):
+        lacking("curl")
+
+    def shell(*blocks):
+        start = f'set -e\nmemadmin() {{ {shlex.join(site.command)} "$@"; }}\n{DEFINE_POST}'
+        done = subprocess.run(
+            ["sh", "-c", start + "printf '\\0'\n".join(blocks)],
+            env=site.env | {"URL": server.url, "no_proxy": "*"},
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.split("\0")
+
+    shell(MAKE_PROJECT)
+    return shell
+
+
+def cut(answer, shown):
+    """The answer, without the fields that the page leaves out."""
+    if isinstance(answer, dict) and isinstance(shown, dict) and shown.keys() <= answer.keys():
+        return {name: cut(answer[name], shown[name]) for name in shown}
+    if isinstance(answer, list) and isinstance(shown, list) and len(answer) == len(shown):
+        return list(map(cut, answer, shown))
+    return answer
+
+
+@pytest.mark.parametrize("page", [MANUAL, *sorted(DOCS.glob("guides/*.md"))], ids=lambda page: page.stem)
+def test_the_examples_give_the_answers_shown(shell, page):
+    examples = [example for example in EXAMPLE.findall(page.read_text()) if example[0] != MAKE_PROJECT]
+    printed = shell(*(commands for commands, _ in examples))
+    answers = [(json.loads(out), json.loads(shown)) for out, (_, shown) in zip(printed, examples, strict=True) if shown]
+    assert len(answers) == page.read_text().count("```json") > 0
+    for answer, shown in answers:
+        assert cut(answer, shown) == shown
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_presets_guide_sets_what_the_preset_does(project, name):
+    [command] = re.findall(r"memadmin key add (.*)\)", (DOCS / "guides" / f"{name}.md").read_text())
+    _, _, agent, *options = shlex.split(command)
+    guided = save_profile(COMMAND, project, agent, parse_assignments(options[1::2]))
+    preset = Agent(**PRESETS[name].settings(Agent(name=agent)))
+    for field in Agent.SETTINGS:
+        assert getattr(guided, field) == getattr(preset, field)
