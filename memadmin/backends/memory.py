@@ -58,11 +58,21 @@ class Memory:
         return self.text or json.dumps(self.content, ensure_ascii=False)
 
     @property
+    def has_content(self) -> bool:
+        """Zero and false are content too."""
+        return self.content not in (None, {})
+
+    @property
     def all_categories(self) -> tuple[str, ...]:
         """`metadata.category` counts as a category."""
         extra = self.metadata.get("category")
         named = [item for item in (extra if isinstance(extra, list) else [extra]) if isinstance(item, str) and item]
         return tuple(dict.fromkeys([*self.categories, *named]))
+
+    @property
+    def dated(self) -> datetime:
+        """The earliest time that it claims."""
+        return min(self.created_at, self.observed_at or self.created_at)
 
     @property
     def expired(self) -> bool:

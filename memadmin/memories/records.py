@@ -22,6 +22,7 @@ from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
+from memadmin.people import aliases, markers
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -70,12 +71,14 @@ def check(access: Access, records: Sequence[Memory]) -> None:
     """Refuse now what `remember` would refuse later, for a caller that has several writes to make."""
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
+    markers.require_storable(records := aliases.resolved(records))
     for remote in stores.remotes:
         remote.stage([Add(record) for record in records])
     stored = stores.get_many(stores.places(records))
     known = {_name(each): each for each in [*stored, *(row.memory for row in _in_trash(stores, records))]}
     for record in records:
-        known[_name(record)] = _replaced(known.get(_name(record), record), record)
+        old = known.get(_name(record))
+        known[_name(record)] = _replaced(old, record) if old else record
 
 
 def remember(access: Access, record: Memory) -> Memory:
@@ -97,6 +100,8 @@ def remember(access: Access, record: Memory) -> Memory:
 
 def keep_once(access: Access, records: Sequence[Memory]) -> None:
     """Store those that are new. One that has since been corrected or deleted stays so."""
+    if not records:
+        return
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
     gone = {_name(row.memory) for row in _in_trash(stores, records)}
@@ -171,7 +176,8 @@ def _folded(text: str) -> str:
 
 def _replaced(old: Memory, new: Memory) -> Memory:
     """`old` with `new`'s payload, or the very same object if that changes nothing."""
-    if old.subject and new.subject and old.subject != new.subject:
+    was, new = aliases.resolved([old, new])
+    if was.subject and new.subject and was.subject != new.subject:
         # Its revisions would hand one person's words to the other, and hide them from the first one's erasure.
         raise Conflict("This `id` belongs to another person's record. Use another.", code="other_person", field="id")
     after = editing.edited(old, to_row(new, PAYLOAD))
@@ -186,8 +192,9 @@ def _find(stores: Stores, shelf: Shelf, record_id: str) -> Memory | None:
 
 def _served(stores: Stores, shelf: Shelf, *conditions: Filter) -> Filter:
     on_shelf = exactly(Field.APP_ID, shelf.app_id), equals(Field.NAMESPACE, shelf.namespace)
+    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(all_of(*on_shelf, *conditions)))
     # Every record has a time. Saying so lets the database use the index that holds only records.
-    return all_of(scoping.keep_people_apart(all_of(*on_shelf, *conditions)), present(Field.OBSERVED_AT), Not(expired()))
+    return all_of(theirs, present(Field.OBSERVED_AT), Not(expired()))
 
 
 def _backend(stores: Stores) -> Backend:

@@ -1,6 +1,6 @@
 """Deletes memories, restores them, and deletes them for good."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from django.db import transaction
@@ -18,9 +18,10 @@ from memadmin.core.errors import Conflict, NotFound, Unavailable
 from memadmin.memories import events, subjects
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Feedback, Forward, Revision, Trashed
+from memadmin.memories.models import Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
-from memadmin.memories.stores import Stores
+from memadmin.memories.stores import MISSING, Stores
+from memadmin.people import holdings, holds
 from memadmin.trail.actions import Action
 
 
@@ -30,6 +31,7 @@ class Tally:
 
     count: int = 0  # How many were still there to move.
     pending: list[str] = field(default_factory=list)  # The handles of those that Mem0 has yet to confirm.
+    held: int = 0  # How many stayed, because of a legal hold.
 
 
 def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:
@@ -40,31 +42,38 @@ def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcom
 
 
 def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
-    """Move memories to the trash."""
+    """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
-    outcomes = commit(stores, act, [Remove(memory) for memory in memories])
+    going = memories if stores.access.actor.is_agent else holds.free(memories)
+    outcomes = commit(stores, act, [Remove(memory) for memory in going])
     pending = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
-    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), pending)
+    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), pending, len(memories) - len(going))
 
 
 def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> Tally:
-    """List, delete by id, and repeat until a listing that is known to be whole shows nothing new."""
-    asked: set[str] = set()
     deleted = Tally()
+    for tally in (discard(stores, act, some) for some in sweep(backend, where)):
+        deleted.count += tally.count
+        deleted.pending += tally.pending
+        deleted.held += tally.held
+    return deleted
+
+
+def sweep(backend: Backend, where: Filter) -> Iterator[list[Memory]]:
+    """Each match once, for a caller that deletes them: it lists again until a whole listing shows nothing new."""
+    asked: set[str] = set()
     while True:
         before = len(asked)
         try:
             for part in backend.walk(where):
                 fresh = [memory for memory in part if memory.key not in asked]
                 asked.update(memory.key for memory in fresh)
-                for tally in (discard(stores, act, some) for some in chunks(fresh)):
-                    deleted.count += tally.count
-                    deleted.pending += tally.pending
+                yield from chunks(fresh, limits.REMOTE_CHUNK if backend.capabilities.remote else limits.CHUNK)
         except Unavailable as failure:
             if failure.code != "incomplete" or len(asked) == before:  # Deleting may have brought it under the cap.
                 raise
         if len(asked) == before:
-            return deleted
+            return
 
 
 def restore(access: Access, handle: str) -> Memory:
@@ -84,14 +93,16 @@ def bring_back(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[Out
 def purge(access: Access, handle: str) -> None:
     """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
     stores = Stores(access)
-    _purge(stores, [get_trashed(stores, handle)])
+    row = get_trashed(stores, handle)
+    holds.require_free([row.memory])
+    purge_many(stores, [row])
 
 
 def purge_due() -> int:
     """Empty the trash of what has passed its undo window, and say how much that was."""
-    purged = 0
-    while due := list(Trashed.objects.filter(purge_at__lte=timezone.now())[: limits.CHUNK]):
-        purged += _purge(Stores(SYSTEM), due)
+    purged, after, rows = 0, 0, Trashed.objects.filter(purge_at__lte=timezone.now()).order_by("pk")
+    while due := list(rows.filter(pk__gt=after)[: limits.CHUNK]):
+        purged, after = purged + purge_many(Stores(SYSTEM), due), due[-1].pk
     return purged
 
 
@@ -105,14 +116,30 @@ def get_trashed(stores: Stores, handle: str) -> Trashed:
     raise NotFound("That memory is not in the trash. It has been restored, or deleted for good.")
 
 
-def _purge(stores: Stores, trashed: list[Trashed]) -> int:
+def live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
+    rows = in_trash(stores)
+    if not (trashed := rows.filter(handle=handle).first() if handle.isprintable() else None):
+        if live := stores.get_many([handle]):
+            return live[0], None
+        if not (trashed := rows.filter(handle__in=stores.forwards([handle]).values()).first()):
+            raise NotFound(MISSING)
+    return trashed.memory, trashed
+
+
+def forget(handles: Sequence[str]) -> None:
+    """Drop all that any package keeps about these memories. Call it inside a transaction."""
+    for holding in holdings.everything():
+        if holding.purge:
+            holding.purge(handles)
+
+
+def purge_many(stores: Stores, trashed: list[Trashed]) -> int:
     stores.require(Permission.PURGE, (row.memory for row in trashed))
     with transaction.atomic():
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
         memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
-        for model in (Trashed, Revision, Feedback, Forward):
-            model.objects.filter(handle__in=[memory.handle for memory in memories]).delete()
-        if memories:
+        if memories := holds.free(memories):
+            forget([memory.handle for memory in memories])
             subjects.forget(stores, memories)
             events.record(stores, Action.MEMORY_PURGED, memories)
     return len(memories)

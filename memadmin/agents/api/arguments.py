@@ -14,6 +14,8 @@ from memadmin.tenants.models import Tenant
 
 # Clients post the same body again to a page's `next` link, so for these the query wins.
 _PAGING = ("page", "page_size", "limit", "offset")
+# On these routes the body may be a list, which is then the argument `ITEMS`.
+_TAKE_LISTS, ITEMS = ("signals",), "[]"
 
 
 def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
@@ -52,6 +54,9 @@ def _body(request: HttpRequest) -> dict[str, Any]:
         raise Invalid("The request's body was cut short.") from None
     if not raw and "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
         raise Invalid("This server could not read the chunked body. Send it with a Content-Length.")
-    if not isinstance(body := load_json(raw, "The request's body") if raw else {}, dict):
+    body = load_json(raw, "The request's body") if raw else {}
+    if isinstance(body, list) and request.resolver_match and request.resolver_match.url_name in _TAKE_LISTS:
+        return {ITEMS: body}
+    if not isinstance(body, dict):
         raise Invalid("The request's body must be a JSON object.")
     return body

@@ -73,9 +73,10 @@ class Input(BaseModel):
             raise Invalid("Each item must be a JSON object.")
         if len(sent) > limits.ITEMS:
             raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
+        taken = [field.alias or name for name, field in cls.model_fields.items()]
         for name in sent:
-            if name not in cls.model_fields and name not in _HARMLESS and (cls.refuses_unknown or _narrows(name)):
-                known = ", ".join(cls.model_fields)
+            if name not in taken and name not in _HARMLESS and (cls.refuses_unknown or _narrows(name)):
+                known = ", ".join(taken)
                 raise Invalid(
                     f"This route cannot apply the option {quoted(name)}, and will not ignore it. It takes {known}.",
                     code="unknown_option",

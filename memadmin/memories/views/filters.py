@@ -17,6 +17,7 @@ _EXACT = {
     "agent": Field.AGENT_ID,
     "run": Field.RUN_ID,
     "app": Field.APP_ID,
+    "namespace": Field.NAMESPACE,
     "memory_class": Field.MEMORY_CLASS,
     "kind": Field.KIND,
     "tag": Field.TAGS,
@@ -42,6 +43,7 @@ class MemoryFilters(SearchForm):
     run = text_filter("Run", placeholder="run_id")
     tag = text_filter("Tag")
     category = text_filter("Category")
+    namespace = text_filter("Namespace", placeholder="agent:planner")
     memory_class = choice_filter("Class", [(name, name.title()) for name in CLASSES])
     kind = text_filter("Kind")
     created_from = day_filter("Created from")

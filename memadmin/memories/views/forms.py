@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.http import QueryDict
+from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
@@ -103,17 +104,28 @@ class ReasonForm(forms.Form):
 class CorrectionForm(ReasonForm, MemoryFields):
     note = forms.CharField(required=False, help_text="Kept with the revision, and never in the audit log.")
     content = JsonField(required=False)
+    expires_at = forms.DateTimeField(
+        label="Expires",
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S"),
+    )
     seen = forms.CharField(widget=forms.HiddenInput)
 
-    field_order = ["memory", "content", "reason", "ticket", "note"]
+    field_order = ["memory", "content", "expires_at", "reason", "ticket", "note"]
 
     def __init__(self, memory: Memory, data: QueryDict | None = None) -> None:
-        super().__init__(data, initial=to_row(memory) | {"seen": memory.fingerprint})
+        super().__init__(data, initial=to_row(memory) | {"seen": memory.fingerprint, "expires_at": memory.expires_at})
         if memory.namespace:
             self.fields["memory"].required = False
+            zone = timezone.get_current_timezone_name()
+            self.fields[
+                "expires_at"
+            ].help_text = f"In {zone} time. It is then deleted for good. Leave empty to keep it."
+            if not memory.expiration_date:  # One kind of expiry is enough to choose from.
+                del self.fields["expiration_date"]
         else:
-            del self.fields["content"]
-        self.editable = [name for name in self.fields if name in (*MemoryFields.base_fields, "content")]
+            del self.fields["content"], self.fields["expires_at"]
+        self.editable = [name for name in self.fields if name in (*MemoryFields.base_fields, "content", "expires_at")]
         # The page sends back what it showed, so that only what was really edited is written.
         for name in self.editable:
             self.fields[name].show_hidden_initial = True
@@ -155,6 +167,14 @@ class PersonForm(forms.Form):
     name = forms.CharField(required=False, widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
     email = forms.CharField(label="Email address", required=False, widget=forms.EmailInput({"autocomplete": "off"}))
     seen = forms.CharField(widget=forms.HiddenInput)
+
+
+class AliasForm(forms.Form):
+    alias = forms.CharField(
+        label="Another id of theirs",
+        help_text="As agents send it in this app, letter case included.",
+        max_length=limits.ID_LENGTH,
+    )
 
 
 class PeopleKeysForm(forms.Form):

@@ -43,7 +43,8 @@ def _entry(
     row["created_at"] = _moment(days, user_id) + timedelta(minutes=2 * place)
     row["metadata"] = person.get("metadata", {}) | row.get("metadata", {})
     if (expires_in := row.pop("expires_in", None)) is not None:
-        row["expiration_date"] = timezone.now().date() + timedelta(days=expires_in)
+        end = timezone.now() + timedelta(days=expires_in)
+        row |= {"expires_at": end} if "namespace" in row else {"expiration_date": end.date()}
     return Entry(row["agent_id"], row, later)
 
 

@@ -14,14 +14,16 @@ from django_tasks import task
 from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
+from memadmin.agents.extraction import sources
 from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
-from memadmin.memories import pending
+from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.subjects import rescan_direct
 from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
+from memadmin.privacy.erasure.starting import repeat_due
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +50,15 @@ CHORES = {
     "settle_pending": Chore(pending.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
+    "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
+    "prune_records": Chore(pruning.prune_local, timedelta(hours=1)),
+    "prune_remote_records": Chore(pruning.prune_remote, timedelta(days=1)),
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
     "drop_abandoned_uploads": Chore(drop_abandoned, timedelta(hours=1)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),
+    "prune_source_messages": Chore(sources.prune, timedelta(hours=1)),
     "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_tasks": Chore(prune_tasks, timedelta(hours=1)),
 }

@@ -4,7 +4,7 @@ from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.agent import actions, messages
+from memadmin.agents.api.agent import actions, messages, records, signals
 from memadmin.agents.api.operations import add_route
 
 router = Router()
@@ -18,3 +18,9 @@ for action, operation in actions.ACTIONS.items():
         f"/agent/v1/actions/{action}/", actions.ROUTE_PREFIX + action.lower(), "Actions", actions.Failed, POST=operation
     )
 _route("/agent/v1/actions/{name}/", f"{actions.ROUTE_PREFIX}unknown", "Actions", POST=(actions.unknown_action, None))
+
+_route("/agent/v1/remember/", "remember", "Records", POST=(records.remember, records.Remembered))
+_route("/agent/v1/records/{opaque:record_id}/", "record", "Records", GET=(records.get_record, records.Record))
+_route("/agent/v1/recall/", "recall", "Records", POST=(records.recall, records.Results))
+_route("/agent/v1/forget/", "forget", "Records", POST=(records.forget, records.Forgotten))
+_route("/agent/v1/signals/", "signals", "Records", POST=(signals.take_signals, signals.Captured))

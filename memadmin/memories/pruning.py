@@ -1,0 +1,72 @@
+"""Deletes expired records for good. They pass through the trash, and a legal hold keeps them."""
+
+import logging
+
+from django.utils import timezone
+
+from memadmin.backends.contract import Remove, Status
+from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, present
+from memadmin.backends.matching import matches
+from memadmin.backends.memory import Memory
+from memadmin.core.access import SYSTEM
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Problem
+from memadmin.memories import trash
+from memadmin.memories.commit import commit
+from memadmin.memories.ledger import Act
+from memadmin.memories.models import Forward
+from memadmin.memories.stores import Stores
+from memadmin.people import holds
+from memadmin.trail.actions import Action
+
+logger = logging.getLogger(__name__)
+
+
+def prune_local() -> int:
+    """Also finishes the pruning of records whose delete Mem0 has confirmed since."""
+    stores = Stores(SYSTEM)
+    for backend in stores.backends:
+        if not backend.capabilities.remote:
+            _discard(stores, [f"{project_id}.{key}" for project_id, key in backend.keys(_due())])
+    return _purge(stores)
+
+
+def prune_remote() -> int:
+    """Mem0 cannot be asked what has expired, so this reads each project to which a record may have been written."""
+    stores = Stores(SYSTEM)
+    for remote in stores.remotes:
+        if not Forward.objects.filter(project=remote.client.project_id).exists():
+            continue
+        due: list[str] = []
+        try:
+            try:
+                due.extend(f"{project_id}.{key}" for project_id, key in remote.keys(_due()))
+            finally:  # Those found before a listing hit its cap still go.
+                _discard(stores, due)
+        except Problem as problem:
+            logger.warning("Could not prune all of project %s: %s", remote.client.project_id, problem.code)
+    return _purge(stores)
+
+
+def _due() -> Filter:
+    return all_of(present(Field.NAMESPACE), Condition(Field.EXPIRES_AT, Op.LTE, timezone.now()))
+
+
+def _discard(stores: Stores, handles: list[str]) -> None:
+    for some in chunks(handles):
+        records = holds.free([memory for memory in stores.get_many(some) if _is_due(memory)])
+        outcomes = commit(stores, Act(Action.MEMORY_DELETED), [Remove(record) for record in records])
+        # An agent may have written one again, with a later expiry, since it was read.
+        renewed = [each.memory.handle for each in outcomes if each.status is Status.DONE and not _is_due(each.memory)]
+        trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trash.in_trash(stores).filter(handle__in=renewed))
+
+
+def _purge(stores: Stores) -> int:
+    """What staff or an agent deleted keeps its undo window."""
+    ours = trash.in_trash(stores).filter(actor=SYSTEM.actor.ref)
+    parts = (ours.filter(pk__in=some) for some in chunks(list(ours.values_list("pk", flat=True))))
+    return sum(trash.purge_many(stores, [row for row in rows if _is_due(row.memory)]) for rows in parts)
+
+
+def _is_due(memory: Memory) -> bool:
+    return matches(_due(), memory)

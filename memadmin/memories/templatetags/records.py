@@ -1,0 +1,51 @@
+"""Shows a record's content as a tree, and its times as times."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from django import template
+
+from memadmin.core import times
+from memadmin.core.ui import counted, exact
+
+register = template.Library()
+
+MOST_BRANCHES = 500  # Past these, what is left is shown as JSON, which costs a page far less.
+_OPEN_DEPTH, _OPEN_SIZE = 2, 12
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    text: str  # A leaf's value, or how much a branch holds.
+    kind: str = "literal"
+    children: tuple["Node", ...] = ()
+    open: bool = False
+
+
+@register.filter
+def tree(content: Any) -> Node:
+    return _node("", content, 0, count())
+
+
+@register.filter
+def readable(value: Any, field: str) -> Any:
+    """A field as a revision keeps it, for people."""
+    if value is not None and field in ("observed_at", "expires_at"):
+        return exact(times.clean_milliseconds(value, field))
+    return value
+
+
+def _node(name: str, value: Any, depth: int, made: Iterator[int]) -> Node:
+    so_far = next(made)
+    if isinstance(value, str) and value.strip():
+        return Node(name, value, "text")
+    if not (isinstance(value, dict | list) and value) or so_far + len(value) > MOST_BRANCHES:
+        return Node(name, json.dumps(value, ensure_ascii=False))
+    named = value.items() if isinstance(value, dict) else enumerate(value, start=1)
+    children = tuple(_node(str(key), child, depth + 1, made) for key, child in named)
+    size = counted(len(value), "field,fields" if isinstance(value, dict) else "item,items")
+    return Node(name, size, children=children, open=depth <= _OPEN_DEPTH and len(value) <= _OPEN_SIZE)
