@@ -51,7 +51,8 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
     old = get_key(access, prefix)
     if old.revoked_at or old.rotated:
         raise Conflict("That key has already been revoked or rotated. Rotate its successor, or issue a new one.")
-    new, token = _issue(access, old.agent, old.expires_at and old.expires_at - old.created_at, old.rate_limit)
+    lifetime = old.expires_at - old.created_at if old.expires_at else None
+    new, token = _issue(access, old.agent, lifetime, old.rate_limit)
     old.rotated = True
     old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
     old.save(update_fields=["rotated", "expires_at"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Max, Prefetch, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import activity
@@ -76,8 +76,7 @@ def written(access: Access, agent: Agent) -> list[Shown]:
 
 def _standings(agents: QuerySet[Agent]) -> list[Standing]:
     activity.flush()
-    last_refusals = Refusal.objects.filter(key__agent__in=agents).order_by("at").values_list("key__agent", "at")
-    refused_at = dict(last_refusals)
+    refused_at = dict(agents.annotate(last=Max("keys__refusals__at")).values_list("pk", "last"))
     with_keys = agents.prefetch_related(Prefetch("keys", Key.objects.order_by("-pk")))
     return [Standing(agent, list(agent.keys.all()), refused_at.get(agent.pk)) for agent in with_keys]
 

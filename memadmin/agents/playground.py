@@ -12,6 +12,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden
 from memadmin.memories import editing, events, serving
 from memadmin.memories.stores import Stores
+from memadmin.people import aliases
 from memadmin.trail.actions import Action
 
 _READ_ONLY = "Nothing: this agent may only read."
@@ -35,6 +36,7 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
     row = None if agent.read_only else conversation.would_save(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
+    scope, row = _under_main_id(agent, scope), row and _under_main_id(agent, row)
     return Trial(scope, row, why_not, conversation.block(memories), len(memories))
 
 
@@ -61,6 +63,11 @@ def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: st
     for memory in serving.listing(_as_far_as(access, agent), where, limit=1).memories:
         return Sender(memory.user_id, memory.agent_id, memory.run_id)
     return None
+
+
+def _under_main_id(agent: Agent, row: dict[str, str]) -> dict[str, str]:
+    [memory] = aliases.resolved([editing.placed(agent.tenant, {"memory": "Any text", **row})])
+    return row | {name: getattr(memory, name) for name in ("user_id", "subject") if name in row}
 
 
 def _why_not(agent: Agent, signal: signals.Signal) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from memadmin.agents.allowances import OverQuota
 from memadmin.backends.contract import Add, Change
-from memadmin.backends.filters import EVERYTHING, Field, Not, equals
+from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
 from memadmin.backends.memory import Memory
 from memadmin.memories.checks import check
 from memadmin.memories.ledger import Act
@@ -36,6 +36,7 @@ def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change
 
 def stored(stores: Stores, tenant: Tenant) -> int:
     """How many memories count against a tenant's quota. A project's are those in none of its apps."""
+    where: Filter
     if tenant.app_id:
         where = equals(Field.APP_ID, tenant.app_id)
     else:

@@ -96,7 +96,8 @@ def test_a_full_app_takes_no_new_memory_from_any_key(project, app, other_app, ap
 
 
 def test_a_full_app_can_still_replace_and_restore(app, app_api):
-    deleted = trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
+    deleted = MemoryFactory(tenant=app)
+    trash.delete(COMMAND, deleted.handle)
     tree.configure(COMMAND, app, {"memory_quota": 1})
     for text in ("Draft", "Final"):
         app_api.post("/agent/v1/remember", {"id": "plan", "text": text})
@@ -121,4 +122,5 @@ def test_usage_counts_calls_writes_and_errors_for_whoever_manages_the_tenant(app
 
     admin = access_for(StaffFactory(role="admin", tenant=app.org))
     assert counted(admin) == {app.path: (4, 2, 1)}
-    assert {tenant.slug: row.calls for tenant, row in usage.this_month(admin).items()} == dict(bot=0, kiosk=0, web=4)
+    calls = {tenant.slug: row.calls for tenant, row in usage.this_month(admin).items()}
+    assert calls == {"bot": 0, "kiosk": 0, "web": 4}

@@ -65,7 +65,7 @@ def test_an_agents_page_shows_what_its_keys_wrote_and_audits_the_read(admin, app
     app_api.post("/agent/v1/context", {"content": {"text": "Hello"}}, 400)
     page = admin.get(url("agent", agent.pk))
     assert ("Likes &lt;b&gt;tea" in page.text, "coffee" in page.text) == (True, False)
-    assert "Say whose memories you mean, with <code>user_id</code>" in page.text
+    assert "neither the request nor its profile names one" in page.text
     read = Event.objects.latest("pk")
     assert (read.action, read.actor, len(read.people)) == ("memory.listed", admin.staff.actor.ref, 1)
 
@@ -109,6 +109,13 @@ def test_the_playground_shows_what_the_routes_do_and_stores_nothing(admin, app, 
     assert (trial.scope, trial.row["memory"]) == ({"user_id": "alice", "app_id": "web"}, "Tea?")
     assert Revision.objects.count() == 3
     assert (read.action, read.actor, len(read.memories)) == ("memory.searched", admin.staff.actor.ref, 1)
+
+
+def test_the_playground_shows_an_alias_as_its_person(admin, app):
+    bot = Caller(app, auto_save=True)
+    bot.put("/agent/v1/people/alice", {"aliases": ["discord-7"]})
+    page = admin.post(url("agent_playground", Agent.objects.get().pk), {"text": "Tea?", "user_id": "discord-7"})
+    assert page.context["trial"].scope["user_id"] == page.context["trial"].row["user_id"] == "alice"
 
 
 @pytest.mark.parametrize(
