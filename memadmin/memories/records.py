@@ -127,6 +127,7 @@ def recall(access: Access, shelf: Shelf, query: Query) -> list[Memory]:
     stores = Stores(access)
     backend, where = _backend(stores), _served(stores, shelf, *_conditions(query))
     end = query.offset + query.limit
+    found: Iterator[Memory]
     if query.query:
         found = (hit.memory for hit in _ranked(backend, where, Search(query.query, end)))
     else:

@@ -110,7 +110,7 @@ def _call(request: AgentRequest, signal: signals.Signal) -> Call | None:
         raise Invalid(f"`data` must be a JSON object in a `{signal.type}` signal.", field="data")
     data = {name: value for name, value in signal.content.items() if value is not None}
     inherited = [name for name in ("namespace", "agent_id", "app_id", "user_id") if name in shape.model_fields]
-    defaults = {name: getattr(signal, name) for name in inherited}
+    defaults: dict[str, Any] = {name: getattr(signal, name) for name in inherited}
     if shape is Remember:
         defaults["observed_at"] = signal.time
         # With no time of its own, its id would differ each time that it is sent.
