@@ -16,7 +16,9 @@ from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
 from memadmin.memories.transfer import uploads
+from memadmin.people import aliases
 from memadmin.people.directory import digest_of
+from memadmin.people.models import person_digest
 from memadmin.tenants.links import issue_link
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
@@ -89,6 +91,8 @@ ROUTES = {
     "people_keys": Route(ADMINS, post=302, data={"name_key": "name"}),
     "person": Route(READERS, "person"),
     "describe_person": Route(WRITERS, "person", post=200),
+    "link_alias": Route(WRITERS, "person", post=200, data={"alias": "tg:3"}),
+    "unlink_alias": Route(WRITERS, "person alias", get=405, post=302),
 }
 OPEN_API_ROUTES = {"api:openapi-view", "api:openapi-json"}  # They describe the API, and hold no data.
 
@@ -135,11 +139,13 @@ def world(app, other_project, visitor):
     owner = visitor.staff if visitor.role in WRITERS else colleague
     draft, batch = (bulk.draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
     bulk.start(COMMAND, batch, tag="checked")
+    aliases.link(COMMAND, digest_of(first), "tg:2")
     return {
         "memory": first.handle,
         "seen": bulk.preview(COMMAND, draft).sample[0].memory.fingerprint,
-        "trashed": trashed.handle,
+        "trashed": trashed.memory.handle,
         "person": digest_of(first),
+        "alias": person_digest(app.project.pk, "web", "tg:2"),
         "draft": draft.pk,
         "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory,user_id\n{SECRET},alice")).pk,
         "batch": batch.pk,
@@ -170,7 +176,7 @@ def visit(client, name, method, world, **query):
         visitor.cookies[cookie.key] = cookie.value
     data = {key: value.format(**world) for key, value in route.data.items()} if method == "post" else None
     with transaction.atomic():
-        response = getattr(visitor, method)(url(name, *([world[route.arg]] if route.arg else []), **query), data)
+        response = getattr(visitor, method)(url(name, *map(world.get, route.arg.split()), **query), data)
         transaction.set_rollback(True)
     if client.role not in READERS:
         assert SECRET not in response.text, name

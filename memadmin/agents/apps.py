@@ -1,4 +1,4 @@
-"""Tells the packages below what this one keeps about their memories."""
+"""Adds this package's checks to those that a write must pass."""
 
 from django.apps import AppConfig
 
@@ -8,7 +8,3 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         from memadmin.agents import quota  # noqa: F401  It registers its check.
-        from memadmin.agents.extraction import sources
-        from memadmin.memories import trash
-
-        trash.BEFORE_PURGE.append(sources.release)

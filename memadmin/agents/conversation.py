@@ -10,7 +10,9 @@ from memadmin.backends.filters import Field, all_of, equals
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access
+from memadmin.core.errors import Conflict
 from memadmin.memories import editing, serving
+from memadmin.people import markers
 
 HEADING = "Mem0 memories:"
 
@@ -60,9 +62,15 @@ def would_save(agent: Agent, message: Message) -> dict[str, str] | None:
 
 def receive(access: Access, agent: Agent, message: Message) -> bool:
     """Store the message as it is, if the profile says so, and say whether it is now stored."""
-    if row := would_save(agent, message):
+    if not (row := would_save(agent, message)):
+        return False
+    try:
         editing.add(access, agent.tenant, [row])
-    return bool(row)
+    except Conflict as refusal:
+        if refusal.code != markers.STOPPED:  # Their conversation goes on, unremembered.
+            raise
+        return False
+    return True
 
 
 def _echoes(agent: Agent, memory: Memory, question: str) -> bool:

@@ -94,8 +94,7 @@ def page(access: Access, wanted: Wanted, *, before: int | None = None) -> LogPag
 
 def bypassed(access: Access) -> list[Tenant]:
     """The reader's projects whose agents also call Mem0 directly. No event covers those calls."""
-    projects = Reach(access, Permission.AUDIT).projects.values()
-    return [project for project in projects if project.remote and project.remote.direct]
+    return Reach(access, Permission.AUDIT).bypassed
 
 
 def entry(access: Access, chain: str, seq: int) -> Entry:
@@ -123,7 +122,7 @@ def _matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
 def _person_refs(log: Log, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
     refs = {person_digest(project_id, app_id, text) for project_id, app_id in _places(log)}
-    refs.update(log.named(directory.exactly(log, text)).values_list("digest", flat=True))
+    refs.update(directory.digests(log.named(directory.exactly(log, text))).values_list("digest", flat=True))
     return refs | ({text} if _DIGEST.fullmatch(text) else set())
 
 

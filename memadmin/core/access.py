@@ -18,6 +18,8 @@ class Permission(StrEnum):
     EXPORT = auto()
     IMPORT = auto()
     AUDIT = auto()
+    REQUEST = auto()
+    PRIVACY = auto()
     MANAGE = auto()
 
 
@@ -30,6 +32,8 @@ _DOING = {
     Permission.EXPORT: "export memories",
     Permission.IMPORT: "import memories",
     Permission.AUDIT: "read the audit log",
+    Permission.REQUEST: "raise privacy requests",
+    Permission.PRIVACY: "work on privacy requests, erasure, holds or retention",
     Permission.MANAGE: "manage tenants, staff or keys",
 }
 
@@ -38,6 +42,10 @@ _DOING = {
 class Actor:
     ref: str  # For the audit log: "staff:3", "key:12", "command" or "system".
     label: str  # For people: an email address, or an agent's name.
+
+    @property
+    def is_agent(self) -> bool:
+        return self.ref.startswith("key:")
 
 
 @dataclass(frozen=True)

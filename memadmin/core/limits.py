@@ -12,6 +12,7 @@ FILTER_DEPTH = 10
 FILTER_CONDITIONS = 200
 FILTER_VALUES = 10_000
 ID_LENGTH = 255
+ALIASES = 50
 BULK_MEMORIES = 100_000
 
 # Rows to a transaction in long work, so that SQLite's one writer is never held for long.

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 
 WILDCARD = "*"
+# A digit and no spaces, so that a name or an address does not pass for a ticket and stay in the audit log for ever.
+REFERENCE = re.compile(r"(?=.*\d)[A-Za-z0-9#_./:-]{1,40}", re.ASCII)
 
 
 def clean_string(value: object, field: str) -> str:
@@ -69,6 +72,14 @@ def clean_email(value: object, field: str) -> str:
     except ValidationError:
         raise Invalid(f"`{field}` is not an email address.", field=field) from None
     return email
+
+
+def clean_reference(value: object, field: str) -> str:
+    if not REFERENCE.fullmatch(reference := clean_label(value, field)):
+        raise Invalid(
+            f"`{field}` goes in the audit log, so it needs a digit and no spaces, as in CASE-1042.", field=field
+        )
+    return reference
 
 
 def clean_flag(value: object, field: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
@@ -112,7 +113,8 @@ def work(batch: Batch) -> Iterator[int]:
         # Read afresh for each chunk, so that taking a role away stops the work too.
         stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _permission(batch.kind))
         if batch.kind == Kind.DELETE:
-            trash.discard(stores, act, stores.get_many(handles))
+            held = trash.discard(stores, act, stores.get_many(handles)).held
+            Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
         elif batch.kind == Kind.RESTORE:
             trash.bring_back(stores, act, trash.in_trash(stores).filter(handle__in=handles, batch=batch.undoes_id))
         else:

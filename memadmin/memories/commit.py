@@ -2,36 +2,61 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from django.db import transaction
 
-from memadmin.backends.contract import Add, Backend, Change, Outcome, Status
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import Conflict
+from memadmin.memories import checks
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
 from memadmin.memories.remote import commit_remotely
 from memadmin.memories.stores import Stores
+from memadmin.people import aliases, holds, markers
 from memadmin.trail.actions import Action
 
 
 def commit(stores: Stores, act: Act, changes: Sequence[Change]) -> list[Outcome]:
     """Apply changes that the caller has authorised. Returns their outcomes, in order."""
+    changes = checks.passed(stores, act, _under_main_ids(act, changes))
     places = defaultdict(list)
     for place, change in enumerate(changes):
         places[change.memory.project_id].append(place)
     outcomes: dict[int, Outcome] = {}
     for project_id, some in places.items():
         backend = stores.backend_of(project_id)
-        apply = commit_remotely if backend.capabilities.remote else _commit_locally
+        apply = _commit_remotely if backend.capabilities.remote else _commit_locally
         outcomes.update(zip(some, apply(stores, act, backend, [changes[place] for place in some]), strict=True))
     return [outcomes[place] for place in range(len(changes))]
+
+
+def _under_main_ids(act: Act, changes: Sequence[Change]) -> list[Change]:
+    """Only what is new. An import or a restore keeps every field."""
+    if act.action is not Action.MEMORY_ADDED:
+        return list(changes)
+    memories = aliases.resolved([change.memory for change in changes])
+    return [replace(c, memory=memory) if isinstance(c, Add) else c for c, memory in zip(changes, memories, strict=True)]
+
+
+def _respect_people(stores: Stores, changes: list[Change]) -> None:
+    """An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands."""
+    markers.require_storable([change.memory for change in changes if isinstance(change, Add)])
+    if not stores.access.actor.is_agent and (going := [c.memory for c in changes if isinstance(c, Remove)]):
+        holds.require_free(going)
+
+
+def _commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
+    _respect_people(stores, changes)
+    return commit_remotely(stores, act, backend, changes)
 
 
 def _commit_locally(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
     """The write, its revision, the trash and the audit event are one transaction."""
     write = backend.stage(changes)
     with transaction.atomic():
+        _respect_people(stores, changes)  # Under the lock, so that no write slips in behind an erasure.
         outcomes = list(write())
         done = [
             (change, outcome)

@@ -17,7 +17,7 @@ from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
 from memadmin.memories import events, pending, subjects, trash
 from memadmin.memories.stores import Gap, Shown, Stores
-from memadmin.people import directory
+from memadmin.people import aliases, directory
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -155,7 +155,7 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     if not query.as_words:
         subjects.look_up(stores, query.text)
         if people := list(directory.exactly(stores, query.text)):
-            return Reading.PERSON, all_of(where, about(people))
+            return Reading.PERSON, all_of(where, about(directory.with_aliases(people)))
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
@@ -165,9 +165,9 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
 def _person_filter(stores: Stores, text: str) -> Filter:
     # An exact id comes first: a filter can lead to a bulk delete, and "Alice" may be someone other than "alice".
     people = list(directory.exactly(stores, text))
-    if not people or any(person.user_id == text for person in people):
-        return equals(Field.SUBJECT, text)
-    return about(people)
+    if not people or directory.with_id(stores, text):
+        return aliases.widen(stores.scopes, equals(Field.SUBJECT, text))
+    return about(directory.with_aliases(people))
 
 
 def _ranked(

@@ -77,7 +77,8 @@ def hand_over(former: str, handle: str) -> None:
 
 
 def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
-    before, after = differences(outcome.before, outcome.memory) if outcome.before else ({}, {})
+    keeps_old = act.action is not Action.MEMORY_REDACTED
+    before, after = differences(outcome.before, outcome.memory) if outcome.before and keeps_old else ({}, {})
     return Revision(
         **about(stores, outcome.memory),
         action=act.action,

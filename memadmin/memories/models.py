@@ -48,6 +48,7 @@ class Batch(Job):
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     changed = models.PositiveIntegerField(default=0)
+    held = models.PositiveIntegerField(default=0)  # Left alone, because of a legal hold.
     undoes = models.OneToOneField("self", models.CASCADE, null=True, related_name="undo")
 
     @cached_property
@@ -162,3 +163,11 @@ class Pending(AboutMemory):
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
+
+
+class Redaction(models.Model):
+    """Terms that were taken out of a memory, kept so that restoring a backup can take them out again."""
+
+    handle = models.CharField(max_length=80)
+    marks = models.JSONField(default=list)  # Each term's length and keyed hash. With none, the whole memory went.
+    at = models.DateTimeField(default=timezone.now)

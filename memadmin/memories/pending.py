@@ -23,6 +23,7 @@ from memadmin.memories.ledger import Act, about, remember
 from memadmin.memories.models import Pending, Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
+from memadmin.people import aliases, markers
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -36,6 +37,8 @@ def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> 
     """Have Mem0 draw facts from messages, giving them `like`'s other fields. None where it cannot do that safely."""
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [like])
+    [like] = aliases.resolved([like])
+    markers.require_storable([like])
     [remote] = [each for each in stores.remotes if each.client.project_id == like.project_id]
     if not (remote.capabilities.extracts_for_apps if like.app_id else remote.capabilities.extracts):
         return None

@@ -1,15 +1,11 @@
 """Why staff changed a memory."""
 
-import re
 from dataclasses import dataclass
 
 from django.db import models
 
 from memadmin.core.errors import Invalid
-from memadmin.core.values import clean_text
-
-# A digit and no spaces, so that a name or an address does not pass for a ticket and stay in the audit log for ever.
-_TICKET = re.compile(r"(?=.*\d)[A-Za-z0-9#_./:-]{1,40}", re.ASCII)
+from memadmin.core.values import REFERENCE, clean_text
 
 
 class ReasonCode(models.TextChoices):
@@ -32,7 +28,7 @@ class Reason:
     def __post_init__(self) -> None:
         if self.code and self.code not in ReasonCode.values:
             raise Invalid(f"The reason must be one of {', '.join(ReasonCode.values)}.", field="reason")
-        if self.ticket and not _TICKET.fullmatch(self.ticket):
+        if self.ticket and not REFERENCE.fullmatch(self.ticket):
             raise Invalid(
                 "A ticket is a reference with a number and no spaces, such as SUP-1042. Put anything else in the note.",
                 field="ticket",

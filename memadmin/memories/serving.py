@@ -14,6 +14,7 @@ from memadmin.memories import history, scoping, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import MISSING, Stores
+from memadmin.people import aliases
 from memadmin.trail.actions import Action
 
 _NOT_A_RECORD = Not(present(Field.NAMESPACE))
@@ -29,15 +30,15 @@ class Listing:
 def search(
     access: Access, query: str, where: Filter, *, limit: int, threshold: float = 0.0, show_expired: bool = False
 ) -> list[Hit]:
-    _, backend = _open(access)
+    stores, backend = _open(access)
     wanted = Search(values.clean_text(query, "query"), limit, threshold)
-    return backend.search(_served(where, show_expired=show_expired), wanted).hits
+    return backend.search(_served(stores, where, show_expired=show_expired), wanted).hits
 
 
 def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_expired: bool = False) -> Listing:
     """Newest first."""
-    _, backend = _open(access)
-    where = _served(where, show_expired=show_expired)
+    stores, backend = _open(access)
+    where = _served(stores, where, show_expired=show_expired)
     count = backend.count(where)
     return Listing(backend.page(where, limit=limit, offset=offset).memories if offset < count.value else [], count)
 
@@ -116,7 +117,7 @@ def delete_all(access: Access, where: Filter) -> trash.Tally:
     owners = [each for each in stated if not (one_app and each.field is Field.APP_ID)]
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
     everything = set(stated) == set(map(present, scoping.OWNERS))
-    where = _NOT_A_RECORD if everything else _served(where, show_expired=True)
+    where = _NOT_A_RECORD if everything else _served(stores, where, show_expired=True)
     if not owners or any(condition.op is Op.PRESENT for condition in owners):
         access.require(Permission.WIPE)
     return trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
@@ -137,7 +138,8 @@ def _open(access: Access) -> tuple[Stores, Backend]:
     return stores, stores.backend_of(scope.project_id)
 
 
-def _served(where: Filter, *, show_expired: bool) -> Filter:
+def _served(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
     if not scoping.stated(where):
         raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
-    return all_of(scoping.keep_people_apart(where), _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))
+    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(where))
+    return all_of(theirs, _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))

@@ -161,7 +161,7 @@ class Stores(Reach):
             directory.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
             waiting = Pending.objects.filter(handle__in=[m.handle for m in from_elsewhere], state=Pending.State.PENDING)
             leaving.update(waiting.values_list("handle", flat=True))
-        people = directory.people_of(memories)
+        people = {digest: person.main for digest, person in directory.people_of(memories).items()}
         return [
             Shown(
                 memory,

@@ -1,9 +1,9 @@
 """Keeps the list of people in step with the memories."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING, Field, all_of, equals, exactly, present
@@ -18,6 +18,14 @@ from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
+
+_UNREMEMBERED = Q(
+    ~Exists(Revision.objects.filter(person=OuterRef("digest"))),
+    ~Exists(Person.objects.filter(alias_of=OuterRef("pk"))),
+    alias_of__isnull=True,
+    typed_name="",
+    typed_email="",
+)
 
 
 def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> PeopleScan | None:
@@ -81,9 +89,8 @@ def look_up(stores: Stores, text: str) -> None:
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
-    left = Exists(Revision.objects.filter(person=OuterRef("digest")))
-    for person in Person.objects.filter(digest__in={digest for digest, _ in sources}).annotate(left=left):
-        unremembered = not (person.left or person.typed_name or person.typed_email)
+    for person in Person.objects.filter(digest__in={digest for digest, _ in sources}).annotate(gone=_UNREMEMBERED):
+        unremembered = person.gone
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if unremembered:
             person.delete()
@@ -97,6 +104,10 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
             theirs = all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
             for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
                 directory.notice(stores, memories)
+
+
+def drop_unremembered(digests: Iterable[str]) -> None:
+    Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
 
 
 def _clear_found(stores: Stores) -> None:

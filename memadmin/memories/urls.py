@@ -26,4 +26,6 @@ urlpatterns = [
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),
     path("people/<slug:digest>/details/", people.describe, name="describe_person"),
+    path("people/<slug:digest>/ids/", people.link, name="link_alias"),
+    path("people/<slug:digest>/ids/<slug:alias>/unlink/", people.unlink, name="unlink_alias"),
 ]

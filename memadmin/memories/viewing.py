@@ -8,17 +8,18 @@ from django.db.models import Q
 from memadmin.backends.contract import Count, Group, HistoryEntry
 from memadmin.backends.filters import Field, Filter, all_of
 from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.memories import events, finding, history, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
 from memadmin.memories.models import Feedback, Revision, Trashed
-from memadmin.memories.stores import MISSING, Gap, Shown, Stores
-from memadmin.people import directory
-from memadmin.people.models import Person, person_digest
+from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.people import aliases, directory, holds, markers
+from memadmin.people.models import Hold, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
+
+JOINING_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Detail:
     trashed: Trashed | None
     may: frozenset[Permission]
     own_history: list[HistoryEntry] = field(default_factory=list)  # The backend's.
+    held: bool = False
     history_fault: str = ""
 
     @property
@@ -78,18 +80,21 @@ class Dossier:
     runs: list[Group]
     timeline: Results
     in_trash: int
+    aliases: list[Person]
+    holds: list[Hold]
+    stopped: bool  # They have asked not to be remembered.
 
 
 def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
     """A memory, live or in the trash, with its revisions."""
     stores = Stores(access)
-    memory, trashed = _live_or_trashed(stores, handle)
+    memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(purpose, [memory])
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
     feedback = Feedback.objects.filter(handle=memory.handle).first()
-    found = Detail(shown, history.versions(memory), feedback, trashed, may)
+    found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not holds.free([memory]))
     if trashed or purpose is not Permission.READ:
         return found
     try:
@@ -114,9 +119,9 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
     stores = Stores(access)
     rows = trash.in_trash(stores).order_by("-pk")
     if person:
-        rows = rows.filter(person=person)
+        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
     if text:
-        people = directory.resembling(stores, text).values("digest")
+        people = directory.digests(directory.resembling(stores, text))
         in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
         rows = rows.filter(Q(person__in=people) | Q(public_id__in=finding.spellings(text)) | in_text)
     found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
@@ -133,17 +138,14 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     subjects.glance(stores)
     if text:
         subjects.look_up(stores, text)
-    rows = everyone = directory.resembling(stores, text) if text else directory.visible(stores)
+    rows = everyone = directory.resembling(stores, text) if text else directory.listed(stores)
     if after:
         if not (last := directory.visible(stores).filter(digest=after).first()):
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
     found = list(rows[: PAGE_SIZE + 1])
     people = found[:PAGE_SIZE]
-    groups = {
-        person_digest(group.project_id, group.app_id, group.value): group
-        for group in _groups(stores, finding.about(people), Field.SUBJECT)
-    }
+    groups = _by_person(stores, people)
     events.record(stores, Action.PERSON_LISTED, (), people)
     gaps = {gap.project.pk: gap for gap in stores.gaps}
     listed = [
@@ -168,12 +170,13 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     person = directory.get_person(reach, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
-    theirs = finding.about([person])
+    family = directory.with_aliases([person])
+    theirs = finding.about(family)
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
     agents, runs = _groups(stores, theirs, Field.AGENT_ID), _groups(stores, theirs, Field.RUN_ID)
-    waiting = pending.count(stores, person=digest)
+    waiting = pending.count(stores, person=person.digest)
     return Dossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
@@ -181,18 +184,32 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
         agents=agents,
         runs=runs,
         timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=waiting),
-        in_trash=trash.in_trash(stores).filter(person=digest).count(),
+        in_trash=trash.in_trash(stores).filter(person__in=[each.digest for each in family]).count(),
+        aliases=family[1:],
+        holds=holds.on([person]).get(person.digest, []),
+        stopped=markers.is_stopped(person),
     )
 
 
-def _live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
-    in_trash = trash.in_trash(stores)
-    if not (trashed := in_trash.filter(handle=handle).first() if handle.isprintable() else None):
-        if live := stores.get_many([handle]):
-            return live[0], None
-        if not (trashed := in_trash.filter(handle__in=stores.forwards([handle]).values()).first()):
-            raise NotFound(MISSING)
-    return trashed.memory, trashed
+def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Results]:
+    """Who and what linking an id to a person would join to them: their ids, and their newest memories."""
+    stores = Stores(access)
+    subjects.look_up(stores, user_id)
+    others = aliases.joining(directory.get_person(stores, digest), user_id)
+    memories = finding.page(stores, finding.about(others), "")[0][:JOINING_SHOWN]
+    events.record(stores, Action.PERSON_VIEWED, memories, others)
+    return others, Results(stores.show(memories), stores.count(finding.about(others)), "")
+
+
+def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
+    """Each person's memories, under all their ids."""
+    family, mains = directory.with_aliases(people), {person.pk: person.digest for person in people}
+    main_of = {each.digest: mains[each.alias_of_id or each.pk] for each in family}
+    found: dict[str, Group] = {}
+    for group in _groups(stores, finding.about(family), Field.SUBJECT):  # The latest comes first.
+        main = main_of[person_digest(group.project_id, group.app_id, group.value)]
+        found[main] = replace(found[main], count=found[main].count + group.count) if main in found else group
+    return found
 
 
 def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:

@@ -1,10 +1,11 @@
 """Keeps the list of people, and finds them by id, name or email address."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
 
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
@@ -26,29 +27,60 @@ def visible(reach: Reach) -> QuerySet[Person]:
     return Person.objects.filter(in_scopes(reach.scopes)).order_by("folded_label", "pk")
 
 
+def listed(reach: Reach) -> QuerySet[Person]:
+    """Each person once, under their main id."""
+    return visible(reach).filter(alias_of=None)
+
+
+def with_aliases(people: Sequence[Person]) -> list[Person]:
+    return [*people, *Person.objects.filter(alias_of__in=people).order_by("user_id")]
+
+
+def digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
+    """A subquery for the digests of these people and of their aliases."""
+    return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
+
+
 def get_person(reach: Reach, digest: str) -> Person:
-    if person := visible(reach).filter(digest=digest).first():
-        return person
+    if person := visible(reach).filter(digest=digest).select_related("alias_of").first():
+        return person.main
     raise NotFound("There is no such person here.")
+
+
+def with_id(reach: Reach, user_id: str) -> list[Person]:
+    """The people, one in each app at most, who have exactly this id or alias."""
+    return list(_known_by(reach, Q(folded_id=fold(user_id), user_id=user_id)))
 
 
 def exactly(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose whole id, name or email address is `text`, in any letter case."""
     folded = fold(text)
-    return visible(reach).filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+    return _known_by(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
 def resembling(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose id or email address starts with `text`, or whose name has words that start with its words."""
     folded = fold(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
-    return visible(reach).filter(Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
+    return _known_by(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 
 def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
-    return {
-        person.digest: person for person in Person.objects.filter(digest__in=set(map(digest_of, memories)) - {None})
-    }
+    found = Person.objects.filter(digest__in=set(map(digest_of, memories)) - {None}).select_related("alias_of")
+    return {person.digest: person for person in found}
+
+
+def enter(project_id: int, app_id: str | None, user_id: str) -> Person:
+    """The row of this very id, made if nothing has been stored under it yet."""
+    [person] = Person.objects.bulk_create([draft(project_id, app_id, user_id)], ignore_conflicts=True)
+    return Person.objects.get(digest=person.digest)
+
+
+def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
+    digest = person_digest(project_id, app_id, user_id)
+    person = Person(digest=digest, project_id=project_id, app_id=app_id or "", user_id=user_id)
+    person.refold()
+    return person
 
 
 def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
@@ -58,10 +90,7 @@ def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
         if not memory.subject:
             continue
         if (digest := digest_of(memory) or "") not in known:
-            person = Person(
-                digest=digest, project_id=memory.project_id, app_id=memory.app_id or "", user_id=memory.subject
-            )
-            new.append(known.setdefault(digest, person))
+            new.append(known.setdefault(digest, draft(memory.project_id, memory.app_id, memory.subject)))
         person, home = known[digest], reach.home(memory.project_id, memory.app_id)
         for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
             found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
@@ -97,6 +126,11 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     person.save(update_fields=Person.DETAILS)
     chains.append(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
     return person
+
+
+def _known_by(reach: Reach, condition: Q) -> QuerySet[Person]:
+    """An alias that meets the condition leads to its person."""
+    return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))
 
 
 def _detail(value: Any) -> str:

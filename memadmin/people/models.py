@@ -1,8 +1,9 @@
-"""A person, with the name and email address that staff find them by."""
+"""People, the legal holds on them, and the markers that erasure leaves."""
 
 import unicodedata
 
 from django.db import models
+from django.utils import timezone
 
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.secrets import keyed_hash
@@ -14,6 +15,11 @@ def person_digest(project_id: int, app_id: str | None, user_id: str) -> str:
     return keyed_hash("person", project_id, app_id or None, user_id)
 
 
+def id_digest(user_id: str) -> str:
+    """Stands for an id in whichever app it turns up."""
+    return keyed_hash("id", user_id)
+
+
 def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
@@ -23,6 +29,7 @@ class Person(models.Model):
     project = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     user_id = models.CharField(max_length=ID_LENGTH)
+    alias_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="aliases")  # Never of an alias.
 
     # What staff type wins over what is found in metadata.
     typed_name = models.CharField(max_length=ID_LENGTH, blank=True)
@@ -55,6 +62,10 @@ class Person(models.Model):
     def label(self) -> str:
         return self.name or self.user_id
 
+    @property
+    def main(self) -> "Person":
+        return self.alias_of or self
+
     def clear_found(self) -> None:
         self.found_name = self.found_email = ""
         self.found_name_at = self.found_email_at = None
@@ -62,3 +73,27 @@ class Person(models.Model):
 
     def refold(self) -> None:
         self.folded_id, self.folded_email, self.folded_label = fold(self.user_id), fold(self.email), fold(self.label)
+
+
+class Hold(models.Model):
+    """A legal hold. It names nobody in clear, so it can stay as evidence after an erasure."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
+    digest = models.CharField(max_length=32)  # Of one person, or of an id anywhere in the tenant.
+    people = models.JSONField(default=list)  # The digests of those whom it held when it was placed.
+    reference = models.CharField(max_length=40)
+    placed_by = models.CharField(max_length=40)
+    placed_at = models.DateTimeField(default=timezone.now)
+    released_by = models.CharField(max_length=40, blank=True)
+    released_at = models.DateTimeField(null=True, db_index=True)
+
+
+class Marker(models.Model):
+    """What may no longer be stored about a person. It is all that is left of one who was erased."""
+
+    digest = models.CharField(max_length=32, unique=True)
+    project = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    erased_at = models.DateTimeField(null=True)  # Nothing dated before this.
+    erasing = models.BooleanField(default=False)  # Nothing for the moment.
+    stopped_at = models.DateTimeField(null=True)  # Nothing at all: they asked not to be remembered.

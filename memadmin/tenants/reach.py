@@ -65,6 +65,11 @@ class Reach:
             apps.setdefault(project_id, set()).add(app_id)
         return [Scope(pk, None if None in ids else frozenset(filter(None, ids))) for pk, ids in apps.items()]
 
+    @property
+    def bypassed(self) -> list[Tenant]:
+        """The projects whose agents also call Mem0 directly, where nothing of memadmin's can see or stop them."""
+        return [project for project in self.projects.values() if project.remote and project.remote.direct]
+
     def home(self, project_id: int, app_id: str | None) -> Tenant:
         """The app or, for an `app_id` that is not registered, the project."""
         return self._homes.get((project_id, app_id or None)) or self._homes[project_id, None]

@@ -14,13 +14,13 @@ class Role(models.TextChoices):
     OPERATOR = "operator"  # An admin of the whole installation, who alone creates orgs.
 
 
-_SUPPORT = frozenset({Permission.READ, Permission.WRITE, Permission.DELETE, Permission.PURGE})
+_SUPPORT = frozenset({Permission.READ, Permission.WRITE, Permission.DELETE, Permission.PURGE, Permission.REQUEST})
 
 PERMISSIONS: dict[str, frozenset[Permission]] = {
     Role.VIEWER: frozenset({Permission.READ}),
     Role.SUPPORT: _SUPPORT,
     Role.AUDITOR: frozenset({Permission.AUDIT}),
-    Role.PRIVACY: _SUPPORT | {Permission.EXPORT, Permission.AUDIT},
+    Role.PRIVACY: _SUPPORT | {Permission.EXPORT, Permission.AUDIT, Permission.PRIVACY},
     Role.ADMIN: frozenset(Permission),
     Role.OPERATOR: frozenset(Permission),
 }

@@ -38,7 +38,8 @@ def with_real_ids(value, ids):
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.label)
 def test_no_request_gives_a_500(project, operation):
     caller = Caller(project, user_id="alice", auto_save=True, allow_wipe=True, capture_patterns="*,*.*")
-    ids = {"org_id": "acme", "project_id": "bot", "memory_id": caller.add("Likes tea")}
+    ids = {"org_id": "acme", "project_id": "bot", "org": "acme", "project": "bot", "entity_type": "user"}
+    ids["memory_id"] = caller.add("Likes tea")
     cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode])
 
     @hypothesis.settings(max_examples=EXAMPLES, suppress_health_check=list(hypothesis.HealthCheck))

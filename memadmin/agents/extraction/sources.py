@@ -16,7 +16,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.memories.models import Revision
-from memadmin.people import directory
+from memadmin.people import directory, holds
 from memadmin.tenants.reach import Reach
 
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
@@ -82,6 +82,7 @@ def prune() -> int:
     """Drop the messages that no fact came of, and the jobs whose events have gone. Says how many messages."""
     now, dropped = timezone.now(), 0
     due = _read(SourceMessage.objects.filter(drop_at__lte=now))
+    due = due.exclude(person__in=holds.held(due.values_list("person", flat=True)))
     while some := list(due.values_list("pk", flat=True)[: limits.CHUNK]):
         SourceMessage.objects.filter(pk__in=some).delete()
         dropped += len(some)

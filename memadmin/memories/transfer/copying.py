@@ -15,6 +15,7 @@ from memadmin.memories import events, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
+from memadmin.people import markers
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
@@ -98,6 +99,7 @@ def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) ->
         return
     try:
         if dry_run:
+            markers.require_storable(memories)
             for backend in target.remotes:
                 backend.stage(changes)
             statuses = [Status.DONE] * len(changes)

@@ -9,18 +9,22 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
-from memadmin.core.errors import Problem
-from memadmin.memories import trash
+from memadmin.core.errors import Conflict, Problem
+from memadmin.memories import events, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import records
 from memadmin.memories.transfer.sources import Source
+from memadmin.people import markers
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
 
 LISTED = 50  # How many bad rows, or unknown fields, a report names. It counts them all.
+
+ERASED = "Refused, since the person was erased or asked not to be remembered"
 
 Line = tuple[int, records.Parsed | Problem]
 
@@ -28,6 +32,7 @@ Line = tuple[int, records.Parsed | Problem]
 @dataclass
 class Check:
     good: int = 0
+    erased: int = 0  # Of the good: refused, since their person was erased, or asked not to be remembered.
     bad: int = 0
     problems: list[tuple[int, str]] = field(default_factory=list)
     strays: list[str] = field(default_factory=list)
@@ -42,6 +47,7 @@ class Tally:
     differing: int = 0  # Their id is taken by a memory that says something else, which is left as it is.
     differing_lines: list[int] = field(default_factory=list)
     twins: int = 0  # Mem0 Platform has their text under another id, and keeps it only once.
+    erased: int = 0
     bad: int = 0
 
     @property
@@ -51,6 +57,7 @@ class Tally:
             "Id taken by a different memory": self.differing,
             "Same text already at Mem0": self.twins,
             "Left in the trash": self.in_trash,
+            ERASED: self.erased,
             "Bad": self.bad,
         }
         return {name: count for name, count in counts.items() if count}
@@ -71,14 +78,16 @@ def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
 
 def check(lines: Iterable[Line], report: Check | None = None) -> Check:
     report = report or Check()
-    for number, parsed in lines:
-        if isinstance(parsed, Problem):
-            report.bad += 1
-            report.problems += [(number, str(parsed))][: LISTED - len(report.problems)]
-            report.needs_date_order |= parsed.code == records.DATE_ORDER
-        else:
-            report.good += 1
-            report.strays = list(dict.fromkeys([*report.strays, *parsed.strays]))[:LISTED]
+    for chunk in chunks(lines):
+        for number, parsed in chunk:
+            if isinstance(parsed, Problem):
+                report.bad += 1
+                report.problems += [(number, str(parsed))][: LISTED - len(report.problems)]
+                report.needs_date_order |= parsed.code == records.DATE_ORDER
+            else:
+                report.good += 1
+                report.strays = list(dict.fromkeys([*report.strays, *parsed.strays]))[:LISTED]
+        report.erased += sum(_barred([parsed for _, parsed in chunk if isinstance(parsed, records.Parsed)]))
     return report
 
 
@@ -89,8 +98,17 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | 
     for chunk in chunks(lines, stores.chunk):
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
         tally.bad += len(chunk) - len(good)
-        _store(stores, good, tally)
+        barred = _barred([parsed for _, parsed in good])
+        if refused := [parsed.memory for (_, parsed), no in zip(good, barred, strict=True) if no]:
+            events.record(stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=markers.ERASED)
+            tally.erased += len(refused)
+        _store(stores, [line for line, no in zip(good, barred, strict=True) if not no], tally)
     return tally
+
+
+def _barred(rows: list[records.Parsed]) -> list[bool]:
+    undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(row.given) for row in rows)
+    return [isinstance(problem, Conflict) for problem in markers.refusals([row.memory for row in rows], undated)]
 
 
 def _store(stores: Stores, lines: list[tuple[int, records.Parsed]], tally: Tally) -> None:

@@ -173,7 +173,7 @@ class AliasForm(forms.Form):
     alias = forms.CharField(
         label="Another id of theirs",
         help_text="As agents send it in this app, letter case included.",
-        max_length=limits.ID_LENGTH,
+        max_length=ID_LENGTH,
     )
 
 

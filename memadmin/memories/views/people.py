@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.core import links
 from memadmin.core.access import Permission
@@ -13,9 +13,9 @@ from memadmin.core.pages import render_list, toast
 from memadmin.memories import subjects, viewing
 from memadmin.memories.views.acts import pane
 from memadmin.memories.views.filters import SearchForm, TimelineFilters
-from memadmin.memories.views.forms import PeopleKeysForm, PersonForm
+from memadmin.memories.views.forms import AliasForm, PeopleKeysForm, PersonForm
 from memadmin.memories.views.lists import beside_detail
-from memadmin.people import directory
+from memadmin.people import aliases, directory
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import covered
 
@@ -53,6 +53,32 @@ def describe(request: StaffRequest, digest: str) -> HttpResponse:
             return redirect(links.href(request, "person", digest))
         form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
     return pane(request, "people/describe.html", form=form, person=person)
+
+
+@form_view
+@needs(Permission.WRITE)
+def link(request: StaffRequest, digest: str) -> HttpResponse:
+    """Lists a person's ids. A new one is posted twice: to see what it would join, and to join it."""
+    person, _ = viewing.person(request.access, digest, Permission.WRITE)
+    form, context = AliasForm(bound(request)), {}
+    if form.is_valid():
+        alias = form.cleaned_data["alias"]
+        with errors_on(form):
+            if request.POST.get("seen") == alias:
+                aliases.link(request.access, digest, alias)
+                toast(request, "Linked. Agents now get one memory under these ids.")
+                return redirect(links.href(request, "person", person.digest))
+            others, joining = viewing.joining(request.access, digest, alias)
+            context = {"seen": alias, "others": others, "joining": joining}
+    return pane(request, "people/aliases.html", form=form, person=person, **context)
+
+
+@require_POST
+@needs(Permission.WRITE)
+def unlink(request: StaffRequest, digest: str, alias: str) -> HttpResponse:
+    aliases.unlink(request.access, digest, alias)
+    toast(request, "Unlinked. That id is a person of its own again.")
+    return redirect(links.href(request, "person", digest))
 
 
 @form_view

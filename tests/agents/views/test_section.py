@@ -65,7 +65,7 @@ def test_an_agents_page_shows_what_its_keys_wrote_and_audits_the_read(admin, app
     app_api.post("/agent/v1/context", {"content": {"text": "Hello"}}, 400)
     page = admin.get(url("agent", agent.pk))
     assert ("Likes &lt;b&gt;tea" in page.text, "coffee" in page.text) == (True, False)
-    assert "neither the request nor its profile names one" in page.text
+    assert "Say whose memories you mean" in page.text
     read = Event.objects.latest("pk")
     assert (read.action, read.actor, len(read.people)) == ("memory.listed", admin.staff.actor.ref, 1)
 

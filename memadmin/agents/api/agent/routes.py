@@ -4,7 +4,7 @@ from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.agent import actions, messages, records, signals
+from memadmin.agents.api.agent import actions, messages, people, records, signals
 from memadmin.agents.api.operations import add_route
 
 router = Router()
@@ -12,6 +12,7 @@ _route = partial(add_route, router)
 
 _route("/agent/v1/context/", "context", "Messages", POST=(messages.context, messages.Context))
 _route("/agent/v1/messages/", "messages", "Messages", POST=(messages.receive, messages.Received))
+_route("/agent/v1/people/{opaque:user_id}/", "person", "People", PUT=(people.put, people.Person))
 
 for action, operation in actions.ACTIONS.items():
     _route(

@@ -1,0 +1,90 @@
+"""How erasure and the access export treat this package's tables and files. See `people.holdings`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from django.db.models import Model, QuerySet
+
+from memadmin.backends.local.models import Facet, Row
+from memadmin.core.times import to_iso
+from memadmin.memories.models import Batch, Copy, Feedback, Forward, Pending, PeopleScan, Redaction, Revision, Trashed
+from memadmin.memories.redaction import rewrite_row
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import Upload
+from memadmin.people.holdings import Holding, Rewrite, Subject
+
+
+def _by_handle(model: type[Model]) -> Callable[[Sequence[str]], object]:
+    return lambda handles: model._default_manager.filter(handle__in=handles).delete()
+
+
+def _rewriting(model: type[Model], *, rows: Sequence[str] = (), texts: Sequence[str] = ()) -> Callable[..., None]:
+    """`rows` are the columns that hold a memory's fields, and `texts` those that hold free text."""
+
+    def redact(handle: str, rewrite: Rewrite) -> None:
+        found = list(model._default_manager.filter(handle=handle))
+        for each in found:
+            vars(each).update({name: rewrite_row(vars(each)[name], rewrite) for name in rows if vars(each)[name]})
+            vars(each).update({name: rewrite(vars(each)[name]) for name in texts})
+        model._default_manager.bulk_update(found, [*rows, *texts])
+
+    return redact
+
+
+def _revision(row: Revision) -> dict[str, Any]:
+    made = {"memory_key": row.handle, "at": to_iso(row.at), "action": row.action, "by": row.actor}
+    return made | {"before": row.before, "after": row.after, "reason": row.reason, "note": row.note}
+
+
+def _trashed(row: Trashed) -> dict[str, Any]:
+    return {"memory_key": row.handle, "deleted_at": to_iso(row.at), **row.snapshot}
+
+
+def _feedback(row: Feedback) -> dict[str, Any]:
+    return {"memory_key": row.handle, "at": to_iso(row.at), "rating": row.rating, "reason": row.reason}
+
+
+def _forwards(who: Subject) -> QuerySet[Forward]:
+    return Forward.objects.filter(handle__in=who.rows(Revision).values("handle"))
+
+
+HOLDINGS = [
+    Holding(
+        "Memories in the trash",
+        (Trashed,),
+        lambda who: who.rows(Trashed),
+        _trashed,
+        purge=_by_handle(Trashed),
+        redact=_rewriting(Trashed, rows=["snapshot"]),
+    ),
+    Holding("Former ids of memories", (Forward,), _forwards, None, purge=_by_handle(Forward)),
+    Holding(
+        "Revisions and notes",
+        (Revision,),
+        lambda who: who.rows(Revision),
+        _revision,
+        purge=_by_handle(Revision),
+        redact=_rewriting(Revision, rows=["before", "after"], texts=["note"]),
+    ),
+    Holding(
+        "Feedback",
+        (Feedback,),
+        lambda who: who.rows(Feedback),
+        _feedback,
+        purge=_by_handle(Feedback),
+        redact=_rewriting(Feedback, texts=["reason"]),
+    ),
+    Holding(
+        "Changes pending at Mem0",
+        (Pending,),
+        lambda who: who.rows(Pending),
+        None,
+        purge=lambda handles: Pending.objects.filter(handle__in=handles, state=Pending.State.PENDING).delete(),
+        redact=_rewriting(Pending, rows=["snapshot"]),
+    ),
+    Holding("Uploaded files", (Upload, "uploads"), uploads.naming, None, erase=uploads.withdraw),
+]
+OTHERWISE = {
+    "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet),
+    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, PeopleScan, Redaction),
+}

@@ -1,0 +1,153 @@
+"""Makes several ids in one app one person: a write goes to the main id, and a read covers them all."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from django.db import transaction
+from django.db.models.functions import Coalesce
+
+from memadmin.backends.contract import Scope
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, any_of, equals, exactly
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.people import directory, holds, markers
+from memadmin.people.models import Person, fold
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+_PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
+
+
+def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
+    """Wherever the filter names a person, name their other ids too. Those count only in the person's own app."""
+    if not (ids := set(_named(where))):
+        return where
+    named = Person.objects.filter(in_scopes(scopes), folded_id__in=set(map(fold, ids)), user_id__in=ids)
+    aliases = Person.objects.filter(alias_of__in=named.values(main=Coalesce("alias_of", "pk")))
+    families: dict[Person, list[str]] = {}
+    for alias in aliases.select_related("alias_of"):
+        families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
+    return _widened(where, families) if families else where
+
+
+def resolved(memories: Sequence[Memory]) -> list[Memory]:
+    """The memories, each under its person's main id."""
+    people = directory.people_of(memories)
+
+    def under_main(memory: Memory) -> Memory:
+        if not ((person := people.get(directory.digest_of(memory))) and person.alias_of):
+            return memory
+        return replace(memory, subject=person.main.user_id, user_id=memory.user_id and person.main.user_id)
+
+    return list(map(under_main, memories))
+
+
+def joining(person: Person, user_id: str) -> list[Person]:
+    """Who would become part of `person` if this id were linked: whoever has it now, with their aliases."""
+    user_id = values.clean_id(user_id, "alias")
+    known = Person.objects.filter(project=person.project_id, app_id=person.app_id, folded_id=fold(user_id))
+    if not (other := known.filter(user_id=user_id).first()):
+        return []
+    if other.main == person:
+        raise Invalid("That is already one of this person's ids.", field="alias")
+    return directory.with_aliases([other.main])
+
+
+@transaction.atomic
+def link(access: Access, digest: str, user_id: str) -> None:
+    """Make an id, and any that are linked to it, aliases of a person."""
+    person, home = _open(access, digest)
+    if not (others := joining(person, user_id)):
+        others = [directory.enter(person.project_id, person.app_id, values.clean_id(user_id, "alias"))]
+    _link(access, home, person, others)
+
+
+@transaction.atomic
+def unlink(access: Access, digest: str, alias_digest: str) -> None:
+    """The alias takes with it what was stored under it. What was written through it since is the main id's."""
+    person, home = _open(access, digest)
+    if not (alias := person.aliases.filter(digest=alias_digest).first()):
+        raise NotFound("This person has no such alias.")
+    _unlink(access, home, person, [alias])
+
+
+@transaction.atomic
+def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
+    """Replace a person's aliases. It takes none from someone else: staff do that, seeing what would be joined."""
+    person, home = _open(access, digest)
+    if len(wanted := dict.fromkeys(each for each in user_ids if each != person.user_id)) > limits.ALIASES:
+        raise _too_many()
+    had = {alias.user_id: alias for alias in person.aliases.all()}
+    new = [directory.enter(person.project_id, person.app_id, each) for each in wanted if each not in had]
+    if any(other.alias_of_id for other in new) or Person.objects.filter(alias_of__in=new).exists():
+        message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
+        raise Conflict(message, code="alias_taken", field="aliases")
+    _unlink(access, home, person, [alias for user_id, alias in had.items() if user_id not in wanted])
+    _link(access, home, person, new)
+
+
+def _open(access: Access, digest: str) -> tuple[Person, Tenant]:
+    reach = Reach(access, Permission.READ)
+    person = directory.get_person(reach, digest)
+    home = reach.home(person.project_id, person.app_id)
+    access.require(Permission.WRITE, home.parts)
+    return person, home
+
+
+def _link(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:
+    if not others:
+        return
+    if person.aliases.count() + len(others) > limits.ALIASES:
+        raise _too_many()
+    digests = [each.digest for each in (person, *others)]
+    markers.require_open(digests)  # Or the new main id would be a way round "stop remembering me".
+    Person.objects.filter(pk__in=[other.pk for other in others]).update(alias_of=person)
+    chains.append(home.chain, access.actor, Action.PERSON_LINKED, people=digests)
+
+
+def _unlink(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
+    if not aliases:
+        return
+    if holds.held([person.digest]):
+        raise Conflict("This person is under a legal hold, which an unlinked id would escape.", code="held")
+    Person.objects.filter(pk__in=[alias.pk for alias in aliases]).update(alias_of=None)
+    chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=[each.digest for each in (person, *aliases)])
+
+
+def _too_many() -> TooLarge:
+    return TooLarge(f"A person can have up to {limits.ALIASES} aliases.", field="aliases")
+
+
+def _named(where: Filter) -> Iterator[str]:
+    match where:
+        case And(items) | Or(items):
+            yield from (user_id for item in items for user_id in _named(item))
+        case Not(item):
+            yield from _named(item)
+        case Condition(field, Op.IN, ids) if field in _PERSON_FIELDS:
+            yield from ids
+
+
+def _widened(where: Filter, families: dict[Person, list[str]]) -> Filter:
+    match where:
+        case And(items) | Or(items):
+            return replace(where, items=tuple(_widened(item, families) for item in items))
+        case Not(item):
+            return Not(_widened(item, families))
+        case Condition(field, Op.IN, named) if field in _PERSON_FIELDS:
+            theirs = {person: ids for person, ids in families.items() if not set(named).isdisjoint(ids)}
+            exact = (
+                all_of(
+                    equals(Field.PROJECT_ID, each.project_id), exactly(Field.APP_ID, each.app_id), equals(field, *ids)
+                )
+                for each, ids in theirs.items()
+            )
+            # The first part is implied by the second, but it is the one that an index can seek to.
+            every_id = dict.fromkeys([*named, *(user_id for ids in theirs.values() for user_id in ids)])
+            return all_of(equals(field, *every_id), any_of(where, *exact)) if theirs else where
+    return where

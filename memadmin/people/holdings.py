@@ -1,0 +1,70 @@
+"""Where personal data is kept. Each package says so in its `personal` module, and erasure and export follow that."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from django.apps import apps
+from django.db.models import Model, Q, QuerySet
+from django.utils.module_loading import module_has_submodule
+
+from memadmin.backends.contract import Scope
+from memadmin.backends.local.sql import in_scopes
+from memadmin.people.models import Person
+
+Store = type[Model] | str  # A table, or the name of a file storage.
+Rewrite = Callable[[Any], Any]  # Takes some terms out of a text, or out of any JSON value.
+
+
+@dataclass(frozen=True, repr=False)
+class Subject:
+    """Whose data is meant: some people with their aliases or, when a tenant goes, all that is in some scopes."""
+
+    people: Sequence[Person] = ()
+    scopes: Sequence[Scope] = ()
+
+    @property
+    def digests(self) -> list[str]:
+        return [person.digest for person in self.people]
+
+    def rows(self, model: type[Model], column: str = "person") -> QuerySet[Any]:
+        """For a table with `project_id`, `app_id`, and a person's digest in `column`."""
+        return model._default_manager.filter(Q((f"{column}__in", self.digests)) | in_scopes(self.scopes))
+
+
+def _delete(rows: QuerySet[Any]) -> None:
+    rows.delete()
+
+
+@dataclass(frozen=True)
+class Holding:
+    """One kind of personal data that memadmin keeps beside the memories themselves."""
+
+    label: str
+    stores: tuple[Store, ...]
+    find: Callable[[Subject], QuerySet[Any]]  # After `erase`, it must find nothing.
+    export: Callable[[Any], dict[str, Any]] | None  # A row, as its person may see it. None if it is not for them.
+    erase: Callable[[QuerySet[Any]], None] = _delete
+    # For what hangs on a memory, whoever that is about. Each is given handles, inside a transaction.
+    purge: Callable[[Sequence[str]], object] | None = None
+    redact: Callable[[str, Rewrite], None] | None = None
+
+
+@cache
+def everything() -> list[Holding]:
+    """Higher packages first, so that a person's own row goes last."""
+    return [holding for module in _modules() for holding in module.HOLDINGS]
+
+
+def otherwise() -> dict[Store, str]:
+    """The stores that are no holding, each with the reason why erasure may pass it by."""
+    return {store: why for module in _modules() for why, stores in module.OTHERWISE.items() for store in stores}
+
+
+def _modules() -> Iterator[ModuleType]:
+    for app in apps.get_app_configs():
+        if app.name.startswith("memadmin.") and module_has_submodule(app.module, "personal"):
+            yield import_module(f"{app.name}.personal")

@@ -1,0 +1,119 @@
+"""Legal holds. While one stands, nothing of the person's is destroyed."""
+
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core import values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, NotFound
+from memadmin.people import directory
+from memadmin.people.models import Hold, Person, id_digest, person_digest
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import Reach, covered
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
+DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
+
+
+def standing() -> QuerySet[Hold]:
+    return Hold.objects.filter(released_at=None).select_related("tenant__parent__parent").order_by("pk")
+
+
+def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
+    """The holds on each of these people who has any, by digest. A hold on one of their ids holds them all."""
+    if not (people and (holds := list(standing()))):
+        return {}
+    mains = {person.alias_of_id or person.pk for person in people} - {None}
+    relatives: dict[int, list[Person]] = {}
+    for relative in Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)):
+        relatives.setdefault(relative.alias_of_id or relative.pk, []).append(relative)
+    projects = Tenant.objects.in_bulk({person.project_id for person in people})
+    found = {}
+    for person in people:
+        family = relatives.get(person.alias_of_id or person.pk, [person])
+        names = {digest for each in family for digest in (each.digest, id_digest(each.user_id))}
+        place = (*projects[person.project_id].parts, person.app_id)
+        if theirs := [h for h in holds if h.digest in names and place[: len(h.tenant.parts)] == h.tenant.parts]:
+            found[person.digest] = theirs
+    return found
+
+
+def held(digests: Iterable[str]) -> set[str]:
+    return set(on(list(Person.objects.filter(digest__in=digests))))
+
+
+def free(memories: Sequence[Memory]) -> list[Memory]:
+    """Those of the memories that no hold covers."""
+    if not standing().exists():
+        return list(memories)
+    # Someone who has only ever reached Mem0 directly has no row yet.
+    drafts = [directory.draft(each.project_id, each.app_id, each.subject) for each in memories if each.subject]
+    known = directory.people_of(memories)
+    kept = on([known.get(draft.digest, draft) for draft in drafts])
+    return [memory for memory in memories if directory.digest_of(memory) not in kept]
+
+
+def require_free(memories: Sequence[Memory]) -> None:
+    if len(free(memories)) < len(memories):
+        raise Conflict(HELD, code="held")
+
+
+def visible(access: Access) -> QuerySet[Hold]:
+    access.require(Permission.PRIVACY)
+    return Hold.objects.filter(tenant__in=covered(access, Permission.PRIVACY)).select_related("tenant__parent__parent")
+
+
+def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> Hold:
+    """Hold whoever has this id anywhere in the tenant, now or later."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    user_id, reach = values.clean_id(user_id, "user_id"), Reach(access.within(tenant.parts), Permission.PRIVACY)
+    known = [person.digest for person in directory.with_id(reach, user_id)]
+    here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
+    return _place(access, tenant, id_digest(user_id), known or here, reference)
+
+
+def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
+    reach = Reach(access, Permission.PRIVACY)
+    person = directory.get_person(reach, digest)
+    return _place(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
+
+
+def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> int:
+    """Release the holds with this reference on whoever has the id in the tenant, and say how many there were."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    user_id, access = values.clean_id(user_id, "user_id"), access.within(tenant.parts)
+    family = directory.with_aliases(directory.with_id(Reach(access, Permission.PRIVACY), user_id))
+    names = {id_digest(user_id), *(digest for each in family for digest in (each.digest, id_digest(each.user_id)))}
+    reference = values.clean_reference(reference, "reference")
+    if not (holds := list(visible(access).filter(digest__in=names, reference=reference, released_at=None))):
+        raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
+    for hold in holds:
+        release(access, hold.pk)
+    return len(holds)
+
+
+@transaction.atomic
+def release(access: Access, pk: int) -> None:
+    if not (hold := visible(access).filter(pk=pk).first()):
+        raise NotFound("There is no such hold here.")
+    if standing().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
+        _record(access, hold, Action.HOLD_RELEASED)
+
+
+@transaction.atomic
+def _place(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
+    names = {"tenant": tenant, "digest": digest, "reference": values.clean_reference(reference, "reference")}
+    if not (hold := standing().filter(**names).first()):
+        hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref)
+        _record(access, hold, Action.HOLD_PLACED)
+    return hold
+
+
+def _record(access: Access, hold: Hold, action: Action) -> None:
+    chains.append(hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference)

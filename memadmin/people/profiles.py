@@ -1,0 +1,38 @@
+"""Lets an agent say who a person is, so that staff can find them."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict
+from memadmin.people import aliases, directory, markers
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
+
+
+@transaction.atomic
+def introduce(
+    access: Access,
+    tenant: Tenant,
+    user_id: str,
+    *,
+    app_id: str | None,
+    name: str | None,
+    email: str | None,
+    other_ids: Sequence[str] | None,
+) -> list[Person]:
+    """What is None stays as it is. Returns the person, and then their aliases."""
+    access.require(Permission.WRITE, tenant.parts)
+    person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
+    markers.require_open([person.digest])
+    if other_ids is not None:
+        if person.user_id != user_id and person.user_id not in other_ids:
+            raise Conflict(
+                "This id is another person's alias. Set `aliases` on their main id, or list that id among them.",
+                code="alias_taken",
+                field="aliases",
+            )
+        aliases.set_aliases(access, person.digest, [user_id, *other_ids])
+    name, email = person.typed_name if name is None else name, person.typed_email if email is None else email
+    return directory.with_aliases([directory.describe(access, person.digest, name=name, email=email)])

@@ -1,0 +1,1 @@
+"""Privacy requests, erasure and its receipts, access exports, legal holds and retention."""

@@ -1,0 +1,136 @@
+"""What an erasure would reach: the people who have an id, and the other memories that mention them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from memadmin.backends.contract import Count
+from memadmin.backends.filters import EVERYTHING, Field, equals
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import to_row
+from memadmin.core import limits, values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid, NotFound, TooLarge, Unavailable
+from memadmin.memories import erasing, events, finding, trash
+from memadmin.memories.models import Feedback, Revision
+from memadmin.memories.redaction import written
+from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.terms import Terms
+from memadmin.people import directory, holdings, holds
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Hold, Person
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+MOST_TERMS, SHORTEST_TERM = 20, 2
+
+
+@dataclass(frozen=True)
+class Match:
+    """One person, in one app."""
+
+    person: Person
+    aliases: list[Person]
+    home: Tenant
+    memories: Count
+    others: dict[str, int]  # How much else is kept, by its label.
+    holds: list[Hold]
+    fault: str  # Why Mem0 could not be counted.
+
+
+@dataclass(frozen=True)
+class Mention:
+    shown: Shown
+    in_trash: bool
+    in_history: bool  # Only a revision, a note or feedback has the term.
+    held: bool
+
+
+def people_with(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+    """Whoever has this id or alias in the tenant. The same id in two apps may be two people."""
+    stores, user_id = _open(access, tenant), values.clean_id(user_id, "user_id")
+    for remote in stores.remotes:  # Their memories may have gone straight to Mem0.
+        with suppress(Unavailable):  # The count, and then the receipt, will say that Mem0 could not be read.
+            for memories in remote.walk(equals(Field.SUBJECT, user_id)):
+                directory.notice(stores, memories)
+    return directory.with_id(stores, user_id)
+
+
+def everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+    """The id in each project and app. Where nothing is found, erasing these still keeps old data from coming in."""
+    user_id = values.clean_id(user_id, "user_id")
+    homes = (home for home in _open(access, tenant).tenants if home.parent)
+    return [directory.draft(home.project.pk, home.app_id, user_id) for home in homes]
+
+
+def preview(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[Match]:
+    stores, standing = _open(access, tenant), holds.on(people)
+    events.record(stores, Action.PERSON_VIEWED, (), people)
+    return [_match(stores, person, standing.get(person.digest, [])) for person in people]
+
+
+def clean_terms(terms: Sequence[str]) -> list[str]:
+    cleaned = list(values.clean_labels([term for term in terms if term.strip()], "terms"))
+    if len(cleaned) > MOST_TERMS or any(len(term) < SHORTEST_TERM for term in cleaned):
+        raise Invalid(f"Give up to {MOST_TERMS} terms, each of {SHORTEST_TERM} characters or more.", field="terms")
+    return cleaned
+
+
+def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> list[Mention]:
+    """The memories that hold a term, now or in their past, apart from these people's own. It reads them all."""
+    stores = _open(access, tenant)
+    if not (terms := clean_terms(terms)):
+        return []
+    theirs = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
+    found: dict[str, tuple[Memory, bool, bool]] = {}
+    for memory, in_trash, in_history in _mentioning(stores, Terms(terms), theirs):
+        found.setdefault(memory.handle, (memory, in_trash, in_history))
+        if len(found) > limits.ITEMS:
+            raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
+    memories = [memory for memory, _, _ in found.values()]
+    events.record(stores, Action.MEMORY_SEARCHED, memories)
+    free = {memory.handle for memory in holds.free(memories)}
+    return [
+        Mention(shown, in_trash, in_history, held=memory.handle not in free)
+        for shown, (memory, in_trash, in_history) in zip(stores.show(memories), found.values(), strict=True)
+    ]
+
+
+def _open(access: Access, tenant: Tenant) -> Stores:
+    access.require(Permission.PRIVACY, tenant.parts)
+    return Stores(access.within(tenant.parts), Permission.PRIVACY)
+
+
+def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
+    family = directory.with_aliases([person]) if person.pk else [person]
+    counts, fault = [], ""
+    for backend in erasing.every_backend(stores):
+        try:
+            counts.append(backend.count(finding.about(family)))
+        except Unavailable as failure:
+            counts.append(Count(0, exact=False))
+            fault = str(failure)
+    others = {each.label: count for each in holdings.everything() if (count := each.find(Subject(family)).count())}
+    home = stores.home(person.project_id, person.app_id)
+    return Match(person, family[1:], home, stores.total(counts), others, standing, fault)
+
+
+def _mentioning(stores: Stores, wanted: Terms, theirs: set[str]) -> Iterator[tuple[Memory, bool, bool]]:
+    for memory in (memory for part in finding.walk(stores, EVERYTHING) for memory in part):
+        if wanted.occur_in(written(to_row(memory))) and directory.digest_of(memory) not in theirs:
+            yield memory, False, False
+    for row in trash.in_trash(stores).exclude(person__in=theirs).iterator():
+        if wanted.occur_in(written(row.snapshot)):
+            yield row.memory, True, False
+    others = Q(in_scopes(stores.scopes), ~Q(person__in=theirs))
+    past = Revision.objects.filter(others).exclude(before={}, note="").values_list("handle", "before", "note")
+    handles = {handle for handle, before, note in past.iterator() if wanted.occur_in([written(before), note])}
+    reasons = Feedback.objects.filter(others).values_list("handle", "reason")
+    handles |= {handle for handle, reason in reasons.iterator() if wanted.occur_in(reason)}
+    for handle in sorted(handles):
+        with suppress(NotFound):  # It was deleted straight at Mem0.
+            memory, trashed = trash.live_or_trashed(stores, handle)
+            yield memory, bool(trashed), True

@@ -1,0 +1,98 @@
+"""An erasure, the clean-up that follows it, and its receipts."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from memadmin.core.jobs import Job
+from memadmin.core.limits import ID_LENGTH
+from memadmin.core.secrets import decrypt, encrypt
+from memadmin.tenants.models import Tenant
+
+CLEAN, NOT_CLEAN, UNCHECKED = "clean", "not_clean", "unchecked"  # What reading a store again can find.
+DELETED, REDACTED = "mentions.deleted", "mentions.redacted"
+RETRY = timedelta(minutes=5)
+
+
+@dataclass(repr=False)
+class Secrets:
+    """What an erasure must know while it works, and no longer."""
+
+    ids: list[list[str]] = field(default_factory=list)  # For each of its places.
+    terms: list[str] = field(default_factory=list)
+
+    def sealed(self) -> str:
+        return encrypt(json.dumps(asdict(self))) if any(self.ids) or self.terms else ""
+
+
+class CleanUp(Job):
+    """Writes the database's files anew. All the erasures that end before it begins share it."""
+
+    begun_at = models.DateTimeField(null=True)
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.privacy.erasure import cleaning  # Late, because the services import this module.
+
+        return cleaning.work(self)
+
+
+class Erasure(Job):
+    """Runs once in full and then, where Mem0 is involved or a check failed, again later."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
+    actor = models.CharField(max_length=40)
+    actor_label = models.CharField(max_length=ID_LENGTH)
+    reference = models.CharField(max_length=40, blank=True)
+    everyone = models.BooleanField(default=False)  # The whole tenant, which is being deleted.
+    people = models.JSONField(default=list)  # Digests.
+    places = models.JSONField(default=list)  # Each one's project and app.
+    to_delete = models.JSONField(default=list)  # The handles of others' memories that mention them.
+    to_redact = models.JSONField(default=list)
+    sealed = models.TextField(blank=True)  # `Secrets`, encrypted.
+
+    removed = models.JSONField(default=dict)  # Counts, by what was removed.
+    findings = models.JSONField(default=dict)  # What reading again found, by store.
+    rounds = models.PositiveSmallIntegerField(default=0)  # How many have ended.
+    again_at = models.DateTimeField(null=True, db_index=True)
+    clean_up = models.ForeignKey(CleanUp, models.SET_NULL, null=True, related_name="erasures")  # Until its receipt.
+
+    @property
+    def secrets(self) -> Secrets:
+        return Secrets(**json.loads(decrypt(self.sealed))) if self.sealed else Secrets([[] for _ in self.places])
+
+    @property
+    def working(self) -> bool:
+        return self.state == self.State.RUNNING or self.clean_up_id is not None
+
+    @property
+    def receipt(self) -> "Receipt | None":
+        """The latest, which stands in place of the others."""
+        return self.receipts.order_by("issued_at").last()
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.privacy.erasure import removing
+
+        return removing.work(self)
+
+    def keep(self, **fields: object) -> None:
+        Erasure.objects.filter(pk=self.pk).update(**fields)
+        vars(self).update(fields)
+
+    def count(self, what: str, more: int) -> None:
+        self.keep(removed=self.removed | {what: self.removed.get(what, 0) + more})
+
+
+class Receipt(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    erasure = models.ForeignKey(Erasure, models.PROTECT, related_name="receipts")
+    issued_at = models.DateTimeField(default=timezone.now)
+    document = models.JSONField()  # Signed.
+
+    @property
+    def verified(self) -> bool:
+        return self.document["verified"]

@@ -1,0 +1,113 @@
+"""Writes and signs an erasure's receipt, and hands receipts to those who may audit."""
+
+import uuid
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from django.db import connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.core import signing
+from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.errors import NotFound
+from memadmin.core.times import to_iso
+from memadmin.people.models import Marker
+from memadmin.privacy.erasure.models import CLEAN, DELETED, REDACTED, Erasure, Receipt
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+KIND, FORMAT_VERSION = "receipt", 1
+
+_METHODS = {
+    "sqlite": "The database was written anew with VACUUM, and its write-ahead log was truncated.",
+    "postgresql": "The tables, their indexes and their statistics were written anew with VACUUM FULL.",
+}
+NOT_REACHED = {
+    "backups": "Backups, and files exported earlier. Restoring a backup with memadmin applies this erasure again.",
+    "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
+    "disk": "Blocks that the file system has freed and not yet overwritten.",
+    "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
+    "mem0_history": "Mem0's own history, logs and backups. Only whoever runs Mem0 can remove those.",
+    "mem0_late_writes": "Adds that Mem0 finishes later. The ids are kept, encrypted, until the last check for those.",
+    "mem0_direct": "Agents also call Mem0 directly, and memadmin cannot keep them from storing the data again.",
+    "mem0_former": "What was stored at Mem0 while a project was connected to it.",
+}
+
+
+def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) -> Receipt:
+    receipt_id, now, former = uuid.uuid4(), timezone.now(), erasure.receipt
+    projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
+    found, removed = erasure.findings, erasure.removed
+    body = {
+        "v": FORMAT_VERSION,
+        "id": str(receipt_id),
+        "replaces": former and str(former.pk),
+        "tenant": erasure.tenant.path,
+        "reference": erasure.reference or None,
+        "ordered_by": erasure.actor,
+        "started_at": to_iso(erasure.created_at),
+        "issued_at": to_iso(now),
+        "verified": all(each["status"] == CLEAN for each in (*found.values(), files)),
+        "whole_tenant": erasure.everyone,
+        "people": erasure.people,
+        "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
+        "stores": list(_stores(erasure, projects)),
+        "other_data": [
+            {"what": label, "removed": removed.get(label, 0), "still_found": left}
+            for label, left in found["kept"]["still_found"].items()
+        ],
+        "mentions": {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found["mentions"]},
+        "files": {"method": _METHODS[connection.vendor], **files},
+        "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in _limits(erasure, projects, again_at)],
+        "next_check_at": again_at and to_iso(again_at),
+    }
+    document = signing.sign(KIND, body)
+    chains.append(
+        erasure.tenant.chain,
+        SYSTEM.actor,
+        Action.RECEIPT_ISSUED,
+        outcome=Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED,
+        people=erasure.people,
+        receipt=str(receipt_id),
+        sha256=signing.digest(document),
+    )
+    return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
+
+
+def visible(access: Access) -> QuerySet[Receipt]:
+    access.require(Permission.AUDIT)
+    found = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT))
+    return found.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
+
+
+def get_receipt(access: Access, pk: uuid.UUID) -> Receipt:
+    if receipt := visible(access).filter(pk=pk).first():
+        return receipt
+    raise NotFound("There is no such receipt here.")
+
+
+def _stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str, Any]]:
+    for number, (project_id, app_id) in enumerate(erasure.places):
+        for name in (f"{number}.own", f"{number}.mem0"):
+            if found := erasure.findings.get(name):
+                place = {"project": projects[project_id].path, "app_id": app_id or None}
+                yield {**place, "removed": erasure.removed.get(name, 0), **found}
+
+
+def _limits(erasure: Erasure, projects: dict[int, Tenant], again_at: datetime | None) -> list[str]:
+    remotes = [project.remote for project in projects.values() if project.remote]
+    local = [project.chain for project in projects.values() if not project.remote]
+    applies = {
+        "no_subject": not erasure.everyone,
+        "write_ahead_log": connection.vendor == "postgresql",
+        "mem0_history": remotes,
+        "mem0_late_writes": remotes and again_at,
+        "mem0_direct": any(remote.direct for remote in remotes),
+        "mem0_former": Event.objects.filter(chain__in=local, action=Action.BACKEND_CONNECTED).exists(),
+    }
+    return [code for code in NOT_REACHED if applies.get(code, True)]

@@ -1,0 +1,191 @@
+"""One round of an erasure: removes, and reads again. Every step is safe to repeat."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Backend
+from memadmin.backends.filters import Field, Filter, equals
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM, Actor, Permission
+from memadmin.core.errors import Conflict, NotFound, Problem
+from memadmin.memories import erasing, finding, redaction, subjects, trash
+from memadmin.memories.models import Pending, Revision
+from memadmin.memories.stores import Stores
+from memadmin.people import directory, holdings, holds
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Marker, Person
+from memadmin.privacy.erasure import cleaning
+from memadmin.privacy.erasure.models import CLEAN, DELETED, NOT_CLEAN, REDACTED, RETRY, UNCHECKED, Erasure, Secrets
+from memadmin.tenants.models import Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+# Mem0 may still be working on an add that it took before the erasure, so it is read again after each of these.
+LATER = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
+# Where agents call Mem0 directly, only its time tells a late write from a new one.
+LATE_WRITES = timedelta(minutes=15)
+IN_FLIGHT = timedelta(minutes=1)  # Mem0 has a write of ours a moment before its revision is here.
+_ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
+
+
+@dataclass(frozen=True)
+class Place:
+    """One person in one app, or all of a tenant's part of one project."""
+
+    project: Tenant
+    people: list[Person]
+    where: Filter
+
+
+def work(erasure: Erasure) -> Iterator[int]:
+    access = replace(SYSTEM, actor=Actor(erasure.actor, erasure.actor_label)).within(erasure.tenant.parts)
+    stores, position, before = Stores(access, Permission.PRIVACY), 0, dict(erasure.removed)
+    places, was_clean = list(_places(erasure, stores)), _all_clean(erasure)
+    for number, place in enumerate(places):
+        for backend in erasing.every_backend(Stores(access.within(place.project.parts), Permission.PRIVACY)):
+            name = f"{number}.{'mem0' if backend.capabilities.remote else 'own'}"
+            if (place.people or erasure.everyone) and (backend.capabilities.remote or not erasure.rounds):
+                for position in _clear(erasure, stores, place, backend, name, position):  # noqa: B020
+                    yield position
+    for _ in _mend_mentions(erasure, stores):
+        yield position
+    with transaction.atomic():
+        people = [person for place in places for person in place.people]
+        if erasure.rounds:
+            _forget_returned(erasure, people)
+        else:
+            _forget_all(erasure, stores, people)
+        changed = erasure.removed != before or not erasure.rounds or was_clean != _all_clean(erasure)
+        _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
+
+
+def _places(erasure: Erasure, stores: Stores) -> Iterator[Place]:
+    for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
+        people = [directory.draft(project_id, app_id, user_id) for user_id in ids]
+        where = equals(Field.PROJECT_ID, project_id) if erasure.everyone else finding.about(people)
+        yield Place(stores.projects[project_id], people, where)
+
+
+def _clear(erasure: Erasure, stores: Stores, place: Place, backend: Backend, name: str, position: int) -> Iterator[int]:
+    """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
+    is_new = _newness(erasure, place)
+    gone: list[Memory] = []
+    try:
+        for found in trash.sweep(backend, place.where):
+            if old := [memory for memory in found if not is_new(memory)]:
+                erasing.destroy(stores, backend, old, partial(erasure.count, name))
+                gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
+            position += len(found)
+            yield position
+        reading = erasing.read_again(backend, place.where, gone, is_new)
+        # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
+        left = reading.list + reading.search + reading.get + (0 if backend.capabilities.remote else reading.history)
+        found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
+    except Problem as problem:
+        if problem.code == "held":
+            raise
+        found_now = {"status": UNCHECKED, "fault": str(problem)}
+    history = max(each.get("still_found", {}).get("history", 0) for each in (found_now, erasure.findings.get(name, {})))
+    if "still_found" in found_now:  # A later round no longer knows the ids to ask for.
+        found_now["still_found"]["history"] = history
+    erasure.keep(findings=erasure.findings | {name: {"store": backend.capabilities.title, **found_now}})
+
+
+def _newness(erasure: Erasure, place: Place) -> Callable[[Memory], bool]:
+    """In the first round their writes are refused, so nothing is new. Afterwards, new memories are allowed."""
+    if erasure.everyone or not erasure.rounds:
+        return lambda memory: False
+    digests = [person.digest for person in place.people]
+    ours = set(Revision.objects.filter(person__in=digests, action__in=_ARRIVALS).values_list("handle", flat=True))
+    adding = Pending.objects.filter(person__in=digests, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    direct = [erasure.created_at + LATE_WRITES] if place.project.remote and place.project.remote.direct else []
+    since = min([*adding.values_list("at", flat=True), *direct, timezone.now()]) - IN_FLIGHT
+    return lambda memory: memory.handle in ours or memory.dated >= max(since, erasure.created_at)
+
+
+def _mend_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
+    """Each handle leaves its list once it is done, so what failed is tried again in the next round."""
+    terms, fault = erasure.secrets.terms, ""
+    for field, what in (("to_delete", DELETED), ("to_redact", REDACTED)):
+        for handle in list(getattr(erasure, field)):
+            try:
+                if field == "to_delete":
+                    erasure.count(what, bool(erasing.destroy_one(stores.access, handle)))
+                else:
+                    erasure.count(what, redaction.redact(stores.access, handle, terms))
+            except NotFound:
+                pass
+            except Problem as problem:
+                fault = str(problem)
+                continue
+            erasure.keep(**{field: [other for other in getattr(erasure, field) if other != handle]})
+            yield
+    found = {"status": NOT_CLEAN, "fault": fault} if fault else {"status": CLEAN}
+    erasure.keep(findings=erasure.findings | {"mentions": found})
+
+
+def _forget_all(erasure: Erasure, stores: Stores, people: list[Person]) -> None:
+    who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+    if holds.on(list(who.rows(Person, "digest"))):
+        raise Conflict(holds.HELD, code="held")
+    for holding in holdings.everything():
+        rows = holding.find(who)
+        if count := rows.count():
+            holding.erase(rows)
+        erasure.count(holding.label, count)
+    left = {holding.label: holding.find(who).count() for holding in holdings.everything()}
+    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left}
+    erasure.keep(findings=erasure.findings | {"kept": found})
+    Marker.objects.filter(digest__in=erasure.people).update(erasing=False)
+    homes: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
+    for person in people:
+        homes.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
+    for chain, digests in sorted(homes.items()):
+        chains.append(
+            chain,
+            stores.access.actor,
+            Action.PERSON_ERASED,
+            people=digests,
+            erasure=erasure.pk,
+            reference=erasure.reference,
+            everyone=erasure.everyone or None,
+        )
+
+
+def _forget_returned(erasure: Erasure, people: list[Person]) -> None:
+    """While Mem0 still showed an old memory, staff may have opened, edited or deleted it."""
+    who = Subject(people)
+    if holds.on(list(who.rows(Person, "digest"))):
+        return
+    arrived = who.rows(Revision).filter(action__in=_ARRIVALS).values("handle")
+    trash.forget(list(who.rows(Revision).exclude(handle__in=arrived).values_list("handle", flat=True)))
+    subjects.drop_unremembered(who.digests)
+
+
+def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
+    now, remote = timezone.now(), any(place.project.remote for place in places)
+    later = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
+    again_at = next((at for at in later if at > now), None) if _all_clean(erasure) else now + RETRY
+    # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
+    ids = [[each.user_id for each in place.people if again_at and place.project.remote] for place in places]
+    secrets = Secrets(ids, erasure.secrets.terms if erasure.to_redact else [])
+    erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
+    if receipt:
+        erasure.keep(clean_up_id=cleaning.next_clean_up().pk)
+    # In this transaction, so that a kill cannot make one round count as two.
+    erasure.keep(state=Erasure.State.DONE)
+
+
+def _all_clean(erasure: Erasure) -> bool:
+    return all(found["status"] == CLEAN for found in erasure.findings.values())
+
+
+def _files_clean(erasure: Erasure) -> bool:
+    return bool(erasure.receipt and erasure.receipt.document["files"]["status"] == CLEAN)

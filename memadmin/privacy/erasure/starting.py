@@ -1,0 +1,116 @@
+"""Starts an erasure, waits for it, and starts it again when it is due."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.local.sql import in_scopes
+from memadmin.core import values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
+from memadmin.memories import trash
+from memadmin.memories.stores import Stores
+from memadmin.people import directory, holds, markers
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import finding
+from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Secrets
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+
+State = Erasure.State
+
+
+@dataclass(frozen=True, repr=False)
+class Mentions:
+    """What to do with others' memories that mention the person, by handle."""
+
+    terms: Sequence[str] = ()
+    delete: Sequence[str] = ()
+    redact: Sequence[str] = ()
+
+
+_NO_MENTIONS = Mentions()
+
+
+def erase(
+    access: Access,
+    tenant: Tenant,
+    people: Sequence[Person],
+    *,
+    mentions: Mentions = _NO_MENTIONS,
+    reference: str = "",
+    stop: bool = False,
+) -> Erasure:
+    """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
+    if not people:
+        raise Invalid("Tick at least one match to erase.", field="people")
+    if not all(any(scope.holds(each.project_id, each.app_id) for scope in stores.scopes) for each in people):
+        raise NotFound("There is no such person here.")
+    holds.require_free([trash.live_or_trashed(stores, each)[0] for each in (*mentions.delete, *mentions.redact)])
+    with transaction.atomic():
+        mains = dict.fromkeys(directory.enter(each.project_id, each.app_id, each.user_id).main for each in people)
+        families = [directory.with_aliases([main]) for main in mains]
+        everybody, now = [person for family in families for person in family], timezone.now()
+        if holds.on(everybody):
+            raise Conflict(holds.HELD, code="held")
+        markers.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
+        ids = [[person.user_id for person in family] for family in families]
+        return _start(
+            access,
+            tenant,
+            reference,
+            created_at=now,
+            people=[person.digest for person in everybody],
+            places=[[main.project_id, main.app_id] for main in mains],
+            to_delete=list(mentions.delete),
+            to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
+            sealed=Secrets(ids, finding.clean_terms(mentions.terms) if mentions.redact else []).sealed(),
+        )
+
+
+@transaction.atomic
+def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
+    """Begin to erase all that a tenant holds. The caller has stopped its keys and staff."""
+    access.require(Permission.MANAGE, tenant.parts)
+    scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
+    below = holds.standing().filter(tenant__in=covered(access.within(tenant.parts)))
+    if below.exists() or holds.on(list(Person.objects.filter(in_scopes(scopes)))):
+        raise Conflict("A legal hold stands on someone here. It must be released first.", code="held")
+    places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
+    return _start(access, tenant, reference, everyone=True, places=places)
+
+
+def finish(erasure: Erasure) -> Receipt:
+    """Do the work here, or wait while a worker does, and return the receipt."""
+    while erasure.working:
+        (erasure if erasure.state == State.RUNNING else erasure.clean_up or erasure).run()
+        erasure.refresh_from_db()
+        if erasure.clean_up and erasure.clean_up.state == State.FAILED:
+            raise Unavailable(f"The clean-up stopped. {erasure.clean_up.error}", code="clean_up_failed")
+        time.sleep(0.05 * erasure.working)
+    if erasure.state == State.FAILED or not (receipt := erasure.receipt):
+        raise Conflict(f"The erasure stopped. {erasure.error}", code="erasure_failed")
+    return receipt
+
+
+def repeat_due() -> None:
+    """Start each round that is due, and go on with what failed: an erasure, once begun, must end."""
+    with transaction.atomic():
+        due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
+        due.update(state=State.DRAFT, again_at=None)
+        for model in (Erasure, CleanUp):
+            for job in model.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+                job.start()
+
+
+def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
+    reference = reference and values.clean_reference(reference, "reference")
+    actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
+    erasure = Erasure.objects.create(tenant=tenant, reference=reference, **actor, **fields)
+    erasure.start()
+    return erasure

@@ -1,0 +1,11 @@
+"""How erasure and the access export treat this package's tables and files. See `people.holdings`."""
+
+from memadmin.people.holdings import Holding
+from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
+
+HOLDINGS: list[Holding] = []
+OTHERWISE = {
+    "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": (
+        *(Erasure, CleanUp, Receipt),
+    ),
+}

@@ -1,0 +1,17 @@
+"""How erasure and the access export treat the tables and files of libraries. See `people.holdings`."""
+
+from django.apps import apps
+from django_tasks_db.models import DBTaskResult
+
+from memadmin.people.holdings import Holding
+
+_STAFF_ONLY = ("account", "auth", "contenttypes", "sessions")
+
+HOLDINGS: list[Holding] = []
+OTHERWISE = {
+    "They serve staff's sign-in.": tuple(
+        model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
+    ),
+    "A task carries only a job's number or a chore's name, and never stores an error's text.": (DBTaskResult,),
+    "They are the product's own styles and scripts.": ("staticfiles",),
+}

@@ -1,0 +1,14 @@
+"""How erasure and the access export treat this package's tables, and those below it. See `people.holdings`."""
+
+from typing import Any
+
+from memadmin.tenants.models import Connection, Membership, SignInLink, Staff, Tenant
+from memadmin.trail.models import Chain, Event, Mention
+
+HOLDINGS: list[Any] = []
+OTHERWISE = {
+    "They are about tenants and staff, and not about the people whom agents remember.": (
+        *(Tenant, Connection, Staff, Membership, SignInLink),
+    ),
+    "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
+}

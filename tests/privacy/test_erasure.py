@@ -1,0 +1,216 @@
+import json
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.management import CommandError
+
+from memadmin.core import signing
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Forbidden, Invalid, NotFound
+from memadmin.memories import editing, redaction, trash
+from memadmin.memories.models import Redaction
+from memadmin.memories.reasons import Reason
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import upload_storage
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import cleaning, finding, starting
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.tenants.reach import access_for
+from tests.agents.calling import Caller
+from tests.factories import MemoryFactory, StaffFactory
+from tests.privacy.conftest import check_again, stored
+
+pytestmark = pytest.mark.django_db(transaction=True)
+OLD = "2020-01-01T00:00:00Z"
+
+
+def corrected(memory, text, note=""):
+    why = Reason("wrong", note=note)
+    return editing.correct(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
+
+
+def start(tenant, user_id="alice", **options):
+    return starting.erase(COMMAND, tenant, finding.people_with(COMMAND, tenant, user_id), **options)
+
+
+def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_app, erase):
+    bot = Caller(app, user_id="alice")
+    memory = corrected(MemoryFactory(tenant=app, memory="Works at Exampleco"), "Left Exampleco", note="Exampleco rang")
+    editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
+    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="Exampleco, trashed", tags=["Exampleco"]).handle)
+    MemoryFactory(tenant=app, namespace="notes", content={"at": "Exampleco"}, expires_at=1000)
+    MemoryFactory(tenant=app, user_id=None, agent_id="bot", subject="alice", memory="Heard of Exampleco")
+    MemoryFactory(tenant=app, user_id="tg:quokka", memory="Exampleco again")
+    bot.put("/agent/v1/people/alice", {"name": "Ms Exampleco", "aliases": ["tg:quokka"]})
+    staff = StaffFactory()
+    theirs, others = (
+        uploads.receive(COMMAND, staff, app, ContentFile(f"memory,user_id\nExampleco,{each}"))
+        for each in ("alice", "bob")
+    )
+    MemoryFactory(tenant=app, user_id="bob", memory="Likes tea")
+
+    receipt = erase("tg:quokka")
+
+    assert [word for word in ("exampleco", "alice", "quokka") if word in stored().lower()] == []
+    assert bot.everything() == ["Likes tea"]
+    assert [upload_storage().exists(each.file.name) for each in (theirs, others)] == [False, True]
+    assert (receipt["verified"], [each["removed"] for each in receipt["stores"]]) == (True, [4])
+    assert {each["what"]: each["removed"] for each in receipt["other_data"]}["Memories in the trash"] == 1
+    assert {"backups", "no_subject"} <= {each["code"] for each in receipt["not_reached"]}
+
+
+def test_without_yes_it_only_counts(app, run):
+    MemoryFactory.create_batch(2, tenant=app)
+
+    assert "acme/bot/web\n  Memories and records: 2\n" in run("erase", "acme", "--user", " alice ")
+    assert len(Caller(app).everything()) == 2
+
+
+def test_an_id_in_two_apps_may_be_two_people(app, other_app, other_project, erase):
+    for tenant in (app, other_app, other_project):
+        MemoryFactory(tenant=tenant)
+
+    with pytest.raises(CommandError, match="--all-apps"):
+        erase(at="acme")
+    assert len(erase("alice", "--all-apps", at="acme")["stores"]) == 2
+    assert len(Caller(other_project).everything()) == 1
+
+
+@pytest.mark.parametrize("user_id", ["*", " ", ""])
+def test_nobody_is_not_everybody(app, erase, user_id):
+    MemoryFactory(tenant=app)
+
+    with pytest.raises(CommandError, match="user_id"):
+        erase(user_id)
+    assert len(Caller(app).everything()) == 1
+
+
+def test_only_privacy_staff_erase_and_only_in_their_tenant(app, other_app):
+    MemoryFactory(tenant=app)
+    people = list(Person.objects.all())
+
+    with pytest.raises(Forbidden):
+        starting.erase(access_for(StaffFactory(role="support", tenant=app)), app, people)
+    with pytest.raises(NotFound):
+        starting.erase(access_for(StaffFactory(role="privacy", tenant=other_app)), other_app, people)
+
+
+def test_a_changed_receipt_fails_its_signature(app, erase):
+    receipt = erase()
+
+    assert signing.verify("receipt", receipt)["public_key"] == signing.public_key()
+    with pytest.raises(Invalid, match="changed"):
+        signing.verify("receipt", receipt | {"tenant": "rival"})
+
+
+def test_old_and_undated_data_stays_out_and_new_memories_come_in(app, other_project, erase, run, tmp_path):
+    bot = Caller(app)
+    erase()
+    rows = [{"created_at": OLD}, {}, {"created_at": "2099-01-01"}, {"user_id": "bob"}]
+    file = tmp_path / "old.jsonl"
+    file.write_text("\n".join(json.dumps({"memory": f"Row {n}", "user_id": "alice"} | r) for n, r in enumerate(rows)))
+    MemoryFactory(tenant=other_project, created_at=OLD)
+    late = {"id": "s1", "type": "ai.react.query", "source": "bot", "time": OLD, "user_id": "alice", "data": {}}
+
+    assert "not to be remembered: 2." in run("import", app.path, file, "--dry-run")
+    assert "not to be remembered: 2." in run("import", app.path, file)
+    with pytest.raises(CommandError):
+        run("copy", other_project.path, app.path)
+    assert bot.post("/agent/v1/signals", late, 409)["code"] == "erased"
+    bot.add("New", user_id="alice")
+    assert bot.everything() == ["New", "Row 2", "Row 3"]
+
+
+def test_someone_who_asked_not_to_be_remembered_is_not(app, erase):
+    bot = Caller(app, auto_save=True)
+    erase("alice", "--stop-remembering")
+
+    assert bot.post("/v3/memories/add/", {"messages": "New", "user_id": "alice"}, 409)["code"] == "not_remembered"
+    assert bot.post("/agent/v1/messages", {"user_id": "alice", "content": {"text": "Hi"}}) == {"saved": False}
+    bot.put("/agent/v1/people/alice", {"name": "Alice"}, 409)
+    bot.put("/agent/v1/people/other", {"aliases": ["alice"]}, 409)
+    assert "alice" not in stored().lower()
+
+
+def test_their_writes_wait_while_they_are_erased_so_none_is_acknowledged_and_lost(app):
+    bot = Caller(app)
+    bot.add("Old", user_id="alice")
+    erasure = start(app)
+
+    response = bot.send("POST", "/v3/memories/add/", {"messages": "New", "user_id": "alice"})
+    assert (response.status_code, response["Retry-After"]) == (503, "5")
+    bot.add("Bob's", user_id="bob")
+    starting.finish(erasure)
+    assert bot.everything() == ["Bob's"]
+
+
+def test_it_goes_on_after_a_kill_and_counts_each_memory_once(app):
+    editing.add(COMMAND, app, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(450)])
+    next(start(app).steps())  # And no further.
+
+    receipt = starting.finish(Erasure.objects.get()).document
+
+    assert (receipt["verified"], receipt["stores"][0]["removed"]) == (True, 450)
+
+
+def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
+    scrubs = []
+    monkeypatch.setattr(cleaning, "scrub", lambda tables: not scrubs.append(tables))
+    for user_id in "abc":
+        MemoryFactory(tenant=app, user_id=user_id)
+    erasures = [start(app, user_id) for user_id in "abc"]
+    for erasure in erasures:
+        erasure.run()
+
+    assert [starting.finish(erasure).verified for erasure in erasures] == [True] * 3
+    assert len(scrubs) == 1
+
+
+def test_files_that_could_not_be_cleaned_are_not_called_clean(app, monkeypatch):
+    MemoryFactory(tenant=app)
+    with monkeypatch.context() as patch:
+        patch.setattr(cleaning, "scrub", lambda tables: False)
+        first = starting.finish(start(app)).document
+
+    assert (first["verified"], first["files"]["status"]) == (False, "not_clean")
+    second = check_again().receipt.document
+    assert (second["verified"], second["replaces"]) == (True, first["id"])
+
+
+def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redacted(app):
+    MemoryFactory(tenant=app, memory="I am Zoë Quokka")
+    said = {"tenant": app, "user_id": "bob"}
+    live = MemoryFactory(**said, memory="Works with ZOË QUOKKA", metadata={"boss": "Zoë Quokka"})
+    past = corrected(MemoryFactory(**said, memory="Married to Zoë Quokka"), "Single")
+    trashed = trash.delete(COMMAND, MemoryFactory(**said, memory="Owes Zoë Quokka").handle).memory
+    doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
+    MemoryFactory(**said, memory="Likes quokkas")
+
+    found = finding.mentions(COMMAND, app, ["zoë quokka"], apart=finding.people_with(COMMAND, app, "alice"))
+    assert {each.shown.memory.handle: (each.in_trash, each.in_history) for each in found} == {
+        **{live.handle: (False, False), doomed.handle: (False, False)},
+        **{past.handle: (False, True), trashed.handle: (True, False)},
+    }
+    mentions = starting.Mentions(["zoë quokka"], [doomed.handle], [live.handle, past.handle, trashed.handle])
+    receipt = starting.finish(start(app, mentions=mentions)).document
+
+    assert receipt["mentions"] == {"deleted": 1, "redacted": 3, "status": "clean"}
+    assert Caller(app).everything() == ["Likes quokkas", "Single", "Works with [redacted]"]
+    assert "zoë" not in stored().lower()
+
+
+def test_a_redaction_can_be_repeated_from_its_marks_alone(app):
+    first, second = (MemoryFactory(tenant=app, memory=f"Card 4111 1111, {n}") for n in "ab")
+    redaction.redact(COMMAND, first.handle, ["4111 1111"])
+
+    assert redaction.redact_again(COMMAND, second.handle, Redaction.objects.get().marks)
+    assert "4111 1111" not in stored()
+
+
+def test_a_whole_tenant_can_be_erased(app, other_app):
+    MemoryFactory(tenant=app, memory="Quokka")
+    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="A quokka", user_id=None, agent_id="bot").handle)
+    MemoryFactory(tenant=other_app, memory="Stays", user_id="bob")
+
+    assert starting.finish(starting.erase_everyone(COMMAND, app)).verified
+    assert [word in stored().lower() for word in ("quokka", "alice", "stays")] == [False, False, True]
