@@ -15,6 +15,7 @@ from memadmin.core.pages import render_list, wants
 from memadmin.memories import bulk, finding, viewing
 from memadmin.memories.views.filters import MemoryFilters, TrashFilters
 from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.reach import Reach
 
 
 def beside_detail(
@@ -48,7 +49,7 @@ def memories(request: StaffRequest) -> HttpResponse:
             "results": results,
             "pager": links.pager(request, results.next_cursor),
             "marked": form.cleaned_data["q"] if by_words else "",
-            "words_alone": by_words and not has_model(),
+            "words_alone": by_words and _lacks_meaning(request),
         }
 
     return beside_detail(request, "memories/list.html", listing)
@@ -65,3 +66,8 @@ def trash(request: StaffRequest) -> HttpResponse:
         return {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
 
     return beside_detail(request, "memories/trash.html", listing)
+
+
+def _lacks_meaning(request: StaffRequest) -> bool:
+    """Only the own store needs our embedding model. Mem0 has its own."""
+    return not has_model() and not all(each.remote for each in Reach(request.access, Permission.READ).projects.values())

@@ -1,6 +1,7 @@
 from memadmin.backends.remote import server
 from memadmin.people.models import person_digest
 from tests.factories import MemoryFactory
+from tests.fakes import ALWAYS
 from tests.pages import find, listed, pages, url
 from tests.remote import handle
 
@@ -19,6 +20,20 @@ def test_the_search_box_finds_words_people_and_ids(support, mem0):
     tea, _ = mem0.seed("Likes tea", user_id="alice"), mem0.seed("Drives a van", user_id="bob", agent_id="bot")
     assert find(support, q="bob") == find(support, agent="bot") == ["Drives a van"]
     assert find(support, q="tea") == find(support, q=tea["id"].upper()) == ["Likes tea"]
+
+
+def test_only_the_own_store_needs_our_embedding_model_to_search_by_meaning(sign_in, project, other_project, mem0):
+    client = sign_in()
+    for tenant, told in ((project, False), (other_project, True)):
+        assert ("matches words only" in client.get(url("memories"), {"q": "tea", "at": tenant.path}).text) == told
+
+
+def test_the_export_menu_warns_when_a_project_could_not_be_listed(sign_in, mem0, other_project):
+    MemoryFactory(tenant=other_project)
+    client = sign_in()
+    assert "the download fails" not in client.get(url("memories")).text
+    mem0.fail(401, times=ALWAYS)
+    assert "the download fails" in client.get(url("memories")).text
 
 
 def test_people_are_listed_with_their_counts_and_kept_apart_by_app(support, project, other_app, mem0):

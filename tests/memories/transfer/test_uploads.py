@@ -46,6 +46,7 @@ def test_a_file_is_previewed_then_imported_then_deleted(admin, folder):
 def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
     preview, page = send(admin, SHEET + ";bob\n")
     assert [number for number, _ in preview.context["preview"].check.problems] == [3]
+    assert "<code>memory</code> is missing" in preview.text
     assert (admin.post(page, {"act": "confirm"}).status_code, stored()) == (400, [])
     done = admin.post(page, {"act": "confirm", "skip_bad": "on"}, follow=True)
     assert (texts(), done.context["tally"].left_out) == (["Likes tea"], {"Bad": 1})
