@@ -1,0 +1,1 @@
+"""The request desk: what people ask for under the GDPR or the CCPA, from its receipt to its close."""
