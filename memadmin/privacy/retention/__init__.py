@@ -1,0 +1,1 @@
+"""Rules that move old memories to the trash, on a schedule."""

@@ -1,0 +1,59 @@
+"""A retention rule, and each time that it ran."""
+
+from collections.abc import Iterator
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from memadmin.backends.memory import CLASSES
+from memadmin.core.jobs import Job
+from memadmin.core.limits import ID_LENGTH
+from memadmin.tenants.models import Tenant
+
+_DAYS = [MinValueValidator(1), MaxValueValidator(36500)]
+
+
+class RetentionRule(models.Model):
+    """A memory goes when it meets every condition. A rule is never edited, so its runs say what they applied."""
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")  # A project or an app.
+    memory_class = models.CharField(max_length=20, blank=True, choices=[(name, name) for name in CLASSES])
+    category = models.CharField(max_length=ID_LENGTH, blank=True)
+    age_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)
+    idle_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)  # Since its run's last write.
+    created_at = models.DateTimeField(default=timezone.now)
+    removed_at = models.DateTimeField(null=True, blank=True)
+
+    @property
+    def conditions(self) -> str:
+        said = [
+            self.memory_class and f"of the class {self.memory_class}",
+            self.category and f"in the category “{self.category}”",
+            self.age_days and f"older than {_days(self.age_days)}",
+            self.idle_days and f"whose run has had no write for {_days(self.idle_days)}",
+        ]
+        return "Memories " + ", ".join(part for part in said if part)
+
+
+class RetentionRun(Job):
+    class Flag(models.TextChoices):
+        NO_MATCH = "no_match", "Matches nothing, at any age. Check its conditions."
+        NOT_YET = "not_yet", "Nothing is old enough yet."
+
+    rule = models.ForeignKey(RetentionRule, models.PROTECT, related_name="runs")
+    actor = models.CharField(max_length=40)
+    actor_label = models.CharField(max_length=ID_LENGTH)
+    deleted = models.PositiveIntegerField(default=0)
+    held = models.PositiveIntegerField(default=0)  # Passed by, because of a legal hold.
+    flag = models.CharField(max_length=10, choices=Flag, blank=True)
+    finished_at = models.DateTimeField(null=True)
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.privacy.retention import running  # Late, because the services import this module.
+
+        return running.work(self)
+
+
+def _days(count: int) -> str:
+    return "1 day" if count == 1 else f"{count:,} days"
