@@ -179,7 +179,7 @@ def visit(client, name, method, world, **query):
         response = getattr(visitor, method)(url(name, *map(world.get, route.arg.split()), **query), data)
         transaction.set_rollback(True)
     if client.role not in READERS:
-        assert SECRET not in response.text, name
+        assert SECRET.encode() not in response.getvalue(), name
     to_sign_in = response.get("Location", "").startswith(f"{reverse('account_login')}?next=")
     return "sign in" if to_sign_in else response.status_code
 
