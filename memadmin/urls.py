@@ -17,6 +17,7 @@ urlpatterns = [
     path("settings/extractor/", extractor, name="extractor"),
     path("audit/", audit, name="audit"),
     path("", include("memadmin.memories.urls")),
+    path("", include("memadmin.privacy.urls")),
     path("", include("memadmin.tenants.urls")),
     path("", include("memadmin.agents.views.urls")),
     path("", include("memadmin.agents.api.urls")),

@@ -38,10 +38,15 @@ SETTINGS_TABS = (
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
 
+PRIVACY_TABS = (
+    Tab("receipts", "Receipts", Permission.AUDIT),
+)
+
 SECTIONS = (
     Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
     Section("people", "People", "users", Permission.READ, ("/people/",)),
     Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+    Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
     Section("agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
     Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),

@@ -1,0 +1,36 @@
+"""The list of receipts, and each one as a page to print and as signed JSON."""
+
+import uuid
+
+from django.http import HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from memadmin.core import signing
+from memadmin.core.access import Permission
+from memadmin.privacy.erasure import receipts
+from memadmin.privacy.views.paging import paged
+from memadmin.tenants.gate import StaffRequest, needs
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def listing(request: StaffRequest) -> HttpResponse:
+    return render(request, "privacy/receipts.html", paged(request, receipts.visible(request.access)))
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def receipt(request: StaffRequest, pk: uuid.UUID) -> HttpResponse:
+    found = receipts.get_receipt(request.access, pk)
+    context = {"receipt": found, "latest": found.erasure.receipt, "signed": found.document}
+    return render(request, "privacy/receipt.html", context | {"key": signing.fingerprint(found.document["public_key"])})
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def download(request: StaffRequest, pk: uuid.UUID) -> HttpResponse:
+    document = receipts.get_receipt(request.access, pk).document
+    headers = {"Content-Disposition": content_disposition_header(True, f"receipt-{pk}.json")}
+    return JsonResponse(document, json_dumps_params={"indent": 2}, headers=headers)
