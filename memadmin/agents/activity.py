@@ -2,14 +2,15 @@
 
 import logging
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 from django.db import DatabaseError, close_old_connections, transaction
 from django.db.models import F, Q
 
-from memadmin.agents import usage
+from memadmin.agents import reads, usage
 from memadmin.agents.causes import impersonal
 from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import Counts
@@ -33,6 +34,7 @@ class _Tally:
 
     used_at: datetime | None = None
     months: dict[date, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    days: dict[date, Counter[frozenset[reads.Seen]]] = field(default_factory=lambda: defaultdict(Counter))
     refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
 
 
@@ -51,6 +53,13 @@ def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
 def note_write(key: Key, at: datetime) -> None:
     with _lock:
         _tallies[key.pk].months[usage.month_of(at)].writes += 1
+
+
+def note_read(key: Key, at: datetime, people: Collection[reads.Seen]) -> None:
+    """A call that was answered with these people's data."""
+    if people:
+        with _lock:
+            _tallies[key.pk].days[at.astimezone(UTC).date()][frozenset(people)] += 1
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
@@ -97,6 +106,8 @@ def _store(key_id: int, tenant_id: int, tally: _Tally) -> None:
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
     for month, counts in tally.months.items():
         usage.add(tenant_id, month, counts)
+    for day, calls in tally.days.items():
+        reads.add(key_id, day, calls)
     if not tally.refusals:
         return
     refusals = Refusal.objects.filter(key=key_id)

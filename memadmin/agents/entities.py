@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from memadmin.agents import reads
 from memadmin.backends.contract import Group
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.core.access import Access, Permission
@@ -22,6 +23,7 @@ class Entity:
     count: int
     first: datetime
     last: datetime
+    people: list[reads.Seen]  # For a user: who has this id, in each app.
 
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
@@ -59,6 +61,7 @@ def _entity(entity_type: str, name: str, groups: list[Group]) -> Entity:
         count=sum(group.count for group in groups),
         first=min(group.first for group in groups),
         last=max(group.last for group in groups),
+        people=[reads.person(group.project_id, group.app_id, name) for group in groups if entity_type == "user"],
     )
 
 

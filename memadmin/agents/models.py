@@ -119,6 +119,20 @@ class Usage(models.Model):
         constraints = [models.UniqueConstraint(fields=["tenant", "month"], name="one_usage_per_month")]
 
 
+class DailyRead(models.Model):
+    """How many of a key's calls were answered with one person's data, in one day in UTC."""
+
+    key = models.ForeignKey(Key, models.CASCADE, related_name="+")
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    person = models.CharField(max_length=32)  # Their digest.
+    day = models.DateField()
+    count = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["person", "day", "key"], name="one_read_count_per_day")]
+
+
 class Call(models.Model):
     """What Mem0 calls an event: the receipt of an add or a bulk delete. It holds no text and no person's id."""
 

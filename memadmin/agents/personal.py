@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
-from memadmin.agents.models import Agent, Call, Key, Refusal, Usage
+from memadmin.agents.models import Agent, Call, DailyRead, Key, Refusal, Usage
 from memadmin.core.times import to_iso
 from memadmin.people.holdings import Holding, Rewrite, Subject
 from memadmin.people.models import Person
@@ -56,6 +56,7 @@ HOLDINGS = [
     Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),
 ]
 OTHERWISE = {
+    "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
         *(Key, Refusal, Usage, Call, Call.deletes.through, Extractor, Extraction),
     ),

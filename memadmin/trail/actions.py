@@ -68,7 +68,15 @@ class Action(models.TextChoices):
     REQUEST_REFUSED = "request.refused", "Was refused"
     AUDIT_VIEWED = "audit.viewed", "Viewed the audit log"
     AUDIT_EXPORTED = "audit.exported", "Exported the audit log"
+    AUDIT_SIGNED = "audit.signed", "Made a checkpoint"
+    EVIDENCE_EXPORTED = "evidence.exported", "Made an evidence pack"
     AUDIT_VERIFIED = "audit.verified", "Verified the audit log"
+
+
+# The acts in which someone is shown data.
+READS = frozenset(
+    action for action in Action if action.endswith((".listed", ".searched", ".viewed", ".exported", ".downloaded"))
+)
 
 
 def action_choices() -> list[tuple[str, str]]:

@@ -40,6 +40,7 @@ class Event(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="one_event_per_place")]
+        indexes = [models.Index(fields=["actor", "chain"])]
 
     def body(self) -> dict[str, Any]:
         """All that the hash covers."""

@@ -17,6 +17,7 @@ from memadmin.agents.api.errors import NotAllowed, Unauthorized, error_response,
 from memadmin.agents.defaults import Sender
 from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
+from memadmin.agents.reads import Seen
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import NotFound, Problem, Unavailable
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
@@ -41,6 +42,7 @@ class AgentRequest(HttpRequest):
     arguments: dict[str, Any]  # The query and the body, without the org's and the project's ids.
     started_at: datetime
     sender: Sender | None  # Of the message that an action came in.
+    seen: set[Seen]  # A route adds everyone whose stored data it answers with.
 
 
 def guarded(view: View) -> View:
@@ -71,6 +73,7 @@ def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResp
     except Exception:
         _note_refusal(request, key, 500, _FAULT)
         raise
+    activity.note_read(request.key, request.started_at, request.seen)
     if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
         activity.note_write(request.key, request.started_at)
     return response
@@ -95,7 +98,7 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
     activity.note_call(key, request.started_at, counted=allowances.charge(key.agent.tenant, request.started_at))
     request.key, request.access, request.tenant = key, access_for_key(key), key.agent.tenant
     request.arguments = read_arguments(request, request.tenant)
-    request.sender = None
+    request.sender, request.seen = None, set()
 
 
 def _route(request: HttpRequest) -> str:

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo
 from typing_extensions import TypedDict
 
-from memadmin.agents import conversation
+from memadmin.agents import conversation, reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Id, cleaned
 from memadmin.agents.api.mem0 import render
@@ -72,6 +72,7 @@ class Received(TypedDict):
 def context(request: AgentRequest, message: Message) -> HttpResponse:
     """Search the default scope with the message's text, and answer with a block for the prompt."""
     memories = conversation.context(request.access, request.key.agent, message.received)
+    request.seen.update(reads.subjects(memories))
     lines = Recalled(mem0Memories=[conversation.line(memory) for memory in memories])
     return render.reply(Context(text=conversation.block(memories), values=lines, data=lines))
 

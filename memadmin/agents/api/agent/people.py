@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
+from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, cleaned
 from memadmin.agents.api.mem0 import render
@@ -61,6 +62,7 @@ def put(request: AgentRequest, user_id: str, details: Details) -> HttpResponse:
         email=details.email or "" if "email" in sent else None,
         other_ids=details.aliases or [] if "aliases" in sent else None,
     )
+    request.seen.add(reads.person(person.project_id, person.app_id, person.user_id))
     return render.reply(
         Person(
             user_id=person.user_id,

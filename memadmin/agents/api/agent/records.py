@@ -9,7 +9,7 @@ from ninja import Query
 from pydantic import ConfigDict, Field, StrictInt, ValidationInfo, WithJsonSchema
 from typing_extensions import TypedDict
 
-from memadmin.agents import namespaces
+from memadmin.agents import namespaces, reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Id, Metadata, Text, cleaned
 from memadmin.agents.api.mem0 import render
@@ -191,6 +191,7 @@ class Recall(OnShelf):
         given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
         query = records.Query(**given, oldest_first=self.order == "asc")
         found = records.recall(request.access, self.shelf(request), query)
+        request.seen.update(reads.subjects(found))
         return {self.memory_result_key or "memory_results": [shown(record) for record in found]}
 
 
@@ -216,6 +217,7 @@ def remember(request: AgentRequest, arguments: Remember) -> HttpResponse:
 def get_record(request: AgentRequest, record_id: str, arguments: Query[OnShelf]) -> HttpResponse:
     """One record that has not expired."""
     record = records.get(request.access, arguments.shelf(request), values.clean_id(record_id, "id"))
+    request.seen.update(reads.subjects([record]))
     return render.reply(shown(record))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 
+from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned
 from memadmin.agents.api.mem0 import render, shapes
@@ -68,6 +69,7 @@ def update_memory(request: AgentRequest, memory_id: str, update: Update) -> Http
     """Change the fields that are sent, and keep the rest."""
     row = update.row()
     [memory] = editing.update(request.access, [(serving.get(request.access, memory_id, app_id=update.app_id), row)])
+    request.seen.update(reads.subjects([memory]))  # The answer also holds what was not sent.
     return render.reply(render.memory(memory))
 
 

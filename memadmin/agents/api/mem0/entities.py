@@ -20,7 +20,9 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
     """Every user, agent, app and run that has a memory."""
     # The clients' `reset()` deletes the first page and reports success, so by default that page is large.
     window, found = paged.window(UNPAGED), entities.list_entities(request.access, app_id=paged.app_id)
-    shown = [render.entity(each, owner=request.tenant.org.slug) for each in found[window.offset :][: window.size]]
+    page = found[window.offset :][: window.size]
+    request.seen.update(person for each in page for person in each.people)
+    shown = [render.entity(each, owner=request.tenant.org.slug) for each in page]
     totals = Counter(each.type for each in found)
     return render.reply(
         shapes.Entities(

@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from ninja import Query
 from pydantic import ConfigDict
 
+from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.mem0 import render
 from memadmin.agents.api.mem0.paging import UNPAGED, Paged, Window
@@ -63,5 +64,6 @@ def _page(request: AgentRequest, listing: Listing, window: Window) -> Page[Mappi
         offset=window.offset,
         show_expired=bool(listing.show_expired),
     )
+    request.seen.update(reads.subjects(found.memories))
     results = [render.only(render.memory(memory), listing.fields) for memory in found.memories]
     return window.page(request, results, found.total.value)

@@ -6,6 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 
+from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Size, Text
 from memadmin.agents.api.mem0 import render, shapes
@@ -53,4 +54,5 @@ def _hits(request: AgentRequest, search: Search, threshold: float) -> list[Mappi
         threshold=threshold if search.threshold is None else search.threshold,
         show_expired=bool(search.show_expired),
     )
+    request.seen.update(reads.subjects(hit.memory for hit in hits))
     return [render.only(render.hit(hit), search.fields) for hit in hits]

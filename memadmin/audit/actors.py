@@ -1,0 +1,40 @@
+"""Names the actors of the audit log."""
+
+from collections.abc import Iterable
+
+from django.db.models import CharField, Exists, OuterRef, QuerySet, Value
+from django.db.models.functions import Cast, Concat
+
+from memadmin.agents.models import Key
+from memadmin.core.access import COMMAND, STRANGER, SYSTEM
+from memadmin.tenants.models import Staff
+from memadmin.trail.models import Event
+
+_BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, STRANGER)}
+
+
+def names_of(refs: Iterable[str]) -> dict[str, str]:
+    """One that is no longer known goes by its reference."""
+    wanted = set(refs)
+
+    def pks(kind: str) -> list[str]:
+        return [ref.removeprefix(kind) for ref in wanted if ref.startswith(kind)]
+
+    known = _BUILT_IN | _names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
+    return {ref: known.get(ref, ref) for ref in wanted}
+
+
+def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
+    """Each known actor, and each of `also`, is looked up in an index, so the log's length does not matter."""
+
+    def acted(kind: str) -> Exists:
+        return Exists(events.filter(actor=Concat(Value(kind), Cast(OuterRef("pk"), CharField()))))
+
+    found = _names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
+    others = (ref for ref in {*_BUILT_IN, *also} - set(found) if ref and ref.isprintable())
+    return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if events.filter(actor=ref).exists()}
+
+
+def _names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
+    names = {each.actor.ref: each.email for each in staff}
+    return names | {key.ref: f"{key.agent.name} ({key.prefix})" for key in keys.select_related("agent")}

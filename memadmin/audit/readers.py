@@ -1,0 +1,62 @@
+"""Who saw a person's data: staff from the audit log, and agents from their keys' daily counts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, date
+
+from django.db.models import Count, Q, Sum
+from django.db.models.functions import Coalesce, TruncDate
+
+from memadmin.agents import activity
+from memadmin.agents.models import DailyRead
+from memadmin.audit.actors import names_of
+from memadmin.audit.log import Log
+from memadmin.backends.local.sql import in_scopes
+from memadmin.core.access import Access
+from memadmin.people.models import Person
+from memadmin.trail.actions import READS, Action
+from memadmin.trail.models import Event, Mention
+
+
+@dataclass(frozen=True)
+class Read:
+    """What one member of staff, or one key, saw in one day."""
+
+    day: date  # In UTC.
+    actor: str  # As in the audit log: "staff:3", "key:12" or "command".
+    name: str  # An email address, or an agent's name with its key's prefix.
+    action: str  # Blank for a key.
+    count: int  # Events, or a key's calls.
+
+    @property
+    def is_agent(self) -> bool:
+        return not self.action
+
+    @property
+    def how(self) -> str:
+        return str(Action(self.action).label) if self.action else "Read through the API"
+
+
+def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[Read]:
+    """Newest day first, for these people and all their aliases, in the tenants where `access` may audit."""
+    log = Log(access)
+    activity.flush()
+    everyone = with_aliases(log, digests)
+    named = Mention.objects.filter(ref__in=everyone).values("event")
+    events = log.events.filter(pk__in=named, action__in=READS, outcome=Event.Outcome.DONE)
+    staff = events.values_list(TruncDate("at", tzinfo=UTC), "actor", "action").annotate(Count("pk"))
+    counted = DailyRead.objects.filter(in_scopes(log.scopes), person__in=everyone)
+    keys = counted.values_list("day", "key").annotate(Sum("count")).order_by("-day", "key")
+    rows = [
+        *staff.order_by(TruncDate("at", tzinfo=UTC).desc(), "actor", "action")[:limit],
+        # An id that has since been unlinked may have left its count with the person's other id.
+        *((day, f"key:{key}", "", max(count, 1)) for day, key, count in keys[:limit]),
+    ]
+    rows = sorted(rows, key=lambda row: row[0], reverse=True)[:limit]
+    names = names_of(actor for _, actor, _, _ in rows)
+    return [Read(day, actor, names[actor], action, count) for day, actor, action, count in rows]
+
+
+def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
+    mains = Person.objects.filter(in_scopes(log.scopes), digest__in=digests).values(main=Coalesce("alias_of", "pk"))
+    return {*digests, *Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values_list("digest", flat=True)}
