@@ -66,6 +66,7 @@ APPEND_SLASH = False  # Mem0's clients break on a redirect.
 TIME_ZONE = "UTC"
 USE_I18N = False
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.ITEMS  # An erasure's form has a field for each mention.
 
 INSTALLED_APPS = [
     "memadmin.site",
@@ -140,6 +141,14 @@ WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
 STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "exports": {
+        "BACKEND": "django.core.files.storage.FileSystemStorage",
+        "OPTIONS": {
+            "location": DATA_DIR / "exports",
+            "file_permissions_mode": 0o600,
+            "directory_permissions_mode": 0o700,
+        },
+    },
     "uploads": {
         "BACKEND": "django.core.files.storage.FileSystemStorage",
         "OPTIONS": {
@@ -170,6 +179,16 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
 TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
 DT_MANAGE_SCRIPT = "memadmin"  # For usage lines, which would say ./memadmin when it is not on the PATH.
 DT_RICH_TRACEBACK_CONFIG = False  # django-typer would restyle every traceback in the process.
+
+# Mail
+
+SENDS_MAIL = bool(_email_url := _unless_demo("MEMADMIN_EMAIL_URL").strip())
+if SENDS_MAIL:
+    if not re.fullmatch(r"smtp(\+tls|\+ssl)?://([^/?#]*@)?([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}/?", _email_url):
+        raise ImproperlyConfigured("Write MEMADMIN_EMAIL_URL like smtp+tls://user:password@mail.example.com:587.")
+    vars().update(env.email_url_config(_email_url))
+DEFAULT_FROM_EMAIL = env.str("MEMADMIN_EMAIL_FROM", default="") or "memadmin@localhost"
+EMAIL_TIMEOUT = 15
 
 # Sign-in
 
