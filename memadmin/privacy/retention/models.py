@@ -25,6 +25,13 @@ class RetentionRule(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True, blank=True)
 
+    latest: list["RetentionRun"]  # Set by `rules.listed`.
+
+    @property
+    def reference(self) -> str:
+        """Its name in the trash and in the audit log."""
+        return f"RULE-{self.pk}"
+
     @property
     def conditions(self) -> str:
         said = [
@@ -48,6 +55,11 @@ class RetentionRun(Job):
     held = models.PositiveIntegerField(default=0)  # Passed by, because of a legal hold.
     flag = models.CharField(max_length=10, choices=Flag, blank=True)
     finished_at = models.DateTimeField(null=True)
+
+    @property
+    def result(self) -> str:
+        moved = f"Moved {self.deleted:,} to the trash." + f" Legal holds kept {self.held:,}." * bool(self.held)
+        return f"{moved} {self.error}".strip() if not self.flag else self.get_flag_display()
 
     def steps(self) -> Iterator[int]:
         from memadmin.privacy.retention import running  # Late, because the services import this module.

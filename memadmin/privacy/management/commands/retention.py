@@ -1,0 +1,77 @@
+"""`memadmin retention`."""
+
+import time
+from typing import Annotated
+
+import typer
+from django_typer.management import command
+
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Conflict
+from memadmin.privacy.retention import matching, rules, running
+from memadmin.privacy.retention.models import RetentionRule
+from memadmin.tenants.reach import get_tenant
+
+Within = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
+
+
+class Command(BaseCommand):
+    help = "Add, list, run or remove rules that move old memories to the trash."
+
+    @command()
+    def add(
+        self,
+        tenant: Annotated[str, typer.Argument(help="A project or an app.")],
+        memory_class: Annotated[str, typer.Option("--class", help="Only records of this class.")] = "",
+        category: Annotated[str, typer.Option(help="Only memories in this category.")] = "",
+        older_than: Annotated[int | None, typer.Option(metavar="DAYS", help="Since it was created.")] = None,
+        run_idle: Annotated[int | None, typer.Option(metavar="DAYS", help="Since its run's last write.")] = None,
+        yes: Annotated[bool, typer.Option("--yes", help="Add the rule. Without this, only preview it.")] = False,
+    ) -> str:
+        """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
+        target = get_tenant(COMMAND, tenant)
+        conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
+        seen = matching.preview(COMMAND, rules.draft(COMMAND, target, conditions))
+        count = f"{'' if seen.going.exact else 'at least '}{seen.going.value:,}"
+        found = str(seen.flag.label) if seen.flag else f"Would go to the trash: {count}. Under a hold: {seen.held:,}."
+        if not yes:
+            self.say("Nothing was added. To add this rule, pass --yes.")
+            return found
+        rule = rules.add(COMMAND, target, conditions)
+        self.say(found)
+        return _described(rule)
+
+    @command(name="list")
+    def list_rules(self, tenant: Within = None) -> None:
+        """List the rules, each with what its last run did."""
+        for rule in _rules(tenant):
+            self.stdout.write(f"{_described(rule)}\t{rule.latest[0].result if rule.latest else 'Has not run yet.'}")
+
+    @command(name="run")
+    def run_rules(self, tenant: Within = None) -> None:
+        """Run the rules now, and wait. `serve` runs each once a day."""
+        failed = 0
+        for rule in self.progress(_rules(tenant), "Running"):
+            run = running.start(COMMAND, rule.pk)
+            while run.state == run.State.RUNNING:  # Here, or in the server's worker.
+                run.run()
+                run.refresh_from_db()
+                time.sleep(0.2 * (run.state == run.State.RUNNING))
+            failed += run.state == run.State.FAILED
+            self.stdout.write(f"{_described(rule)}\t{run.result}")
+        if failed:
+            raise Conflict(f"Rules that did not finish: {failed}. The lines above say why.")
+
+    @command()
+    def remove(self, number: Annotated[int, typer.Argument(help="The rule's number, from `retention list`.")]) -> str:
+        """Remove a rule. What it deleted stays in the trash for the undo window."""
+        return f"Removed {rules.remove(COMMAND, number).reference}."
+
+
+def _rules(tenant: str | None) -> list[RetentionRule]:
+    return rules.listed(COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts))
+
+
+def _described(rule: RetentionRule) -> str:
+    return f"{rule.pk}\t{rule.tenant.path}\t{rule.conditions}"

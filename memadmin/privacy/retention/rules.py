@@ -1,0 +1,88 @@
+"""Adds, lists and removes retention rules."""
+
+from collections.abc import Mapping
+
+from django.db import transaction
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+
+from memadmin.core import values
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.fields import set_fields
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+from memadmin.tenants import tree
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+CONDITIONS = ("memory_class", "category", "age_days", "idle_days")
+
+
+def draft(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
+    """A checked rule that is not saved, to preview or to add."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    tree.require_store(tenant)
+    rule = RetentionRule(tenant=tenant)
+    if not set_fields(rule, conditions, allowed=CONDITIONS):
+        raise Invalid("Give a class, a category or a number of days. A rule with none would delete every memory.")
+    rule.category = rule.category and values.clean_label(rule.category, "category")
+    return rule
+
+
+@transaction.atomic
+def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
+    rule = draft(access, tenant, conditions)
+    if twin := standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first():
+        raise Conflict(f"{tenant.path} already has this rule, as {twin.reference}.")
+    rule.save()
+    chains.append(
+        tenant.chain,
+        access.actor,
+        Action.RETENTION_ADDED,
+        rule=rule.pk,
+        memory_class=rule.memory_class,
+        by_category=bool(rule.category) or None,  # Its name is free text.
+        age_days=rule.age_days,
+        idle_days=rule.idle_days,
+    )
+    return rule
+
+
+@transaction.atomic
+def remove(access: Access, pk: int) -> RetentionRule:
+    """Stop a rule, and any run of it. Its row and its runs stay, as evidence."""
+    rule = get_rule(access, pk)
+    if standing().filter(pk=pk).update(removed_at=timezone.now()):
+        chains.append(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
+    return rule
+
+
+def standing() -> QuerySet[RetentionRule]:
+    return RetentionRule.objects.filter(removed_at=None)
+
+
+def listed(access: Access) -> list[RetentionRule]:
+    """The rules that stand, each with its latest run, if any, in the list `latest`."""
+    latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
+    return list(_visible(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest))
+
+
+def from_above(access: Access) -> list[RetentionRule]:
+    """The rules of projects of which only some apps are in reach. They apply to those apps too."""
+    tenants = covered(access, Permission.PRIVACY)
+    above = {tenant.project for tenant in tenants if tenant.app_id} - set(tenants)
+    return list(standing().filter(tenant__in=above).order_by("pk"))
+
+
+def get_rule(access: Access, pk: int) -> RetentionRule:
+    if rule := _visible(access).filter(pk=pk).first():
+        return rule
+    raise NotFound("There is no such retention rule here.")
+
+
+def _visible(access: Access) -> QuerySet[RetentionRule]:
+    access.require(Permission.PRIVACY)
+    rules = RetentionRule.objects.filter(tenant__in=covered(access, Permission.PRIVACY))
+    return rules.select_related("tenant__parent__parent")

@@ -1,0 +1,97 @@
+"""Runs retention rules, each once a day or when asked. A run that is cut short goes on by looking again."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from memadmin.core.access import SYSTEM, Access, Actor
+from memadmin.core.errors import NotFound, Problem
+from memadmin.memories import trash
+from memadmin.memories.ledger import Act
+from memadmin.memories.reasons import Reason, ReasonCode
+from memadmin.memories.stores import Stores
+from memadmin.privacy.retention import matching, rules
+from memadmin.privacy.retention.models import RetentionRun
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+State = RetentionRun.State
+
+EVERY, RETRY = timedelta(days=1), timedelta(hours=1)
+
+
+@transaction.atomic
+def start(access: Access, pk: int) -> RetentionRun:
+    """Queue a run of the rule, unless one is under way."""
+    rule = rules.get_rule(access, pk)
+    if not rules.standing().select_for_update().filter(pk=pk).first():
+        raise NotFound("That retention rule has been removed.")
+    if not (run := rule.runs.filter(state=State.RUNNING).first()):
+        run = rule.runs.create(actor=access.actor.ref, actor_label=access.actor.label)
+        run.start()
+    return run
+
+
+def start_due() -> None:
+    now = timezone.now()
+    recent = Q(state=State.DONE, created_at__gt=now - EVERY) | Q(created_at__gt=now - RETRY)
+    due = rules.standing().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
+    for pk in due.values_list("pk", flat=True):
+        start(SYSTEM, pk)
+
+
+def work(run: RetentionRun) -> Iterator[int]:
+    stores = matching.open_stores(replace(SYSTEM, actor=Actor(run.actor, run.actor_label)), run.rule)
+    try:
+        yield from _sweep(run, stores)
+        if not (run.deleted or run.held) and _stands(run):
+            run.flag = matching.why_nothing(stores, run.rule)
+    except Problem as problem:
+        _end(run, stores, problem)
+        raise
+    _end(run, stores)
+
+
+def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
+    rule, position = run.rule, run.position
+    backend = stores.backend_of(rule.tenant.project.pk)
+    act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
+    run.held = 0  # They are met again after a kill.
+    for found in trash.sweep(backend, matching.candidates(rule, run.created_at)):
+        # In the own store, no write or hold slips in between the check and the delete, and the counts are exact.
+        with nullcontext() if backend.capabilities.remote else transaction.atomic():
+            if not _stands(run):
+                return
+            tally = trash.discard(stores, act, matching.due(rule, backend, found, run.created_at))
+            run.deleted, run.held = run.deleted + tally.count, run.held + tally.held
+            run.save(update_fields=["deleted", "held"])
+        position += len(found)
+        yield position
+
+
+def _stands(run: RetentionRun) -> bool:
+    return rules.standing().filter(pk=run.rule_id).exists()
+
+
+@transaction.atomic
+def _end(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
+    run.finished_at = timezone.now()
+    run.save(update_fields=["held", "flag", "finished_at"])
+    chains.append(
+        run.rule.tenant.chain,
+        stores.access.actor,
+        Action.RETENTION_RAN,
+        outcome=Event.Outcome.FAILED if problem else Event.Outcome.DONE,
+        rule=run.rule_id,
+        run=run.pk,
+        deleted=run.deleted,
+        held=run.held,
+        flag=str(run.flag),
+        code=problem.code if problem else None,
+    )

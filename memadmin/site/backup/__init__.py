@@ -1,0 +1,1 @@
+"""Backups, their restore, and the ledger of what a restore must not undo."""

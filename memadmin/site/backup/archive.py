@@ -1,0 +1,122 @@
+"""The backup file: a ZIP archive of a manifest, the secrets, the database and the stored files."""
+
+import errno
+import json
+import shutil
+import sqlite3
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from django.conf import settings
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+
+from memadmin.core.errors import Invalid
+from memadmin.core.times import clean_time, to_iso
+
+KIND, FORMAT_VERSION = "memadmin-backup", 1
+MANIFEST, SECRETS, DATABASE = "manifest.json", "secrets.json", "memadmin.sqlite3"
+# Each secret's file name, and its setting.
+SECRET_SETTINGS = {
+    "session": "SECRET_KEY",
+    "hash": "HASH_SECRET",
+    "encryption": "ENCRYPTION_SECRET",
+    "signing": "SIGNING_SECRET",
+}
+_NEWER = "{} was made by a newer memadmin. Upgrade this one, and restore again."
+# What `zipfile` and `json` raise for one wrong byte depends on where it is.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True, repr=False)
+class Backup:
+    path: Path
+    id: str
+    made_at: str
+    demo: bool
+    files: list[str]
+    secrets: dict[str, str]
+
+
+def current_secrets() -> dict[str, str]:
+    return {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
+
+
+def stores() -> list[str]:
+    """The file storages. Each is the folder of its name in the data folder."""
+    return [name for name in settings.STORAGES if name != "staticfiles"]
+
+
+def require_sqlite(instead: str) -> None:
+    if connection.vendor != "sqlite":
+        raise Invalid(f"This command is for SQLite. On PostgreSQL, {instead}. See docs/backup.md.")
+
+
+def read(path: Path) -> Backup:
+    with _opened(path) as archive:
+        manifest = json.loads(archive.read(MANIFEST))
+        if manifest["kind"] != KIND:
+            raise ValueError
+        if manifest["v"] > FORMAT_VERSION:
+            raise Invalid(_NEWER.format(path), code="newer")
+        secrets = json.loads(archive.read(SECRETS))
+        return Backup(
+            path,
+            id=str(manifest["id"]),
+            made_at=to_iso(clean_time(manifest["made_at"], "made_at")),
+            demo=manifest["demo"],
+            files=[_stored_file(name) for name in manifest["files"]],
+            secrets={name: secrets[name] for name in SECRET_SETTINGS},
+        )
+
+
+def unpack(backup: Backup, folder: Path) -> None:
+    """Make a data folder of the backup, checking every part of it."""
+    with _opened(backup.path) as archive:
+        for name in (DATABASE, *backup.files):
+            (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (folder / name).touch(0o600)
+            with archive.open(name) as source, (folder / name).open("wb") as target:
+                shutil.copyfileobj(source, target)
+    try:
+        with closing(sqlite3.connect(folder / DATABASE)) as database:
+            sound = database.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+            applied = set(database.execute("SELECT app, name FROM django_migrations"))
+    except sqlite3.DatabaseError:
+        sound = False
+    if not sound:
+        raise Invalid(f"The database in {backup.path} is damaged. Try another backup.", code="damaged")
+    known = MigrationLoader(None).disk_migrations
+    if applied - set(known) - {name for migration in known.values() for name in migration.replaces}:
+        raise Invalid(_NEWER.format(backup.path), code="newer")
+
+
+def heads(folder: Path) -> dict[str, tuple[int, str]]:
+    """The length and head of each audit chain in an unpacked backup."""
+    with closing(sqlite3.connect(folder / DATABASE)) as database:
+        rows = database.execute("SELECT name, length, head FROM trail_chain")
+        return {name: (length, head) for name, length, head in rows}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    if not path.is_file():
+        raise Invalid(f"There is no file {path}.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # The disk's fault, not the file's.
+            raise
+        raise Invalid(f"{path} is damaged or cut off, or is not a backup of memadmin's.", code="damaged") from None
+
+
+def _stored_file(name: str) -> str:
+    store, *rest = PurePosixPath(name).parts
+    if store not in stores() or not rest or ".." in rest or "\\" in name:
+        raise ValueError
+    return name

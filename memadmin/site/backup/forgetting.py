@@ -1,0 +1,116 @@
+"""Applies a ledger's erasures and redactions again. Mem0 was not restored, so nothing is erased there twice."""
+
+from datetime import datetime
+
+from django.db import transaction
+
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import EVERYTHING
+from memadmin.core import signing
+from memadmin.core.access import Permission
+from memadmin.core.errors import NotFound, Unavailable
+from memadmin.memories import erasing, finding, redaction, trash
+from memadmin.memories.models import Redaction
+from memadmin.memories.stores import Stores
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import Upload
+from memadmin.people import directory, holdings
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Marker, Person
+from memadmin.privacy.desk.models import Request
+from memadmin.privacy.erasure.models import Erasure, Receipt, Secrets
+from memadmin.site.backup.ledger import Entry
+from memadmin.site.backup.replay import Replay, numbered
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+def mark(replay: Replay) -> None:
+    made_at = datetime.fromisoformat(replay.ledger["made_at"])
+    for entry in replay.ledger["markers"]:
+        project, digest = replay.tenant(entry["project_id"]), entry["digest"]
+        erased_at, stopped_at = (entry[n] and datetime.fromisoformat(entry[n]) for n in ("erased_at", "stopped_at"))
+        with transaction.atomic():
+            marker, _ = Marker.objects.get_or_create(digest=digest, project=project, app_id=entry["app_id"])
+            was_stopped = bool(marker.stopped_at)
+            marker.erased_at = max(filter(None, [marker.erased_at, erased_at]), default=None)
+            # The ledger may be older than the backup, so whichever was decided last stands.
+            resumed = Event.objects.filter(mentions__ref=digest, action=Action.PERSON_RESUMED)
+            if stopped_at and not resumed.filter(at__gt=stopped_at).exists():
+                marker.stopped_at = marker.stopped_at or stopped_at
+            elif not stopped_at and marker.stopped_at and marker.stopped_at < made_at:
+                marker.stopped_at = None
+            marker.save()
+            if bool(marker.stopped_at) != was_stopped:
+                replay.note(project.chain, "resumption" if was_stopped else "stop", [digest])
+
+
+def erase(replay: Replay) -> None:
+    receipts: dict[int, list[Entry]] = {}
+    for each in replay.ledger["receipts"]:
+        receipts.setdefault(each["erasure_id"], []).append(each["document"])
+    for entry in replay.ledger["erasures"]:
+        tenant, documents = replay.tenant(entry["tenant_id"]), receipts.get(entry["id"], [])
+        erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
+        if not (erasure and erasure.rounds):
+            erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
+        for document in documents:
+            with transaction.atomic():
+                fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
+                if Receipt.objects.get_or_create(id=document["id"], defaults=fields)[1]:
+                    digest = signing.digest(document)
+                    replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
+
+
+def redact(replay: Replay) -> None:
+    for entry in replay.ledger["redactions"]:
+        handle, marks = entry["handle"], entry["marks"]
+        if Redaction.objects.filter(handle=handle, at=entry["at"]).exists():
+            continue
+        try:
+            found = redaction.redact_again(replay.access, handle, marks) if marks else True
+            gone = not marks and not erasing.destroy_one(replay.access, handle)
+        except (NotFound, Unavailable):
+            found, gone = False, True
+        with transaction.atomic():
+            if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still hold the terms.
+                trash.forget([handle])
+            Redaction.objects.create(**entry)
+        replay.counts["redaction"] += found
+
+
+def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
+    stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
+    people, local = _recognised(entry), erasing.every_backend(stores)[0]
+    if people or entry["everyone"]:
+        for found in trash.sweep(local, EVERYTHING if entry["everyone"] else finding.about(people)):
+            erasing.destroy(stores, local, found, lambda count: None)
+    with transaction.atomic():
+        who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
+        for holding in holdings.everything():
+            if (rows := holding.find(who)).exists():
+                holding.erase(rows)
+        # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
+        near = [*tenant.lineage, *stores.tenants]
+        uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
+        erasure = erasure or Erasure.objects.create(**numbered(Erasure, entry), actor_label=entry["actor"])
+        if ended:
+            ending = {name: entry[name] for name in ("removed", "findings", "rounds")}
+            erasure.keep(**ending, state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
+            replay.counts["unchecked"] += bool(entry["again_at"])
+        else:  # `serve` takes it from here, to Mem0 and to its receipt.
+            ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
+            erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or Secrets(ids).sealed())
+            erasure.start()
+        Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
+        replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
+    return erasure
+
+
+def _recognised(entry: Entry) -> list[Person]:
+    """Exactly the ids that were erased, whatever was an alias of what when the backup was made."""
+    people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
+    elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
+    drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in elsewhere - {""})
+    return list(({each.digest: each for each in drafts if each.digest in entry["people"]} | people).values())

@@ -1,0 +1,113 @@
+"""The ledger: all that a restore must not undo, in numbers, codes and keyed hashes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memadmin.agents.models import Key
+from memadmin.core import signing
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.times import to_iso
+from memadmin.memories import terms
+from memadmin.memories.models import Redaction
+from memadmin.people.models import Hold, Marker
+from memadmin.privacy.erasure.models import Erasure, Receipt
+from memadmin.site.backup import counters
+from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Chain, Event
+
+KIND, FORMAT_VERSION = "ledger", 1
+
+Ledger = dict[str, Any]
+Entry = dict[str, Any]
+
+_HOLD = ("id", "tenant_id", "digest", "people", "reference", "placed_by", "placed_at", "released_by", "released_at")
+_ERASURE = (
+    *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places"),
+    *("removed", "findings", "rounds", "again_at"),
+)
+
+
+def write(access: Access) -> Ledger:
+    """It covers all time, so the latest ledger serves for any backup."""
+    access.require(Permission.MANAGE, ())
+    with transaction.atomic():
+        body = {
+            "v": FORMAT_VERSION,
+            "made_at": timezone.now(),
+            "heads": _rows(Chain.objects.all(), "name", "length", "head"),
+            "holds": _rows(Hold.objects.all(), *_HOLD),
+            "erasures": _rows(Erasure.objects.all(), *_ERASURE),
+            "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
+            "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
+            "redactions": [*_rows(Redaction.objects.all(), "handle", "marks", "at"), *_redactions_to_come()],
+            "keys": _rows(
+                Key.objects.filter(Q(revoked_at__isnull=False) | Q(rotated=True)),
+                *("prefix", "revoked_at", "rotated", "expires_at"),
+            ),
+            "roles": list(_removed_roles()),
+            "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
+            # Last, so that they cover every row above even where writers do not wait for this.
+            "tenants": _rows(Tenant.objects.all(), "id", "parent_id", "path"),
+            "counters": counters.read(),
+        }
+    return signing.sign(KIND, json.loads(json.dumps(body, default=to_iso)))
+
+
+def read(path: Path) -> Ledger:
+    """The ledger in a file, if it is as it was signed."""
+    if not path.exists():
+        raise Invalid(f"There is no file {path}.")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise Invalid(f"{path} is damaged or cut off, or is not what `memadmin ledger` printed.") from None
+    ledger = signing.verify(KIND, document)
+    if ledger.get("v") != FORMAT_VERSION:
+        raise Invalid(f"{path} was made by a newer memadmin. Upgrade this one first.", code="newer")
+    return ledger
+
+
+def require_ours(ledger: Ledger) -> None:
+    if ledger["public_key"] != signing.public_key():
+        raise Invalid("The ledger is another installation's, or was signed with another signing secret.")
+
+
+def memberships() -> dict[tuple[str, str, str], Membership]:
+    """By how the audit log names each: its chain, its staff member and its role."""
+    rows = Membership.objects.select_related("staff", "tenant")
+    return {(m.tenant.chain if m.tenant else chains.INSTALLATION, m.staff.actor.ref, m.role): m for m in rows}
+
+
+def _rows(rows: QuerySet[Any], *fields: str) -> list[Entry]:
+    return list(rows.order_by("pk").values(*fields))
+
+
+def _redactions_to_come() -> Iterator[Entry]:
+    """What erasures that are under way have yet to do to others' memories."""
+    for erasure in Erasure.objects.exclude(to_delete=[], to_redact=[]):
+        yield from ({"handle": handle, "marks": [], "at": erasure.created_at} for handle in erasure.to_delete)
+        with suppress(Unavailable):  # The encryption secret has been lost.
+            if marks := [terms.mark(term) for term in erasure.secrets.terms]:
+                yield from ({"handle": each, "marks": marks, "at": erasure.created_at} for each in erasure.to_redact)
+
+
+def _removed_roles() -> Iterator[Entry]:
+    """A removed role leaves no row, only its event."""
+    held, changes = (
+        memberships(),
+        Q(action=Action.STAFF_REMOVED) | Q(action=Action.LEDGER_APPLIED, details__what="role"),
+    )
+    for event in Event.objects.filter(changes).order_by("pk"):
+        staff, role = event.details["staff"], event.details["role"]
+        if (event.chain_id, staff, role) not in held:
+            yield {"chain": event.chain_id, "staff": staff, "role": role, "at": event.at}

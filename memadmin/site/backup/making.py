@@ -1,0 +1,88 @@
+"""Makes a backup, while the server runs or not."""
+
+import json
+import os
+import shutil
+import tempfile
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+from django.conf import settings
+from django.core.files.storage import storages
+from django.db import connection
+from django.utils import timezone
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.times import to_iso
+from memadmin.site.backup import archive
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+def back_up(access: Access, path: Path) -> None:
+    """The file appears whole or not at all, so a failure leaves an earlier backup of that name as it was."""
+    access.require(Permission.MANAGE, ())
+    archive.require_sqlite("use `pg_dump`")
+    _require_free(path)
+    backup_id = str(uuid.uuid4())
+    # Beside the target, and not in the data folder, which an erasure may be vouching for meanwhile.
+    with tempfile.TemporaryDirectory(prefix=f".{path.name[:100]}-", dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
+                _fill(target, Path(folder, archive.DATABASE), backup_id)
+            file.flush()
+            os.fsync(file.fileno())
+        chains.append(chains.INSTALLATION, access.actor, Action.BACKUP_MADE, backup=backup_id)
+        draft.replace(path)
+
+
+def _require_free(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise Invalid(f"There is no folder {path.parent}.")
+    if path.exists() and not (path.is_file() and path.stat().st_size == 0):
+        try:
+            archive.read(path)
+        except Invalid:
+            raise Conflict(f"{path} exists, and is not a backup that this one could replace. Name another.") from None
+
+
+def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
+    # Listed first: a file that came after the snapshot would have no row, and so no erasure would find it.
+    stored = [(store, name) for store in archive.stores() for name in _names(store)]
+    manifest = {
+        "kind": archive.KIND,
+        "v": archive.FORMAT_VERSION,
+        "id": backup_id,
+        "made_at": to_iso(timezone.now()),
+        "memadmin": version("memadmin"),
+        "demo": settings.DEMO,
+    }
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM INTO %s", [str(snapshot)])  # One moment's rows, and nothing that was deleted.
+    target.write(snapshot, archive.DATABASE)
+    files = []
+    for store, name in stored:
+        with (
+            suppress(FileNotFoundError),  # Its import has ended, or its download has expired.
+            storages[store].open(name) as source,
+            target.open(f"{store}/{name}", "w", force_zip64=True) as copy,
+        ):
+            shutil.copyfileobj(source, copy)
+            files.append(f"{store}/{name}")
+    target.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))
+    target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
+
+
+def _names(store: str, folder: str = "") -> Iterator[str]:
+    with suppress(FileNotFoundError):
+        folders, files = storages[store].listdir(folder)
+        yield from (str(PurePosixPath(folder, name)) for name in files)
+        for inner in folders:
+            yield from _names(store, str(PurePosixPath(folder, inner)))

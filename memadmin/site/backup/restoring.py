@@ -1,0 +1,173 @@
+"""Restores a backup. It is unpacked and brought up to date aside, and only then takes the live data's place."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from filelock import FileLock
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.commands import migrate
+from memadmin.core.errors import Conflict, Problem
+from memadmin.core.secrets import private_folder
+from memadmin.site.backup import archive, events, ledger, staged
+from memadmin.site.backup.archive import Backup
+from memadmin.site.backup.ledger import Ledger
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.trail.models import Event
+
+NO_LEDGER = (
+    "There was no ledger, and no readable database to draw one from. Erasures, redactions, holds and revocations made "
+    "since the backup are undone. If you kept a ledger, run `memadmin ledger apply FILE` before serving."
+)
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def check(access: Access, path: Path) -> Backup:
+    access.require(Permission.MANAGE, ())
+    archive.require_sqlite("use `pg_restore`, and then `memadmin ledger apply FILE`")
+    backup = archive.read(path)
+    if settings.DEMO and not backup.demo:
+        raise Conflict(f"{settings.DATA_DIR} is the demo's folder. Name another in MEMADMIN_DATA_DIR.")
+    for name in ("hash", "encryption"):
+        if _from_environment(name) and archive.current_secrets()[name] != backup.secrets[name]:
+            raise Conflict(f"{_variable(name)} is not the secret that the backup was made with. Unset it to use that.")
+    return backup
+
+
+def restore(access: Access, path: Path, given: Ledger | None = None) -> list[str]:
+    """Returns what there is to tell. Until its last step, a failure leaves the data folder as it was."""
+    backup = check(access, path)
+    _require_idle()
+    if _is_readable():
+        migrate()
+    with FileLock(settings.DATA_DIR / "migrate.lock"), _staging() as folder:  # Other commands wait for this lock.
+        archive.unpack(backup, folder)
+        live = _read_live(access, backup, folder)
+        secrets = _secrets(backup)
+        plan = {"live": live, "given": given, "backup": {"backup": backup.id, "made_at": backup.made_at}}
+        (folder / staged.PLAN).write_text(json.dumps(plan))
+        report = _bring_up_to_date(folder, secrets)
+        _require_idle()
+        _swap(folder, secrets, demo=backup.demo)
+    return report or [NO_LEDGER]
+
+
+def drop_unfinished() -> None:
+    """A restore that was killed leaves the unpacked backup behind, and no erasure would reach that."""
+    shutil.rmtree(settings.DATA_DIR / "restoring", ignore_errors=True)
+    if connection.vendor == "sqlite":
+        Path(f"{_database()}-restored").unlink(missing_ok=True)
+
+
+@contextmanager
+def _staging() -> Iterator[Path]:
+    drop_unfinished()
+    try:
+        yield private_folder(settings.DATA_DIR / "restoring")
+    finally:
+        drop_unfinished()
+
+
+def _database() -> Path:
+    return Path(connection.settings_dict["NAME"]).resolve()
+
+
+def _require_idle() -> None:
+    """In WAL mode, SQLite gives an exclusive lock only while nothing else has the database open."""
+    connection.close()
+    try:
+        with closing(sqlite3.connect(_database(), timeout=1)) as database:
+            database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+            busy = "A server or another program is running on this data folder. Stop it, and restore again."
+            raise Conflict(busy if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY else str(error)) from None
+
+
+def _is_readable() -> bool:
+    with _past_damage():
+        if "django_migrations" in connection.introspection.table_names():
+            connection.cursor().execute("SELECT * FROM django_migrations").fetchall()
+            return True
+    return False
+
+
+@contextmanager
+def _past_damage() -> Iterator[None]:
+    """A damaged database is a reason to restore, so it must not stand in the way."""
+    try:
+        yield
+    except DatabaseError as error:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
+            raise
+
+
+def _read_live(access: Access, backup: Backup, folder: Path) -> Ledger | None:
+    """The live data's ledger. Its audit events since the backup go into the folder."""
+    heads, live = archive.heads(folder), None
+    with (folder / staged.EVENTS).open("w") as file, _past_damage():
+        if _is_readable() and (Tenant.objects.exists() or Staff.objects.exists()):
+            # The log tells too, where the secrets were lost and new ones have been made.
+            shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
+            if backup.secrets["hash"] != settings.HASH_SECRET and not any(each.exists() for each in shared):
+                raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
+            live = ledger.write(access)
+            file.writelines(events.since(heads))
+    return live
+
+
+def _secrets(backup: Backup) -> dict[str, str]:
+    """The backup's, except that a session or signing secret which was replaced since does not come back."""
+    now, same = archive.current_secrets(), backup.secrets["hash"] == settings.HASH_SECRET
+    made_here = same and not _from_environment("hash")
+    return backup.secrets | {name: now[name] for name in ("session", "signing") if made_here or _from_environment(name)}
+
+
+def _bring_up_to_date(folder: Path, secrets: dict[str, str]) -> list[str]:
+    aside = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
+    env = os.environ | aside | {_variable(name): secret for name, secret in secrets.items()}
+    command = [sys.executable, "-P", "-m", staged.__name__]
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
+    answer = json.loads(done.stdout or "{}")
+    if done.returncode:
+        raise Problem(f"Nothing was restored. {answer.get('error', 'The messages above say why.')}")
+    return answer["report"]
+
+
+def _swap(folder: Path, secrets: dict[str, str], *, demo: bool) -> None:
+    """The database goes last, so a restore that is killed here can be run again."""
+    database = _database()
+    incoming = Path(shutil.move(folder / archive.DATABASE, f"{database}-restored"))  # DATABASE_URL may be elsewhere.
+    for name in (name for name in secrets if not _from_environment(name)):
+        (folder / name).touch(0o600)
+        with (folder / name).open("w") as file:
+            file.write(secrets[name])
+            file.flush()
+            os.fsync(file.fileno())
+        (folder / name).replace(private_folder(settings.DATA_DIR / "secrets") / name)
+    for store in archive.stores():
+        shutil.rmtree(settings.DATA_DIR / store, ignore_errors=True)
+        if (folder / store).exists():
+            shutil.copytree(folder / store, settings.DATA_DIR / store, dirs_exist_ok=True)
+    if demo:
+        settings.DEMO_MARKER.touch()
+    for suffix in ("-wal", "-shm"):
+        Path(f"{database}{suffix}").unlink(missing_ok=True)
+    incoming.replace(database)
+
+
+def _variable(name: str) -> str:
+    return f"MEMADMIN_{name.upper()}_SECRET"
+
+
+def _from_environment(name: str) -> bool:
+    return not settings.DEMO and bool(os.environ.get(_variable(name)))

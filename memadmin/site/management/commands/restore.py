@@ -1,0 +1,38 @@
+"""`memadmin restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from django.conf import settings
+
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Invalid
+from memadmin.site.backup import ledger, restoring
+
+
+class Command(BaseCommand):
+    help = "Go back to a backup, and apply again the erasures, holds and revocations made since."
+
+    def prepare(self) -> None:
+        """The live database may be damaged, or in use."""
+
+    def handle(
+        self,
+        file: Annotated[Path, typer.Argument(help="What `memadmin backup` wrote.")],
+        kept: Annotated[
+            Path | None, typer.Option("--ledger", metavar="FILE", help="What `memadmin ledger` last printed.")
+        ] = None,
+        yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
+    ) -> str:
+        backup, given = restoring.check(COMMAND, file), ledger.read(kept) if kept else None
+        if not yes:
+            raise Invalid(
+                f"Nothing was restored. To replace the data in {settings.DATA_DIR} with the backup of "
+                f"{backup.made_at}, and lose the memories stored since, pass --yes."
+            )
+        self.say("Unpacking the backup, and bringing it up to date.")
+        for line in restoring.restore(COMMAND, file, given):
+            self.say(line)
+        return f"Restored the backup of {backup.made_at}."

@@ -1,0 +1,152 @@
+import json
+import random
+import sqlite3
+import zipfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+from django.conf import settings
+from django.core.files.storage import storages
+from django.core.management import CommandError
+from django.db import transaction
+
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Invalid
+from memadmin.people import directory, holds, markers
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.site.backup import applying, archive, ledger
+from memadmin.tenants import staff
+from tests.factories import MemoryFactory, StaffFactory
+from tests.pages import stored
+
+
+@pytest.fixture
+def small(tmp_path):
+    """`small(**manifest)` writes a backup whose database has only its list of migrations."""
+
+    def small(migration="0001_initial", **manifest):
+        with closing(sqlite3.connect(tmp_path / "db")) as database:
+            database.execute("CREATE TABLE django_migrations AS SELECT 'trail' AS app, ? AS name", [migration])
+        usual = {"kind": archive.KIND, "v": 1, "id": "1", "made_at": "2026-01-01", "demo": False, "files": []}
+        with zipfile.ZipFile(tmp_path / "backup", "w", zipfile.ZIP_DEFLATED) as target:
+            target.write(tmp_path / "db", archive.DATABASE)
+            target.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))
+            target.writestr(archive.MANIFEST, json.dumps(usual | manifest))
+        return tmp_path / "backup"
+
+    return small
+
+
+def unpacked(path):
+    archive.unpack(backup := archive.read(path), path.parent / "out")
+    return backup.secrets, (path.parent / "out" / archive.DATABASE).read_bytes()
+
+
+def test_every_storage_is_the_folder_of_its_name():
+    assert [Path(storages[name].location) for name in archive.stores()] == [
+        settings.DATA_DIR / n for n in archive.stores()
+    ]
+
+
+def test_a_changed_or_cut_off_file_is_refused_unless_nothing_in_it_is_harmed(small):
+    path, chance = small(), random.Random(5)
+    whole, sound = path.read_bytes(), unpacked(path)
+    for at in chance.sample(range(len(whole)), 250):
+        path.write_bytes(whole[:at])
+        with pytest.raises(Invalid, match="damaged or cut off"):
+            unpacked(path)
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ chance.randint(1, 255)]) + whole[at + 1 :])
+        with suppress(Invalid):
+            assert unpacked(path) == sound
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"v": 2}, "newer memadmin"),
+        ({"migration": "9999_future"}, "newer memadmin"),
+        ({"files": ["uploads/missing"]}, "damaged"),
+        ({"files": ["uploads/../../outside"]}, "damaged"),
+    ],
+)
+def test_a_newer_or_misshapen_backup_is_refused(small, change, cause):
+    with pytest.raises(Invalid, match=cause):
+        unpacked(small(**change))
+
+
+def test_a_restore_needs_yes_and_the_backups_secrets(small, run, monkeypatch, settings):
+    path = small()
+    with pytest.raises(CommandError, match="pass --yes"):
+        run("restore", path)
+    monkeypatch.setenv("MEMADMIN_HASH_SECRET", "another")
+    settings.HASH_SECRET = "another"
+    with pytest.raises(CommandError, match="MEMADMIN_HASH_SECRET is not"):
+        run("restore", path)
+
+
+def test_a_backup_replaces_no_other_file(run, tmp_path):
+    (notes := tmp_path / "notes").write_text("Mine")
+    with pytest.raises(CommandError, match="exists"):
+        run("backup", notes)
+    with pytest.raises(CommandError, match="no folder"):
+        run("backup", tmp_path / "nowhere/backup")
+    assert notes.read_text() == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: text[:-20], "cut off"),
+        (lambda text: "[]", "not a ledger"),
+        (lambda text: text.replace("acme", "acne"), "has been changed"),
+    ],
+)
+def test_a_spoilt_ledger_is_refused(app, run, tmp_path, spoil, cause):
+    (tmp_path / "ledger").write_text(spoil(run("ledger")))
+    with pytest.raises(CommandError, match=cause):
+        run("ledger", "apply", tmp_path / "ledger")
+
+
+def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db, app):
+    member = StaffFactory(role="support", tenant=app)
+    MemoryFactory(tenant=app)
+    people = list(Person.objects.all())
+    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    staff.remove_roles(COMMAND, member, tenant=None)
+    markers.stop_remembering(COMMAND, people)
+    old = ledger.write(COMMAND)
+    holds.release(COMMAND, hold.pk)
+    StaffFactory(email=member.email, role="support", tenant=app)
+    markers.stop_remembering(COMMAND, people, stop=False)
+
+    assert not +applying.apply(COMMAND, [old])
+    assert (holds.standing().count(), member.memberships.count(), markers.is_stopped(people[0])) == (0, 1, False)
+
+
+def test_an_erasure_that_was_under_way_is_finished(transactional_db, app):
+    MemoryFactory(tenant=app)
+    with transaction.atomic():
+        starting.erase(COMMAND, app, [directory.draft(app.project.pk, "web", "alice")])
+        kept = ledger.write(COMMAND)
+        transaction.set_rollback(True)
+
+    applying.apply(COMMAND, [kept])
+
+    assert not Person.objects.exists()
+    assert starting.finish(Erasure.objects.get()).verified
+    MemoryFactory(tenant=app)  # Their new memories are taken again.
+
+
+def test_what_mem0_has_stored_since_an_erasure_is_not_erased_again(transactional_db, app, connect, platform):
+    connect(app.project, platform)
+    MemoryFactory(tenant=app)
+    starting.finish(starting.erase(COMMAND, app, list(Person.objects.all())))
+    kept, new = ledger.write(COMMAND), MemoryFactory(tenant=app)
+    Erasure.objects.update(rounds=0)  # As in a backup that was made before it ended.
+
+    counts = applying.apply(COMMAND, [kept])
+
+    assert (counts["erasure"], counts["unchecked"], stored(new).text) == (1, 1, new.text)

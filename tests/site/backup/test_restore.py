@@ -1,0 +1,140 @@
+import json
+import shutil
+import sqlite3
+import stat
+import sys
+import zipfile
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+from django.conf import settings
+
+from memadmin.core import signing
+from tests.live import Installation
+
+GONE = (b"zyxquokka", b"zyxname", b"erased-")
+EVENTS = "SELECT chain_id, seq, hash FROM trail_event"
+
+
+def installation(folder, **env):
+    return Installation(folder, MEMADMIN_EMBEDDING_MODEL="", **env)
+
+
+@pytest.fixture(scope="module")
+def past(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("past")
+    live, story = installation(folder / "data"), (sys.executable, "-m", "tests.site.backup.story")
+    teller = installation(
+        live.data_dir, command=story, cwd=settings.ROOT_DIR, DJANGO_SETTINGS_MODULE="memadmin.settings"
+    )
+    teller.run("before")
+    with closing(sqlite3.connect(live.data_dir / "memadmin.sqlite3")) as writer:
+        writer.execute("SELECT * FROM trail_chain").fetchall()  # It keeps what follows in the write-ahead log.
+        live.run("tenant", "add", "recent")
+        live.run("backup", folder / "backup")
+    teller.run("after", folder / "receipts")
+    (folder / "ledger").write_text(live.run("ledger"))
+    receipts = json.loads((folder / "receipts").read_text())
+    return SimpleNamespace(live=live, backup=folder / "backup", ledger=folder / "ledger", receipts=receipts)
+
+
+@pytest.fixture
+def live(past, tmp_path):
+    return installation(shutil.copytree(past.live.data_dir, tmp_path / "data"))
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_nothing_promised_is_undone(restored, past):
+    def column(sql):
+        return [value for (value,) in restored.query(sql)]
+
+    held = b"".join(files(restored.data_dir).values())
+    assert [word for word in GONE if word in held.lower()] == []
+    assert b"Waits,dan" in held
+    assert column("SELECT text FROM local_row ORDER BY 1") == ["Likes tea", "Sister of [redacted]"]
+    assert list(map(json.loads, column("SELECT document FROM privacy_receipt ORDER BY issued_at"))) == past.receipts
+    assert column("SELECT reference FROM people_hold WHERE released_at IS NULL") == ["CASE-2"]
+    assert restored.query("SELECT count(erased_at), count(stopped_at), sum(erasing) FROM people_marker") == [(4, 1, 0)]
+    assert column("SELECT revoked_at IS NOT NULL FROM agents_key") == [1]
+    assert column("SELECT role FROM tenants_membership") == ["operator"]
+    assert column("SELECT path FROM tenants_tenant WHERE parent_id IS NULL ORDER BY 1") == [
+        "acme",
+        "late",
+        "recent",
+        "rival",
+    ]
+    numbers = "SELECT seq FROM sqlite_sequence WHERE name = 'tenants_tenant'"
+    assert restored.query(numbers) == past.live.query(numbers)
+    assert "is whole" in restored.run("audit", "verify")
+
+
+def test_a_backup_is_private_and_a_ledger_names_nobody(past):
+    assert stat.S_IMODE(past.backup.stat().st_mode) == 0o600
+    assert [word for word in (*GONE, b"@", b'"bob"') if word in past.ledger.read_bytes().lower()] == []
+    assert past.live.query("SELECT count(*) FROM trail_event WHERE action = 'backup.made'") == [(1,)]
+
+
+def test_a_restore_over_live_data_applies_all_again_and_keeps_the_events(past, live):
+    live.run("restore", past.backup, "--yes")
+
+    assert_nothing_promised_is_undone(live, past)
+    assert set(live.query(EVENTS)) > set(past.live.query(EVENTS))
+    actions = {action for (action,) in live.query("SELECT action FROM trail_event")}
+    assert ("backup.restored" in actions, "audit.lost" in actions) == (True, False)
+
+
+def test_a_restore_over_a_damaged_database_takes_a_ledger_and_names_the_lost_heads(past, live):
+    (live.data_dir / "memadmin.sqlite3").write_bytes(b"no database " * 500)
+    shutil.rmtree(live.data_dir / "secrets")
+
+    live.run("restore", past.backup, "--ledger", past.ledger, "--yes")
+
+    assert_nothing_promised_is_undone(live, past)
+    [(details,)] = live.query("SELECT details FROM trail_event WHERE action = 'audit.lost' AND chain_id = 'app:3'")
+    lost = json.loads(details)
+    signing.verify("lost_head", lost | {"kind": "lost_head", "chain": "app:3", "signature": "".join(lost["signature"])})
+    assert lost["public_key"] == past.receipts[0]["public_key"]
+    assert past.live.query("SELECT length, head FROM trail_chain WHERE name = 'app:3'") == [
+        (lost["length"], lost["head"])
+    ]
+
+
+def test_an_older_backup_is_migrated_and_a_ledger_can_follow(past, tmp_path):
+    old = installation(tmp_path / "old")
+    with zipfile.ZipFile(past.backup) as source, zipfile.ZipFile(tmp_path / "older", "w") as target:
+        source.extractall(old.data_dir)
+        old.run("migrate", "privacy", "0002")
+        for name in source.namelist():
+            target.write(old.data_dir / name, name)
+    new = installation(tmp_path / "new")
+
+    done = new.attempt("restore", tmp_path / "older", "--yes")
+
+    assert (done.returncode, "There was no ledger" in done.stderr) == (0, True)
+    assert new.query("SELECT count(*) FROM privacy_retentionrule") == [(0,)]
+    assert "erasures (4)" in new.run("ledger", "apply", past.ledger)
+    assert "Nothing had to be applied again" in new.run("ledger", "apply", past.ledger)
+    assert_nothing_promised_is_undone(new, past)
+
+
+def test_a_refused_restore_changes_nothing(past, live, tmp_path):
+    def refusal(*args):
+        done = live.attempt("restore", *args, "--yes")
+        assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+        return done.stderr
+
+    stranger = installation(tmp_path / "stranger")
+    stranger.run("backup", tmp_path / "theirs")
+    (tmp_path / "their-ledger").write_text(stranger.run("ledger"))
+    before = files(live.data_dir)
+
+    assert "another installation's data" in refusal(tmp_path / "theirs")
+    assert "ledger is another installation's" in refusal(past.backup, "--ledger", tmp_path / "their-ledger")
+    assert files(live.data_dir) == before
+    with live.serve():
+        assert "Stop it" in refusal(past.backup)
+    assert live.query("SELECT count(*) FROM local_row WHERE text = 'Stored since'") == [(1,)]
