@@ -16,13 +16,15 @@ from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
 from memadmin.memories.transfer import uploads
-from memadmin.people import aliases
+from memadmin.people import aliases, holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import person_digest
+from memadmin.privacy.retention import rules
 from memadmin.tenants.links import issue_link
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
+from tests.privacy.desk.steps import exported, receipt_without_clean_up
 
 ADMINS = {"admin", "operator"}
 AUDITORS = {"auditor", "privacy", *ADMINS}
@@ -66,7 +68,29 @@ ROUTES = {
     "agent_snippets": Route(ADMINS, "agent"),
     "rotate_key": Route(ADMINS, "prefix", post=200, data={"overlap_hours": "1"}),
     "revoke_key": Route(ADMINS, "prefix", post=302),
+    "retention": Route({"privacy", *ADMINS}),
+    "new_rule": Route({"privacy", *ADMINS}, post=200, data={"tenant": "acme/bot", "age_days": "30"}),
+    "retention_rule": Route({"privacy", *ADMINS}, "rule"),
+    "run_rule": Route({"privacy", *ADMINS}, "rule", get=405, post=302),
+    "remove_rule": Route({"privacy", *ADMINS}, "rule", get=405, post=302),
+    "privacy": Route(AUDITORS, get=302),
+    "requests": Route({"privacy", *ADMINS}),
+    "new_request": Route(WRITERS, post=200),
+    "lift_stop": Route({"privacy", *ADMINS}, post=200),
+    "approval_rule": Route({"privacy", *ADMINS}, get=405, post=302, data={"org": "{org}", "require": ""}),
+    "request": Route({"privacy", *ADMINS}, "request", post=302, data={"act": "extend"}),
+    "request_plan": Route({"privacy", *ADMINS}, "request", get=302, post=302),
+    "access_export": Route({"privacy", *ADMINS}, "request format"),
+    "holds": Route({"privacy", *ADMINS}, post=200),
+    "release_hold": Route({"privacy", *ADMINS}, "hold", get=405, post=302),
+    "receipts": Route(AUDITORS),
+    "receipt": Route(AUDITORS, "receipt"),
+    "receipt_json": Route(AUDITORS, "receipt"),
     "audit": Route(AUDITORS),
+    "audit_export": Route(AUDITORS, get=405, post=200, data={"format": "csv"}),
+    "audit_chains": Route(AUDITORS, post=302),
+    "audit_readers": Route(AUDITORS),
+    "evidence": Route(AUDITORS, post=200),
     "memories": Route(READERS),
     "add_memory": Route(WRITERS, post=200),
     "memory": Route(READERS, "memory"),
@@ -149,6 +173,12 @@ def world(app, other_project, visitor):
         "draft": draft.pk,
         "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory,user_id\n{SECRET},alice")).pk,
         "batch": batch.pk,
+        "org": "rival" if visitor.role == "rival" else "acme",
+        "request": exported(app).pk,
+        "format": "json",
+        "hold": holds.place_on_id(COMMAND, app, "held", reference="CASE-1").pk,
+        "receipt": receipt_without_clean_up(app).pk,
+        "rule": rules.add(COMMAND, app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
         "prefix": key.prefix,

@@ -1,11 +1,37 @@
 """How erasure and the access export treat this package's tables and files. See `people.holdings`."""
 
+from typing import Any
+
 from memadmin.people.holdings import Holding
+from memadmin.privacy.access import exports
+from memadmin.privacy.access.models import AccessExport
+from memadmin.privacy.desk import forgetting
+from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
-HOLDINGS: list[Holding] = []
+
+def _request(row: Request) -> dict[str, Any]:
+    """Until its matches are settled, it may be from someone else with this id, so its note is left out."""
+    note = row.note if row.state in (Request.State.RUNNING, Request.State.CLOSED) else None
+    asked = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": note}
+    return asked | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
+
+
+HOLDINGS = [
+    Holding(
+        "Access exports",
+        (AccessExport, "exports"),
+        exports.about,
+        None,
+        erase=exports.withdraw,
+        purge=exports.withdraw_with,
+        redact=lambda handle, rewrite: exports.withdraw_with([handle]),
+    ),
+    Holding("Ids and notes in privacy requests", (Request,), forgetting.naming, _request, erase=forgetting.blank),
+]
 OTHERWISE = {
+    "It is a setting of an org.": (ApprovalRule,),
     "They hold conditions and counts, and name nobody.": (RetentionRule, RetentionRun),
     "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": (
         *(Erasure, CleanUp, Receipt),

@@ -39,7 +39,11 @@ SETTINGS_TABS = (
 )
 
 PRIVACY_TABS = (
+    Tab("requests", "Requests", Permission.PRIVACY),
+    Tab("holds", "Holds", Permission.PRIVACY),
+    Tab("retention", "Retention", Permission.PRIVACY),
     Tab("receipts", "Receipts", Permission.AUDIT),
+    Tab("evidence", "Evidence", Permission.AUDIT),
 )
 
 SECTIONS = (

@@ -29,6 +29,7 @@ document.addEventListener("click", async ({ target }) => {
   for (const popover of document.querySelectorAll(".popover[open]")) {
     popover.open = popover.contains(target);
   }
+  if (target.closest("[data-print]")) print();
   const copy = target.closest("[data-copy]");
   if (copy) {
     const code = copy.closest("figure").querySelector("pre");

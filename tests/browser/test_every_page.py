@@ -10,7 +10,9 @@ from tests.browser.steps import faults
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
 # These only redirect, take a POST, or answer with a fragment or a file.
 NOT_PAGES = {
+    *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),
     *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
+    *("run_rule", "remove_rule"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export"),
 }
 

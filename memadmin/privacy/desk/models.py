@@ -1,6 +1,6 @@
 """A privacy request, and an org's rule for approving them."""
 
-from datetime import date
+from datetime import date, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -9,6 +9,8 @@ from memadmin.core.limits import ID_LENGTH
 from memadmin.privacy.desk import deadlines
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.tenants.models import Staff, Tenant
+
+SOON = timedelta(days=7)
 
 
 class Request(models.Model):
@@ -79,6 +81,11 @@ class Request(models.Model):
         return f"REQ-{self.pk}"
 
     @property
+    def confirmation(self) -> str:
+        """What must be typed before an erasure."""
+        return self.user_id if self.user_id.isprintable() and self.user_id else self.reference
+
+    @property
     def is_open(self) -> bool:
         return self.state in self.OPEN
 
@@ -89,6 +96,15 @@ class Request(models.Model):
     @property
     def overdue(self) -> bool:
         return self.is_open and self.days_left < 0
+
+    @property
+    def due_soon(self) -> bool:
+        return self.is_open and 0 <= self.days_left <= SOON.days
+
+    @property
+    def extendable(self) -> bool:
+        """Both laws want the person told within the first period."""
+        return self.is_open and not self.extended_at and not self.overdue
 
     @property
     def closed_late(self) -> bool:

@@ -12,4 +12,4 @@ from memadmin.tenants.gate import StaffRequest, needs
 @require_safe
 @needs(Permission.AUDIT)
 def privacy(request: StaffRequest) -> HttpResponse:
-    return redirect(links.href(request, "receipts"))
+    return redirect(links.href(request, "requests" if request.access.allows(Permission.PRIVACY) else "receipts"))

@@ -11,7 +11,8 @@ from memadmin.core.access import COMMAND, Access
 from memadmin.memories import editing, trash
 from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
-from memadmin.site.demo import calls, content
+from memadmin.privacy.retention import rules
+from memadmin.site.demo import calls, content, desk
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, get_tenant
@@ -43,7 +44,10 @@ def seed() -> None:
     for app in plan["apps"]:
         support = access_for(get_staff(access, app["support"]))
         _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
+    for rule in plan["retention"]:
+        rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
     calls.play()
+    desk.play(access)
 
 
 def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:

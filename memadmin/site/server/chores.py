@@ -15,6 +15,7 @@ from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
+from memadmin.audit.inspecting import inspect_due
 from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
@@ -23,7 +24,11 @@ from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.subjects import rescan_direct
 from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
+from memadmin.privacy.access.exports import drop_expired
+from memadmin.privacy.desk.reminders import remind
 from memadmin.privacy.erasure.starting import repeat_due
+from memadmin.privacy.retention.running import start_due
+from memadmin.site.backup.restoring import drop_unfinished
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +56,11 @@ CHORES = {
     "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
+    "run_retention": Chore(start_due, timedelta(minutes=10)),
+    "drop_unfinished_restore": Chore(drop_unfinished, timedelta(days=1)),
+    "remind_owners": Chore(remind, timedelta(hours=1)),
+    "drop_expired_exports": Chore(drop_expired, timedelta(minutes=10)),
+    "inspect_chains": Chore(inspect_due, timedelta(minutes=1), in_parts=True),
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
     "prune_records": Chore(pruning.prune_local, timedelta(hours=1)),
     "prune_remote_records": Chore(pruning.prune_remote, timedelta(days=1)),

@@ -1,0 +1,126 @@
+"""Makes an access export, hands it out, and deletes it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import IO, Any
+
+from django.core.files.base import ContentFile
+from django.db import transaction
+from django.db.models import QuerySet
+from django.template.loader import render_to_string
+from django.utils import timezone
+
+from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.times import to_iso
+from memadmin.memories import events
+from memadmin.memories.stores import Stores
+from memadmin.people import directory
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Marker
+from memadmin.privacy.access import gathering
+from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
+from memadmin.privacy.desk import cases, forgetting
+from memadmin.privacy.desk.models import Request
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+def begin(access: Access, request: Request) -> None:
+    """It takes the place of the request's earlier export. Call it inside a transaction."""
+    access.require(Permission.EXPORT, request.tenant.parts)
+    if Marker.objects.filter(digest__in=request.people, erasing=True).exists():
+        raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
+    withdraw(request.exports.all())
+    actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
+    AccessExport.objects.create(request=request, people=request.people, **actor).start()
+
+
+def work(export: AccessExport) -> Iterator[int]:
+    """After a kill it starts over."""
+    request, row = export.request, AccessExport.objects.filter(pk=export.pk)
+    access = replace(SYSTEM, actor=Actor(export.actor, export.actor_label)).within(request.tenant.parts)
+    stores = Stores(access, Permission.EXPORT)
+    people = list(directory.visible(stores).filter(digest__in=export.people))
+    handles, memories = gathering.trashed(people), []
+    row.update(handles=handles)
+    for some in gathering.memories(stores, people):
+        handles += [memory.handle for memory in some]
+        row.update(handles=handles)
+        memories += gathering.with_sources(stores, some)
+        yield len(memories)
+    document = {
+        "kind": gathering.KIND,
+        "v": gathering.FORMAT_VERSION,
+        "reference": request.reference,
+        "made_at": to_iso(timezone.now()),
+        "people": [gathering.person(stores, person) for person in people if not person.alias_of_id],
+        "memories": memories,
+        **gathering.the_rest(stores, people),
+    }
+    with transaction.atomic():
+        # Under the lock, so that an erasure either finds the files, or has taken the row and none are written.
+        if row.select_for_update().first():
+            events.record(stores, Action.PERSON_EXPORTED, (), people, reference=request.reference, count=len(memories))
+            _write(export, document)
+    yield len(memories)
+
+
+def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
+    request = cases.get_request(access, request_id)
+    access.require(Permission.EXPORT, request.tenant.parts)
+    export = request.exports.first()
+    if not (format in FORMATS and export and export.ready and export_storage().exists(export.file(format))):
+        raise NotFound(f"There is no such export. One is kept for {LIFETIME.days} days, or until an erasure.")
+    details: dict[str, Any] = {"reference": request.reference, "format": format}
+    chains.append(request.tenant.chain, access.actor, Action.PERSON_DOWNLOADED, people=export.people, **details)
+    return export_storage().open(export.file(format))
+
+
+def about(who: Subject) -> QuerySet[AccessExport]:
+    return _sharing("people", forgetting.digests_of(who))
+
+
+def withdraw_with(handles: Sequence[str]) -> None:
+    """A memory that is destroyed or redacted must not live on in an export."""
+    withdraw(_sharing("handles", set(handles)))
+
+
+def withdraw(exports: QuerySet[AccessExport]) -> None:
+    for export in exports:
+        with transaction.atomic():
+            AccessExport.objects.filter(pk=export.pk).delete()
+            _delete_files(export)
+            chain, reference = export.request.tenant.chain, export.request.reference
+            chains.append(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
+
+
+def drop_expired() -> None:
+    """Also any file that has no row, as after a restore."""
+    withdraw(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
+    try:
+        _, names = export_storage().listdir("")
+    except FileNotFoundError:
+        return
+    kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
+    for name in set(names) - kept:
+        export_storage().delete(name)
+
+
+def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
+    """Compared here, since SQLite cannot look inside a JSON list. There are only a week's exports."""
+    rows = AccessExport.objects.values_list("pk", column)
+    return AccessExport.objects.filter(pk__in=[pk for pk, some in rows if not wanted.isdisjoint(some)])
+
+
+def _write(export: AccessExport, document: dict[str, Any]) -> None:
+    _delete_files(export)
+    page = render_to_string("privacy/export.html", document | {"made_at": timezone.now()})
+    for format, text in (("json", json.dumps(document, ensure_ascii=False, indent=2)), ("html", page)):
+        export_storage().save(export.file(format), ContentFile(text.encode()))
+
+
+def _delete_files(export: AccessExport) -> None:
+    for format in FORMATS:
+        export_storage().delete(export.file(format))

@@ -1,0 +1,42 @@
+"""Reminds owners, once a day, of the requests that are due soon or overdue."""
+
+import logging
+from collections import defaultdict
+
+from django.conf import settings
+from django.urls import reverse
+
+from memadmin.core import mail
+from memadmin.core.address import base_url
+from memadmin.core.errors import Unavailable
+from memadmin.privacy.desk import cases
+from memadmin.privacy.desk.models import SOON, Request, today
+
+logger = logging.getLogger(__name__)
+
+
+def remind() -> None:
+    """One mail for each owner. Where the owner may no longer work on a request, all who may are told."""
+    if not settings.SENDS_MAIL:
+        return
+    due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
+    piles: dict[str, list[Request]] = defaultdict(list)
+    for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
+        officers = cases.officers(request.tenant)
+        for staff in [each for each in officers if each == request.owner] or officers:
+            piles[staff.email].append(request)
+    for address, requests in piles.items():
+        overdue = sum(request.overdue for request in requests)
+        subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
+        try:
+            mail.send([address], subject, "\n".join(map(_entry, requests)))
+        except Unavailable as failure:  # They are tried again in the next run.
+            logger.warning("A reminder failed. %s", failure)
+        else:
+            Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today())
+
+
+def _entry(request: Request) -> str:
+    what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
+    when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
+    return f"{what} {when}.\n{base_url()}{reverse('request', args=[request.pk])}\n"

@@ -1,0 +1,39 @@
+"""What the Privacy section shows on other pages, and in the export's readable page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import template
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.ui import as_json
+from memadmin.people.models import Person
+from memadmin.privacy.desk import cases
+from memadmin.privacy.desk.models import Request
+
+register = template.Library()
+
+_NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only numbers.
+
+
+@register.simple_tag
+def open_requests(access: Access, person: Person) -> list[Request]:
+    return cases.open_about(access, person) if access.allows(Permission.REQUEST) else []
+
+
+@register.filter
+def readable(row: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A row's fields that hold something, as labels and text."""
+    return [
+        (name.replace("_", " ").capitalize(), _text(value))
+        for name, value in row.items()
+        if name not in _NOT_FOR_READING and value is not False and value not in (None, "", [], {}, ())
+    ]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    if isinstance(value, dict):
+        return "\n".join(f"{name}: {_text(item)}" for name, item in value.items())
+    return value if isinstance(value, str) else as_json(value)

@@ -1,0 +1,109 @@
+"""One request's page, the acts on it, and its export."""
+
+from typing import Any
+
+from django.http import FileResponse, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from memadmin.audit.actors import names_of
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import Conflict, Invalid, Unavailable
+from memadmin.core.forms import form_view
+from memadmin.core.pages import toast, wants
+from memadmin.privacy.access import exports
+from memadmin.privacy.access.models import FORMATS
+from memadmin.privacy.desk import cases, fulfilling, intake, planning, stopping
+from memadmin.privacy.desk.models import Request
+from memadmin.privacy.erasure import finding
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.trail.actions import Action
+
+
+@form_view
+@needs(Permission.PRIVACY)
+def detail(request: StaffRequest, pk: int) -> HttpResponse:
+    case, problem = cases.get_request(request.access, pk), None
+    if wants(request, "progress"):
+        polled = _work(case)
+        return render(request, "privacy/work.html#progress", polled) if polled["busy"] else HttpResponseClientRefresh()
+    if request.method == "POST":
+        try:
+            toast(request, _act(request, case))
+            return redirect(links.href(request, "request", pk))
+        except (Invalid, Conflict, Unavailable) as refusal:
+            problem = str(refusal)
+    return render(request, "privacy/request.html", _page(request, case) | _work(case) | {"problem": problem})
+
+
+@require_safe
+@needs(Permission.EXPORT)
+def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
+    file = exports.open_file(request.access, pk, format)
+    return FileResponse(file, as_attachment=True, filename=f"REQ-{pk}.{format}", content_type=FORMATS[format])
+
+
+def _act(request: StaffRequest, case: Request) -> str:
+    access, given = request.access, request.POST
+    match given.get("act"):
+        case "verify":
+            intake.verify(access, case.pk)
+            return "Identity verified."
+        case "assign":
+            intake.assign(access, case.pk, owner=given.get("owner", ""))
+            return "Owner changed."
+        case "extend":
+            intake.extend(access, case.pk)
+            return "Extended. Tell them so, and why."
+        case "deny":
+            intake.deny(access, case.pk, reason=given.get("reason", ""))
+            return "Denied. Tell them why, and that they may complain."
+        case "approve":
+            planning.approve(access, case.pk, seen=given.get("seen", ""))
+            return "Approved."
+        case "run":
+            fulfilling.carry_out(access, case.pk, seen=given.get("seen", ""), typed=given.get("confirm", ""))
+            return "New memories of them are refused." if case.kind == Request.Kind.STOP else "Started."
+        case "export":
+            fulfilling.export_again(access, case.pk)
+            return "Started."
+        case "close":
+            fulfilling.close(access, case.pk)
+            return "Closed."
+        case "lift":
+            stopping.switch(access, case.people, stop=False)
+            return "New memories of them are allowed again."
+    raise Invalid("Nothing was done, since the form did not say what to do.")
+
+
+def _page(request: StaffRequest, case: Request) -> dict[str, Any]:
+    access = request.access
+    steps = [
+        ("Raised", case.raised_by, case.raised_at),
+        ("Identity verified", case.verified_by, case.verified_at),
+        ("Approved", case.approved_by, case.approved_at),
+        ("Denied" if case.denial else "Closed", case.closed_by, case.closed_at),
+    ]
+    names = names_of(actor for _, actor, at in steps if at)
+    context: dict[str, Any] = {
+        "steps": [(label, names[actor], at) for label, actor, at in steps if at],
+        "officers": cases.officers(case.tenant),
+        "denials": Request.Denial.choices,
+        "closable": fulfilling.closable(access, case),
+        "stopped": stopping.stopped(case.people).exists(),
+        "people": [each for each in planning.candidates(access, case) if each.pk and each.digest in case.people],
+    }
+    if case.state == Request.State.VERIFIED and (chosen := planning.chosen(access, case)):
+        matches = finding.preview(access, case.tenant, chosen)
+        context |= {"matches": matches, "held": any(match.holds for match in matches)}
+        return context | {"seen": planning.fingerprint(case), "needs_approval": planning.needs_approval(case)}
+    cases.record_shown(access, Action.PERSON_VIEWED, [case])
+    return context
+
+
+def _work(case: Request) -> dict[str, Any]:
+    job = case.erasure or case.exports.first()
+    busy = case.erasure.working if case.erasure else job and job.state == job.State.RUNNING
+    return {"case": case, "job": job, "busy": busy and case.is_open}

@@ -1,0 +1,77 @@
+"""The list of requests, a new one, and the desk's settings."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.forms import errors_on, form_view
+from memadmin.core.pages import toast
+from memadmin.privacy.desk import cases, intake, planning, stopping
+from memadmin.privacy.views.forms import RequestForm, WhoForm
+from memadmin.privacy.views.paging import paged
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.reach import covered, get_tenant
+from memadmin.trail.actions import Action
+
+LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "ended": "Ended"}
+
+
+@require_safe
+@needs(Permission.PRIVACY)
+def listing(request: StaffRequest) -> HttpResponse:
+    lists, show = cases.lists(request.access), request.GET.get("show") or "open"
+    if show not in lists:
+        raise Invalid(f"`show` must be one of {', '.join(lists)}.")
+    page = paged(request, lists[show])
+    cases.record_shown(request.access, Action.PERSON_LISTED, page["rows"])
+    whole = request.full_access
+    orgs = dict.fromkeys(tenant.org for tenant in covered(request.access, Permission.PRIVACY))
+    context = {
+        "show": show,
+        "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
+        "sends_mail": settings.SENDS_MAIL,
+        "rules": [
+            (org, on := planning.requires_approval(org), whole.allows(planning.to_switch(not on), org.parts))
+            for org in orgs
+        ],
+    }
+    return render(request, "privacy/requests.html", page | context)
+
+
+@form_view
+@needs(Permission.REQUEST)
+def new(request: StaffRequest) -> HttpResponse:
+    form = RequestForm(request, Permission.REQUEST)
+    if form.is_valid():
+        with errors_on(form):
+            raised = intake.raise_request(request.access, **form.cleaned_data)
+            toast(request, f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}.")
+            if request.access.allows(Permission.PRIVACY, raised.tenant.parts):
+                return redirect(links.href(request, "request", raised.pk))
+            return redirect(links.back(request, links.href(request, "people")))
+    return render(request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "home"))})
+
+
+@form_view
+@needs(Permission.PRIVACY)
+def lift(request: StaffRequest) -> HttpResponse:
+    form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests"))
+    if form.is_valid():
+        with errors_on(form):
+            stopping.lift(request.access, **form.cleaned_data)
+            toast(request, "New memories of them are allowed again.")
+            return redirect(back)
+    return render(request, "privacy/lift.html", {"form": form, "back": back})
+
+
+@require_POST
+@needs(Permission.PRIVACY)
+def approval(request: StaffRequest) -> HttpResponse:
+    org, required = get_tenant(request.full_access, request.POST.get("org", "")), "require" in request.POST
+    planning.set_approval(request.full_access, org, required=required)
+    toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
+    return redirect(links.href(request, "requests"))

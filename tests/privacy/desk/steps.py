@@ -1,0 +1,49 @@
+"""Brings a request to a stage."""
+
+from memadmin.core.access import COMMAND
+from memadmin.people import directory
+from memadmin.privacy.desk import fulfilling, intake, planning
+from memadmin.privacy.desk.models import Request, today
+from memadmin.privacy.erasure import receipts, starting
+from tests.pages import url
+
+
+def raised(tenant, kind="erasure", user_id="alice", **fields):
+    return intake.raise_request(COMMAND, tenant, user_id, kind=kind, **{"law": "gdpr", "received_on": today()} | fields)
+
+
+def planned(tenant, kind="erasure", user_id="alice", **fields):
+    request = raised(tenant, kind, user_id, **fields)
+    intake.verify(COMMAND, request.pk)
+    planning.choose(COMMAND, request.pk, request.people)
+    return fresh(request)
+
+
+def started(tenant, kind="erasure", user_id="alice", **fields):
+    request = planned(tenant, kind, user_id, **fields)
+    fulfilling.carry_out(COMMAND, request.pk, seen=planning.fingerprint(request), typed=user_id)
+    return fresh(request)
+
+
+def exported(tenant, user_id="alice"):
+    request = started(tenant, "access", user_id)
+    request.exports.get().run()
+    return request
+
+
+def receipt_without_clean_up(app):
+    """For a test inside a transaction, where no clean-up can run."""
+    erasure = starting.erase(COMMAND, app, [directory.draft(app.project.pk, app.app_id, "gone")])
+    erasure.run()
+    return receipts.issue(erasure, {"status": "clean"}, None)
+
+
+def fresh(request):
+    return Request.objects.get(pk=request.pk)
+
+
+def act(client, request, name, **data):
+    """Press a button on the request's page, and return the refusal, if any."""
+    seen = planning.fingerprint(fresh(request))
+    response = client.post(url("request", request.pk), {"act": name, "seen": seen} | data, follow=True)
+    return response.context["problem"]
