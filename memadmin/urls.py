@@ -3,7 +3,6 @@
 from django.urls import include, path
 
 from memadmin.agents.extraction.views import extractor
-from memadmin.audit.views import audit
 from memadmin.site import backend_page, errors, first_steps, health
 
 urlpatterns = [
@@ -15,7 +14,7 @@ urlpatterns = [
     path("settings/backend/", backend_page.backend, name="backend"),
     path("settings/backend/health/", backend_page.health, name="backend_health"),
     path("settings/extractor/", extractor, name="extractor"),
-    path("audit/", audit, name="audit"),
+    path("", include("memadmin.audit.urls")),
     path("", include("memadmin.memories.urls")),
     path("", include("memadmin.privacy.urls")),
     path("", include("memadmin.tenants.urls")),

@@ -1,16 +1,18 @@
 """Reads the audit log: only the chains of the tenants where the reader may audit."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
 
-from memadmin.agents.models import Key
+from memadmin.audit.actors import appearing_in, names_of
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.local.sql import in_scopes
-from memadmin.core.access import COMMAND, STRANGER, SYSTEM, Access, Permission
+from memadmin.core import links
+from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import events
 from memadmin.memories.finding import spellings
@@ -19,11 +21,11 @@ from memadmin.memories.stores import Gap, Stores
 from memadmin.memories.trash import in_trash
 from memadmin.people import directory
 from memadmin.people.models import Person, person_digest
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
-from memadmin.trail.models import Event, Mention
+from memadmin.trail.models import Chain, Event, Mention
 
 PAGE_SIZE = 50
 PEOPLE_IN_A_ROW = 2
@@ -34,7 +36,7 @@ _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
 
 @dataclass(frozen=True)
 class Wanted:
-    actions: Collection[str] = tuple(Action)
+    actions: Collection[str] | None = None  # None is any.
     actor: str = ""
     outcome: str = ""
     person: str = ""  # An id, or a hash from the log. Those who may read memories can also give a name or address.
@@ -73,23 +75,40 @@ class LogPage:
 class Log(Stores):
     def __init__(self, access: Access) -> None:
         super().__init__(access, Permission.AUDIT, brief=True)
-        self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if access.allows(Permission.AUDIT, ()) else {}
+        everything = access.allows(Permission.AUDIT, ())
+        self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if everything else {}
         self.chains |= {tenant.chain: tenant for tenant in self.tenants}
-        self.events = Event.objects.filter(chain__in=self.chains)
+        if everything:  # Also the chains that have outlived their tenants.
+            self.chains |= {name: self.chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
+        self.events = Event.objects.all() if everything else Event.objects.filter(chain__in=self.chains)
         # Only where they may both audit and read is a hash turned back into a person.
         self.readable = Reach(access, Permission.READ) if access.allows(Permission.READ) else None
+
+    def path_of(self, chain: str) -> str | None:
+        return tenant.path if (tenant := self.chains.get(chain)) else None
+
+    def at(self, address: str) -> Event | None:
+        """The event whose `Entry.address` this is."""
+        chain, _, seq = address.rpartition(".")
+        known = chain in self.chains and seq.isdecimal() and len(seq) < 19
+        return self.events.filter(chain=chain, seq=int(seq)).first() if known else None
 
     def named(self, people: QuerySet[Person]) -> QuerySet[Person]:
         return people & directory.visible(self.readable) if self.readable else people.none()
 
 
-def page(access: Access, wanted: Wanted, *, before: int | None = None) -> LogPage:
-    """Events, newest first."""
+def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
+    """Events, newest first. A cursor is an event's address, as a row's number would show how busy other tenants are."""
     log = Log(access)
-    rows = _matching(log, wanted).order_by("-pk")
-    found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
+    rows = matching(log, wanted).order_by("-pk")
+    if before:
+        if not (last := log.at(before)):
+            raise links.damaged_cursor()
+        rows = rows.filter(pk__lt=last.pk)
+    # The numbers first, which an index holds, so that no whole rows are sorted.
+    found = list(Event.objects.filter(pk__in=list(rows.values_list("pk", flat=True)[: PAGE_SIZE + 1])).order_by("-pk"))
     entries = _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW)
-    return LogPage(entries, str(found[-2].pk) if found[PAGE_SIZE:] else "", log.gaps)
+    return LogPage(entries, entries[-1].address if found[PAGE_SIZE:] else "", log.gaps)
 
 
 def bypassed(access: Access) -> list[Tenant]:
@@ -97,33 +116,39 @@ def bypassed(access: Access) -> list[Tenant]:
     return Reach(access, Permission.AUDIT).bypassed
 
 
-def entry(access: Access, chain: str, seq: int) -> Entry:
+def entry(access: Access, address: str) -> Entry:
     log = Log(access)
-    if not (event := log.events.filter(chain=chain, seq=seq).first() if chain in log.chains else None):
+    if not (event := log.at(address)):
         raise NotFound("There is no such event here.")
     return _entries(log, [event], len(event.people))[0]
 
 
-def actors(access: Access) -> list[tuple[str, str]]:
-    """Everyone who appears in the reader's chains, as a reference and a name."""
-    refs = Log(access).events.values_list("actor", flat=True).distinct()
-    return sorted(_actor_names(refs).items(), key=lambda pair: pair[1].lower())
+def actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
+    """Those who appear in the reader's chains, as a reference and a name."""
+    return sorted(appearing_in(Log(access).events, chosen).items(), key=lambda pair: pair[1].lower())
 
 
-def _matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
+def matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
     plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": wanted.since, "at__lte": wanted.until}
-    rows = log.events.filter(action__in=wanted.actions, **{lookup: value for lookup, value in plain.items() if value})
-    for text, refs in ((wanted.person, _person_refs), (wanted.memory, _memory_refs)):
+    rows = log.events.filter(**{lookup: value for lookup, value in plain.items() if value})
+    if wanted.actions is not None:
+        rows = rows.filter(action__in=wanted.actions)
+    for text, refs in ((wanted.person, person_refs), (wanted.memory, _memory_refs)):
         if text:
             rows = rows.filter(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
     return rows
 
 
-def _person_refs(log: Log, text: str) -> set[str]:
+def person_refs(log: Log, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
     refs = {person_digest(project_id, app_id, text) for project_id, app_id in _places(log)}
     refs.update(directory.digests(log.named(directory.exactly(log, text))).values_list("digest", flat=True))
-    return refs | ({text} if _DIGEST.fullmatch(text) else set())
+    return with_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
+
+
+def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
+    mains = Person.objects.filter(in_scopes(log.scopes), digest__in=digests).values(main=Coalesce("alias_of", "pk"))
+    return {*digests, *Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values_list("digest", flat=True)}
 
 
 def _memory_refs(log: Log, text: str) -> set[str]:
@@ -152,7 +177,7 @@ def _places(log: Log) -> set[tuple[int, str | None]]:
 def _entries(log: Log, found: list[Event], people_each: int) -> list[Entry]:
     digests = {digest for event in found for digest in event.people[:people_each]}
     people = {person.digest: person for person in log.named(directory.visible(log)).filter(digest__in=digests)}
-    names = _actor_names(event.actor for event in found)
+    names = names_of(event.actor for event in found)
     events.record(log, Action.AUDIT_VIEWED, (), people.values())
     return [
         Entry(
@@ -163,16 +188,3 @@ def _entries(log: Log, found: list[Event], people_each: int) -> list[Entry]:
         )
         for event in found
     ]
-
-
-def _actor_names(refs: Iterable[str]) -> dict[str, str]:
-    names = {ref: ref for ref in refs}
-
-    def pks(kind: str) -> list[str]:
-        return [ref.removeprefix(kind) for ref in names if ref.startswith(kind)]
-
-    known = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, STRANGER)}
-    known |= {staff.actor.ref: staff.email for staff in Staff.objects.filter(pk__in=pks("staff:"))}
-    keys = Key.objects.filter(pk__in=pks("key:")).select_related("agent")
-    known |= {f"key:{key.pk}": f"{key.agent.name} ({key.prefix})" for key in keys}
-    return {ref: known.get(ref, ref) for ref in names}

@@ -4,16 +4,18 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date
 
-from django.db.models import Count, Q, Sum
-from django.db.models.functions import Coalesce, TruncDate
+from django.db.models import Count, Sum
+from django.db.models.functions import TruncDate
 
 from memadmin.agents import activity
 from memadmin.agents.models import DailyRead
 from memadmin.audit.actors import names_of
-from memadmin.audit.log import Log
+from memadmin.audit.log import Log, person_refs, with_aliases
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access
-from memadmin.people.models import Person
+from memadmin.memories import events
+from memadmin.people import directory
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event, Mention
 
@@ -37,14 +39,21 @@ class Read:
         return str(Action(self.action).label) if self.action else "Read through the API"
 
 
+@dataclass(frozen=True, repr=False)
+class Match:
+    digest: str
+    label: str  # Blank unless the reader may know it.
+    home: Tenant
+
+
 def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[Read]:
     """Newest day first, for these people and all their aliases, in the tenants where `access` may audit."""
     log = Log(access)
     activity.flush()
     everyone = with_aliases(log, digests)
     named = Mention.objects.filter(ref__in=everyone).values("event")
-    events = log.events.filter(pk__in=named, action__in=READS, outcome=Event.Outcome.DONE)
-    staff = events.values_list(TruncDate("at", tzinfo=UTC), "actor", "action").annotate(Count("pk"))
+    shown = log.events.filter(pk__in=named, action__in=READS, outcome=Event.Outcome.DONE)
+    staff = shown.values_list(TruncDate("at", tzinfo=UTC), "actor", "action").annotate(Count("pk"))
     counted = DailyRead.objects.filter(in_scopes(log.scopes), person__in=everyone)
     keys = counted.values_list("day", "key").annotate(Sum("count")).order_by("-day", "key")
     rows = [
@@ -57,6 +66,13 @@ def readers_of(access: Access, digests: Collection[str], *, limit: int | None = 
     return [Read(day, actor, names[actor], action, count) for day, actor, action, count in rows]
 
 
-def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
-    mains = Person.objects.filter(in_scopes(log.scopes), digest__in=digests).values(main=Coalesce("alias_of", "pk"))
-    return {*digests, *Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values_list("digest", flat=True)}
+def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list[Read]]:
+    """By an id or a hash, which also finds someone who was erased. Those who may read can give a name or address."""
+    log = Log(access)
+    digests = person_refs(log, text)
+    reads = readers_of(access, digests, limit=limit)
+    people = directory.listed(log).filter(digest__in=digests)
+    labels = {person: person.label for person in log.named(people)}
+    if labels:
+        events.record(log, Action.AUDIT_VIEWED, (), labels)
+    return [Match(each.digest, labels.get(each, ""), log.home(each.project_id, each.app_id)) for each in people], reads

@@ -1,25 +1,30 @@
-"""The audit log's page."""
+"""The audit log's pages and downloads."""
 
+import json
+from itertools import chain
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.audit import log
-from memadmin.core import links
+from memadmin.audit import inspecting, log, proof, sheets
+from memadmin.audit.readers import look_up
+from memadmin.core import links, signing, spreadsheets
 from memadmin.core.access import Permission
-from memadmin.core.errors import NotFound
+from memadmin.core.downloads import download
+from memadmin.core.errors import Invalid
 from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.core.forms import form_view
 from memadmin.core.pages import wants
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.trail.actions import Action
+from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event
 
-_READS = {action for action in Action if action.endswith((".listed", ".searched", ".viewed", ".exported"))}
-_CHANGES = {action for action in Action if action.startswith(("memory.", "person."))} - _READS
-_KINDS = {"": set(Action), "changes": _CHANGES, "reads": _READS, "access": set(Action) - _READS - _CHANGES}
+_CHANGES = {action for action in Action if action.startswith(("memory.", "person."))} - READS
+_KINDS = {"": set(Action), "changes": _CHANGES, "reads": READS, "access": set(Action) - READS - _CHANGES}
 
 
 class AuditFilters(FilterForm):
@@ -38,14 +43,15 @@ class AuditFilters(FilterForm):
 
     def __init__(self, request: StaffRequest) -> None:
         super().__init__(request)
-        self.fields["actor"] = choice_filter("Actor", log.actors(request.access))
+        self.fields["actor"] = choice_filter("Actor", log.actors(request.access, request.GET.get("actor", "")))
 
     def wanted(self) -> log.Wanted:
         data = self.cleaned_data
+        actions = [action for action in _KINDS[data["kind"]] if data["action"] in ("", action)]
         return log.Wanted(
             actor=data["actor"],
             outcome=data["outcome"],
-            actions=[action for action in _KINDS[data["kind"]] if data["action"] in ("", action)],
+            actions=actions if data["kind"] or data["action"] else None,
             person=data["person"],
             memory=data["memory"],
             since=data["since"] and day_start(data["since"]),
@@ -53,19 +59,62 @@ class AuditFilters(FilterForm):
         )
 
 
+class PersonForm(FilterForm):
+    person = text_filter("Person", "Their id, or their hash from the log. It also finds someone who was erased.")
+
+
 @require_safe
 @needs(Permission.AUDIT)
 def audit(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     if opened := request.GET.get("open"):
-        chain, _, seq = opened.rpartition(".")
-        if not (seq.isdecimal() and len(seq) < 19):
-            raise NotFound("There is no such event here.")
-        context["opened"] = log.entry(request.access, chain, int(seq))
+        context["opened"] = log.entry(request.access, opened)
     if opened and wants(request, "detail"):
         return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
-        page = log.page(request.access, form.wanted(), before=links.number_cursor(request))
+        page = log.page(request.access, form.wanted(), before=links.cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": links.pager(request, page.next_cursor)}
-    return render(request, "audit/log.html", context | {"bypassed": log.bypassed(request.access)})
+    context |= {"bypassed": log.bypassed(request.access), "overview": inspecting.overview(request.access)}
+    return render(request, "audit/log.html", context)
+
+
+@require_POST
+@needs(Permission.AUDIT)
+def export(request: StaffRequest) -> StreamingHttpResponse:
+    """It takes a POST, so that no link can put an export in someone's name. Only the CSV follows the filters."""
+    stamp = f"{timezone.now():%Y-%m-%d-%H%M%S}"
+    match request.POST.get("format"):
+        case "csv":
+            rows = sheets.export(request.access, AuditFilters(request).required().wanted())
+            return download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
+        case "jsonl":
+            return download(f"audit-{stamp}.jsonl", "application/jsonl", proof.export(request.access))
+        case "checkpoint":
+            document = json.dumps(proof.checkpoint(request.access), indent=2)
+            return download(f"checkpoint-{stamp}.json", "application/json", [document, "\n"])
+    raise Invalid("Choose CSV, JSON Lines or a checkpoint.")
+
+
+@form_view
+@needs(Permission.AUDIT)
+def chains(request: StaffRequest) -> HttpResponse:
+    if request.method == "POST":
+        inspecting.start_over(request.access)
+        return redirect(links.href(request, "audit_chains"))
+    overview, fingerprint = inspecting.overview(request.access), signing.fingerprint(signing.public_key())
+    return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def readers(request: StaffRequest) -> HttpResponse:
+    form = PersonForm(request)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid() and (text := form.cleaned_data["person"]):
+        start = links.number_cursor(request) or 0
+        end = start + log.PAGE_SIZE
+        matches, reads = look_up(request.access, text, limit=end + 1)
+        pager = links.pager(request, str(end) if reads[end:] else "")
+        context |= {"asked": True, "matches": matches, "reads": reads[start:end], "pager": pager}
+    return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import rfc8785
 from django.db import transaction
@@ -12,7 +12,8 @@ from django.utils import timezone
 from memadmin.core import limits
 from memadmin.core.access import Actor
 from memadmin.trail.actions import Action
-from memadmin.trail.models import GENESIS, Chain, Event, Mention
+from memadmin.trail.format import GENESIS
+from memadmin.trail.models import Chain, Event, Mention
 
 INSTALLATION = "installation"
 
@@ -61,30 +62,35 @@ class Verdict:
     chain: str
     whole: int  # How many events, from the first, are sound.
     fault: str = ""  # What is wrong with the next one.
+    head: str = field(default=GENESIS, compare=False)  # Where there is no fault: the hash to go on from.
+    partial: bool = False  # It stopped short of the end, as asked.
 
 
-def verify(name: str) -> Verdict:
+def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None = None) -> Verdict:
+    """A whole chain, or the `most` events that follow one that is known to be sound."""
     with transaction.atomic():  # Holds off writers for a moment, so that the head and the last event are of one time.
-        tip = Chain.objects.filter(name=name).first() or Chain(name=name)
+        tip = Chain.objects.select_for_update().filter(name=name).first() or Chain(name=name)
         overrun = Event.objects.filter(chain=name, seq__gt=tip.length).exists()
-    whole, head = 0, GENESIS
-    for event in events(name, until=tip.length):
+    whole, head, until = after, prev, tip.length if most is None else min(tip.length, after + most)
+    for event in events(name, after=after or -1, until=until):
         if fault := _fault(event, seq=whole + 1, prev=head):
             return Verdict(name, whole, fault)
         whole, head = event.seq, event.hash
-    if whole < tip.length or (not whole and _must_have_begun(name)):
-        return Verdict(name, whole, "is missing")
+    if whole != until or (not whole and _must_have_begun(name)):
+        return Verdict(name, min(whole, until), "is missing")
+    if until < tip.length:
+        return Verdict(name, whole, head=head, partial=True)
     if overrun:
         return Verdict(name, whole, "lies past the chain's recorded head")
     if head != tip.head:
         return Verdict(name, max(whole - 1, 0), "is not the chain's recorded head")
-    return Verdict(name, whole)
+    return Verdict(name, whole, head=head)
 
 
-def events(name: str, *, until: int) -> Iterator[Event]:
+def events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> Iterator[Event]:
     """A chain's events in order, read in short queries."""
-    rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq").prefetch_related("mentions")
-    after = -1
+    rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq")
+    rows = rows.prefetch_related("mentions") if mentions else rows
     while chunk := list(rows.filter(seq__gt=after)[: limits.CHUNK]):
         yield from chunk
         after = chunk[-1].seq

@@ -5,9 +5,7 @@ from typing import Any
 from django.db import models
 
 from memadmin.core.times import to_iso
-
-FORMAT_VERSION = 1
-GENESIS = "0" * 64
+from memadmin.trail.format import FORMAT_VERSION, GENESIS
 
 
 class Chain(models.Model):

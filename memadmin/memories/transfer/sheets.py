@@ -2,7 +2,6 @@
 
 import ast
 import csv
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from memadmin.backends.rows import CLEANERS
-from memadmin.core import limits, times
+from memadmin.core import limits, spreadsheets, times
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.values import load_json
 from memadmin.memories.transfer.records import TIMES, field_name
@@ -21,7 +20,6 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # Lines.
 
 # What a spreadsheet would run. Apostrophes before it count too, so that adding one can always be undone.
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 _LISTS = ("categories", "tags")
 _JSON = (*_LISTS, "metadata", "content", "embedding")
 _NEVER_TEXT = (*_LISTS, *TIMES, "metadata", "embedding", "immutable", "version")
@@ -71,13 +69,7 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
 
 
 def write(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
-    for cells in chain([list(CLEANERS)], ([_cell(name, row[name]) for name in CLEANERS] for row in rows)):
-        writer.writerow(cells)
-        yield buffer.getvalue()
-        buffer.seek(0)
-        buffer.truncate()
+    return spreadsheets.write(CLEANERS, ([_cell(name, row[name]) for name in CLEANERS] for row in rows))
 
 
 class _Lines:
@@ -143,7 +135,7 @@ def _row(header: list[str], cells: list[str]) -> dict[str, Any]:
 
 
 def _value(name: str | None, cell: str) -> Any:
-    text = cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+    text = cell[1:] if cell.startswith("'") and spreadsheets.FORMULA.match(cell, 1) else cell
     bare = text.strip()
     if not bare or (name in _NEVER_TEXT and bare.lower() in _NULLS):
         return None
@@ -171,5 +163,4 @@ def _cell(name: str, value: Any) -> str:
         return ""
     if name in TIMES and isinstance(value, int):  # A spreadsheet would round Unix milliseconds to 1.7E+12.
         value = times.to_iso(times.EPOCH + value * times.MILLISECOND)
-    text = value if isinstance(value, str) and name not in _JSON else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return value if isinstance(value, str) and name not in _JSON else json.dumps(value, ensure_ascii=False)

@@ -5,10 +5,11 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from memadmin.agents import activity, defaults
+from memadmin.agents import activity, defaults, reads
 from memadmin.agents.api.tenancy import check_tenant_id
 from memadmin.agents.models import Key
 from memadmin.core.errors import Problem
+from memadmin.people.models import Person
 
 
 def play() -> None:
@@ -16,11 +17,16 @@ def play() -> None:
     Key.objects.update(created_at=F("created_at") - timedelta(days=240))
     keys = list(Key.objects.select_related("agent__tenant").order_by("pk"))
     for place, key in enumerate(keys, start=1):
+        tenant = key.agent.tenant
+        people = Person.objects.filter(project=tenant.project, app_id=tenant.app_id or "", alias_of=None).order_by("pk")
+        asked_about = [reads.person(each.project_id, each.app_id, each.user_id) for each in people]
         for call in range(600 // place, 0, -1):
             at = now - timedelta(minutes=call + 7 * place**2)
             activity.note_call(key, at)
             if call % 5 == 0:
                 activity.note_write(key, at)
+            elif asked_about:
+                activity.note_read(key, at, [asked_about[call % len(asked_about)]])
     # The first agent makes two common mistakes, and gets the real answers to them.
     first = keys[0]
     mistakes = {

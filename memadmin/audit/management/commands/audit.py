@@ -1,21 +1,26 @@
 """`memadmin audit`."""
 
+import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from django_typer.management import command
 
 from memadmin.audit import log, proof
+from memadmin.audit.offline import verifying
+from memadmin.audit.offline.command import CHECKPOINT_HELP, FILE_HELP, FINGERPRINT_HELP, NOT_BOTH
+from memadmin.core import signing
 from memadmin.core.access import COMMAND, Access
 from memadmin.core.commands import BaseCommand
-from memadmin.core.errors import Conflict
+from memadmin.core.errors import Conflict, Invalid
 from memadmin.tenants.reach import get_tenant
 
 TenantArgument = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
 
 
 class Command(BaseCommand):
-    help = "Export or verify the audit log."
+    help = "Export, sign or verify the audit log."
 
     @command()
     def export(self, tenant: TenantArgument = None) -> None:
@@ -25,9 +30,28 @@ class Command(BaseCommand):
             self.stdout.write(line, ending="")
 
     @command()
-    def verify(self, tenant: TenantArgument = None) -> str:
+    def checkpoint(self, tenant: TenantArgument = None) -> str:
+        """Print a signed statement of where a tenant's chains end now. Keep it somewhere else."""
+        document = proof.checkpoint(self._open(tenant))
+        self.say(f"Key fingerprint: {signing.fingerprint(document['public_key'])}")
+        return json.dumps(document, indent=2)
+
+    @command()
+    def verify(
+        self,
+        tenant: TenantArgument = None,
+        file: Annotated[Path | None, typer.Option(help=FILE_HELP)] = None,
+        checkpoint: Annotated[Path | None, typer.Option(help=CHECKPOINT_HELP)] = None,
+        fingerprint: Annotated[str | None, typer.Option(help=FINGERPRINT_HELP)] = None,
+    ) -> str:
         """Exit 0 only if every chain is whole; else name the first bad event."""
-        verdicts = proof.verify(self._open(tenant))
+        if file and tenant:
+            raise Invalid(NOT_BOTH)
+        if file:
+            return verifying.verify(file, checkpoint, fingerprint)
+        against = verifying.read_checkpoint(checkpoint) if checkpoint else None
+        signers = verifying.signers([against.public_key] if against else [], fingerprint)
+        verdicts = proof.verify(self._open(tenant), against)
         faults = [
             f"event {verdict.whole + 1} of chain {verdict.chain}{f' ({home.path})' if home else ''} {verdict.fault}"
             for home, verdict in verdicts
@@ -35,7 +59,14 @@ class Command(BaseCommand):
         ]
         if faults:
             raise Conflict(f"The audit log is not whole: {'; '.join(faults)}.")
-        return f"The audit log is whole. Events: {sum(each.whole for _, each in verdicts):,}. Chains: {len(verdicts)}."
+        said = [
+            f"The audit log is whole. Events: {sum(each.whole for _, each in verdicts):,}. Chains: {len(verdicts)}."
+        ]
+        if against:
+            signed = {span.chain: span.length for span in against.chains}
+            later = sum(each.whole - signed.get(each.chain, 0) for _, each in verdicts)
+            said.append(f"It matches {against.title}. Later events, not covered by it: {later:,}.")
+        return "\n".join([*said, *signers])
 
     def _open(self, tenant: str | None) -> Access:
         access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts)

@@ -1,0 +1,107 @@
+"""Checks the chains a little at a time: new events as they come, and all of them again each day."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.audit.log import Log
+from memadmin.audit.models import Inspection
+from memadmin.core.access import SYSTEM, Access
+from memadmin.tenants.models import Tenant
+from memadmin.trail import chains
+from memadmin.trail.format import GENESIS
+from memadmin.trail.models import Chain
+
+AGAIN_AFTER = timedelta(days=1)
+EVENTS_AT_ONCE = 5_000
+
+
+@dataclass(frozen=True)
+class State:
+    chain: str
+    tenant: Tenant | None
+    length: int
+    head: str
+    whole: int
+    fault: str
+    checked_at: datetime | None
+
+    @property
+    def unchecked(self) -> int:
+        return max(self.length - self.whole, 0)
+
+
+@dataclass(frozen=True)
+class Overview:
+    states: list[State]  # Broken ones first.
+
+    @property
+    def broken(self) -> list[State]:
+        return [state for state in self.states if state.fault]
+
+    @property
+    def whole(self) -> int:
+        return sum(state.whole for state in self.states)
+
+    @property
+    def unchecked(self) -> int:
+        return sum(state.unchecked for state in self.states)
+
+
+def overview(access: Access) -> Overview:
+    log = Log(access)
+    tips, passes = Chain.objects.in_bulk(log.chains), Inspection.objects.in_bulk(log.chains)
+    states = []
+    for name, tenant in log.chains.items():
+        tip, last = tips.get(name) or Chain(), passes.get(name) or Inspection()
+        checked_at = last.checked_at if name in passes else None
+        states.append(State(name, tenant, tip.length, tip.head, last.whole, last.fault, checked_at))
+    return Overview(sorted(states, key=lambda state: not state.fault))
+
+
+def start_over(access: Access) -> None:
+    """Check the reader's chains from their first events. What one request has no time for, the worker does."""
+    _rewind(Inspection.objects.filter(chain__in=Log(access).chains))
+    _advance(access)
+
+
+def inspect_due() -> int:
+    """Returns how many events it got through."""
+    _rewind(Inspection.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
+    return _advance(SYSTEM)
+
+
+def keep(verdict: chains.Verdict, *, from_the_start: bool = False) -> None:
+    found: dict[str, object] = {"whole": verdict.whole, "head": verdict.head, "checked_at": timezone.now()}
+    if verdict.fault or not verdict.partial:
+        found["stopped"] = bool(verdict.fault)
+        found["fault"] = verdict.fault and f"Event {verdict.whole + 1} {verdict.fault}."
+    if from_the_start:
+        found["begun_at"] = timezone.now()
+    Inspection.objects.update_or_create(chain=verdict.chain, defaults=found)
+
+
+def _rewind(passes: QuerySet[Inspection]) -> None:
+    passes.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
+
+
+def _advance(access: Access) -> int:
+    done = 0
+    # Those with least to do come first, so that one long chain keeps no other waiting.
+    for state in sorted(overview(access).states, key=lambda state: state.unchecked):
+        if state.whole and state.whole == state.length:
+            continue
+        if (last := Inspection.objects.filter(chain=state.chain).first() or Inspection()).stopped:
+            continue
+        verdict = chains.verify(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
+        with transaction.atomic():
+            now = Inspection.objects.select_for_update().filter(chain=state.chain).first()
+            if now is None or now.whole == last.whole:  # Else someone has started it over in the meantime.
+                keep(verdict)
+        done += max(verdict.whole - last.whole, 0)
+        if done >= EVENTS_AT_ONCE:
+            break
+    return done

@@ -1,0 +1,58 @@
+"""Reads JSON from outside: as editors and shells re-save it, but never with two meanings."""
+
+import codecs
+import io
+import json
+from collections.abc import Iterator
+from typing import IO, Any
+
+from memadmin.core import signing
+from memadmin.core.errors import Invalid
+
+LONGEST = 32 * 2**20  # Characters in one event or document.
+
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Windows PowerShell's `>` writes it.
+
+
+def as_text(file: IO[bytes]) -> IO[str]:
+    """A byte that is no text is replaced, and so changes the hash of whatever it is in."""
+    buffered = io.BufferedReader(file)  # type: ignore[type-var]
+    encoding = "utf-16" if buffered.peek(2).startswith(_UTF_16) else "utf-8-sig"
+    return io.TextIOWrapper(buffered, encoding, errors="replace")
+
+
+def lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
+    numbered = enumerate(iter(lambda: text.readline(LONGEST), ""), start=1)
+    return ((number, bare) for number, line in numbered if (bare := line.strip(" \t\n\ufeff\xa0")))
+
+
+def parse(text: str) -> dict[str, Any] | None:
+    """None for all but one JSON object that gives no name twice."""
+    try:
+        value = json.loads(text, object_pairs_hook=_once_each)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def read(file: IO[bytes]) -> dict[str, Any] | None:
+    return parse(as_text(file).read(LONGEST))
+
+
+def signed(kind: str, document: object) -> dict[str, Any]:
+    found = signing.verify(kind, document)
+    if found.get("v") != 1:
+        raise Invalid(f"The {kind} is in a format that this release cannot read. Upgrade memadmin.")
+    return found
+
+
+def shown(value: object) -> str:
+    """What a file says, made safe to print: it could otherwise draw a verdict of its own in the terminal."""
+    return "".join(each if each.isprintable() else "?" for each in str(value)[:200])
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("A name is given twice.")
+    return found

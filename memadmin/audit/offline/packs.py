@@ -1,0 +1,82 @@
+"""Verifies an evidence pack: its files against the manifest, its log against the checkpoint, and its receipts."""
+
+import hashlib
+import lzma
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import IO, Any
+
+from memadmin.audit.offline import checkpoints, documents
+from memadmin.audit.offline.checkpoints import Checkpoint, Span
+from memadmin.audit.offline.logs import Walk
+from memadmin.core import signing
+from memadmin.core.errors import Conflict, Invalid
+
+KIND = "manifest"
+MANIFEST, LOG, CHECKPOINT, RECEIPTS = "manifest.json", "log.jsonl", "checkpoint.json", "receipts/"
+
+# The last two are how zipfile refuses a password and an unknown compression.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Pack:
+    manifest: dict[str, Any]
+    checkpoint: Checkpoint
+    walk: Walk
+    receipts: list[dict[str, Any]]
+    receipts_lacking: int  # Issued, says the log, but not in the pack.
+
+
+def verify(file: IO[bytes], marks: Sequence[Span] = ()) -> Pack:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _verify(archive, marks)
+    except _DAMAGE:
+        raise Invalid("This ZIP cannot be read. It is damaged, cut off or locked with a password.") from None
+
+
+def _verify(archive: zipfile.ZipFile, marks: Sequence[Span]) -> Pack:
+    names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+    if MANIFEST not in names:
+        raise Invalid(f"This ZIP has no {MANIFEST} at its top, so it is not an evidence pack as memadmin made it.")
+    manifest = documents.signed(KIND, documents.read(archive.open(MANIFEST)))
+    _check_files(archive, names, manifest.get("files"))
+    checkpoint = checkpoints.load(documents.read(archive.open(CHECKPOINT)))
+    if checkpoint.public_key != manifest["public_key"]:
+        raise _fault(CHECKPOINT, "is signed by another key than the manifest")
+    walk = Walk(checkpoint.chains, marks)
+    details = (
+        event.get("details") for event in walk.follow(archive.open(LOG)) if event.get("action") == "receipt.issued"
+    )
+    issued = {str(each.get("sha256")) for each in details if isinstance(each, dict)}
+    receipts = []
+    for name in (name for name in names if name.startswith(RECEIPTS)):
+        receipts.append(documents.signed("receipt", documents.read(archive.open(name))))
+        if signing.digest(receipts[-1]) not in issued:
+            raise _fault(name, "is not a receipt that the log records")
+    return Pack(manifest, checkpoint, walk, receipts, len(issued) - len(receipts))
+
+
+def _check_files(archive: zipfile.ZipFile, names: list[str], listed: object) -> None:
+    if not (isinstance(listed, dict) and LOG in listed and CHECKPOINT in listed):
+        raise _fault(MANIFEST, "does not list a log and a checkpoint")
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise _fault(name, "is in it twice")
+        if name != MANIFEST and name not in listed:
+            raise _fault(name, "was added")
+        seen.add(name)
+    for name, digest in listed.items():
+        if name not in seen:
+            raise _fault(name, "is missing")
+        with archive.open(name) as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[arg-type]
+                raise _fault(name, "was changed")
+
+
+def _fault(name: str, fault: str) -> Conflict:
+    return Conflict(f"The evidence pack is not whole: {documents.shown(name)} {fault}.")

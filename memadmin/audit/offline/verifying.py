@@ -1,0 +1,118 @@
+"""Tells what a file is, verifies it, and says what that does and does not show."""
+
+import io
+from pathlib import Path
+from typing import IO, Any
+
+from memadmin.audit.offline import checkpoints, documents, packs
+from memadmin.audit.offline.checkpoints import Checkpoint
+from memadmin.audit.offline.documents import shown
+from memadmin.audit.offline.logs import Walk
+from memadmin.core import signing
+from memadmin.core.errors import Conflict, Invalid
+
+_UNANCHORED = "With no --checkpoint, a log that was cut off, rewritten or robbed of a whole chain would pass too."
+
+
+def verify(path: Path, checkpoint_path: Path | None = None, fingerprint: str | None = None) -> str:
+    """A report on a log, an evidence pack or a signed document. Any fault is raised."""
+    checkpoint = read_checkpoint(checkpoint_path) if checkpoint_path else None
+    with _open(path) as file:
+        start = file.read(2**16)
+        file.seek(0)
+        if start.startswith(b"PK"):
+            said, keys = _pack(file, checkpoint)
+        elif document := _document(path, start):
+            said, keys = _signed(document, checkpoint)
+        else:
+            said, keys = _log(file, checkpoint)
+    return "\n".join([*said, *signers(keys, fingerprint)])
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    with _open(path) as file:
+        return checkpoints.load(documents.read(file))
+
+
+def signers(keys: list[str], expected: str | None) -> list[str]:
+    prints = list(dict.fromkeys(map(signing.fingerprint, keys)))
+    said = [f"Key fingerprint: {each}" for each in prints]
+    if expected is None:
+        return [*said, "Anyone can sign with a key of their own, so compare that with the operator's."] if said else []
+    if not prints:
+        raise Invalid("A log is not signed, so --fingerprint needs a --checkpoint.")
+    if others := [each for each in prints if each != "".join(expected.replace(":", " ").lower().split())]:
+        raise Conflict(f"This is signed by another key than the one given. Its fingerprint is {others[0]}.")
+    return [*said, "That is the key given."]
+
+
+def _open(path: Path) -> IO[bytes]:
+    if path.exists() and not path.is_file():
+        raise Invalid(f"{path} is not a file. Name a saved log, receipt or checkpoint, or an evidence pack's ZIP.")
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _document(path: Path, start: bytes) -> dict[str, Any] | None:
+    """A signed document, unless the file is a log or too damaged to tell."""
+    text = documents.as_text(io.BytesIO(start)).read()
+    if not text.strip():
+        return None
+    if "seq" in (documents.parse(text.strip().partition("\n")[0]) or {}):
+        return None
+    with _open(path) as file:
+        document = documents.read(file)
+    if document is None and '"kind"' in text and '"seq"' not in text:
+        raise Invalid(f"{path} is not valid JSON. It is damaged or cut off, or has text around it.")
+    return document if document and "kind" in document else None
+
+
+def _log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
+    walk = Walk(checkpoint.chains if checkpoint else ())
+    if not sum(1 for _ in walk.follow(file)) and not checkpoint:
+        raise Invalid("The file holds no events.")
+    said = [f"The audit log is whole. Events: {walk.events:,}. Chains: {len(walk.places):,}."]
+    if not checkpoint:
+        return [*said, _UNANCHORED], []
+    said.append(f"Covered by {checkpoint.title}: {walk.covered:,}.")
+    if later := walk.events - walk.covered:
+        said.append(f"Later events, not covered by it: {later:,}. They follow on, but nothing vouches for them.")
+    return said, [checkpoint.public_key]
+
+
+def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[str]]:
+    pack = packs.verify(file, earlier.chains if earlier else ())
+    manifest, unverified = pack.manifest, sum(receipt.get("verified") is not True for receipt in pack.receipts)
+    said = [
+        f"The evidence pack is whole. Events: {pack.walk.events:,}. Receipts: {len(pack.receipts):,}.",
+        shown(f"It covers {manifest.get('tenant')}, from {manifest.get('since')} to {manifest.get('until')}."),
+    ]
+    if unverified:
+        said.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
+    if pack.receipts_lacking:
+        said.append(f"Receipts that the log records, but that were no longer stored: {pack.receipts_lacking:,}.")
+    if earlier and not pack.walk.marks_met:
+        raise Invalid("No chain of that checkpoint ends within this pack, so the two cannot be compared.")
+    if earlier:
+        said.append(f"Chains that end within it as in {earlier.title}: {pack.walk.marks_met} of {len(earlier.chains)}.")
+    keys = [manifest["public_key"], *(receipt["public_key"] for receipt in pack.receipts)]
+    return said, [*keys, *([earlier.public_key] if earlier else [])]
+
+
+def _signed(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
+    kind = shown(document["kind"])
+    signing.verify(kind, document)
+    said = [f"The {kind}'s signature holds."]
+    if kind == "receipt":
+        found = "was verified" if document.get("verified") is True else "could NOT be fully verified"
+        said.append(shown(f"It says that the erasure in {document.get('tenant')} {found}."))
+        said.append(f"Its SHA-256, as the audit log records it: {signing.digest(document)}")
+    elif kind == checkpoints.KIND:
+        said.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")
+    elif kind == packs.KIND:
+        said.append("The files that it lists were not checked. For that, give the pack's ZIP as --file.")
+    if checkpoint and checkpoint.public_key != document["public_key"]:
+        raise Conflict(f"The {kind} and the checkpoint are signed by different keys.")
+    return said, [document["public_key"]]

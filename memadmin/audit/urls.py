@@ -1,0 +1,12 @@
+"""The routes of the audit log."""
+
+from django.urls import path
+
+from memadmin.audit import views
+
+urlpatterns = [
+    path("audit/", views.audit, name="audit"),
+    path("audit/export/", views.export, name="audit_export"),
+    path("audit/chains/", views.chains, name="audit_chains"),
+    path("audit/readers/", views.readers, name="audit_readers"),
+]

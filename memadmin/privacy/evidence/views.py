@@ -1,0 +1,47 @@
+"""The Evidence tab."""
+
+from datetime import UTC, datetime, time, timedelta
+
+from django import forms
+from django.http import HttpResponseBase
+from django.shortcuts import render
+from django.utils import timezone
+
+from memadmin.core import signing
+from memadmin.core.access import Permission
+from memadmin.core.downloads import download
+from memadmin.core.filtering import day_filter
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.privacy.evidence import packing
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.reach import covered, get_tenant
+
+
+class PackForm(forms.Form):
+    tenant = forms.ChoiceField(help_text="With all that lies below it.")
+    since = day_filter("From")
+    until = day_filter("To")
+
+    def __init__(self, request: StaffRequest) -> None:
+        today = timezone.now().date()
+        super().__init__(bound(request), initial={"since": today - timedelta(days=365), "until": today})
+        tenants = covered(request.access, Permission.AUDIT)
+        self.fields["tenant"].choices = [(each.path, each.path) for each in tenants]  # type: ignore[attr-defined]
+        self.fields["since"].required = self.fields["until"].required = True
+        self.fields["until"].help_text = "Both days count, in UTC."
+
+
+@form_view
+@needs(Permission.AUDIT)
+def evidence(request: StaffRequest) -> HttpResponseBase:
+    form = PackForm(request)
+    if form.is_valid():
+        data = form.cleaned_data
+        tenant = get_tenant(request.access, data["tenant"])
+        since, until = datetime.combine(data["since"], time.min, UTC), datetime.combine(data["until"], time.max, UTC)
+        with errors_on(form):
+            parts = packing.pack(request.access, tenant, since=since, until=until)
+            name = f"evidence-{'-'.join(tenant.parts)}-{data['since']}-{data['until']}.zip"
+            return download(name, "application/zip", parts)
+    context = {"form": form, "fingerprint": signing.fingerprint(signing.public_key())}
+    return render(request, "privacy/evidence.html", context)
