@@ -9,6 +9,7 @@ from django.test import Client
 
 from memadmin import settings as real_settings
 from memadmin.agents import activity
+from memadmin.backends.local import sketch_cache
 from memadmin.backends.local.embedder import download_model
 from memadmin.backends.remote import writing
 from memadmin.core import outbound
@@ -30,6 +31,7 @@ def lacking(what):
 def _fresh_cache():
     cache.clear()
     activity.drain()
+    sketch_cache.clear()
 
 
 @pytest.fixture

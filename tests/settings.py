@@ -8,6 +8,7 @@ import tempfile
 for name in [name for name in os.environ if name.startswith("MEMADMIN_") or name == "DATABASE_URL"]:
     del os.environ[name]
 os.environ |= {"MEMADMIN_ENV_FILE": "", "MEMADMIN_DATA_DIR": tempfile.mkdtemp(), "MEM0_TELEMETRY": "false"}
+os.environ["DATABASE_URL"] = os.environ.get("TEST_DATABASE_URL", "")  # A PostgreSQL server, in place of SQLite.
 atexit.register(shutil.rmtree, os.environ["MEMADMIN_DATA_DIR"], ignore_errors=True)
 
 from memadmin.settings import *  # noqa: E402, F403

@@ -57,18 +57,29 @@ class Search:
     threshold: float = 0.0
     after: tuple[float, str] | None = None  # The score and handle of the last hit already seen.
     typing: bool = False  # Whether the last word may be unfinished.
+    exact: bool = False  # Whether every memory must be scored, however many there are.
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a score of the own store is made of. `docs/search.md` says how."""
+
+    meaning: float
+    words: float
+    context: float  # The best match among the same person's memories of the same day.
 
 
 @dataclass(frozen=True)
 class Hit:
     memory: Memory
     score: float
+    parts: Parts | None = None
 
 
 @dataclass(frozen=True)
 class Ranking:
     hits: list[Hit]  # Best first; equal scores by handle.
-    total: Count  # How many reach the threshold.
+    total: Count  # How many reach the threshold. Not exact if only the likeliest were scored.
 
 
 @dataclass(frozen=True)

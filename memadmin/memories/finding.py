@@ -33,6 +33,7 @@ class Query:
     person: str = ""  # An id or, failing that, a whole name or email address.
     as_words: bool = False  # Search for the text even though it is somebody's id or name.
     oldest_first: bool = False
+    exact: bool = False  # Score every memory, where a large scope would be narrowed to the likeliest.
 
 
 class Reading(StrEnum):
@@ -60,7 +61,7 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     stores = Stores(access, brief=True)
     reading, where = _read(stores, query)
     if reading is Reading.WORDS:
-        hits, count = _ranked(stores, where, query.text, PAGE_SIZE + 1, after=_last_hit(cursor))
+        hits, count = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
         memories, scores = [hit.memory for hit in hits[:PAGE_SIZE]], {hit.memory.handle: hit.score for hit in hits}
         onward = _encode([scores[memories[-1].handle], memories[-1].handle]) if len(hits) > PAGE_SIZE else ""
     else:
@@ -171,9 +172,10 @@ def _person_filter(stores: Stores, text: str) -> Filter:
 
 
 def _ranked(
-    stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None
+    stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None, *, exact: bool = True
 ) -> tuple[list[Hit], Count]:
-    rankings = stores.ask(lambda backend: backend.search(where, Search(text, limit, RELEVANT, after, typing=True)))
+    search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
+    rankings = stores.ask(lambda backend: backend.search(where, search))
     hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.memory.handle))
     return hits[:limit], stores.total([each.total for each in rankings])
 

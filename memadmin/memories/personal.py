@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.core.times import to_iso
 from memadmin.memories.models import Batch, Copy, Feedback, Forward, Pending, PeopleScan, Redaction, Revision, Trashed
 from memadmin.memories.redaction import rewrite_row
@@ -85,6 +85,6 @@ HOLDINGS = [
     Holding("Uploaded files", (Upload, "uploads"), uploads.naming, None, erase=uploads.withdraw),
 ]
 OTHERWISE = {
-    "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet),
+    "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet, Sketch),
     "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, PeopleScan, Redaction),
 }

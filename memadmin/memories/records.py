@@ -129,7 +129,8 @@ def recall(access: Access, shelf: Shelf, query: Query) -> list[Memory]:
     end = query.offset + query.limit
     found: Iterator[Memory]
     if query.query:
-        found = (hit.memory for hit in _ranked(backend, where, Search(query.query, end)))
+        search = Search(query.query, end, exact=bool(query.text_contains or query.offset))
+        found = (hit.memory for hit in _ranked(backend, where, search))
     else:
         found = backend.timeline(where, oldest_first=query.oldest_first)
     if query.text_contains:

@@ -58,12 +58,12 @@ class Embedder:
         return np.round(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes()
 
 
-def cosines(query: np.ndarray, packed: Sequence[bytes | None]) -> np.ndarray:
-    """Each stored vector's cosine with the query, or 0 where there is none."""
-    blank = bytes(len(query))
-    matrix = np.frombuffer(b"".join(vector or blank for vector in packed), np.int8).reshape(-1, len(query))
-    floats = matrix.astype(np.float32)
-    return floats @ query / np.maximum(np.sqrt(np.einsum("ij,ij->i", floats, floats)), 1)
+def unpack(packed: Sequence[bytes | None], size: int) -> np.ndarray:
+    """Stored vectors as unit vectors, with zeros where there is none."""
+    blank = bytes(size)
+    floats = np.frombuffer(b"".join(each or blank for each in packed), np.int8).reshape(-1, size).astype(np.float32)
+    floats /= np.maximum(np.sqrt(np.einsum("ij,ij->i", floats, floats)), 1)[:, None]
+    return floats
 
 
 def get_embedder() -> Embedder | None:

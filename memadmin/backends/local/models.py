@@ -82,3 +82,16 @@ class Facet(models.Model):
     is_text = models.BooleanField()
     value = models.TextField()  # Text as it is; anything else as canonical JSON.
     number = models.FloatField(null=True)
+
+
+class Sketch(models.Model):
+    """What `sketches` makes of a row. It is replaced whenever the row changes, and never updated.
+
+    The migration `sketches` indexes it: on SQLite with triggers, which a migration that rebuilds the table would drop.
+    """
+
+    row = models.OneToOneField(Row, models.CASCADE, related_name="sketch")
+    project_id = models.PositiveBigIntegerField(db_index=True)
+    owners = models.BinaryField()
+    signs = models.BinaryField(null=True)
+    tokens = models.TextField()

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 
-import numpy as np
-from django.db.models import Case, F, Max, Min, Q, QuerySet, When
 from django.db.models import Count as RowCount
+from django.db.models import F, Max, Min, Q, QuerySet
 
 from memadmin.backends.contract import (
     Capabilities,
@@ -13,7 +12,6 @@ from memadmin.backends.contract import (
     Count,
     Group,
     HistoryEntry,
-    Hit,
     Outcome,
     Page,
     Ranking,
@@ -22,8 +20,7 @@ from memadmin.backends.contract import (
     check_changes,
 )
 from memadmin.backends.filters import Field, Filter
-from memadmin.backends.local import ranking, writing
-from memadmin.backends.local.embedder import get_embedder
+from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.sql import compile_filter, in_scopes
@@ -87,26 +84,7 @@ class LocalStore:
         return Count(self._rows(where).count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        embedder = get_embedder()
-        vector = Case(When(vector_model=embedder.name if embedder else "", then=F("vector")))
-        scores = ranking.score(self._rows(where).values_list("pk", "terms", vector).iterator(), search, embedder)
-        reached = scores.values >= search.threshold
-        last_score, last_handle = search.after or (np.inf, "")
-        # The page's edges can fall among equal scores, so those are fetched too, and settled by handle.
-        unseen = np.sort(scores.values[reached & (scores.values < last_score)])[-search.limit :]
-        lowest = unseen[0] if len(unseen) else last_score
-        wanted = reached & (scores.values >= lowest) & (scores.values <= last_score)
-        score_of = dict(zip(scores.row_ids[wanted].tolist(), scores.values[wanted].tolist(), strict=True))
-        places = sorted(
-            (-score_of[pk], f"{project_id}.{key}", key)
-            for chunk in chunks(score_of)
-            for pk, project_id, key in Row.objects.filter(pk__in=chunk).values_list("pk", "project_id", "key")
-        )
-        best = [place for place in places if place[:2] > (-last_score, last_handle)][: search.limit]
-        chosen = {key: -negated for negated, _, key in best}
-        return Ranking(
-            [Hit(memory, chosen[memory.key]) for memory in self.get(list(chosen))], Count(int(reached.sum()))
-        )
+        return searching.search(self.scopes, where, search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))

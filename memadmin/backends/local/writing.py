@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
-from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.local.models import Facet, Row, Sketch
+from memadmin.backends.local.sketches import sketch_of
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.secrets import keyed_hash
@@ -34,8 +35,17 @@ def fill_vectors(limit: int = limits.CHUNK) -> int:
     vectors = [(row, embedder.pack(to_memory(row).wording)) for row in list(behind[:limit])]
     with transaction.atomic():
         for row, vector in vectors:
-            Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name)
+            if Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name):
+                Sketch.objects.filter(row=row).delete()
+                sketch_of(Row.objects.get(pk=row.pk)).save()
     return len(vectors)
+
+
+def compact_text_index() -> None:
+    """SQLite's text index only marks entries as deleted, until it is merged."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("INSERT INTO local_tokens(local_tokens) VALUES ('optimize')")
 
 
 def _draft(change: Change) -> tuple[Memory, Row]:
@@ -82,8 +92,9 @@ def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
         stored[row.key] = row
         written[row.key] = row, memory
         outcomes.append(Outcome(Status.DONE, memory, before=current))
-    # A replaced row is written anew under its old primary key, which renews its facets too.
+    # A replaced row is written anew under its old primary key, which renews its facets and sketch too.
     Row.objects.filter(pk__in=dropped).only("pk").delete()
     Row.objects.bulk_create(row for row, _ in written.values())
     Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
+    Sketch.objects.bulk_create(sketch_of(row) for row, _ in written.values())
     return outcomes

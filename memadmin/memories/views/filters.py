@@ -36,6 +36,7 @@ class SearchForm(FilterForm):
 class MemoryFilters(SearchForm):
     sort = forms.ChoiceField(required=False, choices=[("", "Newest"), ("oldest", "Oldest")])
     words = forms.BooleanField(required=False)
+    exact = forms.BooleanField(required=False)
 
     person = text_filter("Person", placeholder="Id, name or email")
     app = text_filter("App", placeholder="app_id")
@@ -57,7 +58,7 @@ class MemoryFilters(SearchForm):
         "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
     )
 
-    apart = ("q", "sort", "words")
+    apart = ("q", "sort", "words", "exact")
 
     def clean_metadata(self) -> Filter | None:
         if not self.cleaned_data["metadata"] or not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
@@ -80,7 +81,9 @@ class MemoryFilters(SearchForm):
     def query(self) -> Query:
         data = self.cleaned_data
         where = And(tuple(self._conditions()))
-        return Query(data["q"], where, data["person"], as_words=data["words"], oldest_first=data["sort"] == "oldest")
+        return Query(
+            data["q"], where, data["person"], data["words"], oldest_first=data["sort"] == "oldest", exact=data["exact"]
+        )
 
     def _conditions(self) -> Iterator[Filter]:
         data = self.cleaned_data

@@ -44,8 +44,10 @@ def load() -> Callable[..., Any]:
 
     get_resolver().url_patterns  # noqa: B018
     from memadmin.agents.activity import keep_flushing  # Needs Django set up.
+    from memadmin.backends.local import sketch_cache
 
     threading.Thread(target=keep_flushing, daemon=False).start()
+    threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
     get_embedder()
     return application
 

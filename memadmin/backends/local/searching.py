@@ -1,0 +1,62 @@
+"""Runs a search: scores all of a small scope, or a shortlist from a large one, and picks one page."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from django.db import connection
+from django.db.models import Case, F, QuerySet, TextField, When
+from django.db.models.functions import Cast, Concat, Left
+
+from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search
+from memadmin.backends.filters import Filter
+from memadmin.backends.local import shortlists
+from memadmin.backends.local.embedder import get_embedder
+from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local.models import Row
+from memadmin.backends.local.ranking import Scorer, Scores
+from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.core.chunks import chunks
+
+SMALL_SCOPE = 2000
+SHORTLIST = 600
+_DAY = Concat(Left(Cast("created_at", TextField()), 10), "subject", output_field=TextField())
+
+
+def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
+    embedder = get_embedder()
+    rows = Row.objects.filter(in_scopes(scopes), compile_filter(where))
+    columns = ("pk", "terms", Case(When(vector_model=embedder.name if embedder else "", then=F("vector"))), _DAY)
+    if not (sample := list(rows.values_list(*columns)[: SMALL_SCOPE + 1])):
+        return Ranking([], Count(0))
+    scorer = Scorer(wanted, embedder, sample)
+    if len(sample) <= SMALL_SCOPE:
+        return _page(scorer.score(sample), wanted, exact=True)
+    if wanted.exact:
+        return _page(scorer.score(rows.values_list(*columns).iterator()), wanted, exact=True)
+    draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql
+    row_ids, rarities = draw(shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit)))
+    listed = (row for chunk in chunks(row_ids, 5000) for row in _by_id(chunk).values_list(*columns))
+    return _page(scorer.score(listed, rarities), wanted, exact=False)
+
+
+def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
+    reached = scores.values >= wanted.threshold
+    last_score, last_handle = wanted.after or (np.inf, "")
+    # The page's edges can fall among equal scores, so those are looked up too, and settled by handle.
+    unseen = np.sort(scores.values[reached & (scores.values < last_score)])[-wanted.limit :]
+    lowest = unseen[0] if len(unseen) else last_score
+    places = np.flatnonzero(reached & (scores.values >= lowest) & (scores.values <= last_score))
+    place_of = dict(zip(scores.row_ids[places].tolist(), places.tolist(), strict=True))
+    score_of = {pk: float(scores.values[place]) for pk, place in place_of.items()}
+    chosen = list(place_of)
+    if wanted.after or len(chosen) > wanted.limit:
+        named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list("pk", "project_id", "key"))
+        ordered = sorted((-score_of[pk], f"{project_id}.{key}", pk) for pk, project_id, key in named)
+        chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_handle]][: wanted.limit]
+    rows = (row for chunk in chunks(chosen) for row in _by_id(chunk).defer("vector", "terms"))
+    hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
+    return Ranking(sorted(hits, key=lambda hit: (-hit.score, hit.memory.handle)), Count(int(reached.sum()), exact))
+
+
+def _by_id(row_ids: Sequence[int]) -> QuerySet[Row]:
+    return Row.objects.filter(pk__in=row_ids)

@@ -1,0 +1,47 @@
+"""A memory in a few bytes, by which a large scope is narrowed to a shortlist before it is scored."""
+
+from collections.abc import Iterable
+from zlib import crc32
+
+import numpy as np
+
+from memadmin.backends.filters import Field
+from memadmin.backends.local.models import Row, Sketch
+
+SIGN_BITS = 384
+OWNERS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
+START = 4  # A word that is still being typed is looked up by this many of its first letters.
+_MOST_TOKENS = 50_000  # PostgreSQL's tsvector holds a megabyte.
+
+
+def sketch_of(row: Row) -> Sketch:
+    return Sketch(row_id=row.pk, **fields_of(row))
+
+
+def fields_of(row: Row) -> dict[str, object]:
+    stems = dict.fromkeys(row.terms.split())
+    tokens = dict.fromkeys(token(row.project_id, word) for word in [*stems, *starts(stems)])
+    return {
+        "project_id": row.project_id,
+        "owners": np.array([owner_code(getattr(row, field)) for field in OWNERS], "<u4").tobytes(),
+        "signs": signs(np.frombuffer(row.vector, np.int8)) if row.vector else None,
+        "tokens": " ".join(list(tokens)[:_MOST_TOKENS]),
+    }
+
+
+def signs(vector: np.ndarray) -> bytes:
+    """Two vectors differ in a share of their signs that grows with the angle between them."""
+    return np.packbits(vector[:SIGN_BITS] > 0).tobytes().ljust(SIGN_BITS // 8, b"\0")
+
+
+def owner_code(value: str) -> int:
+    return crc32(value.encode())
+
+
+def starts(words: Iterable[str]) -> list[str]:
+    return [f"{word[:START]}*" for word in words if len(word) >= START]
+
+
+def token(project_id: int, word: str) -> str:
+    """Text indexes keep deleted entries for a while, so they get a short hash that many words share, and no word."""
+    return f"{crc32(f'{project_id} {word}'.encode()) & 0xFFFFFF:x}"

@@ -1,0 +1,121 @@
+"""A scope too large to score whole is narrowed to a shortlist first. Here, 20 memories are too many."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import pytest
+from django.apps import apps
+from django.db import connection
+
+from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
+from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, equals
+from memadmin.backends.local import searching, sketch_cache
+from memadmin.backends.local.models import Sketch
+from memadmin.backends.local.store import LocalStore
+from memadmin.backends.local.writing import fill_vectors
+from tests.backends.memories import PROJECT, found, make, put, write
+
+PEANUTS = "I'm allergic to peanuts."
+
+
+@pytest.fixture(autouse=True)
+def _small_limits(monkeypatch):
+    monkeypatch.setattr(searching, "SMALL_SCOPE", 20)
+    monkeypatch.setattr(searching, "SHORTLIST", 10)
+
+
+def crowd(store, size=60, **fields):
+    return put(store, *(make(f"Took train {number} to work", **fields) for number in range(size)))
+
+
+def test_a_rare_word_is_found_and_the_total_is_not_passed_off_as_exact(store):
+    crowd(store)
+    put(store, "Booking XK42Q was refunded")
+    ranking = store.search(EVERYTHING, Search("xk42q", 3, RELEVANT))
+    assert ([hit.memory.text for hit in ranking.hits], ranking.total.exact) == (["Booking XK42Q was refunded"], False)
+
+
+def test_an_exact_search_counts_every_match(store):
+    crowd(store)
+    total = store.search(EVERYTHING, Search("train", 3, RELEVANT, exact=True)).total
+    assert (total.value, total.exact) == (60, True)
+
+
+def test_a_word_that_is_still_being_typed_is_found(store):
+    crowd(store)
+    put(store, "Plans an adoption")
+    assert found(store, "adoptio", limit=1, typing=True) == ["Plans an adoption"]
+
+
+def test_meaning_is_found_also_when_the_vectors_came_later(model, settings, store):
+    name, settings.EMBEDDING_MODEL = settings.EMBEDDING_MODEL, ""
+    crowd(store)
+    put(store, PEANUTS)
+    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT) == []
+    settings.EMBEDDING_MODEL = name
+    fill_vectors()
+    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT) == [PEANUTS]
+
+
+def test_writes_after_a_search_show_in_the_next(store):
+    first, second, *_ = crowd(store)
+    assert found(store, "cello", limit=3, threshold=RELEVANT) == []
+    write(store, Replace(first, replace(first, text="Plays the cello")))
+    [sold] = put(store, "Sold a cello")
+    assert sorted(found(store, "cello", limit=3, threshold=RELEVANT)) == ["Plays the cello", "Sold a cello"]
+    write(store, Remove(sold), Remove(second))
+    assert found(store, "cello", limit=3, threshold=RELEVANT) == ["Plays the cello"]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        equals(Field.USER_ID, "alice"),
+        Not(equals(Field.USER_ID, "bob")),
+        equals(Field.TAGS, "hers"),
+        any_of(equals(Field.TAGS, "hers"), equals(Field.RUN_ID, "none")),
+        all_of(equals(Field.APP_ID, "web"), equals(Field.SUBJECT, "alice")),
+    ],
+)
+def test_better_matches_outside_the_filter_or_the_tenant_neither_show_nor_crowd_out(store, where):
+    crowd(store, 30, tags=["hers"], app_id="web")
+    put(store, make("Has a cello and much else besides", tags=["hers"], app_id="web"))
+    put(store, *(make("cello", user_id="bob", app_id="web", id=f"b{number}") for number in range(60)))
+    put(store, make("cello", tags=["hers"], app_id="kiosk"))
+    put(LocalStore([Scope(2)]), make("cello", project=2, tags=["hers"], app_id="web"))
+    web = LocalStore([Scope(PROJECT, frozenset({"web"}))])
+    assert found(web, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello and much else besides"]
+
+
+def test_several_projects_are_searched_as_one(db):
+    both = LocalStore([Scope(1), Scope(2)])
+    for project in (2, 1):
+        crowd(both, 30, project=project)
+        put(both, make(f"Cello in project {project}", project=project))
+    assert len(found(both, "cello", limit=3, threshold=RELEVANT)) == 2
+
+
+@pytest.mark.parametrize("text", ['"a" OR * NEAR(', "' | !(", "東京 🙂", "?!", "x" * 5000])
+def test_a_query_is_only_text(store, text):
+    crowd(store)
+    assert len(found(store, text, limit=3, typing=True)) == 3
+
+
+def test_memories_stored_before_sketches_existed_get_theirs(store):
+    crowd(store)
+    put(store, "Plays the cello")
+    Sketch.objects.all().delete()
+    migration = import_module("memadmin.backends.local.migrations.0005_sketch_stored_rows")
+    migration.sketch_rows(apps, connection.schema_editor())
+    assert found(store, "cello", limit=1, threshold=RELEVANT) == ["Plays the cello"]
+
+
+def test_tidying_drops_deleted_memories_from_the_cache(store):
+    def cached():
+        return len(sketch_cache.compare(store.scopes, EVERYTHING, None)[0])
+
+    memories = crowd(store)
+    assert cached() == 60
+    write(store, *map(Remove, memories[10:50]))
+    sketch_cache.tidy()
+    assert cached() == 20
