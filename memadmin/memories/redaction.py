@@ -12,7 +12,7 @@ from memadmin.backends.rows import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
 from memadmin.memories import editing, events, subjects, terms, trash
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Feedback, Redaction, Revision
+from memadmin.memories.models import Redaction
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
 from memadmin.people import holdings, holds
@@ -56,9 +56,16 @@ def redact(access: Access, handle: str, words: Iterable[str], *, reason: Reason 
 def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) -> bool:
     """Repeat a `Redaction` on a memory that a backup has brought back."""
     memory, _ = trash.live_or_trashed(Stores(access), handle)
-    past = [[written(r.before), written(r.after), r.note] for r in Revision.objects.filter(handle=memory.handle)]
-    reasons = list(Feedback.objects.filter(handle=memory.handle).values_list("reason", flat=True))
-    found = terms.marked_in([written(to_row(memory)), past, reasons], ((length, mark) for length, mark in marks))
+    kept = written(to_row(memory))
+
+    def collect(value: Any) -> Any:
+        kept.append(value)
+        return value
+
+    for holding in holdings.everything():  # A term may be only in a revision, or in the message that it came from.
+        if holding.redact:
+            holding.redact(memory.handle, collect)
+    found = terms.marked_in(kept, ((length, mark) for length, mark in marks))
     return redact(access, handle, found)
 
 

@@ -13,7 +13,7 @@ NOT_PAGES = {
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),
     *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
     *("run_rule", "remove_rule"),
-    *("revert", "delete", "restore", "draft_batch", "undo_batch", "export"),
+    *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }
 
 

@@ -25,7 +25,10 @@ class RetentionRule(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     removed_at = models.DateTimeField(null=True, blank=True)
 
-    latest: list["RetentionRun"]  # Set by `rules.listed`.
+    @property
+    def last_run(self) -> "RetentionRun | None":
+        """Only on the rules that `rules.listed` gives."""
+        return next(iter(vars(self)["latest"]), None)
 
     @property
     def reference(self) -> str:

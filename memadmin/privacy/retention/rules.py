@@ -64,7 +64,7 @@ def standing() -> QuerySet[RetentionRule]:
 
 
 def listed(access: Access) -> list[RetentionRule]:
-    """The rules that stand, each with its latest run, if any, in the list `latest`."""
+    """The rules that stand, each with its `last_run`."""
     latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
     return list(_visible(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest))
 

@@ -9,7 +9,7 @@ from memadmin.backends.filters import EVERYTHING
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Unavailable
-from memadmin.memories import finding, trash
+from memadmin.memories import editing, finding, trash
 from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import holds
@@ -62,16 +62,30 @@ def test_a_memory_goes_only_if_it_meets_every_condition_in_the_rules_tenant(anyw
 
 
 def test_any_write_keeps_its_run_but_only_in_its_own_app(anywhere, app, other_app):
-    working = {"namespace": "notes", "class": "working"}
+    working = {"categories": ["drafts"]}
     aged(app, "busy", 40, run_id="r1", **working)
-    aged(app, "edited", 40, run_id="r1", updated_at=timezone.now().isoformat())
+    other = aged(app, "unedited", 40, run_id="r1")
     aged(other_app, "idle", 40, run_id="r1", **working)
-    aged(other_app, "idle, of another class", 40, run_id="r1")
+    aged(other_app, "idle, of another category", 40, run_id="r1")
     aged(app, "no run", 40, **working)
+    run = running.start(COMMAND, rules.add(COMMAND, app.project, {"category": "drafts", "idle_days": 30}).pk)
+    # A Mem0 server dates its own writes, so the run is put 30 days ahead: only what follows is recent.
+    RetentionRun.objects.update(created_at=timezone.now() + timedelta(30))
+    editing.update(COMMAND, [(other, {"memory": "edited"})])
 
-    apply(app.project, memory_class="working", idle_days=30)
+    run.run()
 
-    assert left() == ["busy", "edited", "idle, of another class", "no run"]
+    assert left() == ["busy", "edited", "idle, of another category", "no run"]
+
+
+def test_a_class_takes_only_its_records(anywhere, app):
+    for name in ("working", "semantic"):
+        aged(app, name, 40, namespace="notes", **{"class": name})
+    aged(app, "plain", 40)
+
+    apply(app, memory_class="working")
+
+    assert left() == ["plain", "semantic"]
 
 
 def test_a_hold_stops_a_rule_until_it_is_released(anywhere, app):

@@ -46,7 +46,7 @@ class Command(BaseCommand):
     def list_rules(self, tenant: Within = None) -> None:
         """List the rules, each with what its last run did."""
         for rule in _rules(tenant):
-            self.stdout.write(f"{_described(rule)}\t{rule.latest[0].result if rule.latest else 'Has not run yet.'}")
+            self.stdout.write(f"{_described(rule)}\t{rule.last_run.result if rule.last_run else 'Has not run yet.'}")
 
     @command(name="run")
     def run_rules(self, tenant: Within = None) -> None:
