@@ -12,7 +12,7 @@ def on_disk():
     return any(b"quokka" in file.read_bytes() for file in settings.DATA_DIR.glob("memadmin.sqlite3*"))
 
 [added] = editing.add(COMMAND, add_tenant(COMMAND, "acme/bot"), [{"memory": "Keeps a quokka", "user_id": "alice"}])
-trash.purge(COMMAND, trash.delete(COMMAND, added.memory.handle).handle)
+trash.purge(COMMAND, trash.delete(COMMAND, added.memory.handle).memory.handle)
 print(on_disk())
 run_chore.call("empty_write_ahead_log")
 print(on_disk())

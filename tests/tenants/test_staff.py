@@ -17,9 +17,9 @@ ANA = "ana@example.com"
     ("role", "may"),
     [
         ("viewer", "read"),
-        ("support", "read write delete purge"),
+        ("support", "read write delete purge request"),
         ("auditor", "audit"),
-        ("privacy", "read write delete purge export audit"),
+        ("privacy", "read write delete purge request export audit privacy"),
         ("admin", " ".join(Permission)),
     ],
 )

@@ -27,7 +27,7 @@ WHY = Reason("wrong", "SUP-1", SECRET)
 def acts(app):
     old = MemoryFactory(tenant=app, id=SECRET, **ROW)
     [live] = editing.update(COMMAND, [(old, {"tags": []})])
-    gone = trash.delete(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle)
+    gone = trash.delete(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle).memory
     member = StaffFactory(email=f"{SECRET}@example.com", role="viewer", tenant=app)
     return {
         "memory.added": lambda: editing.add(COMMAND, app, [ROW | {"user_id": "bob"}]),

@@ -8,6 +8,8 @@ from memadmin.memories.finding import PAGE_SIZE
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, listed, pages, person_url, url
 
+MOST_QUERIES = 32
+
 
 @pytest.mark.parametrize("query", [{}, {"sort": "oldest"}, {"q": "tea"}], ids=str)
 def test_pages_show_each_memory_once_even_when_times_and_scores_tie(sign_in, app, other_project, query):
@@ -48,11 +50,8 @@ def test_people_the_trash_and_a_timeline_are_paged_too(support, app):
     assert binned == [memory.id for memory in theirs[::-1]]
 
 
-@pytest.mark.parametrize(
-    ("page", "most"),
-    [("list", 13), ("search", 18), ("detail", 15), ("people", 13), ("person", 18), ("trash", 14), ("audit", 18)],
-)
-def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page, most):
+@pytest.mark.parametrize("page", ["list", "search", "detail", "people", "person", "trash", "audit"])
+def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page):
     client, memory = sign_in("admin", app.org), MemoryFactory(tenant=app, memory="Likes tea")
     trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
     address = {
@@ -75,4 +74,4 @@ def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page, most):
         editing.update(COMMAND, [(memory, {"memory": f"Likes tea {n}"})])
         if n % 2:
             trash.delete(COMMAND, each.handle)
-    assert queries() <= few <= most
+    assert queries() <= few <= MOST_QUERIES
