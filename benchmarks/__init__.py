@@ -1,0 +1,1 @@
+"""Measures memadmin. `docs/performance.md` has the method and the figures."""
