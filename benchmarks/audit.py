@@ -17,7 +17,9 @@ SELECT 1, 'app:' || (3 + IIF(i % 10, 0, i / 10 % {apps})), i + 100, datetime('20
     'staff:' || (1 + i % 3), IIF(i % 3, 'memory.added', 'memory.viewed'), 'done',
     json_array(printf('%032x', i % 5000)), '[]', '{{}}', printf('%064x', i), printf('%064x', i) FROM n
 """
-MENTION = "INSERT INTO trail_mention (event_id, ref) SELECT id, json_extract(people, '$[0]') FROM trail_event WHERE seq > 100"
+MENTION = (
+    "INSERT INTO trail_mention (event_id, ref) SELECT id, json_extract(people, '$[0]') FROM trail_event WHERE seq > 100"
+)
 PAGES = [
     *("/audit/", "/audit/?kind=reads", "/audit/?actor=staff:2", "/audit/?action=memory.purged"),
     *("/audit/?until=2025-01-03", f"/audit/?person={7:032x}", f"/audit/readers/?person={7:032x}", "/audit/chains/"),
@@ -45,7 +47,9 @@ def measure(count: int) -> None:
         cursor.execute(MENTION)
     print(f"Median milliseconds, with {count:,} events, for: {', '.join(readers)}")
     for page in PAGES:
-        print(*(f"{statistics.median(timed(client, page) for _ in range(3)):6.0f}" for client in clients.values()), page)
+        print(
+            *(f"{statistics.median(timed(client, page) for _ in range(3)):6.0f}" for client in clients.values()), page
+        )
 
 
 def timed(client: "django.test.Client", page: str) -> float:
