@@ -38,7 +38,8 @@ class Event(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="one_event_per_place")]
-        indexes = [models.Index(fields=["actor", "chain"])]
+        # Each of the page's filters, within a tenant's chains.
+        indexes = [models.Index(fields=fields) for fields in (["actor", "chain"], ["chain", "action"], ["chain", "at"])]
 
     def body(self) -> dict[str, Any]:
         """All that the hash covers."""
