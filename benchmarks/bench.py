@@ -50,6 +50,11 @@ class Site:
     def page(self, path: str) -> str:
         return self._send(self.connection, "GET", path, None, {"Cookie": self.cookie}).decode()
 
+    def is_page(self, path: str) -> bool:
+        """And not a redirect or a download."""
+        answer = httpx.head(self.server.url + path, headers={"Cookie": self.cookie}, trust_env=False, timeout=None)
+        return answer.is_success and "html" in answer.headers["Content-Type"]
+
     def sign_in(self) -> None:
         link = self.server.url + urlsplit(self.installation.run("staff", "link", "bench@example.com").strip()).path
         with httpx.Client(trust_env=False) as client:

@@ -1,0 +1,171 @@
+"""Each measure gives rows: what memadmin took, what it is compared with, and the ratio that it should reach."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from html import unescape
+from itertools import cycle, islice
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+
+from benchmarks import corpus
+from benchmarks.bench import TENANT, Bench, Site, p95s, processes, script, settle
+
+SMALL = 10_000
+WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: float
+    against: str
+    theirs: float
+    unit: str
+    at_most: float = 0  # The target for ours / theirs. One of the two is set.
+    at_least: float = 0
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+    @property
+    def met(self) -> bool:
+        return self.at_least <= self.ratio <= (self.at_most or np.inf)
+
+
+def peer(bench: Bench, name: str, *args: object, site: Site | None = None) -> Any:
+    installation = site.installation if site else bench.store("SQLite", 2500)
+    python = WITH_MEM0 if name.startswith("mem0") else (sys.executable,)
+    return script(installation, "peers", name, bench.data, bench.work, *args, python=python)
+
+
+def search(bench: Bench) -> Iterator[Row]:
+    with bench.site("SQLite", 2500) as site:
+        [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
+    what = "Search at 2,500, SQLite"
+    yield Row(what, ours, "mem0ai, Qdrant", peer(bench, "mem0_search", 2500), "ms", at_most=0.2)
+    yield Row(what, ours, "the floor", peer(bench, "floor", 2500), "ms", at_most=3)
+    if bench.postgresql:
+        with bench.site("PostgreSQL", min(corpus.DISTINCT, bench.largest)) as site:
+            [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
+        theirs = peer(bench, "mem0_search", site.size, bench.new_database("mem0"))
+        yield Row(f"Search at {site.size:,}, PostgreSQL", ours, "mem0ai, pgvector", theirs, "ms", at_most=1)
+
+
+def scale(bench: Bench) -> Iterator[Row]:
+    for database in bench.databases:
+        with bench.site(database, SMALL) as small, bench.site(database, bench.largest) as large:
+            yield from _scale(bench, database, small, large)
+
+
+def _scale(bench: Bench, database: str, small: Site, large: Site) -> Iterator[Row]:
+    ours, theirs = p95s(
+        list(zip(bench.asks(large.size), bench.asks(small.size), strict=True)),
+        lambda asks: large.search(asks[0][0], user_id=asks[0][1]),
+        lambda asks: small.search(asks[1][0], user_id=asks[1][1]),
+    )
+    yield Row(f"Search at {large.size:,}, {database}", ours, f"at {SMALL:,}", theirs, "ms", at_most=1.5)
+    agent, step = corpus.agent(large.size // 2), 13
+    ours, theirs = p95s(
+        bench.asks(large.size)[::3],
+        lambda ask: large.search(ask[0], agent_id=agent),
+        lambda ask: large.search(ask[0], user_id=ask[1]),
+    )
+    what = f"One scope of {min(large.size, corpus.DISTINCT):,}, {database}"
+    yield Row(what, ours, "one of 250", theirs, "ms", at_most=10)
+    found = [{hit["id"] for hit in large.search(text, agent_id=agent)} for text in bench.questions[::step]]
+    exact = peer(bench, "exact_top", agent, step, site=large)
+    shared = np.mean([len(some.intersection(best)) for some, best in zip(found, exact, strict=True)])
+    yield Row(what, shared, "an exact scan", np.mean([*map(len, exact)]), "of its top 10", at_least=0.95)
+
+
+def pages(bench: Bench) -> Iterator[Row]:
+    for database in bench.databases:
+        with bench.site(database, SMALL) as small, bench.site(database, bench.largest) as large:
+            for (name, ours), theirs in zip(_pages(bench, large).items(), _pages(bench, small).values(), strict=True):
+                turns = list(islice(zip(cycle(ours), cycle(theirs)), 40))
+                times = p95s(turns, lambda both: large.page(both[0]), lambda both: small.page(both[1]))  # noqa: B023
+                yield Row(f"Page at {large.size:,}, {database}: {name}", times[0], f"at {SMALL:,}", times[1], "ms", 2)
+
+
+def _pages(bench: Bench, site: Site) -> dict[str, list[str]]:
+    """Every page that the sidebar and its tabs lead to, and the searches, filters and deep pages of the lists."""
+
+    def links(path: str, pattern: str) -> list[str]:
+        return list(dict.fromkeys(map(unescape, re.findall(f'href="({pattern})"', site.page(path)))))
+
+    site.sign_in()
+    plain = r"/(?!sign|account|api)[a-z/-]+/"
+    sections = filter(site.is_page, links("/memories/", plain))
+    found = {path: [path] for section in sections for path in [section, *links(section, plain)] if site.is_page(path)}
+    words = [f"/memories/?q={quote(text)}" for text in [*bench.questions[::20], "support", "fam"]]
+    earlier = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 300 * 86400))
+    return found | {
+        "a search by words": words,
+        "its second page": [onward for path in words[:8] for onward in links(path, '[^"]*after=[^"]*')[:1]],
+        "a search for a person": [f"/memories/?q=user-{n}" for n in range(20)],
+        "a filter by agent": ["/memories/?agent=bot-0"],
+        "a filter by category": ["/memories/?category=health"],
+        "a deep page of memories": links(f"/memories/?created_to={earlier}", '[^"]*after=[^"]*')[:1],
+        "a memory": links("/memories/", '[^"]*open=[^"]*')[:20],
+        "a person": links("/people/", "/people/[0-9a-f]{32}/"),
+        "the audit log by action": ["/audit/?action=memory.added"],
+        "the audit log by person": [f"/audit/?person=user-{n}" for n in range(20)],
+        "a deep page of the audit log": [f"/audit/?after={site.size // 10}"],
+    }
+
+
+def adds(bench: Bench) -> Iterator[Row]:
+    count, clients = 1600, 8
+    texts = corpus.texts(bench.data, count)
+
+    def send(client: int) -> None:
+        connection = site.connect()
+        for text in texts[client::clients]:
+            site.post("/v3/memories/add/", {"messages": text, "user_id": f"user-{client}", "infer": False}, connection)
+
+    with bench.site("SQLite", 0) as site, ThreadPoolExecutor(clients) as pool:
+        started = time.perf_counter()
+        list(pool.map(send, range(clients)))
+        ours = count / (time.perf_counter() - started)
+    yield Row("Adds from 8 clients", ours, "mem0ai, Qdrant", peer(bench, "mem0_adds", count), "a second", at_least=2)
+
+
+def importing(bench: Bench) -> Iterator[Row]:
+    count, file = 20_000, bench.work / "import.jsonl"
+    rows = (
+        {"memory": text, "user_id": corpus.person(n, count)} for n, text in enumerate(corpus.texts(bench.data, count))
+    )
+    file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    installation, started = bench.store("SQLite", 0), time.perf_counter()
+    installation.run("import", TENANT, file)
+    ours = count / (time.perf_counter() - started)
+    yield Row("Import", ours, "the embedder alone", peer(bench, "embedding", count // 4), "a second", at_least=0.7)
+
+
+def serving(bench: Bench) -> Iterator[Row]:
+    installation, seconds = bench.store("SQLite", bench.largest), []
+    for _ in range(4):
+        started = time.perf_counter()
+        with installation.serve():
+            seconds.append(time.perf_counter() - started)
+    yield Row("A warm start", float(np.median(seconds[1:])), "the budget", 3, "s", at_most=1)
+    with bench.site("SQLite", bench.largest) as site:
+        for paths in _pages(bench, site).values():
+            site.page(paths[0])
+        for question, person in bench.asks(site.size):
+            site.search(question, user_id=person)
+        settle(site.server)
+        usage = "".join((folder / "smaps_rollup").read_text() for folder in processes(site.server))
+    megabytes = sum(map(int, re.findall(r"^Pss: +(\d+)", usage, re.MULTILINE))) / 1000
+    yield Row(f"Memory at {site.size:,}, all processes", megabytes, "the budget", 600, "MB", at_most=1)
+
+
+MEASURES = {measure.__name__: measure for measure in (search, scale, pages, adds, importing, serving)}
