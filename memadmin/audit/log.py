@@ -14,6 +14,7 @@ from memadmin.backends.local.sql import in_scopes
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
+from memadmin.core.times import EPOCH
 from memadmin.memories import events
 from memadmin.memories.finding import spellings
 from memadmin.memories.models import Forward
@@ -129,7 +130,8 @@ def actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
 
 
 def matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
-    plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": wanted.since, "at__lte": wanted.until}
+    since = wanted.since or (wanted.until and EPOCH)  # SQLite takes the index only for a range with two ends.
+    plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": since, "at__lte": wanted.until}
     rows = log.events.filter(**{lookup: value for lookup, value in plain.items() if value})
     if wanted.actions is not None:
         rows = rows.filter(action__in=wanted.actions)

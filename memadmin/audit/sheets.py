@@ -1,14 +1,16 @@
 """Writes the events that the page shows as a spreadsheet."""
 
 import json
+from array import array
 from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
 from memadmin.audit.actors import names_of
 from memadmin.audit.log import Log, Wanted, matching
-from memadmin.core import limits, spreadsheets
+from memadmin.core import spreadsheets
 from memadmin.core.access import Access
+from memadmin.core.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.tenants import events
 from memadmin.trail.actions import Action
@@ -39,8 +41,10 @@ def export(access: Access, wanted: Wanted) -> Iterator[str]:
 
 
 def _rows(log: Log, found: QuerySet[Event]) -> Iterator[list[object]]:
-    rest = found = found.order_by("-pk")
-    while chunk := list(rest[: limits.CHUNK]):
+    # Sorted once, at eight bytes an event. A query for each chunk would sort all that match again.
+    pks = array("q", found.order_by("-pk").values_list("pk", flat=True).iterator())
+    for some in chunks(pks):
+        chunk = list(Event.objects.filter(pk__in=some).order_by("-pk"))
         names = names_of(event.actor for event in chunk)
         for event in chunk:
             yield [
@@ -48,4 +52,3 @@ def _rows(log: Log, found: QuerySet[Event]) -> Iterator[list[object]]:
                 *(event.action, event.outcome, " ".join(event.people), " ".join(event.memories)),
                 *(json.dumps(event.details) if event.details else "", event.chain_id, event.seq, event.hash),
             ]
-        rest = found.filter(pk__lt=chunk[-1].pk)

@@ -10,7 +10,7 @@ from memadmin.audit.offline import verifying
 from memadmin.core.errors import Conflict, Problem
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
-from memadmin.trail.models import Event
+from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory
 from tests.pages import url
 
@@ -85,6 +85,20 @@ def test_a_period_is_a_part_of_each_chain_that_verifies_by_itself(run, sign_in, 
     with pytest.raises(Conflict, match=r"event 3 .* is missing"):
         verifying.verify(log, checkpoint)
     assert "Events: 0." in verify(pack(auditor, app, until="2020-01-01"))
+
+
+def test_a_log_that_was_cut_back_and_signed_again_fails_against_an_earlier_checkpoint(
+    run, sign_in, app, verify, tmp_path
+):
+    auditor, first = sign_in("auditor", app), Event.objects.get(chain=app.chain, seq=1)
+    for _ in range(3):
+        (earlier := tmp_path / "earlier.json").write_text(run("audit", "checkpoint", app.path))
+    Event.objects.filter(chain=app.chain, seq__gt=1).delete()
+    Chain.objects.filter(name=app.chain).update(length=1, head=first.hash)
+    data = pack(auditor, app)
+    assert "is whole" in verify(data)
+    with pytest.raises(Conflict, match=f"event 3 of chain {app.chain} is missing"):
+        verify(data, earlier)
 
 
 def test_a_changed_missing_or_added_file_is_named(sign_in, app, verify):

@@ -92,7 +92,10 @@ class Walk:
         if self._chain and self._is_short(self._chain):
             self._fail(self._chain, self.places[self._chain].seq + 1, "is damaged", number)
         after = self._chain and f", after event {self.places[self._chain].seq} of chain {self._chain},"
-        raise Conflict(f"The audit log is not whole: line {number}{documents.shown(after or '')} is not an event.")
+        form = "Each line of an export is one JSON object, with a `chain` and a `seq`."
+        raise Conflict(
+            f"The audit log is not whole: line {number}{documents.shown(after or '')} is not an event. {form}"
+        )
 
     def _fail(self, chain: str, seq: int, fault: str, number: int | None = None) -> NoReturn:
         span = self.spans.get(chain)

@@ -4,14 +4,14 @@ import hashlib
 import lzma
 import zipfile
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO, Any
 
 from memadmin.audit.offline import checkpoints, documents
-from memadmin.audit.offline.checkpoints import Checkpoint, Span
+from memadmin.audit.offline.checkpoints import Checkpoint
 from memadmin.audit.offline.logs import Walk
-from memadmin.core import signing
+from memadmin.core import signing, times
 from memadmin.core.errors import Conflict, Invalid
 
 KIND = "manifest"
@@ -30,15 +30,15 @@ class Pack:
     receipts_lacking: int  # Issued, says the log, but not in the pack.
 
 
-def verify(file: IO[bytes], marks: Sequence[Span] = ()) -> Pack:
+def verify(file: IO[bytes], earlier: Checkpoint | None = None) -> Pack:
     try:
         with zipfile.ZipFile(file) as archive:
-            return _verify(archive, marks)
+            return _verify(archive, earlier)
     except _DAMAGE:
         raise Invalid("This ZIP cannot be read. It is damaged, cut off or locked with a password.") from None
 
 
-def _verify(archive: zipfile.ZipFile, marks: Sequence[Span]) -> Pack:
+def _verify(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Pack:
     names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
     if MANIFEST not in names:
         raise Invalid(f"This ZIP has no {MANIFEST} at its top, so it is not an evidence pack as memadmin made it.")
@@ -47,7 +47,9 @@ def _verify(archive: zipfile.ZipFile, marks: Sequence[Span]) -> Pack:
     checkpoint = checkpoints.load(documents.read(archive.open(CHECKPOINT)))
     if checkpoint.public_key != manifest["public_key"]:
         raise _fault(CHECKPOINT, "is signed by another key than the manifest")
-    walk = Walk(checkpoint.chains, marks)
+    if earlier:
+        _check_reach(checkpoint, earlier, until=min(_time(manifest.get(name)) for name in ("until", "made_at")))
+    walk = Walk(checkpoint.chains, earlier.chains if earlier else ())
     details = (
         event.get("details") for event in walk.follow(archive.open(LOG)) if event.get("action") == "receipt.issued"
     )
@@ -74,8 +76,20 @@ def _check_files(archive: zipfile.ZipFile, names: list[str], listed: object) -> 
         if name not in seen:
             raise _fault(name, "is missing")
         with archive.open(name) as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, "sha256").hexdigest() != digest:  # type: ignore[call-overload]
                 raise _fault(name, "was changed")
+
+
+def _check_reach(own: Checkpoint, earlier: Checkpoint, *, until: datetime) -> None:
+    """A chain cannot be shorter at the end of the period than it was before."""
+    lengths = {span.chain: span.length for span in earlier.chains} if _time(earlier.at) <= until else {}
+    for span in own.chains:
+        if span.length < lengths.get(span.chain, 0):
+            raise _fault(f"event {span.length + 1} of chain {span.chain}", "is missing, though it was signed earlier")
+
+
+def _time(text: object) -> datetime:
+    return times.clean_time(text, "at")
 
 
 def _fault(name: str, fault: str) -> Conflict:

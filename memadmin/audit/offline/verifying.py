@@ -83,7 +83,7 @@ def _log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], lis
 
 
 def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[str]]:
-    pack = packs.verify(file, earlier.chains if earlier else ())
+    pack = packs.verify(file, earlier)
     manifest, unverified = pack.manifest, sum(receipt.get("verified") is not True for receipt in pack.receipts)
     said = [
         f"The evidence pack is whole. Events: {pack.walk.events:,}. Receipts: {len(pack.receipts):,}.",

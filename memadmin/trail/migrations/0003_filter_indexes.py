@@ -4,18 +4,17 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('trail', '0002_actor_index'),
+        ("trail", "0002_actor_index"),
     ]
 
     operations = [
         migrations.AddIndex(
-            model_name='event',
-            index=models.Index(fields=['chain', 'action'], name='trail_event_chain_i_be9907_idx'),
+            model_name="event",
+            index=models.Index(fields=["chain", "action"], name="trail_event_chain_i_be9907_idx"),
         ),
         migrations.AddIndex(
-            model_name='event',
-            index=models.Index(fields=['chain', 'at'], name='trail_event_chain_i_e40271_idx'),
+            model_name="event",
+            index=models.Index(fields=["chain", "at"], name="trail_event_chain_i_e40271_idx"),
         ),
     ]
