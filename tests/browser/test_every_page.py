@@ -8,6 +8,7 @@ from tests.browser.steps import faults
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
+UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
 NOT_PAGES = {
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Case, Q, QuerySet, When
@@ -64,7 +65,7 @@ def locked(access: Access, pk: int, *states: str) -> Request:
     return request
 
 
-def save(actor: Actor, request: Request, action: Action, **details: chains.Detail) -> None:
+def save(actor: Actor, request: Request, action: Action, **details: Any) -> None:
     request.save()
     chains.append(request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details)
 

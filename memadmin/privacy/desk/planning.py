@@ -82,7 +82,7 @@ def choose(
     with transaction.atomic():
         request = cases.locked(access, pk, State.VERIFIED)
         request.plan, request.planned_by = asdict(Plan(_digests(people), delete, redact, stop)), access.actor.ref
-        request.people = sorted({*request.people, *_digests(people)})
+        request.people = _digests(people)
         request.sealed_terms = encrypt(json.dumps(words)) if words else ""
         request.approved_plan, request.approved_by, request.approved_at = "", "", None
         counts = {"matches": len(people), "delete": len(delete), "redact": len(redact)}

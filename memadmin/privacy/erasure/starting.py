@@ -1,7 +1,7 @@
 """Starts an erasure, waits for it, and starts it again when it is due."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -43,8 +43,12 @@ def erase(
     mentions: Mentions = _NO_MENTIONS,
     reference: str = "",
     stop: bool = False,
+    begun: Callable[[Erasure], object] = lambda erasure: None,
 ) -> Erasure:
-    """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either."""
+    """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either.
+
+    `begun` is called in the same transaction, so it can still refuse.
+    """
     access.require(Permission.PRIVACY, tenant.parts)
     stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
     if not people:
@@ -60,7 +64,7 @@ def erase(
             raise Conflict(holds.HELD, code="held")
         markers.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
         ids = [[person.user_id for person in family] for family in families]
-        return _start(
+        erasure = _start(
             access,
             tenant,
             reference,
@@ -71,6 +75,8 @@ def erase(
             to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
             sealed=Secrets(ids, finding.clean_terms(mentions.terms) if mentions.redact else []).sealed(),
         )
+        begun(erasure)
+    return erasure
 
 
 @transaction.atomic

@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from memadmin.core.access import Access
-from memadmin.memories import editing
 from memadmin.people import holds
 from memadmin.privacy.desk import cases, fulfilling, intake, planning
 from memadmin.privacy.desk.models import Request, today
@@ -30,8 +29,6 @@ def play(access: Access) -> None:
         fulfilling.carry_out(officer, pk, seen=planning.fingerprint(request), typed=request.confirmation)
 
     # The worker makes this erasure's receipt, and the export, as soon as the demo is served.
-    leaver = [{"memory": text, "user_id": "cus_0977"} for text in ("Prefers night trains", "Has closed his account")]
-    editing.add(access, get_tenant(access, TRIPS), leaver)
     carry_out(raised(Kind.ERASURE, TRIPS, "cus_0977", 12))
     carry_out(raised(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
     carry_out(raised(Kind.STOP, FIRNBAHN, "fb-21777", 20))

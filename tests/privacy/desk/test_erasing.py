@@ -5,8 +5,10 @@ import pytest
 from memadmin.core import signing
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
+from memadmin.memories import erasing
 from memadmin.people import holds
 from memadmin.people.directory import digest_of
+from memadmin.privacy.desk import planning
 from memadmin.privacy.erasure import cleaning, starting
 from memadmin.privacy.erasure.models import Erasure
 from tests import pages
@@ -60,6 +62,14 @@ def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, a
     assert act(officer, stop, "close") is None
     with pytest.raises(Conflict, match="not to be remembered"):
         MemoryFactory(tenant=app, user_id="carol")
+
+
+def test_a_mention_that_has_gone_since_asks_for_a_review(officer, app, alice):
+    request, mention = planned(app), MemoryFactory(tenant=app, user_id="bob", memory="Met Liddell")
+    planning.choose(COMMAND, request.pk, request.people, words=["Liddell"], mentions={mention.handle: "redact"})
+    erasing.destroy_one(COMMAND, mention.handle)
+    assert "Review the choice" in act(officer, request, "run", confirm="alice")
+    assert not Erasure.objects.exists()
 
 
 def test_a_request_stays_open_while_its_erasure_is_not_verified(transactional_db, officer, app, alice, monkeypatch):
