@@ -110,6 +110,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
     "memadmin.core.middleware.page_middleware",
     "allauth.account.middleware.AccountMiddleware",
+    "memadmin.tenants.signin.stage.RequireTotpMiddleware",
     "memadmin.tenants.gate.GateMiddleware",
 ]
 
@@ -194,6 +195,7 @@ EMAIL_TIMEOUT = 15
 
 AUTH_USER_MODEL = "tenants.Staff"
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+SILENCED_SYSTEM_CHECKS = ["auth.W004"]  # An address can have several accounts: see `Staff.home`.
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -204,9 +206,20 @@ SESSION_COOKIE_AGE = 12 * 60 * 60
 ACCOUNT_ADAPTER = "memadmin.tenants.adapter.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGIN_METHODS = {"email"}
-ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_RATE_LIMITS = False  # It counts in each process. `tenants.signin.throttle` counts in the database.
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
+
+OIDC_ISSUER = _unless_demo("MEMADMIN_OIDC_ISSUER").strip()
+OIDC_CLIENT_ID = _unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()
+OIDC_CLIENT_SECRET = _unless_demo("MEMADMIN_OIDC_CLIENT_SECRET").strip()
+if OIDC_ISSUER and not re.fullmatch(
+    r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?(/[^\s?#]*)?", OIDC_ISSUER
+):
+    raise ImproperlyConfigured("Write MEMADMIN_OIDC_ISSUER like https://id.example.com. Only loopback may use http.")
+if OIDC_ISSUER and not (OIDC_CLIENT_ID and OIDC_CLIENT_SECRET):
+    raise ImproperlyConfigured("MEMADMIN_OIDC_ISSUER needs MEMADMIN_OIDC_CLIENT_ID and MEMADMIN_OIDC_CLIENT_SECRET.")
 
 # Security
 

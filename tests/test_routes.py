@@ -21,6 +21,7 @@ from memadmin.people.directory import digest_of
 from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.links import issue_link
+from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
@@ -55,6 +56,19 @@ ROUTES = {
     "account_logout": Route(SIGNED_IN, post=302),
     "account_change_password": Route(SIGNED_IN, get=302, post=302),  # They have none yet, so on to setting one.
     "account_set_password": Route(SIGNED_IN, post=200),
+    "sign_in_code": Route(ANYONE, get=302, post=302),
+    "forgot_password": Route(ANYONE, post=200),
+    "sso_start": Route(ANYONE, get=404),  # No provider is set.
+    "sso_return": Route(ANYONE, get=403),
+    "invitation": Route(ANYONE, "invitation_token", post=200),
+    "security": Route(SIGNED_IN, post=200),
+    "totp_on": Route(SIGNED_IN, post=200),
+    "end_sessions": Route(SIGNED_IN, get=405, post=302),
+    "staff": Route(ADMINS, post=200),
+    "member": Route(ADMINS, "member", post=302, data={"act": "remove_all"}),
+    "answer_invitation": Route(ADMINS, "invitation", get=405, post=302),
+    "totp_rule": Route(ADMINS, get=405, post=302),
+    "access_review": Route(AUDITORS, post=200),
     "home": Route(WITH_A_ROLE, get=302),
     "new_project": Route(ADMINS, post=200),
     "connect_agent": Route(ADMINS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
@@ -183,6 +197,9 @@ def world(app, other_project, visitor):
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
         "prefix": key.prefix,
         "agent": key.agent_id,
+        "member": colleague.pk,
+        "invitation": (invited := invite(COMMAND, app, "new@example.com", "viewer")).invitation.pk,
+        "invitation_token": invited.link.split("/")[-2],
         "token": issue_link(COMMAND, colleague).split("/")[-2],
     }
 

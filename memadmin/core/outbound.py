@@ -57,14 +57,17 @@ class Service:
         *,
         params: Mapping[str, Any] | None = None,
         body: Any = None,
+        form: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
         safe: bool = True,
         seconds: float | None = None,
     ) -> httpx.Response:
         """Any 2xx or 4xx answer but a 401 or 429. `safe` says that doing it twice is the same as doing it once."""
         client = _client(private=self.trusted or is_allowed(self.url))
         timeout = httpx.Timeout(seconds or settings.OUTBOUND_SECONDS, connect=CONNECT_SECONDS)
+        sent = [*self.headers, *(headers or {}).items()]
         request = client.build_request(
-            method, self.url + path, params=params, json=body, headers=self.headers, timeout=timeout
+            method, self.url + path, params=params, json=body, data=form, headers=sent, timeout=timeout
         )
         with self._slot():
             for attempt in range(ATTEMPTS - 1):

@@ -34,6 +34,7 @@ class Section:
 SETTINGS_TABS = (
     Tab("backend", "Backend", Permission.MANAGE),
     Tab("extractor", "Extractor", Permission.MANAGE),
+    Tab("staff", "Staff", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
@@ -44,6 +45,7 @@ PRIVACY_TABS = (
     Tab("retention", "Retention", Permission.PRIVACY),
     Tab("receipts", "Receipts", Permission.AUDIT),
     Tab("evidence", "Evidence", Permission.AUDIT),
+    Tab("access_review", "Access review", Permission.AUDIT),
 )
 
 SECTIONS = (

@@ -4,7 +4,9 @@ from django.core.cache import cache
 from django.db import transaction
 
 from memadmin.core.access import STRANGER, Access
-from memadmin.tenants.reach import home_chains
+from memadmin.tenants.models import Staff
+from memadmin.tenants.models import Staff
+from memadmin.tenants.reach import access_for, home_chains
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -25,3 +27,13 @@ def record_refusal(access: Access, *, code: str, route: str) -> None:
     if access is STRANGER and not cache.add(f"refused:{code}:{route}", True, STRANGER_INTERVAL_SECONDS):
         return
     record(access, Action.REQUEST_REFUSED, Event.Outcome.REFUSED, code=code, route=route)
+
+
+def record_about(access: Access, action: Action, staff: Staff | None, **details: chains.Detail) -> None:
+    """An act on an account, recorded at each tenant that the account acts in."""
+    for chain in home_chains(access_for(staff)) if staff else [chains.INSTALLATION]:
+        chains.append(chain, access.actor, action, people=(), memories=(), staff=staff and staff.actor.ref, **details)
+
+
+def record_failure(staff: Staff, code: str) -> None:
+    record(access_for(staff), Action.STAFF_SIGNED_IN, Event.Outcome.REFUSED, code=code)

@@ -1,4 +1,4 @@
-"""Single-use links: one kind signs a staff member in, the other creates the first operator."""
+"""Single-use links: they sign a staff member in, reset a password, or create the first operator."""
 
 import secrets
 from datetime import timedelta
@@ -10,16 +10,17 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.address import base_url
-from memadmin.core.errors import NotFound
+from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import token_digest
+from memadmin.tenants import events
 from memadmin.tenants.models import SignInLink, Staff
-from memadmin.tenants.reach import access_for, home_chains
+from memadmin.tenants.reach import access_for, staff_of
 from memadmin.tenants.roles import Role
-from memadmin.tenants.staff import grant_role
-from memadmin.trail import chains
+from memadmin.tenants.staff import grant_role, require_keeper
 from memadmin.trail.actions import Action
 
 LIFETIME = timedelta(hours=24)
+MAILED_LIFETIME = timedelta(hours=1)
 
 
 @transaction.atomic
@@ -27,12 +28,16 @@ def issue_link(access: Access, staff: Staff | None) -> str:
     """A URL that signs `staff` in. With None, it creates the operator, and works only while there are no staff."""
     # A link opens the whole account, whatever tenants that belongs to.
     access.require(Permission.MANAGE, ())
-    token = secrets.token_urlsafe(32)
-    SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
-    SignInLink.objects.create(digest=token_digest(token), staff=staff, expires_at=timezone.now() + LIFETIME)
-    for chain in home_chains(access_for(staff) if staff else SYSTEM):
-        chains.append(chain, access.actor, Action.STAFF_LINK_ISSUED, staff=staff.actor.ref if staff else None)
-    return base_url() + reverse("sign_in_link", args=[token])
+    return _issue(access, staff, Action.STAFF_LINK_ISSUED, LIFETIME)
+
+
+@transaction.atomic
+def issue_reset(access: Access, staff: Staff, *, lifetime: timedelta = LIFETIME) -> str:
+    """A URL that asks `staff` for a new password, and then signs them in."""
+    require_keeper(access, staff)
+    if access.actor.ref == staff.actor.ref:
+        raise Conflict("Change your own password under Account security, which asks for the old one.")
+    return _issue(access, staff, Action.STAFF_RESET_ISSUED, lifetime)
 
 
 def find_link(token: str) -> SignInLink:
@@ -43,15 +48,41 @@ def find_link(token: str) -> SignInLink:
 
 
 def use_link(token: str, *, email: str = "", password: str = "") -> Staff:
-    """Spend a link, and return whom it signs in. The first operator's takes their email address and password."""
+    """Spend a link, and return whom it signs in. A reset takes a password, and the first operator's an address too."""
     hashed = make_password(password or None)  # Slow by design, so outside the transaction.
     with transaction.atomic():
         SignInLink.objects.select_for_update().filter(digest=token_digest(token)).first()
         link = find_link(token)
         link.delete()
+        if link.staff and link.resets:
+            store_password(link.staff, hashed)
         if link.staff:
             return link.staff
         operator = grant_role(SYSTEM, email, role=Role.OPERATOR, tenant=None)
         operator.password = hashed
         operator.save(update_fields=["password"])
         return operator
+
+
+@transaction.atomic
+def store_password(staff: Staff, hashed: str) -> None:
+    """It ends the account's sessions, and its unused links."""
+    staff.password = hashed
+    staff.save(update_fields=["password"])
+    SignInLink.objects.filter(staff=staff).delete()
+    events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+
+
+def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
+    token = secrets.token_urlsafe(32)
+    SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
+    SignInLink.objects.create(
+        digest=token_digest(token),
+        staff=staff,
+        issued_by=staff_of(access),
+        resets=action == Action.STAFF_RESET_ISSUED,
+        expires_at=timezone.now() + lifetime,
+    )
+    events.record_about(access, action, staff)
+    # Never a brand's host: its admin could point that at a server of their own, and read a mailed link.
+    return base_url() + reverse("sign_in_link", args=[token])

@@ -7,6 +7,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.remote.client import Client
@@ -15,6 +16,8 @@ from memadmin.backends.remote.server import Server
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.roles import Role
+from memadmin.tenants.signin.models import Attempts  # noqa: F401
+from memadmin.tenants.team.models import Invitation  # noqa: F401
 
 LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
@@ -47,6 +50,7 @@ class Tenant(models.Model):
     rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     call_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    require_totp = models.BooleanField(default=False)
 
     objects = TenantManager()
 
@@ -131,13 +135,32 @@ class Connection(models.Model):
 
 
 class Staff(AbstractBaseUser):
-    email = models.EmailField(unique=True)  # In lower case.
+    email = models.EmailField()  # In lower case.
+    # Where only a tenant's admins vouch for the address, the account is theirs to reset, and never leaves that tenant.
+    home = models.ForeignKey(Tenant, models.CASCADE, null=True, blank=True, related_name="+")
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
+    session_salt = models.CharField(max_length=32, blank=True)  # Changing it ends every session.
+    encrypted_totp = models.TextField(blank=True)
+    totp_step = models.PositiveBigIntegerField(default=0)  # Of the last code used, since each works once.
+    recovery_digests = models.JSONField(default=list, blank=True)
 
     objects = BaseUserManager()
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["email", "home"], name="one_account_per_home"),
+            models.UniqueConstraint(fields=["email"], condition=models.Q(home=None), name="one_proven_account"),
+        ]
+
+    def get_session_auth_hash(self) -> str:
+        plain = super().get_session_auth_hash()
+        return salted_hmac(self.session_salt, plain, algorithm="sha256").hexdigest() if self.session_salt else plain
+
+    def may_hold_role_at(self, tenant: Tenant | None) -> bool:
+        return self.home is None or (tenant is not None and self.home in tenant.lineage)
 
     @property
     def actor(self) -> Actor:
@@ -167,4 +190,6 @@ class SignInLink(models.Model):
 
     digest = models.CharField(max_length=64, unique=True)
     staff = models.ForeignKey(Staff, models.CASCADE, null=True, related_name="+")
+    issued_by = models.ForeignKey(Staff, models.CASCADE, null=True, related_name="+")
+    resets = models.BooleanField(default=False)  # It asks for a new password first.
     expires_at = models.DateTimeField()

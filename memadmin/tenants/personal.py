@@ -3,12 +3,15 @@
 from typing import Any
 
 from memadmin.tenants.models import Connection, Membership, SignInLink, Staff, Tenant
+from memadmin.tenants.signin.models import Attempts
+from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Chain, Event, Mention
 
 HOLDINGS: list[Any] = []
 OTHERWISE = {
     "They are about tenants and staff, and not about the people whom agents remember.": (
         *(Tenant, Connection, Staff, Membership, SignInLink),
+        *(Invitation, Attempts),
     ),
     "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
 }

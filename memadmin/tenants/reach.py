@@ -2,11 +2,12 @@
 
 from functools import cached_property
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission
 from memadmin.core.errors import NotFound
+from memadmin.core.prepared import prepared
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
@@ -18,15 +19,24 @@ def access_for(staff: Staff) -> Access:
     return Access(staff.actor, tuple(grants))
 
 
+def staff_of(access: Access) -> Staff | None:
+    kind, _, pk = access.actor.ref.partition(":")
+    return Staff.objects.get(pk=pk) if kind == "staff" else None
+
+
 def covered(access: Access, permission: Permission | None = None) -> list[Tenant]:
     """The tenants where the permission is held (any permission, if none is named), parents first."""
     paths = access.paths(permission)
-    below = Q(pk__in=[])
-    for path in paths:
-        below |= Q(path__startswith="/".join(path))
     # The query only narrows: a prefix also finds "acme-2" for "acme", and SQLite ignores its case.
-    found = (tenant for tenant in Tenant.objects.filter(below) if any(tenant.parts[: len(p)] == p for p in paths))
+    found = (tenant for tenant in _under(paths=tuple(paths)) if any(tenant.parts[: len(p)] == p for p in paths))
     return sorted(found, key=lambda tenant: tenant.parts)
+
+
+@prepared
+def _under(*, paths: tuple[tuple[str, ...], ...]) -> QuerySet[Tenant]:
+    return Tenant.objects.filter(
+        Q(Q(pk__in=[]), *(Q(path__startswith="/".join(path)) for path in paths), _connector=Q.OR)
+    )
 
 
 def get_tenant(access: Access, path: str, permission: Permission | None = None) -> Tenant:

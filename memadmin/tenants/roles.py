@@ -24,3 +24,12 @@ PERMISSIONS: dict[str, frozenset[Permission]] = {
     Role.ADMIN: frozenset(Permission),
     Role.OPERATOR: frozenset(Permission),
 }
+
+SUMMARIES: dict[str, str] = {
+    Role.VIEWER: "Reads memories and people.",
+    Role.SUPPORT: "Reads, corrects and deletes memories, and raises privacy requests.",
+    Role.AUDITOR: "Reads the audit log, receipts and evidence, but no memory text.",
+    Role.PRIVACY: "Does all that support does, exports, erases, and reads the audit log.",
+    Role.ADMIN: "Does all of it, and manages staff, keys and settings.",
+    Role.OPERATOR: "Is an admin of every tenant, and creates orgs.",
+}

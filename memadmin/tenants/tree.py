@@ -14,7 +14,7 @@ from memadmin.trail.actions import Action
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LIMITS = ("rate_limit", "call_quota", "memory_quota")
-SETTINGS = ("name", "mem0_id", "product_name", "accent", "undo_days", "name_key", "email_key", *LIMITS)
+SETTINGS = ("name", "mem0_id", "product_name", "accent", "undo_days", "name_key", "email_key", "require_totp", *LIMITS)
 
 
 @transaction.atomic

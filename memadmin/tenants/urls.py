@@ -1,16 +1,30 @@
-"""Sign-in. Of allauth's routes, only these are served."""
+"""Signing in, one's own account, and the Staff pages. Of allauth's routes, only these are served."""
 
-from allauth.account import views as account
+from allauth.account import views as allauth
 from django.urls import path
 
 from memadmin.tenants import views
 from memadmin.tenants.gate import public, signed_in
+from memadmin.tenants.signin import account
+from memadmin.tenants.team import views as team
 
 urlpatterns = [
-    path("sign-in/", public(account.login), name="account_login"),
+    path("sign-in/", views.sign_in, name="account_login"),
+    path("sign-in/code/", views.sign_in_code, name="sign_in_code"),
+    path("sign-in/forgotten/", views.forgotten, name="forgot_password"),
+    path("sign-in/sso/", views.sso_start, name="sso_start"),
+    path("sign-in/sso/return/", views.sso_return, name="sso_return"),
     path("sign-in/<slug:token>/", views.sign_in_link, name="sign_in_link"),
-    path("sign-out/", signed_in(account.logout), name="account_logout"),
-    path("account/password/", signed_in(account.password_change), name="account_change_password"),
-    path("account/password/set/", signed_in(account.password_set), name="account_set_password"),
-    path("account/inactive/", public(account.account_inactive), name="account_inactive"),
+    path("invitation/<slug:token>/", views.invitation, name="invitation"),
+    path("sign-out/", signed_in(allauth.logout), name="account_logout"),
+    path("account/", account.security, name="security"),
+    path("account/password/", account.change_password, name="account_change_password"),
+    path("account/password/set/", account.set_password, name="account_set_password"),
+    path("account/two-step/", account.totp_on, name="totp_on"),
+    path("account/sessions/end/", account.end_other_sessions, name="end_sessions"),
+    path("account/inactive/", public(allauth.account_inactive), name="account_inactive"),
+    path("settings/staff/", team.staff_list, name="staff"),
+    path("settings/staff/<int:pk>/", team.member, name="member"),
+    path("settings/staff/invitations/<int:pk>/", team.answer_invitation, name="answer_invitation"),
+    path("settings/staff/two-step/", team.totp_rule, name="totp_rule"),
 ]

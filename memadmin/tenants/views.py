@@ -1,26 +1,58 @@
-"""The page behind a single-use link."""
+"""The ways in: a password, a link, an invitation or single sign-on. Each goes through allauth's stages."""
 
-from allauth.account.utils import perform_login
+from urllib.parse import urlsplit
+
+from allauth.account.stages import LoginStageController
+from allauth.account.utils import get_next_redirect_url, perform_login
 from django import forms
-from django.contrib.auth.password_validation import validate_password
+from django.conf import settings
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET
 
-from memadmin.core.forms import bound, form_view
+from memadmin.core.address import base_url
+from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.tenants import links
 from memadmin.tenants.gate import public
+from memadmin.tenants.models import Staff
+from memadmin.tenants.signin import passwords, sso, throttle, totp
+from memadmin.tenants.signin.forms import CodeForm, EmailForm, NewPasswordForm, OperatorForm, SignInForm
+from memadmin.tenants.signin.stage import CodeStage
+from memadmin.tenants.team import invitations
 
 
-class OperatorForm(forms.Form):
-    email = forms.EmailField(
-        label="Email address", max_length=254, widget=forms.EmailInput({"autocomplete": "username", "autofocus": True})
-    )
-    password = forms.CharField(
-        strip=False,
-        validators=[validate_password],
-        help_text="At least 12 characters.",
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
+@public
+@form_view
+def sign_in(request: HttpRequest) -> HttpResponse:
+    wanted = get_next_redirect_url(request)
+    if request.user.is_authenticated:
+        return redirect(wanted or "home")
+    form, opened = SignInForm(bound(request)), []
+    if form.is_valid():
+        with errors_on(form):
+            email, password = form.cleaned_data["login"], form.cleaned_data["password"]
+            opened = passwords.opened_by(email, password, client=throttle.client_of(request))
+    for staff in opened:
+        if len(opened) == 1 or str(staff.pk) == request.POST.get("account"):
+            return perform_login(request, staff, redirect_url=wanted)
+    context = {"form": form, "accounts": opened, "next": wanted, "sso": bool(settings.OIDC_ISSUER)}
+    return render(request, "account/login.html", context)
+
+
+@public
+@form_view
+def sign_in_code(request: HttpRequest) -> HttpResponse:
+    if not (stage := LoginStageController.enter(request, CodeStage.key)):
+        return redirect("account_login")
+    form = CodeForm(bound(request))
+    form.fields["code"].widget.attrs["autofocus"] = True
+    if form.is_valid():
+        with errors_on(form):
+            totp.verify(stage.login.user, form.cleaned_data["code"])
+            return stage.exit()
+    return render(request, "account/code.html", {"form": form})
 
 
 @public
@@ -28,8 +60,58 @@ class OperatorForm(forms.Form):
 def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     """Only the button spends the link, since chat apps and mail scanners open links to preview them."""
     link = links.find_link(token)
-    form = (forms.Form if link.staff else OperatorForm)(bound(request))
+    form = (NewPasswordForm if link.resets else forms.Form if link.staff else OperatorForm)(bound(request))
     if form.is_valid():
-        # Through allauth's stages, so that a link skips nothing that a password would have to pass.
-        return perform_login(request, links.use_link(token, **form.cleaned_data))
-    return render(request, "account/link.html", {"form": form, "staff": link.staff})
+        given = form.cleaned_data
+        password = given.get("password1") or given.get("password", "")
+        return perform_login(request, links.use_link(token, email=given.get("email", ""), password=password))
+    return render(request, "account/link.html", {"form": form, "staff": link.staff, "resets": link.resets})
+
+
+@public
+@form_view
+def forgotten(request: HttpRequest) -> HttpResponse:
+    form, asked = EmailForm(bound(request)), False
+    if settings.SENDS_MAIL and form.is_valid():
+        with errors_on(form):
+            passwords.ask_for_reset(form.cleaned_data["email"], client=throttle.client_of(request))
+            asked = True
+    return render(request, "account/forgotten.html", {"form": form, "asked": asked, "mails": settings.SENDS_MAIL})
+
+
+@public
+@form_view
+def invitation(request: HttpRequest, token: str) -> HttpResponse:
+    found, visitor = invitations.find(token), request.user if isinstance(request.user, Staff) else None
+    account = invitations.account_for(found, visitor)
+    form = (forms.Form if account else NewPasswordForm)(bound(request))
+    if form.is_valid():
+        staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
+        if not account:
+            return perform_login(request, staff)
+        messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
+        return redirect("account_login")
+    context = {"form": form, "invitation": found, "account": account}
+    return render(request, "account/invitation.html", context | ({"brand": found.tenant.brand} if found.tenant else {}))
+
+
+@public
+@require_GET
+def sso_start(request: HttpRequest) -> HttpResponse:
+    """Reached by a link: after a form, the CSP's form-action would block the redirect to the provider."""
+    throttle.CLIENTS.take(throttle.client_of(request))
+    # The browser must come back to the host that has its session, which may be a brand's.
+    base, host = urlsplit(base_url()), request.get_host()
+    proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
+    address, attempt = sso.begin(f"{base.scheme}://{base.netloc if proxied else host}{reverse('sso_return')}")
+    request.session["sso"] = attempt | {"next": get_next_redirect_url(request) or ""}
+    return redirect(address)
+
+
+@public
+@require_GET
+def sso_return(request: HttpRequest) -> HttpResponse:
+    attempt = request.session.pop("sso", None)
+    staff = sso.finish(attempt, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
+    throttle.CLIENTS.give_back(throttle.client_of(request))
+    return perform_login(request, staff, redirect_url=attempt["next"])

@@ -18,6 +18,7 @@ from memadmin.site.backup.ledger import Ledger, memberships
 from memadmin.site.backup.replay import Replay, numbered
 from memadmin.tenants.models import Membership, SignInLink, Staff
 from memadmin.tenants.roles import Role
+from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -49,6 +50,7 @@ def apply(access: Access, ledgers: Sequence[Ledger]) -> Counter[str]:
     with transaction.atomic():
         Session.objects.all().delete()  # Some were signed out since, and some links were spent.
         SignInLink.objects.all().delete()
+        Invitation.objects.all().delete()
         for ledger in ledgers:
             chains.append(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
     if ledgers and (files := cleaning.scrubbed())["status"] != CLEAN:

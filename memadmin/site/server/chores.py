@@ -29,6 +29,8 @@ from memadmin.privacy.desk.reminders import remind
 from memadmin.privacy.erasure.starting import repeat_due
 from memadmin.privacy.retention.running import start_due
 from memadmin.site.backup.restoring import drop_unfinished
+from memadmin.tenants.signin.throttle import prune_attempts
+from memadmin.tenants.team.invitations import prune_invitations
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +72,8 @@ CHORES = {
     "prune_events": Chore(prune_events, timedelta(hours=1)),
     "prune_source_messages": Chore(sources.prune, timedelta(hours=1)),
     "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),
+    "prune_attempts": Chore(prune_attempts, timedelta(hours=1)),
+    "prune_invitations": Chore(prune_invitations, timedelta(days=1)),
     "prune_tasks": Chore(prune_tasks, timedelta(hours=1)),
 }
 

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from django.db import transaction
 from django_typer.management import command
 
 from memadmin.core.access import COMMAND
@@ -12,8 +13,10 @@ from memadmin.tenants import links, staff
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import get_tenant
 from memadmin.tenants.roles import Role
+from memadmin.tenants.signin import totp
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
+Force = Annotated[bool, typer.Option("--force", help="Even a tenant's last admin.")]
 
 
 class Command(BaseCommand):
@@ -31,11 +34,20 @@ class Command(BaseCommand):
         return links.issue_link(COMMAND, staff.get_staff(COMMAND, email))
 
     @command()
-    def remove(self, email: str, at: At = None) -> None:
+    def remove(self, email: str, at: At = None, force: Force = False) -> None:
         """Take away someone's roles in a tenant, or all of them. It holds at once."""
-        if not (removed := staff.remove_roles(COMMAND, staff.get_staff(COMMAND, email), tenant=_tenant(at))):
+        accounts, tenant = staff.accounts_of(COMMAND, email), _tenant(at)
+        with transaction.atomic():
+            removed = sum(staff.remove_roles(COMMAND, each, tenant=tenant, force=force) for each in accounts)
+        if not removed:
             raise NotFound("They hold no role there. `memadmin staff list` shows where they do.")
         self.say(f"Roles removed: {removed}.")
+
+    @command(name="reset-totp")
+    def reset_totp(self, email: str) -> None:
+        """Turn off someone's two-step sign-in, once they have lost their phone and their recovery codes."""
+        totp.reset(COMMAND, staff.get_staff(COMMAND, email))
+        self.say("Their two-step sign-in is off, and their sessions are ended.")
 
     @command(name="list")
     def list_(self) -> None:

@@ -1,0 +1,67 @@
+"""The forms of signing in, and of the account's own pages."""
+
+from typing import Any
+
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+
+
+def email_field() -> forms.EmailField:
+    widget = forms.EmailInput({"autocomplete": "username", "autofocus": True})
+    return forms.EmailField(label="Email address", max_length=254, widget=widget)
+
+
+def password_field(label: str) -> forms.CharField:
+    return forms.CharField(label=label, strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"}))
+
+
+def new_password_field(label: str = "Password") -> forms.CharField:
+    return forms.CharField(
+        label=label,
+        strip=False,
+        validators=[validate_password],
+        help_text="At least 12 characters.",
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+
+
+class SignInForm(forms.Form):
+    login = email_field()
+    password = password_field("Password")
+
+
+class EmailForm(forms.Form):
+    email = email_field()
+
+
+class OperatorForm(EmailForm):
+    password = new_password_field()
+
+
+class NewPasswordForm(forms.Form):
+    password1 = new_password_field("New password")
+    password2 = forms.CharField(
+        label="The same again", strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
+    )
+
+    def clean_password2(self) -> Any:
+        again = self.cleaned_data["password2"]
+        if self.cleaned_data.get("password1", again) != again:
+            raise forms.ValidationError("The two passwords differ.")
+        return again
+
+
+class ChangePasswordForm(NewPasswordForm):
+    oldpassword = password_field("Current password")
+    field_order = ["oldpassword"]
+
+
+class CodeForm(forms.Form):
+    code = forms.CharField(
+        max_length=40,
+        widget=forms.TextInput({"autocomplete": "one-time-code", "autocapitalize": "off", "spellcheck": "false"}),
+    )
+
+
+class ConfirmedCodeForm(CodeForm):
+    password = password_field("Your password")

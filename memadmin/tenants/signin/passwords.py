@@ -1,0 +1,81 @@
+"""Checks, changes and resets passwords."""
+
+import logging
+
+from django.contrib.auth.hashers import make_password
+from django_tasks import task
+
+from memadmin.core.access import STRANGER, SYSTEM
+from memadmin.core.errors import Invalid
+from memadmin.tenants import events, letters, links
+from memadmin.tenants.models import Staff
+from memadmin.tenants.signin import throttle
+
+logger = logging.getLogger(__name__)
+
+HASHES = 2  # For every try, so that its time does not tell how many accounts the address has.
+
+
+def opened_by(email: str, password: str, *, client: str) -> list[Staff]:
+    """The address's accounts that have this password. One with no role left is closed."""
+    accounts = list(Staff.objects.filter(email=(email := email.lower())).select_related("home").order_by("pk"))
+    throttle.CLIENTS.take(client)
+    _take_guess(email, accounts)
+    opened = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
+    for _ in range(HASHES - sum(staff.has_usable_password() for staff in accounts)):
+        make_password(password)
+    if not opened:
+        _record_failure(accounts, "bad_password")
+        raise Invalid("The email address or the password is wrong.")
+    throttle.CLIENTS.give_back(client)
+    throttle.PASSWORDS.give_back(email)
+    return [staff for staff in opened if staff.memberships.exists()] or opened[:1]
+
+
+def confirm(staff: Staff, password: str, *, field: str) -> None:
+    """Ask someone who is signed in for their password again."""
+    _take_guess(staff.email, [staff])
+    if not staff.check_password(password):
+        events.record_failure(staff, "bad_password")
+        raise Invalid("That is not your password.", field=field)
+    throttle.PASSWORDS.give_back(staff.email)
+
+
+def set_password(staff: Staff, password: str) -> None:
+    links.store_password(staff, make_password(password))
+
+
+def ask_for_reset(email: str, *, client: str) -> None:
+    """The worker sends the mail, so neither the answer nor its time tells whether the address has an account."""
+    throttle.CLIENTS.take(client)
+    throttle.RESETS.take(email := email.lower())
+    for staff in Staff.objects.filter(email=email, is_active=True, memberships__isnull=False).distinct():
+        mail_reset.enqueue(staff.pk)
+
+
+@task(priority=10)
+def mail_reset(pk: int) -> None:
+    try:
+        staff = Staff.objects.get(pk=pk)
+        if held := [membership.tenant for membership in staff.memberships.all()]:
+            shared = all(tenant and held[0] and tenant.brand == held[0].brand for tenant in held)
+            link = links.issue_reset(SYSTEM, staff, lifetime=links.MAILED_LIFETIME)
+            letters.send(held[0] if shared else None, staff.email, "mail/reset.txt", staff=staff, link=link)
+    except Exception:
+        logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
+
+
+def _take_guess(email: str, accounts: list[Staff]) -> None:
+    try:
+        throttle.PASSWORDS.take(email)
+    except throttle.Throttled as refusal:
+        if refusal.first:
+            _record_failure(accounts, refusal.code)
+        raise
+
+
+def _record_failure(accounts: list[Staff], code: str) -> None:
+    for staff in accounts:
+        events.record_failure(staff, code)
+    if not accounts:
+        events.record_refusal(STRANGER, code="unknown_account", route="account_login")

@@ -1,0 +1,33 @@
+"""Puts the second step into every way of signing in, and holds back staff who have yet to set it up."""
+
+from collections.abc import Callable
+from typing import Any
+
+from allauth.account.stages import LoginStage
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.deprecation import MiddlewareMixin
+
+from memadmin.tenants.models import Staff
+from memadmin.tenants.signin import totp
+
+BEFORE_SETTING_UP = ("totp_on", "account_logout")
+
+
+class CodeStage(LoginStage):
+    key = "totp"
+    urlname = "sign_in_code"
+
+    def handle(self) -> tuple[HttpResponse | None, bool]:
+        return redirect(self.urlname) if self.login.user.encrypted_totp else None, True
+
+
+class RequireTotpMiddleware(MiddlewareMixin):
+    """Asked on each request, so that a tenant's new rule also reaches sessions that are open."""
+
+    def process_view(self, request: HttpRequest, view: Callable[..., Any], *args: Any) -> HttpResponse | None:
+        if getattr(view, "gate", "public") == "public" or not isinstance(staff := request.user, Staff):
+            return None
+        if staff.encrypted_totp or (request.resolver_match and request.resolver_match.url_name in BEFORE_SETTING_UP):
+            return None
+        return redirect("totp_on") if totp.is_required(staff) else None

@@ -1,0 +1,64 @@
+"""Limits guesses and mail. Each try is counted in the database before it is made, so all processes share a limit."""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+
+from allauth.account.adapter import get_adapter
+from django.db import transaction
+from django.db.models import F
+from django.http import HttpRequest
+from django.utils import timezone
+
+from memadmin.core.errors import Invalid
+from memadmin.core.secrets import keyed_hash
+from memadmin.tenants.signin.models import Attempts
+
+
+class Throttled(Invalid):
+    status = 429
+    code = "throttled"
+
+    def __init__(self, what: str, wait: timedelta, *, first: bool) -> None:
+        self.retry_after = max(1, math.ceil(wait.total_seconds()))
+        minutes = math.ceil(self.retry_after / 60)
+        super().__init__(f"Too many {what}. Try again in {f'{minutes} minutes' if minutes > 1 else 'a minute'}.")
+        self.first = first  # Only the first refusal is audited, so that a flood cannot fill the log.
+
+
+@dataclass(frozen=True)
+class Limit:
+    what: str
+    most: int
+    window: timedelta
+
+    def take(self, key: str | int) -> None:
+        """Call it outside any transaction that a wrong guess would roll back."""
+        now, digest = timezone.now(), keyed_hash(self.what, key)
+        with transaction.atomic():
+            row, _ = Attempts.objects.select_for_update().get_or_create(digest=digest, defaults={"until": now})
+            if row.until <= now:
+                row.count, row.until = 0, now + self.window
+            row.count += 1
+            row.save()
+        if row.count > self.most:
+            raise Throttled(self.what, row.until - now, first=row.count == self.most + 1)
+
+    def give_back(self, key: str | int) -> None:
+        """A success never clears the count, or one account could buy guesses at another."""
+        Attempts.objects.filter(digest=keyed_hash(self.what, key), count__gt=0).update(count=F("count") - 1)
+
+
+PASSWORDS = Limit("wrong passwords", 5, timedelta(minutes=5))  # By address.
+CODES = Limit("wrong codes", 5, timedelta(minutes=15))  # By account.
+CLIENTS = Limit("attempts from your network", 30, timedelta(minutes=1))
+RESETS = Limit("requests for that address", 3, timedelta(hours=1))
+INVITATIONS = Limit("invitations", 100, timedelta(hours=1))  # By inviter.
+
+
+def client_of(request: HttpRequest) -> str:
+    return str(get_adapter().get_client_ip(request))
+
+
+def prune_attempts() -> None:
+    Attempts.objects.filter(until__lte=timezone.now()).delete()

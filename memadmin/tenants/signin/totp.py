@@ -1,0 +1,144 @@
+"""Two-step sign-in: time-based codes (RFC 6238), and recovery codes."""
+
+import base64
+import hmac
+import secrets
+
+from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from memadmin.core.access import Access
+from memadmin.core.errors import Conflict, Invalid, Unavailable
+from memadmin.core.secrets import decrypt, encrypt, keyed_hash
+from memadmin.tenants import events
+from memadmin.tenants.models import Staff
+from memadmin.tenants.reach import access_for
+from memadmin.tenants.signin import throttle
+from memadmin.tenants.staff import end_sessions, require_keeper
+from memadmin.trail.actions import Action
+
+PERIOD, DIGITS = 30, 6
+RECOVERY_CODES = 10
+_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # Without those that look alike.
+_WRONG = "That code is wrong, or has been used."
+
+
+def new_secret() -> str:
+    return base64.b32encode(secrets.token_bytes(20)).decode()
+
+
+def uri(secret: str, *, email: str, issuer: str) -> str:
+    """What the QR code says to an authenticator app."""
+    return _generator(secret).get_provisioning_uri(email, issuer.replace(":", " "))
+
+
+def is_required(staff: Staff) -> bool:
+    """Whether any of their roles is held at or below a tenant that requires it."""
+    return staff.memberships.filter(
+        Q(tenant__require_totp=True)
+        | Q(tenant__parent__require_totp=True)
+        | Q(tenant__parent__parent__require_totp=True)
+    ).exists()
+
+
+@transaction.atomic
+def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
+    """Returns the recovery codes. Sessions that never gave a code end."""
+    if not (step := _step_of(secret, _plain(code))):
+        raise Invalid("That code is wrong. Check that your phone's clock is right.", field="code")
+    staff.encrypted_totp, staff.totp_step = encrypt(secret), step
+    staff.save(update_fields=["encrypted_totp", "totp_step"])
+    end_sessions(staff)
+    events.record(access_for(staff), Action.STAFF_TOTP_ADDED)
+    return _issue_codes(staff)
+
+
+def verify(staff: Staff, code: str) -> None:
+    """Spend a code of either kind."""
+    try:
+        throttle.CODES.take(staff.pk)
+    except throttle.Throttled as refusal:
+        if refusal.first:
+            events.record_failure(staff, refusal.code)
+        raise
+    if not _spend(staff.pk, _plain(code)):
+        events.record_failure(staff, "bad_code")
+        raise Invalid(_WRONG, field="code")
+    throttle.CODES.give_back(staff.pk)
+
+
+def renew_codes(staff: Staff, code: str) -> list[str]:
+    verify(staff, code)
+    with transaction.atomic():
+        events.record(access_for(staff), Action.STAFF_CODES_ISSUED)
+        return _issue_codes(staff)
+
+
+def turn_off(staff: Staff, code: str) -> None:
+    """Where a tenant requires it, the next page sets it up again, which is how one moves to a new phone."""
+    verify(staff, code)
+    _clear(access_for(staff), staff)
+
+
+@transaction.atomic
+def reset(access: Access, staff: Staff) -> None:
+    """For someone who has lost both their phone and their recovery codes."""
+    require_keeper(access, staff)
+    if access.actor.ref == staff.actor.ref:
+        raise Conflict("Turn off your own under Account security, which asks for a code.")
+    _clear(access, staff)
+    end_sessions(staff)
+
+
+@transaction.atomic
+def _clear(access: Access, staff: Staff) -> None:
+    staff.encrypted_totp, staff.recovery_digests = "", []
+    staff.save(update_fields=["encrypted_totp", "recovery_digests"])
+    events.record_about(access, Action.STAFF_TOTP_REMOVED, staff)
+
+
+@transaction.atomic
+def _spend(pk: int, code: str) -> bool:
+    staff = Staff.objects.select_for_update().get(pk=pk)
+    if (digest := keyed_hash("recovery", pk, code)) in staff.recovery_digests:
+        staff.recovery_digests.remove(digest)
+        events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
+    elif staff.encrypted_totp and (step := _step_of(_secret_of(staff), code)) > staff.totp_step:
+        staff.totp_step = step
+    else:
+        return False
+    staff.save(update_fields=["recovery_digests", "totp_step"])
+    return True
+
+
+def _secret_of(staff: Staff) -> str:
+    try:
+        return decrypt(staff.encrypted_totp)
+    except Unavailable:
+        message = "Your app's codes cannot be checked, since the encryption secret has changed. Use a recovery code."
+        raise Invalid(message, field="code") from None
+
+
+def _issue_codes(staff: Staff) -> list[str]:
+    codes = ["".join(secrets.choice(_ALPHABET) for _ in range(12)) for _ in range(RECOVERY_CODES)]
+    staff.recovery_digests = [keyed_hash("recovery", staff.pk, code) for code in codes]
+    staff.save(update_fields=["recovery_digests"])
+    return [f"{code[:4]}-{code[4:8]}-{code[8:]}" for code in codes]
+
+
+def _step_of(secret: str, code: str) -> int:
+    """The half-minute that the code is for, or 0. A clock may be one step out."""
+    now, generator = int(timezone.now().timestamp()) // PERIOD, _generator(secret)
+    steps = (now + 1, now, now - 1)
+    return next((step for step in steps if hmac.compare_digest(generator.generate(step * PERIOD), code.encode())), 0)
+
+
+def _generator(secret: str) -> TOTP:
+    return TOTP(base64.b32decode(secret), DIGITS, SHA1(), PERIOD)
+
+
+def _plain(code: str) -> str:
+    return "".join(code.lower().replace("-", " ").split())

@@ -1,0 +1,1 @@
+"""How admins look after their staff: invitations, and the Staff pages."""

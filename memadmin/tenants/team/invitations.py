@@ -1,0 +1,146 @@
+"""Invites staff. Nothing that the inviter sees, or can do with the link, depends on accounts outside their tenant."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.contrib.auth.hashers import make_password
+from django.db import transaction
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from memadmin.core.access import COMMAND, Access, Permission
+from memadmin.core.address import base_url
+from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
+from memadmin.core.secrets import token_digest
+from memadmin.core.values import clean_email
+from memadmin.tenants import events, letters
+from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.tenants.reach import access_for, covered, staff_of
+from memadmin.tenants.roles import Role
+from memadmin.tenants.signin import throttle
+from memadmin.tenants.staff import add_role, require_grantable
+from memadmin.tenants.team.models import Invitation
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+LIFETIME = timedelta(days=7)
+KEPT_AFTER_EXPIRY = timedelta(days=30)
+
+
+@dataclass(frozen=True, repr=False)
+class Invited:
+    invitation: Invitation
+    link: str = ""  # To copy. Blank if it was mailed: then only the address's owner may ever see it.
+    fault: str = ""  # Why the mail was not sent.
+
+
+def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Invited:
+    """Offer a role, by mail or else by a link to copy. Call it outside a transaction, since it may send mail."""
+    require_grantable(access, role, tenant)
+    email = clean_email(email, "email").lower()
+    if Membership.objects.filter(staff__email=email, tenant=tenant, role=role).exists():
+        raise Conflict("They already hold that role there.", field="email")
+    throttle.INVITATIONS.take(access.actor.ref)
+    fault = ""
+    if settings.SENDS_MAIL:
+        invitation, link = _offer(access, tenant, email, role, mailed=True)
+        try:
+            letters.send(tenant, email, "mail/invitation.txt", invitation=invitation, link=link)
+            return Invited(invitation)
+        except Unavailable as failure:
+            fault = str(failure)
+    return Invited(*_offer(access, tenant, email, role, mailed=False), fault)
+
+
+def waiting(access: Access, permission: Permission = Permission.MANAGE) -> QuerySet[Invitation]:
+    access.require(permission)
+    rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
+    return rows if access.allows(permission, ()) else rows.filter(tenant__in=covered(access, permission))
+
+
+def get_invitation(access: Access, pk: int) -> Invitation:
+    if invitation := waiting(access).filter(pk=pk).first():
+        return invitation
+    raise NotFound("That invitation has been accepted or withdrawn.")
+
+
+@transaction.atomic
+def withdraw(access: Access, invitation: Invitation) -> None:
+    access.require(Permission.MANAGE, invitation.tenant.parts if invitation.tenant else ())
+    _record(access, Action.STAFF_UNINVITED, invitation)
+    invitation.delete()
+
+
+def find(token: str) -> Invitation:
+    """An invitation is only as good as its sender's rights are now."""
+    found = Invitation.objects.filter(digest=token_digest(token), expires_at__gt=timezone.now()).first()
+    vouching = found and (found.home or found.tenant)
+    if not found or not _sender(found).allows(Permission.MANAGE, vouching.parts if vouching else ()):
+        raise NotFound("This invitation has been used or withdrawn, or has expired. Ask for another.", code="bad_link")
+    return found
+
+
+def account_for(invitation: Invitation, visitor: Staff | None) -> Staff | None:
+    """The account in use that would get the role. With none, accepting sets one up."""
+    if visitor and visitor.email == invitation.email and visitor.may_hold_role_at(invitation.tenant):
+        return visitor
+    same = Staff.objects.filter(email=invitation.email, home=invitation.home)
+    return same.filter(memberships__isnull=False).first()
+
+
+def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
+    """Spend an invitation. It never changes how an account in use signs in."""
+    hashed = make_password(password or None)  # Slow by design, so outside the transaction.
+    with transaction.atomic():
+        Invitation.objects.select_for_update().filter(digest=token_digest(token)).first()
+        invitation = find(token)
+        if new := not (staff := account_for(invitation, visitor)):
+            if not password:
+                raise Invalid("Choose a password.", field="password")
+            afresh = {"password": hashed, "encrypted_totp": "", "recovery_digests": []}
+            staff, _ = Staff.objects.update_or_create(email=invitation.email, home=invitation.home, defaults=afresh)
+        assert staff is not None
+        add_role(_sender(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
+        if new:
+            events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+        invitation.delete()
+        return staff
+
+
+def prune_invitations() -> None:
+    Invitation.objects.filter(expires_at__lt=timezone.now() - KEPT_AFTER_EXPIRY).delete()
+
+
+@transaction.atomic
+def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool) -> tuple[Invitation, str]:
+    # Whoever copies a link can open it too, so it leads only to an account within what they manage already.
+    home = None
+    if tenant and not mailed and not access.allows(Permission.MANAGE, ()):
+        home = next(above for above in tenant.lineage if access.allows(Permission.MANAGE, above.parts))
+    token = secrets.token_urlsafe(32)
+    Invitation.objects.filter(email=email, tenant=tenant).delete()
+    invitation = Invitation.objects.create(
+        digest=token_digest(token),
+        email=email,
+        role=role,
+        tenant=tenant,
+        home=home,
+        issued_by=staff_of(access),
+        mailed=mailed,
+        expires_at=timezone.now() + LIFETIME,
+    )
+    _record(access, Action.STAFF_INVITED, invitation)
+    # Never a brand's host: its admin could point that at a server of their own, and read a mailed link.
+    return invitation, base_url() + reverse("invitation", args=[token])
+
+
+def _sender(invitation: Invitation) -> Access:
+    return access_for(invitation.issued_by) if invitation.issued_by else COMMAND
+
+
+def _record(access: Access, action: Action, invitation: Invitation) -> None:
+    chain = invitation.tenant.chain if invitation.tenant else chains.INSTALLATION
+    chains.append(chain, access.actor, action, role=str(invitation.role), mailed=invitation.mailed)

@@ -1,0 +1,159 @@
+"""The Staff pages. They find things in the chosen tenant, and act with all that the viewer holds."""
+
+from itertools import groupby
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from memadmin.core import links
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.tenants import staff, tree
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.links import issue_reset
+from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.tenants.reach import covered
+from memadmin.tenants.roles import SUMMARIES, Role
+from memadmin.tenants.signin import totp
+from memadmin.tenants.team import invitations
+
+PAGE = 50
+EVERYWHERE = "*"
+TENANT_ROLES = [(role.value, role.label) for role in Role if role != Role.OPERATOR]
+
+
+class RoleForm(forms.Form):
+    role = forms.ChoiceField(choices=TENANT_ROLES, initial=Role.SUPPORT)
+    tenant = forms.ChoiceField(label="Where")
+
+    def __init__(self, access: Access, *args: Any) -> None:
+        super().__init__(*args)
+        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
+        places = [
+            (path, " › ".join(above.name for above in tenant.lineage if above.path in self.tenants))
+            for path, tenant in self.tenants.items()
+        ]
+        if access.allows(Permission.MANAGE, ()):
+            self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
+            places.append((EVERYWHERE, "The whole installation"))
+        self.fields["tenant"] = forms.ChoiceField(label="Where", choices=places)
+
+    def chosen(self) -> tuple[Role, Tenant | None]:
+        role, tenant = Role(self.cleaned_data["role"]), self.tenants.get(self.cleaned_data["tenant"])
+        if (role == Role.OPERATOR) != (tenant is None):
+            raise Invalid("The whole installation goes with the role Operator, and with no other.", field="tenant")
+        return role, tenant
+
+
+class InviteForm(RoleForm):
+    email = forms.EmailField(label="Email address", max_length=254, widget=forms.EmailInput({"autocomplete": "off"}))
+    field_order = ["email"]
+
+
+@needs(Permission.MANAGE)
+@form_view
+def staff_list(request: StaffRequest) -> HttpResponse:
+    form = InviteForm(request.access, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            role, tenant = form.chosen()
+            return _sent(request, invitations.invite(request.full_access, tenant, form.cleaned_data["email"], role))
+    held, start = staff.memberships(request.access), links.number_cursor(request) or 0
+    people = Staff.objects.filter(pk__in=held.values("staff")).order_by("email", "pk")
+    shown = list(people[start : start + PAGE + 1])
+    context = {
+        "form": form,
+        "mails": settings.SENDS_MAIL,
+        "roles": SUMMARIES.items(),
+        "members": [(who, list(roles)) for who, roles in groupby(held.filter(staff__in=shown[:PAGE]), _holder)],
+        "pager": links.pager(request, str(start + PAGE) if len(shown) > PAGE else ""),
+        "invitations": invitations.waiting(request.access),
+        "inherited": request.tenant and any(above.require_totp for above in request.tenant.lineage[:-1]),
+        "sets_rule": request.tenant and request.access.allows(Permission.MANAGE, request.tenant.parts),
+    }
+    return render(request, "staff/list.html", context)
+
+
+@needs(Permission.MANAGE)
+@require_POST
+def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
+    found = invitations.get_invitation(request.access, pk)
+    if "again" in request.POST:
+        return _sent(request, invitations.invite(request.full_access, found.tenant, found.email, Role(found.role)))
+    invitations.withdraw(request.full_access, found)
+    messages.success(request, "The invitation is withdrawn.")
+    return redirect(links.href(request, "staff"))
+
+
+@needs(Permission.MANAGE)
+@require_POST
+def totp_rule(request: StaffRequest) -> HttpResponse:
+    if not request.tenant:
+        raise Invalid("Choose a tenant in the switcher first.")
+    tree.configure(request.access, request.tenant, {"require_totp": "require" in request.POST})
+    return redirect(links.href(request, "staff"))
+
+
+@needs(Permission.MANAGE)
+@form_view
+def member(request: StaffRequest, pk: int) -> HttpResponse:
+    access, (who, held) = request.full_access, staff.get_member(request.access, pk)
+    act = request.POST.get("act")
+    form = RoleForm(request.access, request.POST if act == "add" else None)
+    context = {"member": who, "held": held, "form": form, "choices": TENANT_ROLES}
+    try:
+        if act == "reset":
+            context["link"] = issue_reset(access, who)
+        elif act and (act != "add" or form.is_valid()):
+            messages.success(request, _carry_out(request, who, held, form))
+            stays = who != request.user and staff.memberships(request.access).filter(staff=who).exists()
+            return redirect(links.here(request) if stays else _after_leaving(request, who))
+    except (Conflict, Invalid) as refusal:
+        context["refusal"] = str(refusal)
+    context["keeper"] = who != request.user and staff.is_keeper(access, who)
+    return render(request, "staff/member.html", context)
+
+
+def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: RoleForm) -> str:
+    access, act = request.full_access, request.POST["act"]
+    if act == "add":
+        role, tenant = form.chosen()
+        staff.add_role(access, who, role=role, tenant=tenant)
+        return "The role is added."
+    if act == "reset_totp":
+        totp.reset(access, who)
+        return "Their two-step sign-in is off, and their sessions are ended."
+    if act == "remove_all":
+        staff.remove(access, held)
+        return "They have no access here now."
+    if not (one := next((each for each in held if str(each.pk) == request.POST.get("held")), None)):
+        raise NotFound("They no longer hold that role.")
+    if act == "remove":
+        staff.remove(access, [one])
+        return "The role is removed."
+    if request.POST.get("role") not in Role.values:
+        raise Invalid("Choose a role.")
+    staff.change_role(access, one, Role(request.POST["role"]))
+    return "The role is changed."
+
+
+def _after_leaving(request: StaffRequest, who: Staff) -> str:
+    """Someone who changed their own roles may no longer see this section."""
+    return links.href(request, "home", at=None) if who == request.user else links.href(request, "staff")
+
+
+def _sent(request: StaffRequest, invited: invitations.Invited) -> HttpResponse:
+    if invited.link:
+        return render(request, "staff/invited.html", {"invited": invited})
+    messages.success(request, "The invitation is on its way.")
+    return redirect(links.href(request, "staff"))
+
+
+def _holder(membership: Membership) -> Staff:
+    return membership.staff
