@@ -91,7 +91,7 @@ def pages(bench: Bench) -> Iterator[Row]:
         with bench.site(database, SMALL) as small, bench.site(database, bench.largest) as large:
             for (name, ours), theirs in zip(_pages(bench, large).items(), _pages(bench, small).values(), strict=True):
                 turns = list(islice(zip(cycle(ours), cycle(theirs)), 40))
-                times = p95s(turns, lambda both: large.page(both[0]), lambda both: small.page(both[1]))  # noqa: B023
+                times = p95s(turns, lambda both: large.page(both[0]), lambda both: small.page(both[1]))
                 yield Row(f"Page at {large.size:,}, {database}: {name}", times[0], f"at {SMALL:,}", times[1], "ms", 2)
 
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import Conflict
+from memadmin.core.prepared import prepared
 from memadmin.memories import checks
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
@@ -78,5 +80,10 @@ def _settle_trash(act: Act, arrived: list[tuple[Memory, Memory]]) -> None:
         trashed.delete()
         for was, now in arrived:
             hand_over(was.handle, now.handle)  # They differ if it was deleted while the project was at Mem0.
-    elif Trashed.objects.filter(handle__in=[now.handle for _, now in arrived]).exists():
+    elif _in_trash([now.handle for _, now in arrived]):
         raise Conflict(IN_TRASH, code="in_trash")
+
+
+@prepared
+def _in_trash(handles: list[str]) -> QuerySet[Trashed, str]:
+    return Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True)

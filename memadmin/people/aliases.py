@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.contract import Scope
@@ -13,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.core.prepared import prepared
 from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person, fold
 from memadmin.tenants.models import Tenant
@@ -27,12 +29,16 @@ def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     """Wherever the filter names a person, name their other ids too. Those count only in the person's own app."""
     if not (ids := set(_named(where))):
         return where
-    named = Person.objects.filter(in_scopes(scopes), folded_id__in=set(map(fold, ids)), user_id__in=ids)
-    aliases = Person.objects.filter(alias_of__in=named.values(main=Coalesce("alias_of", "pk")))
     families: dict[Person, list[str]] = {}
-    for alias in aliases.select_related("alias_of"):
+    for alias in _aliases_of(ids, set(map(fold, ids)), scopes=tuple(scopes)):
         families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
     return _widened(where, families) if families else where
+
+
+@prepared
+def _aliases_of(ids: set[str], folded: set[str], *, scopes: tuple[Scope, ...]) -> QuerySet[Person]:
+    named = Person.objects.filter(in_scopes(scopes), folded_id__in=folded, user_id__in=ids)
+    return Person.objects.filter(alias_of__in=named.values(main=Coalesce("alias_of", "pk"))).select_related("alias_of")
 
 
 def resolved(memories: Sequence[Memory]) -> list[Memory]:

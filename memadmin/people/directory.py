@@ -12,6 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 from memadmin.people.models import Person, fold, person_digest
 from memadmin.tenants.reach import Reach
@@ -66,8 +67,12 @@ def resembling(reach: Reach, text: str) -> QuerySet[Person]:
 
 
 def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
-    found = Person.objects.filter(digest__in=set(map(digest_of, memories)) - {None}).select_related("alias_of")
-    return {person.digest: person for person in found}
+    return {person.digest: person for person in _with_digests(set(filter(None, map(digest_of, memories))))}
+
+
+@prepared
+def _with_digests(digests: set[str]) -> QuerySet[Person]:
+    return Person.objects.filter(digest__in=digests).select_related("alias_of")
 
 
 def enter(project_id: int, app_id: str | None, user_id: str) -> Person:

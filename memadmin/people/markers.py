@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
+from memadmin.core.prepared import prepared
 from memadmin.people import directory
 from memadmin.people.models import Marker, Person
 from memadmin.tenants.reach import Reach
@@ -20,7 +23,7 @@ ERASED, STOPPED = "erased", "not_remembered"
 def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
     """For each memory, why it may not be stored. `undated` marks those whose time was filled in from the clock."""
     digests, flags = list(map(directory.digest_of, memories)), iter(undated)
-    markers = Marker.objects.in_bulk(set(filter(None, digests)), field_name="digest")
+    markers = {marker.digest: marker for some in chunks(set(filter(None, digests))) for marker in _with_digests(some)}
     found: list[Problem | None] = []
     for memory, digest in zip(memories, digests, strict=True):
         marker, no_date = markers.get(digest), next(flags, False)
@@ -30,6 +33,11 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
         else:
             found.append(_closed(marker) if marker else None)
     return found
+
+
+@prepared
+def _with_digests(digests: Sequence[str]) -> QuerySet[Marker]:
+    return Marker.objects.filter(digest__in=digests)
 
 
 def require_storable(memories: Sequence[Memory]) -> None:

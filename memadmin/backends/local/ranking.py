@@ -60,7 +60,7 @@ class Scorer:
         ids, days, frequencies, lengths, closeness, meaning = map(np.concatenate, zip(*measured, strict=True))
         found = frequencies > 0
         rarities = rarity(found.sum(axis=0), len(ids)) if rarities is None else rarities
-        usual = sum(row[1].count(" ") for row in self._sample) / len(self._sample)
+        usual = lengths.mean() if rows is self._sample else np.mean([row[1].count(" ") for row in self._sample])
         bm25 = (frequencies / (frequencies + BM25_K1 * (1 - BM25_B + BM25_B * lengths / usual)[:, None])) @ rarities
         coverage = found @ rarities / (rarities.sum() or 1)
         by_words = (bm25 / (bm25.max() or 1) + coverage) / 2

@@ -1,6 +1,7 @@
 """Runs a search: scores all of a small scope, or a shortlist from a large one, and picks one page."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from django.db import connection
@@ -13,9 +14,10 @@ from memadmin.backends.local import shortlists
 from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.ranking import Scorer, Scores
-from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.backends.local.ranking import Candidate, Scorer, Scores
+from memadmin.backends.local.sql import compile_filter, filled, in_scopes, outline_of
 from memadmin.core.chunks import chunks
+from memadmin.core.prepared import prepared
 
 SMALL_SCOPE = 2000
 SHORTLIST = 600
@@ -24,19 +26,41 @@ _DAY = Concat(Left(Cast("created_at", TextField()), 10), "subject", output_field
 
 def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
     embedder = get_embedder()
-    rows = Row.objects.filter(in_scopes(scopes), compile_filter(where))
-    columns = ("pk", "terms", Case(When(vector_model=embedder.name if embedder else "", then=F("vector"))), _DAY)
-    if not (sample := list(rows.values_list(*columns)[: SMALL_SCOPE + 1])):
+    model = embedder.name if embedder else ""
+    if not (sample := _first_rows(scopes, where, model)):
         return Ranking([], Count(0))
     scorer = Scorer(wanted, embedder, sample)
     if len(sample) <= SMALL_SCOPE:
         return _page(scorer.score(sample), wanted, exact=True)
     if wanted.exact:
-        return _page(scorer.score(rows.values_list(*columns).iterator()), wanted, exact=True)
+        return _page(scorer.score(_candidates(scopes, where, model).iterator()), wanted, exact=True)
     draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql
     row_ids, rarities = draw(shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit)))
-    listed = (row for chunk in chunks(row_ids, 5000) for row in _by_id(chunk).values_list(*columns))
+    listed = (row for chunk in chunks(row_ids, 5000) for row in _by_id(chunk).values_list(*_columns(model)))
     return _page(scorer.score(listed, rarities), wanted, exact=False)
+
+
+def _columns(model: str) -> tuple[Any, ...]:
+    """Those of a `Candidate`. Another model's vector counts as none."""
+    return "pk", "terms", Case(When(vector_model=model, then=F("vector"))), _DAY
+
+
+def _candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[Row, Candidate]:
+    return Row.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_columns(model))
+
+
+def _first_rows(scopes: Sequence[Scope], where: Filter, model: str) -> list[Candidate]:
+    values: list[Any] = []
+    if outline := outline_of(where, values):
+        return _first_by_outline(values, scopes=tuple(scopes), outline=outline, model=model, size=SMALL_SCOPE + 1)
+    return list(_candidates(scopes, where, model)[: SMALL_SCOPE + 1])
+
+
+@prepared
+def _first_by_outline(
+    values: list[Any], *, scopes: tuple[Scope, ...], outline: Filter, model: str, size: int
+) -> QuerySet[Row, Candidate]:
+    return _candidates(scopes, filled(outline, values), model)[:size]
 
 
 def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
@@ -53,9 +77,14 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
         named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list("pk", "project_id", "key"))
         ordered = sorted((-score_of[pk], f"{project_id}.{key}", pk) for pk, project_id, key in named)
         chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_handle]][: wanted.limit]
-    rows = (row for chunk in chunks(chosen) for row in _by_id(chunk).defer("vector", "terms"))
+    rows = (row for chunk in chunks(chosen) for row in _whole(chunk))
     hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
     return Ranking(sorted(hits, key=lambda hit: (-hit.score, hit.memory.handle)), Count(int(reached.sum()), exact))
+
+
+@prepared
+def _whole(row_ids: Sequence[int]) -> QuerySet[Row]:
+    return _by_id(row_ids).defer("vector", "terms")
 
 
 def _by_id(row_ids: Sequence[int]) -> QuerySet[Row]:

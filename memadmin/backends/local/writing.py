@@ -1,9 +1,11 @@
 """Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.local.embedder import get_embedder
@@ -12,6 +14,7 @@ from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.sketches import sketch_of
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
+from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 
 
@@ -57,7 +60,7 @@ def _draft(change: Change) -> tuple[Memory, Row]:
 def _embed(drafts: list[tuple[Memory, Row]]) -> None:
     if not drafts or not (embedder := get_embedder()):
         return
-    twins = Row.objects.filter(twin__in={row.twin for _, row in drafts}).values_list("twin", "vector_model", "vector")
+    twins = _vectors_of({row.twin for _, row in drafts})
     vectors = {twin: vector for twin, model, vector in twins if model == embedder.name}
     for memory, row in drafts:
         if row.twin not in vectors:
@@ -65,11 +68,20 @@ def _embed(drafts: list[tuple[Memory, Row]]) -> None:
         row.vector, row.vector_model = vectors[row.twin], embedder.name
 
 
+@prepared
+def _vectors_of(twins: set[str]) -> QuerySet[Row, tuple[str, str, Any]]:
+    return Row.objects.filter(twin__in=twins).values_list("twin", "vector_model", "vector")
+
+
+@prepared
+def _locked(values: Collection[str], *, by: str) -> QuerySet[Row]:
+    return Row.objects.select_for_update().defer("vector", "terms").filter(Q((f"{by}__in", values)))
+
+
 def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
-    rows = Row.objects.select_for_update().defer("vector", "terms")
-    stored = {row.key: row for row in rows.filter(key__in=[row.key for _, (_, row) in staged])}
+    stored = {row.key: row for row in _locked([row.key for _, (_, row) in staged], by="key")}
     asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
-    twins = {row.twin: memory for row in rows.filter(twin__in=asked_once) if not (memory := to_memory(row)).expired}
+    twins = {row.twin: memory for row in _locked(asked_once, by="twin") if not (memory := to_memory(row)).expired}
     outcomes, dropped = [], []
     written: dict[str, tuple[Row, Memory]] = {}
     for change, (memory, row) in staged:
@@ -93,7 +105,8 @@ def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
         written[row.key] = row, memory
         outcomes.append(Outcome(Status.DONE, memory, before=current))
     # A replaced row is written anew under its old primary key, which renews its facets and sketch too.
-    Row.objects.filter(pk__in=dropped).only("pk").delete()
+    if dropped:
+        Row.objects.filter(pk__in=dropped).only("pk").delete()
     Row.objects.bulk_create(row for row, _ in written.values())
     Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
     Sketch.objects.bulk_create(sketch_of(row) for row, _ in written.values())
