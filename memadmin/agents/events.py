@@ -93,7 +93,9 @@ def prune_events() -> int:
 
 
 def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
-    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related("pending", "extraction")
+    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related(
+        "pending", "extraction"
+    )
     return calls.filter(app_id=app_id) if app_id else calls
 
 

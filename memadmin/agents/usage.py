@@ -43,4 +43,4 @@ def add(tenant_id: int, month: date, counts: Counts) -> None:
 
 def _managed(access: Access) -> QuerySet[Usage]:
     access.require(Permission.MANAGE)
-    return Usage.objects.filter(tenant__in=covered(access, Permission.MANAGE))
+    return Usage.objects.filter(tenant__in=covered(access, Permission.MANAGE, deleted=True))

@@ -24,7 +24,7 @@ from memadmin.tenants.connections import LOCAL
 from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs, signed_in
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import covered, require_unsuspended
 
 
 class ProjectForm(forms.Form):
@@ -68,6 +68,7 @@ class AgentForm(forms.Form):
 @require_safe
 @signed_in
 def home(request: StaffRequest) -> HttpResponse:
+    require_unsuspended(request.full_access)
     if not (offered := sections(request.access)):
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
     return redirect(links.href(request, "new_project" if _lacks_project(request.access) else offered[0].route))

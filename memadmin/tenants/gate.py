@@ -15,7 +15,7 @@ from memadmin.core.access import STRANGER, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.tenants.events import record_refusal
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.reach import access_for, get_tenant
+from memadmin.tenants.reach import access_for, get_tenant, require_unsuspended
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -88,6 +88,8 @@ def _page_to_return_to(request: StaffRequest) -> str:
 def _admit(request: StaffRequest, gate: str | None) -> None:
     request.access = request.full_access = access_for(request.user)
     request.tenant = None
+    if isinstance(gate, Permission):
+        require_unsuspended(request.access)
     paths = {"/".join(path) for path in request.access.paths()}
     if path := request.GET.get("at") or (paths.pop() if len(paths) == 1 else ""):
         request.tenant = get_tenant(request.access, path)

@@ -23,6 +23,10 @@ LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
 
 
+def without_tombstones(path: str) -> str:
+    return "/".join(part.partition("~")[0] for part in path.split("/"))
+
+
 class TenantManager(models.Manager["Tenant"]):
     def get_queryset(self) -> models.QuerySet["Tenant"]:
         return super().get_queryset().select_related("parent__parent", "connection", "parent__connection")
@@ -32,10 +36,14 @@ class Tenant(models.Model):
     """An org, a project or an app, by its depth in one tree."""
 
     parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="children")
-    path = models.CharField(max_length=200, unique=True)  # org[/project[/app]]
+    path = models.CharField(max_length=255, unique=True)  # org[/project[/app]]
     name = models.CharField(max_length=100)
     mem0_id = models.CharField(max_length=ID_LENGTH, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
+    suspended_at = models.DateTimeField(null=True, blank=True)
+    closed_at = models.DateTimeField(null=True, blank=True)  # When its deletion began.
+    # A tombstone, which carries its chain and receipts. Its slug ends in "~" and its key, so the old one is free.
+    deleted_at = models.DateTimeField(null=True, blank=True)
 
     # Policies. One that is blank is inherited from above.
     product_name = models.CharField(max_length=60, blank=True)
@@ -81,6 +89,19 @@ class Tenant(models.Model):
     @property
     def project(self) -> "Tenant":
         return self.lineage[1]
+
+    @property
+    def former_path(self) -> str:
+        return without_tombstones(self.path)
+
+    @property
+    def closed(self) -> bool:
+        return any(each.closed_at for each in self.lineage)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether its keys and staff are shut out, by a suspension or a deletion here or above."""
+        return any(each.suspended_at or each.closed_at for each in self.lineage)
 
     @property
     def app_id(self) -> str | None:

@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission
-from memadmin.core.errors import NotFound
+from memadmin.core.errors import Forbidden, NotFound
 from memadmin.core.prepared import prepared
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import PERMISSIONS
@@ -14,9 +14,16 @@ from memadmin.trail.chains import INSTALLATION
 
 
 def access_for(staff: Staff) -> Access:
-    memberships = staff.memberships.select_related("tenant") if staff.is_active else []
+    memberships = staff.memberships.select_related("tenant__parent__parent") if staff.is_active else []
+    memberships = [held for held in memberships if not (held.tenant and held.tenant.stopped)]
     grants = (Grant(held.tenant.parts if held.tenant else (), PERMISSIONS[held.role]) for held in memberships)
     return Access(staff.actor, tuple(grants))
+
+
+def require_unsuspended(access: Access) -> None:
+    """Tell someone whose every role is suspended why they can do nothing."""
+    if not access.grants and (staff := staff_of(access)) and staff.memberships.exists():
+        raise Forbidden("Your team's access is suspended. Ask whoever runs this service for you.", code="suspended")
 
 
 def staff_of(access: Access) -> Staff | None:
@@ -24,12 +31,12 @@ def staff_of(access: Access) -> Staff | None:
     return Staff.objects.get(pk=pk) if kind == "staff" else None
 
 
-def covered(access: Access, permission: Permission | None = None) -> list[Tenant]:
+def covered(access: Access, permission: Permission | None = None, *, deleted: bool = False) -> list[Tenant]:
     """The tenants where the permission is held (any permission, if none is named), parents first."""
     paths = access.paths(permission)
     # The query only narrows: a prefix also finds "acme-2" for "acme", and SQLite ignores its case.
     found = (tenant for tenant in _under(paths=tuple(paths)) if any(tenant.parts[: len(p)] == p for p in paths))
-    return sorted(found, key=lambda tenant: tenant.parts)
+    return sorted((tenant for tenant in found if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
 
 
 @prepared
@@ -43,7 +50,8 @@ def get_tenant(access: Access, path: str, permission: Permission | None = None) 
     """Fetch a tenant and authorise it, in one step."""
     parts = tuple(part.strip() for part in path.strip().strip("/").split("/"))
     tenant = Tenant.objects.filter(path="/".join(parts)).first() if path.isprintable() else None
-    if tenant is None or not any(access.allows(held, parts) for held in Permission):
+    gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log is left.
+    if tenant is None or gone or not any(access.allows(held, parts) for held in Permission):
         raise NotFound(f"There is no tenant “{path}”.")
     if permission:
         access.require(permission, parts)

@@ -1,14 +1,17 @@
-"""Creates and configures orgs, projects and apps."""
+"""Creates, configures, suspends and retires orgs, projects and apps."""
 
 import re
 from collections.abc import Mapping
 
 from django.db import transaction
+from django.utils import timezone
+from django.utils.text import slugify
 
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
 from memadmin.tenants.models import LEVELS, Tenant
+from memadmin.tenants.reach import covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -39,8 +42,45 @@ def add_tenant(access: Access, path: str) -> Tenant:
             chains.append(above, access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
         elif tenant.path != here:
             raise Conflict(f"“{tenant.path}” exists, and differs from “{here}” only in letter case.")
+        else:
+            require_open(tenant)
     assert tenant is not None
     return tenant
+
+
+def slug_for(name: str, slug: str = "") -> str:
+    """The id that was asked for, or else one made of the name."""
+    if not (slug := slug or slugify(name)[:64].strip("-_")):
+        raise Invalid("The name has no Latin letter or digit to make an id of. Type one.", field="slug")
+    if not SLUG.fullmatch(slug):
+        message = "An id starts with a letter or digit, and has up to 64 letters, digits, dots, dashes and underscores."
+        raise Invalid(message, field="slug")
+    return slug
+
+
+@transaction.atomic
+def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "") -> Tenant:
+    """Create one tenant, which must be new: an org, or what comes below `parent`."""
+    above = parent.parts if parent else ()
+    access.require(Permission.MANAGE, above)
+    path = "/".join([*above, slug_for(name, slug)])
+    if taken := Tenant.objects.filter(path__iexact=path).first():
+        raise Conflict(f"“{taken.name}” already has the id “{taken.slug}” there. Choose another.", field="slug")
+    tenant = add_tenant(access, path)
+    configure(access, tenant, {"name": name})
+    return tenant
+
+
+def get_managed(access: Access, pk: int, *, deleted: bool = False) -> Tenant:
+    for tenant in covered(access, Permission.MANAGE, deleted=deleted):
+        if tenant.pk == pk:
+            return tenant
+    raise NotFound("There is no such tenant.")
+
+
+def oversees(access: Access, tenant: Tenant) -> bool:
+    """Limits, suspension and deletion are decided one level up."""
+    return access.allows(Permission.MANAGE, tenant.parts[:-1])
 
 
 @transaction.atomic
@@ -55,6 +95,49 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         tenant.save(update_fields=changed)
         chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
     return changed
+
+
+@transaction.atomic
+def suspend(access: Access, tenant: Tenant, *, suspended: bool = True) -> None:
+    """Shut out the keys and staff at and below a tenant, or let them in again. Each request reads this afresh."""
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    require_open(tenant)
+    at, action = (timezone.now(), Action.TENANT_SUSPENDED) if suspended else (None, Action.TENANT_RESUMED)
+    if Tenant.objects.filter(pk=tenant.pk, suspended_at__isnull=suspended).update(suspended_at=at):
+        tenant.suspended_at = at
+        chains.append(tenant.chain, access.actor, action)
+
+
+@transaction.atomic
+def close(access: Access, tenant: Tenant) -> None:
+    """Shut out its keys and staff for good, as its deletion begins."""
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    require_open(Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk))
+    tenant.closed_at = timezone.now()
+    tenant.save(update_fields=["closed_at"])
+    chains.append(tenant.chain, access.actor, Action.TENANT_CLOSED)
+
+
+@transaction.atomic
+def entomb(access: Access, tenant: Tenant) -> None:
+    """Leave tombstones for a tenant that has been emptied, and for those below it. Their slugs are then free."""
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    now, paths = timezone.now(), {tenant.parent_id: tenant.parts[:-1]}
+    for each in covered(access.within(tenant.parts), deleted=True):
+        paths[each.pk] = (*paths[each.parent_id], each.slug if each.deleted_at else f"{each.slug}~{each.pk}")
+        Tenant.objects.filter(pk=each.pk).update(
+            path="/".join(paths[each.pk]), closed_at=each.closed_at or now, deleted_at=each.deleted_at or now
+        )
+        if not each.deleted_at:
+            chains.append(each.chain, access.actor, Action.TENANT_DELETED)
+    above = tenant.parent.chain if tenant.parent else chains.INSTALLATION
+    chains.append(above, access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
+    tenant.refresh_from_db()
+
+
+def require_open(tenant: Tenant) -> None:
+    if tenant.closed:
+        raise Conflict(f"“{tenant.name}” is being deleted.", code="closed")
 
 
 def require_store(tenant: Tenant) -> None:

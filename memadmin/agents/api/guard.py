@@ -19,7 +19,7 @@ from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
 from memadmin.agents.reads import Seen
 from memadmin.core.access import STRANGER, Access
-from memadmin.core.errors import NotFound, Problem, Unavailable
+from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
 
@@ -94,6 +94,9 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
     if not key.live:
         remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
+    if (tenant := key.agent.tenant).stopped:
+        state = "being deleted" if tenant.closed else "suspended"
+        raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
     allowances.pace(key, request.started_at)
     activity.note_call(key, request.started_at, counted=allowances.charge(key.agent.tenant, request.started_at))
     request.key, request.access, request.tenant = key, access_for_key(key), key.agent.tenant

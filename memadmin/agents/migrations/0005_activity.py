@@ -6,27 +6,31 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('agents', '0004_profiles'),
+        ("agents", "0004_profiles"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='key',
-            name='last_used_at',
+            model_name="key",
+            name="last_used_at",
             field=models.DateTimeField(null=True),
         ),
         migrations.CreateModel(
-            name='Refusal',
+            name="Refusal",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('route', models.CharField(max_length=100)),
-                ('status', models.PositiveSmallIntegerField()),
-                ('message', models.TextField()),
-                ('count', models.PositiveIntegerField(default=1)),
-                ('at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('key', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='refusals', to='agents.key')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("route", models.CharField(max_length=100)),
+                ("status", models.PositiveSmallIntegerField()),
+                ("message", models.TextField()),
+                ("count", models.PositiveIntegerField(default=1)),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "key",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="refusals", to="agents.key"
+                    ),
+                ),
             ],
         ),
     ]

@@ -81,7 +81,7 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) ->
 
 def visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
-    found = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT))
+    found = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
     return found.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 

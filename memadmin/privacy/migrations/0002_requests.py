@@ -8,73 +8,149 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('privacy', '0001_initial'),
-        ('tenants', '0003_limits'),
+        ("privacy", "0001_initial"),
+        ("tenants", "0003_limits"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ApprovalRule',
+            name="ApprovalRule",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('org', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='tenants.tenant')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "org",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="tenants.tenant"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='Request',
+            name="Request",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('kind', models.CharField(choices=[('access', 'Access'), ('erasure', 'Erasure'), ('correction', 'Correction'), ('stop', 'Stop remembering')], max_length=10)),
-                ('law', models.CharField(choices=[('gdpr', 'GDPR'), ('ccpa', 'CCPA')], max_length=10)),
-                ('state', models.CharField(choices=[('received', 'Identity unchecked'), ('verified', 'Ready'), ('running', 'In progress'), ('closed', 'Closed'), ('denied', 'Denied')], default='received', max_length=10)),
-                ('people', models.JSONField(default=list)),
-                ('user_id', models.CharField(blank=True, max_length=255)),
-                ('note', models.TextField(blank=True)),
-                ('sealed_terms', models.TextField(blank=True)),
-                ('received_on', models.DateField()),
-                ('due_on', models.DateField(db_index=True)),
-                ('extended_at', models.DateTimeField(null=True)),
-                ('reminded_on', models.DateField(null=True)),
-                ('raised_by', models.CharField(max_length=40)),
-                ('raised_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('verified_by', models.CharField(blank=True, max_length=40)),
-                ('verified_at', models.DateTimeField(null=True)),
-                ('plan', models.JSONField(default=dict)),
-                ('planned_by', models.CharField(blank=True, max_length=40)),
-                ('approved_plan', models.CharField(blank=True, max_length=32)),
-                ('approved_by', models.CharField(blank=True, max_length=40)),
-                ('approved_at', models.DateTimeField(null=True)),
-                ('closed_by', models.CharField(blank=True, max_length=40)),
-                ('closed_at', models.DateTimeField(null=True)),
-                ('denial', models.CharField(blank=True, choices=[('unverified', 'Their identity could not be verified'), ('legal_duty', 'The law, or a legal claim, requires keeping the data'), ('others_rights', 'It would harm the rights of others'), ('excessive', 'It is clearly unfounded or excessive'), ('not_covered', 'The law does not apply'), ('duplicate', 'It repeats another request'), ('withdrawn', 'They withdrew it')], max_length=20)),
-                ('erasure', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='requests', to='privacy.erasure')),
-                ('owner', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('tenant', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to='tenants.tenant')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("access", "Access"),
+                            ("erasure", "Erasure"),
+                            ("correction", "Correction"),
+                            ("stop", "Stop remembering"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("law", models.CharField(choices=[("gdpr", "GDPR"), ("ccpa", "CCPA")], max_length=10)),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[
+                            ("received", "Identity unchecked"),
+                            ("verified", "Ready"),
+                            ("running", "In progress"),
+                            ("closed", "Closed"),
+                            ("denied", "Denied"),
+                        ],
+                        default="received",
+                        max_length=10,
+                    ),
+                ),
+                ("people", models.JSONField(default=list)),
+                ("user_id", models.CharField(blank=True, max_length=255)),
+                ("note", models.TextField(blank=True)),
+                ("sealed_terms", models.TextField(blank=True)),
+                ("received_on", models.DateField()),
+                ("due_on", models.DateField(db_index=True)),
+                ("extended_at", models.DateTimeField(null=True)),
+                ("reminded_on", models.DateField(null=True)),
+                ("raised_by", models.CharField(max_length=40)),
+                ("raised_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("verified_by", models.CharField(blank=True, max_length=40)),
+                ("verified_at", models.DateTimeField(null=True)),
+                ("plan", models.JSONField(default=dict)),
+                ("planned_by", models.CharField(blank=True, max_length=40)),
+                ("approved_plan", models.CharField(blank=True, max_length=32)),
+                ("approved_by", models.CharField(blank=True, max_length=40)),
+                ("approved_at", models.DateTimeField(null=True)),
+                ("closed_by", models.CharField(blank=True, max_length=40)),
+                ("closed_at", models.DateTimeField(null=True)),
+                (
+                    "denial",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("unverified", "Their identity could not be verified"),
+                            ("legal_duty", "The law, or a legal claim, requires keeping the data"),
+                            ("others_rights", "It would harm the rights of others"),
+                            ("excessive", "It is clearly unfounded or excessive"),
+                            ("not_covered", "The law does not apply"),
+                            ("duplicate", "It repeats another request"),
+                            ("withdrawn", "They withdrew it"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "erasure",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="requests",
+                        to="privacy.erasure",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "tenant",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="tenants.tenant"
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='AccessExport',
+            name="AccessExport",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('state', models.CharField(choices=[('draft', 'Draft'), ('running', 'Running'), ('done', 'Done'), ('failed', 'Failed')], default='draft', max_length=10)),
-                ('position', models.PositiveIntegerField(default=0)),
-                ('total', models.PositiveIntegerField(default=0)),
-                ('attempts', models.PositiveSmallIntegerField(default=0)),
-                ('leased_until', models.DateTimeField(null=True)),
-                ('error', models.TextField(blank=True)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('actor', models.CharField(max_length=40)),
-                ('actor_label', models.CharField(max_length=255)),
-                ('people', models.JSONField(default=list)),
-                ('handles', models.JSONField(default=list)),
-                ('stem', models.UUIDField(default=uuid.uuid4)),
-                ('request', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='exports', to='privacy.request')),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "state",
+                    models.CharField(
+                        choices=[("draft", "Draft"), ("running", "Running"), ("done", "Done"), ("failed", "Failed")],
+                        default="draft",
+                        max_length=10,
+                    ),
+                ),
+                ("position", models.PositiveIntegerField(default=0)),
+                ("total", models.PositiveIntegerField(default=0)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("error", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("actor", models.CharField(max_length=40)),
+                ("actor_label", models.CharField(max_length=255)),
+                ("people", models.JSONField(default=list)),
+                ("handles", models.JSONField(default=list)),
+                ("stem", models.UUIDField(default=uuid.uuid4)),
+                (
+                    "request",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="exports", to="privacy.request"
+                    ),
+                ),
             ],
             options={
-                'abstract': False,
+                "abstract": False,
             },
         ),
     ]
