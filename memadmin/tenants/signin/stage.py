@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import allauth.account.internal  # noqa: F401  Imported first, `stages` would fail on a cycle within allauth.
 from allauth.account.stages import LoginStage
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
