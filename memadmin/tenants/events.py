@@ -5,7 +5,6 @@ from django.db import transaction
 
 from memadmin.core.access import STRANGER, Access
 from memadmin.tenants.models import Staff
-from memadmin.tenants.models import Staff
 from memadmin.tenants.reach import access_for, home_chains
 from memadmin.trail import chains
 from memadmin.trail.actions import Action

@@ -10,7 +10,7 @@ from tests.browser.steps import faults
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
 UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
-UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}
+UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}  # In `test_staff`.
 NOT_PAGES = {
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),

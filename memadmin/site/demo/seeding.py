@@ -18,6 +18,7 @@ from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.staff import get_staff, grant_role
+from memadmin.tenants.team.invitations import invite
 
 OPERATOR = "demo@example.com"
 
@@ -41,6 +42,7 @@ def seed() -> None:
         tree.configure(access, tree.add_tenant(access, path), values)
     for member in plan["staff"]:
         grant_role(access, member["email"], role=Role(member["role"]), tenant=get_tenant(access, member["at"]))
+    invite(access, get_tenant(access, plan["apps"][0]["tenant"]), "nora.new@example.com", Role.SUPPORT)
     for app in plan["apps"]:
         support = access_for(get_staff(access, app["support"]))
         _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)

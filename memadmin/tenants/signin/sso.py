@@ -115,10 +115,15 @@ def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = 
     """Only the issuer's own host, which the operator named, may be a private one."""
     service = Service(NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
     headers = {"Authorization": authorization} if authorization else {}
-    response = service.call("POST" if form else "GET", "", form=form, headers=headers, safe=not form)
+    refused = Unavailable(
+        f"{NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*.", code="sso_refused"
+    )
+    try:
+        response = service.call("POST" if form else "GET", "", form=form, headers=headers, safe=not form)
+    except Unavailable as failure:
+        raise refused if failure.code == "backend_key" else failure from None
     if response.is_error:
-        message = f"{NAME} answered {response.status_code}. Start again, or have an operator check MEMADMIN_OIDC_*."
-        raise Unavailable(message, code="sso_refused")
+        raise refused
     if not isinstance(answer := service.json(response), dict):
         raise service.garbled()
     return answer

@@ -16,6 +16,7 @@ from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import totp
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
+Reset = Annotated[bool, typer.Option("--reset", help="The link asks for a new password first.")]
 Force = Annotated[bool, typer.Option("--force", help="Even a tenant's last admin.")]
 
 
@@ -29,9 +30,10 @@ class Command(BaseCommand):
         return links.issue_link(COMMAND, member)
 
     @command()
-    def link(self, email: str) -> str:
+    def link(self, email: str, reset: Reset = False) -> str:
         """Print a single-use sign-in link."""
-        return links.issue_link(COMMAND, staff.get_staff(COMMAND, email))
+        member = staff.get_staff(COMMAND, email)
+        return links.issue_reset(COMMAND, member) if reset else links.issue_link(COMMAND, member)
 
     @command()
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
