@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import BooleanField, ExpressionWrapper, F, FloatField, Func, QuerySet, Value
 
 from memadmin.backends.contract import Scope
@@ -131,9 +131,8 @@ def _holding(rows: QuerySet[Row], query: str) -> list[int]:
 def _nearest(rows: QuerySet[Row], signs: bytes, size: int) -> list[int]:
     distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
     ids = rows.filter(sketch__isnull=False).values_list("pk", flat=True)
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute(f"SET LOCAL hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}")
-        cursor.execute("SET LOCAL hnsw.iterative_scan = relaxed_order")
-        near = list(ids.order_by(distance)[:size])
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
+    near = list(ids.order_by(distance)[:size])
     # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
     return near if len(near) == size else list(ids.order_by(distance + 0.0)[:size])
