@@ -46,6 +46,19 @@ def peer(bench: Bench, name: str, *args: object, site: Site | None = None) -> An
     return script(installation, "peers", name, bench.data, bench.work, *args, python=python)
 
 
+def retrieval(bench: Bench) -> Iterator[Row]:
+    [memories], questions = bench.data.glob("*memories.jsonl"), corpus.read(bench.data, "questions")
+    with bench.site("SQLite", 0) as site:
+        site.installation.run("import", TENANT, memories)
+        found = [(asked, site.search(asked["question"], user_id=asked["user_id"])) for asked in questions]
+    ranks = [
+        next((rank for rank, hit in enumerate(hits, 1) if hit["metadata"]["ref"] in asked["relevant"]), np.inf)
+        for asked, hits in found
+    ]
+    yield Row("Retrieval, hit@10", 100 * np.isfinite(ranks).mean(), "the aim", 86, "%", at_least=1)
+    yield Row("Retrieval, MRR@10", 100 * np.reciprocal(ranks, dtype=float).mean(), "the aim", 66, "%", at_least=1)
+
+
 def search(bench: Bench) -> Iterator[Row]:
     with bench.site("SQLite", 2500) as site:
         [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
@@ -168,4 +181,4 @@ def serving(bench: Bench) -> Iterator[Row]:
     yield Row(f"Memory at {site.size:,}, all processes", megabytes, "the budget", 600, "MB", at_most=1)
 
 
-MEASURES = {measure.__name__: measure for measure in (search, scale, pages, adds, importing, serving)}
+MEASURES = {measure.__name__: measure for measure in (retrieval, search, scale, pages, adds, importing, serving)}

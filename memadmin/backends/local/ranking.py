@@ -64,11 +64,15 @@ class Scorer:
         bm25 = (frequencies / (frequencies + BM25_K1 * (1 - BM25_B + BM25_B * lengths / usual)[:, None])) @ rarities
         coverage = found @ rarities / (rarities.sum() or 1)
         by_words = (bm25 / (bm25.max() or 1) + coverage) / 2
-        own = by_words if self.query is None else MEANING_WEIGHT * meaning + (1 - MEANING_WEIGHT) * by_words
+        weight = 0 if self.query is None else MEANING_WEIGHT
+        own, plain = (weight * cosine + (1 - weight) * by_words for cosine in (meaning, closeness))
         context = _best_of_each(days, own)
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
         bar = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
-        values = _calibrate(mix, relevant=(closeness >= bar) | (coverage >= RELEVANT_COVERAGE))
+        # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT` it falls.
+        above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT, RELEVANT + 0.02, 1])
+        below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
+        values = np.where((closeness >= bar) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))
 
     def _measure(self, chunk: Sequence[Candidate]) -> tuple[np.ndarray, ...]:
@@ -95,10 +99,3 @@ def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     best = np.full(members.max() + 1, -np.inf)
     np.maximum.at(best, members, values)
     return best[members]
-
-
-def _calibrate(mix: np.ndarray, *, relevant: np.ndarray) -> np.ndarray:
-    """The mix orders well but has no fixed meaning, so it is spread above or below `RELEVANT`, keeping its order."""
-    above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT, RELEVANT + 0.02, 1])
-    below = np.interp(mix, [-0.5, 0.1, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
-    return np.where(relevant, above, below).round(6)
