@@ -20,6 +20,7 @@ from memadmin.people import aliases, holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
+from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.links import issue_link
 from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
@@ -119,6 +120,9 @@ ROUTES = {
     "undo_batch": Route(WRITERS, "batch", get=405, post=302),
     "backend": Route(ADMINS, post=200),
     "backend_health": Route(ADMINS, get=204),
+    "brand": Route(ADMINS, post=302),
+    "brand_style": Route(ADMINS, "colour", rival=200),
+    "brand_image": Route(ANYONE, "logo"),
     "extractor": Route(ADMINS, post=302),
     "new_copy": Route(ADMINS, post=200),
     "copy": Route(ADMINS, "copy", post=302),
@@ -190,6 +194,8 @@ def world(app, other_project, visitor):
         "org": "rival" if visitor.role == "rival" else "acme",
         "request": exported(app).pk,
         "format": "json",
+        "colour": "0f766e",
+        "logo": BrandImage.objects.create(tenant=app, token="logo", png=b"").token,
         "hold": holds.place_on_id(COMMAND, app, "held", reference="CASE-1").pk,
         "receipt": receipt_without_clean_up(app).pk,
         "rule": rules.add(COMMAND, app, {"age_days": 30}).pk,

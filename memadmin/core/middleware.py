@@ -19,7 +19,8 @@ def page_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Call
         if getattr(request, "htmx", False) and response.status_code == 302:
             response.status_code = 200
             response.headers["HX-Redirect"] = response.headers["Location"]
-        add_never_cache_headers(response)  # Nearly every answer holds personal data.
+        if "immutable" not in response.get("Cache-Control", ""):
+            add_never_cache_headers(response)  # Nearly every answer holds personal data.
         return response
 
     return middleware

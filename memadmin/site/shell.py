@@ -1,16 +1,19 @@
 """What surrounds every page: the brand, the tenant switcher and the sections."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
+from django.db import DatabaseError
 from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
+from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.gate import StaffRequest
-from memadmin.tenants.models import DEFAULTS, Tenant
+from memadmin.tenants.models import DEFAULT_BRAND, Staff, Tenant
 from memadmin.tenants.reach import covered
 
 
@@ -34,6 +37,7 @@ class Section:
 SETTINGS_TABS = (
     Tab("backend", "Backend", Permission.MANAGE),
     Tab("extractor", "Extractor", Permission.MANAGE),
+    Tab("brand", "Brand", Permission.MANAGE),
     Tab("staff", "Staff", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
@@ -65,14 +69,13 @@ def sections(access: Access) -> list[Section]:
 
 def shell(request: StaffRequest) -> dict[str, Any]:
     """A context processor. Fragments and error pages use little of this, so what needs a query is lazy."""
-    context: dict[str, Any] = {"demo": settings.DEMO, "brand": DEFAULTS}
+    context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: _brand(request))}
     if not (access := getattr(request, "access", None)):
         return context
     tenants: Any = SimpleLazyObject(lambda: covered(request.full_access))
-    tenant, offered = request.tenant, sections(access)
+    offered = sections(access)
     current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
     return context | {
-        "brand": SimpleLazyObject(lambda: tenant.brand if tenant else _shared_brand(access, tenants)),
         "may": {permission.value: access.allows(permission) for permission in Permission},
         "sections": offered,
         "section": current,
@@ -103,6 +106,11 @@ def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | N
     return (everything if len(paths) > 1 or () in paths else []) + rows
 
 
-def _shared_brand(access: Access, tenants: list[Tenant]) -> dict[str, Any]:
-    brands = [tenant.brand for tenant in tenants]
-    return brands[0] if brands and () not in access.paths() and all(b == brands[0] for b in brands) else DEFAULTS
+def _brand(request: StaffRequest) -> dict[str, Any]:
+    """The chosen tenant's, else the host's, else that of the visitor's own tenants."""
+    if tenant := getattr(request, "tenant", None) or hosts.tenant_of(request):
+        return tenant.brand
+    with suppress(DatabaseError):  # The page may be the one that says so.
+        if isinstance(staff := getattr(request, "user", None), Staff):
+            return branding.of_staff(staff)
+    return DEFAULT_BRAND

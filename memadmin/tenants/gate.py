@@ -13,6 +13,7 @@ from django_htmx.middleware import HtmxDetails
 from memadmin.core import links
 from memadmin.core.access import STRANGER, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import record_refusal
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, get_tenant, require_unsuspended
@@ -86,7 +87,7 @@ def _page_to_return_to(request: StaffRequest) -> str:
 
 
 def _admit(request: StaffRequest, gate: str | None) -> None:
-    request.access = request.full_access = access_for(request.user)
+    request.access = request.full_access = hosts.confine(request, access_for(request.user))
     request.tenant = None
     if isinstance(gate, Permission):
         require_unsuspended(request.access)

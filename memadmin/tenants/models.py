@@ -15,12 +15,15 @@ from memadmin.backends.remote.platform import Platform
 from memadmin.backends.remote.server import Server
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
+from memadmin.tenants.brands.models import validate_support_url
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import Attempts  # noqa: F401
 from memadmin.tenants.team.models import Invitation  # noqa: F401
 
 LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
+BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
+DEFAULT_BRAND = {name: DEFAULTS.get(name, "") for name in BRAND}
 
 
 def without_tombstones(path: str) -> str:
@@ -50,6 +53,11 @@ class Tenant(models.Model):
     accent = models.CharField(
         max_length=7, blank=True, validators=[RegexValidator(r"\A#[0-9a-fA-F]{6}\Z", "Write a colour like #0f766e.")]
     )
+    logo = models.CharField(max_length=32, blank=True)  # A `BrandImage`'s token.
+    favicon = models.CharField(max_length=32, blank=True)
+    support_url = models.CharField(max_length=300, blank=True, validators=[validate_support_url])
+    host = models.CharField(max_length=253, blank=True, db_index=True)
+    masking = models.CharField(max_length=3, blank=True, choices=[("on", "On"), ("off", "Off")])
     undo_days = models.PositiveSmallIntegerField(
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(365)]
     )
@@ -64,6 +72,9 @@ class Tenant(models.Model):
 
     class Meta:
         ordering = ["path"]
+        constraints = [
+            models.UniqueConstraint(fields=["host"], condition=~models.Q(host=""), name="one_tenant_per_host")
+        ]
 
     @property
     def parts(self) -> TenantPath:
@@ -121,8 +132,8 @@ class Tenant(models.Model):
         return getattr(self.project, "connection", None)
 
     @property
-    def brand(self) -> dict[str, str]:
-        return {name: self.policy(name) for name in ("product_name", "accent")}
+    def brand(self) -> dict[str, Any]:
+        return {name: self.policy(name) or "" for name in BRAND}
 
     @property
     def undo_window(self) -> timedelta:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, Membership, SignInLink, Staff, Tenant
 from memadmin.tenants.signin.models import Attempts
 from memadmin.tenants.team.models import Invitation
@@ -11,7 +12,7 @@ HOLDINGS: list[Any] = []
 OTHERWISE = {
     "They are about tenants and staff, and not about the people whom agents remember.": (
         *(Tenant, Connection, Staff, Membership, SignInLink),
-        *(Invitation, Attempts),
+        *(BrandImage, Invitation, Attempts),
     ),
     "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
 }

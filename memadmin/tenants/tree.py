@@ -10,6 +10,7 @@ from django.utils.text import slugify
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
+from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant
 from memadmin.tenants.reach import covered
 from memadmin.trail import chains
@@ -17,7 +18,20 @@ from memadmin.trail.actions import Action
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LIMITS = ("rate_limit", "call_quota", "memory_quota")
-SETTINGS = ("name", "mem0_id", "product_name", "accent", "undo_days", "name_key", "email_key", "require_totp", *LIMITS)
+SETTINGS = (
+    "name",
+    "mem0_id",
+    "product_name",
+    "accent",
+    "support_url",
+    "host",
+    "masking",
+    "undo_days",
+    "name_key",
+    "email_key",
+    "require_totp",
+    *LIMITS,
+)
 
 
 @transaction.atomic
@@ -91,6 +105,8 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         access.require(Permission.MANAGE, tenant.parts[:-1])
     if values.get("mem0_id") and tenant.level == "app":
         raise Invalid("Only an org or a project has a `mem0_id`. An app's slug is its `app_id` at Mem0.")
+    if "host" in values:
+        values = {**values, "host": clean_host(str(values["host"]), tenant)}
     if changed := set_fields(tenant, values, allowed=SETTINGS):
         tenant.save(update_fields=changed)
         chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)

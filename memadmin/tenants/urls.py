@@ -4,6 +4,7 @@ from allauth.account import views as allauth
 from django.urls import path
 
 from memadmin.tenants import views
+from memadmin.tenants.brands import views as brands
 from memadmin.tenants.gate import public, signed_in
 from memadmin.tenants.signin import account
 from memadmin.tenants.team import views as team
@@ -23,6 +24,9 @@ urlpatterns = [
     path("account/two-step/", account.totp_on, name="totp_on"),
     path("account/sessions/end/", account.end_other_sessions, name="end_sessions"),
     path("account/inactive/", public(allauth.account_inactive), name="account_inactive"),
+    path("brand/<slug:token>.png", brands.image, name="brand_image"),
+    path("settings/brand/", brands.brand, name="brand"),
+    path("settings/brand/<slug:digits>.css", brands.preview_style, name="brand_style"),
     path("settings/staff/", team.staff_list, name="staff"),
     path("settings/staff/<int:pk>/", team.member, name="member"),
     path("settings/staff/invitations/<int:pk>/", team.answer_invitation, name="answer_invitation"),

@@ -20,6 +20,7 @@ from memadmin.agents.models import Key
 from memadmin.agents.reads import Seen
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
 
@@ -61,6 +62,8 @@ def guarded(view: View) -> View:
 def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
     request.started_at = timezone.now()
     key = find_key(token) if (token := _token(request)) else None
+    if key and not hosts.serves(request, key.agent.tenant):
+        key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
     try:
         _admit(request, key)
         response = view(request, **path)

@@ -1,0 +1,1 @@
+"""A tenant's own name, colours, images and host."""

@@ -1,0 +1,63 @@
+"""Sets a tenant's brand, and chooses the one to show."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from memadmin.core.access import Access, Permission
+from memadmin.tenants import tree
+from memadmin.tenants.brands import hosts
+from memadmin.tenants.brands.models import BrandImage
+from memadmin.tenants.models import DEFAULT_BRAND, Staff, Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+WORDS = ("product_name", "accent", "support_url", "host")
+IMAGES = ("logo", "favicon")
+
+
+@transaction.atomic
+def save(access: Access, tenant: Tenant, values: Mapping[str, Any]) -> list[str]:
+    """Set some of the brand, and name what changed. Blank is inherited. An image is what `images.redraw` gave."""
+    try:
+        changed = tree.configure(access, tenant, {name: values[name] for name in WORDS if name in values})
+    except IntegrityError:
+        raise hosts.taken() from None
+    if drawn := [kind for kind in IMAGES if kind in values and (values[kind] or getattr(tenant, kind))]:
+        for kind in drawn:
+            BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
+            setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
+            if values[kind]:
+                BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
+        tenant.save(update_fields=drawn)
+        chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=drawn)
+    return changed + drawn
+
+
+def copy(access: Access, source: Tenant, target: Tenant) -> list[str]:
+    """Give `target` what `source` sets itself, but for the host, which only one tenant can have."""
+    access.require(Permission.MANAGE, source.parts)
+    words = {name: getattr(source, name) for name in WORDS if name != "host"}
+    return save(access, target, words | {kind: png(getattr(source, kind)) for kind in IMAGES})
+
+
+def png(token: str) -> bytes:
+    image = BrandImage.objects.filter(token=token).first() if token else None
+    return bytes(image.png) if image else b""
+
+
+def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
+    """The brand that they all have, else that of the lowest tenant above them all. None is the installation."""
+    present = [tenant for tenant in tenants if tenant]
+    if not present or len(present) < len(tenants):
+        return DEFAULT_BRAND
+    if all(tenant.brand == present[0].brand for tenant in present):
+        return present[0].brand
+    above = [each for each in present[0].lineage if all(each in tenant.lineage for tenant in present)]
+    return above[-1].brand if above else DEFAULT_BRAND
+
+
+def of_staff(staff: Staff) -> dict[str, Any]:
+    return shared([held.tenant for held in staff.memberships.select_related("tenant__parent__parent")])

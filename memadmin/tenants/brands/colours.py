@@ -1,0 +1,69 @@
+"""Derives the accent's design tokens, keeping as close to the brand's colour as readable text allows."""
+
+import colorsys
+from collections.abc import Iterable
+from functools import lru_cache
+
+WHITE, BLACK = "#ffffff", "#000000"
+READABLE = 4.5  # WCAG's level AA for text.
+VISIBLE = 1.5  # Enough to see a button's shape.
+# From base.css, for light and for dark: the surface, the background closest to the text, and the strength of a tint.
+SCHEMES = ((WHITE, "#f1f1f4", 0.08), ("#17181c", "#22242a", 0.16))
+
+
+@lru_cache(maxsize=256)
+def tokens(accent: str) -> str:
+    """CSS declarations, each with its light and its dark value."""
+    light, dark = (_palette(accent.lower(), *scheme) for scheme in SCHEMES)
+    return " ".join(f"--{name}: light-dark({light[name]}, {dark[name]});" for name in light)
+
+
+def ink(fill: str) -> str:
+    """Where white is not readable, black always is."""
+    return WHITE if contrast(fill, WHITE) >= READABLE else BLACK
+
+
+def contrast(one: str, other: str) -> float:
+    darker, lighter = sorted([_luminance(one), _luminance(other)])
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+def _palette(accent: str, surface: str, closest: str, share: float) -> dict[str, str]:
+    fill = _standing_out(accent, surface, VISIBLE)
+    soft = _mix(fill, surface, share)
+    return {
+        "accent": fill,
+        "accent-hover": _mix(fill, BLACK if ink(fill) == WHITE else WHITE, 0.88),
+        "on-accent": ink(fill),
+        "accent-soft": soft,
+        # Thin type needs some room above the least that passes.
+        "accent-text": _standing_out(_standing_out(accent, closest, READABLE + 1), soft, READABLE + 1),
+    }
+
+
+def _standing_out(colour: str, background: str, ratio: float) -> str:
+    """The same hue, made just so much darker or lighter."""
+    hue, lightness, saturation = colorsys.rgb_to_hls(*_rgb(colour))
+    step = -0.005 if _luminance(background) > 0.5 else 0.005
+    while contrast(colour, background) < ratio:
+        lightness = min(1, max(0, lightness + step))
+        colour = _hex(colorsys.hls_to_rgb(hue, lightness, saturation))
+    return colour
+
+
+def _mix(one: str, other: str, share: float) -> str:
+    return _hex(share * a + (1 - share) * b for a, b in zip(_rgb(one), _rgb(other), strict=True))
+
+
+def _luminance(colour: str) -> float:
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in _rgb(colour))
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def _rgb(colour: str) -> tuple[float, float, float]:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return red / 255, green / 255, blue / 255
+
+
+def _hex(channels: Iterable[float]) -> str:
+    return "#" + bytes(round(channel * 255) for channel in channels).hex()

@@ -1,0 +1,47 @@
+"""Draws an uploaded image afresh as a small PNG, so that nothing of the file but its pixels is ever served."""
+
+import io
+import struct
+from typing import IO
+
+from PIL import Image, ImageOps
+
+from memadmin.core.errors import Invalid
+from memadmin.core.limits import KIB
+
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "ICO")
+MAX_BYTES = 2048 * KIB
+MAX_SIDE = 4096
+BOXES = {"logo": (480, 160), "favicon": (64, 64)}
+TOO_LARGE = "The file is over the limit of 2 MiB."
+_TOO_WIDE = f"The image is over the limit of {MAX_SIDE:,} pixels a side."
+
+
+def redraw(file: IO[bytes], kind: str) -> bytes:
+    file.seek(0)
+    data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise Invalid(TOO_LARGE, field=kind)
+    try:
+        with Image.open(io.BytesIO(data), formats=FORMATS) as opened:
+            if max(opened.size) > MAX_SIDE:
+                raise Invalid(_TOO_WIDE, field=kind)
+            image = _in_colour(ImageOps.exif_transpose(opened))
+    except Image.DecompressionBombError:
+        raise Invalid(_TOO_WIDE, field=kind) from None
+    except (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error):
+        if b"<svg" in data.lower():
+            raise Invalid("An SVG can carry script, so it is not accepted. Export it as a PNG.", field=kind) from None
+        raise Invalid("The file is damaged, or is not a PNG, JPEG, WebP, GIF or ICO image.", field=kind) from None
+    image.thumbnail(BOXES[kind])
+    size = (max(image.size),) * 2 if kind == "favicon" else image.size
+    fresh = Image.new("RGBA", size)
+    fresh.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
+    fresh.save(png := io.BytesIO(), "PNG", optimize=True)
+    return png.getvalue()
+
+
+def _in_colour(image: Image.Image) -> Image.Image:
+    if image.mode == "I;16":  # Pillow would clip sixteen bits of grey to white, and not scale them.
+        image = image.point(lambda value: value * (1 / 257))
+    return image.convert("RGBA")

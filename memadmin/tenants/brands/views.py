@@ -1,0 +1,58 @@
+"""The Brand tab with its preview, and a brand's images."""
+
+import re
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.cache import patch_cache_control
+from django.views.decorators.http import require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import NotFound
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import toast
+from memadmin.tenants.brands import branding, colours, hosts
+from memadmin.tenants.brands.forms import BrandForm
+from memadmin.tenants.brands.models import BrandImage
+from memadmin.tenants.gate import StaffRequest, needs, public
+from memadmin.tenants.reach import covered
+
+YEAR = 365 * 24 * 60 * 60
+
+
+@form_view
+@needs(Permission.MANAGE)
+def brand(request: StaffRequest) -> HttpResponse:
+    tenant, tenants = request.tenant, covered(request.access, Permission.MANAGE)
+    if tenant is None or tenant not in tenants:
+        return render(request, "brands/choose.html", {"tenants": tenants})
+    form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
+    if form.is_valid() and not request.htmx and "preview" not in request.POST:
+        with errors_on(form):
+            toast(request, "Saved." if branding.save(request.access, tenant, form.values()) else "Nothing changed.")
+            moved = (serving := hosts.tenant_of(request)) == tenant and serving and serving.host != tenant.host
+            return redirect((hosts.url_for(tenant) if moved else "") + links.href(request, "brand"))
+    context = {"tenant": tenant, "form": form, "preview": form.preview(), "address": hosts.url_for(tenant)}
+    return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
+    """A file, because the CSP lets no fragment bring a style of its own."""
+    if not re.fullmatch(r"[0-9a-fA-F]{6}", digits):
+        raise NotFound("That is not a colour.")
+    return HttpResponse(f".brand-sample {{ {colours.tokens('#' + digits)} }}", content_type="text/css")
+
+
+@public
+@require_safe
+def image(request: HttpRequest, token: str) -> HttpResponse:
+    """Open to all, since the sign-in page shows it. A new image has a new token."""
+    found, serving = BrandImage.objects.filter(token=token).first(), hosts.tenant_of(request)
+    if not found or (serving and not hosts.serves(request, found.tenant) and found.tenant not in serving.lineage):
+        raise NotFound("There is no such image.")
+    response = HttpResponse(bytes(found.png), content_type="image/png")
+    patch_cache_control(response, max_age=YEAR, immutable=True)
+    return response

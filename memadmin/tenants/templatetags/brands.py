@@ -1,0 +1,38 @@
+"""Puts a brand's colours and images into a page."""
+
+from base64 import b64encode
+from urllib.parse import quote
+
+from django import template
+from django.template.loader import render_to_string
+from django.templatetags.static import static
+from django.urls import reverse
+
+from memadmin.tenants.brands import branding, colours
+from memadmin.tenants.models import DEFAULT_BRAND
+
+register = template.Library()
+register.filter("accent_tokens", colours.tokens)
+
+
+@register.filter
+def image_url(token: str) -> str:
+    """A preview's image is not stored yet, and is its own URL."""
+    return token if token.startswith("data:") else reverse("brand_image", args=[token])
+
+
+@register.filter
+def embedded(token: str) -> str:
+    """For a file that is opened away from the server."""
+    return f"data:image/png;base64,{b64encode(branding.png(token)).decode()}"
+
+
+@register.filter
+def favicon_url(brand: dict[str, str]) -> str:
+    """A brand with a name of its own and no image gets its first letter."""
+    if token := brand["favicon"] or brand["logo"]:
+        return image_url(token)
+    if brand["product_name"] == DEFAULT_BRAND["product_name"]:
+        return static("icon.svg")
+    context = {"brand": brand, "ink": colours.ink(brand["accent"])}
+    return f"data:image/svg+xml,{quote(render_to_string('brands/letter.svg', context))}"
