@@ -14,6 +14,7 @@ urlpatterns = [
     path("settings/backend/", backend_page.backend, name="backend"),
     path("settings/backend/health/", backend_page.health, name="backend_health"),
     path("settings/extractor/", extractor, name="extractor"),
+    path("tenants/", include("memadmin.site.partners.urls")),
     path("", include("memadmin.audit.urls")),
     path("", include("memadmin.memories.urls")),
     path("", include("memadmin.privacy.urls")),

@@ -74,6 +74,16 @@ ROUTES = {
     "new_project": Route(ADMINS, post=200),
     "connect_agent": Route(ADMINS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
     "first_memory": Route(ADMINS, "key", get=204, rival=204),
+    "tenants": Route(ADMINS),
+    "recount": Route(ADMINS, get=405, post=302),
+    "usage_csv": Route(ADMINS),
+    "new_tenant": Route(ADMINS, post=200),
+    "tenant": Route(ADMINS, "app", post=302, data={"name": "Web shop"}),
+    "suspend_tenant": Route(ADMINS, "app", get=405, post=302),
+    "delete_tenant": Route(ADMINS, "app", post=200),
+    "new_partner": Route(ADMINS, post=200),
+    "partner_admin": Route(ADMINS, "app", post=200),
+    "partner_key": Route(ADMINS, "app", post=200),
     "agents": Route(ADMINS),
     "agent_from_env": Route(ADMINS, post=200),
     "agent": Route(ADMINS, "agent"),
@@ -183,6 +193,7 @@ def world(app, other_project, visitor):
     bulk.start(COMMAND, batch, tag="checked")
     aliases.link(COMMAND, digest_of(first), "tg:2")
     return {
+        "app": app.pk,
         "memory": first.handle,
         "seen": bulk.preview(COMMAND, draft).sample[0].memory.fingerprint,
         "trashed": trashed.memory.handle,

@@ -23,7 +23,7 @@ from memadmin.memories.trash import in_trash
 from memadmin.people import directory
 from memadmin.people.models import Person, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.reach import Reach, covered
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event, Mention
@@ -78,7 +78,7 @@ class Log(Stores):
         super().__init__(access, Permission.AUDIT, brief=True)
         everything = access.allows(Permission.AUDIT, ())
         self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if everything else {}
-        self.chains |= {tenant.chain: tenant for tenant in self.tenants}
+        self.chains |= {tenant.chain: tenant for tenant in covered(access, Permission.AUDIT, deleted=True)}
         if everything:  # Also the chains that have outlived their tenants.
             self.chains |= {name: self.chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
         self.events = Event.objects.all() if everything else Event.objects.filter(chain__in=self.chains)

@@ -4,11 +4,13 @@ from django.apps import apps
 from django_tasks_db.models import DBTaskResult
 
 from memadmin.people.holdings import Holding
+from memadmin.site.partners.models import Census
 
 _STAFF_ONLY = ("account", "auth", "contenttypes", "sessions")
 
 HOLDINGS: list[Holding] = []
 OTHERWISE = {
+    "It holds counts for each app, and names nobody.": (Census,),
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),

@@ -59,6 +59,7 @@ SECTIONS = (
     Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
     Section("agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
+    Section("tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
     Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )
 

@@ -16,6 +16,7 @@ NOT_PAGES = {
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),
     *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
     *("run_rule", "remove_rule"),
+    *("recount", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }
 

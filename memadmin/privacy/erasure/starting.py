@@ -10,6 +10,7 @@ from django.utils import timezone
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.memories import trash
 from memadmin.memories.stores import Stores
@@ -18,9 +19,10 @@ from memadmin.people.models import Person
 from memadmin.privacy.erasure import finding
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Secrets
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
 
 State = Erasure.State
+
+HELD_HERE = "A legal hold stands on someone here. It must be released first."
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,12 +85,20 @@ def erase(
 def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
     """Begin to erase all that a tenant holds. The caller has stopped its keys and staff."""
     access.require(Permission.MANAGE, tenant.parts)
+    if held(access, tenant):
+        raise Conflict(HELD_HERE, code="held")
     scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
-    below = holds.standing().filter(tenant__in=covered(access.within(tenant.parts)))
-    if below.exists() or holds.on(list(Person.objects.filter(in_scopes(scopes)))):
-        raise Conflict("A legal hold stands on someone here. It must be released first.", code="held")
     places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
     return _start(access, tenant, reference, everyone=True, places=places)
+
+
+def held(access: Access, tenant: Tenant) -> bool:
+    """Whether a hold stands in a tenant, or from above on one of its people."""
+    if not holds.standing().exists():
+        return False
+    stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
+    people = Person.objects.filter(in_scopes(stores.scopes))
+    return holds.standing().filter(tenant__in=stores.tenants).exists() or any(map(holds.on, chunks(people.iterator())))
 
 
 def finish(erasure: Erasure) -> Receipt:

@@ -19,7 +19,7 @@ from memadmin.core.errors import Invalid
 from memadmin.core.times import to_iso
 from memadmin.privacy.evidence import contents
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.reach import Reach, covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -43,7 +43,8 @@ def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) ->
         "made_at": to_iso(timezone.now()),
         "agents_call_mem0_directly": bool(reach.bypassed),
     }
-    return _zipped(_files(contents.Scope(reach.tenants, since, until), about), about)
+    tenants = covered(reach.access, Permission.AUDIT, deleted=True)
+    return _zipped(_files(contents.Scope(tenants, since, until), about), about)
 
 
 def _files(scope: contents.Scope, about: dict[str, Any]) -> Iterator[File]:

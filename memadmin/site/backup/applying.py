@@ -13,10 +13,10 @@ from memadmin.core.errors import Unavailable
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure import cleaning
 from memadmin.privacy.erasure.models import CLEAN
-from memadmin.site.backup import counters, events, forgetting
+from memadmin.site.backup import counters, events, forgetting, tenants
 from memadmin.site.backup.ledger import Ledger, memberships
 from memadmin.site.backup.replay import Replay, numbered
-from memadmin.tenants.models import Membership, SignInLink, Staff
+from memadmin.tenants.models import Membership, SignInLink, Staff, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
@@ -32,6 +32,9 @@ _LABELS = {
     "key": "revoked or rotated keys",
     "role": "removed roles",
     "staff": "deactivated staff",
+    "suspension": "suspensions of tenants",
+    "reopening": "resumptions of tenants",
+    "deletion": "deletions of tenants",
 }
 
 
@@ -44,7 +47,8 @@ def apply(access: Access, ledgers: Sequence[Ledger]) -> Counter[str]:
         counts["lost"] += events.name_lost(access, ledger)
     replays = [Replay(access, ledger, counts) for ledger in ledgers]
     # A hold that was released cannot stop the erasure that followed it, nor can one that was placed afterwards.
-    for step in (_revoke, _remove_staff, _release, forgetting.mark, forgetting.erase, forgetting.redact, _hold):
+    shutting = (_revoke, _remove_staff, _release_standing, tenants.delete, tenants.suspend)
+    for step in (*shutting, _release, forgetting.mark, forgetting.erase, forgetting.redact, _hold):
         for replay in replays:
             step(replay)
     with transaction.atomic():
@@ -101,6 +105,11 @@ def _remove_staff(replay: Replay) -> None:
         replay.note(chains.INSTALLATION, "staff", staff=member.actor.ref)
 
 
+def _release_standing(replay: Replay) -> None:
+    """Only in the tenants that are here. One that came later may need a slug that a deletion has yet to free."""
+    _copy_holds(replay, released=True, among=set(Tenant.objects.values_list("pk", flat=True)))
+
+
 def _release(replay: Replay) -> None:
     _copy_holds(replay, released=True)
 
@@ -110,8 +119,10 @@ def _hold(replay: Replay) -> None:
 
 
 @transaction.atomic
-def _copy_holds(replay: Replay, *, released: bool) -> None:
+def _copy_holds(replay: Replay, *, released: bool, among: set[int] | None = None) -> None:
     for entry in (each for each in replay.ledger["holds"] if bool(each["released_at"]) == released):
+        if among is not None and entry["tenant_id"] not in among:
+            continue
         tenant = replay.tenant(entry["tenant_id"])
         same = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
         if not (hold := same.first()):

@@ -47,20 +47,21 @@ def mark(replay: Replay) -> None:
 
 
 def erase(replay: Replay) -> None:
-    receipts: dict[int, list[Entry]] = {}
-    for each in replay.ledger["receipts"]:
-        receipts.setdefault(each["erasure_id"], []).append(each["document"])
     for entry in replay.ledger["erasures"]:
-        tenant, documents = replay.tenant(entry["tenant_id"]), receipts.get(entry["id"], [])
-        erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
-        if not (erasure and erasure.rounds):
-            erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
-        for document in documents:
-            with transaction.atomic():
-                fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
-                if Receipt.objects.get_or_create(id=document["id"], defaults=fields)[1]:
-                    digest = signing.digest(document)
-                    replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
+        erase_one(replay, entry)
+
+
+def erase_one(replay: Replay, entry: Entry) -> None:
+    tenant, documents = replay.tenant(entry["tenant_id"]), replay.receipts.get(entry["id"], [])
+    erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
+    if not (erasure and erasure.rounds):
+        erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
+    for document in documents:
+        with transaction.atomic():
+            fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
+            if Receipt.objects.get_or_create(id=document["id"], defaults=fields)[1]:
+                digest = signing.digest(document)
+                replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
 
 
 def redact(replay: Replay) -> None:

@@ -57,7 +57,9 @@ def write(access: Access) -> Ledger:
             "roles": list(_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
             # Last, so that they cover every row above even where writers do not wait for this.
-            "tenants": _rows(Tenant.objects.all(), "id", "parent_id", "path"),
+            "tenants": _rows(
+                Tenant.objects.all(), "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"
+            ),
             "counters": counters.read(),
         }
     return signing.sign(KIND, json.loads(json.dumps(body, default=to_iso)))

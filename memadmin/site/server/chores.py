@@ -29,6 +29,7 @@ from memadmin.privacy.desk.reminders import remind
 from memadmin.privacy.erasure.starting import repeat_due
 from memadmin.privacy.retention.running import start_due
 from memadmin.site.backup.restoring import drop_unfinished
+from memadmin.site.partners import census, deleting
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
 
@@ -58,6 +59,8 @@ CHORES = {
     "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
+    "finish_deletions": Chore(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
+    "count_tenants": Chore(census.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": Chore(start_due, timedelta(minutes=10)),
     "drop_unfinished_restore": Chore(drop_unfinished, timedelta(days=1)),
     "remind_owners": Chore(remind, timedelta(hours=1)),

@@ -11,7 +11,7 @@ from memadmin.audit import log, proof
 from memadmin.audit.offline import verifying
 from memadmin.audit.offline.command import CHECKPOINT_HELP, FILE_HELP, FINGERPRINT_HELP, NOT_BOTH
 from memadmin.core import signing
-from memadmin.core.access import COMMAND, Access
+from memadmin.core.access import COMMAND, Access, Permission
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.tenants.reach import get_tenant
@@ -69,7 +69,7 @@ class Command(BaseCommand):
         return "\n".join([*said, *signers])
 
     def _open(self, tenant: str | None) -> Access:
-        access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts)
+        access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant, Permission.AUDIT).parts)
         for project in log.bypassed(access):
             self.say(f"Agents of {project.path} also call Mem0 directly. The audit log cannot cover those calls.")
         return access

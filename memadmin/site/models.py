@@ -1,0 +1,3 @@
+"""Django looks for models only here. Each lives with its feature."""
+
+from memadmin.site.partners.models import Census  # noqa: F401

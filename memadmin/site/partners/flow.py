@@ -1,0 +1,81 @@
+"""A new partner, step by step. Each step is saved as it is done, and any after the first can be skipped."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from memadmin.agents.keys import find_key, issue_key
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import NotFound
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import toast
+from memadmin.site.partners import onboarding
+from memadmin.site.partners.forms import AdminForm, KeyForm, PartnerForm
+from memadmin.tenants import tree
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.roles import Role
+from memadmin.tenants.team.invitations import invite
+
+
+@form_view
+@needs(Permission.MANAGE)
+def app(request: StaffRequest) -> HttpResponse:
+    """Links fill it in: `like` from a partner's page, and `parent` and `adopt` for an `app_id` in the data."""
+    asked, chosen = request.GET, request.tenant
+    initial = {
+        "parent": asked.get("parent") or (chosen and chosen.parent and chosen.project.path),
+        "like": asked.get("like"),
+        **dict.fromkeys(("name", "slug", "adopt"), asked.get("adopt")),
+    }
+    form = PartnerForm(request.full_access, bound(request), initial=initial)
+    if form.is_valid():
+        with errors_on(form):
+            values = dict(form.cleaned_data)
+            return _on_to(
+                request, "partner_admin", onboarding.start(request.full_access, values.pop("parent"), **values)
+            )
+    return render(request, "tenants/partner/app.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def admin(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant, form, invited = _partner(request, pk), AdminForm(bound(request)), None
+    if form.is_valid():
+        with errors_on(form):
+            invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
+            if not invited.link:
+                toast(request, "The invitation is on its way.")
+                return _on_to(request, "partner_key", tenant)
+    context = {"tenant": tenant, "form": form, "invited": invited, "mails": settings.SENDS_MAIL}
+    return render(request, "tenants/partner/admin.html", context)
+
+
+@form_view
+@needs(Permission.MANAGE)
+def key(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant = _partner(request, pk)
+    agents = list(tenant.agents.order_by("read_only", "pk").values_list("name", flat=True))
+    form = KeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
+    if form.is_valid():
+        with errors_on(form):
+            token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
+            host = settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+            context = {"tenant": tenant, "token": token, "key": find_key(token), "host": host}
+            return render(request, "tenants/partner/first_memory.html", context)
+    return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})
+
+
+def _partner(request: StaffRequest, pk: int) -> Tenant:
+    tenant = tree.get_managed(request.full_access, pk)
+    if not tenant.app_id:
+        raise NotFound("There is no such app.")
+    tree.require_open(tenant)
+    return tenant
+
+
+def _on_to(request: StaffRequest, step: str, tenant: Tenant) -> HttpResponse:
+    """With the app chosen in the switcher, so that each step already wears its brand."""
+    return redirect(links.href(request, step, tenant.pk, at=tenant.path))

@@ -1,0 +1,17 @@
+"""The stored counts that the Tenants view shows."""
+
+from django.db import models
+from django.utils import timezone
+
+from memadmin.tenants.models import Tenant
+
+
+class Census(models.Model):
+    """What a project held when it was last counted."""
+
+    project = models.OneToOneField(Tenant, models.CASCADE, related_name="census")
+    total = models.JSONField(default=dict)  # A `census.Tally`.
+    apps = models.JSONField(default=dict)  # One for each `app_id`, registered or not.
+    counted_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(default=timezone.now)
+    fault = models.TextField(blank=True)  # Why the last try failed. The counts are then those from before it.

@@ -1,0 +1,168 @@
+"""The list of tenants, and each one's page. The switcher narrows the list, but not what may be done to one."""
+
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from memadmin.agents import usage
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.downloads import download
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import render_list, toast, wants
+from memadmin.memories import subjects
+from memadmin.site.partners import census, deleting, onboarding, standings
+from memadmin.site.partners.forms import DeleteForm, ListForm, SettingsForm, TenantForm
+from memadmin.tenants import tree
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+
+COLUMNS = {
+    "name": "Tenant",
+    "backend": "Backend",
+    "memories": "Memories",
+    "people": "People",
+    "active": "Last active",
+    "errors": "Errors",
+    "expiring": "Keys expiring",
+    "quota": "Quota used",
+}
+MONTHS_SHOWN = 12
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def listing(request: StaffRequest) -> HttpResponse:
+    rows, order = standings.standings(request.access), request.GET.get("sort", "")
+    text = request.GET.get("q", "").strip().casefold()
+    found = [row for row in rows if text in row.tenant.name.casefold() or text in row.tenant.slug.casefold()]
+    context = {
+        "form": ListForm(request.GET),
+        "rows": standings.in_order(found, order),
+        "as_tree": not text and order.removeprefix("-") not in COLUMNS,
+        "columns": [_column(name, order) for name in COLUMNS],
+        "counted_at": min(
+            (row.census.counted_at for row in rows if row.census and row.census.counted_at), default=None
+        ),
+        "strays": [row for row in found if row.strays and not row.tenant.closed],
+        "deleted": standings.deleted(request.access),
+        "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
+    }
+    return render_list(request, "tenants/list.html", context)
+
+
+@require_POST
+@needs(Permission.MANAGE)
+def recount(request: StaffRequest) -> HttpResponse:
+    census.ask_again(request.access)
+    toast(request, "Counting again. Reload in a few seconds.")
+    return redirect(links.href(request, "tenants"))
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def usage_csv(request: StaffRequest) -> StreamingHttpResponse:
+    return download(
+        f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", standings.usage_sheet(request.access)
+    )
+
+
+@form_view
+@needs(Permission.MANAGE)
+def new(request: StaffRequest) -> HttpResponse:
+    form = TenantForm(request.full_access, bound(request), initial={"parent": request.GET.get("at")})
+    if form.is_valid():
+        with errors_on(form):
+            tenant = onboarding.create(request.full_access, **form.cleaned_data)
+            toast(request, f"Created the {tenant.level}.")
+            return redirect(links.href(request, "tenant", tenant.pk, at=None))
+    return render(request, "tenants/new.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def detail(request: StaffRequest, pk: int) -> HttpResponse:
+    access = request.full_access
+    tenant = tree.get_managed(access, pk, deleted=True)
+    if tenant.closed:
+        return _deletion(request, tenant)
+    form = SettingsForm(access, tenant, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            subjects.configure(access, tree.get_managed(access, pk), form.values)
+            toast(request, "Saved.")
+            return redirect(links.here(request))
+    within = access.within(tenant.parts)
+    context = {
+        "tenant": tenant,
+        "form": form,
+        "row": standings.standings(within)[0],
+        "months": [month for month in usage.by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
+        "limits": tree.LIMITS,
+        "oversees": tree.oversees(access, tenant),
+        "suspended_above": next((above for above in tenant.lineage[:-1] if above.suspended_at), None),
+    }
+    return render(request, "tenants/detail.html", context)
+
+
+@require_POST
+@needs(Permission.MANAGE)
+def suspend(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant, suspended = tree.get_managed(request.full_access, pk), "resume" not in request.GET
+    tree.suspend(request.full_access, tenant, suspended=suspended)
+    if suspended:
+        toast(request, "Suspended. Its keys and staff are shut out.", undo=links.here(request, resume=1))
+    else:
+        toast(request, "Resumed.")
+    return redirect(links.href(request, "tenant", pk))
+
+
+@form_view
+@needs(Permission.MANAGE)
+def delete(request: StaffRequest, pk: int) -> HttpResponse:
+    access = request.full_access
+    tenant, page = tree.get_managed(access, pk), links.href(request, "tenant", pk, at=None)
+    obstacles, form = list(deleting.obstacles(access, tenant)), DeleteForm(tenant, bound(request))
+    if tenant.closed:
+        if "finish" in request.POST:
+            deleting.finish(access, tenant)
+        return redirect(page)
+    if form.is_valid() and not obstacles:
+        with errors_on(form):
+            deleting.delete(access, tenant, **form.cleaned_data)
+            return redirect(page)
+    within = covered(access.within(tenant.parts))
+    context = {
+        "tenant": tenant,
+        "form": form,
+        "obstacles": obstacles,
+        "row": standings.standings(access.within(tenant.parts))[0],
+        "below": within[1:],
+        "at_mem0": any(each.parent and each.remote for each in within),
+    }
+    return render(request, "tenants/delete.html", context)
+
+
+def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
+    erasure = deleting.erasure_of(tenant)
+    receipt = erasure and erasure.receipt
+    busy = erasure and not tenant.deleted_at and not erasure.error and (not receipt or receipt.verified)
+    context = {"tenant": tenant, "job": erasure, "receipt": receipt, "busy": busy}
+    if wants(request, "progress"):
+        return render(request, "tenants/deletion.html#progress", context) if busy else HttpResponseClientRefresh()
+    return render(request, "tenants/deletion.html", context)
+
+
+def _column(name: str, order: str) -> dict[str, str | bool]:
+    words = name in ("name", "backend")
+    ways = ("ascending", "descending") if words else ("descending", "ascending")
+    return {
+        "label": COLUMNS[name],
+        "number": not words,
+        "wide": name not in ("name", "memories", "quota"),
+        "sorted": {name: ways[0], f"-{name}": ways[1]}.get(order, ""),
+        "next": {name: f"-{name}", f"-{name}": ""}.get(order, name),
+    }
