@@ -28,10 +28,10 @@ def record_refusal(access: Access, *, code: str, route: str) -> None:
     record(access, Action.REQUEST_REFUSED, Event.Outcome.REFUSED, code=code, route=route)
 
 
-def record_about(access: Access, action: Action, staff: Staff | None, **details: chains.Detail) -> None:
+def record_about(access: Access, action: Action, staff: Staff | None) -> None:
     """An act on an account, recorded at each tenant that the account acts in."""
     for chain in home_chains(access_for(staff)) if staff else [chains.INSTALLATION]:
-        chains.append(chain, access.actor, action, people=(), memories=(), staff=staff and staff.actor.ref, **details)
+        chains.append(chain, access.actor, action, staff=staff.actor.ref if staff else None)
 
 
 def record_failure(staff: Staff, code: str) -> None:

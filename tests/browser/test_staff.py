@@ -8,6 +8,7 @@ def test_someone_is_invited_adds_a_second_step_and_is_removed(sign_in, new_page,
     admin, guest = sign_in("ingrid.admin@example.com"), new_page(base_url=demo.url)
     admin.goto("/settings/staff/")
     admin.get_by_label("Email address").fill("guest@example.com")
+    admin.get_by_label("Where").select_option("larkspur")
     admin.get_by_role("button", name="Make invitation link").click()
 
     guest.goto(admin.locator(".snippet pre").inner_text())

@@ -42,6 +42,8 @@ class RoleForm(forms.Form):
         if access.allows(Permission.MANAGE, ()):
             self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
             places.append((EVERYWHERE, "The whole installation"))
+        if len(places) > 1:  # The first is the widest, which nobody should grant by oversight.
+            places.insert(0, ("", "Choose…"))
         self.fields["tenant"] = forms.ChoiceField(label="Where", choices=places)
 
     def chosen(self) -> tuple[Role, Tenant | None]:
