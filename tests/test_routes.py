@@ -141,6 +141,10 @@ ROUTES = {
     "upload": Route(ADMINS, "upload", post=302, data={"act": "retry"}),
     "people": Route(READERS),
     "people_keys": Route(ADMINS, post=302, data={"name_key": "name"}),
+    "masking": Route(ADMINS, post=404),  # It names no tenant.
+    "open_memory": Route(READERS, "memory", post=200),
+    "open_person": Route(READERS, "person", post=200),
+    "close_person": Route(READERS, "person", get=405, post=302),
     "person": Route(READERS, "person"),
     "describe_person": Route(WRITERS, "person", post=200),
     "link_alias": Route(WRITERS, "person", post=200, data={"alias": "tg:3"}),

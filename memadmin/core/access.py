@@ -83,5 +83,5 @@ def _contains(outer: TenantPath, inner: TenantPath) -> bool:
 _EVERYTHING = (Grant((), frozenset(Permission)),)
 # Whoever can run a command can already read the database.
 COMMAND = Access(Actor("command", "Command line"), _EVERYTHING)
-SYSTEM = Access(Actor("system", "memadmin"), _EVERYTHING)
+SYSTEM = Access(Actor("system", "The system"), _EVERYTHING)
 STRANGER = Access(Actor("stranger", "Not signed in"), ())

@@ -126,7 +126,7 @@ class Service:
         status, wait = response.status_code, _retry_after(response)
         if status == 401:
             return Unavailable(
-                f"{self.name} refused memadmin's key. An admin must give it a new one.", code="backend_key"
+                f"{self.name} refused the stored key. An admin must give it a new one.", code="backend_key"
             )
         if status == 402 or (status == 429 and "quota" in response.text.lower()):
             message = f"{self.name} says that the quota is spent. Check the plan."

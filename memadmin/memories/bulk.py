@@ -1,7 +1,7 @@
 """Deletes or tags many memories: counted first, done as a job, and undone as one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from django.db import transaction
@@ -49,10 +49,16 @@ def draft(access: Access, staff: Staff, kind: str, selection: Sequence[str] | fi
         raise Invalid("Choose whether to delete or to tag.")
     stores = Stores(access, _permission(kind))
     if isinstance(selection, finding.Query):
+        if kind == Kind.TAG:  # How many it changed would tell which had the tag.
+            selection = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
         handles = finding.handles(stores, selection, limit=limits.BULK_MEMORIES + 1)
     else:
-        handles = [memory.handle for memory in stores.get_many(selection)]
+        handles = [
+            memory.handle for memory in stores.get_many(selection) if kind != Kind.TAG or not stores.veil.hides(memory)
+        ]
     if not handles:
+        if kind == Kind.TAG and stores.veil.homes:
+            raise Invalid("Masked memories cannot be tagged. Open their person with a reason, and tick some.")
         raise Invalid("Nothing is selected that you may change. Tick some memories first.")
     if len(handles) > limits.BULK_MEMORIES:
         raise TooLarge(f"One bulk act takes up to {limits.BULK_MEMORIES:,} memories. Narrow the filters.")

@@ -19,6 +19,7 @@ from memadmin.memories.ledger import Act, about, differences
 from memadmin.memories.models import Feedback
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import MISSING, Stores
+from memadmin.people import directory
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
@@ -33,8 +34,12 @@ _STALE = "Someone changed this memory while you were editing it."
 def add(access: Access, tenant: Tenant, rows: Sequence[Row]) -> list[Outcome]:
     """Store new memories, all or none. Text that is already in its scope is not stored again."""
     access.require(Permission.WRITE, tenant.parts)
-    changes = [Add(placed(tenant, row), once=True) for row in rows]
-    return commit(Stores(access, Permission.WRITE), Act(Action.MEMORY_ADDED), changes)
+    stores, memories = Stores(access, Permission.WRITE), [placed(tenant, row) for row in rows]
+    # "That is already remembered" would confirm a guess at what is masked.
+    if (hidden := list(filter(stores.veil.hides, memories))) and directory.people_of(hidden):
+        raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
+    changes = [Add(memory, once=not stores.veil.hides(memory)) for memory in memories]
+    return commit(stores, Act(Action.MEMORY_ADDED), changes)
 
 
 def placed(tenant: Tenant, row: Row) -> Memory:
@@ -56,7 +61,8 @@ def correct(access: Access, handle: str, fields: Row, *, reason: Reason, seen: s
 def revert(access: Access, handle: str, *, number: int, seen: str) -> Memory:
     """Go back to how a memory stood at a revision. That is a new revision, so nothing is lost."""
     stores = Stores(access)
-    versions = {version.number: version for version in history.versions(stores.get(handle, Permission.WRITE))}
+    stores.veil.require_open(memory := stores.get(handle, Permission.WRITE))
+    versions = {version.number: version for version in history.versions(memory)}
     if number not in versions:
         raise NotFound("This memory has no such revision.")
     return _replace_seen(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
@@ -117,6 +123,7 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
 
 def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str) -> Memory:
     memory = stores.get(handle, Permission.WRITE)
+    stores.veil.require_open(memory)
     if memory.fingerprint != seen:
         raise Conflict(_STALE, code="stale")
     if (after := edited(memory, fields)) is memory:

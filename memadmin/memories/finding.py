@@ -55,6 +55,7 @@ class Results:
     trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
     gaps: list[Gap] = field(default_factory=list)
     pending: int = 0  # Adds and deletes that Mem0 has yet to confirm.
+    skips_masked: bool = False
 
 
 def find(access: Access, query: Query, *, cursor: str = "") -> Results:
@@ -75,7 +76,8 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
     rows, in_trash = stores.show(memories, scores), trashed.handle if trashed else ""
-    return Results(rows, count, onward, reading, placed, in_trash, stores.gaps, pending.count(stores))
+    skips = stores.veil.skips(query.where, by_words=reading is Reading.WORDS)
+    return Results(rows, count, onward, reading, placed, in_trash, stores.gaps, pending.count(stores), skips)
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
@@ -151,6 +153,7 @@ def spellings(memory_id: str) -> tuple[str, str]:
 
 def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
     where = all_of(query.where, _person_filter(stores, query.person)) if query.person else query.where
+    where = stores.veil.narrowed(where)
     if not query.text:
         return Reading.NOTHING, where
     if not query.as_words:
@@ -160,7 +163,7 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
-    return Reading.WORDS, where
+    return Reading.WORDS, stores.veil.narrowed(where, by_words=True)
 
 
 def _person_filter(stores: Stores, text: str) -> Filter:

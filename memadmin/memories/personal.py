@@ -7,6 +7,7 @@ from django.db.models import Model, QuerySet
 
 from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.core.times import to_iso
+from memadmin.memories.masking.models import Opening
 from memadmin.memories.models import Batch, Copy, Feedback, Forward, Pending, PeopleScan, Redaction, Revision, Trashed
 from memadmin.memories.redaction import rewrite_row
 from memadmin.memories.transfer import uploads
@@ -86,5 +87,5 @@ HOLDINGS = [
 ]
 OTHERWISE = {
     "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet, Sketch),
-    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, PeopleScan, Redaction),
+    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Opening, PeopleScan, Redaction),
 }

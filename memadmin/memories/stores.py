@@ -16,6 +16,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
+from memadmin.memories.masking.veil import Veil, masked
 from memadmin.memories.models import Forward, Pending
 from memadmin.people import directory
 from memadmin.people.models import Person
@@ -36,6 +37,7 @@ class Shown:
     person: Person | None
     score: float | None = None
     leaving: bool = False  # Mem0 has taken its delete, and has yet to confirm it.
+    masked: bool = False  # Then `memory` is only its outline.
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Stores(Reach):
     def remotes(self) -> list[RemoteStore]:
         connections = ((scope, self.projects[scope.project_id].remote) for scope in self.scopes)
         return [RemoteStore(scope, each.client(), brief=self.brief) for scope, each in connections if each]
+
+    @cached_property
+    def veil(self) -> Veil:
+        return Veil(self)
 
     def ask(self, question: Callable[[Backend], T]) -> list[T]:
         """Each backend's answer. For a page, one that fails leaves a gap, and does not take the others with it."""
@@ -164,11 +170,12 @@ class Stores(Reach):
         people = {digest: person.main for digest, person in directory.people_of(memories).items()}
         return [
             Shown(
-                memory,
+                masked(memory) if self.veil.hides(memory) else memory,
                 self.home_of(memory),
                 people.get(directory.digest_of(memory)),
                 (scores or {}).get(memory.handle),
                 leaving=memory.handle in leaving,
+                masked=self.veil.hides(memory),
             )
             for memory in memories
         ]

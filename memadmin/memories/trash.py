@@ -94,6 +94,7 @@ def purge(access: Access, handle: str) -> None:
     """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
     stores = Stores(access)
     row = get_trashed(stores, handle)
+    stores.veil.require_open(row.memory)
     holds.require_free([row.memory])
     purge_many(stores, [row])
 

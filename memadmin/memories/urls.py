@@ -2,6 +2,7 @@
 
 from django.urls import path
 
+from memadmin.memories.masking import views as masking
 from memadmin.memories.views import acts, bulk, copy, exports, imports, lists, people
 
 urlpatterns = [
@@ -14,6 +15,7 @@ urlpatterns = [
     path("memories/<str:handle>/delete/", acts.delete, name="delete"),
     path("memories/<str:handle>/restore/", acts.restore, name="restore"),
     path("memories/<str:handle>/purge/", acts.purge, name="purge"),
+    path("memories/<str:handle>/open/", masking.open_memory, name="open_memory"),
     path("trash/", lists.trash, name="trash"),
     path("bulk/", bulk.draft, name="draft_batch"),
     path("bulk/<int:pk>/", bulk.batch, name="batch"),
@@ -22,9 +24,12 @@ urlpatterns = [
     path("settings/copy/<int:pk>/", copy.copy, name="copy"),
     path("settings/import/", imports.new, name="import"),
     path("settings/import/<int:pk>/", imports.upload, name="upload"),
+    path("settings/masking/", masking.policy, name="masking"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),
+    path("people/<slug:digest>/open/", masking.open_person, name="open_person"),
+    path("people/<slug:digest>/mask/", masking.close_person, name="close_person"),
     path("people/<slug:digest>/details/", people.describe, name="describe_person"),
     path("people/<slug:digest>/ids/", people.link, name="link_alias"),
     path("people/<slug:digest>/ids/<slug:alias>/unlink/", people.unlink, name="unlink_alias"),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from django.db.models import Q
 
@@ -53,6 +54,7 @@ class TrashPage:
     total: int
     next_cursor: str
     pending: int  # Deletes that Mem0 has yet to confirm.
+    skips_masked: bool
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Dossier:
     aliases: list[Person]
     holds: list[Hold]
     stopped: bool  # They have asked not to be remembered.
+    masked: bool
+    open_until: datetime | None
 
 
 def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
@@ -90,9 +94,13 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     stores = Stores(access)
     memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(purpose, [memory])
+    if purpose is not Permission.READ:
+        stores.veil.require_open(memory)
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
+    if shown.masked:
+        return Detail(shown, [], None, trashed and _outline(trashed), may, held=not holds.free([memory]))
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not holds.free([memory]))
     if trashed or purpose is not Permission.READ:
@@ -123,13 +131,16 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
     if text:
         people = directory.digests(directory.resembling(stores, text))
         in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
+        in_text &= stores.veil.readable_rows()
         rows = rows.filter(Q(person__in=people) | Q(public_id__in=finding.spellings(text)) | in_text)
     found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
     memories = [row.memory for row in found[:PAGE_SIZE]]
     events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
     onward = str(found[PAGE_SIZE - 1].pk) if found[PAGE_SIZE:] else ""
     coming = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
-    return TrashPage(list(zip(stores.show(memories), found, strict=False)), rows.count(), onward, coming)
+    pairs = zip(stores.show(memories), found, strict=False)
+    listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
+    return TrashPage(listed, rows.count(), onward, coming, skips_masked=bool(text and stores.veil.homes))
 
 
 def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
@@ -171,7 +182,7 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
     family = directory.with_aliases([person])
-    theirs = finding.about(family)
+    theirs, where = finding.about(family), stores.veil.narrowed(where)
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
@@ -188,6 +199,8 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
         aliases=family[1:],
         holds=holds.on([person]).get(person.digest, []),
         stopped=markers.is_stopped(person),
+        masked=any(map(stores.veil.hides, family)),
+        open_until=stores.veil.opened.get(person.digest) if stores.veil.covers(person) else None,
     )
 
 
@@ -199,6 +212,10 @@ def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Re
     memories = finding.page(stores, finding.about(others), "")[0][:JOINING_SHOWN]
     events.record(stores, Action.PERSON_VIEWED, memories, others)
     return others, Results(stores.show(memories), stores.count(finding.about(others)), "")
+
+
+def _outline(row: Trashed) -> Trashed:
+    return Trashed(at=row.at, purge_at=row.purge_at, actor_label=row.actor_label)
 
 
 def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:

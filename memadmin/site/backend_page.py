@@ -19,7 +19,7 @@ from memadmin.tenants.reach import covered
 
 
 class BackendForm(forms.Form):
-    kind = forms.ChoiceField(label="Backend", choices=[(LOCAL, "memadmin's own store"), *Connection.Kind.choices])
+    kind = forms.ChoiceField(label="Backend", choices=[(LOCAL, "The built-in store"), *Connection.Kind.choices])
     url = forms.CharField(
         label="URL", required=False, max_length=500, help_text=f"For Mem0 Platform, blank means {Platform.default_url}."
     )

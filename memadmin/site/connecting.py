@@ -36,7 +36,7 @@ def caveats(access: Access, project: Tenant, connection: Connection | None) -> I
         )
     if hidden := LocalStore([project.scope]).count(EVERYTHING).value:
         yield (
-            f"The project has memories in memadmin's own store: {hidden:,}. "
+            f"The project has memories in the built-in store: {hidden:,}. "
             "They are kept, but not shown or served while it is connected to Mem0."
         )
 

@@ -20,6 +20,7 @@ from memadmin.site import connecting
 from memadmin.site.backend_page import BackendForm
 from memadmin.site.shell import sections
 from memadmin.tenants import tree
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.connections import LOCAL
 from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs, signed_in
@@ -50,7 +51,7 @@ class ProjectForm(forms.Form):
 class Mem0ProjectForm(ProjectForm):
     """Where the environment names a connection to Mem0."""
 
-    kind = forms.ChoiceField(label="Backend", choices=[*Connection.Kind.choices, (LOCAL, "memadmin's own store")])
+    kind = forms.ChoiceField(label="Backend", choices=[*Connection.Kind.choices, (LOCAL, "The built-in store")])
     direct = BackendForm.base_fields["direct"]
 
 
@@ -103,7 +104,7 @@ def connect_agent(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             tenant = form.cleaned_data["tenant"]
             token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
-            host = settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+            host = hosts.api_url(request, form.cleaned_data["tenant"])
             return render(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
     return render(request, "site/agent.html", {"form": form, "may_add_project": _may_add_project(request.full_access)})
 

@@ -39,6 +39,7 @@ SETTINGS_TABS = (
     Tab("extractor", "Extractor", Permission.MANAGE),
     Tab("brand", "Brand", Permission.MANAGE),
     Tab("staff", "Staff", Permission.MANAGE),
+    Tab("masking", "Masking", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from memadmin.tenants import events
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
 from memadmin.tenants.reach import access_for
 from memadmin.trail.actions import Action
@@ -22,6 +23,9 @@ class AccountAdapter(DefaultAccountAdapter):
         return ["memadmin.tenants.signin.stage.CodeStage"]
 
     def pre_login(self, request: HttpRequest, user: Staff, **kwargs: Any) -> HttpResponse | None:
+        if not hosts.admits(request, user):
+            events.record_failure(user, "other_host")
+            return self.respond_user_inactive(request, user)
         if not (user.is_active and user.memberships.exists()):
             events.record_failure(user, "closed_account")
             return self.respond_user_inactive(request, user)

@@ -9,10 +9,10 @@ from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission
-from memadmin.core.address import base_url
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import token_digest
 from memadmin.tenants import events
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import SignInLink, Staff
 from memadmin.tenants.reach import access_for, staff_of
 from memadmin.tenants.roles import Role
@@ -84,5 +84,5 @@ def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timede
         expires_at=timezone.now() + lifetime,
     )
     events.record_about(access, action, staff)
-    # Never a brand's host: its admin could point that at a server of their own, and read a mailed link.
-    return base_url() + reverse("sign_in_link", args=[token])
+    # A host's owner could point it elsewhere and read the link, so only an account that is theirs to reset uses it.
+    return hosts.url_for(staff.home if staff else None) + reverse("sign_in_link", args=[token])

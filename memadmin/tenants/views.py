@@ -1,5 +1,7 @@
 """The ways in: a password, a link, an invitation or single sign-on. Each goes through allauth's stages."""
 
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from allauth.account.stages import LoginStageController
@@ -13,14 +15,18 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET
 
 from memadmin.core.address import base_url
+from memadmin.core.errors import NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.tenants import links
+from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.gate import public
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import passwords, sso, throttle, totp
 from memadmin.tenants.signin.forms import CodeForm, EmailForm, NewPasswordForm, OperatorForm, SignInForm
 from memadmin.tenants.signin.stage import CodeStage
 from memadmin.tenants.team import invitations
+
+ELSEWHERE = "This link is not for this address. Open it just as it was sent."
 
 
 @public
@@ -29,11 +35,11 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     wanted = get_next_redirect_url(request)
     if request.user.is_authenticated:
         return redirect(wanted or "home")
-    form, opened = SignInForm(bound(request)), []
+    form, opened, here = SignInForm(bound(request)), [], partial(hosts.admits, request)
     if form.is_valid():
         with errors_on(form):
             email, password = form.cleaned_data["login"], form.cleaned_data["password"]
-            opened = passwords.opened_by(email, password, client=throttle.client_of(request))
+            opened = passwords.opened_by(email, password, client=throttle.client_of(request), among=here)
     for staff in opened:
         if len(opened) == 1 or str(staff.pk) == request.POST.get("account"):
             return perform_login(request, staff, redirect_url=wanted)
@@ -60,12 +66,17 @@ def sign_in_code(request: HttpRequest) -> HttpResponse:
 def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     """Only the button spends the link, since chat apps and mail scanners open links to preview them."""
     link = links.find_link(token)
+    if link.staff and not hosts.admits(request, link.staff):
+        raise NotFound(ELSEWHERE, code="bad_link")
     form = (NewPasswordForm if link.resets else forms.Form if link.staff else OperatorForm)(bound(request))
     if form.is_valid():
         given = form.cleaned_data
         password = given.get("password1") or given.get("password", "")
         return perform_login(request, links.use_link(token, email=given.get("email", ""), password=password))
-    return render(request, "account/link.html", {"form": form, "staff": link.staff, "resets": link.resets})
+    context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
+    if link.staff and not hosts.tenant_of(request):
+        context["brand"] = branding.of_staff(link.staff)
+    return render(request, "account/link.html", context)
 
 
 @public
@@ -74,7 +85,9 @@ def forgotten(request: HttpRequest) -> HttpResponse:
     form, asked = EmailForm(bound(request)), False
     if settings.SENDS_MAIL and form.is_valid():
         with errors_on(form):
-            passwords.ask_for_reset(form.cleaned_data["email"], client=throttle.client_of(request))
+            passwords.ask_for_reset(
+                form.cleaned_data["email"], client=throttle.client_of(request), among=partial(hosts.admits, request)
+            )
             asked = True
     return render(request, "account/forgotten.html", {"form": form, "asked": asked, "mails": settings.SENDS_MAIL})
 
@@ -83,6 +96,8 @@ def forgotten(request: HttpRequest) -> HttpResponse:
 @form_view
 def invitation(request: HttpRequest, token: str) -> HttpResponse:
     found, visitor = invitations.find(token), request.user if isinstance(request.user, Staff) else None
+    if not hosts.serves(request, found.tenant):
+        raise NotFound(ELSEWHERE, code="bad_link")
     account = invitations.account_for(found, visitor)
     form = (forms.Form if account else NewPasswordForm)(bound(request))
     if form.is_valid():

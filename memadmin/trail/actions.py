@@ -23,6 +23,8 @@ class Action(models.TextChoices):
     MEMORY_VIEWED = "memory.viewed", "Viewed"
     PERSON_LISTED = "person.listed", "Listed people"
     PERSON_VIEWED = "person.viewed", "Viewed a person"
+    PERSON_OPENED = "person.opened", "Opened what was masked"
+    PERSON_MASKED = "person.masked", "Masked a person again"
     PERSON_UPDATED = "person.updated", "Changed a person's details"
     PERSON_LINKED = "person.linked", "Linked an alias"
     PERSON_UNLINKED = "person.unlinked", "Unlinked an alias"

@@ -15,6 +15,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
+from memadmin.memories.masking.veil import Veil
 from memadmin.memories.models import Revision
 from memadmin.people import directory, holds
 from memadmin.tenants.reach import Reach
@@ -61,8 +62,10 @@ def link(job: Extraction, cited: Sequence[tuple[Memory, list[SourceMessage]]]) -
 
 def behind(access: Access, memory: Memory) -> tuple[list[SourceMessage], int]:
     """The latest messages that a memory was drawn from, in the order said, and how many there are in all."""
-    scopes = Reach(access, Permission.READ).scopes
-    messages = SourceMessage.objects.filter(in_scopes(scopes), facts__handle=memory.handle).defer("fields")
+    reach = Reach(access, Permission.READ)
+    if Veil(reach).hides(memory):
+        return [], 0
+    messages = SourceMessage.objects.filter(in_scopes(reach.scopes), facts__handle=memory.handle).defer("fields")
     latest = list(messages.order_by("-pk")[:SHOWN])
     return latest[::-1], messages.count() if len(latest) == SHOWN else len(latest)
 

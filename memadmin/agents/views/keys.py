@@ -8,11 +8,11 @@ from memadmin.agents import overview
 from memadmin.agents.keys import get_key, issue_key, revoke_key, rotate_key
 from memadmin.agents.models import Agent
 from memadmin.agents.snippets import snippets
-from memadmin.agents.views.pages import host
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.gate import StaffRequest, needs
 
 
@@ -72,5 +72,5 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
 
 
 def _show_once(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
-    context = {"agent": agent, "token": token, "snippets": snippets(agent, host(request), token)}
+    context = {"agent": agent, "token": token, "snippets": snippets(agent, hosts.api_url(request, agent.tenant), token)}
     return render(request, "agents/issued.html", context)

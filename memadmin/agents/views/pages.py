@@ -1,7 +1,6 @@
 """The list of agents, one agent's activity, and its snippets."""
 
-from django.conf import settings
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
@@ -9,6 +8,7 @@ from memadmin.agents import overview, usage
 from memadmin.agents.snippets import snippets as snippets_for
 from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.tree import LIMITS
 
@@ -42,8 +42,8 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 def snippets(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
-    return render(request, "agents/snippets.html", {"agent": agent, "snippets": snippets_for(agent, host(request))})
-
-
-def host(request: HttpRequest) -> str:
-    return settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+    return render(
+        request,
+        "agents/snippets.html",
+        {"agent": agent, "snippets": snippets_for(agent, hosts.api_url(request, agent.tenant))},
+    )

@@ -13,12 +13,12 @@ from memadmin.agents.conversation import Message
 from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
 from memadmin.agents.playground import Trial, likely_sender, try_message, try_signal
-from memadmin.agents.views.pages import host
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.ui import as_json
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs
 
@@ -97,7 +97,7 @@ def from_env(request: StaffRequest) -> HttpResponse:
             typed = form.cleaned_data
             # The switcher may stand on an app, while the ids belong to its org and project.
             setup = environment.set_up(request.full_access, typed["tenant"], typed["agent"], typed["env"])
-            context = {"setup": setup, "agent": setup.agent, "host": host(request)}
+            context = {"setup": setup, "agent": setup.agent, "host": hosts.api_url(request, setup.agent.tenant)}
             return render(request, "agents/set_up.html", context | _recall(request.access, setup, typed["user_id"]))
     return render(request, "agents/from_env.html", {"form": form})
 

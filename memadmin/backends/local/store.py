@@ -34,7 +34,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class LocalStore:
-    capabilities = Capabilities("memadmin's own store")
+    capabilities = Capabilities("The built-in store")
     cut_short = False
 
     def __init__(self, scopes: Sequence[Scope]) -> None:

@@ -129,7 +129,7 @@ class Client(ABC):
         if missing and response.status_code == 404 and self.service.json(response) is not None:
             return None
         if response.status_code == 403:
-            raise Unavailable(f"{self.title} does not let memadmin's key do this.", code="backend_key")
+            raise Unavailable(f"{self.title} does not let the stored key do this.", code="backend_key")
         if response.status_code in (404, 405):
             raise self.service.garbled()
         message = f"{self.title} refused this ({response.status_code}). It may not take one of the ids or values."

@@ -57,7 +57,7 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     if strays:
         metadata = values.clean_object(row.get("metadata", {}), "metadata")
         if any(metadata.get(name, value) != value for name, value in strays.items()):
-            raise Invalid("A field that memadmin does not know is also in `metadata`, with another value.")
+            raise Invalid("An unknown field is also in `metadata`, with another value.")
         row["metadata"] = metadata | strays
     memory = placed(tenant, row)
     if "id" not in row:

@@ -23,6 +23,8 @@ from memadmin.privacy.access import gathering
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
 from memadmin.privacy.desk import cases, forgetting
 from memadmin.privacy.desk.models import Request
+from memadmin.tenants.brands import branding
+from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -116,7 +118,9 @@ def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
 
 def _write(export: AccessExport, document: dict[str, Any]) -> None:
     _delete_files(export)
-    page = render_to_string("privacy/export.html", document | {"made_at": timezone.now()})
+    homes = Tenant.objects.filter(path__in=[person["tenant"] for person in document["people"]])
+    brand = branding.shared(list(homes) or [export.request.tenant])
+    page = render_to_string("privacy/export.html", document | {"made_at": timezone.now(), "brand": brand})
     for format, text in (("json", json.dumps(document, ensure_ascii=False, indent=2)), ("html", page)):
         export_storage().save(export.file(format), ContentFile(text.encode()))
 

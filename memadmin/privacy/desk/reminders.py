@@ -6,11 +6,11 @@ from collections import defaultdict
 from django.conf import settings
 from django.urls import reverse
 
-from memadmin.core import mail
-from memadmin.core.address import base_url
 from memadmin.core.errors import Unavailable
 from memadmin.privacy.desk import cases
 from memadmin.privacy.desk.models import SOON, Request, today
+from memadmin.tenants import letters
+from memadmin.tenants.brands import branding, hosts
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,12 @@ def remind() -> None:
         overdue = sum(request.overdue for request in requests)
         subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
         try:
-            mail.send([address], subject, "\n".join(map(_entry, requests)))
+            letters.send_as(
+                branding.shared([request.tenant for request in requests]),
+                address,
+                subject,
+                "\n".join(map(_entry, requests)),
+            )
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
@@ -39,4 +44,4 @@ def remind() -> None:
 def _entry(request: Request) -> str:
     what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
     when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
-    return f"{what} {when}.\n{base_url()}{reverse('request', args=[request.pk])}\n"
+    return f"{what} {when}.\n{hosts.url_for(request.tenant)}{reverse('request', args=[request.pk])}\n"

@@ -28,13 +28,13 @@ _METHODS = {
     "postgresql": "The tables, their indexes and their statistics were written anew with VACUUM FULL.",
 }
 NOT_REACHED = {
-    "backups": "Backups, and files exported earlier. Restoring a backup with memadmin applies this erasure again.",
+    "backups": "Backups, and files exported earlier. Restoring a backup with this service applies this erasure again.",
     "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
     "mem0_history": "Mem0's own history, logs and backups. Only whoever runs Mem0 can remove those.",
     "mem0_late_writes": "Adds that Mem0 finishes later. The ids are kept, encrypted, until the last check for those.",
-    "mem0_direct": "Agents also call Mem0 directly, and memadmin cannot keep them from storing the data again.",
+    "mem0_direct": "Agents also call Mem0 directly, and this service cannot keep them from storing the data again.",
     "mem0_former": "What was stored at Mem0 while a project was connected to it.",
 }
 

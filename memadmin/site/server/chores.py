@@ -21,6 +21,7 @@ from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
+from memadmin.memories.masking.opening import drop_lapsed
 from memadmin.memories.subjects import rescan_direct
 from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
@@ -70,6 +71,7 @@ CHORES = {
     "prune_records": Chore(pruning.prune_local, timedelta(hours=1)),
     "prune_remote_records": Chore(pruning.prune_remote, timedelta(days=1)),
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
+    "drop_lapsed": Chore(drop_lapsed, timedelta(hours=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
     "drop_abandoned_uploads": Chore(drop_abandoned, timedelta(hours=1)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),

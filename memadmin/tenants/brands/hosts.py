@@ -11,7 +11,7 @@ from django.http.request import split_domain_port
 from memadmin.core.access import Access
 from memadmin.core.address import base_url
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Staff, Tenant
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 NAME = re.compile(rf"(?=.{{1,253}}\Z)({_LABEL}\.)+(?=[a-z]){_LABEL}")
@@ -63,6 +63,14 @@ def confine(request: HttpRequest, access: Access) -> Access:
     return access.within(tenant.parts) if (tenant := tenant_of(request)) else access
 
 
+def admits(request: HttpRequest, staff: Staff) -> bool:
+    """Whether they hold a role at, above or below the host's tenant."""
+    if not (tenant := tenant_of(request)):
+        return True
+    paths = (held.tenant.parts if held.tenant else () for held in staff.memberships.select_related("tenant"))
+    return any(path[: len(tenant.parts)] == tenant.parts[: len(path)] for path in paths)
+
+
 def serves(request: HttpRequest, tenant: Tenant | None) -> bool:
     return not (owner := tenant_of(request)) or (tenant is not None and tenant.parts[: len(owner.parts)] == owner.parts)
 
@@ -78,6 +86,11 @@ def url_for(tenant: Tenant | None) -> str:
         return base_url()
     base = urlsplit(base_url())
     return f"{base.scheme}://{found.host}" + (f":{base.port}" if base.port else "")
+
+
+def api_url(request: HttpRequest, tenant: Tenant) -> str:
+    """For the snippets that a page hands to a tenant's developers."""
+    return url_for(tenant) if owner(tenant) else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
 
 
 def _is_own(host: str) -> bool:

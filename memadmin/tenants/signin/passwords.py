@@ -1,6 +1,7 @@
 """Checks, changes and resets passwords."""
 
 import logging
+from collections.abc import Callable
 
 from django.contrib.auth.hashers import make_password
 from django_tasks import task
@@ -13,12 +14,16 @@ from memadmin.tenants.signin import throttle
 
 logger = logging.getLogger(__name__)
 
+Among = Callable[[Staff], bool]  # Which accounts the host knows.
+
 HASHES = 2  # For every try, so that its time does not tell how many accounts the address has.
 
 
-def opened_by(email: str, password: str, *, client: str) -> list[Staff]:
+def opened_by(email: str, password: str, *, client: str, among: Among = bool) -> list[Staff]:
     """The address's accounts that have this password. One with no role left is closed."""
-    accounts = list(Staff.objects.filter(email=(email := email.lower())).select_related("home").order_by("pk"))
+    accounts = list(
+        filter(among, Staff.objects.filter(email=(email := email.lower())).select_related("home").order_by("pk"))
+    )
     throttle.CLIENTS.take(client)
     _take_guess(email, accounts)
     opened = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
@@ -45,12 +50,13 @@ def set_password(staff: Staff, password: str) -> None:
     links.store_password(staff, make_password(password))
 
 
-def ask_for_reset(email: str, *, client: str) -> None:
+def ask_for_reset(email: str, *, client: str, among: Among = bool) -> None:
     """The worker sends the mail, so neither the answer nor its time tells whether the address has an account."""
     throttle.CLIENTS.take(client)
     throttle.RESETS.take(email := email.lower())
     for staff in Staff.objects.filter(email=email, is_active=True, memberships__isnull=False).distinct():
-        mail_reset.enqueue(staff.pk)
+        if among(staff):
+            mail_reset.enqueue(staff.pk)
 
 
 @task(priority=10)

@@ -12,11 +12,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND, Access, Permission
-from memadmin.core.address import base_url
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.core.secrets import token_digest
 from memadmin.core.values import clean_email
 from memadmin.tenants import events, letters
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Membership, Staff, Tenant
 from memadmin.tenants.reach import access_for, covered, staff_of
 from memadmin.tenants.roles import Role
@@ -117,9 +117,11 @@ def prune_invitations() -> None:
 @transaction.atomic
 def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool) -> tuple[Invitation, str]:
     # Whoever copies a link can open it too, so it leads only to an account within what they manage already.
-    home = None
-    if tenant and not mailed and not access.allows(Permission.MANAGE, ()):
-        home = next(above for above in tenant.lineage if access.allows(Permission.MANAGE, above.parts))
+    # So can whoever owns the host that it leads to.
+    home, host = None, hosts.owner(tenant)
+    if tenant and (host or not (mailed or access.allows(Permission.MANAGE, ()))):
+        within = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
+        home = next(above for above in within if access.allows(Permission.MANAGE, above.parts))
     token = secrets.token_urlsafe(32)
     Invitation.objects.filter(email=email, tenant=tenant).delete()
     invitation = Invitation.objects.create(
@@ -133,8 +135,7 @@ def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mai
         expires_at=timezone.now() + LIFETIME,
     )
     _record(access, Action.STAFF_INVITED, invitation)
-    # Never a brand's host: its admin could point that at a server of their own, and read a mailed link.
-    return invitation, base_url() + reverse("invitation", args=[token])
+    return invitation, hosts.url_for(tenant) + reverse("invitation", args=[token])
 
 
 def _sender(invitation: Invitation) -> Access:

@@ -141,7 +141,7 @@ def test_an_endpoint_that_refuses_the_options_is_asked_without_them(api, chat):
         (lambda chat: chat.replies.extend(['{"facts": [{"text": "Is veg', None]), "list of facts"),
         (lambda chat: chat.fail(200, body={"choices": []}), "other than its API"),
         (lambda chat: chat.fail(503, times=3), "outage"),
-        (lambda chat: chat.fail(401), "refused memadmin's key"),
+        (lambda chat: chat.fail(401), "refused the stored key"),
         (lambda chat: chat.fail(404), "model's name"),
         (lambda chat: chat.stop(), "cannot be reached"),
     ],

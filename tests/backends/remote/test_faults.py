@@ -23,8 +23,8 @@ READS = [
 @pytest.mark.parametrize(
     ("status", "body", "said"),
     [
-        (401, None, "refused memadmin's key"),
-        (403, None, "does not let memadmin's key"),
+        (401, None, "refused the stored key"),
+        (403, None, "does not let the stored key"),
         (429, None, "rate limit"),
         (429, {"detail": "Usage quota exceeded"}, "says that the quota is spent"),
         (500, None, "outage"),
