@@ -1,5 +1,6 @@
 """The typed tree that every filter is parsed into, and that each backend compiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
@@ -91,6 +92,15 @@ def present(field: Field) -> Condition:
 def exactly(field: Field, value: str | None) -> Filter:
     """Equal to `value`, where None means that there is none."""
     return equals(field, value) if value else Not(present(field))
+
+
+def required(where: Filter) -> Iterator[Condition]:
+    """The conditions that every match meets."""
+    if isinstance(where, And):
+        for item in where.items:
+            yield from required(item)
+    elif isinstance(where, Condition):
+        yield where
 
 
 def expired() -> Filter:

@@ -58,7 +58,7 @@ class Stores(Reach):
     @cached_property
     def backends(self) -> list[Backend]:
         local = [scope for scope in self.scopes if not self.projects[scope.project_id].remote]
-        return [LocalStore(local), *self.remotes] if local or not self.remotes else [*self.remotes]
+        return [LocalStore(local, brief=self.brief), *self.remotes] if local or not self.remotes else [*self.remotes]
 
     @cached_property
     def remotes(self) -> list[RemoteStore]:

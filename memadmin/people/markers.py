@@ -26,7 +26,7 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
     markers = {marker.digest: marker for some in chunks(set(filter(None, digests))) for marker in _with_digests(some)}
     found: list[Problem | None] = []
     for memory, digest in zip(memories, digests, strict=True):
-        marker, no_date = markers.get(digest), next(flags, False)
+        marker, no_date = markers.get(digest or ""), next(flags, False)
         if marker and marker.erased_at and (no_date or memory.dated < marker.erased_at):
             message = "This person has been erased, so data from before then, or with no date, is not stored."
             found.append(Conflict(message, code=ERASED))

@@ -4,6 +4,10 @@ from django.db import models
 
 from memadmin.core.limits import ID_LENGTH
 
+# A whole value can be too long for an index. SQLite matches the expression only if its numbers are not parameters.
+START_LENGTH = 60
+FACET_START = models.Func("value", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
+
 
 def _label() -> models.CharField:
     return models.CharField(max_length=ID_LENGTH, blank=True)
@@ -82,6 +86,9 @@ class Facet(models.Model):
     is_text = models.BooleanField()
     value = models.TextField()  # Text as it is; anything else as canonical JSON.
     number = models.FloatField(null=True)
+
+    class Meta:
+        indexes = [models.Index(FACET_START, name="facet_by_start")]
 
 
 class Sketch(models.Model):

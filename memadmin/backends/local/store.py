@@ -23,13 +23,15 @@ from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.backends.local.sql import compile_filter, in_scopes, narrowing
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
 from memadmin.core.times import EPOCH
 
+COUNTED = 10_000  # A page counts no further.
+_SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -37,8 +39,8 @@ class LocalStore:
     capabilities = Capabilities("The built-in store")
     cut_short = False
 
-    def __init__(self, scopes: Sequence[Scope]) -> None:
-        self.scopes = scopes
+    def __init__(self, scopes: Sequence[Scope], *, brief: bool = False) -> None:
+        self.scopes, self._brief = scopes, brief
 
     key_for = staticmethod(writing.key_for)
 
@@ -50,7 +52,11 @@ class LocalStore:
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
-        rows = Row.objects.filter(compile_filter(where)).defer("vector", "terms").order_by(*order)
+        rows = (
+            Row.objects.filter(compile_filter(where), narrowing(where, _SORTED))
+            .defer("vector", "terms")
+            .order_by(*order)
+        )
         if cursor:
             rows = rows.filter(_after(cursor, "gt" if oldest_first else "lt"))
         parts = [rows.filter(in_scopes(scopes)) for scopes in _by_index(self.scopes)]
@@ -81,7 +87,10 @@ class LocalStore:
         return self._rows(where).values_list("project_id", "key").iterator()
 
     def count(self, where: Filter) -> Count:
-        return Count(self._rows(where).count())
+        rows = self._rows(where).filter(narrowing(where, 10 * COUNTED))
+        if not self._brief:
+            return Count(rows.count())
+        return Count(found) if (found := rows[: COUNTED + 1].count()) <= COUNTED else Count(COUNTED, exact=False)
 
     def search(self, where: Filter, search: Search) -> Ranking:
         return searching.search(self.scopes, where, search)

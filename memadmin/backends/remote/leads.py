@@ -1,6 +1,5 @@
 """Works out where at Mem0 a filter's matches can be. The filter itself is then applied to what comes back."""
 
-from collections.abc import Iterator
 from functools import reduce
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
@@ -17,15 +16,6 @@ def find_leads(where: Filter, project_id: int) -> list[Lead]:
     """Every match is on at least one lead. With no leads, nothing can match."""
     found = [{name: value for name, value in lead.items() if value} for lead in _leads(where, project_id)]
     return _widest(found) if len(found) <= MOST_LEADS or all(KEY in lead for lead in found) else [{}]
-
-
-def required(where: Filter) -> Iterator[Condition]:
-    """The conditions that every match meets."""
-    if isinstance(where, And):
-        for item in where.items:
-            yield from required(item)
-    elif isinstance(where, Condition):
-        yield where
 
 
 def _leads(where: Filter, project_id: int) -> list[Lead]:

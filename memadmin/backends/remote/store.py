@@ -19,12 +19,12 @@ from memadmin.backends.contract import (
     Search,
     check_changes,
 )
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, equals
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, equals, required
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
-from memadmin.backends.remote.leads import KEY, find_leads, required
+from memadmin.backends.remote.leads import KEY, find_leads
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.links import damaged_cursor
 from memadmin.core.times import EPOCH

@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memadmin.backends.contract import Scope, Search
-from memadmin.backends.filters import EVERYTHING, Field, all_of, any_of, equals
+from memadmin.backends.contract import Count, Scope, Search
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals
 from memadmin.backends.local.store import LocalStore
 from memadmin.memories.scoping import keep_people_apart
 from tests.backends.memories import make, put
@@ -67,3 +67,21 @@ def test_a_page_costs_no_more_as_the_store_grows(scopes, oldest_first):
         cursor = store.page(EVERYTHING, limit=1, offset=len(numbers) // 4, oldest_first=oldest_first).cursors[0]
         costs.append(steps(lambda at=cursor: store.page(EVERYTHING, limit=3, cursor=at, oldest_first=oldest_first)))
     assert costs[1] < costs[0] * 1.5
+
+
+@pytest.mark.parametrize("where", [equals(Field.TAGS, "rare"), Condition(Field.METADATA, Op.IN, (7,), "ticket")])
+def test_a_rare_tag_or_value_costs_no_more_as_the_store_grows(where):
+    store, costs = LocalStore(APP), []
+    put(store, make(app_id="web", tags=["rare"], metadata={"ticket": 7}))
+    for size in (20, 200):
+        put(store, *(make(f"{size} {n}", app_id="web", tags=["usual"]) for n in range(size)))
+        costs.append(steps(lambda: (store.page(where, limit=3), store.count(where))))
+    assert store.count(where).value == 1
+    assert costs[1] < costs[0] * 1.5
+
+
+def test_a_page_stops_counting_and_says_so(monkeypatch):
+    monkeypatch.setattr("memadmin.backends.local.store.COUNTED", 2)
+    put(LocalStore(PROJECT), "Tea", "Coffee", "Cocoa")
+    assert LocalStore(PROJECT, brief=True).count(EVERYTHING) == Count(2, exact=False)
+    assert LocalStore(PROJECT).count(EVERYTHING) == Count(3)
