@@ -82,6 +82,7 @@ ROUTES = {
     "suspend_tenant": Route(ADMINS, "app", get=405, post=302),
     "delete_tenant": Route(ADMINS, "app", post=200),
     "new_partner": Route(ADMINS, post=200),
+    "partner_brand": Route(ADMINS, "app", post=302),
     "partner_admin": Route(ADMINS, "app", post=200),
     "partner_key": Route(ADMINS, "app", post=200),
     "agents": Route(ADMINS),

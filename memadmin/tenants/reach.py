@@ -22,7 +22,12 @@ def access_for(staff: Staff) -> Access:
 
 def require_unsuspended(access: Access) -> None:
     """Tell someone whose every role is suspended why they can do nothing."""
-    if not access.grants and (staff := staff_of(access)) and staff.memberships.exists():
+    if (
+        not access.grants
+        and (staff := staff_of(access))
+        and staff.memberships.exists()
+        and not access_for(staff).grants
+    ):
         raise Forbidden("Your team's access is suspended. Ask whoever runs this service for you.", code="suspended")
 
 

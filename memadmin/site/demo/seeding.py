@@ -13,6 +13,7 @@ from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
 from memadmin.privacy.retention import rules
 from memadmin.site.demo import calls, content, desk
+from memadmin.site.partners import census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, get_tenant
@@ -50,6 +51,8 @@ def seed() -> None:
         rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
     calls.play()
     desk.play(access)
+    while census.count_due():
+        pass
 
 
 def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:

@@ -25,7 +25,8 @@ from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.retention import rules
 from memadmin.site.partners.models import Census
 from memadmin.tenants import connections, staff, tree
-from memadmin.tenants.models import Connection, Staff, Tenant
+from memadmin.tenants.brands.models import BrandImage
+from memadmin.tenants.models import BRAND, Connection, Staff, Tenant
 from memadmin.tenants.reach import Reach, covered
 from memadmin.tenants.team.models import Invitation
 
@@ -116,6 +117,8 @@ def bury(access: Access, tenant: Tenant) -> None:
     Census.objects.filter(project__in=reach.projects).delete()
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()
+    BrandImage.objects.filter(tenant__in=within).delete()
+    Tenant.objects.filter(pk__in=[each.pk for each in within]).update(**dict.fromkeys(BRAND, ""))
     tree.entomb(above, tenant)
 
 

@@ -13,6 +13,8 @@ from memadmin.core.pages import toast
 from memadmin.site.partners import onboarding
 from memadmin.site.partners.forms import AdminForm, KeyForm, PartnerForm
 from memadmin.tenants import tree
+from memadmin.tenants.brands import branding
+from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.roles import Role
@@ -32,11 +34,20 @@ def app(request: StaffRequest) -> HttpResponse:
     form = PartnerForm(request.full_access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            values = dict(form.cleaned_data)
-            return _on_to(
-                request, "partner_admin", onboarding.start(request.full_access, values.pop("parent"), **values)
-            )
+            return _on_to(request, "partner_brand", onboarding.start(request.full_access, **form.cleaned_data))
     return render(request, "tenants/partner/app.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def brand(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant = _partner(request, pk)
+    form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
+    if form.is_valid():
+        with errors_on(form):
+            branding.save(request.full_access, tenant, form.values())
+            return _on_to(request, "partner_admin", tenant)
+    return render(request, "tenants/partner/brand.html", {"tenant": tenant, "form": form, "preview": form.preview()})
 
 
 @form_view

@@ -64,8 +64,9 @@ class PartnerForm(TenantForm):
     like = forms.ChoiceField(
         label="Start from",
         required=False,
-        help_text="Copies its limits, policies, agents and retention rules. Never its brand, staff, keys or data.",
+        help_text="Copies its limits, policies, agents and retention rules. Never its staff, keys or data.",
     )
+    with_brand = forms.BooleanField(label="Copy its brand too", required=False)
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(access, *args, **kwargs)

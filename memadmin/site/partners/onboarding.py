@@ -11,9 +11,10 @@ from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.site.partners import census
 from memadmin.tenants import tree
+from memadmin.tenants.brands import branding
 from memadmin.tenants.models import Tenant
 
-COPIED = ("undo_days", "name_key", "email_key", "require_totp", *tree.LIMITS)
+COPIED = ("undo_days", "masking", "name_key", "email_key", "require_totp", *tree.LIMITS)
 _OWN_TO_AN_AGENT = ("user_id",)  # It names one of the other partner's people.
 
 
@@ -27,17 +28,26 @@ def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "", 
 
 
 def start(
-    access: Access, project: Tenant, *, name: str, slug: str = "", adopt: bool = False, like: Tenant | None = None
+    access: Access,
+    parent: Tenant,
+    *,
+    name: str,
+    slug: str = "",
+    adopt: bool = False,
+    like: Tenant | None = None,
+    with_brand: bool = False,
 ) -> Tenant:
-    """Create an app with the policies, agents and retention rules of `like`. Never its brand, staff, keys or data."""
-    if project.level != "project":
+    """Create an app with the policies, agents and retention rules of `like`. Never with its staff, keys or data."""
+    if parent.level != "project":
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
-        _require_unused(access, project, tree.slug_for(name, slug))  # Mem0 is not called inside a transaction.
+        _require_unused(access, parent, tree.slug_for(name, slug))  # Mem0 is not called inside a transaction.
     with transaction.atomic():
-        app = create(access, project, name=name, slug=slug, adopt=True)
+        app = create(access, parent, name=name, slug=slug, adopt=True)
         if like:
             _copy(access, like, app)
+        if like and with_brand:
+            branding.copy(access, like, app)
     return app
 
 

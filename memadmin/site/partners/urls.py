@@ -13,6 +13,7 @@ urlpatterns = [
     path("<int:pk>/suspend/", views.suspend, name="suspend_tenant"),
     path("<int:pk>/delete/", views.delete, name="delete_tenant"),
     path("new-partner/", flow.app, name="new_partner"),
+    path("<int:pk>/set-up/brand/", flow.brand, name="partner_brand"),
     path("<int:pk>/set-up/admin/", flow.admin, name="partner_admin"),
     path("<int:pk>/set-up/key/", flow.key, name="partner_key"),
 ]
