@@ -70,6 +70,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.ITEMS  # An erasure's form has a fiel
 
 INSTALLED_APPS = [
     "memadmin.site",
+    "memadmin.insights",
     "memadmin.privacy",
     "memadmin.audit",
     "memadmin.agents",

@@ -16,6 +16,7 @@ urlpatterns = [
     path("settings/extractor/", extractor, name="extractor"),
     path("tenants/", include("memadmin.site.partners.urls")),
     path("", include("memadmin.audit.urls")),
+    path("", include("memadmin.insights.urls")),
     path("", include("memadmin.memories.urls")),
     path("", include("memadmin.privacy.urls")),
     path("", include("memadmin.tenants.urls")),

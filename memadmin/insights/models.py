@@ -1,0 +1,1 @@
+"""Django looks for models only here. Each lives with its feature."""
