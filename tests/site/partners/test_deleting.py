@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from memadmin.agents.keys import issue_key
@@ -98,7 +100,7 @@ def test_a_project_that_shares_its_mem0_is_not_deleted(project, other_project, p
 
 def test_a_store_that_does_not_answer_holds_a_deletion_until_staff_finish_it(sign_in, project, platform, connect):
     connect(project, platform)
-    platform.fail(401)
+    platform.fail(401, times=math.inf)
     operator = sign_in()
 
     assert not delete(project).verified

@@ -1,5 +1,6 @@
 import csv
 import io
+import math
 from datetime import date
 
 import pytest
@@ -103,7 +104,7 @@ def test_the_page_never_calls_mem0_and_keeps_the_last_counts_through_an_outage(s
     for app_id in ("web", "web", "stray"):
         mem0.seed(f"Fact {len(mem0.rows)}", app_id=app_id)
     count_all()
-    mem0.fail(401)
+    mem0.fail(503, times=math.inf)
     count_all()
     mem0.requests.clear()
 
