@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.http import QueryDict
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants import tree
@@ -87,8 +88,8 @@ class SettingsForm(forms.Form):
     call_quota = forms.IntegerField(label="Calls a month", required=False, min_value=1)
     memory_quota = forms.IntegerField(label="Stored memories", required=False, min_value=1)
 
-    def __init__(self, access: Access, tenant: Tenant, *args: Any) -> None:
-        super().__init__(*args, initial=vars(tenant))
+    def __init__(self, access: Access, tenant: Tenant, data: QueryDict | None) -> None:
+        super().__init__(data, initial=vars(tenant))
         if tenant.app_id:
             del self.fields["mem0_id"]
         for name in ("undo_days", *tree.LIMITS):
@@ -104,8 +105,8 @@ class SettingsForm(forms.Form):
 class DeleteForm(forms.Form):
     typed = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}))
 
-    def __init__(self, tenant: Tenant, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, tenant: Tenant, data: QueryDict | None) -> None:
+        super().__init__(data)
         self.fields["typed"].label = f"Type “{tenant.name}” to confirm"
 
 
