@@ -26,7 +26,7 @@ class TenantForm(forms.Form):
         label="Id",
         required=False,
         max_length=64,
-        help_text="It never changes, and an app's is its memories' app_id. Blank makes one of the name.",
+        help_text="It never changes. For an app, it is the memories' app_id. Leave it blank to use the name.",
     )
     parent = forms.ChoiceField(label="Create")
     adopt = forms.BooleanField(label="Adopt the memories that already have this app_id", required=False)

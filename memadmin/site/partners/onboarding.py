@@ -6,7 +6,7 @@ from memadmin.agents.models import Agent
 from memadmin.agents.profiles import save_profile
 from memadmin.backends.filters import Field, equals
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.site.partners import census
@@ -65,7 +65,12 @@ def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
     if not (parent and parent.level == "project") or parent.children.filter(path=f"{parent.path}/{slug}").exists():
         return
     stores = Stores(access.within(parent.parts), Permission.MANAGE)
-    if stores.backend_of(parent.pk).page(equals(Field.APP_ID, slug), limit=1).memories:
+    try:
+        found = stores.backend_of(parent.pk).page(equals(Field.APP_ID, slug), limit=1).memories
+    except Unavailable as failure:
+        message = f"Could not check for memories with this app_id. {failure} Tick this to go on, and adopt any."
+        raise Conflict(message, field="adopt") from None
+    if found:
         raise Conflict(
             f"Memories with the app_id “{slug}” are already in {parent.name}, and this app's staff would see them. "
             "Tick this if they are theirs, or choose another id.",

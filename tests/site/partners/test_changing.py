@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from memadmin.agents.keys import issue_key
@@ -102,6 +104,15 @@ def test_an_app_id_in_the_data_is_adopted_only_on_purpose(sign_in, project):
 
     assert find(sign_in("viewer", Tenant.objects.get(path="acme/bot/Old_App"))) == ["Likes tea"]
     assert operator.get(url("tenants")).context["strays"] == []
+
+
+def test_an_app_can_be_created_while_mem0_is_down(sign_in, project, platform, connect):
+    connect(project, platform)
+    platform.fail(503, times=math.inf)
+    operator, asked = sign_in(), {"parent": project.path, "name": "Shop"}
+
+    assert "Could not check" in operator.post(url("new_partner"), asked).context["form"].errors["adopt"][0]
+    assert operator.post(url("new_partner"), asked | {"adopt": "on"}).status_code == 302
 
 
 @pytest.mark.parametrize(("with_brand", "product_name"), [("", ""), ("on", "Web Help")])
