@@ -61,6 +61,10 @@ class Erasure(Job):
     again_at = models.DateTimeField(null=True, db_index=True)
     clean_up = models.ForeignKey(CleanUp, models.SET_NULL, null=True, related_name="erasures")  # Until its receipt.
 
+    # A restore loses the revisions that tell a new memory at Mem0 from a late write. Its ledger gives these instead.
+    new_handles = models.JSONField(default=list)
+    new_from = models.DateTimeField(null=True)
+
     @property
     def secrets(self) -> Secrets:
         return Secrets(**json.loads(decrypt(self.sealed))) if self.sealed else Secrets([[] for _ in self.places])

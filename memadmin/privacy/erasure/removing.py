@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Backend
-from memadmin.backends.filters import Field, Filter, equals
+from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Actor, Permission
@@ -40,8 +40,8 @@ class Place:
     """One person in one app, or all of a tenant's part of one project."""
 
     project: Tenant
+    app_id: str
     people: list[Person]
-    where: Filter
 
 
 def work(erasure: Erasure) -> Iterator[int]:
@@ -51,40 +51,62 @@ def work(erasure: Erasure) -> Iterator[int]:
     for number, place in enumerate(places):
         for backend in erasing.every_backend(Stores(access.within(place.project.parts), Permission.PRIVACY)):
             name = f"{number}.{'mem0' if backend.capabilities.remote else 'own'}"
-            if (place.people or erasure.everyone) and (backend.capabilities.remote or not erasure.rounds):
-                for position in _clear(erasure, stores, place, backend, name, position):  # noqa: B020
+            if where := _where(erasure, place, remote=backend.capabilities.remote):
+                for position in _clear(erasure, stores, place, backend, where, name, position):  # noqa: B020
                     yield position
     for _ in _mend_mentions(erasure, stores):
         yield position
     with transaction.atomic():
         people = [person for place in places for person in place.people]
         if erasure.rounds:
-            _forget_returned(erasure, people)
+            by_hash = [Person(digest=digest) for digest in erasure.people]
+            _forget_returned(erasure, by_hash if erasure.new_from else people)
         else:
             _forget_all(erasure, stores, people)
         changed = erasure.removed != before or not erasure.rounds or was_clean != _all_clean(erasure)
         _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
 
 
+def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
+    """What came through memadmin for these people since: its handles, and the time from which some may be missing."""
+    theirs = {"person__in": erasure.people}
+    handles = Revision.objects.filter(**theirs, action__in=_ARRIVALS).values_list("handle", flat=True)
+    adding = Pending.objects.filter(**theirs, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
+    return {*handles, *erasure.new_handles}, since
+
+
 def _places(erasure: Erasure, stores: Stores) -> Iterator[Place]:
     for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
-        people = [directory.draft(project_id, app_id, user_id) for user_id in ids]
-        where = equals(Field.PROJECT_ID, project_id) if erasure.everyone else finding.about(people)
-        yield Place(stores.projects[project_id], people, where)
+        yield Place(stores.projects[project_id], app_id, [directory.draft(project_id, app_id, each) for each in ids])
 
 
-def _clear(erasure: Erasure, stores: Stores, place: Place, backend: Backend, name: str, position: int) -> Iterator[int]:
+def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
+    """What to read in one store, if anything."""
+    project = equals(Field.PROJECT_ID, place.project.pk)
+    if erasure.rounds and not remote:
+        return None
+    if erasure.everyone:
+        return project
+    if remote and erasure.new_from and sum(map(len, erasure.secrets.ids)) < len(erasure.people):
+        return all_of(project, exactly(Field.APP_ID, place.app_id))  # A restore lost an id, but not its hash.
+    return finding.about(place.people) if place.people else None
+
+
+def _clear(
+    erasure: Erasure, stores: Stores, place: Place, backend: Backend, where: Filter, name: str, position: int
+) -> Iterator[int]:
     """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
-    is_new = _newness(erasure, place)
+    stays = _sparing(erasure, place)
     gone: list[Memory] = []
     try:
-        for found in trash.sweep(backend, place.where):
-            if old := [memory for memory in found if not is_new(memory)]:
+        for found in trash.sweep(backend, where):
+            if old := [memory for memory in found if not stays(memory)]:
                 erasing.destroy(stores, backend, old, partial(erasure.count, name))
                 gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
             position += len(found)
             yield position
-        reading = erasing.read_again(backend, place.where, gone, is_new)
+        reading = erasing.read_again(backend, where, gone, stays)
         # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
         left = reading.list + reading.search + reading.get + (0 if backend.capabilities.remote else reading.history)
         found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
@@ -98,16 +120,19 @@ def _clear(erasure: Erasure, stores: Stores, place: Place, backend: Backend, nam
     erasure.keep(findings=erasure.findings | {name: {"store": backend.capabilities.title, **found_now}})
 
 
-def _newness(erasure: Erasure, place: Place) -> Callable[[Memory], bool]:
+def _sparing(erasure: Erasure, place: Place) -> Callable[[Memory], bool]:
     """In the first round their writes are refused, so nothing is new. Afterwards, new memories are allowed."""
-    if erasure.everyone or not erasure.rounds:
+    if erasure.everyone:
         return lambda memory: False
-    digests = [person.digest for person in place.people]
-    ours = set(Revision.objects.filter(person__in=digests, action__in=_ARRIVALS).values_list("handle", flat=True))
-    adding = Pending.objects.filter(person__in=digests, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    ours, unknown_from = arrivals(erasure)
     direct = [erasure.created_at + LATE_WRITES] if place.project.remote and place.project.remote.direct else []
-    since = min([*adding.values_list("at", flat=True), *direct, timezone.now()]) - IN_FLIGHT
-    return lambda memory: memory.handle in ours or memory.dated >= max(since, erasure.created_at)
+    since = max(min([unknown_from, *direct]) - IN_FLIGHT, erasure.created_at)
+
+    def stays(memory: Memory) -> bool:
+        is_new = memory.handle in ours or memory.dated >= since
+        return directory.digest_of(memory) not in erasure.people or (is_new and erasure.rounds > 0)
+
+    return stays
 
 
 def _mend_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
@@ -165,7 +190,8 @@ def _forget_returned(erasure: Erasure, people: list[Person]) -> None:
     if holds.on(list(who.rows(Person, "digest"))):
         return
     arrived = who.rows(Revision).filter(action__in=_ARRIVALS).values("handle")
-    trash.forget(list(who.rows(Revision).exclude(handle__in=arrived).values_list("handle", flat=True)))
+    old = set(who.rows(Revision).exclude(handle__in=arrived).values_list("handle", flat=True))
+    trash.forget(list(old - set(erasure.new_handles)))
     subjects.drop_unremembered(who.digests)
 
 

@@ -52,7 +52,7 @@ def apply(access: Access, ledgers: Sequence[Ledger]) -> Counter[str]:
         for replay in replays:
             step(replay)
     with transaction.atomic():
-        Session.objects.all().delete()  # Some were signed out since, and some links were spent.
+        Session.objects.all().delete()  # Some were signed out since, and some links were spent or withdrawn.
         SignInLink.objects.all().delete()
         Invitation.objects.all().delete()
         for ledger in ledgers:
@@ -69,8 +69,8 @@ def report(counts: Counter[str]) -> list[str]:
         lines.append(f"Audit chains that lost events: {counts['lost']:,}. A signed event in each names its lost head.")
     if counts["unchecked"]:
         lines.append(
-            f"Erasures that were still to be checked again: {counts['unchecked']:,}. The ledger has no ids to do that "
-            "with, so erase again anyone whose latest receipt has a `next_check_at`."
+            f"Erasures that were still to be checked again: {counts['unchecked']:,}. The backup lacks what that "
+            "needs, so erase again anyone whose latest receipt has a `next_check_at`."
         )
     if counts["role"] and not Membership.objects.filter(role=Role.OPERATOR).exists():
         lines.append("No operator is left. Add one with `memadmin staff add EMAIL --role operator`.")

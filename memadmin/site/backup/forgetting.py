@@ -1,4 +1,4 @@
-"""Applies a ledger's erasures and redactions again. Mem0 was not restored, so nothing is erased there twice."""
+"""Applies a ledger's erasures and redactions again. Mem0 was not restored, so only checks that were due go on there."""
 
 from datetime import datetime
 
@@ -18,7 +18,7 @@ from memadmin.people import directory, holdings
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker, Person
 from memadmin.privacy.desk.models import Request
-from memadmin.privacy.erasure.models import Erasure, Receipt, Secrets
+from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
 from memadmin.site.backup.ledger import Entry
 from memadmin.site.backup.replay import Replay, numbered
 from memadmin.tenants.models import Tenant
@@ -56,6 +56,7 @@ def erase_one(replay: Replay, entry: Entry) -> None:
     erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
     if not (erasure and erasure.rounds):
         erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
+    _resume(replay, erasure, entry)
     for document in documents:
         with transaction.atomic():
             fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
@@ -96,17 +97,48 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
         near = [*tenant.lineage, *stores.tenants]
         uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
         erasure = erasure or Erasure.objects.create(**numbered(Erasure, entry), actor_label=entry["actor"])
+        ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
         if ended:
-            ending = {name: entry[name] for name in ("removed", "findings", "rounds")}
-            erasure.keep(**ending, state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
-            replay.counts["unchecked"] += bool(entry["again_at"])
+            sealed = Secrets(ids).sealed() if entry["again_at"] and _can_resume(erasure, entry) else ""
+            erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed=sealed)
+            erasure.keep(to_delete=[], to_redact=[])
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
-            ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
             erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or Secrets(ids).sealed())
             erasure.start()
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
+
+
+def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
+    """Have `serve` make the checks that were still to come, and none that has been made."""
+    recheck = next((each for each in replay.ledger.get("rechecks", []) if each["erasure_id"] == entry["id"]), None)
+    if entry["rounds"] > erasure.rounds > 0:
+        erasure.keep(**_progress(entry))
+        if not (recheck or entry["again_at"]):
+            erasure.keep(again_at=None, sealed="", to_delete=[], to_redact=[])
+    if entry["rounds"] < erasure.rounds:  # The ledger is older than the backup.
+        return
+    if recheck and (not erasure.rounds or _can_resume(erasure, entry)):
+        new_from = max(filter(None, [erasure.new_from, datetime.fromisoformat(recheck["new_from"])]))
+        erasure.keep(new_from=new_from, new_handles=sorted({*erasure.new_handles, *recheck["new_handles"]}))
+        if erasure.rounds:
+            erasure.keep(again_at=datetime.fromisoformat(recheck["due"]))
+    elif erasure.rounds and not erasure.again_at:
+        erasure.keep(sealed="")
+        replay.counts["unchecked"] += bool(recheck or entry["again_at"])
+
+
+def _can_resume(erasure: Erasure, entry: Entry) -> bool:
+    """Not if the backup lacks a connection or a term that it needs: its receipt would call clean what it never read."""
+    projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
+    at_mem0 = [pk for number, (pk, _) in enumerate(erasure.places) if f"{number}.mem0" in entry["findings"]]
+    mended = entry["findings"].get("mentions", {}).get("status") == CLEAN
+    return mended and bool(at_mem0) and all(pk in projects and projects[pk].remote for pk in at_mem0)
+
+
+def _progress(entry: Entry) -> Entry:
+    return {name: entry[name] for name in ("removed", "findings", "rounds")}
 
 
 def _recognised(entry: Entry) -> list[Person]:

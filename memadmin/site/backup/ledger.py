@@ -18,6 +18,7 @@ from memadmin.core.times import to_iso
 from memadmin.memories import terms
 from memadmin.memories.models import Redaction
 from memadmin.people.models import Hold, Marker
+from memadmin.privacy.erasure import removing
 from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.site.backup import counters
 from memadmin.tenants.models import Membership, Staff, Tenant
@@ -47,6 +48,7 @@ def write(access: Access) -> Ledger:
             "heads": _rows(Chain.objects.all(), "name", "length", "head"),
             "holds": _rows(Hold.objects.all(), *_HOLD),
             "erasures": _rows(Erasure.objects.all(), *_ERASURE),
+            "rechecks": list(_rechecks()),
             "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
             "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
             "redactions": [*_rows(Redaction.objects.all(), "handle", "marks", "at"), *_redactions_to_come()],
@@ -92,6 +94,16 @@ def memberships() -> dict[tuple[str, str, str], Membership]:
 
 def _rows(rows: QuerySet[Any], *fields: str) -> list[Entry]:
     return list(rows.order_by("pk").values(*fields))
+
+
+def _rechecks() -> Iterator[Entry]:
+    """For each erasure that will read Mem0 again, what it must leave there."""
+    for erasure in Erasure.objects.exclude(state=Erasure.State.DONE, again_at=None).filter(everyone=False):
+        handles, since = removing.arrivals(erasure)
+        # A ledger is often made just after an erasure, and its late writes must not all pass for new.
+        new_from = max(since, erasure.created_at + removing.LATE_WRITES)
+        due = erasure.again_at or timezone.now()  # A round that is under way starts over.
+        yield {"erasure_id": erasure.pk, "due": due, "new_handles": sorted(handles), "new_from": new_from}
 
 
 def _redactions_to_come() -> Iterator[Entry]:

@@ -3,24 +3,30 @@ import random
 import sqlite3
 import zipfile
 from contextlib import closing, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import time_machine
 from django.conf import settings
 from django.core.files.storage import storages
 from django.core.management import CommandError
 from django.db import transaction
+from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Invalid, NotFound
+from memadmin.memories.models import Revision
 from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import starting
-from memadmin.privacy.erasure.models import Erasure
+from memadmin.privacy.erasure import removing, starting
+from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.site.backup import applying, archive, ledger
 from memadmin.tenants import staff
+from memadmin.tenants.models import Connection
+from memadmin.tenants.roles import Role
+from memadmin.tenants.team import invitations
 from tests.factories import MemoryFactory, StaffFactory
-from tests.pages import stored
 
 
 @pytest.fixture
@@ -140,13 +146,61 @@ def test_an_erasure_that_was_under_way_is_finished(transactional_db, app):
     MemoryFactory(tenant=app)  # Their new memories are taken again.
 
 
-def test_what_mem0_has_stored_since_an_erasure_is_not_erased_again(transactional_db, app, connect, platform):
+@pytest.fixture
+def erased_at_mem0(transactional_db, app, connect, platform, monkeypatch):
+    """A ledger made after Alice was erased, Mem0 had finished an add late, and she had come back."""
+    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
     connect(app.project, platform)
     MemoryFactory(tenant=app)
     starting.finish(starting.erase(COMMAND, app, list(Person.objects.all())))
-    kept, new = ledger.write(COMMAND), MemoryFactory(tenant=app)
-    Erasure.objects.update(rounds=0)  # As in a backup that was made before it ended.
+    platform.seed("Late", user_id="alice", app_id="web")
+    platform.seed("Another Alice's", user_id="alice", app_id="kiosk")
+    platform.seed("Bob's", user_id="bob", app_id="web")
+    platform.seed("Nobody's", agent_id="bot", app_id="web")
+    MemoryFactory(tenant=app, memory="New")
+    kept = ledger.write(COMMAND)
+    Revision.objects.all().delete()  # No backup has the new memory's.
+    return kept
 
-    counts = applying.apply(COMMAND, [kept])
 
-    assert (counts["erasure"], counts["unchecked"], stored(new).text) == (1, 1, new.text)
+def forget_the_erasure():
+    Receipt.objects.all().delete()
+    Erasure.objects.all().delete()
+
+
+@pytest.mark.parametrize("backup", ["before she came", "before the erasure", "after the erasure"])
+def test_the_checks_for_late_writes_go_on_and_spare_all_else(erased_at_mem0, platform, backup):
+    if backup != "after the erasure":
+        forget_the_erasure()
+    if backup == "before she came":
+        Person.objects.all().delete()
+    since = (timezone.now() + timedelta(hours=1)).isoformat()
+    platform.seed("Newer than the ledger", user_id="alice", app_id="web", created_at=since)
+
+    assert not applying.apply(COMMAND, [erased_at_mem0])["unchecked"]
+    with time_machine.travel(timezone.now() + timedelta(days=2)):
+        starting.repeat_due()
+        starting.finish(erasure := Erasure.objects.get())
+
+    assert platform.texts() == ["Another Alice's", "Bob's", "New", "Newer than the ledger", "Nobody's"]
+    assert (erasure.receipts.count(), erasure.receipt.verified) == (2, True)
+    applying.apply(COMMAND, [erased_at_mem0])
+    assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
+
+
+def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
+    forget_the_erasure()
+    Connection.objects.all().delete()  # It was made after the backup.
+
+    report = applying.report(applying.apply(COMMAND, [erased_at_mem0]))
+
+    assert "still to be checked again: 1." in report[-1]
+    assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
+
+
+def test_a_withdrawn_invitation_does_not_come_back(transactional_db, app):
+    token = invitations.invite(COMMAND, app, "leaver@example.com", Role.ADMIN).link.split("/")[-2]
+    assert invitations.find(token)
+    applying.apply(COMMAND, [])  # Even with no ledger.
+    with pytest.raises(NotFound):
+        invitations.find(token)
