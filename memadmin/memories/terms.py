@@ -1,6 +1,7 @@
 """Finds given terms in text and JSON, in any letter case, and takes them out."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,13 +18,23 @@ class Terms:
     """Matches whole words only, so that "Ana" is not found in "banana"."""
 
     def __init__(self, terms: Iterable[str]) -> None:
-        spelled = [_pattern(term) for term in sorted({each.strip() for each in terms} - {""}, key=len, reverse=True)]
+        given = {each.strip() for each in terms} - {""}
+        given |= {
+            unicodedata.normalize(form, term) for term in given for form in ("NFC", "NFD")
+        }  # Two ways to write ë.
+        spelled = [_pattern(term) for term in sorted(given, key=len, reverse=True)]
+        self._clues = {_fold(max(term.split(), key=len)) for term in given}
         # A blank is matched first, so that a term within it is left alone.
         self._pattern = re.compile("|".join([re.escape(BLANK), *spelled]), re.IGNORECASE)
         self.taken: set[str] = set()  # As they were spelled where `take_out` found them.
 
     def occur_in(self, value: Any) -> bool:
-        return any(found != BLANK for text in _texts(value) for found in self._pattern.findall(text))
+        texts = filter(self.may_be_in, _texts(value))
+        return any(found != BLANK for text in texts for found in self._pattern.findall(text))
+
+    def may_be_in(self, text: str) -> bool:
+        """Far quicker than the pattern, and never false where that would match."""
+        return any(map(_fold(text).__contains__, self._clues))
 
     def take_out(self, value: Any) -> Any:
         match value:
@@ -50,6 +61,11 @@ def marked_in(value: Any, marks: Iterable[Mark]) -> set[str]:
     lengths = {length for length, _ in wanted}
     parts = (text[at : at + n] for text in set(_texts(value)) for n in lengths for at in range(len(text) - n + 1))
     return {part for part in parts if mark(part) in wanted}
+
+
+def _fold(text: str) -> str:
+    """Makes equal all that `re.IGNORECASE` does, which takes Turkish's two other i's for the usual one."""
+    return text.casefold().replace("\u0131", "i").replace("\u0307", "")
 
 
 def _pattern(term: str) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,3 +29,9 @@ def test_what_was_taken_out_is_found_again_by_its_mark_alone(term, around):
 
     assert terms.taken
     assert terms.taken <= marked_in(text, map(mark, terms.taken))
+
+
+def test_the_quick_look_misses_no_letter_that_the_pattern_takes_for_another():
+    cased = "".join(each for each in map(chr, range(0x1F000)) if each.lower() != each.upper())
+    for letter in cased:
+        assert all(map(Terms([letter]).may_be_in, re.findall(letter, cased, re.IGNORECASE)))

@@ -4,11 +4,12 @@ import pytest
 from django.core.files.base import ContentFile
 from django.core.management import CommandError
 
+from memadmin.agents.extraction.models import SourceMessage
 from memadmin.core import signing
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, Invalid, NotFound
 from memadmin.memories import editing, redaction, trash
-from memadmin.memories.models import Redaction
+from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.reasons import Reason
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import upload_storage
@@ -197,6 +198,38 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     assert receipt["mentions"] == {"deleted": 1, "redacted": 3, "status": "clean"}
     assert Caller(app).everything() == ["Likes quokkas", "Single", "Works with [redacted]"]
     assert "zoë" not in stored().lower()
+
+
+@pytest.mark.parametrize(
+    ("term", "fields"),
+    [
+        ("zoë quokka", {"metadata": {"notes": [{"boss": "ZOË\nQUOKKA"}]}}),
+        ("zoë", {"memory": "Knows Zoe\u0308"}),
+        ("иван", {"metadata": {"ИВАН": True}}),
+        ("ışık", {"tags": ["IŞIK"]}),
+        ("山田", {"categories": ["山田さん"]}),
+        ('o"neil', {"namespace": "n", "content": ['O"Neil']}),
+        ("5551234", {"metadata": {"phone": 5551234}}),
+        ("ana", {"source": "Ana's call"}),
+        ("ana", {"namespace": "n", "kind": "ana"}),
+    ],
+)
+def test_a_mention_is_found_however_the_database_spells_it(app, other_app, term, fields):
+    memory = MemoryFactory(tenant=app, **fields)
+    MemoryFactory(tenant=other_app, **fields)
+    MemoryFactory(tenant=app, memory="Likes a banana", metadata={"café": "line\nbreak"})
+    assert [each.shown.memory.handle for each in finding.mentions(COMMAND, app, [term], apart=[])] == [memory.handle]
+
+
+def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
+    fact = MemoryFactory(tenant=app, user_id="bob", memory="Has a sister")
+    said = {"project": app.project, "app_id": "web", "place": 0, "role": "user", "text": "Zoë is my sister"}
+    SourceMessage.objects.create(**said).facts.set(Revision.objects.all())
+    SourceMessage.objects.create(**said)  # No fact came of this one.
+
+    [found] = finding.mentions(COMMAND, app, ["zoë"], apart=[])
+
+    assert (found.shown.memory.handle, found.in_history) == (fact.handle, True)
 
 
 def test_a_redaction_can_be_repeated_from_its_marks_alone(app):

@@ -1,27 +1,22 @@
 """What an erasure would reach: the people who have an id, and the other memories that mention them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from django.db.models import Q
-
 from memadmin.backends.contract import Count
-from memadmin.backends.filters import EVERYTHING, Field, equals
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.filters import Field, equals
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Invalid, NotFound, TooLarge, Unavailable
-from memadmin.memories import erasing, events, finding, trash
-from memadmin.memories.models import Feedback, Revision
-from memadmin.memories.redaction import written
+from memadmin.core.errors import Invalid, TooLarge, Unavailable
+from memadmin.memories import erasing, events, finding
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.terms import Terms
 from memadmin.people import directory, holdings, holds
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Hold, Person
+from memadmin.privacy.erasure import scanning
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -45,7 +40,7 @@ class Match:
 class Mention:
     shown: Shown
     in_trash: bool
-    in_history: bool  # Only a revision, a note or feedback has the term.
+    in_history: bool  # Only a revision, a note, feedback or a source message has the term.
     held: bool
 
 
@@ -86,7 +81,7 @@ def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Seq
         return []
     theirs = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
     found: dict[str, tuple[Memory, bool, bool]] = {}
-    for memory, in_trash, in_history in _mentioning(stores, Terms(terms), theirs):
+    for memory, in_trash, in_history in scanning.mentioning(stores, Terms(terms), theirs):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
         if len(found) > limits.ITEMS:
             raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
@@ -116,21 +111,3 @@ def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
     others = {each.label: count for each in holdings.everything() if (count := each.find(Subject(family)).count())}
     home = stores.home(person.project_id, person.app_id)
     return Match(person, family[1:], home, stores.total(counts), others, standing, fault)
-
-
-def _mentioning(stores: Stores, wanted: Terms, theirs: set[str]) -> Iterator[tuple[Memory, bool, bool]]:
-    for memory in (memory for part in finding.walk(stores, EVERYTHING) for memory in part):
-        if wanted.occur_in(written(to_row(memory))) and directory.digest_of(memory) not in theirs:
-            yield memory, False, False
-    for row in trash.in_trash(stores).exclude(person__in=theirs).iterator():
-        if wanted.occur_in(written(row.snapshot)):
-            yield row.memory, True, False
-    others = Q(in_scopes(stores.scopes), ~Q(person__in=theirs))
-    past = Revision.objects.filter(others).exclude(before={}, note="").values_list("handle", "before", "note")
-    handles = {handle for handle, before, note in past.iterator() if wanted.occur_in([written(before), note])}
-    reasons = Feedback.objects.filter(others).values_list("handle", "reason")
-    handles |= {handle for handle, reason in reasons.iterator() if wanted.occur_in(reason)}
-    for handle in sorted(handles):
-        with suppress(NotFound):  # It was deleted straight at Mem0.
-            memory, trashed = trash.live_or_trashed(stores, handle)
-            yield memory, bool(trashed), True
