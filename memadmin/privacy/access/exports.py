@@ -1,30 +1,27 @@
 """Makes an access export, hands it out, and deletes it."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO, Any
 
-from django.core.files.base import ContentFile
+from django.core.files.base import File
 from django.db import transaction
 from django.db.models import QuerySet
-from django.template.loader import render_to_string
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Actor, Permission
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.core.times import to_iso
 from memadmin.memories import events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker
 from memadmin.privacy.access import gathering
+from memadmin.privacy.access.files import Draft
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
 from memadmin.privacy.desk import cases, forgetting
 from memadmin.privacy.desk.models import Request
 from memadmin.tenants.brands import branding
-from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -45,27 +42,31 @@ def work(export: AccessExport) -> Iterator[int]:
     access = replace(SYSTEM, actor=Actor(export.actor, export.actor_label)).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
     people = list(directory.visible(stores).filter(digest__in=export.people))
-    handles, memories = gathering.trashed(people), []
+    handles = gathering.trashed(people)
     row.update(handles=handles)
-    for some in gathering.memories(stores, people):
-        handles += [memory.handle for memory in some]
-        row.update(handles=handles)
-        memories += gathering.with_sources(stores, some)
-        yield len(memories)
-    document = {
-        "kind": gathering.KIND,
-        "v": gathering.FORMAT_VERSION,
-        "reference": request.reference,
-        "made_at": to_iso(timezone.now()),
-        "people": [gathering.person(stores, person) for person in people if not person.alias_of_id],
-        "memories": memories,
-        **gathering.the_rest(stores, people),
-    }
-    with transaction.atomic():
-        # Under the lock, so that an erasure either finds the files, or has taken the row and none are written.
-        if row.select_for_update().first():
-            events.record(stores, Action.PERSON_EXPORTED, (), people, reference=request.reference, count=len(memories))
-            _write(export, document)
+    with Draft() as draft:
+        memories, others = draft.rows(), []
+        for some in gathering.memories(stores, people):
+            handles += [memory.handle for memory in some]
+            row.update(handles=handles)
+            memories.extend(gathering.with_sources(stores, some))
+            yield len(memories)
+        for label, found in gathering.other_data(people):
+            others.append({"what": label, "rows": (rows := draft.rows())})
+            for chunk in found:
+                rows.extend(chunk)
+                yield len(memories)
+        homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
+        document = gathering.document(stores, request.reference, people, memories, others)
+        files = draft.files(document, brand=branding.shared(list(homes)))
+        with transaction.atomic():
+            # Under the lock, so that an erasure either finds the files, or has taken the row and none are written.
+            if row.select_for_update().first():
+                details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
+                events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
+                _delete_files(export)
+                for format, file in files.items():
+                    export_storage().save(export.file(format), File(file))
     yield len(memories)
 
 
@@ -114,15 +115,6 @@ def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     """Compared here, since SQLite cannot look inside a JSON list. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
     return AccessExport.objects.filter(pk__in=[pk for pk, some in rows if not wanted.isdisjoint(some)])
-
-
-def _write(export: AccessExport, document: dict[str, Any]) -> None:
-    _delete_files(export)
-    homes = Tenant.objects.filter(path__in=[person["tenant"] for person in document["people"]])
-    brand = branding.shared(list(homes) or [export.request.tenant])
-    page = render_to_string("privacy/export.html", document | {"made_at": timezone.now(), "brand": brand})
-    for format, text in (("json", json.dumps(document, ensure_ascii=False, indent=2)), ("html", page)):
-        export_storage().save(export.file(format), ContentFile(text.encode()))
 
 
 def _delete_files(export: AccessExport) -> None:

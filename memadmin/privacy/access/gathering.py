@@ -1,7 +1,10 @@
 """Gathers all that is held on some people into one document."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
 
 from memadmin.audit.readers import readers_of
 from memadmin.backends.memory import Memory
@@ -57,18 +60,33 @@ def person(stores: Stores, main: Person) -> dict[str, Any]:
     return who | {"tenant": home.path, "product": home.brand["product_name"]}
 
 
-def the_rest(stores: Stores, people: Sequence[Person]) -> dict[str, Any]:
+def other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[dict[str, Any]]]]]:
+    """Each kind's label, and its rows a chunk at a time."""
+    for holding in holdings.everything():
+        if holding.export:
+            yield holding.label, _exported(holding.find(Subject(people)), holding.export)
+
+
+def document(stores: Stores, reference: str, people: list[Person], memories: Sized, others: Sized) -> dict[str, Any]:
     who, remotes = Subject(people), [stores.projects[each.project_id].remote for each in people]
     applies = {"mem0": any(remotes), "mem0_direct": any(remote and remote.direct for remote in remotes)}
     return {
-        "other_data": [
-            {"what": holding.label, "rows": [holding.export(row) for row in holding.find(who).order_by("pk")]}
-            for holding in holdings.everything()
-            if holding.export
-        ],
+        "kind": KIND,
+        "v": FORMAT_VERSION,
+        "reference": reference,
+        "made_at": to_iso(timezone.now()),
+        "people": [person(stores, each) for each in people if not each.alias_of_id],
+        "memories": memories,
+        "other_data": others,
         "readers": [
             {"day": str(each.day), "who": each.name, "agent": each.is_agent, "how": each.how, "times": each.count}
             for each in readers_of(stores.access, who.digests)
         ],
         "not_included": [what for code, what in NOT_INCLUDED.items() if applies.get(code, True)],
     }
+
+
+def _exported(rows: QuerySet[Any], export: Callable[[Any], dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """By their keys, since the job writes between chunks, and SQLite refuses that behind a cursor left open."""
+    for keys in chunks(list(rows.order_by("pk").values_list("pk", flat=True))):
+        yield [export(row) for row in rows.model._default_manager.filter(pk__in=keys).order_by("pk")]

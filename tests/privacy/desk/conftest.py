@@ -1,12 +1,12 @@
 import pytest
 
+from memadmin.privacy.access.models import export_storage
 from tests.factories import MemoryFactory
 
 
 @pytest.fixture(autouse=True)
-def exports_folder(settings, tmp_path):
-    storage = settings.STORAGES["exports"] | {"OPTIONS": {"location": tmp_path}}
-    settings.STORAGES = settings.STORAGES | {"exports": storage}
+def exports_folder(monkeypatch, tmp_path):
+    monkeypatch.setitem(vars(export_storage()), "location", str(tmp_path))
     return tmp_path
 
 

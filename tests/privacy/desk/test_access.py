@@ -1,9 +1,13 @@
+import io
 import json
 
 from django.db.models import F
 
+from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.memories import redaction, trash
+from memadmin.memories.transfer import importing
+from memadmin.memories.transfer.sources import Source
 from memadmin.people import aliases
 from memadmin.people.directory import digest_of
 from memadmin.privacy.access import exports
@@ -40,6 +44,21 @@ def test_it_holds_all_that_is_theirs_with_sources_and_readers(officer, support, 
     assert "Likes &lt;b&gt;tea" in page
     assert Event.objects.filter(action="person.downloaded").count() == 2
     assert download(officer, request, "csv") is None
+
+
+def test_a_long_one_is_written_in_steps_and_is_whole(officer, app):
+    texts = [f'Fact "{number}" é' for number in range(limits.CHUNK + 1)]
+    file = "".join(json.dumps({"memory": text, "user_id": "alice"}) + "\n" for text in texts).encode()
+    importing.store(COMMAND, app, importing.read(app, Source("facts.jsonl", lambda: io.BytesIO(file))))
+
+    request = exported(app)
+
+    document, page = json.loads(download(officer, request)), download(officer, request, "html")
+    assert sorted(row["memory"] for row in document["memories"]) == sorted(texts)
+    kept = {each["what"]: len(each["rows"]) for each in document["other_data"]}
+    assert (kept["Revisions and notes"], kept["Feedback"]) == (len(texts), 0)
+    assert page.count("<article>") == len(texts) + sum(kept.values())
+    assert f"What is remembered ({len(texts)})" in page
 
 
 def test_it_expires_and_can_be_made_again(officer, app, alice, exports_folder):
