@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 
 from memadmin.backends.contract import Add, Status
 from memadmin.backends.memory import Memory
@@ -37,6 +37,11 @@ class Check:
     problems: list[tuple[int, str]] = field(default_factory=list)
     strays: list[str] = field(default_factory=list)
     needs_date_order: bool = False
+    erased_lines: list[int] = field(default_factory=list)
+
+    @property
+    def ready(self) -> int:
+        return self.good - self.erased
 
 
 @dataclass
@@ -87,7 +92,10 @@ def check(lines: Iterable[Line], report: Check | None = None) -> Check:
             else:
                 report.good += 1
                 report.strays = list(dict.fromkeys([*report.strays, *parsed.strays]))[:LISTED]
-        report.erased += sum(_barred([parsed for _, parsed in chunk if isinstance(parsed, records.Parsed)]))
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
+        refused = list(compress((number for number, _ in good), _barred([parsed for _, parsed in good])))
+        report.erased += len(refused)
+        report.erased_lines += refused[: LISTED - len(report.erased_lines)]
     return report
 
 
@@ -104,6 +112,11 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | 
             tally.erased += len(refused)
         _store(stores, [line for line, no in zip(good, barred, strict=True) if not no], tally)
     return tally
+
+
+def storable(lines: Iterable[Line]) -> list[Memory]:
+    good = [parsed for _, parsed in lines if isinstance(parsed, records.Parsed)]
+    return [parsed.memory for parsed, no in zip(good, _barred(good), strict=True) if not no]
 
 
 def _barred(rows: list[records.Parsed]) -> list[bool]:

@@ -18,7 +18,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.memories.terms import Terms
-from memadmin.memories.transfer import importing, records
+from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
 from memadmin.memories.transfer.sources import SUFFIXES, Source
 from memadmin.people.holdings import Subject
@@ -45,7 +45,7 @@ class Preview:
 
     @property
     def others(self) -> int:
-        return self.check.good - len(self.sample)
+        return self.check.ready - len(self.sample)
 
     @property
     def unlisted(self) -> int:
@@ -81,8 +81,8 @@ def preview(access: Access, upload: Upload) -> Preview:
     with upload_storage().open(upload.report.name) as file:
         report = json.load(file)
     first = islice(importing.read(upload.tenant, _source(upload)), limits.CHUNK)
-    sample = islice((parsed.memory for _, parsed in first if isinstance(parsed, records.Parsed)), SAMPLE_SIZE)
-    return Preview(importing.Check(**report["check"]), report["unit"], report["notes"], list(sample))
+    sample = importing.storable(first)[:SAMPLE_SIZE]
+    return Preview(importing.Check(**report["check"]), report["unit"], report["notes"], sample)
 
 
 def check_again(access: Access, upload: Upload, *, date_order: str) -> None:

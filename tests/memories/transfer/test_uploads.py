@@ -10,6 +10,7 @@ from django.utils import timezone
 from memadmin.core import limits
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload, upload_storage
+from memadmin.people import directory, markers
 from tests.memories.helpers import stored, texts
 from tests.pages import htmx, url
 
@@ -50,6 +51,14 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
     assert (admin.post(page, {"act": "confirm"}).status_code, stored()) == (400, [])
     done = admin.post(page, {"act": "confirm", "skip_bad": "on"}, follow=True)
     assert (texts(), done.context["tally"].left_out) == (["Likes tea"], {"Bad": 1})
+
+
+def test_the_preview_names_the_rows_of_an_erased_person_and_shows_none_of_them(admin, app):
+    markers.mark([directory.draft(app.project.pk, "web", "bob")], erased_at=timezone.now())
+    preview, _ = send(admin, SHEET + "Keeps a quokka;bob\nHad a wombat;bob\n")
+    assert all(words in preview.text for words in ("Import 1 row into", "2 rows will be refused", "s 3, 4."))
+    assert "quokka" not in preview.text
+    assert "no rows to import" in send(admin, "memory;user_id\nKeeps a quokka;bob\n")[0].text
 
 
 def test_the_preview_asks_for_the_date_order(admin):

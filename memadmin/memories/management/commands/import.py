@@ -46,8 +46,7 @@ class Command(BaseCommand):
                 )
             if dry_run:
                 erased = f"{importing.ERASED}: {report.erased:,}. " if report.erased else ""
-                ready = report.good - report.erased
-                return f"Ready to import: {ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
+                return f"Ready to import: {report.ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
             if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
             lines = self.progress(importing.read(target, source), "Importing", report.good + report.bad)
