@@ -87,10 +87,10 @@ def _page_to_return_to(request: StaffRequest) -> str:
 
 
 def _admit(request: StaffRequest, gate: str | None) -> None:
-    request.access = request.full_access = hosts.confine(request, access_for(request.user))
+    request.access = request.full_access = hosts.confine(request, held := access_for(request.user))
     request.tenant = None
     if isinstance(gate, Permission):
-        require_unsuspended(request.access)
+        require_unsuspended(held)
     paths = {"/".join(path) for path in request.access.paths()}
     if path := request.GET.get("at") or (paths.pop() if len(paths) == 1 else ""):
         request.tenant = get_tenant(request.access, path)

@@ -85,7 +85,7 @@ def test_the_command_connects_and_going_back_shows_the_own_store_again(run, admi
     MemoryFactory(tenant=project, memory="Kept here")
     environment(settings, mem0)
     assert mem0.url in run("connect", "acme/bot", "--backend", mem0.kind, "--direct")
-    assert "own store: 1" in run.stderr
+    assert "built-in store: 1" in run.stderr
     assert find(admin) == []
     run("connect", "acme/bot", "--backend", "local")
     assert find(admin) == ["Kept here"]

@@ -9,8 +9,10 @@ from memadmin.agents import keys
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
 from memadmin.memories import editing, trash
+from memadmin.memories.masking import opening
 from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
+from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.site.demo import calls, content, desk
 from memadmin.site.partners import census
@@ -79,6 +81,8 @@ def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Acce
         editing.rate(agent, memory, **feedback)
     if correction := later.get("corrected"):
         text, *why = correction
+        if Stores(support).veil.hides(memory):
+            opening.open_memory(support, memory.handle, reason=opening.Purpose.ASKED, ticket=why[1])
         memory = editing.correct(support, memory.handle, {"memory": text}, reason=Reason(*why), seen=memory.fingerprint)
     if why := later.get("deleted", []):
         trash.delete(support, memory.handle, reason=Reason(*why))

@@ -51,7 +51,7 @@ def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
         if project.remote and set(connections.sharing(project.remote)) - set(within):
             yield (
                 f"Another project reads the same memories at Mem0 as {project.name} does, and would lose them. "
-                f"First change the backend of {project.name} to memadmin's own store."
+                f"First change the backend of {project.name} to the built-in store."
             )
 
 

@@ -13,7 +13,7 @@ from memadmin.core.pages import toast
 from memadmin.site.partners import onboarding
 from memadmin.site.partners.forms import AdminForm, KeyForm, PartnerForm
 from memadmin.tenants import tree
-from memadmin.tenants.brands import branding
+from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
@@ -73,7 +73,7 @@ def key(request: StaffRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
-            host = settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+            host = hosts.api_url(request, tenant)
             context = {"tenant": tenant, "token": token, "key": find_key(token), "host": host}
             return render(request, "tenants/partner/first_memory.html", context)
     return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})

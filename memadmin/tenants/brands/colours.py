@@ -8,7 +8,7 @@ WHITE, BLACK = "#ffffff", "#000000"
 READABLE = 4.5  # WCAG's level AA for text.
 VISIBLE = 1.5  # Enough to see a button's shape.
 # From base.css, for light and for dark: the surface, the background closest to the text, and the strength of a tint.
-SCHEMES = ((WHITE, "#f1f1f4", 0.08), ("#17181c", "#22242a", 0.16))
+SCHEMES = ((WHITE, "#f1f1f4", 0.08), ("#17181c", "#22242a", 0.12))
 
 
 @lru_cache(maxsize=256)
