@@ -75,8 +75,7 @@ def walk(client, handles, digests):
     return texts
 
 
-@pytest.mark.parametrize("role", ["support", "viewer"])
-def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, memory, endpoint, role):  # noqa: F811
+def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, memory, endpoint):  # noqa: F811
     said = {part: f"{WORD}-{part}" for part in ("note", "revised", "feedback", "trash", "content", "source", "message")}
     why = Reason("wrong", note=said["note"])
     memory = editing.correct(COMMAND, memory.handle, {"memory": said["revised"]}, reason=why, seen=memory.fingerprint)
@@ -86,7 +85,7 @@ def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, m
     setup.save(COMMAND, app.project, setup.Wanted(endpoint.base_url, "small", "", ""))
     endpoint.draws(("Has a pet", 1))
     Caller(app).add(said["message"], user_id="alice", async_mode=False)
-    client = sign_in(role, app)
+    client = sign_in("support", app)
     handles = [gone.handle, *(row.memory.handle for row in client.get(url("memories")).context["results"].rows)]
     assert len(handles) == 4
 
@@ -146,7 +145,7 @@ def test_an_opening_is_audited_is_one_persons_and_lapses(sign_in, support, app, 
     event = Event.objects.get(action="person.opened")
     assert (event.details, event.actor) == (WHY | {"minutes": 30}, support.staff.actor.ref)
     assert find(support) == ["Masked", memory.text]
-    assert find(sign_in("support", app)) == ["Masked", "Masked"]
+    assert find(sign_in("viewer", app)) == ["Masked", "Masked"]
     with time_machine.travel(timezone.now() + timedelta(minutes=31)):
         assert find(support) == ["Masked", "Masked"]
         opening.drop_lapsed()

@@ -31,7 +31,9 @@ State = Upload.State
 SAMPLE_SIZE = 5
 LIFETIME = timedelta(days=1)
 LIMIT = f"{limits.UPLOAD_BYTES // limits.KIB**2} MiB"
-OVER_THE_LIMIT = f"The file is over the limit of {LIMIT}. Split it, or use `memadmin import`, which has no limit."
+OVER_THE_LIMIT = (
+    f"The file is over the limit of {LIMIT}. Split it, or have an operator use the `import` command, which has none."
+)
 WITHDRAWN = "The file was deleted, since it may have held a person who has been erased. Upload it again."
 _CHECKED_AT_ONCE = 256 * limits.KIB
 
