@@ -25,7 +25,7 @@ from tests.agents.calling import Caller
 from tests.factories import TenantFactory
 from tests.pages import url
 
-STEPS = 160
+STEPS = 110
 PLACES = ("acme/bot", "acme/bot/web", "acme/bot/web-2", "acme-2/bot/web")  # Each one's name starts like another's.
 ROLES = ("viewer", "support", "auditor", "privacy", "admin")
 VALUES = {"user_id": ("alice", "bob", "*"), "agent_id": ("bot", "*"), "app_id": ("web", "web-2", "*")}

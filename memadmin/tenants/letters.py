@@ -17,7 +17,7 @@ def send(tenant: Tenant | None, to: str, template: str, **context: Any) -> bool:
     return send_as(brand, to, subject, body.lstrip())
 
 
-def send_as(brand: Mapping[str, str], to: str, subject: str, body: str) -> bool:
+def send_as(brand: Mapping[str, Any], to: str, subject: str, body: str) -> bool:
     if brand["support_url"]:
         body = f"{body.rstrip()}\n\nGet help: {brand['support_url'].removeprefix('mailto:')}\n"
     own_name = brand["product_name"] != DEFAULT_BRAND["product_name"]

@@ -23,7 +23,7 @@ from memadmin.tenants.team.models import Invitation  # noqa: F401
 LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
 BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
-DEFAULT_BRAND = {name: DEFAULTS.get(name, "") for name in BRAND}
+DEFAULT_BRAND: dict[str, Any] = {name: DEFAULTS.get(name, "") for name in BRAND}
 
 
 def without_tombstones(path: str) -> str:
