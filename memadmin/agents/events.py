@@ -33,12 +33,16 @@ class Event:
     outcomes: list[Outcome]  # Of an add: its memories that still exist, as they now stand.
 
 
+def stored(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.status is not Status.WITHHELD]
+
+
 def record_add(tenant: Tenant, outcomes: Sequence[Outcome], *, started_at: datetime) -> Call:
     return Call.objects.create(
         project=tenant.project,
         app_id=(outcomes[0].memory.app_id if outcomes else tenant.app_id) or "",
         kind=Call.Kind.ADD,
-        results=[[outcome.memory.handle, outcome.status is Status.DONE] for outcome in outcomes],
+        results=[[outcome.memory.handle, outcome.status is Status.DONE] for outcome in stored(outcomes)],
         count=sum(outcome.status is Status.DONE for outcome in outcomes),
         started_at=started_at,
     )

@@ -139,6 +139,7 @@ class Status(StrEnum):
     DONE = auto()
     PENDING = auto()  # A remote backend took a removal, but still shows the memory.
     EXISTS = auto()  # An add found its id, or its text, already there.
+    WITHHELD = auto()  # Kept for review, and never sent to the backend.
     STALE = auto()  # The memory changed or went after it was read.
 
 

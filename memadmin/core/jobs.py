@@ -70,6 +70,12 @@ class Job(models.Model):
         else:
             self._save_if_held(state=self.State.DONE, leased_until=None)
 
+    def give_way(self) -> None:
+        """Go to the back of the queue, so that other work gets its turn. The next yield ends this run."""
+        with transaction.atomic():
+            if self._row().filter(leased_until=self.leased_until).update(leased_until=None, attempts=0):
+                run_job.using(priority=-20).enqueue(self._meta.label, self.pk)
+
     def _save_if_held(self, **fields: object) -> bool:
         """A worker that was slow may find that another has the job now, and must not write over its progress."""
         if held := bool(self._row().filter(leased_until=self.leased_until).update(**fields)):

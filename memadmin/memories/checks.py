@@ -1,24 +1,54 @@
-"""What every change must pass before it is written. Packages above this one add their own checks here."""
+"""What every change must pass before it is written, and what follows it. Packages above this one add their own.
 
-from collections.abc import Callable
+A module that registers anything here must be imported by its package's `AppConfig.ready`.
+"""
 
-from memadmin.backends.contract import Change
-from memadmin.memories.ledger import Act
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from memadmin.backends.contract import Change, Outcome
 from memadmin.memories.stores import Stores
 
+if TYPE_CHECKING:
+    from memadmin.memories.ledger import Act
+
 # A check raises a `Problem` to refuse the whole write. Otherwise it returns the changes, in order, perhaps amended.
-Check = Callable[[Stores, Act, list[Change]], list[Change]]
+Check = Callable[[Stores, "Act", list[Change]], list[Change]]
+# A screen takes some changes aside, and returns their places. The rest of the write goes on without them.
+Screen = Callable[[Stores, "Act", Sequence[Change]], Iterable[int]]
+# A follower is told what was done, in the transaction that holds its revisions.
+Follower = Callable[[Stores, "Act", list[Outcome]], None]
 
 _CHECKS: list[Check] = []
+_SCREENS: list[Screen] = []
+_FOLLOWERS: list[Follower] = []
 
 
 def check(function: Check) -> Check:
-    """Register a check. Its module must be imported by its package's `AppConfig.ready`."""
     _CHECKS.append(function)
     return function
 
 
-def passed(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+def screen(function: Screen) -> Screen:
+    _SCREENS.append(function)
+    return function
+
+
+def follower(function: Follower) -> Follower:
+    _FOLLOWERS.append(function)
+    return function
+
+
+def passed(stores: Stores, act: "Act", changes: list[Change]) -> list[Change]:
     for each in _CHECKS:
         changes = each(stores, act, changes)
     return changes
+
+
+def withheld(stores: Stores, act: "Act", changes: Sequence[Change]) -> set[int]:
+    return {place for each in _SCREENS for place in each(stores, act, changes)}
+
+
+def follow(stores: Stores, act: "Act", done: list[Outcome]) -> None:
+    for each in _FOLLOWERS:
+        each(stores, act, done)

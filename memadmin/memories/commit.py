@@ -11,7 +11,7 @@ from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, St
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import Conflict
 from memadmin.core.prepared import prepared
-from memadmin.memories import checks
+from memadmin.memories import checks, locks
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
 from memadmin.memories.remote import commit_remotely
@@ -23,10 +23,12 @@ from memadmin.trail.actions import Action
 def commit(stores: Stores, act: Act, changes: Sequence[Change]) -> list[Outcome]:
     """Apply changes that the caller has authorised. Returns their outcomes, in order."""
     changes = checks.passed(stores, act, _under_main_ids(act, changes))
+    aside = checks.withheld(stores, act, changes)
+    outcomes = {place: Outcome(Status.WITHHELD, changes[place].memory) for place in aside}
     places = defaultdict(list)
     for place, change in enumerate(changes):
-        places[change.memory.project_id].append(place)
-    outcomes: dict[int, Outcome] = {}
+        if place not in aside:
+            places[change.memory.project_id].append(place)
     for project_id, some in places.items():
         backend = stores.backend_of(project_id)
         apply = _commit_remotely if backend.capabilities.remote else _commit_locally
@@ -51,6 +53,7 @@ def _respect_people(stores: Stores, changes: list[Change]) -> None:
 
 def _commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
     _respect_people(stores, changes)
+    locks.require_unlocked(stores, act, changes)
     return commit_remotely(stores, act, backend, changes)
 
 
@@ -59,6 +62,7 @@ def _commit_locally(stores: Stores, act: Act, backend: Backend, changes: list[Ch
     write = backend.stage(changes)
     with transaction.atomic():
         _respect_people(stores, changes)  # Under the lock, so that no write slips in behind an erasure.
+        locks.require_unlocked(stores, act, changes)
         outcomes = list(write())
         done = [
             (change, outcome)

@@ -10,8 +10,8 @@ from memadmin.backends.contract import Outcome
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
-from memadmin.memories import events
-from memadmin.memories.models import Batch, Feedback, Forward, Revision, Trashed
+from memadmin.memories import checks, events
+from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
@@ -25,6 +25,7 @@ class Act:
     action: Action
     reason: Reason = NO_REASON
     batch: Batch | None = None
+    wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
 
 
 def about(stores: Stores, memory: Memory) -> dict[str, Any]:
@@ -56,6 +57,7 @@ def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
     else:
         directory.notice(stores, memories)
+    checks.follow(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
     events.record(
@@ -72,7 +74,7 @@ def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
 def hand_over(former: str, handle: str) -> None:
     """Give a restored memory all that was kept under its old handle."""
     if former != handle:
-        for model in (Revision, Feedback, Forward):
+        for model in (Revision, Feedback, Forward, Lock):
             model.objects.filter(handle=former).update(handle=handle)
 
 

@@ -133,6 +133,12 @@ class Feedback(AboutMemory):
     reason = models.TextField(blank=True)
 
 
+class Lock(AboutMemory):
+    """Keeps agents from changing a memory."""
+
+    handle = models.CharField(max_length=80, unique=True)
+
+
 class Forward(models.Model):
     """Leads from the key that a memory had, or would have had, to the one that Mem0 gave it."""
 

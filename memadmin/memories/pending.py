@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.contract import Outcome, Status
+from memadmin.backends.contract import Add, Outcome, Remove, Status
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writing
@@ -18,7 +18,8 @@ from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Actor, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
-from memadmin.memories import events
+from memadmin.memories import checks, events
+from memadmin.memories.admitting import admitted
 from memadmin.memories.ledger import Act, about, remember
 from memadmin.memories.models import Pending, Trashed
 from memadmin.memories.reasons import Reason
@@ -42,6 +43,12 @@ def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> 
     [remote] = [each for each in stores.remotes if each.client.project_id == like.project_id]
     if not (remote.capabilities.extracts_for_apps if like.app_id else remote.capabilities.extracts):
         return None
+    # Mem0 keeps the messages, and serves what it draws from them, so they pass the same checks as memories.
+    passed = admitted(stores, [replace(like, text=message["content"]) for message in messages])
+    kept = [(message, memory) for message, memory in zip(messages, passed, strict=True) if memory]
+    if not kept:
+        return None
+    like, messages = kept[0][1], [{**message, "content": memory.wording} for message, memory in kept]
     remote.client.add_body(like, messages)  # Refuses what Mem0 cannot hold.
     events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
     try:
@@ -119,11 +126,20 @@ def _settle_add(stores: Stores, row: Pending, receipt: Receipt) -> None:
     elif not receipt.event:
         found = stores.get_many(f"{row.project_id}.{key}" for key in receipt.added)
         ours = [memory for memory in found if (memory.app_id or "") == row.app_id]
+        ours = _screened(stores, ours)
         with transaction.atomic():
             if _end(row, State.SUCCEEDED, added=[memory.handle for memory in ours]):
                 remember(stores, Act(Action.MEMORY_ADDED), [Outcome(Status.DONE, memory) for memory in ours])
                 if not ours:
                     _record(stores, row, Event.Outcome.DONE, "no_facts")
+
+
+def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
+    """Mem0's facts are seen only once it has stored them, so one that is withheld has to be taken back."""
+    aside = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in drawn])
+    for memory in (drawn[place] for place in aside):
+        list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
+    return [memory for place, memory in enumerate(drawn) if place not in aside]
 
 
 @transaction.atomic

@@ -8,7 +8,18 @@ from django.db.models import Model, QuerySet
 from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.core.times import to_iso
 from memadmin.memories.masking.models import Opening
-from memadmin.memories.models import Batch, Copy, Feedback, Forward, Pending, PeopleScan, Redaction, Revision, Trashed
+from memadmin.memories.models import (
+    Batch,
+    Copy,
+    Feedback,
+    Forward,
+    Lock,
+    Pending,
+    PeopleScan,
+    Redaction,
+    Revision,
+    Trashed,
+)
 from memadmin.memories.redaction import rewrite_row
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
@@ -45,6 +56,10 @@ def _feedback(row: Feedback) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "rating": row.rating, "reason": row.reason}
 
 
+def _lock(row: Lock) -> dict[str, Any]:
+    return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor}
+
+
 def _forwards(who: Subject) -> QuerySet[Forward]:
     return Forward.objects.filter(handle__in=who.rows(Revision).values("handle"))
 
@@ -75,6 +90,7 @@ HOLDINGS = [
         purge=_by_handle(Feedback),
         redact=_rewriting(Feedback, texts=["reason"]),
     ),
+    Holding("Locks", (Lock,), lambda who: who.rows(Lock), _lock, purge=_by_handle(Lock)),
     Holding(
         "Changes pending at Mem0",
         (Pending,),

@@ -55,7 +55,7 @@ def _due() -> Filter:
 def _discard(stores: Stores, handles: list[str]) -> None:
     for some in chunks(handles):
         records = holds.free([memory for memory in stores.get_many(some) if _is_due(memory)])
-        outcomes = commit(stores, Act(Action.MEMORY_DELETED), [Remove(record) for record in records])
+        outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), [Remove(record) for record in records])
         # An agent may have written one again, with a later expiry, since it was read.
         renewed = [each.memory.handle for each in outcomes if each.status is Status.DONE and not _is_due(each.memory)]
         trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trash.in_trash(stores).filter(handle__in=renewed))

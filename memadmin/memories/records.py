@@ -18,6 +18,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.memories import editing, scoping, trash
+from memadmin.memories.admitting import admitted
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Trashed
@@ -86,11 +87,13 @@ def remember(access: Access, record: Memory) -> Memory:
     stores = Stores(access)
     stores.require(Permission.WRITE, [record])
     if forgotten := _in_trash(stores, [record]):
+        if not admitted(stores, [record])[0]:
+            return record
         # Its id leads to its revisions, so it comes back, and what it said becomes one of them.
         _replaced(forgotten[0].memory, record)
         trash.bring_back(stores, Act(Action.MEMORY_RESTORED), forgotten)
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
-    if outcome.status is Status.DONE:
+    if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
     latest = editing.apply(stores, Act(Action.MEMORY_UPDATED), [outcome.memory], lambda old: _replaced(old, record))
     if not latest:

@@ -1,7 +1,7 @@
 """Deletes memories, restores them, and deletes them for good."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -51,7 +51,7 @@ def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
 
 
 def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> Tally:
-    deleted = Tally()
+    deleted, act = Tally(), replace(act, wholesale=True)
     for tally in (discard(stores, act, some) for some in sweep(backend, where)):
         deleted.count += tally.count
         deleted.pending += tally.pending

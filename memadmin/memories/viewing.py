@@ -13,7 +13,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.memories import events, finding, history, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
-from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.people import aliases, directory, holds, markers
 from memadmin.people.models import Hold, Person, person_digest
@@ -33,6 +33,7 @@ class Detail:
     own_history: list[HistoryEntry] = field(default_factory=list)  # The backend's.
     held: bool = False
     history_fault: str = ""
+    lock: Lock | None = None
 
     @property
     def author(self) -> str:
@@ -103,6 +104,7 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
         return Detail(shown, [], None, trashed and _outline(trashed), may, held=not holds.free([memory]))
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not holds.free([memory]))
+    found = replace(found, lock=Lock.objects.filter(handle=memory.handle).first())
     if trashed or purpose is not Permission.READ:
         return found
     try:

@@ -66,6 +66,7 @@ class Tenant(models.Model):
     rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     call_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
+    review_rules = models.JSONField(default=dict, blank=True)  # What a project does with each detector's finds.
     require_totp = models.BooleanField(default=False)
 
     objects = TenantManager()

@@ -18,6 +18,7 @@ NOT_PAGES = {
     *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
     *("brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
+    *("retract", "lock", "unlock"),
     *("recount", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }

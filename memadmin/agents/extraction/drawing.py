@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.agents import capture
+from memadmin.agents import capture, events
 from memadmin.agents.capture import Turn
 from memadmin.agents.extraction import endpoint, sources
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
@@ -82,7 +82,8 @@ def work(job: Extraction) -> Iterator[int]:
             outcomes = editing.add(access, tenant, [{**fields, "memory": fact.text} for fact in facts])
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with transaction.atomic():
-                sources.link(job, list(zip((outcome.memory for outcome in outcomes), cited, strict=True)))
+                pairs = zip(outcomes, cited, strict=True)
+                sources.link(job, [(each.memory, said) for each, said in pairs if each.status is not Status.WITHHELD])
                 _note(job, outcomes)
         yield window[-1].place + 1
     if job.position < job.total:
@@ -149,7 +150,7 @@ def _note(job: Extraction, outcomes: list[Outcome]) -> None:
     """Put memories on the receipt, once each, even if a step is repeated."""
     for call in Call.objects.filter(extraction=job):
         was_new = dict(call.results)
-        for outcome in outcomes:
+        for outcome in events.stored(outcomes):
             was_new.setdefault(outcome.memory.handle, outcome.status is Status.DONE)
         call.results, call.count, call.completed_at = list(was_new.items()), sum(was_new.values()), timezone.now()
         call.save(update_fields=["results", "count", "completed_at"])

@@ -2,8 +2,9 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import memadmin.trail.actions
 from django.db import migrations, models
+
+import memadmin.trail.actions
 
 
 class Migration(migrations.Migration):

@@ -12,7 +12,8 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast, wants
-from memadmin.memories import editing, trash, viewing
+from memadmin.memories import editing, locks, trash, viewing
+from memadmin.memories.reasons import NO_REASON, Reason, ReasonCode
 from memadmin.memories.views.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
 from memadmin.tenants.gate import StaffRequest, needs
 
@@ -75,13 +76,22 @@ def revert(request: StaffRequest, handle: str) -> HttpResponse:
 
 
 @require_POST
+@needs(Permission.WRITE)
+def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
+    locks.set_locked(request.access, handle, locked=locked)
+    toast(request, "Locked." if locked else "Unlocked. Agents can change it again.")
+    return redirect(links.changed(_back(request), open=handle))
+
+
+@require_POST
 @needs(Permission.DELETE)
-def delete(request: StaffRequest, handle: str) -> HttpResponse:
-    deleted = trash.delete(request.access, handle)
+def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
+    deleted = trash.delete(request.access, handle, reason=Reason(ReasonCode.WRONG) if wrong else NO_REASON)
     if deleted.status is Status.PENDING:
         toast(request, "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it.")
     else:
-        toast(request, "Moved to the trash.", undo=links.href(request, "restore", deleted.memory.handle))
+        done = "Retracted. If an agent writes it again, it is held for review." if wrong else "Moved to the trash."
+        toast(request, done, undo=links.href(request, "restore", deleted.memory.handle))
     return redirect(links.changed(_back(request), open=None))
 
 
