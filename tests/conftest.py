@@ -15,6 +15,7 @@ from memadmin.backends.remote import writing
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
 from memadmin.tenants import connections
+from tests import databases
 from tests.factories import StaffFactory, TenantFactory
 from tests.fakes import FakePlatform, FakeServer
 
@@ -25,6 +26,13 @@ hypothesis.settings.load_profile("seeded")
 def lacking(what):
     """Skip a test that this machine cannot run. CI must run them all."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {what}.")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that are marked as the other database's."""
+    other = "sqlite" if databases.SERVER else "postgresql"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
+    items[:] = [item for item in items if not item.get_closest_marker(other)]
 
 
 @pytest.fixture(autouse=True)

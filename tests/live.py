@@ -2,14 +2,15 @@
 
 import os
 import re
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from tests import databases
 
 PATIENCE_SECONDS = 120
 
@@ -41,12 +42,17 @@ class Server:
 
 
 class Installation:
-    """`Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")`: keywords set environment variables, and None unsets."""
+    """`Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")`: keywords set environment variables, and None unsets.
+
+    Its database is already migrated, and of the kind under test, unless DATABASE_URL is one of the keywords.
+    """
 
     def __init__(self, data_dir, *, command=(sys.executable, "-P", "-m", "memadmin"), cwd=None, **env):
         self.data_dir, self.command, self.cwd = Path(data_dir), list(command), cwd
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("MEMADMIN_")}
-        ours = {"MEMADMIN_DATA_DIR": str(data_dir), "MEMADMIN_ENV_FILE": "", "DATABASE_URL": None}
+        ours = {"MEMADMIN_DATA_DIR": str(data_dir), "MEMADMIN_ENV_FILE": ""}
+        if "DATABASE_URL" not in env:
+            ours["DATABASE_URL"] = databases.prepare(self.data_dir)
         self.env = {name: str(value) for name, value in (inherited | ours | env).items() if value is not None}
 
     def attempt(self, *args):
@@ -64,8 +70,7 @@ class Installation:
 
     def query(self, sql):
         """Read the database, for what no command or route shows."""
-        with closing(sqlite3.connect(self.data_dir / "memadmin.sqlite3")) as database:
-            return database.execute(sql).fetchall()
+        return databases.query(self.env.get("DATABASE_URL") or self.data_dir / databases.FILE, sql)
 
     @contextmanager
     def start(self, *args):

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.live import Installation
 
 # In one process, because SQLite empties its log anyway when the last connection closes.
@@ -19,6 +21,7 @@ print(on_disk())
 """
 
 
+@pytest.mark.sqlite
 def test_what_is_deleted_for_good_leaves_the_databases_files(tmp_path):
     installation = Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")
     installation.run("tenant", "add", "acme")

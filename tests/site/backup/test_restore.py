@@ -13,6 +13,8 @@ from django.conf import settings
 from memadmin.core import signing
 from tests.live import Installation
 
+pytestmark = pytest.mark.sqlite
+
 GONE = (b"zyxquokka", b"zyxname", b"erased-")
 EVENTS = "SELECT chain_id, seq, hash FROM trail_event"
 
