@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import django
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands, load_command_class
+from django.core.management import CommandError, execute_from_command_line, get_commands, load_command_class
 
 
 def main() -> None:
@@ -31,7 +31,22 @@ def main() -> None:
         print(overview())
         return
     sys.argv[0] = "memadmin"  # For usage lines, however it was started.
-    execute_from_command_line(sys.argv)
+    if args[0] == "migrate" and not {"-h", "--help"} & set(args):
+        migrate()
+    else:
+        execute_from_command_line(sys.argv)
+
+
+def migrate() -> None:
+    """Django's own command, which must wait its turn like ours."""
+    django.setup()
+    from memadmin.core.commands import turn_to_migrate  # Needs Django set up.
+
+    try:
+        with turn_to_migrate():
+            execute_from_command_line(sys.argv)
+    except CommandError as error:
+        sys.exit(str(error))
 
 
 def overview() -> str:

@@ -3,18 +3,19 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django_typer.management import TyperCommand
-from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
 from memadmin.core.errors import Problem
+from memadmin.core.locks import exclusive
+from memadmin.core.models import require_same_secrets
 
 T = TypeVar("T")
 
@@ -53,10 +54,27 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
 
 
 def migrate() -> None:
-    with FileLock(settings.DATA_DIR / "migrate.lock"):
-        try:
-            executor = MigrationExecutor(connection)
-        except DatabaseError as error:
-            raise CommandError(f"Cannot open the database {connection.settings_dict['NAME']}: {error}") from None
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    with turn_to_migrate():
+        connection.prepare_database()
+        if not is_migrated():
             call_command("migrate", verbosity=0, interactive=False)
+        if connection.vendor == "postgresql":
+            require_same_secrets()
+
+
+def is_migrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+@contextmanager
+def turn_to_migrate() -> Iterator[None]:
+    """Wait until no other process is migrating this database, on any machine."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(exclusive("migrate"))
+            connection.introspection.table_names()
+        except DatabaseError as error:
+            reason = str(error).partition("\n")[0]
+            raise CommandError(f"Cannot open the database {connection.settings_dict['NAME']}: {reason}") from None
+        yield

@@ -16,6 +16,14 @@ from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core.errors import Unavailable
 
+# Each secret's file name, and its setting.
+SECRET_SETTINGS = {
+    "session": "SECRET_KEY",
+    "hash": "HASH_SECRET",
+    "encryption": "ENCRYPTION_SECRET",
+    "signing": "SIGNING_SECRET",
+}
+
 
 def private_folder(name: str | Path) -> Path:
     folder = Path(name).expanduser().resolve()

@@ -16,17 +16,11 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
 from memadmin.core.errors import Invalid
+from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.core.times import clean_time, to_iso
 
 KIND, FORMAT_VERSION = "memadmin-backup", 1
 MANIFEST, SECRETS, DATABASE = "manifest.json", "secrets.json", "memadmin.sqlite3"
-# Each secret's file name, and its setting.
-SECRET_SETTINGS = {
-    "session": "SECRET_KEY",
-    "hash": "HASH_SECRET",
-    "encryption": "ENCRYPTION_SECRET",
-    "signing": "SIGNING_SECRET",
-}
 _NEWER = "{} was made by a newer memadmin. Upgrade this one, and restore again."
 # What `zipfile` and `json` raise for one wrong byte depends on where it is.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)

@@ -19,6 +19,7 @@ from memadmin.audit.inspecting import inspect_due
 from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
+from memadmin.core.locks import exclusive
 from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.masking.opening import drop_lapsed
@@ -87,7 +88,9 @@ CHORES = {
 def run_chore(name: str) -> None:
     try:
         chore = CHORES[name]
-        if chore.work() and chore.in_parts:
+        with exclusive(f"chores/{name}", wait=False) as ours:  # If not, another worker is doing it now.
+            more = ours and chore.work() and chore.in_parts
+        if more:
             enqueue(name)
     except Exception:
         # Caught here because django-tasks would store the message. The chore is tried again when it is next due.

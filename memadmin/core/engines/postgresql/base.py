@@ -1,14 +1,37 @@
-"""On PostgreSQL, each transaction begins by taking one advisory lock, which ends with it."""
+"""On PostgreSQL, each transaction begins by taking one advisory lock, which ends with it.
+
+Text and JSON are also kept as SQLite keeps them, so that both databases give the same answers.
+"""
+
+import json
+from typing import Any
 
 from django.db import DatabaseError
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
 
 from memadmin.core.engines import WAIT_SECONDS
+from memadmin.core.engines.postgresql import needs, schema
 
 _TURN = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
 
 
+class DatabaseOperations(operations.DatabaseOperations):
+    compiler_module = "memadmin.core.engines.postgresql.compiler"
+
+    def adapt_json_value(self, value: Any, encoder: type[json.JSONEncoder] | None) -> str:
+        return json.dumps(value, cls=encoder)
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    # `jsonb` would sort an object's keys and rewrite its numbers, so that a memory came back changed.
+    data_types = base.DatabaseWrapper.data_types | {"JSONField": "text"}
+    ops_class = DatabaseOperations
+    SchemaEditorClass = schema.DatabaseSchemaEditor
+
+    def prepare_database(self) -> None:
+        with self.cursor() as cursor:
+            needs.require_all(cursor)
+
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
         super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
         if not autocommit:

@@ -1,0 +1,27 @@
+"""Where PostgreSQL would differ from SQLite by nature."""
+
+import json
+
+from memadmin.backends.local.models import Row
+from tests.factories import MemoryFactory
+
+
+def test_json_comes_back_with_its_order_and_numbers(app):
+    metadata = {"zebra": 1e22, "a": [-0.0, 1.0, 10**30, 1e-320], "mm": {"y": None, "x": "é"}}
+    MemoryFactory(tenant=app, metadata=metadata)
+    assert json.dumps(Row.objects.get().metadata) == json.dumps(metadata)
+
+
+def test_a_query_can_look_into_json(app):
+    MemoryFactory(tenant=app, metadata={"plan": {"seats": 3}})
+    assert Row.objects.filter(metadata__plan__seats=3, metadata__has_key="plan").distinct().get()
+    assert Row.objects.values_list("metadata__plan", flat=True).get() == {"seats": 3}
+    assert Row.objects.filter(metadata__plan__seats__gt=2).update(tags=["big"]) == 1
+
+
+def test_text_sorts_by_code_point(app):
+    names = ["b", "B", "_a", "a b", "ab", "é", "z", "A"]
+    for name in names:
+        MemoryFactory(tenant=app, user_id=name)
+    assert list(Row.objects.order_by("user_id").values_list("user_id", flat=True)) == sorted(names)
+    assert Row.objects.filter(user_id__iregex="É").count() == 1
