@@ -9,6 +9,7 @@ from csp.constants import NONCE, NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core import engines, limits
+from memadmin.core.files import storage_settings
 from memadmin.core.secrets import load_secret, private_folder
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -99,6 +100,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "memadmin.site.monitoring.middleware.monitor_middleware",
     "memadmin.tenants.brands.hosts.host_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -142,24 +144,10 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [ROOT_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
+FILES = _unless_demo("MEMADMIN_FILES").strip()
 STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
-    "exports": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {
-            "location": DATA_DIR / "exports",
-            "file_permissions_mode": 0o600,
-            "directory_permissions_mode": 0o700,
-        },
-    },
-    "uploads": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {
-            "location": DATA_DIR / "uploads",
-            "file_permissions_mode": 0o600,
-            "directory_permissions_mode": 0o700,
-        },
-    },
+    **{name: storage_settings(FILES or str(DATA_DIR), name) for name in ("exports", "uploads")},
 }
 
 # Database
@@ -173,6 +161,8 @@ else:
     DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": _database_file}}
 DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
+    if FILES:  # A restore puts the files back in the data folder.
+        raise ImproperlyConfigured("MEMADMIN_FILES is for PostgreSQL. On SQLite, files are kept in the data folder.")
     DATABASES["default"]["ENGINE"] = "memadmin.core.engines.sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
@@ -181,6 +171,7 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     }
 elif DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
     DATABASES["default"]["ENGINE"] = "memadmin.core.engines.postgresql"
+    DATABASES["default"]["OPTIONS"] = {"connect_timeout": 10} | DATABASES["default"].get("OPTIONS", {})
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
 
@@ -202,7 +193,6 @@ EMAIL_TIMEOUT = 15
 
 AUTH_USER_MODEL = "tenants.Staff"
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
-SILENCED_SYSTEM_CHECKS = ["auth.W004"]  # An address can have several accounts: see `Staff.home`.
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
@@ -235,9 +225,17 @@ if BASE_URL:
     ALLOWED_HOSTS.append(re.sub(r"^https?://|:\d+$", "", BASE_URL))
     CSRF_TRUSTED_ORIGINS = [BASE_URL]
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BASE_URL.startswith("https://")
+if SESSION_COOKIE_SECURE:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
 # Cookies ignore ports, so the demo and a real installation on one machine need different names.
 SESSION_COOKIE_NAME = "memadmin_demo_session" if DEMO else "memadmin_session"
 CSRF_FAILURE_VIEW = "memadmin.site.errors.csrf_failure"
+SILENCED_SYSTEM_CHECKS = [
+    "auth.W004",  # An address can have several accounts: see `Staff.home`.
+    "security.W008",  # The proxy redirects to HTTPS. Probes reach this server without it.
+    *("security.W005", "security.W021"),  # HSTS for subdomains, and preloading, are for the domain's owner to choose.
+]
 
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -252,11 +250,24 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# Monitoring
+
+METRICS_TOKEN = env.str("MEMADMIN_METRICS_TOKEN", default="").strip()
+if 0 < len(METRICS_TOKEN) < 16:
+    raise ImproperlyConfigured("MEMADMIN_METRICS_TOKEN needs at least 16 characters.")
+
+_formatters = {"text": "memadmin.core.logs.DiscreetFormatter", "json": "memadmin.core.logs.JsonFormatter"}
+if (_log_format := env.str("MEMADMIN_LOG_FORMAT", default="").strip().lower() or "text") not in _formatters:
+    raise ImproperlyConfigured("MEMADMIN_LOG_FORMAT must be text or json.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"discreet": {"()": "memadmin.core.logs.DiscreetFormatter"}},
+    "formatters": {"discreet": {"()": _formatters[_log_format]}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "discreet"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "memadmin.requests": {"level": "INFO" if env.bool("MEMADMIN_LOG_REQUESTS", default=False) else "WARNING"},
+    },
 }

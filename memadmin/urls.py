@@ -3,11 +3,14 @@
 from django.urls import include, path
 
 from memadmin.agents.extraction.views import extractor
-from memadmin.site import backend_page, errors, first_steps, health
+from memadmin.site import backend_page, errors, first_steps
+from memadmin.site.monitoring import probes
 
 urlpatterns = [
     path("", first_steps.home, name="home"),
-    path("healthz", health.healthz, name="healthz"),
+    path("healthz", probes.healthz, name="healthz"),
+    path("readyz", probes.readyz, name="readyz"),
+    path("metrics", probes.metrics, name="metrics"),
     path("projects/new/", first_steps.new_project, name="new_project"),
     path("connect/", first_steps.connect_agent, name="connect_agent"),
     path("connect/<int:key_id>/first-memory/", first_steps.first_memory, name="first_memory"),

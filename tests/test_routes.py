@@ -51,6 +51,8 @@ class Route:
 
 ROUTES = {
     "healthz": Route(ANYONE),
+    "readyz": Route(ANYONE),
+    "metrics": Route(ANYONE, get=404),  # Until it has a token.
     "account_login": Route(ANYONE, post=200),
     "account_inactive": Route(ANYONE),
     "sign_in_link": Route(ANYONE, "token", post=302),

@@ -1,21 +1,50 @@
-"""Keeps personal data out of the server's log."""
+"""The server's log, as text or JSON, with request ids and without personal data."""
 
+import json
 import logging
 import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+request_id: ContextVar[str] = ContextVar("request_id", default="")
+
+
+def route_of(request: Any) -> str:
+    """What stands for a request's path, which may name a person."""
+    match = getattr(request, "resolver_match", None)
+    return match.view_name if match else "no route"
 
 
 class DiscreetFormatter(logging.Formatter):
     """Logs a route's name in place of its path, and an exception's type and frames without its message."""
 
     def format(self, record: logging.LogRecord) -> str:
-        if request := getattr(record, "request", None):
-            match = getattr(request, "resolver_match", None)
-            message = f"{getattr(record, 'status_code', 'Failure')} at {match.view_name if match else 'no route'}"
-        elif record.name.startswith("django.security"):
-            message = "A suspicious request was refused."
-        else:
-            message = record.getMessage()
-        line = f"{self.formatTime(record)} {record.levelname} {record.name}: {message}"
-        if record.exc_info and (error := record.exc_info[1]):
-            line += f"\n{''.join(traceback.format_tb(error.__traceback__))}{type(error).__qualname__}"
-        return line
+        entry = _entry(record)
+        source = f"{record.name} [{entry['request_id']}]" if "request_id" in entry else record.name
+        line = f"{self.formatTime(record)} {record.levelname} {source}: {entry['message']}"
+        return f"{line}\n{entry['frames']}{entry['error']}" if "error" in entry else line
+
+
+class JsonFormatter(logging.Formatter):
+    """The same, as one object a line."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        return json.dumps({"time": time, "level": record.levelname.lower(), "logger": record.name} | _entry(record))
+
+
+def _entry(record: logging.LogRecord) -> dict[str, Any]:
+    if request := getattr(record, "request", None):
+        message = f"{getattr(record, 'status_code', 'Failure')} at {route_of(request)}"
+    elif record.name.startswith("django.security"):
+        message = "A suspicious request was refused."
+    else:
+        message = record.getMessage()
+    entry = {"message": message, **getattr(record, "facts", {})}
+    # Django logs a failed response after the last middleware has returned.
+    if known_by := getattr(request, "id", "") or request_id.get():
+        entry["request_id"] = known_by
+    if record.exc_info and (error := record.exc_info[1]):
+        entry |= {"error": type(error).__qualname__, "frames": "".join(traceback.format_tb(error.__traceback__))}
+    return entry

@@ -56,6 +56,7 @@ class Action(models.TextChoices):
     RETENTION_RAN = "retention.ran", "Ran a retention rule"
     BACKUP_MADE = "backup.made", "Made a backup"
     BACKUP_RESTORED = "backup.restored", "Restored a backup"
+    DATABASE_MOVED = "database.moved", "Moved to PostgreSQL"
     LEDGER_APPLIED = "ledger.applied", "Applied a ledger"
     AUDIT_LOST = "audit.lost", "Lost events in a restore"
     TENANT_ADDED = "tenant.added", "Created a tenant"

@@ -15,7 +15,7 @@ UNLINKED |= {"open_person", "open_memory"}  # Nothing is masked from an operator
 NOT_PAGES = {
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),
-    *("home", "healthz", "first_memory", "backend_health", "account_change_password"),
+    *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
     *("brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
     *("retract", "lock", "unlock"),

@@ -25,3 +25,9 @@ def test_text_sorts_by_code_point(app):
         MemoryFactory(tenant=app, user_id=name)
     assert list(Row.objects.order_by("user_id").values_list("user_id", flat=True)) == sorted(names)
     assert Row.objects.filter(user_id__iregex="É").count() == 1
+
+
+def test_a_search_for_nul_finds_nothing(app):
+    MemoryFactory(tenant=app, user_id="alice")
+    assert not Row.objects.filter(user_id="alice\0").exists()
+    assert not Row.objects.filter(user_id__regex="\0").exists()

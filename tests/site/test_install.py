@@ -13,6 +13,8 @@ from django.conf import settings
 from tests.conftest import lacking
 from tests.live import Installation
 
+pytestmark = pytest.mark.sqlite
+
 
 def call(*command, cwd):
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
@@ -49,6 +51,7 @@ def install(requirement, source, folder):
         folder / "data",
         command=[folder / "venv/bin/memadmin"],
         cwd=folder,
+        DATABASE_URL=None,
         PYTHONPATH=None,
         MEMADMIN_EMBEDDING_MODEL="",
     )

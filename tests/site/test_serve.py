@@ -3,11 +3,9 @@ import os
 import re
 import signal
 import socket
-import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import closing
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -25,6 +23,7 @@ from memadmin.core.logs import DiscreetFormatter
 from memadmin.site.server import chores, listening
 from memadmin.site.server import model as fetching
 from memadmin.tenants.models import Tenant
+from tests import databases
 from tests.factories import MemoryFactory
 from tests.live import Installation, wait_for
 
@@ -101,12 +100,16 @@ def test_a_chunked_body_over_the_limit_is_too_large(agent):
 
 
 def test_the_log_holds_no_path_text_or_key(site, server, agent):
-    with closing(sqlite3.connect(site.data_dir / "memadmin.sqlite3", timeout=30)) as database:
-        refuse = "SELECT RAISE(ABORT, 'Afraid of geese')"
-        database.execute(f"CREATE TRIGGER broken BEFORE INSERT ON {Row._meta.db_table} BEGIN {refuse}; END")
-        body = {"messages": [{"role": "user", "content": "Afraid of geese"}], "user_id": "dmitri", "infer": False}
-        failed = agent.post("/v1/memories/?who=dmitri", json=body)
-        database.execute("DROP TRIGGER broken")
+    # Each database's error quotes the text.
+    refuse = "CREATE TRIGGER broken BEFORE INSERT ON local_row BEGIN SELECT RAISE(ABORT, 'geese'); END"
+    relent = "DROP TRIGGER broken"
+    if databases.SERVER:
+        refuse = "ALTER TABLE local_row ADD CONSTRAINT broken CHECK (false) NOT VALID"
+        relent = "ALTER TABLE local_row DROP CONSTRAINT broken"
+    site.query(refuse)
+    body = {"messages": [{"role": "user", "content": "Afraid of geese"}], "user_id": "dmitri", "infer": False}
+    failed = agent.post("/v1/memories/?who=dmitri", json=body)
+    site.query(relent)
     assert failed.status_code == 500
     assert agent.get("/dmitri/").status_code == 404
     assert agent.get("/healthz", headers={"Host": "dmitri.example.com"}).status_code == 400
@@ -170,7 +173,6 @@ DBTaskResult.objects.get().claim("a worker that was then killed")
 
 def test_a_job_that_was_cut_short_finishes_after_a_restart(tmp_path):
     site = Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")
-    site.run("migrate")
     site.run("shell", "--no-imports", "-c", CUT_SHORT)
     assert site.query("SELECT state, changed FROM memories_batch") == [("running", 200)]
     with site.serve() as server:

@@ -98,6 +98,10 @@ def test_an_https_address_is_trusted_and_makes_cookies_secure(load):
         ("MEMADMIN_BASE_URL", "memory.example.com"),
         ("MEMADMIN_BASE_URL", "https://example.com/memadmin"),
         ("MEMADMIN_DATA_DIR", SOURCE),
+        ("MEMADMIN_FILES", "files"),
+        ("MEMADMIN_FILES", "/srv/only-for-postgresql"),
+        ("MEMADMIN_LOG_FORMAT", "xml"),
+        ("MEMADMIN_METRICS_TOKEN", "short"),
         ("MEMADMIN_ENV_FILE", SOURCE.with_name("missing.env")),
     ],
 )

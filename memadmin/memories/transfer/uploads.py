@@ -17,6 +17,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
+from memadmin.core.files import names_in
 from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
@@ -127,7 +128,7 @@ def drop_abandoned() -> None:
     storage, cutoff = upload_storage(), timezone.now() - LIFETIME
     Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING).delete()
     kept = {name for names in Upload.objects.values_list("file", "report") for name in names}
-    for name in storage.listdir("")[1] if storage.exists("") else []:
+    for name in names_in(storage):
         if name not in kept and storage.get_modified_time(name) < timezone.now() - timedelta(minutes=10):
             storage.delete(name)
 

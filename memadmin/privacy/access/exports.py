@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Actor, Permission
 from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.files import names_in
 from memadmin.memories import events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
@@ -102,10 +103,7 @@ def withdraw(exports: QuerySet[AccessExport]) -> None:
 def drop_expired() -> None:
     """Also any file that has no row, as after a restore."""
     withdraw(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
-    try:
-        _, names = export_storage().listdir("")
-    except FileNotFoundError:
-        return
+    names = names_in(export_storage())
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
         export_storage().delete(name)

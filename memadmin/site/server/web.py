@@ -1,4 +1,4 @@
-"""The web server's process. `serve` runs it, with an IP address and a port."""
+"""The web server's process. `serve` runs it, with an IP address, a port, and how many processes should answer."""
 
 import copy
 import logging
@@ -19,13 +19,14 @@ from memadmin.site.server.children import GRACE_SECONDS, follow_parent
 THREADS = CALLS_TO_ALL + 8  # Some stay free however slow the backends are. Each holds a database connection.
 
 
-def main(ip: str, port: str) -> None:
+def main(ip: str, port: str, workers: str) -> None:
     server = Granian(
         "memadmin.wsgi:application",
         address=ip,
         port=int(port),
         interface=Interfaces.WSGI,
         http=HTTPModes.http1,
+        workers=int(workers),
         blocking_threads=THREADS,
         workers_kill_timeout=GRACE_SECONDS,
         log_level=LogLevels.error,
@@ -35,7 +36,7 @@ def main(ip: str, port: str) -> None:
 
 
 def load() -> Callable[..., Any]:
-    """Runs in the process that granian forks to answer requests, and spares the first of them the slow imports."""
+    """Runs in each process that granian forks to answer requests, and spares the first of them the slow imports."""
     follow_parent()
     logging.getLogger("_granian.utils").addFilter(keep_frames_only)
 

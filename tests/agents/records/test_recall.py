@@ -80,6 +80,7 @@ def test_the_most_tags_can_all_be_asked_for(bot):
     assert bot.ids(tags_all=tags) == ["r"]
 
 
+@pytest.mark.sqlite
 def test_recall_and_pruning_read_only_their_own_index(bot):
     reads = {
         "namespace": bot.recall,

@@ -16,7 +16,7 @@ PROJECT, APP = [Scope(1)], [Scope(1, frozenset({"web"}))]
 PROJECTS, MIXED = [Scope(1), Scope(2)], [*APP, Scope(2)]
 ALICE, BOT = equals(Field.USER_ID, "alice"), equals(Field.AGENT_ID, "bot")
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.sqlite]  # These read SQLite's query plans.
 
 
 def plan(read):

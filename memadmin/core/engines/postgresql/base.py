@@ -4,6 +4,7 @@ Text and JSON are also kept as SQLite keeps them, so that both databases give th
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from django.db import DatabaseError
@@ -28,6 +29,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
     ops_class = DatabaseOperations
     SchemaEditorClass = schema.DatabaseSchemaEditor
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.execute_wrappers.append(_read_past_nul)
+
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
             needs.require_all(cursor)
@@ -41,3 +46,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
             except DatabaseError:
                 self.close()  # Or it would stay in a failed transaction.
                 raise
+
+
+def _read_past_nul(execute: Callable[..., Any], sql: str, params: Any, *args: Any) -> Any:
+    """No stored text has a NUL, so a search for one should find nothing. PostgreSQL would refuse the query."""
+    if isinstance(params, list | tuple) and sql.startswith("SELECT"):
+        params = [each.replace("\0", "\uffff") if isinstance(each, str) and "\0" in each else each for each in params]
+    return execute(sql, params, *args)

@@ -1,9 +1,12 @@
 """`memadmin serve`."""
 
+from contextlib import nullcontext
+from enum import StrEnum
 from typing import Annotated
 
 import typer
 from django.conf import settings
+from django.db import connection
 
 from memadmin.core.access import COMMAND
 from memadmin.core.address import remember_address
@@ -14,6 +17,11 @@ from memadmin.site.server.model import fetch_model
 from memadmin.site.server.supervisor import supervise
 from memadmin.tenants.links import issue_link
 from memadmin.tenants.models import Staff
+
+
+class Part(StrEnum):
+    WEB = "web"
+    JOBS = "jobs"
 
 
 class Command(BaseCommand):
@@ -27,23 +35,36 @@ class Command(BaseCommand):
         demo: Annotated[bool, typer.Option("--demo", help="Serve made-up data, from a folder of its own.")] = False,
         host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
         port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
+        workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="How many web processes.")] = 1,
+        only: Annotated[Part | None, typer.Option(help="Run just the web server, or just the job worker.")] = None,
     ) -> None:
         if demo:
             folder.claim()
         else:
             folder.refuse_demo()
-        holder, address = listening.reserve(host, port)
+        holder, address = (nullcontext(), None) if only == Part.JOBS else listening.reserve(host, port)
         with holder:
             migrate()
             fetch_model(self.say)
             if demo and not seeding.is_seeded():
                 self.say("Making up the demo's data. This happens once.")
                 seeding.seed()
-        remember_address(address.url)
-        supervise(address, on_ready=lambda: self.announce(address))
+        if address:
+            remember_address(address.url)
+        supervise(address, workers=workers, jobs=only != Part.WEB, on_ready=lambda: self.announce(address))
 
-    def announce(self, address: listening.Address) -> None:
-        self.say(f"Data is kept in {settings.DATA_DIR}.")
+    def announce(self, address: listening.Address | None) -> None:
+        if connection.vendor == "sqlite":
+            self.say(f"Data is kept in {settings.DATA_DIR}.")
+        elif settings.FILES:
+            self.say(f"Data is kept in PostgreSQL, and files in {settings.FILES}.")
+        else:
+            self.say(
+                f"Data is kept in PostgreSQL, and files in {settings.DATA_DIR}. To share them, see MEMADMIN_FILES."
+            )
+        if not address:
+            self.say("Working on jobs. Ctrl-C stops it.")
+            return
         if not address.is_loopback and not settings.BASE_URL.startswith("https://"):
             self.say("Other machines can reach this server, unencrypted. Put it behind HTTPS: see MEMADMIN_BASE_URL.")
         if settings.DEMO:

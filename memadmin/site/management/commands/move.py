@@ -1,0 +1,35 @@
+"""`memadmin move`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from django.conf import settings
+
+from memadmin.core.access import COMMAND
+from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Conflict
+from memadmin.site import moving
+from memadmin.site.backup.archive import DATABASE
+
+
+class Command(BaseCommand):
+    help = "Move a SQLite installation to the empty PostgreSQL database in DATABASE_URL. Stop the server first."
+
+    def handle(
+        self,
+        file: Annotated[
+            Path | None, typer.Option("--from", metavar="FILE", help="The SQLite file, if not the data folder's.")
+        ] = None,
+    ) -> str:
+        file = (file or settings.DATA_DIR / DATABASE).resolve()
+        rows = moving.move(COMMAND, file, self.say)
+        self.say("Verifying the audit log.")
+        if broken := moving.broken_chains():
+            raise Conflict(
+                f"Everything was moved, but these audit chains are not whole: {', '.join(broken)}. "
+                "Run `memadmin audit verify` on both databases to see whether they were before."
+            )
+        files = ", and the files in `exports/` and `uploads/`" if settings.FILES else ""
+        self.say(f"No erasure reaches the old copy. Once the server runs well, delete {file}{files}.")
+        return f"Moved {rows:,} rows. The audit log is whole."
