@@ -1,12 +1,20 @@
 """Upkeep that leaves deleted rows nowhere in the database's files."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 _PATIENCE_MS = 1000
 SCRUB_SECONDS = 20
+
+_LOCK_NOT_AVAILABLE = "55P03"
+# Even VACUUM FULL keeps a deleted row while a transaction, a reader or a standby from before the delete is there.
+_NONE_OLDER = """SELECT pg_snapshot_xmin(pg_current_snapshot()) > %(now)s::xid8 AND NOT EXISTS (
+    SELECT FROM (
+        SELECT backend_xmin FROM pg_stat_activity WHERE coalesce(datname = current_database(), true)
+        UNION ALL SELECT xmin FROM pg_replication_slots
+    ) AS readers WHERE age(backend_xmin) >= age(%(now)s::xid8::xid))"""
 
 
 def empty_write_ahead_log() -> bool:
@@ -25,15 +33,42 @@ def empty_write_ahead_log() -> bool:
 
 
 def scrub(tables: Iterable[str]) -> bool:
-    """Write the files anew from the live rows, while writers wait. False if a long reader kept SQLite's log."""
+    """Write the files anew from the live rows, while writers wait. False if a long reader kept the old ones."""
+    if connection.vendor == "postgresql":
+        return _scrub_postgresql(tables)
     with connection.cursor() as cursor:
-        if connection.vendor != "sqlite":
-            # A plain VACUUM leaves words in the heap and in indexes, and the planner's statistics hold sample values.
+        cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
+    return _soon(empty_write_ahead_log)
+
+
+def _scrub_postgresql(tables: Iterable[str]) -> bool:
+    """A plain VACUUM leaves words in the heap and in indexes, and the planner's statistics hold sample values."""
+    with connection.cursor() as cursor:
+
+        def outlast_readers() -> bool:
+            [now] = cursor.execute("SELECT pg_current_xact_id()::text").fetchone()
+            return _soon(lambda: cursor.execute(_NONE_OLDER, {"now": now}).fetchone()[0])
+
+        if not outlast_readers():
+            return False
+        # Every query waits behind this one's lock, so it must not wait long itself.
+        cursor.execute(f"SET lock_timeout = '{SCRUB_SECONDS}s'")
+        try:
             for table in tables:
                 cursor.execute(f"VACUUM (FULL, ANALYZE) {connection.ops.quote_name(table)}")
-            return True
-        cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
+            if outlasted := outlast_readers():
+                cursor.execute("VACUUM FULL pg_statistic")
+            return outlasted
+        except OperationalError as error:
+            if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:
+                raise
+            return False
+        finally:
+            cursor.execute("RESET lock_timeout")
+
+
+def _soon(done: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + SCRUB_SECONDS
-    while not (emptied := empty_write_ahead_log()) and time.monotonic() < deadline:
+    while not (is_done := done()) and time.monotonic() < deadline:
         time.sleep(0.2)
-    return emptied
+    return is_done

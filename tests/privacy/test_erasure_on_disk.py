@@ -4,14 +4,21 @@ import threading
 
 import httpx
 
+from tests import databases
 from tests.live import Installation
 
 WORD, USER = "zyxquokka", "user-7f3k9q"
+# The database's own folder, which leaves out the write-ahead log, as the receipt says.
+POSTGRESQLS_FILES = """SELECT pg_read_binary_file('base/' || oid || '/' || name, true)
+    FROM pg_database, pg_ls_dir('base/' || oid) AS name WHERE datname = current_database()"""
 
 
-def traces(folder):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return sorted({word for word in (WORD, USER) for path in files if word.encode() in path.read_bytes().lower()})
+def traces(installation):
+    files = [path.read_bytes() for path in installation.data_dir.rglob("*") if path.is_file()]
+    if databases.SERVER:
+        installation.query("CHECKPOINT")
+        files += [file for (file,) in installation.query(POSTGRESQLS_FILES) if file]
+    return sorted({word for word in (WORD, USER) for file in files if word.encode() in file.lower()})
 
 
 def test_no_byte_is_left_with_the_server_running_after_churn_and_no_write_is_lost(tmp_path):
@@ -43,7 +50,7 @@ def test_no_byte_is_left_with_the_server_running_after_churn_and_no_write_is_los
             ]
             bot.put("/v1/batch/", json={"memories": edits}).raise_for_status()
         bot.request("DELETE", "/v1/batch/", json={"memories": [{"memory_id": r["id"]} for r in rows[::4]]})
-        assert traces(installation.data_dir) == sorted([WORD, USER])
+        assert traces(installation) == sorted([WORD, USER])
         (writer := threading.Thread(target=keep_writing)).start()
         try:
             receipt = json.loads(installation.run("erase", "acme", "--user", USER, "--yes"))
@@ -51,7 +58,7 @@ def test_no_byte_is_left_with_the_server_running_after_churn_and_no_write_is_los
             erased.set()
             writer.join()
 
-        assert (receipt["verified"], traces(installation.data_dir)) == (True, [])
+        assert (receipt["verified"], traces(installation)) == (True, [])
         assert set(answers) <= {200, 503}
         assert installation.run("export", "acme", "--user", "bob").count("\n") == answers.count(200) > 0
         assert WORD not in server.log

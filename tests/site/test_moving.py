@@ -90,7 +90,7 @@ def test_every_row_and_file_arrives_and_the_proofs_still_hold(old, new, tmp_path
     [
         ("DELETE FROM django_migrations WHERE app = 'sessions'", "from an older memadmin"),
         ("UPDATE local_row SET key = 'x' || id", "another hash secret"),
-        ("UPDATE local_row SET text = 'zyx' || char(0)", "refused a row of local_row"),
+        ("UPDATE local_row SET text = 'zyx', version = 1 << 40", "refused a row of local_row"),
     ],
 )
 def test_a_move_that_fails_says_why_and_leaves_nothing(new, change, said):

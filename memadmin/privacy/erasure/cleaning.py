@@ -51,4 +51,7 @@ def scrubbed() -> dict[str, str]:
             "status": UNCHECKED,
             "fault": "The files could not be written anew. That needs their size in free space.",
         }
-    return {"status": NOT_CLEAN, "fault": "Another program is reading the database, so its log could not be emptied."}
+    return {
+        "status": NOT_CLEAN,
+        "fault": "Another program is reading the database, so deleted rows are still in its files.",
+    }

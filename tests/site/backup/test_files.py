@@ -83,6 +83,7 @@ def test_a_newer_or_misshapen_backup_is_refused(small, change, cause):
         unpacked(small(**change))
 
 
+@pytest.mark.sqlite
 def test_a_restore_needs_yes_and_the_backups_secrets(small, run, monkeypatch, settings):
     path = small()
     with pytest.raises(CommandError, match="pass --yes"):
@@ -93,6 +94,14 @@ def test_a_restore_needs_yes_and_the_backups_secrets(small, run, monkeypatch, se
         run("restore", path)
 
 
+@pytest.mark.postgresql
+@pytest.mark.parametrize("command", ["backup", "restore"])
+def test_on_postgresql_they_point_to_its_own_tools(small, run, command):
+    with pytest.raises(CommandError, match="On PostgreSQL"):
+        run(command, small())
+
+
+@pytest.mark.sqlite
 def test_a_backup_replaces_no_other_file(run, tmp_path):
     (notes := tmp_path / "notes").write_text("Mine")
     with pytest.raises(CommandError, match="exists"):
