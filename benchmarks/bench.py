@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -140,6 +141,12 @@ def processes(server: Server) -> list[Path]:
     for folder in found:
         found += [Path(f"/proc/{pid}") for task in folder.glob("task/*/children") for pid in task.read_text().split()]
     return found
+
+
+def megabytes(server: Server) -> float:
+    """Resident memory, with pages that the processes share counted once."""
+    usage = "".join((folder / "smaps_rollup").read_text() for folder in processes(server))
+    return sum(map(int, re.findall(r"^Pss: +(\d+)", usage, re.MULTILINE))) * 1024 / 1e6
 
 
 def settle(server: Server) -> None:

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.bench import TENANT, Bench, Site, p95s, processes, script, settle
+from benchmarks.bench import TENANT, Bench, Site, megabytes, p95s, script, settle
 
 SMALL = 10_000
 WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
@@ -176,9 +176,8 @@ def serving(bench: Bench) -> Iterator[Row]:
         for question, person in bench.asks(site.size):
             site.search(question, user_id=person)
         settle(site.server)
-        usage = "".join((folder / "smaps_rollup").read_text() for folder in processes(site.server))
-    megabytes = sum(map(int, re.findall(r"^Pss: +(\d+)", usage, re.MULTILINE))) / 1000
-    yield Row(f"Memory at {site.size:,}, all processes", megabytes, "the budget", 600, "MB", at_most=1)
+        used = megabytes(site.server)
+    yield Row(f"Memory at {site.size:,}, all processes", used, "the budget", 600, "MB", at_most=1)
 
 
 MEASURES = {measure.__name__: measure for measure in (retrieval, search, scale, pages, adds, importing, serving)}

@@ -36,5 +36,5 @@ def _clean_rule(rule: object, field: str) -> dict[str, Any]:
     parts = values.clean_object(rule, field)
     if unknown := [name for name in parts if name not in _RULE]:
         raise Invalid(f"`{field}` has no part `{unknown[0][:40]}`. A rule's parts are {', '.join(_RULE)}.")
-    cleaned = {name: _RULE[name](value, f"{field}.{name}") for name, value in parts.items()}
+    cleaned: dict[str, Any] = {name: _RULE[name](value, f"{field}.{name}") for name, value in parts.items()}
     return cleaned | ({"tags": list(cleaned["tags"])} if "tags" in cleaned else {})

@@ -16,6 +16,7 @@ from rich.progress import track
 from memadmin.core.errors import Problem
 from memadmin.core.locks import exclusive
 from memadmin.core.models import require_same_secrets
+from memadmin.core.outages import outage
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
         except (OSError, OperationalError) as error:
-            raise CommandError(str(error)) from None
+            raise CommandError(str(outage(error) or error)) from None
 
     def prepare(self) -> None:
         migrate()

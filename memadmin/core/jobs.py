@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
 
 from django.apps import apps
-from django.db import models, transaction
+from django.db import DatabaseError, models, transaction
 from django.utils import timezone
 from django_tasks import task
 
 from memadmin.core.errors import Problem
+from memadmin.core.outages import outage
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +64,13 @@ class Job(models.Model):
                     return
         except Problem as problem:
             self._save_if_held(state=self.State.FAILED, error=str(problem))
-        except Exception:
+        except Exception as error:
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
-            if self.attempts >= MAX_ATTEMPTS:
+            if outage(error):  # No fault of the job's, so it does not count, and goes on when that has passed.
+                with suppress(DatabaseError):
+                    self._save_if_held(attempts=0)
+            elif self.attempts >= MAX_ATTEMPTS:
                 self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
         else:
             self._save_if_held(state=self.State.DONE, leased_until=None)

@@ -1,9 +1,14 @@
 """The pages for requests that no view could answer. None repeats anything from the request."""
 
-from django.http import HttpRequest, HttpResponse
+import sys
 
-from memadmin.agents.api.errors import error_response
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+
+from memadmin.agents.api.errors import error_response, explained
 from memadmin.agents.api.routing import is_api_path
+from memadmin.core.errors import Problem
+from memadmin.core.outages import outage
 from memadmin.tenants.gate import problem_page
 
 
@@ -24,7 +29,19 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if problem := outage(sys.exception()):
+        return _during_outage(request, problem)
     return _answer(request, "Something went wrong on our side. The server's log has more.", "server_error", 500)
+
+
+def _during_outage(request: HttpRequest, problem: Problem) -> HttpResponse:
+    if is_api_path(request.path_info):
+        return explained(problem, None)
+    headers = {"Retry-After": str(problem.retry_after)}
+    if "HX-Request" in request.headers:
+        return HttpResponse(str(problem), "text/plain; charset=utf-8", problem.status, headers=headers)
+    # Without the request, since the shell and the brand would ask the database.
+    return HttpResponse(render_to_string("outage.html", {"message": problem}), status=problem.status, headers=headers)
 
 
 def _answer(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:

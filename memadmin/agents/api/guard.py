@@ -1,6 +1,5 @@
 """Stands before every route: lets in a live key within its limits, and turns every failure into the one JSON error."""
 
-import logging
 from collections.abc import Callable
 from datetime import datetime
 from functools import wraps
@@ -9,22 +8,22 @@ from typing import Any
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
+from django.utils.log import log_response
 from django.views.decorators.csrf import csrf_exempt
 
 from memadmin.agents import activity, allowances
 from memadmin.agents.api.arguments import read_arguments
-from memadmin.agents.api.errors import NotAllowed, Unauthorized, error_response, explained
+from memadmin.agents.api.errors import NotAllowed, Unauthorized, explained
 from memadmin.agents.defaults import Sender
 from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
 from memadmin.agents.reads import Seen
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
+from memadmin.core.outages import outage
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
-
-logger = logging.getLogger(__name__)
 
 View = Callable[..., HttpResponse]
 
@@ -52,9 +51,10 @@ def guarded(view: View) -> View:
     def answer(request: AgentRequest, **path: str) -> HttpResponse:
         try:
             return _answer(request, view, path)
-        except Exception:
-            logger.exception("An API call failed.", extra={"request": request, "status_code": 500})
-            return error_response(_FAULT, "server_error", 500)
+        except Exception as error:
+            response = explained(_fault(error), None)
+            log_response("An API call failed.", response=response, request=request, exception=error)
+            return response
 
     return answer
 
@@ -73,13 +73,17 @@ def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResp
         _note_refusal(request, key, problem.status, str(problem))
         _record(request, key, problem)
         return explained(problem, key.agent if key else None)
-    except Exception:
-        _note_refusal(request, key, 500, _FAULT)
+    except Exception as error:
+        _note_refusal(request, key, _fault(error).status, str(_fault(error)))
         raise
     activity.note_read(request.key, request.started_at, request.seen)
     if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
         activity.note_write(request.key, request.started_at)
     return response
+
+
+def _fault(error: Exception) -> Problem:
+    return outage(error) or Unavailable(_FAULT, code="server_error", status=500)
 
 
 def _token(request: HttpRequest) -> str:

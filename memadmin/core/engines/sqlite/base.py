@@ -11,13 +11,17 @@ from memadmin.core.engines import WAIT_SECONDS
 _turns: dict[str, threading.Lock] = defaultdict(threading.Lock)  # For each file.
 
 
+class _NoTurn(OperationalError):
+    sqlite_errorname = "SQLITE_BUSY"
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     _turn: "threading.Lock | None" = None
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
         if not autocommit and not self._turn:
             if not (turn := _turns[str(self.settings_dict["NAME"])]).acquire(timeout=WAIT_SECONDS):
-                raise OperationalError("database is locked")
+                raise _NoTurn("database is locked")
             self._turn = turn
         try:
             super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)

@@ -1,0 +1,39 @@
+"""Tells a full disk, or a database that is busy or away, from a fault in the code."""
+
+import errno
+
+from django.db import DatabaseError, InterfaceError
+
+from memadmin.core.errors import Unavailable
+
+_MESSAGES = {
+    "disk_full": "The server's disk is full, or cannot be written to. Try again once the operator has made room.",
+    "database_busy": "The database is busy with long work, such as the clean-up after an erasure. Try again shortly.",
+    "database_down": "The database cannot be reached. Try again shortly.",
+}
+# SQLite's error names and PostgreSQL's states, by how they begin.
+_CAUSES = {
+    "disk_full": ("SQLITE_FULL", "SQLITE_IOERR", "53100"),
+    "database_busy": ("SQLITE_BUSY", "55P03", "40P01", "53300"),
+    "database_down": ("SQLITE_CANTOPEN", "08", "57P0"),
+}
+RETRY_SECONDS = 5
+
+
+def outage(error: BaseException | None) -> Unavailable | None:
+    if not (code := _code(error)):
+        return None
+    return Unavailable(_MESSAGES[code], code=code, status=503, retry_after=RETRY_SECONDS, passing=True)
+
+
+def _code(error: BaseException | None) -> str | None:
+    if isinstance(error, OSError):
+        return "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
+    if not isinstance(error, DatabaseError | InterfaceError):
+        return None
+    cause = error.__cause__ or error
+    if state := getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None):
+        return next((code for code, starts in _CAUSES.items() if state.startswith(starts)), None)
+    # With no state, no server answered.
+    lost = type(cause).__module__ == "psycopg" and type(cause).__name__ in ("OperationalError", "InterfaceError")
+    return "database_down" if lost else None
