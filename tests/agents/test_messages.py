@@ -121,3 +121,8 @@ def test_tenant_ids_in_a_message_must_be_the_keys_own(app_api, path):
 )
 def test_a_bad_message_is_refused_by_field(project, path, message, field):
     assert f"`{field}`" in Caller(project, auto_save=True).post(path, message, 400)["detail"]
+
+
+def test_an_error_speaks_of_json_and_not_of_python(project):
+    answer = Caller(project).post("/agent/v1/context", {"user_id": "alice", "content": "Hi"}, 400)
+    assert answer["detail"] == "`content` must be a JSON object."

@@ -87,6 +87,13 @@ def test_a_port_in_use_is_refused_with_one_message(site, server):
     assert f"Port {port} is in use" in message
 
 
+def test_a_backup_works_beside_it_and_a_restore_is_refused(site, server, tmp_path):
+    site.run("backup", tmp_path / "backup")
+    done = site.attempt("restore", tmp_path / "backup", "--yes")
+    assert (done.returncode, "Stop it" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    assert site.query("SELECT action FROM trail_event WHERE action LIKE 'backup.%'") == [("backup.made",)]
+
+
 def test_a_chunked_body_reaches_the_api(agent):
     body = json.dumps({"messages": [{"role": "user", "content": "Keeps bees"}], "user_id": "carol", "infer": False})
     answer = agent.post("/v1/memories/", content=iter([body[:9].encode(), body[9:].encode()]))

@@ -64,6 +64,8 @@ def from_validation(error: ValidationError) -> Invalid:
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if first["type"] == "missing":
         return Invalid(f"`{field}` is missing.", field=field)
+    if first["type"] in ("model_type", "model_attributes_type", "dict_type"):  # Pydantic's words are Python's.
+        return Invalid(f"`{field}` must be a JSON object.", field=field)
     return Invalid(f"`{field}` {first['msg'].removeprefix('Input ')}.", field=field)
 
 

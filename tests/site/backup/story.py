@@ -1,14 +1,20 @@
-"""What happens before and after the tests' backup. `python -m tests.site.backup.story STEP` does one step."""
+"""What happens around the tests' backup. `python -m tests.site.backup.story FOLDER` leaves its files there."""
 
 import json
+import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import django
 
 django.setup()
 
+from django.conf import settings  # noqa: E402
 from django.core.files.base import ContentFile  # noqa: E402
+from django.core.management import call_command  # noqa: E402
+from django.db import connection  # noqa: E402
 
 from memadmin.agents import keys  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
@@ -19,6 +25,7 @@ from memadmin.memories.transfer import uploads  # noqa: E402
 from memadmin.people import aliases, directory, holds  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
 from memadmin.privacy.erasure import starting  # noqa: E402
+from memadmin.site.backup import making  # noqa: E402
 from memadmin.tenants import staff  # noqa: E402
 from memadmin.tenants.reach import get_tenant  # noqa: E402
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory  # noqa: E402
@@ -33,7 +40,6 @@ def erase(tenant, someone, **options):
 
 
 def before():
-    migrate()
     app, operator = TenantFactory(path="acme/bot/web"), StaffFactory()
     StaffFactory(email="leaver@example.com", role="support", tenant=app)
     for user_id, text in [("erased-1", "Keeps a zyxquokka"), ("bob", "Sister of Zyxname"), ("carol", "Likes tea")]:
@@ -61,7 +67,25 @@ def after():
     holds.place_on_id(COMMAND, app, "bob", reference="CASE-2")
     keys.revoke_key(COMMAND, keys.list_keys(COMMAND)[0].prefix)
     staff.remove_roles(COMMAND, staff.get_staff(COMMAND, "leaver@example.com"), tenant=None)
-    Path(sys.argv[2]).write_text(json.dumps(receipts))
+    return receipts
 
 
-{"before": before, "after": after}[sys.argv[1]]()
+def tell(folder):
+    """In one process, since starting one takes longer than any step."""
+    migrate()
+    connection.close()
+    shutil.copy(database := settings.DATABASES["default"]["NAME"], folder / "empty")
+    before()
+    with closing(sqlite3.connect(database)) as reader:
+        reader.execute("SELECT * FROM trail_chain").fetchall()  # It keeps what follows in the write-ahead log.
+        TenantFactory(path="recent")
+        call_command("backup", str(folder / "backup"))
+    call_command("migrate", "privacy", "0002")
+    making.back_up(COMMAND, folder / "older")
+    migrate()
+    (folder / "receipts").write_text(json.dumps(after()))
+    with (folder / "ledger").open("w") as file:
+        call_command("ledger", stdout=file)
+
+
+tell(Path(sys.argv[1]))

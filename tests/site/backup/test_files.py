@@ -125,6 +125,13 @@ def test_a_spoilt_ledger_is_refused(app, run, tmp_path, spoil, cause):
         run("ledger", "apply", tmp_path / "ledger")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_ledger_that_windows_saved_is_read(app, tmp_path, encoding):
+    kept = ledger.write(COMMAND)
+    (tmp_path / "ledger").write_text(json.dumps(kept, indent=2), encoding, newline="\r\n")
+    assert ledger.read(tmp_path / "ledger") == kept
+
+
 def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db, app):
     member = StaffFactory(role="support", tenant=app)
     MemoryFactory(tenant=app)

@@ -1,16 +1,15 @@
 import json
 import shutil
-import sqlite3
 import stat
 import sys
 import zipfile
-from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
 
 from memadmin.core import signing
+from memadmin.site.backup import archive
 from tests.live import Installation
 
 pytestmark = pytest.mark.sqlite
@@ -30,15 +29,9 @@ def past(tmp_path_factory):
     teller = installation(
         live.data_dir, command=story, cwd=settings.ROOT_DIR, DJANGO_SETTINGS_MODULE="memadmin.settings"
     )
-    teller.run("before")
-    with closing(sqlite3.connect(live.data_dir / "memadmin.sqlite3")) as writer:
-        writer.execute("SELECT * FROM trail_chain").fetchall()  # It keeps what follows in the write-ahead log.
-        live.run("tenant", "add", "recent")
-        live.run("backup", folder / "backup")
-    teller.run("after", folder / "receipts")
-    (folder / "ledger").write_text(live.run("ledger"))
-    receipts = json.loads((folder / "receipts").read_text())
-    return SimpleNamespace(live=live, backup=folder / "backup", ledger=folder / "ledger", receipts=receipts)
+    teller.run(folder)
+    made = {name: folder / name for name in ("backup", "older", "ledger", "empty")}
+    return SimpleNamespace(live=live, receipts=json.loads((folder / "receipts").read_text()), **made)
 
 
 @pytest.fixture
@@ -77,7 +70,7 @@ def assert_nothing_promised_is_undone(restored, past):
 def test_a_backup_is_private_and_a_ledger_names_nobody(past):
     assert stat.S_IMODE(past.backup.stat().st_mode) == 0o600
     assert [word for word in (*GONE, b"@", b'"bob"') if word in past.ledger.read_bytes().lower()] == []
-    assert past.live.query("SELECT count(*) FROM trail_event WHERE action = 'backup.made'") == [(1,)]
+    assert past.live.query("SELECT count(*) FROM trail_event WHERE action = 'backup.made'") == [(2,)]
 
 
 def test_a_restore_over_live_data_applies_all_again_and_keeps_the_events(past, live):
@@ -106,20 +99,17 @@ def test_a_restore_over_a_damaged_database_takes_a_ledger_and_names_the_lost_hea
 
 
 def test_an_older_backup_is_migrated_and_a_ledger_can_follow(past, tmp_path):
-    old = installation(tmp_path / "old")
-    with zipfile.ZipFile(past.backup) as source, zipfile.ZipFile(tmp_path / "older", "w") as target:
-        source.extractall(old.data_dir)
-        old.run("migrate", "privacy", "0002")
-        for name in source.namelist():
-            target.write(old.data_dir / name, name)
     new = installation(tmp_path / "new")
 
-    done = new.attempt("restore", tmp_path / "older", "--yes")
+    done = new.attempt("restore", past.older, "--yes")
 
     assert (done.returncode, "There was no ledger" in done.stderr) == (0, True)
     assert new.query("SELECT count(*) FROM privacy_retentionrule") == [(0,)]
-    assert "erasures (4)" in new.run("ledger", "apply", past.ledger)
-    assert "Nothing had to be applied again" in new.run("ledger", "apply", past.ledger)
+    twice = f"for _ in 'ab': call_command('ledger', 'apply', {str(past.ledger)!r})"
+    first, *_, second = new.run(
+        "shell", "-v0", "-c", f"from django.core.management import call_command\n{twice}"
+    ).splitlines()
+    assert ("erasures (4)" in first, second) == (True, "Nothing had to be applied again.")
     assert_nothing_promised_is_undone(new, past)
 
 
@@ -129,14 +119,13 @@ def test_a_refused_restore_changes_nothing(past, live, tmp_path):
         assert (done.returncode, "Traceback" in done.stderr) == (1, False)
         return done.stderr
 
-    stranger = installation(tmp_path / "stranger")
-    stranger.run("backup", tmp_path / "theirs")
-    (tmp_path / "their-ledger").write_text(stranger.run("ledger"))
+    with zipfile.ZipFile(past.backup) as ours, zipfile.ZipFile(tmp_path / "theirs", "w") as theirs:
+        theirs.write(past.empty, archive.DATABASE)
+        theirs.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))  # This process has its own.
+        theirs.writestr(archive.MANIFEST, json.dumps(json.loads(ours.read(archive.MANIFEST)) | {"files": []}))
+    (tmp_path / "their-ledger").write_text(json.dumps(signing.sign("ledger", {"v": 1})))
     before = files(live.data_dir)
 
     assert "another installation's data" in refusal(tmp_path / "theirs")
     assert "ledger is another installation's" in refusal(past.backup, "--ledger", tmp_path / "their-ledger")
     assert files(live.data_dir) == before
-    with live.serve():
-        assert "Stop it" in refusal(past.backup)
-    assert live.query("SELECT count(*) FROM local_row WHERE text = 'Stored since'") == [(1,)]
