@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 
@@ -33,6 +34,12 @@ def pytest_collection_modifyitems(config, items):
     other = "sqlite" if databases.SERVER else "postgresql"
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
     items[:] = [item for item in items if not item.get_closest_marker(other)]
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks over every imported module."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests import databases
 from tests.conftest import lacking
 from tests.live import Installation
 
@@ -22,8 +23,12 @@ def browser():
 
 @pytest.fixture(scope="package")
 def demo(browser, tmp_path_factory):
-    installation = Installation(tmp_path_factory.mktemp("demo"))
-    with installation.serve("--demo") as server:
+    installation = Installation(folder := tmp_path_factory.mktemp("demo"))
+    if databases.SERVER:  # The demo keeps to SQLite, so its data is moved.
+        with installation.serve("--demo"):
+            (folder / "demo").unlink()
+        installation.run("move")
+    with installation.serve(*([] if databases.SERVER else ["--demo"])) as server:
         installation.url, installation.sessions = server.url, {}
         yield installation
 

@@ -2,9 +2,12 @@
 
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from django.urls import URLPattern, get_resolver, resolve
 
 from tests.browser.steps import faults
+
+pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes` opens each page on both.
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}

@@ -1,0 +1,60 @@
+"""Uploads and access exports in a bucket, which moto stands in for inside this process."""
+
+import os
+from datetime import timedelta
+
+import boto3
+import pytest
+import time_machine
+from django.core.files.base import ContentFile
+from django.core.files.storage import storages
+from django.utils import timezone
+from moto import mock_aws
+
+from memadmin.core.access import COMMAND
+from memadmin.core.files import storage_settings
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import Upload
+from memadmin.privacy.access import exports
+from tests.factories import MemoryFactory
+from tests.memories.helpers import texts
+from tests.pages import url
+from tests.privacy.desk.steps import exported
+from tests.privacy.desk.test_access import download
+
+
+@pytest.fixture
+def in_bucket(settings, monkeypatch):
+    """Lists the names of what is there."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    with mock_aws():
+        bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="files")
+        shared = {name: storage_settings("s3://files/ours/", name) for name in ("exports", "uploads")}
+        settings.STORAGES = settings.STORAGES | shared
+        for field in ("file", "report"):
+            monkeypatch.setattr(Upload._meta.get_field(field), "storage", storages["uploads"])
+        yield lambda: [each.key for each in bucket.objects.all()]
+
+
+@pytest.mark.parametrize("text", ["memory;user_id\nLikes tea;alice\n", '[{"memory": "Likes tea", "user_id": "alice"}]'])
+def test_an_upload_waits_in_the_bucket_until_it_is_imported(in_bucket, sign_in, app, text):
+    admin = sign_in("admin", app)
+    name = "sheet.json" if text.startswith("[") else "sheet.csv"
+    upload = uploads.receive(COMMAND, admin.staff, app, ContentFile(text.encode(), name))
+    assert [name.rpartition("/")[0] for name in in_bucket()] == ["ours/uploads"] * 2
+    admin.post(url("upload", upload.pk), {"act": "confirm"})
+    assert (texts(), in_bucket()) == (["Likes tea"], [])
+
+
+def test_an_access_export_is_served_from_it_and_strays_are_swept(in_bucket, sign_in, app):
+    officer = sign_in("privacy", app.org)
+    MemoryFactory(tenant=app, memory="Keeps a quokka")
+    assert "quokka" in download(officer, exported(app))
+    storages["uploads"].save("stray", ContentFile(b"memory"))
+    assert len(in_bucket()) == 3
+    with time_machine.travel(timezone.now() + timedelta(days=8)):
+        exports.drop_expired()
+        uploads.drop_abandoned()
+    assert in_bucket() == []
