@@ -15,6 +15,7 @@ from memadmin.backends.local.embedder import download_model
 from memadmin.backends.remote import writing
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
+from memadmin.memories.traces import recording
 from memadmin.tenants import connections
 from tests import databases
 from tests.factories import StaffFactory, TenantFactory
@@ -46,6 +47,7 @@ def pytest_collection_finish():
 def _fresh_cache():
     cache.clear()
     activity.drain()
+    recording.drain()
     sketch_cache.clear()
 
 

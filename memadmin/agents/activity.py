@@ -14,6 +14,7 @@ from memadmin.agents import reads, usage
 from memadmin.agents.causes import impersonal
 from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import Counts
+from memadmin.memories.traces import storing
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: st
 
 
 def flush() -> None:
-    """Store what this process has gathered."""
+    """Store what this process has gathered, traces included."""
+    storing.flush()
     tallies = drain()
     for key_id, tenant_id in Key.objects.filter(pk__in=tallies).values_list("pk", "agent__tenant"):
         _store(key_id, tenant_id, tallies[key_id])

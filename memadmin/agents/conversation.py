@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from memadmin.agents import defaults
 from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
+from memadmin.backends.contract import Hit
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
 from memadmin.memories import editing, serving
+from memadmin.memories.traces.questions import Question
 from memadmin.people import markers
 
 HEADING = "Mem0 memories:"
@@ -26,18 +28,21 @@ class Message:
     app_id: str | None = None  # Keeps a project's key to one app.
 
 
-def context(access: Access, agent: Agent, message: Message) -> list[Memory]:
-    """The best memories in the default scope, however weak, with no text twice."""
+def question(agent: Agent, message: Message) -> Question:
     query = values.clean_text(message.text, _TEXT)
     app = [equals(Field.APP_ID, message.app_id)] if message.app_id else []
-    where = all_of(defaults.read_scope(agent, message.sender), *app)
+    return Question(query, all_of(defaults.read_scope(agent, message.sender), *app), agent.context_limit)
+
+
+def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
+    """The best memories in the default scope, however weak, with no text twice."""
     wanted = agent.context_limit + 1
     while True:
-        hits = serving.search(access, query, where, limit=min(wanted, limits.ITEMS))
-        kept: dict[str, Memory] = {}
+        hits = serving.search(access, asked.query, asked.where, limit=min(wanted, limits.ITEMS))
+        kept: dict[str, Hit] = {}
         for hit in hits:
-            if not _echoes(agent, hit.memory, query):
-                kept.setdefault(line(hit.memory), hit.memory)
+            if not _echoes(agent, hit.memory, asked.query):
+                kept.setdefault(line(hit.memory), hit)
         if len(kept) >= agent.context_limit or len(hits) < wanted:
             return list(kept.values())[: agent.context_limit]
         wanted *= 4

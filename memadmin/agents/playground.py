@@ -32,7 +32,7 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     scope = defaults.scope_of(agent, message.sender)
     if app_id := agent.tenant.app_id or message.app_id:
         scope["app_id"] = app_id
-    memories = conversation.context(access, agent, message)
+    memories = [hit.memory for hit in conversation.context(access, agent, conversation.question(agent, message))]
     events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
     row = None if agent.read_only else conversation.would_save(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."

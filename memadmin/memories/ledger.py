@@ -14,6 +14,7 @@ from memadmin.memories import checks, events
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
+from memadmin.memories.traces import forgetting
 from memadmin.people import directory
 from memadmin.trail.actions import Action
 
@@ -74,6 +75,7 @@ def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
 def hand_over(former: str, handle: str) -> None:
     """Give a restored memory all that was kept under its old handle."""
     if former != handle:
+        forgetting.hand_over(former, handle)
         for model in (Revision, Feedback, Forward, Lock):
             model.objects.filter(handle=former).update(handle=handle)
 

@@ -13,6 +13,7 @@ from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.memories.masking.models import Opening  # noqa: F401
 from memadmin.memories.reasons import ReasonCode
+from memadmin.memories.traces.models import Trace  # noqa: F401
 from memadmin.memories.transfer.models import Upload  # noqa: F401  Django looks for models only here.
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.actions import action_choices

@@ -21,6 +21,8 @@ from memadmin.memories.models import (
     Trashed,
 )
 from memadmin.memories.redaction import rewrite_row
+from memadmin.memories.traces import forgetting
+from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.people.holdings import Holding, Rewrite, Subject
@@ -65,6 +67,15 @@ def _forwards(who: Subject) -> QuerySet[Forward]:
 
 
 HOLDINGS = [
+    Holding(  # First, because it finds a memory's person through the revisions.
+        "Traces of what agents asked",
+        (Trace, TraceRef),
+        forgetting.about,
+        forgetting.exported,
+        erase=forgetting.erase,
+        purge=forgetting.purge,
+        redact=forgetting.redact,
+    ),
     Holding(
         "Memories in the trash",
         (Trashed,),
@@ -102,6 +113,7 @@ HOLDINGS = [
     Holding("Uploaded files", (Upload, "uploads"), uploads.naming, None, erase=uploads.withdraw),
 ]
 OTHERWISE = {
+    "It counts each agent's questions by day, and names nobody.": (DailyRecall,),
     "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet, Sketch),
     "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Opening, PeopleScan, Redaction),
 }

@@ -23,6 +23,7 @@ from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
+from memadmin.memories.traces.questions import Question
 from memadmin.people import aliases, markers
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -126,20 +127,34 @@ def forget(access: Access, shelf: Shelf, record_id: str) -> bool:
     return bool(record and trash.discard(stores, Act(Action.MEMORY_DELETED), [record]).count)
 
 
-def recall(access: Access, shelf: Shelf, query: Query) -> list[Memory]:
-    stores = Stores(access)
-    backend, where = _backend(stores), _served(stores, shelf, *_conditions(query))
-    end = query.offset + query.limit
-    found: Iterator[Memory]
-    if query.query:
-        search = Search(query.query, end, exact=bool(query.text_contains or query.offset))
-        found = (hit.memory for hit in _ranked(backend, where, search))
+def question(shelf: Shelf, query: Query) -> Question:
+    return Question(
+        query.query or "",
+        all_of(*_on(shelf), *_conditions(query)),
+        query.limit,
+        text_contains=query.text_contains or "",
+        offset=query.offset,
+        oldest_first=query.oldest_first,
+    )
+
+
+def recall(access: Access, asked: Question, *, brief: bool = False) -> list[Hit]:
+    """With no query, they come by time, and each scores 0."""
+    stores = Stores(access, brief=brief)
+    backend, where = _backend(stores), _served(stores, asked.where)
+    end = asked.offset + asked.limit
+    if asked.query:
+        found = _ranked(backend, where, Search(asked.query, end, exact=bool(asked.text_contains or asked.offset)))
     else:
-        found = backend.timeline(where, oldest_first=query.oldest_first)
-    if query.text_contains:
-        wanted = _folded(query.text_contains)
-        found = (record for record in found if any(wanted in _folded(text) for text in _texts(record)))
-    return list(islice(found, query.offset, end))
+        found = (Hit(record, 0) for record in backend.timeline(where, oldest_first=asked.oldest_first))
+    if asked.text_contains:
+        found = (hit for hit in found if contains(hit.memory, asked.text_contains))
+    return list(islice(found, asked.offset, end))
+
+
+def contains(record: Memory, words: str) -> bool:
+    wanted = _folded(words)
+    return any(wanted in _folded(text) for text in _texts(record))
 
 
 def _conditions(query: Query) -> Iterator[Filter]:
@@ -190,14 +205,16 @@ def _replaced(old: Memory, new: Memory) -> Memory:
 
 
 def _find(stores: Stores, shelf: Shelf, record_id: str) -> Memory | None:
-    return next(
-        iter(_backend(stores).page(_served(stores, shelf, equals(Field.ID, record_id)), limit=1).memories), None
-    )
+    where = _served(stores, all_of(*_on(shelf), equals(Field.ID, record_id)))
+    return next(iter(_backend(stores).page(where, limit=1).memories), None)
 
 
-def _served(stores: Stores, shelf: Shelf, *conditions: Filter) -> Filter:
-    on_shelf = exactly(Field.APP_ID, shelf.app_id), equals(Field.NAMESPACE, shelf.namespace)
-    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(all_of(*on_shelf, *conditions)))
+def _on(shelf: Shelf) -> tuple[Filter, Filter]:
+    return exactly(Field.APP_ID, shelf.app_id), equals(Field.NAMESPACE, shelf.namespace)
+
+
+def _served(stores: Stores, where: Filter) -> Filter:
+    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(where))
     # Every record has a time. Saying so lets the database use the index that holds only records.
     return all_of(theirs, present(Field.OBSERVED_AT), Not(expired()))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Search
+from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Search
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
@@ -14,6 +14,7 @@ from memadmin.memories import history, scoping, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import MISSING, Stores
+from memadmin.memories.traces.questions import Question
 from memadmin.people import aliases
 from memadmin.trail.actions import Action
 
@@ -30,9 +31,19 @@ class Listing:
 def search(
     access: Access, query: str, where: Filter, *, limit: int, threshold: float = 0.0, show_expired: bool = False
 ) -> list[Hit]:
-    stores, backend = _open(access)
-    wanted = Search(values.clean_text(query, "query"), limit, threshold)
-    return backend.search(_served(stores, where, show_expired=show_expired), wanted).hits
+    return ranking(access, Question(query, where, limit, threshold, show_expired)).hits
+
+
+def ranking(access: Access, asked: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
+    """The search behind every route that has one. `brief` settles for as much as Mem0 gives."""
+    stores, backend = _open(access, brief=brief)
+    wanted = Search(values.clean_text(asked.query, "query"), asked.limit, asked.threshold, exact=exact)
+    return backend.search(_served(stores, asked.where, show_expired=asked.show_expired), wanted)
+
+
+def as_applied(stores: Stores, where: Filter) -> Filter:
+    """An agent's filter, with people kept apart and their aliases added."""
+    return aliases.widen(stores.scopes, scoping.keep_people_apart(where))
 
 
 def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_expired: bool = False) -> Listing:
@@ -132,8 +143,8 @@ def _by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[
     return found
 
 
-def _open(access: Access) -> tuple[Stores, Backend]:
-    stores = Stores(access)
+def _open(access: Access, *, brief: bool = False) -> tuple[Stores, Backend]:
+    stores = Stores(access, brief=brief)
     [scope] = stores.scopes  # A key belongs to one project.
     return stores, stores.backend_of(scope.project_id)
 
@@ -141,5 +152,4 @@ def _open(access: Access) -> tuple[Stores, Backend]:
 def _served(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
     if not scoping.stated(where):
         raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
-    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(where))
-    return all_of(theirs, _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))
+    return all_of(as_applied(stores, where), _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))

@@ -21,7 +21,7 @@ from memadmin.tenants.signin.models import Attempts  # noqa: F401
 from memadmin.tenants.team.models import Invitation  # noqa: F401
 
 LEVELS = ("org", "project", "app")
-DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7}
+DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14}
 BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
 DEFAULT_BRAND: dict[str, Any] = {name: DEFAULTS.get(name, "") for name in BRAND}
 
@@ -61,6 +61,7 @@ class Tenant(models.Model):
     undo_days = models.PositiveSmallIntegerField(
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(365)]
     )
+    trace_days = models.PositiveSmallIntegerField(null=True, blank=True, validators=[MaxValueValidator(365)])
     name_key = models.CharField(max_length=ID_LENGTH, blank=True)
     email_key = models.CharField(max_length=ID_LENGTH, blank=True)
     rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
@@ -139,6 +140,12 @@ class Tenant(models.Model):
     @property
     def undo_window(self) -> timedelta:
         return timedelta(days=self.policy("undo_days"))
+
+    @property
+    def days_of_traces(self) -> Any:
+        """Unlike other policies, it can be set to 0, which turns traces off."""
+        chosen = (each.trace_days for each in reversed(self.lineage) if each.trace_days is not None)
+        return next(chosen, DEFAULTS["trace_days"])
 
     def policy(self, name: str) -> Any:
         return getattr(self, name) or (self.parent.policy(name) if self.parent else DEFAULTS.get(name))

@@ -27,6 +27,7 @@ SETTINGS = (
     "host",
     "masking",
     "undo_days",
+    "trace_days",
     "name_key",
     "email_key",
     "require_totp",

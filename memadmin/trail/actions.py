@@ -25,6 +25,8 @@ class Action(models.TextChoices):
     MEMORY_LISTED = "memory.listed", "Listed"
     MEMORY_SEARCHED = "memory.searched", "Searched"
     MEMORY_VIEWED = "memory.viewed", "Viewed"
+    TRACE_LISTED = "trace.listed", "Listed traces"
+    TRACE_VIEWED = "trace.viewed", "Viewed a trace"
     PERSON_LISTED = "person.listed", "Listed people"
     PERSON_VIEWED = "person.viewed", "Viewed a person"
     PERSON_OPENED = "person.opened", "Opened what was masked"

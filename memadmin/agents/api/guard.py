@@ -17,10 +17,13 @@ from memadmin.agents.api.errors import NotAllowed, Unauthorized, explained
 from memadmin.agents.defaults import Sender
 from memadmin.agents.keys import access_for_key, find_key
 from memadmin.agents.models import Key
-from memadmin.agents.reads import Seen
+from memadmin.agents.reads import Seen, subjects
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
 from memadmin.core.outages import outage
+from memadmin.memories.traces import recording
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
@@ -43,6 +46,16 @@ class AgentRequest(HttpRequest):
     started_at: datetime
     sender: Sender | None  # Of the message that an action came in.
     seen: set[Seen]  # A route adds everyone whose stored data it answers with.
+
+
+def trace(
+    request: AgentRequest, kind: Trace.Kind, question: Question, found: recording.Found, sender: Sender | None = None
+) -> None:
+    """Note a search, a recall or a context that is about to be answered."""
+    request.seen.update(subjects(memory for memory, _ in found))
+    sender = sender or request.sender
+    by = [request.key.agent.user_id or sender.user_id] if sender else []
+    recording.note(request.access, request.tenant, kind, question, found, by=by)
 
 
 def guarded(view: View) -> View:

@@ -24,6 +24,7 @@ from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.masking.opening import drop_lapsed
 from memadmin.memories.subjects import rescan_direct
+from memadmin.memories.traces import forgetting
 from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
 from memadmin.privacy.access.exports import drop_expired
@@ -75,6 +76,7 @@ CHORES = {
     "drop_lapsed": Chore(drop_lapsed, timedelta(hours=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
     "drop_abandoned_uploads": Chore(drop_abandoned, timedelta(hours=1)),
+    "prune_traces": Chore(forgetting.prune, timedelta(minutes=10)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),
     "prune_source_messages": Chore(sources.prune, timedelta(hours=1)),
     "clear_sessions": Chore(SessionStore.clear_expired, timedelta(hours=1)),

@@ -6,13 +6,14 @@ from django.http import HttpResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo
 from typing_extensions import TypedDict
 
-from memadmin.agents import conversation, reads
-from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents import conversation
+from memadmin.agents.api.guard import AgentRequest, trace
 from memadmin.agents.api.inputs import Arguments, Id, cleaned
 from memadmin.agents.api.mem0 import render
 from memadmin.agents.defaults import Sender
 from memadmin.core import values
 from memadmin.core.errors import Invalid
+from memadmin.memories.traces.models import Trace
 
 # A framework's message describes itself with these. Elsewhere they would be options that narrow a request.
 _ENVELOPE = ("id", "createdAt", "created_at", "timestamp", "metadata", "type", "sessionId")
@@ -71,8 +72,10 @@ class Received(TypedDict):
 
 def context(request: AgentRequest, message: Message) -> HttpResponse:
     """Search the default scope with the message's text, and answer with a block for the prompt."""
-    memories = conversation.context(request.access, request.key.agent, message.received)
-    request.seen.update(reads.subjects(memories))
+    asked = conversation.question(request.key.agent, message.received)
+    hits = conversation.context(request.access, request.key.agent, asked)
+    trace(request, Trace.Kind.CONTEXT, asked, [(hit.memory, hit.score) for hit in hits], message.received.sender)
+    memories = [hit.memory for hit in hits]
     lines = Recalled(mem0Memories=[conversation.line(memory) for memory in memories])
     return render.reply(Context(text=conversation.block(memories), values=lines, data=lines))
 

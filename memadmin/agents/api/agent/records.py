@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, StrictInt, ValidationInfo, WithJsonSchem
 from typing_extensions import TypedDict
 
 from memadmin.agents import namespaces, reads
-from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.guard import AgentRequest, trace
 from memadmin.agents.api.inputs import Arguments, Id, Metadata, Text, cleaned
 from memadmin.agents.api.mem0 import render
 from memadmin.backends.memory import Memory
@@ -18,6 +18,7 @@ from memadmin.backends.rows import CLEANERS, to_row
 from memadmin.core import limits, times, values
 from memadmin.core.errors import Invalid
 from memadmin.memories import records
+from memadmin.memories.traces.models import Trace
 
 Answer = dict[str, Any]
 Class = Literal["episodic", "semantic", "procedural", "working"]
@@ -190,9 +191,10 @@ class Recall(OnShelf):
         conditions = {"classes", "kinds", "tags_any", "tags_all", "text_contains", "since", "until", "user_id"}
         given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
         query = records.Query(**given, oldest_first=self.order == "asc")
-        found = records.recall(request.access, self.shelf(request), query)
-        request.seen.update(reads.subjects(found))
-        return {self.memory_result_key or "memory_results": [shown(record) for record in found]}
+        asked = records.question(self.shelf(request), query)
+        hits = records.recall(request.access, asked)
+        trace(request, Trace.Kind.RECALL, asked, [(hit.memory, hit.score if asked.query else None) for hit in hits])
+        return {self.memory_result_key or "memory_results": [shown(hit.memory) for hit in hits]}
 
 
 class Forget(OnShelf):

@@ -6,12 +6,13 @@ from typing import Any
 from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 
-from memadmin.agents import reads
-from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.guard import AgentRequest, trace
 from memadmin.agents.api.inputs import Size, Text
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.api.mem0.selection import Selection
 from memadmin.memories import serving
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question
 
 TOP_K = 10
 V3_THRESHOLD = 0.1
@@ -28,6 +29,11 @@ class Search(Selection):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
     )
+
+    def question(self, request: AgentRequest, usual_threshold: float) -> Question:
+        threshold = usual_threshold if self.threshold is None else self.threshold
+        limit = self.top_k or self.limit or TOP_K
+        return Question(self.query, self.where(request), limit, threshold, bool(self.show_expired))
 
 
 def search_v3(request: AgentRequest, search: Search) -> HttpResponse:
@@ -46,13 +52,7 @@ def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
 
 
 def _hits(request: AgentRequest, search: Search, threshold: float) -> list[Mapping[str, Any]]:
-    hits = serving.search(
-        request.access,
-        search.query,
-        search.where(request),
-        limit=search.top_k or search.limit or TOP_K,
-        threshold=threshold if search.threshold is None else search.threshold,
-        show_expired=bool(search.show_expired),
-    )
-    request.seen.update(reads.subjects(hit.memory for hit in hits))
+    asked = search.question(request, threshold)
+    hits = serving.ranking(request.access, asked).hits
+    trace(request, Trace.Kind.SEARCH, asked, [(hit.memory, hit.score) for hit in hits])
     return [render.only(render.hit(hit), search.fields) for hit in hits]

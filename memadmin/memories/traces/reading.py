@@ -1,0 +1,178 @@
+"""What staff see of traces. Each read is audited, and what is masked from them stays so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from django.db.models import Count as RowCount
+from django.db.models import Max, Q, QuerySet
+
+from memadmin.backends.contract import Count
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.local.store import COUNTED
+from memadmin.backends.memory import Memory
+from memadmin.core import links
+from memadmin.core.access import Access
+from memadmin.core.errors import NotFound
+from memadmin.memories import events, history, trash
+from memadmin.memories.finding import PAGE_SIZE
+from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.traces.forgetting import any_app, with_refs
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question, Served, checksum, in_words
+from memadmin.people import directory
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+PEOPLE_SHOWN = 3
+SERVED_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Wanted:
+    person: str = ""  # A digest.
+    memory: str = ""  # A handle.
+    agent: str = ""
+    kind: str = ""
+    empty: bool | None = None
+    first_day: date | None = None  # In UTC, as the overview counts.
+    last_day: date | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    trace: Trace
+    home: Tenant
+    people: list[Person]  # The first few.
+    question: Question | None  # None where it is masked.
+
+    @property
+    def scope(self) -> str:
+        return in_words(self.question.where) if self.question else ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One memory, as it was served."""
+
+    score: float | None
+    shown: Shown | None  # As it is now. None if it has been deleted for good.
+    version: history.Version | None = None  # None if it is masked, or was changed directly at Mem0.
+    trashed: bool = False
+
+
+def page(
+    access: Access, wanted: Wanted, *, before: int | None = None, size: int = PAGE_SIZE
+) -> tuple[list[Entry], Count, str]:
+    """Some traces, newest first, how many there are, and the cursor of the next."""
+    stores = Stores(access)
+    rows = everything = _matching(stores, wanted)
+    if before:
+        if not (last := _visible(stores).filter(pk=before).values_list("at", flat=True).first()):
+            raise links.damaged_cursor()
+        rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
+    pks = list(rows.order_by("-at", "-pk").values_list("pk", flat=True)[: size + 1])
+    entries = _entries(stores, Trace.objects.filter(pk__in=pks[:size]).defer("served").order_by("-at", "-pk"))
+    if entries:
+        events.record(stores, Action.TRACE_LISTED, (), [person for each in entries for person in each.people])
+    return entries, _capped(everything), str(pks[size - 1]) if pks[size:] else ""
+
+
+def count(access: Access, wanted: Wanted) -> Count:
+    return _capped(_matching(Stores(access), wanted))
+
+
+def entry(access: Access, pk: int) -> Entry:
+    stores = Stores(access)
+    if not (found := _entries(stores, _visible(stores).filter(pk=pk))):
+        raise NotFound("There is no such trace here. It may have passed its days.")
+    return found[0]
+
+
+def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
+    stores, found = Stores(access), entry(access, pk)
+    served = [Served(*each) for each in found.trace.served[:SERVED_SHOWN]]
+    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=[s.handle for s in served])}
+    memories = [*trashed.values(), *stores.get_many(each.handle for each in served if each.handle not in trashed)]
+    shown = {each.memory.handle: each for each in stores.show(memories)}
+    events.record(stores, Action.TRACE_VIEWED, memories, found.people)
+    return found, [
+        Answer(each.score, row, _version(row, each, found.trace.at), each.handle in trashed)
+        if (row := shown.get(each.handle))
+        else Answer(each.score, None)
+        for each in served
+    ]
+
+
+def times_served(access: Access, memory: Memory) -> tuple[int, datetime | None]:
+    """How often a memory that was just read is in the traces kept, and when last."""
+    found = _visible(Stores(access)).filter(_serving(memory)).aggregate(times=RowCount("pk"), last=Max("at"))
+    return found["times"], found["last"]
+
+
+def _visible(stores: Stores) -> QuerySet[Trace]:
+    return Trace.objects.filter(in_scopes(stores.scopes))
+
+
+def _serving(memory: Memory) -> Q:
+    refs = filter(None, [directory.digest_of(memory), memory.handle])
+    return with_refs(list(refs)) & Q(served__icontains=f'"{memory.handle}"')
+
+
+def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
+    rows = _visible(stores).filter(**{name: value for name in ("agent", "kind") if (value := getattr(wanted, name))})
+    if wanted.person:
+        family = directory.with_aliases([directory.get_person(stores, wanted.person)])
+        rows = rows.filter(with_refs([ref for p in family for ref in (p.digest, any_app(p.project_id, p.user_id))]))
+    if wanted.memory:
+        rows = rows.filter(_serving(trash.live_or_trashed(stores, wanted.memory)[0]))
+    if wanted.empty is not None:
+        rows = rows.filter(count=0) if wanted.empty else rows.exclude(count=0)
+    if wanted.first_day:
+        rows = rows.filter(at__gte=datetime.combine(wanted.first_day, time.min, UTC))
+    if wanted.last_day:
+        rows = rows.filter(at__lt=datetime.combine(wanted.last_day, time.min, UTC) + timedelta(days=1))
+    return rows
+
+
+def _capped(rows: QuerySet[Trace]) -> Count:
+    found = rows[: COUNTED + 1].count()
+    return Count(min(found, COUNTED), exact=found <= COUNTED)
+
+
+def _entries(stores: Stores, rows: QuerySet[Trace]) -> list[Entry]:
+    traces = list(rows)
+    digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
+    known = directory.visible(stores).filter(digest__in=digests).select_related("alias_of")
+    people = {person.digest: person.main for person in known}
+    return [
+        Entry(
+            trace,
+            stores.home(trace.project_id, trace.app_id),
+            list(dict.fromkeys(people[digest] for digest in list(trace.people)[:PEOPLE_SHOWN] if digest in people)),
+            None if _is_masked(stores, trace) else Question.load(trace.question),
+        )
+        for trace in traces
+    ]
+
+
+def _is_masked(stores: Stores, trace: Trace) -> bool:
+    """Until everyone in it is open. One that is about nobody known stays masked wherever it could be from."""
+    people: Sequence[Person] = [
+        Person(digest=digest, project_id=trace.project_id, app_id=app_id) for digest, app_id in trace.people.items()
+    ]
+    if any(map(stores.veil.hides, people)):
+        return True
+    if trace.app_id:
+        return not people and stores.home(trace.project_id, trace.app_id) in stores.veil.homes
+    placed = people and (trace.count or all(person.app_id for person in people))
+    return not placed and any(home.project.pk == trace.project_id for home in stores.veil.homes)
+
+
+def _version(row: Shown, served: Served, at: datetime) -> history.Version | None:
+    if row.masked:
+        return None
+    before = [each for each in history.versions(row.memory) if each.revision.at <= at or each.number == 1]
+    alike = (each for each in reversed(before) if served.checksum in (None, checksum(each.state["memory"])))
+    return next(alike, None)

@@ -1,0 +1,120 @@
+"""Gathers traces in memory, so that a search costs no write. `storing` takes them from here every few seconds."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from memadmin.backends.filters import Field, Op, required
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question, Served, checksum, conditions
+from memadmin.tenants.models import Tenant
+
+QUERY_KEPT = 2000  # Characters.
+SERVED_KEPT = 100
+# Past this weight, about a byte each, the oldest traces go. So a database that is away cannot fill the memory.
+MOST_WAITING = 20_000_000
+
+Found = Sequence[tuple[Memory, float | None]]
+
+
+class Asker(NamedTuple):
+    """Who asked, in one day and app."""
+
+    tenant_id: int  # The key's.
+    app_id: str
+    agent: str
+    day: date
+
+
+@dataclass(frozen=True, repr=False, slots=True)
+class Note:
+    """A trace that has yet to be stored."""
+
+    at: datetime
+    kind: Trace.Kind
+    asker: Asker
+    question: Question
+    count: int
+    served: list[Served]
+    named: set[str]  # The ids of who asked, and of who was asked about.
+    owners: set[tuple[str, str]]  # The app and subject of each memory served.
+    nobodys: list[str]  # The handles of those with no subject.
+    weight: int
+
+
+@dataclass
+class Gathered:
+    notes: deque[Note] = field(default_factory=deque)
+    weight: int = 0
+    asked: Counter[Asker] = field(default_factory=Counter)
+    empty: Counter[Asker] = field(default_factory=Counter)
+
+    def add(self, notes: Iterable[Note]) -> None:
+        for each in notes:
+            self.notes.append(each)
+            self.weight += each.weight
+        while self.weight > MOST_WAITING:
+            self.weight -= self.notes.popleft().weight
+
+
+_lock = threading.Lock()
+_gathered = Gathered()
+
+
+def note(
+    access: Access, tenant: Tenant, kind: Trace.Kind, question: Question, found: Found, *, by: Iterable[str | None] = ()
+) -> None:
+    """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
+    stated, now = [each for each, _ in conditions(question.where)], timezone.now()
+    named = {*filter(None, by), *_values(question, Field.USER_ID, Field.SUBJECT)}
+    app_id = tenant.app_id or _one_app(question, found, named)
+    asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []
+    if tenant.days_of_traces:
+        question, kept = replace(question, query=question.query[:QUERY_KEPT]), found[:SERVED_KEPT]
+        served = [Served(memory.handle, score, checksum(memory.text)) for memory, score in kept]
+        owners = {(memory.app_id or "", memory.subject) for memory, _ in kept if memory.subject}
+        nobodys = [memory.handle for memory, _ in kept if not memory.subject]
+        text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
+        weight = 1500 + 250 * (len(served) + len(stated)) + text
+        notes.append(Note(now, kind, asker, question, len(found), served, named, owners, nobodys, weight))
+    with _lock:
+        _gathered.asked[asker] += 1
+        _gathered.empty[asker] += not found
+        _gathered.add(notes)
+
+
+def drain() -> Gathered:
+    global _gathered
+    with _lock:
+        taken, _gathered = _gathered, Gathered()
+    return taken
+
+
+def put_back(taken: Gathered) -> None:
+    """Keep what could not be stored, for the next try."""
+    global _gathered
+    with _lock:
+        taken.asked.update(_gathered.asked)
+        taken.empty.update(_gathered.empty)
+        taken.add(_gathered.notes)
+        _gathered = taken
+
+
+def _values(question: Question, *fields: Field) -> set[str]:
+    stated = (each for each, _ in conditions(question.where) if each.field in fields and each.op is Op.IN)
+    return {value for each in stated for value in each.value}
+
+
+def _one_app(question: Question, found: Found, named: set[str]) -> str:
+    """The app that a project's key kept to, if it did. That app's staff may then see the trace."""
+    apps = _values(question, Field.APP_ID) | {memory.app_id or "" for memory, _ in found}
+    insisted = any(each.field is Field.APP_ID and each.op is Op.IN for each in required(question.where))
+    # Of several people, one who got no hit may be another app's.
+    return apps.pop() if len(apps) == 1 and (insisted or (found and len(named) <= 1)) else ""
