@@ -12,6 +12,7 @@ from django.urls import URLResolver, get_resolver, path, reverse
 
 from memadmin.agents.keys import find_key, issue_key
 from memadmin.core.access import COMMAND
+from memadmin.insights.review.models import Item
 from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
@@ -24,6 +25,7 @@ from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.links import issue_link
 from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
+from tests.agents.calling import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
 from tests.privacy.desk.steps import exported, receipt_without_clean_up
@@ -125,6 +127,9 @@ ROUTES = {
     "correct": Route(WRITERS, "memory", post=302, data={"memory": "New", "reason": "wrong", "seen": "{seen}"}),
     "revert": Route(WRITERS, "memory", get=405, post=302, data={"number": "1", "seen": "{seen}"}),
     "delete": Route(WRITERS, "memory", get=405, post=302),
+    "review": Route(READERS),
+    "decide": Route(WRITERS, "item", get=405, post=302, data={"decision": "dismiss"}),
+    "review_rules": Route(ADMINS, post=200),
     "retract": Route(WRITERS, "memory", get=405, post=302),
     "lock": Route(WRITERS, "memory", get=405, post=302),
     "unlock": Route(WRITERS, "memory", get=405, post=302),
@@ -202,7 +207,9 @@ def world(app, other_project, visitor):
     draft, batch = (bulk.draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
     bulk.start(COMMAND, batch, tag="checked")
     aliases.link(COMMAND, digest_of(first), "tg:2")
+    Caller(app).add(f"{SECRET} or two", user_id="alice")
     return {
+        "item": Item.objects.get().pk,
         "app": app.pk,
         "memory": first.handle,
         "seen": bulk.preview(COMMAND, draft).sample[0].memory.fingerprint,

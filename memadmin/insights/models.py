@@ -1,1 +1,4 @@
 """Django looks for models only here. Each lives with its feature."""
+
+from memadmin.insights.corrections.models import Retraction  # noqa: F401
+from memadmin.insights.review.models import Bookmark, Item, Scan  # noqa: F401

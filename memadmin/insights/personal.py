@@ -1,6 +1,8 @@
 """How erasure and the access export treat this package's tables and files. See `people.holdings`."""
 
+from memadmin.insights.review import keeping
+from memadmin.insights.review.models import Bookmark, Scan
 from memadmin.people.holdings import Holding, Store
 
-HOLDINGS: list[Holding] = []
-OTHERWISE: dict[str, tuple[Store, ...]] = {}
+HOLDINGS: list[Holding] = [*keeping.HOLDINGS]
+OTHERWISE: dict[str, tuple[Store, ...]] = {"They only say how far the review queue has read.": (Bookmark, Scan)}

@@ -1,5 +1,11 @@
 """The routes of support's tools."""
 
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, URLResolver, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from memadmin.insights.review import views as review
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    path("review/", review.review, name="review"),
+    path("review/<int:pk>/", review.decide, name="decide"),
+    path("settings/review/", review.settings, name="review_rules"),
+]

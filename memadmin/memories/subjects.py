@@ -13,7 +13,7 @@ from memadmin.core.access import SYSTEM, Access
 from memadmin.memories import events
 from memadmin.memories.models import PeopleScan, Revision
 from memadmin.memories.stores import Stores
-from memadmin.people import directory
+from memadmin.people import directory, holdings
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.tenants.models import Connection, Tenant
@@ -90,7 +90,7 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
     for person in Person.objects.filter(digest__in={digest for digest, _ in sources}).annotate(gone=_UNREMEMBERED):
-        unremembered = person.gone
+        unremembered = person.gone and not holdings.outlive(person)
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if unremembered:
             person.delete()

@@ -51,12 +51,17 @@ class Holding:
     # For what hangs on a memory, whoever that is about. Each is given handles, inside a transaction.
     purge: Callable[[Sequence[str]], object] | None = None
     redact: Callable[[str, Rewrite], None] | None = None
+    outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
 
 
 @cache
 def everything() -> list[Holding]:
     """Higher packages first, so that a person's own row goes last."""
     return [holding for module in _modules() for holding in module.HOLDINGS]
+
+
+def outlive(person: Person) -> bool:
+    return any(holding.find(Subject([person])).exists() for holding in everything() if holding.outlives_memories)
 
 
 def otherwise() -> dict[Store, str]:

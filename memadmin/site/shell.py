@@ -40,6 +40,7 @@ SETTINGS_TABS = (
     Tab("brand", "Brand", Permission.MANAGE),
     Tab("staff", "Staff", Permission.MANAGE),
     Tab("masking", "Masking", Permission.MANAGE),
+    Tab("review_rules", "Review", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
@@ -56,6 +57,7 @@ PRIVACY_TABS = (
 SECTIONS = (
     Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
     Section("people", "People", "users", Permission.READ, ("/people/",)),
+    Section("review", "Review", "list-checks", Permission.READ, ("/review/",)),
     Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
     Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),

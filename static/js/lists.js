@@ -64,6 +64,13 @@ function edit() {
   if (source) htmx.ajax("get", source.dataset.edit, { source, target: "#detail", push: "false" });
 }
 
+// A row can name keys of its own, as the review queue's do. They work only while the focus is in that row.
+function ownKey({ key, target, repeat }) {
+  if (repeat || (key === "Enter" && !target.matches(".row-link"))) return;
+  const control = all("[data-key]", rowOf(target) ?? new DocumentFragment()).find((each) => each.dataset.key === key);
+  return control && (() => control.click());
+}
+
 function escape() {
   const popover = document.querySelector(".popover[open]");
   if (popover) {
@@ -93,7 +100,7 @@ if (singleKeys) {
     if (key === "Escape") return escape();
     if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.closest("#detail form")?.requestSubmit();
     const typing = target.matches("input:not([type=checkbox]), textarea, select");
-    const act = key === "ArrowDown" && target.id === "search" ? () => all(".row-link")[0]?.focus() : !typing && singleKeys.checked && shortcuts[key];
+    const act = key === "ArrowDown" && target.id === "search" ? () => all(".row-link")[0]?.focus() : !typing && singleKeys.checked && (shortcuts[key] ?? ownKey(event));
     if (!act || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     act();

@@ -21,7 +21,7 @@ NOT_PAGES = {
     *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
     *("brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
-    *("retract", "lock", "unlock"),
+    *("retract", "lock", "unlock", "decide"),
     *("recount", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }

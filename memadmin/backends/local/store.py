@@ -35,6 +35,16 @@ _SORTED = 5000  # So many rows are sorted faster than a listing by time would co
 _MICROSECOND = timedelta(microseconds=1)
 
 
+def vectors_of(memories: Sequence[Memory]) -> dict[str, bytes]:
+    """By key, the stored vectors that can be compared with each other: those of the model that made most of them."""
+    by_model: dict[str, dict[str, bytes]] = {}
+    for keys in chunks(memory.key for memory in memories):
+        for key, model, vector in Row.objects.filter(key__in=keys).values_list("key", "vector_model", "vector"):
+            if vector:
+                by_model.setdefault(model, {})[key] = bytes(vector)
+    return max(by_model.values(), key=len, default={})
+
+
 class LocalStore:
     capabilities = Capabilities("The built-in store")
     cut_short = False

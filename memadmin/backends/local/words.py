@@ -66,6 +66,10 @@ def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Ter
     return [Term(stem, prefix=stem in unfinished) for stem in stems]
 
 
+def stems(text: str) -> list[str]:
+    return _stem(list(_split(text)))
+
+
 def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     """Where the terms stand in `text`, in order. Spans may overlap."""
     for match in _WORD.finditer(text):

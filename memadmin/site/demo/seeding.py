@@ -14,7 +14,7 @@ from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import calls, content, desk
+from memadmin.site.demo import calls, content, desk, review
 from memadmin.site.partners import census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -51,6 +51,7 @@ def seed() -> None:
         _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
     for rule in plan["retention"]:
         rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
+    review.play(access)
     calls.play()
     desk.play(access)
     while census.count_due():

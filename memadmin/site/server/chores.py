@@ -20,6 +20,7 @@ from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
+from memadmin.insights.review import following, scanning
 from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.masking.opening import drop_lapsed
@@ -59,6 +60,8 @@ def prune_tasks() -> None:
 CHORES = {
     "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
     "settle_pending": Chore(pending.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "follow_writes": Chore(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "start_scans": Chore(scanning.start_due, timedelta(minutes=1)),
     "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),

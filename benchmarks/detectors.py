@@ -1,0 +1,106 @@
+"""Measures the review queue's detectors: `python -m benchmarks.detectors [FOLDER]`.
+
+It prints precision and recall on each half of the model-labelled sets and, for the JSON Lines exports in a folder, the
+flags per 1,000 memories.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import string
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import django
+
+LABELLED = Path(__file__).with_name("labelled")
+Judge = Callable[..., set[str]]
+
+
+def examples(name: str, half: int) -> Iterator[list[str]]:
+    """Half 0 is for tuning, and half 1 for reporting."""
+    by_label, chance = defaultdict(list), random.Random(7)
+
+    def filled(blank: re.Match[str]) -> str:
+        letters = string.ascii_uppercase if blank[2] else string.ascii_letters
+        return "".join(chance.choices(letters + string.digits, k=int(blank[1])))
+
+    for line in (LABELLED / f"{name}.txt").read_text().splitlines():
+        if not line.startswith("#"):
+            cells = [cell.strip() for cell in re.sub(r"\{(\d+)(!?)\}", filled, line).split("|")]
+            by_label[cells[0]].append(cells)
+    return (cells for some in by_label.values() for cells in some[half::2])
+
+
+def score(name: str, judge: Judge, half: int, *, show: bool) -> Iterator[str]:
+    right, flagged, labelled = Counter[str](), Counter[str](), Counter[str]()
+    for label, *texts in examples(name, half):
+        found = judge(*texts)
+        flagged.update(found)
+        right.update(found & {label})
+        labelled.update({label} - {"none"})
+        if show and found != {label} - {"none"}:
+            yield f"    {label}, found as {sorted(found)}: {texts}"
+    for kind, count in labelled.items():
+        yield f"{kind:12} precision {right[kind]}/{flagged[kind]}  recall {right[kind]}/{count}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--misses", action="store_true", help="Print what the tuning half gets wrong.")
+    parser.add_argument("--flags", action="store_true", help="Print what is flagged in the folder.")
+    options = parser.parse_args()
+    django.setup()
+    from memadmin.backends.local.embedder import download_model, get_embedder
+    from memadmin.insights.detectors import claims, pairs, relearning, sensitive
+    from memadmin.insights.review.following import WINDOW
+
+    embedder = get_embedder() if download_model() else None
+
+    def pair(*texts: str) -> set[str]:
+        return {kind for kind, *_ in pairs.pairs([pairs.Fact(t, embedder and embedder.pack(t)) for t in texts], [1])}
+
+    def relearned(before: str, after: str, said: str) -> set[str]:
+        return {"held" for error in relearning.errors(before, after) if error.is_in(claims.claims(said))}
+
+    judges: dict[str, Judge] = {
+        "pairs": pair,
+        "relearned": relearned,
+        "sensitive": lambda text: set(sensitive.find(text, sensitive.DETECTORS)),
+    }
+    for half, title in enumerate(("Tuning half", "Reporting half")):
+        print(f"\n{title}, {'with' if embedder else 'without'} vectors")
+        for name, judge in judges.items():
+            print(*score(name, judge, half, show=options.misses and not half), sep="\n")
+    if not options.folder:
+        return
+    people = defaultdict(list)
+    for path in sorted(options.folder.glob("*.jsonl")):
+        for row in map(json.loads, filter(str.strip, path.read_text().splitlines())):
+            if text := row.get("memory"):
+                people[row.get("user_id")].append(pairs.Fact(text, embedder and embedder.pack(text)))
+    if not (total := sum(map(len, people.values()))):
+        parser.error("No .jsonl file in that folder has a row with `memory`.")
+    flags, began = [], time.perf_counter()
+    for facts in people.values():
+        flags += [(kind, fact.text) for fact in facts for kind in sensitive.find(fact.text, sensitive.DETECTORS)]
+        for start in range(0, len(facts), WINDOW):
+            some = facts[max(0, start - WINDOW) : start + WINDOW]
+            found = set(pairs.pairs(some, range(min(start, WINDOW), len(some))))
+            flags += [(kind, f"{some[older].text} | {some[newer].text}") for kind, older, newer in found]
+    print(f"\nFlags per 1,000, of {total:,} memories, in {time.perf_counter() - began:.1f} s")
+    for kind in (pairs.DUPLICATE, pairs.CONFLICT, *sensitive.DETECTORS):
+        theirs = [text for flag, text in flags if flag == kind]
+        print(f"{kind:12} {1000 * len(theirs) / total:.1f}", *(theirs if options.flags else []), sep="\n    ")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(DJANGO_SETTINGS_MODULE="memadmin.settings", MEMADMIN_DATA_DIR=folder)
+        main()

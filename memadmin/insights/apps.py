@@ -1,0 +1,11 @@
+"""Adds this package's checks to those that a write must pass."""
+
+from django.apps import AppConfig
+
+
+class InsightsConfig(AppConfig):
+    name = "memadmin.insights"
+
+    def ready(self) -> None:
+        from memadmin.insights.corrections import screening  # noqa: F401  These register their checks.
+        from memadmin.insights.review import rules  # noqa: F401

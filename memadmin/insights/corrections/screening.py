@@ -1,0 +1,65 @@
+"""Holds an agent's write for review when it says again what staff retracted."""
+
+from collections.abc import Iterable, Sequence
+
+from django.db import transaction
+from django.db.models import F
+
+from memadmin.backends.contract import Add, Change, Replace
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import to_row
+from memadmin.core.secrets import keyed_hash
+from memadmin.insights.corrections import retractions
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors.claims import whole
+from memadmin.insights.review.models import Item
+from memadmin.memories import checks, events
+from memadmin.memories.ledger import Act
+from memadmin.memories.stores import Stores
+from memadmin.people import directory, markers
+from memadmin.trail.actions import Action
+
+
+@checks.screen
+def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
+    if not stores.access.actor.is_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
+        return []
+    written = [(place, memory) for place, change in enumerate(changes) if (memory := _newly_said(change))]
+    if not (found := retractions.restated([memory for _, memory in written])):
+        return []
+    held = []
+    with transaction.atomic():
+        markers.require_storable([written[at][1] for at in found])
+        standing = Retraction.objects.in_bulk([latest for latest, *_ in found.values()])
+        for at, (latest, *_) in found.items():
+            if retraction := standing.get(latest):
+                _hold(stores, retraction, changes[written[at][0]], written[at][1])
+                held.append(written[at][0])
+    return held
+
+
+def _newly_said(change: Change) -> Memory | None:
+    if isinstance(change, Replace):
+        return change.after if change.after.wording != change.memory.wording else None
+    return change.memory if isinstance(change, Add) else None
+
+
+def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
+    """The same words again are only counted, so an agent that insists neither floods the queue nor reopens it."""
+    item, is_new = Item.objects.get_or_create(
+        key=keyed_hash("relearned", retraction.pk, *sorted(whole(memory.wording).bag)),
+        defaults={
+            "kind": Item.Kind.RELEARNED,
+            "project_id": memory.project_id,
+            "app_id": memory.app_id or "",
+            "person": directory.digest_of(memory),
+            "handle": retraction.handle,
+            "other": memory.handle if isinstance(change, Replace) else "",
+            "retraction": retraction,
+            "snapshot": to_row(memory),
+            "writer": stores.access.actor.label,
+        },
+    )
+    if not is_new:
+        Item.objects.filter(pk=item.pk).update(times=F("times") + 1)
+    events.record(stores, Action.MEMORY_WITHHELD, [memory])

@@ -1,0 +1,169 @@
+"""Finds card numbers, IBANs, national ids, email addresses, phone numbers and API keys.
+
+Each library is imported when a text first gives it something to check, which keeps the server small and quick to start.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+CONTEXT = 40  # Characters before a number in which a word may say what it is.
+
+_CARD = re.compile(r"(?<![\w-])(?:\d{13,19}|\d{4}([ -])\d{4}\1\d{4}\1\d{4}|\d{4}([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)")
+_ISSUER = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|(?:5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[025]\d{14,17}")
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", re.IGNORECASE)
+_EMAIL = re.compile(r"(?<![\w.%+-])(?<!://)[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,24}\b(?!:\S)")
+_DIGITS = re.compile(r"\d(?:[ ()./-]{0,3}\d){6}")
+_OTHER_NUMBER = re.compile(
+    r"\b(?:order|tracking|invoice|ticket|booking|serial|imei|isbn|parcel|sku|ref|reference|part|case)\b\D{0,16}$",
+    re.IGNORECASE,
+)
+_ABOUT_PHONES = re.compile(r"phone|\b(?:call|mobile|cell|tel|text|reach|whatsapp|fax|ring|landline)", re.IGNORECASE)
+_PHONE_REGIONS = ("US", "GB", "DE", "FR", "IN", "AU")
+
+# A checksum passes one number in ten, so a bare run of digits counts only after a word that names it.
+# Each is a module of python-stdnum, with a shape that tells by itself, a bare one, and the naming words.
+_NATIONAL_IDS = (
+    ("us.ssn", r"\d{3}-\d\d-\d{4}", r"\d{3} ?\d\d ?\d{4}", r"ssn|social security"),
+    ("ca.sin", "", r"\d{3}[ -]?\d{3}[ -]?\d{3}", r"sin|social insurance"),
+    ("gb.nhs", "", r"\d{3}[ -]?\d{3}[ -]?\d{4}", r"nhs"),
+    ("nl.bsn", "", r"\d{9}", r"bsn|burgerservicenummer"),
+    ("de.idnr", "", r"\d\d ?\d{3} ?\d{3} ?\d{3}", r"steuer\w*|idnr|tax id"),
+    ("fr.nir", "", r"[12] ?\d\d ?\d\d ?\d[\dAB] ?\d{3} ?\d{3} ?\d\d", r"nir|sécu\w*|social security"),
+    ("es.dni", r"\d{8}-?[A-Z]", "", ""),
+    ("es.nie", r"[XYZ]-?\d{7}-?[A-Z]", "", ""),
+    ("it.codicefiscale", r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]", "", ""),
+    ("br.cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d", r"\d{11}", r"cpf"),
+    ("ch.ssn", r"756\.\d{4}\.\d{4}\.\d\d", r"756\d{10}", r"ahv|avs"),
+    ("se.personnummer", "", r"(?:\d\d)?\d{6}-?\d{4}", r"personnummer"),
+    ("pl.pesel", "", r"\d{11}", r"pesel"),
+    ("in_.aadhaar", "", r"\d{4} ?\d{4} ?\d{4}", r"aadhaa?r"),
+)
+_KEY_PLUGINS = (
+    *("aws.AWSKeyDetector", "github_token.GitHubTokenDetector", "gitlab_token.GitLabTokenDetector"),
+    *("openai.OpenAIDetector", "stripe.StripeDetector", "slack.SlackDetector", "sendgrid.SendGridDetector"),
+    *("discord.DiscordBotTokenDetector", "mailchimp.MailchimpDetector", "pypi_token.PypiTokenDetector"),
+    *("square_oauth.SquareOAuthDetector", "azure_storage_key.AzureStorageKeyDetector", "jwt.JwtTokenDetector"),
+)
+_MORE_KEYS = r"\b(?:sk-(?:ant|proj)-|github_pat_|m0-|hf_|AIza)[\w-]{30,}"  # Newer than detect-secrets' own.
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w+/=\s]+(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+)
+_TOKEN = re.compile(r"[\w+/=.:-]{20,}", re.ASCII)
+_LONGEST_TOKEN = 4_000
+
+
+def cards(text: str) -> Iterator[str]:
+    for found in _CARD.finditer(text):
+        digits = re.sub(r"\D", "", found[0])
+        if _ISSUER.fullmatch(digits) and _valid("luhn", digits) and not _is_another_number(text, found.start()):
+            yield found[0]
+
+
+def ibans(text: str) -> Iterator[str]:
+    for found in _IBAN.finditer(text):
+        groups = found[0].split(" ")  # A short word after it looks like its last group.
+        tries = (" ".join(groups[:end]) for end in range(len(groups), 0, -1))
+        if number := next((each for each in tries if _valid("iban", each, check_country=False)), None):
+            yield number
+
+
+def national_ids(text: str) -> Iterator[str]:
+    if not re.search(r"\d{3}", text):
+        return
+    for module, telling, bare, names in _NATIONAL_IDS:
+        for shape in filter(None, (telling, bare)):
+            for found in re.finditer(rf"(?<![\w.-]){shape}(?![\w-]|\.\d)", text):
+                named = shape is telling or re.search(rf"(?i)\b(?:{names})\b", _before(text, found.start()))
+                if named and not _is_another_number(text, found.start()) and _valid(module, found[0]):
+                    yield found[0]
+
+
+def emails(text: str) -> Iterator[str]:
+    for found in _EMAIL.findall(text) if "@" in text else []:
+        try:
+            validate_email(found)
+        except ValidationError:
+            continue
+        if not re.search(r"@\dx\.", found):  # An image, such as logo@2x.png.
+            yield found
+
+
+def phones(text: str) -> Iterator[str]:
+    """With a country code, in North America's notation, or after a word about phones."""
+    if not _DIGITS.search(text):
+        return
+    import phonenumbers
+
+    for region in _PHONE_REGIONS if _ABOUT_PHONES.search(text) else _PHONE_REGIONS[:1]:
+        for found in phonenumbers.PhoneNumberMatcher(text, region, max_tries=200):
+            telling = re.match(r"\(?\+|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}$", found.raw_string)
+            named = _ABOUT_PHONES.search(_before(text, found.start)) and sum(map(str.isdigit, found.raw_string)) > 8
+            if (telling or named) and not _is_another_number(text, found.start):
+                yield found.raw_string
+
+
+def api_keys(text: str) -> Iterator[str]:
+    """Only the library's patterns are used. Its own scan can ask a key's issuer whether the key works."""
+    yield from (found[0].strip() for found in _PRIVATE_KEY.finditer(text))
+    for token in _TOKEN.findall(text):
+        if re.search(r"(?i)example|x{8}", token):
+            continue
+        for pattern in _key_patterns():
+            if found := pattern.search(token[:_LONGEST_TOKEN]):
+                yield token[found.start() :].rstrip(".:")  # A pattern may cover only a key's beginning.
+                break
+
+
+DETECTORS: dict[str, Callable[[str], Iterable[str]]] = {
+    "card": cards,
+    "iban": ibans,
+    "national_id": national_ids,
+    "email": emails,
+    "phone": phones,
+    "api_key": api_keys,
+}
+
+
+def find(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
+    """What each of these kinds finds in a text, or anywhere in JSON, as it is spelled there."""
+    texts = list(_texts(value))
+    return {kind: found for kind in kinds if (found := {each for text in texts for each in DETECTORS[kind](text)})}
+
+
+def _texts(value: Any, name: str = "") -> Iterator[str]:
+    """A value follows its key, which may be the word that names it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _texts(item, key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item, name)
+    elif type(value) in (str, int):
+        yield f"{name.replace('_', ' ')}: {value}" if name else str(value)
+
+
+def _before(text: str, at: int) -> str:
+    return text[max(0, at - CONTEXT) : at]
+
+
+def _is_another_number(text: str, at: int) -> bool:
+    """Whether the nearest word that names it calls it an order number, or the like."""
+    found = _OTHER_NUMBER.search(_before(text, at))
+    return bool(found and not _ABOUT_PHONES.search(found[0]) and not re.search(r"(?i)card|visa|\bwith\b", found[0]))
+
+
+def _valid(module: str, number: str, **options: bool) -> bool:
+    return bool(import_module(f"stdnum.{module}").is_valid(number, **options))
+
+
+@cache
+def _key_patterns() -> list[re.Pattern[str]]:
+    names = (path.split(".") for path in _KEY_PLUGINS)
+    plugins = (getattr(import_module(f"detect_secrets.plugins.{module}"), name) for module, name in names)
+    return [re.compile(_MORE_KEYS), *(pattern for plugin in plugins for pattern in plugin.denylist)]

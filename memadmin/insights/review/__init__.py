@@ -1,0 +1,1 @@
+"""The review queue: what the detectors found, and what staff do about it."""

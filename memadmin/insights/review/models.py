@@ -1,0 +1,65 @@
+"""The queue's items, and how far the search for them has come."""
+
+from collections.abc import Iterator
+
+from django.db import models
+from django.utils import timezone
+
+from memadmin.core.jobs import Job
+from memadmin.core.limits import ID_LENGTH
+from memadmin.insights.corrections.models import Retraction
+from memadmin.tenants.models import Tenant
+
+
+class Item(models.Model):
+    """Something for staff to decide. Only a held write keeps text here; the rest point to memories."""
+
+    class Kind(models.TextChoices):
+        RELEARNED = "relearned", "Relearned"
+        SENSITIVE = "sensitive", "Sensitive"
+        CONFLICT = "conflict", "Conflict"
+        FEEDBACK = "feedback", "Feedback"
+        DUPLICATE = "duplicate", "Duplicate"
+
+    key = models.CharField(max_length=32, unique=True)  # A keyed hash of what was found, so it is raised only once.
+    kind = models.CharField(max_length=10, choices=Kind)
+    detector = models.CharField(max_length=12, blank=True)  # Of sensitive data, which kind.
+    project = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    person = models.CharField(max_length=32, blank=True, db_index=True)
+    handle = models.CharField(max_length=80, db_index=True)
+    other = models.CharField(max_length=80, blank=True, db_index=True)  # A pair's newer, or what a write would replace.
+    at = models.DateTimeField(default=timezone.now)
+    dismissed = models.BooleanField(default=False)
+    # Of a held write:
+    retraction = models.ForeignKey(Retraction, models.SET_NULL, null=True, related_name="+")
+    snapshot = models.JSONField(null=True)
+    writer = models.CharField(max_length=ID_LENGTH, blank=True)
+    times = models.PositiveIntegerField(default=1)
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "dismissed", "app_id", "kind"], name="review_by_tenant")]
+
+    @property
+    def handles(self) -> list[str]:
+        return [handle for handle in (self.handle, self.other) if handle]
+
+
+class Bookmark(models.Model):
+    """The last row of a table that the queue has looked at."""
+
+    table = models.CharField(max_length=40, primary_key=True)
+    last = models.PositiveBigIntegerField(default=0)
+
+
+class Scan(Job):
+    """Looks through what a project has stored, person by person."""
+
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    after = models.PositiveBigIntegerField(default=0)  # The key of the last person done.
+    cursor = models.CharField(max_length=200, blank=True)  # Within the next one's memories.
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.insights.review import scanning  # Late, because the services import this module.
+
+        return scanning.work(self)

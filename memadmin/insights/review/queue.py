@@ -1,0 +1,148 @@
+"""Reads the queue: its counts, and its items with the memories that they are about."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from django.db.models import Count, QuerySet
+
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import load_row
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Unavailable
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review import rules
+from memadmin.insights.review.examining import Past, key_of
+from memadmin.insights.review.models import Item
+from memadmin.memories import events
+from memadmin.memories.models import Feedback
+from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.people import directory, holds
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import Reach
+from memadmin.trail.actions import Action
+
+Kind = Item.Kind
+PAGE_SIZE = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Case:
+    """An item with what it takes to decide it."""
+
+    item: Item
+    memories: list[Memory]  # A pair, older first; or one memory; or the write that was held.
+    found: set[str] = field(default_factory=set)
+    feedback: Feedback | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Entry:
+    """A case as this viewer may see it. One that is masked tells only its kind, and whose it is."""
+
+    pk: int
+    kind: Kind
+    shown: list[Shown]
+    case: Case | None
+    retraction: Retraction | None
+    may_decide: bool
+    held: bool
+
+    @property
+    def detector(self) -> str:
+        return rules.SENSITIVE.get(self.case.item.detector, "") if self.case else ""
+
+    @property
+    def scopes_differ(self) -> bool:
+        return len({(each.memory.agent_id, each.memory.run_id) for each in self.shown}) > 1
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[Entry]
+    counts: list[tuple[Kind, int]]
+    next_cursor: str
+    gaps: list[Gap]
+
+    @property
+    def total(self) -> int:
+        return sum(count for _, count in self.counts)
+
+
+def open_items(reach: Reach) -> QuerySet[Item]:
+    return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
+
+
+def open_counts(access: Access) -> Counter[Tenant]:
+    """How many items wait in each project and app, a project's apps included. It reads only an index."""
+    reach, counts = Reach(access, Permission.READ), Counter[Tenant]()
+    for project_id, app_id, count in open_items(reach).values_list("project", "app_id").annotate(Count("pk")):
+        counts.update({each: count for each in reach.home(project_id, app_id).lineage if each in reach.tenants})
+    return counts
+
+
+def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> Page:
+    """Open items, newest first."""
+    stores = Stores(access)
+    rows = open_items(stores)
+    if person:
+        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
+    chosen = (rows.filter(kind=kind) if kind else rows).select_related("retraction").order_by("-pk")
+    items = list((chosen.filter(pk__lt=before) if before else chosen)[: PAGE_SIZE + 1])
+    cases, gaps = [], []
+    for project_id in {item.project_id for item in items[:PAGE_SIZE]}:
+        try:
+            cases += read(stores, [item for item in items[:PAGE_SIZE] if item.project_id == project_id])
+        except Unavailable as failure:
+            gaps.append(Gap(stores.projects[project_id], str(failure)))
+    cases.sort(key=lambda case: -case.item.pk)
+    events.record(stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True)
+    counts = dict(rows.values_list("kind").annotate(Count("pk")))
+    onward = str(items[PAGE_SIZE - 1].pk) if items[PAGE_SIZE:] else ""
+    return Page(list(_entries(stores, cases)), [(each, counts.get(each, 0)) for each in Kind], onward, gaps)
+
+
+def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
+    handles = (handle for item in items if item.kind != Kind.RELEARNED for handle in item.handles)
+    return still_true(stores, items, stores.get_many(handles))
+
+
+def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[Case]:
+    """The cases of these items. Those whose memories have changed or gone since are dropped from the queue."""
+    by_handle, past = {memory.handle: memory for memory in memories}, Past.of(memories)
+    cases = {item.pk: _case(stores, item, by_handle, past) for item in items}
+    if outdated := [pk for pk, case in cases.items() if not case]:
+        Item.objects.filter(pk__in=outdated, dismissed=False).delete()
+    return list(filter(None, cases.values()))
+
+
+def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) -> Case | None:
+    if item.kind == Kind.RELEARNED:
+        return Case(item, [load_row(item.project_id, item.snapshot or {})])
+    if not all(handle in by_handle for handle in item.handles):
+        return None
+    case = Case(item, [by_handle[handle] for handle in item.handles])
+    if item.kind == Kind.SENSITIVE:
+        case = replace(case, found=past.secrets(stores, case.memories[0], [item.detector]).get(item.detector, set()))
+    elif item.kind == Kind.FEEDBACK and not (case := replace(case, feedback=past.complaint(case.memories[0]))).feedback:
+        return None
+    return case if key_of(item.kind, case.memories, case.found) == item.key else None
+
+
+def _entries(stores: Stores, cases: list[Case]) -> Iterator[Entry]:
+    memories = [memory for case in cases for memory in case.memories]
+    everything, free = iter(stores.show(memories)), set(map(directory.digest_of, holds.free(memories)))
+    for case in cases:
+        shown = [next(everything) for _ in case.memories]
+        masked = any(each.masked for each in shown)
+        yield Entry(
+            pk=case.item.pk,
+            kind=Kind(case.item.kind),
+            shown=shown,
+            case=None if masked else case,
+            retraction=None if masked else case.item.retraction,
+            may_decide=not masked and stores.access.allows(Permission.WRITE, shown[0].home.parts),
+            held=directory.digest_of(case.memories[0]) not in free,
+        )

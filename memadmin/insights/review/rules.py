@@ -1,0 +1,114 @@
+"""What a project does with each detector's finds, and the check that redacts or refuses on write."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.db import models, transaction
+
+from memadmin.backends.contract import Add, Change, Replace
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import ATTRIBUTES
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.insights.detectors import sensitive
+from memadmin.insights.review.models import Item, Scan
+from memadmin.memories import checks
+from memadmin.memories.ledger import Act
+from memadmin.memories.redaction import WRITTEN
+from memadmin.memories.stores import Stores
+from memadmin.memories.terms import Terms
+from memadmin.tenants.models import Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+class Rule(models.TextChoices):
+    OFF = "off", "Ignore"
+    FLAG = "flag", "Flag for review"
+    REDACT = "redact", "Redact on write"
+    REFUSE = "refuse", "Refuse the write"
+
+
+SENSITIVE = {
+    "card": "Card number",
+    "iban": "IBAN",
+    "national_id": "National id",
+    "email": "Email address",
+    "phone": "Phone number",
+    "api_key": "API key",
+}
+LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
+DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/review.md` has the figures behind these.
+
+_WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
+
+
+def rules_of(project: Tenant) -> dict[str, str]:
+    return DEFAULTS | project.review_rules
+
+
+def choices(detector: str) -> list[Rule]:
+    return list(Rule) if detector in SENSITIVE else [Rule.OFF, Rule.FLAG]
+
+
+@transaction.atomic
+def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
+    """A detector that is turned off takes its open items with it, and one that is turned on brings a scan."""
+    access.require(Permission.MANAGE, project.parts)
+    if project.level != "project":
+        raise Invalid("Review rules are set on a project.")
+    for detector, rule in wanted.items():
+        if detector not in LABELS or rule not in choices(detector):
+            raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
+    before = rules_of(project)
+    if not (changed := {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}):
+        return
+    project.review_rules |= changed
+    project.save(update_fields=["review_rules"])
+    off = [detector for detector, rule in changed.items() if rule == Rule.OFF]
+    Item.objects.filter(models.Q(kind__in=off) | models.Q(detector__in=off), project=project, dismissed=False).delete()
+    if any(before[detector] == Rule.OFF for detector in changed):
+        Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
+    rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]
+    chains.append(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
+
+
+def scanned(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
+    """A row's free text, but for the metadata key in which the tenant keeps people's email addresses on purpose."""
+    metadata = {key: value for key, value in (row.get("metadata") or {}).items() if key != home.policy("email_key")}
+    return [metadata, *(row.get(name) for name in WRITTEN if name != "metadata")]
+
+
+@checks.check
+def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+    """An import or a restore keeps every field, and is only flagged."""
+    return [_guarded(stores, change) for change in changes] if act.action in _WRITES else changes
+
+
+def _guarded(stores: Stores, change: Change) -> Change:
+    home = stores.home_of(change.memory)
+    strict = {kind: rule for kind, rule in home.project.review_rules.items() if rule in (Rule.REDACT, Rule.REFUSE)}
+    if not (strict and isinstance(change, Add | Replace)):
+        return change
+    memory = change.after if isinstance(change, Replace) else change.memory
+    found = sensitive.find(scanned(home, _row(memory)), strict)
+    if isinstance(change, Replace):  # What was there before is for the queue, and does not block other edits.
+        had = sensitive.find(scanned(home, _row(change.memory)), found)
+        found = {kind: new for kind, some in found.items() if (new := some - had.get(kind, set()))}
+    if refused := [SENSITIVE[kind] for kind in found if strict[kind] == Rule.REFUSE]:
+        raise Invalid(f"This project refuses sensitive data of this kind: {', '.join(refused)}.", code="sensitive")
+    if not found:
+        return change
+    clean = _redacted(home, memory, Terms(each for some in found.values() for each in some))
+    return replace(change, after=clean) if isinstance(change, Replace) else replace(change, memory=clean)
+
+
+def _row(memory: Memory) -> dict[str, Any]:
+    return {name: getattr(memory, ATTRIBUTES[name]) for name in WRITTEN}
+
+
+def _redacted(home: Tenant, memory: Memory, terms: Terms) -> Memory:
+    fields = {ATTRIBUTES[name]: terms.take_out(value) for name, value in _row(memory).items()}
+    fields["metadata"] |= {key: value for key, value in memory.metadata.items() if key == home.policy("email_key")}
+    return replace(memory, **fields)

@@ -1,0 +1,97 @@
+"""The Review section, and the tab of its rules."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pages import toast
+from memadmin.insights.review import deciding, queue, rules, scanning
+from memadmin.insights.review.models import Item
+from memadmin.memories.views.lists import beside_detail
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+
+
+class Filters(forms.Form):
+    kind = forms.ChoiceField(choices=Item.Kind.choices, required=False)
+    person = forms.SlugField(required=False)
+
+
+class RulesForm(forms.Form):
+    def __init__(self, project: Tenant, *args: Any) -> None:
+        super().__init__(*args, initial=rules.rules_of(project))
+        for name, label in rules.LABELS.items():
+            self.fields[name] = forms.ChoiceField(
+                label=label, choices=[(r.value, r.label) for r in rules.choices(name)]
+            )
+
+
+@require_safe
+@needs(Permission.READ)
+def review(request: StaffRequest) -> HttpResponse:
+    def listing() -> dict[str, Any]:
+        if not (filters := Filters(request.GET)).is_valid():
+            raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
+        page = queue.page(request.access, **filters.cleaned_data, before=links.number_cursor(request))
+        return {"page": page, "pager": links.pager(request, page.next_cursor), "focus": _next_after(request, page)}
+
+    return beside_detail(request, "review/queue.html", listing, searchable=False)
+
+
+@require_POST
+@needs(Permission.WRITE)
+def decide(request: StaffRequest, pk: int) -> HttpResponse:
+    access, trashed = request.access, None
+    match request.POST.get("decision"):
+        case "dismiss":
+            deciding.dismiss(access, pk)
+            done = "Dismissed. It will not come back."
+        case "accept":
+            deciding.accept(access, pk)
+            done = "Accepted. Agents get it from now on."
+        case "redact":
+            deciding.redact(access, pk)
+            done = "Redacted, with its revisions and all else that is kept about it."
+        case "retract":
+            trashed, done = deciding.retract(access, pk), "Retracted, and moved to the trash."
+        case "older" | "newer" as which:
+            trashed, done = deciding.keep(access, pk, newer=which == "newer"), "Kept one, and trashed the other."
+        case _:
+            raise Invalid("Choose what to do with this item.")
+    toast(request, done, undo=links.href(request, "restore", trashed.handle) if trashed else "")
+    return redirect(links.changed(links.back(request, links.href(request, "review")), done=pk, open=None))
+
+
+@form_view
+@needs(Permission.MANAGE)
+def settings(request: StaffRequest) -> HttpResponse:
+    projects = [each for each in covered(request.access, Permission.MANAGE) if each.level == "project"]
+    if len(projects) != 1:
+        return render(request, "review/rules.html", {"projects": projects})
+    [project] = projects
+    if "scan" in request.POST:
+        scanning.start(request.access, project)
+        return redirect(request.get_full_path())
+    form = RulesForm(project, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            rules.set_rules(request.access, project, form.cleaned_data)
+            toast(request, "Saved.")
+            return redirect(request.get_full_path())
+    return render(request, "review/rules.html", {"project": project, "form": form, "job": scanning.latest(project)})
+
+
+def _next_after(request: StaffRequest, page: queue.Page) -> int | None:
+    """After a decision, the keyboard goes on with the item below it."""
+    done = request.GET.get("done", "")
+    if not (done.isdecimal() and len(done) < 19 and page.entries) or request.GET.get("open"):
+        return None
+    return next((entry.pk for entry in page.entries if entry.pk < int(done)), page.entries[-1].pk)

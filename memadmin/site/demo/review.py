@@ -1,0 +1,37 @@
+"""Gives the demo's review queue an item of each kind, and locks one memory."""
+
+from memadmin.agents import keys
+from memadmin.agents.models import Key
+from memadmin.core.access import Access, Permission
+from memadmin.insights.review import following, scanning
+from memadmin.memories import editing, locks
+from memadmin.memories.reasons import Reason
+from memadmin.tenants.reach import Reach, access_for, get_tenant
+from memadmin.tenants.staff import get_staff
+
+TRIPS = "larkspur/concierge/trips"
+NOOR = {
+    "user_id": "cus_1310",
+    "metadata": {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"},
+}
+
+
+def play(access: Access) -> None:
+    trips, support = get_tenant(access, TRIPS), access_for(get_staff(access, "sam.support@example.com"))
+    agent = keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
+    following.follow()
+    said = [
+        "Is vegetarian",
+        "Works at Fernwood Labs",
+        "Prefers the night train to flying",
+        "Paid the deposit with the card 4242 4242 4242 4242",
+        "I prefer the night train to flying.",
+        "Works at Halcyon Press",
+    ]
+    diet, *_ = (editing.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in said)
+    why = Reason("wrong", "SUP-2301")
+    editing.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
+    locks.set_locked(support, diet.handle, locked=True)
+    editing.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
+    for project in Reach(access, Permission.READ).projects.values():
+        scanning.start(access, project).run()

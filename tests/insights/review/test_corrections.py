@@ -1,0 +1,149 @@
+import json
+
+import pytest
+
+from memadmin.core.access import COMMAND
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review.models import Item
+from memadmin.memories import editing, locks, redaction, trash
+from memadmin.memories.reasons import Reason
+from memadmin.people import aliases, directory, holdings
+from memadmin.people.models import Person
+from memadmin.trail.models import Event
+from tests.factories import MemoryFactory
+from tests.insights.review.steps import ALICE, decide, memory, say, waiting
+from tests.memories.helpers import WRONG, correct, texts
+from tests.pages import url
+
+AUSTIN, BOSTON = "Lives in Austin", "Lives in Boston"
+
+
+@pytest.fixture
+def corrected(api):
+    say(api, AUSTIN)
+    return correct(memory(AUSTIN), memory=BOSTON)
+
+
+def test_a_relearned_fact_is_held_and_one_click_accepts_it(any_backend, api, corrected, support):
+    answer = say(api, "I moved back to Austin")
+    assert (answer["status"], [each["event"] for each in answer["results"]]) == ("SUCCEEDED", ["NOOP"])
+    assert api.get(f"/v1/event/{answer['event_id']}/")["status"] == "SUCCEEDED"
+    assert api.listed(ALICE) == [BOSTON]
+    assert waiting() == [("relearned", "I moved back to Austin")]
+
+    decide(support, "accept")
+    assert api.listed(ALICE) == ["I moved back to Austin", BOSTON]
+    assert say(api, AUSTIN)["results"][0]["event"] == "ADD"
+
+
+def test_an_update_to_the_old_words_is_held_too(any_backend, api, corrected, support):
+    assert api.put(f"/v1/memories/{corrected.id}/", {"text": "I live in Austin"})["memory"] == BOSTON
+    decide(support, "accept")
+    assert api.listed(ALICE) == ["I live in Austin"]
+
+
+def test_a_conversation_is_screened_before_anyone_draws_facts_from_it(any_backend, api, corrected):
+    say(api, ["I live in Austin", "Likes tea"], infer=True, async_mode=False)
+    say(api, "I live in Austin", infer=True, async_mode=False)
+    assert api.listed(ALICE) == ["Likes tea", BOSTON]
+    assert waiting() == [("relearned", "I live in Austin")]
+
+
+def test_a_fact_that_mem0_draws_from_other_words_is_taken_back(mem0, connect, project, api, monkeypatch):
+    connect(project, mem0)
+    say(api, AUSTIN)
+    correct(memory(AUSTIN), memory=BOSTON)
+    monkeypatch.setattr(mem0, "extract", lambda text: ["User lives in Austin"])
+    say(api, "Nothing beats coming home to the Texan capital", infer=True, async_mode=False)
+    assert api.listed(ALICE) == [BOSTON]
+    assert waiting() == [("relearned", "User lives in Austin")]
+
+
+def test_a_retracted_record_does_not_come_back_under_its_id(any_backend, api, support):
+    record = {"id": "home", "namespace": "facts", "class": "semantic", "text": AUSTIN, **ALICE}
+    api.post("/agent/v1/remember/", record)
+    support.post(url("retract", memory(AUSTIN).handle))
+    api.post("/agent/v1/remember/", record)
+    assert texts() == []
+    decide(support, "accept")
+    assert texts() == [AUSTIN]
+
+
+@pytest.mark.parametrize("text", ["Does not live in Austin", "lives in Boston", "Her sister lives in Austin"])
+def test_what_says_something_else_is_stored(api, corrected, text):
+    say(api, text)
+    assert text in api.listed(ALICE)
+
+
+def test_a_retraction_covers_one_persons_ids_and_nobody_else(api, corrected, app):
+    aliases.link(COMMAND, directory.digest_of(corrected), "tg:2")
+    owners = [{"user_id": "tg:2"}, {"user_id": "bob"}, {"app_id": app.slug}]
+    assert [say(api, AUSTIN, **each)["results"][0]["event"] for each in owners] == ["NOOP", "ADD", "ADD"]
+
+
+def test_an_agent_that_insists_does_not_reopen_a_dismissed_item(api, corrected, support):
+    say(api, AUSTIN)
+    decide(support, "dismiss")
+    say(api, "I live in Austin.")
+    assert (waiting(), texts(), Item.objects.get().snapshot) == ([], [BOSTON], None)
+    assert "Austin" not in str(list(Event.objects.values()))
+
+
+@pytest.mark.parametrize(("text", "reason"), [(BOSTON, "requested"), ("Lives in Austin, Texas", "wrong")])
+def test_an_edit_that_calls_nothing_wrong_retracts_nothing(app, text, reason):
+    correct(MemoryFactory(tenant=app, memory=AUSTIN), memory=text, reason=Reason(reason))
+    assert not Retraction.objects.exists()
+
+
+def test_going_back_or_restoring_ends_a_retraction(api, corrected):
+    editing.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    trash.delete(COMMAND, corrected.handle, reason=WRONG)
+    trash.restore(COMMAND, corrected.handle)
+    assert say(api, "I am based in Austin")["results"][0]["event"] == "ADD"
+
+
+def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, run):
+    say(api, AUSTIN)
+    trash.purge(COMMAND, trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle)
+    assert "austin" not in str(list(Retraction.objects.values())).lower()
+    say(api, AUSTIN)
+    assert texts() == []
+
+    run("erase", "acme/bot", "--user", "alice", "--yes")
+    assert not (Retraction.objects.exists() or Item.objects.exists())
+
+
+def test_the_access_export_and_redaction_reach_what_was_retracted_and_held(api, corrected):
+    def kept():
+        who = holdings.Subject(list(Person.objects.all()))
+        ours = [each for each in holdings.everything() if {Retraction, Item} & set(each.stores)]
+        return json.dumps([each.export(row) for each in ours for row in each.find(who)])
+
+    say(api, "I live in Austin")
+    assert (AUSTIN in kept(), "I live in Austin" in kept()) == (True, True)
+    redaction.redact(COMMAND, corrected.handle, ["Austin"])
+    assert "Austin" not in kept()
+
+
+def test_a_lock_stops_agents_but_not_staff(any_backend, api, corrected, support):
+    support.post(url("lock", corrected.handle))
+    path = f"/v1/memories/{corrected.id}/"
+    assert "locked" in api.put(path, {"text": "Lives in Rome"}, status=409)["detail"]
+    api.delete(path, status=409)
+    correct(memory(BOSTON), memory="Lives in Salem")
+
+    support.post(url("unlock", corrected.handle))
+    assert api.put(path, {"text": "Lives in Rome"})["memory"] == "Lives in Rome"
+    assert Event.objects.filter(action__in=["memory.locked", "memory.unlocked"]).count() == 2
+
+
+def test_a_lock_does_not_keep_a_person_from_being_forgotten(any_backend, api, corrected):
+    locks.set_locked(COMMAND, corrected.handle, locked=True)
+    api.delete("/v1/memories/?user_id=alice")
+    assert texts() == []
+
+
+def test_a_lock_says_that_it_cannot_cover_direct_calls(platform, connect, project, support):
+    connect(project, platform, direct=True)
+    locks.set_locked(COMMAND, (handle := MemoryFactory(tenant=project).handle), locked=True)
+    assert "A lock cannot cover those calls" in support.get(url("memory", handle)).text

@@ -1,0 +1,163 @@
+import pytest
+
+from memadmin.core.access import COMMAND
+from memadmin.insights.review import following, queue, rules, scanning
+from memadmin.insights.review.models import Item, Scan
+from memadmin.memories import trash
+from memadmin.memories.models import Revision
+from memadmin.people import directory, holds
+from memadmin.tenants import tree
+from tests.factories import MemoryFactory
+from tests.insights.review.steps import ALICE, CARD, decide, memory, say, waiting
+from tests.memories.helpers import as_role, correct, texts
+from tests.pages import url
+
+BLUE, AGAIN = "Favorite color is blue", "favorite color is blue."
+ANA, BEA = "My name is Ana", "My name is Bea"
+
+
+def scan(project):
+    while (job := scanning.start(COMMAND, project)).run() or job.state == "running":
+        pass
+    assert job.state == "done"
+
+
+def test_duplicates_and_conflicts_are_offered_and_nothing_is_removed_unasked(any_backend, api, support):
+    for text in (BLUE, AGAIN, ANA, BEA):
+        say(api, text, metadata={text: 1})
+    say(api, BLUE, user_id="bob")
+    assert sorted(waiting()) == [("conflict", ANA, BEA), ("duplicate", BLUE, AGAIN)]
+    assert len(texts()) == 5
+
+    for item in Item.objects.all():
+        support.post(url("decide", item.pk), {"decision": "newer"})
+    assert (api.listed(ALICE), waiting()) == ([BEA, AGAIN], [])
+    assert memory(AGAIN).metadata == {BLUE: 1, AGAIN: 1}
+    assert say(api, ANA)["results"][0]["event"] == "NOOP"
+
+
+def test_three_alike_are_merged_a_pair_at_a_time(api, support):
+    for text in (BLUE, AGAIN, "My favourite colour is blue"):
+        say(api, text)
+    while waiting():
+        decide(support, "older")
+    assert texts() == [BLUE]
+
+
+def test_a_dismissed_item_stays_dismissed(api, project, support):
+    say(api, [ANA, BEA])
+    decide(support, "dismiss")
+    correct(memory(ANA), tags=["checked"])
+    scan(project)
+    assert (waiting(), len(texts())) == ([], 2)
+
+
+def test_an_item_goes_when_its_memory_changes_and_cannot_be_decided_unseen(api, support):
+    say(api, [ANA, BEA])
+    waiting()
+    correct(memory(BEA), memory="Likes tea")
+    assert support.post(url("decide", Item.objects.get().pk), {"decision": "newer"}).status_code == 409
+    assert (waiting(), len(texts())) == ([], 2)
+
+
+def test_negative_feedback_waits_until_the_memory_is_corrected(any_backend, api):
+    [added] = say(api, ANA)["results"]
+    api.post("/v1/feedback/", {"memory_id": added["id"], "feedback": "NEGATIVE"})
+    assert waiting() == [("feedback", ANA)]
+    correct(memory(ANA), memory=BEA)
+    assert waiting() == []
+
+
+def test_one_click_redacts_a_memory_and_its_revisions(any_backend, api, support):
+    say(api, f"Pays with {CARD}", metadata={"note": "or 5555555555554444"})
+    correct(memory(f"Pays with {CARD}"), memory="Pays by card")
+    assert CARD in (waiting() and support.get(url("review")).text)
+    decide(support, "redact")
+    assert (waiting(), memory("Pays by card").metadata) == ([], {"note": "or [redacted]"})
+    assert CARD not in str(list(Revision.objects.values()))
+
+
+@pytest.mark.parametrize(("said", "decision"), [([BLUE, AGAIN], "older"), ([f"Pays with {CARD}"], "redact")])
+def test_a_legal_hold_stops_merges_and_redactions(api, project, support, said, decision):
+    say(api, said)
+    holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
+    decide(support, decision, status=409)
+    assert sorted(texts()) == sorted(said)
+
+
+@pytest.mark.parametrize("infer", [False, True])
+def test_a_project_redacts_or_refuses_on_write(any_backend, api, project, infer):
+    tree.configure(COMMAND, project, {"email_key": "email"})
+    rules.set_rules(COMMAND, project, {"card": "refuse", "email": "redact"})
+    refused = api.post("/v3/memories/add/", {"messages": f"Pays with {CARD}", "infer": infer, **ALICE}, status=400)
+    assert ("Card number" in refused["detail"], CARD in str(refused)) == (True, False)
+
+    say(api, "Write to al@example.com", metadata={"email": "al@example.com"}, infer=infer, async_mode=False)
+    assert (texts(), waiting()) == (["Write to [redacted]"], [])
+    assert memory("Write to [redacted]").metadata == {"email": "al@example.com"}
+
+
+def test_the_rules_page_turns_a_detector_off_and_on(api, project, sign_in):
+    say(api, [ANA, BEA])
+    waiting()
+    admin, page = sign_in("admin", project), url("review_rules")
+    assert admin.post(page, rules.DEFAULTS | {"conflict": "refuse"}).context["form"].errors.keys() == {"conflict"}
+    admin.post(page, rules.DEFAULTS | {"conflict": "off"})
+    assert waiting() == []
+    admin.post(page, rules.DEFAULTS)
+    scanning.start_due()
+    Scan.objects.get().run()
+    assert len(waiting()) == 1
+
+
+def test_a_scan_reads_every_page_and_goes_on_where_it_gave_way(any_backend, project, monkeypatch):
+    for number in range(5):
+        MemoryFactory(tenant=project, memory=f"Card {number} is {CARD}")
+    for text in (BLUE, AGAIN):
+        MemoryFactory(tenant=project, memory=text, user_id=None, agent_id="bot")
+    monkeypatch.setattr(scanning, "WINDOW", 2)
+    monkeypatch.setattr(scanning, "TURN_SECONDS", -1)
+    scan(project)
+    assert sorted(Item.objects.values_list("kind", flat=True)) == ["duplicate", *["sensitive"] * 5]
+
+
+def test_an_import_is_left_to_a_scan(project, run, tmp_path):
+    (file := tmp_path / "in.jsonl").write_text(f'{{"memory": "Pays with {CARD}", "user_id": "alice"}}')
+    scan(project)
+    run("import", project.path, file)
+    assert waiting() == []
+    scanning.start_due()
+    Scan.objects.get().run()
+    assert waiting() == [("sensitive", f"Pays with {CARD}")]
+
+
+def test_masking_hides_every_text_and_stops_every_decision(api, project, support):
+    say(api, [ANA, BEA, f"Pays with {CARD}", "Lives in Austin"])
+    trash.delete(COMMAND, correct(memory("Lives in Austin"), memory="Lives in Boston").handle)
+    say(api, "I live in Austin")
+    tree.configure(COMMAND, project, {"masking": "on"})
+    assert len(waiting()) == 3
+    page = support.get(url("review")).text
+    assert [word for word in ("Bea", "4242", "Card number", "Austin", "Boston") if word in page] == []
+    decide(support, "dismiss", status=403)
+
+    support.post(url("open_person", directory.digest_of(memory(ANA))), {"reason": "fault", "ticket": "SUP-1"})
+    assert "I live in Austin" in support.get(url("review")).text
+
+
+def test_each_tenant_sees_and_counts_only_its_own(app, other_app, project, sign_in):
+    for tenant, text in ((app, ANA), (other_app, BEA), (other_app, "My name is Cleo")):
+        MemoryFactory(tenant=tenant, memory=text)
+    following.follow()
+    assert queue.open_counts(COMMAND) == {project.org: 1, project: 1, other_app: 1}
+    assert queue.open_counts(as_role("support", app)) == {}
+    outsider = sign_in("support", app)
+    assert BEA not in outsider.get(url("review")).text
+    decide(outsider, "dismiss", status=404)
+
+
+def test_bad_input_is_named(api, support):
+    say(api, [ANA, BEA])
+    assert "kind" in support.get(url("review", kind="odd")).context["message"]
+    decide(support, "redact", status=400)
+    decide(support, "", status=400)
