@@ -12,9 +12,10 @@ from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.core.address import remember_address
 from memadmin.core.errors import Conflict
-from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.insights.review.models import Item
+from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
-from memadmin.site.demo import content, folder, seeding
+from memadmin.site.demo import content, folder, review, seeding
 from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
@@ -40,7 +41,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
         entry for app in content.read("installation")["apps"] for e in content.entries(app["file"]) for entry in e
     ]
 
-    assert len(memories) + Trashed.objects.count() == len(written) > 250
+    assert len(memories) + Trashed.objects.count() == len(written) + len(review.SAID) > 250
     assert min(memory.created_at for memory in memories) < now - timedelta(days=180)
     assert now - timedelta(days=2) < max(memory.created_at for memory in memories) < now
     assert any(memory.expired for memory in memories)
@@ -48,6 +49,8 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     assert any(memory.namespace and memory.content for memory in memories)
     assert Trashed.objects.exists()
     assert Feedback.objects.exists()
+    assert set(Item.objects.values_list("kind", flat=True)) == set(Item.Kind)
+    assert Lock.objects.exists()
 
     assert Tenant.objects.filter(parent=None).count() == 2
     assert len({app.brand["accent"] for app in Tenant.objects.all() if app.level == "app"}) == 4

@@ -14,21 +14,21 @@ NOOR = {
     "user_id": "cus_1310",
     "metadata": {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"},
 }
+SAID = (
+    "Is vegetarian",
+    "Works at Fernwood Labs",
+    "Prefers the night train to flying",
+    "Paid the deposit with the card 4242 4242 4242 4242",
+    "I prefer the night train to flying.",
+    "Works at Halcyon Press",
+)
 
 
 def play(access: Access) -> None:
     trips, support = get_tenant(access, TRIPS), access_for(get_staff(access, "sam.support@example.com"))
     agent = keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
     following.follow()
-    said = [
-        "Is vegetarian",
-        "Works at Fernwood Labs",
-        "Prefers the night train to flying",
-        "Paid the deposit with the card 4242 4242 4242 4242",
-        "I prefer the night train to flying.",
-        "Works at Halcyon Press",
-    ]
-    diet, *_ = (editing.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in said)
+    diet, *_ = (editing.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in SAID)
     why = Reason("wrong", "SUP-2301")
     editing.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
     locks.set_locked(support, diet.handle, locked=True)

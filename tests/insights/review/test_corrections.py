@@ -102,6 +102,7 @@ def test_going_back_or_restoring_ends_a_retraction(api, corrected):
     assert say(api, "I am based in Austin")["results"][0]["event"] == "ADD"
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, run):
     say(api, AUSTIN)
     trash.purge(COMMAND, trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle)
@@ -110,7 +111,7 @@ def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, 
     assert texts() == []
 
     run("erase", "acme/bot", "--user", "alice", "--yes")
-    assert not (Retraction.objects.exists() or Item.objects.exists())
+    assert (Retraction.objects.count(), Item.objects.count()) == (0, 0)
 
 
 def test_the_access_export_and_redaction_reach_what_was_retracted_and_held(api, corrected):
