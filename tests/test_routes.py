@@ -9,10 +9,12 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.test import Client
 from django.urls import URLResolver, get_resolver, path, reverse
+from django.utils import timezone
 
-from memadmin.agents.keys import find_key, issue_key
+from memadmin.agents.keys import access_for_key, find_key, issue_key
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
+from memadmin.insights.undo import rollbacks
 from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.reasons import Reason
@@ -136,6 +138,8 @@ ROUTES = {
     "restore": Route(WRITERS, "trashed", get=405, post=302),
     "purge": Route(WRITERS, "trashed", post=302, data={"confirm": "delete"}),
     "trash": Route(READERS),
+    "undo_run": Route(WRITERS, post=200),
+    "rollback": Route(WRITERS, "rollback", post=302),
     "draft_batch": Route(WRITERS, get=405, post=302, data={"kind": "delete", "all": "on"}),
     "batch": Route(WRITERS, "draft", post=302, data={"tag": "vip"}),
     "undo_batch": Route(WRITERS, "batch", get=405, post=302),
@@ -229,6 +233,7 @@ def world(app, other_project, visitor):
         "rule": rules.add(COMMAND, app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
+        "rollback": a_bad_run(owner, key).pk,
         "prefix": key.prefix,
         "agent": key.agent_id,
         "member": colleague.pk,
@@ -236,6 +241,11 @@ def world(app, other_project, visitor):
         "invitation_token": invited.link.split("/")[-2],
         "token": issue_link(COMMAND, colleague).split("/")[-2],
     }
+
+
+def a_bad_run(staff, key):
+    editing.add(access_for_key(key), key.agent.tenant, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
+    return rollbacks.draft(COMMAND, staff, keys=[key], since=key.created_at, before=timezone.now())
 
 
 def expected(name, method, role):

@@ -2,3 +2,4 @@
 
 from memadmin.insights.corrections.models import Retraction  # noqa: F401
 from memadmin.insights.review.models import Bookmark, Item, Scan  # noqa: F401
+from memadmin.insights.undo.models import Entry, Rollback  # noqa: F401

@@ -2,7 +2,11 @@
 
 from memadmin.insights.review import keeping
 from memadmin.insights.review.models import Bookmark, Scan
+from memadmin.insights.undo.models import Entry, Rollback
 from memadmin.people.holdings import Holding, Store
 
 HOLDINGS: list[Holding] = [*keeping.HOLDINGS]
-OTHERWISE: dict[str, tuple[Store, ...]] = {"They only say how far the review queue has read.": (Bookmark, Scan)}
+OTHERWISE: dict[str, tuple[Store, ...]] = {
+    "They only say how far the review queue has read.": (Bookmark, Scan),
+    "They hold only private keys, times and codes.": (Entry, Rollback),
+}

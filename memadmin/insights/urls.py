@@ -3,9 +3,12 @@
 from django.urls import URLPattern, URLResolver, path
 
 from memadmin.insights.review import views as review
+from memadmin.insights.undo import views as undo
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("review/", review.review, name="review"),
     path("review/<int:pk>/", review.decide, name="decide"),
+    path("trash/undo/", undo.choose, name="undo_run"),
+    path("trash/undo/<int:pk>/", undo.rollback, name="rollback"),
     path("settings/review/", review.settings, name="review_rules"),
 ]

@@ -38,6 +38,7 @@ class Action(models.TextChoices):
     PERSON_STOPPED = "person.stopped", "Stopped remembering a person"
     PERSON_RESUMED = "person.resumed", "Allowed memories of a person again"
     REVIEW_SCANNED = "review.scanned", "Began a scan for the review queue"
+    RUN_UNDONE = "run.undone", "Began to undo a bad run"
     RECEIPT_ISSUED = "receipt.issued", "Issued a receipt"
     PRIVACY_RAISED = "privacy.raised", "Raised a privacy request"
     PRIVACY_ASSIGNED = "privacy.assigned", "Changed a request's owner"

@@ -11,13 +11,14 @@ pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
+UNLINKED |= {"rollback"}  # In `test_undo`.
 UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
 UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}  # In `test_staff`.
 UNLINKED |= {"open_person", "open_memory"}  # Nothing is masked from an operator. In `test_brands_and_masking`.
 NOT_PAGES = {
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
-    *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json"),
+    *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json", "audit_export"),
     *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
     *("brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),

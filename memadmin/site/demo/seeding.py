@@ -14,7 +14,7 @@ from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import calls, content, desk, review
+from memadmin.site.demo import bad_run, calls, content, desk, review
 from memadmin.site.partners import census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -52,6 +52,7 @@ def seed() -> None:
     for rule in plan["retention"]:
         rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
     review.play(access)
+    bad_run.play(access)
     calls.play()
     desk.play(access)
     while census.count_due():

@@ -21,6 +21,7 @@ from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
 from memadmin.insights.review import following, scanning
+from memadmin.insights.undo import rollbacks
 from memadmin.memories import pending, pruning
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.masking.opening import drop_lapsed
@@ -78,6 +79,7 @@ CHORES = {
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_lapsed": Chore(drop_lapsed, timedelta(hours=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),
+    "drop_old_rollbacks": Chore(rollbacks.drop_old, timedelta(hours=1)),
     "drop_abandoned_uploads": Chore(drop_abandoned, timedelta(hours=1)),
     "prune_traces": Chore(forgetting.prune, timedelta(minutes=10)),
     "prune_events": Chore(prune_events, timedelta(hours=1)),

@@ -1,0 +1,1 @@
+"""Undoes what one agent, key or run did in a time range."""

@@ -1,0 +1,49 @@
+"""A rollback, and its verdict on each memory. Neither holds text, or an id that agents chose."""
+
+from collections.abc import Iterator
+
+from django.db import models
+
+from memadmin.core.jobs import Job
+from memadmin.tenants.models import Staff
+
+
+class Verdict(models.TextChoices):
+    REMOVE = "remove", "Added by it"
+    REVERT = "revert", "Changed by it"
+    RESTORE = "restore", "Deleted by it"
+    OVERTAKEN = "overtaken", "Changed since by someone else"
+    LOCKED = "locked", "Locked"
+    HELD = "held", "Under a legal hold"
+    REFUSED = "refused", "Its person is not to be remembered"
+    UNCHANGED = "unchanged", "Already as it was"
+    GONE = "gone", "Deleted for good"
+
+
+UNDOABLE = (Verdict.REMOVE, Verdict.REVERT, Verdict.RESTORE)
+
+
+class Rollback(Job):
+    """It runs twice: once to give each memory a verdict and, when staff have seen those, to carry them out."""
+
+    staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
+    actors = models.JSONField(default=list)  # The keys whose work it undoes. With none, any agent's.
+    since = models.DateTimeField()
+    before = models.DateTimeField()
+    confirmed = models.BooleanField(default=False)
+    ticket = models.CharField(max_length=40, blank=True)
+
+    def steps(self) -> Iterator[int]:
+        from memadmin.insights.undo import rollbacks  # Late, because the services import this module.
+
+        return rollbacks.work(self)
+
+
+class Entry(models.Model):
+    rollback = models.ForeignKey(Rollback, models.CASCADE, related_name="entries", db_index=False)
+    place = models.PositiveIntegerField()
+    handle = models.CharField(max_length=80)
+    verdict = models.CharField(max_length=10, choices=Verdict, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["rollback", "place"], name="one_entry_per_place")]
