@@ -1,7 +1,7 @@
 """Measures the review queue's detectors: `python -m benchmarks.detectors [FOLDER]`.
 
-It prints precision and recall on each half of the model-labelled sets and, for the JSON Lines exports in a folder, the
-flags per 1,000 memories.
+It prints precision and recall on the two model-labelled sets and, for the JSON Lines exports in a folder, the flags per
+1,000 memories. Tune the detectors only on the tuning set.
 """
 
 import argparse
@@ -22,24 +22,21 @@ LABELLED = Path(__file__).with_name("labelled")
 Judge = Callable[..., set[str]]
 
 
-def examples(name: str, half: int) -> Iterator[list[str]]:
-    """Half 0 is for tuning, and half 1 for reporting."""
-    by_label, chance = defaultdict(list), random.Random(7)
+def examples(name: str, part: str) -> Iterator[list[str]]:
+    chance = random.Random(7)
 
     def filled(blank: re.Match[str]) -> str:
         letters = string.ascii_uppercase if blank[2] else string.ascii_letters
         return "".join(chance.choices(letters + string.digits, k=int(blank[1])))
 
-    for line in (LABELLED / f"{name}.txt").read_text().splitlines():
+    for line in (LABELLED / part / f"{name}.txt").read_text().splitlines():
         if not line.startswith("#"):
-            cells = [cell.strip() for cell in re.sub(r"\{(\d+)(!?)\}", filled, line).split("|")]
-            by_label[cells[0]].append(cells)
-    return (cells for some in by_label.values() for cells in some[half::2])
+            yield [cell.strip() for cell in re.sub(r"\{(\d+)(!?)\}", filled, line).split("|")]
 
 
-def score(name: str, judge: Judge, half: int, *, show: bool) -> Iterator[str]:
+def score(name: str, judge: Judge, part: str, *, show: bool) -> Iterator[str]:
     right, flagged, labelled = Counter[str](), Counter[str](), Counter[str]()
-    for label, *texts in examples(name, half):
+    for label, *texts in examples(name, part):
         found = judge(*texts)
         flagged.update(found)
         right.update(found & {label})
@@ -53,12 +50,12 @@ def score(name: str, judge: Judge, half: int, *, show: bool) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--misses", action="store_true", help="Print what the tuning half gets wrong.")
+    parser.add_argument("--misses", action="store_true", help="Print what the tuning set gets wrong.")
     parser.add_argument("--flags", action="store_true", help="Print what is flagged in the folder.")
     options = parser.parse_args()
     django.setup()
     from memadmin.backends.local.embedder import download_model, get_embedder
-    from memadmin.insights.detectors import claims, pairs, relearning, sensitive
+    from memadmin.insights.detectors import pairs, relearning, sensitive
     from memadmin.insights.review.following import WINDOW
 
     embedder = get_embedder() if download_model() else None
@@ -67,17 +64,17 @@ def main() -> None:
         return {kind for kind, *_ in pairs.pairs([pairs.Fact(t, embedder and embedder.pack(t)) for t in texts], [1])}
 
     def relearned(before: str, after: str, said: str) -> set[str]:
-        return {"held" for error in relearning.errors(before, after) if error.is_in(claims.claims(said))}
+        return {"held" for error in relearning.errors(before, after) if error.is_in(relearning.said(said))}
 
     judges: dict[str, Judge] = {
         "pairs": pair,
         "relearned": relearned,
         "sensitive": lambda text: set(sensitive.find(text, sensitive.DETECTORS)),
     }
-    for half, title in enumerate(("Tuning half", "Reporting half")):
-        print(f"\n{title}, {'with' if embedder else 'without'} vectors")
+    for part in ("tuning", "reporting"):
+        print(f"\nThe {part} set, {'with' if embedder else 'without'} vectors")
         for name, judge in judges.items():
-            print(*score(name, judge, half, show=options.misses and not half), sep="\n")
+            print(*score(name, judge, part, show=options.misses and part == "tuning"), sep="\n")
     if not options.folder:
         return
     people = defaultdict(list)

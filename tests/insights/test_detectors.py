@@ -26,15 +26,33 @@ def test_a_retracted_text_is_always_known_again_and_an_unchanged_one_retracts_no
     assert relearning.errors(text, text) == []
 
 
-@pytest.mark.parametrize("text", [text for label, text in examples("sensitive", 0) if label != "none"])
-def test_whatever_is_found_can_be_taken_out(text):
-    found = sensitive.find(text, sensitive.DETECTORS)
-    assert sensitive.find(Terms(set().union(*found.values())).take_out(text), sensitive.DETECTORS) == {}
+def test_whatever_is_found_can_be_taken_out():
+    texts = [text for _, text in examples("sensitive", "tuning")]
+    found = sensitive.find(texts, sensitive.DETECTORS)
+    assert found.keys() == sensitive.DETECTORS.keys()
+    assert sensitive.find(Terms(set().union(*found.values())).take_out(texts), sensitive.DETECTORS) == {}
 
 
-def test_no_hard_negative_of_the_tuning_half_is_flagged_as_sensitive():
-    texts = [text for label, text in examples("sensitive", 0) if label == "none"]
-    assert sensitive.find(texts[:15], sensitive.DETECTORS) == {}
+@pytest.mark.parametrize(
+    ("one", "other", "conflict"),
+    [
+        ("Lives in Austin, Texas, and flies out of AUS", "Moved to Denver in March", True),
+        ("Lives in New York", "Lives in New Orleans", True),
+        ("Is 34 years old", "Is 41 years old", True),
+        ("Has two cats", "Has 2 cats", False),
+        ("Lives in Austin", "Lives in Austin, Texas", False),
+        ("Lives in Austin", "Lives in a small flat", False),
+        ("Lives in Austin", "Her sister lives in Boston", False),
+        ("Is working on a novel", "Is working on a shed", False),
+    ],
+)
+def test_a_conflict_gives_one_slot_two_values(one, other, conflict):
+    assert list(pairs.pairs([pairs.Fact(one), pairs.Fact(other)], [1])) == [(pairs.CONFLICT, 0, 1)] * conflict
+
+
+def test_no_hard_negative_of_the_tuning_set_is_flagged_as_sensitive():
+    texts = [text for label, text in examples("sensitive", "tuning") if label == "none"]
+    assert sensitive.find(texts, sensitive.DETECTORS) == {}
 
 
 def test_the_libraries_are_not_loaded_until_a_text_needs_them():

@@ -14,7 +14,7 @@ from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import relearning
-from memadmin.insights.detectors.claims import Claim, claims
+from memadmin.insights.detectors.claims import Claim
 from memadmin.memories import checks
 from memadmin.memories.ledger import Act, about
 from memadmin.memories.reasons import ReasonCode
@@ -52,14 +52,16 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     if not rows:
         return {}
     known = Person.objects.filter(digest__in={*places, *(person for _, person, _ in rows)})
-    mains = dict(known.values_list("digest", Coalesce("alias_of", "pk")))
+    people = list(known.select_related("alias_of"))
+    mains = {person.digest: person.main.pk for person in people}
+    names = {person.digest: person.main.label for person in people}
     found = {}
     for digest, some in places.items():
         theirs = [row for row in rows if mains.get(row[1], row[1]) == mains.get(digest, digest)][:MOST_CHECKED]
         errors = [(pk, [_loaded(error) for error in stored]) for pk, _, stored in theirs]
         veil = _veil(memories[some[0]].project_id)
         for place in some if errors else []:
-            said = [claim.veiled(veil) for claim in claims(memories[place].wording)]
+            said = [claim.veiled(veil) for claim in relearning.said(memories[place].wording, names.get(digest, ""))]
             if again := [pk for pk, each in errors if any(error.is_in(said) for error in each)]:
                 found[place] = again
     return found

@@ -66,6 +66,18 @@ class Claim:
     def bag(self) -> frozenset[str]:
         return frozenset(self.terms)
 
+    @property
+    def denied(self) -> bool:
+        return NOT in self.frame
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is said of the present, and for sure."""
+        return self.frame.isdisjoint({"question", "unsure", "past"})
+
+    def without(self, terms: frozenset[str]) -> "Claim":
+        return Claim(tuple(term for term in self.terms if term not in terms), self.frame)
+
     def veiled(self, veil: Callable[[str], str]) -> "Claim":
         return Claim(tuple(map(veil, self.terms)), frozenset(map(veil, self.frame)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from memadmin.insights.detectors.claims import Claim, claims
+from memadmin.insights.detectors.claims import Claim, claims, whole
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,12 @@ class Error:
     def is_in(self, said: Iterable[Claim]) -> bool:
         """ "Lives in Texas" is part of "Lives in Austin, Texas", but not the part that was wrong."""
         return any(claim.restates(self.claim) and not self.wrong.isdisjoint(claim.bag) for claim in said)
+
+
+def said(text: str, name: str = "") -> list[Claim]:
+    """A text's claims, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
+    found, own = claims(text), whole(name).bag
+    return found + [claim.without(own) for claim in found if claim.terms[0] in own]
 
 
 def errors(before: str, after: str = "") -> list[Error]:

@@ -14,13 +14,15 @@ from django.core.validators import validate_email
 
 CONTEXT = 40  # Characters before a number in which a word may say what it is.
 
-_CARD = re.compile(r"(?<![\w-])(?:\d{13,19}|\d{4}([ -])\d{4}\1\d{4}\1\d{4}|\d{4}([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)")
-_ISSUER = re.compile(r"4(?:\d{12}|\d{15}|\d{18})|(?:5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[025]\d{14,17}")
+_CARD = re.compile(r"(?<![\w-])(?:\d{14,19}|\d{4}([ -])\d{4}\1\d{4}\1\d{4}|\d{4}([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)")
+_ISSUER = re.compile(r"4(?:\d{15}|\d{18})|(?:5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[025]\d{14,17}")
+_NO_CARD = re.compile(r"\b(?:id|\w*code|transaction|member\w*|policy)(?: number| no\.?| is)*\W{1,3}$", re.IGNORECASE)
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", re.IGNORECASE)
 _EMAIL = re.compile(r"(?<![\w.%+-])(?<!://)[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,24}\b(?!:\S)")
 _DIGITS = re.compile(r"\d(?:[ ()./-]{0,3}\d){6}")
 _OTHER_NUMBER = re.compile(
-    r"\b(?:order|tracking|invoice|ticket|booking|serial|imei|isbn|parcel|sku|ref|reference|part|case)\b\D{0,16}$",
+    r"\b(?:order|tracking|invoice|ticket|booking|serial|imei|isbn|parcel|sku|ref|reference|part|case|voucher|loyalty)"
+    r"\b\D{0,16}$",
     re.IGNORECASE,
 )
 _ABOUT_PHONES = re.compile(r"phone|\b(?:call|mobile|cell|tel|text|reach|whatsapp|fax|ring|landline)", re.IGNORECASE)
@@ -61,7 +63,10 @@ _LONGEST_TOKEN = 4_000
 def cards(text: str) -> Iterator[str]:
     for found in _CARD.finditer(text):
         digits = re.sub(r"\D", "", found[0])
-        if _ISSUER.fullmatch(digits) and _valid("luhn", digits) and not _is_another_number(text, found.start()):
+        if not (_ISSUER.fullmatch(digits) and _valid("luhn", digits)):
+            continue
+        named_otherwise = _is_another_number(text, found.start()) or _NO_CARD.search(_before(text, found.start()))
+        if not named_otherwise and not any(found[0] in iban for iban in ibans(_around(text, found))):
             yield found[0]
 
 
@@ -150,6 +155,10 @@ def _texts(value: Any, name: str = "") -> Iterator[str]:
 
 def _before(text: str, at: int) -> str:
     return text[max(0, at - CONTEXT) : at]
+
+
+def _around(text: str, found: re.Match[str]) -> str:
+    return _before(text, found.start()) + text[found.start() : found.end() + CONTEXT]
 
 
 def _is_another_number(text: str, at: int) -> bool:

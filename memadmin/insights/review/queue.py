@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from django.db.models import Count, QuerySet
+from django.db import models
+from django.db.models import QuerySet
 
+from memadmin.backends.contract import Count
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import load_row
@@ -26,6 +28,7 @@ from memadmin.trail.actions import Action
 
 Kind = Item.Kind
 PAGE_SIZE = 20
+MOST_COUNTED = 1_000  # Of each kind, on the queue's page.
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,13 +65,13 @@ class Entry:
 @dataclass(frozen=True)
 class Page:
     entries: list[Entry]
-    counts: list[tuple[Kind, int]]
+    counts: list[tuple[Kind, Count]]
     next_cursor: str
     gaps: list[Gap]
 
     @property
-    def total(self) -> int:
-        return sum(count for _, count in self.counts)
+    def total(self) -> Count:
+        return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
 def open_items(reach: Reach) -> QuerySet[Item]:
@@ -78,17 +81,19 @@ def open_items(reach: Reach) -> QuerySet[Item]:
 def open_counts(access: Access) -> Counter[Tenant]:
     """How many items wait in each project and app, a project's apps included. It reads only an index."""
     reach, counts = Reach(access, Permission.READ), Counter[Tenant]()
-    for project_id, app_id, count in open_items(reach).values_list("project", "app_id").annotate(Count("pk")):
+    for project_id, app_id, count in open_items(reach).values_list("project", "app_id").annotate(models.Count("pk")):
         counts.update({each: count for each in reach.home(project_id, app_id).lineage if each in reach.tenants})
     return counts
+
+
+def count_about(access: Access, person: Person) -> Count:
+    return _count(_about(open_items(Reach(access, Permission.READ)), person.digest))
 
 
 def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> Page:
     """Open items, newest first."""
     stores = Stores(access)
-    rows = open_items(stores)
-    if person:
-        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
+    rows = _about(open_items(stores), person) if person else open_items(stores)
     chosen = (rows.filter(kind=kind) if kind else rows).select_related("retraction").order_by("-pk")
     items = list((chosen.filter(pk__lt=before) if before else chosen)[: PAGE_SIZE + 1])
     cases, gaps = [], []
@@ -99,9 +104,8 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
     events.record(stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True)
-    counts = dict(rows.values_list("kind").annotate(Count("pk")))
     onward = str(items[PAGE_SIZE - 1].pk) if items[PAGE_SIZE:] else ""
-    return Page(list(_entries(stores, cases)), [(each, counts.get(each, 0)) for each in Kind], onward, gaps)
+    return Page(list(_entries(stores, cases)), [(each, _count(rows.filter(kind=each))) for each in Kind], onward, gaps)
 
 
 def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
@@ -116,6 +120,15 @@ def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]
     if outdated := [pk for pk, case in cases.items() if not case]:
         Item.objects.filter(pk__in=outdated, dismissed=False).delete()
     return list(filter(None, cases.values()))
+
+
+def _about(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
+    return rows.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
+
+
+def _count(rows: QuerySet[Item]) -> Count:
+    found = rows[: MOST_COUNTED + 1].count()
+    return Count(min(found, MOST_COUNTED), found <= MOST_COUNTED)
 
 
 def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) -> Case | None:

@@ -1,6 +1,9 @@
 import json
+import re
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction
@@ -79,6 +82,19 @@ def test_a_retraction_covers_one_persons_ids_and_nobody_else(api, corrected, app
     aliases.link(COMMAND, directory.digest_of(corrected), "tg:2")
     owners = [{"user_id": "tg:2"}, {"user_id": "bob"}, {"app_id": app.slug}]
     assert [say(api, AUSTIN, **each)["results"][0]["event"] for each in owners] == ["NOOP", "ADD", "ADD"]
+
+
+def test_a_fact_is_known_again_under_its_persons_name(api):
+    say(api, "Lives in Austin, Texas")
+    correct(memory("Lives in Austin, Texas"), memory=BOSTON)
+    events = [say(api, f"{name} lives in Austin")["results"][0]["event"] for name in ("Alice", "Tom")]
+    assert events == ["NOOP", "ADD"]
+
+
+def test_screening_adds_one_query_to_an_agents_add(api, corrected):
+    with CaptureQueriesContext(connection) as captured:
+        say(api, "Likes tea", user_id="bob")
+    assert len([each for each in captured if re.search("insights_|memories_lock", each["sql"])]) == 1
 
 
 def test_an_agent_that_insists_does_not_reopen_a_dismissed_item(api, corrected, support):

@@ -1,10 +1,14 @@
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import following, queue, rules, scanning
 from memadmin.insights.review.models import Item, Scan
 from memadmin.memories import trash
 from memadmin.memories.models import Revision
+from memadmin.memories.traces import storing
+from memadmin.memories.traces.models import Trace
 from memadmin.people import directory, holds
 from memadmin.tenants import tree
 from tests.factories import MemoryFactory
@@ -68,13 +72,21 @@ def test_negative_feedback_waits_until_the_memory_is_corrected(any_backend, api)
     assert waiting() == []
 
 
-def test_one_click_redacts_a_memory_and_its_revisions(any_backend, api, support):
+def test_one_click_redacts_a_memory_its_revisions_and_its_traces(any_backend, api, support):
+    api.found(f"Is {CARD} on file?", ALICE)
+    storing.flush()
     say(api, f"Pays with {CARD}", metadata={"note": "or 5555555555554444"})
+    api.found(f"Charge {CARD}", ALICE)  # Its trace is still in the buffer.
     correct(memory(f"Pays with {CARD}"), memory="Pays by card")
     assert CARD in (waiting() and support.get(url("review")).text)
     decide(support, "redact")
     assert (waiting(), memory("Pays by card").metadata) == ([], {"note": "or [redacted]"})
     assert CARD not in str(list(Revision.objects.values()))
+    storing.flush()
+    assert [each.question["query"] for each in Trace.objects.order_by("pk")] == [
+        "Is [redacted] on file?",
+        "Charge [redacted]",
+    ]
 
 
 @pytest.mark.parametrize(("said", "decision"), [([BLUE, AGAIN], "older"), ([f"Pays with {CARD}"], "redact")])
@@ -161,3 +173,29 @@ def test_bad_input_is_named(api, support):
     assert "kind" in support.get(url("review", kind="odd")).context["message"]
     decide(support, "redact", status=400)
     decide(support, "", status=400)
+
+
+def test_the_page_costs_the_same_queries_however_long_the_queue_and_caps_its_counts(api, support, monkeypatch):
+    def queries():
+        waiting()
+        with CaptureQueriesContext(connection) as captured:
+            assert support.get(url("review")).status_code == 200
+        return len(captured)
+
+    say(api, [ANA, BEA])
+    queries()
+    few = queries()
+    for number in range(4):
+        say(api, [ANA, BEA, f"Pays with {CARD}"], user_id=f"user-{number}")
+    assert queries() == few
+    monkeypatch.setattr(queue, "MOST_COUNTED", 4)
+    assert "at least 8" in support.get(url("review")).text
+
+
+def test_a_persons_page_leads_to_their_items(api, support):
+    say(api, [ANA, BEA])
+    say(api, f"Pays with {CARD}", user_id="bob")
+    waiting()
+    digest = directory.digest_of(memory(ANA))
+    assert "To review <span>1</span>" in support.get(url("person", digest)).text
+    assert [each.kind for each in support.get(url("review", person=digest)).context["page"].entries] == ["conflict"]
