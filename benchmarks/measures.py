@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ from urllib.parse import quote
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.bench import TENANT, Bench, Site, megabytes, p95s, script, settle
+from benchmarks.bench import TENANT, Bench, Site, megabytes, p95s, script, settle, timings
+from tests.live import Installation
 
 SMALL = 10_000
 WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
@@ -70,6 +72,25 @@ def search(bench: Bench) -> Iterator[Row]:
             [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
         theirs = peer(bench, "mem0_search", site.size, bench.new_database("mem0"))
         yield Row(f"Search at {site.size:,}, PostgreSQL", ours, "mem0ai, pgvector", theirs, "ms", at_most=1)
+
+
+def tracing(bench: Bench) -> Iterator[Row]:
+    """Two servers on copies of one store, one with traces off. The mean includes waiting for traces to be stored."""
+    store, folder = bench.store("SQLite", 2500), bench.work / "untraced"
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(store.data_dir, folder)
+    twin = Installation(folder, DATABASE_URL=None, DJANGO_SETTINGS_MODULE="memadmin.settings")
+    twin.run("shell", "--command", "Tenant.objects.update(trace_days=0)")
+    with bench.site("SQLite", 2500) as traced, twin.serve() as server:
+        settle(server)
+        sites, asks = (traced, Site(twin, server, traced.key, traced.size)), bench.asks(traced.size)
+        calls = [lambda ask, site=site: site.search(ask[0], user_id=ask[1]) for site in sites]
+        times = np.vstack([timings(asks, *calls), timings(asks, *reversed(calls))[:, ::-1]])  # Each goes first once.
+    stored = [each.query("SELECT count(*) FROM memories_trace")[0][0] for each in (store, twin)]
+    assert stored[0] - stored[1] >= len(times), "Traces were not stored as the policies say."
+    for name, average in (("median", np.median), ("mean", np.mean)):
+        ours, theirs = average(times, axis=0).tolist()
+        yield Row(f"A traced search, {name}", ours, "traces off", theirs, "ms", at_most=1.1)
 
 
 def scale(bench: Bench) -> Iterator[Row]:
@@ -180,4 +201,6 @@ def serving(bench: Bench) -> Iterator[Row]:
     yield Row(f"Memory at {site.size:,}, all processes", used, "the budget", 600, "MB", at_most=1)
 
 
-MEASURES = {measure.__name__: measure for measure in (retrieval, search, scale, pages, adds, importing, serving)}
+MEASURES = {
+    measure.__name__: measure for measure in (retrieval, search, tracing, scale, pages, adds, importing, serving)
+}

@@ -140,6 +140,10 @@ ROUTES = {
     "trash": Route(READERS),
     "undo_run": Route(WRITERS, post=200),
     "rollback": Route(WRITERS, "rollback", post=302),
+    "overview": Route(READERS),
+    "traces": Route(READERS),
+    "explain": Route(READERS),
+    "trace_policy": Route(ADMINS, post=404),  # It names no tenant.
     "draft_batch": Route(WRITERS, get=405, post=302, data={"kind": "delete", "all": "on"}),
     "batch": Route(WRITERS, "draft", post=302, data={"tag": "vip"}),
     "undo_batch": Route(WRITERS, "batch", get=405, post=302),

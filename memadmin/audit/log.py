@@ -9,8 +9,10 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.audit.actors import appearing_in, names_of
+from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.local.store import capped
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
@@ -110,6 +112,10 @@ def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
     found = list(Event.objects.filter(pk__in=list(rows.values_list("pk", flat=True)[: PAGE_SIZE + 1])).order_by("-pk"))
     entries = _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW)
     return LogPage(entries, entries[-1].address if found[PAGE_SIZE:] else "", log.gaps)
+
+
+def count(access: Access, wanted: Wanted) -> Count:
+    return capped(matching(Log(access), wanted))
 
 
 def bypassed(access: Access) -> list[Tenant]:

@@ -11,14 +11,16 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.audit import inspecting, log, proof, sheets
-from memadmin.audit.readers import look_up
+from memadmin.audit.readers import look_up, readers_of
+from memadmin.backends.contract import Count
 from memadmin.core import links, signing, spreadsheets
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.downloads import download
 from memadmin.core.errors import Invalid
 from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.core.forms import form_view
 from memadmin.core.pages import wants
+from memadmin.memories.views.remedies import for_filters, helpful, in_all_tenants
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event
@@ -39,7 +41,7 @@ class AuditFilters(FilterForm):
     since = day_filter("From")
     until = day_filter("To")
 
-    apart = ("kind",)
+    apart = narrowing = ("kind",)
 
     def __init__(self, request: StaffRequest) -> None:
         super().__init__(request)
@@ -75,6 +77,8 @@ def audit(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         page = log.page(request.access, form.wanted(), before=links.cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": links.pager(request, page.next_cursor)}
+        if not page.entries:
+            context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.wanted()))
     context |= {"bypassed": log.bypassed(request.access), "overview": inspecting.overview(request.access)}
     return render(request, "audit/log.html", context)
 
@@ -117,4 +121,11 @@ def readers(request: StaffRequest) -> HttpResponse:
         matches, reads = look_up(request.access, text, limit=end + 1)
         pager = links.pager(request, str(end) if reads[end:] else "")
         context |= {"asked": True, "matches": matches, "reads": reads[start:end], "pager": pager}
+        if not reads:
+            context["remedies"] = helpful(in_all_tenants(request, lambda access: _reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
+
+
+def _reads(access: Access, text: str) -> Count:
+    found = len(readers_of(access, log.person_refs(log.Log(access), text), limit=log.PAGE_SIZE + 1))
+    return Count(min(found, log.PAGE_SIZE), exact=found <= log.PAGE_SIZE)

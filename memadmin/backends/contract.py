@@ -94,6 +94,23 @@ class Group:
     last: datetime
 
 
+class By(StrEnum):
+    DAY = auto()  # Of its creation, in UTC.
+    CLASS = auto()
+    CATEGORY = auto()
+
+
+@dataclass(frozen=True)
+class Share:
+    """How many of one app's memories have a day, a class or a category."""
+
+    app_id: str | None
+    by: By
+    value: str  # Blank for no class.
+    count: int
+    example: Memory | None = None  # For a category: one that has it.
+
+
 @dataclass(frozen=True)
 class HistoryEntry:
     """A change, as the backend itself recorded it."""
@@ -180,6 +197,9 @@ class Backend(Protocol):
     def search(self, where: Filter, search: Search) -> Ranking: ...
 
     def groups(self, where: Filter, field: Field) -> list[Group]: ...
+
+    def shares(self, since: datetime) -> Iterator[Share]:
+        """What one project holds, with the days from `since` on. Those that name the same thing add up."""
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         """Its own record of a memory's changes, oldest first, if it keeps one."""

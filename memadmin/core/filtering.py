@@ -1,7 +1,7 @@
 """The base of a page's filter form: it reads the URL, and shows what is set as chips."""
 
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from typing import Any, Self
 
 from django import forms
@@ -39,18 +39,19 @@ def day_filter(label: str) -> forms.DateField:
     )
 
 
-def day_start(day: date) -> datetime:
-    """In the viewer's zone."""
-    return timezone.make_aware(datetime.combine(day, time.min))
+def day_start(day: date, zone: tzinfo | None = None) -> datetime:
+    """In the viewer's zone, unless another is given."""
+    return timezone.make_aware(datetime.combine(day, time.min), zone)
 
 
-def day_end(day: date) -> datetime:
-    return timezone.make_aware(datetime.combine(day, time.max))
+def day_end(day: date, zone: tzinfo | None = None) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time.max), zone)
 
 
 class FilterForm(forms.Form):
     # Fields that have a control of their own on the page, and so no chip.
     apart: tuple[str, ...] = ()
+    narrowing: tuple[str, ...] = ()  # Those of them that are filters all the same.
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.GET)

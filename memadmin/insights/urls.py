@@ -2,10 +2,16 @@
 
 from django.urls import URLPattern, URLResolver, path
 
+from memadmin.insights.explain import views as explain
+from memadmin.insights.overview.views import overview
 from memadmin.insights.review import views as review
 from memadmin.insights.undo import views as undo
 
 urlpatterns: list[URLPattern | URLResolver] = [
+    path("overview/", overview, name="overview"),
+    path("traces/", explain.traces, name="traces"),
+    path("traces/explain/", explain.explain, name="explain"),
+    path("settings/traces/", explain.policy, name="trace_policy"),
     path("review/", review.review, name="review"),
     path("review/<int:pk>/", review.decide, name="decide"),
     path("trash/undo/", undo.choose, name="undo_run"),

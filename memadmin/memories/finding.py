@@ -62,12 +62,12 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     stores = Stores(access, brief=True)
     reading, where = _read(stores, query)
     if reading is Reading.WORDS:
-        hits, count = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
+        hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
         memories, scores = [hit.memory for hit in hits[:PAGE_SIZE]], {hit.memory.handle: hit.score for hit in hits}
         onward = _encode([scores[memories[-1].handle], memories[-1].handle]) if len(hits) > PAGE_SIZE else ""
     else:
         memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
-        count, scores = stores.count(where), {}
+        total, scores = stores.count(where), {}
     people, trashed = [], None
     if query.text and not cursor:
         matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
@@ -77,7 +77,16 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
     rows, in_trash = stores.show(memories, scores), trashed.handle if trashed else ""
     skips = stores.veil.skips(query.where, by_words=reading is Reading.WORDS)
-    return Results(rows, count, onward, reading, placed, in_trash, stores.gaps, pending.count(stores), skips)
+    return Results(rows, total, onward, reading, placed, in_trash, stores.gaps, pending.count(stores), skips)
+
+
+def count(access: Access, query: Query) -> Count:
+    """How many `find` would give. It shows nobody, so it is no read to audit."""
+    stores = Stores(access, brief=True)
+    reading, where = _read(stores, query)
+    if reading is Reading.WORDS:
+        return _ranked(stores, where, query.text, PAGE_SIZE + 1, exact=query.exact)[1]
+    return stores.count(where)
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:

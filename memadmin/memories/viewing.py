@@ -4,23 +4,27 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count, Group, HistoryEntry
-from memadmin.backends.filters import Field, Filter, all_of
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of
 from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.local.store import capped
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
+from memadmin.core.times import EPOCH
 from memadmin.memories import events, finding, history, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.traces import reading
 from memadmin.people import aliases, directory, holds, markers
 from memadmin.people.models import Hold, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 JOINING_SHOWN = 5
+TRACES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Detail:
     held: bool = False
     history_fault: str = ""
     lock: Lock | None = None
+    served: reading.Servings | None = None
 
     @property
     def author(self) -> str:
@@ -88,6 +93,16 @@ class Dossier:
     stopped: bool  # They have asked not to be remembered.
     masked: bool
     open_until: datetime | None
+    asked: Count  # How many traces are about them.
+    traces: list[reading.Entry]  # The latest, on the first page of the whole timeline.
+
+    @property
+    def moments(self) -> list[tuple[datetime, Shown | None, reading.Entry | None]]:
+        """The timeline's memories and traces, newest first."""
+        rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
+        end = rows[-1][0] if rows and self.timeline.next_cursor else EPOCH
+        asked = [(entry.trace.at, None, entry) for entry in self.traces if entry.trace.at >= end]
+        return sorted([*rows, *asked], key=lambda moment: moment[0], reverse=True)
 
 
 def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
@@ -100,11 +115,12 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
+    served = reading.servings(stores, memory) if purpose is Permission.READ else None
     if shown.masked:
-        return Detail(shown, [], None, trashed and _outline(trashed), may, held=not holds.free([memory]))
+        return Detail(shown, [], None, trashed and _outline(trashed), may, held=not holds.free([memory]), served=served)
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not holds.free([memory]))
-    found = replace(found, lock=Lock.objects.filter(handle=memory.handle).first())
+    found = replace(found, served=served, lock=Lock.objects.filter(handle=memory.handle).first())
     if trashed or purpose is not Permission.READ:
         return found
     try:
@@ -127,14 +143,7 @@ def first_written(access: Access, *, actor: str) -> str | None:
 def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
     """The trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
     stores = Stores(access)
-    rows = trash.in_trash(stores).order_by("-pk")
-    if person:
-        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
-    if text:
-        people = directory.digests(directory.resembling(stores, text))
-        in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
-        in_text &= stores.veil.readable_rows()
-        rows = rows.filter(Q(person__in=people) | Q(public_id__in=finding.spellings(text)) | in_text)
+    rows = _in_trash(stores, text, person).order_by("-pk")
     found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
     memories = [row.memory for row in found[:PAGE_SIZE]]
     events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
@@ -143,6 +152,15 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
     pairs = zip(stores.show(memories), found, strict=False)
     listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
     return TrashPage(listed, rows.count(), onward, coming, skips_masked=bool(text and stores.veil.homes))
+
+
+def trash_count(access: Access, *, text: str = "", person: str = "") -> Count:
+    return capped(_in_trash(Stores(access), text, person))
+
+
+def people_count(access: Access, *, text: str = "") -> Count:
+    stores = Stores(access)
+    return capped(directory.resembling(stores, text) if text else directory.listed(stores))
 
 
 def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
@@ -184,6 +202,7 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
     family = directory.with_aliases([person])
+    traces, asked = reading.latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
     theirs, where = finding.about(family), stores.veil.narrowed(where)
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
@@ -203,6 +222,8 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
         stopped=markers.is_stopped(person),
         masked=any(map(stores.veil.hides, family)),
         open_until=stores.veil.opened.get(person.digest) if stores.veil.covers(person) else None,
+        asked=asked,
+        traces=traces,
     )
 
 
@@ -214,6 +235,18 @@ def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Re
     memories = finding.page(stores, finding.about(others), "")[0][:JOINING_SHOWN]
     events.record(stores, Action.PERSON_VIEWED, memories, others)
     return others, Results(stores.show(memories), stores.count(finding.about(others)), "")
+
+
+def _in_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
+    rows = trash.in_trash(stores)
+    if person:
+        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
+    if text:
+        people = directory.digests(directory.resembling(stores, text))
+        in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
+        in_text &= stores.veil.readable_rows()
+        rows = rows.filter(Q(person__in=people) | Q(public_id__in=finding.spellings(text)) | in_text)
+    return rows
 
 
 def _outline(row: Trashed) -> Trashed:

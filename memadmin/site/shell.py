@@ -41,6 +41,7 @@ SETTINGS_TABS = (
     Tab("staff", "Staff", Permission.MANAGE),
     Tab("masking", "Masking", Permission.MANAGE),
     Tab("review_rules", "Review", Permission.MANAGE),
+    Tab("trace_policy", "Traces", Permission.MANAGE),
     Tab("import", "Import", Permission.IMPORT),
     Tab("new_copy", "Copy", Permission.IMPORT),
 )
@@ -58,6 +59,8 @@ SECTIONS = (
     Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
     Section("people", "People", "users", Permission.READ, ("/people/",)),
     Section("review", "Review", "list-checks", Permission.READ, ("/review/",)),
+    Section("traces", "Traces", "route", Permission.READ, ("/traces/",)),
+    Section("overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
     Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
     Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
     Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),

@@ -6,8 +6,10 @@ from django.views.decorators.http import require_safe
 
 from memadmin.agents import overview, usage
 from memadmin.agents.snippets import snippets as snippets_for
+from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
+from memadmin.memories.views.remedies import helpful, in_all_tenants
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.tree import LIMITS
@@ -16,7 +18,11 @@ from memadmin.tenants.tree import LIMITS
 @require_safe
 @needs(Permission.MANAGE)
 def agents(request: StaffRequest) -> HttpResponse:
-    return render(request, "agents/list.html", {"standings": overview.standings(request.access)})
+    standings = overview.standings(request.access)
+    remedies = (
+        [] if standings else helpful(in_all_tenants(request, lambda access: Count(len(overview.standings(access)))))
+    )
+    return render(request, "agents/list.html", {"standings": standings, "remedies": remedies})
 
 
 @require_safe

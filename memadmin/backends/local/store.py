@@ -1,12 +1,15 @@
 """The `Backend` over memadmin's own tables. One instance serves any number of projects."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from django.db.models import Count as RowCount
 from django.db.models import F, Max, Min, Q, QuerySet
+from django.db.models.functions import TruncDate
 
 from memadmin.backends.contract import (
+    By,
     Capabilities,
     Change,
     Count,
@@ -17,12 +20,13 @@ from memadmin.backends.contract import (
     Ranking,
     Scope,
     Search,
+    Share,
     check_changes,
 )
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.local.sql import compile_filter, in_scopes, narrowing
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
@@ -32,6 +36,7 @@ from memadmin.core.times import EPOCH
 
 COUNTED = 10_000  # A page counts no further.
 _SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
+_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -98,9 +103,7 @@ class LocalStore:
 
     def count(self, where: Filter) -> Count:
         rows = self._rows(where).filter(narrowing(where, 10 * COUNTED))
-        if not self._brief:
-            return Count(rows.count())
-        return Count(found) if (found := rows[: COUNTED + 1].count()) <= COUNTED else Count(COUNTED, exact=False)
+        return capped(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
         return searching.search(self.scopes, where, search)
@@ -109,6 +112,18 @@ class LocalStore:
         rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
         totals = rows.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
+
+    def shares(self, since: datetime) -> Iterator[Share]:
+        rows, counted = Row.objects.filter(in_scopes(self.scopes)), RowCount("pk")
+        days = rows.filter(created_at__gte=since).values_list("app_id", TruncDate("created_at", tzinfo=UTC))
+        yield from (Share(app or None, By.DAY, day.isoformat(), n) for app, day, n in days.annotate(counted))
+        classes = rows.values_list("app_id", "memory_class").annotate(counted)
+        yield from (Share(app or None, By.CLASS, name, n) for app, name, n in classes)
+        named = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
+        for some in chunks(named.annotate(n=counted, example=Min("pk")).order_by("-n")[:_CATEGORIES]):
+            examples = Row.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
+            found = ((app, name, n, examples[pk]) for app, name, n, pk in some if pk in examples)
+            yield from (Share(app or None, By.CATEGORY, name, n, to_memory(row)) for app, name, n, row in found)
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         return []
@@ -122,6 +137,12 @@ class LocalStore:
 
     def _holds(self, item: Row | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
+
+
+def capped(rows: QuerySet[Any]) -> Count:
+    """A count of any table's rows that is quick enough for a page."""
+    found = rows.order_by()[: COUNTED + 1].count()
+    return Count(min(found, COUNTED), exact=found <= COUNTED)
 
 
 def _by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:

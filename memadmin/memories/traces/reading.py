@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime
 
-from django.db.models import Count as RowCount
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.local.store import COUNTED
+from memadmin.backends.local.store import capped
 from memadmin.backends.memory import Memory
 from memadmin.core import links
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound
+from memadmin.core.filtering import day_end, day_start
 from memadmin.memories import events, history, trash
 from memadmin.memories.finding import PAGE_SIZE
 from memadmin.memories.stores import Shown, Stores
@@ -27,6 +27,7 @@ from memadmin.trail.actions import Action
 
 PEOPLE_SHOWN = 3
 SERVED_SHOWN = 25
+SERVINGS_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ class Answer:
     trashed: bool = False
 
 
+@dataclass(frozen=True)
+class Servings:
+    """How often a memory is in the traces kept, and when last."""
+
+    times: Count
+    last: datetime | None
+
+
 def page(
     access: Access, wanted: Wanted, *, before: int | None = None, size: int = PAGE_SIZE
 ) -> tuple[list[Entry], Count, str]:
@@ -76,11 +85,11 @@ def page(
     entries = _entries(stores, Trace.objects.filter(pk__in=pks[:size]).defer("served").order_by("-at", "-pk"))
     if entries:
         events.record(stores, Action.TRACE_LISTED, (), [person for each in entries for person in each.people])
-    return entries, _capped(everything), str(pks[size - 1]) if pks[size:] else ""
+    return entries, capped(everything), str(pks[size - 1]) if pks[size:] else ""
 
 
 def count(access: Access, wanted: Wanted) -> Count:
-    return _capped(_matching(Stores(access), wanted))
+    return capped(_matching(Stores(access), wanted))
 
 
 def entry(access: Access, pk: int) -> Entry:
@@ -105,14 +114,27 @@ def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
     ]
 
 
-def times_served(access: Access, memory: Memory) -> tuple[int, datetime | None]:
-    """How often a memory that was just read is in the traces kept, and when last."""
-    found = _visible(Stores(access)).filter(_serving(memory)).aggregate(times=RowCount("pk"), last=Max("at"))
-    return found["times"], found["last"]
+def servings(stores: Stores, memory: Memory) -> Servings:
+    rows = _visible(stores).filter(_serving(memory))
+    times = list(rows.order_by("-pk").values_list("at", flat=True)[: SERVINGS_COUNTED + 1])
+    return Servings(Count(min(len(times), SERVINGS_COUNTED), len(times) <= SERVINGS_COUNTED), max(times, default=None))
+
+
+def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
+    """For a person's page, whose own event covers them: their last traces, and how many they have."""
+    rows = _visible(stores).filter(_about(family))
+    entries = _entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
+    if others := {person for each in entries for person in each.people} - set(family):
+        events.record(stores, Action.TRACE_LISTED, (), others)
+    return entries, capped(rows)
 
 
 def _visible(stores: Stores) -> QuerySet[Trace]:
     return Trace.objects.filter(in_scopes(stores.scopes))
+
+
+def _about(family: Sequence[Person]) -> Q:
+    return with_refs([ref for each in family for ref in (each.digest, any_app(each.project_id, each.user_id))])
 
 
 def _serving(memory: Memory) -> Q:
@@ -123,22 +145,16 @@ def _serving(memory: Memory) -> Q:
 def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
     rows = _visible(stores).filter(**{name: value for name in ("agent", "kind") if (value := getattr(wanted, name))})
     if wanted.person:
-        family = directory.with_aliases([directory.get_person(stores, wanted.person)])
-        rows = rows.filter(with_refs([ref for p in family for ref in (p.digest, any_app(p.project_id, p.user_id))]))
+        rows = rows.filter(_about(directory.with_aliases([directory.get_person(stores, wanted.person)])))
     if wanted.memory:
         rows = rows.filter(_serving(trash.live_or_trashed(stores, wanted.memory)[0]))
     if wanted.empty is not None:
         rows = rows.filter(count=0) if wanted.empty else rows.exclude(count=0)
     if wanted.first_day:
-        rows = rows.filter(at__gte=datetime.combine(wanted.first_day, time.min, UTC))
+        rows = rows.filter(at__gte=day_start(wanted.first_day, UTC))
     if wanted.last_day:
-        rows = rows.filter(at__lt=datetime.combine(wanted.last_day, time.min, UTC) + timedelta(days=1))
+        rows = rows.filter(at__lte=day_end(wanted.last_day, UTC))
     return rows
-
-
-def _capped(rows: QuerySet[Trace]) -> Count:
-    found = rows[: COUNTED + 1].count()
-    return Count(min(found, COUNTED), exact=found <= COUNTED)
 
 
 def _entries(stores: Stores, rows: QuerySet[Trace]) -> list[Entry]:

@@ -69,10 +69,17 @@ _gathered = Gathered()
 
 
 def note(
-    access: Access, tenant: Tenant, kind: Trace.Kind, question: Question, found: Found, *, by: Iterable[str | None] = ()
+    access: Access,
+    tenant: Tenant,
+    kind: Trace.Kind,
+    question: Question,
+    found: Found,
+    *,
+    by: Iterable[str | None] = (),
+    at: datetime | None = None,
 ) -> None:
     """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
-    stated, now = [each for each, _ in conditions(question.where)], timezone.now()
+    stated, now = [each for each, _ in conditions(question.where)], at or timezone.now()
     named = {*filter(None, by), *_values(question, Field.USER_ID, Field.SUBJECT)}
     app_id = tenant.app_id or _one_app(question, found, named)
     asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []

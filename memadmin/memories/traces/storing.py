@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, cached_property
 
-from django.db import DatabaseError, transaction
+from django.db import OperationalError, transaction
 from django.db.models import F, Min
 
 from memadmin.core import limits
@@ -32,7 +32,7 @@ def flush() -> None:
             homes = _Homes(gathered)
             _count(gathered, homes)
             _insert(list(_Batch(gathered.notes, homes).allowed()))
-    except DatabaseError:
+    except OperationalError:  # Any other error would come again, and hold up all later traces.
         recording.put_back(gathered)
         raise
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC
+from itertools import permutations
 
 from django import forms
 
@@ -12,13 +14,14 @@ from memadmin.core.errors import Invalid
 from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.core.values import clean_json, load_json
 from memadmin.memories.finding import Query
+from memadmin.memories.views.remedies import Change
 
+NO_CLASS = "none"  # Only a record has one.
 _EXACT = {
     "agent": Field.AGENT_ID,
     "run": Field.RUN_ID,
     "app": Field.APP_ID,
     "namespace": Field.NAMESPACE,
-    "memory_class": Field.MEMORY_CLASS,
     "kind": Field.KIND,
     "tag": Field.TAGS,
     "category": Field.CATEGORIES,
@@ -37,6 +40,7 @@ class MemoryFilters(SearchForm):
     sort = forms.ChoiceField(required=False, choices=[("", "Newest"), ("oldest", "Oldest")])
     words = forms.BooleanField(required=False)
     exact = forms.BooleanField(required=False)
+    utc = forms.BooleanField(required=False)  # Whether the days are UTC's, as the overview counts them.
 
     person = text_filter("Person", placeholder="Id, name or email")
     app = text_filter("App", placeholder="app_id")
@@ -45,7 +49,7 @@ class MemoryFilters(SearchForm):
     tag = text_filter("Tag")
     category = text_filter("Category")
     namespace = text_filter("Namespace", placeholder="agent:planner")
-    memory_class = choice_filter("Class", [(name, name.title()) for name in CLASSES])
+    memory_class = choice_filter("Class", [*((name, name.title()) for name in CLASSES), (NO_CLASS, "No class")])
     kind = text_filter("Kind")
     created_from = day_filter("Created from")
     created_to = day_filter("Created to")
@@ -58,7 +62,7 @@ class MemoryFilters(SearchForm):
         "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
     )
 
-    apart = ("q", "sort", "words", "exact")
+    apart = ("q", "sort", "words", "exact", "utc")
 
     def clean_metadata(self) -> Filter | None:
         if not self.cleaned_data["metadata"] or not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
@@ -85,14 +89,24 @@ class MemoryFilters(SearchForm):
             data["q"], where, data["person"], data["words"], oldest_first=data["sort"] == "oldest", exact=data["exact"]
         )
 
+    def likely_changes(self) -> Iterator[Change]:
+        """An id that was typed into the wrong filter."""
+        data = self.cleaned_data
+        for given, meant in permutations(("person", "agent", "run"), 2):
+            if data[given] and not data[meant]:
+                yield f"Filter by this id as the {meant}", {given: "", meant: data[given]}
+
     def _conditions(self) -> Iterator[Filter]:
         data = self.cleaned_data
+        zone = UTC if data["utc"] else None
         yield from (equals(field, data[name]) for name, field in _EXACT.items() if data[name])
+        if chosen := data["memory_class"]:
+            yield Not(present(Field.MEMORY_CLASS)) if chosen == NO_CLASS else equals(Field.MEMORY_CLASS, chosen)
         for prefix, field in (("created", Field.CREATED_AT), ("updated", Field.UPDATED_AT)):
             if first := data[f"{prefix}_from"]:
-                yield Condition(field, Op.GTE, day_start(first))
+                yield Condition(field, Op.GTE, day_start(first, zone))
             if last := data[f"{prefix}_to"]:
-                yield Condition(field, Op.LTE, day_end(last))
+                yield Condition(field, Op.LTE, day_end(last, zone))
         if data["metadata"]:
             yield data["metadata"]
         if data["expiry"]:
@@ -118,3 +132,4 @@ class TrashFilters(SearchForm):
     person = text_filter("Person")
 
     apart = ("q", "person")
+    narrowing = ("person",)

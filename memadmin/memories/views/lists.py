@@ -1,19 +1,21 @@
 """The lists of memories, each with the open memory beside it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from memadmin.backends.contract import Count
 from memadmin.backends.local.embedder import has_model
 from memadmin.core import links
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.pages import render_list, wants
 from memadmin.memories import bulk, finding, viewing
 from memadmin.memories.views.filters import MemoryFilters, TrashFilters
+from memadmin.memories.views.remedies import Remedy, for_filters
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import Reach
 
@@ -50,6 +52,7 @@ def memories(request: StaffRequest) -> HttpResponse:
             "pager": links.pager(request, results.next_cursor),
             "marked": form.cleaned_data["q"] if by_words else "",
             "words_alone": by_words and _lacks_meaning(request),
+            "remedies": [] if results.rows or results.gaps else _memory_remedies(request, form, results),
         }
 
     return beside_detail(request, "memories/list.html", listing)
@@ -63,9 +66,40 @@ def trash(request: StaffRequest) -> HttpResponse:
         text, person = form.cleaned_data["q"], form.cleaned_data["person"]
         page = viewing.trash_page(request.access, text=text, person=person, before=links.number_cursor(request))
         pager = links.pager(request, page.next_cursor)
-        return {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
+        context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
+        return context | {"remedies": [] if page.rows else _trash_remedies(request, form)}
 
     return beside_detail(request, "memories/trash.html", listing)
+
+
+def in_memories(request: StaffRequest, text: str) -> Iterator[Remedy]:
+    """For another list whose search found nothing."""
+    if text:
+        found = finding.count(request.access, finding.Query(text))
+        yield Remedy("Search the memories", links.href(request, "memories", q=text), found)
+
+
+def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: finding.Results) -> list[Remedy]:
+    def in_trash(text: str) -> Iterator[Remedy]:
+        if all(field.data == text for field in form.filters if field.data):  # The trash has none of the other filters.
+            found = viewing.trash_count(request.access, text=text)
+            yield Remedy("Look in the trash", links.href(request, "trash", q=text), found)
+
+    by_words = [("Search the text instead", {"words": "1"})] if results.reading is finding.Reading.PERSON else []
+    return for_filters(
+        request,
+        form,
+        lambda access, other: finding.count(access, other.query()),
+        likely=[*by_words, *form.likely_changes()],
+        elsewhere=in_trash(form.cleaned_data["q"] or form.cleaned_data["person"]),
+    )
+
+
+def _trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
+    def count(access: Access, other: TrashFilters) -> Count:
+        return viewing.trash_count(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
+
+    return for_filters(request, form, count, elsewhere=in_memories(request, form.cleaned_data["q"]))
 
 
 def _lacks_meaning(request: StaffRequest) -> bool:

@@ -6,15 +6,18 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from memadmin.backends.contract import Count
+from memadmin.backends.filters import all_of
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import render_list, toast
-from memadmin.memories import subjects, viewing
+from memadmin.memories import finding, subjects, viewing
 from memadmin.memories.views.acts import pane
 from memadmin.memories.views.filters import SearchForm, TimelineFilters
 from memadmin.memories.views.forms import AliasForm, PeopleKeysForm, PersonForm
-from memadmin.memories.views.lists import beside_detail
+from memadmin.memories.views.lists import beside_detail, in_memories
+from memadmin.memories.views.remedies import Remedy, for_filters
 from memadmin.people import aliases, directory
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import covered
@@ -26,6 +29,13 @@ def people(request: StaffRequest) -> HttpResponse:
     form = SearchForm(request).required()
     page = viewing.people_page(request.access, text=form.cleaned_data["q"], after=links.cursor(request))
     context = {"form": form, "page": page, "pager": links.pager(request, page.next_cursor)}
+    if not (page.rows or page.gaps):
+        context["remedies"] = for_filters(
+            request,
+            form,
+            lambda access, other: viewing.people_count(access, text=other.cleaned_data["q"]),
+            elsewhere=in_memories(request, form.cleaned_data["q"]),
+        )
     return render_list(request, "people/list.html", context)
 
 
@@ -35,7 +45,9 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
         dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=links.cursor(request))
-        return {"form": form, "dossier": dossier, "pager": links.pager(request, dossier.timeline.next_cursor)}
+        pager = links.pager(request, dossier.timeline.next_cursor)
+        remedies = [] if dossier.moments or dossier.timeline.gaps else _timeline_remedies(request, form, dossier)
+        return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
 
     return beside_detail(request, "people/person.html", listing, searchable=False)
 
@@ -93,3 +105,16 @@ def keys(request: StaffRequest) -> HttpResponse:
             return redirect(links.href(request, "people"))
     choices = [each for each in covered(request.access, Permission.MANAGE) if each.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
+
+
+def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: viewing.Dossier) -> list[Remedy]:
+    theirs = finding.about([dossier.person, *dossier.aliases])
+    trash = links.href(request, "trash", person=dossier.person.digest)
+    return for_filters(
+        request,
+        form,
+        lambda access, other: finding.count(
+            access.within(dossier.home.parts), finding.Query(where=all_of(theirs, other.where()))
+        ),
+        elsewhere=[Remedy("Look in the trash", trash, Count(dossier.in_trash))],
+    )

@@ -7,8 +7,10 @@ from django.shortcuts import render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
+from memadmin.backends.local.store import capped
 from memadmin.core import signing
 from memadmin.core.access import Permission
+from memadmin.memories.views.remedies import helpful, in_all_tenants
 from memadmin.privacy.erasure import receipts
 from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
@@ -17,7 +19,10 @@ from memadmin.tenants.gate import StaffRequest, needs
 @require_safe
 @needs(Permission.AUDIT)
 def listing(request: StaffRequest) -> HttpResponse:
-    return render(request, "privacy/receipts.html", paged(request, receipts.visible(request.access)))
+    page = paged(request, receipts.visible(request.access))
+    if not page["rows"]:
+        page["remedies"] = helpful(in_all_tenants(request, lambda access: capped(receipts.visible(access))))
+    return render(request, "privacy/receipts.html", page)
 
 
 @require_safe

@@ -5,11 +5,13 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from memadmin.backends.local.store import capped
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.privacy.desk import cases, intake, planning, stopping
 from memadmin.privacy.views.forms import RequestForm, WhoForm
 from memadmin.privacy.views.paging import paged
@@ -39,6 +41,12 @@ def listing(request: StaffRequest) -> HttpResponse:
             for org in orgs
         ],
     }
+    if not page["rows"]:
+        others = (
+            Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests", show=name), capped(lists[name]))
+            for name in LISTS
+        )
+        page["remedies"] = helpful(in_all_tenants(request, lambda access: capped(cases.lists(access)[show])), others)
     return render(request, "privacy/requests.html", page | context)
 
 

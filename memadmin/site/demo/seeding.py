@@ -8,13 +8,14 @@ from django.db import transaction
 from memadmin.agents import keys
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
+from memadmin.insights.overview import counting
 from memadmin.memories import editing, trash
 from memadmin.memories.masking import opening
 from memadmin.memories.models import Revision
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import bad_run, calls, content, desk, review
+from memadmin.site.demo import bad_run, calls, content, desk, questions, review
 from memadmin.site.partners import census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -55,7 +56,7 @@ def seed() -> None:
     bad_run.play(access)
     calls.play()
     desk.play(access)
-    while census.count_due():
+    while census.count_due() or counting.count_due():
         pass
 
 
@@ -67,13 +68,18 @@ def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:
         return keys.access_for_key(key)
 
     for entries in content.entries(file):
+        added = []
         for agent in dict.fromkeys(entry.agent for entry in entries):
             own = [entry for entry in entries if entry.agent == agent]
             outcomes = editing.add(as_agent(agent), app, [entry.row for entry in own])
             for entry, outcome in zip(own, outcomes, strict=True):
                 # So that its history starts when it does. The audit log keeps the true time.
                 Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
-                _play(outcome.memory, entry.later, agent=as_agent(agent), support=support)
+                added.append((outcome.memory, entry))
+        if user_id := entries[0].row["user_id"]:
+            questions.ask(app, file, user_id, as_agent=as_agent)
+        for memory, entry in added:
+            _play(memory, entry.later, agent=as_agent(entry.agent), support=support)
 
 
 def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:

@@ -7,12 +7,14 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from memadmin.agents import usage
+from memadmin.backends.contract import Count
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.downloads import download
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import render_list, toast, wants
 from memadmin.memories import subjects
+from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.site.partners import census, deleting, onboarding, standings
 from memadmin.site.partners.forms import DeleteForm, ListForm, SettingsForm, TenantForm
 from memadmin.tenants import tree
@@ -38,7 +40,7 @@ MONTHS_SHOWN = 12
 def listing(request: StaffRequest) -> HttpResponse:
     rows, order = standings.standings(request.access), request.GET.get("sort", "")
     text = request.GET.get("q", "").strip().casefold()
-    found = [row for row in rows if text in row.tenant.name.casefold() or text in row.tenant.slug.casefold()]
+    found = [row for row in rows if _is_named(row.tenant, text)]
     context = {
         "form": ListForm(request.GET),
         "rows": standings.in_order(found, order),
@@ -51,7 +53,18 @@ def listing(request: StaffRequest) -> HttpResponse:
         "deleted": standings.deleted(request.access),
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
+    if not found:
+        context["remedies"] = helpful(
+            in_all_tenants(
+                request, lambda access: Count(sum(_is_named(each, text) for each in covered(access, Permission.MANAGE)))
+            ),
+            [Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))],
+        )
     return render_list(request, "tenants/list.html", context)
+
+
+def _is_named(tenant: Tenant, text: str) -> bool:
+    return text in tenant.name.casefold() or text in tenant.slug.casefold()
 
 
 @require_POST

@@ -20,6 +20,7 @@ from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
+from memadmin.insights.overview import counting
 from memadmin.insights.review import following, scanning
 from memadmin.insights.undo import rollbacks
 from memadmin.memories import pending, pruning
@@ -68,6 +69,7 @@ CHORES = {
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
     "finish_deletions": Chore(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
     "count_tenants": Chore(census.count_due, timedelta(seconds=10), in_parts=True),
+    "count_overviews": Chore(counting.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": Chore(start_due, timedelta(minutes=10)),
     "drop_unfinished_restore": Chore(drop_unfinished, timedelta(days=1)),
     "remind_owners": Chore(remind, timedelta(hours=1)),

@@ -10,6 +10,7 @@ from hypothesis import given
 
 from memadmin.core.access import COMMAND
 from memadmin.memories import redaction, trash
+from memadmin.memories.stores import Stores
 from memadmin.memories.traces import forgetting, reading, recording, storing
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.questions import Question, in_words
@@ -69,7 +70,7 @@ def test_a_trace_names_the_revision_that_was_served_even_if_it_changed_before_th
         (1, "Lives in Austin"),
         (2, "Lives in Boston"),
     ]
-    assert reading.times_served(COMMAND, memory)[0] == 2
+    assert reading.servings(Stores(COMMAND), memory).times.value == 2
 
 
 def test_a_search_writes_nothing_and_a_flush_takes_the_same_queries_for_one_or_many(app, app_api):
@@ -158,7 +159,7 @@ def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_goo
     storing.flush()
     trash.delete(COMMAND, memory.handle)
     memory = trash.restore(COMMAND, memory.handle)
-    assert reading.times_served(COMMAND, memory)[0] == 1
+    assert reading.servings(Stores(COMMAND), memory).times.value == 1
     trash.delete(COMMAND, memory.handle)
     trash.purge(COMMAND, memory.handle)
     assert (queries(), Trace.objects.get().served[0][0]) == (["[redacted]"], "")

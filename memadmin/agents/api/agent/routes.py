@@ -4,7 +4,7 @@ from functools import partial
 
 from ninja import Router
 
-from memadmin.agents.api.agent import actions, messages, people, records, signals
+from memadmin.agents.api.agent import actions, explain, messages, people, records, signals
 from memadmin.agents.api.operations import add_route
 
 router = Router()
@@ -25,3 +25,5 @@ _route("/agent/v1/records/{opaque:record_id}/", "record", "Records", GET=(record
 _route("/agent/v1/recall/", "recall", "Records", POST=(records.recall, records.Results))
 _route("/agent/v1/forget/", "forget", "Records", POST=(records.forget, records.Forgotten))
 _route("/agent/v1/signals/", "signals", "Records", POST=(signals.take_signals, signals.Captured))
+
+_route("/agent/v1/explain/", "explain", "Explanations", POST=(explain.explain, explain.Explained))

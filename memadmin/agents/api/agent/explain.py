@@ -1,0 +1,73 @@
+"""Says why a search does not return a memory."""
+
+from typing import Any, NotRequired
+
+from django.http import HttpResponse
+from pydantic import ConfigDict
+from typing_extensions import TypedDict
+
+from memadmin.agents import reads
+from memadmin.agents.api.guard import AgentRequest
+from memadmin.agents.api.inputs import Id
+from memadmin.agents.api.mem0 import render
+from memadmin.agents.api.mem0.searching import V3_THRESHOLD, Search
+from memadmin.memories import explaining
+from memadmin.memories.traces.questions import Question
+
+_NOT_OF_THE_FILTER = {"memory_id", "query", "top_k", "limit", "threshold", "show_expired", "fields", "output_format"}
+
+
+class Asked(Search):
+    """A search, as `/v3/memories/search/` takes it, and the memory that was expected."""
+
+    memory_id: Id
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "memory_id": "m1"}]
+        }
+    )
+
+
+class Suggestion(TypedDict):
+    """A search that returns the memory. Where its filter stays, it also has the other options that were sent."""
+
+    query: str
+    filters: dict[str, Any]
+    limit: int
+    threshold: float
+    show_expired: NotRequired[bool]
+
+
+class Explained(TypedDict):
+    """`cause` is null if the memory was returned. `rank` and `score` are null if the filter keeps it out."""
+
+    cause: explaining.Cause | None
+    detail: str
+    suggestion: Suggestion | None
+    rank: int | None
+    score: float | None
+
+
+def explain(request: AgentRequest, sent: Asked) -> HttpResponse:
+    """Run a search, and say why it does or does not return one memory."""
+    asked = sent.question(request, V3_THRESHOLD)
+    memory, trashed = explaining.named(request.access, sent.memory_id, near=asked.where)
+    found = explaining.explain(request.access, asked, memory, trashed=trashed)
+    request.seen.update(reads.subjects([memory]))
+    suggestion = None
+    if better := found.suggestion:
+        same = sent.model_dump(exclude=_NOT_OF_THE_FILTER, exclude_none=True)
+        ids = {field.value: value for field, value in explaining.own_ids(memory).items()}
+        suggestion = _suggestion(better, same if better.where == asked.where else {"filters": ids})
+    rank, score = (found.own[0], found.own[1].score) if found.own else (None, None)
+    return render.reply(
+        Explained(cause=found.cause, detail=found.detail, suggestion=suggestion, rank=rank, score=score)
+    )
+
+
+def _suggestion(better: Question, selection: Any) -> Suggestion:
+    suggestion = Suggestion(query=better.query, filters={}, limit=better.limit, threshold=better.threshold)
+    if better.show_expired:
+        suggestion["show_expired"] = True
+    return suggestion | selection

@@ -1,0 +1,71 @@
+"""The filters of the list of traces, and the search that is asked again."""
+
+from typing import Any
+
+from django import forms
+
+from memadmin.agents.api.filters import parse_filters
+from memadmin.agents.api.mem0.searching import TOP_K, V3_THRESHOLD
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, values
+from memadmin.core.errors import Invalid
+from memadmin.core.filtering import FilterForm, choice_filter, day_filter, text_filter
+from memadmin.memories import explaining
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question
+from memadmin.memories.traces.reading import Wanted
+from memadmin.tenants.models import Tenant
+
+
+class TraceFilters(FilterForm):
+    person = text_filter("Person")
+    memory = text_filter("Memory")
+    agent = text_filter("Agent", placeholder="Its profile's name")
+    kind = choice_filter("Kind", Trace.Kind.choices)
+    result = choice_filter("Result", [("empty", "Nothing served"), ("served", "Something served")])
+    since = day_filter("From (UTC)")
+    until = day_filter("To (UTC)")
+
+    apart = narrowing = ("person", "memory")
+
+    def wanted(self) -> Wanted:
+        data = self.cleaned_data
+        empty = data["result"] == "empty" if data["result"] else None
+        return Wanted(data["person"], data["memory"], data["agent"], data["kind"], empty, data["since"], data["until"])
+
+
+class StartForm(FilterForm):
+    trace = forms.IntegerField(required=False, min_value=1, max_value=2**62)
+    memory = text_filter("Memory")
+    suggested = forms.BooleanField(required=False)
+
+
+class SearchForm(forms.Form):
+    """What is left blank stays as in the trace or, without one, as the memory's own scope has it."""
+
+    query = forms.CharField(required=False, max_length=2000, widget=forms.TextInput({"autocomplete": "off"}))
+    limit = forms.IntegerField(required=False, min_value=1, max_value=limits.ITEMS)
+    threshold = forms.FloatField(required=False, min_value=0, max_value=1)
+    filters = forms.CharField(
+        label="Other filters",
+        required=False,
+        max_length=4000,
+        widget=forms.TextInput({"autocomplete": "off", "placeholder": '{"user_id": "alice"}'}),
+    )
+
+    def question(self, traced: Question | None, memory: Memory | None, project: Tenant) -> Question | None:
+        """None while there is nothing to ask."""
+        data: dict[str, Any] = self.cleaned_data
+        if traced:
+            asked = vars(traced)
+        elif memory and data["query"]:
+            threshold = 0 if memory.namespace else V3_THRESHOLD
+            asked = vars(Question("", explaining.own_scope(memory), TOP_K, threshold))
+        else:
+            return None
+        changes = {name: data[name] for name in ("query", "limit", "threshold") if data[name] not in (None, "")}
+        if data["filters"]:
+            if not isinstance(filters := values.load_json(data["filters"], "The filter"), dict):
+                raise Invalid("The filter must be a JSON object, in Mem0's grammar.", field="filters")
+            changes |= {"where": parse_filters(project, filters), "text_contains": ""}
+        return Question(**asked | changes)

@@ -1,0 +1,79 @@
+"""The list of traces, the page that explains a search, and the Traces tab of the settings."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.errors import Conflict, NotFound, Unavailable
+from memadmin.core.forms import errors_on, form_view
+from memadmin.core.pages import toast, wants
+from memadmin.insights.explain import debugging
+from memadmin.insights.explain.forms import SearchForm, StartForm, TraceFilters
+from memadmin.memories.stores import Stores
+from memadmin.memories.traces import reading
+from memadmin.memories.traces.questions import in_words
+from memadmin.memories.views.remedies import for_filters
+from memadmin.tenants import tree
+from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.reach import covered, get_tenant
+
+
+@require_safe
+@needs(Permission.READ)
+def traces(request: StaffRequest) -> HttpResponse:
+    context: dict[str, Any] = {"back": links.here(request)}
+    if opened := request.GET.get("open"):
+        try:
+            if not (opened.isdecimal() and len(opened) < 19):
+                raise NotFound("There is no such trace here.")
+            context["entry"], context["answers"] = reading.detail(request.access, int(opened))
+        except (NotFound, Unavailable) as problem:
+            context["fault"] = str(problem)
+    if wants(request, "detail"):
+        return render(request, "insights/trace.html", context)
+    context["form"] = form = TraceFilters(request)
+    if form.is_valid():
+        entries, total, onward = reading.page(request.access, form.wanted(), before=links.number_cursor(request))
+        context |= {"entries": entries, "total": total, "pager": links.pager(request, onward)}
+        if not entries:
+            context["remedies"] = for_filters(
+                request, form, lambda access, other: reading.count(access, other.wanted())
+            )
+    return render(request, "insights/traces.html", context)
+
+
+@require_safe
+@needs(Permission.READ)
+def explain(request: StaffRequest) -> HttpResponse:
+    chosen, form = StartForm(request).required().cleaned_data, SearchForm(request.GET)
+    context: dict[str, Any] = {"form": form, "suggested": chosen["suggested"]}
+    try:
+        begun = debugging.start(request.access, trace=chosen["trace"], memory=chosen["memory"])
+    except (NotFound, Conflict) as problem:
+        begun, context["missing"] = debugging.start(request.access, trace=chosen["trace"], memory=""), str(problem)
+    context |= {"entry": begun.entry, "expected": debugging.show(request.access, begun)}
+    if (begun.entry or begun.memory) and form.is_valid():
+        [project] = Stores(begun.access).projects.values()
+        with errors_on(form):
+            if asked := form.question(begun.question, begun.memory, project):
+                context["run"] = run = debugging.run(request.access, begun, asked, suggested=chosen["suggested"])
+                shown = {name: getattr(run.asked, name) for name in ("query", "limit", "threshold")}
+                context |= {"form": SearchForm(initial=request.GET.dict() | shown), "scope": in_words(run.asked.where)}
+                if better := run.explanation and run.explanation.suggestion:
+                    context["better_scope"] = in_words(better.where)
+    return render(request, "insights/explain.html", context)
+
+
+@form_view
+@needs(Permission.MANAGE)
+def policy(request: StaffRequest) -> HttpResponse:
+    if request.method == "POST":
+        tenant = get_tenant(request.access, request.POST.get("tenant", ""))
+        changed = tree.configure(request.access, tenant, {"trace_days": request.POST.get("trace_days", "")})
+        toast(request, "Saved." if changed else "Nothing changed.")
+        return redirect(links.href(request, "trace_policy"))
+    return render(request, "insights/trace_policy.html", {"tenants": covered(request.access, Permission.MANAGE)})

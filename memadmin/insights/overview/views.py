@@ -1,0 +1,72 @@
+"""The overview's page. It gives every figure the address of its rows."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import date
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from memadmin.core import links
+from memadmin.core.access import Permission
+from memadmin.core.filtering import FilterForm
+from memadmin.core.ui import counted
+from memadmin.insights.overview import charts, figures
+from memadmin.insights.overview.charts import Bar
+from memadmin.insights.overview.figures import Asking, Span
+from memadmin.memories.views.filters import NO_CLASS
+from memadmin.tenants.gate import StaffRequest, needs
+
+
+class PeriodForm(FilterForm):
+    by = forms.ChoiceField(required=False, choices=[("", "Day"), ("week", "Week")])
+
+
+@require_safe
+@needs(Permission.READ)
+def overview(request: StaffRequest) -> HttpResponse:
+    weekly = bool(PeriodForm(request).required().cleaned_data["by"])
+    found = figures.overview(request.access, weekly=weekly)
+
+    def written(span: Span) -> str:
+        return links.href(request, "memories", created_from=span.first, created_to=span.last, utc=1)
+
+    def asked(span: Span, **filters: str) -> str:
+        return links.href(request, "traces", since=span.first, until=span.last, **filters)
+
+    def over_time(by_day: Counter[date], nouns: str, url: Callable[[Span], str]) -> charts.Columns:
+        totals = ((span, span.total(by_day)) for span in found.spans)
+        return charts.columns([Bar(_dates(span), total, counted(total, nouns), url(span)) for span, total in totals])
+
+    def of_agent(each: Asking) -> Bar:
+        text = f"{each.share:.0%} · {each.empty:,} of {each.count:,}"
+        return Bar(each.agent, each.share, text, asked(found.period, agent=each.agent, result="empty"))
+
+    def of_memories(label: str, count: int, **filters: str) -> Bar:
+        return Bar(label, count, f"{count:,}", links.href(request, "memories", **filters))
+
+    classes = [of_memories(name.title() or "No class", n, memory_class=name or NO_CLASS) for name, n in found.classes]
+    context = {
+        "overview": found,
+        "weekly": weekly,
+        "memories": found.floor(sum(count for _, count in found.classes)),
+        "written": found.floor(found.period.total(found.writes)),
+        "written_url": written(found.period),
+        "writes": over_time(found.writes, "memory,memories", written),
+        "asked": found.recalls.total(),
+        "asked_url": asked(found.period),
+        "empty": sum(each.empty for each in found.agents),
+        "empty_url": asked(found.period, result="empty"),
+        "recalls": over_time(found.recalls, "recall,recalls", asked),
+        "agents": charts.scaled([*map(of_agent, found.agents)], 1),
+        "classes": charts.scaled(classes),
+        "categories": charts.scaled([of_memories(name, n, category=name) for name, n in found.categories]),
+        "counted_at": min((each.counted_at for each in found.stocktakes if each.counted_at), default=None),
+    }
+    return render(request, "insights/overview.html", context)
+
+
+def _dates(span: Span) -> str:
+    return f"{span.last:%-d %b}" if span.first == span.last else f"{span.first:%-d %b} to {span.last:%-d %b}"

@@ -1,0 +1,35 @@
+"""Two weeks of questions to the demo's agents. Each runs the real search, and leaves its trace."""
+
+import random
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.utils import timezone
+
+from memadmin.backends.contract import RELEVANT
+from memadmin.backends.filters import Condition, Field, Op, all_of, equals
+from memadmin.core.access import Access
+from memadmin.memories import serving
+from memadmin.memories.traces import recording
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.questions import Question
+from memadmin.site.demo import content
+from memadmin.tenants.models import Tenant
+
+DAYS = 13
+EACH = 7  # Questions for each person.
+
+
+def ask(app: Tenant, file: str, user_id: str, *, as_agent: Callable[[str], Access]) -> None:
+    plan, rng = content.read("questions")[file], random.Random(f"{file} {user_id}")
+    talker, searcher = map(as_agent, plan["agents"])
+    for turn in reversed(range(EACH)):
+        text, theirs = plan["questions"][turn % len(plan["questions"])], equals(Field.USER_ID, user_id)
+        at = timezone.now() - timedelta(days=rng.uniform(1, DAYS) if turn else rng.uniform(0.02, 1))
+        if turn % 2:
+            access, kind, asked = searcher, Trace.Kind.SEARCH, Question(text, theirs, 10, RELEVANT)
+        else:
+            access, kind, asked = talker, Trace.Kind.CONTEXT, Question(text, theirs, 5)
+        by_then = all_of(theirs, Condition(Field.CREATED_AT, Op.LTE, at))
+        hits = serving.search(access, text, by_then, limit=asked.limit, threshold=asked.threshold)
+        recording.note(access, app, kind, asked, [(hit.memory, hit.score) for hit in hits], at=at)

@@ -1,0 +1,128 @@
+from html import unescape
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from memadmin.core.access import COMMAND
+from memadmin.memories.traces import storing
+from memadmin.memories.traces.models import Trace
+from memadmin.people.directory import digest_of
+from memadmin.tenants import tree
+from memadmin.trail.models import Event
+from tests.agents.calling import Caller
+from tests.agents.conftest import any_backend  # noqa: F401
+from tests.factories import MemoryFactory
+from tests.memories.helpers import correct
+from tests.pages import person_url, url
+
+QUERY = "Which town is <b>home</b>?"
+
+
+def ask(tenant, query=QUERY, filters=None, **options):
+    Caller(tenant).found(query, filters or {"user_id": "alice"}, **options)
+    storing.flush()
+    return Trace.objects.latest("pk")
+
+
+def shows(response, text=QUERY):
+    assert "<b>" not in response.text
+    return text in unescape(response.text)
+
+
+@pytest.mark.usefixtures("any_backend")
+def test_a_trace_shows_on_the_timeline_and_the_memory_with_the_text_that_was_served(app, support):
+    memory = MemoryFactory(tenant=app, memory="Her home town is Austin")
+    trace = [ask(app) for _ in range(2)][-1]
+    correct(memory, memory="Her home town is Denver")
+
+    assert shows(support.get(person_url(memory)))
+    assert shows(support.get(url("memory", memory.handle)), "Served 2 times")
+    assert support.get(url("traces", memory=memory.handle)).context["total"].value == 2
+    opened = support.get(url("traces", open=trace.pk))
+    assert all(shows(opened, text) for text in ("town is Austin", "Revision 1", "Changed since", "user_id = alice"))
+    assert Event.objects.get(action="trace.viewed").people == [digest_of(memory)]
+
+
+def test_another_apps_traces_answer_as_missing(app, other_app, sign_in):
+    memory, client = MemoryFactory(tenant=app), sign_in("support", other_app)
+    trace = ask(app)
+    assert not shows(client.get(url("traces", open=trace.pk)))
+    for address in (url("explain", trace=trace.pk), url("traces", person=digest_of(memory))):
+        assert client.get(address).status_code == 404
+    assert not shows(client.get(url("explain", memory=memory.handle)), memory.text)
+
+
+def test_a_question_is_masked_until_its_person_is_opened(app, support):
+    tree.configure(COMMAND, app, {"masking": "on"})
+    memory = MemoryFactory(tenant=app, memory="Her home town is Austin")
+    trace = ask(app)
+    addresses = [person_url(memory), url("traces", open=trace.pk), url("explain", trace=trace.pk)]
+    for address in [*addresses, url("explain", memory=memory.handle, query="town")]:
+        response = support.get(address)
+        assert not shows(response)
+        assert not shows(response, "Austin")
+    support.post(person_url(memory, "open_person"), {"reason": "complaint", "ticket": "SUP-1"})
+    assert all(shows(support.get(address)) for address in addresses)
+
+
+def test_the_list_takes_the_same_queries_for_few_or_many(app, support):
+    def queries(people):
+        for name in people:
+            MemoryFactory(tenant=app, user_id=name)
+            ask(app, filters={"user_id": name})
+        with CaptureQueriesContext(connection) as made:
+            support.get(url("traces"))
+        return len(made)
+
+    assert queries("a") == queries("bcdef")
+
+
+def test_an_admin_sets_the_days_and_is_told_of_a_bad_number(app, sign_in):
+    admin = sign_in("admin", app)
+    for days, status in [("0", 302), ("366", 400), ("soon", 400)]:
+        assert admin.post(url("trace_policy"), {"tenant": app.path, "trace_days": days}).status_code == status
+    app.refresh_from_db()
+    assert app.days_of_traces == 0
+
+
+@pytest.mark.usefixtures("any_backend")
+def test_from_a_trace_the_page_offers_what_was_left_out_names_the_cause_and_runs_the_suggestion(app, support):
+    MemoryFactory(tenant=app, memory="Home town is Austin")
+    memory = MemoryFactory(tenant=app, memory="Has left that town for a job in Denver")
+    trace = ask(app, limit=1)
+
+    [candidate] = support.get(url("explain", trace=trace.pk)).context["run"].candidates
+    assert candidate.memory.handle == memory.handle
+    runs = [
+        support.get(url("explain", trace=trace.pk, memory=memory.handle, suggested=s)).context["run"] for s in (None, 1)
+    ]
+    assert [(run.explanation.cause, run.asked.limit, run.lines[-1].missed) for run in runs] == [
+        ("rank", 1, True),
+        (None, 2, False),
+    ]
+
+
+def test_from_a_memory_the_page_shows_each_score_by_part_and_takes_other_filters(app, support):
+    memory = MemoryFactory(tenant=app, memory="Likes tea")
+    [line] = support.get(url("explain", memory=memory.id, query="tea")).context["run"].lines
+    assert line.parts.words > 0
+    other = support.get(url("explain", memory=memory.handle, query="tea", filters='{"user_id": "bob"}'))
+    assert other.context["run"].explanation.cause == "scope"
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"filters": "{"},
+        {"filters": "[]"},
+        {"filters": "{}"},
+        {"filters": '{"x": 1}'},
+        {"limit": 0},
+        {"threshold": "nan"},
+    ],
+)
+def test_a_bad_search_is_an_error_on_the_form(app, support, bad):
+    response = support.get(url("explain", memory=MemoryFactory(tenant=app).handle, query="tea", **bad))
+    assert response.context["form"].errors
+    assert "run" not in response.context
