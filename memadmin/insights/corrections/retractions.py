@@ -67,6 +67,12 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     return found
 
 
+def spare(going: Memory, kept: Memory) -> None:
+    """When one memory gives way to another, what both say is not retracted."""
+    errors = _stored(going.project_id, relearning.errors(going.wording, kept.wording))
+    Retraction.objects.filter(handle=going.handle, text=going.wording, correction="").update(errors=errors)
+
+
 def drop_text(handles: Sequence[str]) -> None:
     Retraction.objects.filter(handle__in=handles).update(text="", correction="")
 

@@ -8,6 +8,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import queue
 from memadmin.insights.review.models import Item
@@ -66,6 +67,7 @@ def keep(access: Access, pk: int, *, newer: bool) -> Memory:
         editing.apply(stores, Act(Action.MEMORY_CORRECTED, reason), [kept], lambda memory: _merged(memory, going))
     trash.delete(access, going.handle, reason=reason)
     with transaction.atomic():
+        retractions.spare(going, kept)
         if merging and (lock := Lock.objects.filter(handle=going.handle).first()):
             lock.pk, lock.handle = None, kept.handle
             Lock.objects.bulk_create([lock], ignore_conflicts=True)

@@ -40,6 +40,12 @@ def test_duplicates_and_conflicts_are_offered_and_nothing_is_removed_unasked(any
     assert say(api, ANA)["results"][0]["event"] == "NOOP"
 
 
+def test_keeping_one_retracts_only_what_the_other_alone_said(api, support):
+    say(api, ["Lives in Austin and has a red bike", "Lives in Boston and has a red bike"])
+    decide(support, "newer")
+    assert [say(api, text)["results"][0]["event"] for text in ("Has a red bike", "Lives in Austin")] == ["ADD", "NOOP"]
+
+
 def test_three_alike_are_merged_a_pair_at_a_time(api, support):
     for text in (BLUE, AGAIN, "My favourite colour is blue"):
         say(api, text)
