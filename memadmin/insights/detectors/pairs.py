@@ -38,7 +38,8 @@ def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, in
     """For each fresh place, at most one duplicate and one conflict: the kind, and two places in order."""
     places: dict[str | Slot, list[int]] = defaultdict(list)
     for place, fact in enumerate(facts):
-        for sign in (*fact.whole.terms, *fact.slots):
+        signs: list[str | Slot] = [*fact.whole.terms, *fact.slots]
+        for sign in signs:
             places[sign].append(place)
     for place in fresh:
         shared: Counter[int] = Counter()

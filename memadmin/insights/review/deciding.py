@@ -48,7 +48,8 @@ def accept(access: Access, pk: int) -> None:
         fresh = editing.placed(stores.home_of(written), {**to_row(written), "id": None, "updated_at": timezone.now()})
         commit(stores, Act(Action.MEMORY_ADDED), [Add(fresh, once=True)])
     with transaction.atomic():
-        Retraction.objects.filter(pk=case.item.retraction_id).delete()
+        if case.item.retraction_id:
+            Retraction.objects.filter(pk=case.item.retraction_id).delete()
         _close(stores, case, "accepted")
 
 

@@ -10,6 +10,8 @@ from memadmin.core.limits import ID_LENGTH
 from memadmin.insights.corrections.models import Retraction
 from memadmin.tenants.models import Tenant
 
+_OPEN = models.Q(dismissed=False)
+
 
 class Item(models.Model):
     """Something for staff to decide. Only a held write keeps text here; the rest point to memories."""
@@ -38,7 +40,10 @@ class Item(models.Model):
     times = models.PositiveIntegerField(default=1)
 
     class Meta:
-        indexes = [models.Index(fields=["project", "dismissed", "app_id", "kind"], name="review_by_tenant")]
+        indexes = [
+            models.Index(fields=["project", "kind"], condition=_OPEN, name="open_review_by_project"),
+            models.Index(fields=["project", "app_id", "kind"], condition=_OPEN, name="open_review_by_app"),
+        ]
 
     @property
     def handles(self) -> list[str]:

@@ -94,8 +94,7 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
     """Open items, newest first."""
     stores = Stores(access)
     rows = _about(open_items(stores), person) if person else open_items(stores)
-    chosen = (rows.filter(kind=kind) if kind else rows).select_related("retraction").order_by("-pk")
-    items = list((chosen.filter(pk__lt=before) if before else chosen)[: PAGE_SIZE + 1])
+    items = _newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
     cases, gaps = [], []
     for project_id in {item.project_id for item in items[:PAGE_SIZE]}:
         try:
@@ -123,7 +122,16 @@ def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]
 
 
 def _about(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
-    return rows.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
+    """By key, or SQLite would start from the tenant's index and read all its items."""
+    theirs = Item.objects.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
+    return rows.filter(pk__in=theirs.values("pk"))
+
+
+def _newest(rows: QuerySet[Item], kinds: list[str]) -> list[Item]:
+    """A page and one more. Kind by kind, a project's index gives them in order, so a long queue is not sorted."""
+    latest = (rows.filter(kind=kind).order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1] for kind in kinds)
+    pks = sorted(pk for some in latest for pk in some)[-PAGE_SIZE - 1 :]
+    return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk"))
 
 
 def _count(rows: QuerySet[Item]) -> Count:

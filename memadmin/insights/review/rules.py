@@ -39,7 +39,7 @@ SENSITIVE = {
     "api_key": "API key",
 }
 LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
-DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/review.md` has the figures behind these.
+DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/detectors.md` has the figures behind these.
 
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
@@ -26,8 +26,8 @@ class Filters(forms.Form):
 
 
 class RulesForm(forms.Form):
-    def __init__(self, project: Tenant, *args: Any) -> None:
-        super().__init__(*args, initial=rules.rules_of(project))
+    def __init__(self, project: Tenant, data: QueryDict | None) -> None:
+        super().__init__(data, initial=rules.rules_of(project))
         for name, label in rules.LABELS.items():
             self.fields[name] = forms.ChoiceField(
                 label=label, choices=[(r.value, r.label) for r in rules.choices(name)]

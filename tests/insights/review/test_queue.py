@@ -205,3 +205,14 @@ def test_a_persons_page_leads_to_their_items(api, support):
     digest = directory.digest_of(memory(ANA))
     assert "To review <span>1</span>" in support.get(url("person", digest)).text
     assert [each.kind for each in support.get(url("review", person=digest)).context["page"].entries] == ["conflict"]
+
+
+def test_pages_run_newest_first_across_kinds(api, monkeypatch):
+    for number in range(3):
+        say(api, [ANA, BEA, f"Pays with {CARD}"], user_id=f"user-{number}")
+    waiting()
+    monkeypatch.setattr(queue, "PAGE_SIZE", 4)
+    first = queue.page(COMMAND)
+    last = queue.page(COMMAND, before=int(first.next_cursor))
+    everything = list(Item.objects.order_by("-pk").values_list("pk", flat=True))
+    assert ([each.pk for each in first.entries + last.entries], last.next_cursor) == (everything, "")
