@@ -7,8 +7,16 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from benchmarks import results
 from benchmarks.bench import Bench
-from benchmarks.measures import MEASURES, Row
+from benchmarks.commands import erasure, transfer
+from benchmarks.measures import adds, importing, retrieval, scale, search, serving, tracing
+from benchmarks.pages import pages
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (retrieval, search, tracing, scale, pages, adds, importing, transfer, erasure, serving)
+}
 
 
 def main() -> None:
@@ -19,25 +27,21 @@ def main() -> None:
     parser.add_argument("--largest", type=int, default=1_000_000, help="How many memories the largest store has.")
     parser.add_argument("--only", choices=MEASURES, action="append", help="May be repeated.")
     parser.add_argument("--json", type=Path, help="Also write the rows here.")
+    parser.add_argument("--chart", type=Path, help="Also draw them here, as SVG.")
     options, rows = parser.parse_args(), []
-    print("| Measure | memadmin | Against | Ratio | Target | |\n|---|--:|---|--:|---|---|", flush=True)
+    print(results.HEAD, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(
-            options.data.resolve(), (options.work or Path(scratch)).resolve(), options.postgresql, options.largest
-        )
-        bench.work.mkdir(parents=True, exist_ok=True)
+        work = (options.work or Path(scratch)).resolve()
+        work.mkdir(parents=True, exist_ok=True)
+        bench = Bench(options.data.resolve(), work, options.postgresql, options.largest)
         for row in (row for name in options.only or MEASURES for row in MEASURES[name](bench)):
             rows.append(row)
-            print(line(row), flush=True)
+            print(row, flush=True)
     if options.json:
         options.json.write_text(json.dumps([*map(asdict, rows)]))
+    if options.chart:
+        options.chart.write_text(results.chart(rows), "utf-8")
     sys.exit(not all(row.met for row in rows))
-
-
-def line(row: Row) -> str:
-    target = f"≤ {row.at_most:g}" if row.at_most else f"≥ {row.at_least:g}"
-    cells = (row.what, f"{row.ours:,.1f} {row.unit}", f"{row.against}: {row.theirs:,.1f}", f"{row.ratio:.2f}", target)
-    return f"| {' | '.join(cells)} | {'met' if row.met else '**missed**'} |"
 
 
 if __name__ == "__main__":

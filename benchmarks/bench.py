@@ -22,6 +22,7 @@ from benchmarks import corpus
 from tests.live import Installation, Server
 
 TENANT = "benchmark/bots/web"
+SMALL = 10_000
 WARM_UP = 20
 
 
@@ -107,15 +108,28 @@ class Bench:
         installation = Installation(folder, DATABASE_URL=url, DJANGO_SETTINGS_MODULE="memadmin.settings")
         if not size or not (folder / "key").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            if url:
-                self.new_database(str(size))
-            installation.run("tenant", "add", TENANT)
-            installation.run("staff", "add", "bench@example.com", "--role", "admin", "--at", TENANT.split("/")[0])
-            if size:
-                print(f"Filling {database} with {size:,} memories.", file=sys.stderr)
-                script(installation, "filling", TENANT, size, self.data, self.work / "vectors.npy")
-            (folder / "key").write_text(installation.run("key", "add", TENANT, "--agent", "bench").strip())
+            (folder / "key").write_text((self._move if url else self._fill)(installation, size))
         return installation
+
+    def _fill(self, installation: Installation, size: int) -> str:
+        installation.run("tenant", "add", TENANT)
+        installation.run("staff", "add", "bench@example.com", "--role", "admin", "--at", TENANT.split("/")[0])
+        if size:
+            print(f"Filling SQLite with {size:,} memories.", file=sys.stderr)
+            script(installation, "filling", TENANT, size, self.data, self.work / "vectors.npy")
+        return installation.run("key", "add", TENANT, "--agent", "bench").strip()
+
+    def _move(self, installation: Installation, size: int) -> str:
+        source = self.store("SQLite", size)
+        source.run("migrate")
+        print(f"Moving {size:,} memories to PostgreSQL.", file=sys.stderr)
+        shutil.copytree(source.data_dir / "secrets", installation.data_dir / "secrets")
+        with psycopg.connect(self.new_database(str(size)), autocommit=True) as database:
+            database.execute(f"ALTER DATABASE bench_{size} SET maintenance_work_mem = '2GB'")
+            command = [*installation.command, "move", "--from", source.data_dir / "memadmin.sqlite3"]
+            subprocess.run(command, env=installation.env, stdout=sys.stderr, check=True)
+            database.execute("VACUUM")
+        return (source.data_dir / "key").read_text()
 
     @contextmanager
     def site(self, database: str, size: int) -> Iterator[Site]:

@@ -1,12 +1,10 @@
-"""Fills an empty installation straight through SQL, with a revision and an audit event for each memory.
+"""Fills an empty SQLite installation straight through SQL, with a revision and an audit event for each memory.
 
 Past 100,000 memories the texts and vectors repeat. It runs in a process of its own, in the installation's environment.
 """
 
 import hashlib
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,6 @@ import rfc8785
 
 django.setup()
 
-from django.core.management.color import no_style  # noqa: E402
 from django.db import connection, models, transaction  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
@@ -27,6 +24,7 @@ from memadmin.backends.local.mapping import to_facets, to_row  # noqa: E402
 from memadmin.backends.local.models import Facet, Row, Sketch  # noqa: E402
 from memadmin.backends.memory import Memory  # noqa: E402
 from memadmin.core.chunks import chunks  # noqa: E402
+from memadmin.insights.review.models import Scan  # noqa: E402
 from memadmin.memories.models import Revision  # noqa: E402
 from memadmin.people import directory  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
@@ -43,34 +41,35 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
     vectors, tip = corpus.vectors(texts, cache), Chain.objects.get(name=app.chain)
     last_event, people = Event.objects.latest("pk").pk, {}
     start, step = timezone.now() - timedelta(days=365), timedelta(days=365) / size
-    with vector_index_built_last():
-        for numbers in chunks(range(size), 5000):
-            made: list[models.Model] = []
-            for n in numbers:
-                user_id, at = corpus.person(n, size), start + n * step
-                if user_id not in people:
-                    made.append(people.setdefault(user_id, directory.draft(app.project.pk, app.slug, user_id)))
-                memory = Memory(
-                    key=writing.key_for(app.project.pk, app.slug, None, f"m-{n}"),
-                    id=f"m-{n}",
-                    project_id=app.project.pk,
-                    text=texts[n % len(texts)],
-                    user_id=user_id,
-                    subject=user_id,
-                    agent_id=corpus.agent(n),
-                    app_id=app.slug,
-                    categories=(CATEGORIES[n % 7 % 5],),
-                    created_at=at,
-                    updated_at=at,
-                )
-                row = to_row(memory)
-                row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
-                made += [row, sketches.sketch_of(row), *to_facets(row, memory)]
-                made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
-            with transaction.atomic():
-                for model in (Person, Row, Sketch, Facet, Revision, Event, Mention):
-                    insert(model, [each for each in made if type(each) is model])
-                tip.save()
+    connection.cursor().execute("PRAGMA cache_size = -1000000")
+    for numbers in chunks(range(size), 5000):
+        made: list[models.Model] = []
+        for n in numbers:
+            user_id, at = corpus.person(n, size), start + n * step
+            if user_id not in people:
+                made.append(people.setdefault(user_id, directory.draft(app.project.pk, app.slug, user_id)))
+            memory = Memory(
+                key=writing.key_for(app.project.pk, app.slug, None, f"m-{n}"),
+                id=f"m-{n}",
+                project_id=app.project.pk,
+                text=texts[n % len(texts)],
+                user_id=user_id,
+                subject=user_id,
+                agent_id=corpus.agent(n),
+                app_id=app.slug,
+                categories=(CATEGORIES[n % 7 % 5],),
+                created_at=at,
+                updated_at=at,
+            )
+            row = to_row(memory)
+            row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
+            made += [row, sketches.sketch_of(row), *to_facets(row, memory)]
+            made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
+        with transaction.atomic():
+            for model in (Person, Row, Sketch, Facet, Revision, Event, Mention):
+                insert(model, [each for each in made if type(each) is model])
+            tip.save()
+    Scan.objects.create(project=app.project, state=Scan.State.DONE)  # Else `serve` would begin to review them all.
 
 
 def history(memory: Memory, person: str, tip: Chain, pk: int) -> list[models.Model]:
@@ -92,21 +91,6 @@ def insert(model: type[models.Model], objects: list[Any]) -> None:
             f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})",
             [[f.get_db_prep_save(getattr(each, f.attname), cursor.db) for f in fields] for each in objects],
         )
-
-
-@contextmanager
-def vector_index_built_last() -> Iterator[None]:
-    with connection.cursor() as cursor:
-        if connection.vendor == "sqlite":
-            cursor.execute("PRAGMA cache_size = -1000000")
-            yield
-            return
-        [definition] = cursor.execute("SELECT pg_get_indexdef('sketch_by_signs'::regclass)").fetchone()
-        cursor.execute("DROP INDEX sketch_by_signs")
-        yield
-        resets = connection.ops.sequence_reset_sql(no_style(), [Row, Event])
-        for statement in (*resets, "SET maintenance_work_mem = '2GB'", definition, "VACUUM ANALYZE"):
-            cursor.execute(statement)
 
 
 if __name__ == "__main__":

@@ -1,45 +1,22 @@
-"""Each measure gives rows: what memadmin took, what it is compared with, and the ratio that it should reach."""
+"""Measures what agents and operators feel: search, adds, an import and the server itself."""
 
 import json
-import re
 import shutil
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from html import unescape
-from itertools import cycle, islice
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.bench import TENANT, Bench, Site, megabytes, p95s, script, settle, timings
+from benchmarks.bench import SMALL, TENANT, Bench, Site, megabytes, p95s, script, settle, timings
+from benchmarks.pages import addresses
+from benchmarks.results import Row
 from tests.live import Installation
 
-SMALL = 10_000
 WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
-
-
-@dataclass(frozen=True)
-class Row:
-    what: str
-    ours: float
-    against: str
-    theirs: float
-    unit: str
-    at_most: float = 0  # The target for ours / theirs. One of the two is set.
-    at_least: float = 0
-
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.theirs
-
-    @property
-    def met(self) -> bool:
-        return self.at_least <= self.ratio <= (self.at_most or np.inf)
 
 
 def peer(bench: Bench, name: str, *args: object, site: Site | None = None) -> Any:
@@ -120,42 +97,6 @@ def _scale(bench: Bench, database: str, small: Site, large: Site) -> Iterator[Ro
     yield Row(what, shared, "an exact scan", np.mean([*map(len, exact)]), "of its top 10", at_least=0.95)
 
 
-def pages(bench: Bench) -> Iterator[Row]:
-    for database in bench.databases:
-        with bench.site(database, SMALL) as small, bench.site(database, bench.largest) as large:
-            for (name, ours), theirs in zip(_pages(bench, large).items(), _pages(bench, small).values(), strict=True):
-                turns = list(islice(zip(cycle(ours), cycle(theirs)), 40))
-                times = p95s(turns, lambda both: large.page(both[0]), lambda both: small.page(both[1]))
-                yield Row(f"Page at {large.size:,}, {database}: {name}", times[0], f"at {SMALL:,}", times[1], "ms", 2)
-
-
-def _pages(bench: Bench, site: Site) -> dict[str, list[str]]:
-    """Every page that the sidebar and its tabs lead to, and the searches, filters and deep pages of the lists."""
-
-    def links(path: str, pattern: str) -> list[str]:
-        return list(dict.fromkeys(map(unescape, re.findall(f'href="({pattern})"', site.page(path)))))
-
-    site.sign_in()
-    plain = r"/(?!sign|account|api)[a-z/-]+/"
-    sections = filter(site.is_page, links("/memories/", plain))
-    found = {path: [path] for section in sections for path in [section, *links(section, plain)] if site.is_page(path)}
-    words = [f"/memories/?q={quote(text)}" for text in [*bench.questions[::20], "support", "fam"]]
-    earlier = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 300 * 86400))
-    return found | {
-        "a search by words": words,
-        "its second page": [onward for path in words[:8] for onward in links(path, '[^"]*after=[^"]*')[:1]],
-        "a search for a person": [f"/memories/?q=user-{n}" for n in range(20)],
-        "a filter by agent": ["/memories/?agent=bot-0"],
-        "a filter by category": ["/memories/?category=health"],
-        "a deep page of memories": links(f"/memories/?created_to={earlier}", '[^"]*after=[^"]*')[:1],
-        "a memory": links("/memories/", '[^"]*open=[^"]*')[:20],
-        "a person": links("/people/", "/people/[0-9a-f]{32}/"),
-        "the audit log by action": ["/audit/?action=memory.added"],
-        "the audit log by person": [f"/audit/?person=user-{n}" for n in range(20)],
-        "a deep page of the audit log": [f"/audit/?after={site.size // 10}"],
-    }
-
-
 def adds(bench: Bench) -> Iterator[Row]:
     count, clients = 1600, 8
     texts = corpus.texts(bench.data, count)
@@ -192,15 +133,10 @@ def serving(bench: Bench) -> Iterator[Row]:
             seconds.append(time.perf_counter() - started)
     yield Row("A warm start", float(np.median(seconds[1:])), "the budget", 3, "s", at_most=1)
     with bench.site("SQLite", bench.largest) as site:
-        for paths in _pages(bench, site).values():
+        for paths in addresses(bench, site).values():
             site.page(paths[0])
         for question, person in bench.asks(site.size):
             site.search(question, user_id=person)
         settle(site.server)
         used = megabytes(site.server)
     yield Row(f"Memory at {site.size:,}, all processes", used, "the budget", 600, "MB", at_most=1)
-
-
-MEASURES = {
-    measure.__name__: measure for measure in (retrieval, search, tracing, scale, pages, adds, importing, serving)
-}
