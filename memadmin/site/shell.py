@@ -1,19 +1,17 @@
 """What surrounds every page: the brand, the tenant switcher and the sections."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
-from django.db import DatabaseError
 from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
-from memadmin.tenants.brands import branding, hosts
+from memadmin.tenants.brands import branding
 from memadmin.tenants.gate import StaffRequest
-from memadmin.tenants.models import DEFAULT_BRAND, Staff, Tenant
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered
 
 
@@ -76,7 +74,7 @@ def sections(access: Access) -> list[Section]:
 
 def shell(request: StaffRequest) -> dict[str, Any]:
     """A context processor. Fragments and error pages use little of this, so what needs a query is lazy."""
-    context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: _brand(request))}
+    context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: branding.of_request(request))}
     if not (access := getattr(request, "access", None)):
         return context
     tenants: Any = SimpleLazyObject(lambda: covered(request.full_access))
@@ -111,13 +109,3 @@ def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | N
     ]
     paths = set(access.paths())
     return (everything if len(paths) > 1 or () in paths else []) + rows
-
-
-def _brand(request: StaffRequest) -> dict[str, Any]:
-    """The chosen tenant's, else the host's, else that of the visitor's own tenants."""
-    if tenant := getattr(request, "tenant", None) or hosts.tenant_of(request):
-        return tenant.brand
-    with suppress(DatabaseError):  # The page may be the one that says so.
-        if isinstance(staff := getattr(request, "user", None), Staff):
-            return branding.of_staff(staff)
-    return DEFAULT_BRAND

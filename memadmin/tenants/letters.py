@@ -6,13 +6,12 @@ from typing import Any
 from django.template.loader import render_to_string
 
 from memadmin.core import mail
-from memadmin.tenants.models import DEFAULT_BRAND, Tenant
+from memadmin.tenants.models import DEFAULT_BRAND
 
 
-def send(tenant: Tenant | None, to: str, template: str, **context: Any) -> bool:
+def send(brand: Mapping[str, Any], to: str, template: str, **context: Any) -> bool:
     """The template's first line is the subject. Says whether mail is set up."""
-    brand = tenant.brand if tenant else DEFAULT_BRAND
-    text = render_to_string(template, {"tenant": tenant, "brand": brand} | context)
+    text = render_to_string(template, {"brand": brand} | context)
     subject, _, body = text.strip().partition("\n")
     return send_as(brand, to, subject, body.lstrip())
 

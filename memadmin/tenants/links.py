@@ -84,5 +84,4 @@ def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timede
         expires_at=timezone.now() + lifetime,
     )
     events.record_about(access, action, staff)
-    # A host's owner could point it elsewhere and read the link, so only an account that is theirs to reset uses it.
-    return hosts.url_for(staff.home if staff else None) + reverse("sign_in_link", args=[token])
+    return hosts.url_for_staff(staff) + reverse("sign_in_link", args=[token])

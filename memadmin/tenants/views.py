@@ -106,7 +106,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
             return perform_login(request, staff)
         messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
         return redirect("account_login")
-    context = {"form": form, "invitation": found, "account": account}
+    context = {"form": form, "invitation": found, "account": account, "hosted": hosts.tenant_of(request)}
     return render(request, "account/invitation.html", context | ({"brand": found.tenant.brand} if found.tenant else {}))
 
 
@@ -118,7 +118,8 @@ def sso_start(request: HttpRequest) -> HttpResponse:
     # The browser must come back to the host that has its session, which may be a brand's.
     base, host = urlsplit(base_url()), request.get_host()
     proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
-    address, attempt = sso.begin(f"{base.scheme}://{base.netloc if proxied else host}{reverse('sso_return')}")
+    callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('sso_return')}"
+    address, attempt = sso.begin(callback, hosts.tenant_of(request))
     request.session["sso"] = attempt | {"next": get_next_redirect_url(request) or ""}
     return redirect(address)
 
@@ -127,6 +128,7 @@ def sso_start(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sso_return(request: HttpRequest) -> HttpResponse:
     attempt = request.session.pop("sso", None)
-    staff = sso.finish(attempt, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
+    state, code = request.GET.get("state", ""), request.GET.get("code", "")
+    staff = sso.finish(attempt, hosts.tenant_of(request), state=state, code=code)
     throttle.CLIENTS.give_back(throttle.client_of(request))
     return perform_login(request, staff, redirect_url=attempt["next"])

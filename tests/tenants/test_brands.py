@@ -1,6 +1,7 @@
 import io
 import re
 from base64 import b64encode
+from unittest.mock import patch
 
 import pytest
 from django.conf import settings
@@ -19,6 +20,7 @@ from memadmin.site import shell
 from memadmin.tenants.brands import branding, colours, images
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.signin import totp
 from memadmin.tenants.signin.passwords import set_password
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller
@@ -263,3 +265,19 @@ def test_staff_of_two_apps_see_their_orgs_brand(sign_in, globex, other_app):
     client = sign_in("viewer", globex)
     StaffFactory(email=client.staff.email, role="viewer", tenant=other_app)
     assert "· Acme Memory</title>" in client.get(url("memories")).text
+
+
+def test_staff_of_two_apps_get_their_orgs_name_in_mail_and_in_their_authenticator(sign_in, globex, other_app, outbox):
+    TenantFactory(path="acme", product_name="Acme Memory")
+    client = sign_in("viewer", globex, email=ANA)
+    StaffFactory(email=ANA, role="viewer", tenant=other_app)
+    with patch.object(totp, "uri", wraps=totp.uri) as uri:
+        client.get(url("totp_on"))
+    Client().post(url("forgot_password"), {"email": ANA})
+    steps.work()
+    assert (uri.call_args.kwargs["issuer"], outbox[0].subject) == ("Acme Memory", "Reset your password for Acme Memory")
+
+
+def test_an_invitation_on_a_host_asks_for_no_password_from_elsewhere(admin, globex):
+    link = steps.link_in(steps.invite(admin, globex).text)
+    assert ["Sign in first" in client.get(link).text for client in (Client(), on_host(Client()))] == [True, False]

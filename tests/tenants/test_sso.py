@@ -12,12 +12,14 @@ from memadmin.core.links import changed
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import sso
 from memadmin.trail.models import Event
+from tests.factories import TenantFactory
 from tests.pages import Page, url
-from tests.tenants.steps import ANA, reach, set_up_totp
+from tests.tenants.steps import ANA, join, reach, set_up_totp
 
 pytestmark = pytest.mark.filterwarnings("ignore:get_jwt_config")  # Between the provider and Authlib.
 
-CALLBACK = "http://testserver/sign-in/sso/return/"
+HOST = "memory.globex.test"
+CALLBACKS = [f"http://{host}/sign-in/sso/return/" for host in ("testserver", HOST)]
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +32,7 @@ def issuer():
 
 @pytest.fixture(autouse=True)
 def ana(issuer, settings, sign_in, app):
-    client = httpx.post(f"{issuer}/oauth2/clients", json={"redirect_uris": [CALLBACK]}).json()
+    client = httpx.post(f"{issuer}/oauth2/clients", json={"redirect_uris": CALLBACKS}).json()
     settings.OIDC_ISSUER = issuer
     settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET = client["client_id"], client["client_secret"]
     return sign_in("support", app, email=ANA)
@@ -112,3 +114,27 @@ def test_a_wrong_client_secret_names_the_setting(client, settings):
 def test_it_does_not_skip_the_second_step(client, ana):
     set_up_totp(ana)
     assert (client.get(visit_provider(client)).url, reach(client)) == (url("sign_in_code"), [])
+
+
+@pytest.fixture
+def visitor(app):
+    """A browser on the host of the app's brand."""
+    TenantFactory(path=app.path, host=HOST)
+    return Client(HTTP_HOST=HOST)
+
+
+def test_a_brands_host_opens_no_account_that_can_hold_roles_elsewhere(visitor):
+    assert refusal(visitor, visit_provider(visitor)) == "sso_other_host"
+
+
+def test_a_sign_on_that_began_on_a_brands_host_cannot_end_on_ours(visitor):
+    back = visit_provider(visitor)
+    visitor.defaults["HTTP_HOST"] = "testserver"
+    assert refusal(visitor, back) == "sso_state"
+
+
+def test_a_brands_host_opens_its_own_among_several_accounts(visitor, admin, rival, app, other_app):
+    join(rival, other_app, role="viewer")
+    join(admin, app, role="viewer")
+    visitor.get(visit_provider(visitor))
+    assert visitor.get(url("security")).wsgi_request.user.home == app

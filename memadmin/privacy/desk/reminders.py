@@ -11,6 +11,7 @@ from memadmin.privacy.desk import cases
 from memadmin.privacy.desk.models import SOON, Request, today
 from memadmin.tenants import letters
 from memadmin.tenants.brands import branding, hosts
+from memadmin.tenants.models import Staff
 
 logger = logging.getLogger(__name__)
 
@@ -20,20 +21,20 @@ def remind() -> None:
     if not settings.SENDS_MAIL:
         return
     due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
-    piles: dict[str, list[Request]] = defaultdict(list)
+    piles: dict[Staff, list[Request]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
         officers = cases.officers(request.tenant)
         for staff in [each for each in officers if each == request.owner] or officers:
-            piles[staff.email].append(request)
-    for address, requests in piles.items():
+            piles[staff].append(request)
+    for staff, requests in piles.items():
         overdue = sum(request.overdue for request in requests)
         subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
         try:
             letters.send_as(
                 branding.shared([request.tenant for request in requests]),
-                address,
+                staff.email,
                 subject,
-                "\n".join(map(_entry, requests)),
+                "\n".join(_entry(request, hosts.url_for_staff(staff)) for request in requests),
             )
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
@@ -41,7 +42,7 @@ def remind() -> None:
             Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today())
 
 
-def _entry(request: Request) -> str:
+def _entry(request: Request, address: str) -> str:
     what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
     when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
-    return f"{what} {when}.\n{hosts.url_for(request.tenant)}{reverse('request', args=[request.pk])}\n"
+    return f"{what} {when}.\n{address}{reverse('request', args=[request.pk])}\n"

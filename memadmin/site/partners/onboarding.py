@@ -53,12 +53,21 @@ def start(
 
 def _copy(access: Access, like: Tenant, app: Tenant) -> None:
     access.require(Permission.MANAGE, like.parts)
-    tree.configure(access, app, {name: getattr(like, name) for name in COPIED})
+    tree.configure(access, app, _policies(like, app))
     for agent in like.agents.order_by("pk"):
         settings = {name: getattr(agent, name) for name in Agent.SETTINGS if name not in _OWN_TO_AN_AGENT}
         save_profile(access, app, agent.name, settings)
     for rule in rules.standing().filter(tenant=like).order_by("pk"):
         rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
+
+
+def _policies(like: Tenant, app: Tenant) -> dict[str, object]:
+    """Those that `like` sets, and those that it inherits and `app`, in another project, would not."""
+    values = {name: getattr(like, name) for name in (*COPIED, "trace_days")}
+    values |= {name: held for name in COPIED if (held := like.policy(name)) and held != app.policy(name)}
+    if like.days_of_traces != app.days_of_traces:
+        values["trace_days"] = like.days_of_traces
+    return values
 
 
 def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:

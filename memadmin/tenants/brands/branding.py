@@ -2,9 +2,11 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import DatabaseError, IntegrityError, transaction
+from django.http import HttpRequest
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants import tree
@@ -61,3 +63,13 @@ def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
 
 def of_staff(staff: Staff) -> dict[str, Any]:
     return shared([held.tenant for held in staff.memberships.select_related("tenant__parent__parent")])
+
+
+def of_request(request: HttpRequest) -> dict[str, Any]:
+    """The chosen tenant's, else the host's, else that of the visitor's own tenants."""
+    if tenant := getattr(request, "tenant", None) or hosts.tenant_of(request):
+        return tenant.brand
+    with suppress(DatabaseError):  # The page may be the one that says so.
+        if isinstance(staff := getattr(request, "user", None), Staff):
+            return of_staff(staff)
+    return DEFAULT_BRAND

@@ -88,6 +88,11 @@ def url_for(tenant: Tenant | None) -> str:
     return f"{base.scheme}://{found.host}" + (f":{base.port}" if base.port else "")
 
 
+def url_for_staff(staff: Staff | None) -> str:
+    """Where to send someone to sign in. A host's owner could listen in, so only their own accounts go to it."""
+    return url_for(staff.home if staff else None)
+
+
 def api_url(request: HttpRequest, tenant: Tenant) -> str:
     """For the snippets that a page hands to a tenant's developers."""
     return url_for(tenant) if owner(tenant) else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")

@@ -11,8 +11,8 @@ from django.views.decorators.http import require_POST
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.secrets import decrypt, encrypt
 from memadmin.tenants.adapter import SIGNED_IN_AT
+from memadmin.tenants.brands import branding
 from memadmin.tenants.gate import StaffRequest, signed_in
-from memadmin.tenants.models import DEFAULTS
 from memadmin.tenants.signin import passwords, totp
 from memadmin.tenants.signin.forms import ChangePasswordForm, CodeForm, ConfirmedCodeForm, NewPasswordForm
 from memadmin.tenants.staff import sign_out_elsewhere
@@ -66,7 +66,7 @@ def totp_on(request: StaffRequest) -> HttpResponse:
             del request.session["totp"]
             update_session_auth_hash(request, staff)
             return _show_codes(request, codes)
-    issuer = str((request.tenant.brand if request.tenant else DEFAULTS)["product_name"])
+    issuer = branding.of_request(request)["product_name"]
     picture = segno.make(totp.uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(scale=4, light="#fff")
     context = {"form": form, "secret": secret, "picture": picture, "required": totp.is_required(staff)}
     return render(request, "account/totp_on.html", context)

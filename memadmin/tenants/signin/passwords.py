@@ -9,6 +9,7 @@ from django_tasks import task
 from memadmin.core.access import STRANGER, SYSTEM
 from memadmin.core.errors import Invalid
 from memadmin.tenants import events, letters, links
+from memadmin.tenants.brands import branding
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import throttle
 
@@ -63,10 +64,9 @@ def ask_for_reset(email: str, *, client: str, among: Among = bool) -> None:
 def mail_reset(pk: int) -> None:
     try:
         staff = Staff.objects.get(pk=pk)
-        if held := [membership.tenant for membership in staff.memberships.all()]:
-            shared = all(tenant and held[0] and tenant.brand == held[0].brand for tenant in held)
+        if staff.memberships.exists():
             link = links.issue_reset(SYSTEM, staff, lifetime=links.MAILED_LIFETIME)
-            letters.send(held[0] if shared else None, staff.email, "mail/reset.txt", staff=staff, link=link)
+            letters.send(branding.of_staff(staff), staff.email, "mail/reset.txt", staff=staff, link=link)
     except Exception:
         logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
 

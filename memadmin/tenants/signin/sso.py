@@ -15,7 +15,7 @@ from joserfc.jwk import KeySet
 
 from memadmin.core.errors import Forbidden, NotFound, Unavailable
 from memadmin.core.outbound import Service
-from memadmin.tenants.models import Staff
+from memadmin.tenants.models import Staff, Tenant
 
 NAME = "The sign-on provider"
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
@@ -24,9 +24,10 @@ LEEWAY_SECONDS = 60
 Attempt = dict[str, str]  # Kept in the session between the two halves.
 
 
-def begin(callback: str) -> tuple[str, Attempt]:
+def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
     """Where to send the browser, and what its return must match."""
-    attempt = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "verifier")} | {"callback": callback}
+    attempt = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "verifier")}
+    attempt |= {"callback": callback, "host": host.chain if host else ""}
     challenge = base64.urlsafe_b64encode(hashlib.sha256(attempt["verifier"].encode()).digest()).decode().rstrip("=")
     query = {
         "response_type": "code",
@@ -41,9 +42,14 @@ def begin(callback: str) -> tuple[str, Attempt]:
     return str(httpx.URL(_discover()["authorization_endpoint"]).copy_merge_params(query)), attempt
 
 
-def finish(attempt: Attempt | None, *, state: str, code: str) -> Staff:
+def finish(attempt: Attempt | None, host: Tenant | None, *, state: str, code: str) -> Staff:
     """The member of staff whose address the provider vouches for. It creates nobody."""
-    if not attempt or not secrets.compare_digest(attempt["state"].encode(), state.encode()):
+    here = host.chain if host else ""
+    if (
+        not attempt
+        or attempt.get("host") != here
+        or not secrets.compare_digest(attempt["state"].encode(), state.encode())
+    ):
         raise Forbidden("This sign-on was not started in this browser, or is over. Start again.", code="sso_state")
     if not code:
         raise Forbidden("The provider did not sign you in.", code="sso_denied")
@@ -58,9 +64,21 @@ def finish(attempt: Attempt | None, *, state: str, code: str) -> Staff:
         raise Forbidden("The provider has not verified your email address.", code="sso_unverified")
     # Beyond ASCII, a change of case can turn one address into another.
     known = email.lower() if email.isascii() and email.isprintable() else ""
-    accounts = Staff.objects.filter(email=known, memberships__isnull=False)
-    if staff := accounts.order_by(F("home").asc(nulls_first=True)).first():
-        return staff
+    return _account(known, host)
+
+
+def _account(email: str, host: Tenant | None) -> Staff:
+    """A host's owner could catch the code that the provider sends there, so it opens only their own accounts."""
+    accounts = Staff.objects.filter(email=email, memberships__isnull=False).order_by(F("home").asc(nulls_first=True))
+    for staff in accounts:
+        if not host or (staff.home and host in staff.home.lineage):
+            return staff
+    if host:
+        message = (
+            f"Single sign-on here opens only the accounts of {host.name}, and your address has none. "
+            "Ask your admin for an invitation, or sign in where your account was made."
+        )
+        raise Forbidden(message, code="sso_other_host")
     raise Forbidden("Your address has no role here. Ask your admin for an invitation.", code="sso_unknown")
 
 

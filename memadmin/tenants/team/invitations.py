@@ -16,7 +16,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.core.secrets import token_digest
 from memadmin.core.values import clean_email
 from memadmin.tenants import events, letters
-from memadmin.tenants.brands import hosts
+from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant
 from memadmin.tenants.reach import access_for, covered, staff_of
 from memadmin.tenants.roles import Role
@@ -48,7 +48,7 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     if settings.SENDS_MAIL:
         invitation, link = _offer(access, tenant, email, role, mailed=True)
         try:
-            letters.send(tenant, email, "mail/invitation.txt", invitation=invitation, link=link)
+            letters.send(branding.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link)
             return Invited(invitation)
         except Unavailable as failure:
             fault = str(failure)

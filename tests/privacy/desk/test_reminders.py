@@ -6,6 +6,8 @@ import pytest
 
 from memadmin.privacy.desk.models import Request, today
 from memadmin.site.server.chores import CHORES
+from memadmin.tenants.models import Staff
+from tests.factories import TenantFactory
 from tests.privacy.desk.steps import act, raised
 
 remind = CHORES["remind_owners"].work
@@ -50,3 +52,11 @@ def test_nothing_is_sent_unless_mail_is_set_up(due, settings, mailoutbox):
     settings.SENDS_MAIL = False
     remind()
     assert mailoutbox == []
+
+
+@pytest.mark.parametrize("confined", [False, True])
+def test_only_a_partners_own_account_is_sent_to_its_host(due, officer, app, mailoutbox, confined):
+    TenantFactory(path=app.path, host="memory.globex.test")
+    Staff.objects.filter(pk=officer.staff.pk).update(home=app if confined else None)
+    remind()
+    assert ("memory.globex.test" in mailoutbox[0].body) == confined

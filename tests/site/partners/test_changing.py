@@ -130,3 +130,16 @@ def test_a_partner_like_another_gets_its_settings_and_nothing_of_its_people(sign
     assert (shop.call_quota, shop.undo_days, shop.product_name, shop.host) == (9, 30, product_name, "")
     assert list(shop.agents.values_list("name", "context_limit", "user_id", "keys")) == [("bot", 9, "", None)]
     assert (rules.standing().get(tenant=shop).age_days, shop.memberships.count()) == (90, 0)
+
+
+@pytest.mark.parametrize(("parent", "sets"), [("acme/bot", ""), ("acme/shop", "on")])
+def test_a_partner_like_another_is_as_well_protected_in_any_project(sign_in, app, parent, sets):
+    TenantFactory(path="acme/shop")
+    TenantFactory(path="acme/bot", masking="on", require_totp=True)
+    TenantFactory(path=app.path, trace_days=0)
+
+    sign_in().post(url("new_partner"), {"parent": parent, "name": "Twin", "like": app.path})
+
+    twin = Tenant.objects.get(name="Twin")
+    assert (twin.policy("masking"), twin.policy("require_totp"), twin.days_of_traces) == ("on", True, 0)
+    assert twin.masking == sets
