@@ -1,5 +1,7 @@
-"""A form field that picks a project or an app."""
+"""Form fields that pick a tenant."""
 
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from django import forms
@@ -16,12 +18,17 @@ class TenantField(forms.ChoiceField):
         return self.tenants[super().clean(value)]
 
 
+def tenant_labels(tenants: Collection[Tenant]) -> dict[str, str]:
+    """A label for each path. It names only those above that are among `tenants`, and the id where two read alike."""
+    seen = set(tenants)
+    names = {each: " › ".join(above.name for above in each.lineage if above in seen) for each in tenants}
+    uses = Counter(names.values())
+    return {each.path: name if uses[name] == 1 else f"{name} ({each.path})" for each, name in names.items()}
+
+
 def offer_tenants(form: forms.Form, access: Access, permission: Permission, name: str = "tenant") -> None:
     """Fill a form's field with the projects and apps where the permission is held."""
     field, tenants = form.fields[name], covered(access, permission)
     assert isinstance(field, TenantField)
     field.tenants = {tenant.path: tenant for tenant in tenants if tenant.parent}
-    field.choices = [
-        (path, " › ".join(above.name for above in tenant.lineage if above in tenants))
-        for path, tenant in field.tenants.items()
-    ]
+    field.choices = [(path, label) for path, label in tenant_labels(tenants).items() if path in field.tenants]

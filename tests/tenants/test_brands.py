@@ -281,3 +281,17 @@ def test_staff_of_two_apps_get_their_orgs_name_in_mail_and_in_their_authenticato
 def test_an_invitation_on_a_host_asks_for_no_password_from_elsewhere(admin, globex):
     link = steps.link_in(steps.invite(admin, globex).text)
     assert ["Sign in first" in client.get(link).text for client in (Client(), on_host(Client()))] == [True, False]
+
+
+@pytest.mark.parametrize("route", ["requests", "holds", "evidence"])
+def test_a_partner_reads_its_own_name_and_none_above_it(admin, app, route):
+    for tenant, name in zip(app.lineage, ("Reseller", "Wholesale", "Globex"), strict=True):
+        TenantFactory(path=tenant.path, name=name)
+    text = admin.get(url(route)).text
+    assert [part for part in ("Reseller", "Wholesale", f">{app.path}<") if part in text] == []
+
+
+def test_two_tenants_of_one_name_can_be_told_apart(sign_in, app, other_app):
+    for tenant in (app, other_app):
+        TenantFactory(path=tenant.path, name="Shop")
+    assert f"Shop ({app.path})</option>" in sign_in().get(url("holds")).text

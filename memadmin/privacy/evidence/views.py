@@ -13,6 +13,7 @@ from memadmin.core.downloads import download
 from memadmin.core.filtering import day_filter
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.privacy.evidence import packing
+from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import covered, get_tenant
 
@@ -26,7 +27,7 @@ class PackForm(forms.Form):
         today = timezone.now().date()
         super().__init__(bound(request), initial={"since": today - timedelta(days=365), "until": today})
         tenants = covered(request.access, Permission.AUDIT)
-        self.fields["tenant"].choices = [(each.path, each.path) for each in tenants]  # type: ignore[attr-defined]
+        self.fields["tenant"].choices = tenant_labels(tenants)  # type: ignore[attr-defined]
         self.fields["since"].required = self.fields["until"].required = True
         self.fields["until"].help_text = "Both days count, in UTC."
 

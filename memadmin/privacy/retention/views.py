@@ -14,6 +14,7 @@ from memadmin.core.errors import Unavailable
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
 from memadmin.privacy.retention import matching, rules, running
+from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import covered, get_tenant
 
@@ -36,8 +37,8 @@ class RuleForm(forms.Form):
 
     def __init__(self, data: Any, access: Access) -> None:
         super().__init__(data)
-        paths = [tenant.path for tenant in covered(access, Permission.PRIVACY) if tenant.parent]
-        self.fields["tenant"].choices = [(path, path) for path in paths]  # type: ignore[attr-defined]
+        tenants = [tenant for tenant in covered(access, Permission.PRIVACY) if tenant.parent]
+        self.fields["tenant"].choices = tenant_labels(tenants)  # type: ignore[attr-defined]
 
 
 @require_safe

@@ -13,6 +13,7 @@ from memadmin.people.models import Person
 from memadmin.privacy.desk.deadlines import Law
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import finding
+from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest
 from memadmin.tenants.reach import covered
 
@@ -28,7 +29,7 @@ class WhoForm(forms.Form):
     def __init__(self, request: StaffRequest, permission: Permission) -> None:
         super().__init__(bound(request))
         self.tenants = {tenant.path: tenant for tenant in covered(request.access, permission)}
-        self.fields["tenant"].choices = [(path, path) for path in self.tenants]  # type: ignore[attr-defined]
+        self.fields["tenant"].choices = tenant_labels(self.tenants.values())  # type: ignore[attr-defined]
         self.person: Person | None = None
         if digest := request.GET.get("person"):
             self.person, self.home = viewing.person(request.access, digest, permission)

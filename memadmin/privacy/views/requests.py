@@ -16,6 +16,7 @@ from memadmin.privacy.desk import cases, intake, planning, stopping
 from memadmin.privacy.views.forms import RequestForm, WhoForm
 from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered, get_tenant
 from memadmin.trail.actions import Action
 
@@ -31,14 +32,16 @@ def listing(request: StaffRequest) -> HttpResponse:
     page = paged(request, lists[show])
     cases.record_shown(request.access, Action.PERSON_LISTED, page["rows"])
     whole = request.full_access
-    orgs = dict.fromkeys(tenant.org for tenant in covered(request.access, Permission.PRIVACY))
+    orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
+    for tenant in covered(request.access, Permission.PRIVACY):
+        orgs.setdefault(tenant.org, tenant.org if whole.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
     context = {
         "show": show,
         "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
         "sends_mail": settings.SENDS_MAIL,
         "rules": [
-            (org, on := planning.requires_approval(org), whole.allows(planning.to_switch(not on), org.parts))
-            for org in orgs
+            (shown, on := planning.requires_approval(org), whole.allows(planning.to_switch(not on), org.parts))
+            for org, shown in orgs.items()
         ],
     }
     if not page["rows"]:

@@ -7,6 +7,7 @@ from django.http import QueryDict
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants import tree
+from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.models import DEFAULTS, Tenant
 from memadmin.tenants.reach import covered
 
@@ -34,11 +35,14 @@ class TenantForm(forms.Form):
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.tenants = {each.path: each for each in covered(access, Permission.MANAGE) if not each.closed}
+        self.labels = tenant_labels(self.tenants.values())
         self._offer("parent", self.parents(access))
 
     def parents(self, access: Access) -> list[tuple[str, str]]:
         kinds = {"org": "A project", "project": "An app"}
-        below = [(t.path, f"{kinds[t.level]} in {self._label(t)}") for t in self.tenants.values() if t.level in kinds]
+        below = [
+            (t.path, f"{kinds[t.level]} in {self.labels[t.path]}") for t in self.tenants.values() if t.level in kinds
+        ]
         return [(TOP, "An org"), *below] if access.allows(Permission.MANAGE, ()) else below
 
     def clean_parent(self) -> Tenant | None:
@@ -53,11 +57,8 @@ class TenantForm(forms.Form):
         assert isinstance(field, forms.ChoiceField)
         field.choices = choices
 
-    def _label(self, tenant: Tenant) -> str:
-        return " › ".join(above.name for above in tenant.lineage if above.path in self.tenants)
-
     def _at(self, level: str) -> list[tuple[str, str]]:
-        return [(path, self._label(tenant)) for path, tenant in self.tenants.items() if tenant.level == level]
+        return [(path, self.labels[path]) for path, tenant in self.tenants.items() if tenant.level == level]
 
 
 class PartnerForm(TenantForm):

@@ -15,6 +15,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.tenants import staff, tree
+from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.links import issue_reset
 from memadmin.tenants.models import Membership, Staff, Tenant
@@ -35,10 +36,7 @@ class RoleForm(forms.Form):
     def __init__(self, access: Access, *args: Any) -> None:
         super().__init__(*args)
         self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
-        places = [
-            (path, " › ".join(above.name for above in tenant.lineage if above.path in self.tenants))
-            for path, tenant in self.tenants.items()
-        ]
+        places = list(tenant_labels(self.tenants.values()).items())
         if access.allows(Permission.MANAGE, ()):
             self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
             places.append((EVERYWHERE, "The whole installation"))
