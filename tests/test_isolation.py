@@ -104,6 +104,7 @@ def agents_act(rng, things):
         ("POST", "/v1/memories/search/", {"query": "tea", **ids}),
         ("POST", "/agent/v1/context/", {"content": {"text": "tea"}, "user_id": "alice"}),
         ("POST", "/agent/v1/recall/", {"namespace": "shared"}),
+        ("POST", "/agent/v1/explain/", {"query": "tea", "filters": where, "memory_id": memory.id}),
         *(("GET", path, None) for path in (one, f"{one}history/", f"/v1/memories/?{query}", "/v1/entities/")),
         *(("GET", path, None) for path in ("/v1/memories/events/", f"/agent/v1/records/{memory.id}/?namespace=shared")),
     ]
@@ -135,6 +136,7 @@ def staffs_act(rng, things):
         ("trash", None, {"q": filters.get("q")}, None),
         ("people", None, {"q": filters.get("person")}, None),
         ("person", person, {}, None),
+        ("explain", None, {"memory": rng.choice([handle, memory.id]), "query": "tea"}, None),
         ("audit", None, {"person": rng.choice([None, "alice", person])}, None),
         ("export", None, filters, {"format": "jsonl"}),
         ("add_memory", None, {}, why | {"memory": "Likes jam", "user_id": "bob", "app_id": filters.get("app", "")}),

@@ -4,8 +4,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from memadmin.backends.contract import Count
 from memadmin.core.access import COMMAND
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import reading, storing
 from memadmin.memories.traces.models import Trace
 from memadmin.people.directory import digest_of
 from memadmin.tenants import tree
@@ -126,3 +127,30 @@ def test_a_bad_search_is_an_error_on_the_form(app, support, bad):
     response = support.get(url("explain", memory=MemoryFactory(tenant=app).handle, query="tea", **bad))
     assert response.context["form"].errors
     assert "run" not in response.context
+
+
+def test_a_busy_persons_pages_read_only_their_newest_traces_and_say_so(app, support, monkeypatch):
+    monkeypatch.setattr(reading, "NEWEST", 2)
+    memory = MemoryFactory(tenant=app, memory="Her home town is Austin")
+    for _ in range(3):
+        ask(app)
+    assert shows(support.get(url("memory", memory.handle)), "Served at least 2 times")
+    assert support.get(person_url(memory)).context["dossier"].asked == Count(2, exact=False)
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("filters", "index"),
+    [
+        ({"agent": "bot"}, "trace_by_agent"),
+        ({"kind": "recall"}, "trace_by_kind"),
+        ({"result": "empty"}, "trace_if_empty"),
+        ({"person": True}, "INTEGER PRIMARY KEY"),
+    ],
+)
+def test_each_filter_of_the_list_has_its_index(app, support, filters, index):
+    digest = digest_of(MemoryFactory(tenant=app))
+    with CaptureQueriesContext(connection) as made:
+        support.get(url("traces", **{name: digest if value is True else value for name, value in filters.items()}))
+    listing = next(query["sql"] for query in made if 'FROM "memories_trace"' in query["sql"])
+    assert index in str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {listing}").fetchall())

@@ -47,7 +47,7 @@ class SearchForm(forms.Form):
     limit = forms.IntegerField(required=False, min_value=1, max_value=limits.ITEMS)
     threshold = forms.FloatField(required=False, min_value=0, max_value=1)
     filters = forms.CharField(
-        label="Other filters",
+        label="Another scope",
         required=False,
         max_length=4000,
         widget=forms.TextInput({"autocomplete": "off", "placeholder": '{"user_id": "alice"}'}),

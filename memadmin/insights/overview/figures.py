@@ -18,7 +18,7 @@ from memadmin.memories.traces.models import DailyRecall
 from memadmin.privacy.desk import cases
 
 DAYS_SHOWN, WEEKS_SHOWN = 14, 13
-RANKED = 8
+RANKED = 10
 
 
 @dataclass(frozen=True)

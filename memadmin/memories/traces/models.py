@@ -26,9 +26,13 @@ class Trace(models.Model):
     question = models.JSONField()  # A `Question`.
 
     class Meta:
+        # The migration `trace_indexes` tells SQLite how narrow each of these is.
         indexes = [
             models.Index(fields=["project", "at"], name="trace_by_time"),
             models.Index(fields=["project", "app_id", "at"], name="trace_by_app"),
+            models.Index(fields=["project", "agent", "at"], name="trace_by_agent"),
+            models.Index(fields=["project", "kind", "at"], name="trace_by_kind"),
+            models.Index(fields=["project", "at"], name="trace_if_empty", condition=models.Q(count=0)),
         ]
 
 

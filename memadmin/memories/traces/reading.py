@@ -18,7 +18,7 @@ from memadmin.memories import events, history, trash
 from memadmin.memories.finding import PAGE_SIZE
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.traces.forgetting import any_app, with_refs
-from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.memories.traces.questions import Question, Served, checksum, in_words
 from memadmin.people import directory
 from memadmin.people.models import Person
@@ -27,7 +27,7 @@ from memadmin.trail.actions import Action
 
 PEOPLE_SHOWN = 3
 SERVED_SHOWN = 25
-SERVINGS_COUNTED = 1000
+NEWEST = 1000  # A memory's page and a person's read no more traces than these.
 
 
 @dataclass(frozen=True)
@@ -115,39 +115,50 @@ def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
 
 
 def servings(stores: Stores, memory: Memory) -> Servings:
-    rows = _visible(stores).filter(_serving(memory))
-    times = list(rows.order_by("-pk").values_list("at", flat=True)[: SERVINGS_COUNTED + 1])
-    return Servings(Count(min(len(times), SERVINGS_COUNTED), len(times) <= SERVINGS_COUNTED), max(times, default=None))
+    rows, whole = _newest(stores, _memory_refs(memory))
+    times = list(rows.filter(_serving(memory)).values_list("at", flat=True))
+    return Servings(Count(len(times), whole), max(times, default=None))
 
 
 def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
     """For a person's page, whose own event covers them: their last traces, and how many they have."""
-    rows = _visible(stores).filter(_about(family))
+    rows, whole = _newest(stores, _person_refs(family))
     entries = _entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
     if others := {person for each in entries for person in each.people} - set(family):
         events.record(stores, Action.TRACE_LISTED, (), others)
-    return entries, capped(rows)
+    return entries, Count(rows.count(), whole)
 
 
 def _visible(stores: Stores) -> QuerySet[Trace]:
     return Trace.objects.filter(in_scopes(stores.scopes))
 
 
-def _about(family: Sequence[Person]) -> Q:
-    return with_refs([ref for each in family for ref in (each.digest, any_app(each.project_id, each.user_id))])
+def _newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:
+    """The newest traces that have these refs, and whether those are all."""
+    found = TraceRef.objects.filter(ref__in=refs).order_by("-pk").values("trace")
+    return _visible(stores).filter(pk__in=found[:NEWEST]), not found.order_by()[NEWEST:].exists()
+
+
+def _person_refs(family: Sequence[Person]) -> list[str]:
+    return [ref for each in family for ref in (each.digest, any_app(each.project_id, each.user_id))]
+
+
+def _memory_refs(memory: Memory) -> list[str]:
+    return [*filter(None, [directory.digest_of(memory)]), memory.handle]
 
 
 def _serving(memory: Memory) -> Q:
-    refs = filter(None, [directory.digest_of(memory), memory.handle])
-    return with_refs(list(refs)) & Q(served__icontains=f'"{memory.handle}"')
+    return Q(served__icontains=f'"{memory.handle}"')
 
 
 def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
     rows = _visible(stores).filter(**{name: value for name in ("agent", "kind") if (value := getattr(wanted, name))})
     if wanted.person:
-        rows = rows.filter(_about(directory.with_aliases([directory.get_person(stores, wanted.person)])))
+        family = directory.with_aliases([directory.get_person(stores, wanted.person)])
+        rows = rows.filter(with_refs(_person_refs(family)))
     if wanted.memory:
-        rows = rows.filter(_serving(trash.live_or_trashed(stores, wanted.memory)[0]))
+        memory, _ = trash.live_or_trashed(stores, wanted.memory)
+        rows = rows.filter(with_refs(_memory_refs(memory)), _serving(memory))
     if wanted.empty is not None:
         rows = rows.filter(count=0) if wanted.empty else rows.exclude(count=0)
     if wanted.first_day:
