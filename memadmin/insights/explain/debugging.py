@@ -13,7 +13,6 @@ from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.traces import reading
 from memadmin.memories.traces.questions import Question
 from memadmin.people import directory
-from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 HITS_SHOWN = 25
@@ -60,7 +59,7 @@ def start(access: Access, *, trace: int | None, memory: str) -> Start:
     found, trashed = _memory(stores, memory) if memory else (None, False)
     if found:
         stores.veil.require_open(found)
-    home: Tenant | None = found and stores.projects[found.project_id]
+    home = stores.projects[found.project_id] if found else None
     if entry:
         path = (*stores.projects[entry.trace.project_id].parts, *filter(None, [entry.trace.key_app]))
         return Start(access.within(path), entry, found, trashed)

@@ -45,7 +45,8 @@ class Question:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"where": _load(stored["where"])})
+        fields: dict[str, Any] = stored | {"where": _load(stored["where"])}
+        return cls(**fields)
 
     def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
         """With its free text rewritten. Ids and times stay as they are."""

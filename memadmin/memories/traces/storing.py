@@ -76,7 +76,7 @@ class _Batch:
         """The trace, its people's refs, and the digests of others whom its ids could have meant."""
         tenant, app_id = self.homes.of_keys[each.asker.tenant_id], each.asker.app_id
         project_id, owners = tenant.project.pk, set(each.owners)
-        refs, namesakes = set(), set()
+        refs, namesakes = set[str](), set[str]()
         for user_id in each.named:
             if app_id:
                 owners.add((app_id, user_id))
