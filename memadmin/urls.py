@@ -7,6 +7,7 @@ from memadmin.site import backend_page, errors, first_steps
 from memadmin.site.monitoring import probes
 
 urlpatterns = [
+    path("", include("memadmin.agents.api.urls")),  # First, being asked most.
     path("", first_steps.home, name="home"),
     path("healthz", probes.healthz, name="healthz"),
     path("readyz", probes.readyz, name="readyz"),
@@ -24,7 +25,6 @@ urlpatterns = [
     path("", include("memadmin.privacy.urls")),
     path("", include("memadmin.tenants.urls")),
     path("", include("memadmin.agents.views.urls")),
-    path("", include("memadmin.agents.api.urls")),
 ]
 
 handler400 = errors.bad_request

@@ -2,6 +2,7 @@
 
 from html.parser import HTMLParser
 
+from django.db import transaction
 from django.urls import reverse
 
 from memadmin.core.access import COMMAND
@@ -21,6 +22,14 @@ def person_url(memory, route="person", **query):
 
 def htmx(target=""):
     return {"HX-Request": "true", "HX-Target": target}
+
+
+def peek(client, address, *args):
+    """A page, with its audit event rolled back, since a log that grows slows a test of many pages."""
+    with transaction.atomic():
+        response = client.get(address, *args)
+        transaction.set_rollback(True)
+    return response
 
 
 def listed(response):

@@ -237,7 +237,7 @@ def world(app, other_project, visitor):
         "rule": rules.add(COMMAND, app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
-        "rollback": a_bad_run(owner, key).pk,
+        "rollback": a_bad_run(owner, app).pk,
         "prefix": key.prefix,
         "agent": key.agent_id,
         "member": colleague.pk,
@@ -247,8 +247,9 @@ def world(app, other_project, visitor):
     }
 
 
-def a_bad_run(staff, key):
-    editing.add(access_for_key(key), key.agent.tenant, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
+def a_bad_run(staff, app):
+    key = find_key(issue_key(COMMAND, app, agent="careless"))
+    editing.add(access_for_key(key), app, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
     return rollbacks.draft(COMMAND, staff, keys=[key], since=key.created_at, before=timezone.now())
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from memadmin.core.secrets import keyed_hash
@@ -19,14 +20,16 @@ class Terms:
 
     def __init__(self, terms: Iterable[str]) -> None:
         given = {each.strip() for each in terms} - {""}
-        given |= {
-            unicodedata.normalize(form, term) for term in given for form in ("NFC", "NFD")
-        }  # Two ways to write ë.
-        spelled = [_pattern(term) for term in sorted(given, key=len, reverse=True)]
+        # There are two ways to write ë.
+        given |= {unicodedata.normalize(form, term) for term in given for form in ("NFC", "NFD")}
+        self._given = sorted(given, key=len, reverse=True)
         self._clues = {_fold(max(term.split(), key=len)) for term in given}
-        # A blank is matched first, so that a term within it is left alone.
-        self._pattern = re.compile("|".join([re.escape(BLANK), *spelled]), re.IGNORECASE)
         self.taken: set[str] = set()  # As they were spelled where `take_out` found them.
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        """A blank is matched first, so that a term within it is left alone."""
+        return re.compile("|".join([re.escape(BLANK), *map(_pattern, self._given)]), re.IGNORECASE)
 
     def occur_in(self, value: Any) -> bool:
         texts = filter(self.may_be_in, _texts(value))

@@ -1,5 +1,6 @@
 """Resolves an `Access` into the tenants that it covers."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 from django.db.models import Q, QuerySet
@@ -51,10 +52,15 @@ def _under(*, paths: tuple[tuple[str, ...], ...]) -> QuerySet[Tenant]:
     )
 
 
+@prepared
+def _at(paths: Collection[str]) -> QuerySet[Tenant]:
+    return Tenant.objects.filter(path__in=paths)
+
+
 def get_tenant(access: Access, path: str, permission: Permission | None = None) -> Tenant:
     """Fetch a tenant and authorise it, in one step."""
     parts = tuple(part.strip() for part in path.strip().strip("/").split("/"))
-    tenant = Tenant.objects.filter(path="/".join(parts)).first() if path.isprintable() else None
+    tenant = next(iter(_at(["/".join(parts)])), None) if path.isprintable() else None
     gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log is left.
     if tenant is None or gone or not any(access.allows(held, parts) for held in Permission):
         raise NotFound(f"There is no tenant “{path}”.")
@@ -68,7 +74,7 @@ def home_chains(access: Access) -> list[str]:
     paths = {"/".join(path) for path in access.paths()}
     if not paths or "" in paths:
         return [INSTALLATION]
-    return [tenant.chain for tenant in Tenant.objects.filter(path__in=paths)]
+    return [tenant.chain for tenant in _at(paths)]
 
 
 class Reach:

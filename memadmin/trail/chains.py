@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import rfc8785
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
+from memadmin.core.prepared import prepared
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
 from memadmin.trail.models import Chain, Event, Mention
@@ -48,13 +50,18 @@ def append(
         if not all(_CODE.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value])):
             raise ValueError("The audit log takes only codes, counts and hashes.")
     with transaction.atomic(savepoint=False):
-        tip, _ = Chain.objects.select_for_update().get_or_create(name=chain)
+        [tip] = _tip(chain) or [Chain.objects.create(name=chain)]  # Transactions take turns.
         event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
         event.hash = _hash(event)
         event.save()
         Mention.objects.bulk_create(Mention(event=event, ref=ref) for ref in event.people + event.memories)
         Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
     return event
+
+
+@prepared
+def _tip(name: str) -> QuerySet[Chain]:
+    return Chain.objects.filter(name=name)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
+UNLINKED |= {"partner_brand", "partner_admin", "partner_key"}  # In `test_partner`.
 UNLINKED |= {"rollback"}  # In `test_undo`.
 UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.

@@ -18,11 +18,13 @@ def test_a_partner_goes_live_is_suspended_and_leaves_with_a_receipt(sign_in, new
     owner.get_by_label("Product name").fill("Quill Notes")
     owner.get_by_label("Accent colour").fill("#7c3aed")
     expect(owner.get_by_role("region", name="Preview")).to_contain_text("Quill Notes")
+    assert faults(owner) == []
     press(owner, "Save and continue")
 
     owner.get_by_label("Their admin's email").fill("quinn@example.com")
     press(owner, "Make invitation link")
     invitation = owner.locator(".snippet pre").inner_text()
+    assert faults(owner) == []
     press(owner, "Continue")
 
     owner.get_by_label("Agent's name").fill("scribe")

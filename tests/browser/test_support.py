@@ -46,12 +46,12 @@ def test_two_people_editing_at_once_get_a_conflict_that_keeps_what_they_typed(si
 
 
 def test_a_delete_is_undone_from_its_toast(page):
-    open_memory(page, "resplendent quetzal")
+    open_memory(page, "twin toddlers")
     press(page, "Delete")
     expect(page.locator(".toast")).to_contain_text("Moved to the trash")
-    expect(page.locator(".row-link", has_text="quetzal")).to_have_count(0)
+    expect(page.locator(".row-link", has_text="twin toddlers")).to_have_count(0)
     press(page, "Undo")
-    expect(page.locator(".row-link", has_text="quetzal")).to_have_count(1)
+    expect(page.locator(".row-link", has_text="twin toddlers")).to_have_count(1)
 
 
 def test_deleting_for_good_has_a_word_typed(page):

@@ -22,17 +22,19 @@ from tests.pages import url
 from tests.privacy.desk.steps import exported
 from tests.privacy.desk.test_access import download
 
+BUCKET = "s3://files/ours/"
+
 
 @pytest.fixture
-def in_bucket(settings, monkeypatch):
+def in_bucket(monkeypatch):
     """Lists the names of what is there."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with mock_aws():
         bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="files")
-        shared = {name: storage_settings("s3://files/ours/", name) for name in ("exports", "uploads")}
-        settings.STORAGES = settings.STORAGES | shared
+        for name in ("exports", "uploads"):  # Changing the setting would part later tests' storages from the fields'.
+            monkeypatch.setitem(storages._storages, name, storages.create_storage(storage_settings(BUCKET, name)))
         for field in ("file", "report"):
             monkeypatch.setattr(Upload._meta.get_field(field), "storage", storages["uploads"])
         yield lambda: [each.key for each in bucket.objects.all()]

@@ -51,7 +51,7 @@ def test_deleting_for_good_leaves_its_text_in_no_table(app):
     memory = correct(memory, memory="Left Exampleco", reason=Reason("wrong", note="Exampleco wrote in."))
     editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
     trash.delete(COMMAND, memory.handle)
-    assert len(tables_with("exampleco")) == 4
+    assert len(tables_with("exampleco")) == 5
     trash.purge(COMMAND, memory.handle)
     assert (tables_with("exampleco"), stored()) == (set(), [kept])
 

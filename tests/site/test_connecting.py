@@ -45,7 +45,7 @@ def test_testing_a_connection_stores_nothing(admin, mem0, allowed):
 
 
 def test_a_bad_key_is_named_and_not_stored(admin, mem0, allowed):
-    assert "refused memadmin&#x27;s key" in admin.post(PAGE, typed(mem0, key="wrong")).text
+    assert "refused the stored key" in admin.post(PAGE, typed(mem0, key="wrong")).text
     assert not Connection.objects.exists()
 
 

@@ -15,7 +15,7 @@ from memadmin.core.errors import Conflict
 from memadmin.insights.review.models import Item
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
-from memadmin.site.demo import content, folder, review, seeding
+from memadmin.site.demo import bad_run, content, folder, review, seeding
 from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
@@ -40,8 +40,9 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     written = [
         entry for app in content.read("installation")["apps"] for e in content.entries(app["file"]) for entry in e
     ]
+    played = [*review.SAID, *bad_run.KNOWN, *bad_run.GARBLED]
 
-    assert len(memories) + Trashed.objects.count() == len(written) + len(review.SAID) > 250
+    assert len(memories) + Trashed.objects.count() == len(written) + len(played) > 250
     assert min(memory.created_at for memory in memories) < now - timedelta(days=180)
     assert now - timedelta(days=2) < max(memory.created_at for memory in memories) < now
     assert any(memory.expired for memory in memories)

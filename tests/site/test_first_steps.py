@@ -131,6 +131,6 @@ def test_the_snippet_uses_the_configured_address(sign_in, project, settings):
     assert "https://memory.example.com/v3/memories/add/" in page.text
 
 
-@pytest.mark.parametrize(("role", "route"), [("viewer", "memories"), ("auditor", "audit")])
+@pytest.mark.parametrize(("role", "route"), [("viewer", "memories"), ("auditor", "privacy")])
 def test_home_is_the_first_section_that_a_role_may_see(sign_in, project, role, route):
     assert sign_in(role, project).get(url("home")).url == url(route)

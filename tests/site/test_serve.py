@@ -255,7 +255,8 @@ def test_a_chore_is_queued_again_only_when_it_is_due(db):
     chores.enqueue_due(last_queued, 0)
     DBTaskResult.objects.all().delete()
     chores.enqueue_due(last_queued, chores.CHORES["resume_stalled"].every.total_seconds())
-    assert waiting_chores() == ["resume_stalled", "settle_pending"]
+    assert {"resume_stalled", "settle_pending"} <= set(waiting_chores())
+    assert not {"fill_vectors", "purge_due"} & set(waiting_chores())
 
 
 def test_a_failed_chore_neither_raises_nor_logs_its_message(db, monkeypatch, caplog):

@@ -43,7 +43,7 @@ def plans(stores: Stores, rollback: Rollback, handles: Sequence[str]) -> dict[st
     current = [moved.get(handle, handle) for handle in handles]
     trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=current)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in current if handle not in trashed)]
-    histories = defaultdict(list)
+    histories: dict[str, list[Step]] = defaultdict(list)
     marked = Revision.objects.annotate(bad=ExpressionWrapper(blamed(rollback), BooleanField()))
     for revision in marked.filter(handle__in=current).order_by("-pk"):
         histories[revision.handle].append((revision, revision.bad))

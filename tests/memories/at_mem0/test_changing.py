@@ -54,7 +54,7 @@ def test_an_add_is_stored_word_for_word_and_keeps_what_was_typed_if_it_fails(sup
     typed = {"tenant": app.path, "memory": "Likes tea. And jam.", "user_id": "alice"}
     mem0.fail(401)
     failed = support.post(url("add_memory"), typed)
-    assert ("refused memadmin" in failed.text, filled(failed, "memory")["memory"]) == (True, typed["memory"])
+    assert ("refused the stored key" in failed.text, filled(failed, "memory")["memory"]) == (True, typed["memory"])
     added = support.post(url("add_memory"), typed, follow=True).context["detail"]
     assert (mem0.texts(), added.shown.memory.app_id, added.author) == ([typed["memory"]], "web", support.staff.email)
 

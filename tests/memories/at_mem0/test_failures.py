@@ -6,7 +6,7 @@ from tests.fakes import ALWAYS
 from tests.pages import htmx, listed, person_url, url
 
 
-@pytest.mark.parametrize(("status", "words"), [(401, "refused memadmin"), (429, "quota"), (500, "outage")])
+@pytest.mark.parametrize(("status", "words"), [(401, "refused the stored key"), (429, "quota"), (500, "outage")])
 def test_each_failure_has_its_own_message_and_no_page_looks_empty(support, project, mem0, austin, status, words):
     support.get(url("memories"))
     mem0.fail(status, times=ALWAYS)

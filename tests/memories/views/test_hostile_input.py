@@ -11,7 +11,7 @@ from memadmin.memories.reasons import Reason
 from memadmin.memories.views.filters import MemoryFilters
 from memadmin.people import directory
 from tests.factories import MemoryFactory, TenantFactory
-from tests.pages import Page, htmx, person_url, url
+from tests.pages import Page, htmx, peek, person_url, url
 
 HOSTILE = "\"'></textarea><blink onblink=1>{{ 7|add:7 }}{0}%s"
 
@@ -87,7 +87,7 @@ def test_junk_in_a_query_is_never_a_server_error(sign_in, app, route, names):
     address = {"person": person_url(memory), "batch": url("batch", batch.pk)}.get(route) or url(route)
     for name in names:
         for junk in JUNK:
-            assert client.get(address, {name: junk}).status_code in (200, 400, 404), (name, junk)
+            assert peek(client, address, {name: junk}).status_code in (200, 400, 404), (name, junk)
     for target in ("detail", "workspace", "progress"):
         assert client.get(address, headers=htmx(target)).status_code == 200, target
 

@@ -4,7 +4,7 @@ from memadmin.core.access import COMMAND
 from memadmin.memories import trash
 from memadmin.people import directory
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory
-from tests.pages import find, person_url, stored, url
+from tests.pages import find, peek, person_url, stored, url
 
 
 @pytest.fixture(params=["acme/bot/kiosk", "acme/bot/web-2", "acme/bot", "acme/other/web", "acme-2/bot/web"])
@@ -25,9 +25,10 @@ def test_no_list_search_count_or_suggestion_crosses_tenants(admin, app, theirs):
     mine = MemoryFactory(tenant=app, memory="Likes tea")
     queries = [{}, *({"q": q} for q in ("tea", "alice", "ann", "ann@example.com", theirs.id)), {"open": theirs.handle}]
     queries += [{"person": "alice"}, {"tag": "vip"}, {"app": theirs.app_id}, {"metadata": "a!=b"}]
-    for query in queries:
-        for address in [*(url(route, **query) for route in ("memories", "trash", "people", "audit")), person_url(mine)]:
-            assert "quokka" not in admin.get(address).text.lower(), address
+    takes = {"memories": None, "trash": {"q", "person", "open"}, "people": {"q"}, "audit": {"person", "open"}}
+    addresses = [url(route, **q) for route, names in takes.items() for q in queries if set(q) <= (names or set(q))]
+    for address in [*addresses, person_url(mine), person_url(mine, open=theirs.handle)]:
+        assert "quokka" not in peek(admin, address).text.lower(), address
     assert admin.get(url("memories", q="tea")).context["results"].total.value == 1
     assert [admin.get(url(route)).context["page"].total for route in ("people", "trash")] == [1, 0]
 
