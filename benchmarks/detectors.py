@@ -1,6 +1,6 @@
 """Measures the review queue's detectors: `python -m benchmarks.detectors [FOLDER]`.
 
-It prints precision and recall on the two model-labelled sets and, for the JSON Lines exports in a folder, the flags per
+It prints precision and recall on the model-labelled sets and, for the JSON Lines exports in a folder, the flags per
 1,000 memories. Tune the detectors only on the tuning set.
 """
 
@@ -71,7 +71,7 @@ def main() -> None:
         "relearned": relearned,
         "sensitive": lambda text: set(sensitive.find(text, sensitive.DETECTORS)),
     }
-    for part in ("tuning", "reporting"):
+    for part in ("tuning", "reporting", "hard"):
         print(f"\nThe {part} set, {'with' if embedder else 'without'} vectors")
         for name, judge in judges.items():
             print(*score(name, judge, part, show=options.misses and part == "tuning"), sep="\n")

@@ -59,3 +59,19 @@ def test_the_libraries_are_not_loaded_until_a_text_needs_them():
     code = "import sys; from memadmin.insights.detectors import sensitive as s; s.find('Likes tea', s.DETECTORS); "
     code += "print({'phonenumbers', 'stdnum', 'detect_secrets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Knows C++", "Knows C#"),
+        ("Blood type is A+", "Blood type is A-"),
+        ("Blood type is A", "Blood type is B"),
+        ("Wears size M", "Wears size S"),
+        ("Takes vitamin D", "Takes vitamin A."),
+    ],
+)
+def test_a_sign_or_a_single_letter_tells_two_facts_apart(one, other):
+    assert not pairs.duplicates(pairs.Fact(one), pairs.Fact(other))
+    [error] = relearning.errors(one)
+    assert (error.is_in(relearning.said(one.lower())), error.is_in(relearning.said(other))) == (True, False)

@@ -11,7 +11,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors.claims import whole
+from memadmin.insights.detectors.claims import phrasing
 from memadmin.insights.review.models import Item
 from memadmin.memories import checks, events
 from memadmin.memories.ledger import Act
@@ -47,7 +47,7 @@ def _newly_said(change: Change) -> Memory | None:
 def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
     """The same words again are only counted, so an agent that insists neither floods the queue nor reopens it."""
     item, is_new = Item.objects.get_or_create(
-        key=keyed_hash("relearned", retraction.pk, *sorted(whole(memory.wording).bag)),
+        key=keyed_hash("relearned", retraction.pk, *phrasing(memory.wording)),
         defaults={
             "kind": Item.Kind.RELEARNED,
             "project_id": memory.project_id,

@@ -35,6 +35,11 @@ _SAME = [
         r"\bcolour": "color",
         r"\bowns?\b": "has",
         r"\bused to\b": "formerly",
+        # Signs and single letters that are the whole point: C++ and C#, blood types, sizes, vitamins.
+        r"(?<=\w)\++(?!\w)": "plus",
+        r"(?<=\w)#(?!\w)": "sharp",
+        r"\b(ab|[a-z])-(?!\w)": r"\1minus",
+        r"(?<= )(?:[dms]\b|a(?=[.,;!?]|$))": r"\g<0>letter",
     }.items()
 ]
 _PARTS = re.compile(r"([.!?;。\n]+(?:\s|$)|,? (?:and|but|so|because)\b)")
@@ -44,6 +49,7 @@ _FILLER = _stems(
     now still really also very actually just again these days right yes well ok please remember said says
     mentioned told note too where who years old"""
 ) - _stems("used")
+_OF_CHANGE = _stems("again now")
 # What changes a claim's meaning, however many other words are shared.
 _MOODS = {
     NOT: _stems("not no never nor neither without stopped quit nicht kein keine pas nunca não non 不 没 ない せん"),
@@ -99,6 +105,11 @@ class Claim:
 
 def whole(text: str) -> Claim:
     return _claim(_plain(text))
+
+
+def phrasing(text: str) -> list[str]:
+    """Its own words, less filler. "I moved back" makes the same claim as "lives in", but tells of a change."""
+    return [stem for stem in words.stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
 
 
 def claims(text: str) -> list[Claim]:

@@ -105,6 +105,14 @@ def test_an_agent_that_insists_does_not_reopen_a_dismissed_item(api, corrected, 
     assert "Austin" not in str(list(Event.objects.values()))
 
 
+@pytest.mark.parametrize("news", ["I moved back to Austin", "I live in Austin again"])
+def test_a_real_change_is_not_lost_behind_a_dismissed_repeat(api, corrected, support, news):
+    say(api, AUSTIN)
+    decide(support, "dismiss")
+    say(api, news)
+    assert waiting() == [("relearned", news)]
+
+
 @pytest.mark.parametrize(("text", "reason"), [(BOSTON, "requested"), ("Lives in Austin, Texas", "wrong")])
 def test_an_edit_that_calls_nothing_wrong_retracts_nothing(app, text, reason):
     correct(MemoryFactory(tenant=app, memory=AUSTIN), memory=text, reason=Reason(reason))
