@@ -240,3 +240,11 @@ def test_old_previews_are_dropped(support, bot):
     Rollback.objects.update(created_at=timezone.now() - timedelta(days=2))
     rollbacks.drop_old()
     assert not Entry.objects.exists()
+
+
+def test_a_fact_that_staff_have_since_called_wrong_is_not_brought_back(support, app, bot):
+    deleted, changed = (MemoryFactory(tenant=app, memory=text) for text in ("Lives in Austin", "Is based in Austin"))
+    bot.delete(deleted)
+    bot.update(changed, "undefined")
+    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="I live in Austin").handle, reason=Reason("wrong"))
+    assert verdicts(preview(support, bot)) == {"overtaken": 2}

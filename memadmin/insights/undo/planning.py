@@ -11,14 +11,16 @@ from django.db.models import BooleanField, ExpressionWrapper, Q
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
+from memadmin.insights.corrections import retractions
 from memadmin.insights.undo.models import UNDOABLE, Rollback, Verdict
-from memadmin.memories import trash
+from memadmin.memories import editing, trash
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import holds, markers
 from memadmin.trail.actions import Action
 
 _COMING_AND_GOING = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED, Action.MEMORY_RESTORED, Action.MEMORY_DELETED)
+_WORDING = ("memory", "content")
 
 Step = tuple[Revision, bool]  # And whether it is to be undone.
 
@@ -48,7 +50,7 @@ def plans(stores: Stores, rollback: Rollback, handles: Sequence[str]) -> dict[st
     for revision in marked.filter(handle__in=current).order_by("-pk"):
         histories[revision.handle].append((revision, revision.bad))
     drafts = [_plan(memory, memory.handle in trashed, histories[memory.handle]) for memory in memories]
-    found = {plan.memory.handle: plan for plan in _allowed(drafts)}
+    found = {plan.memory.handle: plan for plan in _allowed(_unless_retracted(drafts))}
     return {asked: found[handle] for asked, handle in zip(handles, current, strict=True) if handle in found}
 
 
@@ -97,6 +99,20 @@ def _as_it_was(state: dict[str, Any], in_trash: bool, history: list[Step]) -> bo
         return in_trash
     before = {name: value for revision in undone for name, value in revision.before.items()}
     return not in_trash and canonical(state | before) == canonical(state)
+
+
+def _unless_retracted(drafts: list[Plan]) -> list[Plan]:
+    """To bring back what staff called wrong in another memory would undo their correction."""
+    returning = [
+        (place, editing.edited(plan.memory, plan.fields) if plan.fields else plan.memory)
+        for place, plan in enumerate(drafts)
+        if plan.verdict is Verdict.RESTORE or (plan.verdict is Verdict.REVERT and plan.fields.keys() & _WORDING)
+    ]
+    wrong = {returning[at][0] for at in retractions.restated([memory for _, memory in returning])}
+    return [
+        replace(plan, verdict=Verdict.OVERTAKEN, fields={}) if place in wrong else plan
+        for place, plan in enumerate(drafts)
+    ]
 
 
 def _allowed(drafts: list[Plan]) -> list[Plan]:
