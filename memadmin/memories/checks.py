@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from memadmin.backends.contract import Change, Outcome
 from memadmin.memories.stores import Stores
+from memadmin.people.holdings import Rewrite
+from memadmin.tenants.models import Tenant
 
 if TYPE_CHECKING:
     from memadmin.memories.ledger import Act
@@ -18,10 +20,13 @@ Check = Callable[[Stores, "Act", list[Change]], list[Change]]
 Screen = Callable[[Stores, "Act", Sequence[Change]], Iterable[int]]
 # A follower is told what was done, in the transaction that holds its revisions.
 Follower = Callable[[Stores, "Act", list[Outcome]], None]
+# A censor says what a project takes out of the text that is kept beside its memories, such as queries and feedback.
+Censor = Callable[[Tenant], Rewrite | None]
 
 _CHECKS: list[Check] = []
 _SCREENS: list[Screen] = []
 _FOLLOWERS: list[Follower] = []
+_CENSORS: list[Censor] = []
 
 
 def check(function: Check) -> Check:
@@ -39,6 +44,11 @@ def follower(function: Follower) -> Follower:
     return function
 
 
+def censor(function: Censor) -> Censor:
+    _CENSORS.append(function)
+    return function
+
+
 def passed(stores: Stores, act: "Act", changes: list[Change]) -> list[Change]:
     for each in _CHECKS:
         changes = each(stores, act, changes)
@@ -52,3 +62,7 @@ def withheld(stores: Stores, act: "Act", changes: Sequence[Change]) -> set[int]:
 def follow(stores: Stores, act: "Act", done: list[Outcome]) -> None:
     for each in _FOLLOWERS:
         each(stores, act, done)
+
+
+def censors(project: Tenant) -> list[Rewrite]:
+    return [rewrite for each in _CENSORS if (rewrite := each(project))]

@@ -13,7 +13,7 @@ from memadmin.backends.rows import ATTRIBUTES, checked, clean_fields, from_row
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
-from memadmin.memories import events, history
+from memadmin.memories import checks, events, history
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act, about, differences
 from memadmin.memories.models import Feedback
@@ -113,6 +113,8 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
     if rating is not None and rating not in Feedback.Rating.values:
         raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
     note = values.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
+    for rewrite in checks.censors(stores.home_of(memory).project):
+        note = rewrite(note)
     with transaction.atomic():
         if not stores.home_of(memory).remote:
             stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.

@@ -10,6 +10,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors import sensitive
 from memadmin.insights.review import queue
 from memadmin.insights.review.models import Item
 from memadmin.memories import editing, events, records, redaction, trash
@@ -86,7 +87,10 @@ def retract(access: Access, pk: int) -> Memory:
 
 def redact(access: Access, pk: int) -> None:
     stores, case = _open(access, pk, Kind.SENSITIVE)
-    if not redaction.redact(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
+    terms = case.found
+    if case.item.detector in ("card", "iban"):  # A query has the person's own spelling, and a memory the agent's.
+        terms = {spelling for number in terms for spelling in sensitive.spellings(number)}
+    if not redaction.redact(access, case.item.handle, terms, reason=Reason(ReasonCode.SENSITIVE)):
         raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
     _close(stores, case, "redacted")
 

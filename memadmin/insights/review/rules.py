@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from django.db import models, transaction
@@ -18,6 +19,7 @@ from memadmin.memories.ledger import Act
 from memadmin.memories.redaction import WRITTEN
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
+from memadmin.people.holdings import Rewrite
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -86,9 +88,24 @@ def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Cha
     return [_guarded(stores, change) for change in changes] if act.action in _WRITES else changes
 
 
+@checks.censor
+def censor_sensitive(project: Tenant) -> Rewrite | None:
+    """An agent searches with a message before it stores it, so what no memory may hold would stay in a trace."""
+
+    def take_out(value: Any) -> Any:
+        found = sensitive.find(value, strict)
+        return Terms(chain(*found.values())).take_out(value) if found else value
+
+    return take_out if (strict := _strict(project)) else None
+
+
+def _strict(project: Tenant) -> dict[str, str]:
+    return {kind: rule for kind, rule in project.review_rules.items() if rule in (Rule.REDACT, Rule.REFUSE)}
+
+
 def _guarded(stores: Stores, change: Change) -> Change:
     home = stores.home_of(change.memory)
-    strict = {kind: rule for kind, rule in home.project.review_rules.items() if rule in (Rule.REDACT, Rule.REFUSE)}
+    strict = _strict(home.project)
     if not (strict and isinstance(change, Add | Replace)):
         return change
     memory = change.after if isinstance(change, Replace) else change.memory
@@ -100,7 +117,7 @@ def _guarded(stores: Stores, change: Change) -> Change:
         raise Invalid(f"This project refuses sensitive data of this kind: {', '.join(refused)}.", code="sensitive")
     if not found:
         return change
-    clean = _redacted(home, memory, Terms(each for some in found.values() for each in some))
+    clean = _redacted(home, memory, Terms(chain(*found.values())))
     return replace(change, after=clean) if isinstance(change, Replace) else replace(change, memory=clean)
 
 

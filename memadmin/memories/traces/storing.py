@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property
 
@@ -10,7 +11,7 @@ from django.db.models import F, Min
 
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
-from memadmin.memories import terms
+from memadmin.memories import checks, terms
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.traces import recording
 from memadmin.memories.traces.forgetting import any_app, refs_of, rewrite_one
@@ -28,10 +29,11 @@ def flush() -> None:
     if not gathered.asked:
         return
     try:
+        notes = list(_censored(gathered))  # First, so that no writer waits for it.
         with transaction.atomic():
             homes = _Homes(gathered)
             _count(gathered, homes)
-            _insert(list(_Batch(gathered.notes, homes).allowed()))
+            _insert(list(_Batch(notes, homes).allowed()))
     except OperationalError:  # Any other error would come again, and hold up all later traces.
         recording.put_back(gathered)
         raise
@@ -108,6 +110,14 @@ class _Batch:
             for project_id, user_id, app_id in people.values_list("project_id", "user_id", "app_id"):
                 found[project_id, user_id].append(app_id)
         return found
+
+
+def _censored(gathered: Gathered) -> Iterator[Note]:
+    censors = {pk: checks.censors(tenant.project) for pk, tenant in _Homes(gathered).of_keys.items()}
+    for note in gathered.notes:
+        for rewrite in censors.get(note.asker.tenant_id, []):
+            note = replace(note, question=note.question.rewritten(rewrite))
+        yield note
 
 
 def _precedes(at: datetime, moment: datetime | None) -> bool:

@@ -6,7 +6,7 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.review import following, queue, rules, scanning
 from memadmin.insights.review.models import Item, Scan
 from memadmin.memories import trash
-from memadmin.memories.models import Revision
+from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.traces import storing
 from memadmin.memories.traces.models import Trace
 from memadmin.people import directory, holds
@@ -113,6 +113,26 @@ def test_a_project_redacts_or_refuses_on_write(any_backend, api, project, infer)
     say(api, "Write to al@example.com", metadata={"email": "al@example.com"}, infer=infer, async_mode=False)
     assert (texts(), waiting()) == (["Write to [redacted]"], [])
     assert memory("Write to [redacted]").metadata == {"email": "al@example.com"}
+
+
+def test_a_redaction_takes_a_card_out_of_traces_however_it_is_grouped(api, support):
+    api.found(f"{CARD.replace(' ', '')} or {CARD.replace(' ', '-')}", ALICE)
+    storing.flush()
+    say(api, f"Pays with {CARD}")
+    decide(support, "redact")
+    assert Trace.objects.get().question["query"] == "[redacted] or [redacted]"
+
+
+@pytest.mark.parametrize("rule", ["redact", "refuse"])
+def test_what_no_write_may_hold_is_kept_out_of_traces_and_feedback(api, project, rule):
+    rules.set_rules(COMMAND, project, {"card": rule})
+    say(api, "Pays by card")
+    api.found(f"Charge {CARD}, says al@example.com", {"AND": [ALICE, {"metadata": {"card": CARD}}]})
+    storing.flush()
+    api.post("/v1/feedback/", {"memory_id": memory("Pays by card").id, "feedback": "NEGATIVE", "feedback_reason": CARD})
+    question = Trace.objects.get().question
+    assert (question["query"], CARD in str(question)) == ("Charge [redacted], says al@example.com", False)
+    assert Feedback.objects.get().reason == "[redacted]"
 
 
 def test_the_rules_page_turns_a_detector_off_and_on(api, project, sign_in):
