@@ -5,6 +5,13 @@ const toasts = document.getElementById("toasts");
 
 document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
 
+// On a phone the sections are one row that scrolls, and the later ones start out of sight.
+const section = document.querySelector(".sidebar > nav [aria-current]");
+if (section) {
+  const [link, row] = [section, section.parentElement].map((each) => each.getBoundingClientRect());
+  if (link.right > row.right) section.parentElement.scrollLeft += (link.left + link.right - row.left - row.right) / 2;
+}
+
 // One that offers an undo stays until it is dismissed.
 for (const toast of toasts.querySelectorAll(".toast:not(.failed):not(:has(form))")) {
   setTimeout(() => toast.remove(), TOAST_MS);
