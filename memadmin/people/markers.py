@@ -2,20 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from memadmin.backends.memory import Memory
-from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.prepared import prepared
 from memadmin.people import directory
 from memadmin.people.models import Marker, Person
-from memadmin.tenants.reach import Reach
-from memadmin.trail import chains
-from memadmin.trail.actions import Action
 
 ERASED, STOPPED = "erased", "not_remembered"
 
@@ -53,18 +47,6 @@ def require_open(digests: Iterable[str]) -> None:
 
 def is_stopped(person: Person) -> bool:
     return Marker.objects.filter(digest=person.digest, stopped_at__isnull=False).exists()
-
-
-@transaction.atomic
-def stop_remembering(access: Access, people: Sequence[Person], *, stop: bool = True) -> None:
-    """Refuse every new memory of these people, under any of their ids, or allow them again. What is stored stays."""
-    reach = Reach(access, Permission.PRIVACY)
-    for person in people:
-        directory.get_person(reach, person.digest)
-        family = directory.with_aliases([person])
-        mark(family, stopped_at=timezone.now() if stop else None)
-        chain, action = reach.home(person.project_id, person.app_id).chain, Action.PERSON_STOPPED
-        chains.append(chain, access.actor, action if stop else Action.PERSON_RESUMED, people=[p.digest for p in family])
 
 
 def mark(people: Iterable[Person], **fields: object) -> None:

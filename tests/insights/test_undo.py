@@ -11,12 +11,13 @@ from memadmin.insights.undo.models import Entry, Rollback
 from memadmin.memories import editing, locks, pending, redaction, trash
 from memadmin.memories.models import Pending, Revision
 from memadmin.memories.reasons import Reason
-from memadmin.people import holds, markers
+from memadmin.people import holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.pages import find, stored, url
+from tests.privacy.desk.steps import stop_remembering
 
 
 class Bot:
@@ -145,7 +146,7 @@ def test_locks_holds_and_a_wish_not_to_be_remembered_are_respected(support, app,
     bot.add("Held", user_id="bob")
     holds.place_on_id(COMMAND, app, "bob", reference="CASE-1")
     bot.delete(MemoryFactory(tenant=app, user_id="carol"))
-    markers.stop_remembering(COMMAND, [Person.objects.get(user_id="carol")])
+    stop_remembering([Person.objects.get(user_id="carol")])
     bot.add("Free")
 
     assert verdicts(confirm(support, preview(support, bot))) == {"remove": 1, "locked": 1, "held": 1, "refused": 1}

@@ -69,12 +69,9 @@ def examine(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -
     if found:
         with transaction.atomic():
             # Whoever was erased while the detectors ran must not be left with an item.
-            gone = {m.handle for m, no in zip(fresh, markers.refusals(fresh), strict=True) if no and _erased(no.code)}
+            refused = zip(fresh, markers.refusals(fresh), strict=True)
+            gone = {memory.handle for memory, why in refused if why and why.code != markers.STOPPED}
             Item.objects.bulk_create((item for item in found if gone.isdisjoint(item.handles)), ignore_conflicts=True)
-
-
-def _erased(code: str) -> bool:
-    return code != markers.STOPPED
 
 
 def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Iterator[Item]:

@@ -1,10 +1,8 @@
 """Reads the queue: its counts, and its items with the memories that they are about."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from django.db import models
 from django.db.models import QuerySet
 
 from memadmin.backends.contract import Count
@@ -22,7 +20,6 @@ from memadmin.memories.models import Feedback
 from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.people import directory, holds
 from memadmin.people.models import Person
-from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
 
@@ -76,14 +73,6 @@ class Page:
 
 def open_items(reach: Reach) -> QuerySet[Item]:
     return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
-
-
-def open_counts(access: Access) -> Counter[Tenant]:
-    """How many items wait in each project and app, a project's apps included. It reads only an index."""
-    reach, counts = Reach(access, Permission.READ), Counter[Tenant]()
-    for project_id, app_id, count in open_items(reach).values_list("project", "app_id").annotate(models.Count("pk")):
-        counts.update({each: count for each in reach.home(project_id, app_id).lineage if each in reach.tenants})
-    return counts
 
 
 def count_about(access: Access, person: Person) -> Count:

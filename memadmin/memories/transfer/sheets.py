@@ -19,7 +19,6 @@ from memadmin.memories.transfer.records import TIMES, field_name
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # Lines.
 
-# What a spreadsheet would run. Apostrophes before it count too, so that adding one can always be undone.
 _LISTS = ("categories", "tags")
 _JSON = (*_LISTS, "metadata", "content", "embedding")
 _NEVER_TEXT = (*_LISTS, *TIMES, "metadata", "embedding", "immutable", "version")

@@ -32,8 +32,9 @@ def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) ->
     if until < since:
         raise Invalid("The period ends before it begins.", field="until")
     reach = Reach(access.within(tenant.parts), Permission.AUDIT)
-    period = {"since": since.date().isoformat(), "until": until.date().isoformat()}
-    chains.append(tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, since=period["since"], until=period["until"])
+    chains.append(
+        tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, since=str(since.date()), until=str(until.date())
+    )
     about = {
         "v": 1,
         "tenant": tenant.path,

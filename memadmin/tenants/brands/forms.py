@@ -21,8 +21,6 @@ def _image_field(label: str, help_text: str) -> forms.FileField:
 
 
 class BrandForm(forms.Form):
-    """`tenant` is None while it has yet to be made; then `parent` is what it will inherit from."""
-
     product_name = forms.CharField(label="Product name", required=False, max_length=60)
     accent = forms.CharField(
         label="Accent colour", required=False, help_text="Any colour. Text is adjusted to stay readable on it."
@@ -44,16 +42,16 @@ class BrandForm(forms.Form):
         help_text="Serves only this tenant. Point its DNS here, and give your proxy a certificate for it.",
     )
 
-    def __init__(self, *args: Any, tenant: Tenant | None = None, parent: Tenant | None = None, **kwargs: Any) -> None:
-        kwargs.setdefault("initial", {name: getattr(tenant, name, "") for name in WORDS})
+    def __init__(self, *args: Any, tenant: Tenant, **kwargs: Any) -> None:
+        kwargs.setdefault("initial", {name: getattr(tenant, name) for name in WORDS})
         super().__init__(*args, **kwargs)
-        self.tenant, parent = tenant, tenant.parent if tenant else parent
-        self.inherited = parent.brand if parent else DEFAULT_BRAND
+        self.tenant = tenant
+        self.inherited = tenant.parent.brand if tenant.parent else DEFAULT_BRAND
         for name in WORDS:
             if self.inherited[name] and self.inherited[name] != DEFAULT_BRAND["product_name"]:
                 self.fields[name].widget.attrs["placeholder"] = self.inherited[name]
         for kind in IMAGES:
-            if not getattr(tenant, kind, ""):
+            if not getattr(tenant, kind):
                 del self.fields[f"remove_{kind}"]
 
     def clean_accent(self) -> str:
@@ -80,7 +78,7 @@ class BrandForm(forms.Form):
 
     def preview(self) -> dict[str, Any]:
         """The brand as it would be, with the fields that are valid so far."""
-        brand = self.tenant.brand if self.tenant else dict(self.inherited)
+        brand = self.tenant.brand
         if self.is_valid() or self.errors:
             for name, value in self.values().items():
                 shown = f"data:image/png;base64,{b64encode(value).decode()}" if isinstance(value, bytes) else value

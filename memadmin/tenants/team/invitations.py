@@ -55,10 +55,10 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     return Invited(*_offer(access, tenant, email, role, mailed=False), fault)
 
 
-def waiting(access: Access, permission: Permission = Permission.MANAGE) -> QuerySet[Invitation]:
-    access.require(permission)
+def waiting(access: Access) -> QuerySet[Invitation]:
+    access.require(Permission.MANAGE)
     rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
-    return rows if access.allows(permission, ()) else rows.filter(tenant__in=covered(access, permission))
+    return rows if access.allows(Permission.MANAGE, ()) else rows.filter(tenant__in=covered(access, Permission.MANAGE))
 
 
 def get_invitation(access: Access, pk: int) -> Invitation:

@@ -14,12 +14,13 @@ from memadmin.agents.models import Call, Key
 from memadmin.core.access import COMMAND
 from memadmin.memories import editing, serving, trash
 from memadmin.memories.models import Revision
-from memadmin.people import aliases, markers
+from memadmin.people import aliases
 from memadmin.people.models import Person, person_digest
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller, texts
 from tests.factories import MemoryFactory
 from tests.pages import url
+from tests.privacy.desk.steps import stop_remembering
 
 TALK = [
     {"role": "system", "content": "Be kind."},
@@ -214,7 +215,7 @@ def test_messages_sent_under_an_alias_are_the_main_persons(api, chat, project):
 
 def test_nothing_is_kept_or_sent_of_someone_who_asked_not_to_be_remembered(api, chat, project):
     MemoryFactory(tenant=project)
-    markers.stop_remembering(COMMAND, [Person.objects.get()])
+    stop_remembering([Person.objects.get()])
     assert add_now(api, status=409)["code"] == "not_remembered"
     assert (kept(), chat.requests) == ([], [])
 

@@ -187,8 +187,7 @@ def test_each_tenant_sees_and_counts_only_its_own(app, other_app, project, sign_
     for tenant, text in ((app, ANA), (other_app, BEA), (other_app, "My name is Cleo")):
         MemoryFactory(tenant=tenant, memory=text)
     following.follow()
-    assert queue.open_counts(COMMAND) == {project.org: 1, project: 1, other_app: 1}
-    assert queue.open_counts(as_role("support", app)) == {}
+    assert [queue.page(as_role("support", each)).total.value for each in (project, other_app, app)] == [1, 1, 0]
     outsider = sign_in("support", app)
     assert BEA not in outsider.get(url("review")).text
     decide(outsider, "dismiss", status=404)

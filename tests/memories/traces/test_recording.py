@@ -14,7 +14,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.traces import forgetting, reading, recording, storing
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.questions import Question, in_words
-from memadmin.people import directory, holds, markers
+from memadmin.people import directory, holds
 from memadmin.people.holdings import Subject
 from memadmin.privacy.erasure import starting
 from memadmin.tenants import tree
@@ -22,6 +22,7 @@ from tests.agents.calling import Caller
 from tests.backends import strategies
 from tests.factories import MemoryFactory
 from tests.memories.helpers import correct
+from tests.privacy.desk.steps import stop_remembering
 
 ALICE = {"user_id": "alice"}
 
@@ -136,7 +137,7 @@ def test_a_message_is_its_senders_even_where_the_scope_names_nobody(app):
 def test_nothing_is_traced_of_someone_who_asked_not_to_be_remembered(app, app_api):
     MemoryFactory(tenant=app, agent_id="bot")
     app_api.found("before", ALICE)
-    markers.stop_remembering(COMMAND, [alice(app)])
+    stop_remembering([alice(app)])
     app_api.found("after", {"agent_id": "bot"})
     assert queries() == []
     assert DailyRecall.objects.get().count == 2

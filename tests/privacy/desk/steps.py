@@ -1,8 +1,8 @@
 """Brings a request to a stage."""
 
 from memadmin.core.access import COMMAND
-from memadmin.people import directory
-from memadmin.privacy.desk import fulfilling, intake, planning
+from memadmin.people import directory, markers
+from memadmin.privacy.desk import fulfilling, intake, planning, stopping
 from memadmin.privacy.desk.models import Request, today
 from memadmin.privacy.erasure import receipts, starting
 from tests.pages import url
@@ -47,3 +47,9 @@ def act(client, request, name, **data):
     seen = planning.fingerprint(fresh(request))
     response = client.post(url("request", request.pk), {"act": name, "seen": seen} | data, follow=True)
     return response.context["problem"]
+
+
+def stop_remembering(people, *, stop=True):
+    """What a request of that kind ends in, without the request."""
+    markers.mark(family := directory.with_aliases(people))
+    stopping.switch(COMMAND, [person.digest for person in family], stop=stop)

@@ -27,6 +27,7 @@ from memadmin.tenants.models import Connection
 from memadmin.tenants.roles import Role
 from memadmin.tenants.team import invitations
 from tests.factories import MemoryFactory, StaffFactory
+from tests.privacy.desk.steps import stop_remembering
 
 
 @pytest.fixture
@@ -138,11 +139,11 @@ def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db
     people = list(Person.objects.all())
     hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
     staff.remove_roles(COMMAND, member, tenant=None)
-    markers.stop_remembering(COMMAND, people)
+    stop_remembering(people)
     old = ledger.write(COMMAND)
     holds.release(COMMAND, hold.pk)
     StaffFactory(email=member.email, role="support", tenant=app)
-    markers.stop_remembering(COMMAND, people, stop=False)
+    stop_remembering(people, stop=False)
 
     assert not +applying.apply(COMMAND, [old])
     assert (holds.standing().count(), member.memberships.count(), markers.is_stopped(people[0])) == (0, 1, False)

@@ -5,7 +5,7 @@ import pytest
 from memadmin.agents.keys import issue_key
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.people import holds, markers
+from memadmin.people import holds
 from memadmin.people.models import Person
 from memadmin.privacy.retention import rules
 from memadmin.site.partners import deleting
@@ -13,6 +13,7 @@ from memadmin.tenants.models import Connection
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import find, stored, url
 from tests.privacy.conftest import stored as every_row
+from tests.privacy.desk.steps import stop_remembering
 from tests.site.partners.steps import call, delete, fresh, work_off
 
 pytestmark = pytest.mark.django_db(transaction=True)  # A clean-up cannot run inside a test's transaction.
@@ -49,7 +50,7 @@ def test_whoever_takes_the_slug_next_inherits_nothing(sign_in, app, other_app, p
     delete(other_app)
     TenantFactory(path=app.path, host="web.example.com")
     MemoryFactory(tenant=app)
-    markers.stop_remembering(COMMAND, list(Person.objects.all()))
+    stop_remembering(list(Person.objects.all()))
     former = sign_in("admin", app)
     receipt = delete(TenantFactory(path=path))
 
