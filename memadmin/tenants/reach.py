@@ -6,7 +6,7 @@ from functools import cached_property
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.core.access import Access, Grant, Permission
+from memadmin.core.access import Access, Grant, Permission, TenantPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.core.prepared import prepared
 from memadmin.tenants.models import Staff, Tenant
@@ -57,9 +57,14 @@ def _at(paths: Collection[str]) -> QuerySet[Tenant]:
     return Tenant.objects.filter(path__in=paths)
 
 
+def split_path(path: str) -> TenantPath:
+    """Without the spaces and outer slashes that a typed one may have."""
+    return tuple(part.strip() for part in path.strip().strip("/").split("/"))
+
+
 def get_tenant(access: Access, path: str, permission: Permission | None = None) -> Tenant:
     """Fetch a tenant and authorise it, in one step."""
-    parts = tuple(part.strip() for part in path.strip().strip("/").split("/"))
+    parts = split_path(path)
     tenant = next(iter(_at(["/".join(parts)])), None) if path.isprintable() else None
     gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log is left.
     if tenant is None or gone or not any(access.allows(held, parts) for held in Permission):
@@ -67,6 +72,15 @@ def get_tenant(access: Access, path: str, permission: Permission | None = None) 
     if permission:
         access.require(permission, parts)
     return tenant
+
+
+def managed_projects(access: Access) -> list[Tenant]:
+    return [tenant for tenant in covered(access, Permission.MANAGE) if tenant.level == "project"]
+
+
+def chain_of(tenant: Tenant | None) -> str:
+    """None is the installation."""
+    return tenant.chain if tenant else INSTALLATION
 
 
 def home_chains(access: Access) -> list[str]:

@@ -11,7 +11,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.values import clean_email
 from memadmin.tenants import events
 from memadmin.tenants.models import Membership, SignInLink, Staff, Tenant
-from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.reach import access_for, chain_of, covered
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
@@ -164,5 +164,5 @@ def _close_doors(access: Access, gone: Membership) -> None:
 
 
 def _record(access: Access, action: Action, membership: Membership) -> None:
-    chain = membership.tenant.chain if membership.tenant else chains.INSTALLATION
+    chain = chain_of(membership.tenant)
     chains.append(chain, access.actor, action, staff=membership.staff.actor.ref, role=str(membership.role))

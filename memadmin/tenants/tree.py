@@ -12,7 +12,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
 from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import chain_of, covered, split_path
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -38,7 +38,7 @@ SETTINGS = (
 @transaction.atomic
 def add_tenant(access: Access, path: str) -> Tenant:
     """Create whatever part of org[/project[/app]] is missing."""
-    parts = tuple(part.strip() for part in path.strip().strip("/").split("/"))
+    parts = split_path(path)
     if len(parts) > len(LEVELS) or not all(map(SLUG.fullmatch, parts)):
         raise Invalid(
             "Write a tenant as org, org/project or org/project/app. Each part starts with a letter or digit, "
@@ -53,8 +53,7 @@ def add_tenant(access: Access, path: str) -> Tenant:
             tenant = Tenant.objects.create(parent=parent, path=here, name=slug)
             chains.append(tenant.chain, access.actor, Action.TENANT_ADDED)
             # The chain above names the new one, so that a whole chain cannot go missing unnoticed.
-            above = parent.chain if parent else chains.INSTALLATION
-            chains.append(above, access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
+            chains.append(chain_of(parent), access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
         elif tenant.path != here:
             raise Conflict(f"“{tenant.path}” exists, and differs from “{here}” only in letter case.")
         else:
@@ -147,8 +146,7 @@ def entomb(access: Access, tenant: Tenant) -> None:
         )
         if not each.deleted_at:
             chains.append(each.chain, access.actor, Action.TENANT_DELETED)
-    above = tenant.parent.chain if tenant.parent else chains.INSTALLATION
-    chains.append(above, access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
+    chains.append(chain_of(tenant.parent), access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
     tenant.refresh_from_db()
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from memadmin.agents.api.naming import quoted
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, any_of, equals, present
+from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits, times, values
 from memadmin.core.errors import Invalid
 from memadmin.memories.scoping import OWNERS
@@ -32,17 +32,6 @@ def equal_to(key: str, value: object) -> Iterator[Any]:
     """The values named for a key that takes only equality."""
     for operator, operand in _operations(key, value, ("eq", "in")):
         yield from operand if operator == "in" else [operand]
-
-
-def within(where: Filter) -> Iterator[Condition]:
-    match where:
-        case And(items) | Or(items):
-            for item in items:
-                yield from within(item)
-        case Not(item):
-            yield from within(item)
-        case _:
-            yield where
 
 
 def _each(key: str, value: object, operators: Sequence[str], build: Build) -> Iterator[Filter]:

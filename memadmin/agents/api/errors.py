@@ -2,6 +2,7 @@
 
 import shlex
 
+import pydantic
 from django.http import JsonResponse
 from ninja.errors import ValidationError
 from typing_extensions import TypedDict
@@ -67,6 +68,11 @@ def from_validation(error: ValidationError) -> Invalid:
     if first["type"] in ("model_type", "model_attributes_type", "dict_type"):  # Pydantic's words are Python's.
         return Invalid(f"`{field}` must be a JSON object.", field=field)
     return Invalid(f"`{field}` {first['msg'].removeprefix('Input ')}.", field=field)
+
+
+def from_model(error: pydantic.ValidationError) -> Invalid:
+    """The same for arguments that a route validates itself, whose places lack the two steps that ninja puts first."""
+    return from_validation(ValidationError([{**each, "loc": ("body", "", *each["loc"])} for each in error.errors()]))
 
 
 def _remedy(problem: Problem, agent: Agent) -> str:

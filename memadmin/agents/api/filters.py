@@ -10,6 +10,7 @@ from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of,
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.memories.scoping import OWNERS
+from memadmin.memories.traces import questions
 from memadmin.tenants.models import Tenant
 
 _GROUPS = ("AND", "OR", "NOT")
@@ -76,7 +77,7 @@ class _Parser:
             check_tenant_id(self.tenant, key, said)
 
     def _admit(self, part: Filter) -> Filter:
-        for condition in conditions.within(part):
+        for condition, _ in questions.conditions(part):
             self._count(len(condition.value) if condition.op is Op.IN else 1)
             self._check_app(condition)
         return part

@@ -11,7 +11,7 @@ from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import managed_projects
 
 
 class ExtractorForm(forms.Form):
@@ -43,7 +43,7 @@ class ExtractorForm(forms.Form):
 @form_view
 @needs(Permission.MANAGE)
 def extractor(request: StaffRequest) -> HttpResponse:
-    projects = [tenant for tenant in covered(request.access, Permission.MANAGE) if tenant.level == "project"]
+    projects = managed_projects(request.access)
     if len(projects) != 1:
         models = dict(Extractor.objects.filter(project__in=projects).values_list("project", "model"))
         return render(request, "settings/extractors.html", {"rows": [(each, models.get(each.pk)) for each in projects]})

@@ -17,7 +17,7 @@ from memadmin.insights.review.models import Item
 from memadmin.memories.views.lists import beside_detail
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import managed_projects
 
 
 class Filters(forms.Form):
@@ -73,7 +73,7 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
 @form_view
 @needs(Permission.MANAGE)
 def settings(request: StaffRequest) -> HttpResponse:
-    projects = [each for each in covered(request.access, Permission.MANAGE) if each.level == "project"]
+    projects = managed_projects(request.access)
     if len(projects) != 1:
         return render(request, "review/rules.html", {"projects": projects})
     [project] = projects

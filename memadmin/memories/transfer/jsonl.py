@@ -8,6 +8,9 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.values import load_json
 
+# Some readers split lines at these, which JSON leaves bare.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
 
 def read(file: IO[str]) -> Iterator[tuple[int, Any]]:
     """Each line's number, and its value or the `Invalid` that it gives."""
@@ -23,8 +26,4 @@ def read(file: IO[str]) -> Iterator[tuple[int, Any]]:
 
 def write(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     for row in rows:
-        # Some readers split lines at these, which JSON leaves bare.
         yield json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
-
-
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}

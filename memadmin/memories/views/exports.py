@@ -5,10 +5,11 @@ from itertools import chain
 
 from django.http import StreamingHttpResponse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
+from memadmin.core import spreadsheets
 from memadmin.core.access import Permission
+from memadmin.core.downloads import download
 from memadmin.core.errors import Invalid
 from memadmin.memories.transfer import exporting
 from memadmin.memories.transfer.exporting import Format
@@ -29,10 +30,6 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
         exporting.rows(request.access, MemoryFilters(request).required().query()), format
     )
     if format is Format.CSV:
-        lines = chain(["\ufeff"], lines)  # Without it, Excel does not read the file as UTF-8.
+        lines = chain([spreadsheets.BOM], lines)
     name = f"memories-{timezone.localdate().isoformat()}.{format}"
-    return StreamingHttpResponse(
-        lines,
-        content_type=f"{_TYPES[format]}; charset=utf-8",
-        headers={"Content-Disposition": content_disposition_header(True, name)},
-    )
+    return download(name, f"{_TYPES[format]}; charset=utf-8", lines)

@@ -1,6 +1,6 @@
 """The Evidence tab."""
 
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, timedelta
 
 from django import forms
 from django.http import HttpResponseBase
@@ -10,7 +10,7 @@ from django.utils import timezone
 from memadmin.core import signing
 from memadmin.core.access import Permission
 from memadmin.core.downloads import download
-from memadmin.core.filtering import day_filter
+from memadmin.core.filtering import day_end, day_filter, day_start
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.privacy.evidence import packing
 from memadmin.tenants.forms import tenant_labels
@@ -39,7 +39,7 @@ def evidence(request: StaffRequest) -> HttpResponseBase:
     if form.is_valid():
         data = form.cleaned_data
         tenant = get_tenant(request.access, data["tenant"])
-        since, until = datetime.combine(data["since"], time.min, UTC), datetime.combine(data["until"], time.max, UTC)
+        since, until = day_start(data["since"], UTC), day_end(data["until"], UTC)
         with errors_on(form):
             parts = packing.pack(request.access, tenant, since=since, until=until)
             name = f"evidence-{'-'.join(tenant.parts)}-{data['since']}-{data['until']}.zip"

@@ -22,7 +22,7 @@ from memadmin.privacy.erasure import removing
 from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.site.backup import counters
 from memadmin.tenants.models import Membership, Staff, Tenant
-from memadmin.trail import chains
+from memadmin.tenants.reach import chain_of
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
 
@@ -89,7 +89,7 @@ def require_ours(ledger: Ledger) -> None:
 def memberships() -> dict[tuple[str, str, str], Membership]:
     """By how the audit log names each: its chain, its staff member and its role."""
     rows = Membership.objects.select_related("staff", "tenant")
-    return {(m.tenant.chain if m.tenant else chains.INSTALLATION, m.staff.actor.ref, m.role): m for m in rows}
+    return {(chain_of(m.tenant), m.staff.actor.ref, m.role): m for m in rows}
 
 
 def _rows(rows: QuerySet[Any], *fields: str) -> list[Entry]:

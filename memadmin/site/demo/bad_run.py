@@ -4,7 +4,7 @@ from memadmin.agents import keys
 from memadmin.core.access import Access
 from memadmin.memories import editing, trash
 from memadmin.memories.reasons import Reason
-from memadmin.site.demo.review import TRIPS
+from memadmin.site.demo.content import TRIPS
 from memadmin.tenants.reach import get_tenant
 
 IVO = {"user_id": "cus_1377", "metadata": {"customer_name": "Ivo Marchetti", "customer_email": "ivo@example.com"}}

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 DATA = Path(__file__).with_name("data")
 
+TRIPS, FIRNBAHN = "larkspur/concierge/trips", "larkspur/concierge/firnbahn"
 _LATER = ("updated", "corrected", "feedback", "deleted")
 
 

@@ -6,11 +6,11 @@ from memadmin.core.access import Access
 from memadmin.people import holds
 from memadmin.privacy.desk import cases, fulfilling, intake, planning
 from memadmin.privacy.desk.models import Request, today
+from memadmin.site.demo.content import FIRNBAHN, TRIPS
 from memadmin.tenants.reach import access_for, get_tenant
 from memadmin.tenants.staff import get_staff
 
 Kind = Request.Kind
-TRIPS, FIRNBAHN = "larkspur/concierge/trips", "larkspur/concierge/firnbahn"
 
 
 def play(access: Access) -> None:

@@ -6,10 +6,10 @@ from memadmin.core.access import Access, Permission
 from memadmin.insights.review import following, scanning
 from memadmin.memories import editing, locks
 from memadmin.memories.reasons import Reason
+from memadmin.site.demo.content import TRIPS
 from memadmin.tenants.reach import Reach, access_for, get_tenant
 from memadmin.tenants.staff import get_staff
 
-TRIPS = "larkspur/concierge/trips"
 NOOR = {
     "user_id": "cus_1310",
     "metadata": {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"},

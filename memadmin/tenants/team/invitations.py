@@ -18,7 +18,7 @@ from memadmin.core.values import clean_email
 from memadmin.tenants import events, letters
 from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant
-from memadmin.tenants.reach import access_for, covered, staff_of
+from memadmin.tenants.reach import access_for, chain_of, covered, staff_of
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
 from memadmin.tenants.staff import add_role, require_grantable
@@ -143,5 +143,6 @@ def _sender(invitation: Invitation) -> Access:
 
 
 def _record(access: Access, action: Action, invitation: Invitation) -> None:
-    chain = invitation.tenant.chain if invitation.tenant else chains.INSTALLATION
-    chains.append(chain, access.actor, action, role=str(invitation.role), mailed=invitation.mailed)
+    chains.append(
+        chain_of(invitation.tenant), access.actor, action, role=str(invitation.role), mailed=invitation.mailed
+    )

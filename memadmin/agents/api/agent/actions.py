@@ -9,13 +9,12 @@ from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 import pydantic
 from django.http import HttpRequest, HttpResponse
-from ninja.errors import ValidationError
 from pydantic import ConfigDict, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from memadmin.agents.api.agent.messages import Content, Message
 from memadmin.agents.api.arguments import check_tenant_ids
-from memadmin.agents.api.errors import Error, from_validation
+from memadmin.agents.api.errors import Error, from_model
 from memadmin.agents.api.guard import AgentRequest, View
 from memadmin.agents.api.inputs import Arguments
 from memadmin.agents.api.mem0 import adding, changing, deleting, listing, reading, render, searching, shapes
@@ -209,7 +208,6 @@ def _run(call: AgentRequest, view: View, model: type[Arguments], *path: str) -> 
     try:
         arguments = model.model_validate(call.arguments, context={"request": call})
     except pydantic.ValidationError as error:
-        placed = [{**each, "loc": ("body", "action", *each["loc"])} for each in error.errors()]
-        raise from_validation(ValidationError(placed)) from None
+        raise from_model(error) from None
     response = json.loads(view(call, *path, arguments).content)
     return render.reply(Succeeded(success=True, data=Answer(response=response)))

@@ -8,14 +8,13 @@ from typing import Annotated, Any, NotRequired
 import pydantic
 from django.http import HttpResponse
 from ninja import Body
-from ninja.errors import ValidationError
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from memadmin.agents import signals
 from memadmin.agents.api.agent.records import Answer, Forget, Moment, Recall, Remember
 from memadmin.agents.api.arguments import ITEMS, check_tenant_ids
-from memadmin.agents.api.errors import from_validation
+from memadmin.agents.api.errors import from_model
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.mem0 import render
 from memadmin.backends.memory import Memory
@@ -120,9 +119,7 @@ def _call(request: AgentRequest, signal: signals.Signal) -> Call | None:
         try:
             return shape.model_validate(defaults | data)
         except pydantic.ValidationError as error:
-            raise from_validation(
-                ValidationError([{**e, "loc": ("body", "", *e["loc"])} for e in error.errors()])
-            ) from None
+            raise from_model(error) from None
 
 
 def _check(request: AgentRequest, steps: list[Step]) -> None:
