@@ -6,19 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import OuterRef, Subquery
-from django.http.response import HttpResponseBase
-from django.shortcuts import render
 
 from memadmin.agents import activity
 from memadmin.agents.models import Key
 from memadmin.core import spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
-from memadmin.core.downloads import download
-from memadmin.core.forms import form_view
 from memadmin.core.times import to_iso
 from memadmin.tenants import events, staff
-from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered
 from memadmin.tenants.roles import PERMISSIONS
@@ -69,17 +64,7 @@ def review(access: Access) -> list[Entry]:
     return entries
 
 
-@needs(Permission.AUDIT)
-@form_view
-def access_review(request: StaffRequest) -> HttpResponseBase:
-    entries = review(request.access)
-    if request.method == "POST":
-        return download("access-review.csv", "text/csv; charset=utf-8", _sheet(entries))
-    context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
-    return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
-
-
-def _sheet(entries: list[Entry]) -> Iterator[str]:
+def sheet(entries: list[Entry]) -> Iterator[str]:
     def cells(entry: Entry) -> list[object]:
         two_step = {True: "on", False: "off", None: ""}[entry.two_step]
         times = (at and to_iso(at) for at in (entry.signed_in, entry.looked))

@@ -1,16 +1,16 @@
-"""The audit log's pages and downloads."""
+"""The audit log's pages and downloads, and the access review's."""
 
 import json
 from itertools import chain
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.audit import inspecting, log, proof, sheets
+from memadmin.audit import inspecting, log, proof, review, sheets
 from memadmin.audit.readers import look_up, readers_of
 from memadmin.backends.contract import Count
 from memadmin.core import links, signing, spreadsheets
@@ -124,6 +124,16 @@ def readers(request: StaffRequest) -> HttpResponse:
         if not reads:
             context["remedies"] = helpful(in_all_tenants(request, lambda access: _reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
+
+
+@needs(Permission.AUDIT)
+@form_view
+def access_review(request: StaffRequest) -> HttpResponseBase:
+    entries = review.review(request.access)
+    if request.method == "POST":
+        return download("access-review.csv", "text/csv; charset=utf-8", review.sheet(entries))
+    context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
+    return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 
 
 def _reads(access: Access, text: str) -> Count:
