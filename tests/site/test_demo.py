@@ -64,10 +64,11 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     mayas = [memory.text for memory in sorted(memories, key=lambda m: m.created_at) if memory.user_id == "cus_1042"]
     assert re.search("Lives in Austin.*Moved to Denver", " ".join(mayas))
 
+    spoiled = Person.objects.get(user_id=bad_run.IVO["user_id"])  # There, staff add and a key deletes.
+
     def actors(action):
-        return {
-            actor.partition(":")[0] for actor in Event.objects.filter(action=action).values_list("actor", flat=True)
-        }
+        events = Event.objects.filter(action=action).exclude(mentions__ref=spoiled.digest)
+        return {actor.partition(":")[0] for actor in events.values_list("actor", flat=True)}
 
     assert actors(Action.MEMORY_ADDED) == {"key"}
     assert actors(Action.MEMORY_CORRECTED) == actors(Action.MEMORY_DELETED) == {"staff"}
