@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from memadmin.backends.local.embedder import Embedder, download_model, get_embedder
+
 DISTINCT = 100_000
 A_PERSON = 250
 
@@ -25,16 +27,19 @@ def texts(folder: Path, count: int, *, seed: int = 1) -> list[str]:
     return list(made)
 
 
+def embedder() -> Embedder:
+    download_model()
+    model = get_embedder()
+    assert model, "There is no embedding model."
+    return model
+
+
 def vectors(some: list[str], cache: Path) -> np.ndarray:
     """The real model's vectors of the first texts. They are kept, since 100,000 take minutes."""
-    from memadmin.backends.local.embedder import download_model, get_embedder
-
     known = list(np.load(cache)) if cache.exists() else []
     if len(known) < len(some):
-        download_model()
-        embedder = get_embedder()
-        assert embedder, "There is no embedding model."
-        known += [np.frombuffer(embedder.pack(text), np.int8) for text in some[len(known) :]]
+        model = embedder()
+        known += [np.frombuffer(model.pack(text), np.int8) for text in some[len(known) :]]
         np.save(cache, np.array(known))
     return np.array(known[: len(some)])
 

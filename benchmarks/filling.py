@@ -19,7 +19,6 @@ from django.utils import timezone  # noqa: E402
 
 from benchmarks import corpus  # noqa: E402
 from memadmin.backends.local import sketches, writing  # noqa: E402
-from memadmin.backends.local.embedder import get_embedder  # noqa: E402
 from memadmin.backends.local.mapping import to_facets, to_row  # noqa: E402
 from memadmin.backends.local.models import Facet, Row, Sketch  # noqa: E402
 from memadmin.backends.memory import Memory  # noqa: E402
@@ -36,7 +35,7 @@ CATEGORIES = ("family", "hobbies", "work", "health", "travel")
 
 
 def fill(path: str, size: int, folder: Path, cache: Path) -> None:
-    app, embedder = Tenant.objects.get(path=path), get_embedder()
+    app, embedder = Tenant.objects.get(path=path), corpus.embedder()
     texts = corpus.texts(folder, min(size, corpus.DISTINCT))
     vectors, tip = corpus.vectors(texts, cache), Chain.objects.get(name=app.chain)
     last_event, people = Event.objects.latest("pk").pk, {}

@@ -68,7 +68,7 @@ def test_deleting_for_good_has_a_word_typed(page):
 
 
 def test_all_that_match_are_counted_then_tagged_then_undone(page):
-    page.goto("/memories/")
+    page.goto("/memories/?at=tinderbox")
     total = page.locator(".count").inner_text()
     page.get_by_label("Select", exact=True).check()
     page.get_by_label(f"Select all {total} that match").check()
