@@ -14,6 +14,7 @@ from benchmarks.results import Row
 FRUITLESS = (
     "tag=none",
     "kind=none",
+    "namespace=none",
     "memory_class=working",
     "expiry=expired",
     "updated_to=2001-01-01",

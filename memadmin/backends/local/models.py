@@ -7,6 +7,7 @@ from memadmin.core.limits import ID_LENGTH
 # A whole value can be too long for an index. SQLite matches the expression only if its numbers are not parameters.
 START_LENGTH = 60
 FACET_START = models.Func("value", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
+FACET_NAME = models.Func("name", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
 
 
 def _label() -> models.CharField:
@@ -68,6 +69,14 @@ class Row(models.Model):
             models.Index(
                 fields=["project_id", "expires_at"], name="row_by_expiry", condition=models.Q(expires_at__isnull=False)
             ),
+            # These are for `narrowing` alone, and the migration `narrowing_indexes` keeps other queries off them.
+            models.Index(fields=["updated_at"], name="row_of_update"),
+            models.Index(
+                fields=["expiration_date"], name="row_of_last_day", condition=models.Q(expiration_date__isnull=False)
+            ),
+            models.Index(fields=["kind"], name="row_of_kind", condition=~models.Q(kind="")),
+            models.Index(fields=["memory_class"], name="row_of_class", condition=~models.Q(memory_class="")),
+            models.Index(fields=["namespace"], name="row_of_namespace", condition=~models.Q(namespace="")),
         ]
 
 
@@ -88,7 +97,10 @@ class Facet(models.Model):
     number = models.FloatField(null=True)
 
     class Meta:
-        indexes = [models.Index(FACET_START, name="facet_by_start")]
+        indexes = [
+            models.Index(FACET_START, name="facet_by_start"),
+            models.Index(FACET_NAME, name="facet_by_name", condition=~models.Q(name="")),
+        ]
 
 
 class Sketch(models.Model):

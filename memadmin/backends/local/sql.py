@@ -8,9 +8,9 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, required
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.local.mapping import TEXTS, facet_value
-from memadmin.backends.local.models import FACET_START, START_LENGTH, Facet
+from memadmin.backends.local.models import Facet
 from memadmin.backends.matching import RANGES, as_number, canonical
 
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
@@ -47,22 +47,6 @@ def compile_filter(where: Filter) -> Q:
             # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
             return has_value & _compare(column, where.op, where.value)
-
-
-def narrowing(where: Filter, at_most: int) -> Q:
-    """A condition that `where` implies, and that leads through the index of facets to so many rows at most.
-
-    Without it, a tag that few memories have is looked for in every one.
-    """
-    needed = [each for each in required(where) if each.op is Op.IN]
-    if any(each.field in (Field.ID, Field.USER_ID, Field.SUBJECT, Field.RUN_ID) for each in needed):
-        return ALWAYS
-    for condition in (each for each in needed if each.field in (Field.TAGS, Field.CATEGORIES, Field.METADATA)):
-        starts = [facet_value(value)["value"][:START_LENGTH] for value in condition.value]
-        facets = Facet.objects.alias(start=FACET_START).filter(start__in=starts)
-        if facets[: at_most + 1].count() <= at_most:
-            return Q(pk__in=facets.values("row"))
-    return ALWAYS
 
 
 def outline_of(where: Filter, values: list[Any]) -> Filter | None:

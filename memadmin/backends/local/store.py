@@ -27,7 +27,8 @@ from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Facet, Row
-from memadmin.backends.local.sql import compile_filter, in_scopes, narrowing
+from memadmin.backends.local.narrowing import narrowing
+from memadmin.backends.local.sql import compile_filter, in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.chunks import chunks

@@ -1,14 +1,16 @@
 """A read costs what its scope holds, not what the store holds."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import Count, Scope, Search
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals, expired
 from memadmin.backends.local.store import LocalStore
+from memadmin.core.times import EPOCH
 from memadmin.memories.scoping import keep_people_apart
 from tests.backends.memories import make, put
 
@@ -49,12 +51,13 @@ def steps(read):
         (all_of(BOT, equals(Field.RUN_ID, "r1")), "run"),
         (BOT, "agent"),
         (equals(Field.ID, "m1", "m2"), "id"),
+        (all_of(ALICE, equals(Field.KIND, "note"), Condition(Field.UPDATED_AT, Op.GT, EPOCH)), "user"),
     ],
 )
 def test_a_search_and_a_page_take_the_narrowest_index(scopes, where, index):
     store, where = LocalStore(scopes), keep_people_apart(where)
     for read in (lambda: store.search(where, Search("tea", 10)), lambda: store.page(where, limit=10)):
-        assert set(re.findall(r"SCAN|row_by_\w+", plan(read))) == {f"row_by_{index}"}
+        assert set(re.findall(r"SCAN|row_(?:by|of)_\w+", plan(read))) == {f"row_by_{index}"}
 
 
 @pytest.mark.parametrize("scopes", [PROJECT, APP, PROJECTS, MIXED], ids=["project", "app", "projects", "mixed"])
@@ -69,12 +72,26 @@ def test_a_page_costs_no_more_as_the_store_grows(scopes, oldest_first):
     assert costs[1] < costs[0] * 1.5
 
 
-@pytest.mark.parametrize("where", [equals(Field.TAGS, "rare"), Condition(Field.METADATA, Op.IN, (7,), "ticket")])
-def test_a_rare_tag_or_value_costs_no_more_as_the_store_grows(where):
+@pytest.mark.parametrize(
+    "where",
+    [
+        equals(Field.TAGS, "rare"),
+        Condition(Field.METADATA, Op.IN, (7,), "ticket"),
+        Condition(Field.METADATA, Op.GT, 3, "ticket"),
+        equals(Field.KIND, "note"),
+        equals(Field.MEMORY_CLASS, "working"),
+        equals(Field.NAMESPACE, "notes"),
+        Condition(Field.UPDATED_AT, Op.LT, datetime(2002, 1, 1, tzinfo=UTC)),
+        expired(),
+    ],
+)
+def test_what_few_memories_have_costs_no_more_as_the_store_grows(where):
     store, costs = LocalStore(APP), []
-    put(store, make(app_id="web", tags=["rare"], metadata={"ticket": 7}))
+    labels = {"kind": "note", "class": "working", "namespace": "notes", "tags": ["rare"]}
+    times = {"created_at": "2001-01-01", "updated_at": "2001-01-01", "expiration_date": "2001-02-01"}
+    put(store, make(app_id="web", metadata={"ticket": 7}, **labels, **times))
     for size in (20, 200):
-        put(store, *(make(f"{size} {n}", app_id="web", tags=["usual"]) for n in range(size)))
+        put(store, *(make(f"{size} {n}", app_id="web", tags=["usual"], metadata={"turn": 0}) for n in range(size)))
         costs.append(steps(lambda: (store.page(where, limit=3), store.count(where))))
     assert store.count(where).value == 1
     assert costs[1] < costs[0] * 1.5
