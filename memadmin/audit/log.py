@@ -16,6 +16,7 @@ from memadmin.backends.local.store import capped
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
+from memadmin.core.links import is_row_number
 from memadmin.core.times import EPOCH
 from memadmin.memories import events
 from memadmin.memories.finding import spellings
@@ -93,7 +94,7 @@ class Log(Stores):
     def at(self, address: str) -> Event | None:
         """The event whose `Entry.address` this is."""
         chain, _, seq = address.rpartition(".")
-        known = chain in self.chains and seq.isdecimal() and len(seq) < 19
+        known = chain in self.chains and is_row_number(seq)
         return self.events.filter(chain=chain, seq=int(seq)).first() if known else None
 
     def named(self, people: QuerySet[Person]) -> QuerySet[Person]:

@@ -94,6 +94,18 @@ def exactly(field: Field, value: str | None) -> Filter:
     return equals(field, value) if value else Not(present(field))
 
 
+def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condition, bool]]:
+    """Each condition, and whether it stands under a NOT."""
+    match where:
+        case And(items) | Or(items):
+            for item in items:
+                yield from conditions(item, negated=negated)
+        case Not(item):
+            yield from conditions(item, negated=not negated)
+        case _:
+            yield where, negated
+
+
 def required(where: Filter) -> Iterator[Condition]:
     """The conditions that every match meets."""
     if isinstance(where, And):

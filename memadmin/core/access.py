@@ -85,3 +85,8 @@ _EVERYTHING = (Grant((), frozenset(Permission)),)
 COMMAND = Access(Actor("command", "Command line"), _EVERYTHING)
 SYSTEM = Access(Actor("system", "The system"), _EVERYTHING)
 STRANGER = Access(Actor("stranger", "Not signed in"), ())
+
+
+def on_behalf(ref: str, label: str) -> Access:
+    """For work that was authorised when it began: it goes on whatever becomes of that role, in that actor's name."""
+    return replace(SYSTEM, actor=Actor(ref, label))

@@ -44,9 +44,14 @@ def cursor(request: HttpRequest) -> str:
 
 
 def number_cursor(request: HttpRequest) -> int | None:
-    if (text := cursor(request)) and not (text.isdecimal() and len(text) < 19):
+    if (text := cursor(request)) and not is_row_number(text):
         raise damaged_cursor()
     return int(text) if text else None
+
+
+def is_row_number(text: str) -> bool:
+    """Whether a database could hold it."""
+    return text.isdecimal() and len(text) < 19
 
 
 def damaged_cursor() -> Invalid:

@@ -14,6 +14,7 @@ from memadmin.backends.filters import (
     Or,
     all_of,
     any_of,
+    conditions,
     equals,
     exactly,
     required,
@@ -25,7 +26,7 @@ from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.memories import finding, records, serving, trash
 from memadmin.memories.stores import MISSING, Stores
-from memadmin.memories.traces.questions import WHOSE, Question, conditions, in_words, mapped
+from memadmin.memories.traces.questions import WHOSE, Question, in_words, mapped
 
 NAMESAKES = 50
 

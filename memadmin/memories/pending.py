@@ -15,7 +15,7 @@ from memadmin.backends.remote import writing
 from memadmin.backends.remote.client import Messages, Receipt
 from memadmin.backends.rows import load_row
 from memadmin.core import limits
-from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.access import Access, Permission, on_behalf
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import checks, events
@@ -79,7 +79,7 @@ def deletes_of(handles: Iterable[str]) -> list[Pending]:
 
 def settle(row: Pending) -> None:
     """Ask Mem0 how it went. What is found is recorded in the name of whoever asked for it."""
-    stores = Stores(replace(SYSTEM, actor=Actor(row.actor, row.actor_label)).within(row.project.parts))
+    stores = Stores(on_behalf(row.actor, row.actor_label).within(row.project.parts))
     if not stores.remotes:
         _fail(stores, row, "disconnected")
     elif row.action == Action.MEMORY_ADDED:

@@ -8,7 +8,20 @@ from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, any_of, equals, exactly
+from memadmin.backends.filters import (
+    And,
+    Condition,
+    Field,
+    Filter,
+    Not,
+    Op,
+    Or,
+    all_of,
+    any_of,
+    conditions,
+    equals,
+    exactly,
+)
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
@@ -130,13 +143,8 @@ def _too_many() -> TooLarge:
 
 
 def _named(where: Filter) -> Iterator[str]:
-    match where:
-        case And(items) | Or(items):
-            yield from (user_id for item in items for user_id in _named(item))
-        case Not(item):
-            yield from _named(item)
-        case Condition(field, Op.IN, ids) if field in _PERSON_FIELDS:
-            yield from ids
+    named = (each for each, _ in conditions(where) if each.op is Op.IN and each.field in _PERSON_FIELDS)
+    return (user_id for each in named for user_id in each.value)
 
 
 def _widened(where: Filter, families: dict[Person, list[str]]) -> Filter:

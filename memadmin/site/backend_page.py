@@ -14,8 +14,8 @@ from memadmin.site import connecting
 from memadmin.tenants import connections
 from memadmin.tenants.connections import LOCAL, Wanted
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.models import Connection
+from memadmin.tenants.reach import managed_projects
 
 
 class BackendForm(forms.Form):
@@ -40,7 +40,7 @@ class BackendForm(forms.Form):
 @form_view
 @needs(Permission.MANAGE)
 def backend(request: StaffRequest) -> HttpResponse:
-    projects = _projects(request)
+    projects = managed_projects(request.access)
     if len(projects) != 1:
         return render(request, "settings/backends.html", {"projects": projects})
     [project] = projects
@@ -64,12 +64,8 @@ def backend(request: StaffRequest) -> HttpResponse:
 @needs(Permission.MANAGE)
 def health(request: StaffRequest) -> HttpResponse:
     """Asked for after the page has loaded, so that a backend that is down does not hold up its own settings."""
-    projects = _projects(request)
+    projects = managed_projects(request.access)
     if len(projects) != 1 or not (connection := projects[0].remote):
         return HttpResponse(status=204)
     connections.check(connection)
     return render(request, "settings/health.html", {"connection": connection})
-
-
-def _projects(request: StaffRequest) -> list[Tenant]:
-    return [tenant for tenant in covered(request.access, Permission.MANAGE) if tenant.level == "project"]

@@ -6,11 +6,11 @@ from typing import Any
 from memadmin.agents.api import conditions
 from memadmin.agents.api.naming import quoted
 from memadmin.agents.api.tenancy import check_tenant_id
+from memadmin.backends import filters
 from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.memories.scoping import OWNERS
-from memadmin.memories.traces import questions
 from memadmin.tenants.models import Tenant
 
 _GROUPS = ("AND", "OR", "NOT")
@@ -77,7 +77,7 @@ class _Parser:
             check_tenant_id(self.tenant, key, said)
 
     def _admit(self, part: Filter) -> Filter:
-        for condition, _ in questions.conditions(part):
+        for condition, _ in filters.conditions(part):
             self._count(len(condition.value) if condition.op is Op.IN else 1)
             self._check_app(condition)
         return part

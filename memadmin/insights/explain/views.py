@@ -28,7 +28,7 @@ def traces(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {"back": links.here(request)}
     if opened := request.GET.get("open"):
         try:
-            if not (opened.isdecimal() and len(opened) < 19):
+            if not links.is_row_number(opened):
                 raise NotFound("There is no such trace here.")
             context["entry"], context["answers"] = reading.detail(request.access, int(opened))
         except (NotFound, Unavailable) as problem:

@@ -92,6 +92,6 @@ def settings(request: StaffRequest) -> HttpResponse:
 def _next_after(request: StaffRequest, page: queue.Page) -> int | None:
     """After a decision, the keyboard goes on with the item below it."""
     done = request.GET.get("done", "")
-    if not (done.isdecimal() and len(done) < 19 and page.entries) or request.GET.get("open"):
+    if not (links.is_row_number(done) and page.entries) or request.GET.get("open"):
         return None
     return next((entry.pk for entry in page.entries if entry.pk < int(done)), page.entries[-1].pk)

@@ -1,7 +1,7 @@
 """What an agent asked, in a form that can be stored and asked again."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
@@ -58,18 +58,6 @@ class Question:
 
         texts = {"query": rewrite(self.query), "text_contains": rewrite(self.text_contains)}
         return replace(self, where=mapped(self.where, one), **texts)
-
-
-def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condition, bool]]:
-    """Each condition, and whether it stands under a NOT."""
-    match where:
-        case And(items) | Or(items):
-            for item in items:
-                yield from conditions(item, negated=negated)
-        case Not(item):
-            yield from conditions(item, negated=not negated)
-        case _:
-            yield where, negated
 
 
 def mapped(where: Filter, change: Callable[[Condition, bool], Filter], *, negated: bool = False) -> Filter:

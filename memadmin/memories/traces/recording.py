@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Op, required
+from memadmin.backends.filters import Field, Op, conditions, required
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.questions import Question, Served, checksum, conditions
+from memadmin.memories.traces.questions import Question, Served, checksum
 from memadmin.tenants.models import Tenant
 
 QUERY_KEPT = 2000  # Characters.

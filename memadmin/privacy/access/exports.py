@@ -1,7 +1,6 @@
 """Makes an access export, hands it out, and deletes it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import IO, Any
 
 from django.core.files.base import File
@@ -9,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.files import names_in
 from memadmin.memories import events
@@ -40,7 +39,7 @@ def begin(access: Access, request: Request) -> None:
 def work(export: AccessExport) -> Iterator[int]:
     """After a kill it starts over."""
     request, row = export.request, AccessExport.objects.filter(pk=export.pk)
-    access = replace(SYSTEM, actor=Actor(export.actor, export.actor_label)).within(request.tenant.parts)
+    access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
     people = list(directory.visible(stores).filter(digest__in=export.people))
     handles = gathering.trashed(people)

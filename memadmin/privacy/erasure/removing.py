@@ -13,7 +13,7 @@ from memadmin.backends.contract import Backend
 from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.core.access import SYSTEM, Actor, Permission
+from memadmin.core.access import Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound, Problem
 from memadmin.memories import erasing, finding, redaction, subjects, trash
 from memadmin.memories.models import Pending, Revision
@@ -45,7 +45,7 @@ class Place:
 
 
 def work(erasure: Erasure) -> Iterator[int]:
-    access = replace(SYSTEM, actor=Actor(erasure.actor, erasure.actor_label)).within(erasure.tenant.parts)
+    access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
     stores, position, before = Stores(access, Permission.PRIVACY), 0, dict(erasure.removed)
     places, was_clean = list(_places(erasure, stores)), _all_clean(erasure)
     for number, place in enumerate(places):

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from memadmin.core.access import SYSTEM, Access, Actor
+from memadmin.core.access import SYSTEM, Access, on_behalf
 from memadmin.core.errors import NotFound, Problem
 from memadmin.memories import trash
 from memadmin.memories.ledger import Act
@@ -47,7 +46,7 @@ def start_due() -> None:
 
 
 def work(run: RetentionRun) -> Iterator[int]:
-    stores = matching.open_stores(replace(SYSTEM, actor=Actor(run.actor, run.actor_label)), run.rule)
+    stores = matching.open_stores(on_behalf(run.actor, run.actor_label), run.rule)
     try:
         yield from _sweep(run, stores)
         if not (run.deleted or run.held) and _stands(run):

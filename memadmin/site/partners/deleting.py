@@ -11,7 +11,7 @@ from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.contract import Add, Change
 from memadmin.backends.local.sql import in_scopes
-from memadmin.core.access import SYSTEM, Access, Actor, Permission
+from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.memories.checks import check
 from memadmin.memories.ledger import Act
@@ -75,7 +75,7 @@ def finish_due() -> None:
     """End each deletion whose erasure has been verified."""
     waiting = Erasure.objects.filter(everyone=True, tenant__deleted_at=None, tenant__closed_at__isnull=False)
     for erasure in waiting.order_by("pk"):
-        access = replace(SYSTEM, actor=Actor(erasure.actor, erasure.actor_label))
+        access = on_behalf(erasure.actor, erasure.actor_label)
         if (receipt := erasure.receipt) and receipt.verified and not _unsettled(access, erasure.tenant):
             finish(access, erasure.tenant)
 

@@ -52,7 +52,7 @@ class Standing:
     def backend(self) -> str:
         if not self.tenant.parent:
             return ""
-        return remote.get_kind_display() if (remote := self.tenant.remote) else "Own store"
+        return remote.get_kind_display() if (remote := self.tenant.remote) else "Built-in store"
 
     @property
     def fullest(self) -> Use | None:

@@ -43,4 +43,4 @@ class Command(BaseCommand):
         connecting.connect(COMMAND, tenant, Wanted(Kind(backend).value, url, key, direct=direct, trusted=True))
         for message in connecting.caveats(COMMAND, tenant, tenant.remote):
             self.say(message)
-        return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the local store'}."
+        return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the built-in store'}."
