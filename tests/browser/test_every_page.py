@@ -27,6 +27,8 @@ NOT_PAGES = {
     *("recount", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }
+# A link in an SVG has no plain `href`.
+ADDRESSES = "links => links.map(link => new URL(link.getAttribute('href'), location).href)"
 
 
 def routes(resolver):
@@ -49,7 +51,7 @@ def test_every_page_passes_axe_in_light_and_dark_and_fits_a_phone(page, demo):
     while waiting:
         response = page.goto(waiting.pop(0))
         assert response.ok, page.url
-        for url in page.eval_on_selector_all("a[href]:not([download])", "links => links.map(link => link.href)"):
+        for url in page.eval_on_selector_all("a[href]:not([download])", ADDRESSES):
             if url.startswith(demo.url) and kind(url) not in queued and not kind(url)[0].startswith("api:"):
                 queued.add(kind(url))
                 waiting.append(url)

@@ -46,7 +46,7 @@ def test_an_id_in_the_trash_cannot_be_used_again(app):
 def test_deleting_for_good_leaves_its_text_in_no_table(app):
     tree.configure(COMMAND, app, {"name_key": "name"})
     kept = MemoryFactory(tenant=app)
-    fields = dict.fromkeys(("id", "user_id", "run_id"), "exampleco") | {"tags": ["exampleco"]}
+    fields = dict.fromkeys(("id", "run_id"), "exampleco") | {"tags": ["exampleco"], "user_id": "bob"}
     memory = MemoryFactory(tenant=app, memory="Works at Exampleco", metadata={"name": "Exampleco"}, **fields)
     memory = correct(memory, memory="Left Exampleco", reason=Reason("wrong", note="Exampleco wrote in."))
     editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
