@@ -1,5 +1,5 @@
 # UNTESTED: this file has not been run with a container engine. See docs/deployment.md.
-# Put the variables below in .env, run `docker compose up`, and put a proxy with HTTPS in front of port 8000.
+# Put the settings in compose.env, run `docker compose --env-file compose.env up`, and put a proxy with HTTPS in front.
 
 x-memadmin: &memadmin
   build: .
@@ -8,11 +8,10 @@ x-memadmin: &memadmin
   depends_on:
     database: { condition: service_healthy }
   volumes: [data:/data]
+  env_file: compose.env
   environment:
     DATABASE_URL: postgres://memadmin:${POSTGRES_PASSWORD:?}@database/memadmin
     MEMADMIN_BASE_URL: ${MEMADMIN_BASE_URL:-http://127.0.0.1:8000}
-    MEMADMIN_PROXY_COUNT: ${MEMADMIN_PROXY_COUNT:-0}
-    MEMADMIN_METRICS_TOKEN: ${MEMADMIN_METRICS_TOKEN:-}
     MEMADMIN_SESSION_SECRET: ${MEMADMIN_SESSION_SECRET:?}
     MEMADMIN_HASH_SECRET: ${MEMADMIN_HASH_SECRET:?}
     MEMADMIN_ENCRYPTION_SECRET: ${MEMADMIN_ENCRYPTION_SECRET:?}

@@ -15,7 +15,7 @@ from rich.progress import track
 
 from memadmin.core.errors import Problem
 from memadmin.core.locks import exclusive
-from memadmin.core.models import require_same_secrets
+from memadmin.core.models import require_nothing_to_move, require_same_secrets
 from memadmin.core.outages import outage
 
 T = TypeVar("T")
@@ -54,12 +54,14 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
         yield from track(items, description, total, console=console, transient=True, disable=not console.is_terminal)
 
 
-def migrate() -> None:
+def migrate(*, claim: bool = True) -> None:
+    """Only a command that is about to replace the database's rows may leave it unclaimed."""
     with turn_to_migrate():
         connection.prepare_database()
         if not is_migrated():
             call_command("migrate", verbosity=0, interactive=False)
-        if connection.vendor == "postgresql":
+        if claim:
+            require_nothing_to_move()
             require_same_secrets()
 
 

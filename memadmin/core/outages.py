@@ -10,12 +10,14 @@ _MESSAGES = {
     "disk_full": "The server's disk is full, or cannot be written to. Try again once the operator has made room.",
     "database_busy": "The database is busy with long work, such as the clean-up after an erasure. Try again shortly.",
     "database_down": "The database cannot be reached. Try again shortly.",
+    "database_read_only": "The database takes no writes, as during a failover. Try again shortly.",
 }
 # SQLite's error names and PostgreSQL's states, by how they begin.
 _CAUSES = {
     "disk_full": ("SQLITE_FULL", "SQLITE_IOERR", "53100"),
     "database_busy": ("SQLITE_BUSY", "55P03", "40P01", "53300"),
     "database_down": ("SQLITE_CANTOPEN", "08", "57P0"),
+    "database_read_only": ("SQLITE_READONLY", "25006"),
 }
 RETRY_SECONDS = 5
 

@@ -23,6 +23,7 @@ def from_sqlite(name):
         (psycopg.errors.LockNotAvailable(), 503, "database_busy"),
         (psycopg.errors.AdminShutdown(), 503, "database_down"),
         (psycopg.OperationalError("Connection refused"), 503, "database_down"),
+        (psycopg.errors.ReadOnlySqlTransaction(), 503, "database_read_only"),
         (OSError(errno.ENOSPC, "No space"), 503, "disk_full"),
     ],
 )

@@ -73,6 +73,13 @@ def test_a_machine_without_the_secrets_is_refused_and_a_rotation_is_not(tmp_path
     assert "acme" in second(MEMADMIN_SESSION_SECRET="rotated").run("tenant", "list")
 
 
+@pytest.mark.sqlite
+def test_another_hash_secret_is_refused_on_sqlite_too(tmp_path):
+    Installation(tmp_path).run("tenant", "add", "acme")
+    refused = Installation(tmp_path, MEMADMIN_HASH_SECRET="other").attempt("tenant", "list")
+    assert "written with another hash secret" in one_line(refused)
+
+
 @pytest.mark.django_db(transaction=True)
 def test_a_chore_is_not_done_twice_at_once(monkeypatch):
     runs, finish = [], threading.Event()

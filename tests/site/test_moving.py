@@ -100,6 +100,14 @@ def test_a_move_that_fails_says_why_and_leaves_nothing(new, change, said):
     assert new.query("SELECT count(*) FROM tenants_tenant") == [(0,)]
 
 
+def test_a_mistaken_first_step_spoils_neither_the_files_nor_the_database(new, tmp_path):
+    assert "Run `memadmin move`" in new.attempt("serve", "--port", 0).stderr
+    elsewhere = installation(tmp_path / "elsewhere", DATABASE_URL=new.env["DATABASE_URL"])
+    assert "There is no SQLite database" in elsewhere.attempt("move").stderr
+    new.run("move")
+    assert (tmp_path / "files/uploads/waiting.csv").exists()
+
+
 def test_a_database_in_use_is_not_moved(new):
     with closing(sqlite3.connect(new.data_dir / databases.FILE)) as server:
         server.execute("SELECT * FROM trail_chain").fetchall()

@@ -48,7 +48,7 @@ def restore(access: Access, path: Path, given: Ledger | None = None) -> list[str
     backup = check(access, path)
     _require_idle()
     if _is_readable():
-        migrate()
+        migrate(claim=False)
     with FileLock(settings.DATA_DIR / "migrate.lock"), _staging() as folder:  # Other commands wait for this lock.
         archive.unpack(backup, folder)
         live = _read_live(access, backup, folder)

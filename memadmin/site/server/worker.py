@@ -1,7 +1,11 @@
 """The job worker's process, which `serve` runs."""
 
+import time
+from contextlib import suppress
+
 import django
 from django.core.management import call_command
+from django.db import OperationalError, connection
 
 from memadmin.site.server.children import follow_parent
 
@@ -9,7 +13,16 @@ from memadmin.site.server.children import follow_parent
 def main() -> None:
     follow_parent()
     django.setup()
+    wait_for_database()
     call_command("db_worker", interval=0.5, reload=False, startup_delay=False, verbosity=0)
+
+
+def wait_for_database() -> None:
+    """A worker dies with its connection. The next would too, over and over, and fill the log."""
+    while True:
+        with suppress(OperationalError):
+            return connection.ensure_connection()
+        time.sleep(1)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import typer
 from django.conf import settings
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.commands import BaseCommand, migrate
 from memadmin.core.errors import Conflict
 from memadmin.site import moving
 from memadmin.site.backup.archive import DATABASE
@@ -15,6 +15,9 @@ from memadmin.site.backup.archive import DATABASE
 
 class Command(BaseCommand):
     help = "Move a SQLite installation to the empty PostgreSQL database in DATABASE_URL. Stop the server first."
+
+    def prepare(self) -> None:
+        migrate(claim=False)
 
     def handle(
         self,
