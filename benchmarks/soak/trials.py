@@ -98,7 +98,7 @@ class Trials:
         return f"It said “{said}”, searched by words, and made the vectors once the model was back."
 
     def limits(self) -> str:
-        times = []
+        times = {}
         with self._serve() as server, self.agents.client() as client:
             client.post(ADD, json={"messages": "Likes tea", "user_id": "bob"}).raise_for_status()
             for pid in _pids(server, "server.web"):
@@ -107,9 +107,10 @@ class Trials:
             for name, (path, body) in _past_the_limits().items():
                 response = client.post(path, json=body)
                 assert response.status_code in (400, 413), f"{name}: {response.status_code}"
-                times.append(response.elapsed.total_seconds())
+                times[name] = response.elapsed.total_seconds()
             client.post(ADD, json={"messages": "Likes coffee", "user_id": "bob"}).raise_for_status()
-        return f"{len(times)} kinds refused, the slowest in {1000 * max(times):.0f} ms, with 200 MB of headroom."
+        slowest = max(times, key=times.__getitem__)
+        return f"{len(times)} kinds refused. The slowest, {slowest}, took {1000 * times[slowest]:.0f} ms."
 
     def _outage(self, during: AbstractContextManager[None], expected: set[str]) -> str:
         with self._serve(), self.agents.working(4) as answers:

@@ -92,13 +92,16 @@ def clean_flag(value: object, field: str) -> bool:
 
 
 def clean_json(value: Any, field: str) -> Any:
-    for leaf in _leaves(value, field, depth=1):
+    too_large = TooLarge(f"`{field}` is over the limit of {limits.JSON_BYTES // limits.KIB} KiB.", field=field)
+    for count, leaf in enumerate(_leaves(value, field, depth=1)):
+        if 2 * count > limits.JSON_BYTES:  # Each takes a character and a comma at least.
+            raise too_large
         if isinstance(leaf, str):
             clean_string(leaf, field)
         elif isinstance(leaf, float) and not math.isfinite(leaf):
             raise Invalid(f"`{field}` holds NaN or an infinite number, which JSON does not allow.", field=field)
     if len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()) > limits.JSON_BYTES:
-        raise TooLarge(f"`{field}` is over the limit of {limits.JSON_BYTES // limits.KIB} KiB.", field=field)
+        raise too_large
     return value
 
 

@@ -87,6 +87,7 @@ def test_a_port_in_use_is_refused_with_one_message(site, server):
     assert f"Port {port} is in use" in message
 
 
+@pytest.mark.sqlite
 def test_a_backup_works_beside_it_and_a_restore_is_refused(site, server, tmp_path):
     site.run("backup", tmp_path / "backup")
     done = site.attempt("restore", tmp_path / "backup", "--yes")

@@ -1,5 +1,6 @@
 import sys
 
+import pytest
 from django.conf import settings
 
 from tests.site.backup.test_restore import files, installation
@@ -8,6 +9,7 @@ TENANTS = "SELECT id, path, suspended_at IS NULL, deleted_at IS NULL FROM tenant
 RECEIPTS = "SELECT id FROM privacy_receipt ORDER BY id"
 
 
+@pytest.mark.sqlite
 def test_a_restore_suspends_and_deletes_tenants_again(tmp_path):
     live, story = installation(tmp_path / "data"), (sys.executable, "-m", "tests.site.backup.tenant_story")
     teller = installation(
