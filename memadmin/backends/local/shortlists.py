@@ -1,17 +1,17 @@
 """Finds the rows of a large scope that are worth scoring, and how rare each of the query's words is there."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from django.db import connection
-from django.db.models import BooleanField, ExpressionWrapper, F, FloatField, Func, QuerySet, Value
+from django.db.models import BooleanField, ExpressionWrapper
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import Filter
-from memadmin.backends.local import sketch_cache, sketches
+from memadmin.backends.filters import Field, Filter, all_of, any_of, equals
+from memadmin.backends.local import sketch_cache, sketch_index, sketches
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import MEANING_WEIGHT, Scorer, rarity
 from memadmin.backends.local.sql import compile_filter, in_scopes
@@ -19,8 +19,8 @@ from memadmin.core.chunks import chunks
 
 # A word with more holders than this is too common to choose by, and only some of them are read.
 _HOLDERS_IN_SQLITE = 40_000
-_HOLDERS_IN_POSTGRESQL = 500
-_MOST_NEIGHBOURS = 1000  # pgvector's limit for `ef_search`.
+_HOLDERS_IN_POSTGRESQL = 16_000  # For all of a query's words together.
+_RARE = 2000  # PostgreSQL reads each holder from its table, so only words with about this many are looked up.
 
 Shortlist = tuple[list[int], np.ndarray]  # Row ids, and each term's rarity.
 
@@ -36,32 +36,61 @@ class Request:
     def signs(self) -> bytes | None:
         return None if self.scorer.query is None else sketches.signs(self.scorer.query - self.scorer.centre)
 
-    @property
+    @cached_property
     def lookups(self) -> list[list[str]]:
         """For each term and then for each unfinished one's start, its token in every project."""
         terms = self.scorer.terms
         words = [term.text for term in terms] + sketches.starts(term.text for term in terms if term.prefix)
         return [[sketches.token(scope.project_id, word) for scope in self.scopes] for word in words]
 
-    def rarities(self, holders: Sequence[int], population: int) -> np.ndarray:
-        """For each lookup. The sample shows how common a word is whose holders were not all read."""
-        shares = self.scorer.shares()
-        return rarity(np.maximum(holders, np.pad(shares, (0, len(holders) - len(shares))) * population), population)
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """For each lookup, the share of the sample that holds it, or 0 for a word's start."""
+        return np.pad(self.scorer.shares(), (0, len(self.lookups) - len(self.scorer.terms)))
 
 
 def in_memory(request: Request) -> Shortlist:
-    """On SQLite: estimates every row's score from the cached sketches and the text index, and takes the best."""
+    """On SQLite: chooses among all the scope's rows, by the cached sketches and the text index."""
     ids, differing = sketch_cache.compare(request.scopes, request.where, request.signs)
-    estimates = np.cos(np.linspace(0, np.pi, sketches.SIGN_BITS + 1, dtype=np.float32))[differing] * MEANING_WEIGHT
     holders = []
     for found in _read_text_index(request.lookups):
         places = np.searchsorted(ids, found).clip(max=len(ids) - 1)
         holders.append(places[ids[places] == found] if len(ids) else places[:0])
-    rarities = request.rarities([len(places) for places in holders], len(ids))
+    return _best(request, ids, differing, holders, len(ids))
+
+
+def in_postgresql(request: Request) -> Shortlist:
+    """On PostgreSQL: chooses among the nearest rows by pgvector, and those that full-text search finds."""
+    rows = Row.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
+    [plan] = json.loads(rows.explain(format="json"))
+    population = max(plan["Plan"]["Plan Rows"], _RARE)
+    lookups, signs = request.lookups, request.signs
+    asked = [[tokens] for tokens, share in zip(lookups, request.shares, strict=True) if share * population <= _RARE]
+    if whole := lookups[: len(request.scorer.terms)]:
+        asked.append(whole)
+    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
+    where, most = all_of(request.where, any_of(*apps)), _HOLDERS_IN_POSTGRESQL // max(len(asked), 4)
+    found = {each for wanted in asked for each in sketch_index.holding(wanted, where, most)}
+    found.update(sketch_index.nearest(rows, signs, request.size // 2) if signs else ())
+    ids, their_signs, texts = zip(*sorted(found), strict=True) if found else ((), (), ())
+    held = [set(text.split()) for text in texts]
+    holders = [np.flatnonzero([not each.isdisjoint(tokens) for each in held]) for tokens in lookups]
+    differing = sketches.differing(sketches.columns(their_signs), signs)
+    best, rarities = _best(request, np.array(ids, np.int64), differing, holders, population)
+    return best or list(rows.values_list("pk", flat=True)[: request.size]), rarities
+
+
+def _best(
+    request: Request, ids: np.ndarray, differing: np.ndarray, holders: list[np.ndarray], population: int
+) -> Shortlist:
+    """Estimates each sketch's score, from how many of its signs differ and from each lookup's places among `ids`."""
+    estimates = np.cos(np.linspace(0, np.pi, sketches.SIGN_BITS + 1, dtype=np.float32))[differing] * MEANING_WEIGHT
+    # The sample shows how common a word is whose holders were not all read.
+    rarities = rarity(np.maximum([*map(len, holders)], request.shares * population), population)
     in_use = sum(weight for places, weight in zip(holders, rarities, strict=True) if len(places))
     for places, weight in zip(holders, rarities, strict=True):
         estimates[places] += (1 - MEANING_WEIGHT) * weight / (in_use or 1)
-    # The cache knows only owners, and nothing of recent deletes. SQL decides, and more are tried if too few pass.
+    # Sketches know only owners, and cached ones nothing of deletes. SQL decides, and more are tried if too few pass.
     passed: list[int] = []
     tried, reach = 0, request.size
     while len(passed) < request.size * 0.8 and tried < len(ids):
@@ -87,52 +116,3 @@ def _passing(request: Request, sketch_ids: list[int]) -> list[int]:
     # The conditions are selected and not filtered by, which would tempt SQLite to start from their indexes.
     passes = ExpressionWrapper(in_scopes(request.scopes) & compile_filter(request.where), BooleanField())
     return [pk for pk, passed in Row.objects.filter(sketch__in=sketch_ids).values_list("pk", passes) if passed]
-
-
-class _HasTokens(Func):
-    """Spelled as in the index `sketch_by_tokens`."""
-
-    template = "(array_to_tsvector(string_to_array(%(expressions)s::tsquery)"
-    arg_joiner = ", ' ')) @@ "
-    output_field = BooleanField()
-
-
-class _Distance(Func):
-    """Spelled as in the index `sketch_by_signs`."""
-
-    template = f"(('x' || encode(%(expressions)s::bit({sketches.SIGN_BITS}))"
-    arg_joiner = f", 'hex'))::bit({sketches.SIGN_BITS}) <~> "
-    output_field = FloatField()
-
-
-def in_postgresql(request: Request) -> Shortlist:
-    """On PostgreSQL: the nearest rows by pgvector, and those with the rarest words by full-text search."""
-    rows = Row.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
-    queries = [f"({' | '.join(tokens)})" for tokens in request.lookups]
-    holders = [_holding(rows, query) for query in queries]
-    [plan] = json.loads(rows.explain(format="json"))
-    population = max(plan["Plan"]["Plan Rows"], 4 * _HOLDERS_IN_POSTGRESQL)
-    rarities = request.rarities([len(found) for found in holders], population)
-    weights: Counter[int] = Counter()
-    for found, weight in zip(holders, rarities, strict=True):
-        weights.update(dict.fromkeys(found, weight))
-    if len(whole := queries[: len(request.scorer.terms)]) > 1:
-        weights.update(dict.fromkeys(_holding(rows, " & ".join(whole)), rarities.sum()))
-    by_meaning = _nearest(rows, request.signs, request.size) if request.signs else []
-    by_words = [pk for pk, _ in weights.most_common(request.size // 2 if by_meaning else request.size)]
-    return list({*by_meaning, *by_words} or rows.values_list("pk", flat=True)[: request.size]), rarities[: len(whole)]
-
-
-def _holding(rows: QuerySet[Row], query: str) -> list[int]:
-    found = rows.filter(_HasTokens(F("sketch__tokens"), Value(query)), sketch__isnull=False)
-    return list(found.values_list("pk", flat=True)[:_HOLDERS_IN_POSTGRESQL])
-
-
-def _nearest(rows: QuerySet[Row], signs: bytes, size: int) -> list[int]:
-    distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
-    ids = rows.filter(sketch__isnull=False).values_list("pk", flat=True)
-    with connection.cursor() as cursor:
-        cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
-    near = list(ids.order_by(distance)[:size])
-    # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
-    return near if len(near) == size else list(ids.order_by(distance + 0.0)[:size])

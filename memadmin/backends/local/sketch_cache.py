@@ -16,12 +16,11 @@ from django.db.models import Max, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, equals
+from memadmin.backends.local import sketches
 from memadmin.backends.local.models import Sketch
-from memadmin.backends.local.sketches import OWNERS, SIGN_BITS, owner_code
+from memadmin.backends.local.sketches import OWNERS, owner_code
 
 _BLOCK = 32_768  # Small enough to stay in the processor's cache.
-_WORDS = SIGN_BITS // 64
-_NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated text is.
 TIDY_SECONDS, IDLE_SECONDS = 60, 3600
 
 
@@ -54,16 +53,13 @@ _lock = threading.Lock()
 def compare(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted ids of the sketches that may be in scope, and in how many signs each differs from the query's."""
     ids, differing = [np.zeros(0, np.int64)], [np.zeros(0, np.uint16)]
-    query = np.frombuffer(signs or _NO_SIGNS, np.uint64)
     for scope, blocks in zip(scopes, _caught_up([scope.project_id for scope in scopes]), strict=True):
         wanted = where if scope.apps is None else all_of(where, equals(Field.APP_ID, *scope.apps))
         for block in blocks:
             chosen = _may_match(block, wanted)
             if not chosen.any():
                 continue
-            counts = np.zeros(len(block.ids), np.uint16)
-            for words, word in zip(block.signs, query, strict=True) if signs else ():
-                counts += np.bitwise_count(words ^ word)
+            counts = sketches.differing(block.signs, signs)
             ids.append(block.ids if chosen.all() else block.ids[chosen])
             differing.append(counts if chosen.all() else counts[chosen])
     every, counts = np.concatenate(ids), np.concatenate(differing)
@@ -118,7 +114,7 @@ def _read_block(project_id: int, project: _Project, newest: int) -> None:
         block = _Block(
             np.array(ids),
             np.frombuffer(b"".join(owners), "<u4").reshape(-1, len(OWNERS)).T.copy(),
-            np.frombuffer(b"".join(each or _NO_SIGNS for each in signs), np.uint64).reshape(-1, _WORDS).T.copy(),
+            sketches.columns(signs),
         )
         # The list is replaced and not changed, since another thread may be reading it.
         has_room = project.blocks and len(project.blocks[-1].ids) + len(ids) <= _BLOCK

@@ -11,6 +11,7 @@ from memadmin.backends.local.models import Row, Sketch
 SIGN_BITS = 384
 OWNERS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
 START = 4  # A word that is still being typed is looked up by this many of its first letters.
+_NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated text is.
 _MOST_TOKENS = 50_000  # PostgreSQL's tsvector holds a megabyte.
 
 
@@ -32,6 +33,20 @@ def fields_of(row: Row) -> dict[str, object]:
 def signs(vector: np.ndarray) -> bytes:
     """Two vectors differ in a share of their signs that grows with the angle between them."""
     return np.packbits(vector[:SIGN_BITS] > 0).tobytes().ljust(SIGN_BITS // 8, b"\0")
+
+
+def columns(many_signs: Iterable[bytes | None]) -> np.ndarray:
+    """A column of 64-bit words for each sketch."""
+    joined = b"".join(each or _NO_SIGNS for each in many_signs)
+    return np.frombuffer(joined, np.uint64).reshape(-1, SIGN_BITS // 64).T.copy()
+
+
+def differing(their_columns: np.ndarray, query: bytes | None) -> np.ndarray:
+    """In how many signs each column differs from the query's. Without a query, all are alike."""
+    counts = np.zeros(their_columns.shape[1], np.uint16)
+    for words, word in zip(their_columns, np.frombuffer(query, np.uint64), strict=True) if query else ():
+        counts += np.bitwise_count(words ^ word)
+    return counts
 
 
 def owner_code(value: str) -> int:

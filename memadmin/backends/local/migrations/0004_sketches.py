@@ -5,6 +5,7 @@ from django.apps.registry import Apps
 from django.db import migrations, models
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
+OWNERS = ", ".join(f"'{n}' || substr(encode(owners, 'hex'), {8 * n + 1}, 8)" for n in range(6))
 INDEXES = {
     "sqlite": [
         """CREATE VIRTUAL TABLE local_tokens USING fts5(
@@ -16,7 +17,8 @@ INDEXES = {
     ],
     "postgresql": [
         "CREATE EXTENSION IF NOT EXISTS vector",
-        "CREATE INDEX sketch_by_tokens ON local_sketch USING gin (array_to_tsvector(string_to_array(tokens, ' ')))",
+        f"""CREATE INDEX sketch_by_tokens ON local_sketch
+            USING gin (array_to_tsvector(string_to_array(tokens, ' ') || ARRAY[{OWNERS}]))""",
         """CREATE INDEX sketch_by_signs ON local_sketch
             USING hnsw ((('x' || encode(signs, 'hex'))::bit(384)) bit_hamming_ops)""",
     ],
