@@ -1,6 +1,7 @@
 """Looks sketches up on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from django.db import connection
 from django.db.models import F, FloatField, Func, QuerySet, Value
@@ -42,7 +43,7 @@ def nearest(rows: QuerySet[Row], signs: bytes, size: int) -> list[Found]:
         cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
     near = list(found.order_by(distance)[:size])
     # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
-    return near if len(near) == size else list(found.order_by(distance + 0.0)[:size])
+    return cast(list[Found], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
 
 
 def _owners(where: Filter) -> str:

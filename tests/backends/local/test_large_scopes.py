@@ -6,10 +6,11 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, equals
-from memadmin.backends.local import searching, sketch_cache
+from memadmin.backends.local import searching, shortlists, sketch_cache
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.local.writing import fill_vectors
@@ -85,6 +86,28 @@ def test_better_matches_outside_the_filter_or_the_tenant_neither_show_nor_crowd_
     put(LocalStore([Scope(2)]), make("cello", project=2, tags=["hers"], app_id="web"))
     web = LocalStore([Scope(PROJECT, frozenset({"web"}))])
     assert found(web, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello and much else besides"]
+
+
+@pytest.mark.postgresql
+@pytest.mark.parametrize("where", [equals(Field.USER_ID, "alice"), equals(Field.SUBJECT, "alice", "carol")])
+def test_other_people_do_not_use_up_a_lookup(monkeypatch, store, where):
+    monkeypatch.setattr(shortlists, "_HOLDERS_IN_POSTGRESQL", 20)
+    put(store, *(make("cello", user_id="bob", id=f"b{number}") for number in range(60)))
+    crowd(store)
+    put(store, "Has a cello")
+    assert found(store, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello"]
+
+
+@pytest.mark.postgresql
+def test_a_lookup_is_spelled_as_its_index_is(store):
+    crowd(store)
+    with CaptureQueriesContext(connection) as queries:
+        found(store, "cello")
+    lookup = next(query["sql"] for query in queries if "tsquery" in query["sql"])
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_seqscan = off")
+        cursor.execute(f"EXPLAIN {lookup}")
+        assert "sketch_by_tokens" in str(cursor.fetchall())
 
 
 def test_several_projects_are_searched_as_one(db):
