@@ -1,9 +1,11 @@
 """Names the actors of the audit log."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from django.db.models import CharField, Exists, OuterRef, QuerySet, Value
+from django.db.models import CharField, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Cast, Concat
+from django.db.models.lookups import IsNull
 
 from memadmin.agents.models import Key
 from memadmin.core.access import COMMAND, STRANGER, SYSTEM
@@ -27,12 +29,16 @@ def names_of(refs: Iterable[str]) -> dict[str, str]:
 def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
     """Each known actor, and each of `also`, is looked up in an index, so the log's length does not matter."""
 
-    def acted(kind: str) -> Exists:
-        return Exists(events.filter(actor=Concat(Value(kind), Cast(OuterRef("pk"), CharField()))))
+    def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
+        # With `=` or EXISTS, PostgreSQL expects an early match and walks the log. An ordered range needs the index.
+        return events.filter(actor__gte=ref, actor__lte=ref).order_by("actor").values("actor")[:1]
+
+    def acted(kind: str) -> IsNull:
+        return IsNull(Subquery(first_by(Concat(Value(kind), Cast(OuterRef("pk"), CharField())))), False)
 
     found = _names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
     others = (ref for ref in {*_BUILT_IN, *also} - set(found) if ref and ref.isprintable())
-    return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if events.filter(actor=ref).exists()}
+    return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if first_by(ref)}
 
 
 def _names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:

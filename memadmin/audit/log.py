@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
@@ -104,13 +104,19 @@ class Log(Stores):
 def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
     """Events, newest first. A cursor is an event's address, as a row's number would show how busy other tenants are."""
     log = Log(access)
-    rows = matching(log, wanted).order_by("-pk")
+    rows = matching(log, wanted)
+    # Up to a date, the index of times leads straight there. By number, every later event would be passed over.
+    order = ("-at", "-pk") if wanted.until else ("-pk",)
     if before:
         if not (last := log.at(before)):
             raise links.damaged_cursor()
-        rows = rows.filter(pk__lt=last.pk)
+        if wanted.until:
+            rows = matching(log, replace(wanted, until=min(wanted.until, last.at))).exclude(at=last.at, pk__gte=last.pk)
+        else:
+            rows = rows.filter(pk__lt=last.pk)
     # The numbers first, which an index holds, so that no whole rows are sorted.
-    found = list(Event.objects.filter(pk__in=list(rows.values_list("pk", flat=True)[: PAGE_SIZE + 1])).order_by("-pk"))
+    numbers = list(rows.order_by(*order).values_list("pk", flat=True)[: PAGE_SIZE + 1])
+    found = list(Event.objects.filter(pk__in=numbers).order_by(*order))
     entries = _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW)
     return LogPage(entries, entries[-1].address if found[PAGE_SIZE:] else "", log.gaps)
 

@@ -97,3 +97,13 @@ def test_pages_show_each_event_once_though_reading_adds_more(auditor, app):
         MemoryFactory(tenant=app)
     expected = list(Event.objects.exclude(chain="installation").order_by("-pk"))
     assert [entry.event for page in pages(auditor, url("audit")) for entry in page.context["entries"]] == expected
+
+
+def test_pages_up_to_a_date_show_each_event_once_though_their_times_are_the_same(auditor, app):
+    for day, count in (("2025-01-10", 2), ("2025-01-11", PAGE_SIZE + 1), ("2025-01-12", 1)):
+        with time_machine.travel(f"{day}T12:00:00Z", tick=False):
+            MemoryFactory.create_batch(count, tenant=app)
+    shown = [
+        each.event for page in pages(auditor, url("audit", until="2025-01-11")) for each in page.context["entries"]
+    ]
+    assert shown == list(Event.objects.filter(action="memory.added").order_by("-pk"))[1:]
