@@ -4,6 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.urls import URLPattern, get_resolver, resolve
+from playwright.sync_api import expect
 
 from tests.browser.steps import faults
 
@@ -77,3 +78,10 @@ def test_popovers_and_empty_states(page):
     page.keyboard.press("Escape")
     page.keyboard.press("?")
     assert faults(page) == []
+
+
+def test_htmx_can_pick_a_part_from_a_whole_page(page):
+    """As a page that shows a job's progress does. Nothing in the answer may break the open page's CSP."""
+    page.evaluate("htmx.ajax('GET', '/people/', {target: 'h1', select: 'h1', swap: 'outerHTML'})")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("People")
