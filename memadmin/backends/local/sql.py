@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import BooleanField, Exists, Func, OuterRef, Q
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
 from memadmin.backends.local.mapping import TEXTS, facet_value
 from memadmin.backends.local.models import Facet
 from memadmin.backends.matching import RANGES, as_number, canonical
@@ -17,6 +17,8 @@ from memadmin.backends.matching import RANGES, as_number, canonical
 NEVER = Q(pk__in=[])
 ALWAYS = ~NEVER
 _MOMENTS = {Field.EXPIRATION_DATE: date, Field.EXPIRES_AT: datetime}
+_FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
+_MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
 
 
 def in_scopes(scopes: Iterable[Scope]) -> Q:
@@ -28,20 +30,24 @@ def in_scopes(scopes: Iterable[Scope]) -> Q:
 
 
 def compile_filter(where: Filter) -> Q:
+    return _compile(where, joins=sum(each.field in _FACETS for each, _ in conditions(where)) <= _MOST_JOINS)
+
+
+def _compile(where: Filter, joins: bool) -> Q:
     match where:
         case And(items):
-            return Q(ALWAYS, *_compile_deepest_first(items))
+            return Q(ALWAYS, *_compile_deepest_first(items, joins))
         case Or(items):
-            return Q(NEVER, *_compile_deepest_first(items), _connector=Q.OR)
+            return Q(NEVER, *_compile_deepest_first(items, joins), _connector=Q.OR)
         case Not(Condition(field, Op.PRESENT)) if field in TEXTS:
             return Q((field.value, ""))  # In a form that an index can seek to.
         case Not(item):
-            return ~compile_filter(item)
+            return ~_compile(item, joins)
         case Condition(field=Field.METADATA):
-            return _has_facet(Q(name=where.name) & _metadata(where.op, where.value))
+            return _has_facet(Q(name=where.name) & _metadata(where.op, where.value), joins)
         case Condition(field=Field.TAGS | Field.CATEGORIES):
             kind = Facet.Kind.TAG if where.field is Field.TAGS else Facet.Kind.CATEGORY
-            return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value))
+            return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
         case _:
             column = "public_id" if where.field is Field.ID else where.field.value
             # SQL's null would stay unknown under NOT, where a filter means "no match".
@@ -83,9 +89,9 @@ def filled(outline: Filter, values: Sequence[Any]) -> Filter:
             return outline
 
 
-def _compile_deepest_first(items: Iterable[Filter]) -> list[Q]:
+def _compile_deepest_first(items: Iterable[Filter], joins: bool) -> list[Q]:
     """Before 3.46, SQLite's parser has a stack of 100, and what stands left of a bracket stays on it."""
-    return [compile_filter(item) for item in sorted(items, key=_depth, reverse=True)]
+    return [_compile(item, joins) for item in sorted(items, key=_depth, reverse=True)]
 
 
 def _depth(where: Filter) -> int:
@@ -127,5 +133,6 @@ def _metadata(op: Op, value: Any) -> Q:
     return as_text & (Q(kind__in=[Facet.Kind.VALUE, Facet.Kind.ITEM]) if op is Op.ICONTAINS else whole)
 
 
-def _has_facet(condition: Q) -> Q:
-    return Q(Exists(Facet.objects.filter(condition, row=OuterRef("pk"))))
+def _has_facet(condition: Q, joins: bool) -> Q:
+    found = Exists(Facet.objects.filter(condition, row=OuterRef("pk")))
+    return Q(found if joins else Func(found, template="%(expressions)s IS TRUE", output_field=BooleanField()))

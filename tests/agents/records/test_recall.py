@@ -78,6 +78,17 @@ def test_the_most_tags_can_all_be_asked_for(bot):
     tags = list(map(str, range(200)))
     bot.remember(id="r", tags=tags)
     assert bot.ids(tags_all=tags) == ["r"]
+    assert bot.ids(tags_all=[*tags[1:], "another"]) == []
+
+
+@pytest.mark.postgresql
+def test_many_tags_are_not_planned_as_so_many_joins(bot):
+    with CaptureQueriesContext(connection) as queries:
+        bot.recall(tags_all=list(map(str, range(20))))
+    [sql] = [query["sql"] for query in queries if "local_facet" in query["sql"]]
+    with connection.cursor() as cursor:
+        cursor.execute(f"EXPLAIN {sql}")
+        assert not re.search("Join|Nested Loop", str(cursor.fetchall()))
 
 
 @pytest.mark.sqlite
