@@ -1,5 +1,7 @@
 """The `memadmin` command."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib.metadata import version
@@ -10,6 +12,7 @@ from django.core.management import CommandError, execute_from_command_line, get_
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection of every module would take a quarter of a short command's time.
     args = sys.argv[1:]
     if args in (["--version"], ["version"]):
         print(f"memadmin {version('memadmin')}")

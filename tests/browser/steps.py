@@ -3,6 +3,8 @@
 from axe_playwright_python.sync_playwright import Axe
 
 WCAG = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]}
+# `Axe.run` would send the script again for each scheme, and carry back every rule that passed.
+VIOLATIONS = "rules => axe.run({...rules, resultTypes: ['violations']}).then(results => results.violations)"
 
 
 def press(page, name):
@@ -21,9 +23,10 @@ def open_memory(page, words):
 def faults(page):
     """What axe finds in light and dark, and whether the page fits a phone."""
     found, size = [], page.viewport_size
+    page.evaluate(Axe().axe_script)
     for scheme, rules in (("light", WCAG), ("dark", {"runOnly": ["color-contrast"]})):
         page.emulate_media(color_scheme=scheme)
-        violations = Axe().run(page, options=rules | {"resultTypes": ["violations"]}).response["violations"]
+        violations = page.evaluate(VIOLATIONS, rules)
         found += [f"{scheme}: {each['id']} at {each['nodes'][0]['html'][:200]}" for each in violations]
     page.emulate_media(color_scheme="light")
     page.set_viewport_size({"width": 390, "height": 820})

@@ -85,3 +85,12 @@ def test_htmx_can_pick_a_part_from_a_whole_page(page):
     page.evaluate("htmx.ajax('GET', '/people/', {target: 'h1', select: 'h1', swap: 'outerHTML'})")
 
     expect(page.get_by_role("heading", level=1)).to_have_text("People")
+
+
+def test_the_check_itself_finds_faults(new_page):
+    page = new_page()
+    page.set_content('<img src="x.png"><p style="color: #eee; width: 500px">Pale and wide</p>')
+
+    found = {fault.partition(" at ")[0] for fault in faults(page)}
+
+    assert {"light: image-alt", "dark: color-contrast", "wider than 390 px"} <= found
