@@ -16,3 +16,4 @@ from memadmin.settings import *  # noqa: E402, F403
 EMBEDDING_MODEL = ""  # Words alone, unless a test asks for the `model` fixture.
 MEM0 = dict.fromkeys(MEM0, "")  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Else each new test client would first list every static file.
