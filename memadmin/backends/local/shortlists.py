@@ -65,12 +65,8 @@ def in_postgresql(request: Request) -> Shortlist:
     [plan] = json.loads(rows.explain(format="json"))
     population = max(plan["Plan"]["Plan Rows"], _RARE)
     lookups, signs = request.lookups, request.signs
-    asked = [[tokens] for tokens, share in zip(lookups, request.shares, strict=True) if share * population <= _RARE]
-    if whole := lookups[: len(request.scorer.terms)]:
-        asked.append(whole)
-    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
-    where, most = all_of(request.where, any_of(*apps)), _HOLDERS_IN_POSTGRESQL // max(len(asked), 4)
-    found = {each for wanted in asked for each in sketch_index.holding(wanted, where, most)}
+    rare = [tokens for tokens, share in zip(lookups, request.shares, strict=True) if share * population <= _RARE]
+    found = _holding(request, rare)
     found.update(sketch_index.nearest(rows, signs, request.size // 2) if signs else ())
     ids, their_signs, texts = zip(*sorted(found), strict=True) if found else ((), (), ())
     held = [set(text.split()) for text in texts]
@@ -78,6 +74,20 @@ def in_postgresql(request: Request) -> Shortlist:
     differing = sketches.differing(sketches.columns(their_signs), signs)
     best, rarities = _best(request, np.array(ids, np.int64), differing, holders, population)
     return best or list(rows.values_list("pk", flat=True)[: request.size]), rarities
+
+
+def _holding(request: Request, rare: list[list[str]]) -> set[sketch_index.Found]:
+    """The sketches that have any of the rare lookups, or all of the query's words."""
+    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
+    where, whole = all_of(request.where, any_of(*apps)), request.lookups[: len(request.scorer.terms)]
+    each = [[tokens] for tokens in rare] + ([whole] if whole else [])
+    if not each:
+        return set()
+    most = _HOLDERS_IN_POSTGRESQL // max(len(each), 4)
+    found = sketch_index.holding(each, where, most * len(each))
+    if len(found) == most * len(each):  # A word is commoner than the sample said, and may have crowded out the others.
+        found = [sketch for wanted in each for sketch in sketch_index.holding([wanted], where, most)]
+    return set(found)
 
 
 def _best(

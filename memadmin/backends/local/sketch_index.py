@@ -29,10 +29,11 @@ class _Distance(Func):
     output_field = FloatField()
 
 
-def holding(lookups: Sequence[Sequence[str]], where: Filter, most: int) -> list[Found]:
-    """Sketches that have a token of each lookup, and whose owners may match."""
+def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, most: int) -> list[Found]:
+    """Sketches that have a token of each lookup of any one choice, and whose owners may match."""
+    words = _any([_all(map(_any, lookups)) for lookups in choices])
     with connection.cursor() as cursor:
-        cursor.execute(_HOLDING, [_all([*map(_any, lookups), _owners(where)]), most])
+        cursor.execute(_HOLDING, [_all([words, _owners(where)]), most])
         return cursor.fetchall()
 
 

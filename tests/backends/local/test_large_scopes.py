@@ -3,6 +3,7 @@
 from dataclasses import replace
 from importlib import import_module
 
+import numpy as np
 import pytest
 from django.apps import apps
 from django.db import connection
@@ -96,6 +97,15 @@ def test_other_people_do_not_use_up_a_lookup(monkeypatch, store, where):
     crowd(store)
     put(store, "Has a cello")
     assert found(store, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello"]
+
+
+@pytest.mark.postgresql
+def test_a_word_that_only_later_memories_share_does_not_use_up_the_others_lookup(monkeypatch, store):
+    monkeypatch.setattr(shortlists, "_HOLDERS_IN_POSTGRESQL", 40)
+    monkeypatch.setattr(shortlists.Request, "shares", np.zeros(2))  # The sample has neither word.
+    crowd(store)
+    put(store, "Has a cello")
+    assert "Has a cello" in found(store, "train cello", limit=5)
 
 
 @pytest.mark.postgresql
