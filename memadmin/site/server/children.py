@@ -16,6 +16,7 @@ GRACE_SECONDS = 5
 RESTART_SECONDS = 3
 
 _STDIN, _STDERR = 0, 2
+_FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}  # glibc would give each thread a heap, and each would keep what it once needed.
 
 
 class Child:
@@ -25,7 +26,7 @@ class Child:
         self.name = name
         # -P keeps the working folder off the import path.
         self._command = [sys.executable, "-P", "-m", module, *args]
-        self._env = os.environ | dict(env)
+        self._env = _FEW_HEAPS | dict(os.environ) | dict(env)
         self._process: subprocess.Popen[bytes] | None = None
         self._start()
 

@@ -1,6 +1,7 @@
 """The web server's process. `serve` runs it, with an IP address, a port, and how many processes should answer."""
 
 import copy
+import gc
 import logging
 import sys
 import threading
@@ -50,6 +51,7 @@ def load() -> Callable[..., Any]:
     threading.Thread(target=keep_flushing, daemon=False).start()
     threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
     get_embedder()
+    gc.freeze()  # Else some requests would wait a tenth of a second while the collector walks every module.
     return application
 
 
