@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -147,6 +148,12 @@ def script(installation: Installation, module: str, *args: object, python: Seque
     command = [*python, "-m", f"benchmarks.{module}", *map(str, args)]
     done = subprocess.run(command, env=installation.env, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout or "null")
+
+
+def evict(path: Path) -> None:
+    """Drop a file from the page cache, so that it is read from the disk again."""
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def processes(server: Server) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.bench import SMALL, TENANT, Bench, Site, megabytes, p95s, script, settle, timings
+from benchmarks.bench import SMALL, TENANT, Bench, Site, evict, megabytes, p95s, script, settle, timings
 from benchmarks.pages import addresses
 from benchmarks.results import Row
 from tests.live import Installation
@@ -77,12 +77,19 @@ def scale(bench: Bench) -> Iterator[Row]:
 
 
 def _scale(bench: Bench, database: str, small: Site, large: Site) -> Iterator[Row]:
-    ours, theirs = p95s(
-        list(zip(bench.asks(large.size), bench.asks(small.size), strict=True)),
-        lambda asks: large.search(asks[0][0], user_id=asks[0][1]),
-        lambda asks: small.search(asks[1][0], user_id=asks[1][1]),
-    )
-    yield Row(f"Search at {large.size:,}, {database}", ours, f"at {SMALL:,}", theirs, "ms", at_most=1.5)
+    def one_pass(what: str) -> Row:
+        ours, theirs = p95s(
+            list(zip(bench.asks(large.size), bench.asks(small.size), strict=True)),
+            lambda asks: large.search(asks[0][0], user_id=asks[0][1]),
+            lambda asks: small.search(asks[1][0], user_id=asks[1][1]),
+        )
+        return Row(f"Search at {large.size:,}, {database}, {what}", ours, f"at {SMALL:,}", theirs, "ms", at_most=1.5)
+
+    if database == "SQLite":
+        for site in (small, large):
+            evict(site.installation.data_dir / "memadmin.sqlite3")
+    yield one_pass("first pass")
+    yield one_pass("second pass")
     agent, step = corpus.agent(large.size // 2), 13
     ours, theirs = p95s(
         bench.asks(large.size)[::3],
