@@ -65,8 +65,7 @@ def in_postgresql(request: Request) -> Shortlist:
     [plan] = json.loads(rows.explain(format="json"))
     population = max(plan["Plan"]["Plan Rows"], _RARE)
     lookups, signs = request.lookups, request.signs
-    rare = [tokens for tokens, share in zip(lookups, request.shares, strict=True) if share * population <= _RARE]
-    found = _holding(request, rare)
+    found = _holding(request, population)
     found.update(sketch_index.nearest(rows, signs, request.size // 2) if signs else ())
     ids, their_signs, texts = zip(*sorted(found), strict=True) if found else ((), (), ())
     held = [set(text.split()) for text in texts]
@@ -76,18 +75,19 @@ def in_postgresql(request: Request) -> Shortlist:
     return best or list(rows.values_list("pk", flat=True)[: request.size]), rarities
 
 
-def _holding(request: Request, rare: list[list[str]]) -> set[sketch_index.Found]:
-    """The sketches that have any of the rare lookups, or all of the query's words."""
+def _holding(request: Request, population: int) -> set[sketch_index.Found]:
+    """Sketches that have one of the query's rare words, or all its words, or the start of an unfinished one."""
     apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
-    where, whole = all_of(request.where, any_of(*apps)), request.lookups[: len(request.scorer.terms)]
-    each = [[tokens] for tokens in rare] + ([whole] if whole else [])
-    if not each:
-        return set()
-    most = _HOLDERS_IN_POSTGRESQL // max(len(each), 4)
-    found = sketch_index.holding(each, where, most * len(each))
-    if len(found) == most * len(each):  # A word is commoner than the sample said, and may have crowded out the others.
-        found = [sketch for wanted in each for sketch in sketch_index.holding([wanted], where, most)]
-    return set(found)
+    where, count = all_of(request.where, any_of(*apps)), len(request.scorer.terms)
+    words, starts = request.lookups[:count], request.lookups[count:]
+    rare = [[tokens] for tokens, share in zip(words, request.shares, strict=False) if share * population <= _RARE]
+    alone = [[tokens] for tokens in starts] + ([words] if words else [])
+    most = _HOLDERS_IN_POSTGRESQL // max(len(rare) + len(alone), 4)
+    # One query for all the rare words reads the owners' long lists once.
+    found = sketch_index.holding(rare, where, most * len(rare)) if rare else []
+    if len(rare) > 1 and len(found) == most * len(rare):  # One is commoner than the sample said, and hides the others.
+        found, alone = [], alone + rare
+    return {*found, *(sketch for lookups in alone for sketch in sketch_index.holding([lookups], where, most))}
 
 
 def _best(
