@@ -58,7 +58,9 @@ def addresses(bench: Bench, site: Site) -> dict[str, list[str]]:
         "the audit log by action": ["/audit/?action=memory.added"],
         "the audit log by person": [f"/audit/?person=user-{n}" for n in range(20)],
         "the audit log's reads": ["/audit/?kind=reads"],
+        "the audit log's refusals": ["/audit/?outcome=refused"],
         "the audit log by day": [f"/audit/?until={earlier}"],
+        "the audit log from a day": [f"/audit/?since={earlier}"],
         "a deep page of the audit log": links(f"/audit/?until={earlier}", '[^"]*after=[^"]*')[:1],
         "who saw a person": [f"/audit/readers/?person=user-{n}" for n in range(20)],
     }

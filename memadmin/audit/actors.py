@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import CharField, OuterRef, QuerySet, Subquery, Value
+from django.db import connection
+from django.db.models import CharField, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import IsNull
 
@@ -30,8 +31,9 @@ def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
     """Each known actor, and each of `also`, is looked up in an index, so the log's length does not matter."""
 
     def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
-        # With `=` or EXISTS, PostgreSQL expects an early match and walks the log. An ordered range needs the index.
-        return events.filter(actor__gte=ref, actor__lte=ref).order_by("actor").values("actor")[:1]
+        # With `=`, PostgreSQL expects an early match and walks the log. With a range, SQLite does.
+        same = Q(actor=ref) if connection.vendor == "sqlite" else Q(actor__gte=ref, actor__lte=ref)
+        return events.filter(same).order_by("actor").values("actor")[:1]
 
     def acted(kind: str) -> IsNull:
         return IsNull(Subquery(first_by(Concat(Value(kind), Cast(OuterRef("pk"), CharField())))), False)

@@ -105,13 +105,15 @@ def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
     """Events, newest first. A cursor is an event's address, as a row's number would show how busy other tenants are."""
     log = Log(access)
     rows = matching(log, wanted)
-    # Up to a date, the index of times leads straight there. By number, every later event would be passed over.
-    order = ("-at", "-pk") if wanted.until else ("-pk",)
+    # With a date, the index of times leads straight there. By number, many events would be passed over or sorted.
+    dated = wanted.since or wanted.until
+    order = ("-at", "-pk") if dated else ("-pk",)
     if before:
         if not (last := log.at(before)):
             raise links.damaged_cursor()
-        if wanted.until:
-            rows = matching(log, replace(wanted, until=min(wanted.until, last.at))).exclude(at=last.at, pk__gte=last.pk)
+        if dated:
+            until = min(wanted.until or last.at, last.at)
+            rows = matching(log, replace(wanted, until=until)).exclude(at=last.at, pk__gte=last.pk)
         else:
             rows = rows.filter(pk__lt=last.pk)
     # The numbers first, which an index holds, so that no whole rows are sorted.
@@ -146,6 +148,8 @@ def matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
     since = wanted.since or (wanted.until and EPOCH)  # SQLite takes the index only for a range with two ends.
     plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": since, "at__lte": wanted.until}
     rows = log.events.filter(**{lookup: value for lookup, value in plain.items() if value})
+    if wanted.outcome and wanted.outcome != Event.Outcome.DONE:
+        rows = rows.exclude(outcome=Event.Outcome.DONE)  # SQLite takes a partial index only if its condition is named.
     if wanted.actions is not None:
         rows = rows.filter(action__in=wanted.actions)
     for text, refs in ((wanted.person, person_refs), (wanted.memory, _memory_refs)):

@@ -39,7 +39,10 @@ class Event(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain", "seq"], name="one_event_per_place")]
         # Each of the page's filters, within a tenant's chains.
-        indexes = [models.Index(fields=fields) for fields in (["actor", "chain"], ["chain", "action"], ["chain", "at"])]
+        indexes = [
+            *(models.Index(fields=fields) for fields in (["actor", "chain"], ["chain", "action"], ["chain", "at"])),
+            models.Index(fields=["chain", "outcome"], name="event_not_done", condition=~models.Q(outcome="done")),
+        ]
 
     def body(self) -> dict[str, Any]:
         """All that the hash covers."""

@@ -1,5 +1,7 @@
 import pytest
 import time_machine
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from memadmin.audit.log import PAGE_SIZE
 from memadmin.core.access import COMMAND
@@ -99,11 +101,31 @@ def test_pages_show_each_event_once_though_reading_adds_more(auditor, app):
     assert [entry.event for page in pages(auditor, url("audit")) for entry in page.context["entries"]] == expected
 
 
-def test_pages_up_to_a_date_show_each_event_once_though_their_times_are_the_same(auditor, app):
+@pytest.mark.parametrize(
+    ("dates", "part"), [({"until": "2025-01-11"}, slice(1, None)), ({"since": "2025-01-11"}, slice(-2))]
+)
+def test_pages_with_a_date_show_each_event_once_though_their_times_are_the_same(auditor, app, dates, part):
     for day, count in (("2025-01-10", 2), ("2025-01-11", PAGE_SIZE + 1), ("2025-01-12", 1)):
         with time_machine.travel(f"{day}T12:00:00Z", tick=False):
             MemoryFactory.create_batch(count, tenant=app)
-    shown = [
-        each.event for page in pages(auditor, url("audit", until="2025-01-11")) for each in page.context["entries"]
-    ]
-    assert shown == list(Event.objects.filter(action="memory.added").order_by("-pk"))[1:]
+    address = url("audit", action="memory.added", **dates)
+    shown = [each.event for page in pages(auditor, address) for each in page.context["entries"]]
+    assert shown == list(Event.objects.filter(action="memory.added").order_by("-pk"))[part]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("query", "sign", "step"),
+    [
+        ({}, '"actor" AS "actor"', "(actor=? AND chain_id=?)"),
+        ({"outcome": "refused"}, "'refused'", "(chain_id=? AND outcome=?)"),
+    ],
+)
+def test_actors_and_refusals_are_found_without_reading_the_log(auditor, memory, query, sign, step):
+    with CaptureQueriesContext(connection) as queries:
+        auditor.get(url("audit", **query))
+    lookups = [each["sql"] for each in queries if sign in each["sql"]]
+    assert lookups
+    with connection.cursor() as cursor:
+        for sql in lookups:
+            assert step in str(cursor.execute(f"EXPLAIN QUERY PLAN {sql}").fetchall())
