@@ -68,7 +68,8 @@ def in_postgresql(request: Request) -> Shortlist:
     found = _holding(request, population)
     found.update(sketch_index.nearest(rows, signs, request.size // 2) if signs else ())
     ids, their_signs, texts = zip(*sorted(found), strict=True) if found else ((), (), ())
-    held = [set(text.split()) for text in texts]
+    sought = {token for tokens in lookups for token in tokens}
+    held = [sought.intersection(text.split()) for text in texts]
     holders = [np.flatnonzero([not each.isdisjoint(tokens) for each in held]) for tokens in lookups]
     differing = sketches.differing(sketches.columns(their_signs), signs)
     best, rarities = _best(request, np.array(ids, np.int64), differing, holders, population)
