@@ -44,7 +44,8 @@ def mem0(scratch: str, url: str) -> Any:
     return memory
 
 
-def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> float:
+def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> tuple[float, float]:
+    """The 95th percentile, and how many of the ten results come back on average."""
     memory, texts = mem0(scratch, url), corpus.texts(bench.data, int(size))
     packed = corpus.vectors(texts, bench.work / "vectors.npy")
     if url:
@@ -62,10 +63,12 @@ def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> float:
         with memory.vector_store._get_cursor(commit=True) as cursor:
             cursor.execute(f"SET maintenance_work_mem = '1GB'; {index}; ANALYZE mem0")
 
-    def search(ask: tuple[str, str]) -> None:
-        memory.search(ask[0], filters={"user_id": ask[1]}, top_k=10)
+    counts = []
 
-    return p95s(bench.asks(len(texts)), search)[0]
+    def search(ask: tuple[str, str]) -> None:
+        counts.append(len(memory.search(ask[0], filters={"user_id": ask[1]}, top_k=10)["results"]))
+
+    return p95s(bench.asks(len(texts)), search)[0], float(np.mean(counts))
 
 
 def mem0_adds(bench: Bench, scratch: str, count: str) -> float:
