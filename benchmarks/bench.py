@@ -53,10 +53,12 @@ class Site:
     def page(self, path: str) -> str:
         return self._send(self.connection, "GET", path, None, {"Cookie": self.cookie}).decode()
 
-    def is_page(self, path: str) -> bool:
-        """And not a redirect or a download."""
+    def landing(self, path: str) -> str:
+        """The path of the page that a link leads to, or "" if it leads to none."""
         answer = httpx.head(self.server.url + path, headers={"Cookie": self.cookie}, trust_env=False, timeout=None)
-        return answer.is_success and "html" in answer.headers["Content-Type"]
+        if answer.is_redirect:
+            return self.landing(answer.headers["Location"])
+        return path if answer.is_success and "html" in answer.headers["Content-Type"] else ""
 
     def sign_in(self) -> None:
         link = self.server.url + urlsplit(self.installation.run("staff", "link", "bench@example.com").strip()).path

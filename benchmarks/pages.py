@@ -41,8 +41,9 @@ def addresses(bench: Bench, site: Site) -> dict[str, list[str]]:
 
     site.sign_in()
     plain = r"/(?!sign|account|api)[a-z/-]+/"
-    sections = filter(site.is_page, links("/memories/", plain))
-    found = {path: [path] for section in sections for path in [section, *links(section, plain)] if site.is_page(path)}
+    sections = filter(None, map(site.landing, links("/memories/", plain)))
+    reached = (site.landing(link) for section in sections for link in [section, *links(section, plain)])
+    found = {path: [path] for path in reached if path}
     words = [f"/memories/?q={quote(text)}" for text in [*bench.questions[::20], "support", "fam"]]
     earlier = time.strftime("%Y-%m-%d", time.gmtime(time.time() - 300 * 86400))
     return found | {
