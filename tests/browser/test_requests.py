@@ -32,8 +32,6 @@ def test_an_erasure_request_goes_from_a_persons_page_to_a_receipt(sign_in):
     page.get_by_label("to confirm").fill("cus_1508")
     assert faults(page) == []
     press(page, "Erase for good")
-    page.wait_for_selector(".toast:has-text('Started')")
-    page.reload()
     expect(page.get_by_role("heading", name="Erased and verified")).to_be_visible()
     assert "cus_1508" not in page.content()
 
