@@ -104,18 +104,18 @@ class Log(Stores):
 def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
     """Events, newest first. A cursor is an event's address, as a row's number would show how busy other tenants are."""
     log = Log(access)
-    rows = matching(log, wanted)
     # With a date, the index of times leads straight there. By number, many events would be passed over or sorted.
     dated = wanted.since or wanted.until
     order = ("-at", "-pk") if dated else ("-pk",)
-    if before:
-        if not (last := log.at(before)):
-            raise links.damaged_cursor()
-        if dated:
-            until = min(wanted.until or last.at, last.at)
-            rows = matching(log, replace(wanted, until=until)).exclude(at=last.at, pk__gte=last.pk)
-        else:
-            rows = rows.filter(pk__lt=last.pk)
+    if not before:
+        rows = matching(log, wanted)
+    elif not (last := log.at(before)):
+        raise links.damaged_cursor()
+    elif dated:
+        until = min(wanted.until or last.at, last.at)
+        rows = matching(log, replace(wanted, until=until)).exclude(at=last.at, pk__gte=last.pk)
+    else:
+        rows = matching(log, wanted).filter(pk__lt=last.pk)
     # The numbers first, which an index holds, so that no whole rows are sorted.
     numbers = list(rows.order_by(*order).values_list("pk", flat=True)[: PAGE_SIZE + 1])
     found = list(Event.objects.filter(pk__in=numbers).order_by(*order))
