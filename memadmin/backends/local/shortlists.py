@@ -82,7 +82,7 @@ def _holding(request: Request, population: int) -> set[sketch_index.Found]:
     where, count = all_of(request.where, any_of(*apps)), len(request.scorer.terms)
     words, starts = request.lookups[:count], request.lookups[count:]
     rare = [[tokens] for tokens, share in zip(words, request.shares, strict=False) if share * population <= _RARE]
-    alone = [[tokens] for tokens in starts] + ([words] if words else [])
+    alone = [[tokens] for tokens in starts] + ([words] if words and words not in rare else [])
     most = _HOLDERS_IN_POSTGRESQL // max(len(rare) + len(alone), 4)
     # One query for all the rare words reads the owners' long lists once.
     found = sketch_index.holding(rare, where, most * len(rare)) if rare else []

@@ -109,6 +109,15 @@ def test_a_word_that_only_later_memories_share_does_not_use_up_the_others_lookup
 
 
 @pytest.mark.postgresql
+def test_a_lone_rare_word_is_looked_up_once(store):
+    crowd(store)
+    put(store, "Has a cello")
+    with CaptureQueriesContext(connection) as queries:
+        assert found(store, "cello", threshold=RELEVANT) == ["Has a cello"]
+    assert sum("tsquery" in query["sql"] for query in queries) == 1
+
+
+@pytest.mark.postgresql
 def test_a_lookup_is_spelled_as_its_index_is(store):
     crowd(store)
     with CaptureQueriesContext(connection) as queries:
