@@ -102,13 +102,14 @@ def test_pages_show_each_event_once_though_reading_adds_more(auditor, app):
 
 
 @pytest.mark.parametrize(
-    ("dates", "part"), [({"until": "2025-01-11"}, slice(1, None)), ({"since": "2025-01-11"}, slice(-2))]
+    ("query", "part"),
+    [({"until": "2025-01-11"}, slice(1, None)), ({"since": "2025-01-11", "action": "memory.added"}, slice(-2))],
 )
-def test_pages_with_a_date_show_each_event_once_though_their_times_are_the_same(auditor, app, dates, part):
+def test_pages_with_a_date_show_each_event_once_though_their_times_are_the_same(auditor, app, query, part):
     for day, count in (("2025-01-10", 2), ("2025-01-11", PAGE_SIZE + 1), ("2025-01-12", 1)):
         with time_machine.travel(f"{day}T12:00:00Z", tick=False):
             MemoryFactory.create_batch(count, tenant=app)
-    address = url("audit", action="memory.added", **dates)
+    address = url("audit", **query)
     shown = [each.event for page in pages(auditor, address) for each in page.context["entries"]]
     assert shown == list(Event.objects.filter(action="memory.added").order_by("-pk"))[part]
 

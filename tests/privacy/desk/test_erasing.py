@@ -18,6 +18,12 @@ from tests.privacy.conftest import stored
 from tests.privacy.desk.steps import act, fresh, planned, raised, started
 
 
+def test_the_officer_is_told_that_it_has_started(officer, app, alice):
+    request = planned(app, "erasure", "alice")
+    pressed = {"act": "run", "seen": planning.fingerprint(request), "confirm": "alice"}
+    assert str(pages.toast(officer.post(url("request", request.pk), pressed, follow=True))) == "Started."
+
+
 def test_only_the_ticked_match_and_the_chosen_mentions_go(transactional_db, officer, app, other_app, alice):
     namesake = MemoryFactory(tenant=other_app)
     kept, redacted, deleted = (MemoryFactory(tenant=app, user_id="bob", memory=f"Met Liddell {n}") for n in range(3))
