@@ -76,13 +76,18 @@ def open_items(reach: Reach) -> QuerySet[Item]:
 
 
 def count_about(access: Access, person: Person) -> Count:
-    return _count(_about(open_items(Reach(access, Permission.READ)), person.digest))
+    return count(access, person=person.digest)
+
+
+def count(access: Access, *, kind: str = "", person: str = "") -> Count:
+    rows = _about(open_items(Reach(access, Permission.READ)), person)
+    return _count(rows.filter(kind=kind) if kind else rows)
 
 
 def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> Page:
     """Open items, newest first."""
     stores = Stores(access)
-    rows = _about(open_items(stores), person) if person else open_items(stores)
+    rows = _about(open_items(stores), person)
     items = _newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
     cases, gaps = [], []
     for project_id in {item.project_id for item in items[:PAGE_SIZE]}:
@@ -111,7 +116,9 @@ def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]
 
 
 def _about(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
-    """By key, or SQLite would start from the tenant's index and read all its items."""
+    """By key, or SQLite would start from the tenant's index and read all its items. Blank means anyone."""
+    if not digest:
+        return rows
     theirs = Item.objects.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
     return rows.filter(pk__in=theirs.values("pk"))
 

@@ -15,6 +15,7 @@ from memadmin.core.pages import toast
 from memadmin.insights.review import deciding, queue, rules, scanning
 from memadmin.insights.review.models import Item
 from memadmin.memories.views.lists import beside_detail
+from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import managed_projects
@@ -41,7 +42,12 @@ def review(request: StaffRequest) -> HttpResponse:
         if not (filters := Filters(request.GET)).is_valid():
             raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
         page = queue.page(request.access, **filters.cleaned_data, before=links.number_cursor(request))
-        return {"page": page, "pager": links.pager(request, page.next_cursor), "focus": _next_after(request, page)}
+        return {
+            "page": page,
+            "pager": links.pager(request, page.next_cursor),
+            "focus": _next_after(request, page),
+            "remedies": [] if page.entries or page.gaps else _remedies(request, filters.cleaned_data),
+        }
 
     return beside_detail(request, "review/queue.html", listing, searchable=False)
 
@@ -87,6 +93,18 @@ def settings(request: StaffRequest) -> HttpResponse:
             toast(request, "Saved.")
             return redirect(request.get_full_path())
     return render(request, "review/rules.html", {"project": project, "form": form, "job": scanning.latest(project)})
+
+
+def _remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:
+    def without(name: str, label: str) -> Remedy:
+        url = links.here(request, after=None, done=None, open=None, **{name: None})
+        return Remedy(label, url, queue.count(request.access, **filters | {name: ""}))
+
+    # Deciding the last item of a later page leaves that page empty, too.
+    first = Remedy("Go to the first page", links.here(request, after=None), queue.count(request.access, **filters))
+    labels = {"kind": "Show all kinds", "person": "Show everyone's"}
+    wider = (without(name, label) for name, label in labels.items() if filters[name])
+    return helpful([first], wider, in_all_tenants(request, lambda access: queue.count(access, **filters)))
 
 
 def _next_after(request: StaffRequest, page: queue.Page) -> int | None:

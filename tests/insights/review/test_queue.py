@@ -217,6 +217,23 @@ def test_the_page_costs_the_same_queries_however_long_the_queue_and_caps_its_cou
     assert "at least 8" in support.get(url("review")).text
 
 
+def test_an_empty_queue_names_the_changes_that_find_something(api, support, other_app):
+    say(api, [ANA, BEA])
+    say(api, f"Pays with {CARD}", user_id="bob")
+    waiting()
+
+    def offered(**query):
+        remedies = support.get(url("review", **query)).context["remedies"]
+        assert all(len(support.get(each.url).context["page"].entries) == each.count.value for each in remedies)
+        return {each.label: each.count.value for each in remedies}
+
+    alice = directory.digest_of(memory(ANA))
+    assert offered(kind="sensitive", person=alice) == {"Show all kinds": 1, "Show everyone's": 1}
+    assert offered(at=other_app.path) == {"Look in all tenants": 2}
+    assert offered(after=Item.objects.earliest("pk").pk) == {"Go to the first page": 2}
+    assert offered() == {}
+
+
 def test_a_persons_page_leads_to_their_items(api, support):
     say(api, [ANA, BEA])
     say(api, f"Pays with {CARD}", user_id="bob")
