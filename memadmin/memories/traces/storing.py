@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from django.db import OperationalError, transaction
 from django.db.models import F, Min
 
-from memadmin.core import limits
 from memadmin.core.chunks import chunks
+from memadmin.core.prepared import insert
 from memadmin.memories import checks, terms
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.traces import recording
@@ -134,9 +134,8 @@ def _insert(drafts: list[Draft]) -> None:
     if not drafts:
         return
     _redact_late(drafts)
-    Trace.objects.bulk_create([trace for trace, _ in drafts], batch_size=limits.CHUNK)
-    rows = (TraceRef(trace_id=trace.pk, ref=ref) for trace, refs in drafts for ref in refs)
-    TraceRef.objects.bulk_create(rows, batch_size=limits.CHUNK)
+    insert(trace for trace, _ in drafts)
+    insert(TraceRef(trace_id=trace.pk, ref=ref) for trace, refs in drafts for ref in refs)
 
 
 def _redact_late(drafts: list[Draft]) -> None:

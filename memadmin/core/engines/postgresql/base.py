@@ -5,15 +5,22 @@ Text and JSON are also kept as SQLite keeps them, so that both databases give th
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+import psycopg
 from django.db import DatabaseError
 from django.db.backends.postgresql import base, operations
+from django.db.backends.utils import CursorWrapper
 
 from memadmin.core.engines import WAIT_SECONDS
 from memadmin.core.engines.postgresql import needs, schema
 
 _TURN = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
+
+
+class _Replanning(psycopg.Cursor[Any]):
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
+        return super().execute(query, params, prepare=False)
 
 
 class DatabaseOperations(operations.DatabaseOperations):
@@ -32,6 +39,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.execute_wrappers.append(_read_past_nul)
+
+    def get_connection_params(self) -> dict[str, Any]:
+        return super().get_connection_params() | {"prepare_threshold": 0}  # Django's own cursors never prepare.
+
+    def prepared_cursor(self, *, replan: bool = False) -> CursorWrapper:
+        """One whose statements the server keeps, with their plans, and whose rows come in binary."""
+        cursor = self.cursor()
+        cursor.cursor = (_Replanning if replan else psycopg.Cursor)(self.connection)
+        cursor.cursor.format = psycopg.pq.Format.BINARY
+        return cursor
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
