@@ -3,9 +3,11 @@
 import io
 import os
 from collections.abc import Iterable
+from contextlib import closing
 from typing import Any
 
 from django.core.wsgi import get_wsgi_application
+from django.http import HttpResponse
 
 from memadmin.core import limits
 
@@ -16,7 +18,11 @@ _django = get_wsgi_application()
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
     if not environ.get("CONTENT_LENGTH") and "chunked" in environ.get("HTTP_TRANSFER_ENCODING", "").lower():
         measure_body(environ)
-    return _django(environ, start_response)
+    response: Any = _django(environ, start_response)
+    if not isinstance(response, HttpResponse):
+        return response
+    with closing(response):
+        return [response.content]  # Granian sends a list at once, and streams anything else.
 
 
 def measure_body(environ: dict[str, Any]) -> None:

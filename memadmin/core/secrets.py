@@ -8,6 +8,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -51,7 +52,14 @@ def load_secret(data_dir: Path, name: str) -> str:
 
 def keyed_hash(*parts: str | int | None) -> str:
     """A stand-in for `parts` that only this installation can compute, and nobody can reverse."""
-    return hmac.digest(settings.HASH_SECRET.encode(), json.dumps(parts).encode(), "sha256")[:16].hex()
+    keyed = _keyed(settings.HASH_SECRET).copy()  # Quicker than `hmac.digest`, which also lets other threads in.
+    keyed.update(json.dumps(parts).encode())
+    return keyed.hexdigest()[:32]
+
+
+@cache
+def _keyed(secret: str) -> hmac.HMAC:
+    return hmac.new(secret.encode(), digestmod="sha256")
 
 
 def token_digest(token: str) -> str:

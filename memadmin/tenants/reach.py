@@ -1,6 +1,7 @@
 """Resolves an `Access` into the tenants that it covers."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 
 from django.db.models import Q, QuerySet
@@ -12,6 +13,13 @@ from memadmin.core.prepared import prepared
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
+
+
+@dataclass(frozen=True)
+class AccessAt(Access):
+    """An access to one project or app that has just been read, and need not be again. It is for one request."""
+
+    tenant: Tenant
 
 
 def access_for(staff: Staff) -> Access:
@@ -40,16 +48,32 @@ def staff_of(access: Access) -> Staff | None:
 def covered(access: Access, permission: Permission | None = None, *, deleted: bool = False) -> list[Tenant]:
     """The tenants where the permission is held (any permission, if none is named), parents first."""
     paths = access.paths(permission)
-    # The query only narrows: a prefix also finds "acme-2" for "acme", and SQLite ignores its case.
-    found = (tenant for tenant in _under(paths=tuple(paths)) if any(tenant.parts[: len(p)] == p for p in paths))
+    if isinstance(access, AccessAt) and paths == [access.tenant.parts]:
+        found = _with_apps(access.tenant)
+    else:
+        found = _under(paths=tuple(map("/".join, paths)))
     return sorted((tenant for tenant in found if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
 
 
+def _with_apps(tenant: Tenant) -> list[Tenant]:
+    apps = [] if tenant.app_id else _children(tenant.pk)
+    for app in apps:
+        app.parent = tenant
+    return [tenant, *apps]
+
+
 @prepared
-def _under(*, paths: tuple[tuple[str, ...], ...]) -> QuerySet[Tenant]:
-    return Tenant.objects.filter(
-        Q(Q(pk__in=[]), *(Q(path__startswith="/".join(path)) for path in paths), _connector=Q.OR)
-    )
+def _children(pk: int) -> QuerySet[Tenant]:
+    return Tenant.objects.filter(parent=pk).select_related(None).order_by()
+
+
+@prepared
+def _under(*, paths: tuple[str, ...]) -> QuerySet[Tenant]:
+    if "" in paths:
+        return Tenant.objects.order_by()
+    # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
+    below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in paths)
+    return Tenant.objects.filter(Q(Q(path__in=paths), *below, _connector=Q.OR)).order_by()
 
 
 @prepared

@@ -27,6 +27,7 @@ from memadmin.memories.traces.questions import Question
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import AccessAt
 
 View = Callable[..., HttpResponse]
 
@@ -100,7 +101,7 @@ def _fault(error: Exception) -> Problem:
 
 
 def _token(request: HttpRequest) -> str:
-    scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     return token.strip() if scheme.lower() in ("token", "bearer") else ""
 
 
@@ -119,7 +120,8 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
     allowances.pace(key, request.started_at)
     activity.note_call(key, request.started_at, counted=allowances.charge(key.agent.tenant, request.started_at))
-    request.key, request.access, request.tenant = key, access_for_key(key), key.agent.tenant
+    access = access_for_key(key)
+    request.key, request.access, request.tenant = key, AccessAt(access.actor, access.grants, tenant), tenant
     request.arguments = read_arguments(request, request.tenant)
     request.sender, request.seen = None, set()
 
