@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _NAME_LENGTH = 200
 
 _loaded: dict[str, "Embedder | None"] = {}  # None for a model whose files are here but do not work.
 _loading = threading.Lock()
+_beside = ThreadPoolExecutor(os.cpu_count(), "embedder")
 
 
 class Embedder:
@@ -42,8 +44,9 @@ class Embedder:
         self._tokenizer = source.compile()
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
-        if self.embed("a trial").ndim != 1:
+        if (trial := self.embed("a trial")).ndim != 1:
             raise ValueError("The model does not give a vector for each token.")
+        self.dimensions = len(trial)
 
     def embed(self, text: str) -> np.ndarray:
         """A unit vector. Texts go one at a time: in a quantised model, a batch's texts change each other's vectors."""
@@ -51,6 +54,10 @@ class Embedder:
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
         return vector / np.linalg.norm(vector)
+
+    def begin(self, text: str) -> Future[np.ndarray]:
+        """Embed on another core, while the caller goes on."""
+        return _beside.submit(self.embed, text)
 
     def pack(self, text: str) -> bytes:
         """A vector as it is stored: one byte a dimension, which costs no quality."""

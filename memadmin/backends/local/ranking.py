@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,17 @@ RELEVANT_COVERAGE = 0.6
 RELEVANT_COSINE_SHARING_A_WORD = 0.3
 
 Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, and whose day it is from.
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+class _Read(NamedTuple):
+    """Each array has a row for each candidate."""
+
+    ids: np.ndarray
+    days: np.ndarray
+    frequencies: np.ndarray  # Of each term.
+    lengths: np.ndarray
+    vectors: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,34 +49,78 @@ def rarity(holders: np.ndarray, population: int) -> np.ndarray:
     return np.log1p((np.maximum(population - holders, 0) + 0.5) / (holders + 0.5))
 
 
-class Scorer:
-    def __init__(self, search: Search, embedder: Embedder | None, sample: Sequence[Candidate]) -> None:
-        """`sample` is the whole of a small scope, or the first rows of a large one."""
+class Query:
+    """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
+
+    def __init__(self, search: Search, embedder: Embedder | None) -> None:
+        self._vector = embedder.begin(search.text) if embedder else None
+        self.dimensions = embedder.dimensions if embedder else 0
         self.terms = words.query_terms(search.text, typing=search.typing)
-        self.query = embedder.embed(search.text) if embedder else None
-        self._sample = sample
-        if self.query is not None:
-            self._sample_vectors = unpack([row[2] for row in sample], len(self.query))
-            # What all of a scope's memories have in common, such as the person's name, tells none of them apart.
-            self.centre = self._sample_vectors.sum(axis=0) / (len(sample) + _CENTRE_DAMPING)
+
+    @property
+    def vector(self) -> np.ndarray:
+        """Empty if there is no model."""
+        return self._vector.result() if self._vector else np.zeros(0, np.float32)
+
+
+class Scorer:
+    def __init__(self, query: Query, sample: Sequence[Candidate]) -> None:
+        """`sample` is the whole of a small scope, or the first rows of a large one."""
+        self.query, self._sample = query, self._read(query, sample)
+        # What all of a scope's memories have in common, such as the person's name, tells none of them apart.
+        self.centre = self._sample.vectors.sum(axis=0) / (len(sample) + _CENTRE_DAMPING)
 
     def shares(self) -> np.ndarray:
         """For each term, the share of the sample that has it."""
-        return (self._frequencies([row[1] for row in self._sample]) > 0).mean(axis=0)
+        return (self._sample.frequencies > 0).mean(axis=0)
+
+    def score_sample(self) -> Scores:
+        ids, days, frequencies, lengths, vectors = self._sample
+        by_words, coverage = self._by_words(frequencies, lengths, None)
+        return self._mix(ids, days, by_words, coverage, *self._cosines(vectors))
 
     def score(self, rows: Iterable[Candidate], rarities: np.ndarray | None = None) -> Scores:
         """Only a few numbers a row are kept in memory. Without `rarities`, the rows are the whole scope."""
-        measured = [self._measure(chunk) for chunk in ([self._sample] if rows is self._sample else chunks(rows, 4096))]
-        if not measured:
+        parts = (self._read(self.query, chunk) for chunk in chunks(rows, 4096))
+        if not (measured := [(*kept, *self._cosines(vectors)) for *kept, vectors in parts]):
             return Scores(np.array([], int), np.array([]), np.zeros((0, 3)))
         ids, days, frequencies, lengths, closeness, meaning = map(np.concatenate, zip(*measured, strict=True))
+        return self._mix(ids, days, *self._by_words(frequencies, lengths, rarities), closeness, meaning)
+
+    @staticmethod
+    def _read(query: Query, rows: Sequence[Candidate]) -> _Read:
+        row_ids, indexes, packed, days = zip(*rows, strict=True)
+        counts = np.array([term.count(indexes) for term in query.terms], np.float32)
+        return _Read(
+            np.array(row_ids),
+            np.array([*map(hash, days)]),
+            counts.reshape(len(query.terms), len(rows)).T,
+            np.array([index.count(" ") for index in indexes]),
+            unpack(packed, query.dimensions) if query.dimensions else np.zeros((len(rows), 0), np.float32),
+        )
+
+    def _by_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> Pair:
+        """Each row's score by words, and the share of the query's words that it has."""
         found = frequencies > 0
-        rarities = rarity(found.sum(axis=0), len(ids)) if rarities is None else rarities
-        usual = lengths.mean() if rows is self._sample else np.mean([row[1].count(" ") for row in self._sample])
-        bm25 = (frequencies / (frequencies + BM25_K1 * (1 - BM25_B + BM25_B * lengths / usual)[:, None])) @ rarities
+        rarities = rarity(found.sum(axis=0), len(found)) if rarities is None else rarities
+        stretch = 1 - BM25_B + BM25_B * lengths / self._sample.lengths.mean()
+        bm25 = (frequencies / (frequencies + BM25_K1 * stretch[:, None])) @ rarities
         coverage = found @ rarities / (rarities.sum() or 1)
-        by_words = (bm25 / (bm25.max() or 1) + coverage) / 2
-        weight = 0 if self.query is None else MEANING_WEIGHT
+        return (bm25 / (bm25.max() or 1) + coverage) / 2, coverage
+
+    def _cosines(self, vectors: np.ndarray) -> Pair:
+        """Each vector's cosine with the query's: as they are, and once the centre is taken from both."""
+        usualness, missing = vectors @ self.centre, ~vectors.any(axis=1)
+        # The cosine of (vector - centre) with (query - centre), multiplied out to spare a copy of the vectors.
+        spans = np.sqrt(1 - 2 * usualness + self.centre @ self.centre)
+        closeness, apart = vectors @ self.query.vector, self.query.vector - self.centre
+        meaning = (closeness - usualness - self.centre @ apart) / (spans * (np.linalg.norm(apart) or 1))
+        meaning[missing] = 0
+        return closeness, meaning
+
+    def _mix(self, ids: np.ndarray, days: np.ndarray, *measures: np.ndarray) -> Scores:
+        by_words, coverage, closeness, meaning = measures
+        weight = MEANING_WEIGHT if self.query.dimensions else 0
         own, plain = (weight * cosine + (1 - weight) * by_words for cosine in (meaning, closeness))
         context = _best_of_each(days, own)
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
@@ -74,23 +130,6 @@ class Scorer:
         below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
         values = np.where((closeness >= bar) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))
-
-    def _measure(self, chunk: Sequence[Candidate]) -> tuple[np.ndarray, ...]:
-        row_ids, indexes, packed, days = zip(*chunk, strict=True)
-        closeness = meaning = np.zeros(len(chunk))
-        if self.query is not None:
-            vectors = self._sample_vectors if chunk is self._sample else unpack(packed, len(self.query))
-            apart = self.query - self.centre
-            closeness, usualness = vectors @ self.query, vectors @ self.centre
-            # The cosine of (vector - centre) with (query - centre), multiplied out to spare a copy of the vectors.
-            spans = np.sqrt(1 - 2 * usualness + self.centre @ self.centre) * np.linalg.norm(apart)
-            meaning = np.where([*map(bool, packed)], (closeness - usualness - self.centre @ apart) / spans, 0)
-        lengths = np.array([index.count(" ") for index in indexes])
-        return np.array(row_ids), np.array([*map(hash, days)]), self._frequencies(indexes), lengths, closeness, meaning
-
-    def _frequencies(self, indexes: Sequence[str]) -> np.ndarray:
-        counts = np.array([term.count(indexes) for term in self.terms], np.float32)
-        return counts.reshape(len(self.terms), len(indexes)).T
 
 
 def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from memadmin.backends.local import shortlists
 from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.ranking import Candidate, Scorer, Scores
+from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores
 from memadmin.backends.local.sql import compile_filter, filled, in_scopes, outline_of
 from memadmin.core.chunks import chunks
 from memadmin.core.prepared import prepared
@@ -26,12 +26,12 @@ _DAY = Concat(Left(Cast("created_at", TextField()), 10), "subject", output_field
 
 def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
     embedder = get_embedder()
-    model = embedder.name if embedder else ""
+    query, model = Query(wanted, embedder), embedder.name if embedder else ""
     if not (sample := _first_rows(scopes, where, model)):
         return Ranking([], Count(0))
-    scorer = Scorer(wanted, embedder, sample)
+    scorer = Scorer(query, sample)
     if len(sample) <= SMALL_SCOPE:
-        return _page(scorer.score(sample), wanted, exact=True)
+        return _page(scorer.score_sample(), wanted, exact=True)
     if wanted.exact:
         return _page(scorer.score(_candidates(scopes, where, model).iterator()), wanted, exact=True)
     draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql

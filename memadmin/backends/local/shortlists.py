@@ -34,19 +34,20 @@ class Request:
 
     @property
     def signs(self) -> bytes | None:
-        return None if self.scorer.query is None else sketches.signs(self.scorer.query - self.scorer.centre)
+        query = self.scorer.query
+        return sketches.signs(query.vector - self.scorer.centre) if query.dimensions else None
 
     @cached_property
     def lookups(self) -> list[list[str]]:
         """For each term and then for each unfinished one's start, its token in every project."""
-        terms = self.scorer.terms
+        terms = self.scorer.query.terms
         words = [term.text for term in terms] + sketches.starts(term.text for term in terms if term.prefix)
         return [[sketches.token(scope.project_id, word) for scope in self.scopes] for word in words]
 
     @cached_property
     def shares(self) -> np.ndarray:
         """For each lookup, the share of the sample that holds it, or 0 for a word's start."""
-        return np.pad(self.scorer.shares(), (0, len(self.lookups) - len(self.scorer.terms)))
+        return np.pad(self.scorer.shares(), (0, len(self.lookups) - len(self.scorer.query.terms)))
 
 
 def in_memory(request: Request) -> Shortlist:
@@ -79,7 +80,7 @@ def in_postgresql(request: Request) -> Shortlist:
 def _holding(request: Request, population: int) -> set[sketch_index.Found]:
     """Sketches that have one of the query's rare words, or all its words, or the start of an unfinished one."""
     apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
-    where, count = all_of(request.where, any_of(*apps)), len(request.scorer.terms)
+    where, count = all_of(request.where, any_of(*apps)), len(request.scorer.query.terms)
     words, starts = request.lookups[:count], request.lookups[count:]
     rare = [[tokens] for tokens, share in zip(words, request.shares, strict=False) if share * population <= _RARE]
     alone = [[tokens] for tokens in starts] + ([words] if words and words not in rare else [])
@@ -110,7 +111,7 @@ def _best(
         for chunk in chunks(ids[best].tolist(), 5000):
             passed += _passing(request, chunk)
         tried, reach = reach, reach * 4
-    return list(dict.fromkeys(passed)), rarities[: len(request.scorer.terms)]
+    return list(dict.fromkeys(passed)), rarities[: len(request.scorer.query.terms)]
 
 
 def _read_text_index(lookups: list[list[str]]) -> list[np.ndarray]:

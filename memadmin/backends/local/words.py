@@ -81,7 +81,7 @@ def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
 
 
 def _split(text: str) -> Iterator[str]:
-    for match in _WORD.finditer(_fold(text)):
+    for match in _WORD.finditer(_fold(text), concurrent=False):  # Or each word would let other threads in.
         if match["unspaced"]:
             yield from (piece for _, piece in _pieces(match[0]))
         else:
@@ -94,6 +94,8 @@ def _pieces(run: str) -> list[tuple[int, str]]:
 
 
 def _fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
