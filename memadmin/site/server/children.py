@@ -55,7 +55,7 @@ class Child:
     def _start(self) -> None:
         self._started = time.monotonic()
         self._process = subprocess.Popen(
-            self._command, env=self._env, stdin=subprocess.PIPE, stdout=_STDERR, start_new_session=True
+            self._command, env=self._env, stdin=subprocess.PIPE, stdout=_STDERR, process_group=0
         )
 
 

@@ -1,5 +1,6 @@
 """The job worker's process, which `serve` runs."""
 
+import os
 import time
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from memadmin.site.server.children import follow_parent
 
 def main() -> None:
     follow_parent()
+    os.nice(10)  # When the cores are all busy, agents come first, and jobs catch up afterwards.
     django.setup()
     wait_for_database()
     call_command("db_worker", interval=0.5, reload=False, startup_delay=False, verbosity=0)
