@@ -9,6 +9,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories import editing, pending
+from memadmin.memories.commit import Then
 from memadmin.memories.models import Pending
 from memadmin.memories.scoping import OWNERS
 from memadmin.tenants.models import Tenant
@@ -43,14 +44,19 @@ def hand_to_mem0(
 
 
 def remember(
-    access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], *, infer: bool
+    access: Access,
+    tenant: Tenant,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    *,
+    infer: bool,
+    then: Then | None = None,
 ) -> list[Outcome]:
     """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else ("user", "assistant")
-    return editing.add(
-        access, tenant, [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles)]
-    )
+    rows = [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles)]
+    return editing.add(access, tenant, rows, then=then)
 
 
 def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:

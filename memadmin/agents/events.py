@@ -16,6 +16,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
+from memadmin.core.prepared import insert
 from memadmin.memories import pending, serving
 from memadmin.memories.models import Pending
 from memadmin.memories.trash import Tally
@@ -37,15 +38,13 @@ def stored(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return [outcome for outcome in outcomes if outcome.status is not Status.WITHHELD]
 
 
-def record_add(tenant: Tenant, outcomes: Sequence[Outcome], *, started_at: datetime) -> Call:
-    return Call.objects.create(
-        project=tenant.project,
-        app_id=(outcomes[0].memory.app_id if outcomes else tenant.app_id) or "",
-        kind=Call.Kind.ADD,
-        results=[[outcome.memory.handle, outcome.status is Status.DONE] for outcome in stored(outcomes)],
-        count=sum(outcome.status is Status.DONE for outcome in outcomes),
-        started_at=started_at,
-    )
+def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
+    """Fill in and store a call that has only its start."""
+    call.kind, call.project, call.completed_at = Call.Kind.ADD, tenant.project, timezone.now()
+    call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
+    call.results = [[outcome.memory.handle, outcome.status is Status.DONE] for outcome in stored(outcomes)]
+    call.count = sum(outcome.status is Status.DONE for outcome in outcomes)
+    insert([call])
 
 
 def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Event:

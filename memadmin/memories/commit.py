@@ -1,14 +1,17 @@
 """The one path by which a memory changes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status, check_changes
+from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
+from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict
 from memadmin.core.prepared import prepared
 from memadmin.memories import checks, locks
@@ -19,20 +22,51 @@ from memadmin.memories.stores import Stores
 from memadmin.people import aliases, holds, markers
 from memadmin.trail.actions import Action
 
+Then = Callable[[list[Outcome]], None]
 
-def commit(stores: Stores, act: Act, changes: Sequence[Change]) -> list[Outcome]:
-    """Apply changes that the caller has authorised. Returns their outcomes, in order."""
+_SMALL_ADD = 20  # Larger ones gain nothing by sharing a transaction, and would make it long.
+
+
+@dataclass(frozen=True, repr=False)
+class _Write:
+    """One caller's changes to the local store, with the slow work done."""
+
+    stores: Stores
+    act: Act
+    changes: list[Change]
+    staged: writing.Staged
+    then: Then
+
+
+def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | None = None) -> list[Outcome]:
+    """Apply changes that the caller has authorised. Returns their outcomes, in order.
+
+    On the local store, the write, its revision, the trash, the audit event and what `then` stores are one transaction.
+    """
     changes = checks.passed(stores, act, _under_main_ids(act, changes))
     aside = checks.withheld(stores, act, changes)
     outcomes = {place: Outcome(Status.WITHHELD, changes[place].memory) for place in aside}
-    places = defaultdict(list)
+    parts: dict[Backend, dict[int, Change]] = defaultdict(dict)
     for place, change in enumerate(changes):
         if place not in aside:
-            places[change.memory.project_id].append(place)
-    for project_id, some in places.items():
-        backend = stores.backend_of(project_id)
-        apply = _commit_remotely if backend.capabilities.remote else _commit_locally
-        outcomes.update(zip(some, apply(stores, act, backend, [changes[place] for place in some]), strict=True))
+            parts[stores.backend_of(change.memory.project_id)][place] = change
+    local: dict[int, Change] = {}
+    for backend, part in parts.items():
+        if backend.capabilities.remote:
+            _require_allowed(stores, act, [*part.values()])
+            outcomes.update(zip(part, commit_remotely(stores, act, backend, [*part.values()]), strict=True))
+        else:
+            check_changes(backend.scopes, [*(local := part).values()])
+
+    def finish(written: list[Outcome]) -> None:
+        outcomes.update(zip(local, written, strict=True))
+        if then:
+            then([outcomes[place] for place in range(len(changes))])
+
+    if local:
+        _commit_locally(stores, act, [*local.values()], finish)
+    else:
+        finish([])
     return [outcomes[place] for place in range(len(changes))]
 
 
@@ -44,35 +78,40 @@ def _under_main_ids(act: Act, changes: Sequence[Change]) -> list[Change]:
     return [replace(c, memory=memory) if isinstance(c, Add) else c for c, memory in zip(changes, memories, strict=True)]
 
 
-def _respect_people(stores: Stores, changes: list[Change]) -> None:
+def _require_allowed(stores: Stores, act: Act, changes: list[Change]) -> None:
     """An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands."""
     markers.require_storable([change.memory for change in changes if isinstance(change, Add)])
     if not stores.access.actor.is_agent and (going := [c.memory for c in changes if isinstance(c, Remove)]):
         holds.require_free(going)
-
-
-def _commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
-    _respect_people(stores, changes)
     locks.require_unlocked(stores, act, changes)
-    return commit_remotely(stores, act, backend, changes)
 
 
-def _commit_locally(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
-    """The write, its revision, the trash and the audit event are one transaction."""
-    write = backend.stage(changes)
-    with transaction.atomic():
-        _respect_people(stores, changes)  # Under the lock, so that no write slips in behind an erasure.
-        locks.require_unlocked(stores, act, changes)
-        outcomes = list(write())
-        done = [
-            (change, outcome)
-            for change, outcome in zip(changes, outcomes, strict=True)
-            if outcome.status is Status.DONE
-        ]
-        if arrived := [(change.memory, outcome.memory) for change, outcome in done if isinstance(change, Add)]:
-            _settle_trash(act, arrived)
-        remember(stores, act, [outcome for _, outcome in done])
-    return outcomes
+def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
+    write = _Write(stores, act, changes, writing.stage(changes), then)
+    if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
+        _adds.join((stores.access, act, *stores.tenants), write)
+    else:
+        with transaction.atomic():
+            _apply([write])
+
+
+def _apply(writes: list[_Write]) -> None:
+    """Writes of one actor and act, as if one after another. Each gets its own audit event."""
+    stores, act = writes[0].stores, writes[0].act
+    changes = [change for write in writes for change in write.changes]
+    _require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
+    outcomes = writing.write([draft for write in writes for draft in write.staged])
+    done = ((change, each) for change, each in zip(changes, outcomes, strict=True) if each.status is Status.DONE)
+    if arrived := [(change.memory, each.memory) for change, each in done if isinstance(change, Add)]:
+        _settle_trash(act, arrived)
+    rest = iter(outcomes)
+    theirs = [[*islice(rest, len(write.changes))] for write in writes]
+    remember(stores, act, *([each for each in some if each.status is Status.DONE] for some in theirs))
+    for write, some in zip(writes, theirs, strict=True):
+        write.then(some)
+
+
+_adds = Convoy(_apply)
 
 
 def _settle_trash(act: Act, arrived: list[tuple[Memory, Memory]]) -> None:

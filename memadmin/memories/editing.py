@@ -14,7 +14,7 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.memories import checks, events, history
-from memadmin.memories.commit import commit
+from memadmin.memories.commit import Then, commit
 from memadmin.memories.ledger import Act, about, differences
 from memadmin.memories.models import Feedback
 from memadmin.memories.reasons import Reason
@@ -31,7 +31,7 @@ _RETRIES = 5
 _STALE = "Someone changed this memory while you were editing it."
 
 
-def add(access: Access, tenant: Tenant, rows: Sequence[Row]) -> list[Outcome]:
+def add(access: Access, tenant: Tenant, rows: Sequence[Row], *, then: Then | None = None) -> list[Outcome]:
     """Store new memories, all or none. Text that is already in its scope is not stored again."""
     access.require(Permission.WRITE, tenant.parts)
     stores, memories = Stores(access, Permission.WRITE), [placed(tenant, row) for row in rows]
@@ -39,7 +39,7 @@ def add(access: Access, tenant: Tenant, rows: Sequence[Row]) -> list[Outcome]:
     if (hidden := list(filter(stores.veil.hides, memories))) and directory.people_of(hidden):
         raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
     changes = [Add(memory, once=not stores.veil.hides(memory)) for memory in memories]
-    return commit(stores, Act(Action.MEMORY_ADDED), changes)
+    return commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
 
 
 def placed(tenant: Tenant, row: Row) -> Memory:

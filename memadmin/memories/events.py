@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from django.db import transaction
-
 from memadmin.backends.memory import Memory
 from memadmin.people.directory import digest_of
 from memadmin.people.models import Person
@@ -25,6 +23,21 @@ def record(
     **details: chains.Detail,
 ) -> None:
     """One event for each tenant touched. A read that showed nothing is recorded where the actor stands."""
+    if events := drafts(reach, action, memories, people, outcome, **details):
+        chains.extend(events)
+    else:
+        actor_events.record(reach.access, action, outcome, **details)
+
+
+def drafts(
+    reach: Reach,
+    action: Action,
+    memories: Iterable[Memory] = (),
+    people: Iterable[Person] = (),
+    outcome: Event.Outcome = Event.Outcome.DONE,
+    /,
+    **details: chains.Detail,
+) -> list[Event]:
     handles: dict[str, set[str]] = defaultdict(set)
     digests: dict[str, set[str]] = defaultdict(set)
     for memory in memories:
@@ -33,17 +46,8 @@ def record(
         digests[chain].update(filter(None, [digest_of(memory)]))
     for person in people:
         digests[reach.home(person.project_id, person.app_id).chain].add(person.digest)
-    if not digests:
-        actor_events.record(reach.access, action, outcome, **details)
-        return
-    with transaction.atomic(savepoint=False):
-        for chain in sorted(digests):  # In one order, so that two writers cannot deadlock.
-            chains.append(
-                chain,
-                reach.access.actor,
-                action,
-                outcome=outcome,
-                people=digests[chain],
-                memories=handles[chain],
-                **details,
-            )
+    actor = reach.access.actor
+    return [
+        chains.draft(chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details)
+        for chain in sorted(digests)
+    ]

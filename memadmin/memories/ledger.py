@@ -10,12 +10,14 @@ from memadmin.backends.contract import Outcome
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
+from memadmin.core.prepared import insert
 from memadmin.memories import checks, events
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import forgetting
 from memadmin.people import directory
+from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 IN_TRASH = "A memory with this id is in the trash. Restore it, or delete it for good."
@@ -48,12 +50,12 @@ def differences(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str
     return {name: old[name] for name in names}, {name: new[name] for name in names}
 
 
-def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
-    """Call it inside a transaction: on the local store, the write's own."""
-    if not done:
+def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
+    """Call it inside a transaction: on the local store, the write's own. Each call's changes get their own event."""
+    if not (done := [outcome for call in calls for outcome in call]):
         return
     memories = [outcome.memory for outcome in done]
-    revisions = Revision.objects.bulk_create(_revision(stores, act, outcome) for outcome in done)
+    revisions = insert(_revision(stores, act, outcome) for outcome in done)
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
     else:
@@ -61,15 +63,14 @@ def remember(stores: Stores, act: Act, done: list[Outcome]) -> None:
     checks.follow(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
-    events.record(
-        stores,
-        act.action,
-        memories,
-        fields=sorted({name for revision in revisions for name in revision.after}),
-        reason=act.reason.code,
-        ticket=act.reason.ticket,
-        batch=act.batch.pk if act.batch else None,
-    )
+    details: dict[str, chains.Detail] = {
+        "fields": sorted({name for revision in revisions for name in revision.after}),
+        "reason": act.reason.code,
+        "ticket": act.reason.ticket,
+        "batch": act.batch.pk if act.batch else None,
+    }
+    drafts = (events.drafts(stores, act.action, (each.memory for each in call), **details) for call in calls)
+    chains.extend([event for some in drafts for event in some])
 
 
 def hand_over(former: str, handle: str) -> None:

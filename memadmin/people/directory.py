@@ -107,8 +107,9 @@ def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
             setattr(person, f"{attribute}_at", memory.created_at)
             touched[digest] = person
         person.refold()
-    Person.objects.bulk_update([person for person in touched.values() if person.pk], Person.DETAILS)
-    Person.objects.bulk_create(new, ignore_conflicts=True)
+    if touched or new:
+        Person.objects.bulk_update([person for person in touched.values() if person.pk], Person.DETAILS)
+        Person.objects.bulk_create(new, ignore_conflicts=True)
     return list(changed.values())
 
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import rfc8785
 from django.db import transaction
@@ -12,7 +13,7 @@ from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
-from memadmin.core.prepared import prepared
+from memadmin.core.prepared import insert, prepared, update
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
 from memadmin.trail.models import Chain, Event, Mention
@@ -25,7 +26,13 @@ Detail = str | int | bool | list[str] | None
 _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 
 
-def append(
+def append(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
+    """Record an event, as `draft` takes it. Call it inside the transaction of the change that it describes."""
+    extend([event := draft(chain, actor, action, **facts)])
+    return event
+
+
+def draft(
     chain: str,
     actor: Actor,
     action: Action,
@@ -36,7 +43,6 @@ def append(
     memories: Iterable[str] = (),
     **details: Detail,
 ) -> Event:
-    """Record an event. Call it inside the transaction of the change that it describes."""
     event = Event(
         chain_id=chain,
         actor=actor.ref,
@@ -49,14 +55,23 @@ def append(
     for value in [event.actor, event.people, event.memories, *event.details.values()]:
         if not all(_CODE.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value])):
             raise ValueError("The audit log takes only codes, counts and hashes.")
-    with transaction.atomic(savepoint=False):
-        [tip] = _tip(chain) or [Chain.objects.create(name=chain)]  # Transactions take turns.
-        event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
-        event.hash = _hash(event)
-        event.save()
-        Mention.objects.bulk_create(Mention(event=event, ref=ref) for ref in event.people + event.memories)
-        Chain.objects.filter(name=chain).update(length=event.seq, head=event.hash)
     return event
+
+
+def extend(drafts: Sequence[Event]) -> None:
+    """Put each draft at the end of its chain."""
+    with transaction.atomic(savepoint=False):  # Transactions take turns.
+        names = dict.fromkeys(event.chain_id for event in drafts)
+        tips = {name: (_tip(name) or [Chain.objects.create(name=name)])[0] for name in names}
+        for event in drafts:
+            tip = tips[event.chain_id]
+            event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
+            event.hash = _hash(event)
+            tip.length, tip.head = event.seq, event.hash
+        insert(drafts)
+        insert(Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories)
+        for tip in tips.values():
+            update(tip, "length", "head")
 
 
 @prepared

@@ -131,7 +131,8 @@ class LocalStore:
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         check_changes(self.scopes, changes)
-        return writing.stage(changes)
+        staged = writing.stage(changes)
+        return lambda: iter(writing.write(staged))
 
     def _rows(self, where: Filter) -> QuerySet[Row]:
         return Row.objects.filter(in_scopes(self.scopes), compile_filter(where))

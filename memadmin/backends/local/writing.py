@@ -1,6 +1,6 @@
 """Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,14 @@ from django.db.models import Q, QuerySet
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
-from memadmin.backends.local.models import Facet, Row, Sketch
+from memadmin.backends.local.models import Row, Sketch
 from memadmin.backends.local.sketches import sketch_of
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.core.prepared import prepared
+from memadmin.core.prepared import insert, prepared
 from memadmin.core.secrets import keyed_hash
+
+Staged = list[tuple[Change, tuple[Memory, Row]]]
 
 
 def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
@@ -23,10 +25,10 @@ def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_i
     return keyed_hash("memory", project_id, app_id, namespace, memory_id)
 
 
-def stage(changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+def stage(changes: Sequence[Change]) -> Staged:
     staged = [(change, _draft(change)) for change in changes]
     _embed([(memory, row) for change, (memory, row) in staged if not isinstance(change, Remove)])
-    return lambda: iter(_write(staged))
+    return staged
 
 
 def fill_vectors(limit: int = limits.CHUNK) -> int:
@@ -78,7 +80,7 @@ def _locked(values: Collection[str], *, by: str) -> QuerySet[Row]:
     return Row.objects.select_for_update().defer("vector", "terms").filter(Q((f"{by}__in", values)))
 
 
-def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
+def write(staged: Staged) -> list[Outcome]:
     stored = {row.key: row for row in _locked([row.key for _, (_, row) in staged], by="key")}
     asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
     twins = {row.twin: memory for row in _locked(asked_once, by="twin") if not (memory := to_memory(row)).expired}
@@ -90,7 +92,7 @@ def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
             if existing := current or (change.once and twins.get(row.twin)):
                 outcomes.append(Outcome(Status.EXISTS, existing))
                 continue
-            twins[row.twin] = memory
+            twins[row.twin], row.pk = memory, None  # It has a key if an earlier try was rolled back.
         elif current is None or (isinstance(change, Replace) and current.fingerprint != change.memory.fingerprint):
             outcomes.append(Outcome(Status.STALE, current or change.memory))
             continue
@@ -107,7 +109,7 @@ def _write(staged: list[tuple[Change, tuple[Memory, Row]]]) -> list[Outcome]:
     # A replaced row is written anew under its old primary key, which renews its facets and sketch too.
     if dropped:
         Row.objects.filter(pk__in=dropped).only("pk").delete()
-    Row.objects.bulk_create(row for row, _ in written.values())
-    Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
-    Sketch.objects.bulk_create(sketch_of(row) for row, _ in written.values())
+    insert(row for row, _ in written.values())
+    insert(facet for row, memory in written.values() for facet in to_facets(row, memory))
+    insert(sketch_of(row) for row, _ in written.values())
     return outcomes

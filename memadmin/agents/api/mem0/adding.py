@@ -1,6 +1,7 @@
 """Adds memories."""
 
 from datetime import date, datetime
+from functools import partial
 from typing import Annotated, Any
 
 from django.http import HttpResponse
@@ -12,6 +13,7 @@ from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Id, Metadata, Names, SpelledObject, cleaned
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.extraction import drawing
+from memadmin.agents.models import Call
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.core import times
 from memadmin.core.errors import Invalid
@@ -86,6 +88,7 @@ def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Re
         call := drawing.begin(request.key, turns, row, wait=wait, started_at=request.started_at)
     ):
         return render.status(call), [render.result(each) for each in events.event_of(request.access, call).outcomes]
-    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False)
-    call = events.record_add(request.tenant, outcomes, started_at=request.started_at)
+    call = Call(started_at=request.started_at)
+    receipt = partial(events.record_add, call, request.tenant)
+    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False, then=receipt)
     return render.status(call), [render.result(outcome) for outcome in outcomes]

@@ -1,0 +1,56 @@
+"""Group commit: threads that wait to write the same kind of thing have one of them write it for all."""
+
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from django.db import OperationalError, connection, transaction
+
+T = TypeVar("T")
+
+
+class Convoy(Generic[T]):
+    """Nobody waits for company: those who arrive while one transaction runs share the next."""
+
+    def __init__(self, write: Callable[[list[T]], None]) -> None:
+        """`write` runs in a transaction, on any caller's thread. It may get an item again after a rollback."""
+        self._write = write
+        self._changed = threading.Condition()
+        self._waiting: dict[Hashable, dict[Future[None], T]] = {}
+        self._writing: set[Hashable] = set()
+
+    def join(self, kind: Hashable, item: T) -> None:
+        """Return once the item is written, or raise what stopped it."""
+        result: Future[None] = Future()
+        if connection.in_atomic_block:  # It must stand or fall with the caller's own transaction.
+            self._settle({result: item})
+            return result.result()
+        with self._changed:
+            self._waiting.setdefault(kind, {})[result] = item
+            self._changed.wait_for(lambda: result.done() or kind not in self._writing)
+            if result.done():
+                return result.result()
+            self._writing.add(kind)
+            group = self._waiting.pop(kind)
+        self._settle(group)
+        with self._changed:
+            self._writing.remove(kind)
+            self._changed.notify_all()
+        return result.result()
+
+    def _settle(self, group: dict[Future[None], T]) -> None:
+        try:
+            with transaction.atomic():
+                self._write([*group.values()])
+        except BaseException as error:
+            # One item's fault must not fail the others. The database's own would only come again for each.
+            singly = len(group) > 1 and not isinstance(error, OperationalError)
+            for result, item in group.items():
+                if singly:
+                    self._settle({result: item})
+                else:
+                    result.set_exception(error)
+        else:
+            for result in group:
+                result.set_result(None)
