@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from memadmin.trail.models import Event
 from tests.agents.calling import texts
+from tests.trail.database import no_room_for_events
 
 ADD = "/v3/memories/add/"
 TALK = [
@@ -118,8 +118,7 @@ def test_an_add_at_the_limits_is_stored(api):
     assert len(api.everything()) == 1001
 
 
-def test_an_add_whose_audit_event_fails_stores_nothing(api, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(Event, "save", lambda event: 1 / 0)
+def test_an_add_whose_audit_event_fails_stores_nothing(api):
+    with no_room_for_events():
         api.post(ADD, {"messages": "Tea", "user_id": "alice"}, 500)
     assert api.everything() == []

@@ -1,6 +1,8 @@
 """Reads the database as someone with the file would."""
 
-from django.db import connection
+from django.db import DatabaseError, connection
+
+from memadmin.trail.models import Event
 
 
 def dump():
@@ -11,3 +13,14 @@ def dump():
 
 def tables_with(text):
     return {name for name, rows in dump().items() if text.lower() in repr(rows).lower()}
+
+
+def no_room_for_events():
+    """A context in which the database refuses each audit event."""
+
+    def refuse(execute, sql, *rest):
+        if sql.startswith(f'INSERT INTO "{Event._meta.db_table}"'):
+            raise DatabaseError("The disk is full.")
+        return execute(sql, *rest)
+
+    return connection.execute_wrapper(refuse)

@@ -15,7 +15,7 @@ from memadmin.trail import chains
 from memadmin.trail.models import Event
 from tests.core.processes import python
 from tests.factories import MemoryFactory, StaffFactory
-from tests.trail.database import dump, tables_with
+from tests.trail.database import dump, no_room_for_events, tables_with
 
 SECRET = "zanzibar7"  # It would pass for a code, so only the services' care keeps it out.
 ROW = {"memory": SECRET, "user_id": SECRET, "run_id": SECRET, "tags": [SECRET], "metadata": {SECRET: SECRET}}
@@ -47,14 +47,10 @@ def acts(app):
     }
 
 
-def test_a_change_whose_event_fails_leaves_every_table_as_it_was(acts, monkeypatch):
-    def fail(*args, **kwargs):
-        raise DatabaseError("The disk is full.")
-
-    monkeypatch.setattr(Event, "save", fail)
+def test_a_change_whose_event_fails_leaves_every_table_as_it_was(acts):
     before = dump()
     for action, act in acts.items():
-        with pytest.raises(DatabaseError, match="disk is full"):
+        with no_room_for_events(), pytest.raises(DatabaseError, match="disk is full"):
             act()
         assert dump() == before, action
 
