@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -38,9 +39,7 @@ class Embedder:
         options.intra_op_num_threads = 1  # Requests already run side by side.
         source = Tokenizer.from_file(tokenizer)
         source.padding, source.truncation = None, Truncation(_MAX_TOKENS)
-        # Stored with each vector. The digest tells apart two models that were kept under one name.
-        with weights.open("rb") as file:
-            self.name = f"{name[-_NAME_LENGTH:]}@{hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
+        self.name = _stamp(name, weights)
         self._tokenizer = source.compile()
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
@@ -89,6 +88,13 @@ def get_embedder() -> Embedder | None:
     return _loaded.get(name)
 
 
+def model_name() -> str:
+    """What the configured model's vectors are stored with, or "" if there is none. It does not load the model."""
+    if (name := settings.EMBEDDING_MODEL) in _loaded:
+        return embedder.name if (embedder := _loaded[name]) else ""
+    return _stamp(name, files[0]) if (files := _files(name)) else ""
+
+
 def has_model() -> bool:
     """Whether the model is here and, as far as is known without loading it, works."""
     name = settings.EMBEDDING_MODEL
@@ -110,6 +116,17 @@ def download_model() -> bool:
         except Exception as error:  # The hub's client raises many kinds, and each means the same here.
             logger.warning("Could not download the embedding model %s (%s).", name, type(error).__name__)
     return has_model()
+
+
+def _stamp(name: str, weights: Path) -> str:
+    """The digest tells apart two models that were kept under one name."""
+    return f"{name[-_NAME_LENGTH:]}@{_digest(weights, weights.stat().st_mtime_ns)}"
+
+
+@cache
+def _digest(path: Path, changed_at: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
 def _files(name: str) -> tuple[Path, Path] | None:

@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.local.embedder import get_embedder
+from memadmin.backends.local.embedder import get_embedder, model_name
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
 from memadmin.backends.local.models import Row, Sketch
 from memadmin.backends.local.sketches import sketch_of
@@ -33,11 +33,13 @@ def stage(changes: Sequence[Change]) -> Staged:
 
 def fill_vectors(limit: int = limits.CHUNK) -> int:
     """Embed some of the memories stored without the present model, and say how many."""
-    if not (embedder := get_embedder()):
+    if not (name := model_name()):
         return 0
     # Two ranges, where "not equal" would read the whole index.
-    behind = Row.objects.filter(vector_model__lt=embedder.name) | Row.objects.filter(vector_model__gt=embedder.name)
-    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in list(behind[:limit])]
+    behind = list(Row.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
+    if not behind or not (embedder := get_embedder()):  # An idle worker does without the model's memory.
+        return 0
+    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in behind]
     with transaction.atomic():
         for row, vector in vectors:
             if Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name):

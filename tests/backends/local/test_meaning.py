@@ -85,6 +85,12 @@ def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_a
     assert found(store, "dietary restrictions", threshold=RELEVANT) == [PEANUTS]
 
 
+def test_with_no_vector_to_make_the_model_is_not_loaded(model, store, monkeypatch):
+    put(store, PEANUTS)
+    monkeypatch.setattr(embedder, "_loaded", {})
+    assert (fill_vectors(), embedder._loaded) == (0, {})
+
+
 @pytest.mark.parametrize("file", ["model.onnx", "tokenizer.json"])
 def test_a_broken_model_leaves_writes_and_word_search_working(model_folder, store, caplog, file):
     (model_folder / file).write_text("cut short")
