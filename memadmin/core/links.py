@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
@@ -25,11 +25,13 @@ def here(request: HttpRequest, **changes: Any) -> str:
 def changed(url: str, **changes: Any) -> str:
     """The URL with these parameters replaced. Blank ones, given or already there, are dropped."""
     parts = urlsplit(url)
-    query = QueryDict(mutable=True)
-    for name, value in (dict(QueryDict(parts.query).lists()) | changes).items():
-        if kept := [item for item in (value if isinstance(value, list) else [value]) if item not in (None, "")]:
-            query.setlist(name, kept)
-    return f"{parts.path}?{query.urlencode(safe='/')}" if query else parts.path
+    query = [
+        (name, item)
+        for name, value in (parse_qs(parts.query) | changes).items()
+        for item in (value if isinstance(value, list) else [value])
+        if item not in (None, "")
+    ]
+    return f"{parts.path}?{urlencode(query, safe='/', quote_via=quote)}" if query else parts.path
 
 
 def back(request: HttpRequest, default: str) -> str:

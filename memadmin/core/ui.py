@@ -10,7 +10,6 @@ from django import template
 from django.template.loader import render_to_string
 from django.templatetags.tz import utc
 from django.utils import timezone
-from django.utils.dateformat import format as format_date
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince, timeuntil
@@ -84,7 +83,8 @@ def local(moment: datetime) -> datetime:
 
 @register.filter
 def exact(moment: datetime) -> str:
-    return format_date(local(moment), "j M Y, H:i:s T")
+    moment = local(moment)
+    return f"{moment.day} {moment:%b} {moment.year:04}, {moment:%H:%M:%S %Z}"
 
 
 @register.filter

@@ -138,6 +138,10 @@ class Tenant(models.Model):
         return {name: self.policy(name) or "" for name in BRAND}
 
     @property
+    def accent_in_use(self) -> str:
+        return self.policy("accent")
+
+    @property
     def undo_window(self) -> timedelta:
         return timedelta(days=self.policy("undo_days"))
 

@@ -41,9 +41,6 @@ class Term:
         in_stem, in_word = f" {self.text}", f"\t{self.text}"
         return [index.count(in_stem) or index.count(in_word) for index in indexes]
 
-    def matches(self, word: str, stem: str) -> bool:
-        return stem == self.text or (self.prefix and (stem.startswith(self.text) or word.startswith(self.text)))
-
 
 def index(memory: Memory) -> str:
     """A memory's terms, each with a space of its own on both sides, so that `str.count` finds them.
@@ -72,12 +69,16 @@ def stems(text: str) -> list[str]:
 
 def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     """Where the terms stand in `text`, in order. Spans may overlap."""
-    for match in _WORD.finditer(text):
-        pieces = _pieces(match[0]) if match["unspaced"] else [(0, match[0])]
-        for offset, piece in pieces:
-            word = _fold(piece)
-            if any(term.matches(word, stem) for stem in _stem([word]) for term in terms):
-                yield match.start() + offset, match.start() + offset + len(piece)
+    pieces = [
+        (match.start() + offset, piece)
+        for match in _WORD.finditer(text, concurrent=False)
+        for offset, piece in (_pieces(match[0]) if match["unspaced"] else [(0, match[0])])
+    ]
+    folded = [_fold(piece) for _, piece in pieces]
+    whole, starts = {term.text for term in terms}, tuple(term.text for term in terms if term.prefix)
+    for (start, piece), word, stem in zip(pieces, folded, _stem(folded), strict=True):
+        if stem in whole or stem.startswith(starts) or word.startswith(starts):
+            yield start, start + len(piece)
 
 
 def _split(text: str) -> Iterator[str]:
