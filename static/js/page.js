@@ -48,9 +48,6 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
-// On a narrow screen the sections scroll sideways.
-document.querySelector(".sidebar > nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
-
 // Keeps blank filters out of the URL.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches("[data-tidy]")) return;
