@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
+from memadmin.core.outages import outage
+
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 
 
@@ -23,6 +25,8 @@ class DiscreetFormatter(logging.Formatter):
         entry = _entry(record)
         source = f"{record.name} [{entry['request_id']}]" if "request_id" in entry else record.name
         line = f"{self.formatTime(record)} {record.levelname} {source}: {entry['message']}"
+        if "outage" in entry:  # Every call fails alike, and its frames would only bury the cause.
+            return f"{line} ({entry['outage']})"
         return f"{line}\n{entry['frames']}{entry['error']}" if "error" in entry else line
 
 
@@ -47,4 +51,6 @@ def _entry(record: logging.LogRecord) -> dict[str, Any]:
         entry["request_id"] = known_by
     if record.exc_info and (error := record.exc_info[1]):
         entry |= {"error": type(error).__qualname__, "frames": "".join(traceback.format_tb(error.__traceback__))}
+        if cause := outage(error):
+            entry["outage"] = cause.code
     return entry

@@ -1,3 +1,4 @@
+import errno
 import logging
 
 from django.test import RequestFactory
@@ -27,3 +28,9 @@ def test_an_exception_is_logged_without_its_message():
 
 def test_a_suspicious_request_is_not_quoted():
     assert PERSONAL not in line(name="django.security.DisallowedHost", msg=f"Invalid host {PERSONAL}")
+
+
+def test_an_outage_takes_one_line_that_names_it():
+    error = OSError(errno.ENOSPC, "No space left on device", PERSONAL)
+    logged = line(request=RequestFactory().get("/"), status_code=503, exc_info=(OSError, error, None))
+    assert logged.endswith(": 503 at no route (disk_full)")
