@@ -62,6 +62,8 @@ def addresses(bench: Bench, site: Site) -> dict[str, list[str]]:
         "the audit log's refusals": ["/audit/?outcome=refused"],
         "the audit log by day": [f"/audit/?until={earlier}"],
         "the audit log from a day": [f"/audit/?since={earlier}"],
+        "a rare action from a day": [f"/audit/?action=memory.deleted&since={earlier}"],
+        "refusals of a common action": ["/audit/?outcome=refused&action=memory.added"],
         "a deep page of the audit log": links(f"/audit/?until={earlier}", '[^"]*after=[^"]*')[:1],
         "who saw a person": [f"/audit/readers/?person=user-{n}" for n in range(20)],
     }

@@ -1,17 +1,18 @@
 """Reads the audit log: only the chains of the tenants where the reader may audit."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from django.db import connection
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.audit.actors import appearing_in, names_of
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.local.sql import in_scopes, unindexed
 from memadmin.backends.local.store import capped
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
@@ -145,17 +146,32 @@ def actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
 
 
 def matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
-    since = wanted.since or (wanted.until and EPOCH)  # SQLite takes the index only for a range with two ends.
-    plain = {"actor": wanted.actor, "outcome": wanted.outcome, "at__gte": since, "at__lte": wanted.until}
-    rows = log.events.filter(**{lookup: value for lookup, value in plain.items() if value})
-    if wanted.outcome and wanted.outcome != Event.Outcome.DONE:
-        rows = rows.exclude(outcome=Event.Outcome.DONE)  # SQLite takes a partial index only if its condition is named.
-    if wanted.actions is not None:
-        rows = rows.filter(action__in=wanted.actions)
+    conditions = list(_conditions(log, wanted))
+    if len(conditions) > 1 and connection.vendor == "sqlite":
+        # SQLite cannot tell which condition is rare, and might read the whole log by the index of a common one.
+        for lead in map(log.events.filter, conditions):
+            if capped(lead.values("pk")).exact:
+                return Event.objects.filter(unindexed(Q(*conditions)), pk__in=lead.values("pk"))
+    return log.events.filter(*conditions)
+
+
+def _conditions(log: Log, wanted: Wanted) -> Iterator[Q]:
+    """Each as an index can answer it, the likeliest to be rare first."""
     for text, refs in ((wanted.person, person_refs), (wanted.memory, _memory_refs)):
         if text:
-            rows = rows.filter(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
-    return rows
+            yield Q(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
+    if wanted.outcome == Event.Outcome.DONE:
+        yield Q(outcome=wanted.outcome)
+    elif wanted.outcome:  # SQLite takes a partial index only if its condition is named.
+        yield Q(outcome=wanted.outcome) & ~Q(outcome=Event.Outcome.DONE)
+    if wanted.actions is not None:
+        yield Q(action__in=wanted.actions)
+    if wanted.actor:
+        yield Q(actor=wanted.actor)
+    if wanted.until:  # SQLite takes the index only for a range with two ends.
+        yield Q(at__gte=wanted.since or EPOCH, at__lte=wanted.until)
+    elif wanted.since:
+        yield Q(at__gte=wanted.since)
 
 
 def person_refs(log: Log, text: str) -> set[str]:

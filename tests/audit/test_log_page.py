@@ -3,10 +3,13 @@ import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from memadmin.audit import log
 from memadmin.audit.log import PAGE_SIZE
 from memadmin.core.access import COMMAND
+from memadmin.core.times import EPOCH
 from memadmin.memories import trash
 from memadmin.people import directory
+from memadmin.tenants.reach import access_for
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import htmx, pages, url
@@ -130,3 +133,19 @@ def test_actors_and_refusals_are_found_without_reading_the_log(auditor, memory, 
     with connection.cursor() as cursor:
         for sql in lookups:
             assert step in str(cursor.execute(f"EXPLAIN QUERY PLAN {sql}").fetchall())
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize(
+    ("wanted", "index"),
+    [
+        (log.Wanted(actions=["memory.deleted"], since=EPOCH), "(chain_id=? AND action=?)"),
+        (log.Wanted(actions=["memory.deleted"], actor=COMMAND.actor.ref), "(chain_id=? AND action=?)"),
+        (log.Wanted(actions=["memory.added"], outcome="refused"), "(chain_id=? AND outcome=?)"),
+    ],
+)
+def test_several_filters_start_from_the_rare_one(memory, app, wanted, index):
+    reader = log.Log(access_for(StaffFactory(role="admin", tenant=app)))
+    plan = log.matching(reader, wanted).order_by("-at", "-pk").explain()
+    assert "SEARCH trail_event USING INTEGER PRIMARY KEY" in plan
+    assert index in plan

@@ -133,6 +133,11 @@ def _metadata(op: Op, value: Any) -> Q:
     return as_text & (Q(kind__in=[Facet.Kind.VALUE, Facet.Kind.ITEM]) if op is Op.ICONTAINS else whole)
 
 
+def unindexed(condition: Q | Exists) -> Q:
+    """The same condition, in a form that a planner only tests rows by, and never starts from."""
+    return Q(Func(condition, template="(%(expressions)s) IS TRUE", output_field=BooleanField()))
+
+
 def _has_facet(condition: Q, joins: bool) -> Q:
     found = Exists(Facet.objects.filter(condition, row=OuterRef("pk")))
-    return Q(found if joins else Func(found, template="%(expressions)s IS TRUE", output_field=BooleanField()))
+    return Q(found) if joins else unindexed(found)
