@@ -35,9 +35,8 @@ def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
     if wanted.exact:
         return _page(scorer.score(_candidates(scopes, where, model).iterator()), wanted, exact=True)
     draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql
-    row_ids, rarities = draw(shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit)))
-    listed = (row for chunk in chunks(row_ids, 5000) for row in _by_id(chunk).values_list(*_columns(model)))
-    return _page(scorer.score(listed, rarities), wanted, exact=False)
+    request = shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit), _columns(model))
+    return _page(scorer.score(*draw(request)), wanted, exact=False)
 
 
 def _columns(model: str) -> tuple[Any, ...]:

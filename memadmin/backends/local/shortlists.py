@@ -1,28 +1,30 @@
 """Finds the rows of a large scope that are worth scoring, and how rare each of the query's words is there."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import BooleanField, ExpressionWrapper
+from django.db.models import QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import Field, Filter, all_of, any_of, equals
+from memadmin.backends.filters import Field, Filter, all_of, any_of, equals, required
 from memadmin.backends.local import sketch_cache, sketch_index, sketches
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.ranking import MEANING_WEIGHT, Scorer, rarity
-from memadmin.backends.local.sql import compile_filter, in_scopes
-from memadmin.core.chunks import chunks
+from memadmin.backends.local.ranking import MEANING_WEIGHT, Candidate, Scorer, rarity
+from memadmin.backends.local.sql import compile_filter, in_scopes, unindexed
 
 # A word with more holders than this is too common to choose by, and only some of them are read.
 _HOLDERS_IN_SQLITE = 40_000
 _HOLDERS_IN_POSTGRESQL = 16_000  # For all of a query's words together.
 _RARE = 2000  # PostgreSQL reads each holder from its table, so only words with about this many are looked up.
+_AT_ONCE = 5000  # Rows asked for in one query.
+_NAMED = (Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID)
 
-Shortlist = tuple[list[int], np.ndarray]  # Row ids, and each term's rarity.
+Shortlist = tuple[list[Candidate], np.ndarray]  # And each term's rarity.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Request:
     where: Filter
     scorer: Scorer
     size: int
+    columns: tuple[Any, ...]  # Those of a `Candidate`.
 
     @property
     def signs(self) -> bytes | None:
@@ -63,24 +66,37 @@ def in_memory(request: Request) -> Shortlist:
 def in_postgresql(request: Request) -> Shortlist:
     """On PostgreSQL: chooses among the nearest rows by pgvector, and those that full-text search finds."""
     rows = Row.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
-    [plan] = json.loads(rows.explain(format="json"))
-    population = max(plan["Plan"]["Plan Rows"], _RARE)
-    lookups, signs = request.lookups, request.signs
-    found = _holding(request, population)
-    found.update(sketch_index.nearest(rows, signs, request.size // 2) if signs else ())
-    ids, their_signs, texts = zip(*sorted(found), strict=True) if found else ((), (), ())
-    sought = {token for tokens in lookups for token in tokens}
-    held = [sought.intersection(text.split()) for text in texts]
-    holders = [np.flatnonzero([not each.isdisjoint(tokens) for each in held]) for tokens in lookups]
+    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
+    where, signs, estimate = all_of(request.where, any_of(*apps)), request.signs, _estimate(rows)
+    population = max(estimate, _RARE)
+    found = _holding(request, _telling(request, where, estimate), population)
+    found += sketch_index.nearest(rows, where, signs, request.size // 2) if signs else ()
+    distinct = {sketch[0]: sketch for sketch in found}.values()
+    ids, projects, their_signs, texts = zip(*sorted(distinct), strict=True) if found else ((), (), (), ())
+    held, holders = [(project, f" {text} ") for project, text in zip(projects, texts, strict=True)], []
+    for tokens in request.lookups:
+        needles = {scope.project_id: f" {token} " for scope, token in zip(request.scopes, tokens, strict=True)}
+        holders.append(np.flatnonzero([needles.get(project, "?") in text for project, text in held]))
     differing = sketches.differing(sketches.columns(their_signs), signs)
     best, rarities = _best(request, np.array(ids, np.int64), differing, holders, population)
-    return best or list(rows.values_list("pk", flat=True)[: request.size]), rarities
+    return best or list(rows.values_list(*request.columns)[: request.size]), rarities
 
 
-def _holding(request: Request, population: int) -> set[sketch_index.Found]:
+def _estimate(rows: QuerySet[Row]) -> int:
+    [plan] = json.loads(rows.explain(format="json"))
+    return plan["Plan"]["Plan Rows"]
+
+
+def _telling(request: Request, where: Filter, estimate: int) -> Filter:
+    """Only the people, agents and runs that it names, if they say most of it. An app's long list is slow to read."""
+    named = all_of(*(each for each in required(where) if each.field in _NAMED))
+    rows = Row.objects.filter(compile_filter(named), project_id__in=[scope.project_id for scope in request.scopes])
+    return named if estimate > _RARE and _estimate(rows) < 2 * estimate else where
+
+
+def _holding(request: Request, where: Filter, population: int) -> list[sketch_index.Found]:
     """Sketches that have one of the query's rare words, or all its words, or the start of an unfinished one."""
-    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
-    where, count = all_of(request.where, any_of(*apps)), len(request.scorer.query.terms)
+    count = len(request.scorer.query.terms)
     words, starts = request.lookups[:count], request.lookups[count:]
     rare = [[tokens] for tokens, share in zip(words, request.shares, strict=False) if share * population <= _RARE]
     alone = [[tokens] for tokens in starts] + ([words] if words and words not in rare else [])
@@ -89,7 +105,7 @@ def _holding(request: Request, population: int) -> set[sketch_index.Found]:
     found = sketch_index.holding(rare, where, most * len(rare)) if rare else []
     if len(rare) > 1 and len(found) == most * len(rare):  # One is commoner than the sample said, and hides the others.
         found, alone = [], alone + rare
-    return {*found, *(sketch for lookups in alone for sketch in sketch_index.holding([lookups], where, most))}
+    return [*found, *(sketch for lookups in alone for sketch in sketch_index.holding([lookups], where, most))]
 
 
 def _best(
@@ -103,15 +119,25 @@ def _best(
     for places, weight in zip(holders, rarities, strict=True):
         estimates[places] += (1 - MEANING_WEIGHT) * weight / (in_use or 1)
     # Sketches know only owners, and cached ones nothing of deletes. SQL decides, and more are tried if too few pass.
-    passed: list[int] = []
-    tried, reach = 0, request.size
-    while len(passed) < request.size * 0.8 and tried < len(ids):
-        reach = min(reach, len(ids))
-        best = np.argpartition(-estimates, reach - 1)[:reach] if not tried else np.argsort(-estimates)[tried:reach]
-        for chunk in chunks(ids[best].tolist(), 5000):
-            passed += _passing(request, chunk)
-        tried, reach = reach, reach * 4
-    return list(dict.fromkeys(passed)), rarities[: len(request.scorer.query.terms)]
+    rows = Row.objects.filter(unindexed(in_scopes(request.scopes) & compile_filter(request.where)))
+    passed: dict[int, Candidate] = {}
+    for some in _best_first(estimates, request.size):
+        passed |= {row[0]: row for row in rows.filter(sketch__in=ids[some].tolist()).values_list(*request.columns)}
+        if len(passed) >= request.size * 0.8:
+            break
+    return list(passed.values()), rarities[: len(request.scorer.query.terms)]
+
+
+def _best_first(estimates: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Places, in groups that grow. The first is usually enough, so it is found without sorting them all."""
+    first = np.argpartition(-estimates, size)[:size] if size < min(len(estimates), _AT_ONCE) else np.zeros(0, int)
+    yield first
+    ranked = np.argsort(-estimates)
+    rest = ranked[~np.isin(ranked, first)]
+    while len(rest):
+        size = min(3 * size, _AT_ONCE)
+        yield rest[:size]
+        rest = rest[size:]
 
 
 def _read_text_index(lookups: list[list[str]]) -> list[np.ndarray]:
@@ -122,9 +148,3 @@ def _read_text_index(lookups: list[list[str]]) -> list[np.ndarray]:
         columns = ", ".join([f"(SELECT group_concat(rowid) FROM ({newest}))"] * len(lookups))
         lists = cursor.execute(f"SELECT {columns}", [" OR ".join(tokens) for tokens in lookups]).fetchone()
     return [np.fromstring(found or "", np.int64, sep=",")[::-1] for found in lists]
-
-
-def _passing(request: Request, sketch_ids: list[int]) -> list[int]:
-    # The conditions are selected and not filtered by, which would tempt SQLite to start from their indexes.
-    passes = ExpressionWrapper(in_scopes(request.scopes) & compile_filter(request.where), BooleanField())
-    return [pk for pk, passed in Row.objects.filter(sketch__in=sketch_ids).values_list("pk", passes) if passed]

@@ -1,16 +1,18 @@
 """Looks sketches up on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 from django.db import connection
-from django.db.models import F, FloatField, Func, QuerySet, Value
+from django.db.models import BinaryField, F, FloatField, Func, QuerySet, Value
+from django.db.models.functions import Coalesce, Substr
+from django.db.models.lookups import In
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, required
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.sketches import OWNERS, SIGN_BITS, owner_code
 
-Found = tuple[int, bytes | None, str]  # A sketch's id, signs and tokens.
+Found = tuple[int, int, bytes | None, str]  # A sketch's id, project, signs and tokens.
 
 _MOST_NEIGHBOURS = 1000  # pgvector's limit for `ef_search`.
 _MOST_OWNERS = 100  # A longer list costs more to look up than it saves.
@@ -18,7 +20,7 @@ _OWNER_LEXEMES = ", ".join(f"'{n}' || substr(encode(owners, 'hex'), {8 * n + 1},
 # With the limit inside, the planner would walk the table in the hope of early matches.
 _HOLDING = f"""
     WITH held AS MATERIALIZED (
-        SELECT id, signs, tokens FROM local_sketch
+        SELECT id, project_id, signs, tokens FROM local_sketch
         WHERE array_to_tsvector(string_to_array(tokens, ' ') || ARRAY[{_OWNER_LEXEMES}]) @@ %s::tsquery
     ) SELECT * FROM held LIMIT %s"""
 
@@ -32,19 +34,30 @@ class _Distance(Func):
 def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, most: int) -> list[Found]:
     """Sketches that have a token of each lookup of any one choice, and whose owners may match."""
     words = _any([_all(map(_any, lookups)) for lookups in choices])
-    with connection.cursor() as cursor:
+    with connection.prepared_cursor(replan=True) as cursor:  # type: ignore[attr-defined]
         cursor.execute(_HOLDING, [_all([words, _owners(where)]), most])
         return cursor.fetchall()
 
 
-def nearest(rows: QuerySet[Row], signs: bytes, size: int) -> list[Found]:
+def nearest(rows: QuerySet[Row], where: Filter, signs: bytes, size: int) -> list[Found]:
+    """The sketches of the rows that are closest to the signs. Each of the rows meets `where`."""
     distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
-    found = rows.filter(sketch__isnull=False).values_list("sketch", "sketch__signs", "sketch__tokens")
+    found = rows.filter(*_owned(where), sketch__isnull=False).values_list(
+        "sketch", "project_id", "sketch__signs", "sketch__tokens"
+    )
     with connection.cursor() as cursor:
         cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
     near = list(found.order_by(distance)[:size])
     # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
     return cast(list[Found], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
+
+
+def _owned(where: Filter) -> Iterator[Coalesce]:
+    """Tests that spare a look at the rows of other owners' sketches. `Coalesce` keeps them out of the estimates."""
+    for each in required(where):
+        if each.field in OWNERS and each.op is Op.IN and len(each.value) <= _MOST_OWNERS:
+            code = Substr("sketch__owners", 4 * OWNERS.index(each.field) + 1, 4, output_field=BinaryField())
+            yield Coalesce(In(code, [*map(_code, each.value)]), False)
 
 
 def _owners(where: Filter) -> str:
@@ -63,7 +76,11 @@ def _owners(where: Filter) -> str:
 
 
 def _lexeme(field: Field, value: str) -> str:
-    return f"{OWNERS.index(field)}{owner_code(value).to_bytes(4, 'little').hex()}"
+    return f"{OWNERS.index(field)}{_code(value).hex()}"
+
+
+def _code(value: str) -> bytes:
+    return owner_code(value).to_bytes(4, "little")
 
 
 def _all(queries: Iterable[str]) -> str:

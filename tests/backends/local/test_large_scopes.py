@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import import_module
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, equals
-from memadmin.backends.local import searching, shortlists, sketch_cache
+from memadmin.backends.local import searching, shortlists, sketch_cache, sketch_index
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.local.writing import fill_vectors
@@ -161,3 +162,27 @@ def test_tidying_drops_deleted_memories_from_the_cache(store):
     write(store, *map(Remove, memories[10:50]))
     sketch_cache.tidy()
     assert cached() == 20
+
+
+@pytest.mark.parametrize(("count", "size"), [(0, 3), (3, 3), (4, 3), (100, 3), (12_000, 6000)])
+def test_sketches_are_tried_once_each_and_the_best_first(count, size):
+    estimates = np.random.default_rng(count).integers(0, 9, count)
+    groups = [each for each in shortlists._best_first(estimates, size) if len(each)]
+    assert sorted(place for each in groups for place in each) == list(range(count))
+    assert all(estimates[one].min() >= estimates[other].max() for one, other in pairwise(groups))
+
+
+@pytest.mark.postgresql
+@pytest.mark.parametrize(("others", "looked_up"), [(5, False), (200, True)])
+def test_an_app_is_looked_up_only_if_it_rules_many_out(monkeypatch, store, others, looked_up):
+    monkeypatch.setattr(shortlists, "_RARE", 20)
+    put(store, *(make("cello", app_id="kiosk", id=f"k{number}") for number in range(others)))
+    crowd(store, app_id="web")
+    put(store, make("Has a cello", app_id="web"))
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE local_row")
+    web = LocalStore([Scope(PROJECT, frozenset({"web"}))])
+    with CaptureQueriesContext(connection) as queries:
+        assert found(web, "cello", limit=3, threshold=RELEVANT) == ["Has a cello"]
+    lookups = "".join(query["sql"] for query in queries if "tsquery" in query["sql"])
+    assert (sketch_index._lexeme(Field.APP_ID, "web") in lookups) == looked_up

@@ -27,8 +27,10 @@ class DatabaseOperations(operations.DatabaseOperations):
     compiler_module = "memadmin.core.engines.postgresql.compiler"
 
     def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> str:
-        """For Django's query log. psycopg does not keep the text of a prepared statement."""
-        return super().last_executed_query(cursor, sql, params) or self.compose_sql(sql, params)
+        """For Django's query log. A prepared cursor sends its values apart, and keeps no text."""
+        if type(cursor) in (psycopg.Cursor, _Replanning):
+            return self.compose_sql(sql, params)
+        return super().last_executed_query(cursor, sql, params)
 
     def adapt_json_value(self, value: Any, encoder: type[json.JSONEncoder] | None) -> str:
         return json.dumps(value, cls=encoder)
