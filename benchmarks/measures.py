@@ -42,16 +42,17 @@ def search(bench: Bench) -> Iterator[Row]:
     with bench.site("SQLite", 2500) as site:
         [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
     what = "Search at 2,500, SQLite"
-    yield Row(what, ours, "mem0ai, Qdrant", peer(bench, "mem0_search", 2500)[0], "ms", at_most=0.2)
+    yield Row(what, ours, "mem0ai, Qdrant", peer(bench, "mem0_search", 2500)[0][0], "ms", at_most=0.2)
     yield Row(what, ours, "the floor", peer(bench, "floor", 2500), "ms", at_most=3)
     if bench.postgresql:
         with bench.site("PostgreSQL", min(corpus.DISTINCT, bench.largest)) as site:
             [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
             count = np.mean([len(site.search(question, user_id=person)) for question, person in bench.asks(site.size)])
-        theirs, their_count = peer(bench, "mem0_search", site.size, bench.new_database("mem0"))
+        (scanning, _), (theirs, their_count) = peer(bench, "mem0_search", site.size, bench.new_database("mem0"))
         what = f"Search at {site.size:,}, PostgreSQL"
         yield Row(what, ours, "mem0ai, pgvector", theirs, "ms", at_most=1)
         yield Row(what, count, "mem0ai's results", their_count, "results of 10", at_least=1)
+        yield Row(what, ours, "mem0ai without its index", scanning, "ms", at_most=1)
 
 
 def tracing(bench: Bench) -> Iterator[Row]:

@@ -44,8 +44,8 @@ def mem0(scratch: str, url: str) -> Any:
     return memory
 
 
-def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> tuple[float, float]:
-    """The 95th percentile, and how many of the ten results come back on average."""
+def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> list[tuple[float, float]]:
+    """The 95th percentile and the mean number of results. On pgvector, first without its index, and then with it."""
     memory, texts = mem0(scratch, url), corpus.texts(bench.data, int(size))
     packed = corpus.vectors(texts, bench.work / "vectors.npy")
     if url:
@@ -59,16 +59,21 @@ def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> tuple[f
             ids=[str(uuid.uuid4()) for _ in numbers],
             payloads=[{"data": texts[n], "user_id": corpus.person(n, len(texts))} for n in numbers],
         )
-    if url:
+
+    def measure() -> tuple[float, float]:
+        counts = []
+
+        def search(ask: tuple[str, str]) -> None:
+            counts.append(len(memory.search(ask[0], filters={"user_id": ask[1]}, top_k=10)["results"]))
+
+        return p95s(bench.asks(len(texts)), search)[0], float(np.mean(counts))
+
+    def after(sql: str) -> tuple[float, float]:
         with memory.vector_store._get_cursor(commit=True) as cursor:
-            cursor.execute(f"SET maintenance_work_mem = '1GB'; {index}; ANALYZE mem0")
+            cursor.execute(f"{sql}; ANALYZE mem0")
+        return measure()
 
-    counts = []
-
-    def search(ask: tuple[str, str]) -> None:
-        counts.append(len(memory.search(ask[0], filters={"user_id": ask[1]}, top_k=10)["results"]))
-
-    return p95s(bench.asks(len(texts)), search)[0], float(np.mean(counts))
+    return [after(""), after(f"SET maintenance_work_mem = '1GB'; {index}")] if url else [measure()]
 
 
 def mem0_adds(bench: Bench, scratch: str, count: str) -> float:
