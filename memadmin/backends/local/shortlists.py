@@ -69,7 +69,7 @@ def in_postgresql(request: Request) -> Shortlist:
     apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
     where, signs, estimate = all_of(request.where, any_of(*apps)), request.signs, _estimate(rows)
     population = max(estimate, _RARE)
-    found = _holding(request, _telling(request, where, estimate), population)
+    found = _holding(request, where, _lead(request, where, estimate), population)
     found += sketch_index.nearest(rows, where, signs, request.size // 2) if signs else ()
     distinct = {sketch[0]: sketch for sketch in found}.values()
     ids, projects, their_signs, texts = zip(*sorted(distinct), strict=True) if found else ((), (), (), ())
@@ -87,14 +87,14 @@ def _estimate(rows: QuerySet[Row]) -> int:
     return plan["Plan"]["Plan Rows"]
 
 
-def _telling(request: Request, where: Filter, estimate: int) -> Filter:
+def _lead(request: Request, where: Filter, estimate: int) -> Filter:
     """Only the people, agents and runs that it names, if they say most of it. An app's long list is slow to read."""
     named = all_of(*(each for each in required(where) if each.field in _NAMED))
     rows = Row.objects.filter(compile_filter(named), project_id__in=[scope.project_id for scope in request.scopes])
     return named if estimate > _RARE and _estimate(rows) < 2 * estimate else where
 
 
-def _holding(request: Request, where: Filter, population: int) -> list[sketch_index.Found]:
+def _holding(request: Request, where: Filter, lead: Filter, population: int) -> list[sketch_index.Found]:
     """Sketches that have one of the query's rare words, or all its words, or the start of an unfinished one."""
     count = len(request.scorer.query.terms)
     words, starts = request.lookups[:count], request.lookups[count:]
@@ -102,10 +102,10 @@ def _holding(request: Request, where: Filter, population: int) -> list[sketch_in
     alone = [[tokens] for tokens in starts] + ([words] if words and words not in rare else [])
     most = _HOLDERS_IN_POSTGRESQL // max(len(rare) + len(alone), 4)
     # One query for all the rare words reads the owners' long lists once.
-    found = sketch_index.holding(rare, where, most * len(rare)) if rare else []
+    found = sketch_index.holding(rare, where, lead, most * len(rare)) if rare else []
     if len(rare) > 1 and len(found) == most * len(rare):  # One is commoner than the sample said, and hides the others.
         found, alone = [], alone + rare
-    return [*found, *(sketch for lookups in alone for sketch in sketch_index.holding([lookups], where, most))]
+    return [*found, *(sketch for lookups in alone for sketch in sketch_index.holding([lookups], where, lead, most))]
 
 
 def _best(

@@ -1,14 +1,14 @@
 """Looks sketches up on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from django.db import connection
-from django.db.models import BinaryField, F, FloatField, Func, QuerySet, Value
-from django.db.models.functions import Coalesce, Substr
-from django.db.models.lookups import In
+from django.db.models import BooleanField, F, FloatField, Func, QuerySet, Value
+from django.db.models.expressions import RawSQL
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, required
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.sketches import OWNERS, SIGN_BITS, owner_code
 
@@ -22,6 +22,7 @@ _HOLDING = f"""
     WITH held AS MATERIALIZED (
         SELECT id, project_id, signs, tokens FROM local_sketch
         WHERE array_to_tsvector(string_to_array(tokens, ' ') || ARRAY[{_OWNER_LEXEMES}]) @@ %s::tsquery
+        AND {{owned}}
     ) SELECT * FROM held LIMIT %s"""
 
 
@@ -31,20 +32,23 @@ class _Distance(Func):
     output_field = FloatField()
 
 
-def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, most: int) -> list[Found]:
-    """Sketches that have a token of each lookup of any one choice, and whose owners may match."""
+def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Filter, most: int) -> list[Found]:
+    """Sketches that have a token of each lookup of any one choice, and whose owners may match.
+
+    The index is asked for the owners of `lead`, which `where` implies. That changes the time, and never the answer.
+    """
     words = _any([_all(map(_any, lookups)) for lookups in choices])
     with connection.prepared_cursor(replan=True) as cursor:  # type: ignore[attr-defined]
-        cursor.execute(_HOLDING, [_all([words, _owners(where)]), most])
+        cursor.execute(_HOLDING.format(owned=_owned(where)), [_all([words, _owners(lead)]), most])
         return cursor.fetchall()
 
 
 def nearest(rows: QuerySet[Row], where: Filter, signs: bytes, size: int) -> list[Found]:
     """The sketches of the rows that are closest to the signs. Each of the rows meets `where`."""
     distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
-    found = rows.filter(*_owned(where), sketch__isnull=False).values_list(
-        "sketch", "project_id", "sketch__signs", "sketch__tokens"
-    )
+    owned = RawSQL(_owned(where), [], BooleanField())  # Spares a look at the rows of other owners' sketches.
+    columns = ("sketch", "project_id", "sketch__signs", "sketch__tokens")
+    found = rows.filter(owned, sketch__isnull=False).values_list(*columns)
     with connection.cursor() as cursor:
         cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
     near = list(found.order_by(distance)[:size])
@@ -52,12 +56,10 @@ def nearest(rows: QuerySet[Row], where: Filter, signs: bytes, size: int) -> list
     return cast(list[Found], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
 
 
-def _owned(where: Filter) -> Iterator[Coalesce]:
-    """Tests that spare a look at the rows of other owners' sketches. `Coalesce` keeps them out of the estimates."""
-    for each in required(where):
-        if each.field in OWNERS and each.op is Op.IN and len(each.value) <= _MOST_OWNERS:
-            code = Substr("sketch__owners", 4 * OWNERS.index(each.field) + 1, 4, output_field=BinaryField())
-            yield Coalesce(In(code, [*map(_code, each.value)]), False)
+def _owned(where: Filter) -> str:
+    """`_owners` as SQL, which tests each sketch with no index. `coalesce` keeps it out of the planner's estimates."""
+    tests = re.sub(r"(\d)(\w{8})", r"substr(owners, 4 * \1 + 1, 4) = decode('\2', 'hex')", _owners(where))
+    return f"coalesce({tests.replace('&', 'AND').replace('|', 'OR') or 'true'}, false)"
 
 
 def _owners(where: Filter) -> str:
@@ -76,11 +78,7 @@ def _owners(where: Filter) -> str:
 
 
 def _lexeme(field: Field, value: str) -> str:
-    return f"{OWNERS.index(field)}{_code(value).hex()}"
-
-
-def _code(value: str) -> bytes:
-    return owner_code(value).to_bytes(4, "little")
+    return f"{OWNERS.index(field)}{owner_code(value).to_bytes(4, 'little').hex()}"
 
 
 def _all(queries: Iterable[str]) -> str:

@@ -173,16 +173,20 @@ def test_sketches_are_tried_once_each_and_the_best_first(count, size):
 
 
 @pytest.mark.postgresql
-@pytest.mark.parametrize(("others", "looked_up"), [(5, False), (200, True)])
-def test_an_app_is_looked_up_only_if_it_rules_many_out(monkeypatch, store, others, looked_up):
+@pytest.mark.parametrize(("others", "looked_up"), [(15, False), (200, True)])
+def test_another_apps_words_move_no_score_whether_or_not_the_app_is_looked_up(monkeypatch, store, others, looked_up):
+    def scores():
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE local_row")
+        return {hit.memory.text: hit.score for hit in web.search(EVERYTHING, Search("cello viola", 2, 0)).hits}
+
     monkeypatch.setattr(shortlists, "_RARE", 20)
-    put(store, *(make("cello", app_id="kiosk", id=f"k{number}") for number in range(others)))
-    crowd(store, app_id="web")
-    put(store, make("Has a cello", app_id="web"))
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE local_row")
     web = LocalStore([Scope(PROJECT, frozenset({"web"}))])
+    crowd(store, app_id="web")
+    put(store, make("Has a cello", app_id="web"), make("Sold an old viola", app_id="web"))
+    alone = scores()
+    put(store, *(make("cello", app_id="kiosk", id=f"k{number}") for number in range(others)))
     with CaptureQueriesContext(connection) as queries:
-        assert found(web, "cello", limit=3, threshold=RELEVANT) == ["Has a cello"]
+        assert scores() == pytest.approx(alone, abs=0.002)
     lookups = "".join(query["sql"] for query in queries if "tsquery" in query["sql"])
     assert (sketch_index._lexeme(Field.APP_ID, "web") in lookups) == looked_up
