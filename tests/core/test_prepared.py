@@ -1,6 +1,8 @@
+from contextlib import closing
 from datetime import UTC, date, datetime
 
 import pytest
+from django.db import NotSupportedError, close_old_connections, connection
 
 from memadmin.backends.local.models import Row
 from memadmin.core.prepared import insert, prepared, update
@@ -71,3 +73,22 @@ def test_an_update_writes_only_the_named_fields_of_one_row(db):
     update(first, "length")
     stored = Chain.objects.filter(name__in="ab").order_by("name").values_list("length", "head")
     assert [*stored] == [(7, "old"), (0, "old")]
+
+
+@pytest.mark.postgresql
+def test_a_statement_that_a_migration_outdates_fails_only_once(transactional_db):
+    def retype(kind):
+        with closing(connection.copy()) as other, other.cursor() as cursor:
+            cursor.execute(f"ALTER TABLE trail_chain ALTER COLUMN length TYPE {kind}")
+
+    lengths = prepared(lambda name: Chain.objects.filter(name=name).values_list("length", flat=True))
+    Chain.objects.create(name="a", length=3)
+    assert lengths("a") == [3]
+    retype("numeric")
+    try:
+        with pytest.raises(NotSupportedError):
+            lengths("a")
+        close_old_connections()
+        assert lengths("a") == [3]
+    finally:
+        retype("bigint")

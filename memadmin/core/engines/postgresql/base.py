@@ -56,6 +56,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         cursor.cursor.format = psycopg.pq.Format.BINARY
         return cursor
 
+    def close_if_unusable_or_obsolete(self) -> None:
+        if self.errors_occurred:  # Once a column has changed its type, the statements kept for it would fail for ever.
+            self.close_at = 0
+        super().close_if_unusable_or_obsolete()
+
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
             needs.require_all(cursor)
