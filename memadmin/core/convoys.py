@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 from django.db import OperationalError, connection, transaction
 
+from memadmin.core.outages import outage
+
 T = TypeVar("T")
 
 
@@ -35,6 +37,9 @@ class Convoy(Generic[T]):
             group = self._waiting.pop(kind)
         self._settle(group)
         with self._changed:
+            if (cause := outage(error := result.exception())) and cause.code == "database_busy":
+                for behind in self._waiting.pop(kind, {}):  # They have waited too, and would only wait as long again.
+                    behind.set_exception(error)
             self._writing.remove(kind)
             self._changed.notify_all()
         return result.result()

@@ -1,3 +1,6 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from django.db import OperationalError, transaction
 
@@ -57,3 +60,20 @@ def test_an_item_joined_inside_a_transaction_falls_with_it(convoy, groups):
         convoy.join("", "a")
         transaction.set_rollback(True)
     assert (groups, stored()) == ([["a"]], [])
+
+
+def test_those_behind_a_write_that_found_the_database_busy_do_not_wait_again(groups):
+    busy = OperationalError()
+    busy.sqlite_errorname = "SQLITE_BUSY"
+
+    def write(names):
+        groups.append(names)
+        behind.append(pool.submit(convoy.join, "", "b"))
+        while not convoy._waiting:
+            time.sleep(0.005)
+        raise busy
+
+    convoy, behind = Convoy(write), []
+    with ThreadPoolExecutor() as pool, pytest.raises(OperationalError):
+        convoy.join("", "a")
+    assert (groups, behind[0].exception()) == ([["a"]], busy)
