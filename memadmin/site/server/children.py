@@ -54,6 +54,9 @@ class Child:
 
     def _start(self) -> None:
         self._started = time.monotonic()
+        # It stays in this session, since Linux weighs priorities only within one. To a terminal that makes it a
+        # background job, which `stty tostop` would stop at its first log line unless it inherits this.
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         self._process = subprocess.Popen(
             self._command, env=self._env, stdin=subprocess.PIPE, stdout=_STDERR, process_group=0
         )
