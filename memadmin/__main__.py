@@ -10,6 +10,8 @@ import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, execute_from_command_line, get_commands, load_command_class
 
+from memadmin.core import loading
+
 
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection of every module would take a quarter of a short command's time.
@@ -30,6 +32,8 @@ def main() -> None:
         import memadmin.settings  # noqa: F401  (Django would bury this error in a traceback.)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
+    with loading.for_good():
+        django.setup()
     if args in ([], ["-h"], ["--help"], ["help"]):
         print(overview())
         return
@@ -42,7 +46,6 @@ def main() -> None:
 
 def migrate() -> None:
     """Django's own command, which must wait its turn like ours."""
-    django.setup()
     from memadmin.core.commands import turn_to_migrate  # Needs Django set up.
 
     try:
@@ -53,7 +56,6 @@ def migrate() -> None:
 
 
 def overview() -> str:
-    django.setup()
     ours = {name: app for name, app in sorted(get_commands().items()) if app.startswith("memadmin.")}
     commands = "\n".join(f"  {name:<8}{load_command_class(app, name).help}" for name, app in ours.items())
     return (

@@ -39,7 +39,7 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
                     return
                 if not web.alive or time.monotonic() > deadline:
                     raise Problem("The web server did not start. The messages above say why.")
-                time.sleep(POLL_SECONDS)
+                time.sleep(POLL_SECONDS / 4)
         if jobs:
             running.append(Child("job worker", "memadmin.site.server.worker", env=env))
         on_ready()

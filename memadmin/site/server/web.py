@@ -1,7 +1,6 @@
 """The web server's process. `serve` runs it, with an IP address, a port, and how many processes should answer."""
 
 import copy
-import gc
 import logging
 import sys
 import threading
@@ -14,6 +13,7 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
+from memadmin.core import loading
 from memadmin.core.outbound import CALLS_TO_ALL
 from memadmin.site.server.children import GRACE_SECONDS, follow_parent
 
@@ -36,6 +36,7 @@ def main(ip: str, port: str, workers: str) -> None:
     server.serve(target_loader=load, wrap_loader=False)
 
 
+@loading.for_good()
 def load() -> Callable[..., Any]:
     """Runs in each process that granian forks to answer requests, and spares the first of them the slow imports."""
     follow_parent()
@@ -51,7 +52,6 @@ def load() -> Callable[..., Any]:
     threading.Thread(target=keep_flushing, daemon=False).start()
     threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
     get_embedder()
-    gc.freeze()  # Else some requests would wait a tenth of a second while the collector walks every module.
     return application
 
 
