@@ -9,6 +9,7 @@ import regex
 import Stemmer
 
 from memadmin.backends.memory import Memory
+from memadmin.core.chunks import chunks
 
 _UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = r"\p{L}\p{M}\p{N}"
@@ -69,16 +70,17 @@ def stems(text: str) -> list[str]:
 
 def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     """Where the terms stand in `text`, in order. Spans may overlap."""
-    pieces = [
+    pieces = (
         (match.start() + offset, piece)
         for match in _WORD.finditer(text, concurrent=False)
         for offset, piece in (_pieces(match[0]) if match["unspaced"] else [(0, match[0])])
-    ]
-    folded = [_fold(piece) for _, piece in pieces]
+    )
     whole, starts = {term.text for term in terms}, tuple(term.text for term in terms if term.prefix)
-    for (start, piece), word, stem in zip(pieces, folded, _stem(folded), strict=True):
-        if stem in whole or stem.startswith(starts) or word.startswith(starts):
-            yield start, start + len(piece)
+    for some in chunks(pieces):  # Whoever wants only the first does not pay for the rest of a long text.
+        folded = [_fold(piece) for _, piece in some]
+        for (start, piece), word, stem in zip(some, folded, _stem(folded), strict=True):
+            if stem in whole or stem.startswith(starts) or word.startswith(starts):
+                yield start, start + len(piece)
 
 
 def _split(text: str) -> Iterator[str]:

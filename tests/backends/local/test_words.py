@@ -71,3 +71,11 @@ def test_tags_categories_month_and_content_are_searched(store):
 )
 def test_spans_point_into_the_text_as_written(text, query, marked):
     assert [text[start:end] for start, end in words.spans(text, words.query_terms(query, typing=True))] == marked
+
+
+def test_the_first_span_is_found_without_reading_all_of_a_long_text(monkeypatch):
+    text, terms, stemmed, stem = "tea " + "cake " * 5000 + "tea", words.query_terms("tea"), [], words._stem
+    assert list(words.spans(text, terms)) == [(0, 3), (len(text) - 3, len(text))]
+    monkeypatch.setattr(words, "_stem", lambda some: stemmed.extend(some) or stem(some))
+    assert next(words.spans(text, terms)) == (0, 3)
+    assert len(stemmed) < 1000
