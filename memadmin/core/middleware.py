@@ -1,4 +1,4 @@
-"""What holds for every response."""
+"""What holds for every response of the dashboard."""
 
 from collections.abc import Callable
 from functools import cache
