@@ -104,5 +104,5 @@ def _fold(text: str) -> str:
 
 def _stem(words: list[str]) -> list[str]:
     if not hasattr(_local, "stemmer"):  # A stemmer keeps state, so threads cannot share one.
-        _local.stemmer = Stemmer.Stemmer("english")
+        _local.stemmer = Stemmer.Stemmer("english", 0)  # No cache: each thread would keep 10,000 of people's words.
     return _local.stemmer.stemWords(words)
