@@ -8,19 +8,24 @@ import pytest
 import time_machine
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
+from django.test import override_settings
 from django.utils import timezone
 from moto import mock_aws
 
 from memadmin.core.access import COMMAND
+from memadmin.core.errors import Conflict
 from memadmin.core.files import storage_settings
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.privacy.access import exports
-from tests.factories import MemoryFactory
+from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure.models import Erasure
+from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
 from tests.pages import url
 from tests.privacy.desk.steps import exported
 from tests.privacy.desk.test_access import download
+from tests.privacy.test_erasure import start
 
 BUCKET = "s3://files/ours/"
 
@@ -60,3 +65,33 @@ def test_an_access_export_is_served_from_it_and_strays_are_swept(in_bucket, sign
         exports.drop_expired()
         uploads.drop_abandoned()
     assert in_bucket() == []
+
+
+def uploaded(app):
+    return uploads.receive(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nLikes tea,alice", "a.csv"))
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("store", [uploaded, exported])
+def test_a_machine_that_looks_elsewhere_for_files_leaves_the_erasure_to_another(in_bucket, settings, app, store):
+    settings.FILES = BUCKET
+    MemoryFactory(tenant=app)
+    store(app)
+    with pytest.MonkeyPatch.context() as elsewhere, override_settings(FILES="s3://files/other"):
+        for name in ("exports", "uploads"):
+            elsewhere.setattr(storages[name], "location", f"other/{name}")
+        with pytest.raises(Conflict, match="Set MEMADMIN_FILES"):
+            starting.finish(start(app))
+    assert len(in_bucket()) == 2
+    starting.repeat_due()
+    assert (starting.finish(Erasure.objects.get()).verified, in_bucket()) == (True, [])
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("store", [uploaded, exported])
+def test_a_file_that_was_lost_does_not_hold_up_an_erasure(in_bucket, app, store):
+    MemoryFactory(tenant=app)
+    store(app)
+    boto3.resource("s3").Bucket("files").objects.delete()
+    assert starting.finish(start(app)).verified

@@ -18,6 +18,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.files import names_in
+from memadmin.core.models import note_place_of_files, require_in_reach
 from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
@@ -63,6 +64,7 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
     name = uuid.uuid4().hex + (suffix if suffix in SUFFIXES else "")
+    note_place_of_files()
     upload = Upload.objects.create(staff=staff, tenant=tenant, file=upload_storage().save(name, file))
     _launch(upload)
     return upload
@@ -139,8 +141,10 @@ def naming(who: Subject) -> QuerySet[Upload]:
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
         into = upload.tenant.scope
         ids = [person.user_id for person in who.people if into.holds(person.project_id, person.app_id)]
-        if any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes) or _holds(upload, ids):
-            found.append(upload.pk)
+        if (whole := any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes)) or ids:
+            require_in_reach(upload_storage(), upload.file.name)
+            if whole or _holds(upload, ids):
+                found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
 
 
@@ -153,7 +157,7 @@ def withdraw(uploads: QuerySet[Upload]) -> None:
 def _holds(upload: Upload, ids: list[str]) -> bool:
     wanted = Terms(ids)
     try:
-        return bool(ids) and any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
+        return any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
     except Problem:
         return True
     except FileNotFoundError:  # Its import has just ended.

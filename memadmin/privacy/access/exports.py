@@ -11,6 +11,7 @@ from django.utils import timezone
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.files import names_in
+from memadmin.core.models import note_place_of_files, require_in_reach
 from memadmin.memories import events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
@@ -31,7 +32,7 @@ def begin(access: Access, request: Request) -> None:
     access.require(Permission.EXPORT, request.tenant.parts)
     if Marker.objects.filter(digest__in=request.people, erasing=True).exists():
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
-    withdraw(request.exports.all())
+    _drop(request.exports.all())
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
     AccessExport.objects.create(request=request, people=request.people, **actor).start()
 
@@ -65,6 +66,7 @@ def work(export: AccessExport) -> Iterator[int]:
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
                 events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
                 _delete_files(export)
+                note_place_of_files()
                 for format, file in files.items():
                     export_storage().save(export.file(format), File(file))
     yield len(memories)
@@ -92,16 +94,14 @@ def withdraw_with(handles: Sequence[str]) -> None:
 
 def withdraw(exports: QuerySet[AccessExport]) -> None:
     for export in exports:
-        with transaction.atomic():
-            AccessExport.objects.filter(pk=export.pk).delete()
-            _delete_files(export)
-            chain, reference = export.request.tenant.chain, export.request.reference
-            chains.append(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
+        if export.state == export.State.DONE:
+            require_in_reach(export_storage(), export.file("json"))
+    _drop(exports)
 
 
 def drop_expired() -> None:
     """Also any file that has no row, as after a restore."""
-    withdraw(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
+    _drop(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
     names = names_in(export_storage())
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
@@ -112,6 +112,15 @@ def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     """Compared here, since SQLite cannot look inside a JSON list. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
     return AccessExport.objects.filter(pk__in=[pk for pk, some in rows if not wanted.isdisjoint(some)])
+
+
+def _drop(exports: QuerySet[AccessExport]) -> None:
+    for export in exports:
+        with transaction.atomic():
+            AccessExport.objects.filter(pk=export.pk).delete()
+            _delete_files(export)
+            chain, reference = export.request.tenant.chain, export.request.reference
+            chains.append(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
 
 
 def _delete_files(export: AccessExport) -> None:
