@@ -39,8 +39,10 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
             # The reader left, as `head` does. Python would complain again while flushing at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
-        except (OSError, OperationalError) as error:
-            raise CommandError(str(outage(error) or error)) from None
+        except Exception as error:
+            if (cause := outage(error)) or isinstance(error, OSError | OperationalError):
+                raise CommandError(str(cause or error)) from None
+            raise
 
     def prepare(self) -> None:
         migrate()

@@ -67,7 +67,9 @@ class Job(models.Model):
         except Exception as error:
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
-            if outage(error):  # No fault of the job's, so it does not count, and goes on when that has passed.
+            if (cause := outage(error)) and not cause.passing:
+                self._save_if_held(state=self.State.FAILED, error=str(cause))
+            elif cause:  # No fault of the job's, so it does not count, and goes on when that has passed.
                 with suppress(DatabaseError):
                     self._save_if_held(attempts=0)
             elif self.attempts >= MAX_ATTEMPTS:

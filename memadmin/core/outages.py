@@ -1,4 +1,4 @@
-"""Tells a full disk, or a database that is busy or away, from a fault in the code."""
+"""Tells a full disk, a bucket that fails, or a database that is busy or away, from a fault in the code."""
 
 import errno
 
@@ -19,10 +19,18 @@ _CAUSES = {
     "database_down": ("SQLITE_CANTOPEN", "08", "57P0"),
     "database_read_only": ("SQLITE_READONLY", "25006"),
 }
+_S3_CLIENT = ("boto3", "botocore", "s3transfer")  # By name, since they are installed only for a bucket.
 RETRY_SECONDS = 5
 
 
 def outage(error: BaseException | None) -> Unavailable | None:
+    if type(error).__module__.partition(".")[0] in _S3_CLIENT:  # It has already tried again, where that might help.
+        cause = getattr(error, "response", None) or {}
+        named = cause.get("Error", {}).get("Code") or type(error).__name__
+        message = (
+            f"The bucket for files cannot be used ({named}). The operator should check MEMADMIN_FILES and its keys."
+        )
+        return Unavailable(message, code="bucket_failed", status=503, retry_after=RETRY_SECONDS)
     if not (code := _code(error)):
         return None
     return Unavailable(_MESSAGES[code], code=code, status=503, retry_after=RETRY_SECONDS, passing=True)

@@ -1,4 +1,4 @@
-"""Adds this package's checks to those that a write must pass."""
+"""Adds this package's checks: one that a write must pass, and one for a deployment."""
 
 from django.apps import AppConfig
 
@@ -7,4 +7,5 @@ class SiteConfig(AppConfig):
     name = "memadmin.site"
 
     def ready(self) -> None:
-        from memadmin.site.partners import deleting  # noqa: F401  It registers its check.
+        from memadmin.site import checks  # noqa: F401  Each registers its check.
+        from memadmin.site.partners import deleting  # noqa: F401

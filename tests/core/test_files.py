@@ -8,9 +8,11 @@ import pytest
 import time_machine
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
+from django.core.management import CommandError
 from django.test import override_settings
 from django.utils import timezone
 from moto import mock_aws
+from moto.core import enable_iam_authentication
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
@@ -20,6 +22,7 @@ from memadmin.memories.transfer.models import Upload
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import starting
 from memadmin.privacy.erasure.models import Erasure
+from memadmin.site.checks import bucket_works
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
 from tests.pages import url
@@ -95,3 +98,23 @@ def test_a_file_that_was_lost_does_not_hold_up_an_erasure(in_bucket, app, store)
     store(app)
     boto3.resource("s3").Bucket("files").objects.delete()
     assert starting.finish(start(app)).verified
+
+
+def test_the_deployment_check_tries_the_bucket(in_bucket, settings):
+    settings.FILES = BUCKET
+    assert (bucket_works(), in_bucket()) == ([], [])
+    boto3.resource("s3").Bucket("files").delete()
+    assert ["NoSuchBucket" in error.msg for error in bucket_works()] == [True]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_bucket_that_fails_is_named_on_a_page_and_by_a_job(in_bucket, sign_in, app, run):
+    MemoryFactory(tenant=app)
+    exported(app)
+    admin = sign_in("admin", app)
+    admin.raise_request_exception = False
+    with enable_iam_authentication():  # From here on, the key is unknown.
+        page = admin.post(url("import"), {"tenant": app.path, "file": ContentFile(b"memory", "a.csv")})
+        assert (page.status_code, "The bucket for files cannot be used" in page.text) == (503, True)
+        with pytest.raises(CommandError, match="InvalidAccessKeyId"):
+            run("erase", app.path, "--user", "alice", "--yes")

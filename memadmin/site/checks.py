@@ -1,0 +1,26 @@
+"""What `check --deploy` tries beyond Django's own checks."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core import checks
+from django.core.files.base import ContentFile
+from django.core.files.storage import storages
+
+from memadmin.core.files import names_in
+from memadmin.core.outages import outage
+
+
+@checks.register(checks.Tags.files, deploy=True)
+def bucket_works(**_: Any) -> list[checks.CheckMessage]:
+    if settings.FILES.startswith("s3://"):
+        storage = storages["uploads"]
+        try:
+            names_in(storage)
+            storage.open(name := storage.save("check", ContentFile(b""))).close()
+            storage.delete(name)
+        except Exception as error:
+            if not (cause := outage(error)):
+                raise
+            return [checks.Error(str(cause), id="memadmin.E001")]
+    return []
