@@ -31,7 +31,7 @@ Say = Callable[[str], None]
 
 
 def move(access: Access, file: Path, say: Say) -> int:
-    """Copy the SQLite file, which is left as it was, into an empty PostgreSQL database. Returns how many rows."""
+    """Copy the SQLite file, which keeps its rows, into an empty PostgreSQL database. Returns how many rows."""
     access.require(Permission.MANAGE, ())
     if connection.vendor != "postgresql":
         raise Invalid("Set DATABASE_URL to the PostgreSQL database to move to. See docs/deployment.md.")

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -159,6 +160,15 @@ def test_no_process_outlives_serve(site, number, status):
             assert "Traceback" not in server.log
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.sqlite
+def test_once_it_has_stopped_the_database_file_holds_every_write(tmp_path):
+    site = Installation(tmp_path / "data", MEMADMIN_EMBEDDING_MODEL="")
+    with site.serve("--only", "web"):
+        site.run("tenant", "add", "acme")
+    shutil.copy(site.data_dir / databases.FILE, copy := tmp_path / "copy")
+    assert databases.query(copy, "SELECT path FROM tenants_tenant") == [("acme",)]
 
 
 CUT_SHORT = """

@@ -5,10 +5,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from django.conf import settings
+from django.db import DatabaseError
 
+from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.errors import Problem
 from memadmin.site.monitoring import metrics
 from memadmin.site.server import children, chores
@@ -28,6 +30,7 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
     running: list[Child] = []
     with ExitStack() as stack:
         counting = stack.enter_context(_metrics_folder())
+        stack.callback(_leave_one_file)
         stack.callback(children.stop, running)
         env = {"MEMADMIN_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, *([address.name] if address else [])])}
         if address:
@@ -50,6 +53,12 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
             for child in running:
                 child.revive()
             time.sleep(POLL_SECONDS)
+
+
+def _leave_one_file() -> None:
+    """Whoever copies a stopped server's SQLite file expects every write to be in it, and none in its log."""
+    with suppress(DatabaseError):
+        empty_write_ahead_log()
 
 
 @contextmanager
