@@ -49,6 +49,7 @@ def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_
         for each in ("alice", "bob")
     )
     MemoryFactory(tenant=app, user_id="bob", memory="Likes tea")
+    revisions = Revision.objects.count() - 1
 
     receipt = erase("tg:quokka")
 
@@ -56,7 +57,8 @@ def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_
     assert bot.everything() == ["Likes tea"]
     assert [upload_storage().exists(each.file.name) for each in (theirs, others)] == [False, True]
     assert (receipt["verified"], [each["removed"] for each in receipt["stores"]]) == (True, [4])
-    assert {each["what"]: each["removed"] for each in receipt["other_data"]}["Memories in the trash"] == 1
+    removed = {each["what"]: each["removed"] for each in receipt["other_data"]}
+    assert [removed[what] for what in ("Memories in the trash", "Feedback", "Revisions and notes")] == [1, 1, revisions]
     assert {"backups", "no_subject"} <= {each["code"] for each in receipt["not_reached"]}
 
 

@@ -48,6 +48,11 @@ def work(erasure: Erasure) -> Iterator[int]:
     access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
     stores, position, before = Stores(access, Permission.PRIVACY), 0, dict(erasure.removed)
     places, was_clean = list(_places(erasure, stores)), _all_clean(erasure)
+    people = [person for place in places for person in place.people]
+    who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+    if not erasure.rounds:  # What hangs on memories goes with them, so it is counted first, and only once.
+        hanging = {holding.label: holding.find(who).count() for holding in holdings.everything() if holding.purge}
+        erasure.keep(removed=hanging | erasure.removed)
     for number, place in enumerate(places):
         for backend in erasing.every_backend(Stores(access.within(place.project.parts), Permission.PRIVACY)):
             name = f"{number}.{'mem0' if backend.capabilities.remote else 'own'}"
@@ -57,12 +62,11 @@ def work(erasure: Erasure) -> Iterator[int]:
     for _ in _mend_mentions(erasure, stores):
         yield position
     with transaction.atomic():
-        people = [person for place in places for person in place.people]
         if erasure.rounds:
             by_hash = [Person(digest=digest) for digest in erasure.people]
             _forget_returned(erasure, by_hash if erasure.new_from else people)
         else:
-            _forget_all(erasure, stores, people)
+            _forget_all(erasure, stores, who)
         changed = erasure.removed != before or not erasure.rounds or was_clean != _all_clean(erasure)
         _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
 
@@ -156,21 +160,20 @@ def _mend_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
     erasure.keep(findings=erasure.findings | {"mentions": found})
 
 
-def _forget_all(erasure: Erasure, stores: Stores, people: list[Person]) -> None:
-    who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+def _forget_all(erasure: Erasure, stores: Stores, who: Subject) -> None:
     if holds.on(list(who.rows(Person, "digest"))):
         raise Conflict(holds.HELD, code="held")
     for holding in holdings.everything():
         rows = holding.find(who)
         if count := rows.count():
             holding.erase(rows)
-        erasure.count(holding.label, count)
+        erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
     left = {holding.label: holding.find(who).count() for holding in holdings.everything()}
     found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left}
     erasure.keep(findings=erasure.findings | {"kept": found})
     Marker.objects.filter(digest__in=erasure.people).update(erasing=False)
     homes: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
-    for person in people:
+    for person in who.people:
         homes.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
     for chain, digests in sorted(homes.items()):
         chains.append(
