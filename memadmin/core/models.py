@@ -3,7 +3,6 @@
 import hmac
 
 from django.conf import settings
-from django.core.files.storage import Storage
 from django.db import connection, models
 
 from memadmin.core.errors import Conflict
@@ -11,7 +10,7 @@ from memadmin.core.secrets import SECRET_SETTINGS
 
 
 class SecretMark(models.Model):
-    """Enough to know a secret, or the place of the stored files, again, and no more."""
+    """Enough to know a secret again, and no more."""
 
     name = models.CharField(max_length=20, primary_key=True)
     mark = models.CharField(max_length=16)
@@ -47,25 +46,6 @@ def require_same_secrets() -> None:
         )
     for name in new:
         SecretMark(name, _mark(ours[name])).save()
-
-
-def note_place_of_files() -> None:
-    """From now on, the database's files are those that this machine sees."""
-    if connection.vendor == "postgresql":
-        SecretMark("files", _place_mark()).save()
-
-
-def require_in_reach(storage: Storage, name: str) -> None:
-    """A file that is missing counts as gone only on a machine that looks where files are put."""
-    if SecretMark.objects.filter(name="files").exclude(mark=_place_mark()).exists() and not storage.exists(name):
-        raise Conflict(
-            "An upload or an export is kept where this machine does not look. Set MEMADMIN_FILES as on the others.",
-            code="files_elsewhere",
-        )
-
-
-def _place_mark() -> str:
-    return _mark((settings.FILES or str(settings.DATA_DIR)).rstrip("/"))
 
 
 def _mark(secret: str) -> str:

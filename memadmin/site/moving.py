@@ -16,7 +16,7 @@ from memadmin.backends.local.writing import key_for
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.files import names_in
-from memadmin.core.models import note_place_of_files, require_same_secrets
+from memadmin.core.models import require_same_secrets
 from memadmin.site.backup.archive import stores
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail import chains
@@ -111,7 +111,6 @@ def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models
 
 
 def _copy_files() -> None:
-    note_place_of_files()
     for store in stores():
         old, new = FileSystemStorage(settings.DATA_DIR / store), storages[store]
         for name in names_in(old):

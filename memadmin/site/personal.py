@@ -12,7 +12,7 @@ _STAFF_ONLY = ("account", "auth", "contenttypes", "sessions")
 HOLDINGS: list[Holding] = []
 OTHERWISE = {
     "It holds counts for each app, and names nobody.": (Census,),
-    "It tells the installation's secrets and files from others'.": (SecretMark,),
+    "It tells the installation's secrets from others.": (SecretMark,),
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),

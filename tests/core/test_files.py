@@ -1,11 +1,15 @@
 """Uploads and access exports in a bucket, which moto stands in for inside this process."""
 
 import os
+from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from unittest.mock import patch
 
 import boto3
 import pytest
 import time_machine
+from botocore.exceptions import ClientError
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 from django.core.management import CommandError
@@ -22,6 +26,7 @@ from memadmin.memories.transfer.models import Upload
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import starting
 from memadmin.privacy.erasure.models import Erasure
+from memadmin.site.backup import applying
 from memadmin.site.checks import bucket_works
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
@@ -84,8 +89,10 @@ def test_a_machine_that_looks_elsewhere_for_files_leaves_the_erasure_to_another(
     with pytest.MonkeyPatch.context() as elsewhere, override_settings(FILES="s3://files/other"):
         for name in ("exports", "uploads"):
             elsewhere.setattr(storages[name], "location", f"other/{name}")
-        with pytest.raises(Conflict, match="Set MEMADMIN_FILES"):
+        stray = uploads.receive(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nTea,bob"))
+        with pytest.raises(Conflict, match="the same MEMADMIN_FILES"):
             starting.finish(start(app))
+        uploads.discard(COMMAND, stray)
     assert len(in_bucket()) == 2
     starting.repeat_due()
     assert (starting.finish(Erasure.objects.get()).verified, in_bucket()) == (True, [])
@@ -98,6 +105,40 @@ def test_a_file_that_was_lost_does_not_hold_up_an_erasure(in_bucket, app, store)
     store(app)
     boto3.resource("s3").Bucket("files").objects.delete()
     assert starting.finish(start(app)).verified
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("store", [uploaded, exported])
+def test_a_restore_into_another_place_drops_what_was_left_behind(in_bucket, settings, app, store):
+    MemoryFactory(tenant=app)
+    store(app)
+    settings.FILES = "s3://files/new"
+    assert applying.apply(COMMAND, [])["files"] == 0  # As if the files had been copied.
+    boto3.resource("s3").Bucket("files").objects.delete()
+    assert applying.apply(COMMAND, [])["files"] == 1
+    assert starting.finish(start(app)).verified
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("act", [partial(uploads.confirm, skip_bad=False), uploads.discard])
+def test_an_erasure_finds_an_upload_that_could_not_be_deleted(in_bucket, app, act):
+    MemoryFactory(tenant=app)
+    upload = uploaded(app)
+    with patch.object(storages["uploads"], "delete", side_effect=ClientError({}, "Delete")), suppress(ClientError):
+        act(COMMAND, upload)
+    assert len(in_bucket()) == 2
+    assert (starting.finish(start(app)).verified, in_bucket()) == (True, [])
+
+
+def test_a_lost_upload_says_so_unless_all_its_rows_were_stored(in_bucket, sign_in, app):
+    admin = sign_in("admin", app)
+    upload = uploads.receive(COMMAND, admin.staff, app, ContentFile(b"memory,user_id\nLikes tea,alice"))
+    boto3.resource("s3").Bucket("files").objects.delete()
+    assert "no longer there" in admin.get(url("upload", upload.pk)).text
+    Upload.objects.update(confirmed=True, position=1, state="running")  # Killed between the file and its row.
+    upload.run()
+    assert list(Upload.objects.values_list("state", "file")) == [("done", "")]
 
 
 def test_the_deployment_check_tries_the_bucket(in_bucket, settings):

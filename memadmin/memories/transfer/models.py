@@ -6,6 +6,7 @@ from django.core.files.storage import Storage, storages
 from django.db import models
 
 from memadmin.core.jobs import Job
+from memadmin.core.places import Placed
 from memadmin.tenants.models import Staff, Tenant
 
 
@@ -18,7 +19,7 @@ class DateOrder(models.TextChoices):
     MDY = "mdy", "Month first: 01/02/2025 is 2 January"
 
 
-class Upload(Job):
+class Upload(Job, Placed):
     """Runs twice: to check the file and, once someone has seen the preview and confirmed, to store its rows."""
 
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
@@ -32,6 +33,10 @@ class Upload(Job):
     @property
     def awaits_confirmation(self) -> bool:
         return self.state == self.State.DONE and not self.confirmed
+
+    @property
+    def stored_file(self) -> tuple[Storage, str] | None:
+        return (upload_storage(), self.file.name) if self.file.name else None
 
     def steps(self) -> Iterator[int]:
         from memadmin.memories.transfer import uploads  # Late, because the services import this module.

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from itertools import islice
 from pathlib import PurePath
+from typing import IO
 
 from django.core.files.base import ContentFile, File
 from django.db.models import QuerySet
@@ -18,7 +19,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.files import names_in
-from memadmin.core.models import note_place_of_files, require_in_reach
+from memadmin.core.places import this_place
 from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
@@ -37,6 +38,7 @@ OVER_THE_LIMIT = (
     f"The file is over the limit of {LIMIT}. Split it, or have an operator use the `import` command, which has none."
 )
 WITHDRAWN = "The file was deleted, since it may have held a person who has been erased. Upload it again."
+_DISCARDED = "The import was discarded."
 _CHECKED_AT_ONCE = 256 * limits.KIB
 
 
@@ -64,8 +66,9 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
     name = uuid.uuid4().hex + (suffix if suffix in SUFFIXES else "")
-    note_place_of_files()
-    upload = Upload.objects.create(staff=staff, tenant=tenant, file=upload_storage().save(name, file))
+    upload = Upload.objects.create(
+        staff=staff, tenant=tenant, file=upload_storage().save(name, file), place=this_place()
+    )
     _launch(upload)
     return upload
 
@@ -83,7 +86,8 @@ def recent(access: Access, staff: Staff) -> list[Upload]:
 
 def preview(access: Access, upload: Upload) -> Preview:
     access.require(Permission.IMPORT, upload.tenant.parts)
-    with upload_storage().open(upload.report.name) as file:
+    upload.require_in_reach()
+    with _open(upload.report.name) as file:
         report = json.load(file)
     first = islice(importing.read(upload.tenant, _source(upload)), limits.CHUNK)
     sample = importing.storable(first)[:SAMPLE_SIZE]
@@ -115,13 +119,16 @@ def retry(access: Access, upload: Upload) -> None:
 
 def discard(access: Access, upload: Upload) -> None:
     access.require(Permission.IMPORT, upload.tenant.parts)
-    if not Upload.objects.filter(pk=upload.pk).exclude(state=State.RUNNING).delete()[0]:
+    row = Upload.objects.filter(pk=upload.pk)
+    if not row.exclude(state=State.RUNNING).update(state=State.FAILED, error=_DISCARDED):
         raise Conflict("This import is running. Wait for it to end.")
     _delete_files(upload)
+    row.delete()
 
 
 def work(upload: Upload) -> Iterator[int]:
     if upload.file:  # A worker may have died between deleting it and saying that the job was done.
+        upload.require_in_reach()
         yield from _store(upload) if upload.confirmed else _check(upload)
 
 
@@ -135,6 +142,12 @@ def drop_abandoned() -> None:
             storage.delete(name)
 
 
+def drop_out_of_reach() -> int:
+    """Their files are left to `drop_abandoned` where they are."""
+    lost = [upload.pk for upload in Upload.objects.all() if upload.out_of_reach]
+    return Upload.objects.filter(pk__in=lost).delete()[0]
+
+
 def naming(who: Subject) -> QuerySet[Upload]:
     """The files that wait to be imported where these people are, and that hold one of their ids or cannot be read."""
     found = []
@@ -142,7 +155,7 @@ def naming(who: Subject) -> QuerySet[Upload]:
         into = upload.tenant.scope
         ids = [person.user_id for person in who.people if into.holds(person.project_id, person.app_id)]
         if (whole := any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes)) or ids:
-            require_in_reach(upload_storage(), upload.file.name)
+            upload.require_in_reach()
             if whole or _holds(upload, ids):
                 found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
@@ -158,10 +171,10 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
     wanted = Terms(ids)
     try:
         return any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
+    except (NotFound, FileNotFoundError):  # Its import has just ended.
+        return False
     except Problem:
         return True
-    except FileNotFoundError:  # Its import has just ended.
-        return False
 
 
 def _check(upload: Upload) -> Iterator[int]:
@@ -181,7 +194,9 @@ def _check(upload: Upload) -> Iterator[int]:
 
 def _store(upload: Upload) -> Iterator[int]:
     tally, position = importing.Tally(**upload.tally), upload.position
-    for lines in chunks(importing.read(upload.tenant, _source(upload), skip=position), _step(upload)):
+    # With no row left, an earlier try may have deleted the file.
+    rest = importing.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
+    for lines in chunks(rest, _step(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
         importing.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
         position += len(lines)
@@ -212,11 +227,19 @@ def _step(upload: Upload) -> int:
 
 def _source(upload: Upload) -> Source:
     name = upload.file.name
-    return Source(name, lambda: upload_storage().open(name), upload.date_order)
+    return Source(name, lambda: _open(name), upload.date_order)
+
+
+def _open(name: str) -> IO[bytes]:
+    try:
+        return upload_storage().open(name)
+    except FileNotFoundError:
+        raise NotFound("The uploaded file is no longer there. Upload it again.") from None
 
 
 def _delete_files(upload: Upload) -> None:
-    names = [each.name for each in (upload.file, upload.report) if each]
+    """The row names them until they are gone, or an erasure would not know to look."""
+    upload.require_in_reach()
+    for each in filter(None, (upload.report, upload.file)):
+        upload_storage().delete(each.name)
     Upload.objects.filter(pk=upload.pk).update(file="", report="")
-    for name in names:
-        upload_storage().delete(name)

@@ -1,6 +1,6 @@
 """Makes an access export, hands it out, and deletes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from django.core.files.base import File
@@ -11,7 +11,7 @@ from django.utils import timezone
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.files import names_in
-from memadmin.core.models import note_place_of_files, require_in_reach
+from memadmin.core.places import this_place
 from memadmin.memories import events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
@@ -66,7 +66,7 @@ def work(export: AccessExport) -> Iterator[int]:
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
                 events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
                 _delete_files(export)
-                note_place_of_files()
+                row.update(place=this_place())
                 for format, file in files.items():
                     export_storage().save(export.file(format), File(file))
     yield len(memories)
@@ -93,10 +93,15 @@ def withdraw_with(handles: Sequence[str]) -> None:
 
 
 def withdraw(exports: QuerySet[AccessExport]) -> None:
+    """Its callers promise that the files are gone when it returns."""
     for export in exports:
-        if export.state == export.State.DONE:
-            require_in_reach(export_storage(), export.file("json"))
+        export.require_in_reach()
     _drop(exports)
+
+
+def drop_out_of_reach() -> int:
+    _drop(lost := [export for export in AccessExport.objects.all() if export.out_of_reach])
+    return len(lost)
 
 
 def drop_expired() -> None:
@@ -114,7 +119,8 @@ def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     return AccessExport.objects.filter(pk__in=[pk for pk, some in rows if not wanted.isdisjoint(some)])
 
 
-def _drop(exports: QuerySet[AccessExport]) -> None:
+def _drop(exports: Iterable[AccessExport]) -> None:
+    """A file that is kept elsewhere is left to `drop_expired` there."""
     for export in exports:
         with transaction.atomic():
             AccessExport.objects.filter(pk=export.pk).delete()

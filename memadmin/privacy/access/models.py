@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
+from memadmin.core.places import Placed
 from memadmin.privacy.desk.models import Request
 
 LIFETIME = timedelta(days=7)
@@ -20,7 +21,7 @@ def export_storage() -> Storage:
     return storages["exports"]
 
 
-class AccessExport(Job):
+class AccessExport(Job, Placed):
     request = models.ForeignKey(Request, models.PROTECT, related_name="exports")
     actor = models.CharField(max_length=40)
     actor_label = models.CharField(max_length=ID_LENGTH)
@@ -35,6 +36,10 @@ class AccessExport(Job):
     @property
     def ready(self) -> bool:
         return self.state == self.State.DONE and timezone.now() < self.expires_at
+
+    @property
+    def stored_file(self) -> tuple[Storage, str] | None:
+        return (export_storage(), self.file("json")) if self.state == self.State.DONE else None
 
     def file(self, format: str) -> str:
         return f"{self.stem}.{format}"

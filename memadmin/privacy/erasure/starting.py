@@ -110,7 +110,9 @@ def finish(erasure: Erasure) -> Receipt:
             raise Unavailable(f"The clean-up stopped. {erasure.clean_up.error}", code="clean_up_failed")
         time.sleep(0.05 * erasure.working)
     if erasure.state == State.FAILED or not (receipt := erasure.receipt):
-        raise Conflict(f"The erasure stopped. {erasure.error}", code="erasure_failed")
+        raise Conflict(
+            f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it.", code="erasure_failed"
+        )
     return receipt
 
 

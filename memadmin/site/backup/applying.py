@@ -10,7 +10,9 @@ from django.db import transaction
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
+from memadmin.memories.transfer import uploads
 from memadmin.people.models import Hold
+from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import cleaning
 from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup import counters, events, forgetting, tenants
@@ -41,7 +43,7 @@ _LABELS = {
 def apply(access: Access, ledgers: Sequence[Ledger]) -> Counter[str]:
     """Returns how many changes of each kind that took."""
     access.require(Permission.MANAGE, ())
-    counts: Counter[str] = Counter()
+    counts = Counter(files=uploads.drop_out_of_reach() + exports.drop_out_of_reach())
     for ledger in ledgers:
         counters.advance(ledger["counters"])
         counts["lost"] += events.name_lost(access, ledger)
@@ -67,6 +69,10 @@ def report(counts: Counter[str]) -> list[str]:
     lines = [f"Applied again: {done}." if done else "Nothing had to be applied again."]
     if counts["lost"]:
         lines.append(f"Audit chains that lost events: {counts['lost']:,}. A signed event in each names its lost head.")
+    if counts["files"]:
+        lines.append(
+            f"Uploads and access exports that were dropped, since their files are not here: {counts['files']:,}."
+        )
     if counts["unchecked"]:
         lines.append(
             f"Erasures that were still to be checked again: {counts['unchecked']:,}. The backup lacks what that "

@@ -9,7 +9,6 @@ from django_typer.management import command, initialize
 
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
-from memadmin.core.models import note_place_of_files
 from memadmin.site.backup import applying, ledger
 
 
@@ -26,5 +25,4 @@ class Command(BaseCommand):
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
         kept = ledger.read(file)
         ledger.require_ours(kept)
-        note_place_of_files()  # Those that were left behind are not this database's any more.
         return "\n".join(applying.report(applying.apply(COMMAND, [kept])))

@@ -1,0 +1,39 @@
+"""Remembers where a row's files were put, so that a machine that looks elsewhere never takes them for deleted."""
+
+from django.conf import settings
+from django.core.files.storage import Storage
+from django.db import connection, models
+
+from memadmin.core.errors import Conflict
+
+
+def this_place() -> str:
+    """On SQLite, files are beside the database, wherever its folder is taken."""
+    return "" if connection.vendor == "sqlite" else (settings.FILES or str(settings.DATA_DIR)).rstrip("/")
+
+
+class Placed(models.Model):
+    place = models.TextField(blank=True)  # On PostgreSQL, blank is unknown, so the file must be found.
+
+    class Meta:
+        abstract = True
+
+    @property
+    def stored_file(self) -> tuple[Storage, str] | None:
+        """One of its files, if it should have any by now."""
+        raise NotImplementedError
+
+    @property
+    def out_of_reach(self) -> bool:
+        if self.place == this_place() or not self.stored_file:
+            return False
+        storage, name = self.stored_file
+        return not storage.exists(name)  # If it does, it was copied, or is mounted under another path.
+
+    def require_in_reach(self) -> None:
+        if self.out_of_reach:
+            raise Conflict(
+                "An upload or an export was stored where this machine does not look. "
+                "Give every machine the same MEMADMIN_FILES.",
+                code="files_elsewhere",
+            )
