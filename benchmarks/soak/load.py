@@ -27,6 +27,7 @@ from memadmin.tenants.reach import access_for
 from memadmin.trail.models import Mention
 
 WORDS = "likes avoids visits tea coffee trains Lisbon Osaka mornings jazz hiking lentils chess sister".split()  # noqa: SIM905
+MEMORIES_EACH = 40  # A search of a person who kept growing would need ever more memory, and hide a leak.
 
 
 class Agents:
@@ -59,6 +60,8 @@ class Agents:
         dice, person, mine = random.Random(), uuid.uuid4().hex, []
         with self.client() as client:
             while not stop.is_set():
+                if len(mine) == MEMORIES_EACH:
+                    person, mine = uuid.uuid4().hex, []
                 text, roll = " ".join([*dice.sample(WORDS, 5), uuid.uuid4().hex[:8]]), dice.random()
                 if roll < 0.3:
                     self._call(client, "POST", "/v3/memories/search/", {"query": text, "user_id": person})
