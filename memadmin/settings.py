@@ -168,7 +168,7 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": engines.WAIT_SECONDS,
-        "cached_statements": 40,  # A search and an add fit. Every thread keeps its own, at about 20 kB each.
+        "cached_statements": 40,  # Every thread keeps its own, at about 20 kB a statement.
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
     }
 elif DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":

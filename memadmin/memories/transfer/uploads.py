@@ -154,10 +154,8 @@ def naming(who: Subject) -> QuerySet[Upload]:
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
         into = upload.tenant.scope
         ids = [person.user_id for person in who.people if into.holds(person.project_id, person.app_id)]
-        if (whole := any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes)) or ids:
-            upload.require_in_reach()
-            if whole or _holds(upload, ids):
-                found.append(upload.pk)
+        if any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes) or _holds(upload, ids):
+            found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
 
 
@@ -168,10 +166,13 @@ def withdraw(uploads: QuerySet[Upload]) -> None:
 
 
 def _holds(upload: Upload, ids: list[str]) -> bool:
+    if not ids:
+        return False
+    upload.require_in_reach()
     wanted = Terms(ids)
     try:
         return any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
-    except (NotFound, FileNotFoundError):  # Its import has just ended.
+    except NotFound:  # Its import has just ended.
         return False
     except Problem:
         return True
