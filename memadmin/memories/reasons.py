@@ -24,6 +24,7 @@ class Reason:
     code: str = ""
     ticket: str = ""
     note: str = ""
+    retract: bool = False  # Staff chose "this was untrue, so keep agents from storing it again".
 
     def __post_init__(self) -> None:
         if self.code and self.code not in ReasonCode.values:
