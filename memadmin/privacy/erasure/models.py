@@ -50,6 +50,7 @@ class Erasure(Job):
     reference = models.CharField(max_length=40, blank=True)
     everyone = models.BooleanField(default=False)  # The whole tenant, which is being deleted.
     people = models.JSONField(default=list)  # Digests.
+    unknown = models.BooleanField(default=False)  # None of them was listed here when it began.
     places = models.JSONField(default=list)  # Each one's project and app.
     to_delete = models.JSONField(default=list)  # The handles of others' memories that mention them.
     to_redact = models.JSONField(default=list)
@@ -100,3 +101,8 @@ class Receipt(models.Model):
     @property
     def verified(self) -> bool:
         return self.document["verified"]
+
+    @property
+    def nobody_held(self) -> bool:
+        """Whether the erasure matched nobody. The first receipts of version 1 lack the field."""
+        return self.document.get("nobody_held", False)

@@ -43,6 +43,7 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) ->
     receipt_id, now, former = uuid.uuid4(), timezone.now(), erasure.receipt
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
     found, removed = erasure.findings, erasure.removed
+    stores = list(_stores(erasure, projects))
     body = {
         "v": FORMAT_VERSION,
         "id": str(receipt_id),
@@ -53,10 +54,11 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) ->
         "started_at": to_iso(erasure.created_at),
         "issued_at": to_iso(now),
         "verified": all(each["status"] == CLEAN for each in (*found.values(), files)),
+        "nobody_held": erasure.unknown and all(store["status"] == CLEAN and not store["removed"] for store in stores),
         "whole_tenant": erasure.everyone,
         "people": erasure.people,
         "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
-        "stores": list(_stores(erasure, projects)),
+        "stores": stores,
         "other_data": [
             {"what": label, "removed": removed.get(label, 0), "still_found": left}
             for label, left in found["kept"]["still_found"].items()

@@ -23,6 +23,7 @@ from memadmin.tenants.models import Tenant
 State = Erasure.State
 
 HELD_HERE = "A legal hold stands on someone here. It must be released first."
+UNKNOWN = "Nobody is held here under that id, so nothing was erased. Check its spelling, or find them by email address."
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,10 +46,12 @@ def erase(
     mentions: Mentions = _NO_MENTIONS,
     reference: str = "",
     stop: bool = False,
+    allow_unknown: bool = False,
     begun: Callable[[Erasure], object] = lambda erasure: None,
 ) -> Erasure:
     """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either.
 
+    If none of them is held here, it refuses unless `allow_unknown`, and the receipt then says that nobody was.
     `begun` is called in the same transaction, so it can still refuse.
     """
     access.require(Permission.PRIVACY, tenant.parts)
@@ -59,6 +62,9 @@ def erase(
         raise NotFound("There is no such person here.")
     holds.require_free([trash.live_or_trashed(stores, each)[0] for each in (*mentions.delete, *mentions.redact)])
     with transaction.atomic():
+        unknown = not Person.objects.filter(digest__in=[person.digest for person in people]).exists()
+        if unknown and not allow_unknown:
+            raise Conflict(UNKNOWN, code="unknown_person")
         mains = dict.fromkeys(directory.enter(each.project_id, each.app_id, each.user_id).main for each in people)
         families = [directory.with_aliases([main]) for main in mains]
         everybody, now = [person for family in families for person in family], timezone.now()
@@ -71,6 +77,7 @@ def erase(
             tenant,
             reference,
             created_at=now,
+            unknown=unknown,
             people=[person.digest for person in everybody],
             places=[[main.project_id, main.app_id] for main in mains],
             to_delete=list(mentions.delete),
