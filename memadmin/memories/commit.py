@@ -8,18 +8,18 @@ from itertools import islice
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status, check_changes
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Status, check_changes
 from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
 from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict
 from memadmin.core.prepared import prepared
-from memadmin.memories import checks, locks
+from memadmin.memories import checks, guards
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
 from memadmin.memories.remote import commit_remotely
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, holds, markers
+from memadmin.people import aliases
 from memadmin.trail.actions import Action
 
 Then = Callable[[list[Outcome]], None]
@@ -53,7 +53,6 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
     local: dict[int, Change] = {}
     for backend, part in parts.items():
         if backend.capabilities.remote:
-            _require_allowed(stores, act, [*part.values()])
             outcomes.update(zip(part, commit_remotely(stores, act, backend, [*part.values()]), strict=True))
         else:
             check_changes(backend.scopes, [*(local := part).values()])
@@ -78,14 +77,6 @@ def _under_main_ids(act: Act, changes: Sequence[Change]) -> list[Change]:
     return [replace(c, memory=memory) if isinstance(c, Add) else c for c, memory in zip(changes, memories, strict=True)]
 
 
-def _require_allowed(stores: Stores, act: Act, changes: list[Change]) -> None:
-    """An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands."""
-    markers.require_storable([change.memory for change in changes if isinstance(change, Add)])
-    if not stores.access.actor.is_agent and (going := [c.memory for c in changes if isinstance(c, Remove)]):
-        holds.require_free(going)
-    locks.require_unlocked(stores, act, changes)
-
-
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
     write = _Write(stores, act, changes, writing.stage(changes), then)
     if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
@@ -99,7 +90,7 @@ def _apply(writes: list[_Write]) -> None:
     """Writes of one actor and act, as if one after another. Each gets its own audit event."""
     stores, act = writes[0].stores, writes[0].act
     changes = [change for write in writes for change in write.changes]
-    _require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
+    guards.require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
     outcomes = writing.write([draft for write in writes for draft in write.staged])
     done = ((change, each) for change, each in zip(changes, outcomes, strict=True) if each.status is Status.DONE)
     if arrived := [(change.memory, each.memory) for change, each in done if isinstance(change, Add)]:

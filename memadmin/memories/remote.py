@@ -11,7 +11,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
-from memadmin.memories import events, pending
+from memadmin.memories import events, guards, pending
 from memadmin.memories.ledger import IN_TRASH, Act, about, hand_over, remember
 from memadmin.memories.models import Forward, Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
@@ -21,7 +21,9 @@ from memadmin.trail.models import Event
 
 def commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
     """One memory at a time, so those before a failure stay changed, and are on record."""
-    backend.stage(changes)  # Refuses what Mem0 cannot hold, before any of it is sent.
+    # What is forbidden, or what Mem0 cannot hold, is refused before any of it is sent.
+    guards.require_allowed(stores, act, changes)
+    backend.stage(changes)
     return [outcome for some in chunks(changes, limits.REMOTE_CHUNK) for outcome in _commit(stores, act, backend, some)]
 
 
@@ -57,6 +59,7 @@ def _already_there(stores: Stores, act: Act, change: Change) -> Outcome | None:
 @transaction.atomic
 def _intend(stores: Stores, act: Act, changes: list[Change]) -> dict[str, Pending]:
     """A delete's snapshot is safe here before Mem0 is asked, so no crash can lose what undo needs."""
+    guards.require_allowed(stores, act, changes)
     _record(stores, act, changes, Event.Outcome.INTENDED)
     rows = Pending.objects.bulk_create(
         Pending(

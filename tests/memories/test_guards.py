@@ -1,0 +1,45 @@
+"""A hold or a lock that commits while a write is being prepared still stops it, on every backend."""
+
+import pytest
+
+from memadmin.backends.local import writing
+from memadmin.backends.remote.store import RemoteStore
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Conflict
+from memadmin.memories import redaction, trash
+from memadmin.people import holds
+from memadmin.people.directory import digest_of
+from tests.barriers import barrier
+from tests.factories import MemoryFactory
+from tests.memories.helpers import WRONG, texts
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(params=["built_in", "platform", "mem0_server"])
+def staging(request, project, connect):
+    """The last step of a write before its transaction."""
+    if request.param == "built_in":
+        return writing, "stage"
+    connect(project, request.getfixturevalue(request.param))
+    return RemoteStore, "stage"
+
+
+@pytest.mark.parametrize(
+    "destroy",
+    [
+        lambda memory: redaction.redact(COMMAND, memory.handle, ["4111"]),
+        lambda memory: trash.delete(COMMAND, memory.handle, reason=WRONG),
+    ],
+    ids=["redact", "delete"],
+)
+def test_a_hold_placed_at_the_last_moment_stops_the_write(app, staging, destroy):
+    memory = MemoryFactory(tenant=app, memory="Card 4111")
+
+    def hold():
+        holds.place_on_person(COMMAND, digest_of(memory), reference="CASE-1")
+
+    with barrier(*staging, hold), pytest.raises(Conflict, match="legal hold"):
+        destroy(memory)
+
+    assert texts() == ["Card 4111"]
