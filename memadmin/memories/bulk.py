@@ -91,7 +91,7 @@ def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_RE
     if batch.state == Batch.State.DRAFT:
         tag = values.clean_label(tag, "tag") if batch.kind == Kind.TAG else ""
         drafts = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT)
-        drafts.update(tag=tag, reason=reason.code, ticket=reason.ticket)
+        drafts.update(tag=tag, reason=reason.code, ticket=reason.ticket, retract=reason.retract)
     _launch(batch)
 
 
@@ -113,7 +113,7 @@ def undo(access: Access, batch: Batch) -> Batch:
 
 
 def work(batch: Batch) -> Iterator[int]:
-    act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket), batch)
+    act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket, retract=batch.retract), batch)
     position = batch.position
     for handles in chunks(batch.handles[position:], _step(batch)):
         # Read afresh for each chunk, so that taking a role away stops the work too.

@@ -29,6 +29,7 @@ class Act:
     reason: Reason = NO_REASON
     batch: Batch | None = None
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
+    partner: Memory | None = None  # Of a decision between two memories, the one that this act does not change.
 
 
 def about(stores: Stores, memory: Memory) -> dict[str, Any]:
@@ -67,6 +68,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         "fields": sorted({name for revision in revisions for name in revision.after}),
         "reason": act.reason.code,
         "ticket": act.reason.ticket,
+        "retract": act.reason.retract or None,
         "batch": act.batch.pk if act.batch else None,
     }
     drafts = (events.drafts(stores, act.action, (each.memory for each in call), **details) for call in calls)
@@ -92,6 +94,7 @@ def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
         reason=act.reason.code,
         ticket=act.reason.ticket,
         note=act.reason.note,
+        partner=act.partner.handle if act.partner else "",
         batch=act.batch,
     )
 

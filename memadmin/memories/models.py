@@ -49,6 +49,7 @@ class Batch(Job):
     tag = models.CharField(max_length=ID_LENGTH, blank=True)
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
+    retract = models.BooleanField(default=False)
     changed = models.PositiveIntegerField(default=0)
     held = models.PositiveIntegerField(default=0)  # Left alone, because of a legal hold.
     undoes = models.OneToOneField("self", models.CASCADE, null=True, related_name="undo")
@@ -107,6 +108,7 @@ class Revision(AboutMemory):
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     note = models.TextField(blank=True)
+    partner = models.CharField(max_length=80, blank=True)  # Of a decision between two memories, the other's handle.
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="revisions")
 
 
@@ -170,6 +172,8 @@ class Pending(AboutMemory):
     snapshot = models.JSONField(null=True)
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
+    retract = models.BooleanField(default=False)
+    partner = models.CharField(max_length=80, blank=True)  # The handle of the memory that it gives way to.
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
 
 

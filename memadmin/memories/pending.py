@@ -85,7 +85,8 @@ def settle(row: Pending) -> None:
     elif row.action == Action.MEMORY_ADDED:
         _settle_add(stores, row, stores.remotes[0].client.event(row.event) if row.event else Receipt(tuple(row.added)))
     elif not stores.get_many([row.handle]):
-        _settle_delete(stores, row)
+        partners = stores.get_many([row.partner] if row.partner else [])
+        _settle_delete(stores, row, next(iter(partners), None))
     if row.state == State.PENDING and row.at < timezone.now() - PATIENCE[row.action]:
         _fail(stores, row, "unconfirmed")
 
@@ -143,10 +144,11 @@ def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
 
 
 @transaction.atomic
-def _settle_delete(stores: Stores, row: Pending) -> None:
+def _settle_delete(stores: Stores, row: Pending, partner: Memory | None) -> None:
     memory = replace(load_row(row.project_id, row.snapshot or {}), key=row.handle.partition(".")[2])
     if _end(row, State.SUCCEEDED):
-        act = Act(Action.MEMORY_DELETED, Reason(row.reason, row.ticket), row.batch)
+        reason = Reason(row.reason, row.ticket, retract=row.retract)
+        act = Act(Action.MEMORY_DELETED, reason, row.batch, partner=partner)
         remember(stores, act, confirm([Outcome(Status.DONE, memory)]))
 
 

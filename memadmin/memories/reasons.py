@@ -39,3 +39,4 @@ class Reason:
 
 
 NO_REASON = Reason()
+UNTRUE = Reason(ReasonCode.WRONG, retract=True)  # What the button "Retract as wrong" says.

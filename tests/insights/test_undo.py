@@ -10,7 +10,7 @@ from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.models import Entry, Rollback
 from memadmin.memories import editing, locks, pending, redaction, trash
 from memadmin.memories.models import Pending, Revision
-from memadmin.memories.reasons import Reason
+from memadmin.memories.reasons import UNTRUE, Reason
 from memadmin.people import holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
@@ -247,5 +247,5 @@ def test_a_fact_that_staff_have_since_called_wrong_is_not_brought_back(support, 
     deleted, changed = (MemoryFactory(tenant=app, memory=text) for text in ("Lives in Austin", "Is based in Austin"))
     bot.delete(deleted)
     bot.update(changed, "undefined")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="I live in Austin").handle, reason=Reason("wrong"))
+    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="I live in Austin").handle, reason=UNTRUE)
     assert verdicts(preview(support, bot)) == {"overtaken": 2}

@@ -8,7 +8,7 @@ from memadmin.memories.stores import Stores
 from memadmin.tenants.reach import access_for
 from tests.factories import StaffFactory
 
-WRONG = Reason("wrong")
+WRONG = Reason("wrong", retract=True)
 
 
 def as_role(role, tenant):

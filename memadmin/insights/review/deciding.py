@@ -17,7 +17,7 @@ from memadmin.memories import editing, events, records, redaction, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Lock
-from memadmin.memories.reasons import Reason, ReasonCode
+from memadmin.memories.reasons import UNTRUE, Reason, ReasonCode
 from memadmin.memories.stores import Stores
 from memadmin.people import holds
 from memadmin.trail.actions import Action
@@ -54,7 +54,7 @@ def accept(access: Access, pk: int) -> None:
         _close(stores, case, "accepted")
 
 
-def keep(access: Access, pk: int, *, newer: bool) -> Memory:
+def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Memory:
     """Keep one of a pair, and return the other, which goes to the trash.
 
     Of duplicates, the one that stays gains the other's tags, categories and metadata, and its lock.
@@ -64,7 +64,8 @@ def keep(access: Access, pk: int, *, newer: bool) -> Memory:
     stores.require(Permission.DELETE, [going])
     holds.require_free(case.memories)
     merging = case.item.kind == Kind.DUPLICATE
-    reason = Reason(ReasonCode.DUPLICATE if merging else ReasonCode.OUTDATED if newer else ReasonCode.WRONG)
+    code = ReasonCode.DUPLICATE if merging else ReasonCode.OUTDATED if newer else ReasonCode.WRONG
+    reason = Reason(code, retract=retract and not merging)
     if merging and not kept.immutable:
         editing.apply(stores, Act(Action.MEMORY_CORRECTED, reason), [kept], lambda memory: _merged(memory, going))
     trash.delete(access, going.handle, reason=reason)
@@ -80,7 +81,7 @@ def keep(access: Access, pk: int, *, newer: bool) -> Memory:
 def retract(access: Access, pk: int) -> Memory:
     """Agree with negative feedback."""
     stores, case = _open(access, pk, Kind.FEEDBACK)
-    outcome = trash.delete(access, case.item.handle, reason=Reason(ReasonCode.WRONG))
+    outcome = trash.delete(access, case.item.handle, reason=UNTRUE)
     _close(stores, case, "retracted")
     return outcome.memory
 

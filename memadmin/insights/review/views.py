@@ -69,7 +69,8 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
         case "retract":
             trashed, done = deciding.retract(access, pk), "Retracted, and moved to the trash."
         case "older" | "newer" as which:
-            trashed, done = deciding.keep(access, pk, newer=which == "newer"), "Kept one, and trashed the other."
+            trashed = deciding.keep(access, pk, newer=which == "newer", retract="retract" in request.POST)
+            done = "Kept one, and trashed the other."
         case _:
             raise Invalid("Choose what to do with this item.")
     toast(request, done, undo=links.href(request, "restore", trashed.handle) if trashed else "")

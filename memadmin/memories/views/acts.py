@@ -13,7 +13,7 @@ from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast, wants
 from memadmin.memories import editing, locks, trash, viewing
-from memadmin.memories.reasons import NO_REASON, Reason, ReasonCode
+from memadmin.memories.reasons import NO_REASON, UNTRUE
 from memadmin.memories.views.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
 from memadmin.tenants.gate import StaffRequest, needs
 
@@ -86,7 +86,7 @@ def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
 @require_POST
 @needs(Permission.DELETE)
 def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
-    deleted = trash.delete(request.access, handle, reason=Reason(ReasonCode.WRONG) if wrong else NO_REASON)
+    deleted = trash.delete(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
     if deleted.status is Status.PENDING:
         toast(request, "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it.")
     else:

@@ -16,6 +16,9 @@ from memadmin.core.values import clean_json, load_json
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.tenants.forms import TenantField, offer_tenants
 
+RETRACT = "This was untrue, so keep agents from storing it again"
+RETRACT_MANY = "These were untrue, so keep agents from storing them again"
+
 
 class ProseField(forms.CharField):
     widget = forms.Textarea({"rows": 4, "dir": "auto"})
@@ -53,6 +56,13 @@ class JsonField(forms.JSONField):
 
     def bound_data(self, data: Any, initial: Any) -> Any:
         return forms.fields.InvalidJSONInput(data or "")  # Shown again exactly as it was typed.
+
+
+class RetractField(forms.BooleanField):
+    """The choice that makes a retraction. No reason code implies it."""
+
+    def __init__(self, *, help_text: str, initial: bool = False, label: str = RETRACT) -> None:
+        super().__init__(label=label, required=False, initial=initial, help_text=help_text)
 
 
 class MemoryFields(forms.Form):
@@ -95,14 +105,18 @@ class AddForm(MemoryFields):
 class ReasonForm(forms.Form):
     reason = forms.ChoiceField(choices=ReasonCode.choices)
     ticket = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
+    retract = RetractField(label=RETRACT_MANY, help_text="An agent's write that repeats one is then held for review.")
 
     def why(self) -> Reason:
         data = self.cleaned_data
-        return Reason(data["reason"], data["ticket"], data.get("note", ""))
+        return Reason(data["reason"], data["ticket"], data.get("note", ""), retract=data.get("retract", False))
 
 
 class CorrectionForm(ReasonForm, MemoryFields):
     note = forms.CharField(required=False, help_text="Kept with the revision, and never in the audit log.")
+    retract = RetractField(
+        initial=True, help_text="An agent's write that repeats the old text is then held for review."
+    )
     content = JsonField(required=False)
     expires_at = forms.DateTimeField(
         label="Expires",
@@ -111,10 +125,12 @@ class CorrectionForm(ReasonForm, MemoryFields):
     )
     seen = forms.CharField(widget=forms.HiddenInput)
 
-    field_order = ["memory", "content", "expires_at", "reason", "ticket", "note"]
+    field_order = ["memory", "content", "expires_at", "retract", "reason", "ticket", "note"]
 
     def __init__(self, memory: Memory, data: QueryDict | None = None) -> None:
         super().__init__(data, initial=to_row(memory) | {"seen": memory.fingerprint, "expires_at": memory.expires_at})
+        if not memory.subject:  # A retraction belongs to a person.
+            del self.fields["retract"]
         if memory.namespace:
             self.fields["memory"].required = False
             zone = timezone.get_current_timezone_name()

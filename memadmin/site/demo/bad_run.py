@@ -22,4 +22,5 @@ def play(access: Access) -> None:
     editing.update(sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})])
     trash.delete(sync, bicycle.handle)
     mended, seen = {"memory": "Home airport: Turin"}, airport.memory.fingerprint
-    editing.correct(access, airport.memory.handle, mended, reason=Reason("other", "SUP-2317"), seen=seen)
+    why = Reason("wrong", "SUP-2317", retract=True)
+    editing.correct(access, airport.memory.handle, mended, reason=why, seen=seen)

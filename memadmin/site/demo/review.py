@@ -29,7 +29,7 @@ def play(access: Access) -> None:
     agent = keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
     following.follow()
     diet, *_ = (editing.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in SAID)
-    why = Reason("wrong", "SUP-2301")
+    why = Reason("wrong", "SUP-2301", retract=True)
     editing.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
     locks.set_locked(support, diet.handle, locked=True)
     editing.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])

@@ -1,5 +1,6 @@
 """Fills the demo through the real services, as its agents and staff, so that its audit log is real too."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -91,6 +92,7 @@ def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Acce
         text, *why = correction
         if Stores(support).veil.hides(memory):
             opening.open_memory(support, memory.handle, reason=opening.Purpose.ASKED, ticket=why[1])
-        memory = editing.correct(support, memory.handle, {"memory": text}, reason=Reason(*why), seen=memory.fingerprint)
+        reason = replace(Reason(*why), retract=True)  # As the form has it by default.
+        memory = editing.correct(support, memory.handle, {"memory": text}, reason=reason, seen=memory.fingerprint)
     if why := later.get("deleted", []):
         trash.delete(support, memory.handle, reason=Reason(*why))

@@ -24,9 +24,9 @@ def waiting():
     return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.page(COMMAND).entries)]
 
 
-def decide(client, decision, status=302):
+def decide(client, decision, status=302, **typed):
     """On the newest item."""
     waiting()
-    response = client.post(url("decide", queue.page(COMMAND).entries[0].pk), {"decision": decision})
+    response = client.post(url("decide", queue.page(COMMAND).entries[0].pk), {"decision": decision, **typed})
     assert response.status_code == status, response.content
     return response

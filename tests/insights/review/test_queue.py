@@ -34,7 +34,7 @@ def test_duplicates_and_conflicts_are_offered_and_nothing_is_removed_unasked(any
     assert len(texts()) == 5
 
     for item in Item.objects.all():
-        support.post(url("decide", item.pk), {"decision": "newer"})
+        support.post(url("decide", item.pk), {"decision": "newer", "retract": "on"})
     assert (api.listed(ALICE), waiting()) == ([BEA, AGAIN], [])
     assert memory(AGAIN).metadata == {BLUE: 1, AGAIN: 1}
     assert say(api, ANA)["results"][0]["event"] == "NOOP"
@@ -42,7 +42,7 @@ def test_duplicates_and_conflicts_are_offered_and_nothing_is_removed_unasked(any
 
 def test_keeping_one_retracts_only_what_the_other_alone_said(api, support):
     say(api, ["Lives in Austin and has a red bike", "Lives in Boston and has a red bike"])
-    decide(support, "newer")
+    decide(support, "newer", retract="on")
     assert [say(api, text)["results"][0]["event"] for text in ("Has a red bike", "Lives in Austin")] == ["ADD", "NOOP"]
 
 
