@@ -30,6 +30,9 @@ class Agent(models.Model):
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="agents")  # A project or an app.
     name = models.CharField(max_length=ID_LENGTH)
+    # The name that it had before a rename, which stays its default `agent_id`, so that it keeps its memories.
+    kept_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    deleted_at = models.DateTimeField(null=True, blank=True)  # The row stays, to name its keys in the audit log.
     read_only = models.BooleanField(default=False)
     allow_wipe = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
@@ -56,7 +59,21 @@ class Agent(models.Model):
     )
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_agent_per_name")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["tenant", "name"], condition=models.Q(deleted_at=None), name="one_standing_agent_per_name"
+            )
+        ]
+
+    @property
+    def default_id(self) -> str:
+        """Return the `agent_id` for calls where neither the profile nor the message gives one."""
+        return self.kept_id or self.name
+
+    @property
+    def label(self) -> str:
+        """Return its name for lists of past acts, where a later agent may have the same one."""
+        return f"{self.name}, deleted" if self.deleted_at else self.name
 
 
 class Key(models.Model):

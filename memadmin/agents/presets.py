@@ -25,7 +25,7 @@ class Preset:
     def settings(self, agent: Agent) -> dict[str, object]:
         """A persona's id is fixed, so that it does not depend on which process a message came from."""
         persona = self.changes.get("scope_mode") == Agent.ScopeMode.AGENT
-        return {**_PLAIN, **self.changes, **({"agent_id": agent.agent_id or agent.name} if persona else {})}
+        return {**_PLAIN, **self.changes, **({"agent_id": agent.agent_id or agent.default_id} if persona else {})}
 
 
 PRESETS = {

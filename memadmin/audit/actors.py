@@ -45,4 +45,4 @@ def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
 
 def _names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
     names = {each.actor.ref: each.email for each in staff}
-    return names | {key.ref: f"{key.agent.name} ({key.prefix})" for key in keys.select_related("agent")}
+    return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys.select_related("agent")}

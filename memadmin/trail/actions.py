@@ -86,6 +86,8 @@ class Action(models.TextChoices):
     STAFF_CODE_USED = "staff.code_used", "Used a recovery code"
     STAFF_REVIEWED = "staff.reviewed", "Reviewed access"
     AGENT_SAVED = "agent.saved", "Saved an agent"
+    AGENT_RENAMED = "agent.renamed", "Renamed an agent"
+    AGENT_DELETED = "agent.deleted", "Deleted an agent"
     KEY_ISSUED = "key.issued", "Issued a key"
     KEY_ROTATED = "key.rotated", "Rotated a key"
     KEY_REVOKED = "key.revoked", "Revoked a key"
