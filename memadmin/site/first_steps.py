@@ -26,6 +26,7 @@ from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs, signed_in
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import covered, require_unsuspended
+from memadmin.tenants.shown_once import KEY, render_secret, shown_once
 
 
 class ProjectForm(forms.Form):
@@ -96,6 +97,7 @@ def new_project(request: StaffRequest) -> HttpResponse:
 
 @form_view
 @needs(Permission.MANAGE)
+@shown_once(KEY, onward="agents")
 def connect_agent(request: StaffRequest) -> HttpResponse:
     if _lacks_project(request.access):
         return redirect(links.href(request, "new_project"))
@@ -105,7 +107,7 @@ def connect_agent(request: StaffRequest) -> HttpResponse:
             tenant = form.cleaned_data["tenant"]
             token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
             host = hosts.api_url(request, form.cleaned_data["tenant"])
-            return render(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
+            return render_secret(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
     return render(request, "site/agent.html", {"form": form, "may_add_project": _may_add_project(request.full_access)})
 
 

@@ -48,6 +48,11 @@ document.addEventListener("click", async ({ target }) => {
   }
 });
 
+// A double click would send a form twice, and the second answer would replace a page that is shown only once.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest('form[method="post"] [type="submit"]')) event.preventDefault();
+});
+
 // Keeps blank filters out of the URL.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches("[data-tidy]")) return;

@@ -14,6 +14,7 @@ from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.shown_once import KEY, render_secret, shown_once
 
 
 class KeyForm(forms.Form):
@@ -41,6 +42,7 @@ class RotateForm(forms.Form):
 
 @form_view
 @needs(Permission.MANAGE)
+@shown_once(KEY, onward="agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
     standing, form = overview.standing(request.access, pk), KeyForm(bound(request))
     agent = standing.agent
@@ -53,6 +55,7 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
 
 @form_view
 @needs(Permission.MANAGE)
+@shown_once(KEY, onward="agents")
 def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
     key, form = get_key(request.access, prefix), RotateForm(bound(request))
     if form.is_valid():
@@ -73,4 +76,4 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
 
 def _show_once(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
     context = {"agent": agent, "token": token, "snippets": snippets(agent, hosts.api_url(request, agent.tenant), token)}
-    return render(request, "agents/issued.html", context)
+    return render_secret(request, "agents/issued.html", context)

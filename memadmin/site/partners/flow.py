@@ -18,6 +18,7 @@ from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.roles import Role
+from memadmin.tenants.shown_once import INVITATION, KEY, render_secret, shown_once
 from memadmin.tenants.team.invitations import invite
 
 
@@ -52,20 +53,23 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
 
 @form_view
 @needs(Permission.MANAGE)
+@shown_once(INVITATION, onward="partner_key", with_pk=True)
 def admin(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant, form, invited = _partner(request, pk), AdminForm(bound(request)), None
+    tenant, form = _partner(request, pk), AdminForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
-            if not invited.link:
-                toast(request, "The invitation is on its way.")
-                return _on_to(request, "partner_key", tenant)
-    context = {"tenant": tenant, "form": form, "invited": invited, "mails": settings.SENDS_MAIL}
+            if invited.link:
+                return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
+            toast(request, "The invitation is on its way.")
+            return _on_to(request, "partner_key", tenant)
+    context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
     return render(request, "tenants/partner/admin.html", context)
 
 
 @form_view
 @needs(Permission.MANAGE)
+@shown_once(KEY, onward="tenant", with_pk=True)
 def key(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _partner(request, pk)
     agents = list(tenant.agents.order_by("read_only", "pk").values_list("name", flat=True))
@@ -75,7 +79,7 @@ def key(request: StaffRequest, pk: int) -> HttpResponse:
             token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
             host = hosts.api_url(request, tenant)
             context = {"tenant": tenant, "token": token, "key": find_key(token), "host": host}
-            return render(request, "tenants/partner/first_memory.html", context)
+            return render_secret(request, "tenants/partner/first_memory.html", context)
     return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})
 
 

@@ -21,6 +21,7 @@ from memadmin.tenants.links import issue_reset
 from memadmin.tenants.models import Membership, Staff, Tenant
 from memadmin.tenants.reach import covered
 from memadmin.tenants.roles import SUMMARIES, Role
+from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.signin import totp
 from memadmin.tenants.team import invitations
 
@@ -58,6 +59,7 @@ class InviteForm(RoleForm):
 
 @needs(Permission.MANAGE)
 @form_view
+@shown_once(INVITATION, onward="staff")
 def staff_list(request: StaffRequest) -> HttpResponse:
     form = InviteForm(request.access, bound(request))
     if form.is_valid():
@@ -82,6 +84,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
 
 @needs(Permission.MANAGE)
 @require_POST
+@shown_once(INVITATION, onward="staff")
 def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
     found = invitations.get_invitation(request.access, pk)
     if "again" in request.POST:
@@ -102,21 +105,22 @@ def totp_rule(request: StaffRequest) -> HttpResponse:
 
 @needs(Permission.MANAGE)
 @form_view
+@shown_once(RESET_LINK, onward="member", with_pk=True)
 def member(request: StaffRequest, pk: int) -> HttpResponse:
     access, (who, held) = request.full_access, staff.get_member(request.access, pk)
     act = request.POST.get("act")
     form = RoleForm(request.access, request.POST if act == "add" else None)
-    context = {"member": who, "held": held, "form": form, "choices": TENANT_ROLES}
+    keeper = who != request.user and staff.is_keeper(access, who)
+    context = {"member": who, "held": held, "form": form, "choices": TENANT_ROLES, "keeper": keeper}
     try:
         if act == "reset":
-            context["link"] = issue_reset(access, who)
-        elif act and (act != "add" or form.is_valid()):
+            return render_secret(request, "staff/member.html", context | {"link": issue_reset(access, who)})
+        if act and (act != "add" or form.is_valid()):
             messages.success(request, _carry_out(request, who, held, form))
             stays = who != request.user and staff.memberships(request.access).filter(staff=who).exists()
             return redirect(links.here(request) if stays else _after_leaving(request, who))
     except (Conflict, Invalid) as refusal:
         context["refusal"] = str(refusal)
-    context["keeper"] = who != request.user and staff.is_keeper(access, who)
     return render(request, "staff/member.html", context)
 
 
@@ -150,7 +154,7 @@ def _after_leaving(request: StaffRequest, who: Staff) -> str:
 
 def _sent(request: StaffRequest, invited: invitations.Invited) -> HttpResponse:
     if invited.link:
-        return render(request, "staff/invited.html", {"invited": invited})
+        return render_secret(request, "staff/invited.html", {"invited": invited})
     messages.success(request, "The invitation is on its way.")
     return redirect(links.href(request, "staff"))
 
