@@ -1,7 +1,7 @@
 """Where personal data is kept. Each package says so in its `personal` module, and erasure and export follow that."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -17,6 +17,7 @@ from memadmin.people.models import Person
 
 Store = type[Model] | str  # A table, or the name of a file storage.
 Rewrite = Callable[[Any], Any]  # Takes some terms out of a text, or out of any JSON value.
+Export = Callable[[Any], dict[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,18 +41,41 @@ def _delete(rows: QuerySet[Any]) -> None:
 
 
 @dataclass(frozen=True)
+class Loose:
+    """Text that can be kept with no memory to hang on, so a redaction has to look for it by its person."""
+
+    columns: tuple[str, ...]  # Each holds free text, or a memory's fields.
+    unattached: Q = field(default_factory=Q)  # The rows that are no part of any memory's past.
+
+
+@dataclass(frozen=True)
 class Holding:
     """One kind of personal data that memadmin keeps beside the memories themselves."""
 
     label: str
     stores: tuple[Store, ...]
-    find: Callable[[Subject], QuerySet[Any]]  # After `erase`, it must find nothing.
-    export: Callable[[Any], dict[str, Any]] | None  # A row, as its person may see it. None if it is not for them.
+    find: Callable[[Subject], QuerySet[Any]]  # After `remove`, it must find nothing.
+    export: Export | None  # A row, as its person may see it. None if it is not for them.
     erase: Callable[[QuerySet[Any]], None] = _delete
     # For what hangs on a memory, whoever that is about. Each is given handles, inside a transaction.
     purge: Callable[[Sequence[str]], object] | None = None
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
+    loose: Loose | None = None
+    # For rows that several people share. They stand in for `export` and `erase`, and are told whose part is meant.
+    export_part: Callable[[Subject], Export] | None = None
+    erase_part: Callable[[Subject], None] | None = None
+
+    def exporter(self, who: Subject) -> Export | None:
+        """Return what turns a row into what these people may see of it, or None if the rows are not for them."""
+        return self.export_part(who) if self.export_part else self.export
+
+    def remove(self, who: Subject) -> None:
+        """Erase what is these people's. Call it inside a transaction."""
+        if self.erase_part:
+            self.erase_part(who)
+        else:
+            self.erase(self.find(who))
 
 
 @cache
