@@ -68,6 +68,8 @@ def _intend(stores: Stores, act: Act, changes: list[Change]) -> dict[str, Pendin
             snapshot=to_row(change.memory),
             reason=act.reason.code,
             ticket=act.reason.ticket,
+            retract=act.reason.retract,
+            partner=act.partner.handle if act.partner else "",
             batch=act.batch,
             check_at=timezone.now() + pending.DOUBT,
         )

@@ -13,6 +13,7 @@ from memadmin.core.secrets import decrypt, encrypt
 from memadmin.tenants.adapter import SIGNED_IN_AT
 from memadmin.tenants.brands import branding
 from memadmin.tenants.gate import StaffRequest, signed_in
+from memadmin.tenants.shown_once import RECOVERY_CODES, render_secret, shown_once
 from memadmin.tenants.signin import passwords, totp
 from memadmin.tenants.signin.forms import ChangePasswordForm, CodeForm, ConfirmedCodeForm, NewPasswordForm
 from memadmin.tenants.staff import sign_out_elsewhere
@@ -22,6 +23,7 @@ FRESH_SECONDS = 10 * 60  # After this long signed in, setting up a second step a
 
 @signed_in
 @form_view
+@shown_once(RECOVERY_CODES, onward="security")
 def security(request: StaffRequest) -> HttpResponse:
     staff, form = request.user, CodeForm(bound(request))
     if staff.encrypted_totp and form.is_valid():
@@ -52,6 +54,7 @@ def set_password(request: StaffRequest) -> HttpResponse:
 
 @signed_in
 @form_view
+@shown_once(RECOVERY_CODES, onward="security")
 def totp_on(request: StaffRequest) -> HttpResponse:
     if (staff := request.user).encrypted_totp:
         return redirect("security")
@@ -94,4 +97,4 @@ def _password_page(request: StaffRequest, form: NewPasswordForm) -> HttpResponse
 
 
 def _show_codes(request: StaffRequest, codes: list[str]) -> HttpResponse:
-    return render(request, "account/recovery_codes.html", {"codes": "\n".join(codes)})
+    return render_secret(request, "account/recovery_codes.html", {"codes": "\n".join(codes)})
