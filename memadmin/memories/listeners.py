@@ -1,0 +1,56 @@
+"""Lets the packages above this one take part in acts on memories. `checks` does the same inside a single write.
+
+A module that registers anything here must be imported by its package's `AppConfig.ready`.
+"""
+
+from collections.abc import Callable, Sequence
+
+from memadmin.backends.filters import Filter
+from memadmin.backends.memory import Memory
+from memadmin.memories.stores import Stores
+
+Narrow = Callable[[list[Memory]], list[Memory]]
+
+Finisher = Callable[[Sequence[str]], None]
+Reporter = Callable[[str], str]
+Sweeper = Callable[[Stores, Filter, Narrow], None]
+Expirer = Callable[[], None]
+Mover = Callable[[str, str], None]
+
+FINISHERS: list[Finisher] = []
+REPORTERS: list[Reporter] = []
+SWEEPERS: list[Sweeper] = []
+EXPIRERS: list[Expirer] = []
+MOVERS: list[Mover] = []
+
+
+def finish(handles: Sequence[str]) -> None:
+    """Do what follows from correcting, retracting or restoring these memories, such as removing their other copies.
+
+    It may call Mem0, so call it outside any transaction. What it cannot do now, a chore does later.
+    """
+    for finisher in FINISHERS:
+        finisher(handles)
+
+
+def report(handle: str) -> str:
+    """Return sentences for staff on what `finish` did about this memory, or a blank if there is nothing to say."""
+    return " ".join(filter(None, (reporter(handle) for reporter in REPORTERS)))
+
+
+def sweep(stores: Stores, where: Filter, narrow: Narrow = list) -> None:
+    """Drop the writes that wait outside the store, and that a delete of all that matches would have taken."""
+    for sweeper in SWEEPERS:
+        sweeper(stores, where, narrow)
+
+
+def expire() -> None:
+    """Drop the writes that have waited outside the store for longer than the trash would keep them."""
+    for expirer in EXPIRERS:
+        expirer()
+
+
+def move(former: str, handle: str) -> None:
+    """Give a restored memory what was kept under its former handle. Call it inside a transaction."""
+    for mover in MOVERS:
+        mover(former, handle)
