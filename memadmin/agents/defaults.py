@@ -6,7 +6,7 @@ from typing import Any
 
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals, present
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Forbidden, Invalid
 
 SCOPE_IDS = ("user_id", "agent_id", "run_id")
 
@@ -18,10 +18,11 @@ class Sender:
     user_id: str | None = None
     agent_id: str | None = None
     room_id: str | None = None
+    typed_arguments: bool = False  # The call's arguments are the sender's own text, so they cannot leave the scope.
 
 
 def agent_id_of(agent: Agent, sender: Sender) -> str:
-    return agent.agent_id or sender.agent_id or agent.name
+    return agent.agent_id or sender.agent_id or agent.default_id
 
 
 def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
@@ -57,8 +58,31 @@ def read_scope(agent: Agent, sender: Sender) -> Filter:
     return all_of(any_of(*owners), *([equals(Field.RUN_ID, ids["run_id"])] if "run_id" in ids else []))
 
 
+def change_scope(agent: Agent, sender: Sender) -> Filter:
+    """Return the part of the read scope that a sender's own words may change: none of what came from someone else."""
+    ids = write_scope(agent, sender)
+    if "user_id" in ids:
+        return all_of(read_scope(agent, sender), equals(Field.USER_ID, ids["user_id"]))
+    own = [equals(Field.SUBJECT, ids["subject"])] if "subject" in ids else []
+    return all_of(read_scope(agent, sender), any_of(*own, Not(present(Field.SUBJECT))))
+
+
+def out_of_scope(field: str) -> Forbidden:
+    return Forbidden(
+        f"`{field}` in a message's text cannot differ from the message's own. Send it in `content.args`.",
+        code="out_of_scope",
+        field=field,
+    )
+
+
 def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
     """An add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
+    if sender and sender.typed_arguments:
+        scope = write_scope(agent, sender)
+        for name in SCOPE_IDS:
+            if row.get(name) not in (None, scope.get(name)):
+                raise out_of_scope(name)
+        return {**row, **scope}
     if not any(row.get(name) for name in SCOPE_IDS):
         return {**row, **(write_scope(agent, sender or Sender()) if _applies(agent, sender) else {})}
     if sender and not row.get("user_id"):

@@ -6,7 +6,7 @@ from datetime import datetime
 from memadmin.agents import reads
 from memadmin.backends.contract import Group
 from memadmin.backends.filters import Field, all_of, equals
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories import serving
@@ -37,10 +37,8 @@ def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
 
 def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
     """Move an entity's memories to the trash."""
-    # A client's `reset()` arrives as one such call for each entity, and nothing tells it from a single delete.
-    access.require(Permission.WIPE)
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
-    return serving.delete_all(access, all_of(equals(_field(entity_type), name), *in_app))
+    return serving.delete_entity(access, all_of(equals(_field(entity_type), name), *in_app))
 
 
 def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:

@@ -1,15 +1,40 @@
 """What a filter says about whose memories are wanted."""
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, any_of, equals, present
+from memadmin.backends.filters import (
+    And,
+    Condition,
+    Field,
+    Filter,
+    Not,
+    Op,
+    Or,
+    all_of,
+    any_of,
+    equals,
+    present,
+    required,
+)
 
 OWNERS = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID)
+ANYONES = present(Field.USER_ID)
+NOBODYS = Not(ANYONES)
 
 
 def keep_people_apart(where: Filter) -> Filter:
-    """When a filter names people, keep to their memories and to those with no `user_id`."""
-    if people := _named_people(where):
-        return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), Not(present(Field.USER_ID))))
-    return where
+    """Keep a filter to the memories with no `user_id`, and to those of the people whom it asks for.
+
+    It asks for people by their ids, or for all by a wildcard. With neither, it asks for those in the runs and apps
+    that it names. One agent talks to everyone, so naming an agent asks for nobody.
+    """
+    people = _named_people(where)
+    if people is None:
+        return where
+    if people:
+        return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), NOBODYS))
+    places = _named_places(where)
+    if any(condition in places for condition in required(where)):
+        return where
+    return all_of(where, any_of(*places, NOBODYS))
 
 
 def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
@@ -38,3 +63,23 @@ def _named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | N
             return frozenset(value) if op is Op.IN else None
         case _:
             return frozenset()
+
+
+def _named_places(where: Filter, *, negated: bool = False) -> list[Condition]:
+    """Return the conditions that name a run or an app, or the namespace or subject of records."""
+    match where:
+        case Not(item):
+            return _named_places(item, negated=not negated)
+        case And(items) | Or(items):
+            places = [place for item in items for place in _named_places(item, negated=negated)]
+            if isinstance(where, Or) != negated:
+                return places
+            if (ANYONES if negated else NOBODYS) in items:
+                return []
+            # Beside an agent, an app only says where that agent is. Clients repeat their key's app on every call.
+            has_agent = any(condition.field is Field.AGENT_ID for condition in stated(where, negated=negated))
+            return [place for place in places if not (has_agent and place.field is Field.APP_ID)]
+        case Condition(Field.RUN_ID | Field.APP_ID | Field.NAMESPACE | Field.SUBJECT, Op.IN) if not negated:
+            return [where]
+        case _:
+            return []

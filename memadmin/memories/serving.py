@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Search
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
 from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
@@ -56,6 +57,12 @@ def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_
 
 def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
     return get_many(access, [memory_id], app_id=app_id)[0]
+
+
+def require_within(access: Access, memory: Memory, where: Filter) -> None:
+    """Treat a memory that a filter does not reach as a missing one."""
+    if not matches(as_applied(Stores(access), where), memory):
+        raise NotFound(MISSING)
 
 
 def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
@@ -116,6 +123,16 @@ def entities(access: Access, field: Field) -> list[Group]:
 
 def delete(access: Access, memories: list[Memory]) -> trash.Tally:
     return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
+
+
+def delete_entity(access: Access, where: Filter) -> trash.Tally:
+    """Move to the trash all that the list of entities counts for one. For an agent, that is people's memories too."""
+    access.require(Permission.DELETE)
+    # A client's `reset()` arrives as one such call for each entity, and nothing tells it from a single delete.
+    access.require(Permission.WIPE)
+    stores, backend = _open(access)
+    where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
+    return trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
 
 
 def delete_all(access: Access, where: Filter) -> trash.Tally:

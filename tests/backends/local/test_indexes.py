@@ -11,7 +11,7 @@ from memadmin.backends.contract import Count, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals, expired
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.times import EPOCH
-from memadmin.memories.scoping import keep_people_apart
+from memadmin.memories.scoping import ANYONES, keep_people_apart
 from tests.backends.memories import make, put
 
 PROJECT, APP = [Scope(1)], [Scope(1, frozenset({"web"}))]
@@ -49,7 +49,8 @@ def steps(read):
         (equals(Field.USER_ID, "alice", "bob"), "user"),
         (equals(Field.SUBJECT, "alice"), "subject"),
         (all_of(BOT, equals(Field.RUN_ID, "r1")), "run"),
-        (BOT, "agent"),
+        (BOT, "user"),  # An agent's own memories are few beside its people's.
+        (all_of(BOT, ANYONES), "agent"),
         (equals(Field.ID, "m1", "m2"), "id"),
         (all_of(ALICE, equals(Field.KIND, "note"), Condition(Field.UPDATED_AT, Op.GT, EPOCH)), "user"),
     ],

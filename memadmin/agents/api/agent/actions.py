@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
@@ -12,14 +13,18 @@ from django.http import HttpRequest, HttpResponse
 from pydantic import ConfigDict, Field, SkipValidation
 from typing_extensions import TypedDict
 
+from memadmin.agents import defaults
 from memadmin.agents.api.agent.messages import Content, Message
 from memadmin.agents.api.arguments import check_tenant_ids
 from memadmin.agents.api.errors import Error, from_model
 from memadmin.agents.api.guard import AgentRequest, View
 from memadmin.agents.api.inputs import Arguments
 from memadmin.agents.api.mem0 import adding, changing, deleting, listing, reading, render, searching, shapes
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import Filter
 from memadmin.core import values
 from memadmin.core.errors import Invalid, NotFound
+from memadmin.memories import serving
 
 T = TypeVar("T")
 
@@ -57,7 +62,10 @@ class UpdateArgs(OneArgs, total=False):
 
 
 class ActionContent(Content, Generic[T]):
-    """The arguments are the first object among the five fields after `text`, or else a JSON object in `text`."""
+    """The arguments are the first object among the five fields after `text`, or else a JSON object in `text`.
+
+    A person may have typed `text`, so arguments from there reach only the message's own scope.
+    """
 
     args: SkipValidation[T | None] = None  # The type is for the OpenAPI page. Mem0's route checks them.
     params: Any = None
@@ -65,12 +73,15 @@ class ActionContent(Content, Generic[T]):
     input: Any = None
     data: Any = None
 
-    def arguments(self) -> dict[str, Any]:
+    def sent_arguments(self) -> dict[str, Any] | None:
         places = [self.args, self.params, self.parameters, self.input, self.data]
+        return next((dict(place) for place in places if isinstance(place, dict)), None)
+
+    def typed_arguments(self) -> dict[str, Any]:
         with suppress(Invalid):
-            places.append(values.load_json(self.text or "", "`content.text`"))
-        found: dict[str, Any] = next((place for place in places if isinstance(place, dict)), {})
-        return dict(found)
+            if isinstance(typed := values.load_json(self.text or "", "`content.text`"), dict):
+                return typed
+        return {}
 
 
 class Action(Message, Generic[T]):
@@ -137,19 +148,19 @@ def list_action(request: AgentRequest, action: ListAction) -> HttpResponse:
 def get_action(request: AgentRequest, action: OneAction) -> HttpResponse:
     """As `GET /v1/memories/{memory_id}/`."""
     call = _call(request, action)
-    return _run(call, reading.get_memory, Arguments, _take_id(call))
+    return _run(call, reading.get_memory, Arguments, _take_id(call, defaults.read_scope))
 
 
 def update_action(request: AgentRequest, action: UpdateAction) -> HttpResponse:
     """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
     call = _call(request, action)
-    return _run(call, changing.update_memory, changing.Update, _take_id(call))
+    return _run(call, changing.update_memory, changing.Update, _take_id(call, defaults.change_scope))
 
 
 def delete_action(request: AgentRequest, action: OneAction) -> HttpResponse:
     """As `DELETE /v1/memories/{memory_id}/`."""
     call = _call(request, action)
-    return _run(call, deleting.delete_memory, deleting.DeleteOne, _take_id(call))
+    return _run(call, deleting.delete_memory, deleting.DeleteOne, _take_id(call, defaults.change_scope))
 
 
 _Added = list[shapes.Receipt | shapes.Status]
@@ -182,8 +193,11 @@ def flagging_failure(guarded_view: View) -> View:
 
 def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = None) -> AgentRequest:
     """The request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
-    message, arguments = action.received, action.content.arguments()
+    message, sent = action.received, action.content.sent_arguments()
+    arguments = action.content.typed_arguments() if sent is None else sent
     check_tenant_ids(arguments, request.tenant)
+    if sent is None and arguments.get("app_id") not in (None, message.app_id or request.tenant.app_id):
+        raise defaults.out_of_scope("app_id")
     if message.app_id:
         if values.clean_id(arguments.get("app_id") or message.app_id, "app_id") != message.app_id:
             raise Invalid("`app_id` is given twice, with different values.", field="app_id")
@@ -194,14 +208,20 @@ def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = N
         arguments[text_as] = message.text
     call = copy(request)
     call.arguments = {name: value for name, value in arguments.items() if name not in ("org_id", "project_id")}
-    call.sender = message.sender
+    call.sender = replace(message.sender, typed_arguments=sent is None)
     return call
 
 
-def _take_id(call: AgentRequest) -> str:
+def _take_id(call: AgentRequest, scope: Callable[[Agent, defaults.Sender], Filter]) -> str:
+    """Take the memory's id out of the arguments. One that the sender typed must name a memory within `scope`."""
     if (memory_id := call.arguments.pop("memory_id", None)) is None:
         raise Invalid("`memory_id` is missing.", field="memory_id")
-    return values.clean_id(memory_id, "memory_id")
+    memory_id = values.clean_id(memory_id, "memory_id")
+    if call.sender and call.sender.typed_arguments:
+        where = scope(call.key.agent, call.sender)
+        memory = serving.get(call.access, memory_id, app_id=call.arguments.get("app_id"))
+        serving.require_within(call.access, memory, where)
+    return memory_id
 
 
 def _run(call: AgentRequest, view: View, model: type[Arguments], *path: str) -> HttpResponse:

@@ -80,6 +80,9 @@ def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
 def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Result]]:
     turns = capture.clean_turns(add.messages, "messages")
     row = defaults.fill_row(request.key.agent, request.sender, add.row(request.tenant))
+    own_apps = (add.app_id, request.tenant.app_id or add.app_id)
+    if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
+        raise defaults.out_of_scope("app_id")  # It came in `filters`.
     wait = add.async_mode is False
     if add.infer is not False and (sent := capture.hand_to_mem0(request.access, request.tenant, turns, row, wait=wait)):
         event = events.record_pending(request.access, sent, started_at=request.started_at)

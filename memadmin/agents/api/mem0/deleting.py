@@ -67,7 +67,7 @@ def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
 
 
 def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
-    """Move to the trash all that has every id given. `*` stands for any value, and needs `allow_wipe`."""
+    """Move to the trash all that a list with these ids gives. `*` stands for any value, and needs `allow_wipe`."""
     owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
     tally = serving.delete_all(request.access, parse_filters(request.tenant, owners))
     app_id = None if scope.app_id == values.WILDCARD else scope.app_id

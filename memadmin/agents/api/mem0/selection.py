@@ -53,7 +53,7 @@ class Selection(Arguments):
         return fields
 
     def where(self, request: AgentRequest) -> Filter:
-        """All that is asked for, within the profile's default scope if no user, agent or run is named."""
+        """All that is asked for, within the profile's default scope unless the agent itself names another."""
         # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
         owners = {owner.value: getattr(self, owner) for owner in OWNERS if owner in self.model_fields_set}
         others: list[tuple[str, Any]] = [
@@ -67,6 +67,7 @@ class Selection(Arguments):
         ]
         given = ({key: value} for key, value in others if value is not None)
         where = parse_filters(request.tenant, self.filters or {}, owners, *given)
-        if mentions(owners, defaults.SCOPE_IDS) or mentions(self.filters or {}, defaults.SCOPE_IDS):
+        names_a_scope = mentions(owners, defaults.SCOPE_IDS) or mentions(self.filters or {}, defaults.SCOPE_IDS)
+        if names_a_scope and not (request.sender and request.sender.typed_arguments):
             return where
         return defaults.narrow(request.key.agent, request.sender, where)
