@@ -29,6 +29,7 @@ urlpatterns = [
     path("settings/brand/<slug:digits>.css", brands.preview_style, name="brand_style"),
     path("settings/staff/", team.staff_list, name="staff"),
     path("settings/staff/<int:pk>/", team.member, name="member"),
+    path("settings/staff/<int:pk>/removed/", team.removed, name="removed_member"),
     path("settings/staff/invitations/<int:pk>/", team.answer_invitation, name="answer_invitation"),
     path("settings/staff/two-step/", team.totp_rule, name="totp_rule"),
 ]

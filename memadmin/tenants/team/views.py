@@ -8,22 +8,23 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.tenants import staff, tree
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.links import issue_reset
 from memadmin.tenants.models import Membership, Staff, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import access_for, covered
 from memadmin.tenants.roles import SUMMARIES, Role
 from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.signin import totp
-from memadmin.tenants.team import invitations
+from memadmin.tenants.team import invitations, leftovers
 
 PAGE = 50
 EVERYWHERE = "*"
@@ -112,16 +113,28 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
     form = RoleForm(request.access, request.POST if act == "add" else None)
     keeper = who != request.user and staff.is_keeper(access, who)
     context = {"member": who, "held": held, "form": form, "choices": TENANT_ROLES, "keeper": keeper}
+    context["other_roles"] = [role for role in _leftovers(request, who).roles if role not in held]
     try:
         if act == "reset":
             return render_secret(request, "staff/member.html", context | {"link": issue_reset(access, who)})
         if act and (act != "add" or form.is_valid()):
             messages.success(request, _carry_out(request, who, held, form))
-            stays = who != request.user and staff.memberships(request.access).filter(staff=who).exists()
-            return redirect(links.here(request) if stays else _after_leaving(request, who))
+            return redirect(_page_after(request, who))
     except (Conflict, Invalid) as refusal:
         context["refusal"] = str(refusal)
     return render(request, "staff/member.html", context)
+
+
+@needs(Permission.MANAGE)
+@require_safe
+def removed(request: StaffRequest, pk: int) -> HttpResponse:
+    """Say what access is left, which is read afresh on each visit."""
+    who = leftovers.get_former_member(request.access, pk)
+    return render(request, "staff/removed.html", {"member": who, "leftovers": _leftovers(request, who)})
+
+
+def _leftovers(request: StaffRequest, who: Staff) -> leftovers.Leftovers:
+    return leftovers.find(request.full_access, who.email, here=request.access.paths(Permission.MANAGE))
 
 
 def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: RoleForm) -> str:
@@ -135,7 +148,7 @@ def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: 
         return "Their two-step sign-in is off, and their sessions are ended."
     if act == "remove_all":
         staff.remove(access, held)
-        return "They have no access here now."
+        return "The role is removed." if len(held) == 1 else f"{len(held)} roles are removed."
     if not (one := next((each for each in held if str(each.pk) == request.POST.get("held")), None)):
         raise NotFound("They no longer hold that role.")
     if act == "remove":
@@ -147,9 +160,15 @@ def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: 
     return "The role is changed."
 
 
-def _after_leaving(request: StaffRequest, who: Staff) -> str:
-    """Someone who changed their own roles may no longer see this section."""
-    return links.href(request, "home", at=None) if who == request.user else links.href(request, "staff")
+def _page_after(request: StaffRequest, who: Staff) -> str:
+    access = request.access
+    if who == request.user:  # Someone who changed their own roles may no longer see this section.
+        access = hosts.confine(request, access_for(who)).within(request.tenant.parts if request.tenant else ())
+        if not access.allows(Permission.MANAGE):
+            return links.href(request, "home", at=None)
+    if staff.memberships(access).filter(staff=who).exists():
+        return links.here(request)
+    return links.href(request, "removed_member", who.pk)
 
 
 def _sent(request: StaffRequest, invited: invitations.Invited) -> HttpResponse:

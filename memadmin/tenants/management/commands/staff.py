@@ -14,6 +14,7 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import totp
+from memadmin.tenants.team import leftovers
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
 Reset = Annotated[bool, typer.Option("--reset", help="The link asks for a new password first.")]
@@ -37,13 +38,15 @@ class Command(BaseCommand):
 
     @command()
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
-        """Take away someone's roles in a tenant, or all of them. It holds at once."""
+        """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
         accounts, tenant = staff.accounts_of(COMMAND, email), _tenant(at)
         with transaction.atomic():
             removed = sum(staff.remove_roles(COMMAND, each, tenant=tenant, force=force) for each in accounts)
+            left = leftovers.find(COMMAND, accounts[0].email, here=[tenant.parts if tenant else ()])
         if not removed:
-            raise NotFound("They hold no role there. `memadmin staff list` shows where they do.")
-        self.say(f"Roles removed: {removed}.")
+            hints = _warnings(left) or ["`memadmin staff list` shows where they do."]
+            raise NotFound(" ".join(["They hold no role there.", *hints]))
+        self.say(" ".join([f"Roles removed: {removed}.", *(_warnings(left) or ["They have no access there now."])]))
 
     @command(name="reset-totp")
     def reset_totp(self, email: str) -> None:
@@ -56,6 +59,21 @@ class Command(BaseCommand):
         """List each role that someone holds."""
         for held in staff.memberships(COMMAND):
             self.stdout.write(f"{held.staff.email}\t{held.role}\t{held.tenant.path if held.tenant else ''}")
+
+
+def _warnings(left: leftovers.Leftovers) -> list[str]:
+    warnings = []
+    if left.roles:
+        roles = ", ".join(_describe(held.role, held.tenant) for held in left.roles)
+        warnings.append(f"This address still has access there, as {roles}. Leave out --at to remove every role.")
+    if left.invitations:
+        roles = ", ".join(_describe(offer.role, offer.tenant) for offer in left.invitations)
+        warnings.append(f"This address is still invited as {roles}. Withdraw that on the Staff page.")
+    return warnings
+
+
+def _describe(role: str, tenant: Tenant | None) -> str:
+    return f"{role} at {tenant.path}" if tenant else role
 
 
 def _tenant(at: str | None) -> Tenant | None:
