@@ -25,6 +25,7 @@ from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.links import issue_link
+from memadmin.tenants.staff import remove_roles
 from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller
@@ -73,6 +74,7 @@ ROUTES = {
     "end_sessions": Route(SIGNED_IN, get=405, post=302),
     "staff": Route(ADMINS, post=200),
     "member": Route(ADMINS, "member", post=302, data={"act": "remove_all"}),
+    "removed_member": Route(ADMINS, "former"),
     "answer_invitation": Route(ADMINS, "invitation", get=405, post=302),
     "totp_rule": Route(ADMINS, get=405, post=302),
     "access_review": Route(AUDITORS, post=200),
@@ -98,6 +100,8 @@ ROUTES = {
     "agent_keys": Route(ADMINS, "agent", post=200),
     "agent_playground": Route(ADMINS, "agent", post=200, data={"text": "Any pets?", "user_id": "alice"}),
     "agent_snippets": Route(ADMINS, "agent"),
+    "agent_settings": Route(ADMINS, "agent", post=302, data={"name": "helper"}),
+    "delete_agent": Route(ADMINS, "agent", post=302, data={"typed": "bot"}),
     "rotate_key": Route(ADMINS, "prefix", post=200, data={"overlap_hours": "1"}),
     "revoke_key": Route(ADMINS, "prefix", post=302),
     "retention": Route({"privacy", *ADMINS}),
@@ -211,6 +215,8 @@ def world(app, other_project, visitor):
     editing.correct(COMMAND, first.handle, {"memory": SECRET}, reason=Reason("wrong"), seen=first.fingerprint)
     trashed = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
     colleague = StaffFactory(role="support", tenant=app)
+    former = StaffFactory(role="viewer", tenant=app)
+    remove_roles(COMMAND, former, tenant=app)
     owner = visitor.staff if visitor.role in WRITERS else colleague
     draft, batch = (bulk.draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
     bulk.start(COMMAND, batch, tag="checked")
@@ -241,6 +247,7 @@ def world(app, other_project, visitor):
         "prefix": key.prefix,
         "agent": key.agent_id,
         "member": colleague.pk,
+        "former": former.pk,
         "invitation": (invited := invite(COMMAND, app, "new@example.com", "viewer")).invitation.pk,
         "invitation_token": invited.link.split("/")[-2],
         "token": issue_link(COMMAND, colleague).split("/")[-2],

@@ -83,5 +83,5 @@ def _standings(agents: QuerySet[Agent]) -> list[Standing]:
 
 def _managed(access: Access) -> QuerySet[Agent]:
     access.require(Permission.MANAGE)
-    agents = Agent.objects.filter(tenant__in=covered(access, Permission.MANAGE))
+    agents = Agent.objects.filter(tenant__in=covered(access, Permission.MANAGE), deleted_at=None)
     return agents.select_related("tenant__parent__parent")

@@ -1,6 +1,7 @@
 """Issuing, rotating and revoking an agent's keys."""
 
 from django import forms
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -48,7 +49,9 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
     agent = standing.agent
     if form.is_valid():
         with errors_on(form):
-            token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
+            with transaction.atomic():
+                agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
+                token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
             return _show_once(request, agent, token)
     return render(request, "agents/keys.html", {"agent": agent, "standing": standing, "form": form})
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -38,7 +39,7 @@ class ProfileForm(forms.Form):
         help_text="What is written with a user id stays that person's. The agent's own memories are those with none.",
     )
     user_id = _text("Fixed user id", "Puts every message under one person. Blank means each message's sender.")
-    agent_id = _text("Fixed agent id", "A persona that agents can share. Blank means the message's, or else this name.")
+    agent_id = _text("Fixed agent id", "A persona that agents can share. Blank means the message's, or else its own.")
     room_as_run = _flag("Keep each room apart", "The room's id becomes the run id, so no other room's is recalled.")
     context_limit = forms.IntegerField(
         label="Memories in the prompt", min_value=1, max_value=limits.ITEMS, help_text="The most that context returns."
@@ -93,7 +94,8 @@ def profile(request: StaffRequest, pk: int) -> HttpResponse:
     agent, preset = overview.get_agent(request.access, pk), PRESETS.get(request.GET.get("preset", ""))
     form = ProfileForm(bound(request), initial=_as_typed(vars(agent) | (preset.settings(agent) if preset else {})))
     if form.is_valid():
-        with errors_on(form):
+        with errors_on(form), transaction.atomic():
+            agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
             save_profile(request.access, agent.tenant, agent.name, form.cleaned_data)
             toast(request, "Saved.")
             return redirect(links.href(request, "agent_profile", pk))

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from memadmin.agents.views import keys, pages, profile, trials
+from memadmin.agents.views import keys, pages, profile, settings, trials
 
 urlpatterns = [
     path("agents/", pages.agents, name="agents"),
@@ -12,6 +12,8 @@ urlpatterns = [
     path("agents/<int:pk>/keys/", keys.keys, name="agent_keys"),
     path("agents/<int:pk>/playground/", trials.playground, name="agent_playground"),
     path("agents/<int:pk>/snippets/", pages.snippets, name="agent_snippets"),
+    path("agents/<int:pk>/settings/", settings.settings, name="agent_settings"),
+    path("agents/<int:pk>/delete/", settings.delete, name="delete_agent"),
     path("agents/keys/<slug:prefix>/rotate/", keys.rotate, name="rotate_key"),
     path("agents/keys/<slug:prefix>/revoke/", keys.revoke, name="revoke_key"),
 ]
