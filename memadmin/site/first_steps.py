@@ -7,7 +7,6 @@ from django.conf import settings
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
 from memadmin.agents.keys import find_key, issue_key
@@ -132,8 +131,7 @@ def _slug_among(siblings: list[Tenant], name: str, field: str) -> str:
     for attribute in ("slug", "name"):
         if same := [each for each in siblings if getattr(each, attribute).casefold() == name.casefold()]:
             return same[0].slug
-    if not (slug := name.lower() if tree.SLUG.fullmatch(name) else slugify(name)):
-        raise Invalid("Include a Latin letter or a digit: the name's short form goes in URLs.", field=field)
+    slug = name.lower() if tree.SLUG.fullmatch(name) else tree.slug_for(name)
     if taken := [each for each in siblings if each.slug.lower() == slug]:
         message = f"“{taken[0].name}” already has the short form “{slug}”. Type that name to use it, or choose another."
         raise Invalid(message, field=field)

@@ -108,9 +108,12 @@ def test_two_orgs_with_one_short_form_are_not_merged(sign_in):
     assert list(names()) == ["foods", "foods/bot"]
 
 
-def test_a_name_with_no_short_form_is_explained(sign_in):
-    assert list(create(sign_in(), "Acme", "!!!").context["form"].errors) == ["project"]
-    assert names() == {}
+def test_names_in_any_script_lead_to_a_first_memory(sign_in):
+    operator = sign_in()
+    create(operator, "株式会社", "倉庫")
+    page = operator.get(create(operator, "株式会社", "窓口").url)
+    assert curl(submit(operator, page, "agent", agent="案内係")).status_code == 200
+    assert sorted(names().values()) == sorted(["株式会社", "倉庫", "窓口"])
 
 
 def test_an_admin_cannot_make_an_org_or_tell_whether_one_exists(sign_in, project, other_project):

@@ -71,15 +71,15 @@ def test_an_app_overrides_its_orgs_brand_field_by_field(sign_in, app):
 def test_an_image_stays_until_it_is_replaced_or_removed(admin, globex):
     save(admin, globex, **GLOBEX)
     assert fresh(globex).logo == globex.logo
-    save(admin, globex, logo=picture(colour="blue"))
+    save(admin, globex, host=HOST, logo=picture(colour="blue"))
     assert BrandImage.objects.get().token == fresh(globex).logo != globex.logo
-    save(admin, globex, remove_logo="on")
+    save(admin, globex, host=HOST, remove_logo="on")
     assert (fresh(globex).logo, BrandImage.objects.count()) == ("", 0)
 
 
-def test_a_copy_has_images_of_its_own_and_no_host(globex, other_app):
+def test_a_copy_has_images_of_its_own_and_no_host_or_support_link(globex, other_app):
     branding.copy(COMMAND, globex, other_app)
-    assert other_app.brand == globex.brand | {"host": "", "logo": other_app.logo}
+    assert other_app.brand == globex.brand | {"host": "", "support_url": "", "logo": other_app.logo}
     assert branding.png(other_app.logo) == branding.png(globex.logo) != b""
 
 
@@ -181,7 +181,7 @@ def test_a_host_is_served_from_the_next_request_until_it_is_changed(admin, app):
     save(admin, app, **GLOBEX)
     assert "Globex Assist" in stranger.get(url("account_login")).text
     assert "Globex Assist" in stranger.get("/nowhere").text
-    assert save(on_host(admin), app, **GLOBEX | {"host": "new.test"})["Location"].startswith("http://new.test")
+    save(admin, app, **GLOBEX | {"host": "new.test"}, leaving=HOST)
     assert stranger.get(url("account_login")).status_code == 400
 
 

@@ -10,10 +10,10 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
-from memadmin.site.partners import onboarding
+from memadmin.site.partners import likeness, onboarding
 from memadmin.site.partners.forms import AdminForm, KeyForm, PartnerForm
 from memadmin.tenants import tree
-from memadmin.tenants.brands import branding, hosts
+from memadmin.tenants.brands import hosts, pages
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
@@ -35,7 +35,8 @@ def app(request: StaffRequest) -> HttpResponse:
     form = PartnerForm(request.full_access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            return _on_to(request, "partner_brand", onboarding.start(request.full_access, **form.cleaned_data))
+            started = onboarding.start(request.full_access, **form.cleaned_data)
+            return redirect(_step(request, "partner_brand", started.app, left_out=started.left_out))
     return render(request, "tenants/partner/app.html", {"form": form})
 
 
@@ -46,9 +47,9 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid():
         with errors_on(form):
-            branding.save(request.full_access, tenant, form.values())
-            return _on_to(request, "partner_admin", tenant)
-    return render(request, "tenants/partner/brand.html", {"tenant": tenant, "form": form, "preview": form.preview()})
+            return pages.save(request, form, onward=_step(request, "partner_admin", tenant))
+    left_out = [label for kind, label in likeness.KINDS.items() if kind in request.GET.getlist("left_out")]
+    return render(request, "tenants/partner/brand.html", pages.context_of(request, form) | {"left_out": left_out})
 
 
 @form_view
@@ -62,7 +63,7 @@ def admin(request: StaffRequest, pk: int) -> HttpResponse:
             if invited.link:
                 return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
             toast(request, "The invitation is on its way.")
-            return _on_to(request, "partner_key", tenant)
+            return redirect(_step(request, "partner_key", tenant))
     context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
     return render(request, "tenants/partner/admin.html", context)
 
@@ -72,7 +73,7 @@ def admin(request: StaffRequest, pk: int) -> HttpResponse:
 @shown_once(KEY, onward="tenant", with_pk=True)
 def key(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _partner(request, pk)
-    agents = list(tenant.agents.order_by("read_only", "pk").values_list("name", flat=True))
+    agents = list(tenant.agents.filter(deleted_at=None).order_by("read_only", "pk").values_list("name", flat=True))
     form = KeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
     if form.is_valid():
         with errors_on(form):
@@ -91,6 +92,6 @@ def _partner(request: StaffRequest, pk: int) -> Tenant:
     return tenant
 
 
-def _on_to(request: StaffRequest, step: str, tenant: Tenant) -> HttpResponse:
-    """With the app chosen in the switcher, so that each step already wears its brand."""
-    return redirect(links.href(request, step, tenant.pk, at=tenant.path))
+def _step(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
+    """Return a step's path, with the app chosen in the switcher, so that the step already wears its brand."""
+    return links.href(request, step, tenant.pk, at=tenant.path, **query)

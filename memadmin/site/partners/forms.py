@@ -66,9 +66,13 @@ class PartnerForm(TenantForm):
     like = forms.ChoiceField(
         label="Start from",
         required=False,
-        help_text="Copies its limits, policies, agents and retention rules. Never its staff, keys or data.",
+        help_text="Copies its limits, policies, rules and agents' settings. Never its names, staff, keys or data.",
     )
-    with_brand = forms.BooleanField(label="Copy its brand too", required=False)
+    with_brand = forms.BooleanField(
+        label="It is the same partner, so copy its brand too",
+        required=False,
+        help_text="The new app's staff will see that product name, logo and colour.",
+    )
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(access, *args, **kwargs)

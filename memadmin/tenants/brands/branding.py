@@ -9,10 +9,11 @@ from django.db import DatabaseError, IntegrityError, transaction
 from django.http import HttpRequest
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import DEFAULT_BRAND, Staff, Tenant
+from memadmin.tenants.models import BRAND, DEFAULT_BRAND, Staff, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -21,8 +22,15 @@ IMAGES = ("logo", "favicon")
 
 
 @transaction.atomic
-def save(access: Access, tenant: Tenant, values: Mapping[str, Any]) -> list[str]:
-    """Set some of the brand, and name what changed. Blank is inherited. An image is what `images.redraw` gave."""
+def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
+    """Set some of the brand, and name what changed. Blank is inherited. An image is what `images.redraw` gave.
+
+    A host that is in use is changed or cleared only if `leaving` names it.
+    """
+    access.require(Permission.MANAGE, tenant.parts)
+    tenant.refresh_from_db(fields=BRAND)
+    if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
+        raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
     try:
         changed = tree.configure(access, tenant, {name: values[name] for name in WORDS if name in values})
     except IntegrityError:
@@ -39,9 +47,9 @@ def save(access: Access, tenant: Tenant, values: Mapping[str, Any]) -> list[str]
 
 
 def copy(access: Access, source: Tenant, target: Tenant) -> list[str]:
-    """Give `target` what `source` sets itself, but for the host, which only one tenant can have."""
+    """Give `target` what `source` sets itself, but for the host and the support link, which are its alone."""
     access.require(Permission.MANAGE, source.parts)
-    words = {name: getattr(source, name) for name in WORDS if name != "host"}
+    words = {"product_name": source.product_name, "accent": source.accent}
     return save(access, target, words | {kind: png(getattr(source, kind)) for kind in IMAGES})
 
 

@@ -1,13 +1,12 @@
 """The form of a brand, for the Brand tab and for a new partner."""
 
 import re
-from base64 import b64encode
 from typing import Any
 
 from django import forms
 from django.core.exceptions import ValidationError
 
-from memadmin.core.errors import Problem
+from memadmin.core.forms import errors_on
 from memadmin.tenants.brands import hosts, images
 from memadmin.tenants.brands.branding import IMAGES, WORDS
 from memadmin.tenants.brands.models import validate_support_url
@@ -41,6 +40,10 @@ class BrandForm(forms.Form):
         required=False,
         help_text="Serves only this tenant. Point its DNS here, and give your proxy a certificate for it.",
     )
+    leaving = forms.CharField(required=False)  # The host that staff have agreed to give up.
+    # A browser cannot be handed a file back, so an image that was chosen travels in the form until it is saved.
+    kept_logo = forms.CharField(required=False, widget=forms.HiddenInput)
+    kept_favicon = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, tenant: Tenant, **kwargs: Any) -> None:
         kwargs.setdefault("initial", {name: getattr(tenant, name) for name in WORDS})
@@ -50,9 +53,7 @@ class BrandForm(forms.Form):
         for name in WORDS:
             if self.inherited[name] and self.inherited[name] != DEFAULT_BRAND["product_name"]:
                 self.fields[name].widget.attrs["placeholder"] = self.inherited[name]
-        for kind in IMAGES:
-            if not getattr(tenant, kind):
-                del self.fields[f"remove_{kind}"]
+        self.chosen: dict[str, bytes] = {}
 
     def clean_accent(self) -> str:
         if not (digits := self.cleaned_data["accent"].lower().removeprefix("#")):
@@ -62,25 +63,52 @@ class BrandForm(forms.Form):
         return "#" + (digits if len(digits) == 6 else "".join(digit * 2 for digit in digits))
 
     def clean(self) -> None:
-        for name in ("host", *IMAGES):
-            try:
-                if given := self.cleaned_data.get(name):
-                    cleaned = hosts.clean_host(given, self.tenant) if name == "host" else images.redraw(given, name)
-                    self.cleaned_data[name] = cleaned
-            except Problem as problem:
-                self.add_error(name, str(problem))
+        with errors_on(self):
+            self.cleaned_data["host"] = hosts.clean_host(self.cleaned_data.get("host", ""), self.tenant)
+        self.data = dict(self.data.items())  # What the page shows next, which `_keep` changes.
+        for kind in IMAGES:
+            self._read_image(kind)
+            self._keep(kind)
+
+    @property
+    def shown_fields(self) -> list[forms.BoundField]:
+        """Return the visible fields, with a box to remove an image only where there is one."""
+        absent = [f"remove_{kind}" for kind in IMAGES if not (getattr(self.tenant, kind) or kind in self.chosen)]
+        return [field for field in self.visible_fields() if field.name not in (*absent, "leaving")]
+
+    @property
+    def gives_up_host(self) -> bool:
+        if not self.is_bound or "host" in self.errors:
+            return False
+        return self.tenant.host not in ("", self.cleaned_data["host"])
 
     def values(self) -> dict[str, Any]:
         """For `branding.save`. An image that was neither sent nor removed stays."""
         given = self.cleaned_data
-        touched = [kind for kind in IMAGES if given.get(kind) or given.get(f"remove_{kind}")]
-        return {name: given.get(name) or "" for name in (*WORDS, *touched) if name not in self.errors}
+        words = {name: given[name] for name in WORDS if name not in self.errors}
+        return words | {kind: "" for kind in IMAGES if given.get(f"remove_{kind}")} | self.chosen
 
     def preview(self) -> dict[str, Any]:
         """The brand as it would be, with the fields that are valid so far."""
         brand = self.tenant.brand
         if self.is_valid() or self.errors:
             for name, value in self.values().items():
-                shown = f"data:image/png;base64,{b64encode(value).decode()}" if isinstance(value, bytes) else value
+                shown = images.data_url(value) if isinstance(value, bytes) else value
                 brand[name] = shown or self.inherited[name]
         return brand
+
+    def _read_image(self, kind: str) -> None:
+        """Take the file that was just chosen, or else the one that was kept from an earlier try."""
+        kept, file = self.cleaned_data.get(f"kept_{kind}"), self.cleaned_data.get(kind)
+        with errors_on(self):
+            if kept and not self.cleaned_data.get(f"remove_{kind}"):
+                self.chosen[kind] = images.from_data_url(kept, kind)
+        with errors_on(self):
+            if file:
+                self.chosen[kind] = images.redraw(file, kind)
+
+    def _keep(self, kind: str) -> None:
+        self.data[f"kept_{kind}"] = ""
+        if kind in self.chosen:
+            self.data |= {f"kept_{kind}": images.data_url(self.chosen[kind]), f"remove_{kind}": ""}
+            self.fields[kind].help_text = f"The {kind} that you chose is kept. Choose a file only to replace it."

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from base64 import b64decode, b64encode
 from typing import IO
 
 from PIL import Image, ImageOps
@@ -14,6 +15,7 @@ MAX_BYTES = 2048 * KIB
 MAX_SIDE = 4096
 BOXES = {"logo": (480, 160), "favicon": (64, 64)}
 TOO_LARGE = "The file is over the limit of 2 MiB."
+_DATA_URL = "data:image/png;base64,"
 _TOO_WIDE = f"The image is over the limit of {MAX_SIDE:,} pixels a side."
 
 
@@ -39,6 +41,19 @@ def redraw(file: IO[bytes], kind: str) -> bytes:
     fresh.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
     fresh.save(png := io.BytesIO(), "PNG", optimize=True)
     return png.getvalue()
+
+
+def data_url(png: bytes) -> str:
+    return _DATA_URL + b64encode(png).decode()
+
+
+def from_data_url(url: str, kind: str) -> bytes:
+    """Read back what `data_url` gave to a browser. It is drawn afresh, as any upload is."""
+    try:
+        data = b64decode(url.removeprefix(_DATA_URL))
+    except ValueError:
+        data = b""
+    return redraw(io.BytesIO(data), kind)
 
 
 def _in_colour(image: Image.Image) -> Image.Image:

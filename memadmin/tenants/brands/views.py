@@ -3,7 +3,7 @@
 import re
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.utils.cache import patch_cache_control
 from django.views.decorators.http import require_safe
 
@@ -11,8 +11,7 @@ from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.tenants.brands import branding, colours, hosts
+from memadmin.tenants.brands import colours, hosts, pages
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.gate import StaffRequest, needs, public
@@ -30,10 +29,8 @@ def brand(request: StaffRequest) -> HttpResponse:
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with errors_on(form):
-            toast(request, "Saved." if branding.save(request.access, tenant, form.values()) else "Nothing changed.")
-            moved = (serving := hosts.tenant_of(request)) == tenant and serving and serving.host != tenant.host
-            return redirect((hosts.url_for(tenant) if moved else "") + links.href(request, "brand"))
-    context = {"tenant": tenant, "form": form, "preview": form.preview(), "address": hosts.url_for(tenant)}
+            return pages.save(request, form, onward=links.href(request, "brand"))
+    context = pages.context_of(request, form) | {"address": hosts.url_for(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 
 

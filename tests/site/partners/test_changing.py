@@ -128,7 +128,7 @@ def test_a_partner_like_another_gets_its_settings_and_nothing_of_its_people(sign
 
     shop = Tenant.objects.get(name="Shop")
     assert (shop.call_quota, shop.undo_days, shop.product_name, shop.host) == (9, 30, product_name, "")
-    assert list(shop.agents.values_list("name", "context_limit", "user_id", "keys")) == [("bot", 9, "", None)]
+    assert list(shop.agents.values_list("name", "context_limit", "user_id", "keys")) == [("assistant", 9, "", None)]
     assert (rules.standing().get(tenant=shop).age_days, shop.memberships.count()) == (90, 0)
 
 

@@ -1,0 +1,34 @@
+"""Says who is cut off when a brand's host name is changed or cleared."""
+
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from memadmin.core.access import Access, Permission
+from memadmin.tenants.brands import hosts
+from memadmin.tenants.models import SignInLink, Staff, Tenant
+from memadmin.tenants.reach import covered
+from memadmin.tenants.team.models import Invitation
+
+
+@dataclass(frozen=True)
+class Users:
+    """Counts who is sent to a tenant's own host."""
+
+    staff: int
+    links: int  # Invitations, sign-in links and reset links that are still to be opened.
+
+
+def cut_off(host: str) -> str:
+    """Return the warning for a host that is changed or cleared."""
+    return f"{host} stops answering at once, for staff, for agents, and for the links that were sent out."
+
+
+def count_users(access: Access, tenant: Tenant) -> Users:
+    """Count in the tenant, and in those below it that have no host of their own."""
+    below = covered(access.within(tenant.parts), Permission.MANAGE)
+    served, now = [place for place in below if hosts.owner(place) == tenant], timezone.now()
+    invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=now)
+    sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=now)
+    staff = Staff.objects.filter(memberships__tenant__in=served).distinct()
+    return Users(staff=staff.count(), links=invitations.count() + sign_in_links.count())

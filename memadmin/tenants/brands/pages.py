@@ -1,0 +1,40 @@
+"""What the Brand tab and a new partner's brand step share: saving the form, and the page that follows."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from memadmin.core.pages import toast
+from memadmin.tenants.brands import branding, hosts, images, moving
+from memadmin.tenants.brands.forms import BrandForm
+from memadmin.tenants.gate import StaffRequest
+
+
+def save(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse:
+    """Save a valid form, and lead to the path `onward`."""
+    tenant, serving = form.tenant, hosts.tenant_of(request)
+    changed = branding.save(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
+    if serving == tenant and serving and serving.host != tenant.host:
+        return _moved(request, form, old_host=serving.host, onward=onward)
+    if "host" in changed:
+        toast(request, f"Saved. Its address is now {hosts.url_for(tenant)}.")
+    else:
+        toast(request, "Saved." if changed else "Nothing changed.")
+    return redirect(onward)
+
+
+def context_of(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
+    tenant = form.tenant
+    users = moving.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
+    return {"tenant": tenant, "form": form, "preview": form.preview(), "users": users}
+
+
+def _moved(request: StaffRequest, form: BrandForm, *, old_host: str, onward: str) -> HttpResponse:
+    """Answer with a link, because the CSP lets no form be redirected to another host."""
+    tenant = form.tenant
+    brand = tenant.brand
+    # The host that this page is on would refuse a request for an image.
+    brand |= {kind: images.data_url(branding.png(brand[kind])) for kind in branding.IMAGES if brand[kind]}
+    context = {"tenant": tenant, "brand": brand, "old_host": old_host, "address": hosts.url_for(tenant)}
+    return render(request, "brands/moved.html", context | {"onward": onward})
