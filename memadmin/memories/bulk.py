@@ -1,6 +1,6 @@
 """Deletes or tags many memories: counted first, done as a job, and undone as one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -18,11 +18,13 @@ from memadmin.memories.ledger import Act
 from memadmin.memories.models import Batch
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Shown, Stores
+from memadmin.people import holds
 from memadmin.tenants.models import Connection, Staff
 from memadmin.tenants.reach import access_for
 from memadmin.trail.actions import Action
 
 Kind = Batch.Kind
+Selection = Sequence[str] | finding.Query
 
 SAMPLE_SIZE = 5
 DRAFT_LIFETIME = timedelta(days=1)
@@ -38,31 +40,29 @@ _OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
 
 @dataclass(frozen=True)
 class Preview:
+    count: int  # How many it would reach, which leaves out those under a legal hold.
     sample: list[Shown]
-    others: int
     undo_days: int
 
+    @property
+    def others(self) -> int:
+        return self.count - len(self.sample)
 
-def draft(access: Access, staff: Staff, kind: str, selection: Sequence[str] | finding.Query) -> Batch:
+
+def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batch:
     """Fix which memories an act would reach: some handles, or all that match a query. Nothing changes yet."""
     if kind not in _OPPOSITES:
         raise Invalid("Choose whether to delete or to tag.")
-    stores = Stores(access, _permission(kind))
-    if isinstance(selection, finding.Query):
-        if kind == Kind.TAG:  # How many it changed would tell which had the tag.
-            selection = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
-        handles = finding.handles(stores, selection, limit=limits.BULK_MEMORIES + 1)
-    else:
-        handles = [
-            memory.handle for memory in stores.get_many(selection) if kind != Kind.TAG or not stores.veil.hides(memory)
-        ]
-    if not handles:
+    stores, counted_at = Stores(access, _permission(kind)), timezone.now()
+    handles, held = _to_delete(stores, selection) if kind == Kind.DELETE else (_to_tag(stores, selection), 0)
+    total = len(handles) + held
+    if not total:
         if kind == Kind.TAG and stores.veil.homes:
             raise Invalid("Masked memories cannot be tagged. Open their person with a reason, and tick some.")
         raise Invalid("Nothing is selected that you may change. Tick some memories first.")
-    if len(handles) > limits.BULK_MEMORIES:
+    if total > limits.BULK_MEMORIES:
         raise TooLarge(f"One bulk act takes up to {limits.BULK_MEMORIES:,} memories. Narrow the filters.")
-    return Batch.objects.create(kind=kind, staff=staff, handles=handles, total=len(handles))
+    return Batch.objects.create(kind=kind, staff=staff, handles=handles, held=held, total=total, created_at=counted_at)
 
 
 def get_batch(staff: Staff, pk: int) -> Batch:
@@ -77,10 +77,12 @@ def recent(staff: Staff) -> list[Batch]:
 
 
 def preview(access: Access, batch: Batch) -> Preview:
+    """Say what a draft would do now."""
+    _set_aside_held(access, batch)
     stores = Stores(access)
     sample = stores.show(stores.get_many(batch.handles[:SAMPLE_SIZE]))
     events.record(stores, Action.MEMORY_LISTED, [shown.memory for shown in sample], batch=batch.pk)
-    return Preview(sample, batch.total - len(sample), min((shown.home.undo_window.days for shown in sample), default=0))
+    return Preview(len(batch.handles), sample, min((shown.home.undo_window.days for shown in sample), default=0))
 
 
 def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
@@ -89,6 +91,8 @@ def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_RE
     if Batch.objects.filter(undoes=batch).exists():
         raise Conflict("This bulk act has been undone. Select the memories again to repeat it.")
     if batch.state == Batch.State.DRAFT:
+        if not batch.handles:
+            raise Conflict("All of these memories are under a legal hold, so none can be deleted.", code="held")
         tag = values.clean_label(tag, "tag") if batch.kind == Kind.TAG else ""
         drafts = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT)
         drafts.update(tag=tag, reason=reason.code, ticket=reason.ticket, retract=reason.retract)
@@ -133,9 +137,48 @@ def drop_old_drafts() -> None:
     Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME).delete()
 
 
+def _to_tag(stores: Stores, selection: Selection) -> list[str]:
+    if not isinstance(selection, finding.Query):
+        return [memory.handle for memory in stores.get_many(selection) if not stores.veil.hides(memory)]
+    # How many it changed would tell which masked memories had the tag.
+    query = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
+    return finding.handles(stores, query, limit=limits.BULK_MEMORIES + 1)
+
+
+def _to_delete(stores: Stores, selection: Selection) -> tuple[list[str], int]:
+    """Return the handles of those that may be deleted, and how many others a legal hold keeps."""
+    parts: Iterable[list[Memory]]
+    if not isinstance(selection, finding.Query):
+        parts = map(stores.get_many, chunks(dict.fromkeys(selection)))
+    elif holds.standing().exists():
+        parts = finding.matching(stores, selection)
+    else:  # Keys alone are much quicker to read.
+        return finding.handles(stores, selection, limit=limits.BULK_MEMORIES + 1), 0
+    handles: list[str] = []
+    held = 0
+    for memories in parts:
+        going = trash.deletable(stores, memories)
+        handles += [memory.handle for memory in going]
+        held += len(memories) - len(going)
+        if len(handles) + held > limits.BULK_MEMORIES:
+            break
+    return handles, held
+
+
+def _set_aside_held(access: Access, batch: Batch) -> None:
+    """Take out of a draft what a hold has covered since it was counted. A release puts nothing back in unseen."""
+    if batch.kind != Kind.DELETE or not holds.standing().filter(placed_at__gte=batch.created_at).exists():
+        return
+    handles, newly_held = _to_delete(Stores(access, Permission.DELETE), batch.handles)
+    if newly_held:
+        unchanged = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT, held=batch.held)
+        unchanged.update(handles=handles, held=batch.held + newly_held)
+        batch.refresh_from_db(fields=["handles", "held"])
+
+
 def _launch(batch: Batch) -> None:
     batch.start()
-    if batch.total <= _step(batch):  # Quicker done than waited for.
+    if len(batch.handles) <= _step(batch):  # Quicker done than waited for.
         batch.run()
         batch.refresh_from_db()
 

@@ -13,13 +13,13 @@ from memadmin.backends.rows import ATTRIBUTES, checked, clean_fields, from_row
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
-from memadmin.memories import checks, events, history
+from memadmin.memories import checks, events, history, listeners
 from memadmin.memories.commit import Then, commit
 from memadmin.memories.ledger import Act, about, differences
 from memadmin.memories.models import Feedback
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import MISSING, Stores
-from memadmin.people import directory
+from memadmin.people import directory, holds
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
@@ -107,7 +107,7 @@ def edited(memory: Memory, fields: Row) -> Memory:
 
 
 def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
-    """Keep an agent's feedback on a memory, in place of any earlier. None withdraws it."""
+    """Keep an agent's feedback on a memory, in place of any earlier. None withdraws it. A legal hold keeps it."""
     stores = Stores(access)
     stores.require(Permission.WRITE, [memory])
     if rating is not None and rating not in Feedback.Rating.values:
@@ -118,6 +118,12 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
     with transaction.atomic():
         if not stores.home_of(memory).remote:
             stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
+        earlier = Feedback.objects.filter(handle=memory.handle).first()
+        if earlier and not holds.free([memory]):
+            if (earlier.rating, earlier.reason) == (rating, note):
+                return earlier
+            # An agent may repeat its answer to the person, so the hold is not named.
+            raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="kept")
         Feedback.objects.filter(handle=memory.handle).delete()
         events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
         return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None
@@ -133,4 +139,5 @@ def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str)
     [outcome] = commit(stores, act, [Replace(memory, after)])
     if outcome.status is not Status.DONE:
         raise Conflict(_STALE, code="stale")
+    listeners.finish([outcome.memory.handle])
     return outcome.memory

@@ -11,7 +11,7 @@ from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.prepared import insert
-from memadmin.memories import checks, events
+from memadmin.memories import checks, events, listeners
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
@@ -29,6 +29,7 @@ class Act:
     reason: Reason = NO_REASON
     batch: Batch | None = None
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
+    forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
     partner: Memory | None = None  # Of a decision between two memories, the one that this act does not change.
 
 
@@ -69,6 +70,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         "reason": act.reason.code,
         "ticket": act.reason.ticket,
         "retract": act.reason.retract or None,
+        "forgets": act.forgets or None,
         "batch": act.batch.pk if act.batch else None,
     }
     drafts = (events.drafts(stores, act.action, (each.memory for each in call), **details) for call in calls)
@@ -79,6 +81,7 @@ def hand_over(former: str, handle: str) -> None:
     """Give a restored memory all that was kept under its old handle."""
     if former != handle:
         forgetting.hand_over(former, handle)
+        listeners.move(former, handle)
         for model in (Revision, Feedback, Forward, Lock):
             model.objects.filter(handle=former).update(handle=handle)
 

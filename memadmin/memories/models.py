@@ -173,6 +173,7 @@ class Pending(AboutMemory):
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     retract = models.BooleanField(default=False)
+    forgets = models.BooleanField(default=False)  # It is part of one person's delete-all.
     partner = models.CharField(max_length=80, blank=True)  # The handle of the memory that it gives way to.
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
 

@@ -24,7 +24,7 @@ from memadmin.memories.ledger import Act, about, remember
 from memadmin.memories.models import Pending, Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, markers
+from memadmin.people import aliases, holds, markers
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -148,12 +148,15 @@ def _settle_delete(stores: Stores, row: Pending, partner: Memory | None) -> None
     memory = replace(load_row(row.project_id, row.snapshot or {}), key=row.handle.partition(".")[2])
     if _end(row, State.SUCCEEDED):
         reason = Reason(row.reason, row.ticket, retract=row.retract)
-        act = Act(Action.MEMORY_DELETED, reason, row.batch, partner=partner)
+        act = Act(Action.MEMORY_DELETED, reason, row.batch, forgets=row.forgets, partner=partner)
         remember(stores, act, confirm([Outcome(Status.DONE, memory)]))
 
 
 @transaction.atomic
 def _fail(stores: Stores, row: Pending, code: str) -> None:
+    # Should Mem0 carry out the delete after all, the snapshot is the only copy, so a legal hold keeps the wait open.
+    if code == "unconfirmed" and row.snapshot and not holds.free([load_row(row.project_id, row.snapshot)]):
+        return
     if _end(row, State.FAILED):
         _record(stores, row, Event.Outcome.FAILED, code)
 

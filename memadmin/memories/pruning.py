@@ -11,12 +11,11 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem
-from memadmin.memories import trash
+from memadmin.memories import transactions, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Forward
 from memadmin.memories.stores import Stores
-from memadmin.people import holds
 from memadmin.trail.actions import Action
 
 logger = logging.getLogger(__name__)
@@ -54,8 +53,10 @@ def _due() -> Filter:
 
 def _discard(stores: Stores, handles: list[str]) -> None:
     for some in chunks(handles):
-        records = holds.free([memory for memory in stores.get_many(some) if _is_due(memory)])
-        outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), [Remove(record) for record in records])
+        records = [memory for memory in stores.get_many(some) if _is_due(memory)]
+        with transactions.atomic_if_local(stores, records):
+            removals = [Remove(record) for record in trash.deletable(stores, records)]
+            outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
         # An agent may have written one again, with a later expiry, since it was read.
         renewed = [each.memory.handle for each in outcomes if each.status is Status.DONE and not _is_due(each.memory)]
         trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trash.in_trash(stores).filter(handle__in=renewed))

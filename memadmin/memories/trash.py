@@ -8,17 +8,17 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Backend, Outcome, Remove, Status
-from memadmin.backends.filters import Filter
+from memadmin.backends.filters import Field, Filter, Op
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, NotFound, Unavailable
-from memadmin.memories import events, subjects
+from memadmin.memories import events, listeners, merging, scoping, subjects, transactions
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Trashed
+from memadmin.memories.models import Forward, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import MISSING, Stores
 from memadmin.people import holdings, holds
@@ -38,20 +38,31 @@ def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcom
     """Hide a memory at once, and keep it in the trash for the undo window. At Mem0, that may be pending."""
     stores = Stores(access)
     memory = stores.get(handle, Permission.DELETE)
-    return commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])[0]
+    [outcome] = commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])
+    if reason.retract:
+        listeners.finish([memory.handle])
+    return outcome
 
 
 def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
     """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
-    going = memories if stores.access.actor.is_agent else holds.free(memories)
-    outcomes = commit(stores, act, [Remove(memory) for memory in going])
+    with transactions.atomic_if_local(stores, memories):
+        going = deletable(stores, memories)
+        outcomes = commit(stores, act, [Remove(memory) for memory in going])
     pending = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
     return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), pending, len(memories) - len(going))
 
 
+def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
+    """Return those of the memories that `discard` would move now."""
+    return memories if stores.access.actor.is_agent else holds.free(memories)
+
+
 def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> Tally:
-    deleted, act = Tally(), replace(act, wholesale=True)
+    names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scoping.stated(where))
+    deleted, act = Tally(), replace(act, wholesale=True, forgets=names_person)
+    listeners.sweep(stores, where)
     for tally in (discard(stores, act, some) for some in sweep(backend, where)):
         deleted.count += tally.count
         deleted.pending += tally.pending
@@ -77,8 +88,28 @@ def sweep(backend: Backend, where: Filter) -> Iterator[list[Memory]]:
 
 
 def restore(access: Access, handle: str) -> Memory:
+    """Bring a memory back. If it was merged into another, that one gives back what it gained."""
     stores = Stores(access)
-    [outcome] = bring_back(stores, Act(Action.MEMORY_RESTORED), [get_trashed(stores, handle)])
+    row = get_trashed(stores, handle)
+    into = merging.merged_into(handle)
+    memory = _unmerge(stores, row, into) if into else _restore(stores, row)
+    listeners.finish([memory.handle])
+    return memory
+
+
+def _unmerge(stores: Stores, row: Trashed, into: str) -> Memory:
+    with transactions.atomic_if_local(stores, [row.memory]):
+        memory = _restore(stores, row)
+        try:
+            merging.take_back(stores, memory, former=row.handle, into=into)
+        except Unavailable as failure:
+            message = f"It is restored, but the memory that it was merged into may still have its details. {failure}"
+            raise Unavailable(message, code=failure.code) from None
+    return memory
+
+
+def _restore(stores: Stores, row: Trashed) -> Memory:
+    [outcome] = bring_back(stores, Act(Action.MEMORY_RESTORED), [row])
     if outcome.status is not Status.DONE:
         raise Conflict("A memory with this id or text is already there, so this one stays in the trash.")
     return outcome.memory
@@ -90,6 +121,7 @@ def bring_back(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[Out
     return commit(stores, act, [Add(memory) for memory in memories])
 
 
+@transaction.atomic
 def purge(access: Access, handle: str) -> None:
     """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
     stores = Stores(access)
@@ -101,6 +133,7 @@ def purge(access: Access, handle: str) -> None:
 
 def purge_due() -> int:
     """Empty the trash of what has passed its undo window, and say how much that was."""
+    listeners.expire()
     purged, after, rows = 0, 0, Trashed.objects.filter(purge_at__lte=timezone.now()).order_by("pk")
     while due := list(rows.filter(pk__gt=after)[: limits.CHUNK]):
         purged, after = purged + purge_many(Stores(SYSTEM), due), due[-1].pk
@@ -140,7 +173,12 @@ def purge_many(stores: Stores, trashed: list[Trashed]) -> int:
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
         memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
         if memories := holds.free(memories):
-            forget([memory.handle for memory in memories])
+            handles = [memory.handle for memory in memories]
+            # Mem0 gives a restored memory a new key, and a backup may still have it under the old one. Staff purge
+            # one at a time. With several, one tenant's chain would name another's handles.
+            former = Forward.objects.filter(handle__in=handles).values_list("former", flat=True)
+            formerly = sorted(former) if len(handles) == 1 else []
+            forget(handles)
             subjects.forget(stores, memories)
-            events.record(stores, Action.MEMORY_PURGED, memories)
+            events.record(stores, Action.MEMORY_PURGED, memories, formerly=formerly)
     return len(memories)

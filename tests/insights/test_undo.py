@@ -6,16 +6,19 @@ from django.utils import timezone
 from memadmin.agents.keys import access_for_key, find_key, issue_key
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
+from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.models import Entry, Rollback
-from memadmin.memories import editing, locks, pending, redaction, trash
-from memadmin.memories.models import Pending, Revision
+from memadmin.memories import editing, locks, redaction, trash
+from memadmin.memories.models import Revision
 from memadmin.memories.reasons import UNTRUE, Reason
-from memadmin.people import holds
+from memadmin.people import aliases, directory, holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
+from tests.barriers import barrier
 from tests.factories import MemoryFactory
+from tests.memories.helpers import settle
 from tests.pages import find, stored, url
 from tests.privacy.desk.steps import stop_remembering
 
@@ -45,12 +48,6 @@ def bot(app):
 def any_backend(request, project, connect):
     if request.param != "local":
         connect(project, request.getfixturevalue(request.param))
-
-
-def settle():
-    for _ in range(5):
-        for row in Pending.objects.filter(state=Pending.State.PENDING):
-            pending.settle(row)
 
 
 def correct(memory, /, **fields):
@@ -179,6 +176,86 @@ def test_a_run_is_undone_whichever_agents_took_part(any_backend, support, app, b
     assert sorted(find(support)) == ["Another run", "By staff"]
 
 
+def test_a_runs_edits_and_deletes_of_older_memories_are_undone_with_it(any_backend, support, app, bot):
+    changed, deleted = bot.add("Likes tea", run_id="r0"), MemoryFactory(tenant=app, memory="Has a cat")
+    bot.add("Bad", run_id="r1")
+    bot.update(changed, "Likes mud")
+    bot.delete(deleted)
+
+    done = confirm(support, preview(support, run="r1"))
+
+    assert verdicts(done) == {"remove": 1, "revert": 1, "restore": 1}
+    assert sorted(find(support)) == ["Has a cat", "Likes tea"]
+
+
+def test_a_run_reaches_older_memories_under_its_persons_other_ids(support, app, bot):
+    older = MemoryFactory(tenant=app, user_id="tg:2", memory="Likes tea")
+    aliases.link(COMMAND, directory.digest_of(bot.add("Bad", run_id="r1")), "tg:2")
+    bot.update(older, "Likes mud")
+    confirm(support, preview(support, run="r1"))
+    assert find(support) == ["Likes tea"]
+
+
+@pytest.mark.parametrize("doubt", ["another person", "another run", "much later"])
+def test_what_may_not_be_the_runs_stays_and_the_page_says_so_before_and_after(support, app, bot, doubt):
+    older = MemoryFactory(tenant=app, memory="Likes tea", user_id="bob" if doubt == "another person" else "alice")
+    bad = bot.add("Bad", run_id="r1")
+    if doubt == "another run":
+        bot.add("Fine", run_id="r2")
+    if doubt == "much later":
+        Revision.objects.filter(handle=bad.handle).update(at=timezone.now() - timedelta(hours=1))
+    bot.update(older, "Likes coffee")
+
+    page = preview(support, run="r1")
+    confirm(support, page)
+    reloaded = support.get(page.request["PATH_INFO"])
+
+    assert "This leaves the same agent's edits and deletes of 1 other memory" in page.text
+    assert "This left the same agent's edits and deletes of 1 other memory" in reloaded.text
+    assert (verdicts(reloaded), stored(older).text) == ({"remove": 1, "doubtful": 1}, "Likes coffee")
+
+
+def test_undoing_a_run_leaves_an_earlier_edit_of_the_same_memory(support, app, bot):
+    older = MemoryFactory(tenant=app, memory="Likes tea")
+    bot.update(older, "Likes coffee")
+    bot.add("Bad", run_id="r1")
+    bot.update(older, "Likes mud")
+    Bot(app, "other").update(older, categories=["food"])
+
+    assert "1 other memory" in confirm(support, preview(support, run="r1")).text
+    assert (stored(older).text, stored(older).categories) == ("Likes coffee", ("food",))
+
+
+@pytest.mark.parametrize("ticked", [False, True])
+def test_an_undo_retracts_only_if_that_is_ticked(support, bot, ticked):
+    bot.add("Lives in Atlantis")
+    confirm(support, preview(support, bot), retract="on" if ticked else "")
+    assert Retraction.objects.exists() is ticked
+
+
+def test_a_delete_that_mem0_has_not_confirmed_is_not_called_done(support, project, platform, connect, bot):
+    connect(project, platform)
+    bot.add("Nonsense")
+    page = preview(support, bot)
+    platform.hold()
+    text = confirm(support, page).text
+    assert ("1 delete is pending at Mem0" in text, ">In the trash<" in text) == (True, False)
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("verdict", ["held", "overtaken"])
+def test_a_hold_or_an_edit_during_the_undo_keeps_the_memory_and_is_reported(support, app, bot, verdict):
+    memory = bot.add("Nearly right")
+    page = preview(support, bot)
+    rivals = {
+        "held": lambda: holds.place_on_id(COMMAND, app, "alice", reference="CASE-1"),
+        "overtaken": lambda: correct(memory, memory="Right"),
+    }
+    with barrier(rollbacks, "plans", rivals[verdict]):
+        done = confirm(support, page)
+    assert (verdicts(done), bool(stored(memory))) == ({verdict: 1}, True)
+
+
 def test_an_apps_staff_see_and_undo_only_what_was_done_in_their_app(sign_in, project, app, other_app):
     shared, _, _ = Bot(project, "shared"), Bot(project, "elsewhere"), Bot(other_app, "kiosk-bot")
     ours, theirs = shared.add("Ours", app_id="web"), shared.add("Theirs", app_id="kiosk")
@@ -224,7 +301,7 @@ def test_a_long_undo_is_a_job_whose_steps_can_be_repeated(support, app, bot, mon
     [
         ({}, "Choose an agent or a key, or name a run."),
         ({"run": "r1", "until": "2019-01-01T00:00"}, "The end must come after the start."),
-        ({"run": "r9"}, "It added, changed and deleted nothing here in that time."),
+        ({"run": "r9"}, "If the run only changed or deleted older memories, choose its agent instead."),
         ({"who": "key:999999"}, "Select a valid choice."),
         ({"run": "r1", "until": "9999-12-31T23:59:59"}, "Preview"),
     ],

@@ -2,7 +2,8 @@
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, finding
+from memadmin.memories import editing, finding, pending
+from memadmin.memories.models import Pending
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.tenants.reach import access_for
@@ -31,3 +32,10 @@ def correct(shown, /, access=COMMAND, reason=WRONG, **fields):
 def add_many(tenant, count, **fields):
     rows = [{"memory": f"Fact {n}", "user_id": "alice"} | fields for n in range(count)]
     return [outcome.memory for outcome in editing.add(COMMAND, tenant, rows)]
+
+
+def settle():
+    """Ask Mem0 after its pending changes, as the worker would."""
+    for _ in range(5):
+        for row in Pending.objects.filter(state=Pending.State.PENDING):
+            pending.settle(row)

@@ -7,6 +7,7 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from memadmin.backends.contract import Outcome, Status
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
@@ -14,6 +15,8 @@ from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
 from memadmin.insights.review import deciding, queue, rules, scanning
 from memadmin.insights.review.models import Item
+from memadmin.memories import history
+from memadmin.memories.views.acts import PENDING_DELETE, with_report
 from memadmin.memories.views.lists import beside_detail
 from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.tenants.gate import StaffRequest, needs
@@ -55,7 +58,7 @@ def review(request: StaffRequest) -> HttpResponse:
 @require_POST
 @needs(Permission.WRITE)
 def decide(request: StaffRequest, pk: int) -> HttpResponse:
-    access, trashed = request.access, None
+    access, undo = request.access, ""
     match request.POST.get("decision"):
         case "dismiss":
             deciding.dismiss(access, pk)
@@ -67,13 +70,13 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             deciding.redact(access, pk)
             done = "Redacted, with its revisions and all else that is kept about it."
         case "retract":
-            trashed, done = deciding.retract(access, pk), "Retracted, and moved to the trash."
+            done, undo = _told(request, deciding.retract(access, pk), "Retracted, and moved to the trash.")
         case "older" | "newer" as which:
-            trashed = deciding.keep(access, pk, newer=which == "newer", retract="retract" in request.POST)
-            done = "Kept one, and trashed the other."
+            outcome = deciding.keep(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
+            done, undo = _told(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
-    toast(request, done, undo=links.href(request, "restore", trashed.handle) if trashed else "")
+    toast(request, done, undo=undo)
     return redirect(links.changed(links.back(request, links.href(request, "review")), done=pk, open=None))
 
 
@@ -94,6 +97,18 @@ def settings(request: StaffRequest) -> HttpResponse:
             toast(request, "Saved.")
             return redirect(request.get_full_path())
     return render(request, "review/rules.html", {"project": project, "form": form, "job": scanning.latest(project)})
+
+
+def _told(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, str]:
+    """Return what to say of the memory that gave way, and where Undo leads."""
+    memory = outcome.memory
+    if outcome.status is Status.PENDING:
+        return PENDING_DELETE, ""
+    if not outcome.before:
+        return with_report(trashed, memory.handle), links.href(request, "restore", memory.handle)
+    earlier = history.versions(memory)[-2]
+    undo = links.href(request, "revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
+    return with_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
 
 
 def _remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:

@@ -1,8 +1,16 @@
-"""What the review queue shows on other pages."""
+"""What the review queue shows beside its items, and on other pages."""
 
 from django import template
 
-from memadmin.insights.review import queue
+from memadmin.insights.review import deciding, queue
 
 register = template.Library()
 register.simple_tag(queue.count_about, name="open_reviews")
+
+
+@register.simple_tag
+def review_choices(case: queue.Case) -> dict[str, deciding.Choice]:
+    """Return what each decision on a pair would do, by the decision's name."""
+    if case.item.kind not in (deciding.Kind.CONFLICT, deciding.Kind.DUPLICATE):
+        return {}
+    return {"older": deciding.choice(case, newer=False), "newer": deciding.choice(case, newer=True)}

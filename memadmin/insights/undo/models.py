@@ -16,6 +16,7 @@ class Verdict(models.TextChoices):
     LOCKED = "locked", "Locked"
     HELD = "held", "Under a legal hold"
     REFUSED = "refused", "Its person is not to be remembered"
+    DOUBTFUL = "doubtful", "Changed by the same agent, but perhaps not in this run"
     UNCHANGED = "unchanged", "Already as it was"
     GONE = "gone", "Deleted for good"
 
@@ -30,8 +31,10 @@ class Rollback(Job):
     actors = models.JSONField(default=list)  # The keys whose work it undoes. With none, any agent's.
     since = models.DateTimeField()
     before = models.DateTimeField()
+    of_a_run = models.BooleanField(default=False)
     confirmed = models.BooleanField(default=False)
     ticket = models.CharField(max_length=40, blank=True)
+    retract = models.BooleanField(default=False)
 
     def steps(self) -> Iterator[int]:
         from memadmin.insights.undo import rollbacks  # Late, because the services import this module.
@@ -44,6 +47,9 @@ class Entry(models.Model):
     place = models.PositiveIntegerField()
     handle = models.CharField(max_length=80)
     verdict = models.CharField(max_length=10, choices=Verdict, blank=True)
+    # Of a memory that does not carry the run's id: the revisions that were the run's, and whether others may have been.
+    revisions = models.JSONField(null=True)
+    doubtful = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["rollback", "place"], name="one_entry_per_place")]

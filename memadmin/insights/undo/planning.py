@@ -12,11 +12,11 @@ from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
 from memadmin.insights.corrections import retractions
-from memadmin.insights.undo.models import UNDOABLE, Rollback, Verdict
+from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
 from memadmin.memories import editing, trash
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
-from memadmin.people import holds, markers
+from memadmin.people import markers
 from memadmin.trail.actions import Action
 
 _COMING_AND_GOING = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED, Action.MEMORY_RESTORED, Action.MEMORY_DELETED)
@@ -33,24 +33,30 @@ class Plan:
     fields: dict[str, Any] = field(default_factory=dict)  # Those to set back, named as in an export.
 
 
+def by_its_keys(rollback: Rollback) -> Q:
+    return Q(actor__in=rollback.actors) if rollback.actors else Q(actor__startswith="key:")
+
+
 def blamed(rollback: Rollback) -> Q:
-    """The revisions to undo."""
-    by = Q(actor__in=rollback.actors) if rollback.actors else Q(actor__startswith="key:")
-    return by & Q(at__gte=rollback.since, at__lt=rollback.before)
+    """Return the condition for the revisions to undo. An entry may narrow it."""
+    return by_its_keys(rollback) & Q(at__gte=rollback.since, at__lt=rollback.before)
 
 
-def plans(stores: Stores, rollback: Rollback, handles: Sequence[str]) -> dict[str, Plan]:
-    """By the handle asked for. A memory that is gone, or out of reach, has none."""
-    moved = stores.forwards(list(handles))
+def plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) -> dict[str, Plan]:
+    """Return the plans by their entries' handles. A memory that is gone, or out of reach, has none."""
+    handles = [entry.handle for entry in entries]
+    moved = stores.forwards(handles)
     current = [moved.get(handle, handle) for handle in handles]
+    narrowed = {handle: entry.revisions for handle, entry in zip(current, entries, strict=True)}
     trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=current)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in current if handle not in trashed)]
     histories: dict[str, list[Step]] = defaultdict(list)
     marked = Revision.objects.annotate(bad=ExpressionWrapper(blamed(rollback), BooleanField()))
     for revision in marked.filter(handle__in=current).order_by("-pk"):
-        histories[revision.handle].append((revision, revision.bad))
+        only = narrowed[revision.handle]
+        histories[revision.handle].append((revision, revision.bad and (only is None or revision.pk in only)))
     drafts = [_plan(memory, memory.handle in trashed, histories[memory.handle]) for memory in memories]
-    found = {plan.memory.handle: plan for plan in _allowed(_unless_retracted(drafts))}
+    found = {plan.memory.handle: plan for plan in _allowed(stores, _unless_retracted(drafts))}
     return {asked: found[handle] for asked, handle in zip(handles, current, strict=True) if handle in found}
 
 
@@ -115,11 +121,11 @@ def _unless_retracted(drafts: list[Plan]) -> list[Plan]:
     ]
 
 
-def _allowed(drafts: list[Plan]) -> list[Plan]:
+def _allowed(stores: Stores, drafts: list[Plan]) -> list[Plan]:
     """The plans, but for what a lock, a hold or a person's wish forbids."""
     memories = [plan.memory for plan in drafts]
     locked = set(Lock.objects.filter(handle__in=[each.handle for each in memories]).values_list("handle", flat=True))
-    free = {memory.handle for memory in holds.free(memories)}
+    free = {memory.handle for memory in trash.deletable(stores, memories)}
 
     def checked(plan: Plan, refused: bool) -> Plan:
         if plan.verdict is Verdict.RESTORE:

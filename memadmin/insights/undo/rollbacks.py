@@ -1,7 +1,7 @@
 """Drafts a rollback, shows what it would do, and carries out no more than it showed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -13,17 +13,18 @@ from memadmin.agents.models import Key
 from memadmin.backends.contract import Add, Replace, Status
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.memory import EDITABLE
+from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.insights.undo import attribution
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
 from memadmin.insights.undo.planning import Plan, blamed, plans
-from memadmin.memories import editing, events, finding, trash
+from memadmin.memories import editing, events, finding, transactions, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Revision
+from memadmin.memories.models import Lock, Pending, Revision, Trashed
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.memories.stores import Shown, Stores
 from memadmin.tenants import events as actor_events
@@ -52,7 +53,7 @@ def suspects(access: Access) -> list[Key]:
     above = Q(Exists(acted), agent__tenant__in=[home.parent_id for home in homes])
     keys = Key.objects.alias(as_actor=Concat(Value("key:"), "pk", output_field=CharField()))
     keys = keys.filter(Q(agent__tenant__in=homes) | above).select_related("agent__tenant")
-    return list(keys.order_by("agent__tenant__path", "agent__name", "pk"))
+    return list(keys.order_by("agent__tenant__path", "agent__name", "agent", "pk"))
 
 
 def draft(
@@ -65,13 +66,21 @@ def draft(
         raise Invalid("The end must come after the start.", field="until")
     stores = Stores(access, Permission.DELETE)
     rollback = Rollback(staff=staff, actors=[key.ref for key in keys], since=since, before=min(before, timezone.now()))
-    handles = _touched(stores, rollback, run_id and values.clean_id(run_id, "run"))
-    if not handles:
+    rollback.of_a_run = bool(run_id)
+    entries = _touched(stores, rollback, run_id and values.clean_id(run_id, "run"))
+    if not entries and run_id:
+        raise Invalid(
+            "No agent wrote a memory with this run's id here in that time. Try an earlier start. "
+            "If the run only changed or deleted older memories, choose its agent instead.",
+            field="run",
+        )
+    if not entries:
         raise Invalid("It added, changed and deleted nothing here in that time. Try an earlier start.", field="since")
     with transaction.atomic():
-        rollback.total = len(handles)
+        rollback.total = len(entries)
         rollback.save()
-        entries = (Entry(rollback=rollback, place=place, handle=handle) for place, handle in enumerate(handles))
+        for place, entry in enumerate(entries):
+            entry.rollback, entry.place = rollback, place
         Entry.objects.bulk_create(entries, batch_size=limits.ITEMS)
     _launch(stores, rollback)
     return rollback
@@ -92,13 +101,26 @@ def tally(rollback: Rollback) -> dict[Verdict, int]:
     return {verdict: counts[verdict] for verdict in Verdict if verdict in counts}
 
 
+def doubtful(rollback: Rollback) -> int:
+    """Return how many memories keep a change that may have been the run's."""
+    return rollback.entries.filter(doubtful=True).count()
+
+
+def unconfirmed(rollback: Rollback) -> dict[str, int]:
+    """Return how many of its deletes Mem0 has not carried out, by their state."""
+    removed = rollback.entries.filter(verdict=Verdict.REMOVE).values("handle")
+    deletes = Pending.objects.filter(handle__in=removed, at__gte=rollback.created_at, action=Action.MEMORY_DELETED)
+    waiting = deletes.exclude(state=Pending.State.SUCCEEDED).exclude(handle__in=Trashed.objects.values("handle"))
+    return dict(waiting.values_list("state").annotate(Count("handle", distinct=True)))
+
+
 def page(access: Access, rollback: Rollback, verdict: Verdict, *, after: int | None = None) -> tuple[list[Row], str]:
     """Some of the memories with one verdict, and the cursor of the next."""
     stores = Stores(access)
     entries = rollback.entries.filter(verdict=verdict, place__gt=-1 if after is None else after).order_by("place")
     size = min(PAGE_SIZE, stores.chunk)
     some = list(entries[: size + 1])
-    found = plans(stores, rollback, [entry.handle for entry in some[:size]])
+    found = plans(stores, rollback, some[:size])
     listed = [(entry, found[entry.handle]) for entry in some[:size] if entry.handle in found]
     memories = [plan.memory for _, plan in listed]
     events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
@@ -109,14 +131,22 @@ def page(access: Access, rollback: Rollback, verdict: Verdict, *, after: int | N
     return rows, str(some[size - 1].place) if some[size:] else ""
 
 
-def confirm(access: Access, rollback: Rollback, *, ticket: str = "") -> None:
+def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:
     access.require(Permission.DELETE)
     reason = Reason(ticket=ticket)
     with transaction.atomic():
         judged = Rollback.objects.filter(pk=rollback.pk, confirmed=False, state=Rollback.State.DONE)
-        if not judged.update(confirmed=True, ticket=reason.ticket, state=Rollback.State.DRAFT, position=0):
+        chosen = {"ticket": reason.ticket, "retract": retract}
+        if not judged.update(**chosen, confirmed=True, state=Rollback.State.DRAFT, position=0):
             raise Conflict("This undo is not ready, or has been started already.")
-        actor_events.record(access, Action.RUN_UNDONE, rollback=rollback.pk, keys=rollback.actors, ticket=ticket)
+        actor_events.record(
+            access,
+            Action.RUN_UNDONE,
+            rollback=rollback.pk,
+            keys=rollback.actors,
+            ticket=ticket,
+            retract=retract or None,
+        )
         rollback.start()
     _launch(Stores(access), rollback)
 
@@ -138,7 +168,8 @@ def work(rollback: Rollback) -> Iterator[int]:
         if rollback.confirmed:
             _carry_out(stores, rollback, [entry for entry in entries if entry.verdict in UNDOABLE])
         else:
-            found = plans(stores, rollback, [entry.handle for entry in entries])
+            entries = [entry for entry in entries if entry.verdict != Verdict.DOUBTFUL]
+            found = plans(stores, rollback, entries)
             _judge({entry: found[entry.handle].verdict if entry.handle in found else Verdict.GONE for entry in entries})
         yield position
 
@@ -149,7 +180,8 @@ def drop_old() -> None:
     Rollback.objects.filter(unwanted).delete()
 
 
-def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[str]:
+def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
+    """Return an unsaved entry for each memory that the rollback has something to say about."""
     revisions = Revision.objects.filter(in_scopes(stores.scopes), blamed(rollback)).order_by("pk")
     in_run = _in_run(stores, run_id) if run_id else None
     handles: dict[str, None] = {}
@@ -157,8 +189,15 @@ def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[str]:
         if in_run is None or handle in in_run:
             handles[handle] = None
         if len(handles) > limits.BULK_MEMORIES:
-            raise Invalid(f"One undo takes up to {limits.BULK_MEMORIES:,} memories. Shorten the time.", field="since")
-    return list(handles)
+            break
+    entries = [Entry(handle=handle) for handle in handles]
+    if in_run:
+        for handle, blame in attribution.beside(stores, rollback, in_run).items():
+            verdict = "" if blame.revisions else Verdict.DOUBTFUL
+            entries.append(Entry(handle=handle, revisions=blame.revisions, doubtful=blame.doubtful, verdict=verdict))
+    if len(entries) > limits.BULK_MEMORIES:
+        raise Invalid(f"One undo takes up to {limits.BULK_MEMORIES:,} memories. Shorten the time.", field="since")
+    return entries
 
 
 def _in_run(stores: Stores, run_id: str) -> set[str]:
@@ -178,7 +217,7 @@ def _launch(stores: Stores, rollback: Rollback) -> None:
 
 def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None:
     """Each memory is judged again, since it may have changed after the preview."""
-    found = plans(stores, rollback, [entry.handle for entry in entries])
+    found = plans(stores, rollback, entries)
     wanted: dict[Entry, Plan] = {}
     left: dict[Entry, Verdict] = {}
     for entry in entries:
@@ -188,7 +227,7 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
             wanted[entry] = plan
         elif plan.verdict is not Verdict.UNCHANGED:
             left[entry] = Verdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
-    reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE)
+    reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE, retract=rollback.retract)
     memories = {entry: plan.memory for entry, plan in wanted.items()}
     for action in (Action.MEMORY_RESTORED, Action.MEMORY_REVERTED):
         changes: dict[Entry, Add | Replace] = {}
@@ -197,14 +236,38 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
                 changes[entry] = Add(memory)
             elif action is Action.MEMORY_REVERTED and wanted[entry].fields:
                 changes[entry] = Replace(memory, editing.edited(memory, wanted[entry].fields))
-        for entry, outcome in zip(changes, commit(stores, Act(action, reason), [*changes.values()]), strict=True):
+        act = Act(action, replace(reason, retract=False) if action is Action.MEMORY_RESTORED else reason)
+        for entry, outcome in zip(changes, commit(stores, act, [*changes.values()]), strict=True):
             memories[entry] = outcome.memory
             if outcome.status is not Status.DONE:
                 left[entry] = Verdict.OVERTAKEN
                 del memories[entry]
-    going = [memory for entry, memory in memories.items() if wanted[entry].verdict is Verdict.REMOVE]
-    trash.discard(stores, Act(Action.MEMORY_DELETED, reason), going)
     _judge(left)
+    going = {entry: memory for entry, memory in memories.items() if wanted[entry].verdict is Verdict.REMOVE}
+    for project_id in {memory.project_id for memory in going.values()}:
+        part = {entry: memory for entry, memory in going.items() if memory.project_id == project_id}
+        with transactions.atomic_if_local(stores, part.values()):
+            _remove(stores, part, reason)
+
+
+def _remove(stores: Stores, going: dict[Entry, Memory], reason: Reason) -> None:
+    """A delete names no revision, so only a last look can tell of an edit, a lock or a hold that came meanwhile."""
+    memories = list(going.values())
+    if transactions.is_local(stores, memories):
+        memories = stores.get_many(memory.handle for memory in memories)
+    fingerprints = {memory.handle: memory.fingerprint for memory in memories}
+    locked = set(Lock.objects.filter(handle__in=fingerprints).values_list("handle", flat=True))
+    free = {memory.handle for memory in trash.deletable(stores, memories)}
+    left: dict[Entry, Verdict] = {}
+    for entry, memory in going.items():
+        if fingerprints.get(memory.handle) != memory.fingerprint:
+            left[entry] = Verdict.OVERTAKEN
+        elif memory.handle in locked:
+            left[entry] = Verdict.LOCKED
+        elif memory.handle not in free:
+            left[entry] = Verdict.HELD
+    _judge(left)
+    trash.discard(stores, Act(Action.MEMORY_DELETED, reason), [going[entry] for entry in going if entry not in left])
 
 
 @transaction.atomic

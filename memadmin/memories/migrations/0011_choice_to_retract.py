@@ -23,6 +23,11 @@ class Migration(migrations.Migration):
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
+            model_name="pending",
+            name="forgets",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
             model_name="revision",
             name="partner",
             field=models.CharField(blank=True, max_length=80),

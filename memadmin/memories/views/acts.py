@@ -12,10 +12,12 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast, wants
-from memadmin.memories import editing, locks, trash, viewing
+from memadmin.memories import editing, listeners, locks, trash, viewing
 from memadmin.memories.reasons import NO_REASON, UNTRUE
 from memadmin.memories.views.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
 from memadmin.tenants.gate import StaffRequest, needs
+
+PENDING_DELETE = "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it."
 
 
 def pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
@@ -59,7 +61,7 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
     elif form.is_valid():
         with errors_on(form):
             editing.correct(request.access, handle, form.edits(), reason=form.why(), seen=form.cleaned_data["seen"])
-            toast(request, "Corrected. Agents get the new version from now on.")
+            toast(request, with_report("Corrected. Agents get the new version from now on.", handle))
             return redirect(links.changed(_back(request), open=handle))
     return pane(request, "memories/correct.html", form=form, detail=shown, conflict=conflict)
 
@@ -67,7 +69,7 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
 @require_POST
 @needs(Permission.WRITE)
 def revert(request: StaffRequest, handle: str) -> HttpResponse:
-    form = RevertForm(request.POST)
+    form = RevertForm(request.GET.dict() | request.POST.dict())  # A toast's Undo has only an address to say it in.
     if not form.is_valid():
         raise Invalid("Choose a revision to go back to.")
     editing.revert(request.access, handle, **form.cleaned_data)
@@ -88,10 +90,14 @@ def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
 def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
     deleted = trash.delete(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
     if deleted.status is Status.PENDING:
-        toast(request, "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it.")
+        toast(request, PENDING_DELETE)
     else:
         done = "Retracted. If an agent writes it again, it is held for review." if wrong else "Moved to the trash."
-        toast(request, done, undo=links.href(request, "restore", deleted.memory.handle))
+        toast(
+            request,
+            with_report(done, deleted.memory.handle) if wrong else done,
+            undo=links.href(request, "restore", deleted.memory.handle),
+        )
     return redirect(links.changed(_back(request), open=None))
 
 
@@ -113,6 +119,11 @@ def purge(request: StaffRequest, handle: str) -> HttpResponse:
         return redirect(links.changed(_back(request), open=None))
     shown = viewing.trashed_detail(request.access, handle, Permission.PURGE)
     return pane(request, "memories/purge.html", form=form, detail=shown)
+
+
+def with_report(done: str, handle: str) -> str:
+    """Return the message with what followed from the act, such as the removal of other copies."""
+    return f"{done} {listeners.report(handle)}".strip()
 
 
 def _back(request: StaffRequest) -> str:

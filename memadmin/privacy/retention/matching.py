@@ -9,7 +9,7 @@ from memadmin.backends.contract import Backend, Count
 from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
-from memadmin.memories import events, finding
+from memadmin.memories import events, finding, trash
 from memadmin.memories.stores import Shown, Stores
 from memadmin.people import holds
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
@@ -69,7 +69,8 @@ def preview(access: Access, rule: RetentionRule) -> Preview:
         if read >= MOST_READ:
             exact = False
             break
-        free = holds.free(old := due(rule, backend, found, now))
+        old = due(rule, backend, found, now)
+        free = trash.deletable(stores, old)
         read, going, held = read + len(found), going + len(free), held + len(old) - len(free)
         sample += free[: SAMPLE_SIZE - len(sample)]
     count = Count(going, exact)

@@ -8,9 +8,12 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
+from memadmin.backends.filters import Filter
+from memadmin.backends.matching import matches
+from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, on_behalf
 from memadmin.core.errors import NotFound, Problem
-from memadmin.memories import trash
+from memadmin.memories import listeners, transactions, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.memories.stores import Stores
@@ -60,18 +63,31 @@ def work(run: RetentionRun) -> Iterator[int]:
 def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     rule, position = run.rule, run.position
     backend = stores.backend_of(rule.tenant.project.pk)
+    # Being old does not make a fact untrue, so nothing is retracted.
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
     run.held = 0  # They are met again after a kill.
-    for found in trash.sweep(backend, matching.candidates(rule, run.created_at)):
+    where = matching.candidates(rule, run.created_at)
+    if _stands(run):
+        listeners.sweep(stores, where, lambda waiting: matching.due(rule, backend, waiting, run.created_at))
+    for found in trash.sweep(backend, where):
         # In the own store, no write or hold slips in between the check and the delete, and the counts are exact.
         with nullcontext() if backend.capabilities.remote else transaction.atomic():
             if not _stands(run):
                 return
-            tally = trash.discard(stores, act, matching.due(rule, backend, found, run.created_at))
+            tally = trash.discard(
+                stores, act, matching.due(rule, backend, _afresh(stores, found, where), run.created_at)
+            )
             run.deleted, run.held = run.deleted + tally.count, run.held + tally.held
             run.save(update_fields=["deleted", "held"])
         position += len(found)
         yield position
+
+
+def _afresh(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
+    """Drop those that have been edited out of the rule's reach since they were listed. Mem0 is not asked twice."""
+    if not transactions.is_local(stores, found):
+        return found
+    return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]
 
 
 def _stands(run: RetentionRun) -> bool:
