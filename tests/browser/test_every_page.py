@@ -14,6 +14,7 @@ pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
 UNLINKED |= {"partner_brand", "partner_admin", "partner_key"}  # In `test_partner`.
 UNLINKED |= {"rollback"}  # In `test_undo`.
+UNLINKED |= {"removed_member"}  # In `test_operators`.
 UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
 UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}  # In `test_staff`.
