@@ -111,4 +111,4 @@ class BrandForm(forms.Form):
         self.data[f"kept_{kind}"] = ""
         if kind in self.chosen:
             self.data |= {f"kept_{kind}": images.data_url(self.chosen[kind]), f"remove_{kind}": ""}
-            self.fields[kind].help_text = f"The {kind} that you chose is kept. Choose a file only to replace it."
+            self[kind].help_text = f"The {kind} that you chose is kept. Choose a file only to replace it."
