@@ -19,6 +19,7 @@ def test_an_operator_sets_up_moves_and_tidies_a_partner(sign_in, new_page, demo)
     owner, partner = sign_in(), new_page()
     owner.goto("/tenants/new-partner/")
     owner.get_by_label("Name", exact=True).fill("株式会社")
+    owner.get_by_label("Project").select_option("tinderbox/companions")
     owner.get_by_label("Start from").select_option("tinderbox/companions/ladle")
     assert faults(owner) == []
     press(owner, "Create app")
