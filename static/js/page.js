@@ -5,11 +5,10 @@ const toasts = document.getElementById("toasts");
 
 document.cookie = `zone=${encodeURIComponent(Intl.DateTimeFormat().resolvedOptions().timeZone)}; path=/; max-age=31536000; samesite=lax`;
 
-// On a phone the sections are one row that scrolls, and the later ones start out of sight.
-const section = document.querySelector(".sidebar > nav [aria-current]");
-if (section) {
-  const [link, row] = [section, section.parentElement].map((each) => each.getBoundingClientRect());
-  if (link.right > row.right) section.parentElement.scrollLeft += (link.left + link.right - row.left - row.right) / 2;
+// On a phone the sections and the tabs are rows that scroll, and the later ones start out of sight.
+for (const current of document.querySelectorAll(":is(.sidebar > nav, .tabs) [aria-current]")) {
+  const [link, row] = [current, current.parentElement].map((element) => element.getBoundingClientRect());
+  if (link.right > row.right) current.parentElement.scrollLeft += (link.left + link.right - row.left - row.right) / 2;
 }
 
 // One that offers an undo stays until it is dismissed.
