@@ -136,6 +136,8 @@ def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str)
         raise Conflict(_STALE, code="stale")
     if (after := edited(memory, fields)) is memory:
         raise Invalid("That changes nothing.", code="unchanged")
+    if after.wording == memory.wording:  # Nothing is called untrue, so the audit log must not say so.
+        act = replace(act, reason=replace(act.reason, retract=False))
     [outcome] = commit(stores, act, [Replace(memory, after)])
     if outcome.status is not Status.DONE:
         raise Conflict(_STALE, code="stale")

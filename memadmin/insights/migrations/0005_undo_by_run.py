@@ -40,7 +40,7 @@ class Migration(migrations.Migration):
                     ("locked", "Locked"),
                     ("held", "Under a legal hold"),
                     ("refused", "Its person is not to be remembered"),
-                    ("doubtful", "Changed by the same agent, but perhaps not in this run"),
+                    ("doubtful", "Perhaps another run's"),
                     ("unchanged", "Already as it was"),
                     ("gone", "Deleted for good"),
                 ],

@@ -3,6 +3,7 @@
 A change is the run's when its key was adding to that run for the same person then, and to no other run of theirs.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -43,7 +44,7 @@ def beside(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> dict[
         return {}
     mains = _main_ids({person for _, _, _, person, _ in own if person})
     own_times: dict[Conversation, list[datetime]] = defaultdict(list)
-    for _, _, actor, person, at in own:
+    for _, _, actor, person, at in sorted(own):
         own_times[actor, mains.get(person, "")].append(at)
     start, end = min(map(min, own_times.values())) - PAUSE, max(map(max, own_times.values())) + PAUSE
     by_keys = Q(actor__in={actor for actor, _ in own_times})
@@ -93,9 +94,10 @@ def _other_runs(
 
 
 def _is_the_runs(at: datetime, own: list[datetime], rivals: Iterable[list[datetime]]) -> bool:
-    latest = max((added for added in own if added <= at), default=None)
-    if latest is None or at - latest > PAUSE:
+    """Return whether a change at this time was the run's. Each list has the times of a run's adds, in order."""
+    earlier = bisect_right(own, at)
+    if not earlier or at - own[earlier - 1] > PAUSE:
         return False
     # Another run may edit before its first add, unless this one is seen to go on first.
-    until = min([at + PAUSE, *(added for added in own if added > at)])
-    return not any(min(times) <= until and max(times) >= min(own) for times in rivals)
+    until = min([at + PAUSE, *own[earlier : earlier + 1]])
+    return not any(times[0] <= until and times[-1] >= own[0] for times in rivals)

@@ -16,7 +16,7 @@ class Verdict(models.TextChoices):
     LOCKED = "locked", "Locked"
     HELD = "held", "Under a legal hold"
     REFUSED = "refused", "Its person is not to be remembered"
-    DOUBTFUL = "doubtful", "Changed by the same agent, but perhaps not in this run"
+    DOUBTFUL = "doubtful", "Perhaps another run's"
     UNCHANGED = "unchanged", "Already as it was"
     GONE = "gone", "Deleted for good"
 

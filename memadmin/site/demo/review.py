@@ -16,7 +16,7 @@ NOOR = {
 }
 SAID = (
     "Is vegetarian",
-    "Works at Fernwood Labs",
+    "Works at Fernwood Labs and is allergic to sesame",
     "Prefers the night train to flying",
     "Paid the deposit with the card 4242 4242 4242 4242",
     "I prefer the night train to flying.",

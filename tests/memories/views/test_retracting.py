@@ -35,6 +35,13 @@ def test_a_correction_retracts_by_the_choice_and_not_by_its_reason(support, aust
     assert Event.objects.get(action="memory.corrected").details.get("retract", False) is ticked
 
 
+def test_a_correction_that_leaves_the_words_alone_retracts_nothing(support, austin):
+    address = url("correct", austin.handle)
+    support.post(address, filled(support.get(address), "seen") | {"tags": "vip", "retract": "on"})
+    assert not Retraction.objects.exists()
+    assert "retract" not in Event.objects.get(action="memory.corrected").details
+
+
 @pytest.mark.parametrize(("route", "retracts"), [("delete", False), ("retract", True)])
 def test_a_delete_retracts_only_by_its_own_button(support, austin, route, retracts):
     support.post(url(route, austin.handle))
