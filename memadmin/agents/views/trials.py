@@ -44,7 +44,8 @@ class MessageForm(forms.Form):
     room_id = IdField("In room")
 
     def attempt(self, access: Access, agent: Agent) -> Trial:
-        sender = Sender(*(self.cleaned_data[name] or None for name in ("user_id", "agent_id", "room_id")))
+        typed = self.cleaned_data
+        sender = Sender(typed["user_id"] or None, typed["agent_id"] or None, typed["room_id"] or None)
         return try_message(access, agent, Message(sender, self.cleaned_data["text"]))
 
 

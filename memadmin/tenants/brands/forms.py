@@ -65,7 +65,6 @@ class BrandForm(forms.Form):
     def clean(self) -> None:
         with errors_on(self):
             self.cleaned_data["host"] = hosts.clean_host(self.cleaned_data.get("host", ""), self.tenant)
-        self.data = dict(self.data.items())  # What the page shows next, which `_keep` changes.
         for kind in IMAGES:
             self._read_image(kind)
             self._keep(kind)
@@ -108,7 +107,9 @@ class BrandForm(forms.Form):
                 self.chosen[kind] = images.redraw(file, kind)
 
     def _keep(self, kind: str) -> None:
-        self.data[f"kept_{kind}"] = ""
+        """Put the chosen image in the data that the form shows next."""
+        shown = {f"kept_{kind}": ""}
         if kind in self.chosen:
-            self.data |= {f"kept_{kind}": images.data_url(self.chosen[kind]), f"remove_{kind}": ""}
+            shown = {f"kept_{kind}": images.data_url(self.chosen[kind]), f"remove_{kind}": ""}
             self[kind].help_text = f"The {kind} that you chose is kept. Choose a file only to replace it."
+        self.data = dict(self.data.items()) | shown
