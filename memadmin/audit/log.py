@@ -25,7 +25,7 @@ from memadmin.memories.models import Forward
 from memadmin.memories.stores import Gap, Stores
 from memadmin.memories.trash import in_trash
 from memadmin.people import directory
-from memadmin.people.models import Person, person_digest
+from memadmin.people.models import Marker, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach, covered
 from memadmin.trail.actions import Action
@@ -176,7 +176,7 @@ def _conditions(log: Log, wanted: Wanted) -> Iterator[Q]:
 
 def person_refs(log: Log, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
-    refs = {person_digest(project_id, app_id, text) for project_id, app_id in _places(log)}
+    refs = {person_digest(project_id, app_id, text) for project_id, app_id in places(log)}
     refs.update(directory.digests(log.named(directory.exactly(log, text))).values_list("digest", flat=True))
     return with_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 
@@ -188,7 +188,7 @@ def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
 
 def _memory_refs(log: Log, text: str) -> set[str]:
     ids = spellings(text)
-    refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app, None, each)}" for pk, app in _places(log) for each in ids}
+    refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app, None, each)}" for pk, app in places(log) for each in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
     if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
@@ -202,11 +202,12 @@ def _memory_refs(log: Log, text: str) -> set[str]:
     return refs | set(forwards.filter(handle__in=refs).values_list("former", flat=True))
 
 
-def _places(log: Log) -> set[tuple[int, str | None]]:
+def places(log: Log) -> set[tuple[int, str | None]]:
     """Each project and app that a hash could have been made in."""
     registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
     seen = directory.visible(log).order_by().values_list("project_id", "app_id").distinct()
-    return registered | {(project_id, app_id or None) for project_id, app_id in seen}
+    marked = Marker.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
+    return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *marked)}
 
 
 def _entries(log: Log, found: list[Event], people_each: int) -> list[Entry]:

@@ -10,11 +10,12 @@ from django.db.models.functions import TruncDate
 from memadmin.agents import activity
 from memadmin.agents.models import DailyRead
 from memadmin.audit.actors import names_of
-from memadmin.audit.log import Log, person_refs, with_aliases
+from memadmin.audit.log import Log, person_refs, places, with_aliases
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import events
 from memadmin.people import directory
+from memadmin.people.models import Marker, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event, Mention
@@ -44,6 +45,9 @@ class Match:
     digest: str
     label: str  # Blank unless the reader may know it.
     home: Tenant
+    app_id: str
+    erased: bool = False
+    listed: bool = True  # If not, only the log and the counts know them now.
 
 
 def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[Read]:
@@ -67,12 +71,36 @@ def readers_of(access: Access, digests: Collection[str], *, limit: int | None = 
 
 
 def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list[Read]]:
-    """By an id or a hash, which also finds someone who was erased. Those who may read can give a name or address."""
+    """Find people by an id or a hash, or by a name or address for those who may read. An erased person is found too.
+
+    Readers come only with a single match, so that one person's are never shown as another's.
+    """
     log = Log(access)
     digests = person_refs(log, text)
-    reads = readers_of(access, digests, limit=limit)
     people = directory.listed(log).filter(digest__in=digests)
     labels = {person: person.label for person in log.named(people)}
     if labels:
         events.record(log, Action.AUDIT_VIEWED, (), labels)
-    return [Match(each.digest, labels.get(each, ""), log.home(each.project_id, each.app_id)) for each in people], reads
+    matches = [
+        Match(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
+        for person in people
+    ]
+    matches += _no_longer_listed(log, text, digests)
+    return matches, readers_of(access, digests, limit=limit) if len(matches) < 2 else []
+
+
+def _no_longer_listed(log: Log, text: str, digests: Collection[str]) -> list[Match]:
+    """Return those who were erased, and those whose data was read before the last of it was deleted."""
+    gone = set(digests) - set(directory.visible(log).filter(digest__in=digests).values_list("digest", flat=True))
+    markers = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
+    erased = {marker.digest: (marker.project_id, marker.app_id) for marker in markers}
+    mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)
+    activity.flush()
+    counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
+    read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
+    under_the_id = {person_digest(pk, app_id, text): (pk, app_id or "") for pk, app_id in places(log)}
+    found = {digest: place for digest, place in under_the_id.items() if digest in read} | erased
+    return [
+        Match(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
+        for digest, (pk, app_id) in sorted(found.items(), key=lambda item: item[1])
+    ]

@@ -121,7 +121,7 @@ def readers(request: StaffRequest) -> HttpResponse:
         matches, reads = look_up(request.access, text, limit=end + 1)
         pager = links.pager(request, str(end) if reads[end:] else "")
         context |= {"asked": True, "matches": matches, "reads": reads[start:end], "pager": pager}
-        if not reads:
+        if not reads and len(matches) < 2:
             context["remedies"] = helpful(in_all_tenants(request, lambda access: _reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
 

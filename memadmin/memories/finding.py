@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
@@ -17,13 +18,15 @@ from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
 from memadmin.memories import events, pending, subjects, trash
 from memadmin.memories.stores import Gap, Shown, Stores
-from memadmin.people import aliases, directory
+from memadmin.people import aliases, directory, lookup
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 PAGE_SIZE = 50
 PEOPLE_SHOWN = 6
+
+_ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being typed.
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Reading(StrEnum):
     NOTHING = auto()
     MEMORY_ID = auto()
     PERSON = auto()
+    UNKNOWN_ADDRESS = auto()  # An email address that nobody has. What is close to it in meaning is other people's.
     WORDS = auto()
 
 
@@ -72,6 +76,8 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     if query.text and not cursor:
         matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
+        if reading is Reading.UNKNOWN_ADDRESS and not people:
+            people = lookup.similar_to(stores, query.text)
         trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
     events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
@@ -172,6 +178,8 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
             return Reading.MEMORY_ID, all_of(where, by_id)
+        if _ADDRESS.fullmatch(query.text):
+            return Reading.UNKNOWN_ADDRESS, all_of(where, about([]))
     return Reading.WORDS, stores.veil.narrowed(where, by_words=True)
 
 

@@ -1,6 +1,6 @@
 """Keeps the list of people, and finds them by id, name or email address."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
@@ -14,7 +14,8 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
-from memadmin.people.models import Person, fold, person_digest
+from memadmin.people.models import Marker, Person, fold, person_digest
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -50,20 +51,30 @@ def get_person(reach: Reach, digest: str) -> Person:
 
 def with_id(reach: Reach, user_id: str) -> list[Person]:
     """The people, one in each app at most, who have exactly this id or alias."""
-    return list(_known_by(reach, Q(folded_id=fold(user_id), user_id=user_id)))
+    return list(known_by(reach, Q(folded_id=fold(user_id), user_id=user_id)))
+
+
+def with_addresses(reach: Reach, folded: Collection[str]) -> QuerySet[Person]:
+    """Return the people who have one of these folded email addresses, under any of their ids."""
+    return known_by(reach, Q(folded_email__in=folded))
+
+
+def mains_of(reach: Reach, digests: Collection[str]) -> list[Person]:
+    """Return the people whom these digests now lead to."""
+    return list(known_by(reach, Q(digest__in=digests)))
 
 
 def exactly(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose whole id, name or email address is `text`, in any letter case."""
     folded = fold(text)
-    return _known_by(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+    return known_by(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
 def resembling(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose id or email address starts with `text`, or whose name has words that start with its words."""
     folded = fold(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
-    return _known_by(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
+    return known_by(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 
 def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
@@ -88,8 +99,42 @@ def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
     return person
 
 
-def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
-    """List the memories' subjects, with the details in their metadata. Returns those whose details changed."""
+def drafts(reach: Reach, user_id: str) -> list[Person]:
+    """Return the id as it would be in each project and app, without storing it."""
+    return [draft(home.project.pk, home.app_id, user_id) for home in reach.tenants if home.parent]
+
+
+def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
+    """List the memories' subjects, with the details in their metadata. Returns those whose details changed.
+
+    Unless this transaction has `just_written` the memories, an erasure may have run since they were read.
+    """
+    if just_written:
+        return _save(*_noticed(reach, memories))
+    if not any(_noticed(reach, memories)):  # Most pages show nothing new, and need not wait for the write lock.
+        return []
+    with transaction.atomic():
+        return _save(*_noticed(reach, _unerased(reach, memories)))
+
+
+def _unerased(reach: Reach, memories: list[Memory]) -> list[Memory]:
+    """Leave out the memories that an erasure, of their person or of their tenant, has removed or will remove."""
+    homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
+    lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
+    closed = set(Tenant.objects.filter(pk__in=lineages, closed_at__isnull=False).values_list("pk", flat=True))
+    erased = Marker.objects.filter(digest__in=set(map(digest_of, memories)) - {None}, erased_at__isnull=False)
+    markers: dict[str | None, Marker] = {marker.digest: marker for marker in erased}
+    kept = []
+    for memory, home in zip(memories, homes, strict=True):
+        marker = markers.get(digest_of(memory))
+        is_erased = marker and marker.erased_at and (marker.erasing or memory.dated < marker.erased_at)
+        if not is_erased and closed.isdisjoint(tenant.pk for tenant in home.lineage):
+            kept.append(memory)
+    return kept
+
+
+def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
+    """Return, unsaved, the people who are new, those whose row differs, and those whose name or address does."""
     known, new, touched, changed = people_of(memories), [], {}, {}
     for memory in memories:
         if not memory.subject:
@@ -101,16 +146,24 @@ def notice(reach: Reach, memories: list[Memory]) -> list[Person]:
             found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
             if not found or (since and memory.created_at < since):
                 continue
+            if getattr(person, attribute) not in ("", found) and person.pk and _is_held(person):
+                continue
             if found != getattr(person, attribute):
                 changed[digest] = person
+            elif since == memory.created_at:
+                continue
             setattr(person, attribute, found)
             setattr(person, f"{attribute}_at", memory.created_at)
             touched[digest] = person
         person.refold()
+    return new, list(touched.values()), list(changed.values())
+
+
+def _save(new: list[Person], touched: list[Person], changed: list[Person]) -> list[Person]:
     if touched or new:
-        Person.objects.bulk_update([person for person in touched.values() if person.pk], Person.DETAILS)
+        Person.objects.bulk_update([person for person in touched if person.pk], Person.DETAILS)
         Person.objects.bulk_create(new, ignore_conflicts=True)
-    return list(changed.values())
+    return changed
 
 
 def details_fingerprint(person: Person) -> str:
@@ -134,9 +187,15 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     return person
 
 
-def _known_by(reach: Reach, condition: Q) -> QuerySet[Person]:
+def known_by(reach: Reach, condition: Q) -> QuerySet[Person]:
     """An alias that meets the condition leads to its person."""
     return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))
+
+
+def _is_held(person: Person) -> bool:
+    from memadmin.people import holds  # Late, because holds imports this module.
+
+    return bool(holds.on([person]))
 
 
 def _detail(value: Any) -> str:

@@ -1,6 +1,6 @@
 """Legal holds. While one stands, nothing of the person's is destroyed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -10,7 +10,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.people import directory
+from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Person, id_digest, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach, covered
@@ -18,6 +18,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
+ON_NOBODY = "Nobody is held here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
 DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
 
 
@@ -69,6 +70,34 @@ def visible(access: Access) -> QuerySet[Hold]:
     return Hold.objects.filter(tenant__in=covered(access, Permission.PRIVACY)).select_related("tenant__parent__parent")
 
 
+@transaction.atomic
+def place(
+    access: Access,
+    tenant: Tenant,
+    text: str,
+    *,
+    reference: str,
+    ticked: Collection[str] = (),
+    all_apps: bool = False,
+    allow_unknown: bool = False,
+) -> tuple[lookup.Candidates, list[Person]]:
+    """Hold whom an id or an email address means, as `lookup.decide` settles it. Return who was found, and who is held.
+
+    People who were ticked, or found by address, are held alone. An exact id is also held wherever it turns up later.
+    """
+    access.require(Permission.PRIVACY, tenant.parts)
+    reference = values.clean_reference(reference, "reference")
+    found = lookup.look_up(Reach(access.within(tenant.parts), Permission.PRIVACY), text)
+    people = lookup.decide(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
+    if not ticked and (found.by_id or not people):
+        place_on_id(access, tenant, text, reference=reference)
+    for person in people:
+        if ticked or person not in found.by_id:
+            place_on_person(access, person.digest, reference=reference)
+    return found, people
+
+
+@transaction.atomic
 def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> Hold:
     """Hold whoever has this id anywhere in the tenant, now or later."""
     access.require(Permission.PRIVACY, tenant.parts)
@@ -78,22 +107,27 @@ def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str)
     return _place(access, tenant, id_digest(user_id), known or here, reference)
 
 
+@transaction.atomic
 def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
     reach = Reach(access, Permission.PRIVACY)
     person = directory.get_person(reach, digest)
     return _place(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
 
 
-def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> int:
-    """Release the holds with this reference on whoever has the id in the tenant, and say how many there were."""
+@transaction.atomic
+def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
+    """Release the holds with this reference on the person with an id or address, and say how many there were."""
     access.require(Permission.PRIVACY, tenant.parts)
-    user_id, access = values.clean_id(user_id, "user_id"), access.within(tenant.parts)
-    family = directory.with_aliases(directory.with_id(Reach(access, Permission.PRIVACY), user_id))
-    names = {id_digest(user_id), *(digest for each in family for digest in (each.digest, id_digest(each.user_id)))}
-    reference = values.clean_reference(reference, "reference")
-    if not (holds := list(visible(access).filter(digest__in=names, reference=reference, released_at=None))):
+    access, reference = access.within(tenant.parts), values.clean_reference(reference, "reference")
+    found = lookup.look_up(Reach(access, Permission.PRIVACY), user_id)
+    named = list(visible(access).filter(reference=reference, released_at=None))
+    covering = {person: set(named).intersection(on([person]).get(person.digest, [])) for person in found.best}
+    if len({frozenset(holds) for holds in covering.values() if holds}) > 1:  # They are held apart, so may be strangers.
+        lookup.decide(found, all_apps=all_apps)
+    holds = {hold for hold in named if hold.digest == id_digest(found.text)}.union(*covering.values())
+    if not holds:
         raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
-    for hold in holds:
+    for hold in sorted(holds, key=lambda hold: hold.pk):
         release(access, hold.pk)
     return len(holds)
 
@@ -106,7 +140,6 @@ def release(access: Access, pk: int) -> None:
         _record(access, hold, Action.HOLD_RELEASED)
 
 
-@transaction.atomic
 def _place(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
     names = {"tenant": tenant, "digest": digest, "reference": values.clean_reference(reference, "reference")}
     if not (hold := standing().filter(**names).first()):

@@ -12,8 +12,10 @@ from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
 
 def _request(row: Request) -> dict[str, Any]:
-    """Until its matches are settled, it may be from someone else with this id, so its note is left out."""
-    note = row.note if row.state in (Request.State.RUNNING, Request.State.CLOSED) else None
+    """Leave out a request that may be a namesake's, and the note of one whose person has yet to be confirmed."""
+    if not forgetting.is_of_one_person(row):
+        return {}
+    note = row.note if row.chosen else None
     asked = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": note}
     return asked | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
 

@@ -75,7 +75,7 @@ def test_a_hold_stops_erasure_under_any_of_the_persons_ids(held, app, run):
 
 
 def test_a_hold_keeps_to_its_tenant_and_covers_what_comes_later(app, other_app, other_project, run):
-    run("hold", "add", "acme/bot/web", "--user", "alice", "--reference", "CASE-1")
+    run("hold", "add", "acme/bot/web", "--user", "alice", "--reference", "CASE-1", "--allow-unknown")
     here, *elsewhere = (MemoryFactory(tenant=tenant) for tenant in (app, other_app, other_project))
 
     for memory in elsewhere:

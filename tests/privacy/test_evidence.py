@@ -46,7 +46,7 @@ def test_a_pack_holds_a_tenants_evidence_and_nothing_personal(run, sign_in, app,
     for tenant in (app, other_app):
         for user_id in ("alice-77", "bob-88"):
             MemoryFactory(tenant=tenant, user_id=user_id, memory="Keeps a quokka")
-        run("hold", "add", tenant.path, "--user", "bob-88", "--reference", "CASE-1")
+        run("hold", "add", tenant.path, "--user", "bob-88", "--reference", "CASE-1", "--allow-unknown")
         receipt = json.loads(run("erase", tenant.path, "--user", "alice-77", "--yes"))
         days = {"received_on": date(2025, 1, 1), "due_on": date(2025, 2, 1)}
         Request.objects.create(tenant=tenant, kind="access", law="gdpr", user_id="bob-88", note="quokka", **days)

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from django.core.files.base import File
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
@@ -16,7 +16,7 @@ from memadmin.memories import events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Marker
+from memadmin.people.models import Marker, Person
 from memadmin.privacy.access import gathering
 from memadmin.privacy.access.files import Draft
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
@@ -34,7 +34,7 @@ def begin(access: Access, request: Request) -> None:
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
     _drop(request.exports.all())
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
-    AccessExport.objects.create(request=request, people=request.people, **actor).start()
+    AccessExport.objects.create(request=request, people=_covered(request), **actor).start()
 
 
 def work(export: AccessExport) -> Iterator[int]:
@@ -111,6 +111,13 @@ def drop_expired() -> None:
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
         export_storage().delete(name)
+
+
+def _covered(request: Request) -> list[str]:
+    """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
+    ticked = Person.objects.filter(digest__in=request.people)
+    still_theirs = ticked.filter(Q(digest__in=request.chosen) | Q(alias_of__digest__in=request.chosen))
+    return sorted(still_theirs.values_list("digest", flat=True))
 
 
 def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:

@@ -62,9 +62,10 @@ def person(stores: Stores, main: Person) -> dict[str, Any]:
 
 def other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[dict[str, Any]]]]]:
     """Each kind's label, and its rows a chunk at a time."""
+    who = Subject(people)
     for holding in holdings.everything():
-        if holding.export:
-            yield holding.label, _exported(holding.find(Subject(people)), holding.export)
+        if export := holding.exporter(who):
+            yield holding.label, _exported(holding.find(who), export)
 
 
 def document(stores: Stores, reference: str, people: list[Person], memories: Sized, others: Sized) -> dict[str, Any]:
@@ -89,4 +90,5 @@ def document(stores: Stores, reference: str, people: list[Person], memories: Siz
 def _exported(rows: QuerySet[Any], export: Callable[[Any], dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     """By their keys, since the job writes between chunks, and SQLite refuses that behind a cursor left open."""
     for keys in chunks(list(rows.order_by("pk").values_list("pk", flat=True))):
-        yield [export(row) for row in rows.model._default_manager.filter(pk__in=keys).order_by("pk")]
+        exported = map(export, rows.model._default_manager.filter(pk__in=keys).order_by("pk"))
+        yield [row for row in exported if row]  # An empty one is not for them to see.

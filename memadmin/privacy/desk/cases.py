@@ -10,7 +10,9 @@ from django.utils import timezone
 
 from memadmin.core.access import Access, Actor, Permission
 from memadmin.core.errors import Conflict, NotFound
+from memadmin.people import directory
 from memadmin.people.models import Hold, Person
+from memadmin.privacy.desk import forgetting
 from memadmin.privacy.desk.models import SOON, Request, today
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import covered
@@ -48,7 +50,8 @@ def lists(access: Access) -> dict[str, QuerySet[Request]]:
 
 def open_about(access: Access, person: Person) -> list[Request]:
     waiting = visible(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
-    return [request for request in waiting if person.digest in request.people]
+    digests = {member.digest for member in directory.with_aliases([person])}
+    return [request for request in waiting if not digests.isdisjoint(request.chosen or request.people)]
 
 
 def get_request(access: Access, pk: int) -> Request:
@@ -73,6 +76,8 @@ def save(actor: Actor, request: Request, action: Action, **details: Any) -> None
 def end(actor: Actor, request: Request, denial: str = "") -> None:
     request.state, request.denial = State.DENIED if denial else State.CLOSED, denial
     request.closed_by, request.closed_at, request.sealed_terms = actor.ref, timezone.now(), ""
+    if forgetting.may_be_of_someone_erased(request):  # No later erasure would come for its note.
+        request.blank()
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
     save(actor, request, action, reason=denial, late=request.closed_late or None)
 

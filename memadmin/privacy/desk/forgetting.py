@@ -1,9 +1,11 @@
 """What an erasure does to a person's requests: it leaves their dates, codes and keyed hashes."""
 
-from django.db.models import QuerySet
+from collections.abc import Iterator
+
+from django.db.models import Q, QuerySet
 
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Person
+from memadmin.people.models import Marker, Person, fold
 from memadmin.privacy.desk.models import Request
 
 _BLANK = dict.fromkeys(Request.PERSONAL, "")
@@ -14,24 +16,62 @@ def digests_of(who: Subject) -> set[str]:
 
 
 def naming(who: Subject) -> QuerySet[Request]:
-    """The requests that still hold an id or a note of these people."""
-    named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
-    digests = digests_of(who)
-    found = [each.pk for each in named.iterator() if not digests.isdisjoint(each.people) or _is_about(each, who)]
-    return Request.objects.filter(pk__in=found)
+    """Return these people's own requests that still hold an id or a note."""
+    return Request.objects.filter(pk__in=[request.pk for request, is_own in _concerning(who) if is_own])
+
+
+def undecided(who: Subject) -> list[Request]:
+    """Return the open requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
+    return [request for request, is_own in _concerning(who) if not is_own]
 
 
 def blank(requests: QuerySet[Request]) -> None:
     requests.update(**_BLANK)
 
 
-def _is_about(request: Request, who: Subject) -> bool:
-    tenant = request.tenant
-    if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in who.scopes):
+def is_of_one_person(request: Request) -> bool:
+    """Say whether staff have chosen whom it is about, or only one person has ever matched it."""
+    if request.chosen:
         return True
-    # They may have come to this app since it was raised. One that has run knows exactly whom it was about.
-    return request.state not in (Request.State.RUNNING, Request.State.CLOSED) and any(
-        tenant.scope.holds(each.project_id, each.app_id) if tenant.parent else each.project.parent_id == tenant.pk
-        for each in who.people
-        if each.user_id == request.user_id
-    )
+    rows = Person.objects.filter(digest__in=request.people).values_list("alias_of", "pk")
+    return len(rows) == len(request.people) and len({main or pk for main, pk in rows}) == 1
+
+
+def may_be_of_someone_erased(request: Request) -> bool:
+    erased = Marker.objects.filter(digest__in=request.chosen or request.people, erased_at__isnull=False)
+    return erased.exclude(digest__in=Person.objects.filter(digest__in=request.people).values("digest")).exists()
+
+
+def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
+    """Yield each request that may be theirs, and whether it is to be treated as theirs."""
+    named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
+    digests = digests_of(who)
+    names = {name for person in who.people for name in (person.folded_id, person.folded_email, person.folded_label)}
+    for request in named.order_by("pk").iterator():
+        tenant = request.tenant
+        if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in who.scopes):
+            yield request, True
+        elif request.chosen:
+            if not digests.isdisjoint(request.chosen) or _was_raised_under(request, who):
+                yield request, True
+        elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
+            possible = _possible(request)
+            if not digests.isdisjoint([*request.people, *possible]):
+                # Nobody can say any more whose an ended one was, so its note must not outlive any of them.
+                yield request, possible <= digests or not request.is_open
+
+
+def _was_raised_under(request: Request, who: Subject) -> bool:
+    """An alias that a request was raised under may have been unlinked since."""
+    return any(person.user_id == request.user_id and person.digest in request.people for person in who.people)
+
+
+def _possible(request: Request) -> set[str]:
+    """Return those who matched when it was raised and are still here or, failing that, those who match now."""
+    people = Person.objects.filter(digest__in=request.people)
+    if request.user_id and not people.exists():
+        folded, tenant = fold(request.user_id), request.tenant
+        people = Person.objects.filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+        people = people.filter(project=tenant.project) if tenant.parent else people.filter(project__parent=tenant)
+        people = people.filter(app_id=tenant.app_id) if tenant.app_id else people
+    return set(people.values_list("digest", flat=True))

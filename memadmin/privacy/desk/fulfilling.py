@@ -10,21 +10,27 @@ from memadmin.core.jobs import Job
 from memadmin.people import markers
 from memadmin.people.models import Person
 from memadmin.privacy.access import exports
-from memadmin.privacy.desk import cases, intake, planning, stopping
+from memadmin.privacy.desk import cases, choosing, planning, stopping
 from memadmin.privacy.desk.models import Request
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import finding, starting
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.trail.actions import Action
 
 Kind, State = Request.Kind, Request.State
 
+_CHANGED = "The matches have changed since they were ticked. Tick them again."
+
 
 def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
     """`seen` is the plan's fingerprint. An erasure closes itself once verified; a correction is made by hand."""
     with transaction.atomic():
-        request, people = _ready(access, pk, seen)
+        request = _approved(access, pk, seen)
+        people = planning.covered(access, request)
+        if not people:
+            erased = choosing.is_erased(access, request)
+            raise Conflict(choosing.ERASED, code="erased") if erased else Conflict(_CHANGED, code="stale_plan")
         if request.kind != Kind.ERASURE:
-            _begin(access, pk, seen)
+            _begin(access, request, people)
             return
     if typed.split() != request.confirmation.split():
         raise Invalid("Nothing was erased, since what you typed does not match.", field="confirm")
@@ -37,7 +43,8 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
             mentions=starting.Mentions(planning.terms(request), plan.delete, plan.redact),
             reference=request.reference,
             stop=plan.stop,
-            begun=partial(_begin, access, pk, seen),
+            allow_unknown=plan.nobody,
+            begun=partial(_begin_erasing, access, pk, seen),
         )
     except NotFound:
         raise Conflict("A memory that mentions them has gone since. Review the choice.", code="stale_plan") from None
@@ -49,12 +56,14 @@ def export_again(access: Access, pk: int) -> None:
     request = cases.locked(access, pk, State.RUNNING)
     if request.kind != Kind.ACCESS:
         raise Conflict("Only an access request has an export.", code="wrong_kind")
+    if choosing.is_erased(access, request):
+        raise Conflict(choosing.ERASED, code="erased")
     exports.begin(access, request)
 
 
 def closable(access: Access, request: Request) -> bool:
-    if request.state == State.VERIFIED:  # Another erasure got there first.
-        return not planning.candidates(access, request)
+    if request.state in (State.RECEIVED, State.VERIFIED):  # An erasure got there first.
+        return choosing.options(access, request).nobody_is_left
     if request.erasure:  # One that cannot be verified may be closed on the receipt that says so.
         return request.is_open and not request.erasure.working and bool(request.erasure.receipt)
     return request.state == State.RUNNING and not request.exports.exclude(state=Job.State.DONE).exists()
@@ -62,31 +71,55 @@ def closable(access: Access, request: Request) -> bool:
 
 @transaction.atomic
 def close(access: Access, pk: int) -> None:
-    request = cases.locked(access, pk, State.VERIFIED, State.RUNNING)
+    request = cases.get_request(access, pk)
+    # With nobody left there is no identity to check, unless closing it would refuse their memories.
+    needs_no_check = request.kind != Kind.STOP and closable(access, request)
+    request = cases.locked(access, pk, *(Request.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)))
     if not closable(access, request):
         raise Conflict("This request has yet to be carried out in full.", code="not_done")
-    if request.kind == Kind.STOP:
-        stopping.switch(access, request.people, stop=True)
+    if request.state != State.RUNNING:
+        erased = [digest for gone in choosing.options(access, request).erased for digest in gone.digests]
+        request.chosen = request.people = sorted(erased) or request.people
+        if request.kind == Kind.STOP or request.plan.get("stop"):
+            stopping.switch(access, erased, stop=True)
     cases.end(access.actor, request)
 
 
-def _ready(access: Access, pk: int, seen: str) -> tuple[Request, list[Person]]:
+def _approved(access: Access, pk: int, seen: str) -> Request:
     request = cases.locked(access, pk, State.VERIFIED)
     planning.require_seen(request, seen)
     if planning.needs_approval(request):
         raise Conflict("A second person must approve this request first.", code="not_approved")
-    if not (people := planning.chosen(access, request)):
-        raise Conflict("Their ids have changed since the matches were ticked. Tick them again.", code="stale_plan")
-    return request, people
+    return request
 
 
-def _begin(access: Access, pk: int, seen: str, erasure: Erasure | None = None) -> None:
-    request, people = _ready(access, pk, seen)
-    request.state, request.erasure = State.RUNNING, erasure
-    cases.save(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind)
+def _begin(access: Access, request: Request, people: list[Person]) -> None:
+    _start(access, request)
     if request.kind == Kind.ACCESS:
         exports.begin(access, request)
     elif request.kind == Kind.STOP:
-        markers.mark(intake.family_of(people))
+        markers.mark(choosing.family_of(people))
         stopping.switch(access, request.people, stop=True)
         cases.end(access.actor, request)
+    elif request.matched_nobody:  # There is nothing to correct.
+        cases.end(access.actor, request)
+
+
+def _begin_erasing(access: Access, pk: int, seen: str, erasure: Erasure) -> None:
+    """Refuse, inside the erasure's own transaction, unless it is of exactly those whom the plan covers."""
+    request = _approved(access, pk, seen)
+    plan = planning.Plan(**request.plan)
+    if plan.nobody:  # The erasure has just listed the id itself, so only others count.
+        found = finding.look_up(access, request.tenant, request.user_id).matches if request.user_id else []
+        is_as_planned = erasure.unknown and all(person.digest in plan.people for person in found)
+    else:
+        is_as_planned = bool(planning.covered(access, request))
+    if not is_as_planned or sorted(erasure.people) != plan.people:
+        raise Conflict(_CHANGED, code="stale_plan")
+    request.erasure = erasure
+    _start(access, request)
+
+
+def _start(access: Access, request: Request) -> None:
+    request.state = State.RUNNING
+    cases.save(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=request.matched_nobody or None)

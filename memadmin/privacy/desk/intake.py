@@ -8,9 +8,8 @@ from django.utils import timezone
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.people import directory
-from memadmin.people.models import Person
-from memadmin.privacy.desk import cases, deadlines
+from memadmin.people import directory, lookup
+from memadmin.privacy.desk import cases, choosing, deadlines
 from memadmin.privacy.desk.models import Request, today
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
@@ -21,15 +20,28 @@ State = Request.State
 
 @transaction.atomic
 def raise_request(
-    access: Access, tenant: Tenant, user_id: str, *, kind: str, law: str, received_on: date, note: str = ""
+    access: Access,
+    tenant: Tenant,
+    user_id: str,
+    *,
+    kind: str,
+    law: str,
+    received_on: date,
+    note: str = "",
+    person: str = "",
 ) -> Request:
-    """Its owner is whoever raises it or, if they may not work on it, the tenant's first officer."""
+    """Raise a request under an id or an email address or, given a `person`'s digest, about that person alone.
+
+    Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
+    """
     access.require(Permission.REQUEST, tenant.parts)
     user_id, note = values.clean_id(user_id, "user_id"), note.strip() and values.clean_text(note, "note")
     if received_on > max(today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")
     if kind == Request.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
+    reach = Reach(access.within(tenant.parts), Permission.REQUEST)
+    people = [directory.get_person(reach, person)] if person else lookup.look_up(reach, user_id).matches
     officers = cases.officers(tenant)
     request = Request(
         tenant=tenant,
@@ -37,7 +49,9 @@ def raise_request(
         law=law,
         user_id=user_id,
         note=note,
-        people=[person.digest for person in family_of(with_id(access, tenant, user_id))],
+        people=choosing.digests_of(people or directory.drafts(reach, user_id)),
+        chosen=[people[0].digest] if person else [],
+        from_page=bool(person),
         owner=next((each for each in officers if each.actor == access.actor), officers[0] if officers else None),
         received_on=received_on,
         due_on=deadlines.due(law, received_on),
@@ -45,18 +59,6 @@ def raise_request(
     )
     cases.save(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
     return request
-
-
-def with_id(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
-    """Whoever has the id in the tenant. If nobody does, the id in each project and app, where they may yet turn up."""
-    reach = Reach(access.within(tenant.parts), Permission.REQUEST)
-    homes = (home for home in reach.tenants if home.parent)
-    return directory.with_id(reach, user_id) or [directory.draft(h.project.pk, h.app_id, user_id) for h in homes]
-
-
-def family_of(people: list[Person]) -> list[Person]:
-    """These people and their aliases. One who is not stored yet has none."""
-    return [*directory.with_aliases([each for each in people if each.pk]), *(each for each in people if not each.pk)]
 
 
 @transaction.atomic

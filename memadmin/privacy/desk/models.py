@@ -49,10 +49,12 @@ class Request(models.Model):
     kind = models.CharField(max_length=10, choices=Kind)
     law = models.CharField(max_length=10, choices=deadlines.Law)
     state = models.CharField(max_length=10, choices=State, default=State.RECEIVED)
-    people = models.JSONField(default=list)  # The digests of whom it is about, aliases included.
+    people = models.JSONField(default=list)  # The digests of whom it may be about, aliases included.
+    chosen = models.JSONField(default=list)  # Their main digests, once staff have said who is meant.
+    from_page = models.BooleanField(default=False)  # Raised from a person's page, so no namesake is offered.
     owner = models.ForeignKey(Staff, models.SET_NULL, null=True, related_name="+")
 
-    user_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    user_id = models.CharField(max_length=ID_LENGTH, blank=True)  # As it was typed, so it may be an email address.
     note = models.TextField(blank=True)
     sealed_terms = models.TextField(blank=True)  # What to look for in others' memories, encrypted.
 
@@ -75,6 +77,9 @@ class Request(models.Model):
     closed_at = models.DateTimeField(null=True)
     denial = models.CharField(max_length=20, choices=Denial, blank=True)
 
+    def blank(self) -> None:
+        self.user_id = self.note = self.sealed_terms = ""
+
     @property
     def reference(self) -> str:
         """Its name in mail, in receipts and in the audit log."""
@@ -84,6 +89,11 @@ class Request(models.Model):
     def confirmation(self) -> str:
         """What must be typed before an erasure."""
         return self.user_id if self.user_id.isprintable() and self.user_id else self.reference
+
+    @property
+    def matched_nobody(self) -> bool:
+        """Whether an officer chose the outcome "nobody is held here under that id"."""
+        return self.plan.get("nobody", False)
 
     @property
     def is_open(self) -> bool:

@@ -8,15 +8,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
-from memadmin.people import directory
 from memadmin.people.models import Person
-from memadmin.privacy.desk import cases, intake
+from memadmin.privacy.desk import cases, choosing
 from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure import finding
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -30,6 +28,7 @@ class Plan:
     delete: list[str] = field(default_factory=list)  # The handles of others' memories.
     redact: list[str] = field(default_factory=list)
     stop: bool = False
+    nobody: bool = False  # Nobody is held under the id, so `people` are its digests in each project and app.
 
 
 def terms(request: Request) -> list[str]:
@@ -40,26 +39,18 @@ def fingerprint(request: Request) -> str:
     return keyed_hash("plan", request.pk, json.dumps(request.plan, sort_keys=True), request.sealed_terms)
 
 
-def candidates(access: Access, request: Request) -> list[Person]:
-    """Whom it may be about. Once an erasure has taken its id, only those whom it still knows by their digest."""
-    if request.user_id:
-        return intake.with_id(access, request.tenant, request.user_id)
-    reach = Reach(access.within(request.tenant.parts), Permission.PRIVACY)
-    return list(directory.listed(reach).filter(digest__in=request.people))
+def discover(access: Access, request: Request) -> str:
+    """List the matches who are not listed yet. Return a warning if Mem0 could not be asked."""
+    is_searching = request.user_id and not request.from_page
+    return finding.discover(access, request.tenant, request.user_id) if is_searching else ""
 
 
-def matches(access: Access, request: Request) -> list[finding.Match]:
-    if request.user_id:
-        finding.people_with(access, request.tenant, request.user_id)  # Notices those who are only at Mem0.
-    return finding.preview(access, request.tenant, candidates(access, request))
-
-
-def chosen(access: Access, request: Request) -> list[Person]:
-    """The ticked people. Nobody if their ids have changed since, or a new alias would widen what was approved."""
+def covered(access: Access, request: Request) -> list[Person]:
+    """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
     plan = Plan(**request.plan)
-    people = [person for person in candidates(access, request) if person.digest in plan.people]
+    people = choosing.options(access, request).unknown if plan.nobody else choosing.chosen(access, request)
     lost_terms = plan.redact and not request.sealed_terms  # To the erasure of another of its matches.
-    return people if _digests(people) == plan.people and not lost_terms else []
+    return people if choosing.digests_of(people) == plan.people and not lost_terms else []
 
 
 def choose(
@@ -71,21 +62,32 @@ def choose(
     mentions: Mapping[str, str] | None = None,
     stop: bool = False,
 ) -> None:
-    """`ticked` are digests, and `mentions` gives `DELETE` or `REDACT` by handle. Any earlier approval lapses."""
-    request = cases.get_request(access, pk)
-    if not (people := [person for person in candidates(access, request) if person.digest in ticked]):
-        raise Invalid("Tick at least one match.", field="people")
+    """Save what a request covers. Any earlier approval lapses.
+
+    `ticked` are digests, or `choosing.NOBODY` alone. `mentions` gives `DELETE` or `REDACT` by handle.
+    """
+    request, nobody = cases.get_request(access, pk), choosing.NOBODY in ticked
+    if nobody and len(ticked) > 1:
+        raise Invalid("Tick either a person, or that nobody is held here, but not both.", field="people")
+    if nobody and (fault := discover(access, request)):
+        raise Unavailable(fault, code="backend_unavailable")
+    apart = [person for person in choosing.options(access, request).people if person.digest in ticked]
     words, mentions = finding.clean_terms(words), mentions or {}
-    found = finding.mentions(access, request.tenant, words, apart=people) if mentions else []
+    found = finding.mentions(access, request.tenant, words, apart=apart) if mentions else []
     handles = [each.shown.memory.handle for each in found if not each.held]
     delete, redact = ([each for each in handles if mentions.get(each) == act] for act in (DELETE, REDACT))
     with transaction.atomic():
         request = cases.locked(access, pk, State.VERIFIED)
-        request.plan, request.planned_by = asdict(Plan(_digests(people), delete, redact, stop)), access.actor.ref
-        request.people = _digests(people)
-        request.sealed_terms = encrypt(json.dumps(words)) if words else ""
+        offered = choosing.options(access, request)
+        if nobody and not offered.unknown:
+            raise Conflict("Someone matches this request now. Check the matches again.", code="stale_plan")
+        people = offered.unknown if nobody else choosing.settle(request, offered, ticked)
+        digests = choosing.digests_of(people)
+        request.people = digests if nobody else request.people
+        request.plan, request.planned_by = asdict(Plan(digests, delete, redact, stop, nobody)), access.actor.ref
+        request.sealed_terms = encrypt(json.dumps(words)) if words and people else ""
         request.approved_plan, request.approved_by, request.approved_at = "", "", None
-        counts = {"matches": len(people), "delete": len(delete), "redact": len(redact)}
+        counts = {"matches": 0 if nobody else len(people), "delete": len(delete), "redact": len(redact)}
         cases.save(access.actor, request, Action.PRIVACY_PLANNED, **counts)
 
 
@@ -125,7 +127,3 @@ def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     rules = ApprovalRule.objects
     if rules.get_or_create(org=org.org)[1] if required else rules.filter(org=org.org).delete()[0]:
         chains.append(org.org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)
-
-
-def _digests(people: list[Person]) -> list[str]:
-    return sorted(person.digest for person in intake.family_of(people))

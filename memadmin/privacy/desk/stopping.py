@@ -1,21 +1,41 @@
 """Stops remembering people, and lifts that. It works on markers, since one who was erased has nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.local.sql import in_scopes
-from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
-from memadmin.people import directory
-from memadmin.people.models import Marker, person_digest
+from memadmin.people import directory, lookup
+from memadmin.people.models import Marker, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
+
+_NO_STOP = "Nobody with this id or email address has asked not to be remembered there."
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One person's wish not to be remembered."""
+
+    digests: list[str]
+    home: Tenant
+    person: Person | None  # None if they were erased, or never stored.
+
+
+class StopNotChosen(Invalid):
+    """What was typed leads to several stops, or only near to some. The page offers them."""
+
+    def __init__(self, message: str, stops: list[Stop]) -> None:
+        super().__init__(message, code="choice_needed")
+        self.stops = stops
 
 
 def stopped(digests: Iterable[str]) -> QuerySet[Marker]:
@@ -35,13 +55,46 @@ def switch(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     return markers.update(stopped_at=timezone.now() if stop else None)
 
 
-def lift(access: Access, tenant: Tenant, user_id: str) -> None:
-    """Allow new memories of whoever has this id in the tenant. Data from before an erasure is still refused."""
+@transaction.atomic
+def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str] = ()) -> None:
+    """Allow new memories of the person with this id or address. Data from before an erasure is still refused."""
     access.require(Permission.PRIVACY, tenant.parts)
-    access, user_id = access.within(tenant.parts), values.clean_id(user_id, "user_id")
+    access = access.within(tenant.parts)
     reach = Reach(access, Permission.PRIVACY)
+    found = lookup.look_up(reach, user_id)
+    matches = [*_stops_on(reach, found.matches), *_stops_on_id(reach, found.text)]
+    offered = matches or _stops_on(reach, found.similar or lookup.similar_to(reach, found.text))
+    chosen = [stop for stop in offered if stop.digests[0] in ticked]
+    if not offered:
+        raise Invalid(_NO_STOP, field="user_id")
+    if not chosen and (ticked or len(matches) != 1):
+        raise StopNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
+    switch(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
+
+
+@transaction.atomic
+def lift_person(access: Access, digest: str) -> None:
+    person = directory.get_person(Reach(access, Permission.PRIVACY), digest)
+    if not switch(access, [member.digest for member in directory.with_aliases([person])], stop=False):
+        raise Invalid("New memories of this person are allowed already.")
+
+
+def _stops_on(reach: Reach, people: list[Person]) -> list[Stop]:
+    stops = []
+    for person in people:
+        digests = [member.digest for member in directory.with_aliases([person])]
+        if stopped(digests).exists():
+            stops.append(Stop(digests, reach.home(person.project_id, person.app_id), person))
+    return stops
+
+
+def _stops_on_id(reach: Reach, user_id: str) -> list[Stop]:
+    """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
     places = Marker.objects.filter(in_scopes(reach.scopes)).values_list("project_id", "app_id").distinct()
     digests = [person_digest(project_id, app_id, user_id) for project_id, app_id in places]
-    family = directory.with_aliases(directory.with_id(reach, user_id))
-    if not switch(access, [*digests, *(person.digest for person in family)], stop=False):
-        raise Invalid("Nobody with this id has asked not to be remembered there.", field="user_id")
+    listed = Person.objects.filter(digest__in=digests).values("digest")
+    stops: dict[datetime | None, Stop] = {}
+    for marker in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id"):
+        home = reach.home(marker.project_id, marker.app_id)
+        stops.setdefault(marker.stopped_at, Stop([], home, None)).digests.append(marker.digest)
+    return list(stops.values())

@@ -1,11 +1,12 @@
 """What an erasure would reach: the people who have an id, and the other memories that mention them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
+from django.db import transaction
+
 from memadmin.backends.contract import Count
-from memadmin.backends.filters import Field, equals
+from memadmin.backends.filters import Condition, Field, Filter, Op, equals
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
@@ -13,9 +14,10 @@ from memadmin.core.errors import Invalid, TooLarge, Unavailable
 from memadmin.memories import erasing, events, finding
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.terms import Terms
-from memadmin.people import directory, holdings, holds
+from memadmin.people import directory, holdings, holds, lookup
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Hold, Person
+from memadmin.people.models import Hold, Marker, Person
+from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import scanning
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -44,21 +46,39 @@ class Mention:
     held: bool
 
 
-def people_with(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
-    """Whoever has this id or alias in the tenant. The same id in two apps may be two people."""
-    stores, user_id = _open(access, tenant), values.clean_id(user_id, "user_id")
+def look_up(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
+    """Find whom an id or an email address may mean in the tenant. Call `discover` first."""
+    return lookup.look_up(_open(access, tenant), text)
+
+
+def discover(access: Access, tenant: Tenant, text: str) -> str:
+    """List those with this id or address who are not listed yet. Return a warning if Mem0 could not be asked."""
+    stores, text, fault = _open(access, tenant), values.clean_id(text, "user_id"), ""
     for remote in stores.remotes:  # Their memories may have gone straight to Mem0.
-        with suppress(Unavailable):  # The count, and then the receipt, will say that Mem0 could not be read.
-            for memories in remote.walk(equals(Field.SUBJECT, user_id)):
-                directory.notice(stores, memories)
-    return directory.with_id(stores, user_id)
+        wanted: list[Filter] = [equals(Field.SUBJECT, text)]
+        if "@" in text:
+            keys = {home.policy("email_key") for home in stores.tenants if home.parent} - {"", None}
+            wanted += [Condition(Field.METADATA, Op.ICONTAINS, text, key) for key in sorted(keys)]
+        try:
+            for where in wanted:
+                for memories in remote.walk(where):
+                    directory.notice(stores, memories)
+        except Unavailable as failure:
+            fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
+    if not directory.exactly(stores, text).exists():
+        _list_without_memories(directory.drafts(stores, text))
+    return fault
+
+
+def people_with(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+    """Return whoever has this id, alias or address in the tenant. The same id in two apps may be two people."""
+    discover(access, tenant, user_id)  # If that fails, the count and then the receipt will say so.
+    return look_up(access, tenant, user_id).best
 
 
 def everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
     """The id in each project and app. Where nothing is found, erasing these still keeps old data from coming in."""
-    user_id = values.clean_id(user_id, "user_id")
-    homes = (home for home in _open(access, tenant).tenants if home.parent)
-    return [directory.draft(home.project.pk, home.app_id, user_id) for home in homes]
+    return directory.drafts(_open(access, tenant), values.clean_id(user_id, "user_id"))
 
 
 def preview(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[Match]:
@@ -97,6 +117,20 @@ def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Seq
 def _open(access: Access, tenant: Tenant) -> Stores:
     access.require(Permission.PRIVACY, tenant.parts)
     return Stores(access.within(tenant.parts), Permission.PRIVACY)
+
+
+@transaction.atomic
+def _list_without_memories(drafts: Sequence[Person]) -> None:
+    """Someone who has only ever asked has traces and no memory, and is not nobody."""
+    markers = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
+    erased = set(markers.values_list("digest", flat=True))
+    who = Subject([draft for draft in drafts if draft.digest not in erased])
+    for holding in holdings.everything():
+        # A request names an id whether or not anybody has it.
+        if holding.exporter(who) and Request not in holding.stores and holding.find(who).exists():
+            for draft in who.people:
+                if holding.find(Subject([draft])).exists():
+                    directory.enter(draft.project_id, draft.app_id, draft.user_id)
 
 
 def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:

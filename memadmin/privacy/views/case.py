@@ -13,13 +13,22 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.forms import form_view
 from memadmin.core.pages import toast, wants
+from memadmin.people.holdings import Subject
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import FORMATS
-from memadmin.privacy.desk import cases, fulfilling, intake, planning, stopping
+from memadmin.privacy.desk import cases, choosing, forgetting, fulfilling, intake, planning, stopping
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import finding
+from memadmin.privacy.views.plan import options_shown
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.trail.actions import Action
+
+_FOR_NOBODY: dict[str, str] = {
+    Request.Kind.ACCESS: "The export will say so.",
+    Request.Kind.ERASURE: "The receipt will say so.",
+    Request.Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
+    Request.Kind.STOP: "New memories under it are refused.",
+}
 
 
 @form_view
@@ -48,6 +57,9 @@ def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
 def _act(request: StaffRequest, case: Request) -> str:
     access, given = request.access, request.POST
     match given.get("act"):
+        case "identify":
+            choosing.identify(access, case.pk, given.getlist("people"))
+            return "Saved. This request is now about them alone."
         case "verify":
             intake.verify(access, case.pk)
             return "Identity verified."
@@ -65,6 +77,8 @@ def _act(request: StaffRequest, case: Request) -> str:
             return "Approved."
         case "run":
             fulfilling.carry_out(access, case.pk, seen=given.get("seen", ""), typed=given.get("confirm", ""))
+            if case.matched_nobody:
+                return f"Nobody is held here under that id. {_FOR_NOBODY[case.kind]}"
             return "New memories of them are refused." if case.kind == Request.Kind.STOP else "Started."
         case "export":
             fulfilling.export_again(access, case.pk)
@@ -86,6 +100,8 @@ def _page(request: StaffRequest, case: Request) -> dict[str, Any]:
         ("Approved", case.approved_by, case.approved_at),
         ("Denied" if case.denial else "Closed", case.closed_by, case.closed_at),
     ]
+    offered = choosing.options(access, case)
+    meant = choosing.ticked_at_first(case, offered)
     names = names_of(actor for _, actor, at in steps if at)
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
@@ -93,11 +109,17 @@ def _page(request: StaffRequest, case: Request) -> dict[str, Any]:
         "denials": Request.Denial.choices,
         "closable": fulfilling.closable(access, case),
         "stopped": stopping.stopped(case.people).exists(),
-        "people": [each for each in planning.candidates(access, case) if each.pk and each.digest in case.people],
+        "people": [person for person in offered.matches if person.digest in meant],
+        "offered": offered,
     }
-    if case.state == Request.State.VERIFIED and (chosen := planning.chosen(access, case)):
-        matches = finding.preview(access, case.tenant, chosen)
+    if case.state == Request.State.RECEIVED and choosing.is_in_doubt(case, offered):
+        return context | options_shown(access, case, offered) | {"in_doubt": True}
+    if case.state == Request.State.VERIFIED and (covered := planning.covered(access, case)):
+        matches = finding.preview(access, case.tenant, covered)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
+        if case.kind == Request.Kind.ERASURE:
+            undecided = [other.pk for other in forgetting.undecided(Subject(choosing.family_of(covered)))]
+            context["undecided"] = cases.visible(access).filter(pk__in=undecided).exclude(pk=case.pk).order_by("pk")
         return context | {"seen": planning.fingerprint(case), "needs_approval": planning.needs_approval(case)}
     cases.record_shown(access, Action.PERSON_VIEWED, [case])
     return context

@@ -19,17 +19,20 @@ from memadmin.tenants.reach import covered
 
 
 class WhoForm(forms.Form):
-    """An id in a tenant. With `?person=`, both are that person's, and are not asked for."""
+    """An id or an address in a tenant. With `?person=`, both are that person's, and are not asked for."""
 
     tenant = forms.ChoiceField(label="Where", help_text="It includes all that lies below it.")
     user_id = forms.CharField(
-        label="User id", help_text="Or one of their aliases.", widget=forms.TextInput({"autocomplete": "off"})
+        label="User id or email address",
+        help_text="An alias works too.",
+        widget=forms.TextInput({"autocomplete": "off"}),
     )
 
     def __init__(self, request: StaffRequest, permission: Permission) -> None:
         super().__init__(bound(request))
         self.tenants = {tenant.path: tenant for tenant in covered(request.access, permission)}
         self.fields["tenant"].choices = tenant_labels(self.tenants.values())  # type: ignore[attr-defined]
+        self.ticked = request.POST.getlist("people")  # Among the candidates that the page offered.
         self.person: Person | None = None
         if digest := request.GET.get("person"):
             self.person, self.home = viewing.person(request.access, digest, permission)
@@ -54,6 +57,10 @@ class RequestForm(WhoForm):
 
 class HoldForm(WhoForm):
     reference = forms.CharField(help_text="A case number, such as CASE-1042.")
+
+    def is_confirmed(self, name: str) -> bool:
+        """Say whether a box was ticked for the very id that is typed now, and not for an earlier one."""
+        return self.data.get(name) == self.cleaned_data["user_id"]
 
 
 class PlanForm(forms.Form):

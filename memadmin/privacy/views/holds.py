@@ -1,5 +1,7 @@
 """The legal holds: their list, a new one, and a release."""
 
+from typing import Any
+
 from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -7,30 +9,36 @@ from django.views.decorators.http import require_POST
 
 from memadmin.audit.actors import names_of
 from memadmin.core import links
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
-from memadmin.people import directory, holds
+from memadmin.memories import events
+from memadmin.people import directory, holds, lookup
 from memadmin.privacy.desk import cases
+from memadmin.privacy.erasure import finding
 from memadmin.privacy.views.forms import HoldForm
 from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
 
+_STANDS = "The hold stands. Nothing of theirs can be deleted."
+
 
 @form_view
 @needs(Permission.PRIVACY)
 def listing(request: StaffRequest) -> HttpResponse:
     access, form = request.access, HoldForm(request, Permission.PRIVACY)
+    choice: dict[str, Any] = {}
     if form.is_valid():
         with errors_on(form):
-            if form.person:
-                holds.place_on_person(access, form.person.digest, reference=form.cleaned_data["reference"])
-            else:
-                holds.place_on_id(access, **form.cleaned_data)
-            toast(request, "The hold stands. Nothing of theirs can be deleted.")
-            return redirect(links.back(request, links.href(request, "holds")))
+            tenant, text = form.cleaned_data["tenant"], form.cleaned_data["user_id"]
+            fault = "" if form.person else finding.discover(access, tenant, text)
+            try:
+                toast(request, _place(access, form))
+                return redirect(links.back(request, links.href(request, "holds")))
+            except lookup.ChoiceNeeded as problem:
+                choice = _offer(access, problem) | {"fault": fault}
     page = paged(request, holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk"))
     reach, shown = Reach(access, Permission.PRIVACY), page["rows"]
     cases.record_shown(access, Action.PERSON_LISTED, shown)
@@ -45,7 +53,7 @@ def listing(request: StaffRequest) -> HttpResponse:
         )
         for hold in shown
     ]
-    return render(request, "privacy/holds.html", page | {"form": form, "bypassed": reach.bypassed})
+    return render(request, "privacy/holds.html", page | choice | {"form": form, "bypassed": reach.bypassed})
 
 
 @require_POST
@@ -54,3 +62,31 @@ def release(request: StaffRequest, pk: int) -> HttpResponse:
     holds.release(request.access, pk)
     toast(request, "Released.")
     return redirect(links.href(request, "holds"))
+
+
+def _place(access: Access, form: HoldForm) -> str:
+    """Place the hold, and return what to say about it."""
+    reference = form.cleaned_data["reference"]
+    if form.person:
+        holds.place_on_person(access, form.person.digest, reference=reference)
+        return _STANDS
+    found, people = holds.place(
+        access,
+        form.cleaned_data["tenant"],
+        form.cleaned_data["user_id"],
+        reference=reference,
+        ticked=form.ticked,
+        allow_unknown=form.is_confirmed("allow_unknown"),
+    )
+    if not people:
+        return holds.ON_NOBODY
+    if set(people) < {*found.matches, *found.same_address} and not form.ticked:
+        return f"{_STANDS} Someone else here has the same email address, and is not covered."
+    return _STANDS
+
+
+def _offer(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
+    reach, found = Reach(access, Permission.PRIVACY), problem.candidates
+    events.record(reach, Action.PERSON_LISTED, (), found.everyone)
+    offered = [(person, reach.home(person.project_id, person.app_id)) for person in found.everyone]
+    return {"question": str(problem), "found": found, "offered": offered}

@@ -1,12 +1,14 @@
 """The preview, where an officer ticks each match and chooses what happens to mentions."""
 
+from typing import Any
+
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from memadmin.core import links
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.privacy.desk import cases, planning
+from memadmin.privacy.desk import cases, choosing, planning
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import finding
 from memadmin.privacy.views.forms import PlanForm
@@ -22,22 +24,30 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     access, case, page = request.access, cases.get_request(request.access, pk), links.href(request, "request", pk)
     if case.state != Request.State.VERIFIED:
         return redirect(page)
-    matches, saved, words = planning.matches(access, case), planning.Plan(**case.plan), planning.terms(case)
+    fault, offered = planning.discover(access, case), choosing.options(access, case)
+    if offered.nobody_is_left:
+        return redirect(page)
+    saved, words = planning.Plan(**case.plan), planning.terms(case)
     form = PlanForm(bound(request), initial={"terms": "\n".join(words), "stop": saved.stop})
-    ticked = saved.people or [match.person.digest for match in matches if len(matches) == 1]
+    ticked = choosing.ticked_at_first(case, offered)
     choices = dict.fromkeys(saved.delete, planning.DELETE) | dict.fromkeys(saved.redact, planning.REDACT)
     if form.is_bound:
         ticked, words = request.POST.getlist("people"), form.cleaned_data["terms"] if form.is_valid() else []
         choices = {name.removeprefix(MENTION): act for name, act in request.POST.dict().items() if MENTION in name}
     searched, mentions = "\n".join(words), []
     with errors_on(form):
-        apart = [match.person for match in matches if match.person.digest in ticked]
+        apart = [person for person in offered.people if person.digest in ticked]
         if form.is_valid() and "save" in request.POST and request.POST.get("searched", "").splitlines() == words:
-            if apart:
+            if ticked:
                 planning.choose(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
         mentions = finding.mentions(access, case.tenant, words, apart=apart)
-    context = {"case": case, "form": form, "matches": matches, "ticked": ticked, "searched": searched}
+    context = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
     rows = [(mention, choices.get(mention.shown.memory.handle, "")) for mention in mentions]
-    return render(request, "privacy/plan.html", context | {"mentions": rows})
+    return render(request, "privacy/plan.html", context | options_shown(access, case, offered) | {"mentions": rows})
+
+
+def options_shown(access: Access, case: Request, offered: choosing.Options) -> dict[str, Any]:
+    """Return what `privacy/options.html` needs to list whom an officer may tick."""
+    return {"offered": offered, "matches": finding.preview(access, case.tenant, offered.people)}

@@ -1,5 +1,7 @@
 """The list of requests, a new one, and the desk's settings."""
 
+from typing import Any
+
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -11,13 +13,14 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.memories import events
 from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
-from memadmin.privacy.desk import cases, intake, planning, stopping
+from memadmin.privacy.desk import cases, forgetting, intake, planning, stopping
 from memadmin.privacy.views.forms import RequestForm, WhoForm
 from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered, get_tenant
+from memadmin.tenants.reach import Reach, covered, get_tenant
 from memadmin.trail.actions import Action
 
 LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "ended": "Ended"}
@@ -59,10 +62,15 @@ def new(request: StaffRequest) -> HttpResponse:
     form = RequestForm(request, Permission.REQUEST)
     if form.is_valid():
         with errors_on(form):
-            raised = intake.raise_request(request.access, **form.cleaned_data)
-            toast(request, f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}.")
+            person = form.person.digest if form.person else ""
+            raised = intake.raise_request(request.access, **form.cleaned_data, person=person)
+            message = f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}."
             if request.access.allows(Permission.PRIVACY, raised.tenant.parts):
+                toast(request, message)
                 return redirect(links.href(request, "request", raised.pk))
+            if not forgetting.is_of_one_person(raised):
+                message += " Nobody matches, or several do, so a privacy officer will choose who is meant."
+            toast(request, message)
             return redirect(links.back(request, links.href(request, "people")))
     return render(request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "home"))})
 
@@ -71,12 +79,22 @@ def new(request: StaffRequest) -> HttpResponse:
 @needs(Permission.PRIVACY)
 def lift(request: StaffRequest) -> HttpResponse:
     form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests"))
+    context: dict[str, Any] = {"form": form, "back": back}
     if form.is_valid():
         with errors_on(form):
-            stopping.lift(request.access, **form.cleaned_data)
-            toast(request, "New memories of them are allowed again.")
-            return redirect(back)
-    return render(request, "privacy/lift.html", {"form": form, "back": back})
+            try:
+                if form.person:
+                    stopping.lift_person(request.access, form.person.digest)
+                else:
+                    stopping.lift(request.access, **form.cleaned_data, ticked=form.ticked)
+            except stopping.StopNotChosen as problem:
+                people = [stop.person for stop in problem.stops if stop.person]
+                events.record(Reach(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people)
+                context |= {"question": str(problem), "stops": problem.stops}
+            else:
+                toast(request, "New memories of them are allowed again.")
+                return redirect(back)
+    return render(request, "privacy/lift.html", context)
 
 
 @require_POST

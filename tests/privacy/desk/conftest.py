@@ -1,6 +1,8 @@
 import pytest
 
+from memadmin.core.access import COMMAND
 from memadmin.privacy.access.models import export_storage
+from memadmin.tenants import tree
 from tests.factories import MemoryFactory
 
 
@@ -18,3 +20,9 @@ def officer(sign_in, app):
 @pytest.fixture
 def alice(app):
     return MemoryFactory(tenant=app, memory="Keeps a quokka")
+
+
+@pytest.fixture
+def addresses(project):
+    """People's email addresses are read from their memories' metadata."""
+    tree.configure(COMMAND, project, {"email_key": "email"})

@@ -2,7 +2,8 @@
 
 from memadmin.core.access import COMMAND
 from memadmin.people import directory, markers
-from memadmin.privacy.desk import fulfilling, intake, planning, stopping
+from memadmin.people.models import Person
+from memadmin.privacy.desk import choosing, fulfilling, intake, planning, stopping
 from memadmin.privacy.desk.models import Request, today
 from memadmin.privacy.erasure import receipts, starting
 from tests.pages import url
@@ -15,7 +16,8 @@ def raised(tenant, kind="erasure", user_id="alice", **fields):
 def planned(tenant, kind="erasure", user_id="alice", **fields):
     request = raised(tenant, kind, user_id, **fields)
     intake.verify(COMMAND, request.pk)
-    planning.choose(COMMAND, request.pk, request.people)
+    is_known = Person.objects.filter(digest__in=request.people).exists()
+    planning.choose(COMMAND, request.pk, request.people if is_known else [choosing.NOBODY])
     return fresh(request)
 
 

@@ -53,8 +53,7 @@ def test_only_the_ticked_match_and_the_chosen_mentions_go(transactional_db, offi
     assert signed["signature"] in officer.get(url("receipt", receipt.pk)).text
 
 
-def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, app, other_app, monkeypatch):
-    MemoryFactory(tenant=other_app, user_id="carol")
+def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, app, monkeypatch):
     early = raised(app.org, "correction", "carol", note="Oxford")  # Before she came to the app that erases her.
     MemoryFactory(tenant=app, user_id="carol")
     stop, others = planned(app, "stop", "carol", note="Oxford"), raised(app, user_id="bob")

@@ -7,8 +7,14 @@ import typer
 
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict
+from memadmin.people import directory, lookup
+from memadmin.people.holdings import Subject
+from memadmin.privacy.desk import forgetting
 from memadmin.privacy.erasure import finding, starting
+from memadmin.privacy.management import choosing
+from memadmin.privacy.management.choosing import AllApps, AllowUnknown, TenantArgument, User
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import get_tenant
 
 
@@ -17,41 +23,55 @@ class Command(BaseCommand):
 
     def handle(
         self,
-        tenant: Annotated[str, typer.Argument(help="An org, a project or an app.")],
-        user: Annotated[str, typer.Option(help="The person's user_id, or one of their aliases.")],
-        all_apps: Annotated[bool, typer.Option("--all-apps", help="Erase the id in every app that has it.")] = False,
+        tenant: TenantArgument,
+        user: User,
+        all_apps: AllApps = False,
+        allow_unknown: AllowUnknown = False,
         stop: Annotated[bool, typer.Option("--stop-remembering", help="Refuse their new memories too.")] = False,
         reference: Annotated[str, typer.Option(help="A case or ticket number, for the receipt.")] = "",
         yes: Annotated[bool, typer.Option("--yes", help="Erase. There is no undo.")] = False,
     ) -> str | None:
         target = get_tenant(COMMAND, tenant)
-        people = finding.people_with(COMMAND, target, user)
-        several = len(people) > 1 and not all_apps
+        if fault := finding.discover(COMMAND, target, user):
+            self.say(fault)
+        found = finding.look_up(COMMAND, target, user)
+        if others := choosing.passed_over(found):
+            self.say(f"This leaves out those who have the same email address: {choosing.listed(others)}.")
         if not yes:
-            self.say(f"Nothing was erased. To erase this, pass {'--all-apps and ' * several}--yes.")
-            return "\n".join(map(_described, finding.preview(COMMAND, target, people))) or "Nobody here has that id."
-        if several:
-            places = ", ".join(_place(match) for match in finding.preview(COMMAND, target, people))
-            raise Invalid(
-                f"That id is in several apps, and may be several people: {places}. Name one, or pass --all-apps."
-            )
+            return self._preview(target, found, all_apps=all_apps)
+        with choosing.advising("Nothing was erased."):
+            people = lookup.decide(found, all_apps=all_apps, allow_unknown=allow_unknown)
+        for request in forgetting.undecided(Subject(directory.with_aliases(people))):
+            self.say(f"{request.reference} may be theirs or a namesake's. It keeps its note until you say who asked.")
         if not people:
-            self.say("Nobody here has that id. The receipt says so, and their older data is refused from now on.")
-            people = finding.everywhere(COMMAND, target, user)
-        receipt = starting.finish(starting.erase(COMMAND, target, people, reference=reference, stop=stop))
+            self.say(f"{lookup.NOBODY} The receipt says so, and older data under that id is refused from now on.")
+        erasure = starting.erase(
+            COMMAND,
+            target,
+            people or finding.everywhere(COMMAND, target, user),
+            reference=reference,
+            stop=stop,
+            allow_unknown=not people,
+        )
+        receipt = starting.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if not receipt.verified:
             raise Conflict("The erasure is not verified: the receipt says why. `serve` tries again in five minutes.")
         return None
 
+    def _preview(self, target: Tenant, found: lookup.Candidates, *, all_apps: bool) -> str:
+        if not found.matches:
+            return choosing.advice(found)
+        needs_choice = len(found.best) > 1 and not (all_apps and found.one_in_each_app)
+        self.say(f"Nothing was erased. {choosing.advice(found) if needs_choice else 'To erase this, pass --yes.'}")
+        return "\n".join(_described(match, found) for match in finding.preview(COMMAND, target, found.best))
 
-def _place(match: finding.Match) -> str:
-    return "/".join(filter(None, [match.home.project.path, match.person.app_id]))
 
-
-def _described(match: finding.Match) -> str:
+def _described(match: finding.Match, found: lookup.Candidates) -> str:
     counts = {"Memories and records": f"{'' if match.memories.exact else 'at least '}{match.memories.value:,}"}
     counts |= {label: f"{count:,}" for label, count in match.others.items()}
     notes = [f"A legal hold stands, so it cannot be erased: {hold.reference}" for hold in match.holds]
     lines = [*(f"{label}: {count}" for label, count in counts.items()), *notes, *filter(None, [match.fault])]
-    return "\n  ".join([_place(match), *lines])
+    if match.person.user_id != found.text:
+        lines.insert(0, f"Id: {match.person.user_id!r}")
+    return "\n  ".join([choosing.place_of(match.person), *lines])

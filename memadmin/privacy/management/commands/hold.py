@@ -8,10 +8,11 @@ from django_typer.management import command
 from memadmin.core.access import COMMAND, Permission
 from memadmin.core.commands import BaseCommand
 from memadmin.people import holds
+from memadmin.privacy.erasure import finding
+from memadmin.privacy.management import choosing
+from memadmin.privacy.management.choosing import AllApps, AllowUnknown, TenantArgument, User
 from memadmin.tenants.reach import Reach, get_tenant
 
-TenantArgument = Annotated[str, typer.Argument(help="An org, a project or an app.")]
-User = Annotated[str, typer.Option(help="The person's user_id, or one of their aliases.")]
 Reference = Annotated[str, typer.Option(help="The case's reference, such as CASE-1042.")]
 
 
@@ -19,15 +20,33 @@ class Command(BaseCommand):
     help = "Place or release a legal hold."
 
     @command()
-    def add(self, tenant: TenantArgument, user: User, reference: Reference) -> str:
-        """Keep all data of whoever has this id, anywhere in the tenant."""
+    def add(
+        self,
+        tenant: TenantArgument,
+        user: User,
+        reference: Reference,
+        all_apps: AllApps = False,
+        allow_unknown: AllowUnknown = False,
+    ) -> str:
+        """Keep all data of the person who has this id or email address in the tenant."""
         target = get_tenant(COMMAND, tenant)
-        hold = holds.place_on_id(COMMAND, target, user, reference=reference)
+        if fault := finding.discover(COMMAND, target, user):
+            self.say(fault)
+        with choosing.advising("No hold was placed."):
+            found, people = holds.place(
+                COMMAND, target, user, reference=reference, all_apps=all_apps, allow_unknown=allow_unknown
+            )
         if Reach(COMMAND.within(target.parts), Permission.PRIVACY).bypassed:
             self.say(holds.DIRECT)
-        return f"The hold {hold.reference} stands."
+        if others := choosing.passed_over(found):
+            self.say(f"It does not cover those who have the same email address: {choosing.listed(others)}.")
+        if not people:
+            return holds.ON_NOBODY
+        return f"The hold {reference.strip()} stands on {choosing.listed(people)}."
 
     @command()
-    def release(self, tenant: TenantArgument, user: User, reference: Reference) -> str:
+    def release(self, tenant: TenantArgument, user: User, reference: Reference, all_apps: AllApps = False) -> str:
         """Release the hold with this reference."""
-        return f"Holds released: {holds.release_id(COMMAND, get_tenant(COMMAND, tenant), user, reference=reference)}."
+        with choosing.advising("No hold was released."):
+            count = holds.release_id(COMMAND, get_tenant(COMMAND, tenant), user, reference=reference, all_apps=all_apps)
+        return f"Holds released: {count}."
