@@ -9,12 +9,21 @@ _PATIENCE_MS = 1000
 SCRUB_SECONDS = 20
 
 _LOCK_NOT_AVAILABLE = "55P03"
+_FILE = "SELECT pg_relation_filenode(%s::regclass)"
 # Even VACUUM FULL keeps a deleted row while a transaction, a reader or a standby from before the delete is there.
 _NONE_OLDER = """SELECT pg_snapshot_xmin(pg_current_snapshot()) > %(now)s::xid8 AND NOT EXISTS (
     SELECT FROM (
         SELECT backend_xmin FROM pg_stat_activity WHERE coalesce(datname = current_database(), true)
         UNION ALL SELECT xmin FROM pg_replication_slots
     ) AS readers WHERE age(backend_xmin) >= age(%(now)s::xid8::xid))"""
+
+
+class NotRewritten(Exception):
+    """PostgreSQL passed tables by. It does so, with only a warning, for a role that may not vacuum them."""
+
+    def __init__(self, tables: list[str]) -> None:
+        super().__init__(", ".join(tables))
+        self.tables = tables
 
 
 def empty_write_ahead_log() -> bool:
@@ -43,11 +52,19 @@ def scrub(tables: Iterable[str]) -> bool:
 
 def _scrub_postgresql(tables: Iterable[str]) -> bool:
     """A plain VACUUM leaves words in the heap and in indexes, and the planner's statistics hold sample values."""
+    skipped: list[str] = []
     with connection.cursor() as cursor:
 
         def outlast_readers() -> bool:
             [now] = cursor.execute("SELECT pg_current_xact_id()::text").fetchone()
             return _soon(lambda: cursor.execute(_NONE_OLDER, {"now": now}).fetchone()[0])
+
+        def rewrite(table: str, options: str) -> None:
+            name = connection.ops.quote_name(table)
+            before = cursor.execute(_FILE, [name]).fetchone()
+            cursor.execute(f"VACUUM ({options}) {name}")
+            if cursor.execute(_FILE, [name]).fetchone() == before:
+                skipped.append(table)
 
         if not outlast_readers():
             return False
@@ -55,9 +72,11 @@ def _scrub_postgresql(tables: Iterable[str]) -> bool:
         cursor.execute(f"SET lock_timeout = '{SCRUB_SECONDS}s'")
         try:
             for table in tables:
-                cursor.execute(f"VACUUM (FULL, ANALYZE) {connection.ops.quote_name(table)}")
+                rewrite(table, "FULL, ANALYZE")
             if outlasted := outlast_readers():
-                cursor.execute("VACUUM FULL pg_statistic")
+                rewrite("pg_statistic", "FULL")
+            if skipped:
+                raise NotRewritten(skipped)
             return outlasted
         except OperationalError as error:
             if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:

@@ -23,7 +23,7 @@ def storage_settings(place: str, name: str) -> dict[str, Any]:
         raise ImproperlyConfigured("MEMADMIN_FILES names a bucket, so install memadmin with its `s3` extra.")
     # Without a size, a file that is being read would be held in memory whole.
     options = {"bucket_name": bucket[1], "location": f"{bucket[2]}/{name}".lstrip("/"), "max_memory_size": KIB * KIB}
-    return {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": options}
+    return {"BACKEND": "memadmin.core.buckets.BucketStorage", "OPTIONS": options}
 
 
 def names_in(storage: Storage) -> list[str]:

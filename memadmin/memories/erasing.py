@@ -1,21 +1,22 @@
 """Destroys memories outright, past the trash, and reads a backend again to see that they are gone."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from django.conf import settings
 from django.db import transaction
 
-from memadmin.backends.contract import Backend, Remove, Search, Status
+from memadmin.backends.contract import Backend, Outcome, Remove, Search, Status
 from memadmin.backends.filters import Filter
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writing
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import NotFound, Problem
-from memadmin.memories import events, subjects, trash
+from memadmin.core.errors import Conflict, NotFound, Problem
+from memadmin.memories import events, pending, subjects, trash
+from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import holds
@@ -43,23 +44,13 @@ def every_backend(stores: Stores) -> list[Backend]:
 def destroy(stores: Stores, backend: Backend, memories: Sequence[Memory], counted: Callable[[int], None]) -> None:
     """Remove memories with all that hangs on them. `counted` is told how many, in the same transaction."""
     stores.require(Permission.PRIVACY, memories)
-    holds.require_free(memories)
     write = backend.stage([Remove(memory) for memory in memories])
-    if not backend.capabilities.remote:
-        with transaction.atomic():
-            _conclude(stores, [each.memory for each in write() if each.status is not Status.STALE], counted)
+    if backend.capabilities.remote:
+        _destroy_remotely(stores, memories, write, counted)
         return
-    events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.INTENDED)
-    gone = []
-    try:
-        for outcome in write():
-            gone += [outcome.memory] if outcome.status is not Status.STALE else []
-    except Problem as problem:
-        events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.FAILED, code=problem.code)
-        raise
-    finally:
-        with transaction.atomic():
-            _conclude(stores, gone, counted)
+    with transaction.atomic():
+        holds.require_free(memories)
+        _conclude(stores, [outcome.memory for outcome in write() if outcome.status is not Status.STALE], counted)
 
 
 def destroy_one(access: Access, handle: str) -> Memory | None:
@@ -83,17 +74,54 @@ def destroy_one(access: Access, handle: str) -> Memory | None:
     return memory
 
 
-def read_again(backend: Backend, where: Filter, gone: Sequence[Memory], is_new: Callable[[Memory], bool]) -> Reading:
-    """Look for what `where` matches, and for the memories that were removed, in each way that an agent could."""
+def read_again(
+    backend: Backend, where: Filter, gone: Sequence[Memory], covered: Callable[[Sequence[Memory]], list[Memory]]
+) -> Reading:
+    """Look, in each way that an agent could, for the memories that were removed and for what `where` matches.
+
+    `covered` picks those of the matches that should be gone.
+    """
     left, deadline = [memory.key for memory in gone], time.monotonic() + settings.OUTBOUND_SECONDS
     while (left := [memory.key for memory in backend.get(left)]) and time.monotonic() < deadline:
         time.sleep(writing.POLL_SECONDS)  # Mem0 Platform deletes a little later.
-    listed = sum(not is_new(memory) for part in backend.walk(where) for memory in part)
+    listed = sum(len(covered(part)) for part in backend.walk(where))
     hits = backend.search(where, Search(gone[0].wording if gone else "everything", limits.CHUNK)).hits
     history = Revision.objects.filter(handle__in=[memory.handle for memory in gone[: limits.ITEMS]]).count()
     for memory in gone[:HISTORIES_READ]:
         history += any(entry.old_text or entry.new_text for entry in backend.history(memory))
-    return Reading(listed, sum(not is_new(hit.memory) for hit in hits), len(left), history)
+    return Reading(listed, len(covered([hit.memory for hit in hits])), len(left), history)
+
+
+def _destroy_remotely(
+    stores: Stores, memories: Sequence[Memory], write: Callable[[], Iterable[Outcome]], counted: Callable[[int], None]
+) -> None:
+    """No transaction reaches Mem0, so holds are read before each delete, and again after the last."""
+    with transaction.atomic():
+        holds.require_free(memories)
+        events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.INTENDED)
+    outcomes, gone = iter(write()), []
+    try:
+        for memory in memories:
+            holds.require_free([memory])
+            outcome = next(outcomes)
+            if outcome.status is not Status.STALE:
+                gone.append(outcome.memory)
+    except Problem as problem:
+        events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.FAILED, code=problem.code)
+        raise
+    finally:
+        with transaction.atomic():
+            free = holds.free(gone)
+            _keep_in_trash(stores, [memory for memory in gone if memory not in free])
+            _conclude(stores, free, counted)
+    if len(free) < len(gone):
+        raise Conflict(holds.HELD, code="held")
+
+
+def _keep_in_trash(stores: Stores, held: list[Memory]) -> None:
+    """A hold came while Mem0 was deleting these. As after an agent's delete, the trash keeps them whole."""
+    if held:
+        remember(stores, Act(Action.MEMORY_DELETED), pending.confirm([Outcome(Status.DONE, memory) for memory in held]))
 
 
 def _conclude(stores: Stores, gone: list[Memory], counted: Callable[[int], None]) -> None:

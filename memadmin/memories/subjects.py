@@ -1,19 +1,22 @@
 """Keeps the list of people in step with the memories."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING, Field, all_of, equals, exactly, present
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
+from memadmin.core.chunks import chunks
 from memadmin.memories import events
-from memadmin.memories.models import PeopleScan, Revision
+from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, holdings
+from memadmin.people import directory, holdings, holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.tenants.models import Connection, Tenant
@@ -58,12 +61,14 @@ def scan(job: PeopleScan) -> Iterator[int]:
     stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0
     if job.clears:
         _clear_found(stores)
+    read_at = timezone.now()
     for memories in (part for backend in stores.backends for part in backend.walk(present(Field.SUBJECT))):
         with transaction.atomic():
-            if changed := directory.notice(stores, memories):
+            if changed := directory.notice(stores, _unredacted(memories, read_at)):
                 events.record(stores, Action.PERSON_UPDATED, (), changed)
         position += len(memories)
         yield position
+        read_at = timezone.now()
 
 
 def glance(stores: Stores) -> None:
@@ -89,7 +94,8 @@ def look_up(stores: Stores, text: str) -> None:
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
-    for person in Person.objects.filter(digest__in={digest for digest, _ in sources}).annotate(gone=_UNREMEMBERED):
+    digests = {digest for digest, _ in sources if digest}
+    for person in Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED):
         unremembered = person.gone and not holdings.outlive(person)
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if unremembered:
@@ -110,11 +116,23 @@ def drop_unremembered(digests: Iterable[str]) -> None:
     Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
 
 
+def _unredacted(memories: list[Memory], read_at: datetime) -> list[Memory]:
+    """Leave out what may have been redacted or destroyed since the scan read it, with the name that it gave."""
+    since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
+    outdated = set(since.values_list("handle", flat=True))
+    return [memory for memory in memories if memory.handle not in outdated]
+
+
 def _clear_found(stores: Stores) -> None:
-    """What an earlier key found is no longer known to be a name or an address."""
-    while people := list(directory.visible(stores).exclude(found_name="", found_email="")[: limits.CHUNK]):
-        for person in people:
-            person.clear_found()
+    """What an earlier key found is no longer known to be a name or an address. A legal hold keeps it all the same."""
+    described = directory.visible(stores).exclude(found_name="", found_email="")
+    for keys in chunks(list(described.values_list("pk", flat=True))):
         with transaction.atomic():
+            people = list(Person.objects.filter(pk__in=keys))
+            held = holds.on(people)
+            people = [person for person in people if person.digest not in held]
+            for person in people:
+                person.clear_found()
             Person.objects.bulk_update(people, Person.DETAILS)
-            events.record(stores, Action.PERSON_UPDATED, (), people)
+            if people:
+                events.record(stores, Action.PERSON_UPDATED, (), people)

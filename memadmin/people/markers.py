@@ -1,31 +1,38 @@
 """Keeps out what must not be stored about people who were erased, or who asked not to be remembered."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from django.db.models import QuerySet
+from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.prepared import prepared
-from memadmin.people import directory
+from memadmin.core.secrets import keyed_hash
+from memadmin.people import directory, holds
 from memadmin.people.models import Marker, Person
 
 ERASED, STOPPED = "erased", "not_remembered"
+FENCE_LIFETIME = timedelta(minutes=15)  # So that no kill, and no delete that Mem0 loses, shuts an id out for good.
 
 
 def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
     """For each memory, why it may not be stored. `undated` marks those whose time was filled in from the clock."""
     digests, flags = list(map(directory.digest_of, memories)), iter(undated)
-    markers = {marker.digest: marker for some in chunks(set(filter(None, digests))) for marker in _with_digests(some)}
+    fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
+    wanted = set(filter(None, [*digests, *fences]))
+    markers = {marker.digest: marker for some in chunks(wanted) for marker in _with_digests(some)}
+    closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(digests)}
     found: list[Problem | None] = []
-    for memory, digest in zip(memories, digests, strict=True):
+    for memory, digest, fence in zip(memories, digests, fences, strict=True):
         marker, no_date = markers.get(digest or ""), next(flags, False)
         if marker and marker.erased_at and (no_date or memory.dated < marker.erased_at):
             message = "This person has been erased, so data from before then, or with no date, is not stored."
             found.append(Conflict(message, code=ERASED))
         else:
-            found.append(_closed(marker) if marker else None)
+            found.append(closed.get(digest or "") or _fenced(markers.get(fence or "")))
     return found
 
 
@@ -45,6 +52,12 @@ def require_open(digests: Iterable[str]) -> None:
         raise problem
 
 
+def require_not_erasing(digests: Iterable[str]) -> None:
+    """Refuse to change which ids are a person's while those are being erased."""
+    if Marker.objects.filter(digest__in=digests, erasing=True).exists():
+        raise _being_erased()
+
+
 def is_stopped(person: Person) -> bool:
     return Marker.objects.filter(digest=person.digest, stopped_at__isnull=False).exists()
 
@@ -55,9 +68,35 @@ def mark(people: Iterable[Person], **fields: object) -> None:
         Marker.objects.update_or_create(digest=person.digest, defaults=place | fields)
 
 
+def fence_digest(project_id: int, user_id: str) -> str:
+    return keyed_hash("fence", project_id, user_id)
+
+
+def raise_fence(project_ids: Iterable[int], user_id: str) -> None:
+    """Keep writes under an id out of every app of these projects, while Mem0 deletes all that has the id."""
+    for project_id in project_ids:
+        fields = {"project_id": project_id, "erasing": True, "erased_at": timezone.now()}
+        Marker.objects.update_or_create(digest=fence_digest(project_id, user_id), defaults=fields)
+
+
+def lower_fence(project_ids: Iterable[int], user_id: str) -> None:
+    Marker.objects.filter(digest__in=[fence_digest(project_id, user_id) for project_id in project_ids]).delete()
+
+
+def _fenced(fence: Marker | None) -> Problem | None:
+    if fence and fence.erasing and fence.erased_at and fence.erased_at > timezone.now() - FENCE_LIFETIME:
+        message = "Nothing can be stored under this id for the moment. Try again shortly."
+        return Unavailable(message, code="erasing", status=503, retry_after=5)
+    return None
+
+
+def _being_erased() -> Unavailable:
+    return Unavailable("This person is being erased. Try again shortly.", code="erasing", status=503, retry_after=5)
+
+
 def _closed(marker: Marker) -> Problem | None:
     if marker.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
-    if marker.erasing:
-        return Unavailable("This person is being erased. Try again shortly.", code="erasing", status=503, retry_after=5)
+    if marker.erasing and not holds.held([marker.digest]):  # A hold stops the erasure, perhaps for years.
+        return _being_erased()
     return None

@@ -91,6 +91,8 @@ def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[
     ]
     if unverified:
         said.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
+    if unmatched := sum(receipt.get("nobody_held") is True for receipt in pack.receipts):
+        said.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
     if pack.receipts_lacking:
         said.append(f"Receipts that the log records, but that were no longer stored: {pack.receipts_lacking:,}.")
     if earlier and not pack.walk.marks_met:
@@ -108,6 +110,8 @@ def _signed(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[li
     if kind == "receipt":
         found = "was verified" if document.get("verified") is True else "could NOT be fully verified"
         said.append(shown(f"It says that the erasure in {document.get('tenant')} {found}."))
+        if document.get("nobody_held") is True:
+            said.append("It also says that nobody was held there under that id, so no memory was erased.")
         said.append(f"Its SHA-256, as the audit log records it: {signing.digest(document)}")
     elif kind == checkpoints.KIND:
         said.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")

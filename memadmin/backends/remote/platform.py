@@ -1,18 +1,22 @@
 """Speaks to the hosted Mem0 Platform, as its official 2.x Python client does."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from django.conf import settings
+
 from memadmin.backends.contract import Capabilities, Hit
 from memadmin.backends.filters import Condition, Field, Op
 from memadmin.backends.memory import Memory
-from memadmin.backends.remote import wire
+from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead
+from memadmin.core.errors import Unavailable
 from memadmin.core.times import EPOCH, to_iso
 
 PAGE_SIZE = 200
@@ -101,6 +105,37 @@ class Platform(Client):
         if after.created_at != before.created_at:
             body["timestamp"] = _seconds(after.created_at)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
+
+    def has_memories(self, user_id: str) -> bool:
+        """Return whether any memory in the account has this id, in whichever app, shown or not."""
+        if user_id == "*":  # Mem0 takes it for everybody.
+            return True
+        fetched = next(self.listing([{"user_id": user_id}], (), hidden=True))
+        return bool(fetched.memories or fetched.total or not fetched.last)
+
+    def delete_user(self, user_id: str) -> bool:
+        """Delete an entity, with every memory that has its id, and return whether Mem0 did so."""
+        if user_id in ("*", ".", ".."):  # In a path, these would name something else.
+            return False
+        answer = self.ask("DELETE", f"/v2/entities/user/{quote(user_id, safe='')}/", missing=True)
+        with self.expecting():
+            event_id = (answer or {}).get("event_id")
+        try:
+            return not event_id or self._outcome(str(event_id)) == "SUCCEEDED"
+        except Unavailable as failure:
+            failure.in_doubt = True  # The delete itself was taken.
+            raise
+
+    def _outcome(self, event_id: str) -> str:
+        """Wait for an event to end, for as long as one call may take."""
+        deadline = time.monotonic() + settings.OUTBOUND_SECONDS
+        while time.monotonic() < deadline:
+            answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
+            with self.expecting():
+                if answer and answer["status"] in ("SUCCEEDED", "FAILED"):
+                    return answer["status"]
+            time.sleep(writing.POLL_SECONDS)
+        raise Unavailable(f"{self.title} has not confirmed the delete yet.", code="unconfirmed", status=504)
 
     def _receipt(self, answer: Any, event_id: str = "") -> Receipt:
         with self.expecting():

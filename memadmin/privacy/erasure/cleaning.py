@@ -2,20 +2,26 @@
 
 import logging
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
+from django.core.files.storage import storages
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.writing import compact_text_index
 from memadmin.core.access import SYSTEM
-from memadmin.core.database import scrub
+from memadmin.core.database import NotRewritten, scrub
+from memadmin.core.outages import outage
 from memadmin.people import holdings
 from memadmin.privacy.desk import cases
 from memadmin.privacy.erasure import receipts
 from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, RETRY, UNCHECKED, CleanUp, Erasure
 
 logger = logging.getLogger(__name__)
+
+_NOT_PERMITTED = "not_permitted"
+_AWAITING_OPERATOR = timedelta(hours=1)  # Each try locks the tables, and only the operator can change its result.
 
 
 def next_clean_up() -> CleanUp:
@@ -28,12 +34,12 @@ def next_clean_up() -> CleanUp:
 
 def work(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
-    files = scrubbed()
+    files, bucket = scrubbed(), _swept_bucket()
     for erasure in clean_up.erasures.all():
         with transaction.atomic():
-            again_at = erasure.again_at if files["status"] == CLEAN else timezone.now() + RETRY
+            again_at = min(filter(None, [erasure.again_at, _retry_at(files), _retry_at(bucket)]), default=None)
             if Erasure.objects.filter(pk=erasure.pk, clean_up=clean_up).update(clean_up=None, again_at=again_at):
-                receipt = receipts.issue(erasure, files, again_at)
+                receipt = receipts.issue(erasure, files, again_at, bucket)
                 if receipt.verified:
                     cases.close_erased(SYSTEM.actor, erasure.pk)
     yield 1
@@ -45,6 +51,13 @@ def scrubbed() -> dict[str, str]:
         compact_text_index()
         if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
             return {"status": CLEAN}
+    except NotRewritten as skipped:
+        return {
+            "status": NOT_CLEAN,
+            "code": _NOT_PERMITTED,
+            "fault": f"PostgreSQL did not let this role write these tables anew, so deleted rows are still in their "
+            f"files: {skipped}. Make it the owner of the database.",
+        }
     except DatabaseError:
         logger.exception("The clean-up failed")
         return {
@@ -55,3 +68,27 @@ def scrubbed() -> dict[str, str]:
         "status": NOT_CLEAN,
         "fault": "Another program is reading the database, so deleted rows are still in its files.",
     }
+
+
+def _swept_bucket() -> dict[str, str] | None:
+    """Delete the old versions of uploads and exports, where those are kept in a bucket."""
+    names = [store for holding in holdings.everything() for store in holding.stores if isinstance(store, str)]
+    sweeps = [sweep for name in names if (sweep := getattr(storages[name], "delete_old_versions", None))]
+    try:
+        for sweep in sweeps:
+            sweep()
+    except Exception as error:
+        if not (cause := outage(error)):
+            raise
+        return {
+            "status": NOT_CLEAN,
+            "code": _NOT_PERMITTED,
+            "fault": f"Old versions of deleted files may remain. {cause} Its key must list and delete versions.",
+        }
+    return {"status": CLEAN} if sweeps else None
+
+
+def _retry_at(result: dict[str, str] | None) -> datetime | None:
+    if not result or result["status"] == CLEAN:
+        return None
+    return timezone.now() + (_AWAITING_OPERATOR if result.get("code") == _NOT_PERMITTED else RETRY)

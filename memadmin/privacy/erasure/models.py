@@ -15,7 +15,13 @@ from memadmin.core.secrets import decrypt, encrypt
 from memadmin.tenants.models import Tenant
 
 CLEAN, NOT_CLEAN, UNCHECKED = "clean", "not_clean", "unchecked"  # What reading a store again can find.
+HELD = "held"  # A legal hold keeps something there.
 DELETED, REDACTED = "mentions.deleted", "mentions.redacted"
+KEPT = "mentions.kept"  # Under a legal hold when the erasure began, so that the officer had no choice.
+ENTITIES = "entities"
+WAITING = (
+    "A legal hold was placed after this erasure began, so it waits. It goes on by itself once the hold is released."
+)
 RETRY = timedelta(minutes=5)
 
 
@@ -25,6 +31,7 @@ class Secrets:
 
     ids: list[list[str]] = field(default_factory=list)  # For each of its places.
     terms: list[str] = field(default_factory=list)
+    typed: list[str] | None = None  # The names and addresses that had been given for them. A restore loses these.
 
     def sealed(self) -> str:
         return encrypt(json.dumps(asdict(self))) if any(self.ids) or self.terms else ""
@@ -75,6 +82,11 @@ class Erasure(Job):
         return self.state == self.State.RUNNING or self.clean_up_id is not None
 
     @property
+    def waiting(self) -> bool:
+        """Whether a legal hold has stopped it."""
+        return self.state == self.State.FAILED and self.error == WAITING
+
+    @property
     def receipt(self) -> "Receipt | None":
         """The latest, which stands in place of the others."""
         return self.receipts.order_by("issued_at").last()
@@ -106,3 +118,16 @@ class Receipt(models.Model):
     def nobody_held(self) -> bool:
         """Whether the erasure matched nobody. The first receipts of version 1 lack the field."""
         return self.document.get("nobody_held", False)
+
+    @property
+    def clean_ups(self) -> list[dict[str, str]]:
+        """What became of the database's files, and of the bucket if there is one."""
+        return [self.document[name] for name in ("files", "bucket") if self.document.get(name)]
+
+    @property
+    def only_held(self) -> bool:
+        """Whether a legal hold is all that keeps it from being verified."""
+        parts = [*self.document["stores"], self.document["mentions"], *self.clean_ups]
+        statuses = {part["status"] for part in parts}
+        statuses.update(row.get("status", NOT_CLEAN) for row in self.document["other_data"] if row["still_found"])
+        return statuses - {CLEAN} == {HELD}

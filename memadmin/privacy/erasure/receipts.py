@@ -14,8 +14,9 @@ from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Marker
-from memadmin.privacy.erasure.models import CLEAN, DELETED, REDACTED, Erasure, Receipt
-from memadmin.tenants.models import Tenant
+from memadmin.privacy.erasure import entities
+from memadmin.privacy.erasure.models import CLEAN, DELETED, ENTITIES, HELD, KEPT, REDACTED, Erasure, Receipt
+from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -23,6 +24,7 @@ from memadmin.trail.models import Event
 
 KIND, FORMAT_VERSION = "receipt", 1
 
+_OWN = {"id", "replaces", "issued_at", "next_check_at"}  # The fields in which any two receipts differ.
 _METHODS = {
     "sqlite": "The database was written anew with VACUUM, and its write-ahead log was truncated.",
     "postgresql": "The tables, their indexes and their statistics were written anew with VACUUM FULL.",
@@ -32,17 +34,32 @@ NOT_REACHED = {
     "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
+    "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
+    "legal_hold": "What a legal hold keeps. It must not be destroyed while the hold stands.",
     "mem0_history": "Mem0's own history, logs and backups. Only whoever runs Mem0 can remove those.",
+    "mem0_messages": "The last ten messages that the Mem0 server keeps for each user, agent and run that it drew facts "
+    "for. It has no call to delete them, so only whoever runs it can.",
+    entities.IN_USE: "The entity at Mem0 Platform that is named by an erased id. Other or newer memories use that id, "
+    "and deleting the entity would take them too.",
+    entities.DIRECT: "The entity at Mem0 Platform that is named by an erased id. Agents call Mem0 directly, so "
+    "deleting it could take a memory that one of them was just writing. Delete it in Mem0's dashboard.",
+    entities.UNCONFIRMED: "The entity at Mem0 Platform that is named by an erased id. Mem0 was still at work on that "
+    "id, or did not confirm the delete. Any later check tries again.",
+    "mem0_newer": "Memories at Mem0 that are dated over 15 minutes after the erasure began. Those count as new.",
     "mem0_late_writes": "Adds that Mem0 finishes later. The ids are kept, encrypted, until the last check for those.",
     "mem0_direct": "Agents also call Mem0 directly, and this service cannot keep them from storing the data again.",
     "mem0_former": "What was stored at Mem0 while a project was connected to it.",
 }
 
 
-def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) -> Receipt:
+def issue(
+    erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None = None
+) -> Receipt:
+    """Sign a new receipt, unless a retry has ended just as the last receipt says."""
     receipt_id, now, former = uuid.uuid4(), timezone.now(), erasure.receipt
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
-    found, removed = erasure.findings, erasure.removed
+    mentions, limits = _mentions(erasure), _limits(erasure, projects, bucket, again_at)
+    parts = [*erasure.findings.values(), mentions, files, *([bucket] if bucket else [])]
     stores = list(_stores(erasure, projects))
     body = {
         "v": FORMAT_VERSION,
@@ -53,21 +70,22 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None) ->
         "ordered_by": erasure.actor,
         "started_at": to_iso(erasure.created_at),
         "issued_at": to_iso(now),
-        "verified": all(each["status"] == CLEAN for each in (*found.values(), files)),
+        "verified": all(part["status"] == CLEAN for part in parts),
         "nobody_held": erasure.unknown and all(store["status"] == CLEAN and not store["removed"] for store in stores),
         "whole_tenant": erasure.everyone,
         "people": erasure.people,
         "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
         "stores": stores,
-        "other_data": [
-            {"what": label, "removed": removed.get(label, 0), "still_found": left}
-            for label, left in found["kept"]["still_found"].items()
-        ],
-        "mentions": {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found["mentions"]},
+        "mem0_entities": _entities(erasure),
+        "other_data": list(_other_data(erasure)),
+        "mentions": mentions,
         "files": {"method": _METHODS[connection.vendor], **files},
-        "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in _limits(erasure, projects, again_at)],
+        "bucket": bucket,
+        "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in limits],
         "next_check_at": again_at and to_iso(again_at),
     }
+    if former and not former.verified and all(former.document.get(name) == body[name] for name in body.keys() - _OWN):
+        return former
     document = signing.sign(KIND, body)
     chains.append(
         erasure.tenant.chain,
@@ -101,13 +119,42 @@ def _stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str,
                 yield {**place, "removed": erasure.removed.get(name, 0), **found}
 
 
-def _limits(erasure: Erasure, projects: dict[int, Tenant], again_at: datetime | None) -> list[str]:
+def _entities(erasure: Erasure) -> dict[str, int] | None:
+    if ENTITIES not in erasure.findings:
+        return None
+    return {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.left_by(erasure))}
+
+
+def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
+    for label, left in erasure.findings["kept"]["still_found"].items():
+        yield {"what": label, "removed": erasure.removed.get(label, 0), "still_found": left}
+    if held := erasure.findings.get("returned", {}).get("held"):
+        yield {"what": "Revisions and trash of memories found later", "removed": 0, "still_found": held, "status": HELD}
+
+
+def _mentions(erasure: Erasure) -> dict[str, Any]:
+    removed, found = erasure.removed, erasure.findings["mentions"]
+    mentions = {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found}
+    if kept := removed.get(KEPT):
+        mentions |= {"kept": kept, "status": HELD if found["status"] == CLEAN else found["status"]}
+    return mentions
+
+
+def _limits(
+    erasure: Erasure, projects: dict[int, Tenant], bucket: dict[str, str] | None, again_at: datetime | None
+) -> list[str]:
     remotes = [project.remote for project in projects.values() if project.remote]
     local = [project.chain for project in projects.values() if not project.remote]
+    left = entities.left_by(erasure).values()
     applies = {
         "no_subject": not erasure.everyone,
         "write_ahead_log": connection.vendor == "postgresql",
+        "bucket_versions": bucket and bucket["status"] != CLEAN,
+        "legal_hold": erasure.removed.get(KEPT) or any(found["status"] == HELD for found in erasure.findings.values()),
         "mem0_history": remotes,
+        "mem0_messages": any(remote.kind == Connection.Kind.SERVER for remote in remotes),
+        **{code: code in left for code in (entities.IN_USE, entities.DIRECT, entities.UNCONFIRMED)},
+        "mem0_newer": remotes,
         "mem0_late_writes": remotes and again_at,
         "mem0_direct": any(remote.direct for remote in remotes),
         "mem0_former": Event.objects.filter(chain__in=local, action=Action.BACKEND_CONNECTED).exists(),

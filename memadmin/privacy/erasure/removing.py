@@ -1,7 +1,7 @@
 """One round of an erasure: removes, and reads again. Every step is safe to repeat."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -14,70 +14,106 @@ from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf
-from memadmin.core.errors import Conflict, NotFound, Problem
-from memadmin.memories import erasing, finding, redaction, subjects, trash
-from memadmin.memories.models import Pending, Revision
+from memadmin.core.errors import Conflict, Problem
+from memadmin.memories import erasing, finding, trash
+from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, holdings, holds
+from memadmin.people import directory, holdings
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Marker, Person
-from memadmin.privacy.erasure import cleaning
-from memadmin.privacy.erasure.models import CLEAN, DELETED, NOT_CLEAN, REDACTED, RETRY, UNCHECKED, Erasure, Secrets
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import cleaning, entities, forgetting, mending, waiting
+from memadmin.privacy.erasure.forgetting import Spared
+from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, Secrets
 from memadmin.tenants.models import Tenant
-from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 # Mem0 may still be working on an add that it took before the erasure, so it is read again after each of these.
 LATER = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
-# Where agents call Mem0 directly, only its time tells a late write from a new one.
+# Anyone with its key can write straight to Mem0, and then only the time tells a late write from a new one.
 LATE_WRITES = timedelta(minutes=15)
 IN_FLIGHT = timedelta(minutes=1)  # Mem0 has a write of ours a moment before its revision is here.
 _ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Place:
-    """One person in one app, or all of a tenant's part of one project."""
+    """One person in one app, or all of a tenant's part of one project, with what this round has met there."""
 
     project: Tenant
     app_id: str
     people: list[Person]
+    spared: list[Memory] = field(default_factory=list)  # Their new memories.
+    cleared_ids: set[str] = field(default_factory=set)  # The `user_id` of each memory that was removed at Mem0.
 
 
 def work(erasure: Erasure) -> Iterator[int]:
+    """A legal hold stops the first round where it is. In a later one, it only keeps what it covers."""
+    if erasure.rounds:
+        yield from _round(erasure)
+        return
+    try:
+        _require_free(erasure)
+        waiting.close_writes(erasure)
+        for position in _round(erasure):
+            yield position
+            _require_free(erasure)
+    except Conflict as refusal:
+        if refusal.code != "held":
+            raise
+        waiting.open_writes(erasure)
+        raise Conflict(WAITING, code="held") from None
+
+
+def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
+    """What came through memadmin for these people since: its handles, and the time from which some may be missing."""
+    added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
+    if not erasure.rounds:  # Their old revisions are still there.
+        reopened_at = waiting.reopened_at(erasure)
+        added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
+    adding = Pending.objects.filter(person__in=erasure.people, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
+    return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
+
+
+def _require_free(erasure: Erasure) -> None:
+    if waiting.is_held(erasure):
+        raise Conflict(WAITING, code="held")
+
+
+def _round(erasure: Erasure) -> Iterator[int]:
     access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
-    stores, position, before = Stores(access, Permission.PRIVACY), 0, dict(erasure.removed)
-    places, was_clean = list(_places(erasure, stores)), _all_clean(erasure)
+    stores, position, before = Stores(access, Permission.PRIVACY), 0, _results(erasure)
+    places = list(_places(erasure, stores))
     people = [person for place in places for person in place.people]
     who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
-    if not erasure.rounds:  # What hangs on memories goes with them, so it is counted first, and only once.
-        hanging = {holding.label: holding.find(who).count() for holding in holdings.everything() if holding.purge}
-        erasure.keep(removed=hanging | erasure.removed)
+    if not erasure.rounds:
+        _count_hanging(erasure, who)
     for number, place in enumerate(places):
         for backend in erasing.every_backend(Stores(access.within(place.project.parts), Permission.PRIVACY)):
             name = f"{number}.{'mem0' if backend.capabilities.remote else 'own'}"
             if where := _where(erasure, place, remote=backend.capabilities.remote):
                 for position in _clear(erasure, stores, place, backend, where, name, position):  # noqa: B020
                     yield position
-    for _ in _mend_mentions(erasure, stores):
+    for _ in _delete_entities(erasure, who, places):
+        yield position
+    for _ in mending.mend(erasure, stores):
         yield position
     with transaction.atomic():
+        spared = _spared(erasure, places)
         if erasure.rounds:
-            by_hash = [Person(digest=digest) for digest in erasure.people]
-            _forget_returned(erasure, by_hash if erasure.new_from else people)
+            _forget_returned(erasure, stores, people, spared)
         else:
-            _forget_all(erasure, stores, who)
-        changed = erasure.removed != before or not erasure.rounds or was_clean != _all_clean(erasure)
+            forgetting.forget_all(erasure, stores, who, spared)
+        changed = not erasure.rounds or _results(erasure) != before
         _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
 
 
-def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
-    """What came through memadmin for these people since: its handles, and the time from which some may be missing."""
-    theirs = {"person__in": erasure.people}
-    handles = Revision.objects.filter(**theirs, action__in=_ARRIVALS).values_list("handle", flat=True)
-    adding = Pending.objects.filter(**theirs, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
-    since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
-    return {*handles, *erasure.new_handles}, since
+def _count_hanging(erasure: Erasure, who: Subject) -> None:
+    """What hangs on memories goes with them, so it is counted first, and only once."""
+    spared = _spared(erasure, [])
+    hanging = (holding for holding in holdings.everything() if holding.purge)
+    counts = {holding.label: forgetting.outdated(holding.find(who), spared).count() for holding in hanging}
+    erasure.keep(removed=counts | erasure.removed)
 
 
 def _places(erasure: Erasure, stores: Stores) -> Iterator[Place]:
@@ -101,107 +137,98 @@ def _clear(
     erasure: Erasure, stores: Stores, place: Place, backend: Backend, where: Filter, name: str, position: int
 ) -> Iterator[int]:
     """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
-    stays = _sparing(erasure, place)
+    remote = backend.capabilities.remote
+    covered = partial(_covered, erasure, remote=remote)
     gone: list[Memory] = []
     try:
         for found in trash.sweep(backend, where):
-            if old := [memory for memory in found if not stays(memory)]:
+            old = covered(found)
+            going = {memory.handle for memory in old}
+            place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in going)
+            if old:
                 erasing.destroy(stores, backend, old, partial(erasure.count, name))
                 gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
+                place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
             position += len(found)
             yield position
-        reading = erasing.read_again(backend, where, gone, stays)
+        reading = erasing.read_again(backend, where, gone, covered)
         # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
-        left = reading.list + reading.search + reading.get + (0 if backend.capabilities.remote else reading.history)
+        left = reading.list + reading.search + reading.get + (0 if remote else reading.history)
         found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
     except Problem as problem:
-        if problem.code == "held":
+        if problem.code != "held":
+            found_now = {"status": UNCHECKED, "fault": str(problem)}
+        elif erasure.rounds:
+            found_now = {"status": HELD, "fault": "A legal hold keeps what was found here, until it is released."}
+        else:
             raise
-        found_now = {"status": UNCHECKED, "fault": str(problem)}
     history = max(each.get("still_found", {}).get("history", 0) for each in (found_now, erasure.findings.get(name, {})))
     if "still_found" in found_now:  # A later round no longer knows the ids to ask for.
         found_now["still_found"]["history"] = history
     erasure.keep(findings=erasure.findings | {name: {"store": backend.capabilities.title, **found_now}})
 
 
-def _sparing(erasure: Erasure, place: Place) -> Callable[[Memory], bool]:
-    """In the first round their writes are refused, so nothing is new. Afterwards, new memories are allowed."""
-    if erasure.everyone:
-        return lambda memory: False
+def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
+    return [memory for memory in memories if directory.digest_of(memory) in erasure.people]
+
+
+def _covered(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
+    """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
     ours, unknown_from = arrivals(erasure)
-    direct = [erasure.created_at + LATE_WRITES] if place.project.remote and place.project.remote.direct else []
-    since = max(min([unknown_from, *direct]) - IN_FLIGHT, erasure.created_at)
-
-    def stays(memory: Memory) -> bool:
-        is_new = memory.handle in ours or memory.dated >= since
-        return directory.digest_of(memory) not in erasure.people or (is_new and erasure.rounds > 0)
-
-    return stays
+    new_from = _new_from(erasure, unknown_from) if remote else None
+    return [
+        memory
+        for memory in (memories if erasure.everyone else _of_its_people(erasure, memories))
+        if memory.handle not in ours and not (new_from and memory.dated >= new_from)
+    ]
 
 
-def _mend_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
-    """Each handle leaves its list once it is done, so what failed is tried again in the next round."""
-    terms, fault = erasure.secrets.terms, ""
-    for field, what in (("to_delete", DELETED), ("to_redact", REDACTED)):
-        for handle in list(getattr(erasure, field)):
-            try:
-                if field == "to_delete":
-                    erasure.count(what, bool(erasing.destroy_one(stores.access, handle)))
-                else:
-                    erasure.count(what, redaction.redact(stores.access, handle, terms))
-            except NotFound:
-                pass
-            except Problem as problem:
-                fault = str(problem)
-                continue
-            erasure.keep(**{field: [other for other in getattr(erasure, field) if other != handle]})
-            yield
-    found = {"status": NOT_CLEAN, "fault": fault} if fault else {"status": CLEAN}
-    erasure.keep(findings=erasure.findings | {"mentions": found})
+def _new_from(erasure: Erasure, unknown_from: datetime) -> datetime | None:
+    """Return the time from which a memory at Mem0 counts as new, though no revision says so."""
+    latest = erasure.created_at + LATE_WRITES
+    opened_at = erasure.created_at if erasure.rounds else waiting.reopened_at(erasure)
+    if opened_at and not erasure.everyone:
+        return min(max(unknown_from - IN_FLIGHT, opened_at), latest)
+    # What is there before that time has come was written before it, whatever date it claims.
+    return latest if latest <= timezone.now() else None
 
 
-def _forget_all(erasure: Erasure, stores: Stores, who: Subject) -> None:
-    if holds.on(list(who.rows(Person, "digest"))):
-        raise Conflict(holds.HELD, code="held")
-    for holding in holdings.everything():
-        rows = holding.find(who)
-        if count := rows.count():
-            holding.erase(rows)
-        erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
-    left = {holding.label: holding.find(who).count() for holding in holdings.everything()}
-    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left}
-    erasure.keep(findings=erasure.findings | {"kept": found})
-    Marker.objects.filter(digest__in=erasure.people).update(erasing=False)
-    homes: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
-    for person in who.people:
-        homes.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
-    for chain, digests in sorted(homes.items()):
-        chains.append(
-            chain,
-            stores.access.actor,
-            Action.PERSON_ERASED,
-            people=digests,
-            erasure=erasure.pk,
-            reference=erasure.reference,
-            everyone=erasure.everyone or None,
-        )
+def _spared(erasure: Erasure, places: list[Place]) -> Spared:
+    if erasure.everyone:
+        return Spared()
+    live = [memory for place in places for memory in place.spared]
+    trashed = Trashed.objects.filter(person__in=erasure.people, project__connection__isnull=False)
+    at_mem0 = [row.memory for row in trashed]
+    new_trash = {memory.handle for memory in at_mem0}
+    new_trash -= {memory.handle for memory in _covered(erasure, at_mem0, remote=True)}
+    handles = {*arrivals(erasure)[0], *new_trash, *(memory.handle for memory in live)}
+    return Spared(live, handles, None if erasure.rounds else waiting.reopened_at(erasure))
 
 
-def _forget_returned(erasure: Erasure, people: list[Person]) -> None:
-    """While Mem0 still showed an old memory, staff may have opened, edited or deleted it."""
-    who = Subject(people)
-    if holds.on(list(who.rows(Person, "digest"))):
-        return
-    arrived = who.rows(Revision).filter(action__in=_ARRIVALS).values("handle")
-    old = set(who.rows(Revision).exclude(handle__in=arrived).values_list("handle", flat=True))
-    trash.forget(list(old - set(erasure.new_handles)))
-    subjects.drop_unremembered(who.digests)
+def _delete_entities(erasure: Erasure, who: Subject, places: list[Place]) -> Iterator[None]:
+    """This comes after every store, since one id may be erased in several apps."""
+    for project in dict.fromkeys(place.project for place in places if place.project.remote):
+        there = [place for place in places if place.project == project]
+        cleared = {user_id for place in there for user_id in place.cleared_ids}
+        user_ids = {person.user_id for place in there for person in place.people}
+        if erasure.everyone:
+            user_ids.update(who.rows(Person, "digest").filter(project=project).values_list("user_id", flat=True))
+        yield from entities.delete(erasure, who, project, user_ids | cleared, rewritten=cleared)
+
+
+def _forget_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
+    if any(found["status"] in (UNCHECKED, HELD) for name, found in erasure.findings.items() if name.endswith(".mem0")):
+        return  # Not all of their new memories have been seen, so this waits for the next round.
+    by_hash = [Person(digest=digest) for digest in erasure.people]
+    held = forgetting.forget_returned(stores, by_hash if erasure.new_from else people, spared)
+    erasure.keep(findings=erasure.findings | {"returned": {"status": HELD if held else CLEAN, "held": held}})
 
 
 def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
     now, remote = timezone.now(), any(place.project.remote for place in places)
     later = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
-    again_at = next((at for at in later if at > now), None) if _all_clean(erasure) else now + RETRY
+    all_clean = all(found["status"] == CLEAN for found in erasure.findings.values())
+    again_at = next((at for at in later if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
     ids = [[each.user_id for each in place.people if again_at and place.project.remote] for place in places]
     secrets = Secrets(ids, erasure.secrets.terms if erasure.to_redact else [])
@@ -212,9 +239,11 @@ def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
     erasure.keep(state=Erasure.State.DONE)
 
 
-def _all_clean(erasure: Erasure) -> bool:
-    return all(found["status"] == CLEAN for found in erasure.findings.values())
+def _results(erasure: Erasure) -> tuple[object, ...]:
+    """Return what a new receipt is issued for when it changes."""
+    unclean = {name: found["status"] for name, found in erasure.findings.items() if found["status"] != CLEAN}
+    return erasure.removed, unclean, entities.left_by(erasure)
 
 
 def _files_clean(erasure: Erasure) -> bool:
-    return bool(erasure.receipt and erasure.receipt.document["files"]["status"] == CLEAN)
+    return bool(erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups))

@@ -13,17 +13,21 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.memories import trash
+from memadmin.memories.models import Pending
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import finding
-from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Secrets
+from memadmin.privacy.erasure import finding, mending, waiting
+from memadmin.privacy.erasure.models import KEPT, WAITING, CleanUp, Erasure, Receipt, Secrets
 from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
 
 State = Erasure.State
 
 HELD_HERE = "A legal hold stands on someone here. It must be released first."
 UNKNOWN = "Nobody is held here under that id, so nothing was erased. Check its spelling, or find them by email address."
+RELINKED = "Their ids have been linked or unlinked just now, so nothing was erased. Look again at who is meant."
+_LINK = ("digest", "alias_of")
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,28 +65,35 @@ def erase(
     if not all(any(scope.holds(each.project_id, each.app_id) for scope in stores.scopes) for each in people):
         raise NotFound("There is no such person here.")
     holds.require_free([trash.live_or_trashed(stores, each)[0] for each in (*mentions.delete, *mentions.redact)])
+    terms = finding.clean_terms(mentions.terms)
+    kept = mending.count_held(stores, terms, people)
     with transaction.atomic():
-        unknown = not Person.objects.filter(digest__in=[person.digest for person in people]).exists()
-        if unknown and not allow_unknown:
+        listed = dict(Person.objects.filter(digest__in=[person.digest for person in people]).values_list(*_LINK))
+        if not (listed or allow_unknown):
             raise Conflict(UNKNOWN, code="unknown_person")
+        if any(listed.get(person.digest, person.alias_of_id) != person.alias_of_id for person in people):
+            raise Conflict(RELINKED, code="stale_plan")
         mains = dict.fromkeys(directory.enter(each.project_id, each.app_id, each.user_id).main for each in people)
         families = [directory.with_aliases([main]) for main in mains]
         everybody, now = [person for family in families for person in family], timezone.now()
         if holds.on(everybody):
             raise Conflict(holds.HELD, code="held")
         markers.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
+        _abandon_adds(everybody)
+        typed = [detail for person in everybody for detail in (person.typed_name, person.typed_email) if detail]
         ids = [[person.user_id for person in family] for family in families]
         erasure = _start(
             access,
             tenant,
             reference,
             created_at=now,
-            unknown=unknown,
+            unknown=not listed,
+            removed={KEPT: kept} if kept else {},
             people=[person.digest for person in everybody],
             places=[[main.project_id, main.app_id] for main in mains],
             to_delete=list(mentions.delete),
             to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
-            sealed=Secrets(ids, finding.clean_terms(mentions.terms) if mentions.redact else []).sealed(),
+            sealed=Secrets(ids, terms, typed).sealed(),
         )
         begun(erasure)
     return erasure
@@ -116,6 +127,8 @@ def finish(erasure: Erasure) -> Receipt:
         if erasure.clean_up and erasure.clean_up.state == State.FAILED:
             raise Unavailable(f"The clean-up stopped. {erasure.clean_up.error}", code="clean_up_failed")
         time.sleep(0.05 * erasure.working)
+    if erasure.waiting:
+        raise Conflict(WAITING, code="held")
     if erasure.state == State.FAILED or not (receipt := erasure.receipt):
         raise Conflict(
             f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it.", code="erasure_failed"
@@ -128,9 +141,17 @@ def repeat_due() -> None:
     with transaction.atomic():
         due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
         due.update(state=State.DRAFT, again_at=None)
-        for model in (Erasure, CleanUp):
-            for job in model.objects.filter(state__in=[State.DRAFT, State.FAILED]):
-                job.start()
+        for erasure in Erasure.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+            if not (erasure.waiting and waiting.is_held(erasure)):
+                erasure.start()
+        for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+            clean_up.start()
+
+
+def _abandon_adds(people: Sequence[Person]) -> None:
+    """What Mem0 has yet to store of theirs is a late write, and must never be taken for a new memory."""
+    adds = Pending.objects.filter(person__in=[person.digest for person in people], action=Action.MEMORY_ADDED)
+    adds.filter(state=Pending.State.PENDING).update(state=Pending.State.FAILED)
 
 
 def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
