@@ -64,7 +64,7 @@ def main() -> None:
         return {kind for kind, *_ in pairs.pairs([pairs.Fact(t, embedder and embedder.pack(t)) for t in texts], [1])}
 
     def relearned(before: str, after: str, said: str) -> set[str]:
-        return {"held" for error in relearning.errors(before, after) if error.is_in(relearning.said(said))}
+        return {"held"} if relearning.retracted(before, after).is_in(relearning.said(said)) else set()
 
     judges: dict[str, Judge] = {
         "pairs": pair,

@@ -7,5 +7,5 @@ class InsightsConfig(AppConfig):
     name = "memadmin.insights"
 
     def ready(self) -> None:
-        from memadmin.insights.corrections import screening  # noqa: F401  These register their checks.
+        from memadmin.insights.corrections import copies, held, screening  # noqa: F401  These register their checks.
         from memadmin.insights.review import rules  # noqa: F401

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.detectors import examples
-from memadmin.insights.detectors import claims, pairs, relearning, sensitive
+from memadmin.insights.detectors import pairs, relearning, sensitive
 from memadmin.memories.terms import Terms
 
 WORDS = st.sampled_from(["lives", "in", "Austin", "not", "and", ".", "?", "favorite", "with", "茶", "42", "@", "\n"])
@@ -20,10 +20,11 @@ def test_comparing_is_symmetric_and_nothing_conflicts_with_being_repeated(one, o
     assert pairs.duplicates(a, a)
 
 
-@given(TEXTS)
+@given(TEXTS.filter(bool))
 def test_a_retracted_text_is_always_known_again_and_an_unchanged_one_retracts_nothing(text):
-    assert all(error.is_in(claims.claims(text)) for error in relearning.errors(text))
-    assert relearning.errors(text, text) == []
+    assert relearning.retracted(text).is_in(relearning.said(text))
+    unchanged = relearning.retracted(text, text)
+    assert (unchanged.wordings, unchanged.errors) == (frozenset(), [])
 
 
 def test_whatever_is_found_can_be_taken_out():
@@ -73,5 +74,5 @@ def test_the_libraries_are_not_loaded_until_a_text_needs_them():
 )
 def test_a_sign_or_a_single_letter_tells_two_facts_apart(one, other):
     assert not pairs.duplicates(pairs.Fact(one), pairs.Fact(other))
-    [error] = relearning.errors(one)
-    assert (error.is_in(relearning.said(one.lower())), error.is_in(relearning.said(other))) == (True, False)
+    retracted = relearning.retracted(one)
+    assert (retracted.is_in(relearning.said(one.lower())), retracted.is_in(relearning.said(other))) == (True, False)

@@ -1,4 +1,4 @@
-"""What staff said was wrong."""
+"""What staff said was untrue."""
 
 from django.db import models
 
@@ -6,8 +6,25 @@ from memadmin.memories.models import AboutMemory
 
 
 class Retraction(AboutMemory):
-    """A wording that was corrected or deleted as wrong. Its `errors` outlive the memory, and its text does not."""
+    """A wording that staff took back. Its keyed hashes outlive the memory, and its text does not."""
 
+    class Fate(models.TextChoices):
+        TRASHED = "trashed"
+        CORRECTED = "corrected"  # A legal hold keeps it out of the trash.
+        LEFT = "left"  # It says other things too, or can be neither trashed nor changed.
+
+    # Of a memory that is no person's: a keyed hash of its app, and of its agent or run.
+    scope = models.CharField(max_length=32, blank=True, db_index=True)
     text = models.TextField(blank=True)
     correction = models.TextField(blank=True)
-    errors = models.JSONField(default=list)  # Its wrong claims, each word a keyed hash.
+    # The fields of `relearning.Retracted`, as `hashing` stores them.
+    wordings = models.JSONField(default=list)
+    errors = models.JSONField(default=list)
+    standing = models.JSONField(default=list)
+    allowed = models.JSONField(default=list)
+
+    copies = models.JSONField(null=True)  # The fate of other memories that said it, by handle. None until looked for.
+    due_at = models.DateTimeField(null=True, db_index=True)  # When its copies are next seen to.
+    undone = models.BooleanField(default=False)  # It holds nothing any more, and goes once its copies are back.
+    # Set by an upgrade: the memory that staff kept in a conflict, until a chore has narrowed this to that conflict.
+    rival = models.CharField(max_length=80, blank=True)

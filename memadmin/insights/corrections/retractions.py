@@ -1,112 +1,149 @@
 """Notes what staff take back, and forgets it when they put it back."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, partial
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from memadmin.backends.contract import Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
+from memadmin.insights.corrections import hashing
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import relearning
-from memadmin.insights.detectors.claims import Claim
 from memadmin.memories import checks
 from memadmin.memories.ledger import Act, about
-from memadmin.memories.reasons import ReasonCode
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.holdings import Rewrite
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
-MOST_CHECKED = 200  # Of one person's retractions, the latest.
+MOST_REWORDED = 200  # Of one person's retractions, the latest are known in other words too.
 
-_UNTRUE = (ReasonCode.WRONG, ReasonCode.OUTDATED)
-_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_RESTORED)
+_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
+_RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
+
+_Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `hashing.COLUMNS`.
 
 
 @checks.follower
 def keep_up(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if stores.access.actor.is_agent:
         return
-    reworded = [each for each in done if not each.before or each.before.wording != each.memory.wording]
-    if act.action in _VOUCHING and (found := restated([each.memory for each in reworded])):
-        Retraction.objects.filter(pk__in=[pk for some in found.values() for pk in some]).delete()
-    if act.reason.code in _UNTRUE and act.action in (Action.MEMORY_CORRECTED, Action.MEMORY_DELETED):
-        drafts = (_draft(stores, each) for each in reworded if each.memory.subject)
-        Retraction.objects.bulk_create(draft for draft in drafts if draft.errors)
+    reworded = [outcome for outcome in done if not outcome.before or outcome.before.wording != outcome.memory.wording]
+    memories = [outcome.memory for outcome in reworded]
+    if act.action in _VOUCHING:
+        _vouch_for(reworded)
+    elif act.action is Action.MEMORY_REVERTED:
+        for place, pks in restated(memories).items():
+            _undo(Retraction.objects.filter(pk__in=pks, handle=memories[place].handle))
+    elif act.action is Action.MEMORY_RESTORED:
+        _undo(Retraction.objects.filter(handle__in=[memory.handle for memory in memories], correction=""))
+    if act.reason.retract and act.action in _RETRACTING:
+        Retraction.objects.bulk_create(_draft(stores, act, outcome) for outcome in reworded)
 
 
 def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     """By place, the retractions that each memory says again, latest first. With none to check, it is one query."""
-    places: dict[str, list[int]] = {}
-    for place, memory in enumerate(memories):
-        if digest := directory.digest_of(memory):
-            places.setdefault(digest, []).append(place)
-    rows = [row for some in chunks(places) for row in _of_families(some)]
+    digests = [directory.digest_of(memory) for memory in memories]
+    owners = [digest or scope_of(memory) for digest, memory in zip(digests, memories, strict=True)]
+    rows = [row for part in chunks(set(filter(None, digests))) for row in _of_families(part)]
+    rows += [row for part in chunks(set(owners) - set(digests)) for row in _of_scopes(part)]
     if not rows:
         return {}
-    known = Person.objects.filter(digest__in={*places, *(person for _, person, _ in rows)})
-    people = list(known.select_related("alias_of"))
-    mains = {person.digest: person.main.pk for person in people}
-    names = {person.digest: person.main.label for person in people}
+    known = Person.objects.filter(digest__in={*owners, *(row[1] for row in rows)}).select_related("alias_of")
+    mains = {person.digest: person.main for person in known}
+    by_owner: dict[Person | str, list[tuple[int, relearning.Retracted]]] = defaultdict(list)
+    for pk, owner, wordings, errors, standing, allowed in sorted({row[0]: row for row in rows}.values(), reverse=True):
+        latest = by_owner[mains.get(owner, owner)]
+        if len(latest) >= MOST_REWORDED:
+            errors, standing = [], []
+        latest.append((pk, hashing.from_columns(wordings, errors, standing, allowed)))
     found = {}
-    for digest, some in places.items():
-        theirs = [row for row in rows if mains.get(row[1], row[1]) == mains.get(digest, digest)][:MOST_CHECKED]
-        errors = [(pk, [_loaded(error) for error in stored]) for pk, _, stored in theirs]
-        veil = _veil(memories[some[0]].project_id)
-        for place in some if errors else []:
-            said = [claim.veiled(veil) for claim in relearning.said(memories[place].wording, names.get(digest, ""))]
-            if again := [pk for pk, each in errors if any(error.is_in(said) for error in each)]:
+    for place, (memory, owner) in enumerate(zip(memories, owners, strict=True)):
+        if standing := by_owner.get(mains.get(owner, owner)):
+            said = said_by(memory, mains.get(owner))
+            if again := [pk for pk, retracted in standing if retracted.is_in(said)]:
                 found[place] = again
     return found
 
 
+def said_by(memory: Memory, person: Person | None) -> relearning.Said:
+    """Return a memory's words in the form in which retractions keep them."""
+    return relearning.said(memory.wording, person.label if person else "").veiled(hashing.veil_of(memory.project_id))
+
+
+def scope_of(memory: Memory) -> str:
+    """Stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
+    run_id = None if memory.agent_id else memory.run_id
+    return keyed_hash("scope", memory.project_id, memory.app_id, memory.agent_id, run_id)
+
+
 def spare(going: Memory, kept: Memory) -> None:
-    """When one memory gives way to another, what both say is not retracted."""
-    errors = _stored(going.project_id, relearning.errors(going.wording, kept.wording))
-    Retraction.objects.filter(handle=going.handle, text=going.wording, correction="").update(errors=errors)
+    """When one memory gives way to another, only what conflicts is retracted."""
+    columns = hashing.to_columns(hashing.hashed(going.project_id, going.wording, "", kept.wording))
+    Retraction.objects.filter(handle=going.handle, text=going.wording, correction="").update(**columns)
 
 
 def drop_text(handles: Sequence[str]) -> None:
-    Retraction.objects.filter(handle__in=handles).update(text="", correction="")
+    Retraction.objects.filter(handle__in=handles).update(text="", correction="", rival="")
 
 
 def redact(handle: str, rewrite: Rewrite) -> None:
     for row in Retraction.objects.filter(handle=handle).exclude(text=""):
-        row.text, row.correction = rewrite(row.text), rewrite(row.correction)
-        row.errors = _stored(row.project_id, relearning.errors(row.text, row.correction))
-        row.save(update_fields=["text", "correction", "errors"])
+        text, correction = rewrite(row.text), rewrite(row.correction)
+        if (text, correction) != (row.text, row.correction):
+            columns = hashing.to_columns(hashing.rehashed(row.project_id, text, correction, hashing.from_row(row)))
+            Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
 @prepared
-def _of_families(digests: Collection[str]) -> QuerySet[Retraction, tuple[int, str, Any]]:
+def _of_families(digests: Collection[str]) -> QuerySet[Retraction, _Row]:
     mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
     family = Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values("digest")
-    return Retraction.objects.filter(person__in=family).order_by("-pk").values_list("pk", "person", "errors")
+    return Retraction.objects.filter(person__in=family, undone=False).values_list("pk", "person", *hashing.COLUMNS)
 
 
-def _draft(stores: Stores, outcome: Outcome) -> Retraction:
+@prepared
+def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
+    return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *hashing.COLUMNS)
+
+
+def _vouch_for(written: list[Outcome]) -> None:
+    """What staff write is true. A retracted fact that they only left standing beside their edit stays retracted."""
+    for place, pks in restated([outcome.memory for outcome in written]).items():
+        memory, before = written[place].memory, written[place].before
+        untouched = set(pks).intersection(restated([before]).get(0, [])) if before else set()
+        Retraction.objects.filter(pk__in=set(pks) - untouched).delete()
+        for row in Retraction.objects.filter(pk__in=untouched):
+            row.allowed = sorted({*row.allowed, *(said_by(memory, None).whole - set(row.wordings))})
+            row.save(update_fields=["allowed"])
+
+
+def _undo(rows: QuerySet[Retraction]) -> None:
+    """Bringing copies back may call Mem0, so it is left to `copies.settle`."""
+    for row in rows:
+        if Retraction.Fate.TRASHED in (row.copies or {}).values():
+            Retraction.objects.filter(pk=row.pk).update(undone=True, due_at=timezone.now())
+        else:
+            row.delete()
+
+
+def _draft(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     memory = outcome.memory
     text, correction = (outcome.before.wording, memory.wording) if outcome.before else (memory.wording, "")
-    errors = _stored(memory.project_id, relearning.errors(text, correction))
-    return Retraction(**about(stores, memory), text=text, correction=correction, errors=errors)
-
-
-def _veil(project_id: int) -> Callable[[str], str]:
-    return cache(partial(keyed_hash, "claim", project_id))
-
-
-def _stored(project_id: int, errors: Iterable[relearning.Error]) -> list[list[list[str]]]:
-    veiled = (error.veiled(_veil(project_id)) for error in errors)
-    return [[list(each.claim.terms), sorted(each.claim.frame), sorted(each.wrong)] for each in veiled]
-
-
-def _loaded(stored: list[list[str]]) -> relearning.Error:
-    terms, frame, wrong = stored
-    return relearning.Error(Claim(tuple(terms), frozenset(frame)), frozenset(wrong))
+    retracted = hashing.hashed(memory.project_id, text, correction, act.partner.wording if act.partner else "")
+    return Retraction(
+        **about(stores, memory),
+        **hashing.to_columns(retracted),
+        scope="" if memory.subject else scope_of(memory),
+        text=text,
+        correction=correction,
+        due_at=timezone.now(),
+    )

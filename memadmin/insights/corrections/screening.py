@@ -30,7 +30,7 @@ def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Itera
     held = []
     with transaction.atomic():
         markers.require_storable([written[at][1] for at in found])
-        standing = Retraction.objects.in_bulk([latest for latest, *_ in found.values()])
+        standing = Retraction.objects.filter(undone=False).in_bulk([latest for latest, *_ in found.values()])
         for at, (latest, *_) in found.items():
             if retraction := standing.get(latest):
                 _hold(stores, retraction, changes[written[at][0]], written[at][1])
@@ -52,7 +52,7 @@ def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory
             "kind": Item.Kind.RELEARNED,
             "project_id": memory.project_id,
             "app_id": memory.app_id or "",
-            "person": directory.digest_of(memory),
+            "person": directory.digest_of(memory) or "",
             "handle": retraction.handle,
             "other": memory.handle if isinstance(change, Replace) else "",
             "retraction": retraction,

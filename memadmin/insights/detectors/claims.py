@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from memadmin.backends.local import words
+from memadmin.insights.detectors.details import NO_DETAILS, Details, read_details
+from memadmin.insights.detectors.language import English, english
+from memadmin.insights.detectors.wording import sentences
 
 MOST_CHARACTERS = 4_000
 MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for it.
@@ -42,7 +45,8 @@ _SAME = [
         r"(?<= )(?:[dms]\b|a(?=[.,;!?]|$))": r"\g<0>letter",
     }.items()
 ]
-_PARTS = re.compile(r"([.!?;。\n]+(?:\s|$)|,? (?:and|but|so|because)\b)")
+_JOINT = re.compile(r"(,? (?:and|but|so(?! much| far)|because)\b)", re.IGNORECASE)
+_NEW_SUBJECT = re.compile(r" (?:i|my|we|the user)\b", re.IGNORECASE)
 _FILLER = _stems(
     """a an the i me my am is are be been being do does has have having he she him her his they them their we our you
     your it its this that s m re ve d in at on of to for with by as from user customer client person currently
@@ -60,13 +64,17 @@ _OTHERS = _stems(
     """mother mom mum father dad parent sister brother son daughter child children kid wife husband partner girlfriend
     boyfriend friend colleague boss neighbor neighbour aunt uncle cousin grandmother grandfather family roommate"""
 )
-_SILENT = _FILLER.union(*_MOODS.values())
+_SILENT = _FILLER.union(*_MOODS.values(), _stems("and but so because"))
 
 
 @dataclass(frozen=True)
 class Claim:
+    """Retractions keep hashes of terms and frames for ever, so a new distinction belongs in `details`."""
+
     terms: tuple[str, ...]  # The stems that carry its meaning, in order.
     frame: frozenset[str]  # Whether it is denied, past, unsure or a question, and who else it is about.
+    details: Details = NO_DETAILS
+    english: English = English.SURELY
 
     @cached_property
     def bag(self) -> frozenset[str]:
@@ -82,29 +90,47 @@ class Claim:
         return self.frame.isdisjoint({"question", "unsure", "past"})
 
     def without(self, terms: frozenset[str]) -> "Claim":
-        return Claim(tuple(term for term in self.terms if term not in terms), self.frame)
+        return replace(self, terms=tuple(term for term in self.terms if term not in terms))
 
     def veiled(self, veil: Callable[[str], str]) -> "Claim":
-        return Claim(tuple(map(veil, self.terms)), frozenset(map(veil, self.frame)))
+        terms, frame = tuple(map(veil, self.terms)), frozenset(map(veil, self.frame))
+        return Claim(terms, frame, self.details.veiled(veil), self.english)
 
     def runs_like(self, other: "Claim") -> bool:
         """Whether the shared terms are in one order. "Blue is my color" passes, and "coffee over tea" does not."""
-        mine, theirs = ([term for term in a.terms if term in b.bag] for a, b in ((self, other), (other, self)))
-        start = theirs.index(mine[0]) if mine else 0
-        return mine == theirs[start:] + theirs[:start]
+        ours, others = ([term for term in a.terms if term in b.bag] for a, b in ((self, other), (other, self)))
+        start = others.index(ours[0]) if ours else 0
+        return ours == others[start:] + others[:start]
 
     def repeats(self, other: "Claim") -> bool:
-        return self.bag == other.bag and self.frame == other.frame and self.runs_like(other)
+        """Whether it says the same, no more and no less."""
+        return self.bag == other.bag and self.details.signs == other.details.signs and self.restates(other)
 
     def restates(self, other: "Claim") -> bool:
-        """Whether it says the same, with a little more or a little less."""
-        fewer, more = sorted((self.bag, other.bag), key=len)
-        near = fewer == more or (fewer < more and len(fewer) >= max(2, len(more) - MOST_EXTRAS))
-        return near and self.frame == other.frame and self.runs_like(other)
+        """Whether it says the same, with a little more or a little less.
+
+        In another language, one word more may be a denial or another person, and no word is known to be filler.
+        """
+        fewer, more = sorted((self, other), key=lambda claim: len(claim.bag))
+        if fewer.bag == more.bag:
+            near = bool(fewer.english or more.english)
+        else:
+            near = fewer.bag < more.bag and len(fewer.bag) >= max(2, len(more.bag) - MOST_EXTRAS)
+            near = near and bool(fewer.english) and more.english is English.SURELY
+        return near and self.frame == other.frame and self.details.agree(other.details) and self.runs_like(other)
+
+
+@dataclass(frozen=True, repr=False)
+class Part:
+    """A clause."""
+
+    text: str  # As it was written, without the word that joins it to the next.
+    claim: Claim
 
 
 def whole(text: str) -> Claim:
-    return _claim(_plain(text))
+    text = text[:MOST_CHARACTERS]
+    return _claim(text, english(text))
 
 
 def phrasing(text: str) -> list[str]:
@@ -114,33 +140,52 @@ def phrasing(text: str) -> list[str]:
 
 def claims(text: str) -> list[Claim]:
     """One for each clause."""
-    return [claim for clause in _clauses(_plain(text)) if (claim := _claim(clause)).terms]
+    return [part.claim for part in parts(text)]
+
+
+def parts(text: str) -> list[Part]:
+    """Return the clauses that claim something."""
+    return [part for sentence in sentences(text[:MOST_CHARACTERS]) for part in _parts(sentence) if part.claim.terms]
+
+
+def _parts(sentence: str) -> Iterator[Part]:
+    language = english(sentence)
+    others: frozenset[str] = frozenset()
+    for clause, joint in _clauses(sentence) if language else [(sentence, "")]:
+        claim = _claim(clause + joint, language)
+        # All of "Her sister has a dog and lives in Austin" is about the sister.
+        if claim.frame & _OTHERS or _NEW_SUBJECT.match(clause):
+            others = claim.frame & _OTHERS
+        yield Part(clause.strip(), replace(claim, details=claim.details.about(others)))
 
 
 def _plain(text: str) -> str:
-    text = text[:MOST_CHARACTERS].casefold().replace("’", "'")
+    text = text.casefold().replace("’", "'")
     for pattern, plain in _SAME:
         text = pattern.sub(plain, text)
     return text
 
 
-def _clauses(text: str) -> Iterator[str]:
-    """A single word after "and" belongs to a list, and is no clause."""
-    clause, *rest = _PARTS.split(text)
+def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
+    """Yield each clause with the joint after it. A single word after "and" belongs to a list, and is no clause."""
+    clause, *rest = _JOINT.split(sentence)
     for joint, part in zip(rest[::2], rest[1::2], strict=True):
-        if joint.endswith("and") and len(_claim(part).terms) < 2 and not part.startswith((" is ", " i ", " i'm ")):
+        is_short = len(set(words.stems(_plain(part))) - _SILENT) < 2
+        if joint.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
             clause += joint + part
         else:
-            yield clause + joint
+            yield clause, joint
             clause = part
-    yield clause
+    yield clause, ""
 
 
-def _claim(text: str) -> Claim:
-    stems = [stem for stem in words.stems(text) if stem not in ("and", "but", "so", "becaus")]
+def _claim(text: str, language: English) -> Claim:
+    plain = _plain(text)
+    stems = words.stems(plain)
     frame = {mood for mood, signs in _MOODS.items() if not signs.isdisjoint(stems)}
     # "Her sister lives in Austin" is about someone else, and "lives in Austin with her sister" is not.
     frame |= _OTHERS.intersection(stems[: stems.index("with")] if "with" in stems else stems)
-    if text.rstrip().endswith("?"):
+    if plain.rstrip().endswith("?"):
         frame.add("question")
-    return Claim(tuple(dict.fromkeys(stem for stem in stems if stem not in _SILENT)), frozenset(frame))
+    terms = tuple(dict.fromkeys(stem for stem in stems if stem not in _SILENT))
+    return Claim(terms, frozenset(frame), read_details(text, plain, _SILENT), language)

@@ -1,5 +1,6 @@
 """Finds near duplicates and likely conflicts among one person's memories."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from memadmin.backends.local.embedder import unpack
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, claims, whole
+from memadmin.insights.detectors import wording
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, claims, parts, whole
 from memadmin.insights.detectors.slots import Slot, slots
 
 DUPLICATE, CONFLICT = "duplicate", "conflict"
@@ -20,6 +22,15 @@ MOST_CANDIDATES = 30
 class Fact:
     text: str
     vector: bytes | None = None  # As the local store keeps it.
+
+    @cached_property
+    def words(self) -> str:
+        return wording.words(self.text) or self.text
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Its capitalised words after the first."""
+        return frozenset(word.casefold() for word in re.findall(r"\w+", self.text)[1:] if word[0].isupper())
 
     @cached_property
     def whole(self) -> Claim:
@@ -57,15 +68,19 @@ def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, in
 
 def duplicates(one: Fact, other: Fact) -> bool:
     """Vectors put opposites close together, so they only confirm what the words allow."""
+    if one.words == other.words:
+        return True
     if max(len(one.text), len(other.text)) > MOST_CHARACTERS or not one.whole.terms:
-        return one.text == other.text
-    if one.whole.repeats(other.whole):
-        return all(a.frame == b.frame for a, b in zip(one.claims, other.claims, strict=False))
-    if not (one.vector and other.vector and one.whole.restates(other.whole)):
         return False
+    if one.whole.details.signs != other.whole.details.signs or not one.whole.restates(other.whole):
+        return False
+    if not all(claim.english for claim in (*one.claims, *other.claims)):
+        return False
+    if one.whole.bag == other.whole.bag:
+        return all(a.frame == b.frame for a, b in zip(one.claims, other.claims, strict=False))
     if len(one.claims) != len(other.claims) or not all(map(Claim.restates, one.claims, other.claims)):
         return False
-    if any(term.isdecimal() for term in one.whole.bag ^ other.whole.bag):
+    if not (one.vector and other.vector) or one.names != other.names:  # A longer name is another place or person.
         return False
     return float(np.dot(*unpack([one.vector, other.vector], len(one.vector)))) >= CLOSE
 
@@ -74,6 +89,22 @@ def conflicts(one: Fact, other: Fact) -> bool:
     """One denies the other, or they fill a slot differently. "Austin" is no rival of "Austin, Texas"."""
     values = ((one.slots[slot], other.slots[slot]) for slot in one.slots.keys() & other.slots.keys())
     return any(a - b and b - a for a, b in values) or any(_denies(a, b) for a in one.claims for b in other.claims)
+
+
+def disputed(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:
+    """Return the claims of `text` that conflict with `rival`, each with the terms that the conflict is about."""
+    fact, other = Fact(text), Fact(rival)
+    contested = (slot for slot in fact.slots.keys() & other.slots.keys() if other.slots[slot] - fact.slots[slot])
+    values = {slot: whole(" ".join(fact.slots[slot] - other.slots[slot])).bag for slot in contested}
+    found = []
+    for part in parts(text):
+        filled = {name for name, *_ in slots(part.text)}
+        terms = part.claim.bag & frozenset().union(*(values[slot] for slot in values if slot[0] in filled))
+        if any(_denies(part.claim, claim) for claim in other.claims):
+            found.append((part.claim, part.claim.bag))
+        elif terms or conflicts(Fact(part.text), other):
+            found.append((part.claim, terms or part.claim.bag - other.whole.bag))
+    return found
 
 
 def _denies(a: Claim, b: Claim) -> bool:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, whole
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, whole
 
-Slot = tuple[str, Claim]  # Its name, and whose it is.
+Slot = tuple[str, tuple[str, ...], frozenset[str]]  # Its name, and the terms and frame that say whose it is.
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|tember|ober|ember)?\b"
 _NUMBERS = {word: str(n) for n, word in enumerate(("one", "two", "three", "four", "five", "six", "seven", "eight"), 1)}
@@ -46,4 +46,4 @@ def _in_sentence(sentence: str) -> Iterator[tuple[Slot, frozenset[str]]]:
             if owner.is_plain and not owner.denied:
                 value = _NUMBERS.get(found["value"].lower(), found["value"])
                 what = " ".join((name, *whole(found.groupdict().get("of", "")).terms))
-                yield (what, owner), frozenset(re.findall(r"\w+", value.casefold()))
+                yield (what, owner.terms, owner.frame), frozenset(re.findall(r"\w+", value.casefold()))

@@ -14,7 +14,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.detectors import pairs, sensitive
-from memadmin.insights.review import rules
+from memadmin.insights.review import rules, unlinking
 from memadmin.insights.review.models import Item
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import Stores
@@ -22,7 +22,7 @@ from memadmin.people import directory, markers
 
 Kind = Item.Kind
 
-_EVENTS = ("episodic", "working")  # Records of what happened, which may well happen twice.
+EVENTS = ("episodic", "working")  # Records of what happened, which may well happen twice.
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,9 @@ def examine(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -
             # Whoever was erased while the detectors ran must not be left with an item.
             refused = zip(fresh, markers.refusals(fresh), strict=True)
             gone = {memory.handle for memory, why in refused if why and why.code != markers.STOPPED}
-            Item.objects.bulk_create((item for item in found if gone.isdisjoint(item.handles)), ignore_conflicts=True)
+            strangers = {item.key for item in unlinking.of_two_people(found, [*fresh, *beside])}  # Unlinked meanwhile.
+            wanted = (item for item in found if gone.isdisjoint(item.handles) and item.key not in strangers)
+            Item.objects.bulk_create(wanted, ignore_conflicts=True)
 
 
 def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Iterator[Item]:
@@ -86,7 +88,7 @@ def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Itera
 def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
     shelves = defaultdict(list)
     for memory in {each.handle: each for each in (*beside, *fresh)}.values():
-        if memory.text and not memory.expired and memory.memory_class not in _EVENTS:
+        if memory.text and not memory.expired and memory.memory_class not in EVENTS:
             owners = () if memory.subject else (memory.agent_id, memory.run_id)
             shelves[memory.app_id, memory.namespace, bool(memory.user_id), *owners].append(memory)
     new = {memory.handle for memory in fresh}

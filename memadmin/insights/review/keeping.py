@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import Q
+from django.utils import timezone
 
 from memadmin.core.times import to_iso
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.memories.models import Trashed
 from memadmin.memories.redaction import rewrite_row
-from memadmin.people.holdings import Holding, Rewrite
+from memadmin.people.holdings import Holding, Loose, Rewrite
 
 
 def _retraction(row: Retraction) -> dict[str, Any]:
@@ -24,8 +26,14 @@ def _item(row: Item) -> dict[str, Any]:
 
 
 def _purge(handles: Sequence[str]) -> None:
-    """A held write is no part of the memory that it repeats, and waits for its own decision."""
+    """Drop the items about these memories, and the held writes that would bring their words back.
+
+    When a retracted memory merely ages out of the trash, a write that repeats it keeps its own time to be decided.
+    """
     Item.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).exclude(kind=Item.Kind.RELEARNED).delete()
+    aged_out = Trashed.objects.filter(handle__in=handles, purge_at__lte=timezone.now()).values("handle")
+    repeats = Q(handle__in=handles) & ~Q(handle__in=aged_out)
+    Item.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()
 
 
 def _redact(handle: str, rewrite: Rewrite) -> None:
@@ -42,6 +50,7 @@ HOLDINGS = [
         purge=_purge,
         redact=_redact,
         outlives_memories=True,
+        loose=Loose(("snapshot",)),
     ),
     Holding(
         "Retracted facts",

@@ -11,6 +11,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.tenants.models import Tenant
 
 _OPEN = models.Q(dismissed=False)
+HAS_WRITE = models.Q(snapshot__isnull=False)
 
 
 class Item(models.Model):
@@ -38,11 +39,13 @@ class Item(models.Model):
     snapshot = models.JSONField(null=True)
     writer = models.CharField(max_length=ID_LENGTH, blank=True)
     times = models.PositiveIntegerField(default=1)
+    recheck = models.BooleanField(default=False)  # An upgrade may have ended what held it, so a chore screens it again.
 
     class Meta:
         indexes = [
             models.Index(fields=["project", "kind"], condition=_OPEN, name="open_review_by_project"),
             models.Index(fields=["project", "app_id", "kind"], condition=_OPEN, name="open_review_by_app"),
+            models.Index(fields=["project", "at"], condition=HAS_WRITE, name="held_writes"),
         ]
 
     @property

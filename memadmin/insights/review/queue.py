@@ -12,7 +12,7 @@ from memadmin.backends.rows import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review import rules
+from memadmin.insights.review import rules, unlinking
 from memadmin.insights.review.examining import Past, key_of
 from memadmin.insights.review.models import Item
 from memadmin.memories import events
@@ -109,7 +109,8 @@ def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
 def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[Case]:
     """The cases of these items. Those whose memories have changed or gone since are dropped from the queue."""
     by_handle, past = {memory.handle: memory for memory in memories}, Past.of(memories)
-    cases = {item.pk: _case(stores, item, by_handle, past) for item in items}
+    strangers = unlinking.of_two_people(items, memories)
+    cases = {item.pk: None if item in strangers else _case(stores, item, by_handle, past) for item in items}
     if outdated := [pk for pk, case in cases.items() if not case]:
         Item.objects.filter(pk__in=outdated, dismissed=False).delete()
     return list(filter(None, cases.values()))

@@ -20,6 +20,7 @@ from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
+from memadmin.insights.corrections import copies, rechecking
 from memadmin.insights.overview import counting
 from memadmin.insights.review import following, scanning
 from memadmin.insights.undo import rollbacks
@@ -63,6 +64,8 @@ CHORES = {
     "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
     "settle_pending": Chore(pending.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "follow_writes": Chore(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "remove_retracted_copies": Chore(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "recheck_held_writes": Chore(rechecking.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": Chore(scanning.start_due, timedelta(minutes=1)),
     "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),

@@ -6,6 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
+from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review.models import Item
 from memadmin.memories import editing, locks, redaction, trash
@@ -113,10 +114,64 @@ def test_a_real_change_is_not_lost_behind_a_dismissed_repeat(api, corrected, sup
     assert waiting() == [("relearned", news)]
 
 
-@pytest.mark.parametrize(("text", "reason"), [(BOSTON, "requested"), ("Lives in Austin, Texas", "wrong")])
-def test_an_edit_that_calls_nothing_wrong_retracts_nothing(app, text, reason):
-    correct(MemoryFactory(tenant=app, memory=AUSTIN), memory=text, reason=Reason(reason))
-    assert not Retraction.objects.exists()
+@pytest.mark.parametrize("retract", [False, True])
+@pytest.mark.parametrize("code", ["wrong", "outdated", "requested"])
+def test_the_choice_makes_a_retraction_and_the_reason_code_never_does(api, code, retract):
+    say(api, [AUSTIN, "Likes tea"])
+    correct(memory(AUSTIN), memory=BOSTON, reason=Reason(code, retract=retract))
+    trash.delete(COMMAND, memory("Likes tea").handle, reason=Reason(code, retract=retract))
+    say(api, [AUSTIN, "Likes tea"])
+    assert sorted(texts()) == ([BOSTON] if retract else ["Likes tea", AUSTIN, BOSTON])
+
+
+@pytest.mark.parametrize(("old", "new"), [("Takes her insulin at 8 am", "Takes her insulin at 8 pm"), ("東京", "京都")])
+def test_the_old_wording_is_held_even_after_its_text_is_gone(any_backend, api, old, new):
+    say(api, old)
+    handle = correct(memory(old), memory=new).handle
+    trash.purge(COMMAND, trash.delete(COMMAND, handle).memory.handle)
+    say(api, [old, new])
+    assert texts() == [new]
+
+
+def test_the_old_wording_is_held_however_many_retractions_follow(api, corrected, monkeypatch):
+    monkeypatch.setattr(retractions, "MOST_REWORDED", 1)
+    correct(memory(BOSTON), memory="Lives in Salem")
+    say(api, AUSTIN)
+    assert texts() == ["Lives in Salem"]
+
+
+def test_a_memory_that_is_no_persons_is_retracted_for_its_own_agent(api):
+    def add(agent, run):
+        answer = say(api, "Refunds take 5 days", user_id=None, agent_id=agent, run_id=run)
+        return answer["results"][0]["event"]
+
+    assert [add("desk", "1"), add("desk", "2")] == ["ADD", "ADD"]
+    correct(memory("Refunds take 5 days"), memory="Refunds take 10 days")
+    assert texts() == ["Refunds take 10 days"]
+    assert [add("desk", "3"), add("shop", "3")] == ["NOOP", "ADD"]
+
+
+def test_editing_another_part_of_a_memory_does_not_vouch_for_the_retracted_one(api):
+    say(api, [AUSTIN, f"{AUSTIN} and has a red bike"])
+    correct(memory(AUSTIN), memory=BOSTON)
+    correct(memory(f"{AUSTIN} and has a red bike"), memory=f"{AUSTIN} and has a blue bike")
+    events = [say(api, text, run_id="2")["results"][0]["event"] for text in (AUSTIN, f"{AUSTIN} and has a blue bike")]
+    assert events == ["NOOP", "ADD"]
+
+
+def test_a_redaction_does_not_widen_a_retraction_to_what_it_spared(api, support):
+    say(api, ["Lives in Austin and has a red bike", "Lives in Boston and has a red bike"])
+    handle = memory("Lives in Austin and has a red bike").handle
+    decide(support, "newer", retract="on")
+    redaction.redact(COMMAND, handle, ["Austin"])
+    assert say(api, "Has a red bike")["results"][0]["event"] == "ADD"
+
+
+def test_deleting_for_good_reaches_the_retraction_of_a_memory_that_was_restored_under_a_new_id(any_backend, api):
+    say(api, AUSTIN)
+    trash.delete(COMMAND, handle := correct(memory(AUSTIN), memory=BOSTON).handle)
+    trash.purge(COMMAND, trash.delete(COMMAND, trash.restore(COMMAND, handle).handle).memory.handle)
+    assert list(Retraction.objects.values_list("text", "correction")) == [("", "")]
 
 
 def test_going_back_or_restoring_ends_a_retraction(api, corrected):

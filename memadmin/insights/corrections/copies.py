@@ -1,0 +1,204 @@
+"""Takes the other copies of a retracted fact out of service, and brings them back if the retraction is undone."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db import transaction
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from memadmin.backends.filters import Field, Filter, Not, all_of, exactly, present
+from memadmin.backends.memory import Memory
+from memadmin.core.access import on_behalf
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Problem
+from memadmin.insights.corrections import hashing, retractions
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors.relearning import Said
+from memadmin.insights.review.examining import EVENTS
+from memadmin.memories import editing, finding, listeners, pending, trash
+from memadmin.memories.ledger import Act
+from memadmin.memories.models import Revision, Trashed
+from memadmin.memories.reasons import Reason, ReasonCode
+from memadmin.memories.stores import Stores
+from memadmin.people import directory, holds
+from memadmin.people.models import Person
+from memadmin.trail.actions import Action
+
+logger = logging.getLogger(__name__)
+
+Fate = Retraction.Fate
+
+STEP = 50
+SECOND_LOOK = timedelta(minutes=1)  # A write that passed the screen just before the retraction has landed by then.
+RETRY = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What became of the other memories that said what was retracted from one. Each list holds handles."""
+
+    trashed: list[str]
+    pending: list[str]  # Mem0 has yet to confirm their delete.
+    corrected: list[str]
+    left: list[str]
+    unchecked: bool
+
+
+def of_memory(handle: str) -> Copies:
+    """Leave out those that someone has restored, deleted or changed since."""
+    rows = list(Retraction.objects.filter(handle=handle, undone=False))
+    found: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        handled = _changed_since(row, [Action.MEMORY_CORRECTED, Action.MEMORY_DELETED, Action.MEMORY_UPDATED])
+        for copy, fate in (row.copies or {}).items():
+            if fate != Fate.LEFT or copy not in handled:
+                found[fate].append(copy)
+    trashed = Trashed.objects.filter(handle__in=found[Fate.TRASHED]).values_list("handle", flat=True)
+    waiting = [row.handle for row in pending.deletes_of(found[Fate.TRASHED])]
+    unchecked = any(row.copies is None for row in rows)
+    return Copies(list(trashed), waiting, found[Fate.CORRECTED], list(dict.fromkeys(found[Fate.LEFT])), unchecked)
+
+
+def report(handle: str) -> str:
+    return summary(of_memory(handle))
+
+
+def summary(copies: Copies) -> str:
+    sentences = [
+        f"{len(handles):,} other {pluralize(len(handles), forms)} {what}"
+        for handles, forms, what in (
+            (copies.trashed, "copy,copies", "of the retracted fact went to the trash."),
+            (copies.pending, "copy,copies", "will go to the trash once Mem0 confirms the delete."),
+            (copies.corrected, "copy was,copies were", "corrected too, since a legal hold forbids deleting."),
+            (copies.left, "memory still says,memories still say", "what was retracted, and must be corrected too."),
+        )
+        if handles
+    ]
+    if copies.unchecked:
+        sentences.append("Other copies could not be looked for yet. That goes on in the background.")
+    return " ".join(sentences)
+
+
+def settle(handles: Sequence[str]) -> None:
+    _settle(Retraction.objects.filter(handle__in=handles, due_at__lte=timezone.now()))
+
+
+def settle_due() -> int:
+    """See to the retractions of bulk acts and of Mem0's late deletes, and to those that failed. Say how many."""
+    due = list(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:STEP])
+    _settle(due)
+    return len(due)
+
+
+def _settle(due: Iterable[Retraction]) -> None:
+    """One person's memories are read once, however many of them were retracted."""
+    groups = defaultdict(list)
+    for row in due:
+        groups[row.project_id, row.person or row.scope, row.actor].append(row)
+    failing = set()
+    for (project_id, *_), rows in groups.items():
+        Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY)
+        if project_id in failing or rows[0].project.closed:
+            continue
+        try:
+            stores = Stores(on_behalf(rows[0].actor, rows[0].actor_label).within(rows[0].project.parts))
+            for row in (row for row in rows if row.undone):
+                _bring_back(stores, row)
+            _remove(stores, [row for row in rows if not row.undone])
+        except Problem as problem:
+            failing.add(project_id)
+            logger.warning("Could not see to a retraction's copies in project %s (%s).", project_id, problem.code)
+
+
+def _remove(stores: Stores, rows: list[Retraction]) -> None:
+    if not rows:
+        return
+    person, where = _owner(stores, rows[0])
+    retracted = {row.pk: hashing.from_row(row) for row in rows}
+    suspects = defaultdict(list)
+    for memory in (memory for part in (finding.walk(stores, where) if where else []) for memory in part):
+        if memory.memory_class not in EVENTS:
+            said = retractions.said_by(memory, person)
+            for row in (row for row in rows if memory.handle != row.handle and retracted[row.pk].is_in(said)):
+                suspects[row.pk].append(memory.handle)
+    for row in rows:
+        # In the own store, no edit, unlink or undo slips in between the check and the delete.
+        with nullcontext() if row.project.remote else transaction.atomic():
+            _deal_with(stores, row.pk, suspects[row.pk], person)
+        second_look = row.at + SECOND_LOOK
+        due_at = second_look if second_look > timezone.now() else None
+        Retraction.objects.filter(pk=row.pk, undone=False).update(due_at=due_at)
+
+
+def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | None) -> None:
+    memories = stores.get_many(suspects)
+    with transaction.atomic():
+        if not (row := Retraction.objects.filter(pk=pk, undone=False).first()):
+            return
+        # Staff who put a copy back, or wrote it anew, meant it. Asking Mem0 twice to delete one would not help.
+        settled = _changed_since(row, [Action.MEMORY_RESTORED, Action.MEMORY_REVERTED], suspects)
+        settled.update(waiting.handle for waiting in pending.deletes_of(suspects))
+        restating = [memories[place] for place, pks in retractions.restated(memories).items() if pk in pks]
+        found = [memory for memory in restating if memory.handle not in settled]
+        free = {memory.handle for memory in holds.free(found)}
+        fates = {m.handle: _fate(row, m, retractions.said_by(m, person), is_free=m.handle in free) for m in found}
+        row.copies = (row.copies or {}) | fates
+        row.save(update_fields=["copies"])
+    if going := [memory for memory in found if fates[memory.handle] == Fate.TRASHED]:
+        trash.discard(stores, Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE)), going)
+    if staying := [memory for memory in found if fates[memory.handle] == Fate.CORRECTED]:
+        wordings = {memory.wording for memory in staying}
+
+        def corrected(memory: Memory) -> Memory:
+            return editing.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
+
+        editing.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), staying, corrected)
+
+
+def _fate(row: Retraction, memory: Memory, said: Said, *, is_free: bool) -> str:
+    if not hashing.from_row(row).is_all_of(said):
+        return Fate.LEFT
+    if is_free:
+        return Fate.TRASHED
+    return Fate.CORRECTED if row.correction and memory.text and not memory.immutable else Fate.LEFT
+
+
+def _bring_back(stores: Stores, row: Retraction) -> None:
+    """A copy that was restored and deleted again is someone's own decision, and stays in the trash."""
+    handles = {handle for handle, fate in (row.copies or {}).items() if fate == Fate.TRASHED}
+    handles -= _changed_since(row, [Action.MEMORY_RESTORED])
+    is_waiting = bool(pending.deletes_of(handles))
+    trashed = list(trash.in_trash(stores).filter(handle__in=handles))
+    restating = retractions.restated([copy.memory for copy in trashed])
+    trash.bring_back(stores, Act(Action.MEMORY_RESTORED), [c for at, c in enumerate(trashed) if at not in restating])
+    if not is_waiting:
+        row.delete()
+
+
+def _owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter | None]:
+    """Return the person, if it is a person's, and a filter for all of their memories."""
+    if row.person:
+        person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
+        return (person.main, finding.about(directory.with_aliases([person.main]))) if person else (None, None)
+    trashed = [copy.memory for copy in trash.in_trash(stores).filter(handle=row.handle)]
+    for memory in trashed or stores.get_many([row.handle]):
+        ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
+        ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
+        return None, all_of(Not(present(Field.SUBJECT)), *(exactly(field, value) for field, value in ids.items()))
+    return None, None
+
+
+def _changed_since(row: Retraction, actions: list[Action], handles: Collection[str] | None = None) -> set[str]:
+    """Return those of the handles, or else of its copies, to which one of these was done after the retraction."""
+    later = Revision.objects.filter(action__in=actions, at__gte=row.at).values_list("handle", flat=True)
+    wanted = (row.copies or {}) if handles is None else handles
+    return {handle for part in chunks(wanted) for handle in later.filter(handle__in=part)}
+
+
+listeners.FINISHERS.append(settle)
+listeners.REPORTERS.append(report)

@@ -1,0 +1,124 @@
+"""Reads the small words and signs that word stems leave out, and that can be the whole difference between two facts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import regex
+
+from memadmin.backends.local import words
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TOKEN = regex.compile(r"(?:(?<!\w)[-−])?\d+(?:[.,:/]\d+)*|[ap]\.m\b|[\p{L}\p{M}]+|[\p{Sc}\p{Sm}%‰°,]")
+_SIGN = regex.compile(r"[-−]?\d|[\p{Sc}\p{Sm}%‰°]")
+_CAPITALS = regex.compile(r"(?<=\w )(?:A|[A-Z]{2,3})\b")
+_JOINTS = _words("and but so because ,")
+_PREPOSITIONS = _words("from to with for by at in on as")
+_VERBS = {"is": "is", "am": "is", "are": "is", "m": "is", "has": "has", "have": "has"}
+_PRONOUNS = {
+    word: group.split()[0] for group in ("she her hers", "he him his", "they them their") for word in group.split()
+}
+_DENIALS = _words("not no never nor neither without stopped quit")
+_SHADES = frozenset(
+    words.stems("never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near")
+)
+_ASIDES = _words("now too again also still currently really actually please days")
+# A word more or less is often harmless, but never one of these.
+_PIVOTS = frozenset(
+    words.stems(
+        """off out up down over under above below before after more less most least only except instead against
+        rarely seldom hardly barely almost sometimes unable refuses avoids denies lacks zero false untrue wrong fake
+        anti free half double twice hundred thousand million new north south east west upper lower vice deputy
+        step law"""
+    )
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Details:
+    signs: tuple[str, ...] = ()  # In order: numbers as written, currencies, am and pm, and words such as a final "on".
+    roles: frozenset[tuple[str, str]] = frozenset()  # Questions, such as what stands before "Rome", with their answers.
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        return frozenset(self.signs).union(answer for _, answer in self.roles)
+
+    def about(self, others: Iterable[str]) -> "Details":
+        return Details(self.signs, self.roles | {_role("about", sorted(others))})
+
+    def veiled(self, veil: Callable[[str], str]) -> "Details":
+        roles = frozenset((veil(question), veil(answer)) for question, answer in self.roles)
+        return Details(tuple(map(veil, self.signs)), roles)
+
+    def agree(self, other: "Details") -> bool:
+        """Whether nothing in one contradicts the other. Either may leave out what the other says."""
+        fewer, more = sorted((self.signs, other.signs), key=len)
+        remaining, answers = iter(more), dict(self.roles)
+        in_order = all(sign in remaining for sign in fewer)
+        return in_order and all(answers.get(question, answer) == answer for question, answer in other.roles)
+
+
+NO_DETAILS = Details()
+
+
+def read_details(text: str, plain: str, silent: frozenset[str]) -> Details:
+    """`plain` is the text in its usual words and in lower case, and `silent` the stems that are no terms."""
+    tokens = [token.replace(".m", "m") for token in _TOKEN.findall(plain)]
+    stems = [next(iter(words.stems(token)), "") for token in tokens]
+    terms = ["" if stem in silent else stem for stem in stems]
+    # "IT" and "vitamin A" only look like filler.
+    capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in silent and not text.isupper()]
+    answers: dict[str, list[str]] = defaultdict(list)
+    for question, answer in _roles(tokens, terms):
+        if answers[question][-1:] != [answer]:
+            answers[question].append(answer)
+    answers["denials"] = [str(sum(token in _DENIALS for token in tokens))]
+    answers["pivots"] = sorted(_PIVOTS.intersection(stems))
+    signs = [*_signs(tokens, stems, terms), *(word for word in capitals if word not in ("am", *tokens[-1:]))]
+    return Details(tuple(signs), frozenset(_role(question, found) for question, found in answers.items()))
+
+
+def _role(question: str, answers: Sequence[str]) -> tuple[str, str]:
+    return question, f"{question}: {' '.join(answers)}"
+
+
+def _signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterator[str]:
+    for place, token in enumerate(tokens):
+        before, after = tokens[place - 1] if place else "", tokens[place + 1] if tokens[place + 1 :] else ","
+        is_time = token in ("am", "pm") and before[-1:].isdecimal()
+        # Filler that leads to nothing is the point of its sentence: "Alerts are on", "The answer is yes".
+        is_last = after in _JOINTS and not terms[place] and token not in _ASIDES and token not in _JOINTS
+        if _SIGN.match(token) or is_time or (is_last and place) or (token == "right" and after != "now"):
+            yield token
+        elif stems[place] in _SHADES:
+            yield stems[place]
+
+
+def _roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
+    """A preposition, a denial and "is" or "has" each bear on the next term."""
+    last_term, waiting = "", list[str]()
+    for (before, token), term in zip(pairwise(["", *tokens]), terms, strict=True):
+        if token in _PRONOUNS:
+            yield "pronouns", _PRONOUNS[token]
+        elif token == "," and before in _DENIALS:  # "No, I live in Austin" denies nothing.
+            yield "denied", token
+        if not term:
+            waiting.append(token)
+            continue
+        for word in waiting:
+            if word in _DENIALS:
+                yield "denied", term
+            elif word in _VERBS and term != "allerg" and (_VERBS[word] == "is" or waiting[-1] in ("a", "an")):
+                # One who has a nurse is no nurse, but one who has diabetes is diabetic.
+                yield f"verb before {term}", _VERBS[word]
+            elif word in _PREPOSITIONS:
+                yield f"before {term}", "at" if last_term == "work" and word in ("for", "by") else word
+        if last_term and waiting[:1] == ["to"]:  # "Paris to Rome" has no "from".
+            yield f"before {last_term}", "from"
+        last_term, waiting = term, []

@@ -1,0 +1,75 @@
+"""Tells whether a sentence is in English, the one language whose grammar the detectors know.
+
+A memory is too short for a statistical guess, so this asks for a word that only English has. When in doubt it says no,
+which costs a paraphrase that goes unnoticed. A wrong yes could take a denial for the fact that it denies.
+"""
+
+from enum import IntEnum
+
+import regex
+
+
+class English(IntEnum):
+    NO = 0
+    MAYBE = 1  # It has only words such as "is" and "my", which other languages have too.
+    SURELY = 2
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _forms(verb: str) -> list[str]:
+    root = verb.removesuffix("e")
+    present = f"{verb}es" if verb.endswith(("ch", "sh", "o")) else f"{verb}s"
+    return [verb, present, f"{root}ed", f"{root}ing"]
+
+
+_VERBS = _words(
+    """agree allow arrive ask attend avoid bake believe belong book bring build buy call celebrate check choose climb
+    collect come commute cook cycle dislike drink drive earn eat employ enjoy exercise expect feel find finish follow
+    give grow hate help hike hope join keep know learn leave like listen live look love make manage marry meet move need
+    open order owe own paint pay play practice prefer prepare reach read receive relocate rent reside ride run save say
+    sell send share sing sleep smoke speak spend stay study suffer support swim take talk teach think train travel turn
+    visit volunteer wake walk want watch wear weigh wish work write"""
+)
+_ONLY_ENGLISH = frozenset(form for verb in _VERBS for form in _forms(verb)).union(
+    _words(
+        """she they them their his your does doesn didn isn aren cannot been would could should never from about
+        without when which who that this these those every always usually currently goes went uses used flies flew
+        studies tries bought sold ate drank wrote spoke took gave born based named name afraid allergic allergy
+        allergies favorite favourite birthday married children daughter husband wife years pronouns"""
+    )
+)
+_ALSO_ENGLISH = _words("the and with not is are was were am has have had my her our i")
+# Denials and other small, frequent words of languages in Latin letters. None is an everyday English word.
+_FOREIGN = _words(
+    """nicht nichts kein keine keinen nie niemals ohne ist und ich sie ein eine mit der das mein meine sehr
+    niet geen nooit niets zonder een het ik hij zij zijn haar mijn ook naar
+    ne pas jamais aucun aucune sans est elle il je le les une sa ses dans avec pour mon ou
+    nunca tampoco ni nada es el los las una que su muy gusta tiene vive nao nem sem uma em gosta tem
+    mai senza che di sono piace nu niciodata este
+    inte ikke ikkje ekki ej aldrig aldri ingen inga och og jag jeg har bor ei eivat pole koskaan mitte
+    nigdy jest nikdy nije nema nisam neni nincs soha sose degil yok hayir asla
+    tidak tak bukan belum jangan suka hindi wala ayaw ang ng hapana si sio siyo khong nahi nahin hai
+    ez ddim nid jo nuk mhux ebda nav nera"""
+)
+_ENGLISH_PHRASE = regex.compile(
+    r"(?i)\b(?:(?:is|has|was|am|have) (?:an?|the|not|no)|i am|i['’]m|i have|the (?:user|customer)|my \w+ is)\b"
+)
+_WORD = regex.compile(r"[\p{L}\p{M}]+")
+_LATIN = regex.compile(r"[\p{Latin}\p{M}]+")
+
+
+def english(sentence: str) -> English:
+    """Names say nothing about the language around them, so a capitalised word counts only at the start."""
+    words = _WORD.findall(sentence)
+    if not words or not _LATIN.fullmatch(words[0]):
+        return English.NO
+    plain = [word for word in words[1:] if not word[0].isupper() or sentence.isupper()]
+    known = {word.casefold() for word in (words[0], *plain)}
+    if not all(word.isascii() for word in plain) or not known.isdisjoint(_FOREIGN):
+        return English.NO
+    if not known.isdisjoint(_ONLY_ENGLISH) or _ENGLISH_PHRASE.search(sentence):
+        return English.SURELY
+    return English.NO if known.isdisjoint(_ALSO_ENGLISH) else English.MAYBE

@@ -1,0 +1,44 @@
+"""Compares texts word for word, which needs no knowledge of their language."""
+
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+
+from memadmin.insights.detectors.language import english
+
+_TOKEN = regex.compile(r"\p{N}+(?:[.,:]\p{N}+)*|[\p{L}\p{M}]+|\S")
+# Quotation marks, and a hyphen inside a word. A comma counts: "No, vive aquí" is no denial, and "No vive aquí" is.
+_SILENT = regex.compile(r"""["“”„«»「」¡]|(?<=\p{L})-(?=\p{L})""")
+_STOPS = ".!;。！।۔ "
+_SHORTENED = r"(?<!\b(?i:\p{L}|mrs?|ms|dr|prof|st|mt|jr|sr|vs|no|approx))"
+_END = regex.compile(rf"(?:{_SHORTENED}\.|[!?;।۔؟])\s+|[。！？\n]\s*")
+_MAY_BE_SHORTENED = regex.compile(r"(?:\b\p{L}{1,4}|\d)\.\s*$")
+
+
+def words(text: str) -> str:
+    """Return the text in one spelling, whatever its letter case, spacing and final stop. Accents and signs stay."""
+    folded = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    return " ".join(_TOKEN.findall(_SILENT.sub(" ", folded))).rstrip(_STOPS)
+
+
+def sentences(text: str) -> list[str]:
+    """Split a text into sentences. Outside English, a stop after a short word may mark an abbreviation, and is kept."""
+    found: list[list[str]] = []
+    runs_on = False
+    for piece in _pieces(text):
+        is_foreign = not english(piece)
+        if runs_on and is_foreign:
+            found[-1].append(piece)
+        else:
+            found.append([piece])
+        runs_on = is_foreign and bool(_MAY_BE_SHORTENED.search(piece))
+    return [sentence for pieces in found if (sentence := "".join(pieces).strip())]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    for end in _END.finditer(text):
+        yield text[start : end.end()]
+        start = end.end()
+    yield text[start:]
