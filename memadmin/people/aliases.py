@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.contract import Scope
@@ -28,7 +28,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.prepared import prepared
-from memadmin.people import directory, holds, markers
+from memadmin.people import directory, holdings, holds, markers
 from memadmin.people.models import Person, fold
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
@@ -88,11 +88,14 @@ def link(access: Access, digest: str, user_id: str) -> None:
 
 @transaction.atomic
 def unlink(access: Access, digest: str, alias_digest: str) -> None:
-    """The alias takes with it what was stored under it. What was written through it since is the main id's."""
+    """The alias takes with it the ids that it came with, and what was stored under them all.
+
+    What was written through them since is the main id's.
+    """
     person, home = _open(access, digest)
     if not (alias := person.aliases.filter(digest=alias_digest).first()):
         raise NotFound("This person has no such alias.")
-    _unlink(access, home, person, [alias])
+    _unlink(access, home, person, _with_companions(person, alias))
 
 
 @transaction.atomic
@@ -125,17 +128,39 @@ def _link(access: Access, home: Tenant, person: Person, others: list[Person]) ->
         raise _too_many()
     digests = [each.digest for each in (person, *others)]
     markers.require_open(digests)  # Or the new main id would be a way round "stop remembering me".
-    Person.objects.filter(pk__in=[other.pk for other in others]).update(alias_of=person)
+    joined = Person.objects.filter(pk__in=[other.pk for other in others])
+    joined.filter(came_with=None).update(came_with=F("alias_of"))
+    joined.update(alias_of=person)
     chains.append(home.chain, access.actor, Action.PERSON_LINKED, people=digests)
 
 
 def _unlink(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
     if not aliases:
         return
+    markers.require_not_erasing([person.digest])
     if holds.held([person.digest]):
         raise Conflict("This person is under a legal hold, which an unlinked id would escape.", code="held")
-    Person.objects.filter(pk__in=[alias.pk for alias in aliases]).update(alias_of=None)
+    family = [member.digest for member in directory.with_aliases([person])]
+    leaving = {alias.pk: alias for alias in aliases}
+    for alias in aliases:
+        main = alias
+        while main.came_with_id in leaving:
+            main = leaving[main.came_with_id]
+        came_with = alias.came_with_id if main is not alias and alias.came_with_id != main.pk else None
+        Person.objects.filter(pk=alias.pk).update(alias_of=None if main is alias else main, came_with=came_with)
+    person.aliases.filter(came_with__in=aliases).update(came_with=None)  # An agent has listed them to stay.
+    for holding in holdings.everything():
+        if holding.unlink:
+            holding.unlink(family)
     chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=[each.digest for each in (person, *aliases)])
+
+
+def _with_companions(person: Person, alias: Person) -> list[Person]:
+    """Return an alias with the ids that came with it, and those that came with them."""
+    others, found = list(person.aliases.all()), [alias]
+    for member in found:
+        found.extend(other for other in others if other.came_with_id == member.pk)
+    return found
 
 
 def _too_many() -> TooLarge:

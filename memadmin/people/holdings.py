@@ -62,6 +62,7 @@ class Holding:
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
     loose: Loose | None = None
+    unlink: Callable[[Sequence[str]], None] | None = None  # Is told all the digests of a person who was just split.
     # For rows that several people share. They stand in for `export` and `erase`, and are told whose part is meant.
     export_part: Callable[[Subject], Export] | None = None
     erase_part: Callable[[Subject], None] | None = None

@@ -30,6 +30,8 @@ class Person(models.Model):
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     user_id = models.CharField(max_length=ID_LENGTH)
     alias_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="aliases")  # Never of an alias.
+    # The id whose alias this one was before both were linked to `alias_of`. It goes back with that one.
+    came_with = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
 
     # What staff type wins over what is found in metadata.
     typed_name = models.CharField(max_length=ID_LENGTH, blank=True)

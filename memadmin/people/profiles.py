@@ -1,4 +1,4 @@
-"""Lets an agent say who a person is, so that staff can find them."""
+"""Lets agents and staff say who a person is, so that staff can find them."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,12 @@ from django.db import transaction
 
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
-from memadmin.people import aliases, directory, markers
+from memadmin.people import aliases, directory, holds, markers
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import Reach
+
+HELD = "This person is under a legal hold, so their name and email address stay as they are until it is released."
 
 
 @transaction.atomic
@@ -35,4 +38,18 @@ def introduce(
             )
         aliases.set_aliases(access, person.digest, [user_id, *other_ids])
     name, email = person.typed_name if name is None else name, person.typed_email if email is None else email
-    return directory.with_aliases([directory.describe(access, person.digest, name=name, email=email)])
+    return directory.with_aliases([describe(access, person.digest, name=name, email=email)])
+
+
+@transaction.atomic
+def describe(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
+    """Set a person's name and email address. Under a legal hold, one that is there already cannot be replaced."""
+    before = directory.get_person(Reach(access, Permission.READ), digest)
+    after = directory.describe(access, digest, name=name, email=email, seen=seen)
+    # What metadata gave stays in its memory, so staff may type over it.
+    for detail in ("name", "email"):
+        kept = [f"typed_{detail}", *([detail] if access.actor.is_agent else [])]
+        replaced = any(getattr(before, attribute) not in ("", getattr(after, attribute)) for attribute in kept)
+        if replaced and holds.on([before]):
+            raise Conflict(HELD, code="held", field=detail)
+    return after

@@ -1,9 +1,9 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.people import holds
+from memadmin.people import aliases, holds
 from memadmin.people.directory import digest_of
-from memadmin.people.models import Person
+from memadmin.people.models import Person, person_digest
 from tests.agents.calling import Caller
 from tests.factories import MemoryFactory
 from tests.pages import url
@@ -20,8 +20,8 @@ def bot(app):
     return Caller(app)
 
 
-def link(bot, main="alice", *aliases, status=200):
-    return bot.put(f"/agent/v1/people/{main}", {"aliases": list(aliases)}, status)
+def link(bot, main="alice", *ids, status=200):
+    return bot.put(f"/agent/v1/people/{main}", {"aliases": list(ids)}, status)
 
 
 def test_linked_ids_share_one_memory_on_reads_writes_and_deletes(backend, bot):
@@ -108,3 +108,47 @@ def test_an_alias_cannot_be_unlinked_out_of_a_hold(app, bot):
     holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert link(bot, "alice", status=409)["code"] == "held"
+
+
+def digest(app, user_id):
+    return person_digest(app.project.pk, app.app_id, user_id)
+
+
+def mains():
+    return {person.user_id: person.main.user_id for person in Person.objects.all()}
+
+
+def test_an_unlinked_id_takes_back_the_aliases_that_it_came_with(backend, app, bot, support):
+    for user_id in ("pat", "quinn", "tg:42"):
+        bot.add(f"Said by {user_id}", user_id=user_id, infer=False)
+    link(bot, "pat", "tg:7")
+    link(bot, "quinn", "tg:42")
+    aliases.link(COMMAND, digest(app, "pat"), "quinn")
+    assert "came with quinn" in support.get(url("link_alias", digest(app, "pat"))).text
+
+    support.post(url("unlink_alias", digest(app, "pat"), digest(app, "quinn")))
+
+    assert bot.listed({"user_id": "pat"}) == bot.listed({"user_id": "tg:7"}) == ["Said by pat"]
+    assert bot.listed({"user_id": "quinn"}) == ["Said by quinn", "Said by tg:42"]
+
+
+def test_links_upon_links_are_undone_one_by_one(app, bot):
+    link(bot, "quinn", "tg:42")
+    for main, alias in [("pat", "quinn"), ("sam", "pat")]:
+        link(bot, main)
+        aliases.link(COMMAND, digest(app, main), alias)
+
+    aliases.unlink(COMMAND, digest(app, "sam"), digest(app, "pat"))
+    assert mains() == {"sam": "sam", "pat": "pat", "quinn": "pat", "tg:42": "pat"}
+    aliases.unlink(COMMAND, digest(app, "pat"), digest(app, "quinn"))
+    assert mains() == {"sam": "sam", "pat": "pat", "quinn": "quinn", "tg:42": "quinn"}
+
+
+@pytest.mark.parametrize(("kept", "main"), [([], "quinn"), (["tg:42"], "pat"), (["quinn"], "tg:42")])
+def test_an_agent_that_drops_an_alias_keeps_exactly_those_that_it_lists(app, bot, kept, main):
+    link(bot, "quinn", "tg:42")
+    link(bot, "pat")
+    aliases.link(COMMAND, digest(app, "pat"), "quinn")
+
+    assert link(bot, "pat", *kept)["aliases"] == kept
+    assert mains()["tg:42"] == main

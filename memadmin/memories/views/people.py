@@ -18,7 +18,7 @@ from memadmin.memories.views.filters import SearchForm, TimelineFilters
 from memadmin.memories.views.forms import AliasForm, PeopleKeysForm, PersonForm
 from memadmin.memories.views.lists import beside_detail, in_memories
 from memadmin.memories.views.remedies import Remedy, for_filters
-from memadmin.people import aliases, directory
+from memadmin.people import aliases, directory, profiles
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import covered
 
@@ -60,7 +60,7 @@ def describe(request: StaffRequest, digest: str) -> HttpResponse:
     form = PersonForm(bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen})
     if form.is_valid():
         with errors_on(form):
-            directory.describe(request.access, digest, **form.cleaned_data)
+            profiles.describe(request.access, digest, **form.cleaned_data)
             toast(request, "Details saved.")
             return redirect(links.href(request, "person", digest))
         form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
