@@ -40,6 +40,10 @@ class Cause(StrEnum):
     FILTER = auto()
     THRESHOLD = auto()
     RANK = auto()
+    # Only a trace can show these.
+    LATER = auto()
+    CHANGED = auto()
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import Count
 from memadmin.core.access import COMMAND
+from memadmin.memories import trash
 from memadmin.memories.traces import reading, storing
 from memadmin.memories.traces.models import Trace
 from memadmin.people.directory import digest_of
@@ -154,3 +155,45 @@ def test_each_filter_of_the_list_has_its_index(app, support, filters, index):
         support.get(url("traces", **{name: digest if value is True else value for name, value in filters.items()}))
     listing = next(query["sql"] for query in made if 'FROM "memories_trace"' in query["sql"])
     assert index in str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {listing}").fetchall())
+
+
+def verdict(client, trace, memory, **more):
+    found = client.get(url("explain", trace=trace.pk, memory=memory.handle, **more)).context["run"].explanation
+    return found.cause, found.detail
+
+
+@pytest.mark.usefixtures("any_backend")
+def test_a_memory_that_was_written_after_a_search_is_not_said_to_have_been_returned(app, support):
+    trace = ask(app)
+    memory = MemoryFactory(tenant=app, memory="Home town is Austin")
+
+    expected = ("later", "It was written after this search. The same search returns it now, as hit 1 of 1.")
+    assert verdict(support, trace, memory) == verdict(support, trace, memory, query=QUERY, limit=10) == expected
+    assert verdict(support, trace, memory, query="Austin") == (None, "This search returns it now, as hit 1 of 1.")
+
+
+@pytest.mark.usefixtures("any_backend")
+def test_a_memory_that_was_in_the_trash_at_a_search_is_not_said_to_have_been_returned(app, support):
+    memory = MemoryFactory(tenant=app, memory="Home town is Austin")
+    before = ask(app)
+    trash.delete(COMMAND, memory.handle)
+    during = ask(app)
+    assert verdict(support, before, memory)[1].startswith("It was returned, as hit 1 of 1. The same search does not")
+    memory = trash.restore(COMMAND, memory.handle)
+
+    cause, detail = verdict(support, during, memory)
+    assert (cause, detail.startswith("It was in the trash at the time")) == ("deleted", True)
+    assert verdict(support, before, memory) == (None, "It was returned, as hit 1 of 1.")
+
+
+def test_a_memory_that_only_now_is_among_the_hits_is_not_said_to_have_been_returned(app, support):
+    best = MemoryFactory(tenant=app, memory="Home town is Austin")
+    memory = MemoryFactory(tenant=app, memory="Has left that town for a job in Denver")
+    trace = ask(app, limit=1)
+    trash.delete(COMMAND, best.handle)
+    assert verdict(support, trace, memory)[1] == "It was not returned. The same search returns it now, as hit 1 of 1."
+
+    correct(memory, memory="Home town is Denver")
+    assert verdict(support, trace, memory)[0] == "changed"
+    trash.delete(COMMAND, memory.handle)
+    assert verdict(support, trace, memory)[1].startswith("It was not returned. It has been deleted since")

@@ -10,7 +10,7 @@ from memadmin.core.errors import Forbidden, NotFound
 from memadmin.memories import events, explaining, finding, trash
 from memadmin.memories.explaining import Explanation
 from memadmin.memories.stores import Shown, Stores
-from memadmin.memories.traces import reading
+from memadmin.memories.traces import hindsight, reading
 from memadmin.memories.traces.questions import Question
 from memadmin.people import directory
 from memadmin.trail.actions import Action
@@ -49,6 +49,7 @@ class Run:
     explanation: Explanation | None
     candidates: list[Shown]  # With no memory chosen: the person's that it does not return.
     skips_masked: bool
+    is_traced: bool  # Whether it is the trace's own search, unchanged.
 
 
 def start(access: Access, *, trace: int | None, memory: str) -> Start:
@@ -94,7 +95,20 @@ def run(access: Access, begun: Start, asked: Question, *, suggested: bool = Fals
         for (rank, hit), row in zip(ranked, shown, strict=True)
     ]
     lines = [replace(line, missed=line.wanted and bool(found and found.cause)) for line in lines]
-    return Run(asked, lines, found, stores.show(candidates), bool(Stores(begun.access).veil.homes))
+    is_traced = _is_same(asked, begun.question)
+    if found and memory:
+        traced = begun.entry.trace if begun.entry and is_traced else None
+        found = hindsight.as_traced(traced, memory, found) if traced else hindsight.as_untried(found)
+    return Run(asked, lines, found, stores.show(candidates), bool(Stores(begun.access).veil.homes), is_traced)
+
+
+def _is_same(asked: Question, traced: Question | None) -> bool:
+    """The form's one line has neither the query's line breaks nor the spaces around it."""
+    if not traced:
+        return False
+    return (
+        "".join(asked.query.split()) == "".join(traced.query.split()) and replace(asked, query=traced.query) == traced
+    )
 
 
 def _memory(stores: Stores, text: str) -> tuple[Memory, bool]:
