@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.models import Agent, Call, DailyRead, Key, Refusal, Usage
 from memadmin.core.times import to_iso
-from memadmin.people.holdings import Holding, Rewrite, Subject
+from memadmin.people.holdings import Holding, Loose, Rewrite, Subject
 from memadmin.people.models import Person
 
 
@@ -52,6 +52,7 @@ HOLDINGS = [
         _message,
         purge=sources.release,
         redact=_redact_messages,
+        loose=Loose(("text", "fields"), unattached=Q(facts=None)),
     ),
     Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),
 ]

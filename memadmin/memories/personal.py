@@ -20,8 +20,8 @@ from memadmin.memories.models import (
     Revision,
     Trashed,
 )
-from memadmin.memories.redaction import rewrite_row
-from memadmin.memories.traces import forgetting
+from memadmin.memories.scrubbing import rewrite_row
+from memadmin.memories.traces import exporting, forgetting
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
@@ -71,10 +71,11 @@ HOLDINGS = [
         "Traces of what agents asked",
         (Trace, TraceRef),
         forgetting.about,
-        forgetting.exported,
-        erase=forgetting.erase,
+        None,
+        export_part=exporting.exporter,
+        erase_part=forgetting.erase,
         purge=forgetting.purge,
-        redact=forgetting.redact,
+        redact=forgetting.drop_checksums,
     ),
     Holding(
         "Memories in the trash",

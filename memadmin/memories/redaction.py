@@ -1,74 +1,209 @@
-"""Takes terms out of a memory, and out of all that is kept about it. There is no undo."""
+"""Takes terms out of a memory, and out of every copy that is kept of them for its person. There is no undo."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import transaction
+from django.db import models, transaction
 from django.utils import timezone
 
+from memadmin.backends.contract import Outcome, Replace, Status
+from memadmin.backends.filters import Field, Not, all_of, equals, exactly, present
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
-from memadmin.memories import editing, events, subjects, terms, trash
+from memadmin.core.errors import Conflict
+from memadmin.memories import events, finding, scrubbing, subjects, trash
+from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Redaction
 from memadmin.memories.reasons import NO_REASON, Reason
+from memadmin.memories.scrubbing import PERSON, TENANT, WRITTEN, rewrite_row, written
 from memadmin.memories.stores import Stores
-from memadmin.people import holdings, holds
-from memadmin.people.holdings import Rewrite
+from memadmin.memories.terms import Marked, Search, Terms
+from memadmin.memories.traces import forgetting
+from memadmin.people import directory, holdings, holds
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-WRITTEN = ("memory", "source", "metadata", "content", "tags", "categories", "kind")
+__all__ = ["WRITTEN", "redact", "redact_again", "rewrite_row"]
+
+_TRIES = 5
 
 
-def rewrite_row(row: Mapping[str, Any], rewrite: Rewrite) -> dict[str, Any]:
-    """Rewrite the fields that hold free text, and leave ids and times as they are."""
-    return {name: rewrite(value) if name in WRITTEN else value for name, value in row.items()}
+@dataclass(frozen=True, repr=False)
+class _Targets:
+    """What one redaction works on."""
+
+    family: list[Person]  # Its person under each of their ids. Empty for a memory that is nobody's.
+    live: list[Memory]
+    trashed: list[Memory]
+    handles: set[str]  # Of those, and of memories that are gone but have left something behind.
+    sweep: scrubbing.Sweep
 
 
-def written(row: Mapping[str, Any]) -> list[Any]:
-    return [row[name] for name in WRITTEN if name in row]
+def redact(
+    access: Access, handle: str, words: Iterable[str], *, reason: Reason = NO_REASON, copies: bool = True
+) -> bool:
+    """Redact a memory, live or in the trash, and say whether any of the words was found. Repeating it is safe.
 
-
-def redact(access: Access, handle: str, words: Iterable[str], *, reason: Reason = NO_REASON) -> bool:
-    """Redact a memory, live or in the trash, and say whether any of the words was found. Repeating it is safe."""
-    stores, wanted = Stores(access), terms.Terms(words)
+    With `copies`, the words leave the person's other memories too, with their past.
+    """
+    stores, wanted = Stores(access), Terms(words)
     memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(Permission.PURGE, [memory])
     holds.require_free([memory])
-    after = _redacted(memory, wanted)
-    changes_live = after is not memory and not trashed
-    if changes_live:
-        editing.apply(stores, Act(Action.MEMORY_REDACTED, reason), [memory], lambda now: _redacted(now, wanted))
-    with transaction.atomic():
-        for holding in holdings.everything():
-            if holding.redact:
-                holding.redact(memory.handle, wanted.take_out)
-        if wanted.taken:
-            Redaction.objects.create(handle=memory.handle, marks=sorted(set(map(terms.mark, wanted.taken))))
-            subjects.forget(stores, [memory])  # Its metadata may have given its person's name or address.
-        if wanted.taken and not changes_live:
-            events.record(stores, Action.MEMORY_REDACTED, [memory], reason=reason.code, ticket=reason.ticket)
-    return bool(wanted.taken)
+    targets = _targets(stores, memory, wanted, is_trashed=bool(trashed), copies=copies)
+    return _apply(stores, targets, wanted, reason, copies=copies)
 
 
 def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) -> bool:
-    """Repeat a `Redaction` on a memory that a backup has brought back."""
-    memory, _ = trash.live_or_trashed(Stores(access), handle)
-    kept = written(to_row(memory))
+    """Repeat a `Redaction` on what a backup has brought back, and say whether any of its terms was there."""
+    stores, marked = Stores(access), Marked(marks)
+    if handle.startswith(TENANT):
+        return _scrub_again(access, handle.removeprefix(TENANT), marked)
+    if handle.startswith(PERSON):
+        if not (family := forgetting.families([handle.removeprefix(PERSON)])):
+            return False
+        targets = _persons_targets(stores, family, marked)
+        return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=True)
+    memory, trashed = trash.live_or_trashed(stores, handle)
+    stores.require(Permission.PURGE, [memory])
+    targets = _targets(stores, memory, marked, is_trashed=bool(trashed), copies=False)
+    marked.occur_in(written(to_row(memory)))
 
-    def collect(value: Any) -> Any:
-        kept.append(value)
+    def look(value: Any) -> Any:
+        marked.occur_in(value)
         return value
 
-    for holding in holdings.everything():  # A term may be only in a revision, or in the message that it came from.
+    _rewrite_past(memory.handle, look)  # A term may be only in a revision, or in the message that it came from.
+    return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=False)
+
+
+def _targets(stores: Stores, memory: Memory, wanted: Search, *, is_trashed: bool, copies: bool) -> _Targets:
+    family = _family_of(memory)
+    if copies and family:
+        targets = _persons_targets(stores, family, wanted)
+    else:
+        extent = scrubbing.around(memory.project_id, memory.app_id or "", family, memory.handle)
+        live, trashed = _nobodys_copies(stores, memory, wanted) if copies else ([], [])
+        targets = _Targets(family, live, trashed, set(), scrubbing.Sweep(extent, Subject(), wanted))
+    if memory.handle not in {other.handle for other in (*targets.live, *targets.trashed)}:
+        (targets.trashed if is_trashed else targets.live).append(memory)
+    targets.handles.update(other.handle for other in (*targets.live, *targets.trashed))
+    # The memory itself goes last, so that its review item is still there to try again with if Mem0 fails on a copy.
+    targets.live.sort(key=lambda other: other.handle == memory.handle)
+    return targets
+
+
+def _family_of(memory: Memory) -> list[Person]:
+    """Someone who has only ever reached Mem0 directly has no row yet."""
+    if not memory.subject:
+        return []
+    draft = directory.draft(memory.project_id, memory.app_id, memory.subject)
+    return forgetting.families([draft.digest]) or [draft]
+
+
+def _persons_targets(stores: Stores, family: list[Person], wanted: Search) -> _Targets:
+    who, first = Subject(family), family[0]
+    handles = set(_handles_with_term(who, wanted))
+    everything = (memory for part in stores.backend_of(first.project_id).walk(finding.about(family)) for memory in part)
+    live = [memory for memory in everything if _has_term(memory, wanted) or memory.handle in handles]
+    trashed = [row.memory for row in trash.in_trash(stores).filter(person__in=who.digests) if row.handle in handles]
+    sweep = scrubbing.Sweep(scrubbing.around(first.project_id, first.app_id, family), who, wanted)
+    return _Targets(family, live, trashed, handles | {memory.handle for memory in live}, sweep)
+
+
+def _nobodys_copies(stores: Stores, memory: Memory, wanted: Search) -> tuple[list[Memory], list[Memory]]:
+    """Return the live and the trashed memories with a term that are nobody's either, of the same app and agent."""
+    place = (equals(Field.PROJECT_ID, memory.project_id), exactly(Field.APP_ID, memory.app_id))
+    where = all_of(*place, exactly(Field.AGENT_ID, memory.agent_id), Not(present(Field.SUBJECT)))
+    live = (other for part in stores.backend_of(memory.project_id).walk(where) for other in part)
+    rows = trash.in_trash(stores).filter(project=memory.project_id, app_id=memory.app_id or "", person="")
+    trashed = (row.memory for row in rows if row.memory.agent_id == memory.agent_id)
+    return [other for other in live if _has_term(other, wanted)], [o for o in trashed if _has_term(o, wanted)]
+
+
+def _handles_with_term(who: Subject, wanted: Search) -> Iterator[str]:
+    """Yield the handles of the memories that have a term in anything that is kept about them."""
+    for holding in holdings.everything():
+        rows = holding.find(who)
+        fields = rows.model._meta.concrete_fields
+        columns = [field.name for field in fields if isinstance(field, models.TextField | models.JSONField)]
+        if holding.redact and columns and any(field.name == "handle" for field in fields):
+            yield from scrubbing.with_term(rows, "handle", columns, wanted)
+
+
+def _has_term(memory: Memory, wanted: Search) -> bool:
+    return wanted.occur_in(written(to_row(memory)))
+
+
+def _apply(stores: Stores, targets: _Targets, wanted: Terms, reason: Reason, *, copies: bool) -> bool:
+    """In the built-in store the memories and their past change in one transaction, which a hold stops whole."""
+    live, changed = targets.live, set[str]()
+
+    def finish(outcomes: list[Outcome]) -> None:
+        changed.update(outcome.memory.handle for outcome in outcomes if outcome.status is Status.DONE)
+        if not _stale(outcomes):
+            _redact_the_rest(stores, targets, wanted, reason, changed, copies=copies)
+
+    for _ in range(_TRIES):
+        changes = [Replace(memory, _redacted(memory, wanted)) for memory in live if _has_term(memory, wanted)]
+        if not (stale := _stale(commit(stores, Act(Action.MEMORY_REDACTED, reason), changes, then=finish))):
+            return bool(wanted.taken)
+        live = stores.get_many(stale)
+    raise Conflict("Others keep changing this memory at the same moment. Try again.")
+
+
+def _stale(outcomes: list[Outcome]) -> list[str]:
+    return [outcome.memory.handle for outcome in outcomes if outcome.status is Status.STALE]
+
+
+@transaction.atomic
+def _redact_the_rest(
+    stores: Stores, targets: _Targets, wanted: Terms, reason: Reason, changed: set[str], *, copies: bool
+) -> None:
+    """`changed` are the handles of the memories whose own rewriting is on record already."""
+    memories = [*targets.live, *targets.trashed]
+    holds.require_free(memories)
+    if holds.on(targets.family):
+        raise Conflict(holds.HELD, code="held")
+    for handle in sorted(targets.handles):
+        _rewrite_past(handle, wanted.take_out)
+    targets.sweep.rewrite(wanted.take_out)
+    if not wanted.taken:
+        return
+    names = [memory.handle for memory in memories]
+    if copies and targets.family:  # A backup may hold copies that have gone since.
+        names.append(PERSON + targets.family[0].digest)
+    for name in names:
+        Redaction.objects.create(handle=name, marks=wanted.marks)
+    subjects.forget(stores, memories)  # Their metadata may have given the person's name or address.
+    unrecorded = [memory for memory in memories if memory.handle not in changed]
+    if unrecorded or not changed:
+        people = [] if unrecorded else targets.family
+        events.record(stores, Action.MEMORY_REDACTED, unrecorded, people, reason=reason.code, ticket=reason.ticket)
+
+
+def _rewrite_past(handle: str, rewrite: holdings.Rewrite) -> None:
+    for holding in holdings.everything():
         if holding.redact:
-            holding.redact(memory.handle, collect)
-    found = terms.marked_in(kept, ((length, mark) for length, mark in marks))
-    return redact(access, handle, found)
+            holding.redact(handle, rewrite)
 
 
-def _redacted(memory: Memory, wanted: terms.Terms) -> Memory:
+def _scrub_again(access: Access, pk: str, marked: Marked) -> bool:
+    if not (tenant := Tenant.objects.filter(pk=pk).first()):
+        return False
+    stores = Stores(access.within(tenant.parts), Permission.PURGE)
+    scrubbing.sweep_tenant(stores.scopes, marked)
+    if not marked.found:
+        return False
+    found = scrubbing.scrub_tenant(stores, tenant, Terms(marked.found))
+    return found.count > found.held
+
+
+def _redacted(memory: Memory, wanted: Terms) -> Memory:
     fields = {ATTRIBUTES[name]: wanted.take_out(getattr(memory, ATTRIBUTES[name])) for name in WRITTEN}
-    return memory if replace(memory, **fields) == memory else replace(memory, updated_at=timezone.now(), **fields)
+    return replace(memory, updated_at=timezone.now(), **fields)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.memories.terms import BLANK, Terms, mark, marked_in
+from memadmin.memories.terms import BLANK, Marked, Terms
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,39 @@ def test_what_was_taken_out_is_found_again_by_its_mark_alone(term, around):
     terms.take_out(text)
 
     assert terms.taken
-    assert terms.taken <= marked_in(text, map(mark, terms.taken))
+    marked = Marked(terms.marks)
+    assert marked.occur_in(text)
+    assert Terms(marked.found).take_out(text) == terms.take_out(text)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "4242424242424242",
+        "4242.4242.4242.4242",
+        "4242 - 4242 - 4242 - 4242",
+        "42 42/4242_4242,42\n42",
+        "4242\u200b4242\u00a04242\u20134242",
+        "\uff14\uff12" * 8,
+        "\u0664\u0662" * 8,
+    ],
+)
+def test_a_number_is_found_however_it_is_grouped_also_by_its_marks(typed):
+    terms, text = Terms(["4242 4242 4242 4242"]), f"card{typed}, 12/29"
+    marked = Marked(terms.marks)
+
+    assert terms.take_out(text) == f"card{BLANK}, 12/29"
+    assert marked.occur_in(text)
+    assert Terms(marked.found).take_out(text) == f"card{BLANK}, 12/29"
+
+
+def test_an_iban_is_found_in_any_case_and_grouping():
+    assert Terms(["GB82 WEST 1234 5698 7654 32"]).take_out("gb82.west.12345698765432!") == f"{BLANK}!"
+
+
+@pytest.mark.parametrize("text", ["955501001", "555 and 0100", "555     0100", "555 0101"])
+def test_a_number_is_not_found_in_a_longer_or_another_one(text):
+    assert Terms(["555-0100"]).take_out(text) == text
 
 
 def test_the_quick_look_misses_no_letter_that_the_pattern_takes_for_another():

@@ -1,4 +1,4 @@
-"""How traces are found for a person, exported, redacted, and dropped when their days are up."""
+"""How traces are found for a person, erased, and dropped when their days are up."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
@@ -9,15 +9,15 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from memadmin.backends.contract import Scope
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
-from memadmin.core.times import to_iso
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.terms import BLANK
+from memadmin.memories.traces import parties
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.questions import Question, Served, in_words
-from memadmin.people import holds
+from memadmin.memories.traces.questions import Served
 from memadmin.people.holdings import Rewrite, Subject
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -32,64 +32,80 @@ def with_refs(refs: Iterable[str]) -> Q:
     return Q(pk__in=TraceRef.objects.filter(ref__in=refs).values("trace"))
 
 
+def person_refs(people: Iterable[Person]) -> list[str]:
+    return [ref for person in people for ref in (person.digest, any_app(person.project_id, person.user_id))]
+
+
 def refs_of(handles: Sequence[str]) -> set[str]:
-    """Where the traces that served these memories are, with all the others about their people."""
-    people = Revision.objects.filter(handle__in=handles).exclude(person="").values_list("person", flat=True)
-    return {*handles, *people}
+    """Return where the traces that served these memories are, with all others about their people, under any id."""
+    digests = set(Revision.objects.filter(handle__in=handles).exclude(person="").values_list("person", flat=True))
+    return {*handles, *digests, *person_refs(families(digests))}
+
+
+def families(digests: Iterable[str]) -> list[Person]:
+    """Return these people under each of their ids."""
+    mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
+    return list(Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)))
+
+
+def of_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
+    return Trace.objects.filter(with_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
 
 
 def about(who: Subject) -> QuerySet[Trace]:
-    theirs = with_refs([*who.digests, *(any_app(each.project_id, each.user_id) for each in who.people)])
-    if not who.scopes:
-        return Trace.objects.filter(theirs)
-    within = with_refs(Person.objects.filter(in_scopes(who.scopes)).values_list("digest", flat=True))
-    return Trace.objects.filter(theirs | within | in_scopes(who.scopes))
+    found = Trace.objects.filter(with_refs(person_refs(who.people)))
+    return found | of_people_in(who.scopes) | Trace.objects.filter(in_scopes(who.scopes)) if who.scopes else found
 
 
-def exported(trace: Trace) -> dict[str, Any]:
-    """A trace that is about others too may hold their words, so it gives only who asked, and when."""
-    asked = {"at": to_iso(trace.at), "kind": trace.kind, "agent": trace.agent}
-    if len(trace.people) > 1:
-        mains = list(Person.objects.filter(digest__in=trace.people).values_list(Coalesce("alias_of", "pk")))
-        if len(mains) < len(trace.people) or len(set(mains)) > 1:
-            return asked | {"withheld": "It is about other people too."}
-    question = Question.load(trace.question)
-    served = [{"memory_key": handle, "score": score} for handle, score, _ in trace.served if handle]
-    return asked | {"query": question.query, "scope": in_words(question.where), "served": served}
+def delete(traces: QuerySet[Trace]) -> None:
+    for chunk in chunks(list(traces.values_list("pk", flat=True))):
+        Trace.objects.filter(pk__in=chunk).only("pk").delete()
 
 
-def erase(traces: QuerySet[Trace]) -> None:
-    for some in chunks(list(traces.values_list("pk", flat=True))):
-        Trace.objects.filter(pk__in=some).only("pk").delete()
+def erase(who: Subject) -> None:
+    """Delete these people's own traces, and take them out of the traces that are someone else's."""
+    if who.scopes:
+        delete(Trace.objects.filter(in_scopes(who.scopes)))
+    digests, refs = parties.digests_of(who), set(person_refs(who.people))
+    for chunk in chunks(list(about(who).values_list("pk", flat=True))):
+        traces = list(Trace.objects.filter(pk__in=chunk))
+        held, emptied = parties.held(traces), []
+        for trace in traces:
+            gone = (digests & set(trace.people)) | _people_in(trace, who.scopes)
+            gone -= held.difference(who.digests)  # An id with no app may have meant a namesake who is held.
+            if parties.take_out(trace, gone, held):
+                trace.save(update_fields=["people", "askers", "owners", "served", "question"])
+                trace.refs.filter(ref__in=gone | refs).delete()
+            else:
+                emptied.append(trace.pk)
+        delete(Trace.objects.filter(pk__in=emptied))
 
 
 def purge(handles: Sequence[str]) -> None:
     """Take memories out of the traces that served them. A query that was saved as one of them goes too."""
-    gone = set(handles)
+    gone, refs = set(handles), refs_of(handles)
     texts = set(Trashed.objects.filter(handle__in=gone).values_list("snapshot__memory", flat=True))
-    for trace in _each(refs_of(handles)):
-        served = [["", score, None] if each in gone else [each, score, seen] for each, score, seen in trace.served]
-        _save(trace, served, trace.question | ({"query": BLANK} if trace.question["query"] in texts else {}))
+    for trace in _with_any(refs):
+        served = [["", score, None] if key in gone else [key, score, seen] for key, score, seen in trace.served]
+        saved = trace.question["query"] in texts and _may_be_saved(trace, refs)
+        _save(trace, served, trace.question | ({"query": BLANK} if saved else {}))
     TraceRef.objects.filter(ref__in=gone).delete()
 
 
-def redact(handle: str, rewrite: Rewrite) -> None:
-    """In all its person's traces: what was said to an agent is a query first, and only then a memory."""
-    for trace in _each(refs_of([handle])):
-        after = Trace(served=trace.served, question=trace.question)
-        rewrite_one(after, handle, rewrite)
-        _save(trace, after.served, after.question)
+def drop_checksums(handle: str, rewrite: Rewrite) -> None:
+    """Forget what a redacted memory's text added up to, which would confirm a guess at the terms."""
+    for trace in _with_any(refs_of([handle])):
+        _save(trace, without_checksum(trace.served, handle), trace.question)
 
 
-def rewrite_one(trace: Trace, handle: str, rewrite: Rewrite) -> None:
-    trace.question = Question.load(trace.question).rewritten(rewrite).dump()
-    trace.served = [[each, score, None if each == handle else seen] for each, score, seen in trace.served]
+def without_checksum(served: Iterable[Any], handle: str) -> list[Any]:
+    return [[key, score, None if key == handle else seen] for key, score, seen in served]
 
 
 def hand_over(former: str, handle: str) -> None:
-    for trace in _each(refs_of([former, handle])):
-        served = (Served(*each) for each in trace.served)
-        _save(trace, [[handle if each.handle == former else each.handle, *each[1:]] for each in served], trace.question)
+    for trace in _with_any(refs_of([former, handle])):
+        served = (Served(*hit) for hit in trace.served)
+        _save(trace, [[handle if hit.handle == former else hit.handle, *hit[1:]] for hit in served], trace.question)
     TraceRef.objects.filter(ref=former).update(ref=handle)
 
 
@@ -107,20 +123,29 @@ def prune() -> int:
 
 
 def _drop_unheld(pks: Sequence[int]) -> int:
-    kept: set[int] = set()
-    if standing := list(holds.standing()):
-        refs = list(TraceRef.objects.filter(trace__in=pks).values_list("trace", "ref"))
-        held = {digest for some in chunks({ref for _, ref in refs}) for digest in holds.held(some)}
-        held.update(digest for hold in standing for digest in hold.people)  # They may have nothing but traces.
-        kept = {pk for pk, ref in refs if ref in held}
-    erase(Trace.objects.filter(pk__in=set(pks) - kept))
-    return len(pks) - len(kept)
+    traces = list(Trace.objects.filter(pk__in=pks).only("project", "people", "question"))
+    held = parties.held(traces)
+    free = [trace.pk for trace in traces if held.isdisjoint(trace.people)]
+    delete(Trace.objects.filter(pk__in=free))
+    return len(free)
 
 
-def _each(refs: set[str]) -> Iterator[Trace]:
+def _people_in(trace: Trace, scopes: Sequence[Scope]) -> set[str]:
+    people = trace.people.items()
+    return {digest for digest, app_id in people if any(scope.holds(trace.project_id, app_id) for scope in scopes)}
+
+
+def _may_be_saved(trace: Trace, refs: set[str]) -> bool:
+    """Say whether a query with a memory's text may be blanked: the same words from someone else are their own."""
+    is_nobodys = not any(digest in refs for digest in trace.people)
+    from_its_person = not trace.askers or not refs.isdisjoint(trace.askers)
+    return (is_nobodys or from_its_person) and not parties.is_text_held(trace, parties.held([trace]))
+
+
+def _with_any(refs: set[str]) -> Iterator[Trace]:
     pks = {pk for some in chunks(refs) for pk in TraceRef.objects.filter(ref__in=some).values_list("trace", flat=True)}
     for some in chunks(pks):
-        yield from Trace.objects.filter(pk__in=some).only("served", "question")
+        yield from Trace.objects.filter(pk__in=some).only("project", "people", "askers", "served", "question")
 
 
 def _save(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:

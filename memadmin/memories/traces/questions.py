@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, required
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions, required
 from memadmin.memories.scoping import OWNERS
 
 WHOSE = (*OWNERS, Field.SUBJECT, Field.NAMESPACE)
+_FREE_TEXT = (Field.TEXT, Field.METADATA, Field.TAGS, Field.CATEGORIES, Field.KIND)
 _TIMES = (Field.CREATED_AT, Field.UPDATED_AT, Field.OBSERVED_AT, Field.EXPIRES_AT)
 
 
@@ -52,12 +53,18 @@ class Question:
         """With its free text rewritten. Ids and times stay as they are."""
 
         def one(condition: Condition, _: bool) -> Filter:
-            if condition.field in (Field.TEXT, Field.METADATA, Field.TAGS, Field.CATEGORIES, Field.KIND):
+            if condition.field in _FREE_TEXT:
                 return replace(condition, value=rewrite(condition.value), name=rewrite(condition.name))
             return condition
 
         texts = {"query": rewrite(self.query), "text_contains": rewrite(self.text_contains)}
         return replace(self, where=mapped(self.where, one), **texts)
+
+
+def free_text(stored: dict[str, Any]) -> list[Any]:
+    """Return the parts of a stored question that `Question.rewritten` rewrites."""
+    stated = (condition for condition, _ in conditions(_load(stored["where"])) if condition.field in _FREE_TEXT)
+    return [stored["query"], stored.get("text_contains"), *([condition.name, condition.value] for condition in stated)]
 
 
 def mapped(where: Filter, change: Callable[[Condition, bool], Filter], *, negated: bool = False) -> Filter:

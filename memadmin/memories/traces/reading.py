@@ -1,6 +1,6 @@
 """What staff see of traces. Each read is audited, and what is masked from them stays so."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
@@ -17,7 +17,7 @@ from memadmin.core.filtering import day_end, day_start
 from memadmin.memories import events, history, trash
 from memadmin.memories.finding import PAGE_SIZE
 from memadmin.memories.stores import Shown, Stores
-from memadmin.memories.traces.forgetting import any_app, with_refs
+from memadmin.memories.traces.forgetting import person_refs, with_refs
 from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.memories.traces.questions import Question, Served, checksum, in_words
 from memadmin.people import directory
@@ -82,10 +82,7 @@ def page(
             raise links.damaged_cursor()
         rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
     pks = list(rows.order_by("-at", "-pk").values_list("pk", flat=True)[: size + 1])
-    entries = _entries(stores, Trace.objects.filter(pk__in=pks[:size]).defer("served").order_by("-at", "-pk"))
-    if entries:
-        events.record(stores, Action.TRACE_LISTED, (), [person for each in entries for person in each.people])
-    return entries, capped(everything), str(pks[size - 1]) if pks[size:] else ""
+    return listed(stores, pks[:size]), capped(everything), str(pks[size - 1]) if pks[size:] else ""
 
 
 def count(access: Access, wanted: Wanted) -> Count:
@@ -122,25 +119,34 @@ def servings(stores: Stores, memory: Memory) -> Servings:
 
 def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
     """For a person's page, whose own event covers them: their last traces, and how many they have."""
-    rows, whole = _newest(stores, _person_refs(family))
+    rows, whole = _newest(stores, person_refs(family))
     entries = _entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
     if others := {person for each in entries for person in each.people} - set(family):
         events.record(stores, Action.TRACE_LISTED, (), others)
     return entries, Count(rows.count(), whole)
 
 
+def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
+    """Return those of these traces that are in reach, newest first."""
+    traces = Trace.objects.filter(pk__in=pks).defer("served").order_by("-at", "-pk")
+    entries = _entries(stores, [trace for trace in traces if _in_reach(stores, trace)])
+    if entries:
+        events.record(stores, Action.TRACE_LISTED, (), [person for entry in entries for person in entry.people])
+    return entries
+
+
 def _visible(stores: Stores) -> QuerySet[Trace]:
     return Trace.objects.filter(in_scopes(stores.scopes))
+
+
+def _in_reach(stores: Stores, trace: Trace) -> bool:
+    return any(scope.holds(trace.project_id, trace.app_id) for scope in stores.scopes)
 
 
 def _newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:
     """The newest traces that have these refs, and whether those are all."""
     found = TraceRef.objects.filter(ref__in=refs).order_by("-pk").values("trace")
     return _visible(stores).filter(pk__in=found[:NEWEST]), not found.order_by()[NEWEST:].exists()
-
-
-def _person_refs(family: Sequence[Person]) -> list[str]:
-    return [ref for each in family for ref in (each.digest, any_app(each.project_id, each.user_id))]
 
 
 def _memory_refs(memory: Memory) -> list[str]:
@@ -155,7 +161,7 @@ def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
     rows = _visible(stores).filter(**{name: value for name in ("agent", "kind") if (value := getattr(wanted, name))})
     if wanted.person:
         family = directory.with_aliases([directory.get_person(stores, wanted.person)])
-        rows = rows.filter(with_refs(_person_refs(family)))
+        rows = rows.filter(with_refs(person_refs(family)))
     if wanted.memory:
         memory, _ = trash.live_or_trashed(stores, wanted.memory)
         rows = rows.filter(with_refs(_memory_refs(memory)), _serving(memory))
@@ -168,7 +174,7 @@ def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
     return rows
 
 
-def _entries(stores: Stores, rows: QuerySet[Trace]) -> list[Entry]:
+def _entries(stores: Stores, rows: Iterable[Trace]) -> list[Entry]:
     traces = list(rows)
     digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
     known = directory.visible(stores).filter(digest__in=digests).select_related("alias_of")

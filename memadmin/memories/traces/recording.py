@@ -12,6 +12,7 @@ from django.utils import timezone
 from memadmin.backends.filters import Field, Op, conditions, required
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
+from memadmin.memories.traces import parties
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question, Served, checksum
 from memadmin.tenants.models import Tenant
@@ -44,7 +45,8 @@ class Note:
     count: int
     served: list[Served]
     named: set[str]  # The ids of who asked, and of who was asked about.
-    owners: set[tuple[str, str]]  # The app and subject of each memory served.
+    askers: set[str]  # Those of them whose words the question may be.
+    owners: dict[tuple[str, str], list[int]]  # By app and subject, the places of their memories among those served.
     nobodys: list[str]  # The handles of those with no subject.
     weight: int
 
@@ -80,17 +82,22 @@ def note(
 ) -> None:
     """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
     stated, now = [each for each, _ in conditions(question.where)], at or timezone.now()
-    named = {*filter(None, by), *_values(question, Field.USER_ID, Field.SUBJECT)}
+    senders = set(filter(None, by))
+    named = senders | parties.named_ids(question.where)
     app_id = tenant.app_id or _one_app(question, found, named)
     asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []
     if tenant.days_of_traces:
         question, kept = replace(question, query=question.query[:QUERY_KEPT]), found[:SERVED_KEPT]
         served = [Served(memory.handle, score, checksum(memory.text)) for memory, score in kept]
-        owners = {(memory.app_id or "", memory.subject) for memory, _ in kept if memory.subject}
+        askers = senders or parties.named_ids(question.where, with_excluded=False)
+        owners: dict[tuple[str, str], list[int]] = {}
+        for place, (memory, _) in enumerate(kept):
+            if memory.subject:
+                owners.setdefault((memory.app_id or "", memory.subject), []).append(place)
         nobodys = [memory.handle for memory, _ in kept if not memory.subject]
         text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
         weight = 1500 + 250 * (len(served) + len(stated)) + text
-        notes.append(Note(now, kind, asker, question, len(found), served, named, owners, nobodys, weight))
+        notes.append(Note(now, kind, asker, question, len(found), served, named, askers, owners, nobodys, weight))
     with _lock:
         _gathered.asked[asker] += 1
         _gathered.empty[asker] += not found
@@ -114,14 +121,14 @@ def put_back(taken: Gathered) -> None:
         _gathered = taken
 
 
-def _values(question: Question, *fields: Field) -> set[str]:
-    stated = (each for each, _ in conditions(question.where) if each.field in fields and each.op is Op.IN)
+def _apps_named(question: Question) -> set[str]:
+    stated = (each for each, _ in conditions(question.where) if each.field is Field.APP_ID and each.op is Op.IN)
     return {value for each in stated for value in each.value}
 
 
 def _one_app(question: Question, found: Found, named: set[str]) -> str:
     """The app that a project's key kept to, if it did. That app's staff may then see the trace."""
-    apps = _values(question, Field.APP_ID) | {memory.app_id or "" for memory, _ in found}
+    apps = _apps_named(question) | {memory.app_id or "" for memory, _ in found}
     insisted = any(each.field is Field.APP_ID and each.op is Op.IN for each in required(question.where))
     # Of several people, one who got no hit may be another app's.
     return apps.pop() if len(apps) == 1 and (insisted or (found and len(named) <= 1)) else ""

@@ -11,11 +11,13 @@ from django.db.models import F, Min
 
 from memadmin.core.chunks import chunks
 from memadmin.core.prepared import insert
-from memadmin.memories import checks, terms
+from memadmin.memories import checks, scrubbing
 from memadmin.memories.models import Redaction, Revision
-from memadmin.memories.traces import recording
-from memadmin.memories.traces.forgetting import any_app, refs_of, rewrite_one
+from memadmin.memories.terms import Marked, Terms
+from memadmin.memories.traces import parties, recording, redacting
+from memadmin.memories.traces.forgetting import any_app, without_checksum
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
+from memadmin.memories.traces.questions import free_text
 from memadmin.memories.traces.recording import Gathered, Note
 from memadmin.people.models import Marker, Person, fold, person_digest
 from memadmin.tenants.models import Tenant
@@ -58,48 +60,63 @@ class _Batch:
         self.marked_apps = cache(lambda pk: set(Marker.objects.filter(project=pk).values_list("app_id").distinct()))
 
     def allowed(self) -> Iterator[Draft]:
-        drafts = [(each, *self._draft(each)) for each in self.notes]
+        """Yield the traces without the people who may not be traced, as their erasure would have left them."""
+        drafts = [(note, *self._draft(note)) for note in self.notes]
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
         markers = {each.digest: each for some in chunks(digests) for each in Marker.objects.filter(digest__in=some)}
         returned = _returned([digest for digest, marker in markers.items() if marker.erased_at])
-        for each, trace, refs, namesakes in drafts:
-            homes = (self.homes.of(each.asker.tenant_id, app_id) for app_id in {trace.app_id, *trace.people.values()})
+        held = parties.held([trace for _, trace, _, _ in drafts]) if markers else set()
+        for note, trace, unplaced, namesakes in drafts:
+            homes = (self.homes.of(note.asker.tenant_id, app_id) for app_id in {trace.app_id, *trace.people.values()})
             if any(home.closed or not home.days_of_traces for home in homes):
                 continue
-            marked = [markers[digest] for digest in (*trace.people, *namesakes) if digest in markers]
-            if any(marker.stopped_at or marker.erasing or _precedes(trace.at, marker.erased_at) for marker in marked):
-                continue
-            # A search made while an erasure ran is dated after its start. So traces wait for a new memory of theirs.
-            erased = (m.digest for m in marked if m.erased_at and (m.digest in trace.people or refs - {*trace.people}))
-            if not any(digest not in returned or trace.at < returned[digest] for digest in erased):
-                yield trace, refs.union(each.nobodys)
+            barred = set()
+            for marker in (markers[digest] for digest in (*trace.people, *namesakes) if digest in markers):
+                is_meant = marker.digest in trace.people or namesakes[marker.digest] <= set(unplaced)
+                if _bars(marker, trace.at) or (is_meant and _is_away(marker, trace.at, returned)):
+                    barred.add(marker.digest)
+            # An id that may have meant one of them goes too, unless a hold keeps the person who has it now.
+            gone = barred | {digest for marked in barred for digest in namesakes.get(marked, ())} - held
+            if gone.isdisjoint(trace.people) or parties.take_out(trace, gone, held):
+                refs = {ref for digest, ref in unplaced.items() if digest in trace.people}
+                yield trace, refs.union(trace.people, note.nobodys)
 
-    def _draft(self, each: Note) -> tuple[Trace, set[str], set[str]]:
-        """The trace, its people's refs, and the digests of others whom its ids could have meant."""
-        tenant, app_id = self.homes.of_keys[each.asker.tenant_id], each.asker.app_id
-        project_id, owners = tenant.project.pk, set(each.owners)
-        refs, namesakes = set[str](), set[str]()
-        for user_id in each.named:
-            if app_id:
-                owners.add((app_id, user_id))
-            elif not any(subject == user_id for _, subject in each.owners):
-                apps = self._apps_with[project_id, user_id]
-                owners.update((app, user_id) for app in apps or [""])
-                refs.update([] if apps else [any_app(project_id, user_id)])
-                namesakes.update(self.digest(project_id, app, user_id) for (app,) in self.marked_apps(project_id))
+    def _draft(self, note: Note) -> tuple[Trace, dict[str, str], dict[str, set[str]]]:
+        """Return the trace, the extra ref of each id in it that is nobody's yet, and whom else its ids could mean.
+
+        The last gives, for each such digest, those in the trace who stand for the same id.
+        """
+        tenant, app_id = self.homes.of_keys[note.asker.tenant_id], note.asker.app_id
+        project_id, people = tenant.project.pk, set(note.owners)
+        askers, unplaced, namesakes = set[str](), dict[str, str](), dict[str, set[str]]()
+        for user_id in note.named:
+            apps = [app_id] if app_id else [app for app, subject in note.owners if subject == user_id]
+            is_guess = not apps
+            apps = apps or self._apps_with[project_id, user_id]
+            if not apps:
+                apps = [""]
+                unplaced[self.digest(project_id, "", user_id)] = any_app(project_id, user_id)
+            meant = {self.digest(project_id, app, user_id) for app in apps}
+            people.update((app, user_id) for app in apps)
+            askers.update(meant if user_id in note.askers else ())
+            if is_guess:
+                others = {self.digest(project_id, app, user_id) for (app,) in self.marked_apps(project_id)}
+                namesakes.update(dict.fromkeys(others - meant, meant))
         trace = Trace(
-            at=each.at,
-            kind=each.kind,
-            agent=each.asker.agent,
+            at=note.at,
+            kind=note.kind,
+            agent=note.asker.agent,
             key_app=tenant.app_id or "",
             project_id=project_id,
             app_id=app_id,
-            count=each.count,
-            people={self.digest(project_id, app, user_id): app for app, user_id in sorted(owners)},
-            served=each.served,
-            question=each.question.dump(),
+            count=note.count,
+            people={self.digest(project_id, app, user_id): app for app, user_id in sorted(people)},
+            askers=sorted(askers),
+            owners={self.digest(project_id, *owner): places for owner, places in note.owners.items()},
+            served=note.served,
+            question=note.question.dump(),
         )
-        return trace, refs.union(trace.people), namesakes
+        return trace, unplaced, namesakes
 
     @cached_property
     def _apps_with(self) -> dict[tuple[int, str], list[str]]:
@@ -120,8 +137,13 @@ def _censored(gathered: Gathered) -> Iterator[Note]:
         yield note
 
 
-def _precedes(at: datetime, moment: datetime | None) -> bool:
-    return moment is not None and at <= moment
+def _bars(marker: Marker, at: datetime) -> bool:
+    return bool(marker.stopped_at or marker.erasing or (marker.erased_at and at <= marker.erased_at))
+
+
+def _is_away(marker: Marker, at: datetime, returned: dict[str, datetime]) -> bool:
+    """A search made while an erasure ran is dated after its start. So traces wait for a new memory of theirs."""
+    return bool(marker.erased_at) and (marker.digest not in returned or at < returned[marker.digest])
 
 
 def _returned(digests: Sequence[str]) -> dict[str, datetime]:
@@ -140,11 +162,15 @@ def _insert(drafts: list[Draft]) -> None:
 
 def _redact_late(drafts: list[Draft]) -> None:
     """Repeat the redactions that were made while these waited."""
-    for redaction in Redaction.objects.filter(at__gte=drafts[0][0].at):
-        reached = refs_of([redaction.handle])
-        for trace in (trace for trace, refs in drafts if refs & reached and trace.at <= redaction.at):
-            found = terms.marked_in(trace.question, map(tuple, redaction.marks))
-            rewrite_one(trace, redaction.handle, terms.Terms(found).take_out)
+    for redaction in Redaction.objects.filter(at__gte=min(trace.at for trace, _ in drafts)).exclude(marks=[]):
+        if not (extent := scrubbing.extent_of(redaction.handle)):
+            continue
+        reached = [trace for trace, refs in drafts if trace.at <= redaction.at and extent.covers(trace, refs)]
+        marked, held = Marked(redaction.marks), parties.held(reached)
+        for trace in reached:
+            trace.served = without_checksum(trace.served, redaction.handle)
+            if not parties.is_text_held(trace, held) and marked.occur_in(free_text(trace.question)):
+                redacting.rewrite_question(trace, Terms(marked.found).take_out)
 
 
 def _count(gathered: Gathered, homes: _Homes) -> None:

@@ -19,7 +19,7 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import NotFound
 from memadmin.memories import trash
 from memadmin.memories.models import Feedback, Revision
-from memadmin.memories.redaction import WRITTEN, written
+from memadmin.memories.scrubbing import WRITTEN, written
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.people import directory

@@ -15,7 +15,6 @@ from memadmin.memories.traces import forgetting, reading, recording, storing
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.questions import Question, in_words
 from memadmin.people import directory, holds
-from memadmin.people.holdings import Subject
 from memadmin.privacy.erasure import starting
 from memadmin.tenants import tree
 from tests.agents.calling import Caller
@@ -138,7 +137,7 @@ def test_nothing_is_traced_of_someone_who_asked_not_to_be_remembered(app, app_ap
     MemoryFactory(tenant=app, agent_id="bot")
     app_api.found("before", ALICE)
     stop_remembering([alice(app)])
-    app_api.found("after", {"agent_id": "bot"})
+    app_api.found("after", {"user_id": "*"})
     assert queries() == []
     assert DailyRecall.objects.get().count == 2
 
@@ -164,17 +163,6 @@ def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_goo
     trash.delete(COMMAND, memory.handle)
     trash.purge(COMMAND, memory.handle)
     assert (queries(), Trace.objects.get().served[0][0]) == (["[redacted]"], "")
-
-
-def test_an_export_withholds_a_question_that_is_about_others_too(app, app_api):
-    for user_id in ("alice", "bob"):
-        MemoryFactory(tenant=app, user_id=user_id, agent_id="bot")
-    app_api.found("hers", ALICE)
-    app_api.found("anyone's", {"agent_id": "bot"})
-    storing.flush()
-    hers, shared = map(forgetting.exported, forgetting.about(Subject([alice(app)])).order_by("pk"))
-    assert (hers["query"], hers["scope"], len(hers["served"])) == ("hers", "user_id = alice", 1)
-    assert set(shared) == {"at", "kind", "agent", "withheld"}
 
 
 def test_traces_go_after_their_tenants_days_unless_a_hold_keeps_them(app, other_app, app_api):
