@@ -79,5 +79,10 @@ def decrypt(token: str) -> str:
         raise Unavailable(message, code="unreadable_key") from None
 
 
+def ledger_cipher(hash_secret: str) -> Fernet:
+    """Return what seals a ledger. The hash secret is the only one that every backup of an installation agrees on."""
+    return Fernet(base64.urlsafe_b64encode(hmac.digest(hash_secret.encode(), b"ledger", "sha256")))
+
+
 def _cipher() -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(settings.ENCRYPTION_SECRET.encode()).digest()))

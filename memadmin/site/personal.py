@@ -5,6 +5,7 @@ from django_tasks_db.models import DBTaskResult
 
 from memadmin.core.models import SecretMark
 from memadmin.people.holdings import Holding
+from memadmin.site.backup.models import Decision
 from memadmin.site.partners.models import Census
 
 _STAFF_ONLY = ("account", "auth", "contenttypes", "sessions")
@@ -13,6 +14,7 @@ HOLDINGS: list[Holding] = []
 OTHERWISE = {
     "It holds counts for each app, and names nobody.": (Census,),
     "It tells the installation's secrets from others.": (SecretMark,),
+    "Like the audit log, it holds only private keys, codes and times.": (Decision,),
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),

@@ -1,15 +1,20 @@
-"""The backup file: a ZIP archive of a manifest, the secrets, the database and the stored files."""
+"""The backup file: a ZIP archive of a manifest, the secrets, the database and the stored files.
+
+One with a passphrase is a ZIP archive too, which holds that whole file, encrypted.
+"""
 
 import errno
 import json
 import shutil
 import sqlite3
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from django.conf import settings
 from django.db import connection
@@ -18,8 +23,9 @@ from django.db.migrations.loader import MigrationLoader
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.core.times import clean_time, to_iso
+from memadmin.site.backup import encryption
 
-KIND, FORMAT_VERSION = "memadmin-backup", 1
+KIND, FORMAT_VERSION = "memadmin-backup", 2
 MANIFEST, SECRETS, DATABASE = "manifest.json", "secrets.json", "memadmin.sqlite3"
 _NEWER = "{} was made by a newer memadmin. Upgrade this one, and restore again."
 # What `zipfile` and `json` raise for one wrong byte depends on where it is.
@@ -29,15 +35,14 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, Val
 @dataclass(frozen=True, repr=False)
 class Backup:
     path: Path
+    decrypted: IO[bytes] | None
+    version: int
     id: str
     made_at: str
     demo: bool
     files: list[str]
     secrets: dict[str, str]
-
-
-def current_secrets() -> dict[str, str]:
-    return {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
+    left_out: dict[str, str]  # A mark of each secret that came from the environment.
 
 
 def stores() -> list[str]:
@@ -50,27 +55,45 @@ def require_sqlite(instead: str) -> None:
         raise Invalid(f"This command is for SQLite. On PostgreSQL, {instead}. See docs/backup.md.")
 
 
-def read(path: Path) -> Backup:
-    with _opened(path) as archive:
-        manifest = json.loads(archive.read(MANIFEST))
-        if manifest["kind"] != KIND:
-            raise ValueError
-        if manifest["v"] > FORMAT_VERSION:
-            raise Invalid(_NEWER.format(path), code="newer")
-        secrets = json.loads(archive.read(SECRETS))
+def is_encrypted(path: Path) -> bool:
+    """Say whether a backup has a passphrase. A file that is no backup is an error."""
+    with _zip_file(path) as archive:
+        return bool(_manifest(path, archive).get("encrypted"))
+
+
+@contextmanager
+def opened(path: Path, get_passphrase: Callable[[], str]) -> Iterator[Backup]:
+    """Read a backup of either kind. What is decrypted goes to a file with no name, so not even a kill leaves it."""
+    if not is_encrypted(path):
+        yield read(path)
+        return
+    passphrase = get_passphrase()
+    with tempfile.TemporaryFile(dir=settings.DATA_DIR) as decrypted:
+        with _zip_file(path) as archive:
+            encryption.decrypt(archive, decrypted, passphrase)
+        yield read(path, decrypted)
+
+
+def read(path: Path, decrypted: IO[bytes] | None = None) -> Backup:
+    with _zip_file(path, decrypted) as archive:
+        manifest, secrets = _manifest(path, archive), json.loads(archive.read(SECRETS))
+        marks = manifest.get("left_out", {})
         return Backup(
             path,
+            decrypted,
+            version=manifest["v"],
             id=str(manifest["id"]),
             made_at=to_iso(clean_time(manifest["made_at"], "made_at")),
             demo=manifest["demo"],
             files=[_stored_file(name) for name in manifest["files"]],
-            secrets={name: secrets[name] for name in SECRET_SETTINGS},
+            secrets={name: secrets[name] for name in SECRET_SETTINGS if name not in marks},
+            left_out={name: str(marks[name]) for name in SECRET_SETTINGS if name in marks},
         )
 
 
 def unpack(backup: Backup, folder: Path) -> None:
     """Make a data folder of the backup, checking every part of it."""
-    with _opened(backup.path) as archive:
+    with _zip_file(backup.path, backup.decrypted) as archive:
         for name in (DATABASE, *backup.files):
             (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / name).touch(0o600)
@@ -97,16 +120,25 @@ def heads(folder: Path) -> dict[str, tuple[int, str]]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+def _zip_file(path: Path, decrypted: IO[bytes] | None = None) -> Iterator[zipfile.ZipFile]:
     if not path.is_file():
         raise Invalid(f"There is no file {path}.")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(decrypted or path) as archive:
             yield archive
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # The disk's fault, not the file's.
             raise
         raise Invalid(f"{path} is damaged or cut off, or is not a backup of memadmin's.", code="damaged") from None
+
+
+def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
+    manifest = json.loads(archive.read(MANIFEST))
+    if manifest["kind"] != KIND:
+        raise ValueError
+    if manifest["v"] > FORMAT_VERSION:
+        raise Invalid(_NEWER.format(path), code="newer")
+    return manifest
 
 
 def _stored_file(name: str) -> str:

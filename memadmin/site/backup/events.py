@@ -8,7 +8,7 @@ from itertools import groupby
 from django.db import transaction
 
 from memadmin.core import signing
-from memadmin.core.access import Access
+from memadmin.core.access import SYSTEM, Access
 from memadmin.core.chunks import chunks
 from memadmin.site.backup.ledger import Ledger
 from memadmin.trail import chains
@@ -38,6 +38,12 @@ def keep(lines: Iterable[str]) -> int:
             kept += len(some)
         tip.save()
     return kept
+
+
+def any_after(ledger: Ledger) -> bool:
+    """Say whether anyone has acted on this database since the ledger was made, other than to restore it."""
+    later = Event.objects.filter(at__gt=ledger["made_at"])
+    return later.exclude(actor=SYSTEM.actor.ref).exclude(action=Action.BACKUP_RESTORED).exists()
 
 
 def name_lost(access: Access, ledger: Ledger) -> int:

@@ -1,5 +1,6 @@
 """Applies a ledger's erasures and redactions again. Mem0 was not restored, so only checks that were due go on there."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from django.db import transaction
@@ -8,19 +9,19 @@ from memadmin.agents.models import Agent
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core import signing
 from memadmin.core.access import Permission
-from memadmin.core.errors import NotFound, Unavailable
+from memadmin.core.errors import Conflict, NotFound, Unavailable
 from memadmin.memories import erasing, finding, redaction, trash
 from memadmin.memories.models import Redaction
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
-from memadmin.people import directory, holdings
+from memadmin.people import directory, holdings, holds
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Marker, Person
+from memadmin.people.models import Marker, Person, id_digest
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
-from memadmin.site.backup.ledger import Entry
-from memadmin.site.backup.replay import Replay, numbered
+from memadmin.site.backup.replay import Replay
+from memadmin.site.backup.rows import Entry, numbered
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -75,6 +76,11 @@ def redact(replay: Replay) -> None:
             gone = not marks and not erasing.destroy_one(replay.access, handle)
         except (NotFound, Unavailable):
             found, gone = False, True
+        except Conflict as conflict:
+            if conflict.code != "held":
+                raise
+            replay.counts["unredacted"] += 1
+            continue
         with transaction.atomic():
             if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still hold the terms.
                 trash.forget([handle])
@@ -82,17 +88,42 @@ def redact(replay: Replay) -> None:
         replay.counts["redaction"] += found
 
 
+def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence[Agent | Request]) -> None:
+    """Take out of rows that the ledger has just written the people who were erased after it was made."""
+    if not written:
+        return
+    rounds = {datetime.fromisoformat(entry["created_at"]): entry["rounds"] for entry in replay.ledger["erasures"]}
+    later = [
+        erasure
+        for erasure in Erasure.objects.all()
+        if erasure.created_at not in rounds or (erasure.rounds and not rounds[erasure.created_at])
+    ]
+    people, user_ids = [], {row.user_id for row in written} - {""}
+    for erasure in later:
+        for project_id, app_id in erasure.places:
+            drafts = (directory.draft(project_id, app_id, user_id) for user_id in user_ids)
+            named = {draft.digest: draft for draft in drafts}
+            place = {"project_id": project_id, "app_id": app_id or ""}
+            people += [named.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
+    emptied = {erasure.tenant for erasure in later if erasure.everyone}
+    [holding] = [holding for holding in holdings.everything() if model in holding.stores]
+    holding.erase(holding.find(Subject(people)).filter(pk__in=[row.pk for row in written]))
+    holding.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
+
+
 def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
     stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
     people, local = _recognised(entry), erasing.every_backend(stores)[0]
-    if people or entry["everyone"]:
+    waits = _is_held(replay, entry, people, ended=ended)
+    ended = ended and not waits
+    replay.counts["waiting"] += waits
+    if not waits and (people or entry["everyone"]):
         for found in trash.sweep(local, EVERYTHING if entry["everyone"] else finding.about(people)):
             erasing.destroy(stores, local, found, lambda count: None)
     with transaction.atomic():
         who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
-        for holding in holdings.everything():
-            if (rows := holding.find(who)).exists():
-                holding.erase(rows)
+        for holding in [] if waits else holdings.everything():
+            holding.remove(who)
         # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
         near = [*tenant.lineage, *stores.tenants]
         uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
@@ -108,6 +139,22 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
+
+
+def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool) -> bool:
+    """Say whether a hold stands on them here, or the ledger has one that came while the erasure was under way."""
+    if holds.on(people):
+        return True
+    tenant = replay.tenant(entry["tenant_id"])
+    if entry["everyone"] and any(tenant in hold.tenant.lineage for hold in holds.standing()):
+        return True
+    begun_at = datetime.fromisoformat(entry["created_at"])
+    names = {*entry["people"], *(id_digest(person.user_id) for person in people)}
+    return not ended and any(
+        datetime.fromisoformat(hold["placed_at"]) >= begun_at
+        and (entry["everyone"] or not names.isdisjoint([hold["digest"], *hold["people"]]))
+        for hold in replay.ledger["holds"]
+    )
 
 
 def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:

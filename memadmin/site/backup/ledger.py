@@ -1,52 +1,60 @@
-"""The ledger: all that a restore must not undo, in numbers, codes and keyed hashes."""
+"""The ledger: all that a restore must not undo, in numbers, codes and keyed hashes, and one sealed part."""
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from cryptography.fernet import InvalidToken
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memadmin.agents.models import Key
+from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.models import Agent, Key
 from memadmin.core import signing
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.secrets import ledger_cipher
 from memadmin.core.times import to_iso
 from memadmin.memories import terms
 from memadmin.memories.models import Redaction
 from memadmin.people.models import Hold, Marker
+from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure import removing
 from memadmin.privacy.erasure.models import Erasure, Receipt
-from memadmin.site.backup import counters
-from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.privacy.retention.models import RetentionRule
+from memadmin.site.backup import counters, decisions, rows
+from memadmin.site.backup.rows import Entry
+from memadmin.tenants.models import Connection, Membership, Staff, Tenant
 from memadmin.tenants.reach import chain_of
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
 
-KIND, FORMAT_VERSION = "ledger", 1
+KIND, FORMAT_VERSION = "ledger", 2
 
 Ledger = dict[str, Any]
-Entry = dict[str, Any]
 
-_HOLD = ("id", "tenant_id", "digest", "people", "reference", "placed_by", "placed_at", "released_by", "released_at")
+# These hold credentials, addresses or free text.
+_SEALED = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
 _ERASURE = (
-    *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places"),
+    *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),
     *("removed", "findings", "rounds", "again_at"),
 )
 
 
-def write(access: Access) -> Ledger:
-    """It covers all time, so the latest ledger serves for any backup."""
+def write(access: Access, *, hash_secret: str = "") -> Ledger:
+    """It covers all time, so the latest serves for any backup. `hash_secret` stands in for one that was lost."""
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
         body = {
             "v": FORMAT_VERSION,
             "made_at": timezone.now(),
             "heads": _rows(Chain.objects.all(), "name", "length", "head"),
-            "holds": _rows(Hold.objects.all(), *_HOLD),
+            "holds": rows.dump(Hold.objects.all()),
             "erasures": _rows(Erasure.objects.all(), *_ERASURE),
             "rechecks": list(_rechecks()),
             "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
@@ -58,13 +66,15 @@ def write(access: Access) -> Ledger:
             ),
             "roles": list(_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
+            "decisions": decisions.dump(decisions.read()),
+            "sealed": _seal(hash_secret or settings.HASH_SECRET),
             # Last, so that they cover every row above even where writers do not wait for this.
             "tenants": _rows(
                 Tenant.objects.all(), "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"
             ),
             "counters": counters.read(),
         }
-    return signing.sign(KIND, json.loads(json.dumps(body, default=to_iso)))
+    return signing.sign(KIND, json.loads(_to_json(body)))
 
 
 def read(path: Path) -> Ledger:
@@ -76,7 +86,7 @@ def read(path: Path) -> Ledger:
     except (ValueError, RecursionError):
         raise Invalid(f"{path} is damaged or cut off, or is not what `memadmin ledger` printed.") from None
     ledger = signing.verify(KIND, document)
-    if ledger.get("v") != FORMAT_VERSION:
+    if ledger.get("v") not in range(1, FORMAT_VERSION + 1):
         raise Invalid(f"{path} was made by a newer memadmin. Upgrade this one first.", code="newer")
     return ledger
 
@@ -86,14 +96,34 @@ def require_ours(ledger: Ledger) -> None:
         raise Invalid("The ledger is another installation's, or was signed with another signing secret.")
 
 
+def unseal(ledger: Ledger) -> dict[str, list[Entry]]:
+    """Return the rows that the ledger carries, by table. One of version 1 has none."""
+    if "sealed" not in ledger:
+        return {}
+    try:
+        return json.loads(ledger_cipher(settings.HASH_SECRET).decrypt(ledger["sealed"]))
+    except InvalidToken:
+        raise Invalid("The ledger was sealed with another hash secret, so it is another installation's.") from None
+
+
 def memberships() -> dict[tuple[str, str, str], Membership]:
     """By how the audit log names each: its chain, its staff member and its role."""
-    rows = Membership.objects.select_related("staff", "tenant")
-    return {(chain_of(m.tenant), m.staff.actor.ref, m.role): m for m in rows}
+    held = Membership.objects.select_related("staff", "tenant")
+    return {(chain_of(m.tenant), m.staff.actor.ref, m.role): m for m in held}
 
 
-def _rows(rows: QuerySet[Any], *fields: str) -> list[Entry]:
-    return list(rows.order_by("pk").values(*fields))
+def _rows(table: QuerySet[Any], *fields: str) -> list[Entry]:
+    return list(table.order_by("pk").values(*fields))
+
+
+def _seal(hash_secret: str) -> str:
+    tables = {model._meta.db_table: rows.dump(model._default_manager.all()) for model in _SEALED}
+    tables[Extractor._meta.db_table] = rows.dump(Extractor.objects.all(), without=("instructions", "fault"))
+    return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, default=lambda other: to_iso(other) if isinstance(other, datetime) else str(other))
 
 
 def _rechecks() -> Iterator[Entry]:

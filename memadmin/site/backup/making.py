@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from django.conf import settings
 from django.core.files.storage import storages
@@ -19,12 +20,12 @@ from django.utils import timezone
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.times import to_iso
-from memadmin.site.backup import archive
+from memadmin.site.backup import archive, encryption, secrets
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-def back_up(access: Access, path: Path) -> None:
+def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> None:
     """The file appears whole or not at all, so a failure leaves an earlier backup of that name as it was."""
     access.require(Permission.MANAGE, ())
     archive.require_sqlite("use `pg_dump`")
@@ -35,8 +36,10 @@ def back_up(access: Access, path: Path) -> None:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         with draft.open("wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
-                _fill(target, Path(folder, archive.DATABASE), backup_id)
+            if passphrase:
+                _write_encrypted(file, backup_id, passphrase)
+            else:
+                _write(file, Path(folder), backup_id)
             file.flush()
             os.fsync(file.fileno())
         chains.append(chains.INSTALLATION, access.actor, Action.BACKUP_MADE, backup=backup_id)
@@ -48,9 +51,25 @@ def _require_free(path: Path) -> None:
         raise Invalid(f"There is no folder {path.parent}.")
     if path.exists() and not (path.is_file() and path.stat().st_size == 0):
         try:
-            archive.read(path)
+            archive.is_encrypted(path)
         except Invalid:
             raise Conflict(f"{path} exists, and is not a backup that this one could replace. Name another.") from None
+
+
+def _write(file: IO[bytes], scratch: Path, backup_id: str) -> None:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
+        _fill(target, scratch / archive.DATABASE, backup_id)
+
+
+def _write_encrypted(file: IO[bytes], backup_id: str, passphrase: str) -> None:
+    """Write nothing in clear to the target's folder, which may be shared, or copied elsewhere as it changes."""
+    with tempfile.TemporaryFile() as plain, zipfile.ZipFile(file, "w") as target:
+        with tempfile.TemporaryDirectory(prefix="memadmin-backup-") as scratch:
+            _write(plain, Path(scratch), backup_id)
+        plain.seek(0)
+        encryption.encrypt(plain, target, passphrase)
+        manifest = {"kind": archive.KIND, "v": archive.FORMAT_VERSION, "encrypted": True}
+        target.writestr(archive.MANIFEST, json.dumps(manifest, indent=2))
 
 
 def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
@@ -63,6 +82,7 @@ def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
         "made_at": to_iso(timezone.now()),
         "memadmin": version("memadmin"),
         "demo": settings.DEMO,
+        "left_out": secrets.left_out(),
     }
     with connection.cursor() as cursor:
         cursor.execute("VACUUM INTO %s", [str(snapshot)])  # One moment's rows, and nothing that was deleted.
@@ -76,7 +96,7 @@ def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
         ):
             shutil.copyfileobj(source, copy)
             files.append(f"{store}/{name}")
-    target.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))
+    target.writestr(archive.SECRETS, json.dumps(secrets.included()))
     target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
 
 

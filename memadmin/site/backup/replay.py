@@ -1,8 +1,9 @@
-"""What the steps of applying a ledger share: its tenants, and the count and audit event of each change."""
+"""What the steps of applying a ledger share: its tenants, whose decision stands, and the record of each change."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +11,25 @@ from django.db.models import Model
 
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
-from memadmin.site.backup.ledger import Entry, Ledger
+from memadmin.site.backup import rows
+from memadmin.site.backup.decisions import Decisions, Kind, name_of
+from memadmin.site.backup.ledger import Ledger
+from memadmin.site.backup.rows import Entry
 from memadmin.tenants.models import Tenant, without_tombstones
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-@dataclass
+@dataclass(repr=False)
 class Replay:
     access: Access
     ledger: Ledger
     counts: Counter[str]
+    sealed: dict[str, list[Entry]]  # The rows that the ledger carries, by table.
+    recorded: Decisions  # By this ledger.
+    known: Decisions  # By the database, before any ledger was applied.
+    latest: Decisions  # By any of them.
+    current: bool  # Whether the database has nothing that is newer than the ledger.
     _tenants: dict[int, Tenant] = field(default_factory=dict)
 
     @cached_property
@@ -31,8 +40,30 @@ class Replay:
             found.setdefault(each["erasure_id"], []).append(each["document"])
         return found
 
+    def rows(self, model: type[Model]) -> list[Entry]:
+        return [rows.load(model, entry) for entry in self.sealed.get(model._meta.db_table, [])]
+
+    def decides(self, kind: Kind, *parts: str | int) -> bool:
+        """Say whether this ledger has the last word on something, and not the database or another ledger."""
+        subject = (kind, name_of(*parts))
+        at = self.recorded.get(subject)
+        return at == self.latest.get(subject) and (self.current or at != self.known.get(subject))
+
+    def times(self, kind: Kind) -> dict[str, datetime]:
+        """Return when each thing of one kind that this ledger names was last decided, by name."""
+        return {name: self.latest[kind, name] for recorded_kind, name in self.recorded if recorded_kind == kind}
+
+    def standing(self, pk: int | None) -> Tenant | None:
+        """Return the ledger's tenant, unless it has been deleted or the restore has undone it."""
+        tenant = Tenant.objects.filter(pk=pk, deleted_at=None).first() if pk else None
+        return tenant if tenant and tenant.path == self._paths.get(pk) else None
+
+    @cached_property
+    def _paths(self) -> dict[int | None, str]:
+        return {entry["id"]: entry["path"] for entry in self.ledger["tenants"]}
+
     def tenant(self, pk: int) -> Tenant:
-        """One that was created since the backup is created again, empty, to carry its receipts, markers and holds."""
+        """One that was created since the backup is created again, empty, for its receipts, holds and requests."""
         if pk not in self._tenants:
             entry = next(each for each in self.ledger["tenants"] if each["id"] == pk)
             parent = entry["parent_id"] and self.tenant(entry["parent_id"])
@@ -49,15 +80,10 @@ class Replay:
         return self._tenants[pk]
 
     def forget_tenants(self) -> None:
-        """After a deletion, which changes paths."""
+        """Call it after a change to paths or connections."""
         self._tenants.clear()
 
     def note(self, chain: str, what: str, people: Iterable[str] = (), **details: Any) -> None:
         """Call it inside the change's transaction."""
         self.counts[what] += 1
         chains.append(chain, self.access.actor, Action.LEDGER_APPLIED, people=people, what=what, **details)
-
-
-def numbered(model: type[Model], entry: Entry) -> Entry:
-    """A row keeps the number that the audit log knows it by, unless another has taken that since."""
-    return entry | {"id": None} if model._default_manager.filter(pk=entry["id"]).exists() else entry

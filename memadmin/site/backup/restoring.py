@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -18,47 +18,51 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.commands import migrate
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.secrets import private_folder
-from memadmin.site.backup import archive, events, ledger, staged
+from memadmin.site.backup import archive, connections, events, ledger, report, secrets, staged
 from memadmin.site.backup.archive import Backup
 from memadmin.site.backup.ledger import Ledger
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.models import Event
 
-NO_LEDGER = (
-    "There was no ledger, and no readable database to draw one from. Erasures, redactions, holds and revocations made "
-    "since the backup are undone. If you kept a ledger, run `memadmin ledger apply FILE` before serving."
-)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def check(access: Access, path: Path) -> Backup:
+def check(access: Access, backup: Backup, *, replaced: Collection[str] = ()) -> None:
+    """`replaced` names the secrets that are not to be the backup's."""
     access.require(Permission.MANAGE, ())
-    archive.require_sqlite("use `pg_restore`, and then `memadmin ledger apply FILE`")
-    backup = archive.read(path)
+    require_sqlite()
     if settings.DEMO and not backup.demo:
         raise Conflict(f"{settings.DATA_DIR} is the demo's folder. Name another in MEMADMIN_DATA_DIR.")
-    for name in ("hash", "encryption"):
-        if _from_environment(name) and archive.current_secrets()[name] != backup.secrets[name]:
-            raise Conflict(f"{_variable(name)} is not the secret that the backup was made with. Unset it to use that.")
-    return backup
+    secrets.require(backup, replaced)
 
 
-def restore(access: Access, path: Path, given: Ledger | None = None) -> list[str]:
-    """Returns what there is to tell. Until its last step, a failure leaves the data folder as it was."""
-    backup = check(access, path)
+def require_sqlite() -> None:
+    archive.require_sqlite("use `pg_restore`, and then `memadmin ledger apply FILE`")
+
+
+def restore(
+    access: Access, backup: Backup, given: Ledger | None = None, *, replaced: Collection[str] = ()
+) -> list[str]:
+    """Return what there is to tell. Until its last step, a failure leaves the data folder as it was."""
+    check(access, backup, replaced=replaced)
     _require_idle()
     if _is_readable():
         migrate(claim=False)
     with FileLock(settings.DATA_DIR / "migrate.lock"), _staging() as folder:  # Other commands wait for this lock.
         archive.unpack(backup, folder)
         live = _read_live(access, backup, folder)
-        secrets = _secrets(backup)
+        if live and _opens_live_credentials():  # The ledger carries them as they are, so their secret must stay.
+            replaced = [*replaced, "encryption"]
+        chosen = secrets.after_restore(backup, replaced)
         plan = {"live": live, "given": given, "backup": {"backup": backup.id, "made_at": backup.made_at}}
         (folder / staged.PLAN).write_text(json.dumps(plan))
-        report = _bring_up_to_date(folder, secrets)
+        lines = _bring_up_to_date(folder, chosen)
+        if live:
+            lines.insert(0, report.undone(_database(), folder / archive.DATABASE))
+            lines += [report.UNMARKED] if backup.version == 1 else []
         _require_idle()
-        _swap(folder, secrets, demo=backup.demo)
-    return report or [NO_LEDGER]
+        _swap(folder, chosen, demo=backup.demo)
+    return lines
 
 
 def drop_unfinished() -> None:
@@ -118,23 +122,23 @@ def _read_live(access: Access, backup: Backup, folder: Path) -> Ledger | None:
         if _is_readable() and (Tenant.objects.exists() or Staff.objects.exists()):
             # The log tells too, where the secrets were lost and new ones have been made.
             shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
-            if backup.secrets["hash"] != settings.HASH_SECRET and not any(each.exists() for each in shared):
+            if secrets.hash_secret(backup) != settings.HASH_SECRET and not any(each.exists() for each in shared):
                 raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
-            live = ledger.write(access)
+            live = ledger.write(access, hash_secret=secrets.hash_secret(backup))
             file.writelines(events.since(heads))
     return live
 
 
-def _secrets(backup: Backup) -> dict[str, str]:
-    """The backup's, except that a session or signing secret which was replaced since does not come back."""
-    now, same = archive.current_secrets(), backup.secrets["hash"] == settings.HASH_SECRET
-    made_here = same and not _from_environment("hash")
-    return backup.secrets | {name: now[name] for name in ("session", "signing") if made_here or _from_environment(name)}
+def _opens_live_credentials() -> bool:
+    with _past_damage():
+        readable, _ = connections.count_credentials()
+        return readable > 0
+    return False
 
 
-def _bring_up_to_date(folder: Path, secrets: dict[str, str]) -> list[str]:
+def _bring_up_to_date(folder: Path, chosen: dict[str, str]) -> list[str]:
     aside = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
-    env = os.environ | aside | {_variable(name): secret for name, secret in secrets.items()}
+    env = os.environ | aside | {secrets.variable(name): secret for name, secret in chosen.items()}
     command = [sys.executable, "-P", "-m", staged.__name__]
     done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
     answer = json.loads(done.stdout or "{}")
@@ -143,14 +147,14 @@ def _bring_up_to_date(folder: Path, secrets: dict[str, str]) -> list[str]:
     return answer["report"]
 
 
-def _swap(folder: Path, secrets: dict[str, str], *, demo: bool) -> None:
+def _swap(folder: Path, chosen: dict[str, str], *, demo: bool) -> None:
     """The database goes last, so a restore that is killed here can be run again."""
     database = _database()
     incoming = Path(shutil.move(folder / archive.DATABASE, f"{database}-restored"))  # DATABASE_URL may be elsewhere.
-    for name in (name for name in secrets if not _from_environment(name)):
+    for name in (name for name in chosen if not secrets.from_environment(name)):
         (folder / name).touch(0o600)
         with (folder / name).open("w") as file:
-            file.write(secrets[name])
+            file.write(chosen[name])
             file.flush()
             os.fsync(file.fileno())
         (folder / name).replace(private_folder(settings.DATA_DIR / "secrets") / name)
@@ -163,11 +167,3 @@ def _swap(folder: Path, secrets: dict[str, str], *, demo: bool) -> None:
     for suffix in ("-wal", "-shm"):
         Path(f"{database}{suffix}").unlink(missing_ok=True)
     incoming.replace(database)
-
-
-def _variable(name: str) -> str:
-    return f"MEMADMIN_{name.upper()}_SECRET"
-
-
-def _from_environment(name: str) -> bool:
-    return not settings.DEMO and bool(os.environ.get(_variable(name)))

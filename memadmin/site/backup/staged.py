@@ -15,7 +15,7 @@ def bring_up_to_date(folder: Path) -> list[str]:
 
     from memadmin.core.access import COMMAND
     from memadmin.core.commands import migrate
-    from memadmin.site.backup import applying, events, ledger
+    from memadmin.site.backup import applying, events, ledger, report
     from memadmin.tenants.models import Tenant
     from memadmin.trail import chains
     from memadmin.trail.actions import Action
@@ -27,13 +27,18 @@ def bring_up_to_date(folder: Path) -> list[str]:
     migrate()
     with (folder / EVENTS).open() as lines:
         kept = events.keep(lines)
-    counts = applying.apply(COMMAND, ledgers)
+    counts = applying.apply(COMMAND, ledgers, live=plan["live"])
     with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):
             chains.append(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
-    report = [*applying.report(counts), f"Audit events kept: {kept:,}."] if ledgers else []
+    lines = [*report.changes(counts), *report.limits_of(ledgers)] if ledgers else [report.NO_LEDGER]
+    if plan["live"]:
+        lines.append(f"Audit events kept: {kept:,}.")
+    elif ledgers:
+        lines = [*report.undone_by_ledgers(ledgers), *lines]
+    lines += [report.SIGNED_OUT, *report.cautions()]
     connection.close()  # Which moves the write-ahead log into the database's file.
-    return report
+    return lines
 
 
 def main() -> None:

@@ -19,16 +19,20 @@ from django.db import connection  # noqa: E402
 from memadmin.agents import keys  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
 from memadmin.core.commands import migrate  # noqa: E402
-from memadmin.memories import finding, redaction  # noqa: E402
+from memadmin.memories import finding, redaction, trash  # noqa: E402
 from memadmin.memories.stores import Stores  # noqa: E402
 from memadmin.memories.transfer import uploads  # noqa: E402
 from memadmin.people import aliases, directory, holds  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
 from memadmin.privacy.erasure import starting  # noqa: E402
 from memadmin.site.backup import making  # noqa: E402
-from memadmin.tenants import staff  # noqa: E402
+from memadmin.tenants import staff, tree  # noqa: E402
+from memadmin.tenants.models import Staff  # noqa: E402
 from memadmin.tenants.reach import get_tenant  # noqa: E402
+from memadmin.tenants.signin import passwords  # noqa: E402
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory  # noqa: E402
+from tests.privacy.desk.steps import raised  # noqa: E402
+from tests.site.backup.steps import delete_all, delete_for_good  # noqa: E402
 
 
 def person(user_id):
@@ -36,7 +40,7 @@ def person(user_id):
 
 
 def erase(tenant, someone, **options):
-    return starting.finish(starting.erase(COMMAND, tenant, [someone], **options)).document
+    return starting.finish(starting.erase(COMMAND, tenant, [someone], allow_unknown=True, **options)).document
 
 
 def before():
@@ -44,6 +48,9 @@ def before():
     StaffFactory(email="leaver@example.com", role="support", tenant=app)
     for user_id, text in [("erased-1", "Keeps a zyxquokka"), ("bob", "Sister of Zyxname"), ("carol", "Likes tea")]:
         MemoryFactory(tenant=app, user_id=user_id, memory=text)
+    for text in ("Pays with zyxcard", "Deleted by mistake"):
+        MemoryFactory(tenant=app, user_id="dora", memory=text)
+    MemoryFactory(tenant=app, user_id="finn", memory="Forget me")
     aliases.link(COMMAND, person("erased-1").digest, "carol")  # By mistake.
     holds.place_on_id(COMMAND, app, "erased-1", reference="CASE-1")
     keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "erased-2"})
@@ -67,6 +74,13 @@ def after():
     holds.place_on_id(COMMAND, app, "bob", reference="CASE-2")
     keys.revoke_key(COMMAND, keys.list_keys(COMMAND)[0].prefix)
     staff.remove_roles(COMMAND, staff.get_staff(COMMAND, "leaver@example.com"), tenant=None)
+    [[card, mistake]] = finding.walk(Stores(COMMAND), finding.about([person("dora")]))
+    delete_for_good(card)
+    trash.delete(COMMAND, mistake.handle)
+    delete_all(app, "finn")
+    passwords.set_password(Staff.objects.get(memberships__role="operator"), "a password chosen since")
+    tree.configure(COMMAND, app.org, {"masking": "on", "require_totp": True})
+    raised(app, "access", "dora", note="Asked by zyxphone")
     return receipts
 
 

@@ -21,7 +21,7 @@ from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import removing, starting
 from memadmin.privacy.erasure.models import Erasure, Receipt
-from memadmin.site.backup import applying, archive, ledger
+from memadmin.site.backup import applying, archive, ledger, report, secrets
 from memadmin.tenants import staff
 from memadmin.tenants.models import Connection
 from memadmin.tenants.roles import Role
@@ -40,7 +40,7 @@ def small(tmp_path):
         usual = {"kind": archive.KIND, "v": 1, "id": "1", "made_at": "2026-01-01", "demo": False, "files": []}
         with zipfile.ZipFile(tmp_path / "backup", "w", zipfile.ZIP_DEFLATED) as target:
             target.write(tmp_path / "db", archive.DATABASE)
-            target.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))
+            target.writestr(archive.SECRETS, json.dumps(secrets.current()))
             target.writestr(archive.MANIFEST, json.dumps(usual | manifest))
         return tmp_path / "backup"
 
@@ -73,7 +73,7 @@ def test_a_changed_or_cut_off_file_is_refused_unless_nothing_in_it_is_harmed(sma
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"v": 2}, "newer memadmin"),
+        ({"v": 3}, "newer memadmin"),
         ({"migration": "9999_future"}, "newer memadmin"),
         ({"files": ["uploads/missing"]}, "damaged"),
         ({"files": ["uploads/../../outside"]}, "damaged"),
@@ -209,9 +209,9 @@ def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
     forget_the_erasure()
     Connection.objects.all().delete()  # It was made after the backup.
 
-    report = applying.report(applying.apply(COMMAND, [erased_at_mem0]))
+    lines = report.changes(applying.apply(COMMAND, [erased_at_mem0]))
 
-    assert "still to be checked again: 1." in report[-1]
+    assert "still to be checked again: 1." in lines[-1]
     assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
 
 

@@ -9,13 +9,18 @@ import pytest
 from django.conf import settings
 
 from memadmin.core import signing
-from memadmin.site.backup import archive
+from memadmin.site.backup import archive, secrets
 from tests.live import Installation
 
 pytestmark = pytest.mark.sqlite
 
-GONE = (b"zyxquokka", b"zyxname", b"erased-")
+GONE = (b"zyxquokka", b"zyxcard", b"zyxname", b"erased-1", b"erased-2", b"erased-3", b"erased-4")
 EVENTS = "SELECT chain_id, seq, hash FROM trail_event"
+KEPT = (
+    "SELECT id, email, password, encrypted_totp, recovery_digests FROM tenants_staff ORDER BY id",
+    "SELECT masking, require_totp FROM tenants_tenant WHERE path = 'acme'",
+    "SELECT * FROM privacy_request ORDER BY id",
+)
 
 
 def installation(folder, **env):
@@ -50,7 +55,14 @@ def assert_nothing_promised_is_undone(restored, past):
     held = b"".join(files(restored.data_dir).values())
     assert [word for word in GONE if word in held.lower()] == []
     assert b"Waits,dan" in held
-    assert column("SELECT text FROM local_row ORDER BY 1") == ["Likes tea", "Sister of [redacted]"]
+    assert column("SELECT text FROM local_row ORDER BY 1") == [
+        "Deleted by mistake",
+        "Likes tea",
+        "Sister of [redacted]",
+    ]
+    assert [json.loads(row)["memory"] for row in column("SELECT snapshot FROM memories_trashed")] == ["Forget me"]
+    for sql in KEPT:
+        assert restored.query(sql) == past.live.query(sql)
     assert list(map(json.loads, column("SELECT document FROM privacy_receipt ORDER BY issued_at"))) == past.receipts
     assert column("SELECT reference FROM people_hold WHERE released_at IS NULL") == ["CASE-2"]
     assert restored.query("SELECT count(erased_at), count(stopped_at), sum(erasing) FROM people_marker") == [(4, 1, 0)]
@@ -69,13 +81,18 @@ def assert_nothing_promised_is_undone(restored, past):
 
 def test_a_backup_is_private_and_a_ledger_names_nobody(past):
     assert stat.S_IMODE(past.backup.stat().st_mode) == 0o600
-    assert [word for word in (*GONE, b"@", b'"bob"') if word in past.ledger.read_bytes().lower()] == []
+    assert [
+        word for word in (*GONE, b"@", b'"bob"', b"zyxphone", b"pbkdf2") if word in past.ledger.read_bytes().lower()
+    ] == []
     assert past.live.query("SELECT count(*) FROM trail_event WHERE action = 'backup.made'") == [(2,)]
 
 
 def test_a_restore_over_live_data_applies_all_again_and_keeps_the_events(past, live):
-    live.run("restore", past.backup, "--yes")
+    said = live.attempt("restore", past.backup, "--yes").stderr
 
+    assert "Undone: memories stored since, now gone (1); deletes of memories, now served again (1); new tenants" in said
+    assert "deletes for good (1); memories that a person's delete-all had removed, now in the trash (1)" in said
+    assert "Kept as they last were: passwords (1); protections (2); privacy requests (1)" in said
     assert_nothing_promised_is_undone(live, past)
     assert set(live.query(EVENTS)) > set(past.live.query(EVENTS))
     actions = {action for (action,) in live.query("SELECT action FROM trail_event")}
@@ -121,7 +138,7 @@ def test_a_refused_restore_changes_nothing(past, live, tmp_path):
 
     with zipfile.ZipFile(past.backup) as ours, zipfile.ZipFile(tmp_path / "theirs", "w") as theirs:
         theirs.write(past.empty, archive.DATABASE)
-        theirs.writestr(archive.SECRETS, json.dumps(archive.current_secrets()))  # This process has its own.
+        theirs.writestr(archive.SECRETS, json.dumps(secrets.current()))  # This process has its own.
         theirs.writestr(archive.MANIFEST, json.dumps(json.loads(ours.read(archive.MANIFEST)) | {"files": []}))
     (tmp_path / "their-ledger").write_text(json.dumps(signing.sign("ledger", {"v": 1})))
     before = files(live.data_dir)

@@ -8,14 +8,31 @@ from django.conf import settings
 
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
-from memadmin.site.backup import making
+from memadmin.site.backup import making, passphrases, secrets
 
 
 class Command(BaseCommand):
-    help = "Write the database, the secrets and the stored files to one file. The server can keep running."
+    help = "Write the database, its secrets and the stored files to one file. The server can keep running."
 
-    def handle(self, file: Annotated[Path, typer.Argument(help="Where to write it.")]) -> None:
-        making.back_up(COMMAND, file)
-        self.say(f"Backed up to {file}. It holds every memory and the secrets, unencrypted, so keep it safe.")
+    def handle(
+        self,
+        file: Annotated[Path, typer.Argument(help="Where to write it.")],
+        ask: Annotated[
+            bool, typer.Option("--ask-passphrase", help="Encrypt it with a passphrase that you type.")
+        ] = False,
+        passphrase_file: Annotated[
+            Path | None, typer.Option(metavar="FILE", help="Encrypt it with the passphrase in this file.")
+        ] = None,
+    ) -> None:
+        passphrase = passphrases.choose(passphrase_file, ask=ask)
+        making.back_up(COMMAND, file, passphrase=passphrase)
+        if passphrase:
+            self.say(f"Backed up to {file}, encrypted. It cannot be restored without the passphrase.")
+        else:
+            contents = "every memory and the data folder's secrets" if secrets.included() else "every memory"
+            self.say(f"Backed up to {file}. It holds {contents}, unencrypted, so keep it safe.")
+            self.say("To encrypt it, pass --ask-passphrase or --passphrase-file FILE.")
+        if left_out := ", ".join(map(secrets.variable, secrets.left_out())):
+            self.say(f"Left out, as they come from the environment: {left_out}. A restore needs them, so keep a copy.")
         if file.resolve().is_relative_to(settings.DATA_DIR):
             self.say("Move it out of the data folder: it would be lost with that, and erasures do not reach it.")

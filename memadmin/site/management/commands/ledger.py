@@ -9,11 +9,11 @@ from django_typer.management import command, initialize
 
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
-from memadmin.site.backup import applying, ledger
+from memadmin.site.backup import applying, ledger, report
 
 
 class Command(BaseCommand):
-    help = "Print a signed ledger of the erasures, holds and revocations that a restore must not undo."
+    help = "Print a signed ledger of all that a restore must not undo."
 
     @initialize(invoke_without_command=True)
     def show(self, context: typer.Context) -> None:
@@ -25,4 +25,9 @@ class Command(BaseCommand):
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
         kept = ledger.read(file)
         ledger.require_ours(kept)
-        return "\n".join(applying.report(applying.apply(COMMAND, [kept])))
+        counts = applying.apply(COMMAND, [kept])
+        lines = [*report.changes(counts), *report.limits_of([kept])]
+        if counts["lost"]:  # Otherwise the database was not behind the ledger, and nothing has been undone.
+            lines += [*report.undone_by_ledgers([kept]), *report.cautions()]
+        self.say(report.SIGNED_OUT)
+        return "\n".join(lines)

@@ -9,11 +9,11 @@ from django.conf import settings
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Invalid
-from memadmin.site.backup import ledger, restoring
+from memadmin.site.backup import archive, ledger, passphrases, restoring
 
 
 class Command(BaseCommand):
-    help = "Go back to a backup, and apply again the erasures, holds and revocations made since."
+    help = "Go back to a backup, keeping the erasures, holds, credentials, protections and requests made since."
 
     def prepare(self) -> None:
         """The live database may be damaged, or in use."""
@@ -24,15 +24,29 @@ class Command(BaseCommand):
         kept: Annotated[
             Path | None, typer.Option("--ledger", metavar="FILE", help="What `memadmin ledger` last printed.")
         ] = None,
+        passphrase_file: Annotated[
+            Path | None, typer.Option(metavar="FILE", help="Holds the backup's passphrase. Without it, you are asked.")
+        ] = None,
+        replaced: Annotated[
+            list[str] | None,
+            typer.Option(
+                "--new-secret",
+                metavar="NAME",
+                help="A secret that was changed since, or lost: session, encryption or signing.",
+            ),
+        ] = None,
         yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
     ) -> str:
-        backup, given = restoring.check(COMMAND, file), ledger.read(kept) if kept else None
-        if not yes:
-            raise Invalid(
-                f"Nothing was restored. To replace the data in {settings.DATA_DIR} with the backup of "
-                f"{backup.made_at}, and lose the memories stored since, pass --yes."
-            )
-        self.say("Unpacking the backup, and bringing it up to date.")
-        for line in restoring.restore(COMMAND, file, given):
-            self.say(line)
+        restoring.require_sqlite()
+        given = ledger.read(kept) if kept else None
+        with archive.opened(file, lambda: passphrases.get(passphrase_file)) as backup:
+            restoring.check(COMMAND, backup, replaced=replaced or ())
+            if not yes:
+                raise Invalid(
+                    f"Nothing was restored. To replace the data in {settings.DATA_DIR} with the backup of "
+                    f"{backup.made_at}, and lose the memories stored since, pass --yes."
+                )
+            self.say("Unpacking the backup, and bringing it up to date.")
+            for line in restoring.restore(COMMAND, backup, given, replaced=replaced or ()):
+                self.say(line)
         return f"Restored the backup of {backup.made_at}."

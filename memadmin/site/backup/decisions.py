@@ -1,0 +1,116 @@
+"""When each credential, protection, request and deletion was last decided. Of two states, the later decision stands."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from enum import StrEnum, auto
+
+from django.db.models import Q
+
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM
+from memadmin.site.backup.models import Decision
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+class Kind(StrEnum):
+    """Each comment says what a decision of that kind is named by."""
+
+    PASSWORD = auto()  # The member of staff.
+    TWO_STEP = auto()  # The member of staff.
+    ROLE = auto()  # The chain, the member of staff and the role.
+    AGENT = auto()  # The agent's number.
+    SETTING = auto()  # The chain and the setting.
+    CONNECTION = auto()  # The chain.
+    EXTRACTOR = auto()  # The chain.
+    REQUEST = auto()  # The request's reference.
+    PURGED = auto()  # The handle of a memory that staff deleted for good.
+    FORGOTTEN = auto()  # The handle of a memory that one person's delete-all removed.
+    RESTORED = auto()  # The handle of such a memory, which staff took out of the trash.
+
+
+Decisions = dict[tuple[str, str], datetime]  # By kind and name.
+
+_TWO_STEP = (Action.STAFF_TOTP_ADDED, Action.STAFF_TOTP_REMOVED, Action.STAFF_CODES_ISSUED, Action.STAFF_CODE_USED)
+_DECIDING = (
+    Q(action__in=(Action.STAFF_PASSWORD_SET, *_TWO_STEP, Action.STAFF_GRANTED, Action.STAFF_REMOVED))
+    | Q(action__in=(Action.AGENT_SAVED, Action.TENANT_UPDATED, Action.BACKEND_CONNECTED, Action.EXTRACTOR_SAVED))
+    | Q(action__in=[action for action in Action if action.startswith("privacy.")])
+    | (Q(action=Action.MEMORY_PURGED) & ~Q(actor=SYSTEM.actor.ref))  # The system only empties the trash.
+    | Q(action=Action.MEMORY_DELETED, details__forgets=True)
+    | Q(action=Action.MEMORY_RESTORED)
+)
+
+
+def name_of(*parts: str | int) -> str:
+    return "/".join(map(str, parts))
+
+
+def read() -> Decisions:
+    """Return all that this database knows, from its audit log and from the ledgers that were applied to it."""
+    found: Decisions = {(row.kind, row.name): row.at for row in Decision.objects.iterator()}
+    for event in Event.objects.filter(_DECIDING, outcome=Event.Outcome.DONE).iterator():
+        for subject in _subjects(event):
+            found[subject] = max(event.at, found.get(subject, event.at))
+    return {
+        (kind, name): at
+        for (kind, name), at in found.items()
+        if kind != Kind.RESTORED or (Kind.FORGOTTEN, name) in found
+    }
+
+
+def merge(sources: Iterable[Decisions]) -> Decisions:
+    merged: Decisions = {}
+    for source in sources:
+        for subject, at in source.items():
+            merged[subject] = max(at, merged.get(subject, at))
+    return merged
+
+
+def store(latest: Decisions, known: Decisions) -> None:
+    """Keep what is news to this database, so that its own ledgers pass it on and an older ledger cannot undo it."""
+    news = (
+        Decision(kind=kind, name=name, at=at) for (kind, name), at in latest.items() if known.get((kind, name)) != at
+    )
+    Decision.objects.bulk_create(
+        news, limits.CHUNK, update_conflicts=True, unique_fields=["kind", "name"], update_fields=["at"]
+    )
+
+
+def dump(decisions: Decisions) -> dict[str, dict[str, datetime]]:
+    by_kind: dict[str, dict[str, datetime]] = {}
+    for (kind, name), at in decisions.items():
+        by_kind.setdefault(kind, {})[name] = at
+    return by_kind
+
+
+def load(by_kind: Mapping[str, Mapping[str, str]]) -> Decisions:
+    return {(kind, name): datetime.fromisoformat(at) for kind, times in by_kind.items() for name, at in times.items()}
+
+
+def _subjects(event: Event) -> Iterator[tuple[Kind, str]]:
+    chain, details = event.chain_id, event.details
+    match event.action:
+        case Action.STAFF_PASSWORD_SET:
+            yield Kind.PASSWORD, details.get("staff", event.actor)
+        case action if action in _TWO_STEP:
+            yield Kind.TWO_STEP, details.get("staff", event.actor)
+        case Action.STAFF_GRANTED | Action.STAFF_REMOVED:
+            yield Kind.ROLE, name_of(chain, details["staff"], details["role"])
+        case Action.AGENT_SAVED:
+            yield Kind.AGENT, name_of(details["agent"])
+        case Action.TENANT_UPDATED:
+            yield from ((Kind.SETTING, name_of(chain, field)) for field in details.get("fields", []))
+        case Action.BACKEND_CONNECTED:
+            yield Kind.CONNECTION, chain
+        case Action.EXTRACTOR_SAVED:
+            if details.get("fields") != ["instructions"]:
+                yield Kind.EXTRACTOR, chain
+        case Action.MEMORY_PURGED:
+            yield from ((Kind.PURGED, handle) for handle in (*event.memories, *details.get("formerly", [])))
+        case Action.MEMORY_DELETED:
+            yield from ((Kind.FORGOTTEN, handle) for handle in event.memories)
+        case Action.MEMORY_RESTORED:
+            yield from ((Kind.RESTORED, handle) for handle in event.memories)
+        case _ if "reference" in details:
+            yield Kind.REQUEST, details["reference"]

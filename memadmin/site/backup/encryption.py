@@ -1,0 +1,37 @@
+"""Encrypts a backup with a passphrase, in age's format.
+
+pyrage streams only to a key, and takes a passphrase only for what fits in memory. So each backup is encrypted to a new
+key, and that key with the passphrase: the same pair of files that `age --identity` opens.
+"""
+
+import zipfile
+from typing import IO
+
+import pyrage
+
+from memadmin.core.errors import Invalid
+
+KEY, CONTENTS = "key.age", "backup.zip.age"
+
+
+def encrypt(source: IO[bytes], target: zipfile.ZipFile, passphrase: str) -> None:
+    identity = pyrage.x25519.Identity.generate()
+    target.writestr(KEY, pyrage.passphrase.encrypt(f"{identity}\n".encode(), passphrase))
+    with target.open(CONTENTS, "w", force_zip64=True) as contents:
+        pyrage.encrypt_io(source, contents, [identity.to_public()])
+
+
+def decrypt(source: zipfile.ZipFile, target: IO[bytes], passphrase: str) -> None:
+    """Raise `ValueError` for a damaged file, as reading any other part of a backup does."""
+    locked = source.read(KEY)  # Its checksum holds, so a failure to open it is not the file's fault.
+    try:
+        identity = pyrage.x25519.Identity.from_str(pyrage.passphrase.decrypt(locked, passphrase).decode().strip())
+    except pyrage.DecryptError as error:
+        if "work" in str(error).lower():  # age gives up on a key that would take this machine too long to open.
+            raise Invalid("This machine is too slow or too busy to try the passphrase. Nothing was restored.") from None
+        raise Invalid("That is not the backup's passphrase. Nothing was restored.", code="wrong_passphrase") from None
+    try:
+        with source.open(CONTENTS) as contents:
+            pyrage.decrypt_io(contents, target, [identity])
+    except pyrage.DecryptError:
+        raise ValueError from None

@@ -1,0 +1,39 @@
+"""Places and releases a ledger's legal holds again."""
+
+from django.db import transaction
+
+from memadmin.people.models import Hold
+from memadmin.site.backup import rows
+from memadmin.site.backup.replay import Replay
+from memadmin.tenants.models import Tenant
+
+
+def release_standing(replay: Replay) -> None:
+    """Release only in the tenants that are here. A later one may need a slug that a deletion has yet to free."""
+    _copy(replay, released=True, among=set(Tenant.objects.values_list("pk", flat=True)))
+
+
+def release(replay: Replay) -> None:
+    _copy(replay, released=True)
+
+
+def place(replay: Replay) -> None:
+    _copy(replay, released=False)
+
+
+@transaction.atomic
+def _copy(replay: Replay, *, released: bool, among: set[int] | None = None) -> None:
+    for entry in replay.ledger["holds"]:
+        if bool(entry["released_at"]) != released or (among is not None and entry["tenant_id"] not in among):
+            continue
+        tenant = replay.tenant(entry["tenant_id"])
+        same = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
+        if not (hold := same.first()):
+            hold = Hold.objects.create(**rows.numbered(Hold, rows.load(Hold, entry)))
+        elif released and not hold.released_at:
+            same.update(released_at=entry["released_at"], released_by=entry["released_by"])
+        else:
+            continue
+        replay.note(
+            tenant.chain, "release" if released else "hold", hold.people, hold=hold.pk, reference=hold.reference
+        )

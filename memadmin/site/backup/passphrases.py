@@ -1,0 +1,54 @@
+"""Gets a backup's passphrase from a file or from the terminal. Arguments are no place for one: anyone can list them."""
+
+import getpass
+import sys
+import unicodedata
+from pathlib import Path
+
+from memadmin.core.errors import Invalid
+
+SHORTEST = 12
+
+
+def choose(file: Path | None, *, ask: bool) -> str | None:
+    """Return the passphrase for a new backup, or None if it is to have none."""
+    if file and ask:
+        raise Invalid("Give --passphrase-file or --ask-passphrase, and not both.")
+    if not (file or ask):
+        return None
+    passphrase = get(file)
+    if len(passphrase) < SHORTEST:
+        raise Invalid(f"A passphrase needs at least {SHORTEST} characters. No backup was made.")
+    if ask and _ask("The same again: ") != passphrase:
+        raise Invalid("The two passphrases differ. No backup was made.")
+    return passphrase
+
+
+def get(file: Path | None) -> str:
+    return _read(file) if file else _ask("The backup's passphrase: ")
+
+
+def _read(file: Path) -> str:
+    try:
+        passphrase = _clean(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise Invalid(f"There is no file {file}.") from None
+    except UnicodeDecodeError:
+        passphrase = ""
+    if not passphrase or any(unicodedata.category(character) == "Cc" for character in passphrase):
+        raise Invalid(f"{file} must hold only the passphrase, on one line, and be saved as UTF-8.")
+    return passphrase
+
+
+def _ask(prompt: str) -> str:
+    if not sys.stdin.isatty():
+        raise Invalid("The backup needs a passphrase, and there is no terminal to ask at. Give --passphrase-file FILE.")
+    try:
+        return _clean(getpass.getpass(prompt))
+    except EOFError:
+        raise Invalid("No passphrase was typed.") from None
+
+
+def _clean(text: str) -> str:
+    """Make it the same however it was saved or typed: systems compose accents differently."""
+    return unicodedata.normalize("NFC", text.strip())

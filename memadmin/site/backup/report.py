@@ -1,0 +1,161 @@
+"""Says what a restore, or a ledger, kept and what it undid."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from memadmin.privacy.retention import rules
+from memadmin.site.backup import connections
+from memadmin.site.backup.ledger import Ledger
+from memadmin.tenants.models import Connection, Membership
+from memadmin.tenants.roles import Role
+
+NO_LEDGER = (
+    "There was no ledger, and no readable database to draw one from, so all that was done since the backup is undone: "
+    "erasures, redactions, deletes, holds and privacy requests, and changes to passwords, keys, roles and protections. "
+    "If you kept a ledger, run `memadmin ledger apply FILE` before serving."
+)
+UNMARKED = (
+    "The backup is from a release whose audit log did not mark delete-alls. One that was made before the upgrade is "
+    "undone like any other delete."
+)
+SIGNED_OUT = "Everyone is signed out, and sign-in links and invitations are void."
+
+_APPLIED = {
+    "erasure": "erasures",
+    "redaction": "redactions",
+    "purge": "deletes for good",
+    "forgotten": "memories that a person's delete-all had removed, now in the trash",
+    "stop": "requests not to be remembered",
+    "resumption": "people who may be remembered again",
+    "hold": "holds",
+    "release": "releases of holds",
+    "key": "revoked or rotated keys",
+    "agent_deletion": "deletions of agents",
+    "role": "removed roles",
+    "staff": "deactivated staff",
+    "suspension": "suspensions of tenants",
+    "reopening": "resumptions of tenants",
+    "deletion": "deletions of tenants",
+}
+_KEPT = {
+    "password": "passwords",
+    "two_step": "two-step sign-ins",
+    "account": "new staff",
+    "grant": "new roles",
+    "agent": "new agents",
+    "issue": "new keys",
+    "powers": "agents' permissions",
+    "connection": "connections to Mem0",
+    "extractor": "extractors",
+    "policy": "protections",
+    "retention": "retention rules",
+    "request": "privacy requests",
+    "receipt": "receipts",
+    "tenant": "new tenants that have a receipt, a hold or a request, now empty",
+}
+_NOTICES = {
+    "lost": "Audit chains that lost events: {:,}. A signed event in each names its lost head.",
+    "files": "Uploads and access exports that were dropped, since their files are not here: {:,}.",
+    "held": "Memories that staff had deleted for good, and that a legal hold keeps out of service until it ends: {:,}.",
+    "waiting": "Erasures that wait for a legal hold, and go on when it is released: {:,}.",
+    "unredacted": "Redactions that a legal hold stopped: {:,}. Keep the ledger, and apply it again after the release.",
+    "displaced": "Staff who were not kept, since an account made after the restore has their place: {:,}.",
+    "unchecked": (
+        "Erasures that were still to be checked again: {:,}. The backup lacks what that needs, so erase again anyone "
+        "whose latest receipt has a `next_check_at`."
+    ),
+}
+_DIFFERS = " OR ".join(
+    f"was.{name} IS NOT now.{name}"
+    for name in ("text", "metadata", "categories", "tags", "content", "kind", "expiration_date", "expires_at")
+)
+_UNDONE = {
+    "memories stored since, now gone": "live.local_row WHERE key NOT IN (SELECT key FROM main.local_row)",
+    "edits of memories": f"live.local_row was JOIN main.local_row now USING (key) WHERE {_DIFFERS}",
+    "deletes of memories, now served again": "main.local_row WHERE key NOT IN (SELECT key FROM live.local_row)",
+    "new tenants, with their keys and staff": (
+        "live.tenants_tenant WHERE deleted_at IS NULL AND id NOT IN (SELECT id FROM main.tenants_tenant)"
+    ),
+}
+_THE_REST = "names, brands, agents' profiles, aliases, locks and the review queue"
+
+
+def changes(counts: Counter[str]) -> list[str]:
+    """Say what applying ledgers changed, and what it could not do."""
+    applied, kept = _listed(_APPLIED, counts), _listed(_KEPT, counts)
+    lines = [f"Applied again: {applied}."] if applied else []
+    lines += [f"Kept as they last were: {kept}."] if kept else []
+    lines = lines or ["Nothing had to be applied again."]
+    if counts["role"] and not Membership.objects.filter(role=Role.OPERATOR).exists():
+        lines.append("No operator is left. Add one with `memadmin staff add EMAIL --role operator`.")
+    return lines + [notice.format(counts[what]) for what, notice in _NOTICES.items() if counts[what]]
+
+
+def undone_by_ledgers(ledgers: Sequence[Ledger]) -> Iterator[str]:
+    """Say what is undone where there is no live database to count it in."""
+    current = [ledger["made_at"] for ledger in ledgers if ledger["v"] > 1]
+    yield (
+        "Undone: all else that was done since the backup, such as new memories, edits and ordinary deletes, and "
+        f"changes to {_THE_REST}."
+    )
+    if current:
+        yield f"The ledger was made at {max(current)}, and knows of nothing later."
+
+
+def limits_of(ledgers: Sequence[Ledger]) -> Iterator[str]:
+    """Say what a ledger of version 1 left out."""
+    covered = any(ledger["v"] > 1 for ledger in ledgers)
+    for ledger in ledgers:
+        if ledger["v"] == 1:
+            yield (
+                f"The ledger of {ledger['made_at']} is of version 1. It could not know of deletes for good, "
+                "delete-alls, passwords, two-step sign-in, new keys and staff, Mem0 and extractor keys, protections "
+                "or privacy requests. "
+            ) + (
+                "Those come from the live database alone."
+                if covered
+                else "Those are as in the backup, so check them before serving."
+            )
+
+
+def cautions() -> Iterator[str]:
+    """Say what the restored installation needs before it serves."""
+    if Connection.objects.exists():
+        yield (
+            "Mem0 was not restored: what was added, changed or deleted there stays so, and what its memories' history "
+            "and trash gained here since the backup is lost."
+        )
+    if standing := rules.standing().count():
+        yield (
+            f"Retention rules that stand: {standing:,}. They will delete again what they match, so if one was the "
+            "mistake, remove it on the Retention page. What it deletes meanwhile waits in the trash."
+        )
+    _, unreadable = connections.count_credentials()
+    if unreadable:
+        yield (
+            f"Stored keys and two-step secrets that were encrypted with another secret: {unreadable:,}. Set "
+            "MEMADMIN_ENCRYPTION_SECRET to the one that was last in use, or enter them again."
+        )
+
+
+def undone(live: Path, restored: Path) -> str:
+    """Say how the restored database differs from the live one that it is about to replace."""
+    try:
+        with closing(sqlite3.connect(restored)) as database:
+            database.execute("ATTACH DATABASE ? AS live", [str(live)])
+            counts = {
+                label: database.execute(f"SELECT count(*) FROM {source}").fetchone()[0]
+                for label, source in _UNDONE.items()
+            }
+    except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
+        return next(undone_by_ledgers([]))
+    if listed := _listed({label: label for label in counts}, counts):
+        return f"Undone: {listed}. So is any change to {_THE_REST}."
+    return f"Undone: any change to {_THE_REST}. The built-in store serves the same memories as before."
+
+
+def _listed(labels: Mapping[str, str], counts: Mapping[str, int]) -> str:
+    return "; ".join(f"{label} ({counts[what]:,})" for what, label in labels.items() if counts[what])

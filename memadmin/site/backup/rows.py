@@ -1,0 +1,36 @@
+"""Carries rows through a ledger by their model's own list of fields, so that a new column needs no change here."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db.models import Model, QuerySet
+
+Entry = dict[str, Any]
+
+
+def columns(model: type[Model], *, without: Collection[str] = ()) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields if field.attname not in without]
+
+
+def dump(rows: QuerySet[Any], *, without: Collection[str] = ()) -> list[Entry]:
+    return list(rows.order_by("pk").values(*columns(rows.model, without=without)))
+
+
+def load(model: type[Model], entry: Entry) -> Entry:
+    """Return the entry's values as the model has them. A column that only one of the two has is left out."""
+    fields = (field for field in model._meta.concrete_fields if field.attname in entry)
+    return {field.attname: field.to_python(entry[field.attname]) for field in fields}
+
+
+def update(row: Model, values: Entry, names: Collection[str]) -> list[str]:
+    """Give the row those of the values that are named, and return the names of those that differed."""
+    changed = [name for name in names if name in values and getattr(row, name) != values[name]]
+    for name in changed:
+        setattr(row, name, values[name])
+    row.save(update_fields=changed)
+    return changed
+
+
+def numbered(model: type[Model], entry: Entry) -> Entry:
+    """Keep the number that the audit log knows the row by, unless another has taken that since."""
+    return entry | {"id": None} if model._default_manager.filter(pk=entry["id"]).exists() else entry

@@ -1,0 +1,77 @@
+"""Decides which of the installation's secrets go into a backup, and which a restore ends with."""
+
+import hmac
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.secrets import SECRET_SETTINGS
+
+if TYPE_CHECKING:
+    from memadmin.site.backup.archive import Backup
+
+REPLACEABLE = ("session", "encryption", "signing")  # Memories, people and audit events are found by the hash secret.
+
+
+def variable(name: str) -> str:
+    return f"MEMADMIN_{name.upper()}_SECRET"
+
+
+def from_environment(name: str) -> bool:
+    return not settings.DEMO and bool(os.environ.get(variable(name)))
+
+
+def current() -> dict[str, str]:
+    return {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
+
+
+def included() -> dict[str, str]:
+    return {name: secret for name, secret in current().items() if not from_environment(name)}
+
+
+def left_out() -> dict[str, str]:
+    """Return a mark of each secret that the environment gives: enough to know it again, and no more."""
+    return {name: _mark(secret) for name, secret in current().items() if from_environment(name)}
+
+
+def require(backup: "Backup", replaced: Collection[str]) -> None:
+    """Name every secret that the backup needs, and that is missing or wrong here."""
+    if not set(replaced) <= set(REPLACEABLE):
+        raise Invalid("--new-secret takes session, encryption or signing. The hash secret can never change.")
+    faults = {name: fault for name in SECRET_SETTINGS if name not in replaced and (fault := _fault(backup, name))}
+    if not faults:
+        return
+    advice = [f"--new-secret {name}" for name in faults if name in REPLACEABLE]
+    way_out = f" If a secret was changed on purpose since, or is lost, pass {' '.join(advice)}." if advice else ""
+    raise Conflict(f"Nothing was restored. {' '.join(faults.values())}{way_out}", code="secrets")
+
+
+def hash_secret(backup: "Backup") -> str:
+    return backup.secrets.get("hash", settings.HASH_SECRET)
+
+
+def after_restore(backup: "Backup", replaced: Collection[str]) -> dict[str, str]:
+    """Return the backup's secrets, except that one which was replaced since does not come back."""
+    made_here = hash_secret(backup) == settings.HASH_SECRET and not from_environment("hash")
+    rotated = [name for name in ("session", "signing") if made_here or from_environment(name)]
+    return current() | {name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)}
+
+
+def _fault(backup: "Backup", name: str) -> str:
+    secret = current()[name]
+    if name in backup.left_out:
+        if hmac.compare_digest(_mark(secret), backup.left_out[name]):
+            return ""
+        if from_environment(name):
+            return f"{variable(name)} is not the secret that the backup was made with."
+        return f"{variable(name)} is not set, and the backup left it out."
+    if name in ("hash", "encryption") and from_environment(name) and secret != backup.secrets[name]:
+        return f"{variable(name)} is not the secret that the backup was made with. Unset it to use that."
+    return ""
+
+
+def _mark(secret: str) -> str:
+    return hmac.digest(secret.encode(), b"backup", "sha256")[:8].hex()

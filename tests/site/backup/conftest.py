@@ -1,0 +1,44 @@
+import json
+from contextlib import contextmanager
+from itertools import count
+from unittest import mock
+
+import pytest
+from django.db import transaction
+
+from memadmin.core.access import COMMAND
+from memadmin.privacy.erasure import cleaning
+from memadmin.privacy.erasure.models import CLEAN
+from memadmin.site.backup import ledger
+
+
+class History:
+    """Goes back in time as a restore does, on either database, by rolling a transaction back."""
+
+    def __init__(self, folder, run):
+        self._files, self._run = (folder / f"ledger{number}" for number in count()), run
+
+    def keep_ledger(self):
+        self.ledger = next(self._files)
+        self.ledger.write_text(json.dumps(ledger.write(COMMAND)))
+        return self.ledger
+
+    @contextmanager
+    def lost(self):
+        """All that is left of what happens inside is a ledger."""
+        with transaction.atomic():
+            yield
+            self.keep_ledger()
+            transaction.set_rollback(True)
+
+    def without_clean_up(self):
+        """For a ledger that is applied inside `lost`, since no database writes its files anew in a transaction."""
+        return mock.patch.object(cleaning, "scrubbed", return_value={"status": CLEAN})
+
+    def apply(self, file=None):
+        return self._run("ledger", "apply", file or self.ledger)
+
+
+@pytest.fixture
+def history(transactional_db, run, tmp_path):
+    return History(tmp_path, run)

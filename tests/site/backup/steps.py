@@ -1,0 +1,17 @@
+"""What happens between a backup and its restore."""
+
+from memadmin.backends.filters import Field, equals, present
+from memadmin.core.access import on_behalf
+from memadmin.memories import serving, trash
+
+STAFF = on_behalf("staff:1", "ana@example.com")
+
+
+def delete_for_good(memory):
+    trash.delete(STAFF, memory.handle)
+    trash.purge(STAFF, memory.handle)
+
+
+def delete_all(tenant, user_id):
+    where = present(Field.USER_ID) if user_id == "*" else equals(Field.USER_ID, user_id)
+    serving.delete_all(on_behalf("key:1", "bot").within(tenant.parts), where)

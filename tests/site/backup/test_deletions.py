@@ -1,0 +1,149 @@
+from datetime import timedelta
+
+import time_machine
+from django.utils import timezone
+
+from memadmin.backends.local.models import Row
+from memadmin.core.access import COMMAND
+from memadmin.memories import redaction, trash
+from memadmin.memories.models import Revision, Trashed
+from memadmin.people import holds
+from memadmin.people.models import Hold, Person
+from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure.models import Erasure
+from tests.factories import MemoryFactory
+from tests.site.backup.steps import STAFF, delete_all, delete_for_good
+
+
+def served():
+    return sorted(Row.objects.values_list("text", flat=True))
+
+
+def trashed():
+    return sorted(row.memory.text for row in Trashed.objects.all())
+
+
+def empty_the_trash():
+    with time_machine.travel(timezone.now() + timedelta(days=8)):
+        trash.purge_due()
+
+
+def test_what_staff_deleted_for_good_stays_gone_and_other_deletes_come_back(history, app):
+    live, binned, mistake = (MemoryFactory(tenant=app, memory=text) for text in ("Card", "Other card", "Mistake"))
+    trash.delete(STAFF, binned.handle)
+    with history.lost():
+        delete_for_good(live)
+        trash.purge(STAFF, binned.handle)
+        trash.delete(STAFF, mistake.handle)
+        empty_the_trash()
+
+    assert "deletes for good (2)" in history.apply()
+    assert (served(), trashed()) == (["Mistake"], [])
+    assert set(Revision.objects.values_list("handle", flat=True)) == {mistake.handle}
+    assert history.apply() == "Nothing had to be applied again.\n"
+
+
+def test_a_persons_delete_all_comes_back_only_into_the_trash_even_once_that_was_emptied(history, app):
+    MemoryFactory(tenant=app, user_id="alice", memory="Alice's")
+    MemoryFactory(tenant=app, user_id="bob", memory="Bob's")
+    wanted = MemoryFactory(tenant=app, user_id="alice", memory="Wanted after all")
+    with history.lost():
+        delete_all(app, "alice")
+        trash.restore(STAFF, wanted.handle)
+        delete_all(app, "*")  # A wipe is the kind of mistake that a restore is for.
+        empty_the_trash()
+
+    assert "now in the trash (1)" in history.apply()
+    assert (served(), trashed()) == (["Bob's", "Wanted after all"], ["Alice's"])
+
+
+def test_an_old_ledger_leaves_what_was_restored_or_stored_again_after_it(history, app):
+    forgotten = MemoryFactory(tenant=app, user_id="bob", memory="Restored")
+    delete_for_good(first := MemoryFactory(tenant=app, id="note-1", memory="First"))
+    delete_all(app, "bob")
+    history.keep_ledger()
+    trash.restore(STAFF, forgotten.handle)
+    assert MemoryFactory(tenant=app, id="note-1", memory="Second").handle == first.handle
+
+    history.apply()
+
+    assert served() == ["Restored", "Second"]
+
+
+def test_a_restored_database_passes_on_what_its_ledger_knew(history, app):
+    card = MemoryFactory(tenant=app, memory="Card")
+    MemoryFactory(tenant=app, user_id="bob", memory="Bob's")
+    with history.lost():
+        delete_for_good(card)
+        delete_all(app, "bob")
+    with history.lost(), history.without_clean_up():
+        history.apply()
+
+    history.apply()
+
+    assert (served(), trashed()) == ([], ["Bob's"])
+
+
+def test_a_hold_that_stands_keeps_it_out_of_service_until_its_release(history, app):
+    card = MemoryFactory(tenant=app, memory="Card")
+    with history.lost():
+        delete_for_good(card)
+    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+
+    assert "a legal hold keeps out of service until it ends: 1." in history.apply()
+    trash.purge_due()
+    assert (served(), trashed()) == ([], ["Card"])
+    holds.release(COMMAND, hold.pk)
+    trash.purge_due()
+    assert trashed() == []
+
+
+def test_a_held_persons_delete_all_stays_in_the_trash(history, app):
+    MemoryFactory(tenant=app, memory="Evidence")
+    holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    with history.lost():
+        delete_all(app, "alice")
+
+    history.apply()
+    empty_the_trash()
+
+    assert (served(), trashed()) == ([], ["Evidence"])
+
+
+def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(history, app):
+    memory = MemoryFactory(tenant=app, memory="Sister of Zyxname")
+    with history.lost():
+        redaction.redact(COMMAND, memory.handle, ["zyxname"])
+    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+
+    assert "Redactions that a legal hold stopped: 1." in history.apply()
+    assert served() == ["Sister of Zyxname"]
+    holds.release(COMMAND, hold.pk)
+    history.apply()
+    assert served() == ["Sister of [redacted]"]
+
+
+def test_an_erasure_that_was_waiting_for_a_hold_goes_on_waiting(history, app):
+    MemoryFactory(tenant=app, memory="Evidence")
+    with history.lost():
+        starting.erase(COMMAND, app, list(Person.objects.all()))
+        holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+
+    assert "Erasures that wait for a legal hold" in history.apply()
+    Erasure.objects.get().run()
+    assert served() == ["Evidence"]
+    holds.release(COMMAND, Hold.objects.get().pk)
+    assert starting.finish(Erasure.objects.get()).verified
+    assert served() == []
+
+
+def test_at_mem0_the_trash_and_history_of_what_was_deleted_for_good_stay_gone(history, app, connect, mem0):
+    connect(app.project, mem0)
+    live, binned = MemoryFactory(tenant=app, memory="Card"), MemoryFactory(tenant=app, memory="Other card")
+    trash.delete(STAFF, binned.handle)
+    with history.lost():
+        delete_for_good(live)
+        delete_for_good(trash.restore(STAFF, binned.handle))  # Mem0 gives it a new key.
+
+    assert "Mem0 was not restored" in history.apply()
+    assert (mem0.texts(), trashed(), Revision.objects.count()) == ([], [], 0)
