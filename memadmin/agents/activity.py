@@ -35,6 +35,7 @@ class _Tally:
 
     used_at: datetime | None = None
     months: dict[date, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    read_since: datetime | None = None
     days: dict[date, Counter[frozenset[reads.Seen]]] = field(default_factory=lambda: defaultdict(Counter))
     refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
 
@@ -60,7 +61,9 @@ def note_read(key: Key, at: datetime, people: Collection[reads.Seen]) -> None:
     """A call that was answered with these people's data."""
     if people:
         with _lock:
-            _tallies[key.pk].days[at.astimezone(UTC).date()][frozenset(people)] += 1
+            tally = _tallies[key.pk]
+            tally.read_since = tally.read_since or at
+            tally.days[at.astimezone(UTC).date()][frozenset(people)] += 1
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
@@ -108,8 +111,9 @@ def _store(key_id: int, tenant_id: int, tally: _Tally) -> None:
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
     for month, counts in tally.months.items():
         usage.add(tenant_id, month, counts)
-    for day, calls in tally.days.items():
-        reads.add(key_id, day, calls)
+    if tally.read_since:
+        for day, calls in tally.days.items():
+            reads.add(key_id, day, reads.of_open_apps(calls, since=tally.read_since))
     if not tally.refusals:
         return
     refusals = Refusal.objects.filter(key=key_id)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from typing import NamedTuple
 
 from django.db.models import F
@@ -12,6 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.people.models import Person, person_digest
+from memadmin.tenants.closures import Deletions
 
 
 class Seen(NamedTuple):
@@ -27,6 +28,14 @@ def person(project_id: int, app_id: str | None, user_id: str) -> Seen:
 def subjects(memories: Iterable[Memory]) -> set[Seen]:
     owners = {(memory.project_id, memory.app_id, memory.subject) for memory in memories if memory.subject}
     return {person(*owner) for owner in owners}
+
+
+def of_open_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
+    """Leave out the people of apps that have been deleted since, or the next app with that id would show the reads."""
+    deletions, kept = Deletions(), Counter[frozenset[Seen]]()
+    for people, count in calls.items():
+        kept[frozenset(seen for seen in people if not deletions.took(seen.project_id, seen.app_id, since))] += count
+    return kept
 
 
 def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum, auto
 from typing import Protocol
 
-from memadmin.backends.filters import Field, Filter
+from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
 from memadmin.backends.memory import Memory
 
 # The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
@@ -15,13 +15,22 @@ RELEVANT = 0.3
 
 @dataclass(frozen=True)
 class Scope:
-    """A project, or only some of its apps."""
+    """A project, only some of its apps, or all of it but some apps."""
 
     project_id: int
     apps: frozenset[str] | None = None
+    without: frozenset[str] = frozenset()  # Only where `apps` is None.
 
     def holds(self, project_id: int, app_id: str | None) -> bool:
-        return project_id == self.project_id and (self.apps is None or app_id in self.apps)
+        in_apps = app_id not in self.without if self.apps is None else app_id in self.apps
+        return project_id == self.project_id and in_apps
+
+    @property
+    def app_filter(self) -> Filter:
+        """The filter that picks this scope's memories from those of its project."""
+        if self.apps is not None:
+            return equals(Field.APP_ID, *sorted(self.apps))
+        return Not(equals(Field.APP_ID, *sorted(self.without))) if self.without else EVERYTHING
 
 
 @dataclass(frozen=True)

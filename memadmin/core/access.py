@@ -1,6 +1,7 @@
 """Who acts, with which permissions, in which tenants. Every service takes an `Access` first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import StrEnum, auto
 
 from memadmin.core.errors import Forbidden
@@ -52,12 +53,26 @@ class Actor:
 class Grant:
     path: TenantPath
     permissions: frozenset[Permission]
+    narrowed_by: int = field(default=0, compare=False)  # How many levels above `path` it was given.
+
+    def narrowed_to(self, path: TenantPath) -> "Grant":
+        if len(path) <= len(self.path):
+            return self
+        return Grant(path, self.permissions, self.narrowed_by + len(path) - len(self.path))
 
 
 @dataclass(frozen=True)
 class Access:
     actor: Actor
     grants: tuple[Grant, ...]
+    authorised_earlier: bool = field(default=False, kw_only=True)  # See `on_behalf`.
+    # When a key's call began. The id of an app that was deleted after that still means the deleted app.
+    since: datetime | None = field(default=None, kw_only=True, compare=False)
+
+    @property
+    def is_key(self) -> bool:
+        """Whether an agent's key acts, as opposed to memadmin finishing some work in a key's name."""
+        return self.actor.is_agent and not self.authorised_earlier
 
     def allows(self, permission: Permission, path: TenantPath | None = None) -> bool:
         """Whether the permission is held at `path`, or anywhere if no path is given."""
@@ -70,10 +85,16 @@ class Access:
     def paths(self, permission: Permission | None = None) -> list[TenantPath]:
         return [grant.path for grant in self.grants if permission is None or permission in grant.permissions]
 
+    def depth(self, permission: Permission, path: TenantPath) -> int:
+        """Return how far down the tree the highest role that allows this was given: 0 for an operator, 3 at an app."""
+        self.require(permission, path)
+        grants = (grant for grant in self.grants if permission in grant.permissions and _contains(grant.path, path))
+        return min(len(grant.path) - grant.narrowed_by for grant in grants)
+
     def within(self, path: TenantPath) -> "Access":
         """The part of this access that lies at or below `path`."""
         overlapping = (grant for grant in self.grants if _contains(grant.path, path) or _contains(path, grant.path))
-        return replace(self, grants=tuple(replace(grant, path=max(grant.path, path, key=len)) for grant in overlapping))
+        return replace(self, grants=tuple(grant.narrowed_to(path) for grant in overlapping))
 
 
 def _contains(outer: TenantPath, inner: TenantPath) -> bool:
@@ -89,4 +110,4 @@ STRANGER = Access(Actor("stranger", "Not signed in"), ())
 
 def on_behalf(ref: str, label: str) -> Access:
     """For work that was authorised when it began: it goes on whatever becomes of that role, in that actor's name."""
-    return replace(SYSTEM, actor=Actor(ref, label))
+    return replace(SYSTEM, actor=Actor(ref, label), authorised_earlier=True)

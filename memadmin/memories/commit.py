@@ -43,6 +43,8 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
 
     On the local store, the write, its revision, the trash, the audit event and what `then` stores are one transaction.
     """
+    for change in changes:
+        stores.require_not_shut(change.memory.app_id)
     changes = checks.passed(stores, act, _under_main_ids(act, changes))
     aside = checks.withheld(stores, act, changes)
     outcomes = {place: Outcome(Status.WITHHELD, changes[place].memory) for place in aside}

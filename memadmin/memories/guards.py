@@ -11,11 +11,14 @@ from memadmin.trail.actions import Action
 
 
 def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
-    """Refuse a write that an erasure, a legal hold or a lock forbids.
+    """Refuse a write that a closed tenant, an erasure, a legal hold or a lock forbids.
 
     Call it inside the transaction that holds the write or, for Mem0, the one that records the intent.
     """
-    markers.require_storable([change.memory for change in changes if isinstance(change, Add)])
+    added = [change.memory for change in changes if isinstance(change, Add)]
+    # Staff and rules may still change or delete what a closed tenant has, since that leaves it with no more.
+    stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)
+    markers.require_storable(added)
     if act.action is Action.MEMORY_REDACTED:
         holds.require_free([change.memory for change in changes])
     # An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands.

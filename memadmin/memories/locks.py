@@ -11,6 +11,7 @@ from memadmin.memories import events
 from memadmin.memories.ledger import Act, about
 from memadmin.memories.models import Lock
 from memadmin.memories.stores import Stores
+from memadmin.tenants import tree
 from memadmin.trail.actions import Action
 
 
@@ -20,6 +21,7 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
     stores = Stores(access)
     stores.veil.require_open(memory := stores.get(handle, Permission.WRITE))
     with transaction.atomic():
+        tree.require_open(stores.home_of(memory))
         if locked:
             _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=about(stores, memory))
         else:

@@ -20,6 +20,7 @@ from memadmin.memories.masking.veil import Veil, masked
 from memadmin.memories.models import Forward, Pending
 from memadmin.people import directory
 from memadmin.people.models import Person
+from memadmin.tenants import closures
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 
@@ -102,8 +103,13 @@ class Stores(Reach):
     def home_of(self, memory: Memory) -> Tenant:
         return self.home(memory.project_id, memory.app_id)
 
+    def require_writable(self, memories: Iterable[Memory]) -> None:
+        """Refuse memories whose tenant has been closed, or suspended if a key acts, since these stores were opened."""
+        closures.require_writable(self.access, *((self.home_of(memory), memory.app_id) for memory in memories))
+
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:
+            self.require_not_shut(memory.app_id)
             if not any(scope.holds(memory.project_id, memory.app_id) for scope in self.scopes):
                 raise NotFound(MISSING)
             self.access.require(permission, self.home_of(memory).parts)

@@ -1,4 +1,4 @@
-"""Adds this package's checks: one that a write must pass, and one for a deployment."""
+"""Adds this package's check of a deployment."""
 
 from django.apps import AppConfig
 
@@ -7,5 +7,4 @@ class SiteConfig(AppConfig):
     name = "memadmin.site"
 
     def ready(self) -> None:
-        from memadmin.site import checks  # noqa: F401  Each registers its check.
-        from memadmin.site.partners import deleting  # noqa: F401
+        from memadmin.site import checks  # noqa: F401  It registers itself.

@@ -21,7 +21,9 @@ from memadmin.tenants.signin.models import Attempts  # noqa: F401
 from memadmin.tenants.team.models import Invitation  # noqa: F401
 
 LEVELS = ("org", "project", "app")
-DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14}
+DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14, "require_totp": False}
+DAYS = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
+ORG_DEPTH = 1
 BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
 DEFAULT_BRAND: dict[str, Any] = {name: DEFAULTS.get(name, "") for name in BRAND}
 
@@ -69,6 +71,7 @@ class Tenant(models.Model):
     memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     review_rules = models.JSONField(default=dict, blank=True)  # What a project does with each detector's finds.
     require_totp = models.BooleanField(default=False)
+    imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `protections`.
 
     objects = TenantManager()
 
@@ -106,6 +109,10 @@ class Tenant(models.Model):
     @property
     def former_path(self) -> str:
         return without_tombstones(self.path)
+
+    @property
+    def former_slug(self) -> str:
+        return without_tombstones(self.slug)
 
     @property
     def closed(self) -> bool:
@@ -148,11 +155,31 @@ class Tenant(models.Model):
     @property
     def days_of_traces(self) -> Any:
         """Unlike other policies, it can be set to 0, which turns traces off."""
-        chosen = (each.trace_days for each in reversed(self.lineage) if each.trace_days is not None)
-        return next(chosen, DEFAULTS["trace_days"])
+        return self.policy("trace_days")
 
     def policy(self, name: str) -> Any:
-        return getattr(self, name) or (self.parent.policy(name) if self.parent else DEFAULTS.get(name))
+        """Return the value in force. For a policy that protects people, that is the strictest from the org down."""
+        own, inherited = getattr(self, name), self.parent.policy(name) if self.parent else DEFAULTS.get(name)
+        if name in DAYS and own is not None:
+            return min(own, self.most_days(name)) if self.parent else own
+        if name == "masking" and inherited == "on":
+            return inherited
+        return own or inherited
+
+    def has_chosen(self, name: str) -> bool:
+        """Say whether one of `DAYS` is set here or above, so that the default does not apply."""
+        return any(getattr(tenant, name) is not None for tenant in self.lineage)
+
+    def most_days(self, name: str) -> int:
+        """Return the longest that a project's or an app's own value for one of `DAYS` can count for.
+
+        Where nothing is set above, the org keeps to the default, and only its admins and operators make exceptions.
+        """
+        assert self.parent
+        if self.parent.has_chosen(name):
+            return self.parent.policy(name)
+        exceptions = (days for depth, days in self.imposed.get(name, {}).items() if int(depth) <= ORG_DEPTH)
+        return min(exceptions, default=self.parent.policy(name))
 
 
 class Connection(models.Model):
@@ -176,6 +203,15 @@ class Connection(models.Model):
     def client(self) -> Client:
         speaks = Platform if self.kind == self.Kind.PLATFORM else Server
         return speaks(self.project_id, self.url, self.encrypted_key, trusted=self.trusted)
+
+
+class RemoteAdd(models.Model):
+    """An add that has been sent to Mem0 and may not have landed yet. See `memories.in_flight`."""
+
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    app_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    event = models.TextField(blank=True, db_index=True)  # Mem0's, if it queued the add.
+    until = models.DateTimeField(db_index=True)
 
 
 class Staff(AbstractBaseUser):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from django.db.models import Q, QuerySet
@@ -10,6 +11,7 @@ from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission, TenantPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.core.prepared import prepared
+from memadmin.tenants import closures
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
@@ -20,6 +22,10 @@ class AccessAt(Access):
     """An access to one project or app that has just been read, and need not be again. It is for one request."""
 
     tenant: Tenant
+
+    @classmethod
+    def of(cls, access: Access, tenant: Tenant, *, since: datetime) -> "AccessAt":
+        return cls(access.actor, access.grants, tenant, since=since)
 
 
 def access_for(staff: Staff) -> Access:
@@ -56,15 +62,10 @@ def covered(access: Access, permission: Permission | None = None, *, deleted: bo
 
 
 def _with_apps(tenant: Tenant) -> list[Tenant]:
-    apps = [] if tenant.app_id else _children(tenant.pk)
+    apps = [] if tenant.app_id else closures.children(tenant.pk)
     for app in apps:
         app.parent = tenant
     return [tenant, *apps]
-
-
-@prepared
-def _children(pk: int) -> QuerySet[Tenant]:
-    return Tenant.objects.filter(parent=pk).select_related(None).order_by()
 
 
 @prepared
@@ -116,12 +117,21 @@ def home_chains(access: Access) -> list[str]:
 
 
 class Reach:
-    """Where an access holds one permission. Making one refuses an access that holds it nowhere."""
+    """Where an access holds one permission. Making one refuses an access that holds it nowhere.
+
+    A key's reach leaves out the apps that are suspended, being deleted or deleted.
+    """
 
     def __init__(self, access: Access, permission: Permission) -> None:
         access.require(permission)
         self.access = access
-        self.tenants = covered(access, permission)
+        tenants = covered(access, permission, deleted=True)
+        self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
+        self._shut_apps: dict[str, closures.Closure] = {}
+        if access.is_key:  # It belongs to one project or app, which comes first.
+            if not tenants or tenants[0].stopped:
+                raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
+            self._shut_apps = closures.by_app_id(tenants[1:], since=access.since)
         self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
         self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
 
@@ -130,7 +140,16 @@ class Reach:
         apps: dict[int, set[str | None]] = {}
         for project_id, app_id in self._homes:
             apps.setdefault(project_id, set()).add(app_id)
-        return [Scope(pk, None if None in ids else frozenset(filter(None, ids))) for pk, ids in apps.items()]
+        shut = frozenset(self._shut_apps)
+        return [
+            Scope(pk, without=shut) if None in ids else Scope(pk, frozenset(filter(None, ids)))
+            for pk, ids in apps.items()
+        ]
+
+    def require_not_shut(self, app_id: str | None) -> None:
+        """Tell a key that names an app why it no longer reaches it."""
+        if app_id in self._shut_apps:
+            raise closures.refusal(self._shut_apps[app_id], "app", app_id)
 
     @property
     def bypassed(self) -> list[Tenant]:

@@ -1,5 +1,6 @@
 """Creates, configures, suspends and retires orgs, projects and apps."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 
@@ -7,9 +8,10 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
 
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
+from memadmin.tenants import closures, protections
 from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant
 from memadmin.tenants.reach import chain_of, covered, split_path
@@ -42,7 +44,8 @@ def add_tenant(access: Access, path: str) -> Tenant:
     if len(parts) > len(LEVELS) or not all(map(SLUG.fullmatch, parts)):
         raise Invalid(
             "Write a tenant as org, org/project or org/project/app. Each part starts with a letter or digit, "
-            "and has up to 64 letters, digits, dots, dashes and underscores."
+            "and has up to 64 letters, digits, dots, dashes and underscores. Its name, which is set apart, "
+            "can be any text."
         )
     access.require(Permission.MANAGE, parts)
     tenant = None
@@ -63,9 +66,10 @@ def add_tenant(access: Access, path: str) -> Tenant:
 
 
 def slug_for(name: str, slug: str = "") -> str:
-    """The id that was asked for, or else one made of the name."""
-    if not (slug := slug or slugify(name)[:64].strip("-_")):
-        raise Invalid("The name has no Latin letter or digit to make an id of. Type one.", field="slug")
+    """Return the id that was asked for, or else one made of the name. The same name always gives the same id."""
+    slug = slug or slugify(name)[:64].strip("-_")
+    if not slug:  # The name has no Latin letter or digit, and ids go in URLs, paths and headers.
+        slug = "id-" + hashlib.sha256(name.strip().casefold().encode()).hexdigest()[:8]
     if not SLUG.fullmatch(slug):
         message = "An id starts with a letter or digit, and has up to 64 letters, digits, dots, dashes and underscores."
         raise Invalid(message, field="slug")
@@ -107,7 +111,10 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         raise Invalid("Only an org or a project has a `mem0_id`. An app's slug is its `app_id` at Mem0.")
     if "host" in values:
         values = {**values, "host": clean_host(str(values["host"]), tenant)}
-    if changed := set_fields(tenant, values, allowed=SETTINGS):
+    changed = set_fields(tenant, values, allowed=SETTINGS)
+    # Setting the value that a lower role had chosen changes something too, since they can then no longer loosen it.
+    rebound = [name for name in protections.LABELS if name in values and protections.settle(access, tenant, name)]
+    if changed := list(dict.fromkeys([*changed, *rebound])):
         tenant.save(update_fields=changed)
         chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
     return changed
@@ -128,7 +135,7 @@ def suspend(access: Access, tenant: Tenant, *, suspended: bool = True) -> None:
 def close(access: Access, tenant: Tenant) -> None:
     """Shut out its keys and staff for good, as its deletion begins."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    require_open(Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk))
+    require_open(tenant)
     tenant.closed_at = timezone.now()
     tenant.save(update_fields=["closed_at"])
     chains.append(tenant.chain, access.actor, Action.TENANT_CLOSED)
@@ -151,8 +158,8 @@ def entomb(access: Access, tenant: Tenant) -> None:
 
 
 def require_open(tenant: Tenant) -> None:
-    if tenant.closed:
-        raise Conflict(f"“{tenant.name}” is being deleted.", code="closed")
+    """Refuse a tenant whose deletion has begun or ended, however long ago `tenant` was read."""
+    closures.require_writable(SYSTEM, (tenant, None))
 
 
 def require_store(tenant: Tenant) -> None:

@@ -24,6 +24,7 @@ from memadmin.core.outages import outage
 from memadmin.memories.traces import recording
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question
+from memadmin.tenants import closures
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.events import STRANGER_INTERVAL_SECONDS, record_refusal
 from memadmin.tenants.models import Tenant
@@ -120,10 +121,14 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
     allowances.pace(key, request.started_at)
     activity.note_call(key, request.started_at, counted=allowances.charge(key.agent.tenant, request.started_at))
-    access = access_for_key(key)
-    request.key, request.access, request.tenant = key, AccessAt(access.actor, access.grants, tenant), tenant
+    access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
+    request.key, request.access, request.tenant = key, access, tenant
     request.arguments = read_arguments(request, request.tenant)
     request.sender, request.seen = None, set()
+    app_id = request.arguments.get("app_id")
+    if request.method == "DELETE" and isinstance(app_id, str) and not tenant.app_id:
+        # Such an app looks empty to this key, so the delete would otherwise claim success.
+        closures.require_writable(access, (tenant, app_id))
 
 
 def _route(request: HttpRequest) -> str:

@@ -20,12 +20,14 @@ from memadmin.backends.contract import Add, Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, outbound
 from memadmin.core.access import Permission
-from memadmin.core.errors import Conflict, Unavailable
+from memadmin.core.errors import Conflict, Forbidden, Unavailable
 from memadmin.core.times import to_iso
 from memadmin.memories import checks, editing
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases, markers
+from memadmin.tenants import closures
+from memadmin.tenants.reach import AccessAt
 from memadmin.trail.actions import Action
 
 # Characters to a call. A local server's default context is some 4,000 tokens, and it may cut the rest unsaid.
@@ -41,8 +43,10 @@ def begin(
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
-    like, said = _admitted(key, said, fields)
+    access = AccessAt.of(access_for_key(key), tenant, since=started_at)
+    like, said = _admitted(access, said, fields)
     with transaction.atomic():
+        closures.require_writable(access, (tenant, like.app_id))
         markers.require_storable([like])
         job = Extraction.objects.create(
             key=key, total=len(said), state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT
@@ -59,23 +63,38 @@ def begin(
         job.start()
     if wait:
         job.run()
-        call.refresh_from_db()
+        try:
+            call.refresh_from_db()
+        except Call.DoesNotExist:
+            raise Conflict("The tenant was deleted while these messages were read.", code="closed") from None
     return call
 
 
 def work(job: Extraction) -> Iterator[int]:
+    """Draw and store the facts. The add was acknowledged, so a suspension only makes it wait."""
+    try:
+        yield from _steps(job)
+    except Forbidden as refusal:
+        if refusal.code != "suspended":
+            raise
+        job.postpone()
+
+
+def _steps(job: Extraction) -> Iterator[int]:
     while window := _window(job):
         # Two calls for each of two answers, and each may be tried several times.
         if not job.hold(4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
         turns = [Turn(message.role, message.text) for message in window]
-        _live_key(job)
+        key = _live_key(job)
+        closures.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
         facts = _draw(job, turns)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
         fields, key = sources.fields_of(job), _live_key(job)
         if fields is None:
             break
-        access, tenant = access_for_key(key), key.agent.tenant
+        tenant = key.agent.tenant
+        access = AccessAt.of(access_for_key(key), tenant, since=job.created_at)
         if facts is None:
             _note(job, capture.remember(access, tenant, turns, fields, infer=True))
         else:
@@ -91,13 +110,15 @@ def work(job: Extraction) -> Iterator[int]:
     job.messages.update(fields=None)
 
 
-def _admitted(key: Key, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+def _admitted(access: AccessAt, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
     """Messages are kept too, so they pass the same checks as memories. Also returns a memory in their scope."""
-    access, tenant = access_for_key(key), key.agent.tenant
+    tenant = access.tenant
     access.require(Permission.WRITE, tenant.parts)
     [like] = aliases.resolved([editing.placed(tenant, {**fields, "memory": said[0].text})])
     adds = [Add(replace(like, text=turn.text), once=True) for turn in said]
-    passed = checks.passed(Stores(access, Permission.WRITE), Act(Action.MEMORY_ADDED), [*adds])
+    stores = Stores(access, Permission.WRITE)
+    stores.require(Permission.WRITE, [like])
+    passed = checks.passed(stores, Act(Action.MEMORY_ADDED), [*adds])
     return like, [Turn(turn.role, add.memory.text) for turn, add in zip(said, passed, strict=True)]
 
 

@@ -40,6 +40,11 @@ class Extraction(Job):
         """Keep the lease through a call that may outlast it. False if another worker has the job by now."""
         return self._save_if_held(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
 
+    def postpone(self) -> None:
+        """End this run, and leave the job to be queued again when a new lease has run out."""
+        held = self._row().filter(leased_until=self.leased_until)
+        held.update(leased_until=timezone.now() + LEASE, attempts=0)
+
 
 class SourceMessage(models.Model):
     """One turn of a conversation. All that the extractor keeps about a person is here."""

@@ -11,7 +11,7 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import Field, Filter, all_of, any_of, equals, required
+from memadmin.backends.filters import Field, Filter, all_of, any_of, required
 from memadmin.backends.local import sketch_cache, sketch_index, sketches
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import MEANING_WEIGHT, Candidate, Scorer, rarity
@@ -66,7 +66,7 @@ def in_memory(request: Request) -> Shortlist:
 def in_postgresql(request: Request) -> Shortlist:
     """On PostgreSQL: chooses among the nearest rows by pgvector, and those that full-text search finds."""
     rows = Row.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
-    apps = (all_of() if scope.apps is None else equals(Field.APP_ID, *scope.apps) for scope in request.scopes)
+    apps = (scope.app_filter for scope in request.scopes)
     where, signs, estimate = all_of(request.where, any_of(*apps)), request.signs, _estimate(rows)
     population = max(estimate, _RARE)
     found = _holding(request, where, _lead(request, where, estimate), population)

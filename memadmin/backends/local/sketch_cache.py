@@ -15,7 +15,7 @@ from django.db import DatabaseError
 from django.db.models import Max, QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, equals
+from memadmin.backends.filters import And, Condition, Filter, Not, Op, Or, all_of
 from memadmin.backends.local import sketches
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.sketches import OWNERS, owner_code
@@ -54,7 +54,7 @@ def compare(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tupl
     """The sorted ids of the sketches that may be in scope, and in how many signs each differs from the query's."""
     ids, differing = [np.zeros(0, np.int64)], [np.zeros(0, np.uint16)]
     for scope, blocks in zip(scopes, _caught_up([scope.project_id for scope in scopes]), strict=True):
-        wanted = where if scope.apps is None else all_of(where, equals(Field.APP_ID, *scope.apps))
+        wanted = where if scope.apps is None else all_of(where, scope.app_filter)
         for block in blocks:
             chosen = _may_match(block, wanted)
             if not chosen.any():

@@ -24,9 +24,10 @@ _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take h
 def in_scopes(scopes: Iterable[Scope]) -> Q:
     """For any table with `project_id` and `app_id` columns."""
     scopes = list(scopes)
-    whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None])
+    whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None and not scope.without])
     parts = (Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None)
-    return Q(whole, *parts, _connector=Q.OR)
+    rests = (Q(~Q(app_id__in=scope.without), project_id=scope.project_id) for scope in scopes if scope.without)
+    return Q(whole, *parts, *rests, _connector=Q.OR)
 
 
 def compile_filter(where: Filter) -> Q:

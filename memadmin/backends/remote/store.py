@@ -21,7 +21,7 @@ from memadmin.backends.contract import (
     Share,
     check_changes,
 )
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, equals, required
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, required
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writing
@@ -42,7 +42,7 @@ class RemoteStore:
         self.scopes: Sequence[Scope] = [scope]
         self.capabilities, self.client, self.cut_short = client.capabilities, client, False
         self._scope, self._brief = scope, brief
-        self._apps = EVERYTHING if scope.apps is None else equals(Field.APP_ID, *sorted(scope.apps))
+        self._apps = scope.app_filter
         # One request asks several questions about the same memories. A write forgets the answers.
         self._listings: dict[str, tuple[list[Fetched], Iterator[Fetched]]] = {}
         self._calls = BRIEF_CALLS if brief else MOST_CALLS

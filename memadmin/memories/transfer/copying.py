@@ -17,7 +17,7 @@ from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.people import markers
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_store
+from memadmin.tenants.tree import require_open, require_store
 from memadmin.trail.actions import Action
 
 
@@ -46,11 +46,21 @@ class Route:
         self._assigned = target.app_id or assign_app or None
         self.source = Stores(access.within(source.parts), Permission.EXPORT)
         self.target = Stores(access.within(target.parts), Permission.IMPORT)
+        self._ends = source, target
+        self.require_open()
+
+    def require_open(self) -> None:
+        """Stop the copy once either end is being deleted. What is then read under its id may be a new tenant's."""
+        for tenant in self._ends:
+            require_open(tenant)
 
     def parts(self) -> Iterator[list[Memory]]:
         size = min(self.source.chunk, self.target.chunk)
         walked = (part for backend in self.source.backends for part in backend.walk(EVERYTHING))
-        return (some for part in walked for some in chunks(part, size))
+        for some in (some for part in walked for some in chunks(part, size)):
+            self.require_open()
+            yield some
+        self.require_open()
 
     def arriving(self, memory: Memory) -> Memory | None:
         """The memory as the target is to have it. Another app's stays behind, or two people with one id would mix."""
@@ -99,6 +109,7 @@ def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) ->
         return
     try:
         if dry_run:
+            target.require_writable(memories)
             markers.require_storable(memories)
             for backend in target.remotes:
                 backend.stage(changes)

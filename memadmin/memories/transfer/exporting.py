@@ -5,13 +5,15 @@ from enum import StrEnum, auto
 from itertools import chain, islice
 from typing import Any
 
+from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Problem
+from memadmin.core.errors import Conflict, Problem
 from memadmin.memories import events, finding
 from memadmin.memories.finding import Query
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import jsonl, sheets
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -31,6 +33,7 @@ def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
     stores, empty = Stores(access, Permission.EXPORT), True
     try:
         for memories in finding.matching(stores, query):
+            _require_same_owners(stores, memories)
             events.record(stores, Action.MEMORY_EXPORTED, memories)
             empty = False
             yield from map(to_row, memories)
@@ -45,6 +48,13 @@ def lines(rows: Iterator[dict[str, Any]], format: Format) -> Iterator[str]:
     """The file. A failure to start is raised at once, while it can still be the whole answer."""
     first = list(islice(rows, 1))
     return _marking_failure((sheets if format is Format.CSV else jsonl).write(chain(first, rows)))
+
+
+def _require_same_owners(stores: Stores, memories: list[Memory]) -> None:
+    """Stop an export whose app has been deleted since it began, since a new app may have that id by now."""
+    apps = {stores.home_of(memory) for memory in memories if memory.app_id}
+    if Tenant.objects.filter(pk__in=[app.pk for app in apps], deleted_at__isnull=False).exists():
+        raise Conflict("An app was deleted during the export. Export again.", code="closed")
 
 
 def _marking_failure(lines: Iterator[str]) -> Iterator[str]:

@@ -17,8 +17,9 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import records
 from memadmin.memories.transfer.sources import Source
 from memadmin.people import markers
+from memadmin.tenants import closures
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_store
+from memadmin.tenants.tree import require_open, require_store
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -70,12 +71,16 @@ class Tally:
 
 def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
     require_store(tenant)
+    require_open(tenant)
+    apps = {} if tenant.app_id else closures.by_app_id(closures.children(tenant.pk))
     client = tenant.project.remote.client() if tenant.project.remote else None
     for number, raw in islice(source.rows(), skip, None):
         try:
             parsed = raw if isinstance(raw, Problem) else records.parse(tenant, raw, date_order=source.date_order)
-            if client and isinstance(parsed, records.Parsed):
-                client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot hold is a bad row too.
+            if isinstance(parsed, records.Parsed):
+                _require_app_open(apps, parsed.memory.app_id or "")
+                if client:
+                    client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot hold is a bad row too.
         except Problem as problem:
             parsed = problem
         yield number, parsed
@@ -103,6 +108,7 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | 
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
     stores, tally = Stores(access.within(tenant.parts), Permission.IMPORT), tally or Tally()
+    require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     for chunk in chunks(lines, stores.chunk):
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
         tally.bad += len(chunk) - len(good)
@@ -117,6 +123,11 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | 
 def storable(lines: Iterable[Line]) -> list[Memory]:
     good = [parsed for _, parsed in lines if isinstance(parsed, records.Parsed)]
     return [parsed.memory for parsed, no in zip(good, _barred(good), strict=True) if not no]
+
+
+def _require_app_open(apps: dict[str, closures.Closure], app_id: str) -> None:
+    if app_id in apps and apps[app_id] is not closures.Closure.SUSPENDED:
+        raise closures.refusal(apps[app_id], "app", app_id)
 
 
 def _barred(rows: list[records.Parsed]) -> list[bool]:

@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import IO
 
 from django.core.files.base import ContentFile, File
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -27,7 +28,7 @@ from memadmin.memories.transfer.sources import SUFFIXES, Source
 from memadmin.people.holdings import Subject
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, covered
-from memadmin.tenants.tree import require_store
+from memadmin.tenants.tree import require_open, require_store
 
 State = Upload.State
 
@@ -66,9 +67,14 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
     name = uuid.uuid4().hex + (suffix if suffix in SUFFIXES else "")
-    upload = Upload.objects.create(
-        staff=staff, tenant=tenant, file=upload_storage().save(name, file), place=this_place()
-    )
+    name = upload_storage().save(name, file)
+    try:
+        with transaction.atomic():
+            require_open(tenant)
+            upload = Upload.objects.create(staff=staff, tenant=tenant, file=name, place=this_place())
+    except Conflict:
+        upload_storage().delete(name)
+        raise
     _launch(upload)
     return upload
 

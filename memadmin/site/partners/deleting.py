@@ -9,15 +9,12 @@ from django.utils import timezone
 
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Call, DailyRead, Key
-from memadmin.backends.contract import Add, Change
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.memories.checks import check
-from memadmin.memories.ledger import Act
 from memadmin.memories.models import Copy, PeopleScan
-from memadmin.memories.stores import Stores
-from memadmin.people import holds
+from memadmin.people import holdings
+from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import starting
@@ -26,17 +23,9 @@ from memadmin.privacy.retention import rules
 from memadmin.site.partners.models import Census
 from memadmin.tenants import connections, staff, tree
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import BRAND, Connection, Staff, Tenant
+from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
 from memadmin.tenants.reach import Reach, covered
 from memadmin.tenants.team.models import Invitation
-
-
-@check
-def not_into_a_closed_tenant(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
-    """The keys and staff above it still reach it, and what they added would outlive its erasure."""
-    for home in {stores.home_of(change.memory) for change in changes if isinstance(change, Add)}:
-        tree.require_open(home)
-    return changes
 
 
 def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
@@ -69,6 +58,18 @@ def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
 def erasure_of(tenant: Tenant) -> Erasure | None:
     """Its own, or else that of the tenant above that took it along."""
     return Erasure.objects.filter(tenant__in=tenant.lineage, everyone=True).order_by("pk").first()
+
+
+@transaction.atomic
+def try_again(access: Access, tenant: Tenant) -> Erasure | None:
+    """Go on now with a deletion that has begun, and return its erasure. Return None if none has begun."""
+    erasure = erasure_of(tenant) if tenant.closed else None
+    if erasure:
+        access.require(Permission.MANAGE, erasure.tenant.parts[:-1])
+        waiting = Erasure.objects.filter(pk=erasure.pk, state=Erasure.State.DONE, clean_up=None).exclude(again_at=None)
+        waiting.update(state=Erasure.State.DRAFT, again_at=None)
+        erasure.start()
+    return erasure
 
 
 def finish_due() -> None:
@@ -111,20 +112,29 @@ def bury(access: Access, tenant: Tenant) -> None:
     Erasure.objects.filter(tenant__in=within).update(state=Erasure.State.DONE, again_at=None, sealed="")
     Copy.objects.filter(Q(source__in=within) | Q(target__in=within)).delete()
     PeopleScan.objects.filter(tenant__in=within).delete()
+    _drop_latecomers(Subject(scopes=reach.scopes))
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
-    for model in (Marker, Call, DailyRead):
+    for model in (Marker, Call, DailyRead, RemoteAdd):
         model.objects.filter(theirs).delete()
     Census.objects.filter(project__in=reach.projects).delete()
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()
-    BrandImage.objects.filter(tenant__in=within).delete()
-    Tenant.objects.filter(pk__in=[each.pk for each in within]).update(**dict.fromkeys(BRAND, ""))
+    # The product name, accent and logo stay, since its receipts carry them.
+    BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
+    Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
     tree.entomb(above, tenant)
+
+
+def _drop_latecomers(who: Subject) -> None:
+    """Drop what staff above the tenant have added since its erasure, such as a note or a person's name."""
+    for holding in holdings.everything():
+        if holding.find(who).exists():
+            holding.remove(who)
 
 
 def _unsettled(access: Access, tenant: Tenant) -> str:
     within = covered(access.within(tenant.parts))
-    if holds.standing().filter(tenant__in=within).exists():
+    if starting.held(access, tenant):
         return starting.HELD_HERE
     busy = any(erasure.working for erasure in Erasure.objects.filter(tenant__in=within))
     return "An erasure is at work here. Try again in a moment." if busy else ""

@@ -1,17 +1,27 @@
 """`memadmin tenant`."""
 
+import json
 from typing import Annotated
 
 import typer
 from django.db import transaction
 from django_typer.management import command
 
+from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
+from memadmin.core.errors import Conflict
 from memadmin.core.fields import parse_assignments
 from memadmin.memories import subjects
+from memadmin.memories.stores import Stores
+from memadmin.privacy.erasure import starting
+from memadmin.site.partners import deleting
 from memadmin.tenants import tree
-from memadmin.tenants.reach import covered
+from memadmin.tenants.brands import moving
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered, get_tenant
+
+TenantArgument = Annotated[str, typer.Argument(help="org, org/project or org/project/app.")]
 
 
 class Command(BaseCommand):
@@ -20,7 +30,7 @@ class Command(BaseCommand):
     @command()
     def add(
         self,
-        tenant: Annotated[str, typer.Argument(help="org, org/project or org/project/app.")],
+        tenant: TenantArgument,
         assignments: Annotated[
             list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help=f"One of {', '.join(tree.SETTINGS)}.")
         ] = None,
@@ -28,7 +38,10 @@ class Command(BaseCommand):
         """Create whatever part of a tenant is missing, and set its fields."""
         with transaction.atomic():
             added = tree.add_tenant(COMMAND, tenant)
+            old_host = added.host
             scan = subjects.configure(COMMAND, added, parse_assignments(assignments or []))
+        if old_host and added.host != old_host:
+            self.say(moving.cut_off(old_host))
         if scan:
             scan.run()
         return added.path
@@ -37,4 +50,70 @@ class Command(BaseCommand):
     def list_(self) -> None:
         """List every tenant."""
         for tenant in covered(COMMAND):
-            self.stdout.write(f"{tenant.path}\t{tenant.name}")
+            state = "being deleted" if tenant.closed else "suspended" if tenant.stopped else ""
+            self.stdout.write("\t".join(filter(None, [tenant.path, tenant.name, state])))
+
+    @command()
+    def suspend(self, tenant: TenantArgument) -> str:
+        """Shut out a tenant's staff, and put its data out of every key's reach."""
+        target = get_tenant(COMMAND, tenant)
+        was_suspended = bool(target.suspended_at)
+        tree.suspend(COMMAND, target)
+        if any(place.parent and place.remote and place.remote.direct for place in _within(target)):
+            self.say("Agents here also call Mem0 directly. A suspension cannot stop those calls.")
+        return f"{target.path} was already suspended." if was_suspended else f"Suspended {target.path}."
+
+    @command()
+    def resume(self, tenant: TenantArgument) -> str:
+        """End a tenant's suspension."""
+        target = get_tenant(COMMAND, tenant)
+        was_suspended = bool(target.suspended_at)
+        tree.suspend(COMMAND, target, suspended=False)
+        for above in target.lineage[:-1]:
+            if above.suspended_at:
+                raise Conflict(f"{target.path} stays shut out while {above.path} is suspended. Resume that too.")
+        return f"Resumed {target.path}." if was_suspended else f"{target.path} was not suspended."
+
+    @command()
+    def delete(
+        self,
+        tenant: TenantArgument,
+        yes: Annotated[bool, typer.Option("--yes", help="Delete. There is no undo.")] = False,
+        unverified: Annotated[
+            bool, typer.Option("--finish-unverified", help="Finish even if a store could not be found clean.")
+        ] = False,
+    ) -> str | None:
+        """Erase all that a tenant holds, delete it, and print a signed receipt. Without --yes, show what would go."""
+        target = get_tenant(COMMAND, tenant)
+        if not yes:
+            obstacles = list(deleting.obstacles(COMMAND, target))
+            for obstacle in obstacles:
+                self.say(obstacle)
+            self.say("Nothing was deleted." if obstacles else "Nothing was deleted. To delete this, pass --yes.")
+            return _contents(target)
+        erasure = deleting.try_again(COMMAND, target) or deleting.delete(COMMAND, target, typed=target.name)
+        receipt = starting.finish(erasure)
+        self.stdout.write(json.dumps(receipt.document, indent=2))
+        if not (receipt.verified or unverified):
+            raise Conflict(
+                "The tenant is closed, but its erasure is not verified: the receipt says why. `serve` tries again, and "
+                "so does this command. If a store will never answer, pass --finish-unverified."
+            )
+        deleting.finish(COMMAND, erasure.tenant)
+        self.say(f"Deleted {erasure.tenant.former_path}{'' if receipt.verified else ', but not verified'}.")
+        return None
+
+
+def _within(tenant: Tenant) -> list[Tenant]:
+    return covered(COMMAND.within(tenant.parts))
+
+
+def _contents(tenant: Tenant) -> str:
+    """List the tenants that a deletion would take, and count their memories."""
+    stores = Stores(COMMAND.within(tenant.parts), brief=True)
+    count = stores.count(EVERYTHING)
+    lines = [f"{place.path}\t{place.name}" for place in stores.tenants]
+    lines.append(f"Memories and records: {'' if count.exact else 'at least '}{count.value:,}")
+    if stores.remotes:
+        lines.append("Those at Mem0 would be deleted there too.")
+    return "\n".join(lines)
