@@ -3,7 +3,7 @@
 from typing import Any
 
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import Connection, Membership, SignInLink, Staff, Tenant
+from memadmin.tenants.models import Connection, Membership, RemoteAdd, SignInLink, Staff, Tenant
 from memadmin.tenants.signin.models import Attempts
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Chain, Event, Mention
@@ -14,5 +14,6 @@ OTHERWISE = {
         *(Tenant, Connection, Staff, Membership, SignInLink),
         *(BrandImage, Invitation, Attempts),
     ),
+    "It only says that an add is on its way to Mem0, and in which app.": (RemoteAdd,),
     "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
 }

@@ -6,7 +6,7 @@ from django import forms
 from django.http import QueryDict
 
 from memadmin.core.access import Access, Permission
-from memadmin.tenants import tree
+from memadmin.tenants import protections, tree
 from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.models import DEFAULTS, Tenant
 from memadmin.tenants.reach import covered
@@ -94,17 +94,22 @@ class SettingsForm(forms.Form):
     memory_quota = forms.IntegerField(label="Stored memories", required=False, min_value=1)
 
     def __init__(self, access: Access, tenant: Tenant, data: QueryDict | None) -> None:
-        super().__init__(data, initial=vars(tenant))
+        super().__init__(data, initial=dict(vars(tenant)))
         if tenant.app_id:
             del self.fields["mem0_id"]
         for name in ("undo_days", *tree.LIMITS):
             inherited = tenant.parent.policy(name) if tenant.parent else DEFAULTS.get(name)
             self.fields[name].widget.attrs["placeholder"] = f"{inherited:,} (inherited)" if inherited else "No limit"
             self.fields[name].disabled = name in tree.LIMITS and not tree.oversees(access, tenant)
+        self.initial["undo_days"] = tenant.undo_days and tenant.policy("undo_days")
+        if most := protections.most_days(access, tenant, "undo_days"):
+            self.fields["undo_days"].widget.attrs["max"] = most
+            self.fields["undo_days"].help_text = f"At most {most}, which is fixed from above."
 
     @property
     def values(self) -> dict[str, Any]:
-        return {name: value for name, value in self.cleaned_data.items() if not self.fields[name].disabled}
+        """Return only what was changed, since setting a protection also binds the roles below."""
+        return {name: self.cleaned_data[name] for name in self.changed_data}
 
 
 class DeleteForm(forms.Form):

@@ -7,10 +7,10 @@ from memadmin.agents.models import Agent, default_patterns
 from memadmin.agents.profiles import save_profile
 from memadmin.core.access import Access, Permission
 from memadmin.privacy.retention import rules
-from memadmin.tenants import tree
+from memadmin.tenants import protections, tree
 from memadmin.tenants.models import Tenant
 
-POLICIES = ("undo_days", "masking", "name_key", "email_key", "require_totp", *tree.LIMITS)
+POLICIES = ("name_key", "email_key", *tree.LIMITS)
 KINDS = {
     "keys": "The metadata key for people's names or addresses",
     "capture": "Some of the agents' capture patterns and rules",
@@ -52,11 +52,10 @@ def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
 
 def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
     """Copy those that `like` sets, and those that it inherits and `app`, in another project, would not."""
-    values = {name: getattr(like, name) for name in (*POLICIES, "trace_days")}
+    values = {name: getattr(like, name) for name in POLICIES}
     inherited = {name: like.policy(name) for name in POLICIES}
     values |= {name: value for name, value in inherited.items() if value and value != app.policy(name)}
-    if like.days_of_traces != app.days_of_traces:
-        values["trace_days"] = like.days_of_traces
+    values |= protections.copied(access, like, app)
     telling = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
     tree.configure(access, app, {name: value for name, value in values.items() if name not in telling})
     return not telling
