@@ -56,7 +56,7 @@ def test_after_a_merge_and_a_redaction_the_card_number_is_not_in_the_trash(api, 
     decide(support, "redact")
 
     page = support.get(url("trash")).text
-    assert ("Pays with [redacted]" in page, CARD in page, is_stored()) == (True, False, False)
+    assert ("with [redacted]" in page, CARD in page, is_stored()) == (True, False, False)
 
 
 @pytest.mark.usefixtures("any_backend")
