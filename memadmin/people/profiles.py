@@ -8,6 +8,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases, directory, holds, markers
 from memadmin.people.models import Person
+from memadmin.tenants import closures
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 
@@ -27,6 +28,7 @@ def introduce(
 ) -> list[Person]:
     """What is None stays as it is. Returns the person, and then their aliases."""
     access.require(Permission.WRITE, tenant.parts)
+    closures.require_writable(access, (tenant, app_id))
     person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
     markers.require_open([person.digest])
     if other_ids is not None:

@@ -20,6 +20,7 @@ from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.questions import free_text
 from memadmin.memories.traces.recording import Gathered, Note
 from memadmin.people.models import Marker, Person, fold, person_digest
+from memadmin.tenants.closures import Deletions
 from memadmin.tenants.models import Tenant
 
 Draft = tuple[Trace, set[str]]  # With its refs.
@@ -56,7 +57,7 @@ class _Homes:
 class _Batch:
     def __init__(self, notes: Iterable[Note], homes: _Homes) -> None:
         self.notes, self.homes = [each for each in notes if each.asker.tenant_id in homes.of_keys], homes
-        self.digest = cache(person_digest)
+        self.digest, self.deletions = cache(person_digest), Deletions()
         self.marked_apps = cache(lambda pk: set(Marker.objects.filter(project=pk).values_list("app_id").distinct()))
 
     def allowed(self) -> Iterator[Draft]:
@@ -67,7 +68,10 @@ class _Batch:
         returned = _returned([digest for digest, marker in markers.items() if marker.erased_at])
         held = parties.held([trace for _, trace, _, _ in drafts]) if markers else set()
         for note, trace, unplaced, namesakes in drafts:
-            homes = (self.homes.of(note.asker.tenant_id, app_id) for app_id in {trace.app_id, *trace.people.values()})
+            app_ids = {trace.app_id, *trace.people.values()}
+            if any(self.deletions.took(trace.project_id, app_id, trace.at) for app_id in app_ids):
+                continue
+            homes = (self.homes.of(note.asker.tenant_id, app_id) for app_id in app_ids)
             if any(home.closed or not home.days_of_traces for home in homes):
                 continue
             barred = set()
