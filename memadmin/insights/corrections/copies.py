@@ -18,6 +18,7 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.insights.corrections import hashing, retractions
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors.claims import phrasing, whole
 from memadmin.insights.detectors.relearning import Said
 from memadmin.insights.review.examining import EVENTS
 from memadmin.memories import editing, finding, listeners, pending, trash
@@ -46,7 +47,7 @@ class Copies:
     pending: list[str]  # Mem0 has yet to confirm their delete.
     corrected: list[str]
     left: list[str]
-    unchecked: bool
+    unfinished: bool  # The backend failed, so some may still be served.
 
 
 def of_memory(handle: str) -> Copies:
@@ -60,8 +61,8 @@ def of_memory(handle: str) -> Copies:
                 found[fate].append(copy)
     trashed = Trashed.objects.filter(handle__in=found[Fate.TRASHED]).values_list("handle", flat=True)
     waiting = [row.handle for row in pending.deletes_of(found[Fate.TRASHED])]
-    unchecked = any(row.copies is None for row in rows)
-    return Copies(list(trashed), waiting, found[Fate.CORRECTED], list(dict.fromkeys(found[Fate.LEFT])), unchecked)
+    unfinished = bool(found[Fate.FOUND]) or any(row.copies is None for row in rows)
+    return Copies(list(trashed), waiting, found[Fate.CORRECTED], list(dict.fromkeys(found[Fate.LEFT])), unfinished)
 
 
 def report(handle: str) -> str:
@@ -79,8 +80,8 @@ def summary(copies: Copies) -> str:
         )
         if handles
     ]
-    if copies.unchecked:
-        sentences.append("Other copies could not be looked for yet. That goes on in the background.")
+    if copies.unfinished:
+        sentences.append("Other copies may still be served. Removing them goes on in the background.")
     return " ".join(sentences)
 
 
@@ -120,9 +121,12 @@ def _remove(stores: Stores, rows: list[Retraction]) -> None:
         return
     person, where = _owner(stores, rows[0])
     retracted = {row.pk: hashing.from_row(row) for row in rows}
+    # Reading a memory's claims takes far longer than seeing that it shares no word with any of these.
+    keywords = [{*phrasing(row.text), *whole(row.text).terms} for row in rows]
+    wanted = set().union(*keywords) if all(keywords) else None
     suspects = defaultdict(list)
     for memory in (memory for part in (finding.walk(stores, where) if where else []) for memory in part):
-        if memory.memory_class not in EVENTS:
+        if memory.memory_class not in EVENTS and (wanted is None or wanted.intersection(phrasing(memory.wording))):
             said = retractions.said_by(memory, person)
             for row in (row for row in rows if memory.handle != row.handle and retracted[row.pk].is_in(said)):
                 suspects[row.pk].append(memory.handle)
@@ -130,9 +134,6 @@ def _remove(stores: Stores, rows: list[Retraction]) -> None:
         # In the own store, no edit, unlink or undo slips in between the check and the delete.
         with nullcontext() if row.project.remote else transaction.atomic():
             _deal_with(stores, row.pk, suspects[row.pk], person)
-        second_look = row.at + SECOND_LOOK
-        due_at = second_look if second_look > timezone.now() else None
-        Retraction.objects.filter(pk=row.pk, undone=False).update(due_at=due_at)
 
 
 def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | None) -> None:
@@ -147,8 +148,8 @@ def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | No
         found = [memory for memory in restating if memory.handle not in settled]
         free = {memory.handle for memory in holds.free(found)}
         fates = {m.handle: _fate(row, m, retractions.said_by(m, person), is_free=m.handle in free) for m in found}
-        row.copies = (row.copies or {}) | fates
-        row.save(update_fields=["copies"])
+        intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}
+        Retraction.objects.filter(pk=pk).update(copies=(row.copies or {}) | intended)
     if going := [memory for memory in found if fates[memory.handle] == Fate.TRASHED]:
         trash.discard(stores, Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE)), going)
     if staying := [memory for memory in found if fates[memory.handle] == Fate.CORRECTED]:
@@ -158,6 +159,22 @@ def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | No
             return editing.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
 
         editing.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), staying, corrected)
+    _conclude(pk, fates)
+
+
+@transaction.atomic
+def _conclude(pk: int, fates: dict[str, str]) -> None:
+    """Look again while Mem0 has yet to confirm a delete, since it may never carry it out."""
+    if not (row := Retraction.objects.filter(pk=pk, undone=False).first()):
+        return
+    # One that an earlier try found, and this one did not, was deleted by a call that seemed to fail.
+    known = {handle: Fate.TRASHED if fate == Fate.FOUND else fate for handle, fate in (row.copies or {}).items()}
+    row.copies = known | fates
+    if pending.deletes_of(row.copies):
+        row.due_at = timezone.now() + RETRY
+    else:
+        row.due_at = row.at + SECOND_LOOK if row.at + SECOND_LOOK > timezone.now() else None
+    row.save(update_fields=["copies", "due_at"])
 
 
 def _fate(row: Retraction, memory: Memory, said: Said, *, is_free: bool) -> str:
@@ -170,7 +187,7 @@ def _fate(row: Retraction, memory: Memory, said: Said, *, is_free: bool) -> str:
 
 def _bring_back(stores: Stores, row: Retraction) -> None:
     """A copy that was restored and deleted again is someone's own decision, and stays in the trash."""
-    handles = {handle for handle, fate in (row.copies or {}).items() if fate == Fate.TRASHED}
+    handles = {handle for handle, fate in (row.copies or {}).items() if fate in (Fate.FOUND, Fate.TRASHED)}
     handles -= _changed_since(row, [Action.MEMORY_RESTORED])
     is_waiting = bool(pending.deletes_of(handles))
     trashed = list(trash.in_trash(stores).filter(handle__in=handles))

@@ -9,6 +9,7 @@ class Retraction(AboutMemory):
     """A wording that staff took back. Its keyed hashes outlive the memory, and its text does not."""
 
     class Fate(models.TextChoices):
+        FOUND = "found"  # It is a mere copy, and the backend has yet to take the change.
         TRASHED = "trashed"
         CORRECTED = "corrected"  # A legal hold keeps it out of the trash.
         LEFT = "left"  # It says other things too, or can be neither trashed nor changed.

@@ -129,7 +129,7 @@ def _vouch_for(written: list[Outcome]) -> None:
 def _undo(rows: QuerySet[Retraction]) -> None:
     """Bringing copies back may call Mem0, so it is left to `copies.settle`."""
     for row in rows:
-        if Retraction.Fate.TRASHED in (row.copies or {}).values():
+        if {Retraction.Fate.FOUND, Retraction.Fate.TRASHED}.intersection((row.copies or {}).values()):
             Retraction.objects.filter(pk=row.pk).update(undone=True, due_at=timezone.now())
         else:
             row.delete()

@@ -21,5 +21,5 @@ def retracted_copies(context: template.Context, memory: Memory) -> dict[str, Any
         for label, handles in kinds.items()
         for number, handle in enumerate(handles[:MOST_LINKS], 1)
     ]
-    tone = "warning" if found.left or found.pending or found.unchecked else "info"
+    tone = "warning" if found.left or found.pending or found.unfinished else "info"
     return {"summary": copies.summary(found), "tone": tone, "links": links, "back": context.get("back")}

@@ -98,15 +98,16 @@ def test_under_a_legal_hold_the_copy_is_corrected_and_not_deleted(any_backend, a
     assert "1 other copy was corrected too" in listeners.report(handle)
 
 
-def test_a_failing_backend_is_admitted_and_the_chore_finishes(twice, monkeypatch):
+@pytest.mark.parametrize("step", [(finding, "walk"), (trash, "discard")], ids=["reading", "deleting"])
+def test_a_failing_backend_is_admitted_and_the_chore_finishes(any_backend, twice, monkeypatch, step):
     def fail(*args):
         raise Unavailable("Mem0 did not answer.", code="backend_failed")
 
     wrong = memory(AUSTIN)
     with monkeypatch.context() as patch:
-        patch.setattr(finding, "walk", fail)
+        patch.setattr(*step, fail)
         correct(wrong, memory=BOSTON)
-    assert "could not be looked for yet" in listeners.report(wrong.handle)
+    assert "may still be served" in listeners.report(wrong.handle)
     run_chore_later()
     assert (texts(), Retraction.objects.get().due_at) == ([BOSTON], None)
 
