@@ -68,21 +68,30 @@ def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, in
 
 def duplicates(one: Fact, other: Fact) -> bool:
     """Vectors put opposites close together, so they only confirm what the words allow."""
+    if not may_be_duplicates(one, other):
+        return False
+    if one.words == other.words or one.whole.bag == other.whole.bag:
+        return True
+    if not (one.vector and other.vector):
+        return False
+    return float(np.dot(*unpack([one.vector, other.vector], len(one.vector)))) >= CLOSE
+
+
+def may_be_duplicates(one: Fact, other: Fact) -> bool:
+    """Whether they have the same words or, in English, the same claims with a few harmless words more or fewer."""
     if one.words == other.words:
         return True
     if max(len(one.text), len(other.text)) > MOST_CHARACTERS or not one.whole.terms:
         return False
-    if one.whole.details.signs != other.whole.details.signs or not one.whole.restates(other.whole):
+    if not one.whole.restates(other.whole) or one.whole.details.signs != other.whole.details.signs:
         return False
     if not all(claim.english for claim in (*one.claims, *other.claims)):
         return False
     if one.whole.bag == other.whole.bag:
         return all(a.frame == b.frame for a, b in zip(one.claims, other.claims, strict=False))
-    if len(one.claims) != len(other.claims) or not all(map(Claim.restates, one.claims, other.claims)):
+    if one.names != other.names:  # A longer name is another place or person.
         return False
-    if not (one.vector and other.vector) or one.names != other.names:  # A longer name is another place or person.
-        return False
-    return float(np.dot(*unpack([one.vector, other.vector], len(one.vector)))) >= CLOSE
+    return len(one.claims) == len(other.claims) and all(map(Claim.restates, one.claims, other.claims))
 
 
 def conflicts(one: Fact, other: Fact) -> bool:

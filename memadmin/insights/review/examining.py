@@ -13,6 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
+from memadmin.insights.corrections import retractions
 from memadmin.insights.detectors import pairs, sensitive
 from memadmin.insights.review import rules, unlinking
 from memadmin.insights.review.models import Item
@@ -97,7 +98,10 @@ def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
         vectors = vectors_of(memories)
         facts = [pairs.Fact(memory.wording, vectors.get(memory.key)) for memory in memories]
         for kind, older, newer in pairs.pairs(facts, (at for at, each in enumerate(memories) if each.handle in new)):
-            yield _item(kind, [memories[older], memories[newer]])
+            pair = [memories[older], memories[newer]]
+            # If staff called one of them untrue, and not the other, they do not say the same.
+            if kind != Kind.DUPLICATE or len(retractions.restated(pair)) != 1:
+                yield _item(kind, pair)
 
 
 def _item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> Item:

@@ -9,9 +9,10 @@ from django.utils import timezone
 from memadmin.core.times import to_iso
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review import unlinking
 from memadmin.insights.review.models import HAS_WRITE, Item
 from memadmin.memories.models import Trashed
-from memadmin.memories.redaction import rewrite_row
+from memadmin.memories.scrubbing import rewrite_row
 from memadmin.people.holdings import Holding, Loose, Rewrite
 
 
@@ -51,6 +52,7 @@ HOLDINGS = [
         redact=_redact,
         outlives_memories=True,
         loose=Loose(("snapshot",)),
+        unlink=unlinking.separate,
     ),
     Holding(
         "Retracted facts",

@@ -12,6 +12,7 @@ from memadmin.backends.rows import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors import pairs
 from memadmin.insights.review import rules, unlinking
 from memadmin.insights.review.examining import Past, key_of
 from memadmin.insights.review.models import Item
@@ -142,6 +143,8 @@ def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) 
     if not all(handle in by_handle for handle in item.handles):
         return None
     case = Case(item, [by_handle[handle] for handle in item.handles])
+    if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in case.memories)):
+        return None  # It was raised by an earlier version's looser rules.
     if item.kind == Kind.SENSITIVE:
         case = replace(case, found=past.secrets(stores, case.memories[0], [item.detector]).get(item.detector, set()))
     elif item.kind == Kind.FEEDBACK and not (case := replace(case, feedback=past.complaint(case.memories[0]))).feedback:

@@ -16,7 +16,7 @@ from memadmin.insights.detectors import sensitive
 from memadmin.insights.review.models import Item, Scan
 from memadmin.memories import checks
 from memadmin.memories.ledger import Act
-from memadmin.memories.redaction import WRITTEN
+from memadmin.memories.scrubbing import WRITTEN
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.people.holdings import Rewrite

@@ -10,13 +10,13 @@ from memadmin.core.access import COMMAND, on_behalf
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections import copies
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories import checks, editing, finding, listeners, locks, trash
+from memadmin.memories import checks, editing, finding, listeners, locks, pending, trash
 from memadmin.memories.models import Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.people import aliases, directory, holds
 from memadmin.site.server.chores import CHORES
 from tests.barriers import barrier
-from tests.insights.review.steps import ALICE, memory, say
+from tests.insights.review.steps import ALICE, memory, say, waiting
 from tests.memories.helpers import WRONG, correct, stored, texts
 from tests.pages import url
 
@@ -129,3 +129,26 @@ def test_a_copy_that_is_edited_while_copies_are_looked_for_stays(twice):
     with barrier(copies.retractions, "said_by", edit):
         correct(memory(AUSTIN), memory=BOSTON)
     assert sorted(texts()) == ["Is allergic to peanuts", BOSTON]
+
+
+def test_a_restored_copy_is_no_duplicate_of_the_correction(api):
+    say(api, "Name is mcdonald")
+    say(api, "Name is mcdonald", agent_id="desk")
+    correct(memory("Name is mcdonald"), memory="Name is McDonald")
+    trash.restore(COMMAND, Trashed.objects.get().handle)
+    assert (len(texts()), waiting()) == (2, [])
+
+
+@pytest.mark.parametrize("failed", [False, True], ids=["confirmed", "never carried out"])
+def test_a_copy_whose_delete_is_pending_at_mem0_is_followed_up(platform, connect, project, api, failed):
+    connect(project, platform)
+    say(api, [AUSTIN, COPY])
+    platform.hold()
+    handle = correct(memory(AUSTIN), memory=BOSTON).handle
+    assert "once Mem0 confirms" in listeners.report(handle)
+    run_chore_later()
+    platform.release(failed=failed)
+    with time_machine.travel(timezone.now() + timedelta(hours=1)):
+        pending.settle_due()
+    run_chore_later(120)
+    assert (platform.texts(), "went to the trash" in listeners.report(handle)) == ([BOSTON], True)

@@ -14,6 +14,7 @@ from memadmin.backends.local import words
 from memadmin.core.access import COMMAND
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review import examining, queue
 from memadmin.insights.review.models import Item
 from memadmin.memories import editing, events, listeners, trash
 from memadmin.memories.ledger import Act, about
@@ -26,7 +27,7 @@ from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 from tests.insights.review.steps import ALICE, memory, say, waiting
-from tests.memories.helpers import texts
+from tests.memories.helpers import stored, texts
 
 MIGRATION = "0007_mend_retractions"
 ALLERGY = "Is allergic to peanuts"
@@ -139,18 +140,18 @@ def test_a_write_that_staff_also_retracted_stays_held(api, migrate):
 
 
 @pytest.mark.parametrize(
-    ("old", "clause", "correction", "stored"),
+    ("old", "clause", "correction", "other"),
     [
         ("Lives in York and takes insulin at 8 am", "lives York", "Lives in Bath and takes insulin at 8 pm", ""),
         ("Живёт в Москве", "Живёт в Москве", "", "Не живёт в Москве"),
     ],
 )
-def test_a_retraction_with_its_text_follows_todays_rules(api, migrate, old, clause, correction, stored):
+def test_a_retraction_with_its_text_follows_todays_rules(api, migrate, old, clause, correction, other):
     say(api, old)
     retract_as_before(old, clause, correction=correction)
     migrate()
-    say(api, [old, stored or "Takes insulin at 8 am"])
-    assert texts() == [stored or correction]
+    say(api, [old, other or "Takes insulin at 8 am"])
+    assert texts() == [other or correction]
 
 
 def test_one_that_lost_its_text_still_knows_its_own_words_and_no_denial(api, migrate):
@@ -170,3 +171,11 @@ def test_a_lost_conflict_no_longer_blocks_what_else_the_memory_said(any_backend,
     migrate()
     run_chore()
     assert sorted(texts()) == [ALLERGY, "Lives in Seattle"]
+
+
+def test_a_pair_that_was_wrongly_called_duplicates_is_no_longer_offered(api, project):
+    say(api, ["Живёт в Москве", "Не живёт в Москве"])
+    older, newer = stored()
+    key = examining.key_of("duplicate", [older, newer])
+    Item.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
+    assert queue.page(COMMAND).entries == []
