@@ -20,6 +20,7 @@ from memadmin.memories.scrubbing import WRITTEN
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.people.holdings import Rewrite
+from memadmin.tenants import protections
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -43,6 +44,7 @@ SENSITIVE = {
 LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
 DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/detectors.md` has the figures behind these.
 
+_LEEWAY: dict[str, int] = {Rule.REFUSE: 0, Rule.REDACT: 1, Rule.FLAG: 2}  # See `tenants.protections`.
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
 
@@ -54,6 +56,12 @@ def choices(detector: str) -> list[Rule]:
     return list(Rule) if detector in SENSITIVE else [Rule.OFF, Rule.FLAG]
 
 
+def allowed(access: Access, project: Tenant, detector: str) -> list[Rule]:
+    """Return the choices that are no looser than what someone with a higher role has set."""
+    bound = protections.imposed_on(access, project, f"review:{detector}")
+    return [rule for rule in choices(detector) if bound is None or (rule in _LEEWAY and _LEEWAY[rule] <= bound)]
+
+
 @transaction.atomic
 def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
     """A detector that is turned off takes its open items with it, and one that is turned on brings a scan."""
@@ -63,9 +71,13 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     for detector, rule in wanted.items():
         if detector not in LABELS or rule not in choices(detector):
             raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
+    project.refresh_from_db(fields=["review_rules"])
     before = rules_of(project)
     if not (changed := {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}):
         return
+    for detector in changed.keys() & SENSITIVE.keys():
+        label = f"The rule for “{SENSITIVE[detector]}”"
+        protections.decide(access, project, f"review:{detector}", _LEEWAY.get(changed[detector]), label=label)
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == Rule.OFF]
@@ -78,7 +90,7 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
 
 def scanned(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
     """A row's free text, but for the metadata key in which the tenant keeps people's email addresses on purpose."""
-    metadata = {key: value for key, value in (row.get("metadata") or {}).items() if key != home.policy("email_key")}
+    metadata = {key: value for key, value in (row.get("metadata") or {}).items() if not _is_address(home, key, value)}
     return [metadata, *(row.get(name) for name in WRITTEN if name != "metadata")]
 
 
@@ -127,5 +139,10 @@ def _row(memory: Memory) -> dict[str, Any]:
 
 def _redacted(home: Tenant, memory: Memory, terms: Terms) -> Memory:
     fields = {ATTRIBUTES[name]: terms.take_out(value) for name, value in _row(memory).items()}
-    fields["metadata"] |= {key: value for key, value in memory.metadata.items() if key == home.policy("email_key")}
+    fields["metadata"] |= {key: value for key, value in memory.metadata.items() if _is_address(home, key, value)}
     return replace(memory, **fields)
+
+
+def _is_address(home: Tenant, key: str, value: Any) -> bool:
+    """Only an address is let through, or an app's admin could exempt any key from the project's rules."""
+    return key == home.policy("email_key") and set(sensitive.find(value, SENSITIVE)) <= {"email"}
