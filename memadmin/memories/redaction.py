@@ -67,7 +67,7 @@ def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) ->
     if handle.startswith(PERSON):
         if not (family := forgetting.families([handle.removeprefix(PERSON)])):
             return False
-        targets = _persons_targets(stores, family, marked)
+        targets = _persons_targets(stores, family, marked, at_mem0=False)  # Mem0 was not restored.
         return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=True)
     memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(Permission.PURGE, [memory])
@@ -106,11 +106,12 @@ def _family_of(memory: Memory) -> list[Person]:
     return forgetting.families([draft.digest]) or [draft]
 
 
-def _persons_targets(stores: Stores, family: list[Person], wanted: Search) -> _Targets:
+def _persons_targets(stores: Stores, family: list[Person], wanted: Search, *, at_mem0: bool = True) -> _Targets:
     who, first = Subject(family), family[0]
     handles = set(_handles_with_term(who, wanted))
-    everything = (memory for part in stores.backend_of(first.project_id).walk(finding.about(family)) for memory in part)
-    live = [memory for memory in everything if _has_term(memory, wanted) or memory.handle in handles]
+    backend = stores.backend_of(first.project_id)
+    parts = backend.walk(finding.about(family)) if at_mem0 or not backend.capabilities.remote else ()
+    live = [memory for part in parts for memory in part if _has_term(memory, wanted) or memory.handle in handles]
     trashed = [row.memory for row in trash.in_trash(stores).filter(person__in=who.digests) if row.handle in handles]
     sweep = scrubbing.Sweep(scrubbing.around(first.project_id, first.app_id, family), who, wanted)
     return _Targets(family, live, trashed, handles | {memory.handle for memory in live}, sweep)
@@ -175,6 +176,7 @@ def _redact_the_rest(
     targets.sweep.rewrite(wanted.take_out)
     if not wanted.taken:
         return
+    holdings.drop_snapshots(Subject(targets.family))
     names = [memory.handle for memory in memories]
     if copies and targets.family:  # A backup may hold copies that have gone since.
         names.append(PERSON + targets.family[0].digest)

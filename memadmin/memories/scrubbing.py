@@ -144,12 +144,14 @@ def extent_of(handle: str) -> redacting.Extent | None:
     """Return the traces that the `Redaction` with this handle reaches, or None if what it names is gone."""
     if handle.startswith(TENANT):
         tenant = Tenant.objects.filter(pk=handle.removeprefix(TENANT)).first()
-        return tenant and redacting.Within(Stores(SYSTEM.within(tenant.parts)).scopes)
+        return redacting.Within(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
     if handle.startswith(PERSON):
         family = forgetting.families([handle.removeprefix(PERSON)])
         return around(family[0].project_id, family[0].app_id, family) if family else None
     revision = Revision.objects.filter(handle=handle).only("project", "app_id", "person").first()
-    return revision and around(revision.project_id, revision.app_id, forgetting.families([revision.person]), handle)
+    if not revision:
+        return None
+    return around(revision.project_id, revision.app_id, forgetting.families([revision.person]), handle)
 
 
 def sweep_tenant(scopes: Sequence[Scope], wanted: Search, *, apart: Subject = _NOBODY) -> Sweep:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.contract import Scope
@@ -129,7 +129,7 @@ def _link(access: Access, home: Tenant, person: Person, others: list[Person]) ->
     digests = [each.digest for each in (person, *others)]
     markers.require_open(digests)  # Or the new main id would be a way round "stop remembering me".
     joined = Person.objects.filter(pk__in=[other.pk for other in others])
-    joined.filter(came_with=None).update(came_with=F("alias_of"))
+    joined.filter(Q(came_with=None) | Q(alias_of=None)).update(came_with=F("alias_of"))
     joined.update(alias_of=person)
     chains.append(home.chain, access.actor, Action.PERSON_LINKED, people=digests)
 

@@ -62,6 +62,7 @@ class Holding:
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
     loose: Loose | None = None
+    is_snapshot: bool = False  # It copies all that was held on its people, so it goes when any of that is redacted.
     unlink: Callable[[Sequence[str]], None] | None = None  # Is told all the digests of a person who was just split.
     # For rows that several people share. They stand in for `export` and `erase`, and are told whose part is meant.
     export_part: Callable[[Subject], Export] | None = None
@@ -87,6 +88,12 @@ def everything() -> list[Holding]:
 
 def outlive(person: Person) -> bool:
     return any(holding.find(Subject([person])).exists() for holding in everything() if holding.outlives_memories)
+
+
+def drop_snapshots(who: Subject) -> None:
+    for holding in everything():
+        if holding.is_snapshot:
+            holding.remove(who)
 
 
 def otherwise() -> dict[Store, str]:

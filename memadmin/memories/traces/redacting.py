@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
@@ -48,7 +49,7 @@ class Within:
         apps = {trace.app_id, *([] if trace.app_id else trace.people.values())}
         return any(scope.holds(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
 
-    def _unplaced(self) -> QuerySet[Trace, dict[str, int]]:
+    def _unplaced(self) -> QuerySet[Trace, Any]:
         """Return the keys of what a project's key asked about an app's people without naming the app."""
         return forgetting.of_people_in([scope for scope in self.scopes if scope.apps is not None]).values("pk")
 

@@ -73,6 +73,13 @@ def test_a_redaction_reaches_every_copy_of_its_persons(app, app_api, flushed):
     assert "4242" not in str(app_api.post("/v2/memories/", {"filters": ALICE})[0]["metadata"])
 
 
+@pytest.mark.usefixtures("any_backend")
+def test_two_copies_may_become_the_same_text(app):
+    first, _ = (MemoryFactory(tenant=app, memory=f"Pays with {number}") for number in (CARD, DOTTED))
+    redaction.redact(COMMAND, first.handle, [CARD])
+    assert texts() == ["Pays with [redacted]"] * 2
+
+
 def test_a_redaction_leaves_other_people_and_other_apps_as_they_are(app, other_app, app_api):
     MemoryFactory(tenant=app, user_id="bob", memory=f"Bob has {CARD}")
     MemoryFactory(tenant=other_app, memory=f"A namesake has {CARD}")

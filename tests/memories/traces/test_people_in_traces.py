@@ -163,6 +163,21 @@ def test_the_erased_persons_own_words_go_even_from_a_trace_that_served_a_held_pe
     assert support.get(url("explain", trace=Trace.objects.get().pk)).status_code == 200
 
 
+@pytest.mark.usefixtures("any_backend")
+def test_an_erasure_takes_what_was_asked_in_its_persons_runs_unless_a_held_person_was_there(app, app_api):
+    for run_id in ("alone", "shared", "another"):
+        app_api.found(f"Said in {run_id}", {"run_id": run_id})
+    app_api.found("Said in trashed", {"run_id": "trashed"})
+    for user_id, run_id in [("pat", "alone"), ("pat", "shared"), ("lena", "shared"), ("bob", "another")]:
+        MemoryFactory(tenant=app, user_id=user_id, run_id=run_id)
+    trash.delete(COMMAND, MemoryFactory(tenant=app, user_id="pat", run_id="trashed").handle)
+    hold(app)
+
+    erase(app, "pat")
+
+    assert queries() == ["Said in shared", "Said in another"]
+
+
 def test_erasing_an_app_leaves_a_held_persons_trace_from_another_app(app, other_app, api):
     MemoryFactory(tenant=app, user_id="pat")
     MemoryFactory(tenant=other_app, user_id="lena")

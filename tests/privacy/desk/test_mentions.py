@@ -114,6 +114,16 @@ def test_cleaning_withdraws_an_export_that_has_the_trace(app):
     assert not any(export.ready for export in request.exports.all())
 
 
+def test_a_redaction_withdraws_an_export_that_has_the_term_only_in_a_trace(app, alice):
+    ask(app, "alice", "I am Liddell")
+    storing.flush()
+    request = exported(app)
+
+    redaction.redact(COMMAND, MemoryFactory(tenant=app, memory="Is Liddell").handle, ["Liddell"])
+
+    assert not any(export.ready for export in request.exports.all())
+
+
 def test_cleaning_is_repeated_from_its_row_alone(app):
     ask(app, "bob", "Bob on Liddell")
     storing.flush()

@@ -1,0 +1,65 @@
+"""Ties a trace that names only a run to the people who spoke in that run, so that their erasure finds it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from django.db import transaction
+
+from memadmin.backends.contract import Backend
+from memadmin.backends.filters import Field, Filter, Op, all_of, conditions, equals, exactly
+from memadmin.backends.memory import Memory
+from memadmin.core.chunks import chunks
+from memadmin.memories import finding
+from memadmin.memories.models import Trashed
+from memadmin.memories.traces import storing
+from memadmin.memories.traces.models import Trace, TraceRef
+from memadmin.memories.traces.questions import Question
+from memadmin.people import directory
+from memadmin.people.models import Person
+
+
+def claim(backend: Backend, family: Sequence[Person]) -> None:
+    """Enter one person in the traces of their runs. Call it outside a transaction, while their memories are there.
+
+    The others in a run are entered too, since a legal hold on one of them keeps the question.
+    """
+    if not family:
+        return
+    storing.flush()
+    project_id, app_id = family[0].project_id, family[0].app_id
+    if not (traces := _traces_by_run(project_id, app_id)):
+        return
+    trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
+    own_trash = trashed.filter(person__in=[person.digest for person in family])
+    own = chain(_walk(backend, finding.about(list(family))), (row.memory for row in own_trash))
+    place = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
+    for run_id in {memory.run_id for memory in own if memory.run_id} & set(traces):
+        spoken = _walk(backend, all_of(place, equals(Field.RUN_ID, run_id)))
+        digests = {digest for memory in spoken if (digest := directory.digest_of(memory))}
+        digests.update(trashed.filter(snapshot__run_id=run_id).exclude(person="").values_list("person", flat=True))
+        for chunk in chunks(traces[run_id]):
+            _enter(chunk, digests, app_id)
+
+
+def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
+    """Return the keys of the traces whose asker is not known, by each run that they name."""
+    unclaimed = Trace.objects.filter(project=project_id, app_id__in={app_id, ""}, askers=[])
+    found: dict[str, list[int]] = {}
+    for pk, stored in unclaimed.filter(question__icontains='"run_id"').values_list("pk", "question").iterator():
+        for condition, negated in conditions(Question.load(stored).where):
+            if condition.field is Field.RUN_ID and condition.op is Op.IN and not negated:
+                for run_id in condition.value:
+                    found.setdefault(run_id, []).append(pk)
+    return found
+
+
+def _walk(backend: Backend, where: Filter) -> Iterator[Memory]:
+    return (memory for part in backend.walk(where) for memory in part)
+
+
+@transaction.atomic
+def _enter(pks: Sequence[int], digests: set[str], app_id: str) -> None:
+    for trace in Trace.objects.filter(pk__in=pks).only("people"):
+        new = sorted(digests - set(trace.people))
+        Trace.objects.filter(pk=trace.pk).update(people=trace.people | dict.fromkeys(new, app_id))
+        TraceRef.objects.bulk_create(TraceRef(trace=trace, ref=digest) for digest in new)
