@@ -17,7 +17,7 @@ from memadmin.insights.review.models import Item
 from memadmin.insights.undo import rollbacks
 from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
-from memadmin.memories.reasons import Reason
+from memadmin.memories.reasons import UNTRUE
 from memadmin.memories.transfer import uploads
 from memadmin.people import aliases, holds
 from memadmin.people.directory import digest_of
@@ -212,7 +212,7 @@ def world(app, other_project, visitor):
     """One of each thing that a path can name, all of them Acme's."""
     MemoryFactory(tenant=other_project)
     first = MemoryFactory(tenant=app, memory=f"{SECRET} or two")
-    editing.correct(COMMAND, first.handle, {"memory": SECRET}, reason=Reason("wrong"), seen=first.fingerprint)
+    editing.correct(COMMAND, first.handle, {"memory": SECRET}, reason=UNTRUE, seen=first.fingerprint)
     trashed = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
     colleague = StaffFactory(role="support", tenant=app)
     former = StaffFactory(role="viewer", tenant=app)

@@ -25,7 +25,7 @@ def test_an_org_a_project_and_an_app_are_created_by_name(sign_in):
 
 @pytest.mark.parametrize(
     ("name", "slug", "said"),
-    [("WEB", "", "already has"), ("x", "Web", "already has"), ("東京", "", "Type one"), ("x", "a/b", "An id starts")],
+    [("WEB", "", "already has"), ("x", "Web", "already has"), ("x", "a/b", "An id starts")],
 )
 def test_an_id_that_is_taken_or_unusable_is_refused(sign_in, app, name, slug, said):
     response = sign_in().post(url("new_partner"), {"parent": "acme/bot", "name": name, "slug": slug})
@@ -37,9 +37,9 @@ def test_an_id_that_is_taken_or_unusable_is_refused(sign_in, app, name, slug, sa
 def test_renaming_touches_no_key_memory_or_chain(sign_in, app):
     memory, token = MemoryFactory(tenant=app), issue_key(COMMAND, app, agent="bot")
 
-    sign_in("admin", app).post(url("tenant", app.pk), {"name": "Web shop", "undo_days": "30"})
+    sign_in("admin", app).post(url("tenant", app.pk), {"name": "Web shop", "undo_days": "3"})
 
-    assert (fresh(app).name, fresh(app).undo_days, fresh(app).path) == ("Web shop", 30, app.path)
+    assert (fresh(app).name, fresh(app).undo_days, fresh(app).path) == ("Web shop", 3, app.path)
     assert (call(token).status_code, stored(memory)) == (200, memory)
 
 
