@@ -11,7 +11,7 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.people import directory, lookup
-from memadmin.people.models import Hold, Person, id_digest, person_digest
+from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach, covered
 from memadmin.trail import chains
@@ -19,6 +19,7 @@ from memadmin.trail.actions import Action
 
 HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
 ON_NOBODY = "Nobody is held here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
+TOO_LATE = "Their erasure had already begun, so what it removed before the hold is gone."
 DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
 
 
@@ -63,6 +64,11 @@ def free(memories: Sequence[Memory]) -> list[Memory]:
 def require_free(memories: Sequence[Memory]) -> None:
     if len(free(memories)) < len(memories):
         raise Conflict(HELD, code="held")
+
+
+def is_too_late(people: Sequence[Person]) -> bool:
+    """Say whether an erasure of any of these people is under way."""
+    return Marker.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
 
 
 def visible(access: Access) -> QuerySet[Hold]:

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from django.core.files.base import File
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
@@ -42,7 +42,7 @@ def work(export: AccessExport) -> Iterator[int]:
     request, row = export.request, AccessExport.objects.filter(pk=export.pk)
     access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
-    people = list(directory.visible(stores).filter(digest__in=export.people))
+    people = list(directory.visible(stores).filter(digest__in=_covered(request)))
     handles = gathering.trashed(people)
     row.update(handles=handles)
     with Draft() as draft:
@@ -115,9 +115,8 @@ def drop_expired() -> None:
 
 def _covered(request: Request) -> list[str]:
     """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
-    ticked = Person.objects.filter(digest__in=request.people)
-    still_theirs = ticked.filter(Q(digest__in=request.chosen) | Q(alias_of__digest__in=request.chosen))
-    return sorted(still_theirs.values_list("digest", flat=True))
+    mains = [person.main for person in Person.objects.filter(digest__in=request.chosen).select_related("alias_of")]
+    return sorted({person.digest for person in directory.with_aliases(mains)}.intersection(request.people))
 
 
 def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:

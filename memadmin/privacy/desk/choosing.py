@@ -87,6 +87,20 @@ def is_erased(access: Access, request: Request) -> bool:
     return offered.nobody_is_left and bool(offered.erased)
 
 
+def has_come_back(request: Request) -> bool:
+    """Say whether its person was erased after it was raised, and is listed again for what was stored since."""
+    listed = Person.objects.filter(digest__in=request.chosen or request.people).values("digest")
+    return Marker.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
+
+
+def shares_address_elsewhere(access: Access, request: Request, offered: Options) -> bool:
+    """Say whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
+    others = lookup.sharing_an_address(
+        Reach(access.within(request.tenant.org.parts), Permission.PRIVACY), offered.matches
+    )
+    return any(person not in offered.people for person in others)
+
+
 def is_in_doubt(request: Request, offered: Options) -> bool:
     """Say whether there is a choice to make before anyone's identity can be checked."""
     return not request.chosen and bool(offered.people) and not ticked_at_first(request, offered)

@@ -111,6 +111,7 @@ def _page(request: StaffRequest, case: Request) -> dict[str, Any]:
         "stopped": stopping.stopped(case.people).exists(),
         "people": [person for person in offered.matches if person.digest in meant],
         "offered": offered,
+        "has_come_back": case.is_open and not case.erasure and choosing.has_come_back(case),
     }
     if case.state == Request.State.RECEIVED and choosing.is_in_doubt(case, offered):
         return context | options_shown(access, case, offered) | {"in_doubt": True}

@@ -14,6 +14,7 @@ from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
 from memadmin.memories import events
 from memadmin.people import directory, holds, lookup
+from memadmin.people.models import Person
 from memadmin.privacy.desk import cases
 from memadmin.privacy.erasure import finding
 from memadmin.privacy.views.forms import HoldForm
@@ -21,8 +22,6 @@ from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
-
-_STANDS = "The hold stands. Nothing of theirs can be deleted."
 
 
 @form_view
@@ -69,7 +68,7 @@ def _place(access: Access, form: HoldForm) -> str:
     reference = form.cleaned_data["reference"]
     if form.person:
         holds.place_on_person(access, form.person.digest, reference=reference)
-        return _STANDS
+        return _standing([form.person])
     found, people = holds.place(
         access,
         form.cleaned_data["tenant"],
@@ -81,8 +80,12 @@ def _place(access: Access, form: HoldForm) -> str:
     if not people:
         return holds.ON_NOBODY
     if set(people) < {*found.matches, *found.same_address} and not form.ticked:
-        return f"{_STANDS} Someone else here has the same email address, and is not covered."
-    return _STANDS
+        return f"{_standing(people)} Someone else here has the same email address, and is not covered."
+    return _standing(people)
+
+
+def _standing(people: list[Person]) -> str:
+    return f"The hold stands. {holds.TOO_LATE if holds.is_too_late(people) else 'Nothing of theirs can be deleted.'}"
 
 
 def _offer(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
         mentions = finding.mentions(access, case.tenant, words, apart=apart)
-    context = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
+    context: dict[str, Any] = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
+    context["shares_address"] = choosing.shares_address_elsewhere(request.full_access, case, offered)
     rows = [(mention, choices.get(mention.shown.memory.handle, "")) for mention in mentions]
     return render(request, "privacy/plan.html", context | options_shown(access, case, offered) | {"mentions": rows})
 

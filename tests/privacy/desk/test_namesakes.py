@@ -150,6 +150,22 @@ def test_one_person_with_two_ids_and_one_address_goes_in_one_request(officer, ap
     assert {row["memory"] for row in memories} == {"Keeps a quokka", "Has a ferret"}
 
 
+def test_a_request_in_one_app_says_when_another_app_has_the_address(officer, sign_in, app, other_app, web):
+    MemoryFactory(tenant=other_app, user_id="card-7", metadata={"email": "zoe@web.example"})
+    address = url("request_plan", about([web], app).pk)
+    assert ["Someone outside" in staff.get(address).text for staff in (officer, sign_in("privacy", app))] == [
+        True,
+        False,
+    ]
+
+
+def test_a_request_says_when_its_person_was_erased_and_has_come_back(erase, officer, app, web):
+    request = about([web], app)
+    erase("zoe")
+    MemoryFactory(tenant=app, user_id="zoe")
+    assert f"{ERASED} since" in officer.get(url("request", request.pk)).text
+
+
 def test_an_id_that_is_unlinked_after_the_ticks_leaves_the_request(officer, app, web):
     quinn = MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret")
     aliases.link(COMMAND, digest_of(web), "quinn")

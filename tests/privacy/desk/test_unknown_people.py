@@ -5,6 +5,7 @@ import json
 import pytest
 from django.core.management import CommandError
 
+from memadmin.agents import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases, holds, lookup
@@ -70,6 +71,7 @@ def test_an_address_that_two_people_in_one_app_share_erases_neither(erase, app, 
 
 def test_someone_who_has_only_asked_is_not_nobody(officer, app):
     Caller(app).found("Where is my quokka?", {"user_id": "vera"})
+    activity.flush()
     act(officer, request := raised(app, "access", "vera"), "verify")
     page = officer.get(url("request_plan", request.pk))
     assert (len(page.context["matches"]), NOBODY in page.text) == (1, False)
@@ -163,6 +165,12 @@ def test_a_hold_on_someone_who_is_erased_as_it_is_placed_says_so(erase, hold, ve
     with barrier(finding, "discover", lambda: erase("vera")), pytest.raises(CommandError, match=NOBODY):
         hold("add", "vera")
     assert not Hold.objects.exists()
+
+
+def test_a_hold_that_is_placed_during_an_erasure_says_that_some_is_gone(officer, app, vera):
+    started(app, "erasure", "vera")
+    page = officer.post(url("holds"), HOLD | {"user_id": "vera"}, follow=True)
+    assert "erasure had already begun" in str(pages.toast(page))
 
 
 def test_a_hold_names_its_person_as_they_are_when_it_commits(transactional_db, app, vera):

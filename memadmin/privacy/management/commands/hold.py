@@ -40,6 +40,8 @@ class Command(BaseCommand):
             self.say(holds.DIRECT)
         if others := choosing.passed_over(found):
             self.say(f"It does not cover those who have the same email address: {choosing.listed(others)}.")
+        if holds.is_too_late(people):
+            self.say(holds.TOO_LATE)
         if not people:
             return holds.ON_NOBODY
         return f"The hold {reference.strip()} stands on {choosing.listed(people)}."
