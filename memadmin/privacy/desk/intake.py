@@ -11,6 +11,7 @@ from memadmin.core.errors import Conflict, Invalid
 from memadmin.people import directory, lookup
 from memadmin.privacy.desk import cases, choosing, deadlines
 from memadmin.privacy.desk.models import Request, today
+from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
@@ -35,6 +36,7 @@ def raise_request(
     Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
     """
     access.require(Permission.REQUEST, tenant.parts)
+    tree.require_open(tenant)
     user_id, note = values.clean_id(user_id, "user_id"), note.strip() and values.clean_text(note, "note")
     if received_on > max(today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")

@@ -14,6 +14,7 @@ from memadmin.people.models import Person
 from memadmin.privacy.desk import cases, choosing
 from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure import finding
+from memadmin.tenants import protections
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -121,9 +122,17 @@ def to_switch(required: bool) -> Permission:
     return Permission.PRIVACY if required else Permission.MANAGE
 
 
+def may_switch(access: Access, org: Tenant, *, to: bool) -> bool:
+    """Say whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
+    allowed = access.allows(to_switch(to), org.parts)
+    return allowed and (to or protections.imposed_on(access, org, "approval") is None)
+
+
 @transaction.atomic
 def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     access.require(to_switch(required), org.org.parts)
+    leeway, label = protections.ON if required else None, "A second person's approval"
+    protections.decide(access, org.org, "approval", leeway, label=label, permission=to_switch(required))
     rules = ApprovalRule.objects
     if rules.get_or_create(org=org.org)[1] if required else rules.filter(org=org.org).delete()[0]:
         chains.append(org.org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)

@@ -11,6 +11,7 @@ from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.privacy.desk import cases, choosing, planning
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure import finding
+from memadmin.privacy.erasure.mentions import preview as preview_mentions
 from memadmin.privacy.views.forms import PlanForm
 from memadmin.tenants.gate import StaffRequest, needs
 
@@ -34,7 +35,7 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     if form.is_bound:
         ticked, words = request.POST.getlist("people"), form.cleaned_data["terms"] if form.is_valid() else []
         choices = {name.removeprefix(MENTION): act for name, act in request.POST.dict().items() if MENTION in name}
-    searched, mentions = "\n".join(words), []
+    searched, mentions, elsewhere = "\n".join(words), [], None
     with errors_on(form):
         apart = [person for person in offered.people if person.digest in ticked]
         if form.is_valid() and "save" in request.POST and request.POST.get("searched", "").splitlines() == words:
@@ -43,10 +44,15 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
         mentions = finding.mentions(access, case.tenant, words, apart=apart)
+        elsewhere = preview_mentions(access, case.tenant, words, apart=apart) if words else None
     context: dict[str, Any] = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
     context["shares_address"] = choosing.shares_address_elsewhere(request.full_access, case, offered)
     rows = [(mention, choices.get(mention.shown.memory.handle, "")) for mention in mentions]
-    return render(request, "privacy/plan.html", context | options_shown(access, case, offered) | {"mentions": rows})
+    return render(
+        request,
+        "privacy/plan.html",
+        context | options_shown(access, case, offered) | {"mentions": rows, "elsewhere": elsewhere},
+    )
 
 
 def options_shown(access: Access, case: Request, offered: choosing.Options) -> dict[str, Any]:

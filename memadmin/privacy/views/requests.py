@@ -43,7 +43,7 @@ def listing(request: StaffRequest) -> HttpResponse:
         "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
         "sends_mail": settings.SENDS_MAIL,
         "rules": [
-            (shown, on := planning.requires_approval(org), whole.allows(planning.to_switch(not on), org.parts))
+            (shown, on := planning.requires_approval(org), planning.may_switch(whole, org, to=not on))
             for org, shown in orgs.items()
         ],
     }

@@ -55,8 +55,10 @@ class Command(BaseCommand):
         )
         receipt = starting.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
+        if receipt.only_held:
+            raise Conflict("The erasure is not complete: a legal hold keeps some of it, and the receipt says what.")
         if not receipt.verified:
-            raise Conflict("The erasure is not verified: the receipt says why. `serve` tries again in five minutes.")
+            raise Conflict("The erasure is not verified: the receipt says why. `serve` tries again by itself.")
         return None
 
     def _preview(self, target: Tenant, found: lookup.Candidates, *, all_apps: bool) -> str:
