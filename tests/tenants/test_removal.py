@@ -100,3 +100,7 @@ def test_a_ledger_applies_removals_and_demotions_again_and_voids_invitations(tra
     assert applying.apply(COMMAND, [latest])["role"] == 2
     assert (ana.memberships.count(), bo.memberships.get().role, Invitation.objects.count()) == (0, "viewer", 0)
     assert Event.objects.filter(action="staff.removed").count() == 2
+
+
+def test_a_members_page_shows_whether_they_have_a_second_step(admin):
+    assert ">Off</span>" in admin.get(url("member", admin.staff.pk)).text
