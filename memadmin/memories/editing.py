@@ -116,6 +116,7 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
     for rewrite in checks.censors(stores.home_of(memory).project):
         note = rewrite(note)
     with transaction.atomic():
+        stores.require_writable([memory])
         if not stores.home_of(memory).remote:
             stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
         earlier = Feedback.objects.filter(handle=memory.handle).first()

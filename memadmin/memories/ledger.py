@@ -61,7 +61,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
     else:
-        directory.notice(stores, memories)
+        directory.notice(stores, memories, just_written=not stores.remotes)
     checks.follow(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))

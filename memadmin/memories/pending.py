@@ -18,13 +18,14 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission, on_behalf
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
-from memadmin.memories import checks, events
+from memadmin.memories import checks, events, in_flight
 from memadmin.memories.admitting import admitted
 from memadmin.memories.ledger import Act, about, remember
 from memadmin.memories.models import Pending, Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases, holds, markers
+from memadmin.tenants import tree
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -50,15 +51,23 @@ def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> 
         return None
     like, messages = kept[0][1], [{**message, "content": memory.wording} for message, memory in kept]
     remote.client.add_body(like, messages)  # Refuses what Mem0 cannot hold.
-    events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
+    with transaction.atomic():
+        stores.require_writable([like])
+        markers.require_storable([like])
+        events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
+        adds = in_flight.begin([like])
     try:
         receipt = remote.client.add(like, messages)
     except Problem as problem:
+        in_flight.end(adds, problem)
         events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.FAILED, code=problem.code)
         raise
-    row = Pending.objects.create(
-        **about(stores, like), action=Action.MEMORY_ADDED, event=receipt.event, added=receipt.added
-    )
+    in_flight.end(adds, event=receipt.event)
+    with transaction.atomic():
+        tree.require_open(stores.home_of(like))  # If its deletion began meanwhile, that removes what Mem0 draws.
+        row = Pending.objects.create(
+            **about(stores, like), action=Action.MEMORY_ADDED, event=receipt.event, added=receipt.added
+        )
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
         _settle_add(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
@@ -165,7 +174,9 @@ def _end(row: Pending, state: str, added: list[str] | None = None) -> bool:
     """Whether this call ended it. The worker and an agent that polls may both try."""
     fields = {"state": state, "added": added or [], "snapshot": None}
     ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(**fields)
-    row.refresh_from_db()
+    in_flight.end_event(row.project_id, row.event)
+    with suppress(Pending.DoesNotExist):  # An erasure has removed it.
+        row.refresh_from_db()
     return bool(ended)
 
 

@@ -12,9 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailable
-from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import sensitive
 from memadmin.insights.review import queue, remainders
 from memadmin.insights.review.models import Item
 from memadmin.memories import editing, events, listeners, merging, records, redaction, transactions
@@ -101,7 +99,6 @@ def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outc
         else:
             reason = Reason(ReasonCode.OUTDATED if newer else ReasonCode.WRONG, retract=retract)
             outcome = _give_way(stores, chosen, reason)
-            retractions.spare(chosen.going, chosen.kept)
         _close(stores, case, "merged" if case.item.kind == Kind.DUPLICATE else "kept")
     listeners.finish([outcome.memory.handle])
     return outcome
@@ -119,10 +116,7 @@ def retract(access: Access, pk: int) -> Outcome:
 
 def redact(access: Access, pk: int) -> None:
     stores, case = _open(access, pk, Kind.SENSITIVE)
-    terms = case.found
-    if case.item.detector in ("card", "iban"):  # A query has the person's own spelling, and a memory the agent's.
-        terms = {spelling for number in terms for spelling in sensitive.spellings(number)}
-    if not redaction.redact(access, case.item.handle, terms, reason=Reason(ReasonCode.SENSITIVE)):
+    if not redaction.redact(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
         raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
     _close(stores, case, "redacted")
 

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Outcome, Status
 from memadmin.core import links
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
@@ -30,11 +30,14 @@ class Filters(forms.Form):
 
 
 class RulesForm(forms.Form):
-    def __init__(self, project: Tenant, data: QueryDict | None) -> None:
+    def __init__(self, access: Access, project: Tenant, data: QueryDict | None) -> None:
         super().__init__(data, initial=rules.rules_of(project))
         for name, label in rules.LABELS.items():
+            allowed = rules.allowed(access, project, name)
             self.fields[name] = forms.ChoiceField(
-                label=label, choices=[(r.value, r.label) for r in rules.choices(name)]
+                label=label,
+                choices=[(rule.value, rule.label) for rule in allowed],
+                help_text="" if allowed == rules.choices(name) else "Fixed from above. It can only be made stricter.",
             )
 
 
@@ -90,7 +93,7 @@ def settings(request: StaffRequest) -> HttpResponse:
     if "scan" in request.POST:
         scanning.start(request.access, project)
         return redirect(request.get_full_path())
-    form = RulesForm(project, bound(request))
+    form = RulesForm(request.access, project, bound(request))
     if form.is_valid():
         with errors_on(form):
             rules.set_rules(request.access, project, form.cleaned_data)

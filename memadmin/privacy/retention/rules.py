@@ -11,7 +11,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
-from memadmin.tenants import tree
+from memadmin.tenants import protections, tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered
 from memadmin.trail import chains
@@ -37,6 +37,7 @@ def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> Ret
     if twin := standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first():
         raise Conflict(f"{tenant.path} already has this rule, as {twin.reference}.")
     rule.save()
+    _decide(access, rule, protections.ON)
     chains.append(
         tenant.chain,
         access.actor,
@@ -54,6 +55,7 @@ def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> Ret
 def remove(access: Access, pk: int) -> RetentionRule:
     """Stop a rule, and any run of it. Its row and its runs stay, as evidence."""
     rule = get_rule(access, pk)
+    _decide(access, rule, None)
     if standing().filter(pk=pk).update(removed_at=timezone.now()):
         chains.append(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
     return rule
@@ -80,6 +82,16 @@ def get_rule(access: Access, pk: int) -> RetentionRule:
     if rule := _visible(access).filter(pk=pk).first():
         return rule
     raise NotFound("There is no such retention rule here.")
+
+
+def is_imposed(access: Access, rule: RetentionRule) -> bool:
+    """Say whether someone with a higher role added the rule, so that this actor cannot remove it."""
+    return protections.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
+
+
+def _decide(access: Access, rule: RetentionRule, leeway: int | None) -> None:
+    label = f"The rule {rule.reference}"
+    protections.decide(access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY)
 
 
 def _visible(access: Access) -> QuerySet[RetentionRule]:

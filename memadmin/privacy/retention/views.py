@@ -72,6 +72,7 @@ def new_rule(request: StaffRequest) -> HttpResponse:
 def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
     rule = rules.get_rule(request.access, pk)
     context: dict[str, Any] = {"rule": rule, "runs": list(rule.runs.order_by("-pk")[:RUNS_SHOWN])}
+    context["imposed"] = rules.is_imposed(request.access, rule)
     if "preview" in request.GET:
         try:
             context["preview"] = matching.preview(request.access, rule)

@@ -10,6 +10,7 @@ from memadmin.insights.review import deciding, queue
 from memadmin.insights.review.models import Item
 from memadmin.memories import locks, trash
 from memadmin.memories.models import Lock, Trashed
+from memadmin.memories.reasons import Reason
 from memadmin.people import aliases, directory, holds
 from memadmin.people.models import Person
 from tests.barriers import barrier
@@ -158,7 +159,7 @@ def test_a_merge_that_loses_a_race_changes_nothing(project, rival):
     waiting()
     rivals = {
         "hold": lambda: holds.place_on_id(COMMAND, project, "alice", reference="CASE-1"),
-        "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts"),
+        "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts", reason=Reason("other")),
     }
     with barrier(queue, "read", rivals[rival]), pytest.raises(Conflict):
         deciding.keep(COMMAND, Item.objects.get().pk, newer=False)
