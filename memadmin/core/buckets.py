@@ -36,4 +36,6 @@ class BucketStorage(S3Storage):
 
     def _is_versioned(self) -> bool:
         """Asking takes a permission of its own. Any key can see whether a delete leaves a marker."""
-        return bool(self.bucket.Object(f"{self.location}/versioning-check").delete().get("DeleteMarker"))
+        probe = self.bucket.Object(f"{self.location}/versioning-check")
+        probe.put(Body=b"")
+        return bool(probe.delete().get("DeleteMarker"))

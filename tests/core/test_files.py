@@ -1,7 +1,7 @@
 """Uploads and access exports in a bucket, which moto stands in for inside this process."""
 
 import os
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from unittest.mock import patch
@@ -31,6 +31,7 @@ from memadmin.site.checks import bucket_works
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
 from tests.pages import url
+from tests.privacy.conftest import check_again
 from tests.privacy.desk.steps import exported
 from tests.privacy.desk.test_access import download
 from tests.privacy.test_erasure import start
@@ -159,3 +160,66 @@ def test_a_bucket_that_fails_is_named_on_a_page_and_by_a_job(in_bucket, sign_in,
         assert (page.status_code, "The bucket for files cannot be used" in page.text) == (503, True)
         with pytest.raises(CommandError, match="InvalidAccessKeyId"):
             run("erase", app.path, "--user", "alice", "--yes")
+
+
+@pytest.fixture
+def versioned(in_bucket):
+    """Turns versioning on, and lists the names of the versions that hold data."""
+    client = boto3.client("s3")
+    client.put_bucket_versioning(Bucket="files", VersioningConfiguration={"Status": "Enabled"})
+    return lambda: [version["Key"] for version in client.list_object_versions(Bucket="files").get("Versions", [])]
+
+
+@contextmanager
+def denied(operation):
+    """The bucket's key may not do this."""
+
+    def refuse(**_):
+        raise ClientError({"Error": {"Code": "AccessDenied"}}, operation)
+
+    events = [storages[name].connection.meta.client.meta.events for name in ("exports", "uploads")]
+    for emitter in events:
+        emitter.register(f"before-call.s3.{operation}", refuse)
+    yield
+    for emitter in events:
+        emitter.unregister(f"before-call.s3.{operation}", refuse)
+
+
+def test_a_deleted_file_leaves_no_version(versioned, app):
+    uploads.discard(COMMAND, uploaded(app))
+    assert versioned() == []
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_erasure_deletes_old_versions_and_leaves_other_files(versioned, app):
+    MemoryFactory(tenant=app)
+    exported(app)
+    bucket = boto3.resource("s3").Bucket("files")
+    for name in ("ours/uploads/deleted-earlier", "theirs/deleted-earlier"):
+        bucket.put_object(Key=name, Body=b"alice").delete()
+    bucket.put_object(Key="ours/uploads/waiting", Body=b"bob")
+
+    receipt = starting.finish(start(app))
+
+    assert (receipt.verified, receipt.document["bucket"]) == (True, {"status": "clean"})
+    assert versioned() == ["ours/uploads/waiting", "theirs/deleted-earlier"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_versions_that_are_out_of_reach_are_not_called_clean(versioned, app):
+    MemoryFactory(tenant=app)
+    exported(app)
+    with denied("ListObjectVersions"):
+        receipt = starting.finish(start(app))
+
+    assert (receipt.verified, receipt.document["bucket"]["status"], len(versioned())) == (False, "not_clean", 2)
+    assert "bucket_versions" in [limit["code"] for limit in receipt.document["not_reached"]]
+    assert (check_again().receipt.verified, versioned()) == (True, [])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_without_versioning_the_key_need_not_list_versions(in_bucket, app):
+    MemoryFactory(tenant=app)
+    exported(app)
+    with denied("ListObjectVersions"):
+        assert (starting.finish(start(app)).verified, in_bucket()) == (True, [])

@@ -32,6 +32,11 @@ class FakePlatform(FakeMem0):
         self.org_id, self.project_id = f"org_{uuid.uuid4().hex}", f"proj_{uuid.uuid4().hex}"
         self.page_cap, self.newest_first, self.merges_metadata = 200, False, False
         self.events, self._held = {}, None
+        self.users = set()  # Entities, which outlive their memories.
+
+    def store(self, text, **fields):
+        self.users.update(filter(None, [fields.get("user_id")]))
+        return super().store(text, **fields)
 
     def hold(self):
         self._held = self._held or []
@@ -152,14 +157,19 @@ class FakePlatform(FakeMem0):
     def _delete_all(self, request):
         if not (ids := {name: request.query[name] for name in IDS if request.query.get(name)}):
             raise refusal("At least one filter is required.")
-        return self._delete_where({} if list(ids.values()) == ["*"] * 4 else ids, "DELETE_ALL")
+        ids = {} if list(ids.values()) == ["*"] * 4 else ids
+        rows = [row for row in self.rows.values() if all(has_id(row, *each) for each in ids.items())]
+        return {"message": "Queued.", "event_id": self._queue("DELETE_ALL", lambda: self.remove(*rows))["id"]}
 
     def _delete_entity(self, request, entity_type, name):
-        return self._delete_where({f"{entity_type}_id": name}, "DELETE_USER")
+        """It takes the memories that are there when it runs, and not when it was asked for."""
 
-    def _delete_where(self, ids, event_type):
-        rows = [row for row in self.rows.values() if all(has_id(row, *each) for each in ids.items())]
-        return {"message": "Queued.", "event_id": self._queue(event_type, lambda: self.remove(*rows))["id"]}
+        def work():
+            self.remove(*(row for row in list(self.rows.values()) if has_id(row, f"{entity_type}_id", name)))
+            if entity_type == "user":
+                self.users.discard(name)
+
+        return {"message": "Queued.", "event_id": self._queue("DELETE_USER", work)["id"]}
 
     def _event(self, request, event_id):
         if event_id not in self.events:

@@ -99,7 +99,7 @@ def test_only_privacy_staff_erase_and_only_in_their_tenant(app, other_app):
 
 
 def test_a_changed_receipt_fails_its_signature(app, erase):
-    receipt = erase()
+    receipt = erase("alice", "--allow-unknown")
 
     assert signing.verify("receipt", receipt)["public_key"] == signing.public_key()
     with pytest.raises(Invalid, match="changed"):
@@ -108,7 +108,7 @@ def test_a_changed_receipt_fails_its_signature(app, erase):
 
 def test_old_and_undated_data_stays_out_and_new_memories_come_in(app, other_project, erase, run, tmp_path):
     bot = Caller(app)
-    erase()
+    erase("alice", "--allow-unknown")
     rows = [{"created_at": OLD}, {}, {"created_at": "2099-01-01"}, {"user_id": "bob"}]
     file = tmp_path / "old.jsonl"
     file.write_text("\n".join(json.dumps({"memory": f"Row {n}", "user_id": "alice"} | r) for n, r in enumerate(rows)))
@@ -126,7 +126,7 @@ def test_old_and_undated_data_stays_out_and_new_memories_come_in(app, other_proj
 
 def test_someone_who_asked_not_to_be_remembered_is_not(app, erase):
     bot = Caller(app, auto_save=True)
-    erase("alice", "--stop-remembering")
+    erase("alice", "--stop-remembering", "--allow-unknown")
 
     assert bot.post("/v3/memories/add/", {"messages": "New", "user_id": "alice"}, 409)["code"] == "not_remembered"
     assert bot.post("/agent/v1/messages", {"user_id": "alice", "content": {"text": "Hi"}}) == {"saved": False}

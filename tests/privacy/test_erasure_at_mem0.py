@@ -1,14 +1,20 @@
 from datetime import timedelta
 
 import pytest
+import time_machine
 from django.core.management import CommandError
+from django.utils import timezone
 
-from memadmin.privacy.erasure import removing
+from memadmin.core.access import COMMAND
+from memadmin.memories import trash
+from memadmin.memories.models import Trashed
+from memadmin.privacy.erasure import removing, starting
 from memadmin.privacy.erasure.models import Erasure
 from tests.agents.calling import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.privacy.conftest import check_again, stored
+from tests.privacy.test_erasure import start
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -29,7 +35,9 @@ def test_it_goes_past_a_page_keeps_to_the_app_and_says_what_mem0_keeps(app, proj
 
     assert mem0.texts() == ["Another Alice"]
     assert [(each["removed"], each["status"]) for each in receipt["stores"]] == [(1, "clean"), (24, "clean")]
-    assert {"mem0_history", "mem0_direct"} <= {each["code"] for each in receipt["not_reached"]}
+    limits = {each["code"] for each in receipt["not_reached"]}
+    assert {"mem0_history", "mem0_direct"} <= limits
+    assert ("mem0_messages" in limits) == (mem0.kind == "mem0-server")
     assert "quokka" not in stored().lower()
 
 
@@ -67,7 +75,7 @@ def test_a_late_write_goes_a_new_memory_stays_and_then_the_ids_are_dropped(
     bot = Caller(app)
     platform.hold()
     bot.post("/v3/memories/add/", {"messages": "Said before", "user_id": "alice"})
-    erase()
+    erase("alice", "--allow-unknown")
     platform.release()
     bot.post("/v3/memories/add/", {"messages": "Said after", "user_id": "alice", "infer": False})
     assert len(platform.texts()) == 2
@@ -76,3 +84,44 @@ def test_a_late_write_goes_a_new_memory_stays_and_then_the_ids_are_dropped(
     assert (platform.texts(), erasure.receipts.count(), bool(erasure.sealed)) == (["Said after"], 2, True)
     erasure = check_again(after=timedelta(days=2))
     assert (platform.texts(), erasure.again_at, erasure.sealed) == (["Said after"], None, "")
+
+
+def later(**time):
+    return time_machine.travel(timezone.now() + timedelta(**time))
+
+
+@pytest.mark.parametrize("direct", [False, True])
+@pytest.mark.parametrize("first_round_ran", [True, False])
+def test_nothing_dated_after_the_first_15_minutes_is_destroyed(app, project, mem0, connect, direct, first_round_ran):
+    connect(project, mem0, direct=direct)
+    mem0.seed("Old", user_id="alice", app_id="web")
+    erasure = start(app)
+    if first_round_ran:
+        starting.finish(erasure)
+    with later(minutes=14, seconds=30):
+        mem0.seed("Late", user_id="alice", app_id="web")
+    with later(minutes=16):
+        mem0.seed("New", user_id="alice", app_id="web")
+        trashed = mem0.seed("New, and trashed", user_id="alice", app_id="web")
+        trash.delete(COMMAND, f"{project.pk}.{trashed['id']}")
+
+    with later(hours=26):
+        assert check_again().receipt.verified
+
+    assert (mem0.texts(), Trashed.objects.get().memory.text) == (["New"], "New, and trashed")
+
+
+def test_a_date_in_the_future_does_not_save_a_memory_that_was_already_there(app, project, platform, connect, erase):
+    connect(project, platform)
+    platform.seed("Old", user_id="alice", app_id="web", created_at="2099-01-01")
+
+    assert (erase()["verified"], platform.texts()) == (True, [])
+
+
+def test_someone_who_turns_up_at_mem0_was_held_after_all(app, project, platform, connect, erase):
+    connect(project, platform)
+    assert erase("alice", "--allow-unknown")["nobody_held"]
+    platform.seed("Late", user_id="alice", app_id="web")
+
+    with later(minutes=5):
+        assert not check_again().receipt.nobody_held

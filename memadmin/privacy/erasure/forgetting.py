@@ -16,6 +16,7 @@ from memadmin.memories.stores import Stores
 from memadmin.people import directory, holdings, holds
 from memadmin.people.holdings import Holding, Subject
 from memadmin.people.models import Person
+from memadmin.privacy.desk import forgetting as requests
 from memadmin.privacy.erasure import waiting
 from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, Erasure
 from memadmin.trail import chains
@@ -35,16 +36,17 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
     """End the first round. Call it inside a transaction."""
     if holds.on(list(who.rows(Person, "digest"))):
         raise Conflict(holds.HELD, code="held")
+    undecided = len(requests.undecided(who))
     staying = _renew_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
         trash.forget(_old_handles(who, spared))
-    left = {}
     for holding in holdings.everything():
         count = _erase(holding, who, spared, staying)
+        if erasure.unknown and Person in holding.stores:
+            count = 0  # Only the erasure itself had listed them.
         erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
-    for holding in holdings.everything():
-        left[holding.label] = outdated(holding.find(who), spared, staying).count()
-    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left}
+    left = {holding.label: outdated(holding.find(who), spared, staying).count() for holding in holdings.everything()}
+    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, "undecided": undecided}
     erasure.keep(findings=erasure.findings | {"kept": found})
     waiting.open_writes(erasure)
     directory.notice(stores, list(spared.memories))

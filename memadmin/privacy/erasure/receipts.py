@@ -32,6 +32,8 @@ _METHODS = {
 NOT_REACHED = {
     "backups": "Backups, and files exported earlier. Restoring a backup with this service applies this erasure again.",
     "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
+    "undecided_requests": "The id and note of an open privacy request that may be theirs or a namesake's. They go when "
+    "staff say that it is theirs.",
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
     "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
@@ -148,6 +150,7 @@ def _limits(
     left = entities.left_by(erasure).values()
     applies = {
         "no_subject": not erasure.everyone,
+        "undecided_requests": erasure.findings["kept"].get("undecided"),
         "write_ahead_log": connection.vendor == "postgresql",
         "bucket_versions": bucket and bucket["status"] != CLEAN,
         "legal_hold": erasure.removed.get(KEPT) or any(found["status"] == HELD for found in erasure.findings.values()),

@@ -1,0 +1,308 @@
+"""A legal hold that comes while an erasure is under way."""
+
+from datetime import timedelta
+
+import pytest
+
+from memadmin.agents.extraction.models import SourceMessage
+from memadmin.backends.local.store import LocalStore
+from memadmin.backends.remote.platform import Platform
+from memadmin.backends.remote.server import Server
+from memadmin.backends.remote.store import RemoteStore
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Conflict, Unavailable
+from memadmin.memories import editing, pending, subjects, trash
+from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.stores import Stores
+from memadmin.people import aliases, directory, holds
+from memadmin.people.models import Hold, Person
+from memadmin.privacy.erasure import finding, removing, starting
+from tests.agents.calling import Caller
+from tests.barriers import barrier
+from tests.factories import MemoryFactory
+from tests.pages import url
+from tests.privacy.conftest import check_again, stored
+from tests.privacy.desk.steps import started
+from tests.privacy.test_erasure import start
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def _names_in_metadata(project):
+    subjects.configure(COMMAND, project, {"name_key": "name"}).run()
+
+
+def hold(user_id="alice"):
+    return holds.place_on_person(COMMAND, Person.objects.get(user_id=user_id).digest, reference="CASE-1")
+
+
+def release():
+    for pk in Hold.objects.values_list("pk", flat=True):
+        holds.release(COMMAND, pk)
+
+
+def stopped_by_hold(erasure):
+    with pytest.raises(Conflict, match="so it waits"):
+        starting.finish(erasure)
+    return erasure
+
+
+def resumed(erasure):
+    release()
+    starting.repeat_due()
+    erasure.refresh_from_db()
+    return starting.finish(erasure)
+
+
+def say(bot, text, user_id="alice", **fields):
+    return bot.add(text, user_id=user_id, infer=False, **fields)
+
+
+@pytest.fixture(params=["local", "platform", "mem0_server"])
+def store(request, project, connect):
+    """The class of the project's backend."""
+    if request.param == "local":
+        return LocalStore
+    connect(project, request.getfixturevalue(request.param))
+    return RemoteStore
+
+
+def test_a_hold_between_the_check_and_the_write_wins(app, store):
+    bot = Caller(app)
+    say(bot, "Keeps a quokka")
+    erasure = start(app)
+
+    with barrier(store, "stage", hold):
+        stopped_by_hold(erasure)
+
+    assert (bot.everything(), Revision.objects.count()) == (["Keeps a quokka"], 1)
+    assert resumed(erasure).verified
+    assert (bot.everything(), "quokka" in stored()) == ([], False)
+
+
+def test_a_hold_that_comes_while_mem0_deletes_keeps_that_memory_in_the_trash(app, project, mem0, connect):
+    connect(project, mem0)
+    bot = Caller(app)
+    for text in ("Quokka one", "Quokka two"):
+        say(bot, text)
+    erasure = start(app)
+
+    with barrier(Platform if mem0.kind == "mem0-platform" else Server, "delete", hold, before=True):
+        stopped_by_hold(erasure)
+
+    assert sorted([*mem0.texts(), Trashed.objects.get().memory.text]) == ["Quokka one", "Quokka two"]
+    assert Revision.objects.filter(action="memory.added").count() == 2
+    assert resumed(erasure).verified
+    assert (mem0.texts(), "Quokka" in stored()) == ([], False)
+
+
+@pytest.mark.parametrize("act", ["delete", "redact"])
+def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, act):
+    bot = Caller(app)
+    say(bot, "Knows Zoë", "bob")
+    handle = Revision.objects.get().handle
+    erasure = starting.erase(
+        COMMAND,
+        app,
+        [directory.draft(app.project.pk, "web", "zoe")],
+        mentions=starting.Mentions(["zoë"], **{act: [handle]}),
+        allow_unknown=True,
+    )
+
+    with barrier(trash, "live_or_trashed", lambda: hold("bob")):
+        receipt = starting.finish(erasure)
+
+    assert bot.everything() == ["Knows Zoë"]
+    assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
+    assert (receipt.verified, receipt.only_held) == (False, True)
+    release()
+    assert check_again().receipt.verified
+    assert "Zoë" not in stored() + "".join(bot.everything())
+
+
+def test_a_hold_between_the_check_and_the_deletion_of_a_mention_wins(app):
+    MemoryFactory(tenant=app)
+    mention = MemoryFactory(tenant=app, user_id="bob", memory="Knows Zoë")
+    erasure = start(app, mentions=starting.Mentions(["zoë"], [mention.handle]))
+
+    with barrier(LocalStore, "stage", lambda: hold("bob"), call=2):
+        receipt = starting.finish(erasure)
+
+    assert (Caller(app).everything(), receipt.document["mentions"]["status"]) == (["Knows Zoë"], "held")
+
+
+def test_a_mention_that_a_hold_keeps_is_never_called_clean(app, sign_in):
+    MemoryFactory(tenant=app)
+    MemoryFactory(tenant=app, user_id="bob", memory="Knows Zoë")
+    hold("bob")
+
+    erasure = start(app, mentions=starting.Mentions(["zoë"]))
+    receipt = starting.finish(erasure)
+
+    assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "kept": 1}
+    assert "legal_hold" in [limit["code"] for limit in receipt.document["not_reached"]]
+    assert (erasure.again_at, erasure.sealed) == (None, "")
+    officer = sign_in("privacy", app)
+    page = officer.get(url("receipt", receipt.pk)).text
+    assert "Kept for a hold" in page
+    assert "1 mention is kept for another person’s legal hold" in page
+    assert ">Verified<" not in page + officer.get(url("receipts")).text
+
+
+def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, store):
+    bot = Caller(app)
+    say(bot, "Old quokka", metadata={"name": "Ms Quokka"})
+    bot.delete(f"/v1/memories/{say(bot, 'Trashed quokka')}/")
+    bot.put("/agent/v1/people/alice", {"name": "Alice Quokka", "aliases": ["tg:quokka"]})
+    erasure = start(app)
+    hold()
+
+    say(bot, "Before the worker noticed")
+    stopped_by_hold(erasure)
+    rated = say(bot, "Through the alias", "tg:quokka")
+    bot.post("/v1/feedback/", {"memory_id": rated, "feedback": "POSITIVE"})
+    bot.delete(f"/v1/memories/{say(bot, 'New, and trashed')}/")
+    bot.put("/agent/v1/people/alice", {"email": "new@example.com"})
+    starting.repeat_due()
+    erasure.refresh_from_db()
+    assert erasure.waiting
+    assert "Old quokka" in bot.everything()
+
+    assert resumed(erasure).verified
+    check_again()
+    assert bot.everything() == ["Before the worker noticed", "Through the alias"]
+    assert ([row.memory.text for row in Trashed.objects.all()], Feedback.objects.count()) == (["New, and trashed"], 1)
+    assert list(Person.objects.values_list("user_id", "typed_email")) == [("alice", "new@example.com")]
+    assert "quokka" not in stored().lower()
+
+
+def test_a_hold_that_came_and_went_before_the_worker_looked_loses_no_write(app):
+    bot = Caller(app)
+    say(bot, "Old")
+    erasure = start(app)
+    hold()
+    say(bot, "New")
+    said = {"project": app.project, "app_id": "web", "person": erasure.people[0], "place": 0, "role": "user"}
+    for revision, text in zip(Revision.objects.order_by("pk"), ("Said before", "Said since"), strict=True):
+        SourceMessage.objects.create(**said, text=text).facts.set([revision])
+    release()
+
+    assert starting.finish(erasure).verified
+    assert (bot.everything(), SourceMessage.objects.get().text) == (["New"], "Said since")
+
+
+def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_new(
+    app, project, platform, connect, monkeypatch
+):
+    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    connect(project, platform)
+    bot = Caller(app)
+    say(bot, "Old")
+    platform.hold()
+    bot.post("/v3/memories/add/", {"messages": "Said before", "user_id": "alice"})
+    erasure = start(app)
+    hold()
+    platform.release()
+    pending.settle_due()
+
+    assert resumed(stopped_by_hold(erasure)).verified
+    assert platform.texts() == []
+
+
+def test_the_request_says_that_it_waits(app, sign_in):
+    MemoryFactory(tenant=app)
+    request = started(app)
+    hold()
+    stopped_by_hold(request.erasure)
+
+    page = sign_in("privacy", app).get(url("request", request.pk)).text
+
+    assert "Waiting for a legal hold" in page
+    assert "It stopped" not in page
+
+
+def test_a_hold_keeps_a_late_write_and_the_receipt_says_so(app, project, platform, connect, monkeypatch):
+    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    connect(project, platform)
+    bot = Caller(app)
+    say(bot, "Old")
+    starting.finish(start(app))
+    platform.seed("Late", user_id="alice", app_id="web")
+    say(bot, "New")
+    hold()
+
+    assert (check_again().receipt.only_held, platform.texts()) == (True, ["Late", "New"])
+    release()
+    assert (check_again().receipt.verified, platform.texts()) == (True, ["New"])
+
+
+def test_their_writes_wait_until_the_last_of_two_erasures_has_ended(app):
+    bot = Caller(app)
+    say(bot, "Old")
+    first, second = start(app), start(app)
+
+    starting.finish(second)
+    bot.post("/v3/memories/add/", {"messages": "New", "user_id": "alice"}, 503)
+    starting.finish(first)
+    say(bot, "New")
+
+
+def test_no_id_is_linked_or_unlinked_while_they_are_erased(app):
+    for user_id in ("alice", "tg:1", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id)
+    alice, alias, bob = (Person.objects.get(user_id=user_id).digest for user_id in ("alice", "tg:1", "bob"))
+    aliases.link(COMMAND, alice, "tg:1")
+    start(app)
+
+    with pytest.raises(Unavailable, match="being erased"):
+        aliases.link(COMMAND, alice, "bob")
+    with pytest.raises(Unavailable, match="being erased"):
+        aliases.link(COMMAND, bob, "tg:1")
+    with pytest.raises(Unavailable, match="being erased"):
+        aliases.unlink(COMMAND, alice, alias)
+
+
+def test_someone_who_became_anothers_alias_since_they_were_chosen_is_not_erased_with_that_other(app):
+    for user_id in ("alice", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id, memory=f"Of {user_id}")
+    bob = Person.objects.get(user_id="bob").digest
+
+    with (
+        barrier(finding, "clean_terms", lambda: aliases.link(COMMAND, bob, "alice")),
+        pytest.raises(Conflict, match="linked or unlinked"),
+    ):
+        start(app)
+    assert Caller(app).everything() == ["Of alice", "Of bob"]
+
+
+def test_an_id_that_was_linked_during_the_hold_keeps_its_memories(app):
+    bot = Caller(app)
+    say(bot, "Of alice")
+    say(bot, "Of bob", "bob")
+    erasure = start(app)
+    hold()
+    aliases.link(COMMAND, erasure.people[0], "bob")
+
+    assert resumed(stopped_by_hold(erasure)).verified
+    assert bot.listed({"user_id": "alice"}) == ["Of bob"]
+
+
+def test_a_new_metadata_key_leaves_a_held_persons_name(app):
+    for user_id in ("alice", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id, metadata={"name": user_id.title()})
+    hold()
+
+    subjects.configure(COMMAND, app, {"name_key": "nick"}).run()
+
+    assert dict(Person.objects.values_list("user_id", "found_name")) == {"alice": "Alice", "bob": ""}
+
+
+def test_forgetting_a_memory_leaves_a_held_persons_name(app):
+    [outcome] = editing.add(COMMAND, app, [{"memory": "Hi", "user_id": "alice", "metadata": {"name": "Alice"}}])
+    trash.delete(COMMAND, outcome.memory.handle)
+    hold()
+
+    subjects.forget(Stores(COMMAND), [outcome.memory])
+
+    assert Person.objects.get().name == "Alice"
