@@ -212,7 +212,8 @@ def test_versions_that_are_out_of_reach_are_not_called_clean(versioned, app):
     with denied("ListObjectVersions"):
         receipt = starting.finish(start(app))
 
-    assert (receipt.verified, receipt.document["bucket"]["status"], len(versioned())) == (False, "not_clean", 2)
+    assert (receipt.verified, receipt.document["bucket"]["status"]) == (False, "not_clean")
+    assert sum(name.startswith("ours/exports/") and "check" not in name for name in versioned()) == 2
     assert "bucket_versions" in [limit["code"] for limit in receipt.document["not_reached"]]
     assert (check_again().receipt.verified, versioned()) == (True, [])
 

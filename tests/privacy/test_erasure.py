@@ -236,7 +236,7 @@ def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
 
 def test_a_redaction_can_be_repeated_from_its_marks_alone(app):
     first, second = (MemoryFactory(tenant=app, memory=f"Card 4111 1111, {n}") for n in "ab")
-    redaction.redact(COMMAND, first.handle, ["4111 1111"])
+    redaction.redact(COMMAND, first.handle, ["4111 1111"], copies=False)
 
     assert redaction.redact_again(COMMAND, second.handle, Redaction.objects.get().marks)
     assert "4111 1111" not in stored()

@@ -31,7 +31,7 @@ def test_erasing_nobody_is_refused_unless_it_is_chosen(app):
         starting.erase(COMMAND, app, nobody(app))
 
     assert refusal.value.code == "unknown_person"
-    assert not (Erasure.objects.exists() or Marker.objects.exists() or Person.objects.exists())
+    assert [model.objects.count() for model in (Erasure, Marker, Person)] == [0, 0, 0]
 
 
 def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tmp_path):

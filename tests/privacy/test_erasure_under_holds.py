@@ -150,6 +150,22 @@ def test_a_mention_that_a_hold_keeps_is_never_called_clean(app, sign_in):
     assert ">Verified<" not in page + officer.get(url("receipts")).text
 
 
+def test_a_held_persons_trace_that_mentions_them_is_cleaned_after_the_release(app):
+    for user_id in ("alice", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id)
+    Caller(app).found("Where is Zoë?", {"user_id": "bob"})
+    hold("bob")
+
+    receipt = starting.finish(start(app, mentions=starting.Mentions(["zoë"])))
+
+    assert (receipt.only_held, receipt.document["mentions"]["held"]) == (True, 1)
+    assert (check_again().receipt, "Zoë" in stored()) == (receipt, True)
+    release()
+    erasure = check_again()
+    assert (erasure.receipt.verified, erasure.receipt.document["mentions"]["elsewhere"]) == (True, 1)
+    assert (erasure.sealed, "Zoë" in stored()) == ("", False)
+
+
 def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, store):
     bot = Caller(app)
     say(bot, "Old quokka", metadata={"name": "Ms Quokka"})

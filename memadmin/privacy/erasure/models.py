@@ -18,6 +18,7 @@ CLEAN, NOT_CLEAN, UNCHECKED = "clean", "not_clean", "unchecked"  # What reading 
 HELD = "held"  # A legal hold keeps something there.
 DELETED, REDACTED = "mentions.deleted", "mentions.redacted"
 KEPT = "mentions.kept"  # Under a legal hold when the erasure began, so that the officer had no choice.
+ELSEWHERE = "mentions.elsewhere"  # In others' traces, held writes and messages.
 ENTITIES = "entities"
 WAITING = (
     "A legal hold was placed after this erasure began, so it waits. It goes on by itself once the hold is released."

@@ -15,7 +15,7 @@ from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Marker
 from memadmin.privacy.erasure import entities
-from memadmin.privacy.erasure.models import CLEAN, DELETED, ENTITIES, HELD, KEPT, REDACTED, Erasure, Receipt
+from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, ENTITIES, HELD, KEPT, REDACTED, Erasure, Receipt
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import covered
 from memadmin.trail import chains
@@ -137,8 +137,11 @@ def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
 def _mentions(erasure: Erasure) -> dict[str, Any]:
     removed, found = erasure.removed, erasure.findings["mentions"]
     mentions = {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found}
-    if kept := removed.get(KEPT):
-        mentions |= {"kept": kept, "status": HELD if found["status"] == CLEAN else found["status"]}
+    held = found.get("held", 0) + erasure.findings.get(ELSEWHERE, {}).get("held", 0)
+    counts = {"elsewhere": removed.get(ELSEWHERE), "held": held, "kept": removed.get(KEPT)}
+    mentions |= {name: count for name, count in counts.items() if count}
+    if found["status"] == CLEAN and (held or counts["kept"]):
+        mentions["status"] = HELD
     return mentions
 
 

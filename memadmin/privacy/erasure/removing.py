@@ -15,9 +15,10 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf
 from memadmin.core.errors import Conflict, Problem
-from memadmin.memories import erasing, finding, trash
+from memadmin.memories import erasing, finding, in_flight, trash
 from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
+from memadmin.memories.traces import runs
 from memadmin.people import directory, holdings
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Person
@@ -141,6 +142,10 @@ def _clear(
     covered = partial(_covered, erasure, remote=remote)
     gone: list[Memory] = []
     try:
+        if not erasure.rounds:
+            runs.claim(backend, place.people)
+        # Asked first, so that whatever has landed by then is in the sweep.
+        unfinished = in_flight.unfinished(backend) if erasure.everyone else None
         for found in trash.sweep(backend, where):
             old = covered(found)
             going = {memory.handle for memory in old}
@@ -151,6 +156,8 @@ def _clear(
                 place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
             position += len(found)
             yield position
+        if unfinished:
+            raise unfinished
         reading = erasing.read_again(backend, where, gone, covered)
         # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
         left = reading.list + reading.search + reading.get + (0 if remote else reading.history)
@@ -231,7 +238,7 @@ def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
     again_at = next((at for at in later if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
     ids = [[each.user_id for each in place.people if again_at and place.project.remote] for place in places]
-    secrets = Secrets(ids, erasure.secrets.terms if erasure.to_redact else [])
+    secrets = Secrets(ids, erasure.secrets.terms if mending.needs_terms(erasure) else [])
     erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
     if receipt:
         erasure.keep(clean_up_id=cleaning.next_clean_up().pk)
