@@ -80,15 +80,9 @@ def said_by(memory: Memory, person: Person | None) -> relearning.Said:
 
 
 def scope_of(memory: Memory) -> str:
-    """Stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
+    """Return what stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
     run_id = None if memory.agent_id else memory.run_id
     return keyed_hash("scope", memory.project_id, memory.app_id, memory.agent_id, run_id)
-
-
-def spare(going: Memory, kept: Memory) -> None:
-    """When one memory gives way to another, only what conflicts is retracted."""
-    columns = hashing.to_columns(hashing.hashed(going.project_id, going.wording, "", kept.wording))
-    Retraction.objects.filter(handle=going.handle, text=going.wording, correction="").update(**columns)
 
 
 def drop_text(handles: Sequence[str]) -> None:

@@ -103,7 +103,8 @@ class Retracted:
 
 def said(text: str, name: str = "") -> Said:
     """Read a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
-    own, sentences, length = whole(name).bag, [], 0
+    own, length = whole(name).bag, 0
+    sentences: list[Sentence] = []
     for sentence in wording.sentences(text):
         length += len(sentence)
         found = claims(sentence) if length <= MOST_CHARACTERS or not sentences else []

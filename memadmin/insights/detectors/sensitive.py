@@ -141,13 +141,6 @@ def find(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
     return {kind: found for kind in kinds if (found := {each for text in texts for each in DETECTORS[kind](text)})}
 
 
-def spellings(number: str) -> set[str]:
-    """The usual ways to write a card number or an IBAN."""
-    bare = re.sub(r"[ -]", "", number)
-    fours, amex = re.findall(r".{1,4}", bare), [bare[:4], bare[4:10], bare[10:]]
-    return {number, *(joint.join(groups) for groups in (fours, amex) for joint in ("", " ", "-"))}
-
-
 def _texts(value: Any, name: str = "") -> Iterator[str]:
     """A value follows its key, which may be the word that names it."""
     if isinstance(value, dict):

@@ -5,16 +5,18 @@ It calls no backend. The held writes that it marks are stored by `corrections.re
 
 import re
 from datetime import timedelta
+from typing import Any
 
 from django.db import migrations
 
 from memadmin.insights.corrections import hashing
+from memadmin.insights.detectors.relearning import Retracted
 
 _RULE = re.compile(r"RULE-\d+")
 _ONE_TRANSACTION = timedelta(minutes=5)
 
 
-def mend(apps, schema_editor):
+def mend(apps: Any, schema_editor: Any) -> None:
     alias = schema_editor.connection.alias
     retractions = apps.get_model("insights", "Retraction").objects.using(alias)
     items = apps.get_model("insights", "Item").objects.using(alias)
@@ -29,7 +31,7 @@ def mend(apps, schema_editor):
             items.filter(retraction=pk, dismissed=True).delete()
             row.delete()
             continue
-        columns = {"copies": {}}
+        columns: dict[str, Any] = {"copies": {}}
         if row.text:
             columns |= hashing.to_columns(_read_again(row))
         if row.text and not row.correction:
@@ -37,19 +39,19 @@ def mend(apps, schema_editor):
         retractions.filter(pk=pk).update(**columns)
 
 
-def _is_retention(event):
+def _is_retention(event: Any) -> bool:
     """Staff could type such a ticket into a bulk delete, whose events name their batch."""
     by_rule = _RULE.fullmatch(event.details.get("ticket", "")) and event.details.get("reason") == "outdated"
     return event.action == "memory.deleted" and bool(by_rule) and "batch" not in event.details
 
 
-def _read_again(row):
+def _read_again(row: Any) -> Retracted:
     if row.correction:
         return hashing.hashed(row.project_id, row.text, row.correction)
     return hashing.rehashed(row.project_id, row.text, "", hashing.from_row(row))
 
 
-def _kept_instead(row, later):
+def _kept_instead(row: Any, later: Any) -> str:
     decisions = (event for event in later.filter(action="memory.reviewed") if event.details.get("decision") == "kept")
     return next((handle for event in decisions for handle in event.memories if handle != row.handle), "")
 
