@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from memadmin.core.access import Access, Actor, Permission
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.people import directory
+from memadmin.people import directory, holds
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.desk import forgetting
 from memadmin.privacy.desk.models import SOON, Request, today
@@ -76,8 +76,8 @@ def save(actor: Actor, request: Request, action: Action, **details: Any) -> None
 def end(actor: Actor, request: Request, denial: str = "") -> None:
     request.state, request.denial = State.DENIED if denial else State.CLOSED, denial
     request.closed_by, request.closed_at, request.sealed_terms = actor.ref, timezone.now(), ""
-    if forgetting.may_be_of_someone_erased(request):  # No later erasure would come for its note.
-        request.blank()
+    if forgetting.may_be_of_someone_erased(request) and not holds.held(request.people):
+        request.blank()  # No later erasure would come for its note.
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
     save(actor, request, action, reason=denial, late=request.closed_late or None)
 

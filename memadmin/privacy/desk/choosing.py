@@ -13,6 +13,7 @@ from memadmin.people import directory, lookup
 from memadmin.people.models import Marker, Person
 from memadmin.privacy.desk import cases
 from memadmin.privacy.desk.models import Request
+from memadmin.privacy.erasure.models import Erasure
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
@@ -61,7 +62,7 @@ def options(access: Access, request: Request) -> Options:
     if request.from_page or not request.user_id:
         return Options(known, lookup.sharing_an_address(reach, known), erased=_erased(reach, request.people))
     found = lookup.look_up(reach, request.user_id)
-    erased = _erased(reach, [*request.people, *(draft.digest for draft in drafts)])
+    erased = _once_held(_erased(reach, [*request.people, *(draft.digest for draft in drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
     if matches or erased:
         return Options(matches, lookup.sharing_an_address(reach, matches), erased=erased)
@@ -152,6 +153,13 @@ def _erased(reach: Reach, digests: Collection[str]) -> list[Erased]:
         if marker.erased_at:
             families.setdefault((marker.project_id, marker.app_id, marker.erased_at), []).append(marker.digest)
     return [Erased(ids, reach.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())]
+
+
+def _once_held(erased: list[Erased]) -> list[Erased]:
+    """Leave out the markers of erasures that matched nobody."""
+    of_nobody = Erasure.objects.filter(unknown=True, created_at__in=[gone.at for gone in erased])
+    times = set(of_nobody.values_list("created_at", flat=True))
+    return [gone for gone in erased if gone.at not in times]
 
 
 def _reach(access: Access, request: Request) -> Reach:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.db.models import Q, QuerySet
 
+from memadmin.people import holds
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker, Person, fold
 from memadmin.privacy.desk.models import Request
@@ -21,7 +22,7 @@ def naming(who: Subject) -> QuerySet[Request]:
 
 
 def undecided(who: Subject) -> list[Request]:
-    """Return the open requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
+    """Return the requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
     return [request for request, is_own in _concerning(who) if not is_own]
 
 
@@ -46,7 +47,8 @@ def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
     """Yield each request that may be theirs, and whether it is to be treated as theirs."""
     named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
     digests = digests_of(who)
-    names = {name for person in who.people for name in (person.folded_id, person.folded_email, person.folded_label)}
+    listed = Person.objects.filter(digest__in=who.digests)  # An erasure's own copies of them hold only their ids.
+    names = {name for person in listed for name in (person.folded_id, person.folded_email, person.folded_label)}
     for request in named.order_by("pk").iterator():
         tenant = request.tenant
         if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in who.scopes):
@@ -57,13 +59,27 @@ def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
         elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
             possible = _possible(request)
             if not digests.isdisjoint([*request.people, *possible]):
-                # Nobody can say any more whose an ended one was, so its note must not outlive any of them.
-                yield request, possible <= digests or not request.is_open
+                yield request, possible <= digests or _goes_with_them(request, possible, digests)
+
+
+def _goes_with_them(request: Request, possible: set[str], digests: set[str]) -> bool:
+    """Decide on a request that may be a namesake's. Nobody can say any more whose an ended one was."""
+    if holds.held(possible - digests):
+        return False
+    return not request.is_open or _gives_address(request, possible, digests)
 
 
 def _was_raised_under(request: Request, who: Subject) -> bool:
     """An alias that a request was raised under may have been unlinked since."""
     return any(person.user_id == request.user_id and person.digest in request.people for person in who.people)
+
+
+def _gives_address(request: Request, possible: set[str], digests: set[str]) -> bool:
+    """Say whether its note holds an email address that these people have, and no namesake has."""
+    addresses = dict(Person.objects.filter(digest__in=possible).values_list("digest", "folded_email"))
+    others = {address for digest, address in addresses.items() if digest not in digests}
+    note = fold(request.note)
+    return any(address in note for address in set(addresses.values()) - others - {""})
 
 
 def _possible(request: Request) -> set[str]:

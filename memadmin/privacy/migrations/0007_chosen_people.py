@@ -1,7 +1,8 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
 
 
-def settle_planned_requests(apps, schema_editor):
+def settle_planned_requests(apps: Apps, schema_editor: object) -> None:
     """A request whose matches were ticked is about those people. An id that nobody had was no choice of anyone."""
     requests = apps.get_model("privacy", "Request").objects
     directory, markers = apps.get_model("people", "Person").objects, apps.get_model("people", "Marker").objects

@@ -61,6 +61,8 @@ def _act(request: StaffRequest, case: Request) -> str:
             choosing.identify(access, case.pk, given.getlist("people"))
             return "Saved. This request is now about them alone."
         case "verify":
+            if "people" in given:  # The ticks are in the same form, and must not be lost.
+                choosing.identify(access, case.pk, given.getlist("people"))
             intake.verify(access, case.pk)
             return "Identity verified."
         case "assign":

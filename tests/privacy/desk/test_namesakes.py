@@ -7,7 +7,7 @@ import pytest
 from django.apps import apps
 
 from memadmin.core.access import COMMAND
-from memadmin.people import aliases, directory
+from memadmin.people import aliases, directory, holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import Person
 from memadmin.privacy.access.models import AccessExport
@@ -88,6 +88,29 @@ def test_an_undecided_request_loses_its_note_with_the_last_of_them_or_a_denial(e
     assert "Oxford" not in stored()
 
 
+def test_a_request_that_may_be_a_held_namesakes_keeps_its_note(erase, officer, app, web, kiosk):
+    denied_before, denied_after = (raised(app.org, "access", "zoe", note="Leeds") for _ in range(2))
+    act(officer, denied_before, "deny", reason="unverified")
+    holds.place_on_person(COMMAND, digest_of(kiosk), reference="CASE-1")
+    erase("zoe")
+    act(officer, denied_after, "deny", reason="unverified")
+    assert [fresh(each).note for each in (denied_before, denied_after)] == ["Leeds", "Leeds"]
+
+
+def test_an_undecided_request_whose_note_gives_their_address_is_theirs(erase, officer, app, web, kiosk):
+    act(officer, request := raised(app.org, "access", "zoe", note="Wrote from Zoe@web.example."), "verify")
+    erase("zoe")
+    assert (fresh(request).note, ERASED in officer.get(url("request", request.pk)).text) == ("", True)
+    assert officer.get(url("request_plan", request.pk)).context["ticked"] == []
+
+
+def test_an_erasure_blanks_a_request_under_an_address_that_they_gave_only_later(erase, app, web):
+    request = raised(app.org, "access", "zoe@new.example")
+    directory.describe(COMMAND, digest_of(web), name="", email="zoe@new.example")
+    erase("zoe")
+    assert fresh(request).user_id == ""
+
+
 def test_a_request_raised_after_an_erasure_does_not_fall_to_the_namesake(erase, officer, app, web, kiosk):
     erase("zoe")
     act(officer, request := raised(app.org, "access", "zoe"), "verify")
@@ -100,7 +123,7 @@ def test_an_erasure_leaves_a_namesakes_requests_alone(erase, officer, app, other
     MemoryFactory(tenant=app, user_id="zoe")
     identified, planned = raised(app.org, "access", "zoe", note="Leeds"), about([kiosk], app.org, note="Leeds")
     assert "Who is asking?" in officer.get(url("request", identified.pk)).text
-    act(officer, identified, "identify", people=digest_of(kiosk))
+    act(officer, identified, "verify", people=digest_of(kiosk))
 
     erase("zoe")
 

@@ -99,6 +99,12 @@ def test_a_request_that_matches_nobody_ticks_nothing_and_ends_saying_so(transact
     assert pages.stored(vera)
 
 
+def test_an_erasure_of_nobody_does_not_pass_for_someone_who_was_erased(erase, officer, app, vera):
+    erase("Vera", "--allow-unknown", at="acme")
+    page = officer.get(url("request", raised(app.org, "access", "Vera").pk))
+    assert ("has been erased" in page.text, digest_of(vera) in page.text) == (False, True)
+
+
 def test_a_near_spelling_can_be_chosen_and_takes_the_place_of_what_was_typed(officer, app, vera):
     request = raised(app, "erasure", "vera@example.org")
     assert act(officer, request, "identify", people=digest_of(vera)) is None
