@@ -166,6 +166,19 @@ def test_a_held_persons_trace_that_mentions_them_is_cleaned_after_the_release(ap
     assert (erasure.sealed, "Zoë" in stored()) == ("", False)
 
 
+@pytest.mark.parametrize(("filters", "is_said"), [({"run_id": "chat"}, True), ({"user_id": "bob"}, False)])
+def test_the_receipt_says_when_a_hold_keeps_a_question_that_may_be_theirs(app, filters, is_said):
+    for user_id in ("alice", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id, run_id="chat", memory="Likes tea")
+    Caller(app).found("Any tea left?", filters)
+    hold("bob")
+
+    receipt = starting.finish(start(app))
+
+    assert "Any tea left?" in stored()
+    assert ("held_questions" in [limit["code"] for limit in receipt.document["not_reached"]]) == is_said
+
+
 def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, store):
     bot = Caller(app)
     say(bot, "Old quokka", metadata={"name": "Ms Quokka"})

@@ -51,7 +51,8 @@ def delete(
             why = _delete(erasure, who, client, [connection.project_id for connection in sharing], user_id)
         left = {other: reason for other, reason in (left_by(erasure) | {name: why}).items() if reason}
         erasure.keep(findings=erasure.findings | {ENTITIES: {"status": CLEAN, "left": left}})
-        if not why:
+        # Mem0 confirms the delete of an entity that it never had, too.
+        if not why and (not erasure.unknown or user_id in rewritten):
             erasure.count(ENTITIES, 1)
         yield
 

@@ -9,10 +9,13 @@ from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.memory import Memory
+from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict
 from memadmin.memories import subjects, trash
 from memadmin.memories.models import AboutMemory, Forward, Pending, Revision
 from memadmin.memories.stores import Stores
+from memadmin.memories.traces import forgetting as traces
+from memadmin.memories.traces import parties
 from memadmin.people import directory, holdings, holds
 from memadmin.people.holdings import Holding, Subject
 from memadmin.people.models import Person
@@ -36,7 +39,7 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
     """End the first round. Call it inside a transaction."""
     if holds.on(list(who.rows(Person, "digest"))):
         raise Conflict(holds.HELD, code="held")
-    undecided = len(requests.undecided(who))
+    shared = {"undecided": len(requests.undecided(who)), "held_questions": _count_held_questions(who)}
     staying = _renew_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
         trash.forget(_old_handles(who, spared))
@@ -46,7 +49,7 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
             count = 0  # Only the erasure itself had listed them.
         erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
     left = {holding.label: outdated(holding.find(who), spared, staying).count() for holding in holdings.everything()}
-    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, "undecided": undecided}
+    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, **shared}
     erasure.keep(findings=erasure.findings | {"kept": found})
     waiting.open_writes(erasure)
     directory.notice(stores, list(spared.memories))
@@ -88,6 +91,20 @@ def _erase(holding: Holding, who: Subject, spared: Spared, staying: Sequence[str
         holding.remove(who)
     elif count:
         holding.erase(rows)
+    return count
+
+
+def _count_held_questions(who: Subject) -> int:
+    """Count the traces whose question may be their words, and stays because it may be a held person's too."""
+    if not holds.standing().exists():
+        return 0
+    count, digests = 0, set(who.digests)
+    for chunk in chunks(traces.about(who).iterator()):
+        held = parties.held(chunk) - digests
+        count += sum(
+            not digests.isdisjoint(trace.askers or trace.people) and parties.is_text_held(trace, held)
+            for trace in chunk
+        )
     return count
 
 

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -119,6 +119,11 @@ class Receipt(models.Model):
     def nobody_held(self) -> bool:
         """Whether the erasure matched nobody. The first receipts of version 1 lack the field."""
         return self.document.get("nobody_held", False)
+
+    @property
+    def next_check_at(self) -> datetime | None:
+        at = self.document["next_check_at"]
+        return datetime.fromisoformat(at) if at else None
 
     @property
     def clean_ups(self) -> list[dict[str, str]]:

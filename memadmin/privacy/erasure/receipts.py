@@ -38,6 +38,8 @@ NOT_REACHED = {
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
     "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
     "legal_hold": "What a legal hold keeps. It must not be destroyed while the hold stands.",
+    "held_questions": "Questions in traces that may be their words, or those of someone under a legal hold. Their id "
+    "was taken out, and the hold keeps the question.",
     "mem0_history": "Mem0's own history, logs and backups. Only whoever runs Mem0 can remove those.",
     "mem0_messages": "The last ten messages that the Mem0 server keeps for each user, agent and run that it drew facts "
     "for. It has no call to delete them, so only whoever runs it can.",
@@ -157,6 +159,7 @@ def _limits(
         "write_ahead_log": connection.vendor == "postgresql",
         "bucket_versions": bucket and bucket["status"] != CLEAN,
         "legal_hold": erasure.removed.get(KEPT) or any(found["status"] == HELD for found in erasure.findings.values()),
+        "held_questions": erasure.findings["kept"].get("held_questions"),
         "mem0_history": remotes,
         "mem0_messages": any(remote.kind == Connection.Kind.SERVER for remote in remotes),
         **{code: code in left for code in (entities.IN_USE, entities.DIRECT, entities.UNCONFIRMED)},
