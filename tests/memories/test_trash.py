@@ -48,7 +48,7 @@ def test_deleting_for_good_leaves_its_text_in_no_table(app):
     kept = MemoryFactory(tenant=app)
     fields = dict.fromkeys(("id", "run_id"), "exampleco") | {"tags": ["exampleco"], "user_id": "bob"}
     memory = MemoryFactory(tenant=app, memory="Works at Exampleco", metadata={"name": "Exampleco"}, **fields)
-    memory = correct(memory, memory="Left Exampleco", reason=Reason("wrong", note="Exampleco wrote in."))
+    memory = correct(memory, memory="Left Exampleco", reason=Reason("wrong", note="Exampleco wrote in.", retract=True))
     editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
     trash.delete(COMMAND, memory.handle)
     assert len(tables_with("exampleco")) == 5
