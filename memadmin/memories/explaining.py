@@ -89,12 +89,13 @@ def run(access: Access, asked: Question, memory: Memory | None = None, *, exact:
 
 def explain(access: Access, asked: Question, memory: Memory, *, trashed: bool) -> Explanation:
     """`access` reaches one project, as the key did. The caller has authorised the memory."""
-    hits = run(access, asked, memory)
+    stores, hits = Stores(access), run(access, asked, memory)
+    if _in_reach(stores, memory) and stores.home_of(memory).stopped:
+        return Explanation(Cause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
     if own := _place(hits, memory):
         return Explanation(None, f"It was returned, as hit {own[0]} of {len(hits)}.", hits, own)
     if trashed:
         return Explanation(Cause.DELETED, "It was deleted. Staff can restore it from the trash.", hits)
-    stores = Stores(access)
     if not (verdict := _barred(stores, asked, memory)):
         own = _ranked(access, asked, memory)
         verdict = _outranked(stores, asked, memory, own)

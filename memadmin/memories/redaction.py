@@ -18,7 +18,7 @@ from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Redaction
 from memadmin.memories.reasons import NO_REASON, Reason
-from memadmin.memories.scrubbing import PERSON, TENANT, WRITTEN, rewrite_row, written
+from memadmin.memories.scrubbing import PERSON, TENANT, WRITTEN, written
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Marked, Search, Terms
 from memadmin.memories.traces import forgetting
@@ -27,8 +27,6 @@ from memadmin.people.holdings import Subject
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
-
-__all__ = ["WRITTEN", "redact", "redact_again", "rewrite_row"]
 
 _TRIES = 5
 

@@ -197,3 +197,10 @@ def test_a_memory_that_only_now_is_among_the_hits_is_not_said_to_have_been_retur
     assert verdict(support, trace, memory)[0] == "changed"
     trash.delete(COMMAND, memory.handle)
     assert verdict(support, trace, memory)[1].startswith("It was not returned. It has been deleted since")
+
+
+def test_a_suspended_apps_memory_is_not_said_to_be_returned(app, sign_in):
+    memory = MemoryFactory(tenant=app, memory="Likes tea")
+    tree.suspend(COMMAND, app)
+    found = sign_in().get(url("explain", memory=memory.handle, query="tea")).context["run"].explanation
+    assert (found.cause, "suspended" in found.detail) == ("scope", True)

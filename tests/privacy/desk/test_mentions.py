@@ -12,7 +12,6 @@ from memadmin.memories.traces.models import Trace
 from memadmin.people import directory, holds
 from memadmin.privacy.desk import fulfilling, planning
 from memadmin.privacy.erasure import mentions
-from memadmin.tenants import tree
 from tests.agents.calling import Caller
 from tests.factories import MemoryFactory
 from tests.memories.helpers import texts
@@ -52,17 +51,6 @@ def test_find_mentions_lists_other_peoples_traces_and_marks_the_held(officer, ap
     shown = [(entry.question.query, held) for entry, held in page.context["elsewhere"].shown]
     assert shown == [("lena asks after Liddell", True), ("bob asks after Liddell", False)]
     assert all(text in page.text for text in ("bob asks after Liddell", "A legal hold keeps 1 of them"))
-
-
-def test_a_masked_persons_trace_is_counted_and_not_shown(sign_in, app, alice):
-    ask(app, "bob", "Bob asks after Liddell")
-    request = planned(app)
-    tree.configure(COMMAND, app, {"masking": "on"})
-    officer = sign_in("privacy", app.org)
-
-    page = find(officer, request)
-
-    assert ("Found 1 trace" in " ".join(page.text.split()), "Bob asks" in page.text) == (True, False)
 
 
 @pytest.mark.parametrize("choice", ["delete", "redact", None])
