@@ -36,7 +36,8 @@ from memadmin.trail.actions import Action
 _STEPS = (
     *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
     # A hold that was released cannot stop the erasure that followed it, nor can one that was placed afterwards.
-    *(holds.release, forgetting.mark, forgetting.erase, forgetting.redact, deletions.purge, holds.place),
+    *(holds.release, forgetting.mark, forgetting.erase, forgetting.redact, deletions.purge, deletions.drop_writes),
+    *(holds.place, holds.extend_to_aliases),
     # By now every tenant is here that will be, and no erasure is left to blank what came after it.
     *(requests.add_tenants, protections.keep_policies, protections.keep_retention_rules, tenants.suspend),
     *(credentials.keep_staff, credentials.keep_keys, connections.add, connections.keep_extractors, requests.keep),

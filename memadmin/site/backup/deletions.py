@@ -14,6 +14,7 @@ from memadmin.backends.contract import Outcome, Remove
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
+from memadmin.insights.review.models import HAS_WRITE, Item
 from memadmin.memories import subjects, trash
 from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Revision, Trashed
@@ -40,6 +41,21 @@ def trash_forgotten(replay: Replay) -> None:
             outcomes = _remove(stores, _stored(stores, _from_before(handles, forgotten)))
             remember(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
+
+
+@transaction.atomic
+def drop_writes(replay: Replay) -> None:
+    """Drop the writes that the backup holds for review, and that a delete-all or staff have dropped since."""
+    if "waiting_writes" not in replay.ledger:
+        return
+    stores, waiting = Stores(replay.access), set(replay.ledger["waiting_writes"])
+    writes = Item.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
+    for item in [item for item in writes if item.key not in waiting]:
+        if holds.held([item.person]):  # It leaves the queue now, and a chore drops it after the release.
+            Item.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
+        else:
+            item.delete()
+        replay.note(stores.home(item.project_id, item.app_id).chain, "write", filter(None, [item.person]))
 
 
 def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:

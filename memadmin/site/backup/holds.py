@@ -2,7 +2,8 @@
 
 from django.db import transaction
 
-from memadmin.people.models import Hold
+from memadmin.people import holds
+from memadmin.people.models import Hold, Person
 from memadmin.site.backup import rows
 from memadmin.site.backup.replay import Replay
 from memadmin.tenants.models import Tenant
@@ -19,6 +20,22 @@ def release(replay: Replay) -> None:
 
 def place(replay: Replay) -> None:
     _copy(replay, released=False)
+
+
+@transaction.atomic
+def extend_to_aliases(replay: Replay) -> None:
+    """Give a hold of its own to an id that was held as an alias, where the restore has undone that link."""
+    entries = {entry["id"]: entry for entry in replay.ledger["holds"]}
+    for alias in replay.ledger.get("held_aliases", []):
+        entry, digest = entries[alias["hold_id"]], alias["digest"]
+        same_case = Hold.objects.filter(tenant=entry["tenant_id"], placed_at=entry["placed_at"])
+        hold = same_case.filter(digest=entry["digest"], released_at=None).first()
+        person = Person.objects.filter(digest=digest).first()
+        if not (hold and person) or hold in holds.on([person]).get(digest, []) or same_case.filter(digest=digest):
+            continue
+        values = rows.load(Hold, entry) | {"id": None, "digest": digest, "people": [digest]}
+        added = Hold.objects.create(**values)
+        replay.note(hold.tenant.chain, "alias_hold", [digest], hold=added.pk, reference=added.reference)
 
 
 @transaction.atomic

@@ -17,12 +17,15 @@ from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Agent, Key
 from memadmin.core import signing
 from memadmin.core.access import Access, Permission
+from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.secrets import ledger_cipher
 from memadmin.core.times import to_iso
-from memadmin.memories import terms
+from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.memories import redaction, terms
 from memadmin.memories.models import Redaction
-from memadmin.people.models import Hold, Marker
+from memadmin.people import holds
+from memadmin.people.models import Hold, Marker, Person
 from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure import removing
 from memadmin.privacy.erasure.models import Erasure, Receipt
@@ -55,11 +58,13 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
             "made_at": timezone.now(),
             "heads": _rows(Chain.objects.all(), "name", "length", "head"),
             "holds": rows.dump(Hold.objects.all()),
+            "held_aliases": list(_held_aliases()),
             "erasures": _rows(Erasure.objects.all(), *_ERASURE),
             "rechecks": list(_rechecks()),
             "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
             "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
             "redactions": [*_rows(Redaction.objects.all(), "handle", "marks", "at"), *_redactions_to_come()],
+            "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
             "keys": _rows(
                 Key.objects.filter(Q(revoked_at__isnull=False) | Q(rotated=True)),
                 *("prefix", "revoked_at", "rotated", "expires_at"),
@@ -137,12 +142,25 @@ def _rechecks() -> Iterator[Entry]:
 
 
 def _redactions_to_come() -> Iterator[Entry]:
-    """What erasures that are under way have yet to do to others' memories."""
-    for erasure in Erasure.objects.exclude(to_delete=[], to_redact=[]):
+    """Yield what erasures that are under way have yet to do to others' memories and traces."""
+    for erasure in Erasure.objects.filter(Q(rounds=0) | ~Q(to_delete=[], to_redact=[])):
         yield from ({"handle": handle, "marks": [], "at": erasure.created_at} for handle in erasure.to_delete)
+        traces = [] if erasure.rounds else [f"{redaction.TENANT}{erasure.tenant_id}"]
         with suppress(Unavailable):  # The encryption secret has been lost.
-            if marks := [terms.mark(term) for term in erasure.secrets.terms]:
-                yield from ({"handle": each, "marks": marks, "at": erasure.created_at} for each in erasure.to_redact)
+            if erasure.secrets.terms:
+                marks = terms.Terms(erasure.secrets.terms).marks
+                for handle in (*erasure.to_redact, *traces):
+                    yield {"handle": handle, "marks": marks, "at": erasure.created_at}
+
+
+def _held_aliases() -> Iterator[Entry]:
+    """Yield whom each hold covers through a link between ids, which a restore may undo."""
+    if not holds.standing().exists():
+        return
+    linked = Person.objects.filter(Q(alias_of__isnull=False) | Q(aliases__isnull=False)).distinct()
+    for people in chunks(linked.order_by("pk").iterator()):
+        for digest, covering in holds.on(people).items():
+            yield from ({"hold_id": hold.pk, "digest": digest} for hold in covering)
 
 
 def _removed_roles() -> Iterator[Entry]:

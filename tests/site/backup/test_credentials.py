@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memadmin.agents import keys, profiles
+from memadmin.agents import deletion, keys, profiles
 from memadmin.agents.extraction import endpoint, setup
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Agent
@@ -118,6 +118,19 @@ def test_a_rotated_keys_successor_works_and_an_agent_gains_no_power_back(history
     assert [works(token) for token in (old, new, other)] == [False, True, True]
     profiles_now = Agent.objects.order_by("name").values_list("name", "read_only", "allow_wipe", "context_limit")
     assert list(profiles_now) == [("bot", False, False, 5), ("later", True, False, 5)]
+
+
+def test_a_deleted_agent_stays_deleted_and_a_new_one_keeps_working_under_a_name_that_was_freed(history, app):
+    gone, renamed = (keys.find_key(keys.issue_key(COMMAND, app, agent=name)).agent for name in ("gone", "bot"))
+    with history.lost():
+        deletion.delete_agent(COMMAND, gone.pk, typed="gone")
+        profiles.rename_agent(COMMAND, renamed.pk, name="old bot", as_id=True)
+        tokens = [keys.issue_key(COMMAND, app, agent=name) for name in ("gone", "bot")]
+
+    history.apply()
+
+    assert list(Agent.objects.exclude(deleted_at=None)) == [gone]
+    assert [keys.find_key(token).agent.default_id for token in tokens if works(token)] == ["gone", "bot"]
 
 
 def test_an_old_ledger_fixes_no_agent_to_someone_who_has_been_erased_since(history, app):

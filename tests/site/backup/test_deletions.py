@@ -5,13 +5,16 @@ from django.utils import timezone
 
 from memadmin.backends.local.models import Row
 from memadmin.core.access import COMMAND
+from memadmin.insights.review.models import Item
 from memadmin.memories import redaction, trash
 from memadmin.memories.models import Revision, Trashed
-from memadmin.people import holds
+from memadmin.people import aliases, holds
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.erasure import starting
 from memadmin.privacy.erasure.models import Erasure
+from tests.agents.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
+from tests.insights.review.test_held_writes import hold_a_write
 from tests.site.backup.steps import STAFF, delete_all, delete_for_good
 
 
@@ -55,6 +58,16 @@ def test_a_persons_delete_all_comes_back_only_into_the_trash_even_once_that_was_
 
     assert "now in the trash (1)" in history.apply()
     assert (served(), trashed()) == (["Bob's", "Wanted after all"], ["Alice's"])
+
+
+def test_a_write_that_was_held_for_review_stays_gone_after_its_persons_delete_all(history, project, api):  # noqa: F811
+    for user_id in ("alice", "bob"):
+        hold_a_write(api, user_id)
+    with history.lost():
+        api.delete("/v1/memories/?user_id=alice")
+
+    assert "dropped from the review queue (1)" in history.apply()
+    assert [item.snapshot["user_id"] for item in Item.objects.all()] == ["bob"]
 
 
 def test_an_old_ledger_leaves_what_was_restored_or_stored_again_after_it(history, app):
@@ -108,6 +121,18 @@ def test_a_held_persons_delete_all_stays_in_the_trash(history, app):
     empty_the_trash()
 
     assert (served(), trashed()) == ([], ["Evidence"])
+
+
+def test_an_id_that_was_held_as_an_alias_stays_held(history, app):
+    for user_id in ("pat", "quinn", "bystander"):
+        MemoryFactory(tenant=app, user_id=user_id)
+    with history.lost():
+        aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
+        holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
+
+    assert "now have a hold of their own" in history.apply()
+    assert [person.user_id for person in Person.objects.order_by("pk") if holds.on([person])] == ["pat", "quinn"]
+    assert history.apply() == "Nothing had to be applied again.\n"
 
 
 def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(history, app):
