@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 from django.contrib.sessions.models import Session
 from django.db import transaction
@@ -25,6 +26,7 @@ from memadmin.site.backup import (
     protections,
     requests,
     tenants,
+    timeline,
 )
 from memadmin.site.backup.ledger import Ledger, unseal
 from memadmin.site.backup.replay import Replay
@@ -33,13 +35,15 @@ from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-_STEPS = (
+# A hold that was released must not stop the erasure that followed it.
+_BEFORE_DESTROYING = (
     *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
-    # A hold that was released cannot stop the erasure that followed it, nor can one that was placed afterwards.
-    *(holds.release, forgetting.mark, forgetting.erase, forgetting.redact, deletions.purge, deletions.drop_writes),
-    *(holds.place, holds.extend_to_aliases),
-    # By now every tenant is here that will be, and no erasure is left to blank what came after it.
-    *(requests.add_tenants, protections.keep_policies, protections.keep_retention_rules, tenants.suspend),
+    *(holds.release, forgetting.mark, deletions.drop_writes),
+)
+# No erasure is left to blank what came after it.
+_AFTER_DESTROYING = (
+    *(holds.extend_to_aliases, requests.add_tenants),
+    *(protections.keep_policies, protections.keep_retention_rules, tenants.suspend),
     *(credentials.keep_staff, credentials.keep_keys, connections.add, connections.keep_extractors, requests.keep),
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
     *(credentials.revoke_keys, credentials.remove_staff, deletions.trash_forgotten),
@@ -70,9 +74,11 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
     for ledger in ledgers:
         counters.advance(ledger["counters"])
         counts["lost"] += events.name_lost(access, ledger)
-    for step in _STEPS:
-        for replay in replays:
-            step(replay)
+    for step, replay in product(_BEFORE_DESTROYING, replays):
+        step(replay)
+    timeline.retrace(replays)
+    for step, replay in product(_AFTER_DESTROYING, replays):
+        step(replay)
     with transaction.atomic():
         decisions.store(latest, known)
         Session.objects.all().delete()  # Some were signed out since, and some links were spent or withdrawn.

@@ -21,13 +21,13 @@ from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holds
 from memadmin.site.backup.decisions import Kind
-from memadmin.site.backup.replay import Replay
+from memadmin.site.backup.replay import Period, Replay
 from memadmin.trail.actions import Action
 
 
-def purge(replay: Replay) -> None:
+def purge(replay: Replay, period: Period) -> None:
     stores, purged = Stores(replay.access), replay.times(Kind.PURGED)
-    for handles in chunks(purged):
+    for handles in chunks(handle for handle, at in purged.items() if at in period):
         with transaction.atomic():
             _purge(replay, stores, _from_before(handles, purged))
 

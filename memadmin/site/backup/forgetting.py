@@ -20,7 +20,7 @@ from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker, Person, id_digest
 from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
-from memadmin.site.backup.replay import Replay
+from memadmin.site.backup.replay import Period, Replay
 from memadmin.site.backup.rows import Entry, numbered
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -47,9 +47,10 @@ def mark(replay: Replay) -> None:
                 replay.note(project.chain, "resumption" if was_stopped else "stop", [digest])
 
 
-def erase(replay: Replay) -> None:
+def erase(replay: Replay, period: Period) -> None:
     for entry in replay.ledger["erasures"]:
-        erase_one(replay, entry)
+        if datetime.fromisoformat(entry["created_at"]) in period:
+            erase_one(replay, entry)
 
 
 def erase_one(replay: Replay, entry: Entry) -> None:
@@ -66,10 +67,11 @@ def erase_one(replay: Replay, entry: Entry) -> None:
                 replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
 
 
-def redact(replay: Replay) -> None:
+def redact(replay: Replay, period: Period) -> None:
     for entry in replay.ledger["redactions"]:
         handle, marks = entry["handle"], entry["marks"]
-        if Redaction.objects.filter(handle=handle, at=entry["at"]).exists():
+        at = datetime.fromisoformat(entry["at"])
+        if at not in period or Redaction.objects.filter(handle=handle, at=at).exists():
             continue
         try:
             found = redaction.redact_again(replay.access, handle, marks) if marks else True
@@ -114,6 +116,7 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
 def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
     stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
     people, local = _recognised(entry), erasing.every_backend(stores)[0]
+    _drop_stale_links(replay, entry, people)
     waits = _is_held(replay, entry, people, ended=ended)
     ended = ended and not waits
     replay.counts["waiting"] += waits
@@ -139,6 +142,18 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
+
+
+def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> None:
+    """An erasure covers all of a person's ids, so their links to other ids had been undone, and pass on no hold."""
+    placed = {datetime.fromisoformat(hold["placed_at"]) for hold in replay.ledger["holds"]}
+    if all(hold.placed_at in placed for covering in holds.on(people).values() for hold in covering):
+        erased = entry["people"]
+        Person.objects.filter(alias_of__digest__in=erased).exclude(digest__in=erased).update(alias_of=None)
+        Person.objects.filter(digest__in=erased).exclude(alias_of__digest__in=erased).update(alias_of=None)
+        for person in people:
+            if person.pk:
+                person.refresh_from_db()
 
 
 def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool) -> bool:

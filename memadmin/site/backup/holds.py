@@ -1,25 +1,35 @@
 """Places and releases a ledger's legal holds again."""
 
+from datetime import datetime
+
 from django.db import transaction
 
 from memadmin.people import holds
 from memadmin.people.models import Hold, Person
 from memadmin.site.backup import rows
 from memadmin.site.backup.replay import Replay
+from memadmin.site.backup.rows import Entry
 from memadmin.tenants.models import Tenant
 
 
 def release_standing(replay: Replay) -> None:
     """Release only in the tenants that are here. A later one may need a slug that a deletion has yet to free."""
-    _copy(replay, released=True, among=set(Tenant.objects.values_list("pk", flat=True)))
+    here = set(Tenant.objects.values_list("pk", flat=True))
+    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in here])
 
 
 def release(replay: Replay) -> None:
-    _copy(replay, released=True)
+    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"]])
 
 
-def place(replay: Replay) -> None:
-    _copy(replay, released=False)
+def place(replay: Replay, *, until: datetime) -> None:
+    here = set(Hold.objects.values_list("digest", "placed_at"))
+    missing = []
+    for entry in replay.ledger["holds"]:
+        placed_at = datetime.fromisoformat(entry["placed_at"])
+        if not entry["released_at"] and placed_at <= until and (entry["digest"], placed_at) not in here:
+            missing.append(entry)
+    _copy(replay, missing)
 
 
 @transaction.atomic
@@ -39,10 +49,9 @@ def extend_to_aliases(replay: Replay) -> None:
 
 
 @transaction.atomic
-def _copy(replay: Replay, *, released: bool, among: set[int] | None = None) -> None:
-    for entry in replay.ledger["holds"]:
-        if bool(entry["released_at"]) != released or (among is not None and entry["tenant_id"] not in among):
-            continue
+def _copy(replay: Replay, entries: list[Entry]) -> None:
+    for entry in entries:
+        released = bool(entry["released_at"])
         tenant = replay.tenant(entry["tenant_id"])
         same = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
         if not (hold := same.first()):

@@ -20,6 +20,15 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
+@dataclass(frozen=True)
+class Period:
+    start: datetime
+    end: datetime  # It is the last moment inside.
+
+    def __contains__(self, moment: datetime) -> bool:
+        return self.start < moment <= self.end
+
+
 @dataclass(repr=False)
 class Replay:
     access: Access

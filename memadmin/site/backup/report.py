@@ -61,9 +61,9 @@ _NOTICES = {
     "lost": "Audit chains that lost events: {:,}. A signed event in each names its lost head.",
     "files": "Uploads and access exports that were dropped, since their files are not here: {:,}.",
     "held": "Memories that staff had deleted for good, and that a legal hold keeps out of service until it ends: {:,}.",
-    "alias_hold": "Ids that a hold covered as aliases, and that now have a hold of their own, to be released too: {:,}.",
+    "alias_hold": "Ids that a hold covered as aliases, and that now have a hold of their own to release: {:,}.",
     "waiting": "Erasures that wait for a legal hold, and go on when it is released: {:,}.",
-    "unredacted": "Redactions that a legal hold stopped: {:,}. Keep the ledger, and apply it again after the release.",
+    "unredacted": "A legal hold has stopped a redaction. Keep the ledger, and apply it again after the release.",
     "displaced": "Staff who were not kept, since an account made after the restore has their place: {:,}.",
     "unchecked": (
         "Erasures that were still to be checked again: {:,}. The backup lacks what that needs, so erase again anyone "
@@ -90,7 +90,8 @@ def changes(counts: Counter[str]) -> list[str]:
     applied, kept = _listed(_APPLIED, counts), _listed(_KEPT, counts)
     lines = [f"Applied again: {applied}."] if applied else []
     lines += [f"Kept as they last were: {kept}."] if kept else []
-    lines = lines or ["Nothing had to be applied again."]
+    if not (lines or counts["held"] or counts["unredacted"] or counts["alias_hold"]):
+        lines.append("Nothing had to be applied again.")
     if counts["role"] and not Membership.objects.filter(role=Role.OPERATOR).exists():
         lines.append("No operator is left. Add one with `memadmin staff add EMAIL --role operator`.")
     return lines + [notice.format(counts[what]) for what, notice in _NOTICES.items() if counts[what]]

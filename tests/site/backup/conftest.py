@@ -1,7 +1,6 @@
 import json
 from contextlib import contextmanager
 from itertools import count
-from unittest import mock
 
 import pytest
 from django.db import transaction
@@ -31,14 +30,12 @@ class History:
             self.keep_ledger()
             transaction.set_rollback(True)
 
-    def without_clean_up(self):
-        """For a ledger that is applied inside `lost`, since no database writes its files anew in a transaction."""
-        return mock.patch.object(cleaning, "scrubbed", return_value={"status": CLEAN})
-
     def apply(self, file=None):
         return self._run("ledger", "apply", file or self.ledger)
 
 
 @pytest.fixture
-def history(transactional_db, run, tmp_path):
+def history(db, run, tmp_path, monkeypatch):
+    # No database writes its files anew inside a transaction. `test_restore` reads the files themselves.
+    monkeypatch.setattr(cleaning, "scrubbed", lambda: {"status": CLEAN})
     return History(tmp_path, run)

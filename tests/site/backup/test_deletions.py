@@ -8,6 +8,8 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
 from memadmin.memories import redaction, trash
 from memadmin.memories.models import Revision, Trashed
+from memadmin.memories.traces import storing
+from memadmin.memories.traces.models import Trace
 from memadmin.people import aliases, holds
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.erasure import starting
@@ -89,7 +91,7 @@ def test_a_restored_database_passes_on_what_its_ledger_knew(history, app):
     with history.lost():
         delete_for_good(card)
         delete_all(app, "bob")
-    with history.lost(), history.without_clean_up():
+    with history.lost():
         history.apply()
 
     history.apply()
@@ -135,13 +137,48 @@ def test_an_id_that_was_held_as_an_alias_stays_held(history, app):
     assert history.apply() == "Nothing had to be applied again.\n"
 
 
+def test_a_hold_keeps_what_it_kept_then_and_stops_nothing_that_came_before_it(history, project, api):  # noqa: F811
+    card = MemoryFactory(tenant=project, user_id="lena", memory="Card")
+    for user_id in ("lena", "pat"):
+        MemoryFactory(tenant=project, user_id=user_id, memory=f"Tea for {user_id}")
+    api.post("/v3/memories/search/", {"query": "Tea with Zyxpat", "filters": {"user_id": "lena"}})
+    storing.flush()
+    with history.lost():
+        delete_for_good(card)
+        holds.place_on_id(COMMAND, project, "lena", reference="CASE-1")
+        pat = list(Person.objects.filter(user_id="pat"))
+        starting.finish(starting.erase(COMMAND, project, pat, mentions=starting.Mentions(["Zyxpat"])))
+        traces = list(Trace.objects.values())
+
+    history.apply()
+
+    assert (served(), trashed()) == (["Tea for lena"], [])
+    assert "Zyxpat" in str(traces)
+    assert list(Trace.objects.values()) == traces
+
+
+def test_a_link_that_was_undone_before_an_erasure_passes_on_no_hold(history, app):
+    for user_id in ("pat", "quinn"):
+        MemoryFactory(tenant=app, user_id=user_id, memory=user_id)
+    pat, quinn = Person.objects.order_by("user_id")
+    aliases.link(COMMAND, pat.digest, "quinn")
+    with history.lost():
+        aliases.unlink(COMMAND, pat.digest, quinn.digest)
+        holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
+        starting.finish(starting.erase(COMMAND, app, [Person.objects.get(user_id="quinn")]))
+
+    history.apply()
+
+    assert served() == ["pat"]
+
+
 def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(history, app):
     memory = MemoryFactory(tenant=app, memory="Sister of Zyxname")
     with history.lost():
         redaction.redact(COMMAND, memory.handle, ["zyxname"])
     hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
-    assert "Redactions that a legal hold stopped: 1." in history.apply()
+    assert "A legal hold has stopped a redaction." in history.apply()
     assert served() == ["Sister of Zyxname"]
     holds.release(COMMAND, hold.pk)
     history.apply()
@@ -158,6 +195,7 @@ def test_an_erasure_that_was_waiting_for_a_hold_goes_on_waiting(history, app):
     Erasure.objects.get().run()
     assert served() == ["Evidence"]
     holds.release(COMMAND, Hold.objects.get().pk)
+    starting.repeat_due()
     assert starting.finish(Erasure.objects.get()).verified
     assert served() == []
 

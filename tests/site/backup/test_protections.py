@@ -1,10 +1,14 @@
+import pytest
+
 from memadmin.core.access import COMMAND
+from memadmin.core.errors import Forbidden
 from memadmin.insights.review import rules as review_rules
 from memadmin.privacy.desk import planning
 from memadmin.privacy.retention import rules
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from tests.factories import TenantFactory
+from memadmin.tenants.reach import access_for
+from tests.factories import StaffFactory, TenantFactory
 from tests.privacy.desk.steps import raised
 
 TIGHT = {"masking": "on", "require_totp": True, "trace_days": 0, "undo_days": 2, "rate_limit": 60}
@@ -24,6 +28,18 @@ def test_protections_stay_as_they_last_were_and_a_brand_goes_back(history, proje
     assert stored(project.org, *TIGHT, "product_name") == TIGHT | {"product_name": ""}
     assert planning.requires_approval(project.org)
     assert stored(project, "review_rules") == {"review_rules": {"card": "refuse"}}
+
+
+def test_what_the_operator_set_is_still_out_of_an_admins_hands(history, app):
+    admin = access_for(StaffFactory(role="admin", tenant=app))
+    with history.lost():
+        tree.configure(COMMAND, app, {"require_totp": True})
+    tree.configure(admin, Tenant.objects.get(pk=app.pk), {"undo_days": 3})  # Before the ledger was applied.
+
+    history.apply()
+
+    with pytest.raises(Forbidden, match="higher role"):
+        tree.configure(admin, Tenant.objects.get(pk=app.pk), {"require_totp": False})
 
 
 def test_retention_rules_stay_added_and_stay_removed(history, project):

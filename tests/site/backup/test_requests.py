@@ -74,7 +74,7 @@ def test_an_old_ledger_brings_back_no_words_of_someone_erased_since(history, app
 
 def test_a_request_that_came_after_its_persons_erasure_keeps_its_words(history, app):
     MemoryFactory(tenant=app)
-    with history.lost(), history.without_clean_up():
+    with history.lost():
         erase(app)
         MemoryFactory(tenant=app)
         request = raised(app, "correction", note="She came back")
