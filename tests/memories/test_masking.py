@@ -16,7 +16,7 @@ from memadmin.tenants import tree
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller
 from tests.agents.extraction.conftest import endpoint  # noqa: F401
-from tests.factories import MemoryFactory, StaffFactory
+from tests.factories import MemoryFactory, StaffFactory, TenantFactory
 from tests.pages import Page, find, person_url, stored, url
 from tests.test_routes import ROUTES
 
@@ -33,8 +33,8 @@ PROBES = [
 ]
 
 
-def mask(tenant, value="on"):
-    tree.configure(COMMAND, tenant, {"masking": value})
+def mask(tenant):
+    tree.configure(COMMAND, tenant, {"masking": "on"})
 
 
 def plant(tenant, user_id="alice", **more):
@@ -97,10 +97,11 @@ def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, m
 
 
 @pytest.mark.usefixtures("_each_backend")
-def test_searches_and_filters_see_only_what_may_be_read(support, app, other_app):
-    mask(app.org)
-    mask(other_app, "off")
-    alice, _, clear = plant(app), plant(app, "bob"), plant(other_app)
+def test_searches_and_filters_see_only_what_may_be_read(sign_in, app):
+    mask(app.project)
+    elsewhere = TenantFactory(path="acme/shop")
+    support = sign_in("support", app.org)
+    alice, _, clear = plant(app), plant(app, "bob"), plant(elsewhere)
     plant(app.project, app_id="unregistered")
     assert sorted(find(support)) == ["Masked"] * 3 + [clear.text]
     assert [find(support, **probe) for probe in PROBES] == [[clear.text]] * len(PROBES)
