@@ -29,6 +29,8 @@ HOLDINGS = [
         erase=exports.withdraw,
         purge=exports.withdraw_with,
         redact=lambda handle, rewrite: exports.withdraw_with([handle]),
+        is_snapshot=True,
+        unlink=exports.drop_of_split,
     ),
     Holding("Ids and notes in privacy requests", (Request,), forgetting.naming, _request, erase=forgetting.blank),
 ]

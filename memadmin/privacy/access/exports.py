@@ -92,6 +92,11 @@ def withdraw_with(handles: Sequence[str]) -> None:
     withdraw(_sharing("handles", set(handles)))
 
 
+def drop_of_split(digests: Sequence[str]) -> None:
+    """Delete the exports of a person whose ids have just been unlinked, since those now hold two people's data."""
+    _drop(_sharing("people", set(digests)))
+
+
 def withdraw(exports: QuerySet[AccessExport]) -> None:
     """Its callers promise that the files are gone when it returns."""
     for export in exports:

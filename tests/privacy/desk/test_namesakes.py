@@ -198,6 +198,7 @@ def test_an_id_that_is_unlinked_after_the_ticks_leaves_the_request(officer, app,
 
     assert "Tick them again" in act(officer, erasure, "run", confirm="zoe")
     assert officer.get(url("request_plan", erasure.pk)).context["ticked"] == [digest_of(web)]
+    assert not access.exports.exists()
     act(officer, access, "export")
     assert "ferret" not in export_of(officer, access)
 
