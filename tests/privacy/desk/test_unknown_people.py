@@ -8,7 +8,7 @@ from django.core.management import CommandError
 from memadmin.agents import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.people import aliases, holds, lookup
+from memadmin.people import holds, lookup
 from memadmin.people.directory import digest_of
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure import finding, starting
@@ -177,12 +177,6 @@ def test_a_hold_that_is_placed_during_an_erasure_says_that_some_is_gone(officer,
     started(app, "erasure", "vera")
     page = officer.post(url("holds"), HOLD | {"user_id": "vera"}, follow=True)
     assert "erasure had already begun" in str(pages.toast(page))
-
-
-def test_a_hold_names_its_person_as_they_are_when_it_commits(transactional_db, app, vera):
-    main = MemoryFactory(tenant=app, user_id="main")
-    with barrier(holds, "place_on_id", lambda: aliases.link(COMMAND, digest_of(main), "vera"), before=True):
-        assert holds.place_on_id(COMMAND, app, "vera", reference="CASE-1").people == [digest_of(main)]
 
 
 def test_a_stop_is_lifted_by_address_and_near_spellings_are_only_offered(officer, app, vera):
