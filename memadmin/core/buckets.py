@@ -5,8 +5,8 @@ Import this module only where a bucket is configured, since its libraries are an
 
 from contextlib import suppress
 
-from botocore.exceptions import ClientError
-from storages.backends.s3 import S3Storage
+from botocore.exceptions import ClientError  # type: ignore[import-untyped]
+from storages.backends.s3 import S3Storage  # type: ignore[import-untyped]
 
 
 class BucketStorage(S3Storage):

@@ -221,6 +221,18 @@ def test_a_hold_that_came_and_went_before_the_worker_looked_loses_no_write(app):
     assert (bot.everything(), SourceMessage.objects.get().text) == (["New"], "Said since")
 
 
+def test_an_older_hold_on_the_id_that_a_restore_brought_back_loses_no_write(app):
+    bot = Caller(app)
+    say(bot, "Old")
+    erasure = start(app)
+    holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
+    Hold.objects.update(placed_at=erasure.created_at - timedelta(days=1), people=[])
+    say(bot, "New")
+
+    assert resumed(stopped_by_hold(erasure)).verified
+    assert bot.everything() == ["New"]
+
+
 def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_new(
     app, project, platform, connect, monkeypatch
 ):

@@ -7,6 +7,7 @@ from django.db import transaction
 from memadmin.people import holds
 from memadmin.people.models import Hold, Marker, id_digest
 from memadmin.privacy.erasure.models import Erasure
+from memadmin.tenants.models import Tenant
 
 
 def is_held(erasure: Erasure) -> bool:
@@ -16,11 +17,14 @@ def is_held(erasure: Erasure) -> bool:
 
 def reopened_at(erasure: Erasure) -> datetime | None:
     """Return when a hold first let its people's writes in again, even one that has been released since."""
-    later = list(Hold.objects.filter(placed_at__gte=erasure.created_at).order_by("placed_at"))
-    if not later:
+    if erasure.everyone:
         return None
-    names = {*erasure.people, *(id_digest(user_id) for ids in erasure.secrets.ids for user_id in ids)}
-    return next((hold.placed_at for hold in later if not names.isdisjoint([hold.digest, *hold.people])), None)
+    # After a restore, it may also have to wait for one that is older than itself.
+    stood = Hold.objects.exclude(released_at__lte=erasure.created_at).select_related("tenant__parent__parent")
+    for hold in stood.order_by("placed_at"):
+        if _covers(hold, erasure):
+            return max(hold.placed_at, erasure.created_at)
+    return None
 
 
 def close_writes(erasure: Erasure) -> None:
@@ -33,3 +37,14 @@ def open_writes(erasure: Erasure) -> None:
     others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
     busy = {digest for other in others if not other.waiting for digest in other.people}
     Marker.objects.filter(digest__in=set(erasure.people) - busy).update(erasing=False)
+
+
+def _covers(hold: Hold, erasure: Erasure) -> bool:
+    if not {hold.digest, *hold.people}.isdisjoint(erasure.people):
+        return True
+    for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
+        if hold.digest in map(id_digest, ids):
+            place = (*Tenant.objects.get(pk=project_id).parts, app_id)
+            if place[: len(hold.tenant.parts)] == hold.tenant.parts:
+                return True
+    return False
