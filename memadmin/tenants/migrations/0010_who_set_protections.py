@@ -1,6 +1,8 @@
 """Reads from the audit log who set each protection, and shortens the trash that a looser undo window had kept."""
 
+from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 from django.db import migrations
 from django.db.models import F
@@ -12,7 +14,7 @@ SENSITIVE = ("card", "iban", "national_id", "email", "phone", "api_key")
 REVIEW_LEEWAY = {"refuse": 0, "redact": 1, "flag": 2}
 
 
-def note_who_set_them(apps, schema_editor):
+def note_who_set_them(apps: Any, schema_editor: Any) -> None:
     log = apps.get_model("trail", "Event").objects
     for tenant in apps.get_model("tenants", "Tenant").objects.filter(deleted_at=None):
         level = tenant.path.count("/") + 1
@@ -33,7 +35,7 @@ def note_who_set_them(apps, schema_editor):
             tenant.save(update_fields=["imposed"])
 
 
-def shorten_trash(apps, schema_editor):
+def shorten_trash(apps: Any, schema_editor: Any) -> None:
     trash = apps.get_model("memories", "Trashed").objects
     tenants = list(apps.get_model("tenants", "Tenant").objects.filter(parent__isnull=False, deleted_at=None))
     for tenant in tenants:
@@ -50,7 +52,7 @@ def shorten_trash(apps, schema_editor):
         rows.filter(purge_at__gt=due).update(purge_at=due)
 
 
-def _set(tenant, event):
+def _set(tenant: Any, event: Any) -> Iterator[tuple[str, int | None]]:
     """Yield each protection that an event changed, with its leeway."""
     if event.action != "tenant.updated":
         yield f"retention:{event.details['rule']}", 0 if event.action == "retention.added" else None
@@ -66,7 +68,7 @@ def _set(tenant, event):
             yield f"review:{detector}", REVIEW_LEEWAY.get(rule)
 
 
-def _depth(apps, actor, tenant, name):
+def _depth(apps: Any, actor: str, tenant: Any, name: str) -> int:
     kind, _, pk = actor.partition(":")
     if kind != "staff":
         return 0
@@ -78,7 +80,7 @@ def _depth(apps, actor, tenant, name):
     return min(depths, default=2 if name in DAYS else len(places) - 2)
 
 
-def _undo_days(tenant):
+def _undo_days(tenant: Any) -> int:
     if tenant.parent is None:
         return tenant.undo_days or DEFAULT_UNDO_DAYS
     most = _undo_days(tenant.parent)
@@ -89,11 +91,11 @@ def _undo_days(tenant):
     return min(tenant.undo_days or most, most)
 
 
-def _lineage(tenant):
+def _lineage(tenant: Any) -> list[Any]:
     return [*(_lineage(tenant.parent) if tenant.parent else []), tenant]
 
 
-def _slug(tenant):
+def _slug(tenant: Any) -> str:
     return tenant.path.rpartition("/")[2]
 
 
