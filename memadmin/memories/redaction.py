@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from django.db import models, transaction
@@ -122,7 +123,8 @@ def _nobodys_copies(stores: Stores, memory: Memory, wanted: Search) -> tuple[lis
     live = (other for part in stores.backend_of(memory.project_id).walk(where) for other in part)
     rows = trash.in_trash(stores).filter(project=memory.project_id, app_id=memory.app_id or "", person="")
     trashed = (row.memory for row in rows if row.memory.agent_id == memory.agent_id)
-    return [other for other in live if _has_term(other, wanted)], [o for o in trashed if _has_term(o, wanted)]
+    has_term = partial(_has_term, wanted=wanted)
+    return list(filter(has_term, live)), list(filter(has_term, trashed))
 
 
 def _handles_with_term(who: Subject, wanted: Search) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Takes terms out of the text that hangs on no memory: traces, held writes, and messages that left no fact."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -159,26 +159,23 @@ def sweep_tenant(scopes: Sequence[Scope], wanted: Search, *, apart: Subject = _N
     return Sweep(redacting.Within(scopes), Subject(scopes=scopes), wanted, apart=apart)
 
 
-def scrub_tenant(
-    stores: Stores,
-    tenant: Tenant,
-    wanted: Terms,
-    *,
-    apart: Subject = _NOBODY,
-    then: Callable[[set[str]], None] = lambda digests: None,
-) -> Found:
-    """Take terms out of all that `sweep_tenant` finds. `then` is told whose that was, in the same transaction."""
+def scrub_tenant(stores: Stores, tenant: Tenant, wanted: Terms, *, apart: Subject = _NOBODY) -> Found:
+    """Take terms out of all that `sweep_tenant` finds, unless a legal hold keeps it."""
     sweep = sweep_tenant(stores.scopes, wanted, apart=apart)
     with transaction.atomic():
         found = sweep.rewrite(wanted.take_out)
         # Even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT}{tenant.pk}", marks=wanted.marks)
         if found.count > found.held:
-            then(found.people)
             people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
-            ours = [p for p in people if any(scope.holds(p.project_id, p.app_id) for scope in stores.scopes)]
+            holdings.drop_snapshots(Subject(people))
+            ours = [person for person in people if _in_reach(stores, person)]
             events.record(stores, Action.MEMORY_REDACTED, (), ours, mentions=found.count - found.held)
     return found
+
+
+def _in_reach(stores: Stores, person: Person) -> bool:
+    return any(scope.holds(person.project_id, person.app_id) for scope in stores.scopes)
 
 
 def _rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:

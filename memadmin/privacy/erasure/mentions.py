@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memadmin.core.access import Access, Permission
-from memadmin.core.chunks import chunks
 from memadmin.memories import scrubbing
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
@@ -12,7 +11,6 @@ from memadmin.memories.traces import reading, storing
 from memadmin.people import directory
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Person
-from memadmin.privacy.access import exports
 from memadmin.tenants.models import Tenant
 
 TRACES_SHOWN = 20
@@ -43,7 +41,7 @@ def preview(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequ
 def clean(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> Cleaned:
     """Take the terms out of what `preview` finds, unless a legal hold keeps it. Repeating it is safe."""
     stores = _open(access, tenant)
-    found = scrubbing.scrub_tenant(stores, tenant, Terms(terms), apart=_with_aliases(apart), then=_withdraw_exports)
+    found = scrubbing.scrub_tenant(stores, tenant, Terms(terms), apart=_with_aliases(apart))
     return Cleaned(found.count - found.held, found.held)
 
 
@@ -55,9 +53,3 @@ def _open(access: Access, tenant: Tenant) -> Stores:
 
 def _with_aliases(people: Sequence[Person]) -> Subject:
     return Subject([*people, *directory.with_aliases([person for person in people if person.pk])])
-
-
-def _withdraw_exports(digests: set[str]) -> None:
-    """An access export of theirs has a copy of what was just cleaned."""
-    for chunk in chunks(digests):
-        exports.withdraw(exports.about(Subject(list(Person.objects.filter(digest__in=chunk)))))
