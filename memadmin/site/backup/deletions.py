@@ -63,7 +63,8 @@ def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
     memories = [*stored, *(row.memory for row in Trashed.objects.filter(handle__in=handles))]
     histories = Revision.objects.filter(handle__in=handles).values_list("handle", "project_id", "app_id", "person")
     homes = {handle: (project_id, app_id, person) for handle, project_id, app_id, person in histories}
-    homes |= {memory.handle: (memory.project_id, memory.app_id, directory.digest_of(memory)) for memory in memories}
+    for memory in memories:
+        homes[memory.handle] = (memory.project_id, memory.app_id or "", directory.digest_of(memory) or "")
     held_people = holds.held(filter(None, (person for _, _, person in homes.values())))
     held = {handle for handle, (_, _, person) in homes.items() if person in held_people}
 

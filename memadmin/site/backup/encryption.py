@@ -5,6 +5,7 @@ key, and that key with the passphrase: the same pair of files that `age --identi
 """
 
 import zipfile
+from dataclasses import dataclass
 from typing import IO
 
 import pyrage
@@ -14,11 +15,35 @@ from memadmin.core.errors import Invalid
 KEY, CONTENTS = "key.age", "backup.zip.age"
 
 
+@dataclass
+class _Writer:
+    """Remembers a failed write. pyrage drops the failure of its last one, which would leave a backup cut off."""
+
+    file: IO[bytes]
+    failure: BaseException | None = None
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self.file.write(data)
+        except BaseException as failure:
+            self.failure = failure
+            raise
+
+    def flush(self) -> None:
+        """Leave that to whoever closes the file."""
+
+
 def encrypt(source: IO[bytes], target: zipfile.ZipFile, passphrase: str) -> None:
     identity = pyrage.x25519.Identity.generate()
     target.writestr(KEY, pyrage.passphrase.encrypt(f"{identity}\n".encode(), passphrase))
     with target.open(CONTENTS, "w", force_zip64=True) as contents:
-        pyrage.encrypt_io(source, contents, [identity.to_public()])
+        writer = _Writer(contents)
+        try:
+            pyrage.encrypt_io(source, writer, [identity.to_public()])
+        except pyrage.EncryptError as error:
+            raise writer.failure or OSError(f"The backup could not be encrypted: {error}") from None
+        if writer.failure:
+            raise writer.failure
 
 
 def decrypt(source: zipfile.ZipFile, target: IO[bytes], passphrase: str) -> None:

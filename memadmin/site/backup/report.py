@@ -156,7 +156,7 @@ def undone(live: Path, restored: Path) -> str:
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
         return next(undone_by_ledgers([]))
     if listed := _listed({label: label for label in counts}, counts):
-        return f"Undone: {listed}. So is any change to {_THE_REST}."
+        return f"Undone: {listed}. Also undone: any change to {_THE_REST}."
     return f"Undone: any change to {_THE_REST}. The built-in store serves the same memories as before."
 
 

@@ -25,8 +25,8 @@ def bring_up_to_date(folder: Path) -> list[str]:
         ledger.require_ours(plan["given"])
     ledgers = [each for each in (plan["live"], plan["given"]) if each]
     migrate()
-    with (folder / EVENTS).open() as lines:
-        kept = events.keep(lines)
+    with (folder / EVENTS).open() as file:
+        kept = events.keep(file)
     counts = applying.apply(COMMAND, ledgers, live=plan["live"])
     with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):

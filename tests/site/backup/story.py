@@ -29,10 +29,11 @@ from memadmin.site.backup import making  # noqa: E402
 from memadmin.tenants import staff, tree  # noqa: E402
 from memadmin.tenants.models import Staff  # noqa: E402
 from memadmin.tenants.reach import get_tenant  # noqa: E402
-from memadmin.tenants.signin import passwords  # noqa: E402
+from memadmin.tenants.signin import passwords, totp  # noqa: E402
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory  # noqa: E402
 from tests.privacy.desk.steps import raised  # noqa: E402
 from tests.site.backup.steps import delete_all, delete_for_good  # noqa: E402
+from tests.tenants.steps import code_for  # noqa: E402
 
 
 def person(user_id):
@@ -78,7 +79,11 @@ def after():
     delete_for_good(card)
     trash.delete(COMMAND, mistake.handle)
     delete_all(app, "finn")
-    passwords.set_password(Staff.objects.get(memberships__role="operator"), "a password chosen since")
+    operator, secret = Staff.objects.get(memberships__role="operator"), totp.new_secret()
+    passwords.set_password(operator, "a password chosen since")
+    settings.ENCRYPTION_SECRET = "changed since"
+    (settings.DATA_DIR / "secrets/encryption").write_text(settings.ENCRYPTION_SECRET)
+    totp.turn_on(operator, secret, code_for(secret))
     tree.configure(COMMAND, app.org, {"masking": "on", "require_totp": True})
     raised(app, "access", "dora", note="Asked by zyxphone")
     return receipts

@@ -92,7 +92,8 @@ def test_a_restore_over_live_data_applies_all_again_and_keeps_the_events(past, l
 
     assert "Undone: memories stored since, now gone (1); deletes of memories, now served again (1); new tenants" in said
     assert "deletes for good (1); memories that a person's delete-all had removed, now in the trash (1)" in said
-    assert "Kept as they last were: passwords (1); protections (2); privacy requests (1)" in said
+    assert "Kept as they last were: passwords (1); two-step sign-ins (1); protections (2); privacy requests (1)" in said
+    assert (live.data_dir / "secrets/encryption").read_text() == "changed since"
     assert_nothing_promised_is_undone(live, past)
     assert set(live.query(EVENTS)) > set(past.live.query(EVENTS))
     actions = {action for (action,) in live.query("SELECT action FROM trail_event")}
@@ -103,8 +104,10 @@ def test_a_restore_over_a_damaged_database_takes_a_ledger_and_names_the_lost_hea
     (live.data_dir / "memadmin.sqlite3").write_bytes(b"no database " * 500)
     shutil.rmtree(live.data_dir / "secrets")
 
-    live.run("restore", past.backup, "--ledger", past.ledger, "--yes")
+    said = live.attempt("restore", past.backup, "--ledger", past.ledger, "--yes").stderr
 
+    assert "Undone: all else that was done since the backup" in said
+    assert "two-step secrets that were encrypted with another secret: 1." in said
     assert_nothing_promised_is_undone(live, past)
     [(details,)] = live.query("SELECT details FROM trail_event WHERE action = 'audit.lost' AND chain_id = 'app:3'")
     lost = json.loads(details)

@@ -1,17 +1,20 @@
 """What a backup gives away, and what a restore needs."""
 
+import errno
 import getpass
+import io
 import json
 import shutil
 import sys
 import zipfile
+from unittest import mock
 
 import pyrage
 import pytest
 from django.core.management import CommandError
 
 from memadmin.core.errors import Invalid
-from memadmin.site.backup import archive, passphrases, secrets
+from memadmin.site.backup import archive, encryption, passphrases, secrets
 from tests.factories import MemoryFactory
 from tests.site.backup.test_restore import files, installation
 
@@ -135,6 +138,16 @@ def test_an_encrypted_backup_asks_for_its_passphrase_and_can_be_replaced(encrypt
     first = encrypted.read_bytes()
     run("backup", encrypted, "--passphrase-file", tmp_path / "passphrase")
     assert encrypted.read_bytes() != first
+
+
+@pytest.mark.parametrize("size", [100, 300_000])
+def test_a_full_disk_fails_the_encryption_even_at_its_last_write(monkeypatch, size):
+    monkeypatch.setattr(pyrage.passphrase, "encrypt", lambda key, passphrase: key)
+    target = mock.MagicMock()
+    target.open().__enter__().write.side_effect = OSError(errno.ENOSPC, "No space left on device")
+    target.open().__exit__.return_value = False
+    with pytest.raises(OSError, match="No space left"):
+        encryption.encrypt(io.BytesIO(bytes(size)), target, PASSPHRASE)
 
 
 @pytest.mark.parametrize("saved", [PASSPHRASE, f"\ufeff{PASSPHRASE}\r\n", "cafe\u0301 by the long river \n\n"])
