@@ -22,6 +22,7 @@ from tests.factories import StaffFactory, TenantFactory
 from tests.fakes import FakePlatform, FakeServer
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+hypothesis.settings.register_profile("thorough", derandomize=False, deadline=None, database=None, max_examples=1200)
 hypothesis.settings.load_profile("seeded")
 
 
