@@ -25,6 +25,7 @@ from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.links import issue_link
+from memadmin.tenants.reach import access_for
 from memadmin.tenants.staff import remove_roles
 from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
@@ -240,7 +241,7 @@ def world(app, other_project, visitor):
         "logo": BrandImage.objects.create(tenant=app, token="logo", png=b"").token,
         "hold": holds.place_on_id(COMMAND, app, "held", reference="CASE-1").pk,
         "receipt": receipt_without_clean_up(app).pk,
-        "rule": rules.add(COMMAND, app, {"age_days": 30}).pk,
+        "rule": rules.add(access_for(StaffFactory(role="privacy", tenant=app)), app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
         "rollback": a_bad_run(owner, app).pk,
