@@ -5,7 +5,7 @@ from typing import Any
 from memadmin.people.holdings import Holding
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
-from memadmin.privacy.desk import forgetting
+from memadmin.privacy.desk import choosing, forgetting
 from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
@@ -32,7 +32,9 @@ HOLDINGS = [
         is_snapshot=True,
         unlink=exports.drop_of_split,
     ),
-    Holding("Ids and notes in privacy requests", (Request,), forgetting.naming, _request, erase=forgetting.blank),
+    Holding(
+        forgetting.LABEL, (Request,), forgetting.naming, _request, erase=forgetting.blank, unlink=choosing.follow_unlink
+    ),
 ]
 OTHERWISE = {
     "It is a setting of an org.": (ApprovalRule,),

@@ -40,6 +40,10 @@ class Question:
     def for_records(self) -> bool:
         return any(condition.field is Field.NAMESPACE for condition in required(self.where))
 
+    @property
+    def requires_app(self) -> bool:
+        return any(condition.field is Field.APP_ID and condition.op is Op.IN for condition in required(self.where))
+
     def dump(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value or name == "query"}
         return given | {"where": _dump(self.where)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Op, conditions, required
+from memadmin.backends.filters import Field, Op, conditions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.memories.traces import parties
@@ -129,6 +129,5 @@ def _apps_named(question: Question) -> set[str]:
 def _one_app(question: Question, found: Found, named: set[str]) -> str:
     """The app that a project's key kept to, if it did. That app's staff may then see the trace."""
     apps = _apps_named(question) | {memory.app_id or "" for memory, _ in found}
-    insisted = any(each.field is Field.APP_ID and each.op is Op.IN for each in required(question.where))
     # Of several people, one who got no hit may be another app's.
-    return apps.pop() if len(apps) == 1 and (insisted or (found and len(named) <= 1)) else ""
+    return apps.pop() if len(apps) == 1 and (question.requires_app or (found and len(named) <= 1)) else ""

@@ -96,7 +96,8 @@ class _Batch:
         for user_id in note.named:
             apps = [app_id] if app_id else [app for app, subject in note.owners if subject == user_id]
             is_guess = not apps
-            apps = apps or self._apps_with[project_id, user_id]
+            if is_guess or self._spans_apps(note):  # Which namesake had a hit does not say which of them asked.
+                apps = sorted({*apps, *self._apps_with[project_id, user_id]})
             if not apps:
                 apps = [""]
                 unplaced[self.digest(project_id, "", user_id)] = any_app(project_id, user_id)
@@ -112,7 +113,7 @@ class _Batch:
             agent=note.asker.agent,
             key_app=tenant.app_id or "",
             project_id=project_id,
-            app_id=app_id,
+            app_id=app_id if all(app == app_id for app, _ in people) else "",
             count=note.count,
             people={self.digest(project_id, app, user_id): app for app, user_id in sorted(people)},
             askers=sorted(askers),
@@ -122,10 +123,16 @@ class _Batch:
         )
         return trace, unplaced, namesakes
 
+    def _spans_apps(self, note: Note) -> bool:
+        """Say whether neither the key nor the question kept to one app. A recall of records always does."""
+        key_app = self.homes.of_keys[note.asker.tenant_id].app_id
+        return not (key_app or note.question.requires_app or note.question.for_records)
+
     @cached_property
     def _apps_with(self) -> dict[tuple[int, str], list[str]]:
         """Where each id that was named without an app is known."""
-        ids, found = {name for each in self.notes if not each.asker.app_id for name in each.named}, defaultdict(list)
+        unplaced = (note for note in self.notes if not note.asker.app_id or self._spans_apps(note))
+        ids, found = {user_id for note in unplaced for user_id in note.named}, defaultdict(list)
         for some in chunks(ids):
             people = Person.objects.filter(folded_id__in=map(fold, some), user_id__in=some)
             for project_id, user_id, app_id in people.values_list("project_id", "user_id", "app_id"):

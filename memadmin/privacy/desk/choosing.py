@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db import transaction
 
 from memadmin.backends.local.sql import in_scopes
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.people import directory, lookup
 from memadmin.people.models import Marker, Person
@@ -125,9 +125,36 @@ def settle(request: Request, offered: Options, ticked: Collection[str]) -> list[
     request.people = sorted([*digests_of(people), *erased])
     if erased:  # Their erasure left it alone, since it might have been a namesake's.
         request.blank()
-    elif request.user_id and not _is_theirs(request.user_id, people):
+    elif request.user_id and not any(_names(request.user_id, person) for person in family_of(people)):
         request.user_id = people[0].user_id  # What was typed may be someone else's id or address.
     return people
+
+
+def follow_unlink(digests: Sequence[str]) -> None:
+    """Keep each request with the id or address that it was raised under, now that these ids are several people.
+
+    An open one that changes hands must be ticked again. Call it inside a transaction.
+    """
+    split, family = set(digests), list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
+    for request in Request.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
+        askers = list({person.main for person in family if _names(request.user_id, person)})
+        if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
+            continue
+        request.chosen = sorted({*request.chosen} - split | {asker.digest for asker in askers})
+        if request.is_open:
+            request.people = sorted({*request.people} - split | {*digests_of(askers)})
+        if request.state == Request.State.RUNNING:
+            request.state = Request.State.VERIFIED
+        cases.save(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
+
+
+def possible_digests(reach: Reach, text: str) -> list[str]:
+    """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
+    drafts = digests_of(directory.drafts(reach, text))
+    if not (matches := lookup.look_up(reach, text).matches):
+        return drafts
+    erased = (digest for gone in _once_held(_erased(reach, drafts)) for digest in gone.digests)
+    return sorted([*digests_of(matches), *erased])
 
 
 def digests_of(people: Sequence[Person]) -> list[str]:
@@ -140,8 +167,8 @@ def family_of(people: Sequence[Person]) -> list[Person]:
     return [*directory.with_aliases(stored), *(person for person in people if not person.pk)]
 
 
-def _is_theirs(text: str, people: Sequence[Person]) -> bool:
-    return any(text == person.user_id or text.lower() == person.email.lower() for person in family_of(people))
+def _names(text: str, person: Person) -> bool:
+    return text == person.user_id or text.lower() == person.email.lower()
 
 
 def _erased(reach: Reach, digests: Collection[str]) -> list[Erased]:

@@ -9,6 +9,8 @@ from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker, Person, fold
 from memadmin.privacy.desk.models import Request
 
+LABEL = "Ids and notes in privacy requests"
+
 _BLANK = dict.fromkeys(Request.PERSONAL, "")
 
 

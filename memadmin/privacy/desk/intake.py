@@ -8,7 +8,7 @@ from django.utils import timezone
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.people import directory, lookup
+from memadmin.people import directory
 from memadmin.privacy.desk import cases, choosing, deadlines
 from memadmin.privacy.desk.models import Request, today
 from memadmin.tenants import tree
@@ -43,7 +43,7 @@ def raise_request(
     if kind == Request.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
     reach = Reach(access.within(tenant.parts), Permission.REQUEST)
-    people = [directory.get_person(reach, person)] if person else lookup.look_up(reach, user_id).matches
+    chosen = directory.get_person(reach, person) if person else None
     officers = cases.officers(tenant)
     request = Request(
         tenant=tenant,
@@ -51,8 +51,8 @@ def raise_request(
         law=law,
         user_id=user_id,
         note=note,
-        people=choosing.digests_of(people or directory.drafts(reach, user_id)),
-        chosen=[people[0].digest] if person else [],
+        people=choosing.digests_of([chosen]) if chosen else choosing.possible_digests(reach, user_id),
+        chosen=[chosen.digest] if chosen else [],
         from_page=bool(person),
         owner=next((each for each in officers if each.actor == access.actor), officers[0] if officers else None),
         received_on=received_on,

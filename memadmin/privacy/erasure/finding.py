@@ -128,9 +128,14 @@ def _list_without_memories(drafts: Sequence[Person]) -> None:
     for holding in holdings.everything():
         # A request names an id whether or not anybody has it.
         if holding.exporter(who) and Request not in holding.stores and holding.find(who).exists():
-            for draft in who.people:
-                if holding.find(Subject([draft])).exists():
+            # What names an id in no app is found under each app too, and makes one person, in the project.
+            claimed = set[int]()
+            for draft in sorted(who.people, key=lambda draft: draft.app_id):
+                rows = set(holding.find(Subject([draft])).values_list("pk", flat=True))
+                if not rows <= claimed:
                     directory.enter(draft.project_id, draft.app_id, draft.user_id)
+                if not draft.app_id:
+                    claimed |= rows
 
 
 def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:

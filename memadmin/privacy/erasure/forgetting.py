@@ -39,7 +39,8 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
     """End the first round. Call it inside a transaction."""
     if holds.on(list(who.rows(Person, "digest"))):
         raise Conflict(holds.HELD, code="held")
-    shared = {"undecided": len(requests.undecided(who)), "held_questions": _count_held_questions(who)}
+    undecided = [request.reference for request in requests.undecided(who)]
+    shared = {"undecided": undecided, "held_questions": _count_held_questions(who)}
     staying = _renew_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
         trash.forget(_old_handles(who, spared))

@@ -14,8 +14,20 @@ from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Marker
+from memadmin.privacy.desk import forgetting as requests
 from memadmin.privacy.erasure import entities
-from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, ENTITIES, HELD, KEPT, REDACTED, Erasure, Receipt
+from memadmin.privacy.erasure.models import (
+    CLEAN,
+    DELETED,
+    ELSEWHERE,
+    ENTITIES,
+    HELD,
+    KEPT,
+    NOT_CLEAN,
+    REDACTED,
+    Erasure,
+    Receipt,
+)
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import covered
 from memadmin.trail import chains
@@ -32,8 +44,8 @@ _METHODS = {
 NOT_REACHED = {
     "backups": "Backups, and files exported earlier. Restoring a backup with this service applies this erasure again.",
     "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
-    "undecided_requests": "The id and note of an open privacy request that may be theirs or a namesake's. They go when "
-    "staff say that it is theirs.",
+    "undecided_requests": "The id and note of each privacy request that may be theirs or a namesake's. They go when "
+    "staff say that it is theirs, or when the namesake is erased too.",
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
     "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
@@ -130,8 +142,12 @@ def _entities(erasure: Erasure) -> dict[str, int] | None:
 
 
 def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
-    for label, left in erasure.findings["kept"]["still_found"].items():
-        yield {"what": label, "removed": erasure.removed.get(label, 0), "still_found": left}
+    kept = erasure.findings["kept"]
+    for label, left in kept["still_found"].items():
+        row = {"what": label, "removed": erasure.removed.get(label, 0), "still_found": left}
+        if label == requests.LABEL and kept.get("undecided"):
+            row |= {"undecided": kept["undecided"], "status": NOT_CLEAN if left else "not_reached"}
+        yield row
     if held := erasure.findings.get("returned", {}).get("held"):
         yield {"what": "Revisions and trash of memories found later", "removed": 0, "still_found": held, "status": HELD}
 

@@ -102,6 +102,18 @@ def test_a_question_that_may_be_someone_elses_is_not_exported(app, app_api, sett
     assert "Omar" not in json.dumps(row)
 
 
+def test_a_hit_does_not_say_which_namesake_asked(app, other_app, api):
+    MemoryFactory(tenant=app, user_id="zoe", memory="Likes tea")
+    MemoryFactory(tenant=other_app, user_id="zoe", memory="Keeps a wombat")
+    assert api.found("Is tea good for my gout?", {"user_id": "zoe"}, top_k=1) == ["Likes tea"]
+    api.found("Do I like tea?", {"user_id": "zoe", "app_id": "web"})
+
+    assert [row.get("query") for row in exported(app, "zoe")] == [None, "Do I like tea?"]
+    assert list(Trace.objects.order_by("pk").values_list("app_id", flat=True)) == ["", "web"]
+    erase(other_app, "zoe")
+    assert "gout" not in " ".join(queries())
+
+
 def test_what_she_asked_under_an_alias_is_exported(app, app_api, settle):
     MemoryFactory(tenant=app, user_id="nina")
     app_api.put("/agent/v1/people/nina", {"aliases": ["tg:1"]})

@@ -78,6 +78,19 @@ def test_an_undecided_request_keeps_its_note_and_ticks_nobody(erase, run, office
     assert [(fresh(each).user_id, fresh(each).note) for each in (hers, namesakes)] == [("", ""), ("zoe", "From Leeds")]
 
 
+def test_a_receipt_names_the_undecided_request_and_does_not_call_it_clean(transactional_db, officer, app, web, kiosk):
+    undecided = raised(app.org, "access", "zoe", note="From Oxford")
+    act(officer, request := about([web], app.org, "erasure"), "run", confirm="zoe")
+
+    receipt = starting.finish(fresh(request).erasure)
+
+    [row] = [row for row in receipt.document["other_data"] if "requests" in row["what"]]
+    assert (row["status"], row["undecided"]) == ("not_reached", [undecided.reference])
+    assert "undecided_requests" in [limit["code"] for limit in receipt.document["not_reached"]]
+    for page in (url("receipt", receipt.pk), url("request", request.pk)):
+        assert f"left the id and note in {undecided.reference}" in officer.get(page).text
+
+
 def test_an_undecided_request_loses_its_note_with_the_last_of_them_or_a_denial(erase, officer, app, web, kiosk):
     denied_before, denied_after, waiting = (raised(app.org, "access", "zoe", note="Oxford") for _ in range(3))
     act(officer, denied_before, "deny", reason="unverified")
@@ -116,6 +129,12 @@ def test_a_request_raised_after_an_erasure_does_not_fall_to_the_namesake(erase, 
     act(officer, request := raised(app.org, "access", "zoe"), "verify")
     page = officer.get(url("request_plan", request.pk))
     assert (ERASED in page.text, page.context["ticked"]) == (True, [])
+
+
+def test_a_request_raised_after_an_erasure_is_not_in_the_namesakes_export(erase, officer, app, other_app, web, kiosk):
+    erase("zoe")
+    undecided = raised(app.org, "stop", "zoe")
+    assert f'"{undecided.reference}"' not in export_of(officer, started(other_app, "access", "zoe"))
 
 
 def test_an_erasure_leaves_a_namesakes_requests_alone(erase, officer, app, other_app, kiosk):
@@ -201,6 +220,27 @@ def test_an_id_that_is_unlinked_after_the_ticks_leaves_the_request(officer, app,
     assert not access.exports.exists()
     act(officer, access, "export")
     assert "ferret" not in export_of(officer, access)
+
+
+@pytest.mark.parametrize("text", ["quinn", "Quinn@example.com"])
+def test_a_request_follows_the_id_that_it_was_raised_under_through_an_unlink(officer, app, web, text):
+    quinn = MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret", metadata={"email": "quinn@example.com"})
+    aliases.link(COMMAND, digest_of(web), "quinn")
+    erasure, access, denied = (about([web], app, kind, text, note="Leeds") for kind in ("erasure", "access", "stop"))
+    act(officer, access, "run")
+    act(officer, denied, "deny", reason="withdrawn")
+
+    aliases.unlink(COMMAND, digest_of(web), digest_of(quinn))
+
+    assert act(officer, access, "export") is not None
+    for request in (erasure, access):
+        assert "Tick them again" in act(officer, request, "run", confirm=text)
+        page = officer.get(url("request_plan", request.pk)).context
+        assert [match.person.digest for match in page["matches"]] == page["ticked"] == [digest_of(quinn)]
+    officer.post(url("request_plan", access.pk), {"people": digest_of(quinn), "save": ""})
+    act(officer, access, "run")
+    assert [row["memory"] for row in json.loads(export_of(officer, access))["memories"]] == ["Has a ferret"]
+    assert "Leeds" not in export_of(officer, started(app, "access", "zoe"))
 
 
 def test_a_person_who_has_gone_without_an_erasure_is_not_replaced(officer, app, web, kiosk):
