@@ -124,7 +124,7 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
             if (earlier.rating, earlier.reason) == (rating, note):
                 return earlier
             # An agent may repeat its answer to the person, so the hold is not named.
-            raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="kept")
+            raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="held")
         Feedback.objects.filter(handle=memory.handle).delete()
         events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
         return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None

@@ -60,7 +60,8 @@ def test_an_agent_cannot_wipe_or_overwrite_a_held_persons_feedback(any_backend, 
     hold(project)
     for _ in range(2):  # The first feedback destroys nothing, and neither does a repeat of it.
         api.post("/v1/feedback/", about | {"feedback": "NEGATIVE", "feedback_reason": "I never said so"})
-    assert "hold" not in api.post("/v1/feedback/", about | sent, status=409)["detail"]
+    refusal = api.post("/v1/feedback/", about | sent, status=409)
+    assert (refusal["code"], "hold" in refusal["detail"]) == ("held", False)
     assert list(Feedback.objects.values_list("rating", "reason")) == [("NEGATIVE", "I never said so")]
 
 
