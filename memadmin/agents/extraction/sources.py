@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Min, QuerySet
 from django.utils import timezone
 
@@ -85,14 +86,19 @@ def prune() -> int:
     """Drop the messages that no fact came of, and the jobs whose events have gone. Says how many messages."""
     now, dropped = timezone.now(), 0
     due = _read(SourceMessage.objects.filter(drop_at__lte=now))
-    due = due.exclude(person__in=holds.held(due.values_list("person", flat=True)))
-    while some := list(due.values_list("pk", flat=True)[: limits.CHUNK]):
-        SourceMessage.objects.filter(pk__in=some).delete()
-        dropped += len(some)
+    for some in chunks(list(due.values_list("pk", flat=True))):
+        dropped += _drop_unheld(due.filter(pk__in=some))
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
     while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
         Extraction.objects.filter(pk__in=some).delete()
     return dropped
+
+
+@transaction.atomic
+def _drop_unheld(messages: QuerySet[SourceMessage]) -> int:
+    free = messages.exclude(person__in=holds.held(messages.values_list("person", flat=True)))
+    _, counts = free.delete()
+    return counts.get(SourceMessage._meta.label, 0)
 
 
 def _read(messages: QuerySet[SourceMessage]) -> QuerySet[SourceMessage]:
