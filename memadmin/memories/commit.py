@@ -1,25 +1,25 @@
 """The one path by which a memory changes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.backends.contract import Add, Backend, Change, Outcome, Status, check_changes
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status, check_changes
 from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
 from memadmin.core.convoys import Convoy
-from memadmin.core.errors import Conflict
+from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.prepared import prepared
 from memadmin.memories import checks, guards
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
 from memadmin.memories.remote import commit_remotely
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases
+from memadmin.people import aliases, markers
 from memadmin.trail.actions import Action
 
 Then = Callable[[list[Outcome]], None]
@@ -59,16 +59,50 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
         else:
             check_changes(backend.scopes, [*(local := part).values()])
 
+    doomed: dict[int, Memory] = {}
+
     def finish(written: list[Outcome]) -> None:
+        nonlocal doomed
         outcomes.update(zip(local, written, strict=True))
-        if then:
+        doomed = _doomed_twins(stores, act, changes, outcomes)
+        if then and not doomed:
             then([outcomes[place] for place in range(len(changes))])
 
     if local:
         _commit_locally(stores, act, [*local.values()], finish)
     else:
         finish([])
+    if doomed:
+        _trash_twins(stores, doomed.values())
+        outcomes.update(zip(doomed, commit(stores, act, [changes[place] for place in doomed]), strict=True))
+        if then:
+            then([outcomes[place] for place in range(len(changes))])
     return [outcomes[place] for place in range(len(changes))]
+
+
+def _doomed_twins(stores: Stores, act: Act, changes: list[Change], outcomes: dict[int, Outcome]) -> dict[int, Memory]:
+    """Return, by the place of each agent's add, the memory that has its text but that an erasure will remove.
+
+    That happens while an erasure waits for a legal hold. The add is new, and must outlive the erasure.
+    """
+    if act.action is not Action.MEMORY_ADDED or not stores.access.actor.is_agent:
+        return {}
+    twins = {
+        place: outcome.memory
+        for place, outcome in outcomes.items()
+        if outcome.status is Status.EXISTS and outcome.memory.id != changes[place].memory.id
+    }
+    doomed = markers.predating_erasure([*twins.values()])
+    return {place: twin for place, twin in twins.items() if twin.handle in doomed}
+
+
+def _trash_twins(stores: Stores, twins: Iterable[Memory]) -> None:
+    """Make way for the adds, since a store keeps a text only once. In the trash, the hold keeps these whole."""
+    removals = {twin.handle: Remove(twin) for twin in twins}
+    outcomes = commit(stores, Act(Action.MEMORY_DELETED), [*removals.values()])
+    if any(outcome.status is not Status.DONE for outcome in outcomes):
+        message = "An older copy of this text is still being removed. Try again shortly."
+        raise Unavailable(message, code="erasing", status=503, retry_after=5)
 
 
 def _under_main_ids(act: Act, changes: Sequence[Change]) -> list[Change]:

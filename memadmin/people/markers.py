@@ -46,6 +46,12 @@ def require_storable(memories: Sequence[Memory]) -> None:
         raise problem
 
 
+def predating_erasure(memories: Sequence[Memory]) -> set[str]:
+    """Return the handles of the memories that are older than their person's erasure, which will yet remove them."""
+    problems = zip(memories, refusals(memories), strict=True)
+    return {memory.handle for memory, problem in problems if problem and problem.code == ERASED}
+
+
 def require_open(digests: Iterable[str]) -> None:
     """Refuse to store anything new about people who are being erased, or who asked not to be remembered."""
     for problem in filter(None, map(_closed, Marker.objects.filter(digest__in=digests))):
