@@ -22,7 +22,7 @@ from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.pages import url
 from tests.privacy.conftest import check_again, stored
-from tests.privacy.desk.steps import started
+from tests.privacy.desk.steps import act, fresh, planned, started
 from tests.privacy.test_erasure import start
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -97,8 +97,8 @@ def test_a_hold_that_comes_while_mem0_deletes_keeps_that_memory_in_the_trash(app
     assert (mem0.texts(), "Quokka" in stored()) == ([], False)
 
 
-@pytest.mark.parametrize("act", ["delete", "redact"])
-def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, act):
+@pytest.mark.parametrize("choice", ["delete", "redact"])
+def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, choice):
     bot = Caller(app)
     say(bot, "Knows Zoë", "bob")
     handle = Revision.objects.get().handle
@@ -106,7 +106,7 @@ def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, a
         COMMAND,
         app,
         [directory.draft(app.project.pk, "web", "zoe")],
-        mentions=starting.Mentions(["zoë"], **{act: [handle]}),
+        mentions=starting.Mentions(["zoë"], **{choice: [handle]}),
         allow_unknown=True,
     )
 
@@ -132,22 +132,46 @@ def test_a_hold_between_the_check_and_the_deletion_of_a_mention_wins(app):
     assert (Caller(app).everything(), receipt.document["mentions"]["status"]) == (["Knows Zoë"], "held")
 
 
-def test_a_mention_that_a_hold_keeps_is_never_called_clean(app, sign_in):
-    MemoryFactory(tenant=app)
-    MemoryFactory(tenant=app, user_id="bob", memory="Knows Zoë")
+def plan_with_a_held_mention(officer, app, **choices):
+    """Find the mention on the page, and go on with what it then shows as chosen, but for `choices`."""
+    bot = Caller(app)
+    say(bot, "Likes tea")
+    say(bot, "Knows Zoë", "bob")
     hold("bob")
+    request = planned(app)
+    page, form = url("request_plan", request.pk), {"people": request.people, "terms": "Zoë"}
+    [(mention, shown)] = officer.post(page, form | {"find": ""}).context["mentions"]
+    choice = {f"mention:{mention.shown.memory.handle}": choices.get("act", shown)}
+    officer.post(page, form | choice | {"searched": "Zoë", "save": ""})
+    return request
 
-    erasure = start(app, mentions=starting.Mentions(["zoë"]))
-    receipt = starting.finish(erasure)
 
-    assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "kept": 1}
-    assert "legal_hold" in [limit["code"] for limit in receipt.document["not_reached"]]
-    assert (erasure.again_at, erasure.sealed) == (None, "")
+@pytest.mark.parametrize(("choices", "left"), [({}, ["Knows [redacted]"]), ({"act": "delete"}, [])])
+def test_a_mention_that_was_held_all_along_is_not_clean_until_the_release(app, store, sign_in, choices, left):
     officer = sign_in("privacy", app)
+    request = plan_with_a_held_mention(officer, app, **choices)
+
+    assert not act(officer, request, "run", confirm="alice")
+    receipt = starting.finish(fresh(request).erasure)
+
+    assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
+    assert "legal_hold" in [limit["code"] for limit in receipt.document["not_reached"]]
     page = officer.get(url("receipt", receipt.pk)).text
     assert "Kept for a hold" in page
-    assert "1 mention is kept for another person’s legal hold" in page
     assert ">Verified<" not in page + officer.get(url("receipts")).text
+    assert (check_again().receipt.only_held, Caller(app).everything()) == (True, ["Knows Zoë"])
+    release()
+    assert check_again().receipt.verified
+    assert (Caller(app).everything(), "Zoë" in stored(), fresh(request).is_open) == (left, False, False)
+
+
+def test_a_held_mention_that_the_officer_keeps_is_still_kept_when_the_plan_is_opened_again(app, sign_in):
+    officer = sign_in("privacy", app)
+    request = plan_with_a_held_mention(officer, app, act="")
+
+    [(_, shown)] = officer.get(url("request_plan", request.pk)).context["mentions"]
+
+    assert (shown, fresh(request).plan["redact"]) == ("", [])
 
 
 def test_a_held_persons_trace_that_mentions_them_is_cleaned_after_the_release(app):
@@ -204,6 +228,22 @@ def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, sto
     assert ([row.memory.text for row in Trashed.objects.all()], Feedback.objects.count()) == (["New, and trashed"], 1)
     assert list(Person.objects.values_list("user_id", "typed_email")) == [("alice", "new@example.com")]
     assert "quokka" not in stored().lower()
+
+
+def test_what_they_say_again_during_the_hold_outlives_the_erasure_without_its_old_copy(app, store):
+    bot = Caller(app)
+    old = say(bot, "Is allergic to nuts", metadata={"from": "quokka"})
+    erasure = start(app)
+    hold()
+    stopped_by_hold(erasure)
+
+    new = say(bot, "Is allergic to nuts")
+
+    assert old != new == say(bot, "Is allergic to nuts")
+    assert (bot.everything(), Trashed.objects.get().memory.metadata) == (["Is allergic to nuts"], {"from": "quokka"})
+    assert resumed(erasure).verified
+    check_again()
+    assert (bot.get(f"/v1/memories/{new}/")["memory"], "quokka" in stored()) == ("Is allergic to nuts", False)
 
 
 def test_a_hold_that_came_and_went_before_the_worker_looked_loses_no_write(app):

@@ -20,7 +20,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 State = Request.State
-DELETE, REDACT = "delete", "redact"
+KEEP, DELETE, REDACT = "", "delete", "redact"
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,11 @@ def covered(access: Access, request: Request) -> list[Person]:
     return people if choosing.digests_of(people) == plan.people and not lost_terms else []
 
 
+def act_for(mention: finding.Mention, choices: Mapping[str, str]) -> str:
+    """Return what is to be done with a mention. Unless the officer says so, no hold keeps one past its release."""
+    return choices.get(mention.shown.memory.handle, REDACT if mention.held else KEEP)
+
+
 def choose(
     access: Access,
     pk: int,
@@ -65,7 +70,7 @@ def choose(
 ) -> None:
     """Save what a request covers. Any earlier approval lapses.
 
-    `ticked` are digests, or `choosing.NOBODY` alone. `mentions` gives `DELETE` or `REDACT` by handle.
+    `ticked` are digests, or `choosing.NOBODY` alone. `mentions` gives `KEEP`, `DELETE` or `REDACT` by handle.
     """
     request, nobody = cases.get_request(access, pk), choosing.NOBODY in ticked
     if nobody and len(ticked) > 1:
@@ -74,9 +79,9 @@ def choose(
         raise Unavailable(fault, code="backend_unavailable")
     apart = [person for person in choosing.options(access, request).people if person.digest in ticked]
     words, mentions = finding.clean_terms(words), mentions or {}
-    found = finding.mentions(access, request.tenant, words, apart=apart) if mentions else []
-    handles = [each.shown.memory.handle for each in found if not each.held]
-    delete, redact = ([each for each in handles if mentions.get(each) == act] for act in (DELETE, REDACT))
+    found = finding.mentions(access, request.tenant, words, apart=apart) if words else []
+    acts = {mention.shown.memory.handle: act_for(mention, mentions) for mention in found}
+    delete, redact = ([handle for handle in acts if acts[handle] == act] for act in (DELETE, REDACT))
     with transaction.atomic():
         request = cases.locked(access, pk, State.VERIFIED)
         offered = choosing.options(access, request)

@@ -5,21 +5,9 @@ from collections.abc import Iterator, Sequence
 from memadmin.core.errors import NotFound, Problem
 from memadmin.memories import erasing, redaction
 from memadmin.memories.stores import Stores
-from memadmin.memories.terms import Terms
-from memadmin.people import directory, holds
 from memadmin.people.models import Hold, Person
-from memadmin.privacy.erasure import mentions, scanning
+from memadmin.privacy.erasure import mentions
 from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure
-
-
-def count_held(stores: Stores, terms: Sequence[str], apart: Sequence[Person]) -> int:
-    """Count the mentions about which the officer had no choice, since a legal hold keeps them."""
-    if not (terms and holds.standing().exists()):
-        return 0
-    family = directory.with_aliases([person.main for person in apart if person.pk])
-    found = scanning.mentioning(stores, Terms(terms), {person.digest for person in family})
-    memories = list({memory.handle: memory for memory, _, _ in found}.values())
-    return len(memories) - len(holds.free(memories))
 
 
 def mend(erasure: Erasure, stores: Stores) -> Iterator[None]:

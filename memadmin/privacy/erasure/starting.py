@@ -12,13 +12,12 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
-from memadmin.memories import trash
 from memadmin.memories.models import Pending
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import finding, mending, waiting
-from memadmin.privacy.erasure.models import KEPT, WAITING, CleanUp, Erasure, Receipt, Secrets
+from memadmin.privacy.erasure import finding, waiting
+from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, Receipt, Secrets
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -32,7 +31,7 @@ _LINK = ("digest", "alias_of")
 
 @dataclass(frozen=True, repr=False)
 class Mentions:
-    """What to do with others' memories that mention the person, by handle."""
+    """What to do with others' memories that mention the person, by handle. A legal hold defers it."""
 
     terms: Sequence[str] = ()
     delete: Sequence[str] = ()
@@ -64,9 +63,7 @@ def erase(
         raise Invalid("Tick at least one match to erase.", field="people")
     if not all(any(scope.holds(each.project_id, each.app_id) for scope in stores.scopes) for each in people):
         raise NotFound("There is no such person here.")
-    holds.require_free([trash.live_or_trashed(stores, each)[0] for each in (*mentions.delete, *mentions.redact)])
     terms = finding.clean_terms(mentions.terms)
-    kept = mending.count_held(stores, terms, people)
     with transaction.atomic():
         listed = dict(Person.objects.filter(digest__in=[person.digest for person in people]).values_list(*_LINK))
         if not (listed or allow_unknown):
@@ -88,7 +85,6 @@ def erase(
             reference,
             created_at=now,
             unknown=not listed,
-            removed={KEPT: kept} if kept else {},
             people=[person.digest for person in everybody],
             places=[[main.project_id, main.app_id] for main in mains],
             to_delete=list(mentions.delete),

@@ -47,7 +47,9 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
         elsewhere = preview_mentions(access, case.tenant, words, apart=apart) if words else None
     context: dict[str, Any] = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
     context["shares_address"] = choosing.shares_address_elsewhere(request.full_access, case, offered)
-    rows = [(mention, choices.get(mention.shown.memory.handle, "")) for mention in mentions]
+    if not form.is_bound:  # A saved plan keeps what it does not list.
+        choices = {mention.shown.memory.handle: planning.KEEP for mention in mentions} | choices
+    rows = [(mention, planning.act_for(mention, choices)) for mention in mentions]
     return render(
         request,
         "privacy/plan.html",
