@@ -35,6 +35,15 @@ def test_naming_only_an_agent_reads_only_what_is_nobodys(ids, api, app_api):
     assert app_api.listed({"OR": [DESK, {"app_id": "web"}]}) == [OWN]
 
 
+def test_what_mem0_draws_from_a_reply_to_a_person_is_theirs(project, api, mem0, connect):
+    connect(project, mem0)
+    turns = [{"role": "user", "content": ALICES}, {"role": "assistant", "content": "Advised Alice to give up tea"}]
+    api.post("/v3/memories/add/", {"messages": turns, "user_id": "alice", "async_mode": False, **DESK})
+
+    assert api.found("tea", DESK) == []
+    assert api.found("tea", {"user_id": "alice"}) == api.everything() != []
+
+
 def test_deleting_more_than_an_agents_own_needs_a_wildcard_and_allow_wipe(ids, api, wiper):
     assert wiper.delete("/v1/memories/?agent_id=desk")["count"] == 1
     assert api.delete("/v1/memories/?agent_id=desk&user_id=*", status=403)["code"] == "needs_wipe"

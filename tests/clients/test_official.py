@@ -61,6 +61,19 @@ def test_an_add_is_read_back_with_every_field(mem0, alice, bot):
     assert datetime.fromisoformat(memory["created_at"]) == datetime.fromtimestamp(1_700_000_000, UTC)
 
 
+def test_naming_only_an_agent_neither_finds_nor_deletes_a_persons_memory(mem0, alice, bot):
+    add(mem0, "Keeps bees", user_id=alice, agent_id=bot)
+    add(mem0, "Sells bees", agent_id=bot)
+    assert texts(mem0.search("bees", filters={"agent_id": bot})) == ["Sells bees"]
+    mem0.delete_all(agent_id=bot)
+    with pytest.raises(Raised, match="wipe"):
+        mem0.delete_all(agent_id=bot, user_id="*")
+    assert remembered(mem0, agent_id=bot) == []
+    assert (
+        remembered(mem0, agent_id=bot, user_id=alice) == remembered(mem0, agent_id=bot, user_id="*") == ["Keeps bees"]
+    )
+
+
 def test_what_the_assistant_said_is_stored_only_without_inference(mem0, alice, bob):
     said = {"system": "Be brief", "user": "I keep bees", "assistant": "Noted"}
     messages = [{"role": role, "content": content} for role, content in said.items()]

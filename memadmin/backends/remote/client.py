@@ -158,8 +158,6 @@ class Client(ABC):
 
     def add_body(self, memory: Memory, messages: Messages | None) -> dict[str, Any]:
         metadata = wire.metadata_of(memory, self.dialect)
-        if messages and memory.user_id and memory.agent_id:
-            metadata[wire.SUBJECT] = memory.user_id  # Mem0 gives each fact only one of the two ids.
         optional = {"metadata": metadata, "expiration_date": memory.expiration_date and str(memory.expiration_date)}
         return {
             "messages": messages or [{"role": "user", "content": wire.text_of(memory)}],

@@ -84,6 +84,9 @@ class Platform(Client):
 
     def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
         body = self.add_body(memory, messages)
+        if messages and memory.user_id:
+            # Given both ids, Mem0 gives each fact only its speaker's, and the agent's would be served to everyone.
+            body.pop("agent_id", None)
         if memory.origin or wire.is_backdated(memory):
             body["timestamp"] = _seconds(memory.created_at)
         if memory.immutable:

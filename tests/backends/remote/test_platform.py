@@ -102,11 +102,11 @@ def test_an_inferred_add_is_pending_until_its_event_ends(platform, store_on, fai
     assert (ended.event, ended.failed, len(ended.added)) == ("", failed, facts)
 
 
-def test_a_fact_that_goes_to_the_agent_still_names_its_person(platform, store_on):
+def test_a_fact_from_the_agents_reply_goes_to_its_person(platform, store_on):
     store = store_on(platform)
     store.client.add(make(agent_id="bot"), [{"role": "assistant", "content": "Suggested tea"}])
     [memory] = store.page(equals(Field.SUBJECT, "alice"), limit=5).memories
-    assert (memory.user_id, memory.agent_id) == (None, "bot")
+    assert (memory.user_id, memory.agent_id) == ("alice", None)
 
 
 def test_the_same_text_under_another_id_is_reported_as_already_there(platform, store_on):

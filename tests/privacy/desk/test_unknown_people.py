@@ -18,6 +18,7 @@ from tests.agents.calling import Caller
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.pages import url
+from tests.privacy.conftest import stored
 from tests.privacy.desk.steps import act, exported, fresh, raised, started
 
 NOBODY = "Nobody is held here under that id"
@@ -76,6 +77,13 @@ def test_someone_who_has_only_asked_is_not_nobody(officer, app):
     page = officer.get(url("request_plan", request.pk))
     assert (len(page.context["matches"]), NOBODY in page.text) == (1, False)
     assert "quokka" in officer.get(url("access_export", exported(app, "vera").pk, "json")).getvalue().decode()
+
+
+def test_someone_who_has_only_asked_in_no_app_is_one_person(erase, project, other_app):
+    Caller(project).found("Where is my quokka?", {"user_id": "vera"})
+    activity.flush()
+    receipt = erase("vera", at="acme")
+    assert (len(receipt["people"]), receipt["verified"], "quokka" in stored()) == (1, True, False)
 
 
 @pytest.mark.parametrize("kind", ["access", "erasure", "correction", "stop"])
