@@ -1,7 +1,4 @@
-"""Stores what was retracted as keyed hashes of its words, which recognise the fact and do not tell it.
-
-A migration uses this too, so it imports no model.
-"""
+"""Stores what was retracted as keyed hashes of its words, which recognise the fact and do not tell it."""
 
 from dataclasses import replace
 from functools import cache, partial

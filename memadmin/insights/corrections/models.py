@@ -12,7 +12,7 @@ class Retraction(AboutMemory):
         FOUND = "found"  # It is a mere copy, and the backend has yet to take the change.
         TRASHED = "trashed"
         CORRECTED = "corrected"  # A legal hold keeps it out of the trash.
-        LEFT = "left"  # It says other things too, or can be neither trashed nor changed.
+        LEFT = "left"  # It may say something else, or can be neither trashed nor changed.
 
     # Of a memory that is no person's: a keyed hash of its app, and of its agent or run.
     scope = models.CharField(max_length=32, blank=True, db_index=True)
@@ -27,5 +27,6 @@ class Retraction(AboutMemory):
     copies = models.JSONField(null=True)  # The fate of other memories that said it, by handle. None until looked for.
     due_at = models.DateTimeField(null=True, db_index=True)  # When its copies are next seen to.
     undone = models.BooleanField(default=False)  # It holds nothing any more, and goes once its copies are back.
+    reread = models.BooleanField(default=False)  # Set by an upgrade, until a chore has hashed its text anew.
     # Set by an upgrade: the memory that staff kept in a conflict, until a chore has narrowed this to that conflict.
     rival = models.CharField(max_length=80, blank=True)

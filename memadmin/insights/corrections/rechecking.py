@@ -1,4 +1,7 @@
-"""Stores the held writes that nothing holds since an upgrade. A migration only marks them, as it cannot call Mem0."""
+"""Finishes an upgrade: reads older retractions by today's rules, and stores the held writes that nothing holds now.
+
+A migration only marks them, since it can call neither Mem0 nor the detectors.
+"""
 
 import logging
 from contextlib import nullcontext
@@ -15,14 +18,16 @@ from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
 from memadmin.insights.corrections import hashing, held, retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import pairs
+from memadmin.insights.detectors import claims, pairs, relearning
+from memadmin.insights.detectors.relearning import Retracted
 from memadmin.insights.review.models import HAS_WRITE, Item
-from memadmin.memories import editing, finding, records, trash
+from memadmin.memories import editing, finding, records
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Lock
+from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, markers
+from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -31,10 +36,13 @@ logger = logging.getLogger(__name__)
 
 STEP = 50
 
+_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED)
+
 
 def recheck_due() -> int:
     """Recheck a few writes of each project, and say how many. A suspended tenant's wait until it is resumed."""
-    marked, unread = Item.objects.filter(HAS_WRITE, recheck=True, dismissed=False), Retraction.objects.exclude(rival="")
+    marked = Item.objects.filter(HAS_WRITE, recheck=True, dismissed=False)
+    unread = Retraction.objects.filter(reread=True).order_by("pk")
     count = 0
     for project in Tenant.objects.filter(pk__in={*_projects(marked), *_projects(unread)}):
         if project.stopped:
@@ -43,7 +51,7 @@ def recheck_due() -> int:
         shut = [app.app_id for app in stores.tenants if app.stopped]
         try:
             for row in unread.filter(project=project):
-                _narrow(stores, row)
+                _reread(stores, row)
             for item in marked.filter(project=project).exclude(app_id__in=shut).order_by("pk")[:STEP]:
                 with nullcontext() if project.remote else transaction.atomic():
                     _recheck(stores, item)
@@ -57,14 +65,44 @@ def _projects(rows: QuerySet[Item] | QuerySet[Retraction]) -> list[int]:
     return list(rows.values_list("project", flat=True).distinct())
 
 
-def _narrow(stores: Stores, row: Retraction) -> None:
-    """Keeping one of a conflict used to retract all that the other said, its allergy too."""
-    trashed = [copy.memory for copy in trash.in_trash(stores).filter(handle=row.rival)]
-    same = Retraction.objects.filter(pk=row.pk, text=row.text)
-    for kept in trashed or stores.get_many([row.rival]):
+def _reread(stores: Stores, row: Retraction) -> None:
+    unchanged = Retraction.objects.filter(pk=row.pk, text=row.text, correction=row.correction)
+    if row.correction:
+        retracted = hashing.hashed(row.project_id, row.text, row.correction)
+    else:
+        retracted = hashing.rehashed(row.project_id, row.text, "", hashing.from_row(row))
+    # Keeping one of a conflict used to retract all that the other said, its allergy too.
+    for kept in retractions.live_or_trashed(stores, [row.rival] if row.rival else []):
         if pairs.disputed(row.text, kept.wording):
-            same.update(**hashing.to_columns(hashing.hashed(row.project_id, row.text, "", kept.wording)))
-    same.update(rival="")
+            retracted = hashing.hashed(row.project_id, row.text, "", kept.wording)
+    if row.correction and not row.errors and _has_ended(stores, row, retracted):
+        unchanged.delete()
+    else:
+        unchanged.update(**hashing.to_columns(retracted) if row.text else {}, reread=False, rival="")
+
+
+def _has_ended(stores: Stores, row: Retraction, retracted: Retracted) -> bool:
+    """Return whether staff have taken back a correction for which the upgrade found no retraction."""
+    # The first release stored one whenever a correction dropped a word stem, so only staff can have removed it.
+    if _drops_a_stem(row.text, row.correction):
+        return True
+    person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
+    family = [member.digest for member in directory.with_aliases([person.main])] if person else [row.person]
+    later = Revision.objects.filter(person__in=family, at__gt=row.at, action__in=_VOUCHING)
+    by_staff = list(later.exclude(actor__startswith="key:"))
+    texts = [revision.after.get("memory") or "" for revision in by_staff]
+    added = [revision.handle for revision in by_staff if revision.action == Action.MEMORY_ADDED]
+    texts += [memory.wording for memory in retractions.live_or_trashed(stores, added)]
+    veil = hashing.veil_of(row.project_id)
+    return any(retracted.is_in(relearning.said(text).veiled(veil)) for text in texts)
+
+
+def _drops_a_stem(text: str, correction: str) -> bool:
+    kept = claims.claims(correction)
+    return not all(
+        any(new.frame == old.frame and new.bag >= old.bag and new.runs_like(old) for new in kept)
+        for old in claims.claims(text)
+    )
 
 
 def _recheck(stores: Stores, item: Item) -> None:

@@ -16,7 +16,7 @@ from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import hashing
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import relearning
-from memadmin.memories import checks
+from memadmin.memories import checks, trash
 from memadmin.memories.ledger import Act, about
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
@@ -83,6 +83,12 @@ def scope_of(memory: Memory) -> str:
     """Return what stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
     run_id = None if memory.agent_id else memory.run_id
     return keyed_hash("scope", memory.project_id, memory.app_id, memory.agent_id, run_id)
+
+
+def live_or_trashed(stores: Stores, handles: list[str]) -> list[Memory]:
+    """Return those of these memories that have not been deleted for good."""
+    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
+    return [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
 
 
 def drop_text(handles: Sequence[str]) -> None:

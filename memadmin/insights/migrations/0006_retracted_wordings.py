@@ -32,6 +32,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="retraction",
+            name="reread",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="retraction",
             name="rival",
             field=models.CharField(blank=True, max_length=80),
         ),

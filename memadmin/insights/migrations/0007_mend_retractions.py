@@ -1,6 +1,7 @@
 """Mends the retractions that were guessed from a reason code, and from word stems alone.
 
-It calls no backend. The held writes that it marks are stored by `corrections.rechecking`.
+It only deletes and marks rows, and reads no language, so that later changes to the detectors cannot change what it
+does. `corrections.rechecking` finishes what it marks.
 """
 
 import re
@@ -9,10 +10,8 @@ from typing import Any
 
 from django.db import migrations
 
-from memadmin.insights.corrections import hashing
-from memadmin.insights.detectors.relearning import Retracted
-
 _RULE = re.compile(r"RULE-\d+")
+_ABOUT = ("handle", "project_id", "app_id", "person", "actor", "actor_label", "at")
 _ONE_TRANSACTION = timedelta(minutes=5)
 
 
@@ -31,24 +30,27 @@ def mend(apps: Any, schema_editor: Any) -> None:
             items.filter(retraction=pk, dismissed=True).delete()
             row.delete()
             continue
-        columns: dict[str, Any] = {"copies": {}}
-        if row.text:
-            columns |= hashing.to_columns(_read_again(row))
+        columns: dict[str, Any] = {"copies": {}, "reread": bool(row.text)}
         if row.text and not row.correction:
             columns["rival"] = _kept_instead(row, later)
         retractions.filter(pk=pk).update(**columns)
+    _propose_missing(apps.get_model("memories", "Revision").objects.using(alias), retractions)
+
+
+def _propose_missing(revisions: Any, retractions: Any) -> None:
+    """Add a row for each correction of something untrue that has none. With no hashes, it holds nothing yet."""
+    corrections = revisions.filter(action="memory.corrected", reason__in=["wrong", "outdated"]).exclude(person="")
+    for revision in corrections.order_by("pk").iterator():
+        text, correction = revision.before.get("memory"), revision.after.get("memory")
+        if text and correction and not retractions.filter(handle=revision.handle, text=text).exists():
+            about = {name: getattr(revision, name) for name in _ABOUT}
+            retractions.create(**about, text=text, correction=correction, copies={}, reread=True)
 
 
 def _is_retention(event: Any) -> bool:
     """Staff could type such a ticket into a bulk delete, whose events name their batch."""
     by_rule = _RULE.fullmatch(event.details.get("ticket", "")) and event.details.get("reason") == "outdated"
     return event.action == "memory.deleted" and bool(by_rule) and "batch" not in event.details
-
-
-def _read_again(row: Any) -> Retracted:
-    if row.correction:
-        return hashing.hashed(row.project_id, row.text, row.correction)
-    return hashing.rehashed(row.project_id, row.text, "", hashing.from_row(row))
 
 
 def _kept_instead(row: Any, later: Any) -> str:
@@ -59,6 +61,7 @@ def _kept_instead(row: Any, later: Any) -> str:
 class Migration(migrations.Migration):
     dependencies = [
         ("insights", "0006_retracted_wordings"),
+        ("memories", "0011_choice_to_retract"),
         ("trail", "0004_outcome_index"),
     ]
 

@@ -150,8 +150,48 @@ def test_a_retraction_with_its_text_follows_todays_rules(api, migrate, old, clau
     say(api, old)
     retract_as_before(old, clause, correction=correction)
     migrate()
+    run_chore()
     say(api, [old, other or "Takes insulin at 8 am"])
     assert texts() == [other or correction]
+
+
+AT_8_AM, AT_8_PM = "Takes her insulin at 8 am", "Takes her insulin at 8 pm"
+
+
+def correct_with_no_retraction(text, correction, reason="wrong"):
+    wrong = memory(text)
+    return editing.correct(COMMAND, wrong.handle, {"memory": correction}, reason=Reason(reason), seen=wrong.fingerprint)
+
+
+@pytest.mark.parametrize(("reason", "served"), [("wrong", []), ("outdated", []), ("other", [AT_8_AM])])
+def test_a_correction_that_the_first_release_overlooked_gets_its_retraction(any_backend, api, migrate, reason, served):
+    say(api, AT_8_AM)
+    correct_with_no_retraction(AT_8_AM, AT_8_PM, reason)
+    migrate()
+    run_chore()
+    say(api, AT_8_AM)
+    assert sorted(texts()) == [*served, AT_8_PM]
+
+
+def test_a_retraction_that_staff_ended_does_not_come_back(api, migrate):
+    say(api, "Lives in Austin")
+    correct_with_no_retraction("Lives in Austin", "Lives in Boston")  # As accepting its held write left it.
+    migrate()
+    run_chore()
+    assert not Retraction.objects.exists()
+
+
+@pytest.mark.parametrize("how", ["reverted", "added"])
+def test_an_overlooked_correction_that_staff_took_back_gets_no_retraction(api, project, migrate, how):
+    say(api, AT_8_AM)
+    correct_with_no_retraction(AT_8_AM, AT_8_PM)
+    if how == "added":
+        editing.add(COMMAND, project, [{"memory": AT_8_AM, **ALICE}])
+    else:
+        editing.revert(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
+    migrate()
+    run_chore()
+    assert not Retraction.objects.exists()
 
 
 def test_one_that_lost_its_text_still_knows_its_own_words_and_no_denial(api, migrate):
