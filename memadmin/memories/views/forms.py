@@ -129,8 +129,6 @@ class CorrectionForm(ReasonForm, MemoryFields):
 
     def __init__(self, memory: Memory, data: QueryDict | None = None) -> None:
         super().__init__(data, initial=to_row(memory) | {"seen": memory.fingerprint, "expires_at": memory.expires_at})
-        if not memory.subject:  # A retraction belongs to a person.
-            del self.fields["retract"]
         if memory.namespace:
             self.fields["memory"].required = False
             zone = timezone.get_current_timezone_name()

@@ -35,6 +35,12 @@ def test_a_correction_retracts_by_the_choice_and_not_by_its_reason(support, aust
     assert Event.objects.get(action="memory.corrected").details.get("retract", False) is ticked
 
 
+def test_a_memory_that_is_no_persons_has_the_choice_too(support, app):
+    policy = MemoryFactory(tenant=app, memory="Refunds take 5 days", user_id=None, agent_id="desk")
+    assert is_ticked(support.get(url("correct", policy.handle)))
+    assert "Retract as wrong" in support.get(url("memory", policy.handle)).text
+
+
 def test_a_correction_that_leaves_the_words_alone_retracts_nothing(support, austin):
     address = url("correct", austin.handle)
     support.post(address, filled(support.get(address), "seen") | {"tags": "vip", "retract": "on"})
