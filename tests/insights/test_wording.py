@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from memadmin.insights.detectors import pairs, relearning, wording
+from memadmin.insights.detectors import copying, pairs, relearning, wording
 
 # The embedder puts all of these pairs close together, so the tests give both texts one vector.
 ONE_VECTOR = np.full(16, 127, dtype=np.int8).tobytes()
@@ -33,8 +33,15 @@ CORRECTIONS = [
     ("Drinks coffee without sugar", "Does not drink coffee without sugar"),
     ("The answer is yes", "The answer is ok"),
     ("Eats red meat", "Rarely eats red meat"),
+    ("Is vegan", "Her client is vegan"),
+    ("Likes animals", "Likes anime"),
+    ("Rating is ★★", "Rating is ★★★★★"),
+    ("Likes tea and coffee", "Likes tea or coffee"),
+    ("Is allergic to peanuts", "Her dog is allergic to peanuts"),
+    ("Takes metformin tablets", "Discontinued taking metformin tablets"),
 ]
 DENIALS = [
+    ("Trinkt in Maßen", "Trinkt in Massen"),
     ("Живёт в Москве", "Не живёт в Москве"),
     ("Любит The Beatles", "Не любит The Beatles"),
     ("Habite à Paris", "N'habite plus à Paris"),
@@ -131,6 +138,42 @@ def test_a_small_difference_is_a_correction_and_no_duplicate(one, other):
 @pytest.mark.parametrize(("one", "other"), DENIALS)
 def test_a_denial_in_another_language_is_no_repeat(one, other):
     assert (is_held(one, "", other), is_held(other, "", one)) == (False, False)
+
+
+@pytest.mark.parametrize(("one", "other"), both_ways([("Ann", "Anne"), ("Jose", "José"), ("William", "Williams")]))
+def test_two_names_with_one_stem_are_two_names(one, other):
+    assert not are_duplicates(f"Name is {one}", f"Name is {other}")
+    assert [is_held(f"Name is {one}", "", f"My name is {name}") for name in (one, other)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("retracted", "other", "is_copy"),
+    [
+        ("Lives in Austin", "lives in austin.", True),
+        ("Lives in Austin", "The user lives in Austin", True),
+        ("Lives in Austin", "Maya is based in Austin", True),
+        ("Has a dog", "I have a dog", True),
+        ("Is vegan", "I'm vegan", True),
+        ("Name is Ann", "My name is Ann", True),
+        ("Likes tea and lives in Austin", "I live in Austin", True),
+        ("Живёт в Москве. Любит шоколад.", "Живёт в Москве", True),
+        ("Живёт в Москве", "Живёт в Москве. Любит шоколад.", False),
+        ("Lives in Austin", "Lives in Austin and is old", False),
+        ("Lives in Austin", "They live in Austin", False),
+        ("Lives in Austin", "My customers live in Austin", False),
+        ("Lives in Austin", "My customer lives in Austin", False),
+        ("Tom has a dog and lives in Austin", "Lives in Austin", False),
+        ("Has a sister. She lives in Austin.", "Lives in Austin", False),
+        ("Takes insulin at 8", "Takes insulin at 8 am", False),
+        ("Has cancer", "Is a Cancer", False),
+        ("Has daughters", "Has a daughter", False),
+        ("Likes old cars", "Likes cars", False),
+        ("Drinks still water", "Drinks water", False),
+        ("Works in marketing", "Works in markets", False),
+    ],
+)
+def test_a_copy_says_the_same_and_nothing_else(retracted, other, is_copy):
+    assert copying.is_copy(other, retracted, name="Maya") == is_copy
 
 
 def test_a_few_more_words_can_still_be_a_duplicate_in_english():

@@ -18,8 +18,8 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.insights.corrections import hashing, retractions
 from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors import copying
 from memadmin.insights.detectors.claims import phrasing, whole
-from memadmin.insights.detectors.relearning import Said
 from memadmin.insights.review.examining import EVENTS
 from memadmin.memories import editing, finding, listeners, pending, trash
 from memadmin.memories.ledger import Act
@@ -76,7 +76,7 @@ def summary(copies: Copies) -> str:
             (copies.trashed, "copy,copies", "of the retracted fact went to the trash."),
             (copies.pending, "copy,copies", "will go to the trash once Mem0 confirms the delete."),
             (copies.corrected, "copy was,copies were", "corrected too, since a legal hold forbids deleting."),
-            (copies.left, "memory still says,memories still say", "what was retracted, and must be corrected too."),
+            (copies.left, "memory,memories", "may still say what was retracted. Check, and correct what is wrong."),
         )
         if handles
     ]
@@ -133,11 +133,12 @@ def _remove(stores: Stores, rows: list[Retraction]) -> None:
     for row in rows:
         # In the own store, no edit, unlink or undo slips in between the check and the delete.
         with nullcontext() if row.project.remote else transaction.atomic():
-            _deal_with(stores, row.pk, suspects[row.pk], person)
+            _deal_with(stores, row, suspects[row.pk], person)
 
 
-def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | None) -> None:
-    memories = stores.get_many(suspects)
+def _deal_with(stores: Stores, due: Retraction, suspects: list[str], person: Person | None) -> None:
+    pk, memories = due.pk, stores.get_many(suspects)
+    strangers = set() if person else _of_other_runs(stores, due, memories)
     with transaction.atomic():
         if not (row := Retraction.objects.filter(pk=pk, undone=False).first()):
             return
@@ -147,7 +148,8 @@ def _deal_with(stores: Stores, pk: int, suspects: list[str], person: Person | No
         restating = [memories[place] for place, pks in retractions.restated(memories).items() if pk in pks]
         found = [memory for memory in restating if memory.handle not in settled]
         free = {memory.handle for memory in holds.free(found)}
-        fates = {m.handle: _fate(row, m, retractions.said_by(m, person), is_free=m.handle in free) for m in found}
+        fates = {memory.handle: _fate(row, memory, person, is_free=memory.handle in free) for memory in found}
+        fates |= dict.fromkeys(strangers.intersection(fates), Fate.LEFT)
         intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}
         Retraction.objects.filter(pk=pk).update(copies=(row.copies or {}) | intended)
     if going := [memory for memory in found if fates[memory.handle] == Fate.TRASHED]:
@@ -177,8 +179,14 @@ def _conclude(pk: int, fates: dict[str, str]) -> None:
     row.save(update_fields=["copies", "due_at"])
 
 
-def _fate(row: Retraction, memory: Memory, said: Said, *, is_free: bool) -> str:
-    if not hashing.from_row(row).is_all_of(said):
+def _of_other_runs(stores: Stores, row: Retraction, memories: list[Memory]) -> set[str]:
+    """Where no `user_id` tells visitors apart, another run may be someone of whom the same words are true."""
+    runs = {memory.run_id for memory in retractions.live_or_trashed(stores, [row.handle] if memories else [])}
+    return {memory.handle for memory in memories if memory.run_id not in runs}
+
+
+def _fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bool) -> str:
+    if not copying.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
         return Fate.LEFT
     if is_free:
         return Fate.TRASHED
@@ -202,8 +210,7 @@ def _owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter | Non
     if row.person:
         person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
         return (person.main, finding.about(directory.with_aliases([person.main]))) if person else (None, None)
-    trashed = [copy.memory for copy in trash.in_trash(stores).filter(handle=row.handle)]
-    for memory in trashed or stores.get_many([row.handle]):
+    for memory in retractions.live_or_trashed(stores, [row.handle]):
         ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
         ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
         return None, all_of(Not(present(Field.SUBJECT)), *(exactly(field, value) for field, value in ids.items()))

@@ -159,7 +159,8 @@ def _parts(sentence: str) -> Iterator[Part]:
         yield Part(clause.strip(), replace(claim, details=claim.details.about(others)))
 
 
-def _plain(text: str) -> str:
+def in_usual_words(text: str) -> str:
+    """Return the text in lower case, with one word for each set of synonyms."""
     text = text.casefold().replace("’", "'")
     for pattern, plain in _SAME:
         text = pattern.sub(plain, text)
@@ -170,7 +171,7 @@ def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
     """Yield each clause with the joint after it. A single word after "and" belongs to a list, and is no clause."""
     clause, *rest = _JOINT.split(sentence)
     for joint, part in zip(rest[::2], rest[1::2], strict=True):
-        is_short = len(set(words.stems(_plain(part))) - _SILENT) < 2
+        is_short = len(set(words.stems(in_usual_words(part))) - _SILENT) < 2
         if joint.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
             clause += joint + part
         else:
@@ -180,7 +181,7 @@ def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
 
 
 def _claim(text: str, language: English) -> Claim:
-    plain = _plain(text)
+    plain = in_usual_words(text)
     stems = words.stems(plain)
     frame = {mood for mood, signs in _MOODS.items() if not signs.isdisjoint(stems)}
     # "Her sister lives in Austin" is about someone else, and "lives in Austin with her sister" is not.

@@ -15,9 +15,12 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_TOKEN = regex.compile(r"(?:(?<!\w)[-−])?\d+(?:[.,:/]\d+)*|[ap]\.m\b|[\p{L}\p{M}]+|[\p{Sc}\p{Sm}%‰°,]")
-_SIGN = regex.compile(r"[-−]?\d|[\p{Sc}\p{Sm}%‰°]")
+_TOKEN = regex.compile(r"(?:(?<!\w)[-−])?\d+(?:[.,:/]\d+)*|[ap]\.m\b|[\p{L}\p{M}]+|[\p{Sc}\p{Sm}\p{So}%‰,]")
+_SIGN = regex.compile(r"[-−]?\d|[\p{Sc}\p{Sm}\p{So}%‰]")
 _CAPITALS = regex.compile(r"(?<=\w )(?:A|[A-Z]{2,3})\b")
+_NAME = regex.compile(r"(?<=[\w,] )\p{Lu}[\p{L}\p{M}]+")
+_ENDING = regex.compile(r"(?:[eisy]|ed|ing){1,3}$")
+_DOUBLED = regex.compile(r"(.)\1$")
 _JOINTS = _words("and but so because ,")
 _PREPOSITIONS = _words("from to with for by at in on as")
 _VERBS = {"is": "is", "am": "is", "are": "is", "m": "is", "has": "has", "have": "has"}
@@ -29,13 +32,16 @@ _SHADES = frozenset(
     words.stems("never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near")
 )
 _ASIDES = _words("now too again also still currently really actually please days")
+# "Her dog is allergic" is not about her. Relatives are in a claim's frame, which cannot gain words.
+_DEPENDANTS = frozenset(words.stems("client customer patient student tenant landlord doctor baby pet dog puppy cat"))
+_POSSESSIVES = _words("my her his our their your")
 # A word more or less is often harmless, but never one of these.
 _PIVOTS = frozenset(
     words.stems(
         """off out up down over under above below before after more less most least only except instead against
         rarely seldom hardly barely almost sometimes unable refuses avoids denies lacks zero false untrue wrong fake
         anti free half double twice hundred thousand million new north south east west upper lower vice deputy
-        step law"""
+        step law or discontinued ceased cancelled resolved recovered mistake"""
     )
 )
 
@@ -75,10 +81,11 @@ def read_details(text: str, plain: str, silent: frozenset[str]) -> Details:
     # "IT" and "vitamin A" only look like filler.
     capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in silent and not text.isupper()]
     answers: dict[str, list[str]] = defaultdict(list)
-    for question, answer in _roles(tokens, terms):
+    for question, answer in (*_roles(tokens, terms), *_spellings(text, tokens, terms)):
         if answers[question][-1:] != [answer]:
             answers[question].append(answer)
     answers["denials"] = [str(sum(token in _DENIALS for token in tokens))]
+    answers["whose"] = list(_DEPENDANTS.intersection(stems[1:2] if _POSSESSIVES.intersection(tokens[:1]) else []))
     answers["pivots"] = sorted(_PIVOTS.intersection(stems))
     signs = [*_signs(tokens, stems, terms), *(word for word in capitals if word not in ("am", *tokens[-1:]))]
     return Details(tuple(signs), frozenset(_role(question, found) for question, found in answers.items()))
@@ -98,6 +105,16 @@ def _signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterator[st
             yield token
         elif stems[place] in _SHADES:
             yield stems[place]
+
+
+def _spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
+    """One stem can stand for two words, "animals" and "anime", or for two names, "Ann" and "Anne"."""
+    names = {name.casefold() for name in _NAME.findall(text) if not text.isupper()}
+    for token, term in zip(tokens, terms, strict=True):
+        if term and token in names:
+            yield f"name {term}", token
+        if term and token.isascii() and token.isalpha():
+            yield f"word {term}", _DOUBLED.sub(r"\1", _ENDING.sub("", token))
 
 
 def _roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:

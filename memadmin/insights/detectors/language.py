@@ -33,7 +33,8 @@ _VERBS = _words(
     sell send share sing sleep smoke speak spend stay study suffer support swim take talk teach think train travel turn
     visit volunteer wake walk want watch wear weigh wish work write"""
 )
-_ONLY_ENGLISH = frozenset(form for verb in _VERBS for form in _forms(verb)).union(
+_VERB_FORMS = frozenset(form for verb in _VERBS for form in _forms(verb))
+_ONLY_ENGLISH = _VERB_FORMS.union(
     _words(
         """she they them their his your does doesn didn isn aren cannot been would could should never from about
         without when which who that this these those every always usually currently goes went uses used flies flew
@@ -59,6 +60,10 @@ _ENGLISH_PHRASE = regex.compile(
 )
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
 _LATIN = regex.compile(r"[\p{Latin}\p{M}]+")
+
+
+def is_verb(word: str) -> bool:
+    return word in _VERB_FORMS or word in ("is", "am", "has", "have")
 
 
 def english(sentence: str) -> English:

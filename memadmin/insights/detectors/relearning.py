@@ -85,20 +85,8 @@ class Retracted:
         wrong = (clause for clause in clauses if any(error.is_in(claim) for claim in clause for error in self.errors))
         return not all(map(self._stands, wrong))
 
-    def is_all_of(self, said: Said) -> bool:
-        """Whether the text is a mere copy: it has what was retracted, and nothing that would be lost with it."""
-        is_whole = not self.wordings.isdisjoint(said.whole)
-        return self.is_in(said) and (is_whole or all(map(self._covers, said.sentences)))
-
     def _stands(self, clause: list[Claim]) -> bool:
         return any(claim.repeats(other) or claim == other for claim in clause for other in self.standing)
-
-    def _covers(self, sentence: Sentence) -> bool:
-        def is_error(clause: list[Claim]) -> bool:
-            return any(claim.repeats(error.claim) for claim in clause for error in self.errors)
-
-        known = [is_error(clause) or self._stands(clause) for clause in sentence.readings]
-        return sentence.words in self.wordings or (bool(known) and all(known))
 
 
 def said(text: str, name: str = "") -> Said:

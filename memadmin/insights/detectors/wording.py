@@ -18,7 +18,7 @@ _MAY_BE_SHORTENED = regex.compile(r"(?:\b\p{L}{1,4}|\d)\.\s*$")
 
 def words(text: str) -> str:
     """Return the text in one spelling, whatever its letter case, spacing and final stop. Accents and signs stay."""
-    folded = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    folded = unicodedata.normalize("NFC", text.lower()).replace("’", "'")
     return " ".join(_TOKEN.findall(_SILENT.sub(" ", folded))).rstrip(_STOPS)
 
 

@@ -87,8 +87,9 @@ def _sentences(text: str) -> list[list[_Clause]]:
 def _is_only_the_conflict(text: str, winner: pairs.Fact) -> bool:
     """Return whether a clause has no words of its own beyond the value in dispute."""
     slots = pairs.Fact(text).slots
-    disputed = sum(len(slots[slot] - winner.slots[slot]) for slot in slots.keys() & winner.slots.keys())
-    allowed = disputed or (0 if _LIST.search(text) else 1)
+    disputed = set().union(*(slots[slot] - winner.slots[slot] for slot in slots.keys() & winner.slots.keys()))
+    # A value that has capitals ends with them: "Works at Acme remotely" says more than where.
+    allowed = len(disputed & pairs.Fact(text).names or disputed) or (0 if _LIST.search(text) else 1)
     return len(whole(text).bag - whole(winner.text).bag) <= allowed
 
 

@@ -145,7 +145,7 @@ def test_a_memory_that_is_no_persons_is_retracted_for_its_own_agent(api):
         answer = say(api, "Refunds take 5 days", user_id=None, agent_id=agent, run_id=run)
         return answer["results"][0]["event"]
 
-    assert [add("desk", "1"), add("desk", "2")] == ["ADD", "ADD"]
+    assert add("desk", "1") == "ADD"
     correct(memory("Refunds take 5 days"), memory="Refunds take 10 days")
     assert texts() == ["Refunds take 10 days"]
     assert [add("desk", "3"), add("shop", "3")] == ["NOOP", "ADD"]

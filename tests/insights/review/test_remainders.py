@@ -31,6 +31,7 @@ def test_only_the_part_in_conflict_goes(going, kept, left):
     ("going", "kept"),
     [
         ("Lives in Denver with a guide dog", SEATTLE),
+        ("Works at Acme remotely", "Works at Globex"),
         ("Lives in Denver because of her asthma", SEATTLE),
         ("Lives in Denver and likes it there", SEATTLE),
         ("Likes tea and coffee", "Does not like tea"),

@@ -77,6 +77,20 @@ def test_copies_are_those_of_the_persons_ids_and_nobody_elses(api, app):
     assert left == [("alice", None, BOSTON), ("bob", None, AUSTIN), ("alice", app.slug, AUSTIN)]
 
 
+def test_a_different_fact_with_the_same_stems_is_pointed_out_and_stays(any_backend, api):
+    say(api, ["Likes old cars", "Likes cars"])
+    handle = correct(memory("Likes old cars"), memory="Likes new bikes").handle
+    assert sorted(texts()) == ["Likes cars", "Likes new bikes"]
+    assert "may still say" in listeners.report(handle)
+
+
+def test_another_visitors_run_of_the_same_agent_keeps_its_memory(api):
+    for text, run_id in ((AUSTIN, "first"), (COPY, "first"), (AUSTIN, "second")):
+        api.post("/v3/memories/add/", {"messages": text, "infer": False, "agent_id": "desk", "run_id": run_id})
+    assert "1 other memory may still say" in listeners.report(correct(memory(COPY), memory=BOSTON).handle)
+    assert sorted((kept.run_id, kept.text) for kept in stored()) == [("first", BOSTON), ("second", AUSTIN)]
+
+
 def test_without_the_choice_a_copy_is_left_alone(twice):
     correct(memory(AUSTIN), memory=BOSTON, reason=Reason("wrong"))
     assert sorted(texts()) == [COPY, BOSTON]
@@ -86,7 +100,7 @@ def test_a_memory_that_says_more_is_kept_and_pointed_out_until_it_is_corrected(a
     more = f"{AUSTIN} and is allergic to peanuts"
     say(api, [AUSTIN, more])
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
-    assert "1 other memory still says what was retracted" in listeners.report(handle)
+    assert "1 other memory may still say what was retracted" in listeners.report(handle)
     correct(memory(more), memory="Is allergic to peanuts")
     assert listeners.report(handle) == ""
 

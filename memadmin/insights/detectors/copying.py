@@ -1,0 +1,55 @@
+"""Tells whether a memory is a mere copy of a retracted one, and can go without anyone looking at it.
+
+This asks far more than `relearning` does. Word stems take "old cars" for "cars", and "her client" for her.
+"""
+
+from memadmin.backends.local import words
+from memadmin.insights.detectors import claims, language, wording
+
+_SUBJECTS = ("i ' m", "i am", "i", "my", "the user ' s", "the user", "user ' s", "user", "the customer", "customer")
+_IDLE = frozenset({"a", "an", "the", "is", "are", "in", "currently"})
+
+Statement = tuple[str, ...]
+
+
+def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> bool:
+    """Return whether each statement in `text` is one that the retracted memory, or its correction, makes too.
+
+    `name` is the person's, which may open a statement.
+    """
+    if wording.words(text) == wording.words(retracted):
+        return True
+    subjects = [*_SUBJECTS, wording.words(name), *wording.words(name).split()[:1]]
+    known = {*_statements(retracted, subjects), *_statements(correction, subjects)}
+    return known.issuperset(_statements(text, subjects))
+
+
+def _statements(text: str, subjects: list[str]) -> list[Statement]:
+    found: list[Statement] = []
+    for sentence in wording.sentences(text):
+        parts = claims.parts(sentence) if language.english(sentence) else []
+        clauses = [_spoken(part.text, subjects) for part in parts]
+        # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
+        is_divisible = len(clauses) > 1 and all(clause and language.is_verb(clause[0]) for clause in clauses)
+        if is_divisible and sentence.endswith(parts[-1].text):
+            found += map(_bare, clauses)
+        elif parts:
+            found.append(_bare(_spoken(sentence, subjects)))
+        else:
+            found.append((wording.words(sentence),))
+    return found
+
+
+def _spoken(text: str, subjects: list[str]) -> list[str]:
+    """Return an English text's usual words, without the opening ones that only name its person."""
+    spoken = wording.words(claims.in_usual_words(text))
+    subject = next((subject for subject in subjects if spoken.startswith(f"{subject} ")), "")
+    return spoken.removeprefix(subject).split()
+
+
+def _bare(spoken: list[str]) -> Statement:
+    """Make "I live in" and "Lives in" one. Only the opening verb loses its ending."""
+    telling = [word for word in spoken if word not in _IDLE]
+    if telling and language.is_verb(telling[0]):
+        telling[:1] = words.stems(telling[0].replace("have", "has"))
+    return tuple(telling)
