@@ -12,6 +12,7 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
+from memadmin.memories import trash
 from memadmin.memories.models import Pending
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holds, markers
@@ -63,6 +64,8 @@ def erase(
         raise Invalid("Tick at least one match to erase.", field="people")
     if not all(any(scope.holds(each.project_id, each.app_id) for scope in stores.scopes) for each in people):
         raise NotFound("There is no such person here.")
+    for handle in (*mentions.delete, *mentions.redact):
+        trash.live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
     terms = finding.clean_terms(mentions.terms)
     with transaction.atomic():
         listed = dict(Person.objects.filter(digest__in=[person.digest for person in people]).values_list(*_LINK))
