@@ -22,7 +22,6 @@ from memadmin.privacy.erasure.models import (
     ELSEWHERE,
     ENTITIES,
     HELD,
-    KEPT,
     NOT_CLEAN,
     REDACTED,
     Erasure,
@@ -156,9 +155,9 @@ def _mentions(erasure: Erasure) -> dict[str, Any]:
     removed, found = erasure.removed, erasure.findings["mentions"]
     mentions = {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found}
     held = found.get("held", 0) + erasure.findings.get(ELSEWHERE, {}).get("held", 0)
-    counts = {"elsewhere": removed.get(ELSEWHERE), "held": held, "kept": removed.get(KEPT)}
+    counts = {"elsewhere": removed.get(ELSEWHERE), "held": held}
     mentions |= {name: count for name, count in counts.items() if count}
-    if found["status"] == CLEAN and (held or counts["kept"]):
+    if found["status"] == CLEAN and held:
         mentions["status"] = HELD
     return mentions
 
@@ -174,7 +173,7 @@ def _limits(
         "undecided_requests": erasure.findings["kept"].get("undecided"),
         "write_ahead_log": connection.vendor == "postgresql",
         "bucket_versions": bucket and bucket["status"] != CLEAN,
-        "legal_hold": erasure.removed.get(KEPT) or any(found["status"] == HELD for found in erasure.findings.values()),
+        "legal_hold": any(found["status"] == HELD for found in erasure.findings.values()),
         "held_questions": erasure.findings["kept"].get("held_questions"),
         "mem0_history": remotes,
         "mem0_messages": any(remote.kind == Connection.Kind.SERVER for remote in remotes),
