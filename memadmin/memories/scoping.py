@@ -37,6 +37,10 @@ def keep_people_apart(where: Filter) -> Filter:
     return all_of(where, any_of(*places, NOBODYS))
 
 
+def asks_for_everyone(where: Filter) -> bool:
+    return _named_people(where) is None
+
+
 def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
     """The conditions on owners that a filter states positively, wildcards included."""
     match where:

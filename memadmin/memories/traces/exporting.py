@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from memadmin.core.times import to_iso
+from memadmin.memories import scoping
 from memadmin.memories.traces import parties
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question, Served, in_words
@@ -25,9 +26,10 @@ def exporter(who: Subject) -> Export:
 def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
     row: dict[str, Any] = {"at": to_iso(trace.at), "kind": trace.kind, "agent": trace.agent}
     question = Question.load(trace.question)
+    only_them = ids.issuperset(parties.named_ids(question.where)) and not scoping.asks_for_everyone(question.where)
     if digests.isdisjoint(trace.askers):
         row["withheld"] = NOT_ASKED
-    elif digests.issuperset(trace.askers) and ids.issuperset(parties.named_ids(question.where)):
+    elif digests.issuperset(trace.askers) and only_them:
         row |= {"query": question.query, "scope": in_words(question.where)}
     else:
         row["withheld"] = SHARED

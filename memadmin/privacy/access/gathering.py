@@ -76,7 +76,7 @@ def document(stores: Stores, reference: str, people: list[Person], memories: Siz
         "v": FORMAT_VERSION,
         "reference": reference,
         "made_at": to_iso(timezone.now()),
-        "people": [person(stores, each) for each in people if not each.alias_of_id],
+        "people": [person(stores, each) for each in people if each.alias_of not in people],
         "memories": memories,
         "other_data": others,
         "readers": [

@@ -65,8 +65,9 @@ def discover(access: Access, tenant: Tenant, text: str) -> str:
                     directory.notice(stores, memories)
         except Unavailable as failure:
             fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
-    if not directory.exactly(stores, text).exists():
-        _list_without_memories(directory.drafts(stores, text))
+    listed = directory.with_aliases(directory.with_id(stores, text))
+    if listed or not directory.exactly(stores, text).exists():
+        _list_without_memories(directory.drafts(stores, text), listed)
     return fault
 
 
@@ -120,22 +121,19 @@ def _open(access: Access, tenant: Tenant) -> Stores:
 
 
 @transaction.atomic
-def _list_without_memories(drafts: Sequence[Person]) -> None:
-    """Someone who has only ever asked has traces and no memory, and is not nobody."""
+def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -> None:
+    """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
     markers = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
-    erased = set(markers.values_list("digest", flat=True))
-    who = Subject([draft for draft in drafts if draft.digest not in erased])
+    known = {*markers.values_list("digest", flat=True), *(person.digest for person in listed)}
+    who = Subject(sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id))
     for holding in holdings.everything():
         # A request names an id whether or not anybody has it.
         if holding.exporter(who) and Request not in holding.stores and holding.find(who).exists():
-            # What names an id in no app is found under each app too, and makes one person, in the project.
-            claimed = set[int]()
-            for draft in sorted(who.people, key=lambda draft: draft.app_id):
-                rows = set(holding.find(Subject([draft])).values_list("pk", flat=True))
-                if not rows <= claimed:
-                    directory.enter(draft.project_id, draft.app_id, draft.user_id)
-                if not draft.app_id:
-                    claimed |= rows
+            # What names an id in no app is found under every app, and must not make a person in each.
+            owners = list(listed)
+            for draft in who.people:
+                if holding.find(Subject([draft])).exclude(pk__in=holding.find(Subject(owners)).values("pk")).exists():
+                    owners.append(directory.enter(draft.project_id, draft.app_id, draft.user_id))
 
 
 def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:

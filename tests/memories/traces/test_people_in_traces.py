@@ -93,7 +93,10 @@ def test_a_message_is_exported_to_its_sender_without_the_others_memories(app, se
     assert ("query" in ninas, len(ninas["served"])) == (False, 1)
 
 
-@pytest.mark.parametrize("scope", [LENA_AND_PAT, {"AND": [ANYONE, {"NOT": [{"user_id": "lena"}]}]}, ANYONE])
+@pytest.mark.parametrize(
+    "scope",
+    [LENA_AND_PAT, {"AND": [ANYONE, {"NOT": [{"user_id": "lena"}]}]}, ANYONE, {"OR": [ANYONE, {"user_id": "lena"}]}],
+)
 def test_a_question_that_may_be_someone_elses_is_not_exported(app, app_api, settle, scope):
     MemoryFactory(tenant=app, user_id="lena")
     app_api.found("A fact about Omar", scope)

@@ -7,6 +7,7 @@ import pytest
 from django.apps import apps
 
 from memadmin.core.access import COMMAND
+from memadmin.memories.models import Revision
 from memadmin.people import aliases, directory, holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import Person
@@ -243,8 +244,17 @@ def test_a_request_follows_the_id_that_it_was_raised_under_through_an_unlink(off
     assert "Leeds" not in export_of(officer, started(app, "access", "zoe"))
 
 
+def test_an_export_keeps_to_its_person_when_they_are_linked_to_another(officer, app, web):
+    MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret")
+    request = started(app, "access", "quinn")
+    aliases.link(COMMAND, digest_of(web), "quinn")
+    export = json.loads(export_of(officer, request))
+    assert ([person["user_id"] for person in export["people"]], len(export["memories"])) == (["quinn"], 1)
+
+
 def test_a_person_who_has_gone_without_an_erasure_is_not_replaced(officer, app, web, kiosk):
     request = about([web], app.org)
+    Revision.objects.filter(person=digest_of(web)).delete()
     Person.objects.filter(digest=digest_of(web)).delete()
     page = officer.get(url("request_plan", request.pk))
     assert (page.context["matches"], "Nobody is held here under that id" in page.text) == ([], True)

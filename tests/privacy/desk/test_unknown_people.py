@@ -79,6 +79,16 @@ def test_someone_who_has_only_asked_is_not_nobody(officer, app):
     assert "quokka" in officer.get(url("access_export", exported(app, "vera").pk, "json")).getvalue().decode()
 
 
+def test_a_namesake_who_has_only_asked_is_offered_too(officer, app, other_app):
+    for tenant in (app.project, other_app):
+        Caller(tenant).found("Where is my quokka?", {"user_id": "zoe"})
+    activity.flush()
+    MemoryFactory(tenant=app, user_id="zoe")
+    act(officer, request := raised(app.org, "access", "zoe"), "verify")
+    page = officer.get(url("request_plan", request.pk)).context
+    assert (sorted(match.person.app_id for match in page["matches"]), page["ticked"]) == (["kiosk", "web"], [])
+
+
 def test_someone_who_has_only_asked_in_no_app_is_one_person(erase, project, other_app):
     Caller(project).found("Where is my quokka?", {"user_id": "vera"})
     activity.flush()

@@ -45,7 +45,8 @@ class Message(Arguments):
 
     @property
     def received(self) -> conversation.Message:
-        sender = Sender(**{name: self._id(name, alias) for name, alias in _ELIZA_IDS.items()})
+        user_id, agent_id, room_id = (self._id(name, alias) for name, alias in _ELIZA_IDS.items())
+        sender = Sender(user_id, agent_id, room_id)
         return conversation.Message(sender, self.content.text or "", self.app_id)
 
     def _id(self, name: str, alias: str) -> str | None:
