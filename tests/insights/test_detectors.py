@@ -51,6 +51,12 @@ def test_a_conflict_gives_one_slot_two_values(one, other, conflict):
     assert list(pairs.pairs([pairs.Fact(one), pairs.Fact(other)], [1])) == [(pairs.CONFLICT, 0, 1)] * conflict
 
 
+@pytest.mark.parametrize("gap", [" ", "-", ".", "/", "\u00a0"])
+def test_a_card_number_is_found_however_it_is_grouped(gap):
+    card = gap.join(["4242"] * 4)
+    assert sensitive.find(f"The card is {card}.", ["card"]) == {"card": {card}}
+
+
 def test_no_hard_negative_of_the_tuning_set_is_flagged_as_sensitive():
     texts = [text for label, text in examples("sensitive", "tuning") if label == "none"]
     assert sensitive.find(texts, sensitive.DETECTORS) == {}

@@ -14,7 +14,9 @@ from django.core.validators import validate_email
 
 CONTEXT = 40  # Characters before a number in which a word may say what it is.
 
-_CARD = re.compile(r"(?<![\w-])(?:\d{14,19}|\d{4}([ -])\d{4}\1\d{4}\1\d{4}|\d{4}([ -])\d{6}\2\d{4,5})(?![\w-]|\.\d)")
+_GAP = r"([ .\-/\u00a0\u202f])"
+_GROUPED = rf"\d{{4}}{_GAP}\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{4}}{_GAP}\d{{6}}\2\d{{4,5}}"
+_CARD = re.compile(rf"(?<![\w-])(?<!\d\.)(?:\d{{14,19}}|{_GROUPED})(?![\w-]|\.\d)")
 _ISSUER = re.compile(r"4(?:\d{15}|\d{18})|(?:5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|6[025]\d{14,17}")
 _NO_CARD = re.compile(r"\b(?:id|\w*code|transaction|member\w*|policy)(?: number| no\.?| is)*\W{1,3}$", re.IGNORECASE)
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b", re.IGNORECASE)
