@@ -17,7 +17,6 @@ from memadmin.tenants.models import Tenant
 CLEAN, NOT_CLEAN, UNCHECKED = "clean", "not_clean", "unchecked"  # What reading a store again can find.
 HELD = "held"  # A legal hold keeps something there.
 DELETED, REDACTED = "mentions.deleted", "mentions.redacted"
-KEPT = "mentions.kept"  # Under a legal hold when the erasure began, so that the officer had no choice.
 ELSEWHERE = "mentions.elsewhere"  # In others' traces, held writes and messages.
 ENTITIES = "entities"
 WAITING = (
