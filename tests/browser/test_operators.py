@@ -88,6 +88,7 @@ def test_an_operator_sets_up_moves_and_tidies_a_partner(sign_in, new_page, demo)
     secret_after_reload(owner)
     assert faults(owner) == []
     press(owner, "Remove from staff")
+    expect(owner.get_by_text("still has access here")).to_be_visible()
     owner.reload()
     expect(owner.get_by_text("still has access here")).to_be_visible()
     assert faults(owner) == []

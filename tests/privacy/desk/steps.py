@@ -35,7 +35,7 @@ def exported(tenant, user_id="alice"):
 
 def receipt_without_clean_up(app):
     """For a test inside a transaction, where no clean-up can run."""
-    erasure = starting.erase(COMMAND, app, [directory.draft(app.project.pk, app.app_id, "gone")])
+    erasure = starting.erase(COMMAND, app, [directory.draft(app.project.pk, app.app_id, "gone")], allow_unknown=True)
     erasure.run()
     return receipts.issue(erasure, {"status": "clean"}, None)
 
