@@ -5,6 +5,7 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
+from django.utils import timezone
 from django.core.management import CommandError
 
 from memadmin.core.access import COMMAND
@@ -111,18 +112,18 @@ def test_the_default_days_bind_a_partner_but_not_the_orgs_admin(app, name, defau
     assert fresh(app).policy(name) == 20
 
 
-def test_the_upgrade_shortens_what_a_partner_kept_for_longer_than_the_org(app, other_app):
+def test_the_upgrade_gives_trash_that_a_partner_kept_for_longer_the_orgs_window_from_that_day(app, other_app):
     configure(COMMAND, other_app, undo_days=30)
     configure(as_role("admin", app), app, undo_days=3, trace_days=3)
     for tenant in (app, other_app):
         trash.delete(COMMAND, MemoryFactory(tenant=tenant).handle)
     Tenant.objects.filter(pk=app.pk).update(undo_days=365, trace_days=365)
     row = Trashed.objects.get(app_id="web")
-    Trashed.objects.filter(pk=row.pk).update(purge_at=row.at + timedelta(days=365))
+    Trashed.objects.filter(pk=row.pk).update(at=row.at - timedelta(days=100), purge_at=row.at + timedelta(days=265))
 
     upgrade()
 
-    windows = {row.app_id: round((row.purge_at - row.at) / timedelta(days=1)) for row in Trashed.objects.all()}
+    windows = {row.app_id: round((row.purge_at - timezone.now()) / timedelta(days=1)) for row in Trashed.objects.all()}
     assert windows == {"web": 7, "kiosk": 30}
     assert (fresh(app).undo_window.days, fresh(app).days_of_traces, fresh(other_app).undo_window.days) == (7, 14, 30)
 

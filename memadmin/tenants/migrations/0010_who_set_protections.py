@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import migrations
-from django.db.models import F
+from django.utils import timezone
 
 LEVELS = ("org", "project", "app")
 DAYS = ("undo_days", "trace_days")
@@ -48,7 +48,7 @@ def shorten_trash(apps: Any, schema_editor: Any) -> None:
         else:
             app_ids = [_slug(app) for app in tenants if app.parent_id == tenant.pk]
             rows = trash.filter(project=tenant.pk).exclude(app_id__in=app_ids)
-        due = F("at") + timedelta(days=allowed)
+        due = timezone.now() + timedelta(days=allowed)  # From today, so that the upgrade itself destroys nothing.
         rows.filter(purge_at__gt=due).update(purge_at=due)
 
 
