@@ -5,8 +5,8 @@ from importlib import import_module
 
 import pytest
 from django.apps import apps
-from django.utils import timezone
 from django.core.management import CommandError
+from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, Invalid
