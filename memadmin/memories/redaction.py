@@ -178,8 +178,8 @@ def _redact_the_rest(
         return
     holdings.drop_snapshots(Subject(targets.family))
     names = [memory.handle for memory in memories]
-    if copies and targets.family:  # A backup may hold copies that have gone since.
-        names.append(PERSON + targets.family[0].digest)
+    if copies:  # A backup may hold copies that have gone since, and may not have these ids linked.
+        names += [PERSON + person.digest for person in targets.family]
     for name in names:
         Redaction.objects.create(handle=name, marks=wanted.marks)
     subjects.forget(stores, memories)  # Their metadata may have given the person's name or address.

@@ -1,4 +1,4 @@
-"""Adds this package's check of a deployment."""
+"""Adds this package's check of a deployment, and its part in a delete-all."""
 
 from django.apps import AppConfig
 
@@ -8,3 +8,4 @@ class SiteConfig(AppConfig):
 
     def ready(self) -> None:
         from memadmin.site import checks  # noqa: F401  It registers itself.
+        from memadmin.site.backup import delete_alls  # noqa: F401  So does this.

@@ -25,7 +25,7 @@ class Kind(StrEnum):
     EXTRACTOR = auto()  # The chain.
     REQUEST = auto()  # The request's reference.
     PURGED = auto()  # The handle of a memory that staff deleted for good.
-    FORGOTTEN = auto()  # The handle of a memory that one person's delete-all removed.
+    FORGOTTEN = auto()  # The handle of a memory that one person's delete-all removed, or found in the trash.
     RESTORED = auto()  # The handle of such a memory, which staff took out of the trash.
 
 

@@ -1,10 +1,10 @@
-"""What a restored database has learnt from ledgers."""
+"""The decisions that a ledger must pass on, and that the audit log does not have."""
 
 from django.db import models
 
 
 class Decision(models.Model):
-    """When something was last decided, for a database whose audit log lost that event in a restore."""
+    """When something was last decided, if a restore lost that event, or a delete-all found it in the trash already."""
 
     kind = models.CharField(max_length=20)
     name = models.CharField(max_length=120)  # What it was about, as the audit log names that.

@@ -1,10 +1,15 @@
 """What happens between a backup and its restore."""
 
 from memadmin.backends.filters import Field, equals, present
+from memadmin.backends.local.models import Row
 from memadmin.core.access import on_behalf
 from memadmin.memories import serving, trash
 
 STAFF = on_behalf("staff:1", "ana@example.com")
+
+
+def served():
+    return sorted(Row.objects.values_list("text", flat=True))
 
 
 def delete_for_good(memory):

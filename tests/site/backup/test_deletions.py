@@ -3,7 +3,6 @@ from datetime import timedelta
 import time_machine
 from django.utils import timezone
 
-from memadmin.backends.local.models import Row
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
 from memadmin.memories import redaction, trash
@@ -17,11 +16,7 @@ from memadmin.privacy.erasure.models import Erasure
 from tests.agents.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
 from tests.insights.review.test_held_writes import hold_a_write
-from tests.site.backup.steps import STAFF, delete_all, delete_for_good
-
-
-def served():
-    return sorted(Row.objects.values_list("text", flat=True))
+from tests.site.backup.steps import STAFF, delete_all, delete_for_good, served
 
 
 def trashed():
@@ -60,6 +55,34 @@ def test_a_persons_delete_all_comes_back_only_into_the_trash_even_once_that_was_
 
     assert "now in the trash (1)" in history.apply()
     assert (served(), trashed()) == (["Bob's", "Wanted after all"], ["Alice's"])
+
+
+def test_a_delete_all_covers_what_a_mistake_had_already_put_in_the_trash(history, app, other_app):
+    for tenant, user_id in ((app, "alice"), (app, "tg:42"), (app, "bob"), (other_app, "alice")):
+        MemoryFactory(tenant=tenant, user_id=user_id, memory=f"{user_id} in {tenant.app_id}")
+    aliases.link(COMMAND, Person.objects.get(user_id="alice", app_id=app.app_id).digest, "tg:42")
+    with history.lost():
+        delete_all(app.project, "*")
+        delete_all(app, "alice")
+
+    history.apply()
+
+    assert served() == [f"alice in {other_app.app_id}", f"bob in {app.app_id}"]
+    assert trashed() == [f"alice in {app.app_id}", f"tg:42 in {app.app_id}"]
+
+
+def test_a_redaction_reaches_the_traces_of_an_alias_whose_link_is_undone(history, project, api):  # noqa: F811
+    memory = MemoryFactory(tenant=project, user_id="pat", memory="Pays with Zyxcard")
+    MemoryFactory(tenant=project, user_id="quinn")
+    api.post("/v3/memories/search/", {"query": "Is it Zyxcard?", "filters": {"user_id": "quinn"}})
+    storing.flush()
+    with history.lost():
+        aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
+        redaction.redact(COMMAND, memory.handle, ["Zyxcard"])
+
+    history.apply()
+
+    assert "Is it [redacted]?" in str(list(Trace.objects.values()))
 
 
 def test_a_write_that_was_held_for_review_stays_gone_after_its_persons_delete_all(history, project, api):  # noqa: F811
