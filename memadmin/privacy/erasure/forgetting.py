@@ -41,9 +41,7 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
         raise Conflict(holds.HELD, code="held")
     undecided = [request.reference for request in requests.undecided(who)]
     shared = {"undecided": undecided, "held_questions": _count_held_questions(who)}
-    staying = _renew_people(erasure, spared)
-    if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
-        trash.forget(_old_handles(who, spared))
+    staying = _prepare(erasure, who, spared)
     for holding in holdings.everything():
         count = _erase(holding, who, spared, staying)
         if erasure.unknown and Person in holding.stores:
@@ -55,6 +53,14 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
     waiting.open_writes(erasure)
     directory.notice(stores, list(spared.memories))
     _record(erasure, stores, who)
+
+
+def forget_again(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -> None:
+    """Erase what `forget_all` does, from a restored backup, and count nothing. Call it inside a transaction."""
+    staying = _prepare(erasure, who, spared)
+    for holding in holdings.everything():
+        _erase(holding, who, spared, staying)
+    directory.notice(stores, list(spared.memories))
 
 
 def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int:
@@ -82,6 +88,14 @@ def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -
     if spared.handles and issubclass(rows.model, (AboutMemory, Forward)):
         return rows.exclude(handle__in=spared.handles)
     return rows
+
+
+def _prepare(erasure: Erasure, who: Subject, spared: Spared) -> list[str]:
+    """Part what is spared from what is old, and return the digests of the people who remain listed."""
+    staying = _renew_people(erasure, spared)
+    if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
+        trash.forget(_old_handles(who, spared))
+    return staying
 
 
 def _erase(holding: Holding, who: Subject, spared: Spared, staying: Sequence[str]) -> int:

@@ -76,6 +76,11 @@ def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 
 
+def spared_so_far(erasure: Erasure) -> Spared:
+    """Return what is known to be new before any store is read. It lists no live memory."""
+    return _spared(erasure, [])
+
+
 def _require_free(erasure: Erasure) -> None:
     if waiting.is_held(erasure):
         raise Conflict(WAITING, code="held")
@@ -111,7 +116,7 @@ def _round(erasure: Erasure) -> Iterator[int]:
 
 def _count_hanging(erasure: Erasure, who: Subject) -> None:
     """What hangs on memories goes with them, so it is counted first, and only once."""
-    spared = _spared(erasure, [])
+    spared = spared_so_far(erasure)
     hanging = (holding for holding in holdings.everything() if holding.purge)
     counts = {holding.label: forgetting.outdated(holding.find(who), spared).count() for holding in hanging}
     erasure.keep(removed=counts | erasure.removed)

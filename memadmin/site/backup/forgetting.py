@@ -1,12 +1,13 @@
 """Applies a ledger's erasures and redactions again. Mem0 was not restored, so only checks that were due go on there."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from django.db import transaction
 
 from memadmin.agents.models import Agent
-from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.filters import EVERYTHING, Filter
 from memadmin.core import signing
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Unavailable
@@ -19,7 +20,9 @@ from memadmin.people import directory, holdings, holds
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Marker, Person, id_digest
 from memadmin.privacy.desk.models import Request
+from memadmin.privacy.erasure import forgetting, removing
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
+from memadmin.privacy.erasure.starting import Mentions
 from memadmin.site.backup.replay import Period, Replay
 from memadmin.site.backup.rows import Entry, numbered
 from memadmin.tenants.models import Tenant
@@ -49,7 +52,7 @@ def mark(replay: Replay) -> None:
 
 def erase(replay: Replay, period: Period) -> None:
     for entry in replay.ledger["erasures"]:
-        if datetime.fromisoformat(entry["created_at"]) in period:
+        if _went_ahead_at(replay, entry) in period:
             erase_one(replay, entry)
 
 
@@ -113,35 +116,75 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
     holding.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
 
 
+def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
+    """Return when it began or, since it may have waited, the last release of a hold before its first receipt."""
+    issued = [document["issued_at"] for document in replay.receipts.get(entry["id"], [])]
+    end = min(map(datetime.fromisoformat, issued or [replay.ledger["made_at"]]))
+    releases = (datetime.fromisoformat(hold["released_at"]) for hold in replay.ledger["holds"] if hold["released_at"])
+    return max([datetime.fromisoformat(entry["created_at"]), *(at for at in releases if at <= end)])
+
+
 def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
-    stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
-    people, local = _recognised(entry), erasing.every_backend(stores)[0]
+    stores, people = Stores(replay.access.within(tenant.parts), Permission.PRIVACY), _recognised(entry)
     _drop_stale_links(replay, entry, people)
     waits = _is_held(replay, entry, people, ended=ended)
     ended = ended and not waits
     replay.counts["waiting"] += waits
+    mentions = replay.mentions.get(entry["id"], Mentions())
+    ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
+    sealed = Secrets(ids, list(mentions.terms)).sealed()
+    if erasure and not _is_readable(erasure):
+        erasure.keep(sealed=sealed)
+    # A backup that was made while the erasure waited for a hold has what its people have said since it began.
+    spared = removing.spared_so_far(erasure) if erasure else forgetting.Spared()
     if not waits and (people or entry["everyone"]):
-        for found in trash.sweep(local, EVERYTHING if entry["everyone"] else finding.about(people)):
-            erasing.destroy(stores, local, found, lambda count: None)
+        spared = _destroy_memories(stores, EVERYTHING if entry["everyone"] else finding.about(people), spared)
     with transaction.atomic():
-        who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
-        for holding in [] if waits else holdings.everything():
-            holding.remove(who)
+        if not erasure:
+            to_come = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
+            erasure = Erasure.objects.create(**numbered(Erasure, entry), **to_come, actor_label=entry["actor"])
+        if not waits:
+            who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
+            forgetting.forget_again(erasure, stores, who, spared)
         # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
         near = [*tenant.lineage, *stores.tenants]
         uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
-        erasure = erasure or Erasure.objects.create(**numbered(Erasure, entry), actor_label=entry["actor"])
-        ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
         if ended:
-            sealed = Secrets(ids).sealed() if entry["again_at"] and _can_resume(erasure, entry) else ""
-            erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed=sealed)
-            erasure.keep(to_delete=[], to_redact=[])
+            _end(replay, erasure, entry, ids)
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
-            erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or Secrets(ids).sealed())
+            erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
             erasure.start()
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
+
+
+def _is_readable(erasure: Erasure) -> bool:
+    """Say whether its secrets open. The encryption secret may have changed since the backup."""
+    try:
+        return bool(erasure.secrets)
+    except Unavailable:
+        return False
+
+
+def _destroy_memories(stores: Stores, where: Filter, spared: forgetting.Spared) -> forgetting.Spared:
+    """Destroy the matches in the built-in store that are not spared, and return `spared` with those that are."""
+    local, kept = erasing.every_backend(stores)[0], []
+    for found in trash.sweep(local, where):
+        kept += [memory for memory in found if memory.handle in spared.handles]
+        if old := [memory for memory in found if memory.handle not in spared.handles]:
+            erasing.destroy(stores, local, old, lambda count: None)
+    return replace(spared, memories=kept)
+
+
+def _end(replay: Replay, erasure: Erasure, entry: Entry, ids: list[list[str]]) -> None:
+    """Leave it as the ledger has it, with only the ids and terms that a later round needs."""
+    erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
+    if entry["again_at"] and _can_resume(replay, erasure, entry):
+        mentions = replay.mentions.get(entry["id"], Mentions())
+        at_mem0 = [there if f"{number}.mem0" in entry["findings"] else [] for number, there in enumerate(ids)]
+        sealed = Secrets(at_mem0, list(mentions.terms)).sealed()
+        erasure.keep(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
 
 
 def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> None:
@@ -181,7 +224,7 @@ def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
             erasure.keep(again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["rounds"] < erasure.rounds:  # The ledger is older than the backup.
         return
-    if recheck and (not erasure.rounds or _can_resume(erasure, entry)):
+    if recheck and (not erasure.rounds or _can_resume(replay, erasure, entry)):
         new_from = max(filter(None, [erasure.new_from, datetime.fromisoformat(recheck["new_from"])]))
         erasure.keep(new_from=new_from, new_handles=sorted({*erasure.new_handles, *recheck["new_handles"]}))
         if erasure.rounds:
@@ -191,12 +234,13 @@ def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
         replay.counts["unchecked"] += bool(recheck or entry["again_at"])
 
 
-def _can_resume(erasure: Erasure, entry: Entry) -> bool:
-    """Not if the backup lacks a connection or a term that it needs: its receipt would call clean what it never read."""
+def _can_resume(replay: Replay, erasure: Erasure, entry: Entry) -> bool:
+    """Not if a connection or a term that it needs was lost: its receipt would call clean what it never read."""
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
     at_mem0 = [pk for number, (pk, _) in enumerate(erasure.places) if f"{number}.mem0" in entry["findings"]]
     mended = entry["findings"].get("mentions", {}).get("status") == CLEAN
-    return mended and bool(at_mem0) and all(pk in projects and projects[pk].remote for pk in at_mem0)
+    has_work = entry["id"] in replay.mentions or (mended and bool(at_mem0))
+    return has_work and all(pk in projects and projects[pk].remote for pk in at_mem0)
 
 
 def _progress(entry: Entry) -> Entry:

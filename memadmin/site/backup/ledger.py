@@ -22,7 +22,6 @@ from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.secrets import ledger_cipher
 from memadmin.core.times import to_iso
 from memadmin.insights.review.models import HAS_WRITE, Item
-from memadmin.memories import redaction, terms
 from memadmin.memories.models import Redaction
 from memadmin.people import holds
 from memadmin.people.models import Hold, Marker, Person
@@ -38,6 +37,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
 
 KIND, FORMAT_VERSION = "ledger", 2
+MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 
 Ledger = dict[str, Any]
 
@@ -63,7 +63,7 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
             "rechecks": list(_rechecks()),
             "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
             "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
-            "redactions": [*_rows(Redaction.objects.all(), "handle", "marks", "at"), *_redactions_to_come()],
+            "redactions": _rows(Redaction.objects.all(), "handle", "marks", "at"),
             "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
             "keys": _rows(
                 Key.objects.filter(Q(revoked_at__isnull=False) | Q(rotated=True)),
@@ -124,6 +124,7 @@ def _rows(table: QuerySet[Any], *fields: str) -> list[Entry]:
 def _seal(hash_secret: str) -> str:
     tables = {model._meta.db_table: rows.dump(model._default_manager.all()) for model in _SEALED}
     tables[Extractor._meta.db_table] = rows.dump(Extractor.objects.all(), without=("instructions", "fault"))
+    tables[MENTIONS] = list(_mentions_to_come())
     return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 
 
@@ -141,16 +142,14 @@ def _rechecks() -> Iterator[Entry]:
         yield {"erasure_id": erasure.pk, "due": due, "new_handles": sorted(handles), "new_from": new_from}
 
 
-def _redactions_to_come() -> Iterator[Entry]:
-    """Yield what erasures that are under way have yet to do to others' memories and traces."""
-    for erasure in Erasure.objects.filter(Q(rounds=0) | ~Q(to_delete=[], to_redact=[])):
-        yield from ({"handle": handle, "marks": [], "at": erasure.created_at} for handle in erasure.to_delete)
-        traces = [] if erasure.rounds else [f"{redaction.TENANT}{erasure.tenant_id}"]
+def _mentions_to_come() -> Iterator[Entry]:
+    """Yield what erasures have yet to do to others' memories and traces. A legal hold may defer that for years."""
+    for erasure in Erasure.objects.exclude(sealed="", to_delete=[], to_redact=[]):
+        terms: list[str] = []
         with suppress(Unavailable):  # The encryption secret has been lost.
-            if erasure.secrets.terms:
-                marks = terms.Terms(erasure.secrets.terms).marks
-                for handle in (*erasure.to_redact, *traces):
-                    yield {"handle": handle, "marks": marks, "at": erasure.created_at}
+            terms = erasure.secrets.terms
+        if terms or erasure.to_delete or erasure.to_redact:
+            yield {"id": erasure.pk, "terms": terms, "delete": erasure.to_delete, "redact": erasure.to_redact}
 
 
 def _held_aliases() -> Iterator[Entry]:

@@ -11,9 +11,10 @@ from django.db.models import Model
 
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
+from memadmin.privacy.erasure.starting import Mentions
 from memadmin.site.backup import rows
 from memadmin.site.backup.decisions import Decisions, Kind, name_of
-from memadmin.site.backup.ledger import Ledger
+from memadmin.site.backup.ledger import MENTIONS, Ledger
 from memadmin.site.backup.rows import Entry
 from memadmin.tenants.models import Tenant, without_tombstones
 from memadmin.trail import chains
@@ -48,6 +49,12 @@ class Replay:
         for each in self.ledger["receipts"]:
             found.setdefault(each["erasure_id"], []).append(each["document"])
         return found
+
+    @cached_property
+    def mentions(self) -> dict[int, Mentions]:
+        """What erasures have yet to do to others' memories and traces, by erasure."""
+        entries = self.sealed.get(MENTIONS, [])
+        return {entry["id"]: Mentions(entry["terms"], entry["delete"], entry["redact"]) for entry in entries}
 
     def rows(self, model: type[Model]) -> list[Entry]:
         return [rows.load(model, entry) for entry in self.sealed.get(model._meta.db_table, [])]

@@ -63,7 +63,7 @@ _NOTICES = {
     "held": "Memories that staff had deleted for good, and that a legal hold keeps out of service until it ends: {:,}.",
     "alias_hold": "Ids that a hold covered as aliases, and that now have a hold of their own to release: {:,}.",
     "waiting": "Erasures that wait for a legal hold, and go on when it is released: {:,}.",
-    "unredacted": "A legal hold has stopped a redaction. Keep the ledger, and apply it again after the release.",
+    "unredacted": "A legal hold has stopped a redaction. After the release, apply a kept ledger, or redact again.",
     "displaced": "Staff who were not kept, since an account made after the restore has their place: {:,}.",
     "unchecked": (
         "Erasures that were still to be checked again: {:,}. The backup lacks what that needs, so erase again anyone "
