@@ -31,6 +31,7 @@ from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller
 from tests.factories import MemoryFactory, StaffFactory
+from tests.memories.helpers import as_role
 from tests.pages import url
 from tests.privacy.desk.steps import exported, receipt_without_clean_up
 
@@ -239,7 +240,7 @@ def world(app, other_project, visitor):
         "format": "json",
         "colour": "0f766e",
         "logo": BrandImage.objects.create(tenant=app, token="logo", png=b"").token,
-        "hold": holds.place_on_id(COMMAND, app, "held", reference="CASE-1").pk,
+        "hold": holds.place_on_id(as_role("privacy", app), app, "held", reference="CASE-1").pk,
         "receipt": receipt_without_clean_up(app).pk,
         "rule": rules.add(access_for(StaffFactory(role="privacy", tenant=app)), app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,

@@ -62,7 +62,12 @@ def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str 
     app_id = tenant.app_id or app_id or ""
     with transaction.atomic():
         call = Call.objects.create(
-            project=tenant.project, app_id=app_id, kind=kind, count=tally.count, started_at=started_at
+            project=tenant.project,
+            app_id=app_id,
+            kind=kind,
+            count=tally.count,
+            skipped_suspended=tally.skipped_suspended and not app_id,
+            started_at=started_at,
         )
         call.deletes.add(*pending.deletes_of(tally.pending))
     return call

@@ -164,6 +164,7 @@ class Call(models.Model):
     kind = models.CharField(max_length=12, choices=Kind)
     results = models.JSONField(default=list)  # For an add: each memory's handle, and whether it was new.
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
+    skipped_suspended = models.BooleanField(default=False)  # A delete passed a suspended app by.
     pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
     extraction = models.ForeignKey(Extraction, models.CASCADE, null=True, related_name="+")  # Or by our extractor.
     deletes = models.ManyToManyField(Pending, related_name="+")  # Those that Mem0 had yet to confirm.

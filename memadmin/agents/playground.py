@@ -9,10 +9,11 @@ from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import Field, Not, all_of, equals, present
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Forbidden
+from memadmin.core.errors import Conflict, Forbidden, Invalid
 from memadmin.memories import editing, events, serving
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases
+from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
 
 _READ_ONLY = "Nothing: this agent may only read."
@@ -42,12 +43,14 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
 
 def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
     access.require(Permission.MANAGE, agent.tenant.parts)
+    reach = Reach(_as_far_as(access, agent), Permission.READ)
     signal = signals.parse(sent)
     if not (row := signals.row_for(agent, signal)) or agent.read_only:
         return Trial({}, None, _why_not(agent, signal))
     try:
         record = editing.placed(agent.tenant, row)
-    except Forbidden as refusal:  # The agent's, and not that of whoever is trying it out.
+        reach.require_not_shut(record.app_id)
+    except (Forbidden, Conflict) as refusal:  # The agent's, and not that of whoever is trying it out.
         return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
     return Trial({name: value for name, value in scope.items() if value}, row, "")
@@ -83,5 +86,9 @@ def _why_not(agent: Agent, signal: signals.Signal) -> str:
 
 
 def _as_far_as(access: Access, agent: Agent) -> Access:
+    """Return as much of the viewer's access as the agent's keys have."""
     access.require(Permission.READ, agent.tenant.parts)
-    return access.within(agent.tenant.parts)
+    if agent.tenant.stopped:
+        state = "being deleted" if agent.tenant.closed else "suspended"
+        raise Invalid(f"This agent's {agent.tenant.level} is {state}, so each of its calls is refused.")
+    return access.within(agent.tenant.parts).as_preview()

@@ -66,6 +66,7 @@ class Access:
     actor: Actor
     grants: tuple[Grant, ...]
     authorised_earlier: bool = field(default=False, kw_only=True)  # See `on_behalf`.
+    previews_key: bool = field(default=False, kw_only=True)  # See `as_preview`.
     # When a key's call began. The id of an app that was deleted after that still means the deleted app.
     since: datetime | None = field(default=None, kw_only=True, compare=False)
 
@@ -95,6 +96,10 @@ class Access:
         """The part of this access that lies at or below `path`."""
         overlapping = (grant for grant in self.grants if _contains(grant.path, path) or _contains(path, grant.path))
         return replace(self, grants=tuple(grant.narrowed_to(path) for grant in overlapping))
+
+    def as_preview(self) -> "Access":
+        """Return this access, to one project, without the apps that no key reaches. It shows what an agent gets."""
+        return replace(self, previews_key=True)
 
 
 def _contains(outer: TenantPath, inner: TenantPath) -> bool:

@@ -78,6 +78,7 @@ def named(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple
 
 def run(access: Access, asked: Question, memory: Memory | None = None, *, exact: bool = False) -> list[Hit]:
     """The search or recall that an agent gets. For staff it passes masked memories by, but for the one opened."""
+    access = access.as_preview()
     if (veil := Stores(access).veil).homes:
         opened = [equals(Field.ID, memory.id)] if memory else []
         asked = replace(asked, where=all_of(asked.where, any_of(veil.narrowed(EVERYTHING, by_words=True), *opened)))

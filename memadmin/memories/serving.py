@@ -1,7 +1,7 @@
 """What agents read and delete through Mem0's routes: one project's memories, without its records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Search
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
@@ -132,7 +132,7 @@ def delete_entity(access: Access, where: Filter) -> trash.Tally:
     access.require(Permission.WIPE)
     stores, backend = _open(access)
     where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
-    return trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
+    return _discard_all(stores, backend, where)
 
 
 def delete_all(access: Access, where: Filter) -> trash.Tally:
@@ -148,7 +148,12 @@ def delete_all(access: Access, where: Filter) -> trash.Tally:
     where = _NOT_A_RECORD if everything else _served(stores, where, show_expired=True)
     if not owners or any(condition.op is Op.PRESENT for condition in owners):
         access.require(Permission.WIPE)
-    return trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
+    return _discard_all(stores, backend, where)
+
+
+def _discard_all(stores: Stores, backend: Backend, where: Filter) -> trash.Tally:
+    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
+    return replace(tally, skipped_suspended=stores.skips_suspended)
 
 
 def _by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[str, Memory]:

@@ -32,6 +32,7 @@ class Tally:
     count: int = 0  # How many were still there to move.
     pending: list[str] = field(default_factory=list)  # The handles of those that Mem0 has yet to confirm.
     held: int = 0  # How many stayed, because of a legal hold.
+    skipped_suspended: bool = False  # The key's project has a suspended app, which was not looked at.
 
 
 def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
 from memadmin.tenants.models import Tenant
@@ -20,6 +20,7 @@ from memadmin.trail.actions import Action
 HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
 ON_NOBODY = "Nobody is held here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
 TOO_LATE = "Their erasure had already begun, so what it removed before the hold is gone."
+FROM_ABOVE = "Someone with a higher role placed this hold, so only a role as high can release it."
 DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
 
 
@@ -138,18 +139,26 @@ def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, 
     return len(holds)
 
 
+def may_release(access: Access, hold: Hold) -> bool:
+    return access.depth(Permission.PRIVACY, hold.tenant.parts) <= hold.placed_depth
+
+
 @transaction.atomic
 def release(access: Access, pk: int) -> None:
     if not (hold := visible(access).filter(pk=pk).first()):
         raise NotFound("There is no such hold here.")
+    if not may_release(access, hold):
+        raise Forbidden(FROM_ABOVE, code="set_from_above")
     if standing().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
         _record(access, hold, Action.HOLD_RELEASED)
 
 
 def _place(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
     names = {"tenant": tenant, "digest": digest, "reference": values.clean_reference(reference, "reference")}
-    if not (hold := standing().filter(**names).first()):
-        hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref)
+    depth = access.depth(Permission.PRIVACY, tenant.parts)
+    # The same hold from a lower role does not stand in for this one, since that role could release it.
+    if not (hold := standing().filter(**names, placed_depth__lte=depth).first()):
+        hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref, placed_depth=depth)
         _record(access, hold, Action.HOLD_PLACED)
     return hold
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.secrets import keyed_hash
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import LEVELS, Tenant
 
 
 def person_digest(project_id: int, app_id: str | None, user_id: str) -> str:
@@ -85,6 +85,8 @@ class Hold(models.Model):
     people = models.JSONField(default=list)  # The digests of those whom it held when it was placed.
     reference = models.CharField(max_length=40)
     placed_by = models.CharField(max_length=40)
+    # How far down the tree the role that placed it was given, as `Access.depth` counts. No lower role releases it.
+    placed_depth = models.PositiveSmallIntegerField(default=len(LEVELS))
     placed_at = models.DateTimeField(default=timezone.now)
     released_by = models.CharField(max_length=40, blank=True)
     released_at = models.DateTimeField(null=True, db_index=True)

@@ -128,10 +128,10 @@ class Reach:
         tenants = covered(access, permission, deleted=True)
         self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
         self._shut_apps: dict[str, closures.Closure] = {}
-        if access.is_key:  # It belongs to one project or app, which comes first.
-            if not tenants or tenants[0].stopped:
-                raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
-            self._shut_apps = closures.by_app_id(tenants[1:], since=access.since)
+        if access.is_key and (not tenants or tenants[0].stopped):  # Its own project or app comes first.
+            raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
+        if access.is_key or access.previews_key:
+            self._shut_apps = closures.by_app_id([app for app in tenants if app.app_id], since=access.since)
         self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
         self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
 
@@ -150,6 +150,10 @@ class Reach:
         """Tell a key that names an app why it no longer reaches it."""
         if app_id in self._shut_apps:
             raise closures.refusal(self._shut_apps[app_id], "app", app_id)
+
+    @property
+    def skips_suspended(self) -> bool:
+        return closures.Closure.SUSPENDED in self._shut_apps.values()
 
     @property
     def bypassed(self) -> list[Tenant]:

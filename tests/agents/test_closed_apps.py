@@ -4,8 +4,12 @@ import pytest
 
 from memadmin.agents.extraction import setup
 from memadmin.agents.extraction.models import Extraction
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import Field, equals
 from memadmin.backends.local import searching
 from memadmin.core.access import COMMAND
+from memadmin.memories import explaining
+from memadmin.memories.traces.questions import Question
 from memadmin.people.models import Person
 from memadmin.site.partners import deleting
 from memadmin.tenants import tree
@@ -13,6 +17,7 @@ from tests.agents.calling import Caller, texts
 from tests.factories import MemoryFactory, TenantFactory
 from tests.fakes.chat import FakeChat
 from tests.memories.helpers import texts as all_texts
+from tests.pages import url
 
 ALICE = {"user_id": "alice"}
 SHELF = {"app_id": "web", "namespace": "notes"}
@@ -86,6 +91,47 @@ def test_a_projects_key_changes_nothing_in_a_closed_app(wiper, app, other_app, c
     wiper.delete("/v1/memories/?user_id=*&agent_id=*&app_id=*&run_id=*")
     assert all_texts() == ["Likes tea"]
     assert not Person.objects.filter(user_id="bob").exists()
+
+
+@pytest.mark.parametrize("path", ["/v1/memories/?user_id=alice", "/v2/entities/user/alice/"])
+def test_a_delete_says_that_it_left_out_a_suspended_app(wiper, app, other_app, path):
+    MemoryFactory(tenant=app, memory="Likes tea")
+    MemoryFactory(tenant=other_app, memory="Likes coffee")
+    tree.suspend(COMMAND, app)
+
+    partial = wiper.delete(path)
+    assert (partial["count"], "Suspended apps were left out" in partial["message"]) == (1, True)
+    assert wiper.delete("/v1/memories/?user_id=alice&app_id=kiosk")["message"] == "Memories deleted: 0."
+
+    tree.suspend(COMMAND, app, suspended=False)
+    assert wiper.delete(path)["message"] == "Memories deleted: 1."
+    assert "Suspended apps were left out" in str(wiper.get(f"/v1/event/{partial['event_id']}/"))
+
+
+def test_the_playground_and_explain_leave_out_a_closed_app(sign_in, api, app, other_app, close):
+    MemoryFactory(tenant=app, memory="Likes zyxtea")
+    coffee = MemoryFactory(tenant=other_app, memory="Likes coffee")
+    staff, agent = sign_in(), Agent.objects.get()
+
+    close()
+
+    trial = staff.post(url("agent_playground", agent.pk), {"text": "Likes?", **ALICE}).context["trial"]
+    assert trial.block == "Mem0 memories:\n- Likes coffee"
+    signal = '{"type": "ai.tool.result", "app_id": "web", "data": {"name": "maps"}}'
+    assert "would be refused" in staff.post(url("agent_playground", agent.pk, send="signal"), {"signal": signal}).text
+    asked = Question("Likes zyxtea", equals(Field.USER_ID, "alice"), 10, 0)
+    found = explaining.explain(COMMAND.within(other_app.project.parts), asked, coffee, trashed=False)
+    assert found.detail == "It was returned, as hit 1 of 1."
+
+
+def test_the_playground_says_that_a_suspended_apps_agent_is_refused(sign_in, app):
+    Caller(app)
+    MemoryFactory(tenant=app, memory="Likes zyxtea")
+    tree.suspend(COMMAND, app)
+
+    page = sign_in().post(url("agent_playground", Agent.objects.get().pk), {"text": "Likes?", **ALICE}).text
+
+    assert ("each of its calls is refused" in page, "zyxtea" in page) == (True, False)
 
 
 def test_a_search_of_a_large_project_leaves_out_a_suspended_app(api, app, other_app, monkeypatch):

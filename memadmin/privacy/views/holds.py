@@ -46,9 +46,10 @@ def listing(request: StaffRequest) -> HttpResponse:
     page["rows"] = [
         (
             hold,
-            [each for each in people if each.digest in hold.people],
+            [person for person in people if person.digest in hold.people],
             names[hold.placed_by],
             names.get(hold.released_by),
+            holds.may_release(access, hold),
         )
         for hold in shown
     ]

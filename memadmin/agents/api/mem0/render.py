@@ -18,6 +18,7 @@ from memadmin.memories.history import Version
 from memadmin.memories.trash import Tally
 from memadmin.trail.actions import Action
 
+_SKIPPED = "Suspended apps were left out, and keep what they hold. Send this delete again after they are resumed."
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
     Action.MEMORY_ADDED: "ADD",
@@ -81,6 +82,8 @@ def status(call: Call) -> shapes.Status:
     message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
     if call.extraction and state != "PENDING" and (fault := _fault(call)):
         message += f" {fault}"
+    if call.skipped_suspended:
+        message += f" {_SKIPPED}"
     return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
@@ -164,7 +167,9 @@ def event(item: Event) -> shapes.Event:
 def _fault(call: Call) -> str | None:
     if job := call.extraction:
         return job.error or (f"Messages were stored as they are, not as facts. {job.fault}" if job.fault else None)
-    return "Mem0 failed to do this, or never confirmed it." if call.status == "FAILED" else None
+    if call.status == "FAILED":
+        return "Mem0 failed to do this, or never confirmed it."
+    return _SKIPPED if call.skipped_suspended else None
 
 
 def _count(call: Call) -> int:
