@@ -123,6 +123,7 @@ def forget(access: Access, shelf: Shelf, record_id: str) -> bool:
     """Move a record to the trash, and say whether there was one."""
     access.require(Permission.DELETE)
     stores = Stores(access)
+    stores.require_not_shut(shelf.app_id)  # It would otherwise say that there is no such record.
     record = _find(stores, shelf, record_id)
     return bool(record and trash.discard(stores, Act(Action.MEMORY_DELETED), [record]).count)
 

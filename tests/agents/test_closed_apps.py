@@ -82,6 +82,8 @@ def test_a_projects_key_changes_nothing_in_a_closed_app(wiper, app, other_app, c
     wiper.post("/agent/v1/signals/", {"type": "ai.react.query", "data": {"query": "New"}, **SHELF}, refused)
     wiper.put("/agent/v1/people/bob/", {"app_id": "web", "name": "Bob"}, refused)
     wiper.delete("/v1/memories/?user_id=alice&app_id=web", status=refused)
+    wiper.post("/agent/v1/forget/", {"id": "r1", **SHELF}, refused)
+    wiper.post("/agent/v1/signals/", {"type": "memory.forget", "data": {"id": "r1"}, **SHELF}, refused)
     wiper.put(f"/v1/memories/{memory_id}/", {"text": "Changed"}, 404)
     wiper.delete(f"/v1/memories/{memory_id}/", status=404)
     wiper.put("/v1/batch/", {"memories": [{"memory_id": memory_id, "text": "Changed"}]}, 404)

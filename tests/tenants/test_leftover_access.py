@@ -57,7 +57,7 @@ def test_a_partners_admin_is_told_the_same_whoever_works_further_up(admin, app, 
         page = remove(admin, StaffFactory(email=email, role="viewer", tenant=app))
         told.append(page.text.partition(f"<h1>{email}</h1>")[2].partition("Back to staff")[0])
     assert told[0] == told[1]
-    assert ("A role further up also gives access" in told[0], GONE in told[0]) == (True, False)
+    assert ("A role further up would also give access" in told[0], GONE in told[0]) == (True, False)
 
 
 def test_the_page_names_nobody_who_was_not_removed_here(admin, rival, other_app):
