@@ -17,7 +17,7 @@ def _depth(apps: Any, hold: Any) -> int:
         return 0
     roles = apps.get_model("tenants", "Membership").objects.filter(staff=pk, role__in=["operator", "admin", "privacy"])
     parts = hold.tenant.path.split("/")
-    places = [role.tenant.path.split("/") if role.tenant else [] for role in roles]
+    places: list[list[str]] = [role.tenant.path.split("/") if role.tenant else [] for role in roles]
     # Someone who has left may have been the org's own officer.
     return min((len(place) for place in places if parts[: len(place)] == place), default=1)
 
