@@ -61,6 +61,7 @@ class Holding:
     purge: Callable[[Sequence[str]], object] | None = None
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
+    awaits: Callable[[Person], bool] | None = None  # Whether work on this person is open, which keeps them listed too.
     loose: Loose | None = None
     is_snapshot: bool = False  # It copies all that was held on its people, so it goes when any of that is redacted.
     unlink: Callable[[Sequence[str]], None] | None = None  # Is told all the digests of a person who was just split.
@@ -87,7 +88,9 @@ def everything() -> list[Holding]:
 
 
 def outlive(person: Person) -> bool:
-    return any(holding.find(Subject([person])).exists() for holding in everything() if holding.outlives_memories)
+    """Say whether a person must stay listed although their last memory is gone."""
+    kept = (holding.find(Subject([person])).exists() for holding in everything() if holding.outlives_memories)
+    return any(kept) or any(holding.awaits(person) for holding in everything() if holding.awaits)
 
 
 def drop_snapshots(who: Subject) -> None:

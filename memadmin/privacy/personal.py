@@ -33,7 +33,13 @@ HOLDINGS = [
         unlink=exports.drop_of_split,
     ),
     Holding(
-        forgetting.LABEL, (Request,), forgetting.naming, _request, erase=forgetting.blank, unlink=choosing.follow_unlink
+        forgetting.LABEL,
+        (Request,),
+        forgetting.naming,
+        _request,
+        erase=forgetting.blank,
+        awaits=forgetting.has_open_request,
+        unlink=choosing.follow_unlink,
     ),
 ]
 OTHERWISE = {

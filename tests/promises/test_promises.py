@@ -1,6 +1,8 @@
 """Random acts by agents and staff, with the promises checked against a simple model after each one.
 
 The run is seeded. For a longer one with new seeds: `pytest tests/promises --hypothesis-profile thorough`.
+On 9724f1a it finds, among others, a held person's address wiped by an agent, a delete by `agent_id` that takes people's
+memories, a key that reads a suspended app or writes a deleted one, and a verified erasure of nobody.
 """
 
 import json

@@ -32,6 +32,12 @@ def blank(requests: QuerySet[Request]) -> None:
     requests.update(**_BLANK)
 
 
+def has_open_request(person: Person) -> bool:
+    """Say whether a request still needs this person. Were they unlisted, it would take them for erased or unknown."""
+    waiting = Request.objects.filter(state__in=Request.OPEN).exclude(**_BLANK)
+    return any(person.digest in people for people in waiting.values_list("people", flat=True))
+
+
 def is_of_one_person(request: Request) -> bool:
     """Say whether staff have chosen whom it is about, or only one person has ever matched it."""
     if request.chosen:

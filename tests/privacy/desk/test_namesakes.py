@@ -7,6 +7,7 @@ import pytest
 from django.apps import apps
 
 from memadmin.core.access import COMMAND
+from memadmin.memories import trash
 from memadmin.memories.models import Revision
 from memadmin.people import aliases, directory, holds
 from memadmin.people.directory import digest_of
@@ -312,3 +313,18 @@ def test_lifting_a_stop_asks_which_namesake_is_meant(officer, app, other_app, we
     officer.post(url("lift_stop"), form | {"people": digest_of(web)})
 
     assert [officer.get(person_url(each)).context["dossier"].stopped for each in (web, kiosk)] == [False, True]
+
+
+@pytest.mark.parametrize("erased_before", [False, True])
+def test_a_request_keeps_its_person_when_their_last_memory_goes(erase, officer, app, web, kiosk, erased_before):
+    if erased_before:
+        erase("zoe")
+        web = MemoryFactory(tenant=app, user_id="zoe", memory="Is back")
+    request = about([web], app.org, note="Wrote from Oxford")
+
+    trash.delete(COMMAND, web.handle)
+    trash.purge(COMMAND, web.handle)
+
+    assert ERASED not in officer.get(url("request", request.pk)).text
+    assert act(officer, request, "run") is None
+    assert "Wrote from Oxford" in export_of(officer, request)
