@@ -95,7 +95,7 @@ def unlink(access: Access, digest: str, alias_digest: str) -> None:
     person, home = _open(access, digest)
     if not (alias := person.aliases.filter(digest=alias_digest).first()):
         raise NotFound("This person has no such alias.")
-    _unlink(access, home, person, _with_companions(person, alias))
+    separate(access, home, person, _with_companions(person, alias))
 
 
 @transaction.atomic
@@ -109,7 +109,7 @@ def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
     if any(other.alias_of_id for other in new) or Person.objects.filter(alias_of__in=new).exists():
         message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
         raise Conflict(message, code="alias_taken", field="aliases")
-    _unlink(access, home, person, [alias for user_id, alias in had.items() if user_id not in wanted])
+    separate(access, home, person, [alias for user_id, alias in had.items() if user_id not in wanted])
     _link(access, home, person, new)
 
 
@@ -134,7 +134,8 @@ def _link(access: Access, home: Tenant, person: Person, others: list[Person]) ->
     chains.append(home.chain, access.actor, Action.PERSON_LINKED, people=digests)
 
 
-def _unlink(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
+def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
+    """Unlink exactly these aliases. Call it inside a transaction, once the act is authorised."""
     if not aliases:
         return
     markers.require_not_erasing([person.digest])

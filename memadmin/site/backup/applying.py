@@ -27,6 +27,7 @@ from memadmin.site.backup import (
     requests,
     tenants,
     timeline,
+    unlinks,
 )
 from memadmin.site.backup.ledger import Ledger, unseal
 from memadmin.site.backup.replay import Replay
@@ -38,7 +39,7 @@ from memadmin.trail.actions import Action
 # A hold that was released must not stop the erasure that followed it.
 _BEFORE_DESTROYING = (
     *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
-    *(holds.release, forgetting.mark, deletions.drop_writes),
+    *(holds.release, unlinks.keep, forgetting.mark, deletions.drop_writes),
 )
 # No erasure is left to blank what came after it.
 _AFTER_DESTROYING = (

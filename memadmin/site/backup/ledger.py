@@ -23,7 +23,7 @@ from memadmin.core.secrets import ledger_cipher
 from memadmin.core.times import to_iso
 from memadmin.insights.review.models import HAS_WRITE, Item
 from memadmin.memories.models import Redaction
-from memadmin.people import holds
+from memadmin.people import directory, holds
 from memadmin.people.models import Hold, Marker, Person
 from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure import removing
@@ -34,7 +34,7 @@ from memadmin.site.backup.rows import Entry
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
 from memadmin.tenants.reach import chain_of
 from memadmin.trail.actions import Action
-from memadmin.trail.models import Chain, Event
+from memadmin.trail.models import Chain, Event, Mention
 
 KIND, FORMAT_VERSION = "ledger", 2
 MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
@@ -59,6 +59,7 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
             "heads": _rows(Chain.objects.all(), "name", "length", "head"),
             "holds": rows.dump(Hold.objects.all()),
             "held_aliases": list(_held_aliases()),
+            "unlinked": _unlinked(),
             "erasures": _rows(Erasure.objects.all(), *_ERASURE),
             "rechecks": list(_rechecks()),
             "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
@@ -160,6 +161,17 @@ def _held_aliases() -> Iterator[Entry]:
     for people in chunks(linked.order_by("pk").iterator()):
         for digest, covering in holds.on(people).items():
             yield from ({"hold_id": hold.pk, "digest": digest} for hold in covering)
+
+
+def _unlinked() -> dict[str, str]:
+    """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
+    named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
+    mains = {digest: digest for digest in sorted(named)}
+    for digests in chunks(named):
+        people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
+        by_key = {person.pk: person.digest for person in people}
+        mains |= {member.digest: by_key[member.alias_of_id or member.pk] for member in directory.with_aliases(people)}
+    return mains
 
 
 def _removed_roles() -> Iterator[Entry]:

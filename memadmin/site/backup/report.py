@@ -29,6 +29,7 @@ _APPLIED = {
     "purge": "deletes for good",
     "forgotten": "memories that a person's delete-all had removed, now in the trash",
     "write": "writes that were dropped from the review queue",
+    "unlink": "unlinks of ids",
     "stop": "requests not to be remembered",
     "resumption": "people who may be remembered again",
     "hold": "holds",
@@ -82,7 +83,7 @@ _UNDONE = {
         "live.tenants_tenant WHERE deleted_at IS NULL AND id NOT IN (SELECT id FROM main.tenants_tenant)"
     ),
 }
-_THE_REST = "names, brands, agents' profiles, aliases, locks and the review queue"
+_THE_REST = "names, brands, agents' profiles, new aliases, locks and the review queue"
 
 
 def changes(counts: Counter[str]) -> list[str]:
@@ -115,8 +116,8 @@ def limits_of(ledgers: Sequence[Ledger]) -> Iterator[str]:
         if ledger["v"] == 1:
             yield (
                 f"The ledger of {ledger['made_at']} is of version 1. It could not know of deletes for good, "
-                "delete-alls, passwords, two-step sign-in, new keys and staff, Mem0 and extractor keys, protections "
-                "or privacy requests. "
+                "delete-alls, unlinks, passwords, two-step sign-in, new keys and staff, Mem0 and extractor keys, "
+                "protections or privacy requests. "
             ) + (
                 "Those come from the live database alone."
                 if covered
