@@ -77,3 +77,35 @@ def test_a_hold_placed_after_the_unlink_covers_only_its_own_person(history, serv
     history.apply()
 
     assert holds.held([digest("quinn"), digest("tg:42")]) == {digest("quinn")}
+
+
+def test_ids_that_left_together_and_were_then_unlinked_stay_apart(history, served_to):
+    link("pat", "quinn")
+    with history.lost():
+        unlink("pat", "quinn")
+        unlink("quinn", "tg:42")
+
+    history.apply()
+
+    assert [served_to(user_id) for user_id in ("pat", "quinn", "tg:42")] == [["pat"], ["quinn"], ["tg:42"]]
+
+
+def test_someone_who_was_once_unlinked_stays_erased_under_all_their_ids(history, served_to, run):
+    link("pat", "quinn")
+    unlink("pat", "quinn")
+    with history.lost():
+        run("erase", "acme", "--user", "quinn", "--yes")
+
+    history.apply()
+
+    assert [served_to(user_id) for user_id in ("pat", "quinn", "tg:42")] == [["pat"], [], []]
+
+
+def test_an_unlink_in_an_app_that_was_then_deleted_does_not_stop_the_restore(history, served_to, run):
+    with history.lost():
+        unlink("quinn", "tg:42")
+        run("tenant", "delete", "acme/bot/web", "--yes")
+
+    history.apply()
+
+    assert not Person.objects.exists()
