@@ -167,6 +167,9 @@ def _unlinked() -> dict[str, str]:
     """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
     named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
     mains = {digest: digest for digest in sorted(named)}
+    for erased in Erasure.objects.order_by("pk").values_list("people", flat=True):
+        if not named.isdisjoint(erased):  # Their rows are gone, but ids that were erased together were not apart.
+            mains |= dict.fromkeys(erased, erased[0])
     for digests in chunks(named):
         people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}

@@ -96,8 +96,7 @@ def test_someone_who_was_once_unlinked_stays_erased_under_all_their_ids(history,
     with history.lost():
         run("erase", "acme", "--user", "quinn", "--yes")
 
-    history.apply()
-
+    assert "unlinks of ids" not in history.apply()
     assert [served_to(user_id) for user_id in ("pat", "quinn", "tg:42")] == [["pat"], [], []]
 
 
