@@ -70,6 +70,7 @@ class Action(models.TextChoices):
     TENANT_DELETED = "tenant.deleted", "Deleted a tenant"
     BACKEND_CONNECTED = "backend.connected", "Connected a backend"
     EXTRACTOR_SAVED = "extractor.saved", "Changed the extractor"
+    EXTRACTOR_RETRIED = "extractor.retried", "Retried the extractor's failed adds"
     STAFF_GRANTED = "staff.granted", "Granted a role"
     STAFF_REMOVED = "staff.removed", "Removed a role"
     STAFF_LINK_ISSUED = "staff.link_issued", "Issued a sign-in link"

@@ -1,8 +1,8 @@
-"""Turns an add's messages into facts, as a job. Where the model fails, the messages are stored as they are."""
+"""Turns an add's messages into facts, as a job. It waits for a model that fails, and tries again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -32,6 +32,13 @@ from memadmin.trail.actions import Action
 
 # Characters to a call. A local server's default context is some 4,000 tokens, and it may cut the rest unsaid.
 WINDOW = 6_000
+# Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
+PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
+
+
+class _Wait(Exception):
+    def __init__(self, pause: timedelta) -> None:
+        self.pause = pause
 
 
 def begin(
@@ -39,7 +46,7 @@ def begin(
 ) -> Call | None:
     """Take a conversation, and return its receipt. None if the project has no extractor, or nothing was said."""
     tenant = key.agent.tenant
-    if tenant.remote or not _extractor(key) or not (said := capture.spoken(turns, fields)):
+    if tenant.remote or not (extractor := _extractor(key)) or not (said := capture.spoken(turns, fields)):
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
@@ -49,7 +56,10 @@ def begin(
         closures.require_writable(access, (tenant, like.app_id))
         markers.require_storable([like])
         job = Extraction.objects.create(
-            key=key, total=len(said), state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT
+            key=key,
+            total=len(said),
+            state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
+            instructed=bool(extractor.instructions),
         )
         sources.keep(job, like, said, fields)
         call = Call.objects.create(
@@ -67,6 +77,9 @@ def begin(
             call.refresh_from_db()
         except Call.DoesNotExist:
             raise Conflict("The tenant was deleted while these messages were read.", code="closed") from None
+        if job.state == Extraction.State.FAILED:  # Few clients read the status in an answer of 200.
+            message = f"{job.error} The event is {call.pk}."
+            raise Unavailable(message, code="extractor_failed") if job.retryable else Conflict(message)
     return call
 
 
@@ -74,6 +87,9 @@ def work(job: Extraction) -> Iterator[int]:
     """Draw and store the facts. The add was acknowledged, so a suspension only makes it wait."""
     try:
         yield from _steps(job)
+    except _Wait as wait:
+        job.waits += 1
+        job.postpone(wait.pause)
     except Forbidden as refusal:
         if refusal.code != "suspended":
             raise
@@ -82,12 +98,14 @@ def work(job: Extraction) -> Iterator[int]:
 
 def _steps(job: Extraction) -> Iterator[int]:
     while window := _window(job):
-        # Two calls for each of two answers, and each may be tried several times.
+        # Two budgets for each of two answers, and each may be tried several times.
         if not job.hold(4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
         turns = [Turn(message.role, message.text) for message in window]
         key = _live_key(job)
         closures.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
+        if timezone.now() - job.created_at >= PAUSES[0]:
+            _require_still_wanted(job, key, window[0])
         facts = _draw(job, turns)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
         fields, key = sources.fields_of(job), _live_key(job)
@@ -122,6 +140,14 @@ def _admitted(access: AccessAt, said: list[Turn], fields: Mapping[str, Any]) -> 
     return like, [Turn(turn.role, add.memory.text) for turn, add in zip(said, passed, strict=True)]
 
 
+def _require_still_wanted(job: Extraction, key: Key, message: SourceMessage) -> None:
+    """While the add waited, its person may have asked not to be remembered. Then the endpoint must not get it."""
+    if fields := sources.fields_of(job):
+        markers.require_storable(
+            aliases.resolved([editing.placed(key.agent.tenant, {**fields, "memory": message.text})])
+        )
+
+
 def _live_key(job: Extraction) -> Key:
     if key := Key.objects.filter(pk=job.key_id, revoked_at=None).first():
         key.expires_at = None  # It was in time when it sent the messages.
@@ -145,17 +171,35 @@ def _window(job: Extraction) -> list[SourceMessage]:
 
 
 def _draw(job: Extraction, turns: list[Turn]) -> list[Fact] | None:
-    """None if there was a fault, which the job and the extractor then name."""
+    """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
     facts, fault = None, "The extractor was turned off."
     if extractor := _extractor(job.key):
+        used, fault = Extractor.objects.filter(pk=extractor.pk), ""
         try:
-            facts, fault = _ask(extractor, turns), ""
+            facts = _ask(extractor, turns)
         except Unavailable as failure:
             fault = str(failure)
-        Extractor.objects.filter(pk=extractor.pk).update(used_at=timezone.now(), fault=fault)
-    if fault:
-        Extraction.objects.filter(pk=job.pk).update(fault=fault)
+            if endpoint.may_pass(failure) and job.waits < len(PAUSES):
+                used.update(used_at=timezone.now(), fault=fault)
+                asked = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
+                raise _Wait(max(PAUSES[job.waits], timedelta(seconds=asked))) from None
+        used.update(used_at=timezone.now(), fault=fault)
+    if fault and _has_instructions(job):
+        job.note(retryable=True)
+        raise Unavailable(
+            f"{fault} The messages were not stored as they are, since the instructions may rule out some of what they "
+            "say. An admin can retry this add in Settings › Extractor.",
+            code="extractor_failed",
+        )
+    if fault or job.waits:
+        job.note(fault=fault or job.fault, waits=job.waits if fault else 0)
     return facts
+
+
+def _has_instructions(job: Extraction) -> bool:
+    """Those that stood when the add was taken count too, since its sender relied on them."""
+    instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
+    return job.instructed or instructed.exists()
 
 
 def _ask(extractor: Extractor, turns: list[Turn]) -> list[Fact]:

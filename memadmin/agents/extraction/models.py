@@ -30,6 +30,9 @@ class Extraction(Job):
 
     key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
     fault = models.TextField(blank=True)  # Why some messages were stored as they are.
+    instructed = models.BooleanField(default=False)  # Whether the project had instructions when the add was taken.
+    waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
+    retryable = models.BooleanField(default=False)  # It failed for want of the model, and keeps its messages.
 
     def steps(self) -> Iterator[int]:
         from memadmin.agents.extraction import drawing  # Late, because the services import this module.
@@ -40,10 +43,14 @@ class Extraction(Job):
         """Keep the lease through a call that may outlast it. False if another worker has the job by now."""
         return self._save_if_held(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
 
-    def postpone(self) -> None:
+    def postpone(self, pause: timedelta = LEASE) -> None:
         """End this run, and leave the job to be queued again when a new lease has run out."""
         held = self._row().filter(leased_until=self.leased_until)
-        held.update(leased_until=timezone.now() + LEASE, attempts=0)
+        held.update(leased_until=timezone.now() + pause, attempts=0, waits=self.waits)
+
+    def note(self, **fields: object) -> None:
+        """Save these fields, unless another worker has the job by now."""
+        self._save_if_held(**fields)
 
 
 class SourceMessage(models.Model):

@@ -1,14 +1,18 @@
 """Reads facts out of what a model said, which may be anything."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from memadmin.agents.extraction import wrappings
 from memadmin.core import limits, values
 from memadmin.core.errors import Invalid, Unavailable
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_LONGEST = 1_000_000  # Characters, which is more than any budget of tokens allows.
+# The names that we ask for, and then those that small models use instead.
+_LIST_NAMES = ("facts", "memories", "results", "items")
+_TEXT_NAMES = ("text", "fact", "memory", "statement", "content")
+_SOURCE_NAMES = ("messages", "message", "message_numbers", "sources", "source")
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,23 +29,40 @@ class Malformed(Unavailable):
 
 def read_facts(reply: object, messages: int) -> list[Fact]:
     """All of the facts or none: to pass over one that cannot be read would lose what it said."""
-    if not isinstance(reply, str):
+    if not isinstance(reply, str) or len(reply) > _LONGEST:
         raise Malformed
-    said = _THINKING.sub("", reply)
     try:
-        # Models put prose or a code fence around the object.
-        items = json.loads(said[said.index("{") : said.rindex("}") + 1])["facts"]
-        if not isinstance(items, list) or len(items) > limits.CHUNK:
+        answers = wrappings.answers(reply)
+        if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise Malformed
-        return [_fact(item, messages) for item in items]
-    except (ValueError, KeyError, RecursionError, Invalid):
+        return [_fact(item, messages) for item in _items(answers[0])]
+    except (ValueError, RecursionError, Invalid):
         raise Malformed from None
+
+
+def _items(answer: Any) -> list[Any]:
+    items = answer
+    if isinstance(answer, dict):
+        items = _named(answer, _LIST_NAMES)
+        if items is None and _named(answer, _SOURCE_NAMES) is not None:
+            items = [answer]  # One fact, with no list around it.
+    if not isinstance(items, list) or len(items) > limits.CHUNK:
+        raise Malformed
+    return items
 
 
 def _fact(item: Any, messages: int) -> Fact:
     fields = item if isinstance(item, dict) else {"text": item}
-    numbers = fields.get("messages")
-    cited = {str(number) for number in (numbers if isinstance(numbers, list) else [numbers])}
+    text = _named(fields, _TEXT_NAMES)
+    # With a role, it is one of our own messages said back, and so raw text that no instruction was applied to.
+    if "role" in fields or not isinstance(text, str):
+        raise Malformed
+    cited = set(re.findall(r"\d+", str(_named(fields, _SOURCE_NAMES))))
     # A fact that cites nothing real still came from somewhere among these messages.
     sources = [place for place in range(messages) if str(place + 1) in cited] or range(messages)
-    return Fact(values.clean_text(fields.get("text"), "text").strip(), tuple(sources))
+    return Fact(values.clean_text(text, "text").strip(), tuple(sources))
+
+
+def _named(fields: dict[Any, Any], names: tuple[str, ...]) -> Any:
+    lowered = {str(name).lower(): value for name, value in fields.items()}
+    return next((lowered[name] for name in names if name in lowered), None)

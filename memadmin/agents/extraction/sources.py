@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Min, QuerySet
+from django.db.models import F, Min, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import events
@@ -82,15 +82,25 @@ def release(handles: Sequence[str]) -> None:
         _read(unused).delete()
 
 
+def awaiting_retry() -> QuerySet[SourceMessage]:
+    """Return the unread messages of failed adds that staff can retry. They stay for as long as their event."""
+    return SourceMessage.objects.filter(
+        extraction__state=Extraction.State.FAILED,
+        extraction__retryable=True,
+        extraction__key__revoked_at=None,
+        place__gte=F("extraction__position"),
+    )
+
+
 def prune() -> int:
     """Drop the messages that no fact came of, and the jobs whose events have gone. Says how many messages."""
     now, dropped = timezone.now(), 0
-    due = _read(SourceMessage.objects.filter(drop_at__lte=now))
-    for some in chunks(list(due.values_list("pk", flat=True))):
-        dropped += _drop_unheld(due.filter(pk__in=some))
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
     while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
         Extraction.objects.filter(pk__in=some).delete()
+    due = _read(SourceMessage.objects.filter(drop_at__lte=now)).exclude(pk__in=awaiting_retry().values("pk"))
+    for some in chunks(list(due.values_list("pk", flat=True))):
+        dropped += _drop_unheld(due.filter(pk__in=some))
     return dropped
 
 

@@ -4,7 +4,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.agents.extraction import setup
+from memadmin.agents.extraction import backlog, setup
 from memadmin.agents.extraction.models import Extractor
 from memadmin.core import links
 from memadmin.core.access import Permission
@@ -48,6 +48,9 @@ def extractor(request: StaffRequest) -> HttpResponse:
         models = dict(Extractor.objects.filter(project__in=projects).values_list("project", "model"))
         return render(request, "settings/extractors.html", {"rows": [(each, models.get(each.pk)) for each in projects]})
     [project] = projects
+    if "retry" in request.POST:
+        toast(request, f"Adds queued again: {backlog.retry(request.access, project):,}.")
+        return redirect(links.href(request, "extractor"))
     stored, facts = setup.get_extractor(request.access, project), None
     form = ExtractorForm(bound(request), initial=vars(stored))
     if form.is_valid():
@@ -59,5 +62,11 @@ def extractor(request: StaffRequest) -> HttpResponse:
                 toast(request, "Saved.")
                 return redirect(links.href(request, "extractor"))
             facts = setup.try_out(request.access, project, wanted, sample)
-    context = {"project": project, "extractor": stored, "form": form, "facts": facts}
+    context = {
+        "project": project,
+        "extractor": stored,
+        "form": form,
+        "facts": facts,
+        "backlog": backlog.count(request.access, project),
+    }
     return render(request, "settings/extractor.html" + ("#form" if request.htmx else ""), context)

@@ -131,7 +131,7 @@ def test_a_malformed_reply_is_asked_for_again(api, chat):
 
 
 def test_an_endpoint_that_refuses_the_options_is_asked_without_them(api, chat):
-    chat.fail(400)
+    chat.fail(400, times=2)
     assert texts(add_now(api, "Hi")["results"]) == ["Said: Hi"]
     assert sorted(chat.requests[-1].body) == ["messages", "model"]
 
@@ -141,13 +141,12 @@ def test_an_endpoint_that_refuses_the_options_is_asked_without_them(api, chat):
     [
         (lambda chat: chat.replies.extend(['{"facts": [{"text": "Is veg', None]), "list of facts"),
         (lambda chat: chat.fail(200, body={"choices": []}), "other than its API"),
-        (lambda chat: chat.fail(503, times=3), "outage"),
         (lambda chat: chat.fail(401), "refused the stored key"),
         (lambda chat: chat.fail(404), "model's name"),
-        (lambda chat: chat.stop(), "cannot be reached"),
     ],
 )
-def test_a_failure_stores_the_turns_as_they_are_and_says_why(api, chat, project, break_it, cause):
+def test_with_no_instructions_a_lasting_failure_stores_the_turns_and_says_why(api, chat, project, break_it, cause):
+    setup.instruct(COMMAND, project, "")
     break_it(chat)
     added = add_now(api)
     assert (added["status"], texts(added["results"])) == ("SUCCEEDED", AS_THEY_ARE)
@@ -161,10 +160,12 @@ def test_a_queue_does_not_wait_again_for_an_endpoint_that_just_timed_out(api, ch
     add(api, "One")
     add(api, "Two")
     work()
-    assert api.everything() == ["One", "Two"]
+    assert (len(chat.requests), api.everything()) == (1, [])
+    assert list(Extraction.objects.values_list("state", "waits")) == [("running", 1)] * 2
 
 
 def test_adds_that_were_queued_survive_turning_the_extractor_off(api, chat, project):
+    setup.instruct(COMMAND, project, "")
     added = add(api)
     setup.save(COMMAND, project, setup.Wanted())
     work()

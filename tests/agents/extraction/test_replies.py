@@ -19,6 +19,63 @@ def test_the_object_is_found_among_other_words(reply):
     assert read_facts(reply, 3) == [Fact("Is vegan", (1,))]
 
 
+@pytest.mark.parametrize(
+    "thinking",
+    [
+        "<think>%s</think>",
+        "%s\n</think>\n",
+        "Hm. <thinking>%s</thinking> Here it is: ",
+        "<thought>%s</thought>",
+        "<reasoning>%s</reasoning>",
+        "<seed:think>%s</seed:think>",
+        "[THINK]%s[/THINK]",
+        "◁think▷%s◁/think▷",
+        "<think>No.</think><think>%s</think>",
+        "<|channel|>analysis<|message|>%s<|end|><|start|>assistant<|channel|>final<|message|>",
+    ],
+)
+def test_a_draft_in_the_thinking_is_passed_over(thinking):
+    assert read_facts(thinking % '{"facts": ["Has asthma"]}' + ONE, 3) == [Fact("Is vegan", (1,))]
+
+
+def test_a_fact_may_mention_a_tag():
+    assert read_facts('<think>Hm</think>{"facts": ["Types </think>, ]"]}', 1) == [Fact("Types </think>, ]", (0,))]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '[{"text": "Is vegan", "messages": [2]}]',
+        '{"Memories": [{"fact": "Is vegan", "source": "message 2"}]}',
+        '{"text": "Is vegan", "messages": 2}',
+        '{"facts": [{"text": "Is vegan", "messages": [2,],},],}',
+        "{'facts': [{'text': 'Is vegan', 'messages': [2]}]}",
+        f"From message [2]: {ONE} I left out {{the rest}}.",
+        f"{ONE}\n{ONE}",
+    ],
+)
+def test_a_near_miss_is_read(reply):
+    assert read_facts(reply, 3) == [Fact("Is vegan", (1,))]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"<think>Perhaps {ONE}",
+        f"<think>Perhaps {ONE}</think>",
+        f"<|channel|>analysis<|message|>{ONE}",
+        f'Perhaps {ONE}, or rather {{"facts": []}}',
+        '{"facts": [{"text": "Is vegan", "messages": [1]}, {"text": "Has',
+        '[{"number": 1, "role": "user", "text": "I have asthma"}]',
+        '{"message": "I cannot help with that."}',
+        "See [1].",
+    ],
+)
+def test_a_draft_a_part_or_an_echo_is_never_taken_for_the_answer(reply):
+    with pytest.raises(Malformed):
+        read_facts(reply, 2)
+
+
 @pytest.mark.parametrize("fact", ["Is vegan", {"text": "Is vegan"}, {"text": "Is vegan", "messages": [0, 9]}])
 def test_a_fact_that_cites_nothing_real_comes_from_all_the_messages(fact):
     assert read_facts(json.dumps({"facts": [fact]}), 2) == [Fact("Is vegan", (0, 1))]

@@ -1,0 +1,61 @@
+"""The extractor suits its request to the endpoint, and reads only a reply that is whole."""
+
+import pytest
+
+from memadmin.agents.extraction import setup
+from memadmin.core.access import COMMAND
+from memadmin.core.errors import Unavailable
+
+DRAFT = '{"facts": ["Has asthma"]}'
+
+
+@pytest.fixture
+def draw(endpoint, project):
+    wanted = setup.Wanted(endpoint.base_url, "small")
+    return lambda: [fact.text for fact in setup.try_out(COMMAND, project, wanted, "Hi")]
+
+
+def test_a_reasoning_model_keeps_the_schema_and_gets_room_to_think(endpoint, draw):
+    endpoint.reasons, endpoint.thinking_tokens = True, 10_000
+    assert draw() == ["Said: Hi"]
+    sent = endpoint.requests[-1].body
+    assert (sent["response_format"]["type"], sent["max_completion_tokens"]) == ("json_schema", 32_768)
+
+
+@pytest.mark.parametrize(("formats", "asked"), [({"json_object"}, {"type": "json_object"}), (set(), None)])
+def test_an_endpoint_without_schemas_is_asked_for_what_it_has(endpoint, draw, formats, asked):
+    endpoint.formats = formats
+    assert draw() == ["Said: Hi"]
+    assert (endpoint.requests[-1].body.get("response_format"), endpoint.requests[-1].body["temperature"]) == (asked, 0)
+
+
+def test_a_budget_that_is_too_large_is_left_to_the_endpoint(endpoint, draw):
+    endpoint.most_tokens = 1_000
+    assert draw() == ["Said: Hi"]
+    assert sorted(endpoint.requests[-1].body) == ["messages", "model", "response_format", "temperature"]
+
+
+def test_a_reply_that_was_cut_off_is_not_read(endpoint, draw):
+    endpoint.replies.append(DRAFT + " But wait." * 2_000)
+    assert draw() == ["Said: Hi"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "cause"),
+    [
+        ({"message": {"content": DRAFT}, "finish_reason": "length"}, "cut off"),
+        ({"message": {"content": DRAFT}, "finish_reason": "content_filter"}, "declined"),
+        ({"message": {"content": None, "refusal": "No."}, "finish_reason": "stop"}, "declined"),
+        ({"message": {"content": "", "reasoning_content": DRAFT}, "finish_reason": "stop"}, "list of facts"),
+    ],
+)
+def test_a_model_that_never_finishes_an_answer_is_a_failure(endpoint, draw, choice, cause):
+    endpoint.replies += [choice] * 2
+    with pytest.raises(Unavailable, match=cause):
+        draw()
+
+
+def test_thinking_in_a_part_of_its_own_is_passed_over(endpoint, draw):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": DRAFT}]}
+    endpoint.replies.append([thinking, {"type": "text", "text": '{"facts": ["Is vegan"]}'}])
+    assert draw() == ["Is vegan"]
