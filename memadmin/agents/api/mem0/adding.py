@@ -14,18 +14,27 @@ from memadmin.agents.api.inputs import Arguments, Id, Metadata, Names, SpelledOb
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.extraction import drawing
 from memadmin.agents.models import Call
+from memadmin.agents.turns import ROLES, Turn, clean_turns
 from memadmin.backends.filters import And, Condition, Op
-from memadmin.core import times
-from memadmin.core.errors import Invalid
+from memadmin.core import limits, times, values
+from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.scoping import OWNERS
 from memadmin.tenants.models import Tenant
 
 _MESSAGE = {
     "type": "object",
-    "properties": {"role": {"enum": list(capture.ROLES)}, "content": {"type": "string"}},
+    "properties": {"role": {"enum": list(ROLES)}, "content": {"type": "string"}, "name": {"type": "string"}},
     "required": ["content"],
 }
 _MESSAGES = WithJsonSchema({"anyOf": [{"type": "array", "items": _MESSAGE}, _MESSAGE, {"type": "string"}]})
+
+
+def _clean_facts(value: object, field: str) -> list[str]:
+    if not isinstance(value, list):
+        raise Invalid(f"`{field}` must be a list of texts.", field=field)
+    if len(value) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} items.", field=field)
+    return [values.clean_text(fact, f"{field}[{place}]") for place, fact in enumerate(value)]
 
 
 class Add(Arguments):
@@ -35,6 +44,9 @@ class Add(Arguments):
     run_id: Id | None = None
     filters: SpelledObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
     infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
+    deduced_memories: Annotated[list[str] | None, cleaned(_clean_facts)] = Field(
+        None, description="With `infer: false`, the facts to store in place of the messages, one memory for each."
+    )
     async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
     metadata: Metadata | None = None
     categories: Names | None = None
@@ -48,6 +60,13 @@ class Add(Arguments):
             "examples": [{"messages": [{"role": "user", "content": "I am vegetarian"}], "user_id": "alice"}]
         }
     )
+
+    def turns(self) -> list[Turn]:
+        if not self.deduced_memories:
+            return clean_turns(self.messages, "messages")
+        if self.infer is not False:
+            raise Invalid("`deduced_memories` are stored as they are, so send `infer: false`.", field="infer")
+        return [Turn("user", fact) for fact in self.deduced_memories]
 
     def row(self, tenant: Tenant) -> dict[str, Any]:
         """What goes on every memory, named as in an export."""
@@ -78,7 +97,7 @@ def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
 
 
 def _add(request: AgentRequest, add: Add) -> tuple[shapes.Status, list[shapes.Result]]:
-    turns = capture.clean_turns(add.messages, "messages")
+    turns = add.turns()
     row = defaults.fill_row(request.key.agent, request.sender, add.row(request.tenant))
     own_apps = (add.app_id, request.tenant.app_id or add.app_id)
     if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:

@@ -1,0 +1,126 @@
+"""Reads a message as Mem0, OpenAI, Anthropic, Gemini or LangChain spells it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from memadmin.core import limits, values
+from memadmin.core.errors import Invalid, TooLarge
+
+SPEAKERS = ("user", "assistant")
+ROLES = {
+    **{role: role for role in (*SPEAKERS, "system", "developer", "tool", "function")},
+    **{"human": "user", "ai": "assistant", "model": "assistant"},
+}
+# These types say nothing about who speaks.
+_PLAIN_TYPES = ("", "message", "text", "chat")
+# OpenAI's Responses list these beside the messages, and LangGraph its removals. Nobody said them.
+_UNSPOKEN_TYPES = ("reasoning", "item_reference", "compaction", "remove", "tool_use", "tool_result")
+_UNSPOKEN_ENDINGS = ("_call", "_output", "_list_tools", "_approval_request", "_approval_response")
+# Thinking and attached documents can have a `text` too.
+_TEXT_PARTS = (None, "text", "input_text", "output_text")
+_BESIDE_THE_CONTENT = ("tool_calls", "function_call", "images", "attachments")
+
+
+@dataclass(frozen=True, repr=False)
+class Turn:
+    role: str
+    text: str | None  # None for an image, a document or a tool call. It starts with the speaker's name, if any.
+
+
+def clean_turns(messages: object, field: str) -> list[Turn]:
+    """Read a list of messages, or one. Text is left unchecked, since only a turn that is kept may spoil an add."""
+    items = messages if isinstance(messages, list) else [messages]
+    if not items:
+        raise Invalid(f"`{field}` is empty.", field=field)
+    if len(items) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} messages.", field=field)
+    turns = [_turn(item, f"{field}[{place}]") for place, item in enumerate(items)]
+    if not any(_has_words(turn.text) for turn in turns):
+        return turns
+    # In a conversation, a blank message is what is left of a photo or a tool call. A bare string never is.
+    return [
+        turn if isinstance(item, str) or _has_words(turn.text) else Turn(turn.role, None)
+        for item, turn in zip(items, turns, strict=True)
+    ]
+
+
+def _turn(item: object, field: str) -> Turn:
+    if isinstance(item, str):
+        return Turn("user", item)
+    message = _unwrapped(item, field)
+    role = _role(message, field)
+    if role not in SPEAKERS:
+        return Turn(role, None)
+    text = _text(message, role, f"{field}.content")
+    if not _has_words(text):
+        return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text)
+    name = _name(message, f"{field}.name")
+    return Turn(role, f"{name}: {text}" if name else text)
+
+
+def _unwrapped(item: object, field: str) -> dict[str, Any]:
+    """Undo LangChain's wrappings: a pair, `dumpd` and `messages_to_dict`."""
+    match item:
+        case [str() as role, content]:
+            return {"role": role, "content": content}
+        case {"lc": _, "id": [*_, str() as class_name], "kwargs": dict() as message}:
+            return message | {"type": class_name}
+        case {"type": str() as kind, "data": dict() as message} if "content" not in item:
+            return message | {"type": kind}
+        case dict():
+            return item
+    raise Invalid(f"`{field}` must be text, or an object with `role` and `content`.", field=field)
+
+
+def _role(message: dict[str, Any], field: str) -> str:
+    kind = str(message.get("type") or "").lower()
+    if kind in _UNSPOKEN_TYPES or kind.endswith(_UNSPOKEN_ENDINGS):
+        return "tool"
+    if message.get("role") is not None:
+        key, said = "role", values.clean_label(message["role"], f"{field}.role").lower()
+    else:
+        kind = kind.removesuffix("chunk").removesuffix("message")  # LangChain's classes, such as AIMessageChunk.
+        if kind == "remove":
+            return "tool"
+        key, said = "type", "user" if kind in _PLAIN_TYPES else kind
+    if said not in ROLES:
+        raise Invalid(f"`{field}.{key}` does not say who speaks. Send a `role`: {', '.join(ROLES)}.", field=field)
+    return ROLES[said]
+
+
+def _text(message: dict[str, Any], role: str, field: str) -> str | None:
+    content = message.get("content")
+    if content in (None, "") and message.get("parts") is not None:
+        content = message["parts"]
+    if content is None:
+        if role != "user":
+            return None
+        if not any(key in message for key in ("content", "parts", *_BESIDE_THE_CONTENT)):
+            raise Invalid(f"`{field}` is missing.", field=field)
+        return ""
+    parts = content if isinstance(content, list) else [content]
+    texts = [_part_text(part) for part in parts]
+    if not all(isinstance(text, str | None) for text in texts):
+        raise Invalid(f"`{field}` must be text.", field=field)
+    joined = "\n".join(text for text in texts if text)
+    return joined if _has_words(joined) or (texts and None not in texts) else None
+
+
+def _part_text(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    return part.get("text") if part.get("type") in _TEXT_PARTS and not part.get("thought") else None
+
+
+def _name(message: dict[str, Any], field: str) -> str:
+    """Return the speaker's name on one line, so that it cannot pass for another turn."""
+    name = message.get("name")
+    if name is None:
+        return ""
+    if type(name) not in (str, int):
+        raise Invalid(f"`{field}` must be text.", field=field)
+    return " ".join(str(name).split())
+
+
+def _has_words(text: str | None) -> bool:
+    return bool(text and text.strip())
