@@ -29,7 +29,7 @@ class Message:
 
 
 def question(agent: Agent, message: Message) -> Question:
-    query = values.clean_text(message.text, _TEXT)
+    query = values.clean_query(message.text, _TEXT)
     app = [equals(Field.APP_ID, message.app_id)] if message.app_id else []
     return Question(query, all_of(defaults.read_scope(agent, message.sender), *app), agent.context_limit)
 

@@ -65,7 +65,7 @@ def _unwrapped(item: object, field: str) -> dict[str, Any]:
             return {"role": role, "content": content}
         case {"lc": _, "id": [*_, str() as class_name], "kwargs": dict() as message}:
             return message | {"type": class_name}
-        case {"type": str() as kind, "data": dict() as message} if "content" not in item:
+        case {"type": str() as kind, "data": dict() as message, **rest} if "content" not in rest:
             return message | {"type": kind}
         case dict():
             return item

@@ -70,5 +70,4 @@ def _metadata_meets(condition: Condition, actual: Any) -> bool:
         return isinstance(wanted, str) and any(isinstance(item, str) and _meets(condition, item) for item in actual)
     if isinstance(actual, str) and isinstance(wanted, str):
         return _meets(condition, actual)
-    number, bound = as_number(actual), as_number(wanted)
-    return op in RANGES and number is not None and bound is not None and RANGES[op](number, bound)
+    return op in RANGES and {type(actual), type(wanted)} <= {int, float} and RANGES[op](actual, wanted)

@@ -39,6 +39,13 @@ def clean_text(value: object, field: str) -> str:
     return text
 
 
+def clean_query(value: object, field: str) -> str:
+    """Return a query, or the end of one that is over the limit. Such a one is a whole chat, whose question is last."""
+    if isinstance(value, str) and len(value.encode(errors="replace")) > limits.TEXT_BYTES:
+        value = value.rstrip()[-limits.QUERY_END :]
+    return clean_text(value, field)
+
+
 def clean_label(value: object, field: str) -> str:
     """A short name, such as a tag. A whole number counts as its digits."""
     label = clean_string(str(value) if type(value) is int else value, field).strip()

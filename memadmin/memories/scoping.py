@@ -1,5 +1,7 @@
 """What a filter says about whose memories are wanted."""
 
+from collections.abc import Collection
+
 from memadmin.backends.filters import (
     And,
     Condition,
@@ -50,6 +52,19 @@ def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
             return stated(item, negated=not negated)
         case _:
             return [where] if where.field in OWNERS and not negated else []
+
+
+def is_confined(where: Filter, owners: Collection[Field]) -> bool:
+    """Say whether every match must have an id that the filter names, for one of these owners."""
+    match where:
+        case And(items):
+            return any(is_confined(item, owners) for item in items)
+        case Or(items):
+            return all(is_confined(item, owners) for item in items)
+        case Not():
+            return False
+        case _:
+            return where.field in owners and where.op is Op.IN
 
 
 def _named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | None:

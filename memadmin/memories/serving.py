@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Search
-from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, expired, present
+from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Remove, Search
+from memadmin.backends.filters import Field, Filter, Not, Op, all_of, conditions, equals, expired, present
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.memories import history, scoping, trash
+from memadmin.memories import history, locks, scoping, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import MISSING, Stores
@@ -135,24 +135,32 @@ def delete_entity(access: Access, where: Filter) -> trash.Tally:
     return _discard_all(stores, backend, where)
 
 
-def delete_all(access: Access, where: Filter) -> trash.Tally:
-    """Move every match to the trash, expired ones too. `where` is an AND of owners."""
+def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.Tally:
+    """Move every match to the trash, expired ones too. `ids` is an AND of owners, and `narrowing` is ANDed with it."""
     access.require(Permission.DELETE)
     stores, backend = _open(access)
-    stated = scoping.stated(where)
+    asked = all_of(ids, *narrowing)
+    # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
+    if set(scoping.stated(ids)) == set(map(present, scoping.OWNERS)):
+        where = all_of(_NOT_A_RECORD, *(aliases.widen(stores.scopes, part) for part in narrowing))
+    else:
+        where = _served(stores, asked, show_expired=True)
     # An app's own id, said again by its key, narrows nothing.
     one_app = stores.scopes[0].apps is not None
-    owners = [each for each in stated if not (one_app and each.field is Field.APP_ID)]
-    # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
-    everything = set(stated) == set(map(present, scoping.OWNERS))
-    where = _NOT_A_RECORD if everything else _served(stores, where, show_expired=True)
-    if not owners or any(condition.op is Op.PRESENT for condition in owners):
+    owners = [owner for owner in scoping.OWNERS if not (one_app and owner is Field.APP_ID)]
+    has_wildcard = any(condition.op is Op.PRESENT and condition.field in owners for condition in scoping.stated(asked))
+    if has_wildcard or not scoping.is_confined(asked, owners):
         access.require(Permission.WIPE)
-    return _discard_all(stores, backend, where)
+    # A filter on more than ids can single out a memory, which must be no way round its lock.
+    wholesale = all(condition.field in scoping.OWNERS for condition, _ in conditions(asked))
+    if not wholesale:
+        for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
+            locks.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
+    return _discard_all(stores, backend, where, wholesale=wholesale)
 
 
-def _discard_all(stores: Stores, backend: Backend, where: Filter) -> trash.Tally:
-    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where)
+def _discard_all(stores: Stores, backend: Backend, where: Filter, *, wholesale: bool = True) -> trash.Tally:
+    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where, wholesale=wholesale)
     return replace(tally, skipped_suspended=stores.skips_suspended)
 
 

@@ -60,9 +60,9 @@ def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
     return memories if stores.access.actor.is_agent else holds.free(memories)
 
 
-def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter) -> Tally:
+def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter, *, wholesale: bool = True) -> Tally:
     names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scoping.stated(where))
-    deleted, act = Tally(), replace(act, wholesale=True, forgets=names_person)
+    deleted, act = Tally(), replace(act, wholesale=wholesale, forgets=names_person)
     listeners.sweep(stores, where)
     for tally in (discard(stores, act, some) for some in sweep(backend, where)):
         deleted.count += tally.count

@@ -14,10 +14,24 @@ def _memories(project):
     MemoryFactory(tenant=project, memory="Likes black tea", user_id="bob")
 
 
-def test_v3_wraps_its_hits_and_drops_the_unrelated(api):
-    [hit] = api.post(SEARCH, {"query": "tea", "filters": ALICE, "output_format": "v1.1"})["results"]
+def test_v3_wraps_its_hits_and_drops_those_under_the_threshold(api):
+    [hit] = api.post(SEARCH, {"query": "tea", "filters": ALICE, "threshold": 0.1})["results"]
     assert (hit["memory"], hit["run_id"], hit["session_id"]) == ("Likes green tea", "r1", "r1")
     assert 0 < hit["score"] <= 1
+
+
+def test_with_no_threshold_a_broad_question_gets_the_persons_memories_and_explain_agrees(api):
+    search = {"query": "What do you know about me?", "filters": ALICE}
+    hits = api.post(SEARCH, search)["results"]
+    assert sorted(hit["memory"] for hit in hits) == ["Likes green tea", "Lives in Austin"]
+    assert api.post("/agent/v1/explain", search | {"memory_id": hits[-1]["id"]})["cause"] is None
+
+
+@pytest.mark.parametrize(("question", "best"), [("Austin?", "Lives in Austin"), ("Any tea?", "Likes green tea")])
+def test_a_query_over_the_limit_is_searched_by_its_end(api, question, best):
+    chat = " ".join(f"café{number}" for number in range(10_000))
+    [hit] = api.post(SEARCH, {"query": f"{chat} {question}\n", "filters": ALICE, "top_k": 1})["results"]
+    assert hit["memory"] == best
 
 
 def test_a_threshold_of_zero_keeps_all_in_scope_best_first(api):
@@ -43,7 +57,7 @@ def test_a_search_finds_by_meaning(model, api):
 
 
 def test_fields_chooses_what_a_hit_holds(api):
-    [hit] = api.post(SEARCH, {"query": "tea", "filters": ALICE, "fields": ["memory"]})["results"]
+    [hit] = api.post(SEARCH, {"query": "tea", "filters": ALICE, "fields": ["memory"], "top_k": 1})["results"]
     assert hit.keys() == {"id", "memory", "score"}
 
 

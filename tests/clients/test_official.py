@@ -151,6 +151,16 @@ def test_delete_all_takes_only_what_has_every_id_given(mem0, alice, bob, bot):
     assert remembered(mem0, user_id={"in": [alice, bob]}) == ["Keeps goats", "Keeps hens"]
 
 
+def test_delete_all_narrows_by_metadata_and_filters_unless_the_client_garbles_them(mem0, edition, alice):
+    add(mem0, "Keeps bees", user_id=alice, metadata={"old": True})
+    add(mem0, "Keeps goats", "Keeps hens", user_id=alice)
+    for options in ({"user_id": alice, "metadata": {"old": True}}, {"filters": {"user_id": alice, "keywords": "hens"}}):
+        with nullcontext() if edition in PYTHON else refused("ValidationError", "JSON"):
+            mem0.delete_all(**options)
+    kept = ["Keeps goats"] if edition in PYTHON else ["Keeps bees", "Keeps goats", "Keeps hens"]
+    assert remembered(mem0, user_id=alice) == kept
+
+
 def test_a_delete_all_that_could_take_too_much_is_refused(mem0, alice, bot):
     add(mem0, "Keeps bees", user_id=alice, agent_id=bot)
     with refused("ValidationError", "user_id"):
@@ -158,7 +168,7 @@ def test_a_delete_all_that_could_take_too_much_is_refused(mem0, alice, bot):
     with refused("ValidationError", "user_id"):
         mem0.delete_all(user_id="", agent_id=bot)
     with refused("ValidationError", "metadata"):
-        mem0.delete_all(user_id=alice, metadata={"old": True})
+        mem0.delete_all(user_id=alice, metadata={})
     with refused("AuthenticationError", "allow_wipe"):
         mem0.delete_all(user_id="*")
     assert remembered(mem0, user_id=alice) == ["Keeps bees"]

@@ -54,6 +54,7 @@ def _clean_batch(value: object, field: str) -> list[Any]:
 Batched = cleaned(_clean_batch)
 Id = Annotated[str, cleaned(values.clean_id)]
 Text = Annotated[str, cleaned(values.clean_text)]
+SearchText = Annotated[str, cleaned(values.clean_query)]
 Metadata = Annotated[dict[str, Any], cleaned(values.clean_object)]
 Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
 # A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.

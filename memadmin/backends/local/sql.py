@@ -6,6 +6,8 @@ from datetime import date, datetime
 from typing import Any
 
 from django.db.models import BooleanField, Exists, Func, OuterRef, Q
+from django.db.models.functions import Length
+from django.db.models.lookups import Exact, GreaterThan, LessThan
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
@@ -18,6 +20,8 @@ NEVER = Q(pk__in=[])
 ALWAYS = ~NEVER
 _MOMENTS = {Field.EXPIRATION_DATE: date, Field.EXPIRES_AT: datetime}
 _FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
+_EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
+_MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
 _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
 
 
@@ -127,11 +131,22 @@ def _metadata(op: Op, value: Any) -> Q:
         others = [canonical(item) for item in value if not isinstance(item, str)]
         return whole & (Q(is_text=True, value__in=texts) | Q(is_text=False, value__in=others))
     if op in RANGES and (number := as_number(value)) is not None:
-        return whole & _compare("number", op, number)
+        return whole & _number_range(op, value, number)
     as_text = Q(is_text=True) & _compare("value", op, value) if isinstance(value, str) else NEVER
     if op is Op.CONTAINS:
         return (whole & as_text) | Q(kind=Facet.Kind.ITEM, **facet_value(value))
     return as_text & (Q(kind__in=[Facet.Kind.VALUE, Facet.Kind.ITEM]) if op is Op.ICONTAINS else whole)
+
+
+def _number_range(op: Op, bound: float, rounded: float) -> Q:
+    """Compare as floats. Where rounding makes a tie, both are whole numbers of one sign, and their digits decide."""
+    if abs(rounded) < _EXACT_FLOATS:
+        return _compare("number", op, rounded)
+    digits, length = canonical(bound), Length("value")
+    by_size = op if rounded > 0 else _MIRRORED[op]
+    by_length = GreaterThan if by_size in (Op.GT, Op.GTE) else LessThan
+    by_digits = Q(by_length(length, len(digits))) | Q(Exact(length, len(digits)), _compare("value", by_size, digits))
+    return _compare("number", Op.GT if op in (Op.GT, Op.GTE) else Op.LT, rounded) | (Q(number=rounded) & by_digits)
 
 
 def unindexed(condition: Q | Exists) -> Q:

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 
 from memadmin.agents.api.filters import parse_filters
-from memadmin.agents.api.mem0.searching import TOP_K, V3_THRESHOLD
+from memadmin.agents.api.mem0.searching import TOP_K
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.errors import Invalid
@@ -59,8 +59,7 @@ class SearchForm(forms.Form):
         if traced:
             asked = vars(traced)
         elif memory and data["query"]:
-            threshold = 0 if memory.namespace else V3_THRESHOLD
-            asked = vars(Question("", explaining.own_scope(memory), TOP_K, threshold))
+            asked = vars(Question("", explaining.own_scope(memory), TOP_K))
         else:
             return None
         changes = {name: data[name] for name in ("query", "limit", "threshold") if data[name] not in (None, "")}

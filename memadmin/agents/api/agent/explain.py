@@ -10,7 +10,7 @@ from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Id
 from memadmin.agents.api.mem0 import render
-from memadmin.agents.api.mem0.searching import V3_THRESHOLD, Search
+from memadmin.agents.api.mem0.searching import Search
 from memadmin.memories import explaining
 from memadmin.memories.traces.questions import Question
 
@@ -51,7 +51,7 @@ class Explained(TypedDict):
 
 def explain(request: AgentRequest, sent: Asked) -> HttpResponse:
     """Run a search, and say why it does or does not return one memory."""
-    asked = sent.question(request, V3_THRESHOLD)
+    asked = sent.question(request)
     memory, trashed = explaining.named(request.access, sent.memory_id, near=asked.where)
     found = explaining.explain(request.access, asked, memory, trashed=trashed)
     request.seen.update(reads.subjects([memory]))

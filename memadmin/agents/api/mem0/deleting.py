@@ -11,12 +11,16 @@ from memadmin.agents.api.filters import parse_filters
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Batched, Id, Input, cleaned
 from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.api.printed import clean_printed_object
 from memadmin.agents.models import Call
+from memadmin.backends import filters
 from memadmin.core import values
+from memadmin.core.errors import Invalid
 from memadmin.memories import serving
 from memadmin.memories.scoping import OWNERS
 
 IdOrWildcard = Annotated[str | None, cleaned(values.clean_label)]
+Narrowing = Annotated[dict[str, Any] | None, cleaned(clean_printed_object)]
 
 
 class Deletion(Arguments):
@@ -32,6 +36,8 @@ class DeleteAll(Deletion):
     agent_id: IdOrWildcard = None
     run_id: IdOrWildcard = None
     app_id: IdOrWildcard = None
+    filters: Narrowing = Field(None, description="Mem0's filter grammar. It is ANDed with the ids.")
+    metadata: Narrowing = Field(None, description="Deletes only the memories that have this metadata.")
 
 
 class Named(Input):
@@ -67,11 +73,24 @@ def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
 
 
 def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
-    """Move to the trash all that a list with these ids gives. `*` stands for any value, and needs `allow_wipe`."""
+    """Move to the trash all that a list with these options gives. `*` stands for any value, and needs `allow_wipe`."""
     owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
-    tally = serving.delete_all(request.access, parse_filters(request.tenant, owners))
-    app_id = None if scope.app_id == values.WILDCARD else scope.app_id
+    for name in ("filters", "metadata"):
+        if name in scope.model_fields_set and not getattr(scope, name):
+            raise Invalid(f"`{name}` is empty. Leave it out to delete all that the ids reach.", field=name)
+    ids = parse_filters(request.tenant, owners)
+    sources = [scope.filters or {}, {"metadata": scope.metadata} if scope.metadata else {}]
+    narrowing = [parse_filters(request.tenant, *sources)] if any(sources) else []
+    tally = serving.delete_all(request.access, ids, *narrowing)
+    app_id = _only_app(filters.all_of(ids, *narrowing))
     call = events.record_delete(
         request.tenant, Call.Kind.DELETE_ALL, tally, app_id=app_id, started_at=request.started_at
     )
     return render.reply(render.deleted(call))
+
+
+def _only_app(where: filters.Filter) -> str | None:
+    for condition in filters.required(where):
+        if condition.field is filters.Field.APP_ID and condition.op is filters.Op.IN and len(condition.value) == 1:
+            return str(condition.value[0])
+    return None

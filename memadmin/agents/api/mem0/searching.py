@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 
 from memadmin.agents.api.guard import AgentRequest, trace
-from memadmin.agents.api.inputs import Size, Text
+from memadmin.agents.api.inputs import SearchText, Size
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.api.mem0.selection import Selection
 from memadmin.memories import serving
@@ -15,35 +15,31 @@ from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question
 
 TOP_K = 10
-V3_THRESHOLD = 0.1
 
 
 class Search(Selection):
-    query: Text
+    query: SearchText
     top_k: Size | None = Field(None, description=f"How many hits at most. {TOP_K} by default.")
     limit: Size | None = Field(None, description="The same as `top_k`.")
-    threshold: float | None = Field(
-        None, ge=0, le=1, description=f"The lowest score. In v3, {V3_THRESHOLD} by default."
-    )
+    threshold: float | None = Field(None, ge=0, le=1, description="The lowest score. There is none by default.")
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
     )
 
-    def question(self, request: AgentRequest, usual_threshold: float) -> Question:
-        threshold = usual_threshold if self.threshold is None else self.threshold
+    def question(self, request: AgentRequest) -> Question:
         limit = self.top_k or self.limit or TOP_K
-        return Question(self.query, self.where(request), limit, threshold, bool(self.show_expired))
+        return Question(self.query, self.where(request), limit, self.threshold or 0, bool(self.show_expired))
 
 
 def search_v3(request: AgentRequest, search: Search) -> HttpResponse:
     """Find memories by meaning and by words, best first."""
-    return render.reply(shapes.Wrapped(results=_hits(request, search, V3_THRESHOLD)))
+    return render.reply(shapes.Wrapped(results=_hits(request, search)))
 
 
 def search_v2(request: AgentRequest, search: Search) -> HttpResponse:
-    """As in v3, but with no threshold by default, and as a bare array."""
-    return render.array(_hits(request, search, 0), search.output_format)
+    """As in v3, but as a bare array."""
+    return render.array(_hits(request, search), search.output_format)
 
 
 def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
@@ -51,8 +47,8 @@ def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
     return search_v2(request, search)
 
 
-def _hits(request: AgentRequest, search: Search, threshold: float) -> list[Mapping[str, Any]]:
-    asked = search.question(request, threshold)
+def _hits(request: AgentRequest, search: Search) -> list[Mapping[str, Any]]:
+    asked = search.question(request)
     hits = serving.ranking(request.access, asked).hits
     trace(request, Trace.Kind.SEARCH, asked, [(hit.memory, hit.score) for hit in hits])
     return [render.only(render.hit(hit), search.fields) for hit in hits]
