@@ -8,3 +8,4 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         from memadmin.agents import quota  # noqa: F401  It registers its check.
+        from memadmin.agents.extraction import cancelling  # noqa: F401  It registers its sweeper.

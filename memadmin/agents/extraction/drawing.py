@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
 from django.db import transaction
 from django.utils import timezone
 
@@ -75,7 +76,8 @@ def begin(
         job.run()
         try:
             call.refresh_from_db()
-        except Call.DoesNotExist:
+            job.refresh_from_db()
+        except ObjectDoesNotExist:
             raise Conflict("The tenant was deleted while these messages were read.", code="closed") from None
         if job.state == Extraction.State.FAILED:  # Few clients read the status in an answer of 200.
             message = f"{job.error} The event is {call.pk}."

@@ -40,8 +40,9 @@ def keep(job: Extraction, like: Memory, turns: Sequence[Turn], fields: Mapping[s
 
 
 def fields_of(job: Extraction) -> dict[str, Any] | None:
-    """What goes on each of a job's facts, or None if its messages are gone."""
-    return job.messages.filter(place=job.total - 1).values_list("fields", flat=True).first()
+    """What goes on each of a job's facts, or None if its messages are gone or it was stopped."""
+    last = job.messages.filter(place=job.total - 1, extraction__state=Extraction.State.RUNNING)
+    return last.values_list("fields", flat=True).first()
 
 
 def link(job: Extraction, cited: Sequence[tuple[Memory, list[SourceMessage]]]) -> None:

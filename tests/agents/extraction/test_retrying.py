@@ -141,3 +141,26 @@ def test_a_retry_sends_nothing_of_someone_who_has_since_asked_not_to_be_remember
     backlog.retry(COMMAND, project)
     work()
     assert (event(api, failed)["status"], chat.requests, backlog.count(COMMAND, project).failed) == ("FAILED", [], 0)
+
+
+def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_api, failed, chat, project, clock):
+    chat.busy("openai", times=2)
+    waiting, bobs = add_now(api, "I have gout", metadata={"a": 1}), add_now(app_api, "Hi", user_id="bob")
+    api.call("DELETE", "/v1/memories/?user_id=alice")
+    assert backlog.retry(COMMAND, project) == 0
+    clock.shift(drawing.PAUSES[0])
+    work()
+    assert [event(api, added)["status"] for added in (failed, waiting, bobs)] == ["FAILED", "FAILED", "SUCCEEDED"]
+    assert api.everything() == ["Said: Hi"]
+
+
+def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monkeypatch):
+    added, ask = add(api, SAID), drawing.endpoint.ask
+
+    def delete_and_ask(*args):
+        api.call("DELETE", "/v1/memories/?user_id=alice")
+        return ask(*args)
+
+    monkeypatch.setattr(drawing.endpoint, "ask", delete_and_ask)
+    work()
+    assert (event(api, added)["status"], api.everything()) == ("FAILED", [])

@@ -1,0 +1,35 @@
+"""Stops the unfinished adds that a delete-all or a retention rule covers, so that no retry brings them back."""
+
+from django.db.models import Q
+
+from memadmin.agents.extraction.models import Extraction, SourceMessage
+from memadmin.backends.filters import Filter
+from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.matching import matches
+from memadmin.core.chunks import chunks
+from memadmin.memories import editing, listeners
+from memadmin.memories.stores import Stores
+from memadmin.people import aliases
+
+_UNFINISHED = Q(state=Extraction.State.RUNNING) | Q(state=Extraction.State.FAILED, retryable=True)
+_CANCELLED = "A delete or a retention rule covered these messages before they were read, so no more was stored."
+
+
+def sweep(stores: Stores, where: Filter, narrow: listeners.Narrow) -> None:
+    """Each add is judged by its last message, which carries the ids and fields that its facts would have."""
+    unfinished = Extraction.objects.filter(_UNFINISHED)
+    last = SourceMessage.objects.filter(in_scopes(stores.scopes), extraction__in=unfinished, fields__isnull=False)
+    for pks in chunks(list(last.values_list("pk", flat=True))):
+        messages = list(last.filter(pk__in=pks).select_related("project__parent"))
+        rows = [{**(row.fields or {}), "app_id": row.app_id or None, "memory": row.text} for row in messages]
+        placed = [editing.placed(message.project, row) for message, row in zip(messages, rows, strict=True)]
+        memories = aliases.resolved(placed)
+        if found := [memory for memory in memories if matches(where, memory)]:
+            due = narrow(found)
+            jobs = [message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due]
+            unfinished.filter(pk__in=jobs).update(
+                state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None
+            )
+
+
+listeners.SWEEPERS.append(sweep)
