@@ -20,6 +20,8 @@ from tests.fakes.chat import BUSY
 from tests.fakes.service import ALWAYS
 from tests.pages import url
 from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.retention.test_rules import apply
+from tests.privacy.test_erasure import start
 
 SAID = "I have asthma"
 
@@ -164,3 +166,17 @@ def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monk
     monkeypatch.setattr(drawing.endpoint, "ask", delete_and_ask)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
+
+
+def test_a_retention_rule_stops_a_failed_add_only_once_it_is_old_enough(failed, project, clock):
+    clock.shift(timedelta(days=2))
+    for age_days, retryable in ((3, 1), (1, 0)):
+        apply(project, age_days=age_days)
+        assert backlog.count(COMMAND, project).failed == retryable
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_erasure_leaves_nothing_to_retry(failed, project):
+    MemoryFactory(tenant=project)
+    start(project).run()
+    assert (kept(), backlog.retry(COMMAND, project)) == ([], 0)
