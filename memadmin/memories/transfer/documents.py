@@ -1,6 +1,6 @@
 """JSON as Mem0's clients return it: a list of memories, bare or under `results`. It is read a memory at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import IO, Any
@@ -9,6 +9,7 @@ import ijson
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
+from memadmin.memories.transfer import openmemory
 from memadmin.memories.transfer.records import field_name
 
 # The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
@@ -17,6 +18,7 @@ _parser = ijson.get_backend("python")
 _DAMAGE = (ijson.JSONError, ValueError, ArithmeticError)
 _HINT = "Look for a stray comma, a comment, a code fence, NaN, or single quotes."
 _LISTS = ("results", "memories")
+_OWNERS = ("user_id", "agent_id", "run_id", "app_id", "subject", "namespace")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
 
@@ -26,13 +28,20 @@ def starts_one(start: str) -> bool:
     first_line = start.partition("\n")[0].strip()
     if first_line.startswith("[") or first_line == "{":
         return True
+    has_list = False
     with suppress(*_DAMAGE):
         for prefix, event, value in ijson.parse(start.encode(), buf_size=limits.KIB, use_float=True):
-            if event == "start_array" and prefix.lower() in _LISTS:
-                return True
-            if not prefix and (event == "end_map" or (event == "map_key" and field_name(value))):
+            has_list |= event == "start_array" and prefix.lower() in _LISTS
+            if not prefix and event == "map_key" and _is_memory([value]):
+                return False
+            if not prefix and event == "end_map":
                 break
-    return False
+    return has_list
+
+
+def _is_memory(names: Iterable[str]) -> bool:
+    """Only text or content makes an object a memory. A page may well have a `version`, an `id` or a `namespace`."""
+    return any(field_name(name) in ("memory", "content") or name == "value" for name in names)
 
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
@@ -45,6 +54,9 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
             document.parser.close()
     if document.has_next_page:
         notes.append("The file ends with a page that names a next one, so Mem0 has more memories than these.")
+    if document.left_out:
+        names = ", ".join(sorted(document.left_out))
+        notes.append(f"Left out, since it stands beside the list of memories and not in each of them: {names}.")
 
 
 class _Document:
@@ -54,6 +66,7 @@ class _Document:
         self.events = self._events(file)
         self.room, self.finished = limits.BODY_BYTES, 0
         self.has_next_page = self.repeats_a_key = False
+        self.left_out: set[str] = set()
 
     def items(self) -> Iterator[Any]:
         for event, value in self.events:
@@ -68,9 +81,10 @@ class _Document:
         while (first := next(self.events))[0] != "end_array":
             item = self._value(*first)
             # Someone who pages through Mem0 may well save the list of pages.
-            if isinstance(item, dict) and isinstance(item.get("results"), list) and not any(map(field_name, item)):
-                self.has_next_page = bool(item.get("next"))
-                yield from map(self._finished, item["results"])
+            names = item if isinstance(item, dict) and not _is_memory(item) else {}
+            if lists := [item[name] for name in names if name.lower() in _LISTS and isinstance(item[name], list)]:
+                self._end_page(item)
+                yield from (self._finished(memory) for memories in lists for memory in memories)
             else:
                 yield self._finished(item)
 
@@ -80,15 +94,29 @@ class _Document:
         is_page = False
         while (key := next(self.events))[0] != "end_map":
             first = next(self.events)
-            if key[1].lower() in _LISTS and first[0] == "start_array" and not any(map(field_name, fields)):
+            if key[1].lower() in _LISTS and first[0] == "start_array" and not _is_memory(fields):
                 is_page = True
-                yield from self._list()
+                yield from map(openmemory.Backup(fields).row, self._list())
+            elif is_page and first[0] == "start_array":
+                self._skip_list()
             else:
                 self._put(fields, key[1], self._value(*first))
         if is_page:
-            self.has_next_page = bool(fields.get("next"))
+            self._end_page(fields)
+            if _is_memory(fields):
+                yield Invalid("It has both a list of memories and text of its own. Put the text first, or remove it.")
         else:
             yield self._finished(fields)
+
+    def _end_page(self, fields: dict[str, Any]) -> None:
+        self.has_next_page = bool(fields.get("next"))
+        self.left_out |= {name for name in _OWNERS if name in map(field_name, fields)}
+
+    def _skip_list(self) -> None:
+        """Lists such as a backup's history grow with the memories, so the limit holds for each entry."""
+        while (first := next(self.events))[0] != "end_array":
+            self._value(*first)
+            self.room = limits.BODY_BYTES
 
     def _value(self, event: str, value: Any, depth: int = 0) -> Any:
         if depth > _DEEPEST:

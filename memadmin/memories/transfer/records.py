@@ -12,6 +12,7 @@ from memadmin.backends.rows import CLEANERS, to_row
 from memadmin.core import values
 from memadmin.core.errors import Invalid
 from memadmin.memories.editing import placed
+from memadmin.memories.transfer import langgraph
 from memadmin.memories.transfer.models import DateOrder
 from memadmin.tenants.models import Tenant
 
@@ -23,6 +24,16 @@ _ALIASES = {"text": "memory", "sessionid": "run_id", "memoryid": "id", "timestam
 _NAMES = {name.replace("_", ""): name for name in CLEANERS} | _ALIASES
 # Mem0 computes these from the other fields, or for one search.
 _DERIVED = {"score", "scorebreakdown", "hash", "structuredattributes"}
+# How other tools mark what agents no longer see.
+_WITHDRAWN = {
+    "state": ("deleted", "archived", "paused"),
+    "lifecyclestate": ("deleted", "superseded", "merged"),
+    "status": ("deleted",),
+    "deleted": ("true", "1", "yes"),
+    "isdeleted": ("true", "1", "yes"),
+}
+# An agent may store an empty record, and our own export of one must come back.
+_EXPORTED = {"id", "class", "kind", "content", "version", "observed_at", "created_at", "updated_at"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,11 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
         raise Invalid("A row must be a JSON object.")
     row: dict[str, Any] = {}
     strays = {}
-    for spelling, value in raw.items():
+    for spelling, value in _fields(raw):
         name = field_name(spelling)
+        if not name and (state := str(value).strip().lower()) in _WITHDRAWN.get(_squeezed(spelling), ()):
+            state = state if "state" in _squeezed(spelling) else "deleted"
+            raise Invalid(f"It is marked as {state}, and here agents would see it. Skip it, or remove the mark.")
         if value is None or (isinstance(value, str) and not value.strip() and name != "content"):
             continue
         if name in TIMES and isinstance(value, str):
@@ -60,9 +74,31 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
             raise Invalid("An unknown field is also in `metadata`, with another value.")
         row["metadata"] = metadata | strays
     memory = placed(tenant, row)
+    is_exported = row.keys() >= _EXPORTED and not strays
+    if memory.text is None and memory.content in ({}, [], "") and not is_exported:
+        raise Invalid("`memory` and `content` are both missing or empty: a record needs one of them.", field="memory")
     if "id" not in row:
         memory = replace(memory, id=_derived_id(tenant, memory, row))
     return Parsed(memory, list(row), list(strays))
+
+
+def is_unowned_item(raw: Any) -> bool:
+    """Whether it is a LangGraph item that names no person."""
+    if not (isinstance(raw, dict) and (item := _as_item(raw))):
+        return False
+    return not {"user_id", "subject"} & item.keys() and not langgraph.to_fields(item).get("user_id")
+
+
+def _as_item(raw: dict[str, Any]) -> dict[str, Any] | None:
+    named = {field_name(name) or _squeezed(name): value for name, value in raw.items() if value is not None}
+    return named if langgraph.is_item(named) else None
+
+
+def _fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
+    if not (item := _as_item(raw)):
+        return list(raw.items())
+    others = [(name, value) for name, value in raw.items() if _squeezed(name) not in ("namespace", "key", "value")]
+    return [*langgraph.to_fields(item).items(), *others]
 
 
 def _year_first(text: str, name: str, order: str) -> str:

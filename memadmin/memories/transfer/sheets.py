@@ -23,7 +23,7 @@ _LISTS = ("categories", "tags")
 _JSON = (*_LISTS, "metadata", "content", "embedding")
 _NEVER_TEXT = (*_LISTS, *TIMES, "metadata", "embedding", "immutable", "version")
 _NULLS = ("null", "none", "nan", "n/a", "\\n")
-_IDS = ("id", "user_id", "agent_id", "run_id", "subject")
+IDS = ("id", "user_id", "agent_id", "run_id", "subject")
 _REWRITTEN = re.compile(r"\d+\.0|\d[.,]\d+E\+\d+")
 _REWRITTEN_NOTE = "Some ids look like 42.0 or 1.2E+11, as if a spreadsheet rewrote them. They are taken as they stand."
 _FENCE = re.compile(r"```\w*")  # Around a table that was copied from a chat.
@@ -44,8 +44,8 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
     reader = csv.reader(chain(top[place:], lines), delimiter=separator, skipinitialspace=True, strict=True)
     lines.number = place + 1
     try:
-        header = _checked([cell.strip() for cell in next(reader)])
-        ids = [column for column, name in enumerate(header) if field_name(name) in _IDS]
+        header = checked_header([cell.strip() for cell in next(reader)])
+        ids = [column for column, name in enumerate(header) if field_name(name) in IDS]
         lines.start_row(place + reader.line_num + 1)
         short = 0
         for cells in reader:
@@ -54,7 +54,7 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
             if (bare := [cell.strip() for cell in cells]) != header and any(bare) and not _is_fence(bare):
                 short = short or (lines.number if any(header[len(cells) :]) else 0)
                 try:
-                    yield lines.number, _row(header, cells)
+                    yield lines.number, named_cells(header, cells)
                 except Invalid as problem:
                     yield lines.number, problem
             lines.start_row(place + reader.line_num + 1)
@@ -115,7 +115,7 @@ def _is_fence(cells: list[str]) -> bool:
     return len(cells) == 1 and bool(_FENCE.fullmatch(cells[0]))
 
 
-def _checked(header: list[str]) -> list[str]:
+def checked_header(header: list[str]) -> list[str]:
     columns: dict[str, int] = {}
     for column, name in enumerate(header, start=1):
         if name and columns.setdefault(name, column) != column:
@@ -123,7 +123,7 @@ def _checked(header: list[str]) -> list[str]:
     return header
 
 
-def _row(header: list[str], cells: list[str]) -> dict[str, Any]:
+def named_cells(header: list[str], cells: list[str]) -> dict[str, Any]:
     row = {}
     for column, cell in enumerate(cells):
         if column < len(header) and header[column]:

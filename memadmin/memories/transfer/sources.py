@@ -1,18 +1,22 @@
 """A file to import, in whichever format it is."""
 
 import io
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 from memadmin.core import limits
-from memadmin.core.errors import Invalid
-from memadmin.memories.transfer import documents, jsonl, sheets
+from memadmin.core.errors import Invalid, TooLarge
+from memadmin.memories.transfer import documents, jsonl, langgraph, openmemory, records, sheets, workbooks
 
 _SHEET_SUFFIXES, _JSON_SUFFIXES = (".csv", ".tsv"), (".json", ".jsonl")
 SUFFIXES = (*_SHEET_SUFFIXES, *_JSON_SUFFIXES)  # Those that say how a file is to be read.
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+BACKUP_BYTES = 200 * limits.KIB**2
+_ZIP, _GZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+_ENCRYPTED = 0x1
 
 
 @dataclass
@@ -28,15 +32,43 @@ class Source:
         """Each row's number, and the row or the `Invalid` that it gives."""
         self.notes = []
         with self.open() as binary:
-            if binary.read(4) in _WORKBOOKS:
-                raise Invalid("The file is a workbook or a zip archive. Save the sheet as CSV UTF-8, and import that.")
-            binary.seek(0)
             try:
-                yield from self._read(io.TextIOWrapper(binary, encoding="utf-8-sig", newline=""))
+                for number, row in self._unpack(binary):
+                    if langgraph.UNOWNED not in self.notes and records.is_unowned_item(row):
+                        self.notes.append(langgraph.UNOWNED)
+                    yield number, row
             except UnicodeDecodeError:
                 raise Invalid(
                     "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
                 ) from None
+            except (BadZipFile, zlib.error, EOFError, NotImplementedError):
+                raise Invalid("The workbook or zip archive is damaged. Save or download it again.") from None
+
+    def _unpack(self, binary: IO[bytes]) -> Iterator[tuple[int, Any]]:
+        start = binary.read(4)
+        binary.seek(0)
+        if start == _OLD_WORKBOOK:
+            raise Invalid("The file is an .xls workbook, or has a password. Save it as .xlsx with none, or as CSV.")
+        if start.startswith(_GZIP):
+            raise Invalid("The file is compressed. Unpack it or, if it is from OpenMemory, import the whole .zip.")
+        if start != _ZIP:
+            yield from self._read(_as_text(binary))
+            return
+        with ZipFile(binary) as archive:
+            if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
+                raise Invalid("The zip archive has a password. Unpack it, and import the file inside.")
+            if workbooks.MEMBER in archive.namelist():
+                self.unit = "Row"
+                workbooks.require_within_limits(archive)
+                yield from workbooks.read(binary, self.notes)
+            elif openmemory.MEMBER in archive.namelist():
+                self.unit = "Item"
+                if archive.getinfo(openmemory.MEMBER).file_size > BACKUP_BYTES:
+                    raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
+                with archive.open(openmemory.MEMBER) as member:
+                    yield from documents.read(_as_text(member), self.notes)
+            else:
+                raise Invalid("The zip archive is no .xlsx workbook or OpenMemory backup. Import the file inside it.")
 
     def _read(self, file: IO[str]) -> Iterator[tuple[int, Any]]:
         start = file.read(64 * limits.KIB).lstrip()
@@ -49,3 +81,7 @@ class Source:
             self.unit = "Item"
             return documents.read(file, self.notes)
         return jsonl.read(file)
+
+
+def _as_text(binary: IO[bytes]) -> IO[str]:
+    return io.TextIOWrapper(binary, encoding="utf-8-sig", newline="")

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from datetime import timedelta
+from datetime import UTC, date, time, timedelta
 from itertools import islice
 from pathlib import PurePath
 from typing import IO
@@ -21,6 +21,7 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.files import names_in
 from memadmin.core.places import this_place
+from memadmin.core.ui import local
 from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
@@ -49,6 +50,12 @@ class Preview:
     unit: str
     notes: list[str]
     sample: list[Memory]
+
+    @property
+    def dated_sample(self) -> list[tuple[Memory, date]]:
+        """A date with no time is stored as midnight in UTC, which further west is still the day before."""
+        moments = [(memory, memory.created_at.astimezone(UTC)) for memory in self.sample]
+        return [(memory, (at if at.time() == time.min else local(at)).date()) for memory, at in moments]
 
     @property
     def others(self) -> int:

@@ -21,7 +21,7 @@ from memadmin.tenants.gate import StaffRequest, needs
 
 class UploadForm(forms.Form):
     file = forms.FileField(
-        help_text=f"CSV, JSON or JSON Lines, in UTF-8, up to {uploads.LIMIT}.",
+        help_text=f"CSV, JSON or JSON Lines in UTF-8, .xlsx, or OpenMemory's .zip, up to {uploads.LIMIT}.",
         widget=forms.FileInput({"data-max-bytes": limits.UPLOAD_BYTES, "data-too-large": uploads.OVER_THE_LIMIT}),
     )
     tenant = TenantField(label="Import into")

@@ -118,3 +118,11 @@ def test_an_upload_needs_the_csrf_token(admin):
 def test_an_upload_is_only_for_its_sender_and_their_own_tenants(admin, sign_in, app, other_app):
     assert "tenant" in send(admin, SHEET, other_app.path)[0].context["form"].errors
     assert sign_in("admin", app).get(send(admin, SHEET)[1]).status_code == 404
+
+
+def test_the_date_order_can_be_changed_and_a_bare_date_keeps_its_day_west_of_utc(admin, monkeypatch):
+    monkeypatch.setattr(timezone, "get_current_timezone", lambda: timezone.get_fixed_timezone(-480))
+    _, page = send(admin, "memory,user_id,created_at\nLikes tea,alice,01/02/2025")
+    for order, day in (("dmy", "1 Feb 2025"), ("mdy", "2 Jan 2025")):
+        preview = admin.post(page, {"act": "dates", "date_order": order}, follow=True).text
+        assert (day in preview, f'value="{order}" required checked' in preview) == (True, True)

@@ -22,7 +22,7 @@ from memadmin.tenants.reach import get_tenant
 
 
 class Command(BaseCommand):
-    help = "Import memories from a CSV, JSON or JSON Lines file. Importing a file twice adds nothing."
+    help = "Import memories from CSV, JSON, JSON Lines, .xlsx or OpenMemory. Importing a file twice adds nothing."
 
     def handle(
         self,

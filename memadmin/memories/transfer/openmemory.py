@@ -1,0 +1,39 @@
+"""OpenMemory's backup. Its memories point at a user, apps and categories by ids that mean nothing elsewhere."""
+
+from typing import Any
+
+from memadmin.core.errors import Invalid
+
+MEMBER = "memories.json"  # The archive's other file repeats the memories, without saying whose they are.
+
+
+class Backup:
+    """What a document lists ahead of its memories."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.users = _names([fields.get("user")], "user_id")
+        self.apps = _names(fields.get("apps"), "name")
+        self.categories = _names(fields.get("categories"), "name")
+
+    def row(self, item: Any) -> Any:
+        """Return one of OpenMemory's memories in our fields, and anything else as it is."""
+        if not (isinstance(item, dict) and {"content", "state", "category_ids"} <= item.keys()):
+            return item
+        row = dict(item)
+        try:
+            row["user_id"] = self.users[row["user_id"]]
+            row["categories"] = [self.categories[category] for category in row.pop("category_ids")]
+            if app := row.pop("app_id", None):  # A client such as Cursor, and no app of ours.
+                row["app"] = self.apps[app]
+        except (KeyError, TypeError):
+            return Invalid("Its user, app or category is not listed above it. Import the backup as OpenMemory made it.")
+        row["text"] = row.pop("content")
+        if row["state"] == "active":
+            del row["state"]
+        return row
+
+
+def _names(entries: Any, name: str) -> dict[str, Any]:
+    if not isinstance(entries, list):
+        return {}
+    return {str(entry.get("id")): entry[name] for entry in entries if isinstance(entry, dict) and name in entry}
