@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import save_profile
@@ -31,6 +32,7 @@ class Setup:
     agent: Agent
     taken: dict[str, str]
     obstacles: list[str]  # Why the bot's calls would still be refused.
+    unread: list[int]  # The numbers of the lines that set nothing and are no comment.
 
     @property
     def app_id(self) -> str | None:
@@ -40,6 +42,7 @@ class Setup:
 @transaction.atomic
 def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
     """What the file leaves out goes back to its default, which is what the bot runs with."""
+    unread = list(_unread(text))
     taken = _read(text)
     settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE.items()}
     try:
@@ -49,7 +52,19 @@ def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
             raise
         allowed = "user, agent or both" if problem.field == "scope_mode" else "true or false"
         raise Invalid(f"{PROFILE[problem.field]} must be {allowed}.", field="env") from None
-    return Setup(agent, taken, list(_adopt_ids(access, tenant, taken)))
+    return Setup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
+
+
+def _unread(text: str) -> Iterator[int]:
+    """A line that was meant to set the profile is refused, or the default would take its place unseen."""
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        if binding.error or (binding.key and binding.value is None):
+            written = binding.original.string
+            number = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+            if name := next((name for name in _READ if name in written), None):
+                message = f"Line {number} cannot be read. Write it as {name}=value, and close any quotation mark."
+                raise Invalid(message, field="env")
+            yield number
 
 
 def _read(text: str) -> dict[str, str]:

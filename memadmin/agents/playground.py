@@ -7,16 +7,20 @@ from memadmin.agents import conversation, defaults, signals
 from memadmin.agents.conversation import Message
 from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
+from memadmin.backends.contract import Add
 from memadmin.backends.filters import Field, Not, all_of, equals, present
+from memadmin.backends.memory import Memory
+from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Forbidden, Invalid
-from memadmin.memories import editing, events, serving
+from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
+from memadmin.memories import checks, editing, events, serving
+from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases
-from memadmin.tenants.reach import Reach
+from memadmin.people import aliases, markers
 from memadmin.trail.actions import Action
 
 _READ_ONLY = "Nothing: this agent may only read."
+_REFUSALS = (Conflict, Forbidden, Invalid, Unavailable)  # The agent's, and not those of whoever is trying it out.
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +34,8 @@ class Trial:
 
 def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     access = _as_far_as(access, agent)
+    if agent.tenant.app_id and message.app_id not in (None, agent.tenant.app_id):
+        raise Invalid(f"This agent belongs to the app “{agent.tenant.app_id}”, and reaches no other.", field="app_id")
     scope = defaults.scope_of(agent, message.sender)
     if app_id := agent.tenant.app_id or message.app_id:
         scope["app_id"] = app_id
@@ -37,20 +43,25 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
     row = None if agent.read_only else conversation.would_save(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
-    scope, row = _under_main_id(agent, scope), row and _under_main_id(agent, row)
+    if row:
+        try:
+            row = _as_admitted(access, editing.placed(agent.tenant, row), _under_main_id(agent, row))
+        except _REFUSALS as refusal:
+            row, why_not = None, f"Nothing: the message would be refused. {refusal}"
+    scope = _under_main_id(agent, scope)
     return Trial(scope, row, why_not, conversation.block(memories), len(memories))
 
 
 def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
     access.require(Permission.MANAGE, agent.tenant.parts)
-    reach = Reach(_as_far_as(access, agent), Permission.READ)
+    access = _as_far_as(access, agent)
     signal = signals.parse(sent)
     if not (row := signals.row_for(agent, signal)) or agent.read_only:
         return Trial({}, None, _why_not(agent, signal))
     try:
         record = editing.placed(agent.tenant, row)
-        reach.require_not_shut(record.app_id)
-    except (Forbidden, Conflict) as refusal:  # The agent's, and not that of whoever is trying it out.
+        row = _as_admitted(access, record, row)
+    except _REFUSALS as refusal:
         return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
     return Trial({name: value for name, value in scope.items() if value}, row, "")
@@ -66,6 +77,17 @@ def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: st
     for memory in serving.listing(_as_far_as(access, agent), where, limit=1).memories:
         return Sender(memory.user_id, memory.agent_id, memory.run_id)
     return None
+
+
+def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any]:
+    """Return the row with whatever an add would redact taken out, or raise what an add would raise."""
+    stores = Stores(access)
+    stores.require_not_shut(memory.app_id)
+    [memory] = aliases.resolved([memory])
+    markers.require_storable([memory])
+    [change] = checks.passed(stores, Act(Action.MEMORY_ADDED), [Add(memory)])
+    before = to_row(memory)
+    return row | {name: value for name, value in to_row(change.memory).items() if value != before[name]}
 
 
 def _under_main_id(agent: Agent, row: dict[str, str]) -> dict[str, str]:

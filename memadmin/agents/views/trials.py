@@ -42,11 +42,12 @@ class MessageForm(forms.Form):
     user_id = IdField("From user id")
     agent_id = IdField("To agent id")
     room_id = IdField("In room")
+    app_id = IdField("In app", "The bot's MEM0_APP_ID, if it has one.")
 
     def attempt(self, access: Access, agent: Agent) -> Trial:
         typed = self.cleaned_data
         sender = Sender(typed["user_id"] or None, typed["agent_id"] or None, typed["room_id"] or None)
-        return try_message(access, agent, Message(sender, self.cleaned_data["text"]))
+        return try_message(access, agent, Message(sender, typed["text"], typed["app_id"] or None))
 
 
 class SignalForm(forms.Form):
@@ -68,6 +69,7 @@ class EnvForm(forms.Form):
     agent = forms.CharField(label="Agent's name", help_text="If it exists, its scope and auto-save are replaced.")
     env = forms.CharField(
         label="The bot's .env",
+        strip=False,  # So that a line keeps its number.
         max_length=limits.TEXT_BYTES,
         help_text="Only its Mem0 scope settings and ids are read. Keys and all other lines are dropped.",
         widget=SecretTextarea({"rows": 8, "class": "code", "spellcheck": "false", "autocomplete": "off"}),
@@ -79,7 +81,8 @@ class EnvForm(forms.Form):
 @needs(Permission.MANAGE)
 def playground(request: StaffRequest, pk: int) -> HttpResponse:
     agent, is_signal = overview.get_agent(request.access, pk), request.GET.get("send") == "signal"
-    form, trial = SignalForm(bound(request)) if is_signal else MessageForm(bound(request)), None
+    initial = {"app_id": agent.tenant.app_id or request.session.get(_app_key(agent))}
+    form, trial = (SignalForm if is_signal else MessageForm)(bound(request), initial=initial), None
     if form.is_valid():
         with errors_on(form):
             trial = form.attempt(request.access, agent)
@@ -98,9 +101,15 @@ def from_env(request: StaffRequest) -> HttpResponse:
             typed = form.cleaned_data
             # The switcher may stand on an app, while the ids belong to its org and project.
             setup = environment.set_up(request.full_access, typed["tenant"], typed["agent"], typed["env"])
+            request.session[_app_key(setup.agent)] = setup.app_id
             context = {"setup": setup, "agent": setup.agent, "host": hosts.api_url(request, setup.agent.tenant)}
             return render(request, "agents/set_up.html", context | _recall(request.access, setup, typed["user_id"]))
     return render(request, "agents/from_env.html", {"form": form})
+
+
+def _app_key(agent: Agent) -> str:
+    """The bot sends its app id with each call, so that is no part of the profile, and the session keeps it."""
+    return f"playground_app_{agent.pk}"
 
 
 def _recall(access: Access, setup: environment.Setup, user_id: str) -> dict[str, Any]:
