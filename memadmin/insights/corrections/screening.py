@@ -1,6 +1,8 @@
 """Holds an agent's write for review when it says again what staff retracted."""
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from django.db import transaction
 from django.db.models import F
@@ -19,13 +21,15 @@ from memadmin.memories.stores import Stores
 from memadmin.people import directory, markers
 from memadmin.trail.actions import Action
 
+_NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
+
 
 @checks.screen
 def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
     if not stores.access.actor.is_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
         return []
     written = [(place, memory) for place, change in enumerate(changes) if (memory := _newly_said(change))]
-    if not (found := retractions.restated([memory for _, memory in written])):
+    if not (found := _restated([memory for _, memory in written])):
         return []
     held = []
     with transaction.atomic():
@@ -36,6 +40,16 @@ def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Itera
                 _hold(stores, retraction, changes[written[at][0]], written[at][1])
                 held.append(written[at][0])
     return held
+
+
+def _restated(memories: list[Memory]) -> dict[int, list[int]]:
+    """Read each memory as it is, and without its speaker's name, which an add puts in front of a named message."""
+    readings = list(enumerate(memories))
+    for place, memory in enumerate(memories):
+        if named := _NAMED.fullmatch(memory.text or ""):
+            readings.append((place, replace(memory, text=named[1])))
+    found = retractions.restated([memory for _, memory in readings])
+    return {readings[at][0]: again for at, again in sorted(found.items(), reverse=True)}
 
 
 def _newly_said(change: Change) -> Memory | None:
