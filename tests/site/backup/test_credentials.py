@@ -210,5 +210,5 @@ def test_a_ledger_of_version_1_is_applied_and_says_what_it_could_not_know(histor
 
     said = history.apply()
 
-    assert "is of version 1. It could not know of deletes for good, delete-alls, passwords" in said
+    assert "is of version 1. It could not know of deletes for good, delete-alls, unlinks, passwords" in said
     assert (works(token), reach(log_in())) == (False, ["acme/bot/web"])
