@@ -7,18 +7,23 @@ from typing import Any
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.memory import Memory
+from memadmin.backends.spellings import add_spellings
 
 RANGES = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
 
 
 def matches(where: Filter, memory: Memory) -> bool:
+    return _matches(add_spellings(where), memory)
+
+
+def _matches(where: Filter, memory: Memory) -> bool:
     match where:
         case And(items):
-            return all(matches(item, memory) for item in items)
+            return all(_matches(item, memory) for item in items)
         case Or(items):
-            return any(matches(item, memory) for item in items)
+            return any(_matches(item, memory) for item in items)
         case Not(item):
-            return not matches(item, memory)
+            return not _matches(item, memory)
         case Condition(field=Field.METADATA):
             return _metadata_meets(where, memory.metadata.get(where.name))
         case Condition(field=Field.TAGS):

@@ -30,6 +30,7 @@ from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.local.narrowing import narrowing
 from memadmin.backends.local.sql import compile_filter, in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.core.links import damaged_cursor
@@ -67,6 +68,7 @@ class LocalStore:
         return [found[key] for key in keys if key in found]
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
+        where = add_spellings(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
         rows = (
             Row.objects.filter(compile_filter(where), narrowing(where, _SORTED))
@@ -103,11 +105,11 @@ class LocalStore:
         return self._rows(where).values_list("project_id", "key").iterator()
 
     def count(self, where: Filter) -> Count:
-        rows = self._rows(where).filter(narrowing(where, 10 * COUNTED))
+        rows = self._rows(where).filter(narrowing(add_spellings(where), 10 * COUNTED))
         return capped(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        return searching.search(self.scopes, where, search)
+        return searching.search(self.scopes, add_spellings(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
@@ -135,7 +137,7 @@ class LocalStore:
         return lambda: iter(writing.write(staged))
 
     def _rows(self, where: Filter) -> QuerySet[Row]:
-        return Row.objects.filter(in_scopes(self.scopes), compile_filter(where))
+        return Row.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
 
     def _holds(self, item: Row | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
