@@ -1,13 +1,14 @@
 """What the service layer asks of a store of memories."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Protocol
 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
 from memadmin.backends.memory import Memory
+from memadmin.backends.options import SearchOptions
 
 # The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
 RELEVANT = 0.3
@@ -44,6 +45,10 @@ class Capabilities:
     extracts: bool = False  # It can draw facts from a conversation.
     extracts_for_apps: bool = False
     listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.
+    reads_media: bool = False  # It can draw facts from a message's image or document.
+    takes_feedback: bool = False
+    add_options: frozenset[str] = frozenset()  # The `AddOptions` that it applies. It refuses the others.
+    search_options: frozenset[str] = frozenset()  # The `SearchOptions` that it applies.
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Search:
     after: tuple[float, str] | None = None  # The score and handle of the last hit already seen.
     typing: bool = False  # Whether the last word may be unfinished.
     exact: bool = False  # Whether every memory must be scored, however many there are.
+    options: SearchOptions = field(default_factory=SearchOptions)
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Ranking:
-    hits: list[Hit]  # Best first; equal scores by handle.
+    hits: list[Hit]  # Best first; equal scores by handle. Reranked hits keep Mem0's order.
     total: Count  # How many reach the threshold. Not exact if only the likeliest were scored.
 
 

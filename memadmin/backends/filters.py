@@ -7,6 +7,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from memadmin.backends.memory import MERGED
+
 
 class Field(StrEnum):
     """Each value is the name of a `Memory` attribute."""
@@ -30,6 +32,7 @@ class Field(StrEnum):
     EXPIRES_AT = auto()
     EXPIRATION_DATE = auto()
     PROJECT_ID = auto()
+    LIFECYCLE_STATE = auto()
 
 
 class Op(StrEnum):
@@ -71,6 +74,8 @@ class Not:
 Filter = Condition | And | Or | Not
 
 EVERYTHING = And(())
+CURRENT = Not(Condition(Field.LIFECYCLE_STATE, Op.PRESENT))
+NOT_MERGED = Not(Condition(Field.LIFECYCLE_STATE, Op.IN, (MERGED,)))
 
 
 def all_of(*items: Filter) -> Filter:
@@ -106,13 +111,18 @@ def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condit
             yield where, negated
 
 
-def required(where: Filter) -> Iterator[Condition]:
-    """The conditions that every match meets."""
+def conjuncts(where: Filter) -> Iterator[Filter]:
+    """Yield the parts that the filter joins with AND."""
     if isinstance(where, And):
         for item in where.items:
-            yield from required(item)
-    elif isinstance(where, Condition):
+            yield from conjuncts(item)
+    else:
         yield where
+
+
+def required(where: Filter) -> Iterator[Condition]:
+    """The conditions that every match meets."""
+    return (part for part in conjuncts(where) if isinstance(part, Condition))
 
 
 def expired() -> Filter:

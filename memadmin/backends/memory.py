@@ -9,6 +9,8 @@ from typing import Any
 from django.utils import timezone
 
 CLASSES = ("episodic", "semantic", "procedural", "working")
+# Why a memory is no longer current: a newer one contradicts it, or a fuller one says the same.
+SUPERSEDED, MERGED = "superseded", "merged"
 
 # What an edit can change, and so what a revision keeps.
 EDITABLE = (
@@ -35,6 +37,8 @@ class Memory:
     updated_at: datetime
     expiration_date: date | None = None
     immutable: bool = False
+    lifecycle_state: str | None = None  # SUPERSEDED or MERGED. A current memory has none.
+    replaced_by: str | None = None  # The id of the memory that took its place, in the same project and app.
 
     namespace: str | None = None  # Having one makes it a record.
     memory_class: str | None = None

@@ -4,7 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Remove, Search
-from memadmin.backends.filters import Field, Filter, Not, Op, all_of, conditions, equals, expired, present
+from memadmin.backends.filters import (
+    CURRENT,
+    NOT_MERGED,
+    Field,
+    Filter,
+    Not,
+    Op,
+    all_of,
+    conditions,
+    equals,
+    exactly,
+    expired,
+    present,
+)
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
@@ -13,7 +26,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.memories import history, locks, scoping, trash
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Revision
+from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import MISSING, Stores
 from memadmin.memories.traces.questions import Question
 from memadmin.people import aliases
@@ -38,8 +51,18 @@ def search(
 def ranking(access: Access, asked: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
     """The search behind every route that has one. `brief` settles for as much as Mem0 gives."""
     stores, backend = _open(access, brief=brief)
-    wanted = Search(values.clean_text(asked.query, "query"), asked.limit, asked.threshold, exact=exact)
-    return backend.search(_served(stores, asked.where, show_expired=asked.show_expired), wanted)
+    wanted = Search(
+        values.clean_text(asked.query, "query"), asked.limit, asked.threshold, exact=exact, options=asked.options
+    )
+    states = by_state(latest_only=asked.latest_only, include_merged=asked.include_merged)
+    return backend.search(all_of(_served(stores, asked.where, show_expired=asked.show_expired), states), wanted)
+
+
+def by_state(*, latest_only: bool, include_merged: bool) -> Filter:
+    """Return the filter for Mem0's two flags. With neither, superseded memories are served and merged ones are not."""
+    if latest_only:
+        return CURRENT
+    return all_of() if include_merged else NOT_MERGED
 
 
 def as_applied(stores: Stores, where: Filter) -> Filter:
@@ -47,10 +70,20 @@ def as_applied(stores: Stores, where: Filter) -> Filter:
     return aliases.widen(stores.scopes, scoping.keep_people_apart(where))
 
 
-def listing(access: Access, where: Filter, *, limit: int, offset: int = 0, show_expired: bool = False) -> Listing:
+def listing(
+    access: Access,
+    where: Filter,
+    *,
+    limit: int,
+    offset: int = 0,
+    show_expired: bool = False,
+    latest_only: bool = False,
+    include_merged: bool = False,
+) -> Listing:
     """Newest first."""
     stores, backend = _open(access)
-    where = _served(stores, where, show_expired=show_expired)
+    states = by_state(latest_only=latest_only, include_merged=include_merged)
+    where = all_of(_served(stores, where, show_expired=show_expired), states)
     count = backend.count(where)
     return Listing(backend.page(where, limit=limit, offset=offset).memories if offset < count.value else [], count)
 
@@ -121,15 +154,43 @@ def entities(access: Access, field: Field) -> list[Group]:
     return backend.groups(_NOT_A_RECORD, field)
 
 
+def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> None:
+    """Pass the feedback that was just kept, or its withdrawal, on to a backend that takes feedback."""
+    stores = Stores(access, Permission.WRITE)
+    stores.require(Permission.WRITE, [memory])
+    rating, reason = (feedback.rating, feedback.reason or None) if feedback else (None, None)
+    for remote in stores.remotes:
+        if remote.client.project_id == memory.project_id and remote.capabilities.takes_feedback:
+            remote.client.send_feedback(memory.key, rating, reason)
+
+
+def find_replaced(access: Access, memory: Memory) -> list[Memory]:
+    """Return the same owner's memories that this one replaced, and those that they replaced in turn."""
+    stores, backend = _open(access)
+    owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID]
+    same_owner = all_of(*(exactly(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
+    where = all_of(aliases.widen(stores.scopes, same_owner), present(Field.LIFECYCLE_STATE), _NOT_A_RECORD)
+    outdated = [found for part in backend.walk(where) for found in part if found.id != memory.id]
+    moved = stores.new_ids([found.replaced_by for found in outdated if found.replaced_by])
+    by_replacement: dict[str, list[Memory]] = {}
+    for found in outdated:
+        if found.replaced_by:
+            by_replacement.setdefault(moved.get(found.replaced_by, found.replaced_by), []).append(found)
+    chain = [memory]
+    for link in chain:  # The list grows as it is read.
+        chain.extend(by_replacement.pop(link.id, []))
+    return chain[1:]
+
+
 def delete(access: Access, memories: list[Memory]) -> trash.Tally:
     return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
 
 
-def delete_entity(access: Access, where: Filter) -> trash.Tally:
+def delete_entity(access: Access, where: Filter, *, wide: bool = True) -> trash.Tally:
     """Move to the trash all that the list of entities counts for one. For an agent, that is people's memories too."""
     access.require(Permission.DELETE)
-    # A client's `reset()` arrives as one such call for each entity, and nothing tells it from a single delete.
-    access.require(Permission.WIPE)
+    if wide:
+        access.require(Permission.WIPE)
     stores, backend = _open(access)
     where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
     return _discard_all(stores, backend, where)

@@ -25,6 +25,7 @@ class FakePlatform(FakeMem0):
         ("DELETE", "/v1/memories/", "_delete_all"),
         ("DELETE", "/v2/entities/(user|agent|app|run)/(.+)/", "_delete_entity"),
         ("GET", "/v1/event/([^/]+)/", "_event"),
+        ("POST", "/v1/feedback/", "_feedback"),
     )
 
     def __init__(self):
@@ -32,6 +33,7 @@ class FakePlatform(FakeMem0):
         self.org_id, self.project_id = f"org_{uuid.uuid4().hex}", f"proj_{uuid.uuid4().hex}"
         self.page_cap, self.newest_first, self.merges_metadata = 200, False, False
         self.events, self._held = {}, None
+        self.feedback = {}  # By memory id.
         self.users = set()  # Entities, which outlive their memories.
 
     def store(self, text, **fields):
@@ -97,7 +99,10 @@ class FakePlatform(FakeMem0):
             raise refusal("Entity ids belong in filters.")
         wanted = compile_filters(body.get("filters"), searching=searching)
         rows = self.select(wanted, show_expired=body.get("show_expired"), ghosts=searching)
-        return [row for row in rows if body.get("include_merged") or row.get("lifecycle_state") != "merged"]
+        hidden = (
+            ("superseded", "merged") if body.get("latest_only") else () if body.get("include_merged") else ("merged",)
+        )
+        return [row for row in rows if row.get("lifecycle_state") not in hidden]
 
     def _list(self, request):
         options = request.body | request.query
@@ -122,6 +127,8 @@ class FakePlatform(FakeMem0):
             raise refusal("A query is required, and top_k must be from 1 to 1000.")
         rows = self._matching(body, searching=True)
         hits = self.rank(rows, body["query"], body.get("top_k", 10), body.get("threshold", 0.1))
+        if body.get("rerank"):  # This reranker likes short texts, and leaves the scores as they were.
+            hits.sort(key=lambda hit: len(hit[1]["memory"]))
         return {"results": [_shown(row, run="run_id") | {"score": score} for score, row in hits]}
 
     def _row(self, memory_id):
@@ -170,6 +177,14 @@ class FakePlatform(FakeMem0):
                 self.users.discard(name)
 
         return {"message": "Queued.", "event_id": self._queue("DELETE_USER", work)["id"]}
+
+    def _feedback(self, request):
+        body = request.body
+        if body.get("feedback") not in ("POSITIVE", "NEGATIVE", "VERY_NEGATIVE", None):
+            raise refusal("That is not a valid choice of feedback.")
+        given = {name: body.get(name) for name in ("feedback", "feedback_reason")}
+        self.feedback[self._row(body["memory_id"])["id"]] = given
+        return {"id": str(uuid.uuid4()), **given}
 
     def _event(self, request, event_id):
         if event_id not in self.events:

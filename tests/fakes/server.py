@@ -25,7 +25,9 @@ class FakeServer(FakeMem0):
         ("DELETE", "/memories", "_delete_all"),
         ("GET", "/entities", "_entities"),
         ("DELETE", "/entities/(user|agent|run)/([^/]+)", "_delete_entity"),
+        ("GET", "/configure", "_configuration"),
     )
+    custom_instructions = None
     admin, neighbours = True, None
 
     def seed(self, text, *, app_id=None, **fields):
@@ -44,6 +46,11 @@ class FakeServer(FakeMem0):
     def _require_admin(self):
         if not self.admin:
             raise Reply(403, {"detail": "Admin role required."})
+
+    def _configuration(self, request):
+        return {"version": "v1.1"} | (
+            {"custom_instructions": self.custom_instructions} if self.custom_instructions else {}
+        )
 
     def _add(self, request):
         body, ids = request.body, _ids(request.body)

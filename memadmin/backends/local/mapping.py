@@ -13,7 +13,7 @@ TEXTS = ("text", "user_id", "agent_id", "run_id", "app_id", "subject", "namespac
 _LISTS = ("categories", "tags")
 _AS_THEY_ARE = (
     *("key", "project_id", "metadata", "content", "embedding", "immutable", "version"),
-    *("created_at", "updated_at", "observed_at", "expires_at", "expiration_date"),
+    *("created_at", "updated_at", "observed_at", "expires_at", "expiration_date", "lifecycle_state", "replaced_by"),
 )
 
 

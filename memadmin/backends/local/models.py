@@ -50,6 +50,10 @@ class Row(models.Model):
     content = models.JSONField(null=True)
     embedding = models.JSONField(null=True)
 
+    # These are null for a current memory, which SQLite sees from the row's header alone.
+    lifecycle_state = models.CharField(max_length=16, null=True)  # noqa: DJ001
+    replaced_by = models.CharField(max_length=ID_LENGTH, null=True)  # noqa: DJ001
+
     class Meta:
         # The migration `planner_statistics` tells SQLite how narrow each of these is.
         indexes = [

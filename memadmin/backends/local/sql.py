@@ -70,7 +70,7 @@ def outline_of(where: Filter, values: list[Any]) -> Filter | None:
             return Not(part) if (part := outline_of(item, values)) else None
         case Condition(field, Op.PRESENT) if field is not Field.METADATA:
             return Condition(field, Op.PRESENT)
-        case Condition(field, Op.IN, some) if field in TEXTS and some:
+        case Condition(field, Op.IN, some) if field in (*TEXTS, Field.LIFECYCLE_STATE) and some:
             values += some
             return Condition(field, Op.IN, range(len(values) - len(some), len(values)))
         case Condition(field, op, date() as moment) if field in _MOMENTS and op in RANGES:

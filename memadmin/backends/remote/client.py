@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from memadmin.backends.contract import Capabilities, HistoryEntry, Hit
-from memadmin.backends.filters import Condition
+from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
+from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.leads import Lead
 from memadmin.core.errors import Invalid, Unavailable
@@ -17,7 +18,7 @@ from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt
 
 MOST_HITS = 1_000
-Messages = Sequence[Mapping[str, str]]
+Messages = Sequence[Mapping[str, Any]]  # A `content` is text or, where Mem0 reads media, an object that names a file.
 
 
 @dataclass(frozen=True)
@@ -69,14 +70,17 @@ class Client(ABC):
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
         """All that is on the leads, and maybe more or twice. A cap ends it with no `last`.
 
-        `hints` may narrow it. `hidden` adds what Mem0 still holds but no longer shows, as an export or erasure needs.
+        Every match meets the `hints`, so they may narrow it. `hidden` also looks for what a quick listing can miss, as
+        an export or erasure needs.
         """
 
     @abstractmethod
-    def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
+    def search(
+        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+    ) -> Iterator[list[Hit]]:
         """The best `limit` for each call that it takes."""
 
     @abstractmethod
@@ -84,7 +88,7 @@ class Client(ABC):
         """Memories among which are any with this one's origin or, if it has none, its text and owners."""
 
     @abstractmethod
-    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
         """Store a memory as it is or, given messages, the facts that Mem0 draws from them, with its other fields."""
 
     @abstractmethod
@@ -92,6 +96,10 @@ class Client(ABC):
 
     def event(self, event_id: str) -> Receipt:
         return Receipt(failed=True)
+
+    def send_feedback(self, key: str, rating: str | None, reason: str | None) -> None:
+        """Rate a memory, or withdraw the rating. Only a client that `takes_feedback` has this."""
+        raise NotImplementedError
 
     def get(self, key: str) -> Memory | None:
         item = self.ask("GET", self.memory_path.format(key), missing=True) if wire.is_key(key) else None
@@ -156,7 +164,14 @@ class Client(ABC):
             raise self.service.garbled()
         return items
 
-    def add_body(self, memory: Memory, messages: Messages | None) -> dict[str, Any]:
+    def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
+        """Return the body of an add, or refuse what this Mem0 cannot hold or apply. Nothing is sent."""
+        if refused := sorted((options or {}).keys() - self.capabilities.add_options):
+            message = f"{self.title} cannot apply `{refused[0]}`. Leave it out."
+            raise Invalid(message, code="unsupported", field=refused[0])
+        if not (self.capabilities.reads_media or all(isinstance(turn["content"], str) for turn in messages or ())):
+            message = f"{self.title} cannot read images or documents. Describe them in text."
+            raise Invalid(message, code="unsupported", field="messages")
         metadata = wire.metadata_of(memory, self.dialect)
         optional = {"metadata": metadata, "expiration_date": memory.expiration_date and str(memory.expiration_date)}
         return {

@@ -11,8 +11,9 @@ from urllib.parse import quote
 from django.conf import settings
 
 from memadmin.backends.contract import Capabilities, Hit
-from memadmin.backends.filters import Condition, Field, Op
+from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
+from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead
@@ -28,7 +29,16 @@ class Platform(Client):
     title = "Mem0 Platform"
     default_url = "https://api.mem0.ai"
     capabilities = Capabilities(
-        title, remote=True, keeps_ids=False, keeps_duplicates=False, extracts=True, extracts_for_apps=True
+        title,
+        remote=True,
+        keeps_ids=False,
+        keeps_duplicates=False,
+        extracts=True,
+        extracts_for_apps=True,
+        reads_media=True,
+        takes_feedback=True,
+        add_options=AddOptions.__optional_keys__,
+        search_options=SearchOptions.__optional_keys__,
     )
     dialect = wire.Dialect(has_apps=True, has_categories=True, keeps_times=True)
     memory_path, history_path, history_time = "/v1/memories/{}/", "/v1/memories/{}/history/", "created_at"
@@ -41,10 +51,8 @@ class Platform(Client):
         with self.expecting():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
-        body = {"filters": _filters(leads, hints, listing=True), "show_expired": True}
-        if hidden:
-            body["include_merged"] = True
+    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+        body = {"filters": _filters(leads, hints, listing=True), **_visibility(hints)}
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
         setbacks, fewest = 0, math.inf
         while setbacks < PASSES:
@@ -73,17 +81,19 @@ class Platform(Client):
             if ended:
                 return
 
-    def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
-        body = {"query": text, "filters": _filters(leads, hints), "top_k": limit, "threshold": 0, "show_expired": True}
-        yield self.hits(self.ask("POST", "/v3/memories/search/", body=body))
+    def search(
+        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+    ) -> Iterator[list[Hit]]:
+        body = {"query": text, "filters": _filters(leads, hints), "top_k": limit, "threshold": 0, **_visibility(hints)}
+        yield self.hits(self.ask("POST", "/v3/memories/search/", body={**options, **body}))
 
     def like(self, memory: Memory) -> list[Memory]:
         lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
         hints = [] if memory.origin else [Condition(Field.TEXT, Op.CONTAINS, memory.wording.strip()[:200])]
         return [each for fetched in self.listing([lead], hints, hidden=True) for each in fetched.memories]
 
-    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
-        body = self.add_body(memory, messages)
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
+        body = {**(options or {}), **self.add_body(memory, messages, options)}
         if messages and memory.user_id:
             # Given both ids, Mem0 gives each fact only its speaker's, and the agent's would be served to everyone.
             body.pop("agent_id", None)
@@ -108,6 +118,9 @@ class Platform(Client):
         if after.created_at != before.created_at:
             body["timestamp"] = _seconds(after.created_at)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
+
+    def send_feedback(self, key: str, rating: str | None, reason: str | None) -> None:
+        self.ask("POST", "/v1/feedback/", body={"memory_id": key, "feedback": rating, "feedback_reason": reason})
 
     def has_memories(self, user_id: str) -> bool:
         """Return whether any memory in the account has this id, in whichever app, shown or not."""
@@ -151,10 +164,21 @@ def _seconds(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(seconds=1)
 
 
-def _filters(leads: list[Lead], hints: Sequence[Condition], *, listing: bool = False) -> dict[str, Any]:
+def _visibility(hints: Sequence[Filter]) -> dict[str, bool]:
+    """Return the flags that show all that may match. Not every answer gives a memory's state, so Mem0 is told."""
+    if CURRENT in hints:
+        return {"show_expired": True, "latest_only": True}
+    if NOT_MERGED in hints:
+        return {"show_expired": True}
+    return {"show_expired": True, "include_merged": True}
+
+
+def _filters(leads: list[Lead], hints: Sequence[Filter], *, listing: bool = False) -> dict[str, Any]:
     """Only forms that Mem0 documents. It drops an OR that stands beside an AND, so each group has its own object."""
     parts = [_group("OR", [_group("AND", _conditions(lead)) for lead in leads])]
     for hint in hints:
+        if not isinstance(hint, Condition):
+            continue
         if hint.field is Field.CREATED_AT and hint.op is Op.LTE and hint.value.year < 9999:
             parts.append({"created_at": {"lte": to_iso(hint.value + timedelta(seconds=1))}})
         elif hint.field is Field.CREATED_AT and hint.op is Op.GTE:

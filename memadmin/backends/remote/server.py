@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from memadmin.backends.contract import Capabilities, Hit
-from memadmin.backends.filters import Condition
+from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
+from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead
@@ -27,7 +28,14 @@ _OWN_KEYS = (
 class Server(Client):
     title = "The Mem0 server"
     # Its extraction reads all that a `user_id` has said, and the same id in another app is someone else.
-    capabilities = Capabilities(title, remote=True, keeps_ids=False, extracts=True, listing_cap=CAP)
+    capabilities = Capabilities(
+        title,
+        remote=True,
+        keeps_ids=False,
+        extracts=True,
+        listing_cap=CAP,
+        add_options=frozenset({"custom_instructions", "includes", "excludes"}),
+    )
     dialect = wire.Dialect(
         has_apps=False, has_categories=False, keeps_times=False, own_keys=frozenset(_OWN_KEYS), keeps_nulls=False
     )
@@ -40,7 +48,7 @@ class Server(Client):
         self._list({"user_id": "memadmin-ping"})  # It has no route for health, and this one also needs its database.
         return Account()
 
-    def listing(self, leads: list[Lead], hints: Sequence[Condition], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
         # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
         if len(leads) > FEW_LEADS or not all(map(_ids if hidden else _is_narrow, leads)):
             everything = self._everything()
@@ -65,7 +73,9 @@ class Server(Client):
         else:
             yield Fetched([], last=True)
 
-    def search(self, leads: list[Lead], hints: Sequence[Condition], text: str, limit: int) -> Iterator[list[Hit]]:
+    def search(
+        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+    ) -> Iterator[list[Hit]]:
         for lead in leads if len(leads) <= FEW_LEADS or all(map(_ids, leads)) else [{}]:
             marks = {wire.APP if name == "app_id" else name: value for name, value in lead.items() if name not in _IDS}
             owners = _IDS[2:] if wire.ID in lead else _IDS[1:] if wire.SUBJECT in lead else _IDS  # A record has a run.
@@ -85,15 +95,18 @@ class Server(Client):
         if len(listed := self._list(owners)) < CAP:
             return listed
         lead = owners | ({wire.ID: memory.origin} if memory.origin else {})
-        return [hit.memory for hits in self.search([lead], (), wire.text_of(memory), 50) for hit in hits]
+        return [hit.memory for hits in self.search([lead], (), wire.text_of(memory), 50, {}) for hit in hits]
 
-    def add_body(self, memory: Memory, messages: Messages | None) -> dict[str, Any]:
+    def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
         if not _takes(wire.owners_of(memory, self.dialect)):
             raise Invalid("The Mem0 server takes no `user_id`, `agent_id` or `run_id` with a space in it.")
-        return super().add_body(memory, messages)
+        return super().add_body(memory, messages, options)
 
-    def add(self, memory: Memory, messages: Messages | None = None) -> Receipt:
-        body, seconds = self.add_body(memory, messages), EXTRACTION_SECONDS if messages else None
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
+        body = self.add_body(memory, messages, options)
+        if options:
+            body["prompt"] = self._build_prompt(options)
+        seconds = EXTRACTION_SECONDS if messages else None
         return Receipt(self.added(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
     def update(self, before: Memory, after: Memory) -> None:
@@ -104,16 +117,29 @@ class Server(Client):
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
+    def _build_prompt(self, options: AddOptions) -> str:
+        """Return the options as instructions. A prompt replaces the server's own, so by default it repeats them."""
+        if not (instructions := options.get("custom_instructions")):
+            configuration = self.ask("GET", "/configure")
+            with self.expecting():
+                instructions = str(configuration.get("custom_instructions") or "")
+        lines = [instructions]
+        if includes := options.get("includes"):
+            lines.append(f"Extract only facts about: {includes}")
+        if excludes := options.get("excludes"):
+            lines.append(f"Never extract facts about: {excludes}")
+        return "\n".join(filter(None, lines))
+
     def _list(self, ids: Lead) -> list[Memory]:
         params = ids | {"top_k": str(CAP), "show_expired": "true"}
         return self.memories(self.ask("GET", "/memories", params=params)) if _takes(ids) else []
 
     def _sweep(self, lead: Lead) -> list[list[Memory]]:
-        return [[hit.memory for hit in hits] for hits in self.search([lead], (), "memory", CAP)]
+        return [[hit.memory for hit in hits] for hits in self.search([lead], (), "memory", CAP, {})]
 
     def _scans(self) -> bool:
         """Whether its search reads every row. Through its index, even the widest gives only a few dozen."""
-        return any(len(hits) > CAP // 4 for hits in self.search([{}], (), "memory", CAP))
+        return any(len(hits) > CAP // 4 for hits in self.search([{}], (), "memory", CAP, {}))
 
     def _everything(self) -> list[Memory] | None:
         """None if the key is not an admin's, which may list only by an id."""

@@ -21,7 +21,7 @@ from memadmin.backends.contract import (
     Share,
     check_changes,
 )
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, required
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, conjuncts
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writing
@@ -92,13 +92,17 @@ class RemoteStore:
             {name: value for name, value in lead.items() if name != KEY}
             for lead in find_leads(where, self._scope.project_id)
         ]
+        hints = list(conjuncts(where))
+        reranked = search.options.get("rerank") and "rerank" in self.capabilities.search_options
         last_score, last_handle = search.after or (2.0, "")
         # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
         for asked in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
-            answers = list(self.client.search(leads, list(required(where)), search.text, asked)) if leads else []
+            answers = list(self.client.search(leads, hints, search.text, asked, search.options)) if leads else []
             answers = [[_credited(hit, search.text) for hit in hits] for hits in answers]
             good = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
-            hits = sorted({h.memory.key: h for h in good if matches(where, h.memory)}.values(), key=_rank)
+            hits = list({h.memory.key: h for h in good if matches(where, h.memory)}.values())
+            if not reranked:  # A reranker's order need not be that of the scores.
+                hits.sort(key=_rank)
             unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_handle)]
             full = any(len(some) >= asked and min(h.score for h in some) >= search.threshold for some in answers)
             if not full or len(unseen) >= search.limit:
@@ -150,7 +154,7 @@ class RemoteStore:
     def _candidates(self, where: Filter, calls: int | None) -> Iterator[Fetched]:
         leads = find_leads(where, self._scope.project_id)
         keys = dict.fromkeys(lead[KEY] for lead in leads if KEY in lead)
-        leads, hints = [lead for lead in leads if KEY not in lead], list(required(where))
+        leads, hints = [lead for lead in leads if KEY not in lead], list(conjuncts(where))
         if keys or not leads:
             yield Fetched(self.get(list(keys)), last=not leads)
         if calls is None:

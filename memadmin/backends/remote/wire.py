@@ -11,7 +11,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from memadmin.backends.memory import Memory
+from memadmin.backends.memory import MERGED, SUPERSEDED, Memory
 from memadmin.backends.rows import clean_fields, to_row
 from memadmin.core import times
 from memadmin.core.errors import Invalid
@@ -127,6 +127,8 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         updated_at=time_of(item.get("updated_at")) or created_at,
         expiration_date=times.clean_date(item["expiration_date"], "expiration_date") if expiry else None,
         immutable=item.get("immutable") is True,
+        lifecycle_state=_state_of(item),
+        replaced_by=_text(item.get("replaced_by")),
     )
     if not (memory.origin and carried.get("namespace") and run_id == run_for(carried["namespace"])):
         carried = {name: value for name, value in carried.items() if name not in ("namespace", "text")}
@@ -141,6 +143,14 @@ def time_of(value: object) -> datetime | None:
     with suppress(Invalid):
         return times.clean_time(value, "time")
     return None
+
+
+def _state_of(item: Mapping[str, Any]) -> str | None:
+    """Return why a memory is not current. Some of Mem0's answers give only the link to its replacement."""
+    state = str(item.get("lifecycle_state")).lower()
+    if state in (SUPERSEDED, MERGED):
+        return state
+    return SUPERSEDED if item.get("replaced_by") else None
 
 
 def _carried(text: str | None) -> dict[str, Any]:

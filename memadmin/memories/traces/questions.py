@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions, required
+from memadmin.backends.options import SearchOptions
 from memadmin.memories.scoping import OWNERS
 
 WHOSE = (*OWNERS, Field.SUBJECT, Field.NAMESPACE)
@@ -35,6 +36,10 @@ class Question:
     text_contains: str = ""
     offset: int = 0
     oldest_first: bool = False
+    # Only a search has these.
+    latest_only: bool = False
+    include_merged: bool = False
+    options: SearchOptions = field(default_factory=SearchOptions, hash=False)
 
     @property
     def for_records(self) -> bool:

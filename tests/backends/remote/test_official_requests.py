@@ -33,7 +33,7 @@ ACTS = {
     ),
     "list": (
         lambda store, memory: listed(store, ALICE),
-        lambda mem0, key: mem0.get_all(filters=FILTERS, page=1, page_size=200, show_expired=True),
+        lambda mem0, key: mem0.get_all(filters=FILTERS, page=1, page_size=200, show_expired=True, include_merged=True),
     ),
     "export": (
         lambda store, memory: list(store.walk(ALICE)),
@@ -41,7 +41,9 @@ ACTS = {
     ),
     "search": (
         lambda store, memory: found(store, "tea", ALICE),
-        lambda mem0, key: mem0.search("tea", filters=FILTERS, top_k=50, threshold=0, show_expired=True),
+        lambda mem0, key: mem0.search(
+            "tea", filters=FILTERS, top_k=50, threshold=0, show_expired=True, include_merged=True
+        ),
     ),
     "get": (lambda store, memory: store.get([memory.key]), lambda mem0, key: mem0.get(key)),
     "history": (lambda store, memory: store.history(memory), lambda mem0, key: mem0.history(key)),

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from memadmin.backends.contract import Add, Count, Remove, Replace, Status
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, equals
+from memadmin.backends.filters import EVERYTHING, NOT_MERGED, Condition, Field, Op, all_of, equals
 from memadmin.backends.remote import writing
 from memadmin.core.errors import Unavailable
 from tests.backends.memories import found, listed, make, put, write
@@ -75,11 +75,12 @@ def test_a_listing_that_is_newest_first_is_read_only_as_far_as_the_page_needs(pl
     assert (len(platform.requests), store.cut_short) == (2, False)
 
 
-def test_merged_memories_are_hidden_from_pages_but_not_from_export_and_erasure(platform, store_on):
+def test_merged_memories_are_listed_unless_the_filter_leaves_them_out(platform, store_on):
     platform.seed("Likes tea and toast")
     platform.seed("Likes tea", lifecycle_state="merged")
     store, alice = store_on(platform), equals(Field.SUBJECT, "alice")
-    assert listed(store, alice) == {"Likes tea and toast"}
+    assert listed(store, all_of(alice, NOT_MERGED)) == {"Likes tea and toast"}
+    assert listed(store, alice) == {"Likes tea and toast", "Likes tea"}
     assert (walked(store, alice), len(list(store.keys(alice)))) == (platform.texts(), 2)
 
 
