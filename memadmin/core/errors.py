@@ -7,6 +7,7 @@ class Problem(Exception):
     status = 400
     code = "invalid"
     retry_after: int | None = None  # Seconds.
+    changed = 0  # How many memories the act had changed when this stopped it.
 
     def __init__(self, message: str, *, code: str | None = None, field: str | None = None) -> None:
         super().__init__(message)
@@ -57,3 +58,4 @@ class Unavailable(Problem):
         self.status, self.retry_after = status, retry_after
         self.passing = passing  # Whether trying again soon may help.
         self.in_doubt = in_doubt  # Whether the service may have done what was asked, all the same.
+        self.event = ""  # The id under which the service has queued it, if it gave one.

@@ -11,6 +11,7 @@ from django.utils import timezone
 from memadmin.backends.contract import Add, Outcome, Remove, Status
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.options import AddOptions
 from memadmin.backends.remote import writing
 from memadmin.backends.remote.client import Messages, Receipt
 from memadmin.backends.rows import load_row
@@ -35,7 +36,9 @@ DOUBT = timedelta(minutes=5)  # After this, whoever asked for a delete and has n
 PATIENCE: dict[str, timedelta] = {Action.MEMORY_ADDED: timedelta(hours=24), Action.MEMORY_DELETED: 3 * DOUBT}
 
 
-def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> Pending | None:
+def extract(
+    access: Access, like: Memory, messages: Messages, *, wait: bool, options: AddOptions | None = None
+) -> Pending | None:
     """Have Mem0 draw facts from messages, giving them `like`'s other fields. None where it cannot do that safely."""
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [like])
@@ -50,14 +53,14 @@ def extract(access: Access, like: Memory, messages: Messages, *, wait: bool) -> 
     if not kept:
         return None
     like, messages = kept[0][1], [{**message, "content": memory.wording} for message, memory in kept]
-    remote.client.add_body(like, messages)  # Refuses what Mem0 cannot hold.
+    remote.client.add_body(like, messages, options)  # Refuses what Mem0 cannot hold.
     with transaction.atomic():
         stores.require_writable([like])
         markers.require_storable([like])
         events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
         adds = in_flight.begin([like])
     try:
-        receipt = remote.client.add(like, messages)
+        receipt = remote.client.add(like, messages, options)
     except Problem as problem:
         in_flight.end(adds, problem)
         events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.FAILED, code=problem.code)

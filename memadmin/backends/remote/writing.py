@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from django.conf import settings
@@ -13,6 +14,7 @@ from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Client, Receipt
 from memadmin.backends.rows import to_row
 from memadmin.core.errors import Conflict, Unavailable
+from memadmin.core.unicode import compose
 
 POLL_SECONDS = 0.3
 
@@ -36,7 +38,8 @@ def wait(client: Client, receipt: Receipt) -> Receipt:
 def _write(client: Client, change: Change) -> Outcome:
     if isinstance(change, Add):
         return _add(client, change)
-    current = client.get(change.memory.key)
+    with _before_write():
+        current = client.get(change.memory.key)
     if current is None or current.app_id != change.memory.app_id:  # Mem0 does not know whose it is, so we check.
         return Outcome(Status.STALE, change.memory)
     if isinstance(change, Remove):
@@ -56,18 +59,24 @@ def _add(client: Client, change: Add) -> Outcome:
     # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
     named = change.memory.namespace or not change.once
     memory = replace(change.memory, key="", origin=change.memory.id if named else None)
-    if existing := _existing(client, memory):
+    with _before_write():
+        existing = _existing(client, memory)
+    if existing:
         return Outcome(Status.EXISTS, existing)
-    receipt = wait(client, client.add(memory))
+    receipt = client.add(memory)
+    with _after_write(receipt.event):
+        receipt = wait(client, receipt)
+        if receipt.event:
+            raise _unconfirmed(client, "has not confirmed the memory yet")
     if receipt.failed:
         raise Unavailable(f"{client.title} failed to store the memory.", code="backend_failed")
-    if receipt.event:
-        raise _unconfirmed(client, "has not confirmed the memory yet")
     stored = [found for key in receipt.added if (found := _read_back(client, key)) and found.app_id == memory.app_id]
     if stored and stored[0].origin == memory.origin:
         return Outcome(Status.DONE, stored[0])
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
-    if twin := _twin([*stored, *client.like(replace(memory, origin=None))], memory):
+    with _after_write():
+        alike = client.like(replace(memory, origin=None))
+    if twin := _twin([*stored, *alike], memory):
         if change.once and twin.expired and not memory.expired:  # Otherwise a new fact would stay hidden.
             message = (
                 f"{client.title} keeps a text only once, and has this one as an expired memory. Renew or delete it."
@@ -88,7 +97,8 @@ def _existing(client: Client, memory: Memory) -> Memory | None:
 
 def _twin(candidates: list[Memory], memory: Memory) -> Memory | None:
     def likeness(each: Memory) -> tuple[object, ...]:
-        return each.app_id, each.namespace, each.user_id, each.agent_id, each.run_id, each.wording.strip()
+        names = (each.namespace, each.user_id, each.agent_id, each.run_id, each.wording.strip())
+        return each.app_id, *(name and compose(name) for name in names)
 
     return next((each for each in candidates if likeness(each) == likeness(memory)), None)
 
@@ -100,14 +110,29 @@ def _gist(memory: Memory) -> str:
 
 
 def _read_back(client: Client, key: str) -> Memory | None:
-    try:
+    with _after_write():
         return client.get(key)
+
+
+@contextmanager
+def _before_write() -> Iterator[None]:
+    """Mark a failure as certain, since nothing has been sent that could change the memory."""
+    try:
+        yield
     except Unavailable as failure:
-        failure.in_doubt = True  # The write itself went through.
+        failure.in_doubt = False
+        raise
+
+
+@contextmanager
+def _after_write(event: str = "") -> Iterator[None]:
+    """Mark a failure as in doubt, since Mem0 has taken the write itself."""
+    try:
+        yield
+    except Unavailable as failure:
+        failure.in_doubt, failure.event = True, event
         raise
 
 
 def _unconfirmed(client: Client, what: str) -> Unavailable:
-    return Unavailable(
-        f"{client.title} {what}. Look again before you repeat it.", code="unconfirmed", status=504, in_doubt=True
-    )
+    return Unavailable(f"{client.title} {what}.", code="unconfirmed", status=504, in_doubt=True)
