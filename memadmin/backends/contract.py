@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
 from typing import Protocol
 
@@ -69,7 +69,7 @@ class Search:
     text: str
     limit: int
     threshold: float = 0.0
-    after: tuple[float, str] | None = None  # The score and handle of the last hit already seen.
+    after: tuple[float, str] | None = None  # The score and tiebreak of the last hit already seen.
     typing: bool = False  # Whether the last word may be unfinished.
     exact: bool = False  # Whether every memory must be scored, however many there are.
     options: SearchOptions = field(default_factory=SearchOptions)
@@ -84,16 +84,26 @@ class Parts:
     context: float  # The best match among the same person's memories of the same day.
 
 
+def tiebreak(created_at: datetime, handle: str) -> str:
+    """Return what orders hits of equal score: the newest first, and then by handle."""
+    remaining = (datetime.max.replace(tzinfo=UTC) - created_at) // timedelta(microseconds=1)
+    return f"{remaining:018}.{handle}"
+
+
 @dataclass(frozen=True)
 class Hit:
     memory: Memory
     score: float
     parts: Parts | None = None
 
+    @property
+    def tiebreak(self) -> str:
+        return tiebreak(self.memory.created_at, self.memory.handle)
+
 
 @dataclass(frozen=True)
 class Ranking:
-    hits: list[Hit]  # Best first; equal scores by handle. Reranked hits keep Mem0's order.
+    hits: list[Hit]  # Best first; of equal scores, the newest. Reranked hits keep Mem0's order.
     total: Count  # How many reach the threshold. Not exact if only the likeliest were scored.
 
 
@@ -171,6 +181,7 @@ class Status(StrEnum):
     DONE = auto()
     PENDING = auto()  # A remote backend took a removal, but still shows the memory.
     EXISTS = auto()  # An add found its id, or its text, already there.
+    RENEWED = auto()  # An add found its text already there, and gave that memory what was new.
     WITHHELD = auto()  # Kept for review, and never sent to the backend.
     STALE = auto()  # The memory changed or went after it was read.
 
@@ -180,6 +191,7 @@ class Outcome:
     status: Status
     memory: Memory  # As it now stands or, once removed, as it last stood.
     before: Memory | None = None  # What a replacement replaced.
+    unapplied: tuple[str, ...] = ()  # Of a repeated add: a code for each part that was left out.
 
 
 class Backend(Protocol):

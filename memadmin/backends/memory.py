@@ -86,6 +86,11 @@ class Memory:
         )
 
     @property
+    def is_current(self) -> bool:
+        """Whether no other memory has taken its place."""
+        return self.lifecycle_state is None
+
+    @property
     def fingerprint(self) -> str:
         """Differs after any edit. An edit carries the one that it saw, which is how a conflict is found."""
         state = [self.updated_at, *(getattr(self, name) for name in EDITABLE)]

@@ -1,9 +1,11 @@
 """Works out where at Mem0 a filter's matches can be. The filter itself is then applied to what comes back."""
 
 from functools import reduce
+from itertools import product
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.remote import wire
+from memadmin.core.unicode import list_spellings
 
 # Ids and reserved keys, all of which a memory must have. An empty lead is the whole store.
 Lead = dict[str, str]
@@ -16,6 +18,13 @@ def find_leads(where: Filter, project_id: int) -> list[Lead]:
     """Every match is on at least one lead. With no leads, nothing can match."""
     found = [{name: value for name, value in lead.items() if value} for lead in _leads(where, project_id)]
     return _widest(found) if len(found) <= MOST_LEADS or all(KEY in lead for lead in found) else [{}]
+
+
+def respell(lead: Lead) -> list[Lead]:
+    """Return the lead in every Unicode spelling of its user, agent and run."""
+    named = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID)
+    choices = [list_spellings(value) if name in named else [value] for name, value in lead.items()]
+    return [dict(zip(lead, values, strict=True)) for values in product(*choices)]
 
 
 def _leads(where: Filter, project_id: int) -> list[Lead]:

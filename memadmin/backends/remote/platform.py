@@ -16,9 +16,10 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.leads import Lead
+from memadmin.backends.remote.leads import Lead, respell
 from memadmin.core.errors import Unavailable
 from memadmin.core.times import EPOCH, to_iso
+from memadmin.core.unicode import list_spellings
 
 PAGE_SIZE = 200
 PASSES = 3
@@ -89,8 +90,10 @@ class Platform(Client):
 
     def like(self, memory: Memory) -> list[Memory]:
         lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
-        hints = [] if memory.origin else [Condition(Field.TEXT, Op.CONTAINS, memory.wording.strip()[:200])]
-        return [each for fetched in self.listing([lead], hints, hidden=True) for each in fetched.memories]
+        text = memory.wording.strip()
+        by_text = not memory.origin and len(list_spellings(text)) == 1
+        hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
+        return [each for fetched in self.listing(respell(lead), hints, hidden=True) for each in fetched.memories]
 
     def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
         body = {**(options or {}), **self.add_body(memory, messages, options)}

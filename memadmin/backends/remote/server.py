@@ -10,7 +10,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.leads import Lead
+from memadmin.backends.remote.leads import Lead, respell
 from memadmin.core.errors import Invalid, Unavailable
 
 CAP = 1_000
@@ -91,7 +91,10 @@ class Server(Client):
         return meaning + (1 - meaning) * (float(details["raw_score"]) - meaning)
 
     def like(self, memory: Memory) -> list[Memory]:
-        owners = wire.owners_of(memory, self.dialect)
+        spellings = respell(wire.owners_of(memory, self.dialect))
+        return [found for owners in spellings for found in self._find_like(memory, owners)]
+
+    def _find_like(self, memory: Memory, owners: Lead) -> list[Memory]:
         if len(listed := self._list(owners)) < CAP:
             return listed
         lead = owners | ({wire.ID: memory.origin} if memory.origin else {})

@@ -27,6 +27,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
 from memadmin.backends.remote.leads import KEY, find_leads
+from memadmin.backends.spellings import add_spellings
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.links import damaged_cursor
 from memadmin.core.times import EPOCH
@@ -87,14 +88,14 @@ class RemoteStore:
         return Count(value, exact=fetched.last)
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        where = all_of(self._apps, where)
+        where = add_spellings(all_of(self._apps, where))
         leads = [
             {name: value for name, value in lead.items() if name != KEY}
             for lead in find_leads(where, self._scope.project_id)
         ]
         hints = list(conjuncts(where))
         reranked = search.options.get("rerank") and "rerank" in self.capabilities.search_options
-        last_score, last_handle = search.after or (2.0, "")
+        last_score, last_tiebreak = search.after or (2.0, "")
         # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
         for asked in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
             answers = list(self.client.search(leads, hints, search.text, asked, search.options)) if leads else []
@@ -103,7 +104,7 @@ class RemoteStore:
             hits = list({h.memory.key: h for h in good if matches(where, h.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
                 hits.sort(key=_rank)
-            unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_handle)]
+            unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_tiebreak)]
             full = any(len(some) >= asked and min(h.score for h in some) >= search.threshold for some in answers)
             if not full or len(unseen) >= search.limit:
                 break
@@ -141,7 +142,7 @@ class RemoteStore:
 
     def _read(self, where: Filter, calls: int | None) -> Iterator[tuple[Fetched, list[Memory]]]:
         """Each call's answer, and the matches in it that are new."""
-        where = all_of(self._apps, where)
+        where = add_spellings(all_of(self._apps, where))
         seen: set[str] = set()
         for fetched in self._candidates(where, calls):
             matching = {m.key: m for m in fetched.memories if m.key not in seen and matches(where, m)}
@@ -215,7 +216,7 @@ def _credited(hit: Hit, text: str) -> Hit:
 
 
 def _rank(hit: Hit) -> tuple[float, str]:
-    return -hit.score, hit.memory.handle
+    return -hit.score, hit.tiebreak
 
 
 def _parse_cursor(cursor: str) -> Place:

@@ -78,7 +78,8 @@ def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
         carried["categories"] = row["categories"]  # Even if there are none, since they replace those that Mem0 gave.
     if memory.text is None:
         carried["memory"] = None
-    if (memory.origin or is_backdated(memory)) and not dialect.keeps_times:
+    # An edit can move the time, which the server cannot take and the Platform cuts to whole seconds.
+    if memory.key or ((memory.origin or is_backdated(memory)) and not dialect.keeps_times):
         carried["created_at"] = row["created_at"]
     plain = {
         name: value
@@ -132,6 +133,8 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
     )
     if not (memory.origin and carried.get("namespace") and run_id == run_for(carried["namespace"])):
         carried = {name: value for name, value in carried.items() if name not in ("namespace", "text")}
+    if dialect.keeps_times and abs(carried.get("created_at", created_at) - created_at) >= timedelta(seconds=1):
+        del carried["created_at"]  # The time has since been changed directly at Mem0.
     memory = replace(memory, **carried | {"metadata": metadata | carried.get("metadata", {})})
     if memory.namespace and memory.origin:
         text = memory.text and memory.text.removesuffix(_suffix(memory.origin))

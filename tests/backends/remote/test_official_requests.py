@@ -13,7 +13,8 @@ SAID = [{"role": "user", "content": "Keeps bees"}]
 ALICE = equals(Field.USER_ID, "alice")
 FILTERS = {"AND": [{"user_id": "alice"}, {"app_id": "web"}]}
 NEW = {"created_at": None, "app_id": "web"}
-CARRIED = {"memadmin": '{"categories": []}'}  # An edit has no field for categories.
+# An edit has no field for categories, and takes only whole seconds.
+CARRIED = {"memadmin": '{"categories": [], "created_at": "2025-03-14T09:30:00.250000Z"}'}
 
 # Each act as memadmin does it, and as the official client does.
 ACTS = {
@@ -81,7 +82,7 @@ def test_the_handshake_is_the_same(official, platform, store_on):
 @pytest.mark.parametrize(("ours", "theirs"), ACTS.values(), ids=ACTS)
 def test_the_request_is_the_same(official, platform, store_on, ours, theirs):
     store = store_on(platform, "web")
-    [memory] = store.get([platform.seed("Likes tea", app_id="web")["id"]])
+    [memory] = store.get([platform.seed("Likes tea", app_id="web", created_at="2025-03-14T09:30:00.25Z")["id"]])
     official.connect(platform.url, platform.key)
     taken(platform)
     theirs(official, memory.key)
