@@ -4,11 +4,13 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 
 import django
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, execute_from_command_line, get_commands, load_command_class
+from django.db import DatabaseError
 
 from memadmin.core import loading
 
@@ -41,7 +43,18 @@ def main() -> None:
     if args[0] == "migrate" and not {"-h", "--help"} & set(args):
         migrate()
     else:
+        run_command()
+
+
+def run_command() -> None:
+    """Run a command, and store the count of its calls to Mem0, even if it fails."""
+    from memadmin.agents import activity  # Needs Django set up.
+
+    try:
         execute_from_command_line(sys.argv)
+    finally:
+        with suppress(DatabaseError):
+            activity.flush()
 
 
 def migrate() -> None:

@@ -1,4 +1,4 @@
-"""Gathers what keys do in memory, and stores it every few seconds, so that a read costs no write."""
+"""Gathers what keys do and the calls to Mem0, and stores both every few seconds, so that a read costs no write."""
 
 import logging
 import threading
@@ -7,13 +7,17 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
+import httpx
 from django.db import DatabaseError, close_old_connections, transaction
 from django.db.models import F, Q
+from django.utils import timezone
 
-from memadmin.agents import reads, usage
+from memadmin.agents import backend_usage, reads, usage
+from memadmin.agents.backend_usage import Meter
 from memadmin.agents.causes import impersonal
 from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import Counts
+from memadmin.core import outbound
 from memadmin.memories.traces import storing
 
 logger = logging.getLogger(__name__)
@@ -42,6 +46,7 @@ class _Tally:
 
 _lock = threading.Lock()
 _tallies: dict[int, _Tally] = defaultdict(_Tally)
+_backend_calls: Counter[Meter] = Counter()
 
 
 def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
@@ -77,19 +82,33 @@ def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: st
             del tally.refusals[next(iter(tally.refusals))]
 
 
+def note_backend_call(service: outbound.Service, request: httpx.Request) -> None:
+    if service.project_id is None:
+        return
+    kind = backend_usage.classify_call(request.method, request.url.path)
+    meter = Meter(service.project_id, usage.month_of(timezone.now()), kind)
+    with _lock:
+        _backend_calls[meter] += 1
+
+
+outbound.OBSERVERS.append(note_backend_call)
+
+
 def flush() -> None:
     """Store what this process has gathered, traces included."""
     storing.flush()
-    tallies = drain()
+    tallies, backend_calls = drain()
+    backend_usage.add(backend_calls)
     for key_id, tenant_id in Key.objects.filter(pk__in=tallies).values_list("pk", "agent__tenant"):
         _store(key_id, tenant_id, tallies[key_id])
 
 
-def drain() -> dict[int, _Tally]:
+def drain() -> tuple[dict[int, _Tally], dict[Meter, int]]:
     with _lock:
-        tallies = dict(_tallies)
+        tallies, backend_calls = dict(_tallies), dict(_backend_calls)
         _tallies.clear()
-    return tallies
+        _backend_calls.clear()
+    return tallies, backend_calls
 
 
 def keep_flushing() -> None:

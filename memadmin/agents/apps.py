@@ -7,5 +7,5 @@ class AgentsConfig(AppConfig):
     name = "memadmin.agents"
 
     def ready(self) -> None:
-        from memadmin.agents import quota  # noqa: F401  It registers its check.
+        from memadmin.agents import activity, quota  # noqa: F401  They register an observer and a check.
         from memadmin.agents.extraction import cancelling  # noqa: F401  It registers its sweeper.

@@ -136,6 +136,23 @@ class Usage(models.Model):
         constraints = [models.UniqueConstraint(fields=["tenant", "month"], name="one_usage_per_month")]
 
 
+class BackendUsage(models.Model):
+    """The calls that memadmin made to one project's Mem0 in one month, in UTC."""
+
+    project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
+    month = models.DateField()  # Its first day.
+    adds = models.PositiveBigIntegerField(default=0)
+    retrievals = models.PositiveBigIntegerField(default=0)
+    others = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "month"], name="one_backend_usage_per_month")]
+
+    @property
+    def total(self) -> int:
+        return self.adds + self.retrievals + self.others
+
+
 class DailyRead(models.Model):
     """How many of a key's calls were answered with one person's data, in one day in UTC."""
 
@@ -162,7 +179,8 @@ class Call(models.Model):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     kind = models.CharField(max_length=12, choices=Kind)
-    results = models.JSONField(default=list)  # For an add: each memory's handle, and whether it was new.
+    # For an add: an entry for each memory, as `events.note_outcomes` writes it.
+    results = models.JSONField(default=list)
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
     skipped_suspended = models.BooleanField(default=False)  # A delete passed a suspended app by.
     pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.

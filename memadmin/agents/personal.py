@@ -6,7 +6,7 @@ from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
-from memadmin.agents.models import Agent, Call, DailyRead, Key, Refusal, Usage
+from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Usage
 from memadmin.core.times import to_iso
 from memadmin.people.holdings import Holding, Loose, Rewrite, Subject
 from memadmin.people.models import Person
@@ -59,6 +59,6 @@ HOLDINGS = [
 OTHERWISE = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
-        *(Key, Refusal, Usage, Call, Call.deletes.through, Extractor, Extraction),
+        *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, Extraction),
     ),
 }

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import urllib.request
 from contextlib import suppress
 
 import httpx
@@ -38,39 +39,73 @@ def is_public(address: str) -> bool:
     return ip.is_global and not (ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False))
 
 
+def find_proxy(url: httpx.URL) -> str | None:
+    """Return the proxy that HTTPS_PROXY, HTTP_PROXY or ALL_PROXY names for a URL, unless NO_PROXY exempts it."""
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 class PublicTransport(httpx.BaseTransport):
-    """Looks a host up once, and connects to the very address that it checked, so DNS cannot change its mind."""
+    """Looks a host up once, and connects to the very address that it checked, so DNS cannot change its mind.
+
+    The exception is HTTPS through a proxy, which is asked for the host by name, since proxies allow hosts by name. If
+    its look-up leads elsewhere, the server there has no certificate for that name, and is sent no request.
+    """
 
     def __init__(self) -> None:
         # A pool knows a connection by its address alone, and would reuse one host's TLS session for another.
-        self._by_host: dict[bytes, httpx.BaseTransport] = {}
+        self._pools: dict[tuple[bytes, str | None], httpx.BaseTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        host = request.url.raw_host
-        try:
-            addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
-        except OSError as error:
-            raise httpx.ConnectError("The host has no address.") from error
-        if not all(map(is_public, addresses)):
-            raise Unavailable(
-                "That URL leads to a private or loopback address. An operator can allow its host in "
-                "MEMADMIN_PRIVATE_HOSTS, or set it from the command line.",
-                code="private_address",
-            )
-        if host not in self._by_host:
-            self._by_host[host] = httpx.HTTPTransport()
+        host, proxy = request.url.raw_host, find_proxy(request.url)
+        addresses = _resolve_public(host, proxied=bool(proxy))
+        if (host, proxy) not in self._pools:
+            self._pools[host, proxy] = httpx.HTTPTransport(proxy=proxy)
+        pool = self._pools[host, proxy]
+        if proxy and request.url.scheme == "https":
+            return pool.handle_request(request)
+        if proxy:  # It answers for an address that is out of its reach, so only one is tried, and IPv4 is the safer.
+            addresses = [min(addresses, key=lambda address: ipaddress.ip_address(address).version)]
         *others, last = addresses[:MOST_ADDRESSES]
         for address in others:
             with suppress(httpx.ConnectError):
-                return self._by_host[host].handle_request(_pinned(request, address))
-        return self._by_host[host].handle_request(_pinned(request, last))
+                return pool.handle_request(_pinned(request, address))
+        return pool.handle_request(_pinned(request, last))
+
+
+def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
+    """Return a host's addresses, and refuse the host unless they are all public."""
+    try:
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+    except OSError as error:
+        if not proxied:
+            raise httpx.ConnectError("The host has no address.") from error
+        raise Unavailable(
+            "That URL's host cannot be looked up here, so it may be a private one. Check the URL. If only the proxy "
+            "can look hosts up, an operator can allow this one in MEMADMIN_PRIVATE_HOSTS.",
+            code="backend_down",
+            status=503,
+            passing=True,
+        ) from None
+    if not all(map(is_public, addresses)):
+        raise Unavailable(
+            "That URL leads to a private or loopback address. An operator can allow its host in "
+            "MEMADMIN_PRIVATE_HOSTS, or set it from the command line.",
+            code="private_address",
+        )
+    return addresses
 
 
 def _pinned(request: httpx.Request, address: str) -> httpx.Request:
+    # For plain HTTP, the only handshake is with a proxy, which has a name of its own.
+    server_name = {"sni_hostname": request.url.raw_host.decode()} if request.url.scheme == "https" else {}
     return httpx.Request(
         request.method,
         request.url.copy_with(host=address),
         headers=request.headers,
         stream=request.stream,
-        extensions={**request.extensions, "sni_hostname": request.url.raw_host.decode()},
+        extensions={**request.extensions, **server_name},
     )

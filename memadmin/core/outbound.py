@@ -3,7 +3,7 @@
 import random
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -24,14 +24,21 @@ CONNECT_SECONDS = 5
 LARGEST_ANSWER = 128 * 2**20  # Bytes.
 # A call holds one of the web server's threads, so slow services must never be able to hold them all.
 CALLS_TO_ONE, CALLS_TO_ALL, QUEUE_SECONDS = 8, 24, 0.5
+# So does a call that waits for its turn. Any call may wait QUEUE_SECONDS, and only these many may wait longer.
+QUEUED_FOR_ONE, QUEUED_FOR_ALL = 12, 16
 STALLED_SECONDS = 30
 
+# Each is told of every request that may have reached a service, so of each retry too.
+OBSERVERS: list[Callable[["Service", httpx.Request], None]] = []
+
 _all_slots = threading.BoundedSemaphore(CALLS_TO_ALL)
+_all_queue_places = threading.BoundedSemaphore(QUEUED_FOR_ALL)
 
 
 @dataclass
 class _Lane:
     slots: threading.BoundedSemaphore = field(default_factory=lambda: threading.BoundedSemaphore(CALLS_TO_ONE))
+    queue_places: threading.BoundedSemaphore = field(default_factory=lambda: threading.BoundedSemaphore(QUEUED_FOR_ONE))
     stalled_until: float = 0.0
 
 
@@ -44,6 +51,7 @@ class Service:
     url: str
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     trusted: bool = False  # Whether its address may be private, as it may when it came from the command line.
+    project_id: int | None = field(default=None, compare=False)  # Set if it is that project's backend.
 
     @property
     def stalled(self) -> bool:
@@ -93,17 +101,34 @@ class Service:
     def _send(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
         try:
             response = self._receive(client, request)
-        except httpx.TimeoutException:
+        except httpx.TimeoutException as error:
+            if not isinstance(error, httpx.ConnectTimeout):
+                self._report(request)
             self._lane.stalled_until = time.monotonic() + STALLED_SECONDS
             raise self.timed_out() from None
+        except httpx.ProxyError:
+            raise self._refused_by_proxy() from None
         except httpx.RequestError as error:
             message = f"{self.name} cannot be reached. Check that it is running, its URL, and its certificate."
             sent = not isinstance(error, httpx.ConnectError)
+            if sent:
+                self._report(request)
             raise Unavailable(message, code="backend_down", status=503, passing=True, in_doubt=sent) from None
+        if response.status_code == httpx.codes.PROXY_AUTHENTICATION_REQUIRED:
+            raise self._refused_by_proxy()
+        self._report(request)
         self._lane.stalled_until = 0
         if failure := self._failure(response):
             raise failure
         return response
+
+    def _report(self, request: httpx.Request) -> None:
+        for observer in OBSERVERS:
+            observer(self, request)
+
+    def _refused_by_proxy(self) -> Unavailable:
+        message = f"{self.name} cannot be reached through the proxy. An operator must check HTTPS_PROXY and NO_PROXY."
+        return Unavailable(message, code="backend_down", status=503, passing=True)
 
     def _receive(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
         """httpx limits only each read, so an answer that trickles or never ends is cut off here."""
@@ -149,12 +174,22 @@ class Service:
     @contextmanager
     def _slot(self) -> Iterator[None]:
         with ExitStack() as held:
+            deadline = time.monotonic() + settings.OUTBOUND_SECONDS
             for slots in (self._lane.slots, _all_slots):
-                if not slots.acquire(timeout=QUEUE_SECONDS):
+                if not (slots.acquire(blocking=False) or self._queue_for(slots, deadline)):
                     message = f"Too many calls are already waiting for {self.name}. Try again in a moment."
                     raise Unavailable(message, code="backend_busy", status=503, retry_after=1)
                 held.callback(slots.release)
             yield
+
+    def _queue_for(self, slots: threading.BoundedSemaphore, deadline: float) -> bool:
+        """Wait for a slot, and return whether one was taken. That fails early if the queue is full."""
+        with ExitStack() as held:
+            for places in (self._lane.queue_places, _all_queue_places):
+                if not places.acquire(blocking=False):
+                    return slots.acquire(timeout=QUEUE_SECONDS)
+                held.callback(places.release)
+            return slots.acquire(timeout=max(deadline - time.monotonic(), 0))
 
     @property
     def _lane(self) -> _Lane:

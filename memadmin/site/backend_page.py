@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
+from memadmin.agents import backend_usage
 from memadmin.backends.remote.platform import Platform
 from memadmin.core import links
 from memadmin.core.access import Permission
@@ -56,7 +57,8 @@ def backend(request: StaffRequest) -> HttpResponse:
             if wanted.kind != LOCAL:
                 tested, _ = connections.try_out(request.access, project, wanted)
     caveats = list(connecting.caveats(request.full_access, project, tested or stored))
-    context = {"project": project, "form": form, "tested": tested, "caveats": caveats}
+    months = backend_usage.by_month(request.access, project)
+    context = {"project": project, "form": form, "tested": tested, "caveats": caveats, "months": months}
     return render(request, "settings/backend.html" + ("#form" if request.htmx else ""), context)
 
 

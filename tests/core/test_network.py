@@ -38,7 +38,7 @@ def sent(monkeypatch):
         requests.append(request)
         return httpx.Response(200)
 
-    monkeypatch.setattr(httpx, "HTTPTransport", lambda: httpx.MockTransport(handle))
+    monkeypatch.setattr(httpx, "HTTPTransport", lambda proxy: httpx.MockTransport(handle))
     return requests
 
 

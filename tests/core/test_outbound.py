@@ -1,6 +1,6 @@
 import gzip
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from email.utils import formatdate
 from itertools import count
 from types import SimpleNamespace
@@ -140,14 +140,35 @@ def test_a_cookie_is_not_kept(fake, service):
     assert fake.requests[1].headers["Cookie"] is None
 
 
-def test_a_slow_service_takes_only_its_own_share_of_the_threads(fake, service, monkeypatch):
-    monkeypatch.setattr(outbound, "QUEUE_SECONDS", 0.01)
+@pytest.fixture
+def crowd(fake, service):
+    """Take every slot of the service with a call that hangs until `crowd.done` is set."""
     arrived, done = threading.Barrier(outbound.CALLS_TO_ONE + 1), threading.Event()
     fake.before(lambda: (arrived.wait(10), done.wait(10)), times=outbound.CALLS_TO_ONE)
-    with ThreadPoolExecutor(outbound.CALLS_TO_ONE) as pool, FakeService() as other:
+    with ThreadPoolExecutor(64) as pool:
         calls = [pool.submit(service.call, "GET", "/") for _ in range(outbound.CALLS_TO_ONE)]
         arrived.wait(10)
-        assert failure_of(service).code == "backend_busy"
-        assert Service("Another", other.url, trusted=True).call("GET", "/").is_success
+        yield SimpleNamespace(pool=pool, done=done)
         done.set()
     assert all(call.result().is_success for call in calls)
+
+
+def test_calls_queue_for_a_slow_service_and_take_only_its_share_of_the_threads(fake, service, crowd, monkeypatch):
+    monkeypatch.setattr(outbound, "QUEUE_SECONDS", 0.01)
+    calls = [crowd.pool.submit(service.call, "GET", "/") for _ in range(outbound.QUEUED_FOR_ONE + 1)]
+
+    turned_away = next(as_completed(calls, timeout=10))
+
+    assert turned_away.exception().code == "backend_busy"
+    assert len(fake.requests) == outbound.CALLS_TO_ONE
+    with FakeService() as other:
+        assert Service("Another", other.url, trusted=True).call("GET", "/").is_success
+    crowd.done.set()
+    assert all(call.result().is_success for call in calls if call is not turned_away)
+
+
+def test_a_queued_call_gives_up_at_its_deadline_and_frees_its_place(service, crowd, settings):
+    settings.OUTBOUND_SECONDS = 0.01
+    failure = failure_of(service, safe=False)
+    assert (failure.code, failure.in_doubt) == ("backend_busy", False)
+    assert all(service._lane.queue_places.acquire(blocking=False) for _ in range(outbound.QUEUED_FOR_ONE))

@@ -14,10 +14,11 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from memadmin.core import loading
-from memadmin.core.outbound import CALLS_TO_ALL
+from memadmin.core.outbound import CALLS_TO_ALL, QUEUED_FOR_ALL
 from memadmin.site.server.children import GRACE_SECONDS, follow_parent
 
-THREADS = CALLS_TO_ALL + 8  # Some stay free however slow the backends are. Each holds a database connection.
+# Some stay free however slow the backends are. Each holds a database connection.
+THREADS = CALLS_TO_ALL + QUEUED_FOR_ALL + 8
 
 
 def main(ip: str, port: str, workers: str) -> None:

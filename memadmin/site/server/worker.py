@@ -1,6 +1,7 @@
 """The job worker's process, which `serve` runs."""
 
 import os
+import threading
 import time
 from contextlib import suppress
 
@@ -15,7 +16,10 @@ def main() -> None:
     follow_parent()
     os.nice(10)  # When the cores are all busy, agents come first, and jobs catch up afterwards.
     django.setup()
+    from memadmin.agents.activity import keep_flushing  # Needs Django set up.
+
     wait_for_database()
+    threading.Thread(target=keep_flushing, daemon=False).start()
     call_command("db_worker", interval=0.5, reload=False, startup_delay=False, verbosity=0)
 
 

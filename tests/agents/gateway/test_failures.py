@@ -53,6 +53,7 @@ def test_a_slow_backend_turns_its_own_callers_away_and_no_one_elses(
     api, project, other_project, platform, mem0_server, connect, monkeypatch
 ):
     monkeypatch.setattr(outbound, "QUEUE_SECONDS", 0.01)
+    monkeypatch.setattr(outbound, "QUEUED_FOR_ONE", 0)
     service = connect(project, platform).client().service
     connect(other_project, mem0_server)
     mem0_server.seed("Likes tea")
