@@ -60,7 +60,13 @@ class Client(ABC):
     @cached_property
     def service(self) -> Service:
         """Made at the first call, so that a key that cannot be read fails only what needs it."""
-        return Service(self.title, self._url, (self.auth_header(decrypt(self._encrypted_key)),), self._trusted)
+        return Service(
+            self.title,
+            self._url,
+            (self.auth_header(decrypt(self._encrypted_key)),),
+            self._trusted,
+            project_id=self.project_id,
+        )
 
     @abstractmethod
     def auth_header(self, key: str) -> tuple[str, str]: ...
