@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -42,9 +43,23 @@ def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
     """Fill in and store a call that has only its start."""
     call.kind, call.project, call.completed_at = Call.Kind.ADD, tenant.project, timezone.now()
     call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
-    call.results = [[outcome.memory.handle, outcome.status is Status.DONE] for outcome in stored(outcomes)]
-    call.count = sum(outcome.status is Status.DONE for outcome in outcomes)
+    note_outcomes(call, outcomes)
     insert([call])
+
+
+def note_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:
+    """Put memories on a receipt, without saving it. Each is there once, with the most that was done to it."""
+    entries = {entry[0]: entry for entry in call.results}
+    for outcome in stored(outcomes):
+        handle = outcome.memory.handle
+        if handle not in entries or (_status(entries[handle]), outcome.status) == (Status.EXISTS, Status.RENEWED):
+            entries[handle] = [handle, outcome.status is Status.DONE, outcome.status, *outcome.unapplied]
+    call.results = list(entries.values())
+    call.count = sum(_status(entry) is Status.DONE for entry in call.results)
+
+
+def count_renewed(call: Call) -> int:
+    return sum(_status(entry) is Status.RENEWED for entry in call.results)
 
 
 def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Event:
@@ -108,10 +123,17 @@ def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
 
 
 def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
-    memories = serving.by_handle(access, [handle for call in calls for handle, _ in call.handles])
+    memories = serving.by_handle(access, [entry[0] for call in calls for entry in call.handles])
     return [Event(call, _outcomes(call, memories)) for call in calls]
 
 
 def _outcomes(call: Call, memories: dict[str, Memory]) -> list[Outcome]:
-    left = ((handle, was_new) for handle, was_new in call.handles if handle in memories)
-    return [Outcome(Status.DONE if was_new else Status.EXISTS, memories[handle]) for handle, was_new in left]
+    left: list[Sequence[Any]] = [entry for entry in call.handles if entry[0] in memories]
+    return [Outcome(_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in left]
+
+
+def _status(entry: Sequence[Any]) -> Status:
+    """Read a receipt's entry: a handle, whether it was new and, if it has them, its status and what was left out."""
+    if len(entry) > 2:
+        return Status(entry[2])
+    return Status.DONE if entry[1] else Status.EXISTS

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import compress, islice
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status, check_changes
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Replace, Status, check_changes
 from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
 from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.prepared import prepared
-from memadmin.memories import checks, guards
+from memadmin.memories import checks, guards, repeats
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
 from memadmin.memories.remote import commit_remotely
@@ -24,6 +24,7 @@ from memadmin.trail.actions import Action
 
 Then = Callable[[list[Outcome]], None]
 
+_RENEWAL_TRIES = 5
 _SMALL_ADD = 20  # Larger ones gain nothing by sharing a transaction, and would make it long.
 
 
@@ -61,12 +62,17 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
 
     doomed: dict[int, Memory] = {}
 
+    def conclude() -> None:
+        outcomes.update(_renew(stores, changes, [outcomes[place] for place in range(len(changes))]))
+        if then:
+            then([outcomes[place] for place in range(len(changes))])
+
     def finish(written: list[Outcome]) -> None:
         nonlocal doomed
         outcomes.update(zip(local, written, strict=True))
         doomed = _doomed_twins(stores, act, changes, outcomes)
-        if then and not doomed:
-            then([outcomes[place] for place in range(len(changes))])
+        if not doomed:
+            conclude()
 
     if local:
         _commit_locally(stores, act, [*local.values()], finish)
@@ -75,9 +81,50 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
     if doomed:
         _trash_twins(stores, doomed.values())
         outcomes.update(zip(doomed, commit(stores, act, [changes[place] for place in doomed]), strict=True))
-        if then:
-            then([outcomes[place] for place in range(len(changes))])
+        conclude()
     return [outcomes[place] for place in range(len(changes))]
+
+
+def _renew(stores: Stores, changes: list[Change], outcomes: list[Outcome]) -> dict[int, Outcome]:
+    """Give each memory whose text was added again what is new in the add. Return those adds' outcomes, by place."""
+    adds = [change for change in changes if isinstance(change, Add)]
+    if len(adds) < len(changes) or not any(map(repeats.is_repeat, adds, outcomes)):
+        return {}
+    # Locally, an earlier add in this transaction may have changed a memory since it was found.
+    is_fresh = stores.home_of(adds[0].memory).remote is not None
+    renewed: set[str] = set()
+    for _ in range(_RENEWAL_TRIES):
+        renewals = repeats.plan(stores, adds, outcomes if is_fresh else _read_again(stores, adds, outcomes))
+        replacements: dict[str, Replace] = {}
+        for renewal in renewals.values():
+            if renewal.changes:
+                first = replacements.get(renewal.stored.handle)
+                replacements[renewal.stored.handle] = Replace(first.memory if first else renewal.stored, renewal.after)
+        results = commit(stores, Act(Action.MEMORY_UPDATED), [*replacements.values()])
+        written = {result.memory.handle: result.memory for result in results if result.status is Status.DONE}
+        if len(written) == len(results):
+            break
+        renewed.update(written)
+        is_fresh = False
+    else:
+        raise Conflict("Others keep changing this memory at the same moment. Try again.")
+    return {
+        place: Outcome(
+            Status.RENEWED if renewal.changes or renewal.stored.handle in renewed else Status.EXISTS,
+            written.get(renewal.stored.handle, renewal.stored),
+            unapplied=renewal.unapplied,
+        )
+        for place, renewal in renewals.items()
+    }
+
+
+def _read_again(stores: Stores, adds: list[Add], outcomes: list[Outcome]) -> list[Outcome]:
+    """Return the outcomes with each repeated memory as it stands now."""
+    handles = {outcome.memory.handle for outcome in compress(outcomes, map(repeats.is_repeat, adds, outcomes))}
+    current = {memory.handle: memory for memory in stores.get_many(handles)}
+    if current.keys() != handles:
+        raise Conflict("The memory with this text was deleted at the same moment. Send the add again.")
+    return [replace(outcome, memory=current.get(outcome.memory.handle, outcome.memory)) for outcome in outcomes]
 
 
 def _doomed_twins(stores: Stores, act: Act, changes: list[Change], outcomes: dict[int, Outcome]) -> dict[int, Memory]:

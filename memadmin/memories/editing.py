@@ -32,7 +32,7 @@ _STALE = "Someone changed this memory while you were editing it."
 
 
 def add(access: Access, tenant: Tenant, rows: Sequence[Row], *, then: Then | None = None) -> list[Outcome]:
-    """Store new memories, all or none. Text that is already in its scope is not stored again."""
+    """Store new memories, all or none. Text that is already in its scope renews the memory that has it."""
     access.require(Permission.WRITE, tenant.parts)
     stores, memories = Stores(access, Permission.WRITE), [placed(tenant, row) for row in rows]
     # "That is already remembered" would confirm a guess at what is masked.

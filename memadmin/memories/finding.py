@@ -68,7 +68,7 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     if reading is Reading.WORDS:
         hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
         memories, scores = [hit.memory for hit in hits[:PAGE_SIZE]], {hit.memory.handle: hit.score for hit in hits}
-        onward = _encode([scores[memories[-1].handle], memories[-1].handle]) if len(hits) > PAGE_SIZE else ""
+        onward = _encode([hits[PAGE_SIZE - 1].score, hits[PAGE_SIZE - 1].tiebreak]) if len(hits) > PAGE_SIZE else ""
     else:
         memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
         total, scores = stores.count(where), {}
@@ -143,7 +143,7 @@ def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
     while hits := _ranked(shown, where, query.text, at_once, after)[0]:
         memories = (hit.memory for hit in hits)
         yield from chunks(m for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes))
-        after = hits[-1].score, hits[-1].memory.handle
+        after = hits[-1].score, hits[-1].tiebreak
         if len(hits) < at_once:
             return
 
@@ -196,7 +196,7 @@ def _ranked(
 ) -> tuple[list[Hit], Count]:
     search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
     rankings = stores.ask(lambda backend: backend.search(where, search))
-    hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.memory.handle))
+    hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.tiebreak))
     return hits[:limit], stores.total([each.total for each in rankings])
 
 
@@ -204,8 +204,8 @@ def _last_hit(cursor: str) -> tuple[float, str] | None:
     match _decode(cursor) if cursor else None:
         case None:
             return None
-        case [float(score), str(handle)]:
-            return score, handle
+        case [float(score), str(tiebreak)]:
+            return score, tiebreak
     raise damaged_cursor()
 
 

@@ -173,7 +173,7 @@ def _ranked(backend: Backend, where: Filter, search: Search) -> Iterator[Hit]:
         yield from hits
         if len(hits) < search.limit:
             return
-        search = replace(search, limit=4 * search.limit, after=(hits[-1].score, hits[-1].memory.handle))
+        search = replace(search, limit=4 * search.limit, after=(hits[-1].score, hits[-1].tiebreak))
 
 
 def _texts(record: Memory) -> Iterator[str]:

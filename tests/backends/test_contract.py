@@ -267,7 +267,7 @@ def test_ranked_pages_give_each_hit_once_even_when_scores_tie(backend, limit):
     seen, after = [], None
     while hits := backend.search(EVERYTHING, Search("green tea", limit, after=after)).hits:
         seen += hits
-        after = (hits[-1].score, hits[-1].memory.handle)
+        after = (hits[-1].score, hits[-1].tiebreak)
     assert whole.total == Count(11)
     assert seen == whole.hits == sorted(whole.hits, key=lambda hit: (-hit.score, hit.memory.handle))
 

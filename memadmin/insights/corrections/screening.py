@@ -9,16 +9,16 @@ from django.db.models import F
 
 from memadmin.backends.contract import Add, Change, Replace
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import to_row
+from memadmin.backends.rows import load_row, to_row
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors.claims import phrasing
 from memadmin.insights.review.models import Item
-from memadmin.memories import checks, events
+from memadmin.memories import checks, events, repeats
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, markers
+from memadmin.people import directory, holds, markers
 from memadmin.trail.actions import Action
 
 _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
@@ -58,6 +58,17 @@ def _newly_said(change: Change) -> Memory | None:
     return change.memory if isinstance(change, Add) else None
 
 
+def _renew(item: Item, said: Memory) -> None:
+    """Give a held add what its repeat brings. No revision keeps the old values, so a legal hold leaves it as it is."""
+    if not item.snapshot or item.other or said.namespace or not holds.free([said]):
+        return
+    held = load_row(item.project_id, item.snapshot)
+    if (held.user_id, held.agent_id, held.run_id) == (said.user_id, said.agent_id, said.run_id):
+        merged, _ = repeats.merge(held, said, is_backdated=said.created_at < held.created_at)
+        renewed = replace(merged, created_at=max(held.created_at, said.created_at))
+        Item.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
+
+
 def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
     """The same words again are only counted, so an agent that insists neither floods the queue nor reopens it."""
     item, is_new = Item.objects.get_or_create(
@@ -76,4 +87,6 @@ def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory
     )
     if not is_new:
         Item.objects.filter(pk=item.pk).update(times=F("times") + 1)
+        if isinstance(change, Add):
+            _renew(item, memory)
     events.record(stores, Action.MEMORY_WITHHELD, [memory])

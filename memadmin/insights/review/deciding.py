@@ -15,7 +15,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailab
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import queue, remainders
 from memadmin.insights.review.models import Item
-from memadmin.memories import editing, events, listeners, merging, records, redaction, transactions
+from memadmin.memories import editing, events, listeners, merging, records, redaction, repeats, transactions
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.reasons import UNTRUE, Reason, ReasonCode
@@ -47,8 +47,9 @@ def dismiss(access: Access, pk: int) -> None:
         _record(stores, case, "dismissed")
 
 
-def accept(access: Access, pk: int) -> None:
-    """Store a held write as the agent meant it. The fact is true again, so its retraction ends."""
+def accept(access: Access, pk: int) -> str:
+    """Store a held write as the agent meant it, and end its retraction. Return sentences on what was left out."""
+    left_out = ""
     with _deciding(access, pk, Kind.RELEARNED) as (stores, case):
         [written] = case.memories
         if written.namespace:
@@ -59,13 +60,16 @@ def accept(access: Access, pk: int) -> None:
         else:
             # What it would have replaced may be in the trash, under the same id.
             row = {**to_row(written), "id": None, "updated_at": timezone.now()}
-            commit(stores, Act(Action.MEMORY_ADDED), [Add(editing.placed(stores.home_of(written), row), once=True)])
+            add = Add(editing.placed(stores.home_of(written), row), once=True)
+            [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [add])
+            left_out = repeats.explain(outcome)
         with transaction.atomic():
             # After an unlink, the retraction that held it may be another person's.
             family = directory.with_aliases([person.main for person in directory.people_of([written]).values()])
             digests = [person.digest for person in family]
             Retraction.objects.filter(pk__in=filter(None, [case.item.retraction_id]), person__in=digests).delete()
             _close(stores, case, "accepted")
+    return left_out
 
 
 def choice(case: queue.Case, *, newer: bool) -> Choice:

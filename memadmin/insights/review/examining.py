@@ -61,6 +61,11 @@ def key_of(kind: str, memories: Sequence[Memory], found: Iterable[str] = ()) -> 
     return keyed_hash("review", kind, *(memory.handle for memory in memories), *what)
 
 
+def age_order(memory: Memory) -> tuple[datetime, str]:
+    """Return the key that sorts a pair into the older and the newer."""
+    return memory.created_at, memory.key
+
+
 def examine(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> None:
     """Look at some memories of one person, or of nobody, and compare them with each other and with those beside."""
     if not fresh:
@@ -94,13 +99,16 @@ def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
             shelves[memory.app_id, memory.namespace, bool(memory.user_id), *owners].append(memory)
     new = {memory.handle for memory in fresh}
     for memories in (each for each in shelves.values() if len(each) > 1):
-        memories.sort(key=lambda memory: (memory.created_at, memory.key))
+        memories.sort(key=age_order)
         vectors = vectors_of(memories)
         facts = [pairs.Fact(memory.wording, vectors.get(memory.key)) for memory in memories]
         for kind, older, newer in pairs.pairs(facts, (at for at, each in enumerate(memories) if each.handle in new)):
             pair = [memories[older], memories[newer]]
             # If staff called one of them untrue, and not the other, they do not say the same.
-            if kind != Kind.DUPLICATE or len(retractions.restated(pair)) != 1:
+            if kind == Kind.DUPLICATE and len(retractions.restated(pair)) == 1:
+                continue
+            # A dismissal stands when the two change places.
+            if not Item.objects.filter(key=key_of(kind, pair[::-1]), dismissed=True).exists():
                 yield _item(kind, pair)
 
 

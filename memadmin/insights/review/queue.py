@@ -14,7 +14,7 @@ from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
 from memadmin.insights.review import rules, unlinking
-from memadmin.insights.review.examining import Past, key_of
+from memadmin.insights.review.examining import Past, age_order, key_of
 from memadmin.insights.review.models import Item
 from memadmin.memories import events
 from memadmin.memories.models import Feedback
@@ -143,6 +143,8 @@ def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) 
     if not all(handle in by_handle for handle in item.handles):
         return None
     case = Case(item, [by_handle[handle] for handle in item.handles])
+    if case.memories != sorted(case.memories, key=age_order):
+        return None  # The older one has been said again. The pair is raised anew, the other way round.
     if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in case.memories)):
         return None  # It was raised by an earlier version's looser rules.
     if item.kind == Kind.SENSITIVE:

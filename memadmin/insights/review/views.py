@@ -67,8 +67,8 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             deciding.dismiss(access, pk)
             done = "Dismissed. It will not come back."
         case "accept":
-            deciding.accept(access, pk)
-            done = "Accepted. Agents get it from now on."
+            left_out = deciding.accept(access, pk)
+            done = f"Accepted. Agents get it from now on. {left_out}".strip()
         case "redact":
             deciding.redact(access, pk)
             done = "Redacted, with its revisions and all else that is kept about it."

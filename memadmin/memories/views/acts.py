@@ -12,12 +12,17 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast, wants
-from memadmin.memories import editing, listeners, locks, trash, viewing
+from memadmin.memories import editing, listeners, locks, repeats, trash, viewing
 from memadmin.memories.reasons import NO_REASON, UNTRUE
 from memadmin.memories.views.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
 from memadmin.tenants.gate import StaffRequest, needs
 
 PENDING_DELETE = "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it."
+_ADDED = {
+    Status.DONE: "Memory added.",
+    Status.RENEWED: "That was already remembered, so the stored memory was updated.",
+    Status.EXISTS: "That is already remembered.",
+}
 
 
 def pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
@@ -42,7 +47,7 @@ def add(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             [outcome] = editing.add(request.access, form.cleaned_data["tenant"], [form.row()])
-            toast(request, "Memory added." if outcome.status is Status.DONE else "That is already remembered.")
+            toast(request, f"{_ADDED[outcome.status]} {repeats.explain(outcome)}".strip())
             return redirect(links.changed(_back(request), open=outcome.memory.handle))
     return pane(request, "memories/add.html", form=form)
 
