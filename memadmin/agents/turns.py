@@ -1,6 +1,6 @@
 """Reads a message as Mem0, OpenAI, Anthropic, Gemini or LangChain spells it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from memadmin.core import limits, values
@@ -25,6 +25,11 @@ _BESIDE_THE_CONTENT = ("tool_calls", "function_call", "images", "attachments")
 class Turn:
     role: str
     text: str | None  # None for an image, a document or a tool call. It starts with the speaker's name, if any.
+    flaw: str = ""  # The field of an assistant's turn that is not text. It spoils only an add that keeps the turn.
+
+    def require_sound(self) -> None:
+        if self.flaw:
+            raise Invalid(f"`{self.flaw}` must be text.", field=self.flaw)
 
 
 def clean_turns(messages: object, field: str) -> list[Turn]:
@@ -39,7 +44,7 @@ def clean_turns(messages: object, field: str) -> list[Turn]:
         return turns
     # In a conversation, a blank message is what is left of a photo or a tool call. A bare string never is.
     return [
-        turn if isinstance(item, str) or _has_words(turn.text) else Turn(turn.role, None)
+        turn if isinstance(item, str) or _has_words(turn.text) else replace(turn, text=None)
         for item, turn in zip(items, turns, strict=True)
     ]
 
@@ -51,10 +56,16 @@ def _turn(item: object, field: str) -> Turn:
     role = _role(message, field)
     if role not in SPEAKERS:
         return Turn(role, None)
-    text = _text(message, role, f"{field}.content")
-    if not _has_words(text):
-        return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text)
-    name = _name(message, f"{field}.name")
+    text = None
+    try:
+        text = _text(message, role, f"{field}.content")
+        if not _has_words(text):
+            return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text)
+        name = _name(message, f"{field}.name")
+    except Invalid as problem:
+        if role == "user":
+            raise
+        return Turn(role, text, flaw=problem.field or field)
     return Turn(role, f"{name}: {text}" if name else text)
 
 

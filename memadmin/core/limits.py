@@ -3,7 +3,7 @@
 KIB = 1024
 
 TEXT_BYTES = 64 * KIB
-QUERY_END = 400  # Characters. A search reads only the first few dozen words that it is given.
+QUERY_END = 400  # Characters. A query this long is taken for a whole chat, and searched by its end.
 JSON_BYTES = 256 * KIB
 JSON_DEPTH = 20
 BODY_BYTES = 5 * KIB * KIB

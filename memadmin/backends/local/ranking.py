@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from memadmin.backends.contract import RELEVANT, Parts, Search
-from memadmin.backends.local import words
+from memadmin.backends.local import endings, words
 from memadmin.backends.local.embedder import Embedder, unpack
+from memadmin.core import limits
 from memadmin.core.chunks import chunks
 
 MEANING_WEIGHT = 0.65
 BM25_K1, BM25_B = 1.2, 0.4
 CONTEXT_WEIGHT = 0.3
+# A long query is asked by its last sentences. What leads up to them counts for less, and only by its meaning.
+_BACKGROUND_LENGTH, _BACKGROUND_WEIGHT = 1000, 0.5
 _CENTRE_DAMPING = 10  # A few memories say little about what is usual in their scope.
 # A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
 RELEVANT_COSINE = 0.22
@@ -53,14 +57,23 @@ class Query:
     """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
 
     def __init__(self, search: Search, embedder: Embedder | None) -> None:
-        self._vector = embedder.begin(search.text) if embedder else None
+        texts = [search.text]
+        if len(search.text) >= limits.QUERY_END:
+            texts = [endings.last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
+        self._vectors = [embedder.begin(text) for text in texts] if embedder else []
         self.dimensions = embedder.dimensions if embedder else 0
-        self.terms = words.query_terms(search.text, typing=search.typing)
+        self.terms = words.query_terms(texts[0], typing=search.typing)
 
-    @property
+    @cached_property
     def vector(self) -> np.ndarray:
         """Empty if there is no model."""
-        return self._vector.result() if self._vector else np.zeros(0, np.float32)
+        if not self._vectors:
+            return np.zeros(0, np.float32)
+        question, *background = (vector.result() for vector in self._vectors)
+        if not background:
+            return question
+        mixed = question + _BACKGROUND_WEIGHT * background[0]
+        return mixed / np.linalg.norm(mixed)
 
 
 class Scorer:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from memadmin.agents import namespaces, reads
 from memadmin.agents.api.guard import AgentRequest, trace
-from memadmin.agents.api.inputs import Arguments, Id, Metadata, Text, cleaned
+from memadmin.agents.api.inputs import Arguments, Id, Metadata, SearchText, cleaned
 from memadmin.agents.api.mem0 import render
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import CLEANERS, to_row
@@ -167,7 +167,7 @@ class Recall(OnShelf):
     since: Moment | None = None
     until: Moment | None = None
     user_id: Id | None = Field(None, description="Only the records that came from this person.")
-    query: Text | None = Field(None, description="Ranks by meaning, best first, in place of `order`.")
+    query: SearchText | None = Field(None, description="Ranks by meaning, best first, in place of `order`.")
     order: Literal["desc", "asc"] | None = Field(None, description="By `observed_at` and then `id`. `desc` by default.")
     limit: Annotated[StrictInt, Field(ge=1, le=limits.ITEMS)] | None = Field(None, description="20 by default.")
     offset: Annotated[StrictInt, Field(ge=0, le=_FURTHEST)] | None = None

@@ -1,0 +1,19 @@
+"""Finds the question at the end of a long query, which is usually a whole chat."""
+
+import regex
+
+from memadmin.backends.local import words
+from memadmin.core import limits
+
+_BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")  # noqa: RUF001
+_FEWEST_WORDS = 4  # "Any ideas?" asks nothing without the sentence before it.
+
+
+def last_sentences(text: str) -> str:
+    """Return the fewest whole sentences at the end of `text` that say something, within the limit."""
+    end = text.rstrip()[-limits.QUERY_END :]
+    for found in reversed(list(_BREAK.finditer(end))):
+        sentences = end[found.end() :]
+        if len(words.stems(sentences)) >= _FEWEST_WORDS:
+            return sentences
+    return end
