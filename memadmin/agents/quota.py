@@ -5,7 +5,7 @@ from collections import defaultdict
 from memadmin.agents.allowances import OverQuota
 from memadmin.backends.contract import Add, Change
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
-from memadmin.backends.memory import Memory
+from memadmin.memories import repeats
 from memadmin.memories.checks import check
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
@@ -17,21 +17,30 @@ from memadmin.trail.actions import Action
 def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     if act.action is Action.MEMORY_RESTORED:  # A delete can always be undone.
         return changes
-    arriving: dict[Tenant, list[Memory]] = defaultdict(list)
-    for memory in (change.memory for change in changes if isinstance(change, Add)):
-        arriving[stores.home_of(memory)].append(memory)
-    for tenant, memories in arriving.items():
+    arriving: dict[Tenant, list[Add]] = defaultdict(list)
+    for add in (change for change in changes if isinstance(change, Add)):
+        arriving[stores.home_of(add.memory)].append(add)
+    for tenant, adds in arriving.items():
         if not (quota := tenant.policy("memory_quota")):
             continue
         room = max(0, quota - stored(stores, tenant))
-        # One whose id is stored already takes no more room, as when a record is replaced.
-        if len(memories) > room and len(memories) - len(stores.get_many(stores.places(memories))) > room:
+        if len(adds) > room and not _fit(stores, adds, room):
             raise OverQuota(
                 f"This would take the {tenant.level} past its quota of stored memories: {quota:,}. "
                 "Delete some, or ask for a larger quota.",
                 code="memory_quota",
             )
     return changes
+
+
+def _fit(stores: Stores, adds: list[Add], room: int) -> bool:
+    """Return whether the adds that are new fit. A record that is replaced, or a repeated text, takes no more room."""
+    by_id = [add.memory for add in adds if not add.once]
+    room -= len(by_id) - len(stores.get_many(stores.places(by_id)))
+    for add in adds:
+        if room >= 0 and add.once and not repeats.is_stored(stores, add.memory):
+            room -= 1
+    return room >= 0
 
 
 def stored(stores: Stores, tenant: Tenant) -> int:

@@ -85,7 +85,8 @@ def is_stored(stores: Stores, memory: Memory) -> bool:
     owners = (exactly(field, getattr(memory, field)) for field in ids)
     where = all_of(_timeline(memory), *owners, Condition(Field.TEXT, Op.CONTAINS, text[:200]))
     candidates = (found for part in stores.backend_of(memory.project_id).walk(where) for found in part)
-    return any(compose(found.wording.strip()) == text and not found.expired for found in candidates)
+    served = (found for found in candidates if found.is_current and not found.expired)
+    return any(compose(found.wording.strip()) == text for found in served)
 
 
 def plan(stores: Stores, adds: Sequence[Add], outcomes: Sequence[Outcome]) -> dict[int, Renewal]:
@@ -146,6 +147,8 @@ def _renewal(
         unapplied.append(Unapplied.CORRECTED)
     if said.immutable and not stored.immutable:
         unapplied.append(Unapplied.STAYS_MUTABLE)
+    if not stored.is_current:  # Only Mem0 Platform answers with such a memory, and no call brings it back.
+        unapplied.append(Unapplied.SUPERSEDED)
     is_retry = is_latest and _is_recent(stored, said) and not any(differences(stored, after))
     if not (is_backdated or is_retry):
         after = replace(after, created_at=max(stored.created_at, _time_of(said, previous)))
@@ -246,5 +249,7 @@ def _differing_keys(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
 def _with_keys_of(metadata: dict[str, Any], source: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """Return `metadata` with these keys as `source` has them, or lacks them."""
     return {
-        key: source[key] if key in keys else value for key, value in metadata.items() if key not in keys or key in source
+        key: source[key] if key in keys else value
+        for key, value in metadata.items()
+        if key not in keys or key in source
     }

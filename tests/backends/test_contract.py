@@ -8,7 +8,7 @@ import pytest
 from memadmin.backends.contract import Add, Count, Remove, Replace, Scope, Search, Status
 from memadmin.backends.filters import EVERYTHING, And, Condition, Field, Not, Op, Or, equals, expired, present
 from memadmin.backends.rows import to_row
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Invalid
 from tests.backends.memories import PROJECT, found, listed, make, put, write
 
 WEB = Scope(PROJECT, frozenset({"web"}))
@@ -78,13 +78,11 @@ def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
     assert (again.status, again.memory, bobs.status) == (Status.EXISTS, first, Status.DONE)
 
 
-def test_an_expired_memory_never_silently_stops_its_text_being_added_again(backend):
+def test_the_text_of_an_expired_memory_is_added_again_where_a_store_can_keep_it_twice(backend):
     put(backend, make(expiration_date="2020-01-01"))
-    if backend.capabilities.keeps_duplicates:
-        assert write(backend, Add(make(), once=True))[0].status is Status.DONE
-    else:
-        with pytest.raises(Conflict, match="expired"):
-            write(backend, Add(make(), once=True))
+    [outcome] = write(backend, Add(make(), once=True))
+    expected = (Status.DONE, False) if backend.capabilities.keeps_duplicates else (Status.EXISTS, True)
+    assert (outcome.status, outcome.memory.expired) == expected
 
 
 def test_a_replacement_is_all_that_lists_filters_and_searches_see(backend):

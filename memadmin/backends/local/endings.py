@@ -5,7 +5,7 @@ import regex
 from memadmin.backends.local import words
 from memadmin.core import limits
 
-_BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")  # noqa: RUF001
+_BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")
 _FEWEST_WORDS = 4  # "Any ideas?" asks nothing without the sentence before it.
 
 

@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.models import Case, F, QuerySet, TextField, When
 from django.db.models.functions import Cast, Concat, Left
 
-from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search
+from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, tiebreak
 from memadmin.backends.filters import Filter
 from memadmin.backends.local import shortlists
 from memadmin.backends.local.embedder import get_embedder
@@ -64,8 +64,8 @@ def _first_by_outline(
 
 def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
     reached = scores.values >= wanted.threshold
-    last_score, last_handle = wanted.after or (np.inf, "")
-    # The page's edges can fall among equal scores, so those are looked up too, and settled by handle.
+    last_score, last_tiebreak = wanted.after or (np.inf, "")
+    # The page's edges can fall among equal scores, so those are looked up too, and settled by age.
     unseen = np.sort(scores.values[reached & (scores.values < last_score)])[-wanted.limit :]
     lowest = unseen[0] if len(unseen) else last_score
     places = np.flatnonzero(reached & (scores.values >= lowest) & (scores.values <= last_score))
@@ -73,12 +73,13 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
     score_of = {pk: float(scores.values[place]) for pk, place in place_of.items()}
     chosen = list(place_of)
     if wanted.after or len(chosen) > wanted.limit:
-        named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list("pk", "project_id", "key"))
-        ordered = sorted((-score_of[pk], f"{project_id}.{key}", pk) for pk, project_id, key in named)
-        chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_handle]][: wanted.limit]
+        columns = ("pk", "project_id", "key", "created_at")
+        named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list(*columns))
+        ordered = sorted((-score_of[pk], tiebreak(at, f"{project_id}.{key}"), pk) for pk, project_id, key, at in named)
+        chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_tiebreak]][: wanted.limit]
     rows = (row for chunk in chunks(chosen) for row in _whole(chunk))
     hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
-    return Ranking(sorted(hits, key=lambda hit: (-hit.score, hit.memory.handle)), Count(int(reached.sum()), exact))
+    return Ranking(sorted(hits, key=lambda hit: (-hit.score, hit.tiebreak)), Count(int(reached.sum()), exact))
 
 
 @prepared

@@ -85,7 +85,8 @@ def _locked(values: Collection[str], *, by: str) -> QuerySet[Row]:
 def write(staged: Staged) -> list[Outcome]:
     stored = {row.key: row for row in _locked([row.key for _, (_, row) in staged], by="key")}
     asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
-    twins = {row.twin: memory for row in _locked(asked_once, by="twin") if not (memory := to_memory(row)).expired}
+    same_text = ((row.twin, to_memory(row)) for row in _locked(asked_once, by="twin"))
+    twins = {twin: memory for twin, memory in same_text if memory.is_current and not memory.expired}
     outcomes, dropped = [], []
     written: dict[str, tuple[Row, Memory]] = {}
     for change, (memory, row) in staged:

@@ -13,7 +13,7 @@ from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Client, Receipt
 from memadmin.backends.rows import to_row
-from memadmin.core.errors import Conflict, Unavailable
+from memadmin.core.errors import Unavailable
 from memadmin.core.unicode import compose
 
 POLL_SECONDS = 0.3
@@ -77,18 +77,13 @@ def _add(client: Client, change: Add) -> Outcome:
     with _after_write():
         alike = client.like(replace(memory, origin=None))
     if twin := _twin([*stored, *alike], memory):
-        if change.once and twin.expired and not memory.expired:  # Otherwise a new fact would stay hidden.
-            message = (
-                f"{client.title} keeps a text only once, and has this one as an expired memory. Renew or delete it."
-            )
-            raise Conflict(message, code="expired_twin")
         return Outcome(Status.EXISTS, twin)
     raise _unconfirmed(client, "took the memory, but does not show it")
 
 
 def _existing(client: Client, memory: Memory) -> Memory | None:
     if not memory.origin:
-        return _twin([each for each in client.like(memory) if not each.expired], memory)
+        return _twin([each for each in client.like(memory) if each.is_current and not each.expired], memory)
     same_place = (memory.app_id, memory.namespace)
     candidates = [client.get(memory.origin), *client.like(memory)]
     named = (each for each in candidates if each and memory.origin in (each.origin, each.key))
