@@ -1,7 +1,7 @@
 """What an agent does with each message that it receives: recalls for its prompt, and perhaps saves it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memadmin.agents import defaults
 from memadmin.agents.defaults import Sender
@@ -31,14 +31,15 @@ class Message:
 def question(agent: Agent, message: Message) -> Question:
     query = values.clean_query(message.text, _TEXT)
     app = [equals(Field.APP_ID, message.app_id)] if message.app_id else []
-    return Question(query, all_of(defaults.read_scope(agent, message.sender), *app), agent.context_limit)
+    where = all_of(defaults.read_scope(agent, message.sender), *app)
+    return Question(query, where, agent.context_limit, latest_only=True)
 
 
 def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
-    """The best memories in the default scope, however weak, with no text twice."""
+    """The best current memories in the default scope, however weak, with no text twice."""
     wanted = agent.context_limit + 1
     while True:
-        hits = serving.search(access, asked.query, asked.where, limit=min(wanted, limits.ITEMS))
+        hits = serving.ranking(access, replace(asked, limit=min(wanted, limits.ITEMS))).hits
         kept: dict[str, Hit] = {}
         for hit in hits:
             if not _echoes(agent, hit.memory, asked.query):

@@ -210,8 +210,12 @@ class Backend(Protocol):
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         """Memories by creation time."""
 
-    def walk(self, where: Filter) -> Iterator[list[Memory]]:
-        """Every match, a part at a time. If it cannot reach them all, it fails after the last that it could."""
+    def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
+        """Every match, a part at a time. If it cannot reach them all, it fails after the last that it could.
+
+        A caller that only counts or scans turns `with_states` off. That spares Mem0 Platform calls, but its superseded
+        and merged memories then look current.
+        """
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
         """Every record that matches, by when it was observed and then by id."""

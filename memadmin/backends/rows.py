@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from memadmin.backends.memory import CLASSES, Memory
+from memadmin.backends.memory import CLASSES, MERGED, SUPERSEDED, Memory
 from memadmin.core import times, values
 from memadmin.core.errors import Invalid
 
@@ -17,6 +17,13 @@ def _clean_class(value: object, field: str) -> str:
     if (name := values.clean_label(value, field).lower()) not in CLASSES:
         raise Invalid(f"`{field}` must be one of {', '.join(CLASSES)}.", field=field)
     return name
+
+
+def _clean_state(value: object, field: str) -> str | None:
+    state = values.clean_label(value, field).lower()
+    if state not in ("active", SUPERSEDED, MERGED):
+        raise Invalid(f"`{field}` must be active, {SUPERSEDED} or {MERGED}. Skip a deleted memory.", field=field)
+    return None if state == "active" else state
 
 
 def _clean_vector(value: object, field: str) -> list[float]:
@@ -56,6 +63,8 @@ CLEANERS: dict[str, Callable[[Any, str], Any]] = {
     "expires_at": times.clean_milliseconds,
     "embedding": _clean_vector,
     "version": _clean_version,
+    "lifecycle_state": _clean_state,
+    "replaced_by": values.clean_id,
 }
 ATTRIBUTES = {name: {"memory": "text", "class": "memory_class"}.get(name, name) for name in CLEANERS}
 _EMPTY: dict[str, Callable[[], Any]] = {"categories": tuple, "tags": tuple, "metadata": dict, "immutable": bool}
@@ -95,7 +104,11 @@ def checked(memory: Memory) -> Memory:
     """Hold the rules that span fields, and give a record its defaults. Adds and edits both end here."""
     if memory.created_at is None:
         raise Invalid("`created_at` cannot be empty.", field="created_at")
+    if memory.replaced_by and memory.is_current:  # Mem0's listings give the link alone.
+        memory = replace(memory, lifecycle_state=SUPERSEDED)
     if memory.namespace is not None:
+        if not memory.is_current:
+            raise Invalid("A record cannot be superseded or merged: `recall` would serve it.", field="lifecycle_state")
         observed_at = times.clean_milliseconds(memory.created_at, "created_at")
         defaults: dict[str, Any] = {"memory_class": "episodic", "kind": "event", "content": {}, "version": 1}
         defaults["observed_at"] = observed_at

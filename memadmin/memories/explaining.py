@@ -20,7 +20,7 @@ from memadmin.backends.filters import (
     required,
 )
 from memadmin.backends.matching import matches
-from memadmin.backends.memory import Memory
+from memadmin.backends.memory import MERGED, Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, NotFound
@@ -36,6 +36,7 @@ class Cause(StrEnum):
 
     DELETED = auto()
     EXPIRED = auto()
+    OUTDATED = auto()
     SCOPE = auto()
     FILTER = auto()
     THRESHOLD = auto()
@@ -133,6 +134,8 @@ def _barred(stores: Stores, asked: Question, memory: Memory) -> tuple[Cause, str
     """What keeps it from being scored at all."""
     if memory.expired and not asked.show_expired:
         return Cause.EXPIRED, f"It expired on {memory.expires_at or memory.expiration_date:%Y-%m-%d}."
+    if not matches(serving.by_state(latest_only=asked.latest_only, include_merged=asked.include_merged), memory):
+        return Cause.OUTDATED, f"It was {memory.lifecycle_state}, and this search leaves such memories out."
     return _filtered(stores, asked, memory)
 
 
@@ -201,6 +204,8 @@ def _suggestions(access: Access, asked: Question, memory: Memory, own: tuple[int
     if _filtered(Stores(access), asked, memory):
         asked = Question(asked.query or memory.wording, own_scope(memory), asked.limit, asked.threshold)
     asked = replace(asked, offset=0, show_expired=asked.show_expired or memory.expired)
+    if not memory.is_current:
+        asked = replace(asked, latest_only=False, include_merged=memory.lifecycle_state == MERGED)
     if asked.for_records:
         asked = replace(asked, threshold=0)
     if own := own or _ranked(access, asked, memory):

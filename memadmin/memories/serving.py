@@ -24,7 +24,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.memories import history, locks, scoping, trash
+from memadmin.memories import history, locks, replacements, scoping, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import MISSING, Stores
@@ -169,16 +169,16 @@ def find_replaced(access: Access, memory: Memory) -> list[Memory]:
     stores, backend = _open(access)
     owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID]
     same_owner = all_of(*(exactly(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
-    where = all_of(aliases.widen(stores.scopes, same_owner), present(Field.LIFECYCLE_STATE), _NOT_A_RECORD)
-    outdated = [found for part in backend.walk(where) for found in part if found.id != memory.id]
-    moved = stores.new_ids([found.replaced_by for found in outdated if found.replaced_by])
+    where = all_of(aliases.widen(stores.scopes, same_owner), _NOT_A_RECORD)
     by_replacement: dict[str, list[Memory]] = {}
-    for found in outdated:
-        if found.replaced_by:
-            by_replacement.setdefault(moved.get(found.replaced_by, found.replaced_by), []).append(found)
+    for part in backend.walk(where):
+        handles = replacements.locate(stores, part)
+        for found in part:
+            if found.replaced_by and found.handle != memory.handle:
+                by_replacement.setdefault(handles[found.handle], []).append(found)
     chain = [memory]
     for link in chain:  # The list grows as it is read.
-        chain.extend(by_replacement.pop(link.id, []))
+        chain.extend(by_replacement.pop(link.handle, []))
     return chain[1:]
 
 

@@ -25,13 +25,28 @@ def refusal(message):
 def compile_filters(filters, *, searching=False):
     """A function that says whether a row matches."""
     if not (isinstance(filters, dict) and _names_an_entity(filters)):
-        raise refusal("One of user_id, agent_id, app_id and run_id is required in filters.")
+        raise refusal("filters must name a user_id, agent_id, app_id or run_id. Wildcards and NOT do not count.")
     return _group(filters, searching)
 
 
+def without_wildcards(filters):
+    """Return the filters with each wildcard turned into an id that nobody has."""
+    if isinstance(filters, list):
+        return [without_wildcards(item) for item in filters]
+    if isinstance(filters, dict):
+        return {name: without_wildcards(value) for name, value in filters.items()}
+    return "no-such-id" if filters == "*" else filters
+
+
 def _names_an_entity(filters):
-    stated = any(name in IDS and not (isinstance(value, dict) and "ne" in value) for name, value in filters.items())
+    stated = any(name in IDS and _is_literal(value) for name, value in filters.items())
     return stated or any(map(_names_an_entity, [*filters.get("AND", ()), *filters.get("OR", ())]))
+
+
+def _is_literal(value):
+    if isinstance(value, dict):
+        return any(map(_is_literal, [value.get("eq"), *value.get("in", ())]))
+    return value not in (None, "", "*")
 
 
 def _group(filters, searching):

@@ -4,7 +4,7 @@ import re
 import secrets
 import uuid
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from urllib.parse import unquote
 
 from tests.fakes.service import FakeService, Reply
@@ -23,6 +23,13 @@ def moment(value):
 
 def is_uuid(text):
     return bool(re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", text, re.IGNORECASE))
+
+
+def is_day(text):
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except (TypeError, ValueError):
+        return False
 
 
 def is_expired(row):

@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 
-from tests.fakes.mem0 import UNRELATED, FakeMem0, has_id, is_uuid, now
+from tests.fakes.mem0 import UNRELATED, FakeMem0, has_id, is_day, is_uuid, now
 from tests.fakes.service import Reply
 
 IDS = ("user_id", "agent_id", "run_id")
@@ -54,6 +54,10 @@ class FakeServer(FakeMem0):
 
     def _add(self, request):
         body, ids = request.body, _ids(request.body)
+        texts = [message.get(name) for message in body["messages"] for name in ("role", "content")]
+        if not all(isinstance(text, str) for text in [*texts, *ids.values(), body.get("prompt") or ""]):
+            raise Reply(422, {"detail": [{"loc": ["body"], "type": "string_type"}]})
+        _check_expiry(body)
         if not ids or _has_spaces(ids):
             raise Reply(400, {"detail": "An identifier with no whitespace is required."})
         infer, metadata = body.get("infer") is not False, body.get("metadata") or {}
@@ -69,7 +73,7 @@ class FakeServer(FakeMem0):
 
     def _list(self, request):
         ids, top_k = _ids(request.query), int(request.query.get("top_k", 20))
-        if top_k > CAP:
+        if not 0 <= top_k <= CAP:
             raise Reply(422, {"detail": [{"loc": ["query", "top_k"], "type": "less_than_equal"}]})
         if not ids:
             self._require_admin()
@@ -86,6 +90,8 @@ class FakeServer(FakeMem0):
         ids = _ids(filters)
         if not (ids and all(isinstance(value, str) for value in ids.values())) or _has_spaces(ids):
             raise Reply(400, {"detail": "filters must contain one of user_id, agent_id and run_id."})
+        if not 0 <= body.get("threshold", 0) <= 1 or body.get("top_k", 0) < 0:
+            raise Reply(400, {"detail": "The threshold or top_k is out of range."})
         if not body["query"].strip():
             raise Reply(400, {"detail": "The query is empty."})
         rows = self.select(lambda row: _meets(row, filters), show_expired=body.get("show_expired"), ghosts=True)
@@ -118,6 +124,9 @@ class FakeServer(FakeMem0):
 
     def _update(self, request, memory_id):
         row, body = self._row(memory_id), request.body
+        _check_expiry(body)
+        if body.get("text") is None and body.get("metadata") is None and "expiration_date" not in body:
+            raise Reply(400, {"detail": "There is nothing to update."})
         fields = _flattened(row["metadata"], body.get("metadata"))
         fields |= {"expiration_date": body["expiration_date"]} if "expiration_date" in body else {}
         self.change(row, memory=body.get("text") or row["memory"], **fields)
@@ -156,6 +165,11 @@ class FakeServer(FakeMem0):
 
 def _ids(given):
     return {name: given[name] for name in IDS if given.get(name)}
+
+
+def _check_expiry(body):
+    if body.get("expiration_date") is not None and not is_day(body["expiration_date"]):
+        raise Reply(400, {"detail": "expiration_date must be YYYY-MM-DD."})
 
 
 def _has_spaces(ids):

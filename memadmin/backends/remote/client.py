@@ -103,6 +103,10 @@ class Client(ABC):
     def event(self, event_id: str) -> Receipt:
         return Receipt(failed=True)
 
+    def find_outdated(self, memories: Sequence[Memory]) -> list[Memory]:
+        """Return, read afresh, those of these listed memories that Mem0 itself has superseded or merged."""
+        return []
+
     def send_feedback(self, key: str, rating: str | None, reason: str | None) -> None:
         """Rate a memory, or withdraw the rating. Only a client that `takes_feedback` has this."""
         raise NotImplementedError

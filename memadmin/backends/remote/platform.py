@@ -1,8 +1,11 @@
 """Speaks to the hosted Mem0 Platform, as its official 2.x Python client does."""
 
+import json
 import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
@@ -11,19 +14,22 @@ from urllib.parse import quote
 from django.conf import settings
 
 from memadmin.backends.contract import Capabilities, Hit
-from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
+from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead, respell
-from memadmin.core.errors import Unavailable
-from memadmin.core.times import EPOCH, to_iso
+from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, names_owner
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.times import EPOCH
 from memadmin.core.unicode import list_spellings
 
 PAGE_SIZE = 200
 PASSES = 3
-_IDS = ("user_id", "agent_id", "app_id", "run_id")
+IDS_A_CALL = 100
+METADATA_CHARACTERS = 2_000  # Mem0 does not document this limit. Its users report it.
 
 
 class Platform(Client):
@@ -53,7 +59,68 @@ class Platform(Client):
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
     def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
-        body = {"filters": _filters(leads, hints, listing=True), **_visibility(hints)}
+        query = build_query(leads, hints, ANY_OWNER, listing=True)
+        if all(map(names_owner, leads)):
+            yield from self._read_whole(query)
+            return
+        # A page about one person can take the wildcards on trust. An erasure, or an empty answer, cannot.
+        mixed = any(map(names_owner, leads))
+        trusted = mixed and not hidden
+        try:
+            for fetched in self._read_whole(query):
+                trusted = trusted or (bool(fetched.memories) and not mixed)
+                if fetched.last and not (trusted or self._wildcards_match()):
+                    break
+                yield fetched
+            else:
+                return
+        except Invalid:  # Mem0 does not document the way in which wildcards are used here, so it may refuse it.
+            pass
+        yield from self._list_by_entity(leads, hints)
+
+    def _wildcards_match(self) -> bool:
+        """Return whether wildcards find any memory at all. If not, the project is empty or Mem0 ignores them."""
+        query = build_query([{}], (), ANY_OWNER, listing=True)
+        return bool(self.results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query)))
+
+    def _list_by_entity(self, leads: list[Lead], hints: Sequence[Filter]) -> Iterator[Fetched]:
+        for query in self._queries_by_entity(leads, hints, listing=True):
+            for fetched in self._read_whole(query):
+                yield Fetched(fetched.memories)
+            if not fetched.last:
+                return
+        yield Fetched([], last=True)
+
+    def _queries_by_entity(self, leads: list[Lead], hints: Sequence[Filter], *, listing: bool) -> Iterator[Clause]:
+        """Yield queries that cover the leads with no wildcard, by naming every user, agent, app and run."""
+        if named := [lead for lead in leads if names_owner(lead)]:
+            yield build_query(named, hints, {}, listing=listing)
+        unnamed = [lead for lead in leads if not names_owner(lead)]
+        for field, names in self._read_entities().items():
+            for batch in chunks(sorted(names), IDS_A_CALL):
+                yield build_query(unnamed, hints, {field: {"in": batch}}, listing=listing)
+
+    def _read_entities(self) -> dict[str, set[str]]:
+        """Return the ids that Mem0 knows, by field."""
+        names: dict[str, set[str]] = {field: set() for field in IDS}
+        seen: set[str] = set()
+        for number in count(1):
+            answer = self.ask("GET", "/v1/entities/", params={"page": number, "page_size": PAGE_SIZE})
+            known = len(seen)
+            with self.expecting():
+                for entity in self.results(answer):
+                    seen.add(f"{entity['type']}/{entity['name']}")
+                    if entity["name"] != "*":
+                        names[f"{entity['type']}_id"].add(str(entity["name"]))
+                total = int(answer["count"])
+            if not answer.get("next") or len(seen) == known:
+                break
+        if len(seen) < total:
+            message = f"{self.title} did not list all of its users, so the result would be incomplete. Try again."
+            raise Unavailable(message, code="incomplete")
+        return names
+
+    def _read_whole(self, body: dict[str, Any]) -> Iterator[Fetched]:
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
         setbacks, fewest = 0, math.inf
         while setbacks < PASSES:
@@ -85,8 +152,39 @@ class Platform(Client):
     def search(
         self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
-        body = {"query": text, "filters": _filters(leads, hints), "top_k": limit, "threshold": 0, **_visibility(hints)}
-        yield self.hits(self.ask("POST", "/v3/memories/search/", body={**options, **body}))
+        def run(query: Clause) -> list[Hit]:
+            body = {**options, "query": text, "top_k": limit, "threshold": 0, **query}
+            return self.hits(self.ask("POST", "/v3/memories/search/", body=body))
+
+        query = build_query(leads, hints, ANY_OWNER, listing=False)
+        if all(map(names_owner, leads)):
+            yield run(query)
+            return
+        with suppress(Invalid):  # As in a listing, Mem0 may refuse the wildcards, or ignore them.
+            hits = run(query)
+            if hits or self._wildcards_match():
+                yield hits
+                return
+        yield from map(run, self._queries_by_entity(leads, hints, listing=False))
+
+    def find_outdated(self, memories: Sequence[Memory]) -> list[Memory]:
+        """Only a read by id gives a memory's state, so one listing of the current ones shows which to read."""
+        suspects: list[str] = []
+        for batch in chunks(memories, PAGE_SIZE):
+            keys = [memory.key for memory in batch]
+            current = self._find_current(batch) if len(batch) > 1 else set()
+            suspects += [key for key in keys if key not in current]
+        return [memory for memory in map(self.get, suspects) if memory and not memory.is_current]
+
+    def _find_current(self, memories: Sequence[Memory]) -> set[str]:
+        """Return the keys of those that Mem0 lists with `latest_only`."""
+        names: dict[str, set[str]] = defaultdict(set)
+        for memory in memories:
+            field, name = next(iter(wire.owners_of(memory, self.dialect).items()))
+            names[field].add(name)
+        owners = {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
+        query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": [m.key for m in memories]}]}, listing=True)
+        return {memory.key for fetched in self._pages(query) for memory in fetched.memories}
 
     def like(self, memory: Memory) -> list[Memory]:
         lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
@@ -104,7 +202,8 @@ class Platform(Client):
             body["timestamp"] = _seconds(memory.created_at)
         if memory.immutable:
             body["immutable"] = True
-        answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
+        with self._naming_metadata_limit(body):
+            answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
         return self._receipt(answer)
 
     def event(self, event_id: str) -> Receipt:
@@ -120,7 +219,22 @@ class Platform(Client):
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         if after.created_at != before.created_at:
             body["timestamp"] = _seconds(after.created_at)
-        self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
+        with self._naming_metadata_limit(body):
+            self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
+
+    @contextmanager
+    def _naming_metadata_limit(self, body: dict[str, Any]) -> Iterator[None]:
+        """Give the cause if a write with long metadata is refused. Mem0 decides, since its limit may differ."""
+        try:
+            yield
+        except Invalid as refusal:
+            if refusal.code != "backend_refused" or len(json.dumps(body.get("metadata"))) <= METADATA_CHARACTERS:
+                raise
+            message = (
+                f"{self.title} refused this: it takes about {METADATA_CHARACTERS:,} characters of metadata. Categories "
+                "count too, and so do a record's content, tags and embedding. Shorten them, or use another backend."
+            )
+            raise Invalid(message, code="metadata_too_large", field="metadata") from None
 
     def send_feedback(self, key: str, rating: str | None, reason: str | None) -> None:
         self.ask("POST", "/v1/feedback/", body={"memory_id": key, "feedback": rating, "feedback_reason": reason})
@@ -165,43 +279,3 @@ class Platform(Client):
 
 def _seconds(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(seconds=1)
-
-
-def _visibility(hints: Sequence[Filter]) -> dict[str, bool]:
-    """Return the flags that show all that may match. Not every answer gives a memory's state, so Mem0 is told."""
-    if CURRENT in hints:
-        return {"show_expired": True, "latest_only": True}
-    if NOT_MERGED in hints:
-        return {"show_expired": True}
-    return {"show_expired": True, "include_merged": True}
-
-
-def _filters(leads: list[Lead], hints: Sequence[Filter], *, listing: bool = False) -> dict[str, Any]:
-    """Only forms that Mem0 documents. It drops an OR that stands beside an AND, so each group has its own object."""
-    parts = [_group("OR", [_group("AND", _conditions(lead)) for lead in leads])]
-    for hint in hints:
-        if not isinstance(hint, Condition):
-            continue
-        if hint.field is Field.CREATED_AT and hint.op is Op.LTE and hint.value.year < 9999:
-            parts.append({"created_at": {"lte": to_iso(hint.value + timedelta(seconds=1))}})
-        elif hint.field is Field.CREATED_AT and hint.op is Op.GTE:
-            parts.append({"created_at": {"gte": to_iso(hint.value.replace(microsecond=0))}})
-        elif hint.field is Field.TEXT and hint.op in (Op.CONTAINS, Op.ICONTAINS) and listing:  # Search answers 500.
-            parts.append({"keywords": {hint.op.value: hint.value}})
-        elif hint.field is Field.METADATA and hint.op is Op.IN and _is_one_text(hint.value):
-            parts.append({"metadata": {hint.name: hint.value[0]}})
-    return _group("AND", parts)
-
-
-def _conditions(lead: Lead) -> list[dict[str, Any]]:
-    ids: list[dict[str, Any]] = [{name: lead[name]} for name in _IDS if name in lead]
-    marks = [{"metadata": {name: lead[name]}} for name in (wire.SUBJECT, wire.ID) if name in lead]
-    return (ids or [{"OR": [{name: "*"} for name in _IDS]}]) + marks
-
-
-def _group(operator: str, items: list[dict[str, Any]]) -> dict[str, Any]:
-    return items[0] if len(items) == 1 else {operator: items}
-
-
-def _is_one_text(values: tuple[Any, ...]) -> bool:
-    return bool(values) and isinstance(values[0], str) and values[0] != "*" and values.count(values[0]) == len(values)

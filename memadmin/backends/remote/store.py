@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise
 
@@ -46,12 +47,15 @@ class RemoteStore:
         self._apps = scope.app_filter
         # One request asks several questions about the same memories. A write forgets the answers.
         self._listings: dict[str, tuple[list[Fetched], Iterator[Fetched]]] = {}
+        self._states: dict[str, tuple[str | None, str | None]] = {}  # By key: the state, and the replacement.
         self._calls = BRIEF_CALLS if brief else MOST_CALLS
 
     key_for = staticmethod(wire.key_for)
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
-        return [memory for memory in map(self.client.get, keys) if memory and self._holds(memory)]
+        found = [memory for memory in map(self.client.get, keys) if memory and self._holds(memory)]
+        self._states |= {memory.key: (memory.lifecycle_state, memory.replaced_by) for memory in found}
+        return found
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         edge = _parse_cursor(cursor) if cursor else None
@@ -66,17 +70,21 @@ class RemoteStore:
                 break
         found.sort(key=_place, reverse=not oldest_first)
         cursors = [f"{(memory.created_at - EPOCH) // _MICROSECOND}.{memory.key}" for memory in found[offset:end]]
-        return Page(found[offset:end], cursors, more=len(found) > end)
+        memories = self._add_states(found[offset:end]) if self._brief else found[offset:end]
+        return Page(memories, cursors, more=len(found) > end)
 
-    def walk(self, where: Filter) -> Iterator[list[Memory]]:
-        return (matching for _, matching in self._read(where, None) if matching)
+    def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
+        for _, matching in self._read(where, None):
+            if matching:
+                yield self._add_states(matching) if with_states else matching
+                self._states.clear()  # A walk runs in constant memory.
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
         records = [m for _, matching in self._read(where, self._calls) for m in matching if m.observed_at]
         return iter(sorted(records, key=lambda record: (record.observed_at, record.id), reverse=not oldest_first))
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
-        return ((memory.project_id, memory.key) for some in self.walk(where) for memory in some)
+        return ((memory.project_id, memory.key) for some in self.walk(where, with_states=False) for memory in some)
 
     def count(self, where: Filter) -> Count:
         value, was_cut = 0, self.cut_short
@@ -111,7 +119,11 @@ class RemoteStore:
         else:
             if len(unseen) < search.limit:
                 self._fall_short()
-        return Ranking(unseen[: search.limit], Count(len(hits), exact=not full))
+        best = unseen[: search.limit]
+        if self._brief:
+            memories = self._add_states([hit.memory for hit in best])
+            best = [replace(hit, memory=memory) for hit, memory in zip(best, memories, strict=True)]
+        return Ranking(best, Count(len(hits), exact=not full))
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         groups: dict[tuple[str | None, str], Group] = {}
@@ -138,7 +150,20 @@ class RemoteStore:
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         check_changes(self.scopes, changes)
         self._listings.clear()
+        self._states.clear()
         return writing.stage(self.client, changes)
+
+    def _add_states(self, memories: list[Memory]) -> list[Memory]:
+        """Return listed memories with their states, which Mem0 gives only when it is asked again."""
+        unknown = [m for m in memories if not m.namespace and m.key not in self._states]
+        outdated = self.client.find_outdated(unknown)
+        self._states |= {memory.key: (None, None) for memory in unknown}
+        self._states |= {memory.key: (memory.lifecycle_state, memory.replaced_by) for memory in outdated}
+        completed = []
+        for memory in memories:
+            state, link = self._states.get(memory.key, (None, None))
+            completed.append(replace(memory, lifecycle_state=state, replaced_by=link) if state else memory)
+        return completed
 
     def _read(self, where: Filter, calls: int | None) -> Iterator[tuple[Fetched, list[Memory]]]:
         """Each call's answer, and the matches in it that are new."""

@@ -22,7 +22,7 @@ CARRIED, APP, SUBJECT, ID = "memadmin", "memadmin_app", "memadmin_subject", "mem
 _RESERVED = (CARRIED, APP, SUBJECT, ID)
 _ALWAYS_CARRIED = (
     *("categories", "immutable", "namespace", "class", "kind", "content", "tags", "source"),
-    *("observed_at", "expires_at", "embedding", "version"),
+    *("observed_at", "expires_at", "embedding", "version", "lifecycle_state", "replaced_by"),
 )
 # Mem0 wants an owner, so a record's namespace, or the lack of any owner, is written as a run.
 _NO_OWNER = "memadmin-no-owner"
@@ -128,8 +128,6 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         updated_at=time_of(item.get("updated_at")) or created_at,
         expiration_date=times.clean_date(item["expiration_date"], "expiration_date") if expiry else None,
         immutable=item.get("immutable") is True,
-        lifecycle_state=_state_of(item),
-        replaced_by=_text(item.get("replaced_by")),
     )
     if not (memory.origin and carried.get("namespace") and run_id == run_for(carried["namespace"])):
         carried = {name: value for name, value in carried.items() if name not in ("namespace", "text")}
@@ -138,7 +136,10 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
     memory = replace(memory, **carried | {"metadata": metadata | carried.get("metadata", {})})
     if memory.namespace and memory.origin:
         text = memory.text and memory.text.removesuffix(_suffix(memory.origin))
-        return replace(memory, id=memory.origin, run_id=None, text=text)
+        # A record is replaced only by a write to its id, whatever Mem0 makes of its text.
+        return replace(memory, id=memory.origin, run_id=None, text=text, lifecycle_state=None, replaced_by=None)
+    if state := _state_of(item):
+        return replace(memory, lifecycle_state=state, replaced_by=_text(item.get("replaced_by")))
     return memory
 
 
@@ -149,7 +150,7 @@ def time_of(value: object) -> datetime | None:
 
 
 def _state_of(item: Mapping[str, Any]) -> str | None:
-    """Return why a memory is not current. Some of Mem0's answers give only the link to its replacement."""
+    """Return why Mem0 holds a memory to be outdated. A listing gives at most the link to its replacement."""
     state = str(item.get("lifecycle_state")).lower()
     if state in (SUPERSEDED, MERGED):
         return state

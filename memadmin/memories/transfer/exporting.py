@@ -9,7 +9,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Problem
-from memadmin.memories import events, finding
+from memadmin.memories import events, finding, replacements
 from memadmin.memories.finding import Query
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import jsonl, sheets
@@ -36,7 +36,7 @@ def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
             _require_same_owners(stores, memories)
             events.record(stores, Action.MEMORY_EXPORTED, memories)
             empty = False
-            yield from map(to_row, memories)
+            yield from map(to_row, replacements.update_links(stores, memories))
     except Problem as problem:
         events.record(stores, Action.MEMORY_EXPORTED, (), (), Event.Outcome.FAILED, code=problem.code)
         raise

@@ -11,7 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.times import to_iso
-from memadmin.memories import erasing, finding
+from memadmin.memories import erasing, finding, replacements
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import holdings, markers
@@ -50,7 +50,7 @@ def with_sources(stores: Stores, some: Sequence[Memory]) -> list[dict[str, Any]]
     return [
         {"memory_key": each.handle, "tenant": stores.home_of(each).path, "origin": origins.get(each.handle)}
         | to_row(each)
-        for each in some
+        for each in replacements.update_links(stores, some)
     ]
 
 

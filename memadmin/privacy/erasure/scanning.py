@@ -42,7 +42,7 @@ def mentioning(stores: Stores, wanted: Terms, theirs: set[str]) -> Iterator[tupl
 
 def _candidates(backend: Backend, wanted: Terms) -> Iterator[Memory]:
     if backend.capabilities.remote:
-        return chain.from_iterable(backend.walk(EVERYTHING))
+        return chain.from_iterable(backend.walk(EVERYTHING, with_states=False))
     keys = _holding(Row.objects.filter(in_scopes(backend.scopes)), "key", [ATTRIBUTES[n] for n in WRITTEN], wanted)
     return chain.from_iterable(map(backend.get, chunks(keys)))
 

@@ -1,0 +1,66 @@
+"""Writes leads and hints in Mem0 Platform's filter grammar, using only forms that Mem0 documents."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
+from memadmin.backends.remote import wire
+from memadmin.backends.remote.leads import Lead
+from memadmin.core.times import to_iso
+
+Clause = dict[str, Any]
+
+IDS = ("user_id", "agent_id", "app_id", "run_id")
+# Mem0 refuses a filter that has only wildcards. One literal id beside them, which need not exist, satisfies it.
+ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in IDS)]}
+
+
+def names_owner(lead: Lead) -> bool:
+    return bool(_literal_ids(lead))
+
+
+def build_query(leads: list[Lead], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
+    """Return the part of a request that selects memories. `owners` stands in for a lead that names none."""
+    clauses = [_group("OR", [_lead_clause(lead, owners) for lead in leads])]
+    for hint in hints:
+        if isinstance(hint, Condition) and (clause := _hint_clause(hint, listing)):
+            clauses.append(clause)
+    query = {"filters": _group("AND", clauses), "show_expired": True}
+    # Lists and searches do not give a memory's state, so only Mem0 can filter by it.
+    if CURRENT in hints:
+        query["latest_only"] = True
+    elif NOT_MERGED not in hints:
+        query["include_merged"] = True
+    return query
+
+
+def _lead_clause(lead: Lead, owners: Clause) -> Clause:
+    marks = [{"metadata": {name: lead[name]}} for name in (wire.SUBJECT, wire.ID) if name in lead]
+    return _group("AND", (_literal_ids(lead) or [owners]) + marks)
+
+
+def _literal_ids(lead: Lead) -> list[Clause]:
+    return [{name: lead[name]} for name in IDS if lead.get(name, "*") != "*"]
+
+
+def _hint_clause(hint: Condition, listing: bool) -> Clause | None:
+    match hint:
+        case Condition(Field.CREATED_AT, Op.LTE, moment) if moment.year < 9999:
+            return {"created_at": {"lte": to_iso(moment + timedelta(seconds=1))}}
+        case Condition(Field.CREATED_AT, Op.GTE, moment):
+            return {"created_at": {"gte": to_iso(moment.replace(microsecond=0))}}
+        case Condition(Field.TEXT, Op.CONTAINS | Op.ICONTAINS, text) if listing:  # A search answers 500.
+            return {"keywords": {hint.op.value: text}}
+        case Condition(Field.METADATA, Op.IN, values, name) if _is_one_text(values):
+            return {"metadata": {name: values[0]}}
+    return None
+
+
+def _group(operator: str, clauses: list[Clause]) -> Clause:
+    """Return the clauses in an object of their own, since Mem0 drops an OR that stands beside an AND."""
+    return clauses[0] if len(clauses) == 1 else {operator: clauses}
+
+
+def _is_one_text(values: tuple[Any, ...]) -> bool:
+    return bool(values) and isinstance(values[0], str) and values[0] != "*" and values.count(values[0]) == len(values)
