@@ -53,7 +53,8 @@ def test_a_walk_that_deletes_as_it_goes_reaches_every_memory(platform, store_on)
 
 
 def test_a_listing_that_never_adds_up_fails(platform, store_on):
-    platform.fail(200, body={"count": 5, "next": "more", "results": [platform.seed("One")]}, times=ALWAYS)
+    page = {"count": 5, "next": "more", "results": [platform.seed("One")]}
+    platform.fail(200, body=page, path=platform.LISTING, times=ALWAYS)
     with pytest.raises(Unavailable, match="incomplete"):
         walked(store_on(platform))
 
@@ -72,7 +73,7 @@ def test_a_listing_that_is_newest_first_is_read_only_as_far_as_the_page_needs(pl
     first = store.page(EVERYTHING, limit=2)
     second = store.page(EVERYTHING, limit=2, cursor=first.cursors[-1])
     assert [memory.text for memory in first.memories + second.memories] == [f"Fact {n}" for n in (299, 298, 297, 296)]
-    assert (len(platform.requests), store.cut_short) == (2, False)
+    assert (len(platform.requests), store.cut_short) == (4, False)  # Each page also asks which are current.
 
 
 def test_merged_memories_are_listed_unless_the_filter_leaves_them_out(platform, store_on):
