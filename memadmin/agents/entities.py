@@ -9,6 +9,7 @@ from memadmin.backends.filters import Field, all_of, equals
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose
 from memadmin.memories import serving
 from memadmin.memories.trash import Tally
 
@@ -45,11 +46,13 @@ def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entit
     by_name: dict[str, list[Group]] = {}
     for group in serving.entities(access, _field(entity_type)):
         if app_id in (None, group.app_id):
-            by_name.setdefault(group.value, []).append(group)
-    return [_entity(entity_type, name, by_name[name]) for name in sorted(by_name)]
+            name = group.value if entity_type == "app" else compose(group.value)
+            by_name.setdefault(name, []).append(group)
+    return [_entity(entity_type, by_name[name]) for name in sorted(by_name)]
 
 
-def _entity(entity_type: str, name: str, groups: list[Group]) -> Entity:
+def _entity(entity_type: str, groups: list[Group]) -> Entity:
+    name = min(groups, key=lambda group: group.first).value  # As it was first spelled.
     # The JavaScript client takes the id as a number, so it has to fit in 53 bits.
     number = int(keyed_hash("entity", groups[0].project_id, entity_type, name)[:13], 16)
     return Entity(

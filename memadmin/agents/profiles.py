@@ -12,6 +12,7 @@ from memadmin.agents.rules import clean_patterns, clean_rules
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
 from memadmin.core.fields import set_fields
+from memadmin.core.unicode import list_spellings
 from memadmin.core.values import clean_id, clean_string
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
@@ -42,7 +43,12 @@ def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[st
     """Create an agent, or change the given settings of the one with this name."""
     access.require(Permission.MANAGE, tenant.parts)
     require_store(tenant)
-    agent, created = Agent.objects.get_or_create(tenant=tenant, name=clean_id(name, "agent"), deleted_at=None)
+    name = clean_id(name, "agent")
+    namesakes = Agent.objects.filter(tenant=tenant, name__in=list_spellings(name), deleted_at=None)
+    names = list(namesakes.values_list("name", flat=True))
+    if names and name not in names:
+        name = names[0]
+    agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
     if created:
         _require_own_id(agent, field="agent")
     cleaned = {field: _CLEANERS[field](v, field) if field in _CLEANERS else v for field, v in settings.items()}
@@ -63,7 +69,7 @@ def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = Fals
     agent.kept_id = "" if as_id or agent.name == old_id else old_id
     if (agent.name, agent.default_id) == (old_name, old_id):
         return False
-    if _siblings(agent).filter(name=agent.name).exists():
+    if _siblings(agent).filter(name__in=list_spellings(agent.name)).exists():
         raise Conflict("Another agent here has that name. Choose another.", field="name")
     _require_own_id(agent, field="name")
     agent.save(update_fields=["name", "kept_id"])
@@ -75,7 +81,7 @@ def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = Fals
 
 def _require_own_id(agent: Agent, *, field: str) -> None:
     """Refuse a name under which a renamed agent keeps its memories, since the two would share them unawares."""
-    if renamed := _siblings(agent).filter(kept_id=agent.default_id, agent_id="").first():
+    if renamed := _siblings(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first():
         raise Conflict(
             f"“{agent.default_id}” was renamed to “{renamed.name}”, and still keeps its memories under that id. "
             "Use its new name, or choose another.",

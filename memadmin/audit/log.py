@@ -25,7 +25,7 @@ from memadmin.memories.models import Forward
 from memadmin.memories.stores import Gap, Stores
 from memadmin.memories.trash import in_trash
 from memadmin.people import directory
-from memadmin.people.models import Marker, Person, person_digest
+from memadmin.people.models import Marker, Person, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach, covered
 from memadmin.trail.actions import Action
@@ -176,7 +176,7 @@ def _conditions(log: Log, wanted: Wanted) -> Iterator[Q]:
 
 def person_refs(log: Log, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
-    refs = {person_digest(project_id, app_id, text) for project_id, app_id in places(log)}
+    refs = {digest for project_id, app_id in places(log) for digest in person_digests(project_id, app_id, text)}
     refs.update(directory.digests(log.named(directory.exactly(log, text))).values_list("digest", flat=True))
     return with_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 

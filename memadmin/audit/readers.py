@@ -15,7 +15,7 @@ from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import events
 from memadmin.people import directory
-from memadmin.people.models import Marker, person_digest
+from memadmin.people.models import Marker, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event, Mention
@@ -98,9 +98,12 @@ def _no_longer_listed(log: Log, text: str, digests: Collection[str]) -> list[Mat
     activity.flush()
     counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
     read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
-    under_the_id = {person_digest(pk, app_id, text): (pk, app_id or "") for pk, app_id in places(log)}
+    under_the_id = {
+        digest: (pk, app_id or "") for pk, app_id in places(log) for digest in person_digests(pk, app_id, text)
+    }
     found = {digest: place for digest, place in under_the_id.items() if digest in read} | erased
+    by_place = {place: digest for digest, place in found.items()}  # The spellings of an id are one person.
     return [
         Match(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
-        for digest, (pk, app_id) in sorted(found.items(), key=lambda item: item[1])
+        for (pk, app_id), digest in sorted(by_place.items())
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from memadmin.backends.contract import Backend
@@ -22,12 +22,11 @@ from memadmin.tenants import tree
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
 
+_BARE = Q(~Exists(Revision.objects.filter(person=OuterRef("digest"))), typed_name="", typed_email="")
 _UNREMEMBERED = Q(
-    ~Exists(Revision.objects.filter(person=OuterRef("digest"))),
-    ~Exists(Person.objects.filter(alias_of=OuterRef("pk"))),
+    _BARE,
+    ~Exists(Person.objects.filter(alias_of=OuterRef("pk")).exclude(_BARE, spelling_of__isnull=False)),
     alias_of__isnull=True,
-    typed_name="",
-    typed_email="",
 )
 
 
@@ -94,9 +93,10 @@ def look_up(stores: Stores, text: str) -> None:
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
-    digests = {digest for digest, _ in sources if digest}
-    for person in Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED):
-        unremembered = person.gone and not holdings.outlive(person)
+    digests = directory.with_spellings({digest for digest, _ in sources if digest})
+    people = Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED)
+    for person in people.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
+        unremembered = person.gone and not any(map(holdings.outlive, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if unremembered:
             person.delete()

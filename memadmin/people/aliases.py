@@ -28,6 +28,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.prepared import prepared
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, holdings, holds, markers
 from memadmin.people.models import Person, fold
 from memadmin.tenants.models import Tenant
@@ -40,7 +41,7 @@ _PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
 def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     """Wherever the filter names a person, name their other ids too. Those count only in the person's own app."""
-    if not (ids := set(_named(where))):
+    if not (ids := set(list_spellings(*_named(where)))):
         return where
     families: dict[Person, list[str]] = {}
     for alias in _aliases_of(ids, set(map(fold, ids)), scopes=tuple(scopes)):
@@ -56,25 +57,24 @@ def _aliases_of(ids: set[str], folded: set[str], *, scopes: tuple[Scope, ...]) -
 
 def resolved(memories: Sequence[Memory]) -> list[Memory]:
     """The memories, each under its person's main id."""
-    people = directory.people_of(memories)
 
-    def under_main(memory: Memory) -> Memory:
-        if not ((person := people.get(directory.digest_of(memory))) and person.alias_of):
+    def under_main(memory: Memory, main: Person | None) -> Memory:
+        if not main or main.user_id == memory.subject:
             return memory
-        return replace(memory, subject=person.main.user_id, user_id=memory.user_id and person.main.user_id)
+        return replace(memory, subject=main.user_id, user_id=memory.user_id and main.user_id)
 
-    return list(map(under_main, memories))
+    return list(map(under_main, memories, directory.mains_for(memories)))
 
 
 def joining(person: Person, user_id: str) -> list[Person]:
     """Who would become part of `person` if this id were linked: whoever has it now, with their aliases."""
     user_id = values.clean_id(user_id, "alias")
     known = Person.objects.filter(project=person.project_id, app_id=person.app_id, folded_id=fold(user_id))
-    if not (other := known.filter(user_id=user_id).first()):
+    if not (other := known.filter(user_id__in=list_spellings(user_id)).first()):
         return []
     if other.main == person:
         raise Invalid("That is already one of this person's ids.", field="alias")
-    return directory.with_aliases([other.main])
+    return [other.main, *other.main.shown_aliases]
 
 
 @transaction.atomic
@@ -93,7 +93,7 @@ def unlink(access: Access, digest: str, alias_digest: str) -> None:
     What was written through them since is the main id's.
     """
     person, home = _open(access, digest)
-    if not (alias := person.aliases.filter(digest=alias_digest).first()):
+    if not (alias := person.shown_aliases.filter(digest=alias_digest).first()):
         raise NotFound("This person has no such alias.")
     separate(access, home, person, _with_companions(person, alias))
 
@@ -102,14 +102,16 @@ def unlink(access: Access, digest: str, alias_digest: str) -> None:
 def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
     """Replace a person's aliases. It takes none from someone else: staff do that, seeing what would be joined."""
     person, home = _open(access, digest)
-    if len(wanted := dict.fromkeys(each for each in user_ids if each != person.user_id)) > limits.ALIASES:
+    wanted = {compose(user_id): user_id for user_id in user_ids}
+    wanted.pop(compose(person.user_id), None)
+    if len(wanted) > limits.ALIASES:
         raise _too_many()
-    had = {alias.user_id: alias for alias in person.aliases.all()}
-    new = [directory.enter(person.project_id, person.app_id, each) for each in wanted if each not in had]
-    if any(other.alias_of_id for other in new) or Person.objects.filter(alias_of__in=new).exists():
+    had = {compose(alias.user_id): alias for alias in person.shown_aliases}
+    new = [directory.enter(person.project_id, person.app_id, wanted[name]) for name in wanted if name not in had]
+    if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
         message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
         raise Conflict(message, code="alias_taken", field="aliases")
-    separate(access, home, person, [alias for user_id, alias in had.items() if user_id not in wanted])
+    separate(access, home, person, [alias for name, alias in had.items() if name not in wanted])
     _link(access, home, person, new)
 
 
@@ -124,18 +126,21 @@ def _open(access: Access, digest: str) -> tuple[Person, Tenant]:
 def _link(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:
     if not others:
         return
-    if person.aliases.count() + len(others) > limits.ALIASES:
+    if person.shown_aliases.count() + len(others) > limits.ALIASES:
         raise _too_many()
     digests = [each.digest for each in (person, *others)]
-    markers.require_open(digests)  # Or the new main id would be a way round "stop remembering me".
+    # Or the new main id would be a way round "stop remembering me".
+    markers.require_open(directory.with_spellings(digests))
     joined = Person.objects.filter(pk__in=[other.pk for other in others])
     joined.filter(Q(came_with=None) | Q(alias_of=None)).update(came_with=F("alias_of"))
     joined.update(alias_of=person)
+    Person.objects.filter(spelling_of__in=others).update(alias_of=person)
     chains.append(home.chain, access.actor, Action.PERSON_LINKED, people=digests)
 
 
 def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
     """Unlink exactly these aliases. Call it inside a transaction, once the act is authorised."""
+    aliases = [alias for alias in aliases if not alias.spelling_of_id]
     if not aliases:
         return
     markers.require_not_erasing([person.digest])
@@ -149,6 +154,7 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
             main = leaving[main.came_with_id]
         came_with = alias.came_with_id if main is not alias and alias.came_with_id != main.pk else None
         Person.objects.filter(pk=alias.pk).update(alias_of=None if main is alias else main, came_with=came_with)
+        alias.spellings.update(alias_of=main)
     person.aliases.filter(came_with__in=aliases).update(came_with=None)  # An agent has listed them to stay.
     for holding in holdings.everything():
         if holding.unlink:
@@ -158,7 +164,7 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
 
 def _with_companions(person: Person, alias: Person) -> list[Person]:
     """Return an alias with the ids that came with it, and those that came with them."""
-    others, found = list(person.aliases.all()), [alias]
+    others, found = list(person.shown_aliases), [alias]
     for member in found:
         found.extend(other for other in others if other.came_with_id == member.pk)
     return found
@@ -180,7 +186,8 @@ def _widened(where: Filter, families: dict[Person, list[str]]) -> Filter:
         case Not(item):
             return Not(_widened(item, families))
         case Condition(field, Op.IN, named) if field in _PERSON_FIELDS:
-            theirs = {person: ids for person, ids in families.items() if not set(named).isdisjoint(ids)}
+            spellings = set(list_spellings(*named))
+            theirs = {person: ids for person, ids in families.items() if not spellings.isdisjoint(ids)}
             exact = (
                 all_of(
                     equals(Field.PROJECT_ID, each.project_id), exactly(Field.APP_ID, each.app_id), equals(field, *ids)

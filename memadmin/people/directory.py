@@ -14,6 +14,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.people.models import Marker, Person, fold, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
@@ -38,6 +39,13 @@ def with_aliases(people: Sequence[Person]) -> list[Person]:
     return [*people, *Person.objects.filter(alias_of__in=people).order_by("user_id")]
 
 
+def with_spellings(digests: Collection[str]) -> set[str]:
+    """Return these digests, and those of the other spellings of the same ids."""
+    shown = Person.objects.filter(digest__in=digests).values(shown=Coalesce("spelling_of", "pk"))
+    spellings = Person.objects.filter(Q(pk__in=shown) | Q(spelling_of__in=shown))
+    return {*digests, *spellings.values_list("digest", flat=True)}
+
+
 def digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
     """A subquery for the digests of these people and of their aliases."""
     return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
@@ -51,7 +59,7 @@ def get_person(reach: Reach, digest: str) -> Person:
 
 def with_id(reach: Reach, user_id: str) -> list[Person]:
     """The people, one in each app at most, who have exactly this id or alias."""
-    return list(known_by(reach, Q(folded_id=fold(user_id), user_id=user_id)))
+    return list(known_by(reach, Q(folded_id=fold(user_id), user_id__in=list_spellings(user_id))))
 
 
 def with_addresses(reach: Reach, folded: Collection[str]) -> QuerySet[Person]:
@@ -81,15 +89,40 @@ def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
     return {person.digest: person for person in _with_digests(set(filter(None, map(digest_of, memories))))}
 
 
+def mains_for(memories: Sequence[Memory]) -> list[Person | None]:
+    """Return each memory's person, if they are listed. Whoever is listed has a row under their composed id."""
+    digests = [m.subject and person_digest(m.project_id, m.app_id, compose(m.subject)) for m in memories]
+    mains = {person.digest: person.main for person in _with_digests(set(filter(None, digests)))}
+    return [mains.get(digest or "") for digest in digests]
+
+
 @prepared
 def _with_digests(digests: set[str]) -> QuerySet[Person]:
     return Person.objects.filter(digest__in=digests).select_related("alias_of")
 
 
 def enter(project_id: int, app_id: str | None, user_id: str) -> Person:
-    """The row of this very id, made if nothing has been stored under it yet."""
-    [person] = Person.objects.bulk_create([draft(project_id, app_id, user_id)], ignore_conflicts=True)
-    return Person.objects.get(digest=person.digest)
+    """Return the row that shows this id, and not its main id's. It is made if nothing has been stored under it yet."""
+    _insert([draft(project_id, app_id, user_id)])
+    person = Person.objects.get(digest=person_digest(project_id, app_id, user_id))
+    return person.spelling_of or person
+
+
+def _insert(people: list[Person]) -> None:
+    Person.objects.bulk_create(people, ignore_conflicts=True)
+    for person in people:
+        if len(list_spellings(person.user_id)) > 1:
+            _link_spellings(person)
+
+
+@transaction.atomic
+def _link_spellings(person: Person) -> None:
+    """List an id under each of its spellings, as one person. The one that came first is shown."""
+    spellings = [spelling for spelling in draft_spellings(person) if len(spelling.user_id) <= limits.ID_LENGTH]
+    Person.objects.bulk_create(spellings, ignore_conflicts=True)
+    rows = Person.objects.filter(digest__in=with_spellings([spelling.digest for spelling in spellings]))
+    if shown := rows.filter(spelling_of=None).order_by("pk").first():
+        rows.exclude(pk=shown.pk).update(spelling_of=shown, alias_of=shown.main)
 
 
 def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
@@ -97,6 +130,10 @@ def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
     person = Person(digest=digest, project_id=project_id, app_id=app_id or "", user_id=user_id)
     person.refold()
     return person
+
+
+def draft_spellings(person: Person) -> list[Person]:
+    return [draft(person.project_id, person.app_id, spelling) for spelling in list_spellings(person.user_id)]
 
 
 def drafts(reach: Reach, user_id: str) -> list[Person]:
@@ -162,7 +199,7 @@ def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[P
 def _save(new: list[Person], touched: list[Person], changed: list[Person]) -> list[Person]:
     if touched or new:
         Person.objects.bulk_update([person for person in touched if person.pk], Person.DETAILS)
-        Person.objects.bulk_create(new, ignore_conflicts=True)
+        _insert(new)
     return changed
 
 

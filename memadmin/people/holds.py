@@ -10,6 +10,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, NotFound
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
 from memadmin.tenants.models import Tenant
@@ -39,7 +40,7 @@ def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
     projects = Tenant.objects.in_bulk({person.project_id for person in people})
     found = {}
     for person in people:
-        family = relatives.get(person.alias_of_id or person.pk, [person])
+        family = relatives.get(person.alias_of_id or person.pk) or [person, *directory.draft_spellings(person)]
         names = {digest for each in family for digest in (each.digest, id_digest(each.user_id))}
         place = (*projects[person.project_id].parts, person.app_id)
         if theirs := [h for h in holds if h.digest in names and place[: len(h.tenant.parts)] == h.tenant.parts]:
@@ -108,7 +109,8 @@ def place(
 def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> Hold:
     """Hold whoever has this id anywhere in the tenant, now or later."""
     access.require(Permission.PRIVACY, tenant.parts)
-    user_id, reach = values.clean_id(user_id, "user_id"), Reach(access.within(tenant.parts), Permission.PRIVACY)
+    user_id = compose(values.clean_id(user_id, "user_id"))
+    reach = Reach(access.within(tenant.parts), Permission.PRIVACY)
     known = [person.digest for person in directory.with_id(reach, user_id)]
     here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
     return _place(access, tenant, id_digest(user_id), known or here, reference)
@@ -131,7 +133,8 @@ def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, 
     covering = {person: set(named).intersection(on([person]).get(person.digest, [])) for person in found.best}
     if len({frozenset(holds) for holds in covering.values() if holds}) > 1:  # They are held apart, so may be strangers.
         lookup.decide(found, all_apps=all_apps)
-    holds = {hold for hold in named if hold.digest == id_digest(found.text)}.union(*covering.values())
+    on_the_id = set(map(id_digest, list_spellings(found.text)))
+    holds = {hold for hold in named if hold.digest in on_the_id}.union(*covering.values())
     if not holds:
         raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
     for hold in sorted(holds, key=lambda hold: hold.pk):

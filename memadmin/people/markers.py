@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from itertools import chain
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -11,8 +12,8 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
-from memadmin.people import directory, holds
-from memadmin.people.models import Marker, Person
+from memadmin.people import holds
+from memadmin.people.models import Marker, Person, person_digests
 
 ERASED, STOPPED = "erased", "not_remembered"
 FENCE_LIFETIME = timedelta(minutes=15)  # So that no kill, and no delete that Mem0 loses, shuts an id out for good.
@@ -20,19 +21,22 @@ FENCE_LIFETIME = timedelta(minutes=15)  # So that no kill, and no delete that Me
 
 def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
     """For each memory, why it may not be stored. `undated` marks those whose time was filled in from the clock."""
-    digests, flags = list(map(directory.digest_of, memories)), iter(undated)
+    digests = [person_digests(m.project_id, m.app_id, m.subject) if m.subject else [] for m in memories]
+    flags = iter(undated)
     fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
-    wanted = set(filter(None, [*digests, *fences]))
+    wanted = set(filter(None, [*chain(*digests), *fences]))
     markers = {marker.digest: marker for some in chunks(wanted) for marker in _with_digests(some)}
-    closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(digests)}
+    closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
     found: list[Problem | None] = []
-    for memory, digest, fence in zip(memories, digests, fences, strict=True):
-        marker, no_date = markers.get(digest or ""), next(flags, False)
-        if marker and marker.erased_at and (no_date or memory.dated < marker.erased_at):
+    for memory, spellings, fence in zip(memories, digests, fences, strict=True):
+        theirs = [markers[digest] for digest in spellings if digest in markers]
+        no_date = next(flags, False)
+        if any(marker.erased_at and (no_date or memory.dated < marker.erased_at) for marker in theirs):
             message = "This person has been erased, so data from before then, or with no date, is not stored."
             found.append(Conflict(message, code=ERASED))
         else:
-            found.append(closed.get(digest or "") or _fenced(markers.get(fence or "")))
+            problem = next(filter(None, map(closed.get, spellings)), None)
+            found.append(problem or _fenced(markers.get(fence or "")))
     return found
 
 
@@ -65,7 +69,8 @@ def require_not_erasing(digests: Iterable[str]) -> None:
 
 
 def is_stopped(person: Person) -> bool:
-    return Marker.objects.filter(digest=person.digest, stopped_at__isnull=False).exists()
+    digests = person_digests(person.project_id, person.app_id, person.user_id)
+    return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False).exists()
 
 
 def mark(people: Iterable[Person], **fields: object) -> None:

@@ -7,12 +7,18 @@ from django.utils import timezone
 
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import list_spellings
 from memadmin.tenants.models import LEVELS, Tenant
 
 
 def person_digest(project_id: int, app_id: str | None, user_id: str) -> str:
     """Stands for a person in the audit log and in URLs."""
     return keyed_hash("person", project_id, app_id or None, user_id)
+
+
+def person_digests(project_id: int, app_id: str | None, user_id: str) -> list[str]:
+    """Return the digest of each spelling of an id, for finding what is kept about someone who may have no row."""
+    return [person_digest(project_id, app_id, spelling) for spelling in list_spellings(user_id)]
 
 
 def id_digest(user_id: str) -> str:
@@ -32,6 +38,9 @@ class Person(models.Model):
     alias_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="aliases")  # Never of an alias.
     # The id whose alias this one was before both were linked to `alias_of`. It goes back with that one.
     came_with = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    # Each Unicode spelling of an id has its own digest, and so a row. All but one are aliases that point here too.
+    # Those are never shown or unlinked, and go wherever that one goes.
+    spelling_of = models.ForeignKey("self", models.CASCADE, null=True, related_name="spellings")
 
     # What staff type wins over what is found in metadata.
     typed_name = models.CharField(max_length=ID_LENGTH, blank=True)
@@ -67,6 +76,10 @@ class Person(models.Model):
     @property
     def main(self) -> "Person":
         return self.alias_of or self
+
+    @property
+    def shown_aliases(self) -> models.QuerySet["Person"]:
+        return self.aliases.filter(spelling_of=None).order_by("user_id")
 
     def clear_found(self) -> None:
         self.found_name = self.found_email = ""

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
+from memadmin.core.unicode import compose
 from memadmin.people import aliases, directory, holds, markers
 from memadmin.people.models import Person
 from memadmin.tenants import closures
@@ -30,9 +31,9 @@ def introduce(
     access.require(Permission.WRITE, tenant.parts)
     closures.require_writable(access, (tenant, app_id))
     person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
-    markers.require_open([person.digest])
+    markers.require_open(directory.with_spellings([person.digest]))
     if other_ids is not None:
-        if person.user_id != user_id and person.user_id not in other_ids:
+        if compose(person.user_id) not in map(compose, [user_id, *other_ids]):
             raise Conflict(
                 "This id is another person's alias. Set `aliases` on their main id, or list that id among them.",
                 code="alias_taken",
@@ -40,7 +41,8 @@ def introduce(
             )
         aliases.set_aliases(access, person.digest, [user_id, *other_ids])
     name, email = person.typed_name if name is None else name, person.typed_email if email is None else email
-    return directory.with_aliases([describe(access, person.digest, name=name, email=email)])
+    person = describe(access, person.digest, name=name, email=email)
+    return [person, *person.shown_aliases]
 
 
 @transaction.atomic

@@ -8,6 +8,7 @@ from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.matching import as_number, canonical
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose
 
 TEXTS = ("text", "user_id", "agent_id", "run_id", "app_id", "subject", "namespace", "memory_class", "kind", "source")
 _LISTS = ("categories", "tags")
@@ -25,10 +26,10 @@ def to_memory(row: Row) -> Memory:
 
 
 def to_row(memory: Memory) -> Row:
-    owners = (memory.project_id, memory.app_id, memory.namespace, memory.user_id, memory.agent_id, memory.run_id)
+    texts = (memory.namespace, memory.user_id, memory.agent_id, memory.run_id, memory.subject, memory.wording.strip())
     return Row(
         public_id=memory.id,
-        twin=keyed_hash("twin", *owners, memory.subject, memory.wording.strip()),
+        twin=keyed_hash("twin", memory.project_id, memory.app_id, *(text and compose(text) for text in texts)),
         terms=words.index(memory),
         **{name: getattr(memory, name) for name in _AS_THEY_ARE},
         **{name: getattr(memory, name) or "" for name in TEXTS},

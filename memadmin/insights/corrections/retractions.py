@@ -13,6 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections import hashing
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import relearning
@@ -54,7 +55,8 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     digests = [directory.digest_of(memory) for memory in memories]
     owners = [digest or scope_of(memory) for digest, memory in zip(digests, memories, strict=True)]
     rows = [row for part in chunks(set(filter(None, digests))) for row in _of_families(part)]
-    rows += [row for part in chunks(set(owners) - set(digests)) for row in _of_scopes(part)]
+    scopes = {spelled: scope_of(memory) for memory in memories if not memory.subject for spelled in _scopes_of(memory)}
+    rows += [(row[0], scopes[row[1]], *row[2:]) for part in chunks(scopes) for row in _of_scopes(part)]
     if not rows:
         return {}
     known = Person.objects.filter(digest__in={*owners, *(row[1] for row in rows)}).select_related("alias_of")
@@ -81,8 +83,17 @@ def said_by(memory: Memory, person: Person | None) -> relearning.Said:
 
 def scope_of(memory: Memory) -> str:
     """Return what stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
-    run_id = None if memory.agent_id else memory.run_id
-    return keyed_hash("scope", memory.project_id, memory.app_id, memory.agent_id, run_id)
+    return _hash_scope(memory, compose(memory.agent_id or memory.run_id or ""))
+
+
+def _scopes_of(memory: Memory) -> list[str]:
+    """Return the owner's hash under each spelling of its id, since stored ones were not always composed."""
+    return [_hash_scope(memory, name) for name in list_spellings(memory.agent_id or memory.run_id or "")]
+
+
+def _hash_scope(memory: Memory, name: str) -> str:
+    agent_id, run_id = (name, None) if memory.agent_id else (None, name or None)
+    return keyed_hash("scope", memory.project_id, memory.app_id, agent_id, run_id)
 
 
 def live_or_trashed(stores: Stores, handles: list[str]) -> list[Memory]:

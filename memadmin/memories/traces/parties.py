@@ -5,20 +5,21 @@ from dataclasses import replace
 
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, conditions
 from memadmin.core.chunks import chunks
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.terms import BLANK
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question, mapped
 from memadmin.people import directory, holds
 from memadmin.people.holdings import Subject
-from memadmin.people.models import Person, fold, person_digest
+from memadmin.people.models import Person, fold, person_digest, person_digests
 
 _PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
 
 def named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
-    """Return the people's ids in a filter. Those that it excludes stand under a NOT."""
+    """Return the people's ids in a filter, composed. Those that it excludes stand under a NOT."""
     return {
-        user_id
+        compose(user_id)
         for condition, negated in conditions(where)
         if _names_people(condition) and (with_excluded or not negated)
         for user_id in condition.value
@@ -85,7 +86,7 @@ def _unlisted(traces: Iterable[Trace], digests: set[str]) -> list[Person]:
     """Return drafts of those who have no row, as far as a filter gives their ids."""
     drafts = {}
     for trace in (trace for trace in traces if not digests.isdisjoint(trace.people)):
-        for user_id in named_ids(Question.load(trace.question).where):
+        for user_id in list_spellings(*named_ids(Question.load(trace.question).where)):
             for app_id in set(trace.people.values()):
                 draft = directory.draft(trace.project_id, app_id, user_id)
                 drafts[draft.digest] = draft
@@ -96,7 +97,8 @@ def _without_ids(where: Filter, project_id: int, left: dict[str, str]) -> Filter
     """Blank each id in a filter that belongs to none of those who are left."""
 
     def is_left(user_id: str) -> bool:
-        return any(person_digest(project_id, app_id, user_id) in left for app_id in set(left.values()))
+        digests = (digest for app_id in set(left.values()) for digest in person_digests(project_id, app_id, user_id))
+        return any(digest in left for digest in digests)
 
     def blank(condition: Condition, negated: bool) -> Filter:
         if not _names_people(condition):

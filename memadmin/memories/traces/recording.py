@@ -12,6 +12,7 @@ from django.utils import timezone
 from memadmin.backends.filters import Field, Op, conditions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
+from memadmin.core.unicode import compose
 from memadmin.memories.traces import parties
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question, Served, checksum
@@ -82,7 +83,7 @@ def note(
 ) -> None:
     """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
     stated, now = [each for each, _ in conditions(question.where)], at or timezone.now()
-    senders = set(filter(None, by))
+    senders = {compose(sender) for sender in by if sender}
     named = senders | parties.named_ids(question.where)
     app_id = tenant.app_id or _one_app(question, found, named)
     asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []
@@ -93,7 +94,7 @@ def note(
         owners: dict[tuple[str, str], list[int]] = {}
         for place, (memory, _) in enumerate(kept):
             if memory.subject:
-                owners.setdefault((memory.app_id or "", memory.subject), []).append(place)
+                owners.setdefault((memory.app_id or "", compose(memory.subject)), []).append(place)
         nobodys = [memory.handle for memory, _ in kept if not memory.subject]
         text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
         weight = 1500 + 250 * (len(served) + len(stated)) + text

@@ -9,6 +9,7 @@ from memadmin.backends.contract import Backend
 from memadmin.backends.filters import Field, Filter, Op, all_of, conditions, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories import finding
 from memadmin.memories.models import Trashed
 from memadmin.memories.traces import storing
@@ -33,10 +34,12 @@ def claim(backend: Backend, family: Sequence[Person]) -> None:
     own_trash = trashed.filter(person__in=[person.digest for person in family])
     own = chain(_walk(backend, finding.about(list(family))), (row.memory for row in own_trash))
     place = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
-    for run_id in {memory.run_id for memory in own if memory.run_id} & set(traces):
+    for run_id in {compose(memory.run_id) for memory in own if memory.run_id} & set(traces):
         spoken = _walk(backend, all_of(place, equals(Field.RUN_ID, run_id)))
         digests = {digest for memory in spoken if (digest := directory.digest_of(memory))}
-        digests.update(trashed.filter(snapshot__run_id=run_id).exclude(person="").values_list("person", flat=True))
+        for spelling in list_spellings(run_id):
+            in_run = trashed.filter(snapshot__run_id=spelling)
+            digests.update(in_run.exclude(person="").values_list("person", flat=True))
         for chunk in chunks(traces[run_id]):
             _enter(chunk, digests, app_id)
 
@@ -49,7 +52,7 @@ def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
         for condition, negated in conditions(Question.load(stored).where):
             if condition.field is Field.RUN_ID and condition.op is Op.IN and not negated:
                 for run_id in condition.value:
-                    found.setdefault(run_id, []).append(pk)
+                    found.setdefault(compose(run_id), []).append(pk)
     return found
 
 

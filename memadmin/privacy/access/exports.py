@@ -121,7 +121,8 @@ def drop_expired() -> None:
 def _covered(request: Request) -> list[str]:
     """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
     mains = [person.main for person in Person.objects.filter(digest__in=request.chosen).select_related("alias_of")]
-    return sorted({person.digest for person in directory.with_aliases(mains)}.intersection(request.people))
+    ticked = directory.with_spellings(request.people)
+    return sorted({person.digest for person in directory.with_aliases(mains)} & ticked)
 
 
 def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:

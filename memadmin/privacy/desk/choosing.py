@@ -9,6 +9,7 @@ from django.db import transaction
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Invalid
+from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
 from memadmin.people.models import Marker, Person
 from memadmin.privacy.desk import cases
@@ -62,7 +63,7 @@ def options(access: Access, request: Request) -> Options:
     if request.from_page or not request.user_id:
         return Options(known, lookup.sharing_an_address(reach, known), erased=_erased(reach, request.people))
     found = lookup.look_up(reach, request.user_id)
-    erased = _once_held(_erased(reach, [*request.people, *(draft.digest for draft in drafts)]))
+    erased = _once_held(_erased(reach, [*request.people, *digests_of(drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
     if matches or erased:
         return Options(matches, lookup.sharing_an_address(reach, matches), erased=erased)
@@ -80,7 +81,7 @@ def ticked_at_first(request: Request, offered: Options) -> list[str]:
 
 def chosen(access: Access, request: Request) -> list[Person]:
     """Return those of the chosen people who are still listed under the ids that they were chosen by."""
-    return list(directory.listed(_reach(access, request)).filter(digest__in=request.chosen))
+    return list(directory.listed(_reach(access, request)).filter(digest__in=directory.with_spellings(request.chosen)))
 
 
 def is_erased(access: Access, request: Request) -> bool:
@@ -162,13 +163,14 @@ def digests_of(people: Sequence[Person]) -> list[str]:
 
 
 def family_of(people: Sequence[Person]) -> list[Person]:
-    """Return these people and their aliases. One who is not stored yet has none."""
+    """Return these people and their aliases. One who is not stored yet has only the spellings of their id."""
     stored = [person for person in people if person.pk]
-    return [*directory.with_aliases(stored), *(person for person in people if not person.pk)]
+    drafts = [draft for person in people if not person.pk for draft in directory.draft_spellings(person)]
+    return [*directory.with_aliases(stored), *drafts]
 
 
 def _names(text: str, person: Person) -> bool:
-    return text == person.user_id or text.lower() == person.email.lower()
+    return compose(text) == compose(person.user_id) or compose(text.lower()) == compose(person.email.lower())
 
 
 def _erased(reach: Reach, digests: Collection[str]) -> list[Erased]:

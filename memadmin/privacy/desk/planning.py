@@ -10,6 +10,7 @@ from django.utils import timezone
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
+from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.privacy.desk import cases, choosing
 from memadmin.privacy.desk.models import ApprovalRule, Request
@@ -51,7 +52,8 @@ def covered(access: Access, request: Request) -> list[Person]:
     plan = Plan(**request.plan)
     people = choosing.options(access, request).unknown if plan.nobody else choosing.chosen(access, request)
     lost_terms = plan.redact and not request.sealed_terms  # To the erasure of another of its matches.
-    return people if choosing.digests_of(people) == plan.people and not lost_terms else []
+    is_unchanged = set(choosing.digests_of(people)) == directory.with_spellings(plan.people)
+    return people if is_unchanged and not lost_terms else []
 
 
 def act_for(mention: finding.Mention, choices: Mapping[str, str]) -> str:

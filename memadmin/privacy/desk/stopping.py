@@ -12,7 +12,7 @@ from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.people import directory, lookup
-from memadmin.people.models import Marker, Person, person_digest
+from memadmin.people.models import Marker, Person, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
@@ -91,10 +91,12 @@ def _stops_on(reach: Reach, people: list[Person]) -> list[Stop]:
 def _stops_on_id(reach: Reach, user_id: str) -> list[Stop]:
     """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
     places = Marker.objects.filter(in_scopes(reach.scopes)).values_list("project_id", "app_id").distinct()
-    digests = [person_digest(project_id, app_id, user_id) for project_id, app_id in places]
+    digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]
     listed = Person.objects.filter(digest__in=digests).values("digest")
     stops: dict[datetime | None, Stop] = {}
-    for marker in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id"):
+    times: dict[tuple[int, str], datetime | None] = {}  # By place, where each spelling may have a stop of its own.
+    for marker in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
+        stopped_at = times.setdefault((marker.project_id, marker.app_id), marker.stopped_at)
         home = reach.home(marker.project_id, marker.app_id)
-        stops.setdefault(marker.stopped_at, Stop([], home, None)).digests.append(marker.digest)
+        stops.setdefault(stopped_at, Stop([], home, None)).digests.append(marker.digest)
     return list(stops.values())

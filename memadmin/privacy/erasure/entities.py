@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from memadmin.backends.remote.platform import Platform
 from memadmin.core.errors import Problem, Unavailable
+from memadmin.core.unicode import compose
 from memadmin.memories.models import Pending
 from memadmin.people import markers
 from memadmin.people.holdings import Subject
@@ -52,7 +53,8 @@ def delete(
         left = {other: reason for other, reason in (left_by(erasure) | {name: why}).items() if reason}
         erasure.keep(findings=erasure.findings | {ENTITIES: {"status": CLEAN, "left": left}})
         # Mem0 confirms the delete of an entity that it never had, too.
-        if not why and (not erasure.unknown or user_id in rewritten):
+        stands_for_all = user_id == compose(user_id) and user_id not in map(compose, rewritten)  # Of its spellings.
+        if not why and (user_id in rewritten or (stands_for_all and not erasure.unknown)):
             erasure.count(ENTITIES, 1)
         yield
 

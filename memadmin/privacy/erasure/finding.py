@@ -11,6 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, TooLarge, Unavailable
+from memadmin.core.unicode import list_spellings
 from memadmin.memories import erasing, events, finding
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.terms import Terms
@@ -65,9 +66,10 @@ def discover(access: Access, tenant: Tenant, text: str) -> str:
                     directory.notice(stores, memories)
         except Unavailable as failure:
             fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
-    listed = directory.with_aliases(directory.with_id(stores, text))
-    if listed or not directory.exactly(stores, text).exists():
-        _list_without_memories(directory.drafts(stores, text), listed)
+    for spelling in list_spellings(text):
+        listed = directory.with_aliases(directory.with_id(stores, text))
+        if listed or not directory.exactly(stores, text).exists():
+            _list_without_memories(directory.drafts(stores, spelling), listed)
     return fault
 
 
@@ -147,4 +149,5 @@ def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
             fault = str(failure)
     others = {each.label: count for each in holdings.everything() if (count := each.find(Subject(family)).count())}
     home = stores.home(person.project_id, person.app_id)
-    return Match(person, family[1:], home, stores.total(counts), others, standing, fault)
+    aliases = list(person.shown_aliases) if person.pk else []
+    return Match(person, aliases, home, stores.total(counts), others, standing, fault)

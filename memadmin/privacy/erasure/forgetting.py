@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.memory import Memory
@@ -133,11 +133,12 @@ def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
         return []
     old_details = erasure.secrets.typed
     people = Person.objects.filter(digest__in=erasure.people)
-    people.filter(alias_of__digest__in=erasure.people).update(alias_of=None)
+    people.filter(alias_of__digest__in=erasure.people).update(alias_of=F("spelling_of"))
+    linked = Q(alias_of__isnull=False, spelling_of=None) | Q(aliases__isnull=False, aliases__spelling_of=None)
     remembered = {
         *map(directory.digest_of, spared.memories),
         *Revision.objects.filter(handle__in=spared.handles).values_list("person", flat=True),
-        *people.filter(Q(alias_of__isnull=False) | Q(aliases__isnull=False)).values_list("digest", flat=True),
+        *people.filter(linked).values_list("digest", flat=True),
     }
     staying = []
     for person in people:
@@ -145,10 +146,10 @@ def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
             if old_details is None or getattr(person, name) in old_details:
                 setattr(person, name, "")
         person.clear_found()
+        person.save(update_fields=Person.DETAILS)
         if person.digest in remembered or person.typed_name or person.typed_email:
-            person.save(update_fields=Person.DETAILS)
             staying.append(person.digest)
-    return staying
+    return sorted(directory.with_spellings(staying))
 
 
 def _record(erasure: Erasure, stores: Stores, who: Subject) -> None:

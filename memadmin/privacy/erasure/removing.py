@@ -19,7 +19,7 @@ from memadmin.memories import erasing, finding, in_flight, trash
 from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import runs
-from memadmin.people import directory, holdings
+from memadmin.people import directory, holdings, markers
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import cleaning, entities, forgetting, mending, waiting
@@ -52,6 +52,7 @@ def work(erasure: Erasure) -> Iterator[int]:
     if erasure.rounds:
         yield from _round(erasure)
         return
+    _cover_spellings(erasure)
     try:
         _require_free(erasure)
         waiting.close_writes(erasure)
@@ -79,6 +80,17 @@ def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
 def spared_so_far(erasure: Erasure) -> Spared:
     """Return what is known to be new before any store is read. It lists no live memory."""
     return _spared(erasure, [])
+
+
+@transaction.atomic
+def _cover_spellings(erasure: Erasure) -> None:
+    """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
+    people = Person.objects.filter(digest__in=directory.with_spellings(erasure.people) - set(erasure.people))
+    for person in people:
+        secrets = erasure.secrets
+        secrets.ids[erasure.places.index([person.project_id, person.app_id])].append(person.user_id)
+        erasure.keep(people=[*erasure.people, person.digest], sealed=secrets.sealed())
+        markers.mark([person], erased_at=erasure.created_at)
 
 
 def _require_free(erasure: Erasure) -> None:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import F
 
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import EVERYTHING, Filter
 from memadmin.core import signing
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Unavailable
+from memadmin.core.unicode import list_spellings
 from memadmin.memories import erasing, finding, redaction, trash
 from memadmin.memories.models import Redaction
 from memadmin.memories.stores import Stores
@@ -106,7 +108,7 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
     people, user_ids = [], {row.user_id for row in written} - {""}
     for erasure in later:
         for project_id, app_id in erasure.places:
-            drafts = (directory.draft(project_id, app_id, user_id) for user_id in user_ids)
+            drafts = (directory.draft(project_id, app_id, user_id) for user_id in list_spellings(*user_ids))
             named = {draft.digest: draft for draft in drafts}
             place = {"project_id": project_id, "app_id": app_id or ""}
             people += [named.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
@@ -125,6 +127,8 @@ def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
 
 
 def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
+    spellings = directory.with_spellings(entry["people"]).difference(entry["people"])
+    entry = entry | {"people": [*entry["people"], *sorted(spellings)]}
     stores, people = Stores(replay.access.within(tenant.parts), Permission.PRIVACY), _recognised(entry)
     _drop_stale_links(replay, entry, people)
     waits = _is_held(replay, entry, people, ended=ended)
@@ -194,6 +198,7 @@ def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> Non
         erased = entry["people"]
         Person.objects.filter(alias_of__digest__in=erased).exclude(digest__in=erased).update(alias_of=None)
         Person.objects.filter(digest__in=erased).exclude(alias_of__digest__in=erased).update(alias_of=None)
+        Person.objects.filter(alias_of=None, spelling_of__isnull=False).update(alias_of=F("spelling_of"))
         for person in people:
             if person.pk:
                 person.refresh_from_db()
@@ -251,5 +256,6 @@ def _recognised(entry: Entry) -> list[Person]:
     """Exactly the ids that were erased, whatever was an alias of what when the backup was made."""
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
     elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
-    drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in elsewhere - {""})
+    user_ids = list_spellings(*elsewhere - {""})
+    drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
     return list(({each.digest: each for each in drafts if each.digest in entry["people"]} | people).values())

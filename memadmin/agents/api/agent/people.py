@@ -12,6 +12,7 @@ from memadmin.agents.api.inputs import Arguments, cleaned
 from memadmin.agents.api.mem0 import render
 from memadmin.core import values
 from memadmin.core.errors import Invalid
+from memadmin.core.unicode import compose
 from memadmin.people import profiles
 
 Detail = Annotated[str | None, cleaned(values.clean_string)]
@@ -51,7 +52,7 @@ class Person(TypedDict):
 def put(request: AgentRequest, user_id: str, details: Details) -> HttpResponse:
     """Set the name and email address that staff find a person by, and the other ids that share their memory."""
     user_id, sent = values.clean_id(user_id, "user_id"), details.model_fields_set
-    if details.user_id not in (None, user_id):
+    if details.user_id and compose(details.user_id) != compose(user_id):
         raise Invalid("`user_id` differs from the id in the path.", field="user_id")
     person, *aliases = profiles.introduce(
         request.access,

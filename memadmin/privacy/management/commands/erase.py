@@ -8,6 +8,7 @@ import typer
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Conflict
+from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
 from memadmin.people.holdings import Subject
 from memadmin.privacy.desk import forgetting
@@ -74,6 +75,6 @@ def _described(match: finding.Match, found: lookup.Candidates) -> str:
     counts |= {label: f"{count:,}" for label, count in match.others.items()}
     notes = [f"A legal hold stands, so it cannot be erased: {hold.reference}" for hold in match.holds]
     lines = [*(f"{label}: {count}" for label, count in counts.items()), *notes, *filter(None, [match.fault])]
-    if match.person.user_id != found.text:
+    if compose(match.person.user_id) != compose(found.text):
         lines.insert(0, f"Id: {match.person.user_id!r}")
     return "\n  ".join([choosing.place_of(match.person), *lines])
