@@ -17,6 +17,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, NotFound
+from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories import editing, scoping, trash
 from memadmin.memories.admitting import admitted
 from memadmin.memories.commit import commit
@@ -73,7 +74,7 @@ def check(access: Access, records: Sequence[Memory]) -> None:
     """Refuse now what `remember` would refuse later, for a caller that has several writes to make."""
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
-    markers.require_storable(records := aliases.resolved(records))
+    markers.require_storable(records := aliases.resolved(_respell(stores, records)))
     for remote in stores.remotes:
         remote.stage([Add(record) for record in records])
     stored = stores.get_many(stores.places(records))
@@ -87,6 +88,7 @@ def remember(access: Access, record: Memory) -> Memory:
     """Store a record. One that has its id already is replaced, and kept as a revision."""
     stores = Stores(access)
     stores.require(Permission.WRITE, [record])
+    [record] = _respell(stores, [record])
     if forgotten := _in_trash(stores, [record]):
         if not admitted(stores, [record])[0]:
             return record
@@ -108,14 +110,15 @@ def keep_once(access: Access, records: Sequence[Memory]) -> None:
         return
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
+    records = _respell(stores, records)
     gone = {_name(row.memory) for row in _in_trash(stores, records)}
     fresh = {_name(record): record for record in reversed(records) if _name(record) not in gone}
     commit(stores, Act(Action.MEMORY_ADDED), [Add(record) for record in reversed(fresh.values())])
 
 
 def get(access: Access, shelf: Shelf, record_id: str) -> Memory:
-    if record := _find(Stores(access), shelf, record_id):
-        return record
+    if found := _find(Stores(access), shelf, record_id):
+        return min(found, key=lambda record: record.namespace != shelf.namespace)
     raise NotFound("There is no such record in this namespace. It may have expired, or been forgotten.")
 
 
@@ -124,8 +127,8 @@ def forget(access: Access, shelf: Shelf, record_id: str) -> bool:
     access.require(Permission.DELETE)
     stores = Stores(access)
     stores.require_not_shut(shelf.app_id)  # It would otherwise say that there is no such record.
-    record = _find(stores, shelf, record_id)
-    return bool(record and trash.discard(stores, Act(Action.MEMORY_DELETED), [record]).count)
+    found = _find(stores, shelf, record_id)
+    return bool(found and trash.discard(stores, Act(Action.MEMORY_DELETED), found).count)
 
 
 def question(shelf: Shelf, query: Query) -> Question:
@@ -198,16 +201,31 @@ def _folded(text: str) -> str:
 def _replaced(old: Memory, new: Memory) -> Memory:
     """`old` with `new`'s payload, or the very same object if that changes nothing."""
     was, new = aliases.resolved([old, new])
-    if was.subject and new.subject and was.subject != new.subject:
+    if was.subject and new.subject and compose(was.subject) != compose(new.subject):
         # Its revisions would hand one person's words to the other, and hide them from the first one's erasure.
         raise Conflict("This `id` belongs to another person's record. Use another.", code="other_person", field="id")
     after = editing.edited(old, to_row(new, PAYLOAD))
     return replace(after, subject=new.subject, updated_at=timezone.now()) if new.subject and not old.subject else after
 
 
-def _find(stores: Stores, shelf: Shelf, record_id: str) -> Memory | None:
+def _find(stores: Stores, shelf: Shelf, record_id: str) -> list[Memory]:
+    """Return the record with this id. There may be one under each spelling of the namespace."""
     where = _served(stores, all_of(*_on(shelf), equals(Field.ID, record_id)))
-    return next(iter(_backend(stores).page(where, limit=1).memories), None)
+    return _backend(stores).page(where, limit=len(list_spellings(shelf.namespace))).memories
+
+
+def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
+    """Spell each record's namespace as the stored record with its id does, since its key is made from both."""
+    respelled = []
+    for record in records:
+        drafts = [replace(record, namespace=spelling) for spelling in list_spellings(record.namespace or "")]
+        if len(drafts) > 1:
+            stored = [*stores.get_many(stores.places(drafts)), *(row.memory for row in _in_trash(stores, drafts))]
+            names = set(map(_name, stored))
+            respelled.append(next((draft for draft in drafts if _name(draft) in names), record))
+        else:
+            respelled.append(record)
+    return respelled
 
 
 def _on(shelf: Shelf) -> tuple[Filter, Filter]:

@@ -16,7 +16,7 @@ from memadmin.people import aliases
 from memadmin.people.models import Person
 from memadmin.privacy.access import exports
 from tests.agents.calling import Caller
-from tests.memories.helpers import stored, texts
+from tests.memories.helpers import correct, stored, texts
 from tests.pages import url
 from tests.privacy.desk import steps as desk
 
@@ -43,7 +43,7 @@ def mains():
     return sorted(Person.objects.filter(alias_of=None).values_list("user_id", flat=True))
 
 
-@pytest.mark.parametrize(("first", "second"), permutations([COMPOSED, DECOMPOSED, MIXED], 2))
+@pytest.mark.parametrize(("first", "second"), list(permutations([COMPOSED, DECOMPOSED, MIXED], 2)))
 def test_memories_go_under_the_first_spelling_and_any_finds_them(api, first, second):
     add(api, "Likes tea", user_id=first)
     add(api, "Has a cat", user_id=second)
@@ -77,6 +77,14 @@ def test_the_same_text_in_another_spelling_is_a_repeat(api, backend, first, seco
     for name in (first, second):
         add(api, f"Comes from {name}", user_id=name, agent_id=name)
     assert texts() == [f"Comes from {first}"]
+
+
+@pytest.mark.parametrize("owner", ["user_id", "agent_id", "run_id"])
+def test_a_retracted_fact_is_held_under_the_other_spelling(api, owner):
+    add(api, "Lives in Austin", **{owner: DECOMPOSED})
+    correct(stored()[0], memory="Lives in Denver")
+    api.post("/v3/memories/add/", {"messages": "Lives in Austin", "infer": False, owner: COMPOSED})
+    assert texts() == ["Lives in Denver"]
 
 
 def test_an_agent_is_one_entity_and_one_profile(api, app):

@@ -26,8 +26,8 @@ def test_both_spellings_are_one_person_with_all_that_each_had(tmp_path):
         "listed": [
             *("Grows roses", "Had a wombat", "Lives in Denver", "Plays chess", "Rides a bicycle", "Runs a cafe\u0301")
         ],
-        "repeated": "NOOP",
-        "retracted": ["NOOP", "NOOP"],
+        "repeated": ["NOOP", "NOOP"],
+        "retracted": "NOOP",
         "planned": 1,
         "who_saw": [[True], True],
         "stopped": "not_remembered",

@@ -52,8 +52,8 @@ def visit():
     seen["person"] = [jose.name, *(alias.user_id for alias in jose.shown_aliases)]
     trash.restore(COMMAND, Trashed.objects.get().handle)
     seen["listed"] = sorted(memory["memory"] for memory in call("/v2/memories/", user_id="José"))
-    seen["repeated"] = add("Runs a café", user_id="José")
-    seen["retracted"] = [add("Lives in Austin", user_id="José"), add("Opens at nine", agent_id="Hélène")]
+    seen["repeated"] = [add("Runs a café", user_id="José"), add("Opens at ten", agent_id="Hélène")]
+    seen["retracted"] = add("Lives in Austin", user_id="José")
     seen["planned"] = len(planning.covered(COMMAND, Request.objects.get()))
 
     matches, reads = readers.look_up(COMMAND, "Zoë", limit=10)

@@ -90,7 +90,7 @@ class LocalStore:
             more=len(found) > limit,
         )
 
-    def walk(self, where: Filter) -> Iterator[list[Memory]]:
+    def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
         cursor, more = "", True
         while more and (part := self.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
             yield part.memories

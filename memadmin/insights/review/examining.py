@@ -13,6 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose
 from memadmin.insights.corrections import retractions
 from memadmin.insights.detectors import pairs, sensitive
 from memadmin.insights.review import rules, unlinking
@@ -94,8 +95,8 @@ def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Itera
 def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
     shelves = defaultdict(list)
     for memory in {each.handle: each for each in (*beside, *fresh)}.values():
-        if memory.text and not memory.expired and memory.memory_class not in EVENTS:
-            owners = () if memory.subject else (memory.agent_id, memory.run_id)
+        if memory.text and not memory.expired and memory.is_current and memory.memory_class not in EVENTS:
+            owners = () if memory.subject else (compose(memory.agent_id or ""), compose(memory.run_id or ""))
             shelves[memory.app_id, memory.namespace, bool(memory.user_id), *owners].append(memory)
     new = {memory.handle for memory in fresh}
     for memories in (each for each in shelves.values() if len(each) > 1):

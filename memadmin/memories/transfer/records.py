@@ -27,7 +27,6 @@ _DERIVED = {"score", "scorebreakdown", "hash", "structuredattributes"}
 # How other tools mark what agents no longer see.
 _WITHDRAWN = {
     "state": ("deleted", "archived", "paused"),
-    "lifecyclestate": ("deleted", "superseded", "merged"),
     "status": ("deleted",),
     "deleted": ("true", "1", "yes"),
     "isdeleted": ("true", "1", "yes"),

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from memadmin.backends.filters import EVERYTHING, Field, equals
-from memadmin.core.access import COMMAND
+from memadmin.core.access import COMMAND, Permission
 from memadmin.core.commands import BaseCommand
 from memadmin.core.values import clean_id
 from memadmin.memories.finding import Query
 from memadmin.memories.transfer import exporting
 from memadmin.memories.transfer.exporting import Format
-from memadmin.tenants.reach import get_tenant
+from memadmin.people import aliases
+from memadmin.tenants.reach import Reach, get_tenant
 
 
 class Command(BaseCommand):
@@ -27,6 +28,7 @@ class Command(BaseCommand):
     ) -> None:
         access = COMMAND.within(get_tenant(COMMAND, tenant).parts)
         where = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
+        where = aliases.widen(Reach(access, Permission.EXPORT).scopes, where)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # An export is UTF-8, whatever the locale.
         rows = self.progress(exporting.rows(access, Query(where=where)), "Exporting")
