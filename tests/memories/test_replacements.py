@@ -130,11 +130,12 @@ def test_the_chain_that_a_memory_replaced_keeps_to_its_person(memories, app, pro
 
 def test_a_search_that_leaves_one_out_is_explained(memories, project):
     asked = Question("Lives in Italy", ALICE, 9)
-    found = explaining.explain(access_to(project), asked, memories[ITALY])
+    found = explaining.explain(access_to(project), asked, memories[ITALY], trashed=False)
     assert (found.cause, found.suggestion.include_merged) == ("outdated", True)
 
 
 def test_an_access_export_says_which_are_outdated(memories, app, sign_in):
+    sign_in().get(url("memories"))  # This is how memadmin comes to know a person who was written straight to Mem0.
     request = exported(app)
     document, page = (sign_in().get(url("access_export", request.pk, kind)).getvalue() for kind in ("json", "html"))
     rows = {row["memory"]: row for row in json.loads(document)["memories"]}

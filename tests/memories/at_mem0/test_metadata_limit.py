@@ -1,9 +1,10 @@
 """Mem0 Platform refuses long metadata, and memadmin says that this is why."""
 
+import io
 import json
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 
 from memadmin.core.errors import Invalid
 from tests.agents.calling import Caller
@@ -37,13 +38,13 @@ def test_an_edit_names_the_limit(platform, app):
         correct(MemoryFactory(tenant=app), metadata=LONG)
 
 
-def test_a_copy_names_the_limit_and_goes_on(platform, project, run):
+def test_a_copy_names_the_limit_and_goes_on(platform, project):
     source = TenantFactory(path="acme/old")
     MemoryFactory(tenant=source, memory="Is long", metadata=LONG)
     MemoryFactory(tenant=source, memory="Is short")
-    with pytest.raises(CommandError):
-        run("copy", source.path, project.path)
-    assert CAUSE in run.stderr
+    with pytest.raises(CommandError, match="not whole"):
+        call_command("copy", source.path, project.path, stdout=(report := io.StringIO()))
+    assert CAUSE in report.getvalue()
     assert platform.texts() == ["Is short"]
 
 
