@@ -187,3 +187,10 @@ def test_a_snapshot_from_before_these_fields_is_current_and_has_the_same_fingerp
     row = {name: value for name, value in to_row(memory).items() if name not in ("lifecycle_state", "replaced_by")}
     loaded = load_row(memory.project_id, row)
     assert (loaded.is_current, loaded.fingerprint) == (True, memory.fingerprint)
+
+
+def test_a_superseded_fact_that_is_said_again_is_current_or_the_answer_says_not(memories, app, project):
+    body = {"messages": LYON, "user_id": "alice", "infer": False}
+    answer = Caller(app).send("POST", "/v3/memories/add/", body)
+    current = serving.listing(access_to(project), ALICE, limit=9, latest_only=True).memories
+    assert LYON in [memory.text for memory in current] or "superseded" in answer.text

@@ -24,7 +24,7 @@ from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, bu
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.times import EPOCH
-from memadmin.core.unicode import list_spellings
+from memadmin.core.unicode import compose, list_spellings
 
 PAGE_SIZE = 200
 PASSES = 3
@@ -191,7 +191,11 @@ class Platform(Client):
         text = memory.wording.strip()
         by_text = not memory.origin and len(list_spellings(text)) == 1
         hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
-        return [each for fetched in self.listing(respell(lead), hints, hidden=True) for each in fetched.memories]
+        listed = [each for fetched in self.listing(respell(lead), hints, hidden=True) for each in fetched.memories]
+        # A repeat of a fact that Mem0 has since superseded must not pass for one that is remembered.
+        twins = [each for each in listed if not memory.origin and compose(each.wording.strip()) == compose(text)]
+        outdated = {each.key: each for each in self.find_outdated(twins)}
+        return [outdated.get(each.key, each) for each in listed]
 
     def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
         body = {**(options or {}), **self.add_body(memory, messages, options)}
