@@ -48,11 +48,17 @@ def extract(
     if not (remote.capabilities.extracts_for_apps if like.app_id else remote.capabilities.extracts):
         return None
     # Mem0 keeps the messages, and serves what it draws from them, so they pass the same checks as memories.
-    passed = admitted(stores, [replace(like, text=message["content"]) for message in messages])
+    # An image or a document cannot be read here, so only the fields beside it are checked.
+    texts = [message["content"] if isinstance(message["content"], str) else "Attachment" for message in messages]
+    passed = admitted(stores, [replace(like, text=text) for text in texts])
     kept = [(message, memory) for message, memory in zip(messages, passed, strict=True) if memory]
     if not kept:
         return None
-    like, messages = kept[0][1], [{**message, "content": memory.wording} for message, memory in kept]
+    like = kept[0][1]
+    messages = [
+        {**message, "content": memory.wording} if isinstance(message["content"], str) else message
+        for message, memory in kept
+    ]
     remote.client.add_body(like, messages, options)  # Refuses what Mem0 cannot hold.
     with transaction.atomic():
         stores.require_writable([like])
