@@ -72,10 +72,20 @@ def note_read(key: Key, at: datetime, people: Collection[reads.Seen]) -> None:
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
+    with _lock:
+        _tallies[key.pk].months[usage.month_of(at)].errors += 1
+    _note_cause(key, at, route, status, message)
+
+
+def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
+    """Note that a call went on without an option, which is no error."""
+    _note_cause(key, at, route, Refusal.NOTICE, message)
+
+
+def _note_cause(key: Key, at: datetime, route: str, status: int, message: str) -> None:
     cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
     with _lock:
         tally = _tallies[key.pk]
-        tally.months[usage.month_of(at)].errors += 1
         count, _ = tally.refusals.pop(cause, (0, at))
         tally.refusals[cause] = count + 1, at
         if len(tally.refusals) > REFUSALS_KEPT:

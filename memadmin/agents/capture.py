@@ -5,6 +5,7 @@ from typing import Any
 
 from memadmin.agents.turns import SPEAKERS, Turn
 from memadmin.backends.contract import Outcome
+from memadmin.backends.options import AddOptions
 from memadmin.core import limits, values
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
@@ -16,13 +17,24 @@ from memadmin.tenants.models import Tenant
 
 
 def hand_to_mem0(
-    access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], *, wait: bool
+    access: Access,
+    tenant: Tenant,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    options: AddOptions,
+    *,
+    wait: bool,
 ) -> Pending | None:
     """Have the project's backend draw facts from a conversation. None if it cannot, or if there is nothing to send."""
-    if not (tenant.remote and (said := spoken(turns, fields))):
+    said = _worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS)
+    messages: list[dict[str, Any]] = []
+    for place, turn in enumerate(turns):
+        contents = [said[place].text] if place in said else []
+        messages += [{"role": turn.role, "content": content} for content in (*contents, *turn.attachments) if content]
+    if not messages:
         return None
-    messages = [{"role": turn.role, "content": turn.text or ""} for turn in said]
-    return pending.extract(access, editing.placed(tenant, {**fields, "memory": said[0].text}), messages, wait=wait)
+    like = editing.placed(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
+    return pending.extract(access, like, messages, wait=wait, options=options)
 
 
 def remember(
@@ -37,24 +49,33 @@ def remember(
     """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else SPEAKERS
-    rows = [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles)]
+    rows = [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles).values()]
     return editing.add(access, tenant, rows, then=then)
 
 
 def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
     """The turns that facts can be drawn from."""
-    if fields.get("user_id"):  # The assistant's words are only context, so a flaw in them must not lose the person's.
-        turns = [Turn(turn.role, _mended(turn.text)) if turn.role != "user" and turn.text else turn for turn in turns]
-    return _worth_keeping(turns, fields, SPEAKERS)
+    return list(_worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS).values())
 
 
-def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> list[Turn]:
+def _with_mended_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequence[Turn]:
+    """Beside a person's words the assistant's are only context, so a flaw in them must not lose the add."""
+    if not fields.get("user_id"):
+        return turns
+    return [Turn(turn.role, _mended(turn.text)) if turn.role != "user" and turn.text else turn for turn in turns]
+
+
+def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
+    """Return the turns with text to keep, by their place in the conversation."""
     if not any(fields.get(owner) for owner in OWNERS):
         raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept
-    return [Turn(turn.role, values.clean_text(turn.text, f"messages[{place}].content")) for place, turn in kept.items()]
+    return {
+        place: Turn(turn.role, values.clean_text(turn.text, f"messages[{place}].content"))
+        for place, turn in kept.items()
+    }
 
 
 def _mended(text: str) -> str:

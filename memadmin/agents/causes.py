@@ -3,13 +3,15 @@
 import re
 from collections.abc import Collection
 
+from memadmin.agents import options
 from memadmin.agents.models import Agent
 from memadmin.backends.rows import CLEANERS
 
 LENGTH = 400
 
 _OURS = frozenset({
-    *CLEANERS, *Agent.SETTINGS,
+    *CLEANERS, *Agent.SETTINGS, "score",
+    *(name for operation in options.Operation for name in options.rows_of(operation)),
     *("org_id", "project_id", "mem0_id", "memory_id", "room_id", "entityId", "agentId", "roomId", "id", "type", "data"),
     *("messages", "memories", "role", "text", "query", "filters", "fields", "feedback", "infer", "async_mode", "time"),
     *("limit", "offset", "top_k", "threshold", "page", "page_size", "order", "since", "until", "classes", "kinds"),

@@ -91,6 +91,7 @@ class Key(models.Model):
     # The minute that its rate limit is counted in. Written only while it has one.
     window_at = models.DateTimeField(null=True)
     window_calls = models.PositiveIntegerField(default=0)
+    listed_entities_at = models.DateTimeField(null=True)  # Kept only for a key that may delete, but not wipe.
 
     @property
     def ref(self) -> str:
@@ -114,6 +115,8 @@ class Key(models.Model):
 
 class Refusal(models.Model):
     """An error that a key got, once or several times over. It holds no text, query or person's id."""
+
+    NOTICE = 200  # With this status, only an option was turned down, and the call went on.
 
     key = models.ForeignKey(Key, models.CASCADE, related_name="refusals")
     route = models.CharField(max_length=100)

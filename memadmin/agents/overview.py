@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Max, Prefetch, QuerySet
+from django.db.models import Max, Prefetch, Q, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import activity
@@ -76,7 +76,8 @@ def written(access: Access, agent: Agent) -> list[Shown]:
 
 def _standings(agents: QuerySet[Agent]) -> list[Standing]:
     activity.flush()
-    refused_at = dict(agents.annotate(last=Max("keys__refusals__at")).values_list("pk", "last"))
+    last_refusal = Max("keys__refusals__at", filter=Q(keys__refusals__status__gt=Refusal.NOTICE))
+    refused_at = dict(agents.annotate(last=last_refusal).values_list("pk", "last"))
     with_keys = agents.prefetch_related(Prefetch("keys", Key.objects.order_by("-pk")))
     return [Standing(agent, list(agent.keys.all()), refused_at.get(agent.pk)) for agent in with_keys]
 

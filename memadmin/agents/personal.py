@@ -13,7 +13,7 @@ from memadmin.people.models import Person
 
 
 def _message(row: SourceMessage) -> dict[str, Any]:
-    return {"at": to_iso(row.at), "role": row.role, "text": row.text}
+    return {"at": to_iso(row.at), "role": row.role, "text": row.text, **dict(row.guidance or ())}
 
 
 def _redact_messages(handle: str, rewrite: Rewrite) -> None:
@@ -52,7 +52,7 @@ HOLDINGS = [
         _message,
         purge=sources.release,
         redact=_redact_messages,
-        loose=Loose(("text", "fields"), unattached=Q(facts=None)),
+        loose=Loose(("text", "fields", "guidance"), unattached=Q(facts=None)),
     ),
     Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),
 ]

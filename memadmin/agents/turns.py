@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from memadmin.agents.attachments import Attachment, read_attachments
 from memadmin.core import limits, values
 from memadmin.core.errors import Invalid, TooLarge
 
@@ -25,6 +26,7 @@ _BESIDE_THE_CONTENT = ("tool_calls", "function_call", "images", "attachments")
 class Turn:
     role: str
     text: str | None  # None for an image, a document or a tool call. It starts with the speaker's name, if any.
+    attachments: tuple[Attachment, ...] = ()
     flaw: str = ""  # The field of an assistant's turn that is not text. It spoils only an add that keeps the turn.
 
     def require_sound(self) -> None:
@@ -56,17 +58,20 @@ def _turn(item: object, field: str) -> Turn:
     role = _role(message, field)
     if role not in SPEAKERS:
         return Turn(role, None)
+    attachments = read_attachments(_parts(message))
+    if message.get("images") or message.get("attachments"):
+        attachments += (None,)
     text = None
     try:
         text = _text(message, role, f"{field}.content")
         if not _has_words(text):
-            return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text)
+            return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text, attachments)
         name = _name(message, f"{field}.name")
     except Invalid as problem:
         if role == "user":
             raise
-        return Turn(role, text, flaw=problem.field or field)
-    return Turn(role, f"{name}: {text}" if name else text)
+        return Turn(role, text, attachments, flaw=problem.field or field)
+    return Turn(role, f"{name}: {text}" if name else text, attachments)
 
 
 def _unwrapped(item: object, field: str) -> dict[str, Any]:
@@ -99,18 +104,21 @@ def _role(message: dict[str, Any], field: str) -> str:
     return ROLES[said]
 
 
-def _text(message: dict[str, Any], role: str, field: str) -> str | None:
+def _parts(message: dict[str, Any]) -> list[Any]:
     content = message.get("content")
     if content in (None, "") and message.get("parts") is not None:
         content = message["parts"]
-    if content is None:
+    return content if isinstance(content, list) else [content]
+
+
+def _text(message: dict[str, Any], role: str, field: str) -> str | None:
+    if message.get("content") is None and message.get("parts") is None:
         if role != "user":
             return None
         if not any(key in message for key in ("content", "parts", *_BESIDE_THE_CONTENT)):
             raise Invalid(f"`{field}` is missing.", field=field)
         return ""
-    parts = content if isinstance(content, list) else [content]
-    texts = [_part_text(part) for part in parts]
+    texts = [_part_text(part) for part in _parts(message)]
     if not all(isinstance(text, str | None) for text in texts):
         raise Invalid(f"`{field}` must be text.", field=field)
     joined = "\n".join(text for text in texts if text)

@@ -1,6 +1,9 @@
 import pytest
+import time_machine
+from django.utils import timezone
 
-from tests.agents.calling import refusals
+from memadmin.agents import resets
+from tests.agents.calling import Caller, refusals
 from tests.factories import MemoryFactory
 
 
@@ -14,17 +17,48 @@ def _memories(app, other_app):
 def test_entities_are_listed_with_their_totals(api):
     page = api.get("/v1/entities/")
     assert [(each["type"], each["name"], each["total_memories"]) for each in page["results"]] == [
-        *[("user", "alice", 2), ("user", "team/bob", 1), ("agent", "bot", 1)],
-        *[("app", "kiosk", 1), ("app", "web", 2), ("run", "r1", 1)],
+        *[("agent", "bot", 1), ("app", "kiosk", 1), ("app", "web", 2)],
+        *[("user", "alice", 2), ("user", "team/bob", 1), ("run", "r1", 1)],
     ]
     assert [page[f"total_{name}"] for name in ("users", "agents", "apps", "runs")] == [2, 1, 2, 1]
     assert api.get("/v1/entities/?page=2&page_size=4")["results"] == page["results"][4:]
 
 
-@pytest.mark.parametrize("path", ["/v2/entities/user/alice/", "/v1/entities/user/alice/", "/v2/entities/app/web/"])
-def test_deleting_an_entity_needs_allow_wipe(api, path):
+@pytest.mark.parametrize("path", ["/v2/entities/agent/bot/", "/v1/entities/run/r1/", "/v2/entities/app/web/"])
+def test_deleting_any_entity_but_a_user_needs_allow_wipe(api, path):
     api.delete(path, status=403)
     assert (api.everything(), refusals()) == (["a", "b", "c"], ["needs_wipe"])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_deleting_users_one_by_one_needs_no_allow_wipe(api, project, version):
+    assert Caller(project, read_only=True).delete(f"/{version}/entities/user/alice/", status=403)
+    assert api.delete(f"/{version}/entities/user/alice/")["count"] == 2
+    assert api.delete(f"/{version}/entities/user/team/bob/")["count"] == 1
+
+
+def reset(api):
+    """Do as Mem0's clients do, and return the refusal that stops them."""
+    for entity in api.get("/v1/entities/")["results"]:
+        response = api.send("DELETE", f"/v2/entities/{entity['type']}/{entity['name']}/")
+        if response.status_code != 200:
+            return response.json()
+    return None
+
+
+def test_a_reset_without_allow_wipe_stops_before_it_deletes(api, wiper):
+    assert (reset(api)["code"], api.everything()) == ("needs_wipe", ["a", "b", "c"])
+    assert (reset(wiper), api.everything()) == (None, [])
+
+
+def test_where_there_are_only_users_a_reset_stops_at_the_second(other_project):
+    api = Caller(other_project)
+    for user_id in ("ann", "bob", "cy"):
+        api.add(user_id, user_id=user_id)
+    assert ("is in the trash" in reset(api)["detail"], api.everything()) == (True, ["bob", "cy"])
+    with time_machine.travel(timezone.now() + 2 * resets.IN_A_ROW):
+        api.delete("/v2/entities/user/bob/")
+        api.delete("/v2/entities/user/cy/")
 
 
 @pytest.mark.parametrize("name", ["team/bob", "team%2Fbob"])
@@ -35,7 +69,7 @@ def test_a_name_may_hold_a_slash(wiper, name):
 
 
 def test_v1_deletes_by_the_id_in_the_list(wiper):
-    alice = wiper.get("/v1/entities/")["results"][0]
+    [alice] = [entity for entity in wiper.get("/v1/entities/")["results"] if entity["name"] == "alice"]
     assert int(alice["id"]) < 2**53
     wiper.delete(f"/v1/entities/user/{alice['id']}/")
     assert wiper.everything() == ["c"]

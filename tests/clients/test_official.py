@@ -208,11 +208,24 @@ def test_entities_are_listed_and_deleted_within_the_keys_project(mem0, server, k
     assert remembered(mem0, user_id=alice) == ["Keeps bees"]
 
 
-def test_an_ordinary_key_cannot_delete_entities(mem0, alice):
-    add(mem0, "Keeps bees", user_id=alice)
+def test_an_ordinary_key_deletes_one_user_but_not_every_entity(mem0, alice, bob, bot):
+    add(mem0, "Keeps bees", user_id=alice, agent_id=bot)
+    add(mem0, "Keeps goats", user_id=bob)
+    mem0.delete_users(user_id=bob)
+    assert remembered(mem0, user_id=bob) == []
     with pytest.raises(Raised, match="allow_wipe"):
         mem0.delete_users()
     assert remembered(mem0, user_id=alice) == ["Keeps bees"]
+
+
+def test_options_are_taken_or_refused_by_name(mem0, alice):
+    add(mem0, "Keeps bees", user_id=alice, custom_instructions="Keep hobbies.", custom_categories=[], excludes="")
+    with refused("ValidationError", "excludes"):
+        add(mem0, "Has asthma", user_id=alice, excludes="health")
+    with refused("ValidationError", "reference_date"):
+        mem0.search("bees", filters={"user_id": alice}, reference_date="2025-01-01")
+    found = mem0.search("bees", filters={"user_id": alice}, rerank=True, latest_only=True, categories=[])
+    assert [hit["memory"] for hit in found["results"]] == remembered(mem0, user_id=alice) == ["Keeps bees"]
 
 
 def test_feedback_is_kept(mem0, edition, site, alice):

@@ -12,6 +12,7 @@ from django.utils.log import log_response
 from django.views.decorators.csrf import csrf_exempt
 
 from memadmin.agents import activity, allowances
+from memadmin.agents.api import notices
 from memadmin.agents.api.arguments import read_arguments
 from memadmin.agents.api.errors import NotAllowed, Unauthorized, explained
 from memadmin.agents.defaults import Sender
@@ -48,6 +49,7 @@ class AgentRequest(HttpRequest):
     started_at: datetime
     sender: Sender | None  # Of the message that an action came in.
     seen: set[Seen]  # A route adds everyone whose stored data it answers with.
+    unapplied: dict[str, str]  # The options that the call goes on without, each with the reason.
 
 
 def trace(
@@ -91,6 +93,7 @@ def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResp
     except Exception as error:
         _note_refusal(request, key, _fault(error).status, str(_fault(error)))
         raise
+    _report_unapplied(request, response)
     activity.note_read(request.key, request.started_at, request.seen)
     if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
         activity.note_write(request.key, request.started_at)
@@ -124,7 +127,7 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
     access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
     request.key, request.access, request.tenant = key, access, tenant
     request.arguments = read_arguments(request, request.tenant)
-    request.sender, request.seen = None, set()
+    request.sender, request.seen, request.unapplied = None, set(), {}
     app_id = request.arguments.get("app_id")
     if request.method == "DELETE" and isinstance(app_id, str) and not tenant.app_id:
         # Such an app looks empty to this key, so the delete would otherwise claim success.
@@ -137,10 +140,22 @@ def _route(request: HttpRequest) -> str:
 
 def _note_refusal(request: AgentRequest, key: Key | None, status: int, message: str) -> None:
     if key:
-        # The route's pattern, because the path itself may hold a person's id.
-        pattern = request.resolver_match.route if request.resolver_match else ""
-        route = "Another route" if _route(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
-        activity.note_refusal(key, request.started_at, route=route, status=status, message=message)
+        activity.note_refusal(key, request.started_at, route=_pattern(request), status=status, message=message)
+
+
+def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
+    """Say it in a header, since many answers are bare arrays, and on the agent's page."""
+    messages = notices.write_notices(request.unapplied)
+    if messages:
+        response.headers[notices.HEADER] = " ".join(messages)
+    for message in messages:
+        activity.note_notice(request.key, request.started_at, route=_pattern(request), message=message)
+
+
+def _pattern(request: HttpRequest) -> str:
+    """Return the route's pattern, because the path itself may hold a person's id."""
+    pattern = request.resolver_match.route if request.resolver_match else ""
+    return "Another route" if _route(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
 
 
 def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:

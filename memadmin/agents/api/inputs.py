@@ -1,17 +1,19 @@
 """What every route's typed arguments are built from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, model_validator
 
+from memadmin.agents import options
 from memadmin.agents.api.naming import quoted
+from memadmin.agents.options import Operation
 from memadmin.core import limits, values
 from memadmin.core.errors import Invalid
 
-# What Mem0's clients add to any request.
-_HARMLESS = ("source", "output_format", "version", "api_version", "org_name", "project_name", "keyword_search")
+PLATFORM_ONLY = "Only where the project's backend is Mem0 Platform."
+
 # Whoever sends one of these, or a misspelling of one, expects it to narrow what the request reaches.
 _NARROWING = (
     *("filters", "where", "and", "or", "not", "user_id", "agent_id", "run_id", "app_id", "session_id", "actor_id"),
@@ -19,7 +21,7 @@ _NARROWING = (
     *("categories", "category", "tags", "metadata", "keywords", "keywords_search", "only_metadata_based_search"),
     *("start_date", "end_date", "created_at", "updated_at", "timestamp", "expiration_date", "since", "until"),
     *("created_after", "created_before", "type", "entity_type", "event_type", "status", "fields", "threshold"),
-    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters"),
+    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters", "includes", "excludes"),
 )
 
 
@@ -63,9 +65,15 @@ SpelledObject = Annotated[dict[str, Any], cleaned(_clean_spelled_object)]
 
 
 class Input(BaseModel):
-    """Clients forward options that we don't know. Those pass, unless ignoring one could widen the request."""
+    """Options are screened by the table in `agents.options`.
 
+    Clients forward options that Mem0 does not have either. Those are reported, unless going on without one could widen
+    the request, or it looks like a misspelling.
+    """
+
+    operation: ClassVar[Operation] = Operation.ANY
     refuses_unknown: ClassVar[bool] = False
+    reports_unknown: ClassVar[bool] = True
 
     @model_validator(mode="before")
     @classmethod
@@ -74,15 +82,26 @@ class Input(BaseModel):
             raise Invalid("Each item must be a JSON object.")
         if len(sent) > limits.ITEMS:
             raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
+        assert info.context
+        request = info.context["request"]
+        rows, target = options.rows_of(cls.operation), options.target_of(request.tenant)
         taken = [field.alias or name for name, field in cls.model_fields.items()]
-        for name in sent:
-            if name not in taken and name not in _HARMLESS and (cls.refuses_unknown or _narrows(name)):
-                known = ", ".join(taken)
+        request.unapplied |= options.screen(cls.operation, target, sent)
+        kept = {}
+        for name, value in sent.items():
+            if name in rows and rows[name].drops(target, value):
+                continue
+            if name in taken:
+                kept[name] = value
+            elif cls.refuses_unknown or _resembles(name, _NARROWING) or _resembles(name, rows.keys() & taken):
                 raise Invalid(
-                    f"This route cannot apply the option {quoted(name)}, and will not ignore it. It takes {known}.",
+                    f"This route cannot apply the option {quoted(name)}, and will not ignore it. "
+                    f"It takes {', '.join(taken)}.",
                     code="unknown_option",
                 )
-        return sent
+            elif cls.reports_unknown and not options.is_neutral(value):
+                request.unapplied[name] = "This route has no such option."
+        return kept
 
     @classmethod
     def gather(cls, data: Any, info: ValidationInfo) -> Any:
@@ -102,5 +121,5 @@ class Arguments(Input):
         return info.context["request"].arguments
 
 
-def _narrows(name: str) -> bool:
-    return len(name) <= limits.ID_LENGTH and bool(get_close_matches(name.lower(), _NARROWING, n=1, cutoff=0.8))
+def _resembles(name: str, known: Iterable[str]) -> bool:
+    return len(name) <= limits.ID_LENGTH and bool(get_close_matches(name.lower(), known, n=1, cutoff=0.8))

@@ -13,6 +13,7 @@ from django.utils import timezone
 from memadmin.agents import capture, events
 from memadmin.agents.capture import Turn
 from memadmin.agents.extraction import endpoint, sources
+from memadmin.agents.extraction.guidance import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.replies import Fact, Malformed
 from memadmin.agents.keys import access_for_key
@@ -43,11 +44,18 @@ class _Wait(Exception):
 
 
 def begin(
-    key: Key, turns: Sequence[Turn], fields: Mapping[str, Any], *, wait: bool, started_at: datetime
+    key: Key,
+    extractor: Extractor,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    guidance: Guidance,
+    *,
+    wait: bool,
+    started_at: datetime,
 ) -> Call | None:
-    """Take a conversation, and return its receipt. None if the project has no extractor, or nothing was said."""
+    """Take a conversation, and return its receipt. None if nothing was said."""
     tenant = key.agent.tenant
-    if tenant.remote or not (extractor := _extractor(key)) or not (said := capture.spoken(turns, fields)):
+    if not (said := capture.spoken(turns, fields)):
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
@@ -60,9 +68,9 @@ def begin(
             key=key,
             total=len(said),
             state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
-            instructed=bool(extractor.instructions),
+            instructed=bool(extractor.instructions or guidance),
         )
-        sources.keep(job, like, said, fields)
+        sources.keep(job, like, said, fields, guidance)
         call = Call.objects.create(
             project=tenant.project,
             app_id=like.app_id or "",
@@ -108,7 +116,10 @@ def _steps(job: Extraction) -> Iterator[int]:
         closures.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
             _require_still_wanted(job, key, window[0])
-        facts = _draw(job, turns)
+        guidance = sources.guidance_of(job)
+        if guidance is None:
+            break
+        facts = _draw(job, turns, guidance)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
         fields, key = sources.fields_of(job), _live_key(job)
         if fields is None:
@@ -118,7 +129,7 @@ def _steps(job: Extraction) -> Iterator[int]:
         if facts is None:
             _note(job, capture.remember(access, tenant, turns, fields, infer=True))
         else:
-            outcomes = editing.add(access, tenant, [{**fields, "memory": fact.text} for fact in facts])
+            outcomes = editing.add(access, tenant, [_row(fields, fact) for fact in facts])
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with transaction.atomic():
                 pairs = zip(outcomes, cited, strict=True)
@@ -127,7 +138,11 @@ def _steps(job: Extraction) -> Iterator[int]:
         yield window[-1].place + 1
     if job.position < job.total:
         raise Conflict("The messages were erased before they were read, so no more was stored.")
-    job.messages.update(fields=None)
+    job.messages.update(fields=None, guidance=None)
+
+
+def _row(fields: Mapping[str, Any], fact: Fact) -> dict[str, Any]:
+    return {**fields, "memory": fact.text, "categories": [*(fields.get("categories") or ()), *fact.categories]}
 
 
 def _admitted(access: AccessAt, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
@@ -157,7 +172,7 @@ def _live_key(job: Extraction) -> Key:
     raise Conflict("The key was revoked before these messages were read, so no more was stored.")
 
 
-def _extractor(key: Key) -> Extractor | None:
+def find_extractor(key: Key) -> Extractor | None:
     return Extractor.objects.filter(project=key.agent.tenant.project).exclude(url="").first()
 
 
@@ -172,13 +187,13 @@ def _window(job: Extraction) -> list[SourceMessage]:
     return window
 
 
-def _draw(job: Extraction, turns: list[Turn]) -> list[Fact] | None:
+def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] | None:
     """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
     facts, fault = None, "The extractor was turned off."
-    if extractor := _extractor(job.key):
+    if extractor := find_extractor(job.key):
         used, fault = Extractor.objects.filter(pk=extractor.pk), ""
         try:
-            facts = _ask(extractor, turns)
+            facts = _ask(extractor, turns, guidance)
         except Unavailable as failure:
             fault = str(failure)
             if endpoint.may_pass(failure) and job.waits < len(PAUSES):
@@ -204,13 +219,13 @@ def _has_instructions(job: Extraction) -> bool:
     return job.instructed or instructed.exists()
 
 
-def _ask(extractor: Extractor, turns: list[Turn]) -> list[Fact]:
+def _ask(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[Fact]:
     if (service := endpoint.service(extractor)).stalled:  # Or a queue of adds would hold up every other job.
         raise service.timed_out()
     try:
-        return endpoint.ask(extractor, turns)
+        return endpoint.ask(extractor, turns, guidance)
     except Malformed:
-        return endpoint.ask(extractor, turns, again=True)
+        return endpoint.ask(extractor, turns, guidance, again=True)
 
 
 def _note(job: Extraction, outcomes: list[Outcome]) -> None:

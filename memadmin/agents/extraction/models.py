@@ -30,7 +30,7 @@ class Extraction(Job):
 
     key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
     fault = models.TextField(blank=True)  # Why some messages were stored as they are.
-    instructed = models.BooleanField(default=False)  # Whether the project had instructions when the add was taken.
+    instructed = models.BooleanField(default=False)  # Whether the add, or its project at the time, had instructions.
     waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
     retryable = models.BooleanField(default=False)  # It failed for want of the model, and keeps its messages.
 
@@ -65,6 +65,8 @@ class SourceMessage(models.Model):
     text = models.TextField()
     # The ids and metadata for every fact. Only a conversation's last message has them, until it has been read.
     fields = models.JSONField(null=True, encoder=DjangoJSONEncoder)
+    # The add's own instructions, kept like `fields`. As pairs of a name and a value, all of it can be redacted.
+    guidance = models.JSONField(null=True)
     # Each fact's first revision, which follows it through the trash and a change of handle.
     facts = models.ManyToManyField(Revision, related_name="+")
     at = models.DateTimeField(default=timezone.now)

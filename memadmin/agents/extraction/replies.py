@@ -1,6 +1,7 @@
 """Reads facts out of what a model said, which may be anything."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ _SOURCE_NAMES = ("messages", "message", "message_numbers", "sources", "source")
 class Fact:
     text: str
     sources: tuple[int, ...]  # Places among the messages that were sent, from 0.
+    categories: tuple[str, ...] = ()
 
 
 class Malformed(Unavailable):
@@ -27,7 +29,7 @@ class Malformed(Unavailable):
         super().__init__(message, code="extractor_malformed")
 
 
-def read_facts(reply: object, messages: int) -> list[Fact]:
+def read_facts(reply: object, messages: int, categories: Sequence[str] = ()) -> list[Fact]:
     """All of the facts or none: to pass over one that cannot be read would lose what it said."""
     if not isinstance(reply, str) or len(reply) > _LONGEST:
         raise Malformed
@@ -35,7 +37,7 @@ def read_facts(reply: object, messages: int) -> list[Fact]:
         answers = wrappings.answers(reply)
         if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise Malformed
-        return [_fact(item, messages) for item in _items(answers[0])]
+        return [_fact(item, messages, categories) for item in _items(answers[0])]
     except (ValueError, RecursionError, Invalid):
         raise Malformed from None
 
@@ -51,7 +53,7 @@ def _items(answer: Any) -> list[Any]:
     return items
 
 
-def _fact(item: Any, messages: int) -> Fact:
+def _fact(item: Any, messages: int, categories: Sequence[str]) -> Fact:
     fields = item if isinstance(item, dict) else {"text": item}
     text = _named(fields, _TEXT_NAMES)
     # With a role, it is one of our own messages said back, and so raw text that no instruction was applied to.
@@ -60,7 +62,14 @@ def _fact(item: Any, messages: int) -> Fact:
     cited = set(re.findall(r"\d+", str(_named(fields, _SOURCE_NAMES))))
     # A fact that cites nothing real still came from somewhere among these messages.
     sources = [place for place in range(messages) if str(place + 1) in cited] or range(messages)
-    return Fact(values.clean_text(text, "text").strip(), tuple(sources))
+    return Fact(values.clean_text(text, "text").strip(), tuple(sources), _categories(fields, categories))
+
+
+def _categories(fields: dict[Any, Any], offered: Sequence[str]) -> tuple[str, ...]:
+    """Return those of the offered categories that a fact names. The model cannot make up another."""
+    named = _named(fields, ("categories", "category"))
+    chosen = {str(name).strip().casefold() for name in (named if isinstance(named, list) else [named]) if name}
+    return tuple(name for name in offered if name.casefold() in chosen)
 
 
 def _named(fields: dict[Any, Any], names: tuple[str, ...]) -> Any:

@@ -6,11 +6,12 @@ from django.db import transaction
 
 from memadmin.agents.capture import Turn
 from memadmin.agents.extraction import endpoint
+from memadmin.agents.extraction.guidance import clean_instructions
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import Fact
-from memadmin.core import limits, values
+from memadmin.core import values
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Forbidden, Invalid, TooLarge
+from memadmin.core.errors import Conflict, Forbidden, Invalid
 from memadmin.core.network import clean_url
 from memadmin.core.secrets import encrypt
 from memadmin.tenants.models import Tenant
@@ -62,7 +63,7 @@ def instruct(access: Access, project: Tenant, instructions: object) -> None:
     extractor = get_extractor(access, project)
     access.require(Permission.WRITE, project.parts)
     require_local(project)
-    if (text := _clean_instructions(instructions, "custom_instructions")) != extractor.instructions:
+    if (text := clean_instructions(instructions, "custom_instructions")) != extractor.instructions:
         _store(access, project, {"instructions": text}, ["instructions"])
 
 
@@ -76,7 +77,7 @@ def require_local(project: Tenant) -> None:
 def _drafted(access: Access, project: Tenant, wanted: Wanted) -> Extractor:
     access.require(Permission.MANAGE, project.parts)
     require_local(project)
-    draft = Extractor(project=project, instructions=_clean_instructions(wanted.instructions, "instructions"))
+    draft = Extractor(project=project, instructions=clean_instructions(wanted.instructions, "instructions"))
     if not wanted.url.strip():
         return draft
     stored, key = get_extractor(access, project), wanted.key.strip()
@@ -86,13 +87,6 @@ def _drafted(access: Access, project: Tenant, wanted: Wanted) -> Extractor:
     draft.model = values.clean_label(wanted.model, "model")
     draft.encrypted_key = encrypt(key) if key else stored.encrypted_key if stored.url == draft.url else ""
     return draft
-
-
-def _clean_instructions(value: object, field: str) -> str:
-    text = values.clean_string(value, field).replace("\r\n", "\n").strip()
-    if len(text.encode()) > limits.TEXT_BYTES:
-        raise TooLarge(f"`{field}` is over the limit of {limits.TEXT_BYTES // limits.KIB} KiB.", field=field)
-    return text
 
 
 def _store(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from memadmin.agents import events
 from memadmin.agents.capture import Turn
+from memadmin.agents.extraction.guidance import Guidance
 from memadmin.agents.extraction.models import Extraction, SourceMessage
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
@@ -27,7 +28,7 @@ SHOWN = 20
 Link = SourceMessage.facts.through
 
 
-def keep(job: Extraction, like: Memory, turns: Sequence[Turn], fields: Mapping[str, Any]) -> None:
+def keep(job: Extraction, like: Memory, turns: Sequence[Turn], fields: Mapping[str, Any], guidance: Guidance) -> None:
     """`like` is a memory in the scope that the facts will have."""
     about = {"project_id": like.project_id, "app_id": like.app_id or "", "person": directory.digest_of(like) or ""}
     drop_at = timezone.now() + UNUSED_LIFETIME
@@ -36,6 +37,7 @@ def keep(job: Extraction, like: Memory, turns: Sequence[Turn], fields: Mapping[s
         for place, turn in enumerate(turns)
     ]
     messages[-1].fields = dict(fields)
+    messages[-1].guidance = list(guidance.items()) or None
     SourceMessage.objects.bulk_create(messages)
 
 
@@ -43,6 +45,12 @@ def fields_of(job: Extraction) -> dict[str, Any] | None:
     """What goes on each of a job's facts, or None if its messages are gone or it was stopped."""
     last = job.messages.filter(place=job.total - 1, extraction__state=Extraction.State.RUNNING)
     return last.values_list("fields", flat=True).first()
+
+
+def guidance_of(job: Extraction) -> Guidance | None:
+    """Return what the add asked of the extractor, or None if its messages are gone."""
+    last = job.messages.filter(place=job.total - 1).only("extraction", "guidance").first()
+    return dict(last.guidance or ()) if last else None
 
 
 def link(job: Extraction, cited: Sequence[tuple[Memory, list[SourceMessage]]]) -> None:

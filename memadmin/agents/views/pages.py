@@ -5,6 +5,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from memadmin.agents import overview, usage
+from memadmin.agents.models import Refusal
 from memadmin.agents.snippets import snippets as snippets_for
 from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
@@ -30,10 +31,12 @@ def agents(request: StaffRequest) -> HttpResponse:
 def agent(request: StaffRequest, pk: int) -> HttpResponse:
     standing = overview.standing(request.access, pk)
     agent, tenant = standing.agent, standing.agent.tenant
+    refusals = overview.refusals(request.access, agent)
     context = {
         "agent": agent,
         "standing": standing,
-        "refusals": overview.refusals(request.access, agent),
+        "refusals": [refusal for refusal in refusals if refusal.status != Refusal.NOTICE],
+        "notices": [refusal for refusal in refusals if refusal.status == Refusal.NOTICE],
         "usage": usage.this_month(request.access.within(tenant.parts))[tenant],
         "limits": {name: tenant.policy(name) for name in LIMITS},
     }

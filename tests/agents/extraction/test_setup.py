@@ -60,7 +60,7 @@ def test_mem0s_project_routes_read_and_set_the_instructions(api, chat):
 
 
 def test_a_setting_that_memadmin_lacks_is_refused_by_name(api):
-    body = {"custom_instructions": "Keep trips.", "custom_categories": []}
+    body = {"custom_instructions": "Keep trips.", "custom_categories": [{"travel": "Trips"}]}
     assert "custom_categories" in api.call("PATCH", PROJECT, body, 400)["detail"]
     assert api.get(PROJECT)["custom_instructions"] is None
 

@@ -33,6 +33,8 @@ class Message(Arguments):
     roomId: Id | None = Field(None, description="The same as `room_id`.")
     content: Content
 
+    reports_unknown = False  # A framework's message has many fields of its own.
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [{"user_id": "alice", "room_id": "kitchen", "content": {"text": "What should I cook?"}}]

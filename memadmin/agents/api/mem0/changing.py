@@ -10,12 +10,15 @@ from memadmin.agents import reads
 from memadmin.agents.api.guard import AgentRequest
 from memadmin.agents.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned
 from memadmin.agents.api.mem0 import render, shapes
+from memadmin.agents.options import Operation
 from memadmin.core import times, values
 from memadmin.core.errors import Invalid
 from memadmin.memories import editing, serving
 
 
 class Edit(Input):
+    operation = Operation.UPDATE
+
     text: Text | None = None
     memory: Text | None = Field(None, description="The same as `text`.")
     metadata: Metadata | None = Field(None, description="Replaces the whole object.")
@@ -46,6 +49,8 @@ class BatchEdit(Edit):
 
 
 class BatchUpdate(Arguments):
+    operation = Operation.BATCH
+
     memories: Annotated[list[BatchEdit], Batched]
 
     model_config = ConfigDict(
@@ -54,6 +59,8 @@ class BatchUpdate(Arguments):
 
 
 class Rating(Arguments):
+    operation = Operation.FEEDBACK
+
     memory_id: Id
     feedback: Annotated[str | None, cleaned(values.clean_label)] = Field(
         None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback."
@@ -70,7 +77,7 @@ def update_memory(request: AgentRequest, memory_id: str, update: Update) -> Http
     row = update.row()
     [memory] = editing.update(request.access, [(serving.get(request.access, memory_id, app_id=update.app_id), row)])
     request.seen.update(reads.subjects([memory]))  # The answer also holds what was not sent.
-    return render.reply(render.memory(memory))
+    return render.reply(render.detail(memory))
 
 
 def batch_update(request: AgentRequest, batch: BatchUpdate) -> HttpResponse:
@@ -86,5 +93,6 @@ def feedback(request: AgentRequest, rating: Rating) -> HttpResponse:
     memory = serving.get(request.access, rating.memory_id, app_id=rating.app_id)
     said = rating.feedback.upper() if rating.feedback else None
     kept = editing.rate(request.access, memory, rating=said, reason=rating.feedback_reason)
+    serving.send_feedback(request.access, memory, kept)
     reason = kept.reason if kept and kept.reason else None
     return render.reply(shapes.Feedback(id=memory.id, feedback=said, feedback_reason=reason))

@@ -13,6 +13,7 @@ from memadmin.agents.api.inputs import Arguments, Batched, Id, Input, cleaned
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.api.printed import clean_printed_object
 from memadmin.agents.models import Call
+from memadmin.agents.options import Operation
 from memadmin.backends import filters
 from memadmin.core import values
 from memadmin.core.errors import Invalid
@@ -28,10 +29,14 @@ class Deletion(Arguments):
 
 
 class DeleteOne(Deletion):
-    delete_linked: bool = Field(False, description="Changes nothing, since no memory here supersedes another.")
+    operation = Operation.DELETE
+
+    delete_linked: bool | None = Field(False, description="Also deletes the memories that this one replaced.")
 
 
 class DeleteAll(Deletion):
+    operation = Operation.DELETE_ALL
+
     user_id: IdOrWildcard = None
     agent_id: IdOrWildcard = None
     run_id: IdOrWildcard = None
@@ -51,6 +56,8 @@ class Named(Input):
 
 
 class BatchDelete(Deletion):
+    operation = Operation.BATCH
+
     memories: Annotated[list[Named], Batched]
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"memories": [{"memory_id": shapes.EXAMPLE_ID}]}]})
@@ -58,10 +65,13 @@ class BatchDelete(Deletion):
 
 def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> HttpResponse:
     """Move a memory to the trash, from where staff can restore it."""
-    tally = serving.delete(request.access, [serving.get(request.access, memory_id, app_id=deletion.app_id)])
+    memory = serving.get(request.access, memory_id, app_id=deletion.app_id)
+    linked = serving.find_replaced(request.access, memory) if deletion.delete_linked else []
+    # Oldest first: if Mem0 fails part-way, the same call finds what is left of the chain.
+    tally = serving.delete(request.access, [*reversed(linked), memory])
     done = render.removed(tally, "Memory deleted.")
     if deletion.delete_linked:
-        done["cascade_count"] = 0
+        done["cascade_count"] = len(linked)
     return render.reply(done)
 
 

@@ -13,11 +13,14 @@ from memadmin.agents.api.mem0 import render
 from memadmin.agents.api.mem0.paging import UNPAGED, Paged, Window
 from memadmin.agents.api.mem0.selection import Selection
 from memadmin.agents.api.mem0.shapes import Page
+from memadmin.agents.options import Operation
 from memadmin.core.errors import Invalid, NotFound
 from memadmin.memories import serving
 
 
 class Listing(Selection, Paged):
+    operation = Operation.LIST
+
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [{"filters": {"AND": [{"user_id": "alice"}, {"created_at": {"gte": "2025-03-01"}}]}}]
@@ -63,6 +66,8 @@ def _page(request: AgentRequest, listing: Listing, window: Window) -> Page[Mappi
         limit=window.size,
         offset=window.offset,
         show_expired=bool(listing.show_expired),
+        latest_only=bool(listing.latest_only),
+        include_merged=bool(listing.include_merged),
     )
     request.seen.update(reads.subjects(found.memories))
     results = [render.only(render.memory(memory), listing.fields) for memory in found.memories]

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from memadmin.agents.api.inputs import Arguments, Size
 from memadmin.agents.api.mem0.shapes import Page
+from memadmin.agents.options import Operation
 from memadmin.core.errors import Invalid
 
 T = TypeVar("T")
@@ -41,6 +42,8 @@ class Window:
 
 
 class Paged(Arguments):
+    operation = Operation.BROWSE
+
     page: int | None = Field(None, ge=1, le=_FURTHEST)
     page_size: Size | None = None
     offset: int | None = Field(None, ge=0, le=_FURTHEST, description="In place of `page`.")

@@ -11,15 +11,19 @@ from memadmin.agents.api.inputs import Arguments, Names, cleaned
 from memadmin.agents.api.mem0 import render, shapes
 from memadmin.agents.api.tenancy import check_tenant_id
 from memadmin.agents.extraction import setup
+from memadmin.agents.options import Operation
 from memadmin.core import values
 from memadmin.tenants.models import Tenant
 
 
 class Asked(Arguments):
+    operation = Operation.READ_PROJECT
+
     fields: Names | None = Field(None, description="Which of the settings to answer with.")
 
 
 class Settings(Arguments):
+    operation = Operation.UPDATE_PROJECT
     refuses_unknown = True
 
     custom_instructions: Annotated[str | None, cleaned(values.clean_string)] = Field(description="Blank clears them.")
@@ -40,8 +44,14 @@ def get_project(request: AgentRequest, org: str, project: str, asked: Query[Aske
 
 def update_project(request: AgentRequest, org: str, project: str, settings: Settings) -> HttpResponse:
     """Set the instructions that the project's extractor is given. It needs a project's key."""
-    setup.instruct(request.access, _own(request, org, project), settings.custom_instructions or "")
-    return render.reply(shapes.Done(message="Updated the custom instructions."))
+    own = _own(request, org, project)
+    setup.instruct(request.access, own, settings.custom_instructions or "")
+    message = "Updated the custom instructions."
+    if settings.custom_instructions and not setup.get_extractor(request.access, own).url:
+        reason = "Until an admin sets up an extractor for the project, messages are stored as they are."
+        request.unapplied["custom_instructions"] = reason
+        message += f" {reason}"
+    return render.reply(shapes.Done(message=message))
 
 
 def _own(request: AgentRequest, org: str, project: str) -> Tenant:

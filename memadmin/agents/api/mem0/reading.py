@@ -23,7 +23,7 @@ def get_memory(request: AgentRequest, memory_id: str, where: Query[Arguments]) -
             raise NotOffered from None
         raise
     request.seen.update(reads.subjects([memory]))
-    return render.reply(render.memory(memory))
+    return render.reply(render.detail(memory))
 
 
 def history(request: AgentRequest, memory_id: str, where: Query[Arguments]) -> HttpResponse:

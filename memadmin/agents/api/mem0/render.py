@@ -43,7 +43,7 @@ def only(item: Mapping[str, Any], fields: Sequence[str] | None) -> Mapping[str, 
 
 def memory(item: Memory) -> shapes.Memory:
     created = item.created_at
-    return {
+    shown: shapes.Memory = {
         "id": item.id,
         "memory": item.wording,
         **_owners(item),
@@ -57,9 +57,16 @@ def memory(item: Memory) -> shapes.Memory:
             **{part: getattr(created, part) for part in ("year", "month", "day", "hour", "minute")},
             "day_of_week": _WEEKDAYS[created.weekday()],
         },
-        "replaced_by": None,
+        "replaced_by": item.replaced_by,
         "synthesized": False,
     }
+    if item.lifecycle_state:  # Mem0's lists and searches do not tell the state, so none does not mean active.
+        shown["lifecycle_state"] = item.lifecycle_state
+    return shown
+
+
+def detail(item: Memory) -> shapes.Memory:
+    return {**memory(item), "lifecycle_state": item.lifecycle_state or "active"}
 
 
 def hit(found: Hit) -> shapes.Hit:

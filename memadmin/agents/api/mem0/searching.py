@@ -1,15 +1,18 @@
 """Searches memories."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from django.http import HttpResponse
 from pydantic import ConfigDict, Field
 
+from memadmin.agents import options
 from memadmin.agents.api.guard import AgentRequest, trace
-from memadmin.agents.api.inputs import SearchText, Size
+from memadmin.agents.api.inputs import PLATFORM_ONLY, SearchText, Size
 from memadmin.agents.api.mem0 import render, shapes
-from memadmin.agents.api.mem0.selection import Selection
+from memadmin.agents.api.mem0.selection import Moment, Selection
+from memadmin.agents.options import Operation
+from memadmin.backends.options import SearchOptions
 from memadmin.memories import serving
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.questions import Question
@@ -18,18 +21,33 @@ TOP_K = 10
 
 
 class Search(Selection):
+    operation = Operation.SEARCH
+
     query: SearchText
     top_k: Size | None = Field(None, description=f"How many hits at most. {TOP_K} by default.")
     limit: Size | None = Field(None, description="The same as `top_k`.")
     threshold: float | None = Field(None, ge=0, le=1, description="The lowest score. There is none by default.")
+    rerank: bool | None = Field(None, description="Mem0 Platform reranks the hits. Elsewhere it is passed over.")
+    keyword_search: bool | None = Field(None, description="It goes to Mem0 Platform. Elsewhere it is passed over.")
+    filter_memories: bool | None = Field(None, description=PLATFORM_ONLY)
+    reference_date: Moment = Field(None, description=PLATFORM_ONLY)
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
     )
 
     def question(self, request: AgentRequest) -> Question:
-        limit = self.top_k or self.limit or TOP_K
-        return Question(self.query, self.where(request), limit, self.threshold or 0, bool(self.show_expired))
+        passed = options.passed_on(Operation.SEARCH, options.target_of(request.tenant), dict(self))
+        return Question(
+            self.query,
+            self.where(request),
+            self.top_k or self.limit or TOP_K,
+            self.threshold or 0,
+            bool(self.show_expired),
+            latest_only=bool(self.latest_only),
+            include_merged=bool(self.include_merged),
+            options=cast(SearchOptions, passed),
+        )
 
 
 def search_v3(request: AgentRequest, search: Search) -> HttpResponse:

@@ -23,7 +23,7 @@ def _as_spelled(value: object, field: str) -> object:
 
 
 Owner = SkipValidation[str | None]  # The filter's parser cleans it, and lets the wildcard through.
-Moment = Annotated[str | float | None, cleaned(_as_spelled)]
+Moment = Annotated[str | int | float | None, cleaned(_as_spelled)]
 
 
 class Selection(Arguments):
@@ -40,14 +40,14 @@ class Selection(Arguments):
     start_date: Moment = Field(None, description="Created then or later.")
     end_date: Moment = Field(None, description="Created then or earlier. A date with no time includes that day.")
     show_expired: bool | None = False
+    latest_only: bool | None = Field(None, description="Leaves out the memories that a newer one has superseded.")
+    include_merged: bool | None = Field(None, description="Also gives those that were merged into another.")
     fields: Names | None = Field(None, description="Answer with only these fields, and `id`.")
     output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
 
     @field_validator("fields")
     @classmethod
     def _known(cls, fields: list[str] | None) -> list[str] | None:
-        if fields == []:
-            raise Invalid("`fields` is empty.", field="fields")
         if unknown := [name for name in fields or [] if name not in shapes.Hit.__annotations__]:
             raise Invalid(f"A memory has no field {quoted(unknown[0])}.", field="fields")
         return fields
@@ -59,9 +59,9 @@ class Selection(Arguments):
         others: list[tuple[str, Any]] = [
             ("memory_ids", self.memory_ids),
             ("memory_ids", self.ids),
-            ("categories", self.categories),
+            ("categories", self.categories or None),
             ("metadata", self.metadata or None),
-            ("keywords", self.keywords),
+            ("keywords", self.keywords or None),
             ("created_at", None if self.start_date is None else {"gte": self.start_date}),
             ("created_at", None if self.end_date is None else {"lte": self.end_date}),
         ]

@@ -59,7 +59,8 @@ class Memory(Owners):
     expiration_date: Annotated[str | None, Field(examples=["2030-12-31"])]
     immutable: bool
     structured_attributes: dict[str, Any]
-    replaced_by: None
+    replaced_by: Annotated[str | None, Field(description="The id of the memory that took its place.")]
+    lifecycle_state: NotRequired[Annotated[str, Field(description="`superseded`, `merged` or, on a get, `active`.")]]
     synthesized: bool
 
 
