@@ -62,13 +62,16 @@ def _with_mended_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Se
     """Beside a person's words the assistant's are only context, so a flaw in them must not lose the add."""
     if not fields.get("user_id"):
         return turns
-    return [Turn(turn.role, _mended(turn.text)) if turn.role != "user" and turn.text else turn for turn in turns]
+    return [turn if turn.role == "user" else Turn(turn.role, turn.text and _mended(turn.text)) for turn in turns]
 
 
 def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
     """Return the turns with text to keep, by their place in the conversation."""
     if not any(fields.get(owner) for owner in OWNERS):
         raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
+    for turn in turns:
+        if turn.role in roles:
+            turn.require_sound()
     kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept

@@ -248,8 +248,5 @@ def _differing_keys(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
 
 def _with_keys_of(metadata: dict[str, Any], source: dict[str, Any], keys: Collection[str]) -> dict[str, Any]:
     """Return `metadata` with these keys as `source` has them, or lacks them."""
-    return {
-        key: source[key] if key in keys else value
-        for key, value in metadata.items()
-        if key not in keys or key in source
-    }
+    kept = {key: value for key, value in metadata.items() if key not in keys or key in source}
+    return kept | {key: value for key, value in source.items() if key in keys}

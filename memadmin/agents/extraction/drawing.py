@@ -231,8 +231,6 @@ def _ask(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[Fa
 def _note(job: Extraction, outcomes: list[Outcome]) -> None:
     """Put memories on the receipt, once each, even if a step is repeated."""
     for call in Call.objects.filter(extraction=job):
-        was_new = dict(call.results)
-        for outcome in events.stored(outcomes):
-            was_new.setdefault(outcome.memory.handle, outcome.status is Status.DONE)
-        call.results, call.count, call.completed_at = list(was_new.items()), sum(was_new.values()), timezone.now()
+        events.note_outcomes(call, outcomes)
+        call.completed_at = timezone.now()
         call.save(update_fields=["results", "count", "completed_at"])

@@ -8,18 +8,20 @@ from django.http import JsonResponse
 
 from memadmin.agents.api.mem0 import shapes
 from memadmin.agents.entities import Entity
-from memadmin.agents.events import Event
+from memadmin.agents.events import Event, count_renewed
 from memadmin.agents.models import Call
 from memadmin.backends.contract import HistoryEntry, Hit, Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.times import MILLISECOND, to_iso
+from memadmin.memories import repeats
 from memadmin.memories.history import Version
 from memadmin.memories.trash import Tally
 from memadmin.trail.actions import Action
 
 _SKIPPED = "Suspended apps were left out, and keep what they hold. Send this delete again after they are resumed."
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_EVENTS: dict[Status, Literal["ADD", "UPDATE", "NOOP"]] = {Status.DONE: "ADD", Status.RENEWED: "UPDATE"}
 _CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
     Action.MEMORY_ADDED: "ADD",
     Action.MEMORY_IMPORTED: "ADD",
@@ -74,19 +76,24 @@ def hit(found: Hit) -> shapes.Hit:
 
 
 def result(outcome: Outcome) -> shapes.Result:
-    return {
+    shown: shapes.Result = {
         "id": outcome.memory.id,
-        "event": "ADD" if outcome.status is Status.DONE else "NOOP",
+        "event": _EVENTS.get(outcome.status, "NOOP"),
         "memory": outcome.memory.wording,
         "data": {"memory": outcome.memory.wording},
         **_owners(outcome.memory),
     }
+    if outcome.unapplied:
+        shown["not_applied"] = [{"code": code, "message": repeats.EXPLANATIONS[code]} for code in outcome.unapplied]
+    return shown
 
 
 def status(call: Call) -> shapes.Status:
     done = "added" if call.kind == Call.Kind.ADD else "deleted"
     state = call.status
     message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
+    if renewed := count_renewed(call):
+        message += f" Memories updated: {renewed}."
     if call.extraction and state != "PENDING" and (fault := _fault(call)):
         message += f" {fault}"
     if call.skipped_suspended:

@@ -72,11 +72,20 @@ class Data(TypedDict):
     memory: Text
 
 
+class NotApplied(TypedDict):
+    code: Annotated[str, Field(examples=["locked"])]
+    message: str
+
+
 class Result(Owners):
     id: Id
-    event: Annotated[Literal["ADD", "NOOP"], Field(description="NOOP: the same text was already in this scope.")]
+    event: Annotated[
+        Literal["ADD", "UPDATE", "NOOP"],
+        Field(description="UPDATE: the memory that had this text took what was new. NOOP: nothing changed."),
+    ]
     memory: Text
     data: Data
+    not_applied: NotRequired[list[NotApplied]]
 
 
 class Done(TypedDict):
