@@ -9,6 +9,7 @@ ALICE = {"user_id": "alice"}
 CASES = {
     None: ({}, {}),
     "expired": ({"expiration_date": "2020-01-01"}, {"filters": {"user_id": "bob"}}),
+    "outdated": ({"lifecycle_state": "merged"}, {}),
     "scope": ({}, {"filters": {"user_id": "bob", "metadata": {"tier": "gold"}}}),
     "filter": ({}, {"filters": ALICE | {"metadata": {"tier": "gold"}}, "threshold": 1}),
     "threshold": ({}, {"threshold": 1, "limit": 1}),

@@ -14,7 +14,8 @@ from memadmin.agents.api.mem0.searching import Search
 from memadmin.memories import explaining
 from memadmin.memories.traces.questions import Question
 
-_NOT_OF_THE_FILTER = {"memory_id", "query", "top_k", "limit", "threshold", "show_expired", "fields", "output_format"}
+_FLAGS = ("show_expired", "latest_only", "include_merged")
+_NOT_OF_THE_FILTER = {"memory_id", "query", "top_k", "limit", "threshold", "fields", "output_format", *_FLAGS}
 
 
 class Asked(Search):
@@ -37,6 +38,8 @@ class Suggestion(TypedDict):
     limit: int
     threshold: float
     show_expired: NotRequired[bool]
+    latest_only: NotRequired[bool]
+    include_merged: NotRequired[bool]
 
 
 class Explained(TypedDict):
@@ -68,6 +71,5 @@ def explain(request: AgentRequest, sent: Asked) -> HttpResponse:
 
 def _suggestion(better: Question, selection: Any) -> Suggestion:
     suggestion = Suggestion(query=better.query, filters={}, limit=better.limit, threshold=better.threshold)
-    if better.show_expired:
-        suggestion["show_expired"] = True
-    return suggestion | selection
+    flags: Any = {name: True for name in _FLAGS if getattr(better, name)}
+    return suggestion | flags | selection
