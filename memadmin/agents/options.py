@@ -91,7 +91,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
         Row("includes excludes", APPLIED, PASSED_ON, PASSED_ON, REFUSED),
         Row("custom_instructions agent_custom_instructions", APPLIED, PASSED_ON, PASSED_ON, REPORTED),
         Row("custom_categories", APPLIED, PASSED_ON, REPORTED, REPORTED, "To label memories, send `categories`."),
-        _platform_only(ATTACHMENTS, REPORTED, "Only Mem0 Platform reads images and documents. Describe them in text."),
+        _platform_only(ATTACHMENTS, REPORTED, "Only Mem0 Platform reads them, as it extracts. Describe them in text."),
         _platform_only("structured_data_schema", REFUSED, "Send structured values in `metadata`."),
         _platform_only("prompt_profile_id", REFUSED, "Send the profile's text in `custom_instructions`."),
         _platform_only(
@@ -163,12 +163,15 @@ def is_neutral(value: object) -> bool:
 
 
 def screen(operation: Operation, target: Target, sent: Mapping[str, Any], *, cause: str = "") -> dict[str, str]:
-    """Refuse the options that the target must, and return why each one that it reports is not applied."""
+    """Refuse the options that the target must, and return why each one that it reports is not applied.
+
+    `cause` is given to the caller in place of the table's notes.
+    """
     unapplied = {}
     for name, row in rows_of(operation).items():
         if name not in sent or is_neutral(sent[name]):
             continue
-        reason = " ".join(filter(None, [cause, row.note]))
+        reason = cause or row.note
         if row.handling(target) is REFUSED:
             raise Invalid(f"`{name}` cannot be applied here. {reason}", code="unsupported", field=name)
         if row.handling(target) is REPORTED:

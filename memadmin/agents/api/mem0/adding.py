@@ -172,7 +172,7 @@ def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, An
 
 def _store_verbatim(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any], cause: str) -> Event:
     request.unapplied |= options.screen(Operation.ADD, Target.VERBATIM, request.arguments, cause=cause)
-    request.unapplied |= options.screen(Operation.ADD, Target.VERBATIM, _attachments_of(turns), cause=cause)
+    request.unapplied |= options.screen(Operation.ADD, Target.VERBATIM, _attachments_of(turns))
     return _remember(request, add, turns, row)
 
 
