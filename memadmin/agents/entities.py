@@ -13,7 +13,8 @@ from memadmin.core.unicode import compose
 from memadmin.memories import serving
 from memadmin.memories.trash import Tally
 
-TYPES = {"user": Field.USER_ID, "agent": Field.AGENT_ID, "app": Field.APP_ID, "run": Field.RUN_ID}
+# In the order of the list, which `resets` relies on.
+TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,9 +38,10 @@ def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
 
 
 def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
-    """Move an entity's memories to the trash."""
+    """Move an entity's memories to the trash. Any entity but a user can hold many people's, so it is a wipe."""
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
-    return serving.delete_entity(access, all_of(equals(_field(entity_type), name), *in_app))
+    where = all_of(equals(_field(entity_type), name), *in_app)
+    return serving.delete_entity(access, where, wide=entity_type != "user")
 
 
 def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:

@@ -7,7 +7,7 @@ def test_an_apps_key_reaches_no_other_app_whatever_mem0_returns(app_api, mem0):
     theirs = [mem0.seed("Likes quokka tea", agent_id="spy", user_id="alice", app_id=app) for app in ("kiosk", None)]
     mem0.leaky = True
     assert app_api.everything() == app_api.found("tea", {"user_id": "alice"}) == ["Likes tea"]
-    assert [entity["name"] for entity in app_api.get("/v1/entities/")["results"]] == ["alice", "web"]
+    assert [entity["name"] for entity in app_api.get("/v1/entities/")["results"]] == ["web", "alice"]
     for row in theirs:
         path = f"/v1/memories/{row['id']}/"
         app_api.get(path, status=404)
