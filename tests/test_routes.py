@@ -150,6 +150,7 @@ ROUTES = {
     "traces": Route(READERS),
     "explain": Route(READERS),
     "trace_policy": Route(ADMINS, post=404),  # It names no tenant.
+    "dismiss_notices": Route(WRITERS, get=405, post=302, data={"until": "2030-01-01T00:00:00Z"}),
     "draft_batch": Route(WRITERS, get=405, post=302, data={"kind": "delete", "all": "on"}),
     "batch": Route(WRITERS, "draft", post=302, data={"tag": "vip"}),
     "undo_batch": Route(WRITERS, "batch", get=405, post=302),

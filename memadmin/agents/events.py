@@ -18,7 +18,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.prepared import insert
-from memadmin.memories import pending, serving
+from memadmin.memories import pending, serving, settlement
 from memadmin.memories.models import Pending
 from memadmin.memories.trash import Tally
 from memadmin.tenants.models import Tenant
@@ -95,7 +95,7 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
         raise NotFound(_MISSING) from None
     # The worker sees to the rest, and to all of them if nobody asks.
     for row in [row for row in call.awaited if row.state == Pending.State.PENDING][: limits.REMOTE_CHUNK]:
-        pending.settle(row)
+        settlement.settle(row)
     return _with_memories(access, [call])[0]
 
 

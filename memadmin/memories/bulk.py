@@ -104,8 +104,8 @@ def undo(access: Access, batch: Batch) -> Batch:
     access.require(_permission(batch.kind))
     if batch.kind not in _OPPOSITES or batch.state not in (Batch.State.DONE, Batch.State.FAILED):
         raise Conflict("Only a bulk delete or tag that has ended can be undone.")
-    if batch.pending:  # Those would go after the undo, and stay gone.
-        raise Conflict("Mem0 has yet to confirm some of these deletes. Undo them all once it has.")
+    if batch.pending:  # Those would land after the undo, and stay.
+        raise Conflict("Mem0 has yet to confirm some of these changes. Undo them all once it has.")
     with transaction.atomic():
         handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
         fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}

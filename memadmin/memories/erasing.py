@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -14,7 +15,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writing
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, NotFound, Problem
+from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
 from memadmin.memories import events, pending, subjects, trash
 from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Redaction, Revision
@@ -107,7 +108,13 @@ def _destroy_remotely(
             if outcome.status is not Status.STALE:
                 gone.append(outcome.memory)
     except Problem as problem:
-        events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.FAILED, code=problem.code)
+        if isinstance(problem, Unavailable) and problem.in_doubt:
+            with suppress(Problem):  # The erasure's next round reads again.
+                if not stores.get_many([memory.handle]):
+                    gone.append(memory)
+        erased = {memory.handle for memory in gone}
+        if left := [memory for memory in memories if memory.handle not in erased]:
+            events.record(stores, Action.MEMORY_ERASED, left, (), Event.Outcome.FAILED, code=problem.code)
         raise
     finally:
         with transaction.atomic():

@@ -1,6 +1,7 @@
 """What a change leaves behind here, whichever backend took it: its revision, the trash and the audit event."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.db.models import F
@@ -31,6 +32,9 @@ class Act:
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
     forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
     partner: Memory | None = None  # Of a decision between two memories, the one that this act does not change.
+    marks: tuple[tuple[int, str], ...] = ()  # Of a redaction: its terms' marks, with which the worker can finish it.
+    with_copies: bool = False  # Of a redaction: it reaches the person's other memories too.
+    at: datetime | None = None  # When it was sent to Mem0, if it is recorded only later.
 
 
 def about(stores: Stores, memory: Memory) -> dict[str, Any]:
@@ -91,6 +95,7 @@ def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
     before, after = differences(outcome.before, outcome.memory) if outcome.before and keeps_old else ({}, {})
     return Revision(
         **about(stores, outcome.memory),
+        at=act.at or timezone.now(),
         action=act.action,
         before=before,
         after=after,

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
+from typing import Any, ClassVar
 
 from django.db import models
 from django.utils import timezone
@@ -16,7 +18,7 @@ from memadmin.memories.reasons import ReasonCode
 from memadmin.memories.traces.models import Trace  # noqa: F401
 from memadmin.memories.transfer.models import Upload  # noqa: F401  Django looks for models only here.
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.trail.actions import action_choices
+from memadmin.trail.actions import Action, action_choices
 
 
 class AboutMemory(models.Model):
@@ -56,13 +58,18 @@ class Batch(Job):
 
     @cached_property
     def pending(self) -> int:
-        """How many of its deletes Mem0 has yet to confirm."""
-        return Pending.objects.filter(batch=self, state=Pending.State.PENDING).count()
+        """How many of its changes Mem0 has yet to confirm."""
+        return Pending.objects.filter(batch=self, state=Pending.State.PENDING).values("handle").distinct().count()
 
     @cached_property
     def unconfirmed(self) -> int:
-        """How many of its deletes Mem0 took, and never carried out."""
-        return Pending.objects.filter(batch=self, state=Pending.State.FAILED).count()
+        """How many of its changes Mem0 was sent, and never carried out."""
+        return Pending.objects.filter(batch=self, state=Pending.State.FAILED).values("handle").distinct().count()
+
+    @property
+    def stopped_short(self) -> bool:
+        """Whether it failed with work left. Its last change may have been confirmed since."""
+        return self.state == self.State.FAILED and self.changed < self.total
 
     def steps(self) -> Iterator[int]:
         from memadmin.memories import bulk  # Late, because the services import this module.
@@ -90,8 +97,13 @@ class Copy(Job):
     target = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     assign_app = models.CharField(max_length=ID_LENGTH, blank=True)
     dry_run = models.BooleanField()
+    copied = models.PositiveIntegerField(default=0)  # In all of its runs.
     tally = models.JSONField(default=list)  # Labels and counts.
     comparison = models.JSONField(default=list)
+
+    @property
+    def stopped(self) -> bool:
+        return self.state == self.State.FAILED
 
     def steps(self) -> Iterator[int]:
         from memadmin.memories.transfer import copies
@@ -148,6 +160,7 @@ class Forward(models.Model):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     former = models.CharField(max_length=80)
+    former_id = models.CharField(max_length=ID_LENGTH, blank=True)  # Its public id then, which a copy may still have.
     handle = models.CharField(max_length=80, db_index=True)
 
     class Meta:
@@ -155,27 +168,68 @@ class Forward(models.Model):
 
 
 class Pending(AboutMemory):
-    """An add or a delete that Mem0 was asked for, until its event or a fresh read says how it ended."""
+    """A change that Mem0 was asked for, until its answer, its event or a fresh read says how it ended."""
 
     class State(models.TextChoices):
         PENDING = "PENDING"
         SUCCEEDED = "SUCCEEDED"
         FAILED = "FAILED"
 
+    class Kind(models.TextChoices):
+        ADD = "add"
+        EXTRACT = "extract"  # Mem0 draws facts from messages.
+        EDIT = "edit"
+        DELETE = "delete"
+
+    # A row that has ended keeps no text.
+    BLANK: ClassVar[dict[str, Any]] = {"snapshot": None, "before": {}, "after": {}, "note": "", "marks": []}
+
     state = models.CharField(max_length=10, choices=State, default=State.PENDING, db_index=True)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.EXTRACT)
     action = models.CharField(max_length=40, choices=action_choices)
+    account = models.CharField(max_length=32, blank=True)  # That of the connection which it was sent over.
+    code = models.CharField(max_length=40, blank=True)  # Why it is in doubt, or failed. Blank if Mem0 took it.
     check_at = models.DateTimeField(default=timezone.now)
+    notice_at = models.DateTimeField(null=True, db_index=True)  # When it ended, until staff dismiss the notice.
+    snapshot = models.JSONField(null=True)  # The memory that is deleted, or as the add or edit would leave it.
     # Of an add:
     event = models.CharField(max_length=ID_LENGTH, blank=True)
     added = models.JSONField(default=list)  # Handles.
+    once = models.BooleanField(default=False)
+    # Of an edit, the fields that it changes:
+    before = models.JSONField(default=dict)
+    after = models.JSONField(default=dict)
     # Of a delete:
-    snapshot = models.JSONField(null=True)
+    resent = models.BooleanField(default=False)
+    # Of its `Act`:
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
+    note = models.TextField(blank=True)
     retract = models.BooleanField(default=False)
-    forgets = models.BooleanField(default=False)  # It is part of one person's delete-all.
-    partner = models.CharField(max_length=80, blank=True)  # The handle of the memory that it gives way to.
+    wholesale = models.BooleanField(default=False)
+    forgets = models.BooleanField(default=False)
+    partner = models.CharField(max_length=80, blank=True)
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
+    marks = models.JSONField(default=list)
+    with_copies = models.BooleanField(default=False)
+
+    @property
+    def memory(self) -> Memory:
+        return replace(load_row(self.project_id, self.snapshot or {}), key=self.handle.partition(".")[2])
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether its handle named a memory when it was sent, which that of a new add did not."""
+        return self.action not in (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
+
+    @property
+    def age(self) -> timedelta:
+        return timezone.now() - self.at
+
+    @property
+    def was_in_doubt(self) -> bool:
+        """Whether it did not go as its caller was told, or the caller was told nothing."""
+        return bool(self.code) or self.resent
 
 
 class Redaction(models.Model):

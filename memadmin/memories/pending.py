@@ -1,4 +1,4 @@
-"""Adds and deletes that Mem0 finishes later. Each stays pending until its event, or a fresh read, confirms it."""
+"""Changes that are pending at Mem0, and adds whose facts it draws from messages. `settlement` follows them up."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,31 +9,27 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Remove, Status
+from memadmin.backends.filters import Field, all_of, exactly
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions
 from memadmin.backends.remote import writing
 from memadmin.backends.remote.client import Messages, Receipt
-from memadmin.backends.rows import load_row
-from memadmin.core import limits
-from memadmin.core.access import Access, Permission, on_behalf
+from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
-from memadmin.memories import checks, events, in_flight
+from memadmin.memories import checks, events, in_flight, intents
 from memadmin.memories.admitting import admitted
 from memadmin.memories.ledger import Act, about, remember
-from memadmin.memories.models import Pending, Trashed
-from memadmin.memories.reasons import Reason
+from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, holds, markers
-from memadmin.tenants import tree
+from memadmin.people import aliases, markers
+from memadmin.tenants import closures, tree
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-State = Pending.State
-DOUBT = timedelta(minutes=5)  # After this, whoever asked for a delete and has not said how it went is taken for dead.
-PATIENCE: dict[str, timedelta] = {Action.MEMORY_ADDED: timedelta(hours=24), Action.MEMORY_DELETED: 3 * DOUBT}
+Kind, State = Pending.Kind, Pending.State
 
 
 def extract(
@@ -65,21 +61,26 @@ def extract(
         markers.require_storable([like])
         events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
         adds = in_flight.begin([like])
+        intent = intents.draft(stores, Act(Action.MEMORY_ADDED), Add(replace(like, text=None)))
+        intent.kind = Kind.EXTRACT
+        intent.save()
     try:
         receipt = remote.client.add(like, messages, options)
     except Problem as problem:
         in_flight.end(adds, problem)
-        events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.FAILED, code=problem.code)
-        raise
+        if not _recover(stores, intent, problem):
+            raise
+        return intent
     in_flight.end(adds, event=receipt.event)
     with transaction.atomic():
         tree.require_open(stores.home_of(like))  # If its deletion began meanwhile, that removes what Mem0 draws.
-        row = Pending.objects.create(
-            **about(stores, like), action=Action.MEMORY_ADDED, event=receipt.event, added=receipt.added
-        )
+        Pending.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
+        sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account}
+        row = Pending.objects.create(**about(stores, like), **sent, event=receipt.event, added=receipt.added)
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
-        _settle_add(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
+        _settle_receipt(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
+        Pending.objects.filter(pk=row.pk).update(notice_at=None)  # The caller is told now.
         raise Unavailable(f"{remote.capabilities.title} failed to store the memory.", code="backend_failed")
     return row
 
@@ -95,62 +96,108 @@ def deletes_of(handles: Iterable[str]) -> list[Pending]:
     return [row for some in chunks(handles) for row in rows.filter(handle__in=some)]
 
 
-def settle(row: Pending) -> None:
-    """Ask Mem0 how it went. What is found is recorded in the name of whoever asked for it."""
-    stores = Stores(on_behalf(row.actor, row.actor_label).within(row.project.parts))
-    if not stores.remotes:
-        _fail(stores, row, "disconnected")
-    elif row.action == Action.MEMORY_ADDED:
-        _settle_add(stores, row, stores.remotes[0].client.event(row.event) if row.event else Receipt(tuple(row.added)))
-    elif not stores.get_many([row.handle]):
-        partners = stores.get_many([row.partner] if row.partner else [])
-        _settle_delete(stores, row, next(iter(partners), None))
-    if row.state == State.PENDING and row.at < timezone.now() - PATIENCE[row.action]:
-        _fail(stores, row, "unconfirmed")
-
-
-def settle_due() -> int:
-    """Settle a few, and say how many. One that stays pending is asked after less and less often."""
-    now = timezone.now()
-    due = list(
-        Pending.objects.filter(state=State.PENDING, check_at__lte=now).order_by("check_at")[: limits.REMOTE_CHUNK]
-    )
-    for row in due:
-        later = now + min(max((now - row.at) / 4, timedelta(seconds=3)), DOUBT)
-        Pending.objects.filter(pk=row.pk).update(check_at=later)
-        try:
-            settle(row)
-        except Problem:  # The one worker must not wait for a failing backend row after row.
-            Pending.objects.filter(project=row.project_id, check_at__lt=later).update(check_at=now + DOUBT / 5)
-            break
-    return len(due)
+def being_restored(handles: Iterable[str]) -> set[str]:
+    """Return those of the handles whose restore may yet land at Mem0."""
+    rows = Pending.objects.filter(action=Action.MEMORY_RESTORED, state=State.PENDING, handle__in=handles)
+    return set(rows.values_list("handle", flat=True))
 
 
 def prune(lifetime: timedelta) -> None:
-    Pending.objects.filter(at__lt=timezone.now() - lifetime).exclude(state=State.PENDING).delete()
+    Pending.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
 
 
 def confirm(deleted: list[Outcome]) -> list[Outcome]:
     """End every wait for these deletes, and return those not yet in the trash. Two can delete one memory at once."""
     handles = [each.memory.handle for each in deleted]
+    deletes = Pending.objects.filter(handle__in=handles, kind=Kind.DELETE)
     # A second wait left open would put its snapshot back in the trash, even after a delete for good.
-    Pending.objects.filter(handle__in=handles, state=State.PENDING).update(state=State.SUCCEEDED, snapshot=None)
+    deletes.filter(state=State.PENDING).update(state=State.SUCCEEDED, **Pending.BLANK)
+    deletes.filter(state=State.FAILED).update(notice_at=None)
     there = set(Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True))
     return list({each.memory.handle: each for each in deleted if each.memory.handle not in there}.values())
 
 
-def _settle_add(stores: Stores, row: Pending, receipt: Receipt) -> None:
+@transaction.atomic
+def fail(stores: Stores, row: Pending, code: str) -> bool:
+    """End a change as failed, with an audit event and a notice. Return whether it was still open."""
+    if has_ended := intents.end(row, State.FAILED, code=code, added=[], notice_at=timezone.now()):
+        _record(stores, row, Event.Outcome.FAILED, code)
+    return has_ended
+
+
+def settle_extraction(stores: Stores, row: Pending) -> None:
+    """Record the facts that Mem0 has drawn from an add's messages, if it has finished."""
+    if row.event:
+        _settle_receipt(stores, row, stores.remotes[0].client.event(row.event))
+    elif not row.code:
+        _settle_receipt(stores, row, Receipt(tuple(row.added)))
+    elif closures.closed([stores.home_of(row.memory)]):
+        fail(stores, row, "closed")
+    elif facts := _find_facts(stores, row):
+        _record_facts(stores, row, facts)
+
+
+def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
+    """Return whether an add whose call failed has landed all the same. One still in doubt is left to the worker."""
+    row = Pending.objects.filter(pk=intent.pk)
+    if not (isinstance(problem, Unavailable) and problem.in_doubt):
+        with transaction.atomic():
+            row.delete()
+            _record(stores, intent, Event.Outcome.FAILED, problem.code)
+        return False
+    row.update(code=problem.code, check_at=timezone.now())
+    with suppress(Problem):  # The first failure is the one to report.
+        settle_extraction(stores, intent)
+    if intent.state == State.SUCCEEDED:
+        return bool(row.update(notice_at=None))
+    problem.args = (f"{problem} {intents.CHECKING}",)
+    return False
+
+
+def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
+    """Return the facts of an unanswered add: what its owners have gained since, and no other add has claimed."""
+    others = Pending.objects.filter(project=row.project_id, person=row.person, state=State.PENDING).exclude(event="")
+    if others.exists():  # Their events will name some of the new memories.
+        return []
+    sent = row.memory
+    owner = exactly(Field.USER_ID, sent.user_id)
+    if not sent.user_id:  # With a `user_id`, Mem0 Platform is not sent the agent's.
+        owner = all_of(owner, exactly(Field.AGENT_ID, sent.agent_id))
+    where = all_of(owner, exactly(Field.APP_ID, sent.app_id), exactly(Field.RUN_ID, sent.run_id))
+    # Mem0 Platform dates the facts of a backdated add as it is told, in whole seconds.
+    backdated = sent.created_at.replace(microsecond=0) if row.at - sent.created_at > timedelta(minutes=1) else None
+    new = [
+        memory
+        for part in stores.backend_of(row.project_id).walk(where)
+        for memory in part
+        if memory.created_at >= row.at or memory.created_at == backdated
+    ]
+    recorded = intents.find_recorded(new)
+    unclaimed = (memory for memory in new if memory.handle not in recorded and not memory.origin)
+    return [memory for memory in unclaimed if sent.metadata.items() <= memory.metadata.items()]
+
+
+def _settle_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
     if receipt.failed:
-        _fail(stores, row, "backend_failed")
+        fail(stores, row, "backend_failed")
     elif not receipt.event:
         found = stores.get_many(f"{row.project_id}.{key}" for key in receipt.added)
-        ours = [memory for memory in found if (memory.app_id or "") == row.app_id]
-        ours = _screened(stores, ours)
-        with transaction.atomic():
-            if _end(row, State.SUCCEEDED, added=[memory.handle for memory in ours]):
-                remember(stores, Act(Action.MEMORY_ADDED), [Outcome(Status.DONE, memory) for memory in ours])
-                if not ours:
-                    _record(stores, row, Event.Outcome.DONE, "no_facts")
+        _record_facts(stores, row, [memory for memory in found if (memory.app_id or "") == row.app_id])
+
+
+def _record_facts(stores: Stores, row: Pending, drawn: list[Memory]) -> None:
+    facts = _screened(stores, drawn)
+    handles = [memory.handle for memory in facts]
+    news = {"handle": handles[0], "notice_at": timezone.now()} if row.was_in_doubt and facts else {}
+    with transaction.atomic():
+        if not intents.end(row, State.SUCCEEDED, added=handles, **news):
+            return
+        claimed = Revision.objects.filter(handle__in=handles, action=Action.MEMORY_ADDED)
+        recorded = set(claimed.values_list("handle", flat=True))
+        new = [Outcome(Status.DONE, memory) for memory in facts if memory.handle not in recorded]
+        remember(stores, Act(Action.MEMORY_ADDED), new)
+        if not new:
+            _record(stores, row, Event.Outcome.DONE, "no_facts")
 
 
 def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
@@ -161,34 +208,6 @@ def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
     return [memory for place, memory in enumerate(drawn) if place not in aside]
 
 
-@transaction.atomic
-def _settle_delete(stores: Stores, row: Pending, partner: Memory | None) -> None:
-    memory = replace(load_row(row.project_id, row.snapshot or {}), key=row.handle.partition(".")[2])
-    if _end(row, State.SUCCEEDED):
-        reason = Reason(row.reason, row.ticket, retract=row.retract)
-        act = Act(Action.MEMORY_DELETED, reason, row.batch, forgets=row.forgets, partner=partner)
-        remember(stores, act, confirm([Outcome(Status.DONE, memory)]))
-
-
-@transaction.atomic
-def _fail(stores: Stores, row: Pending, code: str) -> None:
-    # Should Mem0 carry out the delete after all, the snapshot is the only copy, so a legal hold keeps the wait open.
-    if code == "unconfirmed" and row.snapshot and not holds.free([load_row(row.project_id, row.snapshot)]):
-        return
-    if _end(row, State.FAILED):
-        _record(stores, row, Event.Outcome.FAILED, code)
-
-
-def _end(row: Pending, state: str, added: list[str] | None = None) -> bool:
-    """Whether this call ended it. The worker and an agent that polls may both try."""
-    fields = {"state": state, "added": added or [], "snapshot": None}
-    ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(**fields)
-    in_flight.end_event(row.project_id, row.event)
-    with suppress(Pending.DoesNotExist):  # An erasure has removed it.
-        row.refresh_from_db()
-    return bool(ended)
-
-
 def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
     chains.append(
         stores.home(row.project_id, row.app_id).chain,
@@ -196,6 +215,14 @@ def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> 
         Action(row.action),
         outcome=outcome,
         people=filter(None, [row.person]),
-        memories=[row.handle] if row.action == Action.MEMORY_DELETED else [],
+        memories=[row.handle] if row.has_memory else [],
         code=code,
+        reason=row.reason,
+        batch=row.batch_id,
     )
+
+
+def settle_due() -> int:
+    from memadmin.memories import settlement  # Late, because it imports this module.
+
+    return settlement.settle_due()

@@ -62,6 +62,18 @@ def _lock(row: Lock) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor}
 
 
+def _pending(row: Pending) -> dict[str, Any]:
+    sent = {"at": to_iso(row.at), "action": row.action, "by": row.actor, "state": row.state.lower()}
+    return sent | {"memory": row.snapshot, "before": row.before, "reason": row.reason, "note": row.note}
+
+
+def _purge_pending(handles: Sequence[str]) -> None:
+    """A row that has ended holds no text, and stays for the agent's event that names it."""
+    rows = Pending.objects.filter(handle__in=handles)
+    rows.filter(state=Pending.State.PENDING).delete()
+    rows.update(notice_at=None)
+
+
 def _forwards(who: Subject) -> QuerySet[Forward]:
     return Forward.objects.filter(handle__in=who.rows(Revision).values("handle"))
 
@@ -107,9 +119,9 @@ HOLDINGS = [
         "Changes pending at Mem0",
         (Pending,),
         lambda who: who.rows(Pending),
-        None,
-        purge=lambda handles: Pending.objects.filter(handle__in=handles, state=Pending.State.PENDING).delete(),
-        redact=_rewriting(Pending, rows=["snapshot"]),
+        _pending,
+        purge=_purge_pending,
+        redact=_rewriting(Pending, rows=["snapshot", "before", "after"], texts=["note"]),
     ),
     Holding("Uploaded files", (Upload, "uploads"), uploads.naming, None, erase=uploads.withdraw),
 ]

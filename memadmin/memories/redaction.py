@@ -14,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
+from memadmin.core.unicode import compose
 from memadmin.memories import events, finding, scrubbing, subjects, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
@@ -70,7 +71,25 @@ def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) ->
         return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=True)
     memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(Permission.PURGE, [memory])
-    targets = _targets(stores, memory, marked, is_trashed=bool(trashed), copies=False)
+    targets = _marked_targets(stores, memory, marked, is_trashed=bool(trashed), copies=False)
+    return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=False)
+
+
+def resume(stores: Stores, handle: str, marks: Sequence[Sequence[Any]], reason: Reason, *, copies: bool) -> None:
+    """Do the rest of a redaction that stopped at this memory, whose rewriting has since been found at Mem0."""
+    marked = Marked(marks)
+    targets = _marked_targets(stores, stores.get(handle), marked, is_trashed=False, copies=copies)
+    if marked.found:
+        _apply(stores, targets, Terms(marked.found), reason, copies=copies)
+    with transaction.atomic():  # A backup or an export may have a term that is nowhere else by now.
+        if holds.on(targets.family):
+            raise Conflict(holds.HELD, code="held")
+        _note_redaction(stores, targets, marks, copies=copies)
+
+
+def _marked_targets(stores: Stores, memory: Memory, marked: Marked, *, is_trashed: bool, copies: bool) -> _Targets:
+    """Return the targets, and leave in `marked.found` the terms as they are spelled there."""
+    targets = _targets(stores, memory, marked, is_trashed=is_trashed, copies=copies)
     marked.occur_in(written(to_row(memory)))
 
     def look(value: Any) -> Any:
@@ -78,7 +97,7 @@ def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) ->
         return value
 
     _rewrite_past(memory.handle, look)  # A term may be only in a revision, or in the message that it came from.
-    return bool(marked.found) and _apply(stores, targets, Terms(marked.found), NO_REASON, copies=False)
+    return targets
 
 
 def _targets(stores: Stores, memory: Memory, wanted: Search, *, is_trashed: bool, copies: bool) -> _Targets:
@@ -122,7 +141,7 @@ def _nobodys_copies(stores: Stores, memory: Memory, wanted: Search) -> tuple[lis
     where = all_of(*place, exactly(Field.AGENT_ID, memory.agent_id), Not(present(Field.SUBJECT)))
     live = (other for part in stores.backend_of(memory.project_id).walk(where) for other in part)
     rows = trash.in_trash(stores).filter(project=memory.project_id, app_id=memory.app_id or "", person="")
-    trashed = (row.memory for row in rows if row.memory.agent_id == memory.agent_id)
+    trashed = (row.memory for row in rows if compose(row.memory.agent_id or "") == compose(memory.agent_id or ""))
     has_term = partial(_has_term, wanted=wanted)
     return list(filter(has_term, live)), list(filter(has_term, trashed))
 
@@ -152,7 +171,8 @@ def _apply(stores: Stores, targets: _Targets, wanted: Terms, reason: Reason, *, 
 
     for _ in range(_TRIES):
         changes = [Replace(memory, _redacted(memory, wanted)) for memory in live if _has_term(memory, wanted)]
-        if not (stale := _stale(commit(stores, Act(Action.MEMORY_REDACTED, reason), changes, then=finish))):
+        act = Act(Action.MEMORY_REDACTED, reason, marks=tuple(wanted.marks), with_copies=copies)
+        if not (stale := _stale(commit(stores, act, changes, then=finish))):
             return bool(wanted.taken)
         live = stores.get_many(stale)
     raise Conflict("Others keep changing this memory at the same moment. Try again.")
@@ -176,17 +196,23 @@ def _redact_the_rest(
     targets.sweep.rewrite(wanted.take_out)
     if not wanted.taken:
         return
+    _note_redaction(stores, targets, wanted.marks, copies=copies)
+    unrecorded = [memory for memory in memories if memory.handle not in changed]
+    if unrecorded or not changed:
+        people = [] if unrecorded else targets.family
+        events.record(stores, Action.MEMORY_REDACTED, unrecorded, people, reason=reason.code, ticket=reason.ticket)
+
+
+def _note_redaction(stores: Stores, targets: _Targets, marks: Sequence[Sequence[Any]], *, copies: bool) -> None:
+    """Drop what was derived from the targets, and keep the marks for a restore. Call it inside a transaction."""
+    memories = [*targets.live, *targets.trashed]
     holdings.drop_snapshots(Subject(targets.family))
     names = [memory.handle for memory in memories]
     if copies:  # A backup may hold copies that have gone since, and may not have these ids linked.
         names += [PERSON + person.digest for person in targets.family]
     for name in names:
-        Redaction.objects.create(handle=name, marks=wanted.marks)
+        Redaction.objects.create(handle=name, marks=marks)
     subjects.forget(stores, memories)  # Their metadata may have given the person's name or address.
-    unrecorded = [memory for memory in memories if memory.handle not in changed]
-    if unrecorded or not changed:
-        people = [] if unrecorded else targets.family
-        events.record(stores, Action.MEMORY_REDACTED, unrecorded, people, reason=reason.code, ticket=reason.ticket)
 
 
 def _rewrite_past(handle: str, rewrite: holdings.Rewrite) -> None:

@@ -37,7 +37,7 @@ class Shown:
     home: Tenant
     person: Person | None
     score: float | None = None
-    leaving: bool = False  # Mem0 has taken its delete, and has yet to confirm it.
+    leaving: bool = False  # Mem0 has been sent its delete, and has yet to confirm it.
     masked: bool = False  # Then `memory` is only its outline.
 
 
@@ -171,7 +171,8 @@ class Stores(Reach):
         leaving: set[str] = set()
         if from_elsewhere := [memory for memory in memories if self.projects[memory.project_id].remote]:
             directory.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
-            waiting = Pending.objects.filter(handle__in=[m.handle for m in from_elsewhere], state=Pending.State.PENDING)
+            deletes = Pending.objects.filter(kind=Pending.Kind.DELETE, state=Pending.State.PENDING)
+            waiting = deletes.filter(handle__in=[memory.handle for memory in from_elsewhere])
             leaving.update(waiting.values_list("handle", flat=True))
         people = {digest: person.main for digest, person in directory.people_of(memories).items()}
         return [

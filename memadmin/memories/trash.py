@@ -14,8 +14,8 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.chunks import chunks
-from memadmin.core.errors import Conflict, NotFound, Unavailable
-from memadmin.memories import events, listeners, merging, scoping, subjects, transactions
+from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
+from memadmin.memories import events, listeners, merging, pending, scoping, subjects, transactions
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Forward, Trashed
@@ -51,8 +51,8 @@ def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
     with transactions.atomic_if_local(stores, memories):
         going = deletable(stores, memories)
         outcomes = commit(stores, act, [Remove(memory) for memory in going])
-    pending = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
-    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), pending, len(memories) - len(going))
+    queued = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
+    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), queued, len(memories) - len(going))
 
 
 def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
@@ -64,10 +64,14 @@ def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter, *, wh
     names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scoping.stated(where))
     deleted, act = Tally(), replace(act, wholesale=wholesale, forgets=names_person)
     listeners.sweep(stores, where)
-    for tally in (discard(stores, act, some) for some in sweep(backend, where)):
-        deleted.count += tally.count
-        deleted.pending += tally.pending
-        deleted.held += tally.held
+    try:
+        for tally in (discard(stores, act, some) for some in sweep(backend, where)):
+            deleted.count += tally.count
+            deleted.pending += tally.pending
+            deleted.held += tally.held
+    except Problem as problem:
+        problem.changed += deleted.count
+        raise
     return deleted
 
 
@@ -129,6 +133,8 @@ def purge(access: Access, handle: str) -> None:
     row = get_trashed(stores, handle)
     stores.veil.require_open(row.memory)
     holds.require_free([row.memory])
+    if pending.being_restored([handle]):
+        raise Conflict("Its restore is pending at Mem0. Delete it for good once that has ended.", code="pending")
     purge_many(stores, [row])
 
 
@@ -173,7 +179,8 @@ def purge_many(stores: Stores, trashed: list[Trashed]) -> int:
     with transaction.atomic():
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
         memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
-        if memories := holds.free(memories):
+        returning = pending.being_restored([memory.handle for memory in memories])
+        if memories := holds.free([memory for memory in memories if memory.handle not in returning]):
             handles = [memory.handle for memory in memories]
             # Mem0 gives a restored memory a new key, and a backup may still have it under the old one. Staff purge
             # one at a time. With several, one tenant's chain would name another's handles.

@@ -3,11 +3,12 @@
 from django.urls import path
 
 from memadmin.memories.masking import views as masking
-from memadmin.memories.views import acts, bulk, copy, exports, imports, lists, people
+from memadmin.memories.views import acts, bulk, copy, exports, imports, lists, notices, people
 
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
     path("memories/add/", acts.add, name="add_memory"),
+    path("memories/notices/dismiss/", notices.dismiss, name="dismiss_notices"),
     path("memories/export/", exports.export, name="export"),
     path("memories/<str:handle>/", acts.detail, name="memory"),
     path("memories/<str:handle>/correct/", acts.correct, name="correct"),

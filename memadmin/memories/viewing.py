@@ -13,7 +13,7 @@ from memadmin.backends.local.store import capped
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.times import EPOCH
-from memadmin.memories import events, finding, history, pending, subjects, trash
+from memadmin.memories import events, finding, history, outcomes, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.stores import Gap, Shown, Stores
@@ -112,6 +112,8 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     stores.require(purpose, [memory])
     if purpose is not Permission.READ:
         stores.veil.require_open(memory)
+    if stores.home_of(memory).remote and not trashed:
+        outcomes.catch_up([memory])
     [shown] = stores.show([memory])
     events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))

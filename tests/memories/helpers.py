@@ -2,7 +2,7 @@
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, finding, pending
+from memadmin.memories import editing, finding, settlement
 from memadmin.memories.models import Pending
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
@@ -38,4 +38,4 @@ def settle():
     """Ask Mem0 after its pending changes, as the worker would."""
     for _ in range(5):
         for row in Pending.objects.filter(state=Pending.State.PENDING):
-            pending.settle(row)
+            settlement.settle(row)

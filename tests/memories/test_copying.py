@@ -12,7 +12,9 @@ from memadmin.memories.transfer import exporting
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, TenantFactory
 from tests.fakes import ALWAYS
+from tests.memories.helpers import stored
 from tests.pages import add_many, filled, url
+from tests.remote import lose_answer
 
 BACKENDS = [None, "platform", "mem0_server"]
 
@@ -66,9 +68,10 @@ def test_a_dry_run_counts_and_stores_nothing(run, app, target):
 def test_a_copy_goes_on_after_a_failure(run, project, target, platform, connect):
     add_many(project, 5)
     connect(target, platform)
-    platform.fail(500, path=platform.ADDING, after=2, done=True, times=1)
+    lose_answer(platform, "POST", platform.ADDING, after=2)
     with pytest.raises(CommandError, match="Run the command again"):
         run("copy", "acme/bot", "acme/new")
+    platform.mend()
     assert copied(run, "acme/bot", "acme/new")["The same on both sides"] == 5
     assert len(platform.texts()) == 5
 
@@ -167,3 +170,33 @@ def test_a_copy_stops_when_its_starter_loses_the_right(sign_in, app, target):
 def test_another_orgs_tenant_cannot_be_chosen(sign_in, project, other_project):
     sign_in("admin", project).post(url("new_copy"), {"source": "rival/bot", "target": "acme/bot"})
     assert not Copy.objects.exists()
+
+
+@pytest.mark.parametrize("memory_id", ["m-1", "7b0e3c1a-52c4-4f0e-9d55-0a3f5e1c2b77"])
+@pytest.mark.parametrize("backends", [(a, b) for a in BACKENDS for b in BACKENDS if a != b], ids=str)
+def test_delete_and_undo_makes_no_duplicate_in_either_direction(run, project, target, put_on, backends, memory_id):
+    put_on(project, backends[0])
+    put_on(target, backends[1])
+    editing.add(COMMAND, project, [{"id": memory_id, "memory": "Likes tea", "user_id": "alice"}])
+    copied(run, project.path, target.path)
+    for tenant in (project, target, project, target):
+        [memory] = stored(COMMAND.within(tenant.parts))
+        trash.delete(COMMAND, memory.handle)
+        trash.restore(COMMAND, memory.handle)
+    for ends in ((project.path, target.path), (target.path, project.path)):
+        report = copied(run, *ends)
+        assert (report["Copied"], report["The same on both sides"], report["In the target"]) == (0, 1, 1)
+
+
+def test_a_failed_copy_says_what_it_copied_and_counts_on_from_there(sign_in, project, target, mem0, connect):
+    connect(target, mem0)
+    add_many(project, 5)
+    mem0.fail(402, method="POST", path=mem0.ADDING, after=3, times=ALWAYS)
+    client = sign_in()
+    address = client.post(url("new_copy"), {"source": project.path, "target": target.path, "real": ""}).url
+    Copy.objects.get().run()
+    assert "It stopped after copying 3 memories." in client.get(address).text
+    mem0.mend()
+    client.post(address)
+    Copy.objects.get().run()
+    assert Copy.objects.get().tally == [{"label": "Copied", "count": 5, "fault": False}]

@@ -11,7 +11,7 @@ from memadmin.backends.remote.server import Server
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories import editing, pending, subjects, trash
+from memadmin.memories import editing, settlement, subjects, trash
 from memadmin.memories.models import Feedback, Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases, directory, holds
@@ -285,7 +285,7 @@ def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_ne
     erasure = start(app)
     hold()
     platform.release()
-    pending.settle_due()
+    settlement.settle_due()
 
     assert resumed(stopped_by_hold(erasure)).verified
     assert platform.texts() == []

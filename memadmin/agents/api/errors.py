@@ -44,7 +44,10 @@ def error_response(message: str, code: str, status: int) -> JsonResponse:
 
 
 def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
-    response = error_response(f"{problem}{_remedy(problem, agent) if agent else ''}", problem.code, problem.status)
+    message = f"{problem}{_remedy(problem, agent) if agent else ''}"
+    if problem.changed:
+        message += f" Memories changed before it stopped: {problem.changed}."
+    response = error_response(message, problem.code, problem.status)
     if problem.retry_after is not None:
         response.headers["Retry-After"] = str(problem.retry_after)
     if isinstance(problem, Unauthorized):

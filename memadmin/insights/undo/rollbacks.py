@@ -18,13 +18,14 @@ from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.unicode import compose
 from memadmin.insights.undo import attribution
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
 from memadmin.insights.undo.planning import Plan, blamed, plans
 from memadmin.memories import editing, events, finding, transactions, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Lock, Pending, Revision, Trashed
+from memadmin.memories.models import Forward, Lock, Pending, Revision, Trashed
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.memories.stores import Shown, Stores
 from memadmin.tenants import events as actor_events
@@ -104,6 +105,14 @@ def tally(rollback: Rollback) -> dict[Verdict, int]:
 def doubtful(rollback: Rollback) -> int:
     """Return how many memories keep a change that may have been the run's."""
     return rollback.entries.filter(doubtful=True).count()
+
+
+def count_changed(rollback: Rollback) -> int:
+    """Return how many memories it has changed so far. Mem0 gives one that it restored a new handle."""
+    handles = rollback.entries.values("handle")
+    own = Q(handle__in=handles) | Q(handle__in=Forward.objects.filter(former__in=handles).values("handle"))
+    revisions = Revision.objects.filter(own, actor=rollback.staff.actor.ref, note=NOTE, at__gte=rollback.created_at)
+    return revisions.values("handle").distinct().count()
 
 
 def unconfirmed(rollback: Rollback) -> dict[str, int]:
@@ -205,7 +214,8 @@ def _in_run(stores: Stores, run_id: str) -> set[str]:
     if len(live) > limits.BULK_MEMORIES:
         raise Invalid(f"This run has over {limits.BULK_MEMORIES:,} memories. Choose its agent instead.", field="run")
     trashed = trash.in_trash(stores).values_list("handle", "snapshot").iterator()
-    return {*live, *(handle for handle, snapshot in trashed if snapshot.get("run_id") == run_id)}
+    composed = compose(run_id)
+    return {*live, *(handle for handle, snapshot in trashed if compose(snapshot.get("run_id") or "") == composed)}
 
 
 def _launch(stores: Stores, rollback: Rollback) -> None:

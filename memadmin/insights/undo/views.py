@@ -42,6 +42,8 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
     keys = [key for key in rollbacks.suspects(request.access) if key.ref in job.actors]
     asked = {name: request.GET.get(name) for name in RunForm.base_fields}
     context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo_run", **asked)}
+    if job.state == Rollback.State.FAILED and job.confirmed:
+        context["changed"] = rollbacks.count_changed(job)
     if job.state == Rollback.State.DONE:
         counts = rollbacks.tally(job)
         verdict = next((each for each in counts if each == request.GET.get("verdict")), next(iter(counts)))

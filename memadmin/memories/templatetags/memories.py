@@ -13,6 +13,7 @@ from memadmin.backends.contract import Count
 from memadmin.backends.local import words
 from memadmin.backends.matching import canonical
 from memadmin.core.ui import counted
+from memadmin.memories import notices
 from memadmin.memories.models import Batch
 
 register = template.Library()
@@ -44,6 +45,14 @@ def diff_from(after: Any, before: Any) -> SafeString:
 def batch_summary(batch: Batch) -> str:
     verb = {"delete": "Deleted", "tag": "Tagged", "restore": "Restored", "untag": "Removed the tag from"}[batch.kind]
     return f"{verb} {counted(batch.changed, 'memory,memories')}"
+
+
+@register.inclusion_tag("memories/notices.html", takes_context=True)
+def outcome_notices(context: template.RequestContext, person: str = "", handle: str = "") -> dict[str, Any]:
+    """Show how changes at Mem0 ended late: all in reach, or those of one person or memory."""
+    request: Any = context.request
+    found = notices.find(request.access, person=person, handle=handle)
+    return {"notices": found, "person": person, "handle": handle, "may": context["may"]}
 
 
 @register.filter

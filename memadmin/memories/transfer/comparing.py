@@ -27,9 +27,10 @@ class Comparison:
 def compare(route: Route, result: Comparison) -> Iterator[int]:
     """Yields how many memories each step dealt with."""
     for part in route.parts():
-        memories = list(filter(None, map(route.arriving, part)))
-        result.source += len(memories)
-        for memory, there in zip(memories, route.counterparts(memories), strict=True):
+        for memory, there in zip(map(route.arriving, part), route.counterparts(part), strict=True):
+            if not memory:
+                continue
+            result.source += 1
             if isinstance(there, Memory):
                 _compare_fields(memory, there, result, remote=bool(route.target.remotes))
             elif there:
@@ -42,7 +43,7 @@ def compare(route: Route, result: Comparison) -> Iterator[int]:
 
 
 def _compare_fields(memory: Memory, there: Memory, result: Comparison, *, remote: bool) -> None:
-    remade = {"id", "updated_at"} if remote or memory.origin == there.id else set()
+    remade = {"id", "updated_at"} if remote or memory.origin else set()
     if remade and not memory.categories:
         remade.add("categories")
     if remade:  # Mem0 Platform keeps whole seconds.

@@ -1,14 +1,14 @@
 """A copy that staff start in the dashboard, as a job, and what a copy's report says."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from django.db import transaction
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import Access
-from memadmin.core.errors import NotFound
+from memadmin.core.errors import NotFound, Problem
 from memadmin.memories.models import Copy
 from memadmin.memories.transfer import comparing, copying
 from memadmin.tenants.models import Staff, Tenant
@@ -42,11 +42,25 @@ def work(job: Copy) -> Iterator[int]:
     route = copying.Route(access_for(job.staff), job.source, job.target, assign_app=job.assign_app)
     row, tally, comparison = Copy.objects.filter(pk=job.pk), copying.Tally(), comparing.Comparison()
     row.update(total=route.source.count(EVERYTHING).value, tally=[], comparison=[])
-    yield from _positions(copying.copy(route, tally, dry_run=job.dry_run))
-    row.update(tally=[vars(line) for line in tally_lines(tally, dry_run=job.dry_run)])
+    earlier = 0 if job.dry_run else job.copied
+    try:
+        for position in _positions(copying.copy(route, tally, dry_run=job.dry_run)):
+            row.update(copied=earlier + tally.copied)
+            yield position
+    except Problem:
+        _save_tally(job, tally, earlier)
+        raise
+    _save_tally(job, tally, earlier)
     if not job.dry_run:
         yield from _positions(comparing.compare(route, comparison))
         row.update(comparison=[vars(line) for line in comparison_lines(comparison)])
+
+
+def _save_tally(job: Copy, tally: copying.Tally, earlier: int) -> None:
+    """Store the report. What the job's earlier runs copied counts as copied, though this run found it there."""
+    whole = replace(tally, copied=earlier + tally.copied, already_there=max(tally.already_there - earlier, 0))
+    lines = [vars(line) for line in tally_lines(whole, dry_run=job.dry_run)]
+    Copy.objects.filter(pk=job.pk).update(copied=whole.copied, tally=lines)
 
 
 def tally_lines(tally: copying.Tally, *, dry_run: bool) -> list[Line]:

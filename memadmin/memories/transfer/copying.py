@@ -1,8 +1,9 @@
 """Copies memories from one tenant to another, on any backends. Running it again goes on where it stopped."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 from memadmin.backends.contract import Add, Status
 from memadmin.backends.filters import EVERYTHING
@@ -11,9 +12,10 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.values import clean_id
-from memadmin.memories import events, trash
+from memadmin.memories import events, replacements, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
+from memadmin.memories.models import Forward
 from memadmin.memories.stores import Stores
 from memadmin.people import markers
 from memadmin.tenants.models import Tenant
@@ -59,7 +61,7 @@ class Route:
         walked = (part for backend in self.source.backends for part in backend.walk(EVERYTHING))
         for some in (some for part in walked for some in chunks(part, size)):
             self.require_open()
-            yield some
+            yield replacements.update_links(self.source, some)
         self.require_open()
 
     def arriving(self, memory: Memory) -> Memory | None:
@@ -70,26 +72,47 @@ class Route:
         return replace(memory, project_id=self._into.project.pk, app_id=app_id, key="")
 
     def counterparts(self, memories: list[Memory]) -> list[Memory | bool]:
-        """What the target has for each: a memory, or else whether one is in its trash."""
+        """Return what the target has for each of the source's memories: a memory, or else whether one is in its trash.
+
+        Mem0 gives a memory a new id with each copy and each restore, so the target may have it under any earlier one.
+        """
         found: list[Memory | bool] = [False] * len(memories)
-        # One that Mem0 renamed may be in the target under its earlier id.
-        for names in (memories, [replace(memory, id=memory.origin or memory.id) for memory in memories]):
-            asked = {n: name for n, name in enumerate(names) if not found[n] and (names is memories or name.origin)}
-            handles = dict(zip(asked, self.target.places(list(asked.values())), strict=True))
-            live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles.values())}
-            trashed = set(
-                trash.in_trash(self.target).filter(handle__in=handles.values()).values_list("handle", "app_id")
-            )
-            for n, handle in handles.items():
-                found[n] = live.get((handle, names[n].app_id)) or (handle, names[n].app_id or "") in trashed
+        arriving = [self.arriving(memory) for memory in memories]
+        for ids in zip_longest(*_list_ids(memories)):
+            names = {
+                place: replace(memory, id=memory_id)
+                for place, (memory, memory_id) in enumerate(zip(arriving, ids, strict=True))
+                if memory and memory_id and not found[place]
+            }
+            for place, there in zip(names, self._look_up(list(names.values())), strict=True):
+                found[place] = there
         return found
+
+    def _look_up(self, memories: list[Memory]) -> list[Memory | bool]:
+        handles = self.target.places(memories)
+        live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles)}
+        trashed = set(trash.in_trash(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
+        return [
+            live.get((handle, memory.app_id)) or (handle, memory.app_id or "") in trashed
+            for handle, memory in zip(handles, memories, strict=True)
+        ]
+
+
+def _list_ids(memories: list[Memory]) -> list[list[str]]:
+    """Return every id that each memory has had, with its present one first."""
+    earlier = defaultdict(list)
+    for forward in Forward.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
+        # An older forward has only a key, which is the id itself if that was a UUID.
+        earlier[forward.handle].append(forward.former_id or forward.former.partition(".")[2])
+    ids = ([memory.id, memory.origin or memory.id, *earlier[memory.handle]] for memory in memories)
+    return [list(dict.fromkeys(known)) for known in ids]
 
 
 def copy(route: Route, tally: Tally, *, dry_run: bool = False) -> Iterator[int]:
     """Add what the target lacks, and change nothing that it has. Yields how many memories each step dealt with."""
     for part in route.parts():
         pairs = [(memory, arriving) for memory in part if (arriving := route.arriving(memory))]
-        found = route.counterparts([arriving for _, arriving in pairs])
+        found = route.counterparts([memory for memory, _ in pairs])
         wanted = [pair for pair, there in zip(pairs, found, strict=True) if not there]
         tally.other_app += len(part) - len(pairs)
         tally.in_trash += found.count(True)

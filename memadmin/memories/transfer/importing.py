@@ -9,7 +9,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
-from memadmin.core.errors import Conflict, Problem
+from memadmin.core.errors import Conflict, Invalid, Problem
 from memadmin.memories import events, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
@@ -26,6 +26,7 @@ from memadmin.trail.models import Event
 LISTED = 50  # How many bad rows, or unknown fields, a report names. It counts them all.
 
 ERASED = "Refused, since the person was erased or asked not to be remembered"
+TOO_LARGE = "Metadata over Mem0 Platform's limit of about 2,000 characters"
 
 Line = tuple[int, records.Parsed | Problem]
 
@@ -53,6 +54,8 @@ class Tally:
     differing: int = 0  # Their id is taken by a memory that says something else, which is left as it is.
     differing_lines: list[int] = field(default_factory=list)
     twins: int = 0  # Mem0 Platform has their text under another id, and keeps it only once.
+    too_large: int = 0
+    too_large_lines: list[int] = field(default_factory=list)
     erased: int = 0
     bad: int = 0
 
@@ -63,6 +66,7 @@ class Tally:
             "Id taken by a different memory": self.differing,
             "Same text already at Mem0": self.twins,
             "Left in the trash": self.in_trash,
+            TOO_LARGE: self.too_large,
             ERASED: self.erased,
             "Bad": self.bad,
         }
@@ -109,7 +113,8 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | 
     access.require(Permission.IMPORT, tenant.parts)
     stores, tally = Stores(access.within(tenant.parts), Permission.IMPORT), tally or Tally()
     require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
-    for chunk in chunks(lines, stores.chunk):
+    # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
+    for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
         tally.bad += len(chunk) - len(good)
         barred = _barred([parsed for _, parsed in good])
@@ -143,7 +148,14 @@ def _store(stores: Stores, lines: list[tuple[int, records.Parsed]], tally: Tally
     firsts: dict[object, Memory] = {}
     for _, parsed in wanted:
         firsts.setdefault(_name(parsed.memory), parsed.memory)
-    outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in firsts.values()])
+    try:
+        outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in firsts.values()])
+    except Invalid as refusal:
+        if refusal.code != "metadata_too_large":  # Mem0 says so only once the row is sent.
+            raise
+        tally.too_large += 1
+        tally.too_large_lines += [wanted[0][0]][: LISTED - len(tally.too_large_lines)]
+        return
     outcome_of = dict(zip(firsts, outcomes, strict=True))
     for number, parsed in wanted:
         outcome = outcome_of[_name(parsed.memory)]

@@ -12,15 +12,13 @@ from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
-from memadmin.memories import trash
-from memadmin.memories.models import Pending
+from memadmin.memories import intents, trash
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holds, markers
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import finding, waiting
 from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, Receipt, Secrets
 from memadmin.tenants.models import Tenant
-from memadmin.trail.actions import Action
 
 State = Erasure.State
 
@@ -79,7 +77,7 @@ def erase(
         if holds.on(everybody):
             raise Conflict(holds.HELD, code="held")
         markers.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
-        _abandon_adds(everybody)
+        intents.abandon_adds([person.digest for person in everybody])
         typed = [detail for person in everybody for detail in (person.typed_name, person.typed_email) if detail]
         ids = [[person.user_id for person in family] for family in families]
         erasure = _start(
@@ -145,12 +143,6 @@ def repeat_due() -> None:
                 erasure.start()
         for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
             clean_up.start()
-
-
-def _abandon_adds(people: Sequence[Person]) -> None:
-    """What Mem0 has yet to store of theirs is a late write, and must never be taken for a new memory."""
-    adds = Pending.objects.filter(person__in=[person.digest for person in people], action=Action.MEMORY_ADDED)
-    adds.filter(state=Pending.State.PENDING).update(state=Pending.State.FAILED)
 
 
 def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:

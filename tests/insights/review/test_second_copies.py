@@ -10,7 +10,7 @@ from memadmin.core.access import COMMAND, on_behalf
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections import copies
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories import checks, editing, finding, listeners, locks, pending, trash
+from memadmin.memories import checks, editing, finding, listeners, locks, settlement, trash
 from memadmin.memories.models import Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.people import aliases, directory, holds
@@ -163,6 +163,6 @@ def test_a_copy_whose_delete_is_pending_at_mem0_is_followed_up(platform, connect
     run_chore_later()
     platform.release(failed=failed)
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
-        pending.settle_due()
+        settlement.settle_due()
     run_chore_later(120)
     assert (platform.texts(), "went to the trash" in listeners.report(handle)) == ([BOSTON], True)

@@ -47,7 +47,8 @@ def test_a_correction_that_mem0_fails_keeps_what_was_typed(support, mem0, austin
     response = edit(support, austin)(memory="Lives in Boston")
     assert "is having an outage" in response.text
     assert (filled(response, "seen")["memory"], mem0.texts()) == ("Lives in Boston", ["Lives in Austin"])
-    assert outcomes("memory.corrected") == ["intended", "failed backend_down"]
+    let_the_worker_look(minutes=20)
+    assert outcomes("memory.corrected") == ["intended", "failed unconfirmed"]
 
 
 def test_an_add_is_stored_word_for_word_and_keeps_what_was_typed_if_it_fails(support, app, mem0):
@@ -84,8 +85,7 @@ def test_a_delete_that_gets_429_every_time_shows_an_error_and_the_memory_stays(s
 
 def test_a_delete_whose_answer_was_lost_still_reaches_the_trash(support, mem0, austin):
     mem0.fail(500, method="DELETE", done=True)
-    assert support.post(url("delete", austin)).status_code == 502
-    let_the_worker_look()
+    assert support.post(url("delete", austin)).status_code == 302
     assert (trashed(support), outcomes("memory.deleted")[-1]) == (["Lives in Austin"], "done")
 
 
@@ -155,6 +155,7 @@ def test_a_delete_that_mem0_never_carries_out_ends_as_failed(support, project, p
     platform.seed("Likes tea")
     platform.hold()
     address = confirm(support, draft(support, "delete")).wsgi_request.get_full_path()
+    let_the_worker_look(minutes=10)
     let_the_worker_look(minutes=60)
     assert "Mem0 never confirmed 1 delete." in support.get(address).text
     assert (outcomes("memory.deleted"), trashed(support)) == (["intended", "failed unconfirmed"], [])

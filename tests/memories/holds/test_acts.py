@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.memories import editing, pending, pruning
+from memadmin.memories import editing, pruning, settlement
 from memadmin.memories.models import Batch, Feedback, Pending, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import holds
@@ -97,7 +97,7 @@ def test_a_held_persons_delete_that_mem0_carries_out_very_late_still_reaches_the
     platform.hold()
     api.send("DELETE", f"/v1/memories/{memory.id}/")
     Pending.objects.update(at=timezone.now() - timedelta(hours=1))
-    pending.settle(Pending.objects.get())
+    settlement.settle(Pending.objects.get())
     platform.release()
     settle()
     assert Trashed.objects.get().memory.text == memory.text

@@ -14,7 +14,7 @@ from django.conf import settings
 from memadmin.backends.local.embedder import download_model
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Invalid, Problem
 from memadmin.memories.transfer import importing
 from memadmin.memories.transfer.models import DateOrder
 from memadmin.memories.transfer.sources import Source
@@ -50,11 +50,19 @@ class Command(BaseCommand):
             if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
             lines = self.progress(importing.read(target, source), "Importing", report.good + report.bad)
-            tally = importing.store(COMMAND, target, lines)
+            tally = importing.Tally()
+            try:
+                importing.store(COMMAND, target, lines, tally)
+            except Problem as problem:
+                problem.args = (f"{problem} {_summarise(tally)} Run the command again to go on.",)
+                raise
         for number in tally.differing_lines:
             self.say(f"{source.unit} {number}: a different memory has this id, and was left as it is.")
-        counts = {"Imported": tally.added} | tally.left_out
-        return " ".join(f"{name}: {count:,}." for name, count in counts.items())
+        for number in tally.too_large_lines:
+            self.say(f"{source.unit} {number}: {importing.TOO_LARGE}.")
+        if tally.too_large and not skip_bad:
+            raise Invalid(f"{_summarise(tally)} Shorten that metadata, and run the command again.")
+        return _summarise(tally)
 
     def _tell(self, source: Source, report: importing.Check) -> None:
         for note in source.notes:
@@ -69,6 +77,11 @@ class Command(BaseCommand):
             self.say("Pass --date-order dmy if the day comes first in these dates, or mdy if the month does.")
         if report.strays:
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
+
+
+def _summarise(tally: importing.Tally) -> str:
+    counts = {"Imported": tally.added} | tally.left_out
+    return " ".join(f"{name}: {count:,}." for name, count in counts.items())
 
 
 @contextmanager
