@@ -32,6 +32,14 @@ ACTS = {
         lambda store, memory: store.client.add(make(run_id="r1", **NEW), SAID),
         lambda mem0, key: mem0.add(SAID, user_id="alice", run_id="r1", app_id="web"),
     ),
+    "infer with options": (
+        lambda store, memory: store.client.add(make(**NEW), SAID, {"excludes": "health"}),
+        lambda mem0, key: mem0.add(SAID, user_id="alice", app_id="web", excludes="health"),
+    ),
+    "feedback": (
+        lambda store, memory: store.client.send_feedback(memory.key, "NEGATIVE", "Too old"),
+        lambda mem0, key: mem0.feedback(key, "NEGATIVE", "Too old"),
+    ),
     "list": (
         lambda store, memory: listed(store, ALICE),
         lambda mem0, key: mem0.get_all(filters=FILTERS, page=1, page_size=200, show_expired=True, include_merged=True),
