@@ -27,6 +27,12 @@ def rows_of(export):
     return {row["id"]: row for row in map(json.loads, export.splitlines())}
 
 
+def released_rows():
+    """Return the rows that version 1 exported, with the fields that an export has gained since."""
+    rows = rows_of((V1 / "export.jsonl").read_text())
+    return {key: row | {"lifecycle_state": None, "replaced_by": None} for key, row in rows.items()}
+
+
 def tables(database):
     with closing(sqlite3.connect(database)) as connection:
         connection.row_factory = sqlite3.Row
@@ -61,7 +67,7 @@ def test_a_data_folder_serves_its_staff_and_agents(folder):
     live = installation(folder)
     if databases.SERVER:
         live.run("move")
-    assert rows_of(live.run("export", "acme/bot")) == rows_of((V1 / "export.jsonl").read_text())
+    assert rows_of(live.run("export", "acme/bot")) == released_rows()
 
     script = (sys.executable, "-m", "tests.released.visit")
     visitor = installation(folder, command=script, cwd=settings.ROOT_DIR, DJANGO_SETTINGS_MODULE="memadmin.settings")
@@ -90,7 +96,7 @@ def test_a_backup_restores_with_its_ledger(tmp_path):
     restored = installation(tmp_path, DATABASE_URL="")
     restored.run("restore", V1 / "backup.zip", "--ledger", V1 / "ledger.json", "--yes")
 
-    exported = rows_of((V1 / "export.jsonl").read_text())
+    exported = released_rows()
     older = {key: row for key, row in exported.items() if row["memory"] != "Stored since the backup"}
     assert rows_of(restored.run("export", "acme/bot")) == older
     assert b"zyx" not in (tmp_path / databases.FILE).read_bytes()
@@ -104,7 +110,7 @@ def test_a_backup_restores_with_its_ledger(tmp_path):
 def test_an_export_imports_with_every_field(run, format):
     TenantFactory(path="new/bot")
     run("import", "new/bot", V1 / f"export.{format}")
-    assert rows_of(run("export", "new/bot")) == rows_of((V1 / "export.jsonl").read_text())
+    assert rows_of(run("export", "new/bot")) == released_rows()
 
 
 @pytest.mark.sqlite
