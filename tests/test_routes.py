@@ -147,6 +147,7 @@ ROUTES = {
     "undo_run": Route(WRITERS, post=200),
     "rollback": Route(WRITERS, "rollback", post=302),
     "overview": Route(READERS),
+    "recount_overview": Route(ADMINS, get=405, post=302),
     "traces": Route(READERS),
     "explain": Route(READERS),
     "trace_policy": Route(ADMINS, post=404),  # It names no tenant.

@@ -5,12 +5,14 @@ from collections import defaultdict
 from memadmin.agents.allowances import OverQuota
 from memadmin.backends.contract import Add, Change
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
-from memadmin.memories import repeats
+from memadmin.memories import listeners, repeats
 from memadmin.memories.checks import check
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
+
+AMPLE_SHARE = 0.9
 
 
 @check
@@ -23,6 +25,8 @@ def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change
     for tenant, adds in arriving.items():
         if not (quota := tenant.policy("memory_quota")):
             continue
+        if _has_ample_room(tenant, quota, len(adds)):
+            continue
         room = max(0, quota - stored(stores, tenant))
         if len(adds) > room and not _fit(stores, adds, room):
             raise OverQuota(
@@ -31,6 +35,12 @@ def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change
                 code="memory_quota",
             )
     return changes
+
+
+def _has_ample_room(tenant: Tenant, quota: int, arriving: int) -> bool:
+    """Return whether the stored count is so far below the quota that Mem0 need not be listed for an exact one."""
+    estimate = listeners.estimate_count(tenant) if tenant.project.remote else None
+    return estimate is not None and estimate + arriving <= quota * AMPLE_SHARE
 
 
 def _fit(stores: Stores, adds: list[Add], room: int) -> bool:

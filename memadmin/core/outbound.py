@@ -78,15 +78,19 @@ class Service:
             method, self.url + path, params=params, json=body, data=form, headers=sent, timeout=timeout
         )
         with self._slot():
-            for attempt in range(ATTEMPTS - 1):
+            retries, in_doubt = 0, False
+            while True:
                 try:
                     return self._send(client, request)
                 except Unavailable as failure:
-                    pause = failure.retry_after or BACKOFF_SECONDS * 2**attempt * random.uniform(1, 1.5)
-                    if not failure.passing or (failure.in_doubt and not safe) or pause > LONGEST_PAUSE_SECONDS:
+                    failure.in_doubt |= in_doubt  # An earlier attempt may have landed.
+                    in_doubt = failure.in_doubt
+                    pause = failure.retry_after or BACKOFF_SECONDS * 2**retries * random.uniform(1, 1.5)
+                    retries += 1
+                    repeatable = failure.passing and (safe or not in_doubt)
+                    if not repeatable or retries == ATTEMPTS or pause > LONGEST_PAUSE_SECONDS:
                         raise
                     time.sleep(pause)
-            return self._send(client, request)
 
     def json(self, response: httpx.Response) -> Any:
         try:

@@ -8,4 +8,7 @@ class InsightsConfig(AppConfig):
 
     def ready(self) -> None:
         from memadmin.insights.corrections import copies, held, screening  # noqa: F401  These register their checks.
-        from memadmin.insights.review import rules  # noqa: F401
+        from memadmin.insights.overview import counting  # noqa: F401  These register readers of a survey too.
+        from memadmin.insights.review import rules, scanning  # noqa: F401
+        from memadmin.memories import pruning, subjects  # noqa: F401
+        from memadmin.privacy.retention import triage  # noqa: F401

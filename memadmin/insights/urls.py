@@ -3,12 +3,13 @@
 from django.urls import URLPattern, URLResolver, path
 
 from memadmin.insights.explain import views as explain
-from memadmin.insights.overview.views import overview
+from memadmin.insights.overview import views as overview
 from memadmin.insights.review import views as review
 from memadmin.insights.undo import views as undo
 
 urlpatterns: list[URLPattern | URLResolver] = [
-    path("overview/", overview, name="overview"),
+    path("overview/", overview.overview, name="overview"),
+    path("overview/count/", overview.recount, name="recount_overview"),
     path("traces/", explain.traces, name="traces"),
     path("traces/explain/", explain.explain, name="explain"),
     path("settings/traces/", explain.policy, name="trace_policy"),

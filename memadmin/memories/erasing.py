@@ -16,7 +16,7 @@ from memadmin.backends.remote import writing
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
-from memadmin.memories import events, pending, subjects, trash
+from memadmin.memories import events, listeners, pending, subjects, trash
 from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
@@ -120,6 +120,7 @@ def _destroy_remotely(
         with transaction.atomic():
             free = holds.free(gone)
             _keep_in_trash(stores, [memory for memory in gone if memory not in free])
+            listeners.adjust_counts(stores, left=free, arrived=[])
             _conclude(stores, free, counted)
     if len(free) < len(gone):
         raise Conflict(holds.HELD, code="held")

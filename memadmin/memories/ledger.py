@@ -64,7 +64,10 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     revisions = insert(_revision(stores, act, outcome) for outcome in done)
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
+        listeners.adjust_counts(stores, left=memories, arrived=[])
     else:
+        replaced = [outcome.before for outcome in done if outcome.before]
+        listeners.adjust_counts(stores, left=replaced, arrived=memories)
         directory.notice(stores, memories, just_written=not stores.remotes)
     checks.follow(stores, act, done)
     if act.batch:

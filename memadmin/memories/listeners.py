@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.memories.stores import Stores
+from memadmin.tenants.models import Tenant
 
 Narrow = Callable[[list[Memory]], list[Memory]]
 
@@ -16,12 +17,16 @@ Reporter = Callable[[str], str]
 Sweeper = Callable[[Stores, Filter, Narrow], None]
 Expirer = Callable[[], None]
 Mover = Callable[[str, str], None]
+Adjuster = Callable[[Stores, list[Memory], list[Memory]], None]
+Estimator = Callable[[Tenant], int | None]
 
 FINISHERS: list[Finisher] = []
 REPORTERS: list[Reporter] = []
 SWEEPERS: list[Sweeper] = []
 EXPIRERS: list[Expirer] = []
 MOVERS: list[Mover] = []
+ADJUSTERS: list[Adjuster] = []
+ESTIMATORS: list[Estimator] = []
 
 
 def finish(handles: Sequence[str]) -> None:
@@ -54,3 +59,20 @@ def move(former: str, handle: str) -> None:
     """Give a restored memory what was kept under its former handle. Call it inside a transaction."""
     for mover in MOVERS:
         mover(former, handle)
+
+
+def adjust_counts(stores: Stores, *, left: list[Memory], arrived: list[Memory]) -> None:
+    """Bring the stored counts of projects at Mem0 into line with a write. Call it inside a transaction.
+
+    An edited memory has left as it was, and arrived as it is.
+    """
+    left = [memory for memory in left if stores.projects[memory.project_id].remote]
+    arrived = [memory for memory in arrived if stores.projects[memory.project_id].remote]
+    for adjuster in ADJUSTERS if left or arrived else ():
+        adjuster(stores, left, arrived)
+
+
+def estimate_count(tenant: Tenant) -> int | None:
+    """Return the stored count of an app's memories, or of a project's that are in no app. None if there is none."""
+    estimates = (estimator(tenant) for estimator in ESTIMATORS)
+    return next((estimate for estimate in estimates if estimate is not None), None)

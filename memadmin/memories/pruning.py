@@ -1,6 +1,8 @@
 """Deletes expired records for good. They pass through the trash, and a legal hold keeps them."""
 
 import logging
+from collections.abc import Iterator
+from datetime import datetime
 
 from django.utils import timezone
 
@@ -8,14 +10,17 @@ from memadmin.backends.contract import Remove, Status
 from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, present
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
+from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.memories import transactions, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
+from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import Forward
 from memadmin.memories.stores import Stores
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 logger = logging.getLogger(__name__)
@@ -30,21 +35,33 @@ def prune_local() -> int:
     return _purge(stores)
 
 
-def prune_remote() -> int:
-    """Mem0 cannot be asked what has expired, so this reads each project to which a record may have been written."""
-    stores = Stores(SYSTEM)
-    for remote in stores.remotes:
-        if not Forward.objects.filter(project=remote.client.project_id).exists():
-            continue
-        due: list[str] = []
+class ExpiryReader(ListingReader):
+    """Mem0 cannot be asked what has expired, so expired records are picked from a listing."""
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        super().__init__(stores, project)
+        self.expired: list[str] = []
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        self.expired += [memory.handle for memory in memories if memory.namespace and _is_due(memory)]
+
+    def work(self) -> Iterator[object]:
         try:
-            try:
-                due.extend(f"{project_id}.{key}" for project_id, key in remote.keys(_due()))
-            finally:  # Those found before a listing hit its cap still go.
-                _discard(stores, due)
+            for handles in chunks(self.expired, limits.REMOTE_CHUNK):
+                _discard(self.stores, handles)
+                yield handles
         except Problem as problem:
-            logger.warning("Could not prune all of project %s: %s", remote.client.project_id, problem.code)
-    return _purge(stores)
+            logger.warning("Could not prune all of project %s: %s", self.project.pk, problem.code)
+        if self.expired:
+            _purge(self.stores)
+
+
+def holds_records(project: Tenant) -> bool:
+    """Return whether a record may have been written to a project at Mem0."""
+    return Forward.objects.filter(project=project).exists()
+
+
+OPENERS.append(lambda stores, project: [ExpiryReader(stores, project)] if holds_records(project) else [])
 
 
 def _due() -> Filter:

@@ -1,26 +1,33 @@
 """Keeps the list of people in step with the memories."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import partial
+from itertools import chain
 
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from memadmin.backends.contract import Backend
-from memadmin.backends.filters import EVERYTHING, Field, all_of, equals, exactly, present
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly, present
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.chunks import chunks
+from memadmin.core.errors import Problem
 from memadmin.memories import events
+from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holdings, holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
-from memadmin.tenants.models import Connection, Tenant
+from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
+
+FEW_PEOPLE = 10
 
 _BARE = Q(~Exists(Revision.objects.filter(person=OuterRef("digest"))), typed_name="", typed_email="")
 _UNREMEMBERED = Q(
@@ -49,10 +56,14 @@ def rescan(project: Tenant) -> None:
             PeopleScan.objects.create(tenant=project, clears=False).start()
 
 
-def rescan_direct() -> None:
+class PeopleReader(ListingReader):
     """Agents that call Mem0 directly bring in people whom no write of ours has seen."""
-    for connection in Connection.objects.filter(direct=True).select_related("project"):
-        rescan(connection.project)
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        _notice(self.stores, [memory for memory in memories if memory.subject], read_at)
+
+
+OPENERS.append(lambda stores, project: [PeopleReader(stores, project)] if project.connection.direct else [])
 
 
 def scan(job: PeopleScan) -> Iterator[int]:
@@ -61,10 +72,9 @@ def scan(job: PeopleScan) -> Iterator[int]:
     if job.clears:
         _clear_found(stores)
     read_at = timezone.now()
-    for memories in (part for backend in stores.backends for part in backend.walk(present(Field.SUBJECT))):
-        with transaction.atomic():
-            if changed := directory.notice(stores, _unredacted(memories, read_at)):
-                events.record(stores, Action.PERSON_UPDATED, (), changed)
+    listings = (backend.walk(present(Field.SUBJECT), with_states=False) for backend in stores.backends)
+    for memories in chain.from_iterable(listings):
+        _notice(stores, memories, read_at)
         position += len(memories)
         yield position
         read_at = timezone.now()
@@ -93,6 +103,7 @@ def look_up(stores: Stores, text: str) -> None:
 def forget(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
+    at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
     digests = directory.with_spellings({digest for digest, _ in sources if digest})
     people = Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED)
     for person in people.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
@@ -105,15 +116,41 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
             person.save(update_fields=Person.DETAILS)
         if (project := stores.projects[person.project_id]).remote:
             if unremembered or gave_details:
-                rescan(project)  # Mem0 may hold more of theirs, and is not called inside a transaction.
+                at_mem0[project].append(person)
         elif gave_details and not unremembered:
-            theirs = all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
+            theirs = _memories_of(person)
             for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
                 directory.notice(stores, memories)
+    for project, people in at_mem0.items():  # Mem0 may hold more of theirs, and is not called inside a transaction.
+        if len(people) > FEW_PEOPLE:
+            rescan(project)
+        else:
+            transaction.on_commit(partial(_read_again, project, people))
 
 
 def drop_unremembered(digests: Iterable[str]) -> None:
     Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
+
+
+@transaction.atomic
+def _notice(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
+    if changed := directory.notice(stores, _unredacted(memories, read_at)):
+        events.record(stores, Action.PERSON_UPDATED, (), changed)
+
+
+def _read_again(project: Tenant, people: list[Person]) -> None:
+    """Look for these people's other memories at Mem0, without listing the whole project."""
+    stores, read_at = Stores(SYSTEM.within(project.parts)), timezone.now()
+    theirs = any_of(*map(_memories_of, people))
+    try:
+        for memories in stores.backend_of(project.pk).walk(theirs, with_states=False):
+            _notice(stores, memories, read_at)
+    except Problem:
+        rescan(project)
+
+
+def _memories_of(person: Person) -> Filter:
+    return all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
 
 
 def _unredacted(memories: list[Memory], read_at: datetime) -> list[Memory]:

@@ -8,4 +8,5 @@ class SiteConfig(AppConfig):
 
     def ready(self) -> None:
         from memadmin.site import checks  # noqa: F401  It registers itself.
-        from memadmin.site.backup import delete_alls  # noqa: F401  So does this.
+        from memadmin.site.backup import delete_alls  # noqa: F401  So do these.
+        from memadmin.site.partners import census  # noqa: F401

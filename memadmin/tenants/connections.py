@@ -1,5 +1,6 @@
 """Tests, stores and removes a project's connection to Mem0."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.db import transaction
@@ -16,6 +17,9 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 LOCAL = "local"
+
+# Each drops what it has stored about a project's memories, in the transaction that changes the project's backend.
+RESETTERS: list[Callable[[Tenant], None]] = []
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +58,10 @@ def store(access: Access, project: Tenant, connection: Connection | None, accoun
     """Make a tested connection the project's, or with None, go back to the local store."""
     _require_project(access, project)
     with transaction.atomic():
-        Connection.objects.filter(project=project).delete()
+        stored = Connection.objects.filter(project=project)
+        if stored.values_list("account", flat=True).first() != (connection.account if connection else None):
+            reset_counts(project)
+        stored.delete()
         if connection:
             connection.save()
         # So that agents which repeat their Mem0 ids keep working.
@@ -64,6 +71,12 @@ def store(access: Access, project: Tenant, connection: Connection | None, accoun
         kind, direct = (str(connection.kind), connection.direct) if connection else (LOCAL, False)
         chains.append(project.chain, access.actor, Action.BACKEND_CONNECTED, backend=kind, direct=direct)
     project.refresh_from_db()
+
+
+def reset_counts(project: Tenant) -> None:
+    """Drop what was counted or found in the project's former backend."""
+    for resetter in RESETTERS:
+        resetter(project)
 
 
 def check(connection: Connection) -> None:

@@ -102,6 +102,12 @@ def test_what_may_have_been_done_is_repeated_only_if_that_is_safe(fake, service,
     assert service.call("GET", "/").is_success
 
 
+def test_a_doubt_outlasts_a_retry_that_was_plainly_refused(fake, service):
+    fake.fail(503)
+    fake.fail(429, times=2)
+    assert failure_of(service).in_doubt
+
+
 def test_a_refused_connection_leaves_no_doubt(fake, service, clock):
     fake.stop()
     failure = failure_of(service, safe=False)

@@ -10,6 +10,7 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.overview import charts, counting
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.review import following
+from memadmin.insights.surveys import schedule
 from memadmin.memories import redaction, trash
 from memadmin.memories.traces import storing
 from memadmin.people import directory
@@ -19,10 +20,13 @@ from tests.agents.calling import Caller
 from tests.agents.conftest import any_backend  # noqa: F401
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import url
+from tests.worker import run_surveys
 
 
 def look(client, **query):
     storing.flush()
+    schedule.start_due()
+    run_surveys()
     while counting.count_due():
         pass
     return client.get(url("overview", **query)).context

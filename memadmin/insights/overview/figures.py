@@ -13,6 +13,8 @@ from memadmin.backends.local.store import capped
 from memadmin.core.access import Access, Permission
 from memadmin.insights.overview.models import Figure, Stocktake
 from memadmin.insights.review import queue
+from memadmin.insights.surveys import schedule
+from memadmin.insights.surveys.models import Survey
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces.models import DailyRecall
 from memadmin.privacy.desk import cases
@@ -54,6 +56,8 @@ class Overview:
     skips_masked: bool  # Categories tell what a memory says.
     stocktakes: list[Stocktake]
     uncounted: bool  # A project has yet to be counted for the first time.
+    at_mem0: bool  # A project is at Mem0.
+    surveys: list[Survey]  # Those that are running.
     reviews: Count
     requests: dict[str, Count]  # By the name of their list. Empty for those who may not see requests.
 
@@ -87,6 +91,8 @@ def overview(access: Access, *, weekly: bool = False) -> Overview:
         skips_masked=bool(stores.veil.homes),
         stocktakes=stocktakes,
         uncounted=sum(each.counted_at is not None for each in stocktakes) < len(stores.projects),
+        at_mem0=bool(stores.remotes),
+        surveys=schedule.running(stores.projects.values()),
         reviews=capped(queue.open_items(stores)),
         requests={name: capped(lists[name]) for name in ("soon", "overdue") if lists},
     )

@@ -6,16 +6,19 @@ from datetime import date
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.filtering import FilterForm
+from memadmin.core.pages import wants
 from memadmin.core.ui import counted
 from memadmin.insights.overview import charts, figures
 from memadmin.insights.overview.charts import Bar
 from memadmin.insights.overview.figures import Asking, Span
+from memadmin.insights.surveys import schedule
+from memadmin.insights.surveys.views import render_progress
 from memadmin.memories.views.filters import NO_CLASS
 from memadmin.tenants.gate import StaffRequest, needs
 
@@ -29,6 +32,8 @@ class PeriodForm(FilterForm):
 def overview(request: StaffRequest) -> HttpResponse:
     weekly = bool(PeriodForm(request).required().cleaned_data["by"])
     found = figures.overview(request.access, weekly=weekly)
+    if wants(request, "surveys"):
+        return render_progress(request, found.surveys)
 
     def written(span: Span) -> str:
         return links.href(request, "memories", created_from=span.first, created_to=span.last, utc=1)
@@ -51,6 +56,7 @@ def overview(request: StaffRequest) -> HttpResponse:
     context = {
         "overview": found,
         "weekly": weekly,
+        "may_recount": found.at_mem0 and request.access.allows(Permission.MANAGE),
         "memories": found.floor(sum(count for _, count in found.classes)),
         "written": found.floor(found.period.total(found.writes)),
         "written_url": written(found.period),
@@ -66,6 +72,13 @@ def overview(request: StaffRequest) -> HttpResponse:
         "counted_at": min((each.counted_at for each in found.stocktakes if each.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)
+
+
+@require_POST
+@needs(Permission.MANAGE)
+def recount(request: StaffRequest) -> HttpResponse:
+    schedule.start_now(request.access)
+    return redirect(links.href(request, "overview", by=PeriodForm(request).required().cleaned_data["by"] or None))
 
 
 def _dates(span: Span) -> str:

@@ -65,7 +65,7 @@ def _look_at(project: Tenant, handles: list[str]) -> bool:
         # A memory that has lost its partner may have another.
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])
         queue.still_true(stores, items, memories)
-        for where, fresh in _by_owner(memories):
+        for where, fresh in group_by_owner(memories):
             examining.examine(stores, fresh, stores.backend_of(project.pk).page(where, limit=WINDOW).memories)
     except Problem as problem:
         logger.warning("The review queue could not read project %s (%s), and will scan it.", project.pk, problem.code)
@@ -73,7 +73,7 @@ def _look_at(project: Tenant, handles: list[str]) -> bool:
     return True
 
 
-def _by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Memory]]]:
+def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Memory]]]:
     people, groups = directory.people_of(memories), defaultdict(list)
     for memory in memories:
         person = people.get(directory.digest_of(memory))

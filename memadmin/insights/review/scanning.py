@@ -2,22 +2,26 @@
 
 import time
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Not, present
+from memadmin.backends.filters import EVERYTHING, Field, Not, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.chunks import chunks
+from memadmin.core.errors import Unavailable
 from memadmin.insights.review import examining
-from memadmin.insights.review.following import WINDOW
-from memadmin.insights.review.models import Scan
+from memadmin.insights.review.following import WINDOW, group_by_owner
+from memadmin.insights.review.models import HAS_WRITE, Item, Scan
 from memadmin.memories import finding
+from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.models import Person
+from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
@@ -25,7 +29,52 @@ from memadmin.trail.actions import Action
 
 TURN_SECONDS = 5  # After this it lets other jobs run.
 RETRY = timedelta(hours=1)
-DIRECT = timedelta(days=1)  # Where agents also call Mem0 directly, only a scan sees what they wrote.
+MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by person, and not in one listing.
+
+
+class ReviewReader(ListingReader):
+    """Examines a project at Mem0 from one listing, where a scan would make a call for each person."""
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        super().__init__(stores, project)
+        self.memories: list[Memory] = []
+
+    @property
+    def has_all(self) -> bool:
+        return len(self.memories) <= MOST_KEPT and not self.stores.remotes[0].cut_short
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        if len(self.memories) <= MOST_KEPT:
+            self.memories += memories
+
+    def read_all(self) -> Iterator[None]:
+        """Make a listing of its own, and yield after each page."""
+        try:
+            for memories in self.stores.remotes[0].walk(EVERYTHING, with_states=False):
+                self.memories += memories
+                if not self.has_all:
+                    return
+                yield
+        except Unavailable as failure:
+            if failure.code != "incomplete":
+                raise
+
+    def work(self) -> Iterator[object]:
+        if not self.has_all:
+            return
+        self.memories.sort(key=lambda memory: (memory.created_at, memory.key))
+        for owner, theirs in group_by_owner(self.memories):
+            earlier: list[Memory] = []
+            for window in chunks(theirs, WINDOW):
+                examining.examine(self.stores, window, earlier)
+                earlier = window
+            yield owner
+
+    def finish(self, *, whole: bool) -> None:
+        if self.has_all:
+            Scan.objects.filter(project=self.project, state=Scan.State.DONE).update(created_at=timezone.now())
+        else:
+            Scan.objects.get_or_create(project=self.project, state=Scan.State.DRAFT)
 
 
 def latest(project: Tenant) -> Scan | None:
@@ -64,6 +113,12 @@ def work(scan: Scan) -> Iterator[int]:
         return
     stores, began = Stores(SYSTEM.within(scan.project.parts)), time.monotonic()
     backend, done = stores.backend_of(scan.project_id), scan.position
+    if stores.remotes and not (scan.after or scan.cursor):
+        reader = ReviewReader(stores, scan.project)
+        yield from (done for _ in reader.read_all())
+        if reader.has_all:
+            yield from (min(number, scan.total) for number, _ in enumerate(reader.work()))
+            return
     people = Person.objects.filter(project=scan.project, alias_of=None).order_by("pk")
     earlier: list[Memory] = []
     while True:
@@ -86,9 +141,20 @@ def work(scan: Scan) -> Iterator[int]:
 def _is_due(project: Tenant, scans: list[Scan]) -> bool:
     if not scans:
         return True
-    first, age = scans[0], timezone.now() - scans[0].created_at
+    first = scans[0]
     if first.state == Scan.State.FAILED:
         return (first.leased_until or first.created_at) < timezone.now() - RETRY
-    remote = project.remote
-    outdated = remote and (remote.connected_at > first.created_at or (remote.direct and age > DIRECT))
-    return bool(outdated) or scans[-1].state == Scan.State.DRAFT
+    reconnected = project.remote and project.remote.connected_at > first.created_at
+    return bool(reconnected) or scans[-1].state == Scan.State.DRAFT
+
+
+def _reset(project: Tenant) -> None:
+    """Drop the open items about the former backend's memories, and have the new one scanned."""
+    items = Item.objects.filter(project=project, dismissed=False)
+    items.exclude(HAS_WRITE).exclude(kind=Item.Kind.RELEARNED).delete()
+    Scan.objects.filter(project=project).delete()
+
+
+connections.RESETTERS.append(_reset)
+# Where agents also call Mem0 directly, only a listing shows what they wrote.
+OPENERS.append(lambda stores, project: [ReviewReader(stores, project)] if project.connection.direct else [])

@@ -9,6 +9,7 @@ from memadmin.backends.contract import Backend, Count
 from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
+from memadmin.core.unicode import compose
 from memadmin.memories import events, finding, trash
 from memadmin.memories.stores import Shown, Stores
 from memadmin.people import holds
@@ -39,7 +40,7 @@ def open_stores(access: Access, rule: RetentionRule) -> Stores:
 def candidates(rule: RetentionRule, now: datetime) -> Filter:
     """All that a filter can say of the rule. Whether a run is idle depends on its other memories: see `due`."""
     ages = ((Field.CREATED_AT, rule.age_days), (Field.UPDATED_AT, rule.idle_days))
-    return all_of(*_at_any_age(rule), *(Condition(field, Op.LT, now - timedelta(days)) for field, days in ages if days))
+    return all_of(at_any_age(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days))
 
 
 def due(rule: RetentionRule, backend: Backend, found: list[Memory], now: datetime) -> list[Memory]:
@@ -48,13 +49,13 @@ def due(rule: RetentionRule, backend: Backend, found: list[Memory], now: datetim
         return found
     recent = Condition(Field.UPDATED_AT, Op.GTE, now - timedelta(rule.idle_days))
     theirs = equals(Field.RUN_ID, *{memory.run_id for memory in found})
-    active = {(run.app_id, run.value) for run in backend.groups(all_of(theirs, recent), Field.RUN_ID)}
-    return [memory for memory in found if (memory.app_id, memory.run_id) not in active]
+    active = {(run.app_id, compose(run.value)) for run in backend.groups(all_of(theirs, recent), Field.RUN_ID)}
+    return [memory for memory in found if (memory.app_id, compose(memory.run_id or "")) not in active]
 
 
 def why_nothing(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
     """Tells a misspelt rule from one whose time has not come."""
-    some = next(finding.walk(stores, all_of(*_at_any_age(rule))), None)
+    some = next(finding.walk(stores, at_any_age(rule)), None)
     return RetentionRun.Flag.NOT_YET if some else RetentionRun.Flag.NO_MATCH
 
 
@@ -81,7 +82,7 @@ def preview(access: Access, rule: RetentionRule) -> Preview:
     return Preview(count, held, stores.show(sample), flag)
 
 
-def _at_any_age(rule: RetentionRule) -> list[Filter]:
+def at_any_age(rule: RetentionRule) -> Filter:
     named = ((Field.MEMORY_CLASS, rule.memory_class), (Field.CATEGORIES, rule.category))
     in_a_run = [present(Field.RUN_ID)] if rule.idle_days else []
-    return [*(equals(field, value) for field, value in named if value), *in_a_run]
+    return all_of(*(equals(field, value) for field, value in named if value), *in_a_run)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from django.db import transaction
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Prefetch, Q, QuerySet
 from django.utils import timezone
 
 from memadmin.core import values
@@ -63,6 +63,11 @@ def remove(access: Access, pk: int) -> RetentionRule:
 
 def standing() -> QuerySet[RetentionRule]:
     return RetentionRule.objects.filter(removed_at=None)
+
+
+def of_project(project: Tenant) -> QuerySet[RetentionRule]:
+    """Return the standing rules of a project and of its apps."""
+    return standing().filter(Q(tenant=project) | Q(tenant__parent=project))
 
 
 def listed(access: Access) -> list[RetentionRule]:

@@ -18,7 +18,7 @@ from memadmin.memories.ledger import Act
 from memadmin.memories.reasons import Reason, ReasonCode
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import matching, rules
-from memadmin.privacy.retention.models import RetentionRun
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -26,6 +26,8 @@ from memadmin.trail.models import Event
 State = RetentionRun.State
 
 EVERY, RETRY = timedelta(days=1), timedelta(hours=1)
+# At Mem0, `triage` sees to a rule each day. If it is this late, the rule runs by itself.
+GRACE = timedelta(hours=2)
 
 
 @transaction.atomic
@@ -42,10 +44,19 @@ def start(access: Access, pk: int) -> RetentionRun:
 
 def start_due() -> None:
     now = timezone.now()
-    recent = Q(state=State.DONE, created_at__gt=now - EVERY) | Q(created_at__gt=now - RETRY)
+    at_mem0 = Q(rule__tenant__connection__isnull=False) | Q(rule__tenant__parent__connection__isnull=False)
+    in_time = Q(created_at__gt=now - EVERY) | Q(at_mem0, created_at__gt=now - EVERY - GRACE)
+    recent = Q(in_time, state=State.DONE) | Q(created_at__gt=now - RETRY)
     due = rules.standing().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
     for pk in due.values_list("pk", flat=True):
         start(SYSTEM, pk)
+
+
+def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:
+    """Record that a listing showed nothing for the rule to delete."""
+    actor = stores.access.actor
+    run = rule.runs.create(actor=actor.ref, actor_label=actor.label, state=State.DONE, held=held, flag=flag)
+    _end(run, stores)
 
 
 def work(run: RetentionRun) -> Iterator[int]:
@@ -55,6 +66,7 @@ def work(run: RetentionRun) -> Iterator[int]:
         if not (run.deleted or run.held) and _stands(run):
             run.flag = matching.why_nothing(stores, run.rule)
     except Problem as problem:
+        run.deleted += problem.changed
         _end(run, stores, problem)
         raise
     _end(run, stores)
@@ -97,7 +109,7 @@ def _stands(run: RetentionRun) -> bool:
 @transaction.atomic
 def _end(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
     run.finished_at = timezone.now()
-    run.save(update_fields=["held", "flag", "finished_at"])
+    run.save(update_fields=["deleted", "held", "flag", "finished_at"])
     chains.append(
         run.rule.tenant.chain,
         stores.access.actor,

@@ -9,6 +9,7 @@ from memadmin.memories import subjects
 from memadmin.site.backup import rows
 from memadmin.site.backup.decisions import Kind
 from memadmin.site.backup.replay import Replay
+from memadmin.tenants.connections import reset_counts
 from memadmin.tenants.models import Connection, Staff, Tenant
 
 _ENDPOINT = ("url", "model", "encrypted_key")
@@ -26,8 +27,10 @@ def update(replay: Replay) -> None:
             continue
         if connection.project_id not in wanted:
             connection.delete()
+            reset_counts(connection.project)
             replay.note(chain, "connection")
         elif rows.update(connection, wanted[connection.project_id], _SETTINGS):
+            reset_counts(connection.project)
             replay.note(chain, "connection")
     replay.forget_tenants()
 
@@ -42,6 +45,7 @@ def add(replay: Replay) -> None:
             Connection.objects.create(**values | {"id": None})
             for tenant in project.lineage:  # Its agents may send these ids, which connecting took from Mem0.
                 Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_ids[tenant.pk])
+            reset_counts(project)
             subjects.rescan(project)
             replay.note(project.chain, "connection")
 

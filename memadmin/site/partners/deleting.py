@@ -12,6 +12,8 @@ from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, Invalid
+from memadmin.insights.overview.models import Figure
+from memadmin.insights.surveys.models import Survey
 from memadmin.memories.models import Copy, PeopleScan
 from memadmin.people import holdings
 from memadmin.people.holdings import Subject
@@ -116,7 +118,9 @@ def bury(access: Access, tenant: Tenant) -> None:
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
     for model in (Marker, Call, DailyRead, RemoteAdd):
         model.objects.filter(theirs).delete()
+    Figure.objects.filter(theirs).delete()
     Census.objects.filter(project__in=reach.projects).delete()
+    Survey.objects.filter(project__in=reach.projects).delete()  # So that those at Mem0 are counted again.
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()
     # The product name, accent and logo stay, since its receipts carry them.

@@ -13,6 +13,8 @@ from memadmin.core.access import Permission
 from memadmin.core.downloads import download
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import render_list, toast, wants
+from memadmin.insights.surveys import schedule
+from memadmin.insights.surveys.views import render_progress
 from memadmin.memories import subjects
 from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.site.partners import census, deleting, onboarding, standings
@@ -20,7 +22,7 @@ from memadmin.site.partners.forms import DeleteForm, ListForm, SettingsForm, Ten
 from memadmin.tenants import tree
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.reach import Reach, covered
 
 COLUMNS = {
     "name": "Tenant",
@@ -38,6 +40,9 @@ MONTHS_SHOWN = 12
 @require_safe
 @needs(Permission.MANAGE)
 def listing(request: StaffRequest) -> HttpResponse:
+    surveys = schedule.running(Reach(request.access, Permission.MANAGE).projects.values())
+    if wants(request, "surveys"):
+        return render_progress(request, surveys)
     rows, order = standings.standings(request.access), request.GET.get("sort", "")
     text = request.GET.get("q", "").strip().casefold()
     found = [row for row in rows if _is_named(row.tenant, text)]
@@ -49,6 +54,7 @@ def listing(request: StaffRequest) -> HttpResponse:
         "counted_at": min(
             (row.census.counted_at for row in rows if row.census and row.census.counted_at), default=None
         ),
+        "surveys": surveys,
         "strays": [row for row in found if row.strays and not row.tenant.closed],
         "deleted": standings.deleted(request.access),
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),

@@ -23,11 +23,11 @@ from memadmin.core.locks import exclusive
 from memadmin.insights.corrections import copies, rechecking
 from memadmin.insights.overview import counting
 from memadmin.insights.review import following, scanning
+from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
-from memadmin.memories import pending, pruning
+from memadmin.memories import pruning, settlement
 from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.masking.opening import drop_lapsed
-from memadmin.memories.subjects import rescan_direct
 from memadmin.memories.traces import forgetting
 from memadmin.memories.transfer.uploads import drop_abandoned
 from memadmin.memories.trash import purge_due
@@ -62,12 +62,12 @@ def prune_tasks() -> None:
 
 CHORES = {
     "resume_stalled": Chore(resume_stalled, timedelta(seconds=30)),
-    "settle_pending": Chore(pending.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "settle_pending": Chore(settlement.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "follow_writes": Chore(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "remove_retracted_copies": Chore(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "recheck_held_writes": Chore(rechecking.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": Chore(scanning.start_due, timedelta(minutes=1)),
-    "rescan_people": Chore(rescan_direct, timedelta(hours=6)),
+    "start_surveys": Chore(schedule.start_due, timedelta(seconds=10)),
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
     "finish_deletions": Chore(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
@@ -80,7 +80,6 @@ CHORES = {
     "inspect_chains": Chore(inspect_due, timedelta(minutes=1), in_parts=True),
     "purge_due": Chore(purge_due, timedelta(minutes=10)),
     "prune_records": Chore(pruning.prune_local, timedelta(hours=1)),
-    "prune_remote_records": Chore(pruning.prune_remote, timedelta(days=1)),
     "empty_write_ahead_log": Chore(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_lapsed": Chore(drop_lapsed, timedelta(hours=1)),
     "drop_old_drafts": Chore(drop_old_drafts, timedelta(hours=1)),

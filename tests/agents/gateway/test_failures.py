@@ -44,9 +44,9 @@ def test_every_route_tells_what_is_wrong_with_mem0(api, mem0, settings, code):
 
 def test_an_add_that_may_have_been_stored_is_not_sent_again(api, mem0):
     mem0.fail(503, method="POST", path=mem0.ADDING, done=True)
-    api.post("/v3/memories/add/", {"messages": "Likes tea", **ALICE}, status=502)
+    api.post("/v3/memories/add/", {"messages": "Likes tea", **ALICE})
     assert len(mem0.sent("POST", mem0.ADDING)) == 1
-    assert outcomes("memory.added") == ["intended", "failed backend_down"]
+    assert outcomes("memory.added") == ["intended", "done"]
 
 
 def test_a_slow_backend_turns_its_own_callers_away_and_no_one_elses(

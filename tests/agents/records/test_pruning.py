@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.times import to_milliseconds
+from memadmin.insights.surveys import schedule
 from memadmin.memories import pruning
 from memadmin.memories.models import Forward, Revision, Trashed
 from memadmin.people import holds
@@ -12,10 +13,17 @@ from memadmin.people.models import Person
 from memadmin.site.server.chores import CHORES
 from memadmin.trail.models import Event
 from tests.memories.helpers import stored
+from tests.worker import run_surveys
 
 
 def prune():
-    return CHORES["prune_records"].work() + CHORES["prune_remote_records"].work()
+    """Return how many records went for good."""
+    purges = Event.objects.filter(action="memory.purged")
+    before = purges.count()
+    CHORES["prune_records"].work()
+    schedule.start_now(COMMAND)
+    run_surveys()
+    return purges.count() - before
 
 
 def test_an_expired_record_goes_without_a_trace_but_its_audit_events(backend, bot):

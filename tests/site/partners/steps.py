@@ -6,6 +6,7 @@ from memadmin.core.access import COMMAND
 from memadmin.privacy.erasure import starting
 from memadmin.site.partners import census, deleting
 from memadmin.tenants.models import Tenant
+from tests.worker import run_surveys
 
 
 def call(token):
@@ -14,6 +15,7 @@ def call(token):
 
 def count_all():
     census.ask_again(COMMAND)
+    run_surveys()
     while census.count_due():
         pass
 

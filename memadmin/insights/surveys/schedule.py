@@ -1,0 +1,64 @@
+"""Decides when a project at Mem0 is surveyed: at most once a day, unless someone asks or it has failed."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.core.access import Access, Permission
+from memadmin.insights.surveys.models import Survey
+from memadmin.memories import pruning
+from memadmin.privacy.retention import rules
+from memadmin.tenants.models import Connection, Tenant
+from memadmin.tenants.reach import Reach
+
+DAILY, WEEKLY = timedelta(days=1), timedelta(weeks=1)
+FIRST_RETRY = timedelta(minutes=15)  # It doubles with each failure, up to a day.
+
+
+def start_due() -> None:
+    surveys = {survey.project_id: survey for survey in Survey.objects.all()}
+    for connection in Connection.objects.select_related("project__parent"):
+        last = surveys.get(connection.project_id)
+        if not connection.project.closed and (last is None or _is_due(connection, last)):
+            _start(connection.project)
+
+
+def start_now(access: Access) -> None:
+    """Survey each project at Mem0 that is in reach, unless that is under way."""
+    for project in Reach(access, Permission.MANAGE).projects.values():
+        if project.remote and not project.closed:
+            _start(project)
+
+
+def running(projects: Iterable[Tenant]) -> list[Survey]:
+    surveys = Survey.objects.filter(project__in=projects, state=Survey.State.RUNNING)
+    return list(surveys.select_related("project").order_by("pk"))
+
+
+@transaction.atomic
+def _start(project: Tenant) -> None:
+    survey = Survey(project=project)
+    if last := Survey.objects.filter(project=project).first():
+        if last.state == Survey.State.RUNNING:
+            return
+        failed = last.state == Survey.State.FAILED
+        survey.failures = last.failures + 1 if failed else 0
+        survey.total = last.total if failed else last.position
+        last.delete()
+    survey.save()
+    survey.start()
+
+
+def _is_due(connection: Connection, last: Survey) -> bool:
+    age = timezone.now() - last.created_at
+    if last.state == Survey.State.FAILED:
+        return age >= DAILY or age // FIRST_RETRY >= 2**last.failures
+    return age >= WEEKLY or (age >= DAILY and (last.outdated or _needs_daily(connection)))
+
+
+def _needs_daily(connection: Connection) -> bool:
+    """Return whether only a listing can tell what is new, too old, or an expired record."""
+    project = connection.project
+    return connection.direct or rules.of_project(project).exists() or pruning.holds_records(project)

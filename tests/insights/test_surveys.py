@@ -1,0 +1,238 @@
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+
+from memadmin.agents.allowances import OverQuota
+from memadmin.backends.local.store import LocalStore
+from memadmin.core.access import COMMAND
+from memadmin.insights.overview import counting
+from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.review.models import Item
+from memadmin.insights.surveys import schedule
+from memadmin.insights.surveys.models import Survey
+from memadmin.memories import trash
+from memadmin.people import directory, holds
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import starting
+from memadmin.privacy.retention import rules, running
+from memadmin.privacy.retention.models import RetentionRun
+from memadmin.site import connecting
+from memadmin.site.partners import census
+from memadmin.site.partners.models import Census
+from memadmin.tenants import tree
+from memadmin.tenants.connections import LOCAL, Wanted
+from tests.agents.calling import Caller
+from tests.factories import MemoryFactory
+from tests.fakes import ALWAYS
+from tests.pages import htmx, url
+from tests.remote import handle
+from tests.worker import Worker, run_queued
+
+CARD = "Pays with 4242 4242 4242 4242"
+
+
+@pytest.fixture
+def operator(sign_in):
+    return sign_in()
+
+
+def survey(**later):
+    with time_machine.travel(timezone.now() + timedelta(**later)):
+        schedule.start_due()
+        run_queued()
+
+
+def counts(operator):
+    """Return the project's memories as the overview counts them, and as the Tenants view does."""
+    memories = operator.get(url("overview", at="acme/bot")).context["memories"]
+    [row] = [row for row in operator.get(url("tenants")).context["rows"] if row.tenant.slug == "bot"]
+    return memories.value if memories.exact else None, row.tally and row.tally.memories
+
+
+def test_own_writes_keep_the_counts_as_a_new_listing_would_find_them(app, project, mem0, connect, operator):
+    connect(project, mem0)
+    old = [mem0.seed(text, app_id="web", user_id=text) for text in ("ann", "bea", "cat")]
+    survey()
+    api = Caller(app)
+    for text in ("Likes tea", "Likes jam", "Likes jam"):
+        api.add(text, user_id="dan", infer=False, metadata={"category": "food"})
+    trash.delete(COMMAND, handle(project, old[0]))
+    trash.delete(COMMAND, handle(project, old[1]))
+    trash.restore(COMMAND, handle(project, old[1]))
+    starting.erase(COMMAND, app, [directory.enter(project.pk, "web", "cat")]).run()
+    mem0.requests.clear()
+
+    assert (counts(operator), mem0.requests) == ((3, 3), [])
+    adjusted = set(Figure.objects.values_list("app_id", "by", "value", "count"))
+    survey(days=8)
+    assert mem0.requests
+    assert set(Figure.objects.values_list("app_id", "by", "value", "count")) == adjusted
+
+
+def test_counting_again_is_a_job_whose_progress_is_polled_without_a_call(project, platform, connect, operator):
+    connect(project, platform)
+    survey()
+    platform.seed("Likes tea")
+    platform.requests.clear()
+    assert counts(operator) == (0, 0)
+
+    for _ in range(2):
+        operator.post(url("recount_overview"))
+    for page in ("overview", "tenants"):
+        assert "<progress" in operator.get(url(page)).text
+        assert "<progress" in operator.get(url(page), headers=htmx("surveys")).text
+    assert platform.requests == []
+    run_queued()
+
+    assert operator.get(url("overview"), headers=htmx("surveys")).headers["HX-Refresh"] == "true"
+    assert (counts(operator), len(platform.requests)) == ((1, 1), 1)
+
+
+def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, platform, connect, operator):
+    for text in (CARD, "Likes tea"):
+        MemoryFactory(tenant=project, memory=text)
+    platform.seed("Likes jam")
+    Worker().tick()
+    assert (counts(operator), Item.objects.count()) == ((2, 2), 1)
+
+    connect(project, platform)
+    assert (counts(operator), Item.objects.count()) == ((None, None), 0)
+    Worker().tick()
+    assert counts(operator) == (1, 1)
+
+    connect(project, platform, direct=True)
+    assert counts(operator) == (1, 1)
+
+    connecting.connect(COMMAND, project, Wanted(LOCAL))
+    assert counts(operator) == (None, None)
+    Worker().tick()
+    Worker().tick()
+    assert (counts(operator), Item.objects.count()) == ((2, 2), 1)
+
+
+@pytest.mark.parametrize(("count", "method"), [(counting.count, "shares"), (census.count, "groups")])
+def test_a_count_of_the_built_in_store_that_a_change_overtakes_is_dropped(
+    project, platform, connect, operator, monkeypatch, count, method
+):
+    MemoryFactory(tenant=project)
+    read = getattr(LocalStore, method)
+
+    def overtaken(*args):
+        found = list(read(*args))
+        connect(project, platform)
+        return found
+
+    monkeypatch.setattr(LocalStore, method, overtaken)
+    count(project)
+    assert counts(operator) == (None, None)
+
+
+def test_a_survey_that_a_change_overtakes_is_dropped(project, platform, mem0_server, connect, operator):
+    connect(project, platform)
+    platform.seed("Likes tea")
+    schedule.start_due()
+    steps = Survey.objects.get().steps()
+    next(steps)
+    connect(project, mem0_server)
+    list(steps)
+    assert not any(model.objects.exists() for model in (Figure, Stocktake, Census))
+    survey()
+    assert counts(operator) == (0, 0)
+
+
+def test_a_failing_survey_keeps_the_counts_and_is_tried_less_and_less_often(project, platform, connect, operator):
+    connect(project, platform)
+    platform.seed("Likes tea")
+    survey()
+    platform.requests.clear()
+    platform.fail(402, times=ALWAYS)
+    tried = []
+    for minutes in range(0, 130, 8):
+        survey(days=8, minutes=minutes)
+        tried += [minutes] * len(platform.requests)
+        platform.requests.clear()
+    assert tried == [0, 16, 48, 112]
+    assert counts(operator) == (1, 1)
+    assert "quota is spent" in operator.get(url("overview")).text
+
+
+def test_direct_writes_are_counted_listed_and_reviewed_within_a_day(project, platform, connect, operator):
+    connect(project, platform, direct=True)
+    survey()
+    platform.seed(CARD, user_id="bea")
+    survey(hours=23)
+    assert counts(operator) == (0, 0)
+    survey(hours=25)
+    assert (counts(operator), Person.objects.get().user_id, Item.objects.get().kind) == ((1, 1), "bea", "sensitive")
+
+
+@pytest.mark.parametrize(
+    ("conditions", "flag", "held", "left"),
+    [
+        ({"age_days": 500}, "not_yet", 0, 4),
+        ({"category": "helth"}, "no_match", 0, 4),
+        ({"category": "health"}, "", 1, 4),
+        ({"idle_days": 30}, "not_yet", 0, 4),
+        ({"age_days": 30}, "", 1, 3),
+    ],
+)
+def test_a_rule_makes_calls_of_its_own_only_to_delete(app, project, platform, connect, conditions, flag, held, left):
+    connect(project, platform)
+    old = timezone.now() - timedelta(days=100)
+    platform.seed("Held", user_id="bea", app_id="web", categories=["health"], created_at=old)
+    platform.seed("Another app's", app_id="kiosk", categories=["health"], created_at=old, run_id="r")
+    platform.seed("Old, in a busy run", app_id="web", run_id="r", created_at=old)
+    platform.seed("New", app_id="web", run_id="r")
+    holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
+    rules.add(COMMAND, app, conditions)
+    platform.requests.clear()
+
+    survey()
+
+    run = RetentionRun.objects.get()
+    assert (run.state, run.flag, run.held, len(platform.rows)) == ("done", flag, held, left)
+    assert (len(platform.requests) == 1) == (left == 4)
+
+
+def test_a_rule_runs_by_itself_when_no_survey_comes(app, project, platform, connect):
+    connect(project, platform)
+    rules.add(COMMAND, app, {"age_days": 30})
+    survey()
+    for hours, runs in [(25, 1), (27, 2)]:
+        with time_machine.travel(timezone.now() + timedelta(hours=hours)):
+            running.start_due()
+        assert RetentionRun.objects.count() == runs
+
+
+def test_a_purge_looks_only_for_its_persons_other_memories(
+    project, platform, connect, django_capture_on_commit_callbacks
+):
+    connect(project, platform)
+    doomed = handle(project, platform.seed("Likes tea"))
+    platform.seed("Likes jam")
+    trash.delete(COMMAND, doomed)
+    directory.enter(project.pk, None, "alice")
+    platform.requests.clear()
+    with django_capture_on_commit_callbacks(execute=True):
+        trash.purge(COMMAND, doomed)
+    run_queued()
+    [listing] = [call for call in platform.sent("POST", platform.LISTING) if call.query["page_size"] != "1"]
+    assert ("alice" in str(listing.body), Person.objects.get().user_id) == (True, "alice")
+
+
+def test_a_quota_lists_the_store_only_when_it_is_nearly_full(app, project, platform, connect):
+    connect(project, platform)
+    tree.configure(COMMAND, app, {"memory_quota": 20})
+    for number in range(17):
+        platform.seed(f"Fact {number}", app_id="web")
+    survey()
+    api, listed = Caller(app), []
+    for number in range(3):
+        platform.requests.clear()
+        api.add(f"New {number}", user_id="bea", infer=False)
+        listed.append(any("bea" not in str(call.body) for call in platform.sent("POST", platform.LISTING)))
+    assert listed == [False, True, True]
+    too_many = {"messages": "Too many", "user_id": "bea", "infer": False}
+    assert api.post("/v3/memories/add/", too_many, status=OverQuota.status)["code"] == "memory_quota"
