@@ -27,6 +27,7 @@ class Upload(Job, Placed):
     file = models.FileField(storage=upload_storage, blank=True)
     report = models.FileField(storage=upload_storage, blank=True)  # It names the file's fields, so it goes with it.
     date_order = models.CharField(max_length=3, choices=DateOrder, blank=True)
+    namespaces = models.JSONField(default=list)  # Patterns for LangGraph's items. They go with the file too.
     confirmed = models.BooleanField(default=False)
     tally = models.JSONField(default=dict)
 

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,11 +82,11 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     return Parsed(memory, list(row), list(strays))
 
 
-def is_unowned_item(raw: Any) -> bool:
-    """Whether it is a LangGraph item that names no person."""
-    if not (isinstance(raw, dict) and (item := _as_item(raw))):
-        return False
-    return not {"user_id", "subject"} & item.keys() and not langgraph.to_fields(item).get("user_id")
+def assign_person(raw: Any, patterns: Sequence[str]) -> Any:
+    """Give a LangGraph item that names no person the one in its namespace. Any other row stays as it is."""
+    if not (isinstance(raw, dict) and (item := _as_item(raw))) or langgraph.is_owned(item):
+        return raw
+    return raw | {"user_id": langgraph.find_person(item, patterns)}
 
 
 def _as_item(raw: dict[str, Any]) -> dict[str, Any] | None:

@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import IO, Any
@@ -24,6 +24,7 @@ class Source:
     name: str
     open: Callable[[], IO[bytes]]
     date_order: str = ""
+    namespaces: Sequence[str] = ()  # Patterns that say whose LangGraph's items are.
     # Known once it has been read:
     unit: str = "Line"  # What a row's number counts.
     notes: list[str] = field(default_factory=list)
@@ -34,15 +35,21 @@ class Source:
         with self.open() as binary:
             try:
                 for number, row in self._unpack(binary):
-                    if langgraph.UNOWNED not in self.notes and records.is_unowned_item(row):
-                        self.notes.append(langgraph.UNOWNED)
-                    yield number, row
+                    yield number, self._assign_person(row)
             except UnicodeDecodeError:
                 raise Invalid(
                     "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
                 ) from None
             except (BadZipFile, zlib.error, EOFError, NotImplementedError):
                 raise Invalid("The workbook or zip archive is damaged. Save or download it again.") from None
+
+    def _assign_person(self, row: Any) -> Any:
+        try:
+            return records.assign_person(row, self.namespaces)
+        except Invalid as problem:
+            if langgraph.ADVICE not in self.notes:
+                self.notes.append(langgraph.ADVICE)
+            return problem
 
     def _unpack(self, binary: IO[bytes]) -> Iterator[tuple[int, Any]]:
         start = binary.read(4)

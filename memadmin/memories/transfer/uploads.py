@@ -23,7 +23,7 @@ from memadmin.core.files import names_in
 from memadmin.core.places import this_place
 from memadmin.core.ui import local
 from memadmin.memories.terms import Terms
-from memadmin.memories.transfer import importing
+from memadmin.memories.transfer import importing, langgraph
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
 from memadmin.memories.transfer.sources import SUFFIXES, Source
 from memadmin.people.holdings import Subject
@@ -56,6 +56,10 @@ class Preview:
         """A date with no time is stored as midnight in UTC, which further west is still the day before."""
         moments = [(memory, memory.created_at.astimezone(UTC)) for memory in self.sample]
         return [(memory, (at if at.time() == time.min else local(at)).date()) for memory, at in moments]
+
+    @property
+    def needs_namespaces(self) -> bool:
+        return langgraph.ADVICE in self.notes
 
     @property
     def others(self) -> int:
@@ -112,6 +116,12 @@ def check_again(access: Access, upload: Upload, *, date_order: str) -> None:
     if date_order not in DateOrder.values:
         raise Invalid("Choose whether the day or the month comes first.")
     _run_again(upload, date_order=date_order, total=0)
+
+
+def set_namespaces(access: Access, upload: Upload, patterns: list[str]) -> None:
+    """Check the file again, with these patterns to say whose its LangGraph items are."""
+    access.require(Permission.IMPORT, upload.tenant.parts)
+    _run_again(upload, namespaces=langgraph.clean_patterns(patterns), total=0)
 
 
 def confirm(access: Access, upload: Upload, *, skip_bad: bool) -> None:
@@ -241,7 +251,7 @@ def _step(upload: Upload) -> int:
 
 def _source(upload: Upload) -> Source:
     name = upload.file.name
-    return Source(name, lambda: _open(name), upload.date_order)
+    return Source(name, lambda: _open(name), upload.date_order, upload.namespaces)
 
 
 def _open(name: str) -> IO[bytes]:
@@ -256,4 +266,4 @@ def _delete_files(upload: Upload) -> None:
     upload.require_in_reach()
     for each in filter(None, (upload.report, upload.file)):
         upload_storage().delete(each.name)
-    Upload.objects.filter(pk=upload.pk).update(file="", report="")
+    Upload.objects.filter(pk=upload.pk).update(file="", report="", namespaces=[])

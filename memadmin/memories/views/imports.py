@@ -13,7 +13,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import TooLarge
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast, wants
-from memadmin.memories.transfer import importing, uploads
+from memadmin.memories.transfer import importing, langgraph, uploads
 from memadmin.memories.transfer.models import DateOrder, Upload
 from memadmin.tenants.forms import TenantField, offer_tenants
 from memadmin.tenants.gate import StaffRequest, needs
@@ -29,6 +29,15 @@ class UploadForm(forms.Form):
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         offer_tenants(self, access, Permission.IMPORT)
+
+
+class NamespacesForm(forms.Form):
+    patterns = forms.CharField(
+        label="Namespace patterns",
+        required=False,
+        help_text="One on each line. Check the people in the preview before you import.",
+        widget=forms.Textarea({"rows": 3, "placeholder": f"memories.{langgraph.PERSON}", "spellcheck": "false"}),
+    )
 
 
 @csrf_exempt
@@ -56,7 +65,12 @@ def _new(request: StaffRequest) -> HttpResponse:
 @needs(Permission.IMPORT)
 def upload(request: StaffRequest, pk: int) -> HttpResponse:
     upload = uploads.get_upload(request.access, request.user, pk)
-    if request.method == "POST":
+    typed = request.POST if request.POST.get("act") == "namespaces" else None
+    form = NamespacesForm(typed, initial={"patterns": "\n".join(upload.namespaces)})
+    if form.is_valid():
+        with errors_on(form):
+            uploads.set_namespaces(request.access, upload, form.cleaned_data["patterns"].splitlines())
+    if request.method == "POST" and not form.errors:
         return _act(request, upload)
     context = {"upload": upload, "tally": importing.Tally(**upload.tally)}
     if wants(request, "progress"):
@@ -64,7 +78,7 @@ def upload(request: StaffRequest, pk: int) -> HttpResponse:
         return render(request, "transfer/upload.html#progress", context) if running else HttpResponseClientRefresh()
     if upload.awaits_confirmation:
         context |= {"preview": uploads.preview(request.access, upload), "date_orders": DateOrder.choices}
-        return render(request, "transfer/preview.html", context)
+        return render(request, "transfer/preview.html", context | {"form": form})
     return render(request, "transfer/upload.html", context)
 
 

@@ -5,6 +5,7 @@ from zipfile import ZipFile
 
 import openpyxl
 import pytest
+from django.core.management import CommandError
 
 from memadmin.backends.rows import from_row, to_row
 from memadmin.core.errors import Invalid, TooLarge
@@ -89,9 +90,34 @@ def test_a_langgraph_item_is_a_record_with_its_text_and_person(text):
     assert (memory.metadata, memory.has_content) == ({}, True)
 
 
-def test_a_langgraph_item_that_names_nobody_is_pointed_out():
-    list((file := source(b"namespace,key,value\nfacts,k,Tea")).rows())
-    assert file.notes == [langgraph.UNOWNED]
+@pytest.mark.parametrize("patterns", [[], ["facts"], ["facts.{user_id}.*"], ["docs.*"]])
+@pytest.mark.parametrize("user_id", ["", " "])
+def test_a_langgraph_item_of_an_unknown_owner_is_refused(patterns, user_id):
+    file = source(f"namespace,key,value,user_id\nfacts.alice,k,Tea,{user_id}".encode())
+    file.namespaces = patterns
+    [(_, problem)] = file.rows()
+    assert (str(problem), file.notes) == (langgraph.UNOWNED, [langgraph.ADVICE])
+
+
+@pytest.mark.parametrize("pattern", ["a..b", "a.{user}", "u_{user_id}", "{user_id}.{user_id}", "a*"])
+def test_a_garbled_namespace_pattern_is_refused(pattern):
+    with pytest.raises(Invalid, match="between full stops"):
+        langgraph.clean_patterns([pattern])
+
+
+def test_erasure_reaches_the_langgraph_items_of_a_persons_namespace(transactional_db, app, run, tmp_path):
+    namespaces = [["facts", "a@example.com"], ["a@example.com", "likes", "food"], ["facts", "bob"], ["docs", "faq"]]
+    items = [{"namespace": namespace, "key": "k", "value": {"text": "Tea"}} for namespace in namespaces]
+    (path := tmp_path / "store.json").write_text(json.dumps(items))
+    with pytest.raises(CommandError, match="Bad rows: 4 of 4"):
+        run("import", app.path, path)
+    assert "--namespace" in run.stderr
+
+    patterns = ["*.*", "facts.{user_id}", "{user_id}.likes.*"]
+    assert run("import", app.path, path, *(f"--namespace={pattern}" for pattern in patterns)) == "Imported: 4.\n"
+    run("erase", app.path, "--user", "a@example.com", "--yes")
+
+    assert [(record.namespace, record.subject) for record in stored()] == [("facts.bob", "bob"), ("docs.faq", None)]
 
 
 def test_a_workbook_gives_its_rows_and_names_the_cells_that_excel_spoilt():

@@ -69,6 +69,15 @@ def test_the_preview_asks_for_the_date_order(admin):
     assert stored()[0].created_at.month == 2
 
 
+def test_the_preview_asks_whose_langgraph_items_are(admin):
+    preview, page = send(admin, "namespace,key,value\nfacts.alice,k,Likes tea")
+    assert ("Namespace patterns" in preview.text, "no rows to import" in preview.text) == (True, True)
+    assert "between full stops" in admin.post(page, {"act": "namespaces", "patterns": "facts.{user}"}).text
+    assert "Import 1 row" in admin.post(page, {"act": "namespaces", "patterns": "facts.{user_id}"}, follow=True).text
+    admin.post(page, {"act": "confirm"})
+    assert (stored()[0].subject, Upload.objects.get().namespaces) == ("alice", [])
+
+
 def test_a_killed_import_goes_on_and_counts_each_row_once(admin):
     _, page = send(admin, LONG)
     admin.post(page, {"act": "confirm"})

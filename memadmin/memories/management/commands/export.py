@@ -27,8 +27,8 @@ class Command(BaseCommand):
         format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.JSONL,
     ) -> None:
         access = COMMAND.within(get_tenant(COMMAND, tenant).parts)
-        where = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
-        where = aliases.widen(Reach(access, Permission.EXPORT).scopes, where)
+        named = EVERYTHING if user is None else equals(Field.SUBJECT, clean_id(user, "--user"))
+        where = aliases.widen(Reach(access, Permission.EXPORT).scopes, named)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # An export is UTF-8, whatever the locale.
         rows = self.progress(exporting.rows(access, Query(where=where)), "Exporting")

@@ -15,7 +15,7 @@ from memadmin.backends.local.embedder import download_model
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Invalid, Problem
-from memadmin.memories.transfer import importing
+from memadmin.memories.transfer import importing, langgraph
 from memadmin.memories.transfer.models import DateOrder
 from memadmin.memories.transfer.sources import Source
 from memadmin.tenants.reach import get_tenant
@@ -33,10 +33,15 @@ class Command(BaseCommand):
         date_order: Annotated[
             DateOrder | None, typer.Option(case_sensitive=False, help="How to read dates like 01/02/2025.")
         ] = None,
+        namespace: Annotated[
+            list[str] | None,
+            typer.Option(metavar="PATTERN", help="Whose LangGraph items are, as in memories.{user_id}. Repeatable."),
+        ] = None,
     ) -> str:
+        patterns = langgraph.clean_patterns(namespace or [])
         target = get_tenant(COMMAND, tenant)
         with _rereadable(file) as path:
-            source = Source(file.name, lambda: path.open("rb"), date_order or "")
+            source = Source(file.name, lambda: path.open("rb"), date_order or "", patterns)
             report = importing.check(self.progress(importing.read(target, source), "Checking"))
             self._tell(source, report)
             if report.bad and not skip_bad:
@@ -75,6 +80,8 @@ class Command(BaseCommand):
             self.say(f"… and {report.bad - len(report.problems):,} more.")
         if report.needs_date_order:
             self.say("Pass --date-order dmy if the day comes first in these dates, or mdy if the month does.")
+        if langgraph.ADVICE in source.notes:
+            self.say("Pass each pattern with --namespace, as in --namespace 'memories.{user_id}'.")
         if report.strays:
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
 
