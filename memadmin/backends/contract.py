@@ -229,9 +229,6 @@ class Backend(Protocol):
 
     def groups(self, where: Filter, field: Field) -> list[Group]: ...
 
-    def shares(self, since: datetime) -> Iterator[Share]:
-        """What one project holds, with the days from `since` on. Those that name the same thing add up."""
-
     def history(self, memory: Memory) -> list[HistoryEntry]:
         """Its own record of a memory's changes, oldest first, if it keeps one."""
 

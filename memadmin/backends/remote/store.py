@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice, pairwise
 
 from memadmin.backends.contract import (
     RELEVANT,
-    By,
     Change,
     Count,
     Group,
@@ -19,7 +18,6 @@ from memadmin.backends.contract import (
     Ranking,
     Scope,
     Search,
-    Share,
     check_changes,
 )
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, conjuncts
@@ -136,13 +134,6 @@ class RemoteStore:
                     memory.project_id, memory.app_id, value, was.count + 1, first, last
                 )
         return list(groups.values())
-
-    def shares(self, since: datetime) -> Iterator[Share]:
-        for memory in (memory for _, matching in self._read(EVERYTHING, self._calls) for memory in matching):
-            if memory.created_at >= since:
-                yield Share(memory.app_id, By.DAY, memory.created_at.astimezone(UTC).date().isoformat(), 1)
-            yield Share(memory.app_id, By.CLASS, memory.memory_class or "", 1)
-            yield from (Share(memory.app_id, By.CATEGORY, name, 1, memory) for name in memory.all_categories)
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         return self.client.history(memory.key) if self._holds(memory) else []
