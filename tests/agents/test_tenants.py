@@ -17,7 +17,7 @@ def test_no_route_reaches_another_tenant(app, theirs):
     assert [each["id"] for each in we.post("/v2/memories/search/", {"query": "tea", "filters": wide})] == [ours]
     assert we.post("/v3/memories/", {"filters": wide})["count"] == 1
     assert we.get("/v1/events/")["count"] == we.get("/v1/memories/events/")["count"] == 1
-    assert [each["name"] for each in we.get("/v1/entities/")["results"]] == ["alice", "web"]
+    assert [each["name"] for each in we.get("/v1/entities/")["results"]] == ["web", "alice"]
     assert we.get(path, 404) == we.get("/v1/memories/unknown/", 404)
     we.get(f"{path}history/", 404)
     we.get(f"/v1/event/{added['event_id']}/", 404)

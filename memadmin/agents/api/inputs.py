@@ -89,7 +89,8 @@ class Input(BaseModel):
         request.unapplied |= options.screen(cls.operation, target, sent)
         kept = {}
         for name, value in sent.items():
-            if name in rows and rows[name].drops(target, value):
+            is_own = name in taken and cls.operation is Operation.ANY  # A record has a `source` and a `version`.
+            if name in rows and not is_own and rows[name].drops(target, value):
                 continue
             if name in taken:
                 kept[name] = value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
@@ -116,8 +117,10 @@ def _call(request: AgentRequest, signal: signals.Signal) -> Call | None:
         defaults["id"] = None if "observed_at" in data else records.derive_id("remembered", *signal.identity)
     with _at("In `data`"):
         check_tenant_ids(data, request.tenant)
+        call = copy(request)
+        call.arguments = defaults | data
         try:
-            return shape.model_validate(defaults | data)
+            return shape.model_validate(call.arguments, context={"request": call})
         except pydantic.ValidationError as error:
             raise from_model(error) from None
 
