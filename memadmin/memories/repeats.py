@@ -52,7 +52,7 @@ EXPLANATIONS: dict[str, str] = {
     Unapplied.KEPT: "The stored memory has to be kept as it is, so it was not changed.",
     Unapplied.CORRECTED: "Staff corrected the stored memory's expiry, metadata or categories, and their values stay.",
     Unapplied.BACKDATED: "The stored memory is newer, so it keeps its time, its expiry and its metadata values.",
-    Unapplied.TOO_LARGE: "The merged metadata or categories would be over the limit, so the stored ones stay.",
+    Unapplied.TOO_LARGE: "The merged metadata, categories or tags would be over the limit, so the stored ones stay.",
     Unapplied.STAYS_MUTABLE: "A memory can be made immutable only when it is first stored, so this one was not.",
     Unapplied.SUPERSEDED: "Mem0 has replaced the stored memory with another. Delete it, and add the text again.",
 }
@@ -120,20 +120,22 @@ def plan(stores: Stores, adds: Sequence[Add], outcomes: Sequence[Outcome]) -> di
 
 
 def merge(stored: Memory, said: Memory, *, is_backdated: bool = False) -> tuple[Memory, list[Unapplied]]:
-    """Return `stored` with the expiry, metadata and categories of `said`. A backdated repeat only fills gaps."""
+    """Return `stored` with the expiry, metadata and labels of `said`. A backdated repeat only fills gaps."""
     unapplied = [Unapplied.BACKDATED] if is_backdated else []
     metadata = stored.metadata | said.metadata
     if is_backdated:
         metadata |= stored.metadata
     categories = tuple(dict.fromkeys(stored.categories + said.categories))
+    tags = tuple(dict.fromkeys(stored.tags + said.tags))
     try:
         values.clean_object(metadata, "metadata")
         values.clean_labels(categories, "categories")
+        values.clean_labels(tags, "tags")
     except TooLarge:
-        metadata, categories = stored.metadata, stored.categories
+        metadata, categories, tags = stored.metadata, stored.categories, stored.tags
         unapplied.append(Unapplied.TOO_LARGE)
     expiry = stored.expiration_date if is_backdated else said.expiration_date
-    return replace(stored, metadata=metadata, categories=categories, expiration_date=expiry), unapplied
+    return replace(stored, metadata=metadata, categories=categories, tags=tags, expiration_date=expiry), unapplied
 
 
 def _renewal(

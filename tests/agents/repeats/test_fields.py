@@ -145,10 +145,11 @@ def test_the_text_of_a_superseded_memory_is_new_to_the_built_in_store(api, proje
 
 def test_staff_are_told_what_their_repeat_did(api, project, support):
     def add(text):
-        form = {"tenant": project.path, "memory": text, "user_id": "alice"}
-        return str(toast(support.post(url("add_memory"), form)))
+        form = {"tenant": project.path, "memory": text, "user_id": "alice", "tags": "home"}
+        return str(toast(support.post(url("add_memory"), form, follow=True)))
 
     say(api, LYON, immutable=True)
     say(api, TURIN, WRIST)
     assert add(TURIN) == "That was already remembered, so the stored memory was updated."
+    assert memory(TURIN).tags == ("home",)
     assert add(LYON) == "That is already remembered. The stored memory is immutable, so it was not changed."
