@@ -143,6 +143,8 @@ def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) 
     if not all(handle in by_handle for handle in item.handles):
         return None
     case = Case(item, [by_handle[handle] for handle in item.handles])
+    if item.other and not all(memory.is_current for memory in case.memories):
+        return None  # One has been superseded or merged, which settles the pair.
     if case.memories != sorted(case.memories, key=age_order):
         return None  # The older one has been said again. The pair is raised anew, the other way round.
     if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in case.memories)):

@@ -102,3 +102,12 @@ def test_a_dismissed_pair_does_not_come_back_the_other_way_round(api, support):
     decide(support, "dismiss")
     say(api, LYON)
     assert waiting() == []
+
+
+def test_a_pair_that_mem0_has_since_settled_leaves_the_queue(api, project, platform, connect):
+    connect(project, platform)
+    following.follow()
+    lyon, turin = (result["id"] for result in say(api, LYON, TURIN)["results"])
+    assert waiting() == [("conflict", LYON, TURIN)]
+    platform.rows[lyon].update(lifecycle_state="superseded", replaced_by=turin)
+    assert waiting() == []
