@@ -220,9 +220,3 @@ def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> 
         reason=row.reason,
         batch=row.batch_id,
     )
-
-
-def settle_due() -> int:
-    from memadmin.memories import settlement  # Late, because it imports this module.
-
-    return settlement.settle_due()

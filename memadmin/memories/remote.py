@@ -48,7 +48,10 @@ def _commit(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -
     except Problem as failure:
         problem = failure
     with transaction.atomic():
-        in_flight.end(adds, problem)
+        if isinstance(problem, Unavailable) and problem.event:
+            in_flight.end(adds, event=problem.event)
+        else:
+            in_flight.end(adds, problem)
         if problem:
             _record_failure(stores, act, changes[len(written) :], rows[len(written) :], problem)
         written, orphans = _record_written(stores, act, changes, rows, written)

@@ -1,7 +1,9 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
-def describe_deletes(apps, schema_editor):
+def describe_deletes(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Until now, a row was either a delete or an add whose facts Mem0 extracts."""
     deletes = apps.get_model("memories", "Pending").objects.using(schema_editor.connection.alias)
     deletes.filter(action="memory.deleted").update(kind="delete", wholesale=models.F("forgets"))

@@ -23,7 +23,7 @@ from memadmin.memories.models import Pending, Redaction, Revision, Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holdings
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import RemoteAdd, Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -207,6 +207,19 @@ def test_an_add_that_lands_late_gets_its_revision(app, mem0, fields):
     let_the_worker_look()
     assert (revisions(), Revision.objects.get().handle) == ([("memory.added", access.actor.ref)], stored()[0].handle)
     assert outcomes("memory.added") == ["intended", "done"]
+
+
+def test_an_add_that_mem0_has_queued_is_followed_by_its_event(app, platform, connect):
+    connect(app.project, platform)
+    platform.fail(200, body={"status": "PENDING", "event_id": "e1"}, path=platform.ADDING, done=True)
+    platform.fail(402, path="/event/")
+    with pytest.raises(Unavailable, match="may still go through"):
+        editing.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+    work_for(hours=1)
+    assert (outcomes("memory.added"), RemoteAdd.objects.get().event) == (["intended"], "e1")
+    platform.fail(200, body={"status": "SUCCEEDED", "results": []}, path="/event/")
+    work_for(hours=4)
+    assert (outcomes("memory.added"), RemoteAdd.objects.count()) == (["intended", "done"], 0)
 
 
 def test_an_add_that_never_lands_fails_and_keeps_no_text(support, app, mem0):
