@@ -21,7 +21,7 @@ from memadmin.core.unicode import compose
 from memadmin.memories.ledger import differences
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
-from memadmin.people import markers
+from memadmin.people import directory, markers
 from memadmin.trail.actions import Action
 
 RETRY_WINDOW = timedelta(minutes=10)  # Mem0's Python client waits five minutes before it gives up on a call.
@@ -113,6 +113,8 @@ def plan(stores: Stores, adds: Sequence[Add], outcomes: Sequence[Outcome]) -> di
             if stored.expired and not renewal.after.expired:  # Otherwise a new fact would stay hidden.
                 raise Conflict(_EXPIRED_TWIN, code="expired_twin")
             renewal = Renewal(stored, stored, (obstacles[handle],))
+        if renewal.after.created_at != stored.created_at:
+            renewal = replace(renewal, after=_with_current_details(stores, renewal.after, add.memory))
         if renewal.changes:
             twins[handle] = written = renewal.after
         renewals[place] = renewal
@@ -208,6 +210,17 @@ def _time_of(said: Memory, previous: Memory | None) -> datetime:
     if previous and timedelta() <= previous.created_at - said.created_at < _PRESENT:
         return previous.created_at + _TICK
     return said.created_at
+
+
+def _with_current_details(stores: Stores, renewed: Memory, said: Memory) -> Memory:
+    """A person is named by their newest memory, so a new time must not bring back an old name or email address."""
+    metadata = dict(renewed.metadata)
+    for policy, attribute in (("name_key", "found_name"), ("email_key", "found_email")):
+        key = stores.home_of(renewed).policy(policy)
+        if isinstance(metadata.get(key), str) and key not in said.metadata:
+            for person in directory.people_of([renewed]).values():
+                metadata[key] = getattr(person, attribute) or metadata[key]
+    return replace(renewed, metadata=metadata)
 
 
 def _obstacles(memories: list[Memory]) -> dict[str, Unapplied]:

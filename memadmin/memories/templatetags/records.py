@@ -36,6 +36,8 @@ def readable(value: Any, field: str) -> Any:
     """A field as a revision keeps it, for people."""
     if value is not None and field in ("observed_at", "expires_at"):
         return exact(times.clean_milliseconds(value, field))
+    if value is not None and field == "created_at":
+        return exact(times.clean_time(value, field))
     return value
 
 

@@ -10,13 +10,15 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.insights.review import following, rules
-from memadmin.memories import commit, editing, history, trash
+from memadmin.memories import commit, editing, history, subjects, trash
 from memadmin.memories.reasons import UNTRUE, Reason
+from memadmin.people.models import Person
 from memadmin.tenants import tree
 from tests.agents.repeats.steps import ADD, ALICE, LYON, TURIN, WRIST, newest_first, only, say, told
 from tests.core.convoys import together
 from tests.insights.review.steps import CARD, decide, memory
 from tests.insights.test_undo import confirm, preview
+from tests.pages import url
 from tests.privacy.retention.test_rules import apply
 from tests.privacy.test_erasure import start
 from tests.privacy.test_erasure_under_holds import hold, resumed, stopped_by_hold
@@ -68,6 +70,20 @@ def test_sensitive_data_rules_apply_to_the_new_metadata(any_backend, api, projec
     rules.set_rules(COMMAND, project, {"card": "redact"})
     assert told(say(api, WRIST, metadata={"paid": CARD})) == ["UPDATE"]
     assert "4242" not in only(api)["metadata"]["paid"]
+
+
+def test_a_repeat_does_not_bring_back_an_old_email_address(any_backend, api, project):
+    subjects.configure(COMMAND, project, {"email_key": "email"}).run()
+    say(api, LYON, metadata={"email": "old@example.com"})
+    say(api, TURIN, metadata={"email": "new@example.com"})
+    assert told(say(api, LYON)) == ["UPDATE"]
+    assert Person.objects.get().found_email == memory(LYON).metadata["email"] == "new@example.com"
+
+
+def test_the_history_shows_when_it_was_first_said(api, support):
+    say(api, LYON, timestamp="2025-03-01T10:00:00Z")
+    say(api, LYON, timestamp="2025-04-01T10:00:00Z")
+    assert "<del>Mar</del><ins>Apr</ins>" in support.get(url("memory", memory(LYON).handle)).text
 
 
 def test_retention_counts_from_the_last_time_that_it_was_said(any_backend, api, project):
