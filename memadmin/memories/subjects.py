@@ -105,8 +105,8 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
     at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
     digests = directory.with_spellings({digest for digest, _ in sources if digest})
-    people = Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED)
-    for person in people.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
+    listed = Person.objects.filter(digest__in=digests - holds.held(digests)).annotate(gone=_UNREMEMBERED)
+    for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
         unremembered = person.gone and not any(map(holdings.outlive, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if unremembered:
