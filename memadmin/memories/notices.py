@@ -78,6 +78,8 @@ class Notices:
 def find(access: Access, *, person: str = "", handle: str = "") -> Notices:
     """Return the notices in reach, or those of one person or memory. None holds a memory's text."""
     read_at = timezone.now()
+    if not Pending.objects.filter(notice_at__isnull=False).exists():  # Most pages need only this query.
+        return Notices([], 0, read_at)
     rows = _unseen(access, Permission.READ, person)
     if handle:
         rows = rows.filter(handle=handle)
