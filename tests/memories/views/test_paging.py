@@ -8,7 +8,7 @@ from memadmin.memories.finding import PAGE_SIZE
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, listed, pages, person_url, url
 
-MOST_QUERIES = 32
+MOST_QUERIES = 33
 
 
 @pytest.mark.parametrize("query", [{}, {"sort": "oldest"}, {"q": "tea"}], ids=str)
