@@ -7,6 +7,9 @@ import pytest
 from memadmin.agents.extraction import backlog, setup
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.core.access import COMMAND
+from memadmin.memories import scrubbing
+from memadmin.memories.stores import Stores
+from memadmin.memories.terms import Terms
 from tests.agents.extraction.test_adding import add, add_now, event, work
 from tests.factories import MemoryFactory
 from tests.privacy.test_erasure import start
@@ -81,3 +84,10 @@ def test_an_erasure_takes_the_guidance(api, chat, project):
     start(project).run()
     work()
     assert (kept_guidance(), chat.requests) == ([], [])
+
+
+def test_a_redaction_reaches_waiting_guidance(api, chat, project):
+    add(api, SAID, excludes="what Maya Okafor said")
+    scrubbing.scrub_tenant(Stores(COMMAND.within(project.parts)), project, Terms(["Maya Okafor"]))
+    work()
+    assert ("Okafor" in str(chat.requests), guidance_sent(chat)["excludes"][:5]) == (False, "what ")
