@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from memadmin.agents import defaults
 from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
-from memadmin.backends.contract import Hit
+from memadmin.backends.contract import Hit, Status
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
@@ -71,12 +71,12 @@ def receive(access: Access, agent: Agent, message: Message) -> bool:
     if not (row := would_save(agent, message)):
         return False
     try:
-        editing.add(access, agent.tenant, [row])
+        [outcome] = editing.add(access, agent.tenant, [row])
     except Conflict as refusal:
         if refusal.code != markers.STOPPED:  # Their conversation goes on, unremembered.
             raise
         return False
-    return True
+    return outcome.status is not Status.WITHHELD
 
 
 def _echoes(agent: Agent, memory: Memory, question: str) -> bool:

@@ -1,12 +1,13 @@
 """Sets an agent up from the `.env` of a bot that runs ElizaOS's Mem0 plugin. Only the names below are ever read."""
 
 import io
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from django.db import transaction
 from dotenv import dotenv_values
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import save_profile
@@ -25,6 +26,8 @@ PROFILE = {
 }
 ORG, PROJECT, APP = "MEM0_ORG_ID", "MEM0_PROJECT_ID", "MEM0_APP_ID"
 _READ = (*PROFILE.values(), ORG, PROJECT, APP)
+_NAME = re.compile(rf"(?<![\w.])({'|'.join(_READ)})(?!\w)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"(?<=\s)({'|'.join(_READ)})\s*=")
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +45,7 @@ class Setup:
 @transaction.atomic
 def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
     """What the file leaves out goes back to its default, which is what the bot runs with."""
+    text = text.removeprefix("\ufeff")
     unread = list(_unread(text))
     taken = _read(text)
     settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE.items()}
@@ -58,13 +62,20 @@ def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
 def _unread(text: str) -> Iterator[int]:
     """A line that was meant to set the profile is refused, or the default would take its place unseen."""
     for binding in parse_stream(io.StringIO(text, newline=None)):
-        if binding.error or (binding.key and binding.value is None):
-            written = binding.original.string
-            number = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
-            if name := next((name for name in _READ if name in written), None):
-                message = f"Line {number} cannot be read. Write it as {name}=value, and close any quotation mark."
-                raise Invalid(message, field="env")
+        written = binding.original.string
+        number = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+        is_unread = binding.error or (binding.key and binding.value is None)
+        if lost := _NAME.search(written) if is_unread else _find_misread(binding):
+            advice = f"Write {lost[1].upper()}=value on a line of its own, and close any quotation mark."
+            raise Invalid(f"Line {number} cannot be read. {advice}", field="env")
+        if is_unread:
             yield number
+
+
+def _find_misread(binding: Binding) -> re.Match[str] | None:
+    """Find one of our variables in another name, as in `$env:MEM0_USER_ID`, or in the value of another variable."""
+    in_name = None if binding.key in _READ else _NAME.search(binding.key or "")
+    return in_name or _ASSIGNMENT.search(binding.value or "")
 
 
 def _read(text: str) -> dict[str, str]:

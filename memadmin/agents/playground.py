@@ -13,13 +13,14 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
-from memadmin.memories import checks, editing, events, serving
-from memadmin.memories.ledger import Act
+from memadmin.memories import editing, events, records, serving
+from memadmin.memories.admitting import admitted
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases, markers
 from memadmin.trail.actions import Action
 
 _READ_ONLY = "Nothing: this agent may only read."
+_WITHHELD = "Nothing: it repeats what staff retracted, so it would be held for review."
 _REFUSALS = (Conflict, Forbidden, Invalid, Unavailable)  # The agent's, and not those of whoever is trying it out.
 
 
@@ -46,6 +47,7 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     if row:
         try:
             row = _as_admitted(access, editing.placed(agent.tenant, row), _under_main_id(agent, row))
+            why_not = _WITHHELD
         except _REFUSALS as refusal:
             row, why_not = None, f"Nothing: the message would be refused. {refusal}"
     scope = _under_main_id(agent, scope)
@@ -59,12 +61,15 @@ def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
     if not (row := signals.row_for(agent, signal)) or agent.read_only:
         return Trial({}, None, _why_not(agent, signal))
     try:
-        record = editing.placed(agent.tenant, row)
-        row = _as_admitted(access, record, row)
+        record = records.draft(agent.tenant, row)
+        row = _as_admitted(access, record, _under_main_id(agent, row))
     except _REFUSALS as refusal:
         return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
+    if records.is_known(access, record):
+        return Trial({}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash.")
+    [record] = aliases.resolved([record])
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
-    return Trial({name: value for name, value in scope.items() if value}, row, "")
+    return Trial({name: value for name, value in scope.items() if value}, row, _WITHHELD)
 
 
 def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
@@ -79,18 +84,22 @@ def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: st
     return None
 
 
-def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any]:
-    """Return the row with whatever an add would redact taken out, or raise what an add would raise."""
+def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the row as an add would store it, or None if it would be withheld. Raise what an add would raise."""
     stores = Stores(access)
     stores.require_not_shut(memory.app_id)
     [memory] = aliases.resolved([memory])
-    markers.require_storable([memory])
-    [change] = checks.passed(stores, Act(Action.MEMORY_ADDED), [Add(memory)])
+    [passed] = admitted(stores, [memory])
+    if not passed:
+        return None
+    markers.require_storable([passed])
+    for remote in stores.remotes:
+        remote.stage([Add(passed)])  # Sends nothing, and refuses what Mem0 cannot hold.
     before = to_row(memory)
-    return row | {name: value for name, value in to_row(change.memory).items() if value != before[name]}
+    return row | {name: value for name, value in to_row(passed).items() if value != before[name]}
 
 
-def _under_main_id(agent: Agent, row: dict[str, str]) -> dict[str, str]:
+def _under_main_id(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:
     [memory] = aliases.resolved([editing.placed(agent.tenant, {"memory": "Any text", **row})])
     return row | {name: getattr(memory, name) for name in ("user_id", "subject") if name in row}
 

@@ -116,6 +116,13 @@ def keep_once(access: Access, records: Sequence[Memory]) -> None:
     commit(stores, Act(Action.MEMORY_ADDED), [Add(record) for record in reversed(fresh.values())])
 
 
+def is_known(access: Access, record: Memory) -> bool:
+    """Say whether `keep_once` would pass a record over, since its id is stored or in the trash."""
+    stores = Stores(access)
+    records = _respell(stores, [record])
+    return bool(_in_trash(stores, records) or stores.get_many(stores.places(records)))
+
+
 def get(access: Access, shelf: Shelf, record_id: str) -> Memory:
     if found := _find(Stores(access), shelf, record_id):
         return min(found, key=lambda record: record.namespace != shelf.namespace)

@@ -26,7 +26,11 @@ _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
 
 @checks.screen
 def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
-    if not stores.access.actor.is_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
+    is_preview = stores.access.previews_key
+    if not (stores.access.actor.is_agent or is_preview) or act.action not in (
+        Action.MEMORY_ADDED,
+        Action.MEMORY_UPDATED,
+    ):
         return []
     written = [(place, memory) for place, change in enumerate(changes) if (memory := _newly_said(change))]
     if not (found := _restated([memory for _, memory in written])):
@@ -37,7 +41,8 @@ def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Itera
         standing = Retraction.objects.filter(undone=False).in_bulk([latest for latest, *_ in found.values()])
         for at, (latest, *_) in found.items():
             if retraction := standing.get(latest):
-                _hold(stores, retraction, changes[written[at][0]], written[at][1])
+                if not is_preview:
+                    _hold(stores, retraction, changes[written[at][0]], written[at][1])
                 held.append(written[at][0])
     return held
 
