@@ -9,7 +9,7 @@ import ijson
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import openmemory
+from memadmin.memories.transfer import openmemory, records
 from memadmin.memories.transfer.records import field_name
 
 # The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
@@ -17,8 +17,9 @@ _parser = ijson.get_backend("python")
 
 _DAMAGE = (ijson.JSONError, ValueError, ArithmeticError)
 _HINT = "Look for a stray comma, a comment, a code fence, NaN, or single quotes."
-_LISTS = ("results", "memories")
-_OWNERS = ("user_id", "agent_id", "run_id", "app_id", "subject", "namespace")
+_LISTS = ("results", "memories", "items", "records", "data")
+_OWNERS = ("user_id", "agent_id", "run_id")  # Beside a list, they stand for each memory in it.
+_LEFT_OUT = ("app_id", "subject", "namespace")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
 
@@ -42,6 +43,18 @@ def starts_one(start: str) -> bool:
 def _is_memory(names: Iterable[str]) -> bool:
     """Only text or content makes an object a memory. A page may well have a `version`, an `id` or a `namespace`."""
     return any(field_name(name) in ("memory", "content") or name == "value" for name in names)
+
+
+def _find_owners(page: dict[str, Any]) -> dict[str, Any]:
+    named = {field_name(name): value for name, value in page.items() if value is not None and value != ""}
+    return {name: named[name] for name in _OWNERS if name in named}
+
+
+def _with_owners(item: Any, page: dict[str, Any]) -> Any:
+    owners = _find_owners(page)
+    if not (owners and isinstance(item, dict)):
+        return item
+    return item | {name: owners[name] for name in records.list_missing(item, owners)}
 
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
@@ -84,7 +97,8 @@ class _Document:
             names = item if isinstance(item, dict) and not _is_memory(item) else {}
             if lists := [item[name] for name in names if name.lower() in _LISTS and isinstance(item[name], list)]:
                 self._end_page(item)
-                yield from (self._finished(memory) for memories in lists for memory in memories)
+                for memories in lists:
+                    yield from (_with_owners(self._finished(memory), item) for memory in memories)
             else:
                 yield self._finished(item)
 
@@ -92,15 +106,21 @@ class _Document:
         """An object's memories or, if it lists none, the object itself."""
         fields: dict[str, Any] = {}
         is_page = False
+        missing: set[str] = set()  # The owners that some memory lacks.
         while (key := next(self.events))[0] != "end_map":
             first = next(self.events)
             if key[1].lower() in _LISTS and first[0] == "start_array" and not _is_memory(fields):
                 is_page = True
-                yield from map(openmemory.Backup(fields).row, self._list())
+                for item in map(openmemory.Backup(fields).row, self._list()):
+                    row = _with_owners(item, fields)
+                    missing.update(records.list_missing(row, _OWNERS) if isinstance(row, dict) else ())
+                    yield row
             elif is_page and first[0] == "start_array":
                 self._skip_list()
             else:
                 self._put(fields, key[1], self._value(*first))
+        if late := sorted(missing & _find_owners(fields).keys()):
+            raise Invalid(f"`{late[0]}` comes after the list of memories. Put it before the list, or in each memory.")
         if is_page:
             self._end_page(fields)
             if _is_memory(fields):
@@ -110,7 +130,7 @@ class _Document:
 
     def _end_page(self, fields: dict[str, Any]) -> None:
         self.has_next_page = bool(fields.get("next"))
-        self.left_out |= {name for name in _OWNERS if name in map(field_name, fields)}
+        self.left_out |= {name for name in _LEFT_OUT if name in map(field_name, fields)}
 
     def _skip_list(self) -> None:
         """Lists such as a backup's history grow with the memories, so the limit holds for each entry."""

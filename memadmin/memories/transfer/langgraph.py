@@ -38,7 +38,7 @@ def to_fields(item: dict[str, Any]) -> dict[str, Any]:
     """Return the record's fields that stand for an item's namespace, key and value."""
     namespace, value = _decoded(item["namespace"]), _decoded(item["value"])
     if isinstance(namespace, list) and all(isinstance(label, str) for label in namespace):
-        namespace = ".".join(namespace)  # LangGraph allows no full stop in a label, and joins them so itself.
+        namespace = ".".join(map(str.strip, namespace))  # LangGraph allows no full stop in a label.
     fields = {"namespace": namespace, "id": item["key"], "content": value, "memory": _text(value)}
     if isinstance(value, dict) and not _has_owner(item):
         fields["user_id"] = value.get("user_id")

@@ -7,6 +7,12 @@ from memadmin.core.errors import Invalid
 MEMBER = "memories.json"  # The archive's other file repeats the memories, without saying whose they are.
 
 
+def find_member(names: list[str]) -> str | None:
+    """Return the archive's one `memories.json`. A backup that was unpacked and packed again has it in a folder."""
+    found = [name for name in names if name.rpartition("/")[2] == MEMBER]
+    return found[0] if len(found) == 1 else None
+
+
 class Backup:
     """What a document lists ahead of its memories."""
 
@@ -29,7 +35,8 @@ class Backup:
             return Invalid("Its user, app or category is not listed above it. Import the backup as OpenMemory made it.")
         row["text"] = row.pop("content")
         if row["state"] == "active":
-            del row["state"]
+            for name in ("state", "archived_at", "deleted_at"):  # The times stay when a memory is made active again.
+                row.pop(name, None)
         return row
 
 

@@ -3,14 +3,14 @@
 import hashlib
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import CLEANERS, to_row
-from memadmin.core import values
+from memadmin.core import limits, values
 from memadmin.core.errors import Invalid
 from memadmin.memories.editing import placed
 from memadmin.memories.transfer import langgraph
@@ -21,17 +21,15 @@ TIMES = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_
 DATE_ORDER = "date_order"  # The code of the error that naming an order would mend.
 
 _NUMERIC_DATE = re.compile(r"\s*(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./])(.*)")
+_FIRST_SHORT_YEAR = 69  # As in POSIX, 69 is 1969 and 68 is 2068.
 _ALIASES = {"text": "memory", "sessionid": "run_id", "memoryid": "id", "timestamp": "created_at"}
 _NAMES = {name.replace("_", ""): name for name in CLEANERS} | _ALIASES
 # Mem0 computes these from the other fields, or for one search.
 _DERIVED = {"score", "scorebreakdown", "hash", "structuredattributes"}
 # How other tools mark what agents no longer see.
-_WITHDRAWN = {
-    "state": ("deleted", "archived", "paused"),
-    "status": ("deleted",),
-    "deleted": ("true", "1", "yes"),
-    "isdeleted": ("true", "1", "yes"),
-}
+_STATES = {"state": ("deleted", "archived", "paused"), "status": ("deleted", "archived")}
+_FLAG = re.compile(r"(?:is)?(deleted|archived)")
+_TRUE = ("true", "t", "yes", "y", "1", "1.0")
 # An agent may store an empty record, and our own export of one must come back.
 _EXPORTED = {"id", "class", "kind", "content", "version", "observed_at", "created_at", "updated_at"}
 
@@ -55,8 +53,7 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     strays = {}
     for spelling, value in _fields(raw):
         name = field_name(spelling)
-        if not name and (state := str(value).strip().lower()) in _WITHDRAWN.get(_squeezed(spelling), ()):
-            state = state if "state" in _squeezed(spelling) else "deleted"
+        if not name and (state := _find_withdrawal(_squeezed(spelling), value)):
             raise Invalid(f"It is marked as {state}, and here agents would see it. Skip it, or remove the mark.")
         if value is None or (isinstance(value, str) and not value.strip() and name != "content"):
             continue
@@ -74,8 +71,11 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
             raise Invalid("An unknown field is also in `metadata`, with another value.")
         row["metadata"] = metadata | strays
     memory = placed(tenant, row)
+    if set(_find_people(list(strays.values()))) - {memory.subject}:
+        raise Invalid("An unknown field holds other memories, which erasure would not find there. Give each a row.")
     is_exported = row.keys() >= _EXPORTED and not strays
-    if memory.text is None and memory.content in ({}, [], "") and not is_exported:
+    content = memory.content.strip() if isinstance(memory.content, str) else memory.content
+    if memory.text is None and content in ({}, [], "") and not is_exported:
         raise Invalid("`memory` and `content` are both missing or empty: a record needs one of them.", field="memory")
     if "id" not in row:
         memory = replace(memory, id=_derived_id(tenant, memory, row))
@@ -87,6 +87,38 @@ def assign_person(raw: Any, patterns: Sequence[str]) -> Any:
     if not (isinstance(raw, dict) and (item := _as_item(raw))) or langgraph.is_owned(item):
         return raw
     return raw | {"user_id": langgraph.find_person(item, patterns)}
+
+
+def list_missing(raw: dict[str, Any], owners: Iterable[str]) -> list[str]:
+    """Return those of these owners that a row does not name. Its `subject` stands for its `user_id`."""
+    given = {field_name(name) for name, value in _fields(raw) if value is not None and value != ""}
+    if "subject" in given:
+        given.add("user_id")
+    return [name for name in owners if name not in given]
+
+
+def _find_withdrawal(name: str, value: Any) -> str | None:
+    """Return the state, such as "deleted", in which a field says that its row is."""
+    text = str(value).strip().lower()
+    if flag := _FLAG.fullmatch(name):
+        return flag[1] if text in _TRUE else None
+    if name in ("deletedat", "archivedat"):
+        return name.removesuffix("at") if re.search("[1-9]", text) and not text.startswith("0001-") else None
+    if name == "event":  # In the answer to an add at Mem0.
+        return "deleted" if value == "DELETE" else None
+    return text if text in _STATES.get(name, ()) else None
+
+
+def _find_people(value: Any) -> Iterator[str]:
+    """Yield the `user_id` of each object with a `memory`, at any depth of a value."""
+    if isinstance(value, dict):
+        named = {field_name(str(name)): inner for name, inner in value.items()}
+        if named.get("memory") and named.get("user_id"):
+            yield str(named["user_id"]).strip()
+        value = list(value.values())
+    if isinstance(value, list):
+        for inner in value:
+            yield from _find_people(inner)
 
 
 def _as_item(raw: dict[str, Any]) -> dict[str, Any] | None:
@@ -114,7 +146,9 @@ def _year_first(text: str, name: str, order: str) -> str:
     day, month = (first, second) if order == DateOrder.DMY else (second, first)
     if int(month) > 12:
         raise Invalid(f"`{name}` does not follow the date order that was named.", field=name)
-    return f"{year if len(year) == 4 else '20' + year}-{month:0>2}-{day:0>2}{rest}"
+    if len(year) == 2:
+        year = f"19{year}" if int(year) >= _FIRST_SHORT_YEAR else f"20{year}"
+    return f"{year}-{month:0>2}-{day:0>2}{rest}"
 
 
 def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:

@@ -1,8 +1,11 @@
 """A file to import, in whichever format it is."""
 
+import html
 import io
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import IO, Any
@@ -17,6 +20,9 @@ SUFFIXES = (*_SHEET_SUFFIXES, *_JSON_SUFFIXES)  # Those that say how a file is t
 BACKUP_BYTES = 200 * limits.KIB**2
 _ZIP, _GZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
 _ENCRYPTED = 0x1
+_PIECE, _OVERLAP = 256 * limits.KIB, 4 * limits.KIB
+# A tag, the end of one that was cut off, or the number by which a cell points at a shared text.
+_MARKUP = re.compile(r'<c [^<>]*t="s"[^<>]*><v>\d+|<[^<>]*>?|^[^<>]*>')
 
 
 @dataclass
@@ -32,16 +38,31 @@ class Source:
     def rows(self) -> Iterator[tuple[int, Any]]:
         """Each row's number, and the row or the `Invalid` that it gives."""
         self.notes = []
+        with self.open() as binary, _refuse_damage():
+            for number, row in self._unpack(binary):
+                yield number, self._assign_person(row)
+
+    def texts(self) -> Iterator[str]:
+        """Yield the file's text in overlapping pieces, with what is in no row, such as a title or another sheet."""
         with self.open() as binary:
-            try:
-                for number, row in self._unpack(binary):
-                    yield number, self._assign_person(row)
-            except UnicodeDecodeError:
-                raise Invalid(
-                    "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
-                ) from None
-            except (BadZipFile, zlib.error, EOFError, NotImplementedError):
-                raise Invalid("The workbook or zip archive is damaged. Save or download it again.") from None
+            if not _is_zip(binary):
+                yield from _split(binary)
+                return
+            with _refuse_damage(), ZipFile(binary) as archive:
+                for member in archive.infolist():
+                    with archive.open(member) as file:
+                        if member.filename.endswith(".xml"):
+                            yield from map(_strip_markup, _split(file))
+                        elif member.filename.endswith((*SUFFIXES, ".txt")):
+                            yield from _split(file)
+
+    def measure(self) -> int:
+        """Return the file's size once it is unpacked."""
+        with self.open() as binary:
+            if _is_zip(binary):
+                with suppress(Invalid), _refuse_damage(), ZipFile(binary) as archive:
+                    return sum(member.file_size for member in archive.infolist())
+            return binary.seek(0, io.SEEK_END)
 
     def _assign_person(self, row: Any) -> Any:
         try:
@@ -66,13 +87,12 @@ class Source:
                 raise Invalid("The zip archive has a password. Unpack it, and import the file inside.")
             if workbooks.MEMBER in archive.namelist():
                 self.unit = "Row"
-                workbooks.require_within_limits(archive)
-                yield from workbooks.read(binary, self.notes)
-            elif openmemory.MEMBER in archive.namelist():
+                yield from workbooks.read(binary, archive, self.notes)
+            elif backup := openmemory.find_member(archive.namelist()):
                 self.unit = "Item"
-                if archive.getinfo(openmemory.MEMBER).file_size > BACKUP_BYTES:
+                if sum(member.file_size for member in archive.infolist()) > BACKUP_BYTES:
                     raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
-                with archive.open(openmemory.MEMBER) as member:
+                with archive.open(backup) as member:
                     yield from documents.read(_as_text(member), self.notes)
             else:
                 raise Invalid("The zip archive is no .xlsx workbook or OpenMemory backup. Import the file inside it.")
@@ -88,6 +108,35 @@ class Source:
             self.unit = "Item"
             return documents.read(file, self.notes)
         return jsonl.read(file)
+
+
+@contextmanager
+def _refuse_damage() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise Invalid(
+            "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
+        ) from None
+    except (BadZipFile, zlib.error, EOFError, NotImplementedError):
+        raise Invalid("The workbook or zip archive is damaged. Save or download it again.") from None
+
+
+def _is_zip(binary: IO[bytes]) -> bool:
+    start = binary.read(len(_ZIP))
+    binary.seek(0)
+    return start == _ZIP
+
+
+def _split(binary: IO[bytes]) -> Iterator[str]:
+    piece = b""
+    while more := binary.read(_PIECE):
+        piece = piece[-_OVERLAP:] + more
+        yield piece.decode(errors="ignore")
+
+
+def _strip_markup(xml: str) -> str:
+    return html.unescape(_MARKUP.sub("\n", xml))
 
 
 def _as_text(binary: IO[bytes]) -> IO[str]:

@@ -192,9 +192,10 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
     if not ids:
         return False
     upload.require_in_reach()
-    wanted = Terms(ids)
+    wanted, source = Terms(ids), _source(upload)
     try:
-        return any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in _source(upload).rows())
+        in_rows = any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in source.rows())
+        return in_rows or any(map(wanted.occur_in, source.texts()))
     except NotFound:  # Its import has just ended.
         return False
     except Problem:
@@ -237,7 +238,7 @@ def _run_again(upload: Upload, **fields: object) -> None:
 
 
 def _launch(upload: Upload) -> None:
-    quick = upload.total <= _step(upload) if upload.confirmed else upload.file.size <= _CHECKED_AT_ONCE
+    quick = upload.total <= _step(upload) if upload.confirmed else _source(upload).measure() <= _CHECKED_AT_ONCE
     upload.start()
     if quick:  # Quicker done than waited for.
         upload.run()

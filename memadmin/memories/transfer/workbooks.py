@@ -1,6 +1,7 @@
 """Excel's .xlsx workbooks, read a row at a time."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import date
 from itertools import islice
@@ -8,43 +9,43 @@ from typing import IO, Any
 from zipfile import ZipFile
 
 import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.reader.workbook import WorkbookParser
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
-from memadmin.memories.transfer import sheets
+from memadmin.memories.transfer import sheets, workbook_scan
 from memadmin.memories.transfer.records import field_name
 
 MEMBER = "xl/workbook.xml"
-SHEET_BYTES = 200 * limits.KIB**2
-HELD_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are held in memory.
 
 _ROWS = 1_048_576  # The most that Excel allows.
 _ROUNDED = 10**15  # Excel keeps 15 digits of a number.
 
 
-def require_within_limits(archive: ZipFile) -> None:
-    """`zipfile` never unpacks more than the size that a member declares."""
-    streamed = sum(part.file_size for part in archive.infolist() if part.filename.startswith("xl/worksheets/"))
-    if streamed > SHEET_BYTES or sum(part.file_size for part in archive.infolist()) - streamed > HELD_BYTES:
-        raise TooLarge(
-            "Unpacked, the workbook is over the limit of 200 MiB of sheets, or 32 MiB of text and all else. "
-            "Save the sheet as CSV UTF-8, and import that."
-        )
-
-
-def read(file: IO[bytes], notes: list[str]) -> Iterator[tuple[int, Any]]:
+def read(file: IO[bytes], archive: ZipFile, notes: list[str]) -> Iterator[tuple[int, Any]]:
     """Each row's number, and the row or the `Invalid` that it gives."""
     try:
+        parts = _scan_sheets(archive)
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
-            yield from _rows(book.worksheets, notes)
+            yield from _rows(book.worksheets, parts, notes)
     except Problem:
         raise
     except Exception:  # openpyxl has no one error for damage, and its messages may quote a cell.
         raise Invalid("The workbook is damaged. Save it again, as .xlsx or as CSV UTF-8.") from None
 
 
-def _rows(worksheets: list[Any], notes: list[str]) -> Iterator[tuple[int, Any]]:
+def _scan_sheets(archive: ZipFile) -> dict[str, workbook_scan.Part]:
+    """Return each sheet's part, by the sheet's title."""
+    parts = workbook_scan.scan(archive)
+    parser = WorkbookParser(archive, MEMBER, keep_links=False)
+    parser.parse()
+    return {sheet.name: parts[link.target] for sheet, link in parser.find_sheets()}
+
+
+def _rows(worksheets: list[Any], parts: dict[str, workbook_scan.Part], notes: list[str]) -> Iterator[tuple[int, Any]]:
     tables = [(sheet, found) for sheet in worksheets if (found := _find_header(sheet))]
     if not tables:
         raise Invalid(
@@ -59,11 +60,12 @@ def _rows(worksheets: list[Any], notes: list[str]) -> Iterator[tuple[int, Any]]:
     if place > 1:
         notes.append(f"The header is on row {place}. What stands above it was left out.")
     sheets.checked_header(header)
-    for number, cells in enumerate(sheet.iter_rows(min_row=place + 1), start=place + 1):
-        if number > _ROWS:
-            raise TooLarge(f"The sheet is over the limit of {_ROWS:,} rows.")
-        texts = [_text(cell.value) for cell in cells]
-        if any(bare := [text.strip() for text in texts]) and bare != header:
+    part = parts[sheet.title]
+    for number, cells in _read_cells(sheet, part.merges, first=place + 1):
+        texts = [_format(cell) for cell in cells]
+        if number in part.uncomputed:
+            yield number, Invalid("A formula has no saved value. Open the workbook in a spreadsheet, and save it.")
+        elif any(bare := [text.strip() for text in texts]) and bare != header:
             try:
                 _require_intact(header, cells)
                 yield number, sheets.named_cells(header, texts)
@@ -71,23 +73,58 @@ def _rows(worksheets: list[Any], notes: list[str]) -> Iterator[tuple[int, Any]]:
                 yield number, problem
 
 
+def _read_cells(sheet: Any, merges: list[str], *, first: int) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each row's number and cells. A cell that is merged down a column stands in each of its rows."""
+    starts = defaultdict(list)
+    for left, top, _, bottom in map(range_boundaries, merges):
+        if left and bottom:
+            starts[top].append((left - 1, bottom))
+    merged: dict[int, tuple[Any, int]] = {}
+    for number, row in enumerate(sheet.iter_rows(min_row=first), start=first):
+        if number > _ROWS:
+            raise TooLarge(f"The sheet is over the limit of {_ROWS:,} rows.")
+        cells = list(row)
+        merged = {column: (cell, last) for column, (cell, last) in merged.items() if number <= last}
+        merged |= {column: (cells[column], last) for column, last in starts.pop(number, ()) if column < len(cells)}
+        if any(cell.value is not None for cell in cells):
+            for column, (cell, _) in merged.items():
+                cells += [EMPTY_CELL] * (column + 1 - len(cells))
+                cells[column] = cell
+        _require_row_within_limit([cell.value for cell in cells])
+        yield number, cells
+
+
+def _require_row_within_limit(values: Iterable[Any]) -> None:
+    """Many cells can share one long text, so the size of the XML does not tell."""
+    if sum(len(value) for value in values if isinstance(value, str)) > limits.BODY_BYTES:
+        raise TooLarge("A row of the workbook is over the limit of 5 MiB.")
+
+
 def _find_header(sheet: Any) -> tuple[int, list[str]] | None:
     """The row that gives the most of our field names. Of equals, the first."""
     sheet.reset_dimensions()  # Some programs declare too few rows, and the rest would go unread.
     found = []
     for number, values in enumerate(islice(sheet.iter_rows(values_only=True), sheets.HEADER_WITHIN), start=1):
+        _require_row_within_limit(values)
         header = [_text(value).strip() for value in values]
         if (names := set(map(field_name, header)) - {None}) & {"memory", "namespace"}:
             found.append((-len(names), number, header))
     return min(found)[1:] if found else None
 
 
-def _require_intact(header: list[str], cells: tuple[Any, ...]) -> None:
+def _require_intact(header: list[str], cells: list[Any]) -> None:
     for column, (name, cell) in enumerate(zip(header, cells, strict=False), start=1):
         if cell.data_type == "e":
             raise Invalid(f"Column {column} holds a formula's error. Mend the cell.")
         if field_name(name) in sheets.IDS and isinstance(cell.value, int | float) and abs(cell.value) >= _ROUNDED:
             raise Invalid(f"Column {column} holds an id as a number, which Excel rounds. Enter it again as text.")
+
+
+def _format(cell: Any) -> str:
+    """Return a cell's text. A format such as 00000 shows leading zeros, which are part of an id."""
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))
+    return _text(cell.value)
 
 
 def _text(value: Any) -> str:

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from memadmin.backends.rows import from_row, to_row
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import langgraph, records, workbooks
+from memadmin.memories.transfer import langgraph, records, workbook_scan
 from memadmin.memories.transfer.sources import Source
 from tests.memories.helpers import stored
 from tests.memories.transfer.test_jsonl import PROJECT
@@ -22,12 +22,14 @@ def source(data):
     return Source("", lambda: io.BytesIO(data))
 
 
-def workbook(*sheets):
+def workbook(*sheets, edit=None):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for rows in sheets:
         sheet = book.create_sheet()
         for row in rows:
             sheet.append(row)
+    if edit:
+        edit(book.worksheets[-1])
     book.save(file)
     return file.getvalue()
 
@@ -40,7 +42,10 @@ def test_fields_beside_the_list_do_not_make_it_one_memory(beside, indent):
         assert [{"memory": memory.text, "user_id": memory.subject} for memory in found] == ROWS
 
 
-@pytest.mark.parametrize("row", [{"namespace": "n", "note": "Likes tea"}, {"namespace": "n", "content": {}}])
+@pytest.mark.parametrize(
+    "row",
+    [{"namespace": "n", "note": "Likes tea"}, {"namespace": "n", "content": {}}, {"namespace": "n", "content": " "}],
+)
 def test_a_record_with_no_text_and_no_content_is_refused(row):
     with pytest.raises(Invalid, match="needs one of them"):
         records.parse(PROJECT, row)
@@ -51,16 +56,29 @@ def test_our_own_export_of_an_empty_record_comes_back():
     assert records.parse(PROJECT, row).memory.id == row["id"]
 
 
-@pytest.mark.parametrize("mark", [{"state": "deleted"}, {"State": "Archived"}, {"is_deleted": True}])
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"state": "deleted"},
+        {"State": "Archived"},
+        {"is_deleted": True},
+        {"deleted": "t"},
+        {"archived": 1},
+        {"deletedAt": "2025-03-31"},
+        {"event": "DELETE"},
+    ],
+)
 def test_a_withdrawn_row_does_not_come_in_live(mark):
     with pytest.raises(Invalid, match="marked as"):
         records.parse(PROJECT, ROWS[0] | mark)
     assert records.parse(PROJECT, ROWS[0] | {"state": "Texas"}).memory.metadata == {"state": "Texas"}
+    assert records.parse(PROJECT, ROWS[0] | {"deleted_at": "NULL", "archived": False}).memory.text == "Likes tea"
 
 
-def test_openmemorys_backup_gives_the_live_memories_under_their_user(run, app, tmp_path):
+@pytest.mark.parametrize("folder", ["", "backup/"])
+def test_openmemorys_backup_gives_the_live_memories_under_their_user(run, app, tmp_path, folder):
     tea = {"id": "m1", "user_id": "u1", "app_id": "a1", "content": "Likes tea", "metadata": {}, "state": "active"}
-    tea |= {"deleted_at": None, "category_ids": ["c1"]}
+    tea |= {"deleted_at": "2025-01-01T00:00:00+00:00", "category_ids": ["c1"]}
     backup = {
         "user": {"id": "u1", "user_id": "alice"},
         "apps": [{"id": "a1", "name": "cursor"}],
@@ -69,7 +87,7 @@ def test_openmemorys_backup_gives_the_live_memories_under_their_user(run, app, t
         "status_history": [{"memory_id": "m2"}],
     }
     with ZipFile(path := tmp_path / "backup.zip", "w") as archive:
-        archive.writestr("memories.json", json.dumps(backup, indent=2))
+        archive.writestr(f"{folder}memories.json", json.dumps(backup, indent=2))
     assert run("import", app.path, path, "--skip-bad") == "Imported: 1. Bad: 1.\n"
     [memory] = stored()
     assert (memory.text, memory.subject, memory.categories) == ("Likes tea", "alice", ("food",))
@@ -135,6 +153,82 @@ def test_a_workbook_that_cannot_be_read_whole_is_refused(monkeypatch):
     for data, cause in ((workbook(table, table), "2 sheets"), (workbook(table)[:-99], "damaged")):
         with pytest.raises(Invalid, match=cause):
             list(source(data).rows())
-    monkeypatch.setattr(workbooks, "SHEET_BYTES", 10)
+    monkeypatch.setattr(workbook_scan, "SHEET_BYTES", 10)
     with pytest.raises(TooLarge):
         list(source(workbook(table)).rows())
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_person_beside_the_list_owns_the_memories_that_name_none(indent):
+    page = {"userId": "carol", "memories": [{"memory": "Likes figs", "agent_id": "bot"}, ROWS[1]]}
+    for document in (page, [page]):
+        assert [memory.subject for memory in memories(json.dumps(document, indent=indent))] == ["carol", "bob"]
+    with pytest.raises(Invalid, match="`user_id` comes after the list"):
+        memories(json.dumps(dict(reversed(page.items())), indent=indent))
+    assert len(memories(json.dumps({"memories": ROWS, "user_id": "carol"}, indent=indent))) == 2
+
+
+@pytest.mark.parametrize("inside", [ROWS, {"tea": ROWS[0]}])
+def test_a_row_that_holds_other_peoples_memories_is_refused(inside):
+    with pytest.raises(Invalid, match="holds other memories"):
+        memories(json.dumps({"namespace": "all", "text": "March backup", "memories": inside}))
+    assert memories(json.dumps(ROWS[0] | {"raw": ROWS[0]}))[0].metadata == {"raw": ROWS[0]}
+
+
+def test_what_langgraphs_client_finds_is_read():
+    item = {"namespace": ["facts"], "key": "k", "value": {"text": "Tea", "user_id": "a"}, "score": None}
+    assert [(memory.text, memory.subject) for memory in memories(json.dumps({"items": [item]}))] == [("Tea", "a")]
+
+
+def test_a_year_of_two_digits_is_not_put_far_in_the_future():
+    found = memories("memory,user_id,created_at\nTea,a,01/02/99\nJam,a,01/02/25", "dmy")
+    assert [memory.created_at.year for memory in found] == [1999, 2025]
+
+
+def test_a_workbook_gives_the_ids_that_it_shows():
+    def edit(sheet):
+        sheet.merge_cells("B2:B4")
+        sheet["B2"].number_format = "00000"
+
+    rows = [["memory", "user_id"], ["Tea", 42], ["Jam"], [], ["Figs", 7], ["Nuts", '=LOWER("Al")']]
+    found = dict(source(workbook(rows, edit=edit)).rows())
+    assert "no saved value" in str(found.pop(6))
+    assert {number: row["user_id"] for number, row in found.items()} == {2: "00042", 3: "00042", 5: "7"}
+
+
+def rewrite(data, name, old, new):
+    file = io.BytesIO()
+    with ZipFile(io.BytesIO(data)) as archive, ZipFile(file, "w") as copy:
+        for member in archive.namelist():
+            text = archive.read(member).decode()
+            assert member != name or old in text
+            copy.writestr(member, text.replace(old, new, 1) if member == name else text)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(("saved", "user_id"), [('t="str"><f>A1</f><v>al</v>', "al"), ('t="str"><f>A1</f><v/>', None)])
+def test_a_formula_gives_its_saved_value(saved, user_id):
+    data = workbook([["memory", "user_id"], ["Tea", 7]])
+    data = rewrite(data, "xl/worksheets/sheet2.xml", 't="n"><v>7</v>', saved)
+    assert list(source(data).rows()) == [(2, {"memory": "Tea", "user_id": user_id})]
+
+
+@pytest.mark.parametrize(
+    ("name", "tag", "filler"),
+    [
+        ("xl/worksheets/sheet2.xml", "</row>", "<c/>"),
+        ("xl/worksheets/sheet2.xml", "</sheetData>", "<x/>"),
+        ("xl/styles.xml", "</cellXfs>", "<xf/>"),
+    ],
+)
+def test_markup_that_would_fill_memory_is_refused(monkeypatch, name, tag, filler):
+    monkeypatch.setattr(workbook_scan, "HELD_ELEMENTS", 1000)
+    data = workbook([["memory", "user_id"], *[["Tea", "a"]] * 600])
+    assert len(list(source(data).rows())) == 600
+    with pytest.raises(TooLarge, match="markup"):
+        list(source(rewrite(data, name, tag, filler * 1001 + tag)).rows())
+
+
+def test_a_workbooks_row_has_the_limit_of_any_other():
+    with pytest.raises(TooLarge, match="5 MiB"):
+        list(source(workbook([["memory"], ["x" * 32_000] * 200])).rows())

@@ -8,10 +8,13 @@ from django.test import Client
 from django.utils import timezone
 
 from memadmin.core import limits
+from memadmin.core.access import COMMAND
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload, upload_storage
 from memadmin.people import directory, markers
+from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import stored, texts
+from tests.memories.transfer.test_other_tools import workbook
 from tests.pages import htmx, url
 
 SHEET = "memory;user_id\nLikes tea;alice\n"
@@ -135,3 +138,25 @@ def test_the_date_order_can_be_changed_and_a_bare_date_keeps_its_day_west_of_utc
     for order, day in (("dmy", "1 Feb 2025"), ("mdy", "2 Jan 2025")):
         preview = admin.post(page, {"act": "dates", "date_order": order}, follow=True).text
         assert (day in preview, f'value="{order}" required checked' in preview) == (True, True)
+
+
+def test_erasure_reaches_a_file_that_names_the_person_outside_its_rows(transactional_db, app, run):
+    table = [["memory", "user_id"], ["Likes tea", "bob"]]
+    files = [
+        workbook([*table, ["Likes jam", "a&b"]]),
+        workbook([["Customer", "Phone"], ["a&b", "555 0100"]], table),
+        b'{"user": {"user_id": "a&b"}, "memories": []}',
+        b"Checked with a&b\nmemory,user_id\nLikes tea,bob\n",
+        workbook(table),
+    ]
+    kept = [uploads.receive(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)) for data in files]
+    MemoryFactory(tenant=app, user_id="a&b")
+
+    run("erase", app.path, "--user", "a&b", "--yes")
+
+    assert [upload_storage().exists(upload.file.name) for upload in kept] == [False] * 4 + [True]
+
+
+def test_a_small_workbook_that_unpacks_large_is_checked_in_the_background(app):
+    data = workbook([["memory", "user_id"], *[[f"{n} " + "tea " * 5000, "bob"] for n in range(20)]])
+    assert not uploads.receive(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)).awaits_confirmation

@@ -1,0 +1,111 @@
+"""Reads a workbook's XML before openpyxl does, for its limits and for what openpyxl's streaming leaves out."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO
+from xml.parsers import expat
+from zipfile import ZipFile
+
+from memadmin.core import limits
+from memadmin.core.errors import Invalid, TooLarge
+
+SHEET_BYTES = 200 * limits.KIB**2
+HELD_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are held in memory.
+HELD_ELEMENTS = 250_000  # openpyxl makes an object of each, which is far larger than its XML.
+MOST_SHEETS = 255
+
+_ENTRIES = {"worksheet": "row", "sst": "si"}  # By root element, those that openpyxl reads one at a time.
+_UNREAD = ("xl/calcChain.xml", "xl/media/", "xl/pivotCache/")  # openpyxl does not open these.
+_REMEDY = "Save the sheet as CSV UTF-8, and import that."
+
+
+@dataclass
+class Part:
+    """What one of the archive's files holds."""
+
+    root: str = ""
+    merges: list[str] = field(default_factory=list)  # Ranges, such as B2:B5.
+    uncomputed: set[int] = field(default_factory=set)  # The rows with a formula whose value was never saved.
+
+
+def scan(archive: ZipFile) -> dict[str, Part]:
+    """Return each part by its name, or refuse a workbook that is too large to read."""
+    # `zipfile` never unpacks more than the size that a member declares.
+    members = archive.infolist()
+    sheets = [member for member in members if member.filename.startswith("xl/worksheets/")]
+    total = sum(member.file_size for member in members)
+    _require_size(total, sum(member.file_size for member in sheets))
+    scanner, parts = _Scanner(), {}
+    for member in members:
+        if not member.filename.startswith(_UNREAD):
+            with archive.open(member) as file:
+                parts[member.filename] = scanner.read(file)
+    _require_size(total, sum(member.file_size for member in sheets if parts[member.filename].root == "worksheet"))
+    return parts
+
+
+def _require_size(total: int, streamed: int) -> None:
+    if streamed > SHEET_BYTES or total - streamed > HELD_BYTES:
+        limit = "200 MiB of sheets, or 32 MiB of text and all else"
+        raise TooLarge(f"Unpacked, the workbook is over the limit of {limit}. {_REMEDY}")
+
+
+class _Scanner:
+    def __init__(self) -> None:
+        self.held = self.sheets = 0
+
+    def read(self, file: IO[bytes]) -> Part:
+        self.part, self.row, self.element = Part(), 0, ""
+        self.depth = self.entry_depth = self.entry_start = self.entry_elements = 0
+        self.is_text = self.awaits_value = False
+        self.parser = expat.ParserCreate(namespace_separator=" ")
+        self.parser.StartElementHandler = self._start
+        self.parser.EndElementHandler = self._end
+        self.parser.CharacterDataHandler = self._text
+        self.parser.StartDoctypeDeclHandler = self._refuse_doctype
+        with suppress(expat.ExpatError):  # It is a picture, or damage that openpyxl will report.
+            while piece := file.read(limits.KIB**2):
+                self.parser.Parse(piece)
+        return self.part
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        self.element = element = name.rpartition(" ")[2]
+        self.depth += 1
+        if self.depth == 1:
+            self.part.root = element
+        if not self.entry_depth and element == _ENTRIES.get(self.part.root):
+            self.entry_depth, self.entry_start, self.entry_elements = self.depth, self.parser.CurrentByteIndex, 0
+            self.row = int(float(attributes.get("r", self.row + 1)))
+        elif self.entry_depth:
+            self.entry_elements += 1
+            if element == "c":
+                self.is_text = attributes.get("t") == "str"
+            elif element == "f":
+                self.awaits_value = True
+            elif element == "v" and self.is_text:  # Empty text is a value too.
+                self.awaits_value = False
+        else:
+            self.held += 1
+            self.sheets += element == "sheet" and self.part.root == "workbook"
+            if element == "mergeCell":
+                self.part.merges.append(attributes["ref"])
+        if max(self.held, self.entry_elements, self.depth) > HELD_ELEMENTS or self.sheets > MOST_SHEETS:
+            raise TooLarge(f"The workbook is over the limit for sheets, styles and other markup. {_REMEDY}")
+
+    def _text(self, text: str) -> None:
+        if self.element == "v":
+            self.awaits_value = False
+
+    def _end(self, name: str) -> None:
+        self.element = ""
+        if self.awaits_value and name.rpartition(" ")[2] == "c":
+            self.part.uncomputed.add(self.row)
+            self.awaits_value = False
+        if self.depth == self.entry_depth:
+            self.entry_depth = 0
+            if self.parser.CurrentByteIndex - self.entry_start > limits.BODY_BYTES:
+                raise TooLarge("A row of the workbook is over the limit of 5 MiB.")
+        self.depth -= 1
+
+    def _refuse_doctype(self, *declaration: object) -> None:
+        raise Invalid(f"The workbook's XML declares a document type, which is not read. {_REMEDY}")
