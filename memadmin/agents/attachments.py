@@ -7,7 +7,9 @@ from memadmin.core.errors import Invalid
 
 _MEM0_TYPES = ("image_url", "pdf_url", "txt_url", "mdx_url")
 _OTHER_TYPES = ("image", "input_image", "document", "file", "input_file", "audio", "input_audio", "video")
+_LANGCHAIN_DOCUMENT = "text-plain"
 _GEMINI_KEYS = ("inline_data", "inlineData", "file_data", "fileData")
+_FROM_URL_SAFE = str.maketrans("-_", "+/")  # Gemini's Python client writes base64 in that alphabet.
 _BY_MEDIA_TYPE = {"application/pdf": "pdf_url", "text/plain": "txt_url", "text/markdown": "mdx_url"}
 
 Attachment = dict[str, Any] | None  # None is one that Mem0 has no spelling for, such as a sound.
@@ -18,7 +20,9 @@ def read_attachments(parts: list[Any]) -> tuple[Attachment, ...]:
 
 
 def _is_attachment(part: dict[str, Any]) -> bool:
-    return part.get("type") in (*_MEM0_TYPES, *_OTHER_TYPES) or any(key in part for key in _GEMINI_KEYS)
+    if part.get("type") in (*_MEM0_TYPES, *_OTHER_TYPES, _LANGCHAIN_DOCUMENT):
+        return True
+    return any(part.get(key) for key in _GEMINI_KEYS)  # A dump has each of these keys, as null.
 
 
 def _convert(part: dict[str, Any]) -> Attachment:
@@ -26,7 +30,11 @@ def _convert(part: dict[str, Any]) -> Attachment:
         case {"type": kind} if kind in _MEM0_TYPES:
             file = part.get(kind)
             return _at_url(kind, file.get("url") if isinstance(file, dict) else file)
-        case {"type": "input_image", "image_url": url} | {"type": "image", "source": {"url": url}}:
+        case (
+            {"type": "input_image", "image_url": url}
+            | {"type": "image", "source": {"url": url}}
+            | {"type": "image", "url": str() as url}
+        ):
             return _at_url("image_url", url)
         case {"type": "document", "source": {"url": url}}:
             return _at_url("pdf_url", url)
@@ -34,7 +42,9 @@ def _convert(part: dict[str, Any]) -> Attachment:
             {"source": {"type": "base64", "media_type": str() as media_type, "data": str() as data}}
             | {"inline_data": {"mime_type": str() as media_type, "data": str() as data}}
             | {"inlineData": {"mimeType": str() as media_type, "data": str() as data}}
+            | {"mime_type": str() as media_type, "base64": str() as data}
         ):
+            data = data.translate(_FROM_URL_SAFE)
             if media_type.startswith("image/"):
                 return _at_url("image_url", f"data:{media_type};base64,{data}")
             if media_type in _BY_MEDIA_TYPE:

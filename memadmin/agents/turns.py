@@ -15,8 +15,13 @@ ROLES = {
 # These types say nothing about who speaks.
 _PLAIN_TYPES = ("", "message", "text", "chat")
 # OpenAI's Responses list these beside the messages, and LangGraph its removals. Nobody said them.
-_UNSPOKEN_TYPES = ("reasoning", "item_reference", "compaction", "remove", "tool_use", "tool_result")
+_UNSPOKEN_TYPES = (
+    *("reasoning", "reasoning_deadline", "item_reference", "compaction", "compaction_trigger", "program"),
+    *("configuration_update", "current_time_reminder", "remove", "removemessage", "tool_use", "tool_result"),
+)
 _UNSPOKEN_ENDINGS = ("_call", "_output", "_list_tools", "_approval_request", "_approval_response")
+# Other frameworks' names for `role`.
+_SPEAKER_KEYS = ("author", "sender", "speaker", "from", "source")
 # Thinking and attached documents can have a `text` too.
 _TEXT_PARTS = (None, "text", "input_text", "output_text")
 _BESIDE_THE_CONTENT = ("tool_calls", "function_call", "images", "attachments")
@@ -92,16 +97,31 @@ def _role(message: dict[str, Any], field: str) -> str:
     kind = str(message.get("type") or "").lower()
     if kind in _UNSPOKEN_TYPES or kind.endswith(_UNSPOKEN_ENDINGS):
         return "tool"
-    if message.get("role") is not None:
+    if message.get("role") not in (None, ""):
         key, said = "role", values.clean_label(message["role"], f"{field}.role").lower()
+    elif not kind and message.keys() - {"type"} == {"id"}:  # A reference to an item of OpenAI's Responses.
+        return "tool"
     else:
-        kind = kind.removesuffix("chunk").removesuffix("message")  # LangChain's classes, such as AIMessageChunk.
-        if kind == "remove":
-            return "tool"
-        key, said = "type", "user" if kind in _PLAIN_TYPES else kind
+        key, said = _implied_role(message, kind)
     if said not in ROLES:
         raise Invalid(f"`{field}.{key}` does not say who speaks. Send a `role`: {', '.join(ROLES)}.", field=field)
     return ROLES[said]
+
+
+def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
+    """Return the field that stands in for `role`, and what it says."""
+    stem = kind.removesuffix("chunk").removesuffix("message")  # LangChain's classes, such as AIMessageChunk.
+    if stem not in _PLAIN_TYPES:
+        return "type", stem
+    for key in _SPEAKER_KEYS:
+        said = str(message.get(key)).lower()
+        if said in ROLES:
+            return key, said
+        if said == "bot":
+            return key, "assistant"
+    if kind == "textmessage":  # AutoGen's, whose `source` may be the name of any agent.
+        return "source", ""
+    return "type", "user"
 
 
 def _parts(message: dict[str, Any]) -> list[Any]:

@@ -25,6 +25,12 @@ SHAPES = {
         "role": role.replace("assistant", "model"),
         "parts": [{"text": "Hmm", "thought": True}, {"text": text}],
     },
+    "gemini_dump": lambda role, text: {
+        "role": role.replace("assistant", "model"),
+        "parts": [{"text": text, "thought": None, "inline_data": None, "file_data": None, "function_call": None}],
+    },
+    "autogen": lambda role, text: {"type": "TextMessage", "source": role, "content": text},
+    "sender": lambda role, text: {"sender": role.replace("assistant", "Bot"), "content": text},
     "anthropic": lambda role, text: {
         "role": role,
         "content": [{"type": "thinking", "thinking": "Hmm"}, {"type": "text", "text": text}],
@@ -44,6 +50,10 @@ UNSTORED = [
     {"type": "tool", "content": "Sunny", "tool_call_id": "1"},
     {"type": "function_call", "name": "weather", "arguments": "{}"},
     {"type": "function_call_output", "output": HALF},
+    {"type": "compaction_trigger"},
+    {"type": "configuration_update", "text": {"format": {"type": "text"}}},
+    {"type": "RemoveMessage", "content": "", "id": "1"},
+    {"id": "msg_1"},
     {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hmm"}]},
     {"role": "model", "parts": [{"functionCall": {"name": "weather"}}]},
     {"role": "user", "parts": [{"functionResponse": {"response": {"text": HALF}}}]},
@@ -73,8 +83,22 @@ def test_a_conversation_reads_the_same_in_any_shape_and_among_any_noise(items):
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_only_the_persons_words_become_their_memories(api, shape):
     messages = [shape("system", "Be brief"), shape("user", "I am vegan"), shape("assistant", "Noted")]
-    api.post(ADD, {"messages": messages, "user_id": "alice"})
-    assert api.everything() == ["I am vegan"]
+    added = api.post(ADD, {"messages": messages, "user_id": "alice"})
+    assert (api.everything(), added["message"]) == (["I am vegan"], "Memories added: 1.")
+
+
+@pytest.mark.parametrize(
+    ("part", "url"),
+    [
+        ({"text": None, "inline_data": {"mime_type": "image/png", "data": "__7-"}}, "data:image/png;base64,//7+"),
+        ({"type": "image", "base64": "aGk=", "mime_type": "image/png"}, "data:image/png;base64,aGk="),
+        ({"type": "image", "url": "https://example.com/cat.png"}, "https://example.com/cat.png"),
+        ({"type": "text-plain", "text": "Minutes", "mime_type": "text/plain"}, None),
+    ],
+)
+def test_geminis_and_langchains_attachments_are_read(part, url):
+    [turn] = clean_turns({"role": "user", "parts": [part]}, "messages")
+    assert (turn.text, turn.attachments) == (None, (url and {"type": "image_url", "image_url": {"url": url}},))
 
 
 @pytest.mark.usefixtures("any_backend")
@@ -95,6 +119,8 @@ def test_a_flaw_in_the_assistants_reply_does_not_lose_the_persons_words(api, rep
     ("message", "says"),
     [
         ({"type": "wizard", "content": "Tea"}, "`messages[0].type`"),
+        ({"type": "wizard", "text": "Tea"}, "`messages[0].type`"),
+        ({"type": "TextMessage", "source": "planner", "content": "Tea"}, "`messages[0].source`"),
         ({"role": "user", "text": "Tea"}, "missing"),
         ({"role": "user", "content": 5}, "must be text"),
         ({"role": "user", "name": "Maya", "content": " "}, "blank"),
