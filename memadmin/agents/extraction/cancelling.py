@@ -11,13 +11,13 @@ from memadmin.memories import editing, listeners
 from memadmin.memories.stores import Stores
 from memadmin.people import aliases
 
-_UNFINISHED = Q(state=Extraction.State.RUNNING) | Q(state=Extraction.State.FAILED, retryable=True)
+UNFINISHED = Q(state=Extraction.State.RUNNING) | Q(state=Extraction.State.FAILED, retryable=True)
 _CANCELLED = "A delete or a retention rule covered these messages before they were read, so no more was stored."
 
 
 def sweep(stores: Stores, where: Filter, narrow: listeners.Narrow) -> None:
     """Each add is judged by its last message, which carries the ids and fields that its facts would have."""
-    unfinished = Extraction.objects.filter(_UNFINISHED)
+    unfinished = Extraction.objects.filter(UNFINISHED)
     last = SourceMessage.objects.filter(in_scopes(stores.scopes), extraction__in=unfinished, fields__isnull=False)
     for pks in chunks(list(last.values_list("pk", flat=True))):
         messages = list(last.filter(pk__in=pks).select_related("project__parent"))
@@ -27,9 +27,12 @@ def sweep(stores: Stores, where: Filter, narrow: listeners.Narrow) -> None:
         if found := [memory for memory in memories if matches(where, memory)]:
             due = narrow(found)
             jobs = [message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due]
-            unfinished.filter(pk__in=jobs).update(
-                state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None
-            )
+            cancel(jobs)
+
+
+def cancel(job_ids: list[int]) -> None:
+    unfinished = Extraction.objects.filter(UNFINISHED, pk__in=job_ids)
+    unfinished.update(state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None)
 
 
 listeners.SWEEPERS.append(sweep)

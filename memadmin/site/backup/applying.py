@@ -15,6 +15,7 @@ from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import cleaning
 from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup import (
+    adds,
     connections,
     counters,
     credentials,
@@ -39,7 +40,7 @@ from memadmin.trail.actions import Action
 # A hold that was released must not stop the erasure that followed it.
 _BEFORE_DESTROYING = (
     *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
-    *(holds.release, unlinks.keep, forgetting.mark, deletions.drop_writes),
+    *(holds.release, unlinks.keep, forgetting.mark, deletions.drop_writes, adds.stop),
 )
 # No erasure is left to blank what came after it.
 _AFTER_DESTROYING = (

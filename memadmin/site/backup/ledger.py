@@ -13,8 +13,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memadmin.agents.extraction.models import Extractor
-from memadmin.agents.models import Agent, Key
+from memadmin.agents.extraction.cancelling import UNFINISHED
+from memadmin.agents.extraction.models import Extraction, Extractor
+from memadmin.agents.models import Agent, Call, Key
 from memadmin.core import signing
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
@@ -53,6 +54,7 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
     """It covers all time, so the latest serves for any backup. `hash_secret` stands in for one that was lost."""
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
+        decided = decisions.read()
         body = {
             "v": FORMAT_VERSION,
             "made_at": timezone.now(),
@@ -72,7 +74,8 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
             ),
             "roles": list(_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
-            "decisions": decisions.dump(decisions.read()),
+            "decisions": decisions.dump(decided),
+            "resumable_adds": list(_resumable_adds(decided)),
             "sealed": _seal(hash_secret or settings.HASH_SECRET),
             # Last, so that they cover every row above even where writers do not wait for this.
             "tenants": _rows(
@@ -151,6 +154,17 @@ def _mentions_to_come() -> Iterator[Entry]:
             terms = erasure.secrets.terms
         if terms or erasure.to_delete or erasure.to_redact:
             yield {"id": erasure.pk, "terms": terms, "delete": erasure.to_delete, "redact": erasure.to_redact}
+
+
+def _resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
+    """Yield the extractor's jobs that may run again: none was stopped, and none of their facts must stay gone."""
+    gone = {handle for kind, handle in decided if kind in (decisions.Kind.PURGED, decisions.Kind.FORGOTTEN)}
+    gone.update(Redaction.objects.values_list("handle", flat=True))
+    jobs = Extraction.objects.filter(UNFINISHED | Q(state=Extraction.State.DONE))
+    receipts = Call.objects.filter(extraction__in=jobs).order_by("extraction").values_list("extraction", "results")
+    for job_id, results in receipts.iterator():
+        if gone.isdisjoint(entry[0] for entry in results):
+            yield job_id
 
 
 def _held_aliases() -> Iterator[Entry]:

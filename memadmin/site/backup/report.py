@@ -29,6 +29,7 @@ _APPLIED = {
     "purge": "deletes for good",
     "forgotten": "memories that a person's delete-all had removed, now in the trash",
     "write": "writes that were dropped from the review queue",
+    "add": "adds that waited for the extractor, now stopped",
     "unlink": "unlinks of ids",
     "stop": "requests not to be remembered",
     "resumption": "people who may be remembered again",
