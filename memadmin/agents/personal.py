@@ -52,6 +52,7 @@ HOLDINGS = [
         _message,
         purge=sources.release,
         redact=_redact_messages,
+        outlives_memories=True,
         loose=Loose(("text", "fields", "guidance"), unattached=Q(facts=None)),
     ),
     Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),

@@ -52,6 +52,8 @@ class Service:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     trusted: bool = False  # Whether its address may be private, as it may when it came from the command line.
     project_id: int | None = field(default=None, compare=False)  # Set if it is that project's backend.
+    # Says whether a 5xx is no outage, but this service's way to refuse a request. `call` returns such an answer.
+    is_refusal: Callable[[httpx.Response], bool] | None = field(default=None, compare=False)
 
     @property
     def stalled(self) -> bool:
@@ -166,7 +168,7 @@ class Service:
                 f"{self.name} says that the rate limit is reached, or the quota is spent. {advice}, or check the plan."
             )
             return Unavailable(message, code="backend_quota", status=503, retry_after=wait, passing=True)
-        if status >= 500:
+        if status >= 500 and not (self.is_refusal and self.is_refusal(response)):
             message = f"{self.name} is having an outage: it answered {status}."
             # Mem0's own server also answers 502 to input that it will never take.
             passing = status in (503, 504) or (status == 502 and "request_id" not in response.text)

@@ -29,6 +29,8 @@ class FakeChat(FakeService):
         self.thinking_tokens = 0  # They are spent from the budget, unseen.
         self.most_tokens = 100_000
         self.formats = {"json_schema", "json_object"}
+        self.refusal_status = 400  # Groq answers 413 to a large budget, and llama-cpp-python 500 to a schema.
+        self.roles = {"system", "user"}
 
     def draws(self, *facts):
         """Queue a reply. Each fact is its text, and then the numbers of its messages."""
@@ -41,10 +43,13 @@ class FakeChat(FakeService):
     def answer(self, request):
         if request.path != "/v1/chat/completions":
             raise Reply(404, {"error": "No such route."})
-        self._check(request.body)
-        budget = self._budget(request.body)
+        try:
+            self._check(request.body)
+            budget = self._budget(request.body)
+        except Reply as refused:
+            raise Reply(self.refusal_status, refused.body) from None
         if not self.replies:
-            sent = json.loads(request.body["messages"][-1]["content"])
+            sent = json.loads(request.body["messages"][-1]["content"].rpartition("\n\n")[2])
             self.draws(*((f"Said: {message['text']}", message["number"]) for message in sent))
         reply, finish_reason = self.replies.pop(0), "stop"
         if isinstance(reply, dict):
@@ -59,6 +64,8 @@ class FakeChat(FakeService):
             raise refusal(f"Unrecognized request argument supplied: {min(unknown)}")
         if not (body.get("model") and body.get("messages")):
             raise refusal("You must provide a model and messages.")
+        if any(message["role"] not in self.roles for message in body["messages"]):
+            raise refusal("System role not supported")
         if self.reasons and "max_tokens" in body:
             raise refusal("Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
         if self.reasons and body.get("temperature", 1) != 1:

@@ -13,6 +13,7 @@ from django.utils import timezone
 from memadmin.agents import capture, events
 from memadmin.agents.capture import Turn
 from memadmin.agents.extraction import endpoint, sources
+from memadmin.agents.extraction.excerpts import split_text
 from memadmin.agents.extraction.guidance import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.replies import Fact, Malformed
@@ -27,12 +28,13 @@ from memadmin.core.times import to_iso
 from memadmin.memories import checks, editing
 from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, markers
+from memadmin.people import aliases, directory, markers
 from memadmin.tenants import closures
 from memadmin.tenants.reach import AccessAt
 from memadmin.trail.actions import Action
 
-# Characters to a call. A local server's default context is some 4,000 tokens, and it may cut the rest unsaid.
+# Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front,
+# unsaid, so the instructions would go first.
 WINDOW = 6_000
 # Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
 PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
@@ -70,6 +72,8 @@ def begin(
             state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
             instructed=bool(extractor.instructions or guidance),
         )
+        if like.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
+            directory.enter(like.project_id, like.app_id, like.subject)
         sources.keep(job, like, said, fields, guidance)
         call = Call.objects.create(
             project=tenant.project,
@@ -108,10 +112,10 @@ def work(job: Extraction) -> Iterator[int]:
 
 def _steps(job: Extraction) -> Iterator[int]:
     while window := _window(job):
-        # Two budgets for each of two answers, and each may be tried several times.
-        if not job.hold(4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
-            return
         turns = [Turn(message.role, message.text) for message in window]
+        # For each batch, two budgets for each of two answers, and each may be tried several times.
+        if not job.hold(len(_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
+            return
         key = _live_key(job)
         closures.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
@@ -173,7 +177,8 @@ def _live_key(job: Extraction) -> Key:
 
 
 def find_extractor(key: Key) -> Extractor | None:
-    return Extractor.objects.filter(project=key.agent.tenant.project).exclude(url="").first()
+    """Return the project's extractor, which may be off."""
+    return Extractor.objects.filter(project=key.agent.tenant.project).first()
 
 
 def _window(job: Extraction) -> list[SourceMessage]:
@@ -181,19 +186,29 @@ def _window(job: Extraction) -> list[SourceMessage]:
     window: list[SourceMessage] = []
     room = WINDOW
     for message in job.messages.filter(place__gte=job.position).defer("fields").order_by("place")[: limits.CHUNK // 4]:
-        if (room := room - len(message.text)) < 0 and window:
+        room -= len(message.text.encode())
+        if room < 0 and window:
             break
         window.append(message)
     return window
 
 
+def _batches(turns: list[Turn]) -> list[list[Turn]]:
+    """Return the turns for each call. Only a message that is too long for one call needs several."""
+    if len(turns) > 1:
+        return [turns]
+    [turn] = turns
+    return [[Turn(turn.role, excerpt)] for excerpt in split_text(turn.text or "", WINDOW)]
+
+
 def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] | None:
     """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
     facts, fault = None, "The extractor was turned off."
-    if extractor := find_extractor(job.key):
+    extractor = find_extractor(job.key)
+    if extractor and extractor.url:
         used, fault = Extractor.objects.filter(pk=extractor.pk), ""
         try:
-            facts = _ask(extractor, turns, guidance)
+            facts = [fact for batch in _batches(turns) for fact in _ask(extractor, batch, guidance)]
         except Unavailable as failure:
             fault = str(failure)
             if endpoint.may_pass(failure) and job.waits < len(PAUSES):

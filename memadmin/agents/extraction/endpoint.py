@@ -48,13 +48,17 @@ _ANY_JSON = {"type": "json_object"}
 
 # Tokens for an answer. A reasoning model's thinking counts too, so an answer that is cut off gets the next budget.
 BUDGETS = (4_096, 32_768)
-_CUT_OFF = ("length", "max_tokens", "model_length")
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+_DECLINED = ("content_filter", "refusal", "sensitive")
+# OpenAI and Groq may answer 400 to a budget that ran out.
+_OUT_OF_TOKENS = ("model output limit was reached", "max completion tokens reached")
+_NO_SYSTEM_ROLE = ("system role not supported", "developer instruction is not enabled", "does not support 'system'")
 
 
 def service(extractor: Extractor) -> Service:
     headers = (("Authorization", f"Bearer {decrypt(extractor.encrypted_key)}"),) if extractor.encrypted_key else ()
-    return Service("The extractor", extractor.url, headers)
+    return Service("The extractor", extractor.url, headers, is_refusal=_is_refusal)
 
 
 def ask(
@@ -88,16 +92,35 @@ def may_pass(failure: Unavailable) -> bool:
     return failure.passing or failure.code in ("backend_quota", "backend_down", "backend_timeout", "backend_busy")
 
 
+def _is_refusal(response: httpx.Response) -> bool:
+    """Say whether the request itself was refused. Servers built on llama.cpp answer 500 to an option they lack."""
+    if response.status_code == 500:
+        return _mentions(response, ("response_format", *_NO_SYSTEM_ROLE))
+    return response.status_code in (400, 413, 422)  # Groq counts the budget in a request's size.
+
+
+def _mentions(response: httpx.Response, phrases: Sequence[str]) -> bool:
+    return any(phrase in response.text.lower() for phrase in phrases)
+
+
 def _complete(endpoint: Service, body: dict[str, Any], budget: int, reply_format: dict[str, Any]) -> tuple[object, str]:
     """Return what the model said, and why it stopped."""
     options: dict[str, Any] = {"temperature": 0, "max_tokens": budget, "response_format": reply_format}
     while True:
         response = endpoint.call("POST", "/chat/completions", body=body | options, seconds=settings.EXTRACTOR_SECONDS)
-        if response.status_code not in (400, 422) or not options:
+        if not _is_refusal(response):
             return _read(endpoint, response)
-        if "content_filter" in response.text:
+        if _mentions(response, ["content_filter"]):
             raise _declined()
-        options = _plainer(options, response.text.lower())
+        if _mentions(response, _OUT_OF_TOKENS):
+            return None, "length"
+        if _mentions(response, _NO_SYSTEM_ROLE) and len(body["messages"]) > 1:
+            joined = "\n\n".join(message["content"] for message in body["messages"])
+            body = body | {"messages": [{"role": "user", "content": joined}]}
+        elif options:
+            options = _plainer(options, response.text.lower())
+        else:
+            return _read(endpoint, response)
 
 
 def _plainer(options: dict[str, Any], complaint: str) -> dict[str, Any]:
@@ -120,6 +143,9 @@ def _plainer(options: dict[str, Any], complaint: str) -> dict[str, Any]:
 def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
     if response.status_code == 408:
         raise endpoint.timed_out()
+    if response.is_error and _mentions(response, ("context length", "context size", "context window", "too large")):
+        message = "The extractor's model has no room for the messages and the instructions. Give it a larger context."
+        raise Unavailable(message, code="extractor_refused")
     if response.is_error:
         raise Unavailable(
             f"{endpoint.name} answered {response.status_code}. Check the model's name, the key, and the URL, "
@@ -134,7 +160,7 @@ def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
         finish_reason = str(choice.get("finish_reason")).lower()
         if finish_reason in _BROKEN_OFF:
             raise _broken_off()
-        if finish_reason.startswith("content_filter") or choice["message"].get("refusal"):
+        if finish_reason.startswith(_DECLINED) or choice["message"].get("refusal"):
             raise _declined()
         content = choice["message"].get("content")
         if isinstance(content, list):  # Mistral's reasoning models answer in parts, of which some are thinking.

@@ -11,7 +11,7 @@ from memadmin.core.errors import Invalid, Unavailable
 
 _LONGEST = 1_000_000  # Characters, which is more than any budget of tokens allows.
 # The names that we ask for, and then those that small models use instead.
-_LIST_NAMES = ("facts", "memories", "results", "items")
+_LIST_NAMES = ("facts", "memories", "results", "items", "extracted_facts", "memory")
 _TEXT_NAMES = ("text", "fact", "memory", "statement", "content")
 _SOURCE_NAMES = ("messages", "message", "message_numbers", "sources", "source")
 
@@ -46,11 +46,18 @@ def _items(answer: Any) -> list[Any]:
     items = answer
     if isinstance(answer, dict):
         items = _named(answer, _LIST_NAMES)
-        if items is None and _named(answer, _SOURCE_NAMES) is not None:
-            items = [answer]  # One fact, with no list around it.
+        if isinstance(items, dict):  # The answer, or its one fact, is wrapped once more.
+            return _items(items)
+        if not isinstance(items, list) and _is_fact(answer):
+            items = [answer]
     if not isinstance(items, list) or len(items) > limits.CHUNK:
         raise Malformed
     return items
+
+
+def _is_fact(answer: dict[Any, Any]) -> bool:
+    """Say whether this is one fact, with no list around it. A lone `text` could as well be an apology."""
+    return _named(answer, (*_SOURCE_NAMES, "fact")) is not None
 
 
 def _fact(item: Any, messages: int, categories: Sequence[str]) -> Fact:

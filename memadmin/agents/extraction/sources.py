@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, Min, QuerySet
+from django.db.models import Exists, F, Min, OuterRef, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import events
@@ -17,9 +17,11 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
+from memadmin.memories import subjects
 from memadmin.memories.masking.veil import Veil
 from memadmin.memories.models import Revision
-from memadmin.people import directory, holds
+from memadmin.people import directory, holdings, holds
+from memadmin.people.models import Person
 from memadmin.tenants.reach import Reach
 
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
@@ -116,8 +118,17 @@ def prune() -> int:
 @transaction.atomic
 def _drop_unheld(messages: QuerySet[SourceMessage]) -> int:
     free = messages.exclude(person__in=holds.held(messages.values_list("person", flat=True)))
+    speakers = set(free.values_list("person", flat=True))
     _, counts = free.delete()
+    _unlist(speakers)
     return counts.get(SourceMessage._meta.label, 0)
+
+
+def _unlist(digests: set[str]) -> None:
+    """Take off the list those people of whom nothing is left, now that their messages are gone."""
+    remembered = Revision.objects.filter(person=OuterRef("digest"))
+    people = Person.objects.filter(~Exists(remembered), digest__in=digests, project__connection=None)
+    subjects.drop_unremembered([person.digest for person in people if not holdings.outlive(person)])
 
 
 def _read(messages: QuerySet[SourceMessage]) -> QuerySet[SourceMessage]:

@@ -9,12 +9,14 @@ from itertools import islice
 
 _TAG = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|analysis|scratchpad)"
 _THINKING_STARTS = re.compile(
-    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)",
+    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)"
+    r"|Here is my thought process:",
     re.IGNORECASE,
 )
 # A chat template may open the thinking itself, so that the reply has only its end.
 _THINKING_ENDS = re.compile(
     rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>|assistantfinal"
+    r"|Here is my response:"
     r"|<\|channel\|>final(?:[^{\[]{0,40}<\|message\|>)?",
     re.IGNORECASE,
 )
@@ -35,7 +37,9 @@ def answers(reply: str) -> list[object]:
     if _THINKING_STARTS.search(rest) or _THINKING_ENDS.search(rest):
         raise ValueError("The thinking never ends.")
     # Prose has brackets of its own, as in "message [1]", but they hold no field.
-    return [_parse(span) for span in _bracketed(rest) if ":" in span]
+    fenced = [block.strip() for block in rest.split("```")[1::2]]
+    spans = [span for span in _bracketed(rest) if ":" in span or any(block.endswith(span) for block in fenced)]
+    return [_parse(span) for span in spans]
 
 
 def _bracketed(text: str) -> Iterator[str]:

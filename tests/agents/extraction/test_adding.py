@@ -191,6 +191,23 @@ def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, 
     assert [json.loads(sent.body["messages"][1]["content"])[0]["text"][0] for sent in chat.requests] == list("abbc")
 
 
+@pytest.mark.parametrize("sentence", ["I saw bird {}. ", "我看到了第{}只鸟。", "{}-"])
+def test_a_long_message_goes_in_excerpts_that_each_have_the_instructions_and_the_speaker(api, chat, sentence):
+    sentences = [sentence.format(number) for number in range(1_000, 2_500)]
+    added = add_now(api, [{"role": "user", "name": "Maya", "content": "".join(sentences)}])
+    sent = [json.loads(request.body["messages"][1]["content"])[0]["text"] for request in chat.requests]
+    assert len(added["results"]) == len(sent) > 1
+    assert all(len(text.encode()) <= drawing.WINDOW and text.startswith("Maya: ") for text in sent)
+    assert "".join(text.rpartition(" […] ")[2] for text in sent) == f"Maya: {''.join(sentences)}" == kept()[0]
+
+
+def test_an_add_and_the_settings_say_that_the_projects_instructions_need_an_extractor(api, project, sign_in):
+    assert "Not applied" not in add(api, "Hi")["message"]
+    setup.instruct(COMMAND, project, "No health.")
+    assert "Not applied: `custom_instructions`. This project has no extractor" in add(api, "Hello")["message"]
+    assert "The instructions below need a model" in sign_in("admin", project).get(url("extractor")).text
+
+
 def test_a_revoked_keys_queued_add_fails(api, app_api, chat):
     added = add(app_api)
     revoke_key(COMMAND, app_api.key)

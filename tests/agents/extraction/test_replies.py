@@ -31,6 +31,7 @@ def test_the_object_is_found_among_other_words(reply):
         "[THINK]%s[/THINK]",
         "◁think▷%s◁/think▷",
         "<think>No.</think><think>%s</think>",
+        "Here is my thought process: %s Here is my response:",
         "<|channel|>analysis<|message|>%s<|end|><|start|>assistant<|channel|>final<|message|>",
     ],
 )
@@ -52,10 +53,19 @@ def test_a_fact_may_mention_a_tag():
         "{'facts': [{'text': 'Is vegan', 'messages': [2]}]}",
         f"From message [2]: {ONE} I left out {{the rest}}.",
         f"{ONE}\n{ONE}",
+        '{"memory": [{"id": "0", "text": "Is vegan", "messages": [2]}]}',
+        '{"memory": "Is vegan", "messages": [2]}',
+        '{"facts": {"text": "Is vegan", "messages": [2]}}',
+        f'{{"results": {ONE}}}',
     ],
 )
 def test_a_near_miss_is_read(reply):
     assert read_facts(reply, 3) == [Fact("Is vegan", (1,))]
+
+
+@pytest.mark.parametrize("reply", ['From message [1]:\n```JSON\n["Is vegan"]\n```', '{"fact": "Is vegan"}'])
+def test_a_near_miss_with_no_sources_is_read(reply):
+    assert read_facts(reply, 1) == [Fact("Is vegan", (0,))]
 
 
 @pytest.mark.parametrize(
@@ -69,6 +79,8 @@ def test_a_near_miss_is_read(reply):
         '[{"number": 1, "role": "user", "text": "I have asthma"}]',
         '{"message": "I cannot help with that."}',
         "See [1].",
+        'I left out ["asthma"].',
+        f"Here is my thought process: {ONE}",
     ],
 )
 def test_a_draft_a_part_or_an_echo_is_never_taken_for_the_answer(reply):

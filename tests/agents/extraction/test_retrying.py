@@ -22,6 +22,7 @@ from tests.pages import url
 from tests.privacy.desk.steps import stop_remembering
 from tests.privacy.retention.test_rules import apply
 from tests.privacy.test_erasure import start
+from tests.site.backup.steps import delete_for_good
 
 SAID = "I have asthma"
 
@@ -176,7 +177,14 @@ def test_a_retention_rule_stops_a_failed_add_only_once_it_is_old_enough(failed, 
 
 
 @pytest.mark.django_db(transaction=True)
-def test_an_erasure_leaves_nothing_to_retry(failed, project):
-    MemoryFactory(tenant=project)
+def test_an_erasure_leaves_nothing_to_retry_even_of_someone_with_no_memory(failed, project):
     start(project).run()
     assert (kept(), backlog.retry(COMMAND, project)) == ([], 0)
+
+
+def test_a_person_stays_listed_for_as_long_as_their_failed_add_is_kept(failed, project, clock):
+    delete_for_good(MemoryFactory(tenant=project))
+    assert Person.objects.get().user_id == "alice"
+    clock.shift(events.LIFETIME)
+    sources.prune()
+    assert not Person.objects.exists()

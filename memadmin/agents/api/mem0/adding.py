@@ -163,7 +163,9 @@ def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, An
         event = _extract_at_mem0(request, add, turns, row)
     else:
         extractor = drawing.find_extractor(request.key)
-        if not extractor:
+        if not (extractor and extractor.url):
+            if extractor and extractor.instructions:
+                request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
             return _store_verbatim(request, add, turns, row, _NO_EXTRACTOR)
         event = _extract_here(request, add, turns, row, extractor)
     # With no event, nothing was said or all of it is held for review. Raw text must not get past a filter even then.
