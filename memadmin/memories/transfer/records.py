@@ -10,7 +10,7 @@ from typing import Any
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import CLEANERS, to_row
-from memadmin.core import limits, values
+from memadmin.core import values
 from memadmin.core.errors import Invalid
 from memadmin.memories.editing import placed
 from memadmin.memories.transfer import langgraph

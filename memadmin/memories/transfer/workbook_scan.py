@@ -76,6 +76,8 @@ class _Scanner:
         if not self.entry_depth and element == _ENTRIES.get(self.part.root):
             self.entry_depth, self.entry_start, self.entry_elements = self.depth, self.parser.CurrentByteIndex, 0
             self.row = int(float(attributes.get("r", self.row + 1)))
+            # openpyxl keeps the format of each row that has one, as all of LibreOffice's do.
+            self.held += any(" " not in name and name not in ("r", "spans") for name in attributes)
         elif self.entry_depth:
             self.entry_elements += 1
             if element == "c":
@@ -90,7 +92,7 @@ class _Scanner:
             if element == "mergeCell":
                 self.part.merges.append(attributes["ref"])
         if max(self.held, self.entry_elements, self.depth) > HELD_ELEMENTS or self.sheets > MOST_SHEETS:
-            raise TooLarge(f"The workbook is over the limit for sheets, styles and other markup. {_REMEDY}")
+            raise TooLarge(f"The workbook is over the limit for sheets, formatted rows and other markup. {_REMEDY}")
 
     def _text(self, text: str) -> None:
         if self.element == "v":

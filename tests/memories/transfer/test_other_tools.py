@@ -218,6 +218,7 @@ def test_a_formula_gives_its_saved_value(saved, user_id):
     [
         ("xl/worksheets/sheet2.xml", "</row>", "<c/>"),
         ("xl/worksheets/sheet2.xml", "</sheetData>", "<x/>"),
+        ("xl/worksheets/sheet2.xml", "</sheetData>", '<row ht="12"/>'),
         ("xl/styles.xml", "</cellXfs>", "<xf/>"),
     ],
 )
