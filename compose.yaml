@@ -31,6 +31,7 @@ services:
   database:
     image: pgvector/pgvector:pg18
     restart: unless-stopped
+    command: [postgres, -c, max_connections=200] # Its default of 100 is too few for two web processes.
     shm_size: 1gb
     volumes: [database:/var/lib/postgresql]
     environment:

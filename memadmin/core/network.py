@@ -11,6 +11,7 @@ from django.conf import settings
 from memadmin.core.errors import Invalid, Unavailable
 
 MOST_ADDRESSES = 8
+MEM0_URL = "https://api.mem0.ai"
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -61,9 +62,11 @@ class PublicTransport(httpx.BaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         host, proxy = request.url.raw_host, find_proxy(request.url)
-        addresses = _resolve_public(host, proxied=bool(proxy))
+        # Mem0's own host is known to be public. In many networks, only the proxy could look it up.
+        is_known = proxy and f"{request.url.scheme}://{request.url.netloc.decode()}" == MEM0_URL
+        addresses = [] if is_known else _resolve_public(host, proxied=bool(proxy))
         if (host, proxy) not in self._pools:
-            self._pools[host, proxy] = httpx.HTTPTransport(proxy=proxy)
+            self._pools[host, proxy] = _open_pool(proxy)
         pool = self._pools[host, proxy]
         if proxy and request.url.scheme == "https":
             return pool.handle_request(request)
@@ -74,6 +77,13 @@ class PublicTransport(httpx.BaseTransport):
             with suppress(httpx.ConnectError):
                 return pool.handle_request(_pinned(request, address))
         return pool.handle_request(_pinned(request, last))
+
+
+def _open_pool(proxy: str | None) -> httpx.HTTPTransport:
+    try:
+        return httpx.HTTPTransport(proxy=proxy)
+    except (ImportError, ValueError, httpx.InvalidURL):  # SOCKS needs a package that memadmin does not install.
+        raise httpx.ProxyError("The proxy's URL is not an HTTP or HTTPS one.") from None
 
 
 def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:

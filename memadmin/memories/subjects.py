@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly, present
+from memadmin.backends.local.models import Row
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
@@ -22,8 +23,8 @@ from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, holdings, holds
-from memadmin.people.models import Person
-from memadmin.tenants import tree
+from memadmin.people.models import Marker, Person
+from memadmin.tenants import connections, tree
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -63,7 +64,24 @@ class PeopleReader(ListingReader):
         _notice(self.stores, [memory for memory in memories if memory.subject], read_at)
 
 
+class ScanRetrier(ListingReader):
+    """Starts a failed scan of the project again, once Mem0 has given a whole listing."""
+
+    def finish(self, *, whole: bool) -> None:
+        last = PeopleScan.objects.filter(tenant=self.project).order_by("pk").last()
+        if whole and last and last.state == PeopleScan.State.FAILED:
+            last.start()
+
+
+def _restart_scans(project: Tenant) -> None:
+    """Take running scans from their workers, which are reading the former backend. They are then queued again."""
+    scans = PeopleScan.objects.filter(tenant=project, state=PeopleScan.State.RUNNING)
+    scans.update(leased_until=None, attempts=0)
+
+
 OPENERS.append(lambda stores, project: [PeopleReader(stores, project)] if project.connection.direct else [])
+OPENERS.append(lambda stores, project: [ScanRetrier(stores, project)])
+connections.RESETTERS.append(_restart_scans)
 
 
 def scan(job: PeopleScan) -> Iterator[int]:
@@ -71,13 +89,18 @@ def scan(job: PeopleScan) -> Iterator[int]:
     stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0
     if job.clears:
         _clear_found(stores)
+    unseen = set() if job.clears else set(directory.visible(stores).values_list("digest", flat=True))
     read_at = timezone.now()
     listings = (backend.walk(present(Field.SUBJECT), with_states=False) for backend in stores.backends)
     for memories in chain.from_iterable(listings):
         _notice(stores, memories, read_at)
+        unseen.difference_update(map(directory.digest_of, memories))
         position += len(memories)
         yield position
         read_at = timezone.now()
+    for digests in chunks(sorted(unseen), FEW_PEOPLE):
+        yield position  # First, so that a scan that has lost its lease drops nobody.
+        _drop_absent(digests, unseen)
 
 
 def glance(stores: Stores) -> None:
@@ -130,6 +153,24 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
 
 def drop_unremembered(digests: Iterable[str]) -> None:
     Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
+
+
+@transaction.atomic
+def _drop_absent(digests: list[str], unseen: set[str]) -> None:
+    """Unlist people who have no memory in the backend, as after a change of it, if nothing else is kept of them."""
+    for person in Person.objects.filter(_UNREMEMBERED, digest__in=digests):
+        spellings = [person, *person.spellings.all()]
+        if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
+            person.delete()
+
+
+def _is_kept(spellings: list[Person]) -> bool:
+    """Return whether a privacy officer may still need to find this person."""
+    who, ids = holdings.Subject(spellings), [spelling.user_id for spelling in spellings]
+    kept = [holding.find(who) for holding in holdings.everything() if Person not in holding.stores]
+    kept.append(Row.objects.filter(project_id=spellings[0].project_id, subject__in=ids))  # Unseen while at Mem0.
+    kept.append(Marker.objects.filter(digest__in=who.digests))
+    return any(rows.exists() for rows in kept) or bool(holds.on(spellings)) or any(map(holdings.outlive, spellings))
 
 
 @transaction.atomic

@@ -173,3 +173,20 @@ def test_a_proxys_refusal_is_named_and_leaves_no_doubt(proxy, scheme, status):
     with pytest.raises(Unavailable, match="through the proxy") as raised:
         call(f"{scheme}://{HOST}")
     assert not raised.value.in_doubt
+
+
+@pytest.mark.parametrize("address", ["socks5://127.0.0.1:1", "ftp://127.0.0.1:1", "http://127.0.0.1:port"])
+def test_a_proxy_that_cannot_be_used_is_named(proxy, monkeypatch, address):
+    monkeypatch.setenv("HTTPS_PROXY", address)
+    with pytest.raises(Unavailable, match="HTTPS_PROXY"):
+        call(f"https://{HOST}")
+
+
+def test_only_mem0s_own_address_may_be_known_to_the_proxy_alone(proxy, secure, addresses, monkeypatch):
+    monkeypatch.setattr(network, "MEM0_URL", f"https://{HOST}")
+    del addresses[HOST]
+    assert call(f"https://{HOST}").is_success
+    for url in (f"http://{HOST}", f"https://{HOST}:8443"):
+        with pytest.raises(Unavailable, match="MEMADMIN_PRIVATE_HOSTS"):
+            call(url)
+    assert len(proxy.asked) == 1

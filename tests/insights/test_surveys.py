@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 import time_machine
@@ -9,6 +10,7 @@ from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
 from memadmin.insights.overview import counting
 from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.review import scanning
 from memadmin.insights.review.models import Item
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.models import Survey
@@ -236,3 +238,47 @@ def test_a_quota_lists_the_store_only_when_it_is_nearly_full(app, project, platf
     assert listed == [False, True, True]
     too_many = {"messages": "Too many", "user_id": "bea", "infer": False}
     assert api.post("/v3/memories/add/", too_many, status=OverQuota.status)["code"] == "memory_quota"
+
+
+@pytest.mark.parametrize("start_due", [running.start_due, scanning.start_due])
+def test_a_failing_rule_or_review_scan_is_tried_less_and_less_often(app, project, platform, connect, start_due):
+    connect(project, platform)
+    rules.add(COMMAND, app, {"age_days": 30})
+    platform.fail(402, times=ALWAYS)
+    start, tried = timezone.now(), []
+    for hour in range(90):
+        with time_machine.travel(start + timedelta(hours=hour), tick=False):
+            start_due()
+            run_queued()
+        tried += [hour] if platform.requests else []
+        platform.requests.clear()
+    waits = [later - earlier for earlier, later in pairwise(tried)]
+    assert waits == sorted(waits)
+    assert (waits[0] <= 2, len(tried) <= 8, waits[-1] in (24, 25)) == (True, True, True)
+
+
+def test_a_long_listing_that_only_counts_is_repeated_less_often(project, platform, connect):
+    connect(project, platform)
+    platform.page_cap = 1
+    for number in range(60):
+        platform.seed(f"Fact {number}")
+    calls = []
+    for days in (0, 9, 11):
+        platform.requests.clear()
+        survey(days=days)
+        calls.append(len(platform.requests))
+    assert calls == [60, 0, 60]
+
+
+def test_a_pair_that_mem0_has_settled_is_not_raised_by_every_survey(project, platform, connect, operator):
+    connect(project, platform, direct=True)
+    turin = platform.seed("Lives in Turin")
+    old = timezone.now() - timedelta(days=9)
+    platform.seed("Lives in Lyon", created_at=old, lifecycle_state="superseded", replaced_by=turin["id"])
+    survey()
+    assert Item.objects.filter(dismissed=False).count() == 1
+    assert "Lyon" not in operator.get(url("review")).text
+
+    survey(hours=25)
+
+    assert operator.get(url("overview")).context["overview"].reviews.value == 0

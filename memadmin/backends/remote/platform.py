@@ -3,7 +3,6 @@
 import json
 import math
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -20,21 +19,22 @@ from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writing
 from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead, respell
-from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, names_owner
+from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, match_owners, names_owner
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.network import MEM0_URL
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose, list_spellings
 
 PAGE_SIZE = 200
 PASSES = 3
-IDS_A_CALL = 100
+IDS_A_CALL = 1_000
 METADATA_CHARACTERS = 2_000  # Mem0 does not document this limit. Its users report it.
 
 
 class Platform(Client):
     title = "Mem0 Platform"
-    default_url = "https://api.mem0.ai"
+    default_url = MEM0_URL
     capabilities = Capabilities(
         title,
         remote=True,
@@ -96,13 +96,13 @@ class Platform(Client):
         if named := [lead for lead in leads if names_owner(lead)]:
             yield build_query(named, hints, {}, listing=listing)
         unnamed = [lead for lead in leads if not names_owner(lead)]
-        for field, names in self._read_entities().items():
-            for batch in chunks(sorted(names), IDS_A_CALL):
-                yield build_query(unnamed, hints, {field: {"in": batch}}, listing=listing)
+        # One query names all four kinds of id, or a memory would be listed once for each that it has.
+        for batch in chunks(sorted(self._read_entities()), IDS_A_CALL):
+            yield build_query(unnamed, hints, match_owners(batch), listing=listing)
 
-    def _read_entities(self) -> dict[str, set[str]]:
-        """Return the ids that Mem0 knows, by field."""
-        names: dict[str, set[str]] = {field: set() for field in IDS}
+    def _read_entities(self) -> set[tuple[str, str]]:
+        """Return the ids that Mem0 knows, each after the name of its field."""
+        owners: set[tuple[str, str]] = set()
         seen: set[str] = set()
         for number in count(1):
             answer = self.ask("GET", "/v1/entities/", params={"page": number, "page_size": PAGE_SIZE})
@@ -110,15 +110,18 @@ class Platform(Client):
             with self.expecting():
                 for entity in self.results(answer):
                     seen.add(f"{entity['type']}/{entity['name']}")
+                    field = f"{entity['type']}_id"
+                    if field not in IDS:
+                        raise self.service.garbled()
                     if entity["name"] != "*":
-                        names[f"{entity['type']}_id"].add(str(entity["name"]))
+                        owners.add((field, str(entity["name"])))
                 total = int(answer["count"])
             if not answer.get("next") or len(seen) == known:
                 break
         if len(seen) < total:
             message = f"{self.title} did not list all of its users, so the result would be incomplete. Try again."
             raise Unavailable(message, code="incomplete")
-        return names
+        return owners
 
     def _read_whole(self, body: dict[str, Any]) -> Iterator[Fetched]:
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
@@ -178,11 +181,7 @@ class Platform(Client):
 
     def _find_current(self, memories: Sequence[Memory]) -> set[str]:
         """Return the keys of those that Mem0 lists with `latest_only`."""
-        names: dict[str, set[str]] = defaultdict(set)
-        for memory in memories:
-            field, name = next(iter(wire.owners_of(memory, self.dialect).items()))
-            names[field].add(name)
-        owners = {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
+        owners = match_owners(next(iter(wire.owners_of(memory, self.dialect).items())) for memory in memories)
         query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": [m.key for m in memories]}]}, listing=True)
         return {memory.key for fetched in self._pages(query) for memory in fetched.memories}
 

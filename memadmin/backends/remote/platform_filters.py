@@ -1,6 +1,7 @@
 """Writes leads and hints in Mem0 Platform's filter grammar, using only forms that Mem0 documents."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -18,6 +19,14 @@ ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for 
 
 def names_owner(lead: Lead) -> bool:
     return bool(_literal_ids(lead))
+
+
+def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
+    """Return a clause for the memories that have any of these ids. Each id comes after the name of its field."""
+    names: dict[str, set[str]] = defaultdict(set)
+    for field, name in owners:
+        names[field].add(name)
+    return {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
 
 
 def build_query(leads: list[Lead], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:

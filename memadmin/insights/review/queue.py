@@ -112,6 +112,10 @@ def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]
     by_handle, past = {memory.handle: memory for memory in memories}, Past.of(memories)
     strangers = unlinking.of_two_people(items, memories)
     cases = {item.pk: None if item in strangers else _case(stores, item, by_handle, past) for item in items}
+    replaced = {memory.handle for memory in memories if not memory.is_current}
+    # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
+    if settled := [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]:
+        Item.objects.filter(pk__in=settled).update(dismissed=True)
     if outdated := [pk for pk, case in cases.items() if not case]:
         Item.objects.filter(pk__in=outdated, dismissed=False).delete()
     return list(filter(None, cases.values()))

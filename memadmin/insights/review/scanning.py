@@ -28,7 +28,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 TURN_SECONDS = 5  # After this it lets other jobs run.
-RETRY = timedelta(hours=1)
+FIRST_RETRY, LONGEST_RETRY = timedelta(hours=1), timedelta(days=1)
 MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by person, and not in one listing.
 
 
@@ -143,7 +143,10 @@ def _is_due(project: Tenant, scans: list[Scan]) -> bool:
         return True
     first = scans[0]
     if first.state == Scan.State.FAILED:
-        return (first.leased_until or first.created_at) < timezone.now() - RETRY
+        # It waits for as long as it has been failing, so the wait doubles each time.
+        failed_at = first.leased_until or first.created_at
+        wait = min(FIRST_RETRY + (failed_at - first.created_at), LONGEST_RETRY)
+        return failed_at < timezone.now() - wait
     reconnected = project.remote and project.remote.connected_at > first.created_at
     return bool(reconnected) or scans[-1].state == Scan.State.DRAFT
 

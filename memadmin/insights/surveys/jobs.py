@@ -22,7 +22,10 @@ def work(survey: Survey) -> Iterator[int]:
     # A change of backend deletes the row, and what was read until then must not be stored.
     still_wanted = Survey.objects.filter(pk=survey.pk).exists
     try:
-        yield from _list(stores, readers)
+        pages = 0
+        for position in _list(stores, readers):
+            pages += 1
+            yield position
         for reader in readers:
             for _ in reader.work():
                 yield survey.position
@@ -32,6 +35,7 @@ def work(survey: Survey) -> Iterator[int]:
                 reader.fail(problem)
         raise
     with transaction.atomic():
+        Survey.objects.filter(pk=survey.pk).update(pages=pages)
         for reader in readers if still_wanted() else ():
             reader.finish(whole=not stores.remotes[0].cut_short)
 

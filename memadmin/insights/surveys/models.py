@@ -13,6 +13,7 @@ class Survey(Job):
 
     project = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
     failures = models.PositiveIntegerField(default=0)  # How many failed in a row before it.
+    pages = models.PositiveIntegerField(default=0)  # How many it listed, each of which took a call.
     outdated = models.BooleanField(default=False)  # Something has happened that its counts may have missed.
 
     @property

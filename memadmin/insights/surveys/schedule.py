@@ -14,6 +14,7 @@ from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.reach import Reach
 
 DAILY, WEEKLY = timedelta(days=1), timedelta(weeks=1)
+WAIT_PER_PAGE = timedelta(hours=4)  # So surveys that only count take under 200 calls a month, whatever the size.
 FIRST_RETRY = timedelta(minutes=15)  # It doubles with each failure, up to a day.
 
 
@@ -55,7 +56,9 @@ def _is_due(connection: Connection, last: Survey) -> bool:
     age = timezone.now() - last.created_at
     if last.state == Survey.State.FAILED:
         return age >= DAILY or age // FIRST_RETRY >= 2**last.failures
-    return age >= WEEKLY or (age >= DAILY and (last.outdated or _needs_daily(connection)))
+    if age >= max(WEEKLY, last.pages * WAIT_PER_PAGE):
+        return True
+    return age >= DAILY and (last.outdated or _needs_daily(connection))
 
 
 def _needs_daily(connection: Connection) -> bool:

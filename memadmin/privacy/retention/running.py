@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import takewhile
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
@@ -26,6 +27,7 @@ from memadmin.trail.models import Event
 State = RetentionRun.State
 
 EVERY, RETRY = timedelta(days=1), timedelta(hours=1)
+MOST_FAILURES_COUNTED = 6  # By then the wait is a day.
 # At Mem0, `triage` sees to a rule each day. If it is this late, the rule runs by itself.
 GRACE = timedelta(hours=2)
 
@@ -48,8 +50,16 @@ def start_due() -> None:
     in_time = Q(created_at__gt=now - EVERY) | Q(at_mem0, created_at__gt=now - EVERY - GRACE)
     recent = Q(in_time, state=State.DONE) | Q(created_at__gt=now - RETRY)
     due = rules.standing().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
-    for pk in due.values_list("pk", flat=True):
-        start(SYSTEM, pk)
+    for rule in due:
+        if not _is_backing_off(rule, now):
+            start(SYSTEM, rule.pk)
+
+
+def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
+    """Return whether a failing rule must wait. The wait doubles with each failure in a row, up to a day."""
+    latest = rule.runs.order_by("-pk")[:MOST_FAILURES_COUNTED]
+    failed = list(takewhile(lambda run: run.state == State.FAILED, latest))
+    return bool(failed) and now - failed[0].created_at < min(RETRY * 2 ** (len(failed) - 1), EVERY)
 
 
 def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:

@@ -75,3 +75,17 @@ def test_deleting_a_project_leaves_nothing(filled, project, connect):
     connect(project, filled)
     assert delete(project).verified
     assert filled.texts() == []
+
+
+def test_a_listing_by_name_reads_a_memory_once_however_many_ids_it_has(platform, store_on):
+    platform.wildcards = "refuse"
+    for number in range(400):
+        platform.seed(f"Fact {number}", user_id=f"u{number % 50}", agent_id="bot", app_id="web", run_id=f"r{number}")
+    assert sum(map(len, store_on(platform).walk(EVERYTHING, with_states=False))) == 400
+    assert len(platform.sent("POST", platform.LISTING)) == 1 + 2  # The refusal, and two pages.
+
+
+def test_more_ids_than_one_call_takes_are_all_asked_for(filled, store_on, monkeypatch):
+    monkeypatch.setattr("memadmin.backends.remote.platform.IDS_A_CALL", 3)
+    store = store_on(filled)
+    assert walk(store) == set(found(store, "tea")) == TEXTS
