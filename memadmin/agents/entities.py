@@ -13,7 +13,7 @@ from memadmin.core.unicode import compose
 from memadmin.memories import serving
 from memadmin.memories.trash import Tally
 
-# In the order of the list, which `resets` relies on.
+# In the order of the list.
 TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
 
 
@@ -29,8 +29,16 @@ class Entity:
 
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
-    """By type, then by name."""
-    return [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
+    """Return the entities by type, and then by name. If a user would come first, a run does, to stop a reset."""
+    found = [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
+    if found and found[0].type == "user" and found[-1].type == "run":
+        found.insert(0, found.pop())
+    return found
+
+
+def compute_id(project_id: int, entity_type: str, name: str) -> str:
+    # The JavaScript client takes the id as a number, so it has to fit in 53 bits.
+    return str(int(keyed_hash("entity", project_id, entity_type, name)[:13], 16))
 
 
 def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
@@ -55,10 +63,8 @@ def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entit
 
 def _entity(entity_type: str, groups: list[Group]) -> Entity:
     name = min(groups, key=lambda group: group.first).value  # As it was first spelled.
-    # The JavaScript client takes the id as a number, so it has to fit in 53 bits.
-    number = int(keyed_hash("entity", groups[0].project_id, entity_type, name)[:13], 16)
     return Entity(
-        id=str(number),
+        id=compute_id(groups[0].project_id, entity_type, name),
         type=entity_type,
         name=name,
         count=sum(group.count for group in groups),

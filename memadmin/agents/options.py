@@ -100,7 +100,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
             "To date the memories, send `timestamp`.",
         ),
         _everywhere("batch_size force_add_only", HINT, "An add never changes what another memory says."),
-        _everywhere("filter_memories", HINT, "It means something only in a search."),
+        _everywhere("filter_memories top_k threshold rerank", HINT, "They mean something only in a search."),
     ),
     Operation.SEARCH: (
         _everywhere("query top_k limit threshold", APPLIED),
@@ -109,6 +109,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
         _platform_only("keyword_search", HINT, "A search always goes by words as well as by meaning."),
         _platform_only("reference_date", REFUSED, "To search a period, send `start_date` and `end_date`."),
         _platform_only("filter_memories", REFUSED, "To leave out weak hits, send `threshold`."),
+        _everywhere("infer async_mode", HINT, "They mean something only in an add."),
         _everywhere("only_metadata_based_search", REFUSED, "List the memories with `metadata` instead."),
         _everywhere("page page_size", REFUSED, "A search has no pages. Send `top_k`."),
     ),
@@ -138,6 +139,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
     Operation.ANY: (
         _everywhere("org_id project_id app_id", APPLIED, "One that names another tenant gets 403."),
         _everywhere("source version api_version org_name project_name output_format keyword_search", HINT),
+        _everywhere("host mem0ApiKey", HINT, "Version 2 of Vercel's provider sends its whole configuration."),
         _everywhere("enable_graph", HINT, "Mem0 ignores it too, and `relations` is always empty."),
     ),
 }

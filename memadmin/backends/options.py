@@ -13,7 +13,6 @@ class AddOptions(TypedDict, total=False):
     custom_categories: list[dict[str, str]]
     structured_data_schema: dict[str, Any]
     prompt_profile_id: str
-    enable_graph: bool
     temporal_reasoning: bool
     timezone: str
     observation_datetime: str

@@ -23,7 +23,7 @@ from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.errors import Conflict, Invalid, NotFound, Problem
 from memadmin.memories import history, locks, replacements, scoping, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Feedback, Revision
@@ -161,7 +161,11 @@ def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> 
     rating, reason = (feedback.rating, feedback.reason or None) if feedback else (None, None)
     for remote in stores.remotes:
         if remote.client.project_id == memory.project_id and remote.capabilities.takes_feedback:
-            remote.client.send_feedback(memory.key, rating, reason)
+            try:
+                remote.client.send_feedback(memory.key, rating, reason)
+            except Problem as problem:
+                problem.args = (f"{problem} The feedback is recorded here, but Mem0 may not have it. Send it again.",)
+                raise
 
 
 def find_replaced(access: Access, memory: Memory) -> list[Memory]:

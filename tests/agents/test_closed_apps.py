@@ -110,6 +110,15 @@ def test_a_delete_says_that_it_left_out_a_suspended_app(wiper, app, other_app, p
     assert "Suspended apps were left out" in str(wiper.get(f"/v1/event/{partial['event_id']}/"))
 
 
+def test_a_delete_whose_filters_name_a_closed_app_is_refused_as_its_app_id_is(api, app, close):
+    MemoryFactory(tenant=app, memory="Likes tea")
+    close()
+    ids = {"app_id": "web", **ALICE}
+    by_ids, by_filters = (api.send("DELETE", "/v1/memories/", body) for body in (ids, {"filters": ids}))
+    assert by_ids.status_code in (403, 409)
+    assert by_filters.json() == by_ids.json()
+
+
 def test_the_playground_and_explain_leave_out_a_closed_app(sign_in, api, app, other_app, close):
     MemoryFactory(tenant=app, memory="Likes zyxtea")
     coffee = MemoryFactory(tenant=other_app, memory="Likes coffee")

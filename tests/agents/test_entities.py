@@ -1,8 +1,10 @@
+from datetime import timedelta
+
 import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents import resets
+from memadmin.agents import entities, resets
 from tests.agents.calling import Caller, refusals
 from tests.factories import MemoryFactory
 
@@ -37,6 +39,14 @@ def test_deleting_users_one_by_one_needs_no_allow_wipe(api, project, version):
     assert api.delete(f"/{version}/entities/user/team/bob/")["count"] == 1
 
 
+@pytest.fixture
+def users_only(other_project):
+    api = Caller(other_project)
+    for user_id in ("ann", "bob", "cy", "di"):
+        api.add(user_id, user_id=user_id)
+    return api
+
+
 def reset(api):
     """Do as Mem0's clients do, and return the refusal that stops them."""
     for entity in api.get("/v1/entities/")["results"]:
@@ -51,14 +61,38 @@ def test_a_reset_without_allow_wipe_stops_before_it_deletes(api, wiper):
     assert (reset(wiper), api.everything()) == (None, [])
 
 
-def test_where_there_are_only_users_a_reset_stops_at_the_second(other_project):
-    api = Caller(other_project)
-    for user_id in ("ann", "bob", "cy"):
-        api.add(user_id, user_id=user_id)
-    assert ("is in the trash" in reset(api)["detail"], api.everything()) == (True, ["bob", "cy"])
+def test_where_there_are_only_users_a_reset_stops_at_the_second(users_only):
+    api = users_only
+    assert ("is in the trash" in reset(api)["detail"], api.everything()) == (True, ["bob", "cy", "di"])
     with time_machine.travel(timezone.now() + 2 * resets.IN_A_ROW):
         api.delete("/v2/entities/user/bob/")
         api.delete("/v2/entities/user/cy/")
+
+
+def test_a_reset_is_stopped_however_slow_the_listing_and_the_first_delete(users_only, monkeypatch):
+    def slowed(function):
+        def slow(*args, **kwargs):
+            clock.shift(timedelta(minutes=4))
+            return function(*args, **kwargs)
+
+        return slow
+
+    for name in ("list_entities", "delete_entity"):
+        monkeypatch.setattr(entities, name, slowed(getattr(entities, name)))
+    with time_machine.travel(timezone.now()) as clock:
+        assert (reset(users_only)["code"], users_only.everything()) == ("needs_wipe", ["bob", "cy", "di"])
+
+
+def test_where_there_is_a_run_a_reset_deletes_nothing(users_only):
+    users_only.add("run", user_id="di", run_id="r1")
+    assert (reset(users_only)["code"], len(users_only.everything())) == ("needs_wipe", 5)
+
+
+def test_a_script_may_list_the_users_and_delete_those_it_chooses(users_only):
+    users_only.get("/v1/entities/")
+    for user_id in ("bob", "di", "ann", "ann"):
+        users_only.delete(f"/v2/entities/user/{user_id}/")
+    assert users_only.everything() == ["cy"]
 
 
 @pytest.mark.parametrize("name", ["team/bob", "team%2Fbob"])

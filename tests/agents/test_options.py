@@ -6,10 +6,13 @@ from memadmin.agents.api.notices import HEADER
 from memadmin.agents.models import Agent, Usage
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
-from memadmin.memories.models import Trashed
+from memadmin.memories import locks
+from memadmin.memories.models import Feedback, Trashed
+from memadmin.people import holds
 from memadmin.trail.models import Event
 from tests.agents.calling import texts
 from tests.factories import MemoryFactory
+from tests.fakes.service import ALWAYS
 from tests.pages import url
 
 ADD, SEARCH = "/v3/memories/add/", "/v3/memories/search/"
@@ -33,8 +36,8 @@ def test_a_misspelled_option_is_refused(api, name):
 
 
 def test_an_option_that_mem0_lacks_too_is_reported_without_its_value(api):
-    response = api.send("POST", ADD, {**SAID, "mem0ApiKey": "secret", "unset": None, "line\nbreak é": 1})
-    notice = "Not applied: `mem0ApiKey`, (its name is not shown). This route has no such option."
+    response = api.send("POST", ADD, {**SAID, "apiKey": "secret", "unset": None, "line\nbreak é": 1})
+    notice = "Not applied: `apiKey`, (its name is not shown). This route has no such option."
     assert (response[HEADER], response.json()["message"]) == (notice, f"Memories added: 1. {notice}")
 
 
@@ -137,3 +140,46 @@ def test_a_linked_delete_trashes_and_audits_the_chain_and_nobody_elses(api, home
     assert sorted(row.memory.text for row in Trashed.objects.all()) == ["Lyon", "Oslo", "Turin"]
     audited = Event.objects.filter(action="memory.deleted", outcome="done")
     assert {handle for event in audited for handle in event.memories} == {row.handle for row in Trashed.objects.all()}
+
+
+def test_a_lock_anywhere_in_the_chain_stops_a_linked_delete_whole(api, homes):
+    oslo, turin = homes
+    locks.set_locked(COMMAND, turin.handle, locked=True)
+    assert api.delete(f"/v1/memories/{oslo.id}/?delete_linked=true", status=409)["code"] == "locked"
+    assert not Trashed.objects.exists()
+
+
+def test_a_linked_delete_leaves_a_held_persons_chain_in_the_trash(api, app, homes):
+    holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    api.delete(f"/v1/memories/{homes[0].id}/?delete_linked=true")
+    trashed = [row.memory for row in Trashed.objects.all()]
+    assert (len(trashed), holds.free(trashed)) == (3, [])
+
+
+def test_feedback_that_mem0_fails_to_take_says_that_it_was_kept(api, project, connect, platform):
+    connect(project, platform)
+    rating = {"memory_id": api.add("Likes tea", infer=False, **ALICE), "feedback": "NEGATIVE"}
+    platform.fail(500, path="feedback", times=ALWAYS)
+    assert "recorded here, but Mem0 may not have it" in api.post("/v1/feedback/", rating, 502)["detail"]
+    platform.mend()
+    api.post("/v1/feedback/", rating)
+    assert (Feedback.objects.get().rating, len(platform.feedback)) == ("NEGATIVE", 1)
+
+
+def test_one_configuration_serves_both_an_add_and_a_search_as_vercels_provider_sends_it(api):
+    config = {**ALICE, "mem0ApiKey": api.key, "host": "https://memory.example.com", "version": "v2"}
+    config |= {"top_k": 3, "threshold": 0, "rerank": True, "infer": True, "async_mode": True}
+    added = api.send("POST", "/v1/memories/", {"messages": "Likes tea", **config})
+    found = api.send("POST", "/v2/memories/search/", {"query": "tea", **config})
+    assert (texts(found.json()), HEADER in added, HEADER in found) == (["Likes tea"], False, False)
+
+
+def test_a_privacy_filter_on_a_search_is_refused_unless_it_is_blank(api):
+    search = {"query": "tea", "filters": ALICE}
+    assert api.post(SEARCH, {**search, "excludes": "health"}, 400)["code"] == "unknown_option"
+    assert api.post(SEARCH, {**search, "includes": "", "excludes": None}) == {"results": []}
+
+
+def test_the_javascript_client_is_told_how_to_send_a_deletes_metadata(api):
+    refused = api.delete("/v1/memories/?user_id=alice&metadata=[object Object]", status=400)
+    assert "JSON.stringify" in refused["detail"]

@@ -21,8 +21,10 @@ _NARROWING = (
     *("categories", "category", "tags", "metadata", "keywords", "keywords_search", "only_metadata_based_search"),
     *("start_date", "end_date", "created_at", "updated_at", "timestamp", "expiration_date", "since", "until"),
     *("created_after", "created_before", "type", "entity_type", "event_type", "status", "fields", "threshold"),
-    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters", "includes", "excludes"),
+    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters"),
 )
+# These keep facts out of the store, so a route that cannot apply them must not go on.
+_PRIVACY_FILTERS = {"includes", "excludes"}
 
 
 def cleaned(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
@@ -94,13 +96,16 @@ class Input(BaseModel):
                 continue
             if name in taken:
                 kept[name] = value
-            elif cls.refuses_unknown or _resembles(name, _NARROWING) or _resembles(name, rows.keys() & taken):
+                continue
+            asks = not options.is_neutral(value)
+            is_misspelled = asks and _resembles(name, (rows.keys() & taken) | _PRIVACY_FILTERS)
+            if cls.refuses_unknown or is_misspelled or _resembles(name, _NARROWING):
                 raise Invalid(
                     f"This route cannot apply the option {quoted(name)}, and will not ignore it. "
                     f"It takes {', '.join(taken)}.",
                     code="unknown_option",
                 )
-            elif cls.reports_unknown and not options.is_neutral(value):
+            if cls.reports_unknown and asks:
                 request.unapplied[name] = "This route has no such option."
         return kept
 

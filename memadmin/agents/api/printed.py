@@ -9,6 +9,9 @@ from memadmin.core.errors import Invalid
 
 
 def clean_printed_object(value: object, field: str) -> dict[str, Any]:
+    if value == "[object Object]":
+        remedy = f"Pass `{field}` through JSON.stringify() first."
+        raise Invalid(f"`{field}` arrived as [object Object], so nothing was deleted. {remedy}", field=field)
     if isinstance(value, str):
         text = values.clean_text(value, field)
         try:

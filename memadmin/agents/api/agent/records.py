@@ -104,10 +104,6 @@ class OnShelf(Arguments):
     namespace: Name | None = Field(None, description="By default, the one that the agent's profile gives.")
     agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
 
-    @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
-        return super().gather(data, info) if info.context else data
-
     def shelf(self, request: AgentRequest) -> records.Shelf:
         namespace = namespaces.namespace_of(request.key.agent, self.namespace, agent_id=self.agent_id)
         return records.Shelf(request.tenant.app_id or self.app_id, namespace)

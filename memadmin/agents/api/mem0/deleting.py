@@ -19,6 +19,7 @@ from memadmin.core import values
 from memadmin.core.errors import Invalid
 from memadmin.memories import serving
 from memadmin.memories.scoping import OWNERS
+from memadmin.tenants import closures
 
 IdOrWildcard = Annotated[str | None, cleaned(values.clean_label)]
 Narrowing = Annotated[dict[str, Any] | None, cleaned(clean_printed_object)]
@@ -91,8 +92,10 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
     ids = parse_filters(request.tenant, owners)
     sources = [scope.filters or {}, {"metadata": scope.metadata} if scope.metadata else {}]
     narrowing = [parse_filters(request.tenant, *sources)] if any(sources) else []
-    tally = serving.delete_all(request.access, ids, *narrowing)
     app_id = _only_app(filters.all_of(ids, *narrowing))
+    if app_id:  # A suspended or deleted app looks empty, so the delete would otherwise claim success.
+        closures.require_writable(request.access, (request.tenant, app_id))
+    tally = serving.delete_all(request.access, ids, *narrowing)
     call = events.record_delete(
         request.tenant, Call.Kind.DELETE_ALL, tally, app_id=app_id, started_at=request.started_at
     )

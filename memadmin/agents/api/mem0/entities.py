@@ -20,7 +20,8 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
     """Every user, agent, app and run that has a memory."""
     # The clients' `reset()` deletes the first page and reports success, so by default that page is large.
     window, found = paged.window(UNPAGED), entities.list_entities(request.access, app_id=paged.app_id)
-    resets.note_listing(request.key, request.started_at)
+    if found and not window.offset:
+        resets.note_listing(request.key, request.started_at, first_entity=found[0].id)
     page = found[window.offset :][: window.size]
     request.seen.update(person for each in page for person in each.people)
     shown = [render.entity(each, owner=request.tenant.org.slug) for each in page]
@@ -39,8 +40,11 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> HttpResponse:
 def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletion: Query[Deletion]) -> HttpResponse:
     """Move all of an entity's memories to the trash. Any entity but a user needs `allow_wipe`."""
     app_id = deletion.app_id
-    resets.require_no_reset(request.key, request.started_at)
-    tally = entities.delete_entity(request.access, entity_type, clean_id(name, "name"), app_id=app_id)
+    name = clean_id(name, "name")
+    entity = entities.compute_id(request.tenant.project.pk, entity_type, name)
+    resets.require_no_reset(request.key, request.started_at, entity=entity)
+    tally = entities.delete_entity(request.access, entity_type, name, app_id=app_id)
+    resets.note_delete(request.key, request.started_at, entity=entity)
     call = events.record_delete(
         request.tenant, Call.Kind.DELETE_USER, tally, app_id=app_id, started_at=request.started_at
     )
