@@ -1,9 +1,13 @@
 """Moves an installation from SQLite to PostgreSQL: every table as it is, in one transaction and in constant memory."""
 
+import os
 import sqlite3
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 import psycopg
 from django.apps import apps
@@ -35,6 +39,12 @@ def move(access: Access, file: Path, say: Say) -> int:
     access.require(Permission.MANAGE, ())
     if connection.vendor != "postgresql":
         raise Invalid("Set DATABASE_URL to the PostgreSQL database to move to. See docs/deployment.md.")
+    with _opened(file) as source:
+        _require_fit(source, file)
+        is_older = _applied_migrations(source) != set(MigrationRecorder(connection).applied_migrations())
+    if is_older:
+        say(f"Upgrading {file} to this release.")
+        _migrate(file)
     everything = apps.get_models(include_auto_created=True)
     kinds = [model for model in everything if model._meta.managed and not model._meta.proxy]
     tables = [_quoted(model._meta.db_table) for model in kinds]
@@ -74,17 +84,24 @@ def _opened(file: Path) -> Iterator[sqlite3.Connection]:
 def _require_fit(source: sqlite3.Connection, file: Path) -> None:
     if any(model._default_manager.exists() for model in (Tenant, Staff)):
         raise Conflict("The PostgreSQL database already holds an installation. Name an empty one in DATABASE_URL.")
-    theirs = set(source.execute("SELECT app, name FROM django_migrations"))
-    if theirs != (ours := set(MigrationRecorder(connection).applied_migrations())):
-        raise Conflict(
-            f"{file} is from a newer memadmin. Upgrade this one, and move again."
-            if theirs - ours
-            else f"{file} is from an older memadmin. First run `DATABASE_URL=sqlite:///{file} memadmin migrate`."
-        )
+    if _applied_migrations(source) - set(MigrationRecorder(connection).applied_migrations()):
+        raise Conflict(f"{file} is from a newer memadmin. Upgrade this one, and move again.")
     sample = "SELECT key, project_id, app_id, namespace, public_id FROM local_row LIMIT 1"
     for key, project, app, namespace, memory_id in source.execute(sample):
         if key != key_for(project, app or None, namespace or None, memory_id):
             raise Conflict(f"{file} was written with another hash secret. Use its data folder, and a new database.")
+
+
+def _applied_migrations(source: sqlite3.Connection) -> set[tuple[str, str]]:
+    return set(source.execute("SELECT app, name FROM django_migrations"))
+
+
+def _migrate(file: Path) -> None:
+    """Migrate the file in a process of its own, since the settings name one database and are read at start-up."""
+    env = os.environ | {"DATABASE_URL": f"sqlite:///{quote(str(file))}", "MEMADMIN_FILES": ""}
+    command = [sys.executable, "-P", "-m", "memadmin", "migrate", "--verbosity", "0"]
+    if subprocess.run(command, env=env, check=False).returncode:
+        raise Conflict(f"Nothing was moved. {file} is from an older memadmin, and its upgrade failed as shown above.")
 
 
 def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models.Model], say: Say) -> int:

@@ -15,10 +15,8 @@ FILES = V1 / "spellings"
 
 def test_both_spellings_are_one_person_with_all_that_each_had(tmp_path):
     shutil.unpack_archive(FILES / "data.zip", tmp_path)
-    installation(tmp_path, DATABASE_URL="").run("tenant", "list")
     live = installation(tmp_path)
-    if databases.SERVER:
-        live.run("move")
+    live.run(*(["move"] if databases.SERVER else ["tenant", "list"]))
 
     script = (sys.executable, "-m", "tests.released.visit_spellings")
     visitor = installation(tmp_path, command=script, cwd=settings.ROOT_DIR, DJANGO_SETTINGS_MODULE="memadmin.settings")
