@@ -3,7 +3,7 @@
 KIB = 1024
 
 TEXT_BYTES = 64 * KIB
-QUERY_END = 400  # Characters. A query this long is taken for a whole chat, and searched by its end.
+QUERY_END = 400  # Characters. A query this long may be a whole chat, so its end is searched too.
 JSON_BYTES = 256 * KIB
 JSON_DEPTH = 20
 BODY_BYTES = 5 * KIB * KIB

@@ -14,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.prepared import prepared
+from memadmin.core.unicode import standardize
 from memadmin.memories import checks, guards, repeats
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
 from memadmin.memories.models import Trashed
@@ -156,8 +157,14 @@ def _under_main_ids(act: Act, changes: Sequence[Change]) -> list[Change]:
     """Only what is new. An import or a restore keeps every field."""
     if act.action is not Action.MEMORY_ADDED:
         return list(changes)
-    memories = aliases.resolved([change.memory for change in changes])
+    memories = aliases.resolved([_with_standard_ids(change.memory) for change in changes])
     return [replace(c, memory=memory) if isinstance(c, Add) else c for c, memory in zip(changes, memories, strict=True)]
+
+
+def _with_standard_ids(memory: Memory) -> Memory:
+    """Spell the agent and the run so that any spelling finds them. Unlike people, they have no list of spellings."""
+    agent_id, run_id = (name and standardize(name) for name in (memory.agent_id, memory.run_id))
+    return replace(memory, agent_id=agent_id, run_id=run_id)
 
 
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:

@@ -1,6 +1,7 @@
 """A memory's revisions, each with how the memory stood after it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from memadmin.backends.matching import canonical
@@ -25,7 +26,9 @@ def versions(memory: Memory) -> list[Version]:
     revisions = list(Revision.objects.filter(handle=memory.handle).order_by("pk"))
     if not revisions or revisions[0].action not in (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED):
         # It was at Mem0 before memadmin changed it. How it stood then can be gone back to, like any revision.
-        revisions.insert(0, Revision(action=Action.MEMORY_ADDED, actor_label=DIRECT, at=memory.created_at))
+        earlier = [revision.before["created_at"] for revision in revisions if "created_at" in revision.before]
+        added_at = datetime.fromisoformat(earlier[0]) if earlier else memory.created_at  # A repeat moves the time.
+        revisions.insert(0, Revision(action=Action.MEMORY_ADDED, actor_label=DIRECT, at=added_at))
     state = current = to_row(memory, EDITABLE)
     found = []
     for number, revision in reversed(list(enumerate(revisions, start=1))):

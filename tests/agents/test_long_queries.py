@@ -1,11 +1,13 @@
-"""A long query is a whole chat, and its question comes last."""
+"""A long query is a whole chat whose question comes last, or one message whose subject comes first."""
 
 import pytest
 
+from memadmin.backends.local import searching
 from memadmin.backends.local.endings import last_sentences
 
 ALICE = {"user_id": "alice"}
 EARLIER = "Which car should I drive? Is a red Volvo a good car to drive? "
+RULES = " Keep the answer short, and use no bullet points. If unsure, say so rather than guessing."
 
 
 def best(api, query):
@@ -22,6 +24,33 @@ def facts(api):
 def test_a_chat_is_searched_by_the_meaning_of_its_last_question(model, api, facts, turns):
     facts()
     assert best(api, EARLIER * turns + "Which musical instrument is mine?") == "Plays the cello"
+
+
+@pytest.mark.parametrize("rules", [5, 20, 100])
+@pytest.mark.parametrize("closing", ["", " Can you help me with that?"])
+def test_a_subject_at_the_start_is_found(model, api, facts, rules, closing):
+    facts()
+    query = "Which musical instrument do I play?" + RULES * rules + closing
+    assert best(api, query) == "Plays the cello"
+    assert api.found(query, ALICE, threshold=0.3) == ["Plays the cello"]
+
+
+@pytest.mark.parametrize("turns", [100, 2000])
+def test_a_chat_need_not_end_with_a_question(model, api, facts, turns):
+    facts()
+    assert best(api, EARLIER * turns + "Tell me about my cello.") == "Plays the cello"
+
+
+@pytest.mark.parametrize("small_scope", [1, 2000])
+def test_both_ends_of_a_query_find_their_memories(api, facts, monkeypatch, small_scope):
+    monkeypatch.setattr(searching, "SMALL_SCOPE", small_scope)
+    facts()
+    assert api.found(EARLIER * 7 + "Where is my cello?", ALICE, top_k=2) == ["Drives a red Volvo", "Plays the cello"]
+
+
+def test_without_a_model_the_first_words_count(api, facts):
+    facts()
+    assert best(api, "Where is my cello?" + RULES * 10) == "Plays the cello"
 
 
 def test_without_a_model_the_last_words_count(api, facts):

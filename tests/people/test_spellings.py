@@ -53,6 +53,14 @@ def test_memories_go_under_the_first_spelling_and_any_finds_them(api, first, sec
     assert api.found("tea", {"user_id": second}, top_k=1) == ["Likes tea"]
 
 
+@pytest.mark.parametrize("owner", ["agent_id", "run_id"])
+def test_an_agent_or_run_in_a_mixed_spelling_is_found_by_any(api, backend, owner):
+    add(api, "Likes tea", **{owner: MIXED})
+    add(api, "Likes tea", **{owner: COMPOSED})
+    for spelling in (COMPOSED, DECOMPOSED, MIXED):
+        assert api.listed({owner: spelling}) == ["Likes tea"]
+
+
 def test_letter_case_and_compatibility_forms_are_other_people(api):
     user_ids = ["fi\u00e9", "Fi\u00e9", "\ufb01\u00e9", "fie"]
     for user_id in user_ids:

@@ -1,4 +1,4 @@
-"""Finds the question at the end of a long query, which is usually a whole chat."""
+"""Finds the question at the end of a long query, which may be a whole chat."""
 
 import regex
 
@@ -7,6 +7,14 @@ from memadmin.core import limits
 
 _BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")
 _FEWEST_WORDS = 4  # "Any ideas?" asks nothing without the sentence before it.
+_QUESTION_MARK = regex.compile("[?？؟]")
+_LONGEST_MESSAGE = 2000  # Characters.
+
+
+def is_chat(text: str) -> bool:
+    """Return whether a long query's end matters more than its start."""
+    was_cut = len(text) == limits.QUERY_END  # See `values.clean_query`.
+    return was_cut or len(text) > _LONGEST_MESSAGE or bool(_QUESTION_MARK.search(last_sentences(text)))
 
 
 def last_sentences(text: str) -> str:

@@ -1,7 +1,7 @@
 """Scores a scope's memories against a query, by meaning and by words. `docs/search.md` has the method."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ import numpy as np
 from memadmin.backends.contract import RELEVANT, Parts, Search
 from memadmin.backends.local import endings, words
 from memadmin.backends.local.embedder import Embedder, unpack
-from memadmin.core import limits
 from memadmin.core.chunks import chunks
 
 MEANING_WEIGHT = 0.65
 BM25_K1, BM25_B = 1.2, 0.4
 CONTEXT_WEIGHT = 0.3
-# A long query is asked by its last sentences. What leads up to them counts for less, and only by its meaning.
+# A long query's end is its last sentences. What leads up to them counts for less, and only by its meaning.
 _BACKGROUND_LENGTH, _BACKGROUND_WEIGHT = 1000, 0.5
+_RUNNER_UP = 0.9  # How far above `RELEVANT` the start of a chat may score, as a share of how far its end does.
 _CENTRE_DAMPING = 10  # A few memories say little about what is usual in their scope.
 # A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
 RELEVANT_COSINE = 0.22
@@ -49,6 +49,25 @@ class Scores:
         return Parts(*self.parts[place].round(3).tolist())
 
 
+def merge_scores(first: Scores, second: Scores) -> Scores:
+    """Return each row with the better of its scores."""
+    row_ids = np.concatenate([first.row_ids, second.row_ids])
+    values = np.concatenate([first.values, second.values])
+    best_first = np.argsort(-values, kind="stable")
+    kept = best_first[np.unique(row_ids[best_first], return_index=True)[1]]
+    return Scores(row_ids[kept], values[kept], np.concatenate([first.parts, second.parts])[kept])
+
+
+def demote_scores(scores: Scores, leaders: Scores) -> Scores:
+    """Scale the relevant scores down to below the best of `leaders`, if that is relevant. They stay relevant."""
+    room = _RUNNER_UP * (leaders.values.max(initial=0) - RELEVANT)
+    height = scores.values.max(initial=0) - RELEVANT
+    if not 0 < room < height:
+        return scores
+    scaled = RELEVANT + (scores.values - RELEVANT) * room / height
+    return replace(scores, values=np.minimum(scores.values, scaled).round(6))
+
+
 def rarity(holders: np.ndarray, population: int) -> np.ndarray:
     return np.log1p((np.maximum(population - holders, 0) + 0.5) / (holders + 0.5))
 
@@ -56,9 +75,9 @@ def rarity(holders: np.ndarray, population: int) -> np.ndarray:
 class Query:
     """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
 
-    def __init__(self, search: Search, embedder: Embedder | None) -> None:
+    def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
         texts = [search.text]
-        if len(search.text) >= limits.QUERY_END:
+        if by_end:
             texts = [endings.last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
         self._vectors = [embedder.begin(text) for text in texts] if embedder else []
         self.dimensions = embedder.dimensions if embedder else 0

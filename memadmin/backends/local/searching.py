@@ -10,12 +10,13 @@ from django.db.models.functions import Cast, Concat, Left
 
 from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, tiebreak
 from memadmin.backends.filters import Filter
-from memadmin.backends.local import shortlists
+from memadmin.backends.local import endings, shortlists
 from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores
+from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores, demote_scores, merge_scores
 from memadmin.backends.local.sql import compile_filter, filled, in_scopes, outline_of
+from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.core.prepared import prepared
 
@@ -27,16 +28,27 @@ _DAY = Concat(Left(Cast("created_at", TextField()), 10), "subject", output_field
 def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
     embedder = get_embedder()
     query, model = Query(wanted, embedder), embedder.name if embedder else ""
+    ending = Query(wanted, embedder, by_end=True) if len(wanted.text) >= limits.QUERY_END else None
     if not (sample := _first_rows(scopes, where, model)):
         return Ranking([], Count(0))
-    scorer = Scorer(query, sample)
-    if len(sample) <= SMALL_SCOPE:
-        return _page(scorer.score_sample(), wanted, exact=True)
-    if wanted.exact:
-        return _page(scorer.score(_candidates(scopes, where, model).iterator()), wanted, exact=True)
-    draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql
-    request = shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit), _columns(model))
-    return _page(scorer.score(*draw(request)), wanted, exact=False)
+
+    def score(query: Query) -> Scores:
+        scorer = Scorer(query, sample)
+        if len(sample) <= SMALL_SCOPE:
+            return scorer.score_sample()
+        if wanted.exact:
+            return scorer.score(_candidates(scopes, where, model).iterator())
+        draw = shortlists.in_memory if connection.vendor == "sqlite" else shortlists.in_postgresql
+        request = shortlists.Request(scopes, where, scorer, max(SHORTLIST, 2 * wanted.limit), _columns(model))
+        return scorer.score(*draw(request))
+
+    scores = score(query)
+    if ending:  # The model reads only the start of a long text, and the subject may be at either end.
+        by_end = score(ending)
+        if endings.is_chat(wanted.text):
+            scores = demote_scores(scores, by_end)
+        scores = merge_scores(by_end, scores)
+    return _page(scores, wanted, exact=wanted.exact or len(sample) <= SMALL_SCOPE)
 
 
 def _columns(model: str) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 from typing import Any
 
 from django.db.models import Count as RowCount
@@ -52,6 +53,20 @@ def vectors_of(memories: Sequence[Memory]) -> dict[str, bytes]:
     return max(by_model.values(), key=len, default={})
 
 
+class _RowSet:
+    """Keeps row ids at about one bit each, since an export may pass millions."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, int] = {}
+
+    def add(self, row_id: int) -> bool:
+        """Add an id, and return whether it is new."""
+        block, bit = divmod(row_id, 4096)
+        before = self._blocks.get(block, 0)
+        self._blocks[block] = before | 1 << bit
+        return self._blocks[block] != before
+
+
 class LocalStore:
     capabilities = Capabilities("The built-in store")
     cut_short = False
@@ -92,8 +107,11 @@ class LocalStore:
 
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
         cursor, more = "", True
+        seen = _RowSet()  # A repeat gives a memory a later time, at which the walk would meet it again.
         while more and (part := self.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
-            yield part.memories
+            row_ids = [int(place.rpartition(".")[2]) for place in part.cursors]
+            if unseen := list(compress(part.memories, map(seen.add, row_ids))):
+                yield unseen
             cursor, more = part.cursors[-1], part.more
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:

@@ -7,11 +7,14 @@ from functools import partial
 import pytest
 from django.utils import timezone
 
+from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.insights.review import following, rules
 from memadmin.memories import commit, editing, history, subjects, trash
+from memadmin.memories.models import Revision
 from memadmin.memories.reasons import UNTRUE, Reason
+from memadmin.memories.transfer import exporting
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from tests.agents.repeats.steps import ADD, ALICE, LYON, TURIN, WRIST, newest_first, only, say, told
@@ -84,6 +87,31 @@ def test_the_history_shows_when_it_was_first_said(api, support):
     say(api, LYON, timestamp="2025-03-01T10:00:00Z")
     say(api, LYON, timestamp="2025-04-01T10:00:00Z")
     assert "<del>Mar</del><ins>Apr</ins>" in support.get(url("memory", memory(LYON).handle)).text
+
+
+def test_a_memory_that_was_written_at_mem0_keeps_its_first_time_in_the_history(api, project, mem0, connect):
+    connect(project, mem0, direct=True)
+    say(api, LYON, timestamp="2025-03-01T10:00:00Z")
+    Revision.objects.all().delete()
+    say(api, LYON, timestamp="2025-04-01T10:00:00Z")
+    say(api, LYON)
+    assert history.versions(memory(LYON))[0].revision.at.isoformat() == "2025-03-01T10:00:00+00:00"
+
+
+def test_an_export_has_a_memory_once_although_it_is_repeated_meanwhile(api, monkeypatch):
+    monkeypatch.setattr(limits, "CHUNK", 1)
+    say(api, LYON, TURIN, WRIST)
+    rows = exporting.rows(COMMAND)
+    first = next(rows)
+    assert told(say(api, LYON, TURIN)) == ["UPDATE", "UPDATE"]
+    assert [row["memory"] for row in (first, *rows)] == [LYON, WRIST, TURIN]
+
+
+def test_undo_removes_what_a_run_added_and_then_repeated(any_backend, api, support):
+    say(api, LYON, TURIN, run_id="r1")
+    say(api, LYON, run_id="r1", metadata={"a": 1})
+    confirm(support, preview(support, run="r1"))
+    assert newest_first(api) == []
 
 
 def test_retention_counts_from_the_last_time_that_it_was_said(any_backend, api, project):
