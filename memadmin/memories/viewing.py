@@ -13,6 +13,7 @@ from memadmin.backends.local.store import capped
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.times import EPOCH
+from memadmin.core.unicode import compose
 from memadmin.memories import events, finding, history, outcomes, pending, subjects, trash
 from memadmin.memories.finding import PAGE_SIZE, Results
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
@@ -209,7 +210,7 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     memories, onward = finding.page(stores, all_of(theirs, where), cursor)
     events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
-    agents, runs = _groups(stores, theirs, Field.AGENT_ID), _groups(stores, theirs, Field.RUN_ID)
+    agents, runs = (_join_spellings(_groups(stores, theirs, by)) for by in (Field.AGENT_ID, Field.RUN_ID))
     waiting = pending.count(stores, person=person.digest)
     return Dossier(
         person=person,
@@ -264,6 +265,14 @@ def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
         main = main_of[person_digest(group.project_id, group.app_id, group.value)]
         found[main] = replace(found[main], count=found[main].count + group.count) if main in found else group
     return found
+
+
+def _join_spellings(groups: list[Group]) -> list[Group]:
+    joined: dict[str, Group] = {}
+    for group in groups:
+        name = compose(group.value)
+        joined[name] = replace(joined[name], count=joined[name].count + group.count) if name in joined else group
+    return list(joined.values())
 
 
 def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:

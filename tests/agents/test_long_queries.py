@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.backends.local import searching
-from memadmin.backends.local.endings import last_sentences
+from memadmin.backends.local.endings import is_chat, last_sentences
 
 ALICE = {"user_id": "alice"}
 EARLIER = "Which car should I drive? Is a red Volvo a good car to drive? "
@@ -78,3 +78,16 @@ def test_a_recall_is_searched_by_its_end(api, turns):
 )
 def test_the_end_is_the_fewest_sentences_that_say_something(before, end):
     assert last_sentences(f"{before}{end}\n") == end
+
+
+@pytest.mark.parametrize(
+    ("end", "leads"),
+    [
+        ("Where is my cello?", True),
+        ("私の仕事は何ですか\uff1f", True),
+        ("Can you help me with that?", False),
+        ("", False),
+    ],
+)
+def test_the_end_of_a_message_leads_only_if_it_asks_something_itself(end, leads):
+    assert is_chat(f"Which car is mine?{RULES * 5} {end}") is leads

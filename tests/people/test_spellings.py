@@ -61,6 +61,13 @@ def test_an_agent_or_run_in_a_mixed_spelling_is_found_by_any(api, backend, owner
         assert api.listed({owner: spelling}) == ["Likes tea"]
 
 
+def test_the_persons_page_counts_an_agent_and_a_run_once(api, support):
+    for spelling, text in ((COMPOSED, "Likes tea"), (DECOMPOSED, "Has a cat")):
+        add(api, text, user_id="alice", agent_id=spelling, run_id=spelling)
+    dossier = support.get(url("person", Person.objects.get().digest)).context["dossier"]
+    assert [group.count for group in (*dossier.agents, *dossier.runs)] == [2, 2]
+
+
 def test_letter_case_and_compatibility_forms_are_other_people(api):
     user_ids = ["fi\u00e9", "Fi\u00e9", "\ufb01\u00e9", "fie"]
     for user_id in user_ids:

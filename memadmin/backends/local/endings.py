@@ -7,14 +7,19 @@ from memadmin.core import limits
 
 _BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")
 _FEWEST_WORDS = 4  # "Any ideas?" asks nothing without the sentence before it.
-_QUESTION_MARK = regex.compile("[?？؟]")
+_QUESTION = regex.compile(r"[^\p{Sentence_Terminal}\n]+[?？؟]")
+# "Can you help me with that?" only points back to what came before it.
+_COURTESIES = frozenset(words.stems("advice help ideas please recommend suggest suggestions think thoughts tips"))
 _LONGEST_MESSAGE = 2000  # Characters.
 
 
 def is_chat(text: str) -> bool:
     """Return whether a long query's end matters more than its start."""
     was_cut = len(text) == limits.QUERY_END  # See `values.clean_query`.
-    return was_cut or len(text) > _LONGEST_MESSAGE or bool(_QUESTION_MARK.search(last_sentences(text)))
+    if was_cut or len(text) > _LONGEST_MESSAGE:
+        return True
+    questions = _QUESTION.findall(last_sentences(text))
+    return any(term.text not in _COURTESIES for question in questions for term in words.query_terms(question))
 
 
 def last_sentences(text: str) -> str:
