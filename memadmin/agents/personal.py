@@ -13,7 +13,8 @@ from memadmin.people.models import Person
 
 
 def _message(row: SourceMessage) -> dict[str, Any]:
-    return {"at": to_iso(row.at), "role": row.role, "text": row.text, **dict(row.guidance or ())}
+    unread = {"fields": row.fields} if row.fields else {}  # The add's ids and metadata, which no fact has yet.
+    return {"at": to_iso(row.at), "role": row.role, "text": row.text, **unread, **dict(row.guidance or ())}
 
 
 def _redact_messages(handle: str, rewrite: Rewrite) -> None:

@@ -1,5 +1,7 @@
 """Stops the unfinished adds that a delete-all or a retention rule covers, so that no retry brings them back."""
 
+from collections.abc import Sequence
+
 from django.db.models import Q
 
 from memadmin.agents.extraction.models import Extraction, SourceMessage
@@ -30,7 +32,7 @@ def sweep(stores: Stores, where: Filter, narrow: listeners.Narrow) -> None:
             cancel(jobs)
 
 
-def cancel(job_ids: list[int]) -> None:
+def cancel(job_ids: Sequence[int | None]) -> None:
     unfinished = Extraction.objects.filter(UNFINISHED, pk__in=job_ids)
     unfinished.update(state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None)
 

@@ -4,12 +4,15 @@ import json
 
 import pytest
 
+from memadmin.agents import personal
 from memadmin.agents.extraction import backlog, setup
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.core.access import COMMAND
 from memadmin.memories import scrubbing
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
+from memadmin.people.holdings import Subject
+from memadmin.people.models import Person
 from tests.agents.extraction.test_adding import add, add_now, event, work
 from tests.factories import MemoryFactory
 from tests.privacy.test_erasure import start
@@ -76,6 +79,13 @@ def test_guidance_forbids_raw_text_when_the_extractor_is_turned_off_meanwhile(ap
     setup.save(COMMAND, project, setup.Wanted())
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
+
+
+def test_an_access_export_shows_all_of_a_waiting_add(api, chat):
+    add(api, SAID, excludes="health", metadata={"clinic": "North"})
+    holding, who = personal.HOLDINGS[0], Subject([Person.objects.get()])
+    [shown] = map(holding.exporter(who), holding.find(who))
+    assert (shown["text"], shown["excludes"], shown["fields"]["metadata"]) == (SAID, "health", {"clinic": "North"})
 
 
 def test_an_erasure_takes_the_guidance(api, chat, project):
