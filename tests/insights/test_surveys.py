@@ -30,6 +30,7 @@ from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.pages import htmx, url
 from tests.remote import handle
+from tests.site.partners.steps import delete
 from tests.worker import Worker, run_queued
 
 CARD = "Pays with 4242 4242 4242 4242"
@@ -282,3 +283,26 @@ def test_a_pair_that_mem0_has_settled_is_not_raised_by_every_survey(project, pla
     survey(hours=25)
 
     assert operator.get(url("overview")).context["overview"].reviews.value == 0
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("act", ["erase", "delete app", "delete project"])
+def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project, platform, connect, monkeypatch, act):
+    connect(project, platform, direct=True)
+    platform.seed(CARD, app_id="web", categories=["diabetes"], metadata={"name": "Alice"})
+    read = counting.FigureReader.read
+
+    def overtaken(*args):
+        monkeypatch.setattr(counting.FigureReader, "read", read)
+        read(*args)
+        if act == "erase":
+            starting.erase(COMMAND, app, [directory.enter(project.pk, "web", "alice")]).run()
+        else:
+            delete(app if act == "delete app" else project)
+
+    monkeypatch.setattr(counting.FigureReader, "read", overtaken)
+    schedule.start_due()
+    Survey.objects.get().run()
+
+    kept = (Person.objects.all(), Item.objects.all(), Figure.objects.filter(value="diabetes"))
+    assert (platform.texts(), [rows.count() for rows in kept]) == ([], [0, 0, 0])

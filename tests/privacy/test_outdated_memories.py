@@ -1,4 +1,4 @@
-"""Holds, retention and a delete-all reach the memories that Mem0 Platform has superseded or merged."""
+"""Holds, retention and redaction reach the memories that Mem0 Platform has superseded or merged."""
 
 from datetime import timedelta
 
@@ -10,10 +10,12 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.surveys import schedule
 from memadmin.memories import trash
 from memadmin.memories.models import Trashed
+from memadmin.memories.transfer import exporting
 from memadmin.people import holds
 from memadmin.privacy.retention import rules
 from memadmin.privacy.retention.models import RetentionRun
 from tests.agents.calling import Caller
+from tests.insights.review.steps import decide
 from tests.worker import run_queued
 
 
@@ -50,3 +52,16 @@ def test_a_held_persons_delete_all_keeps_them_in_the_trash(app, outdated):
         trash.purge_due()
     assert set(HELD).isdisjoint(outdated.texts())
     assert sorted(row.memory.text for row in Trashed.objects.all()) == HELD
+
+
+@pytest.mark.parametrize("state", ["superseded", "merged"])
+def test_review_finds_a_card_number_in_one_and_redacts_it(app, project, platform, connect, sign_in, state):
+    connect(project, platform, direct=True)
+    platform.seed("Pays with 4242 4242 4242 4242", app_id="web", lifecycle_state=state)
+    schedule.start_due()
+    run_queued()
+
+    decide(sign_in(), "redact")
+
+    [row] = exporting.rows(COMMAND.within(project.parts))
+    assert ("4242" in row["memory"], row["lifecycle_state"]) == (False, state)

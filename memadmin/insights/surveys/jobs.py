@@ -27,6 +27,7 @@ def work(survey: Survey) -> Iterator[int]:
             pages += 1
             yield position
         for reader in readers:
+            yield survey.position  # A survey that was dropped with its tenant ends here.
             for _ in reader.work():
                 yield survey.position
     except Problem as problem:

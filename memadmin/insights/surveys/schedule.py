@@ -35,7 +35,7 @@ def start_now(access: Access) -> None:
 
 def running(projects: Iterable[Tenant]) -> list[Survey]:
     surveys = Survey.objects.filter(project__in=projects, state=Survey.State.RUNNING)
-    return list(surveys.select_related("project").order_by("pk"))
+    return list(surveys.select_related("project__parent").order_by("pk"))
 
 
 @transaction.atomic

@@ -77,7 +77,8 @@ def _is_named(tenant: Tenant, text: str) -> bool:
 @needs(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     census.ask_again(request.access)
-    toast(request, "Counting again. Reload in a few seconds.")
+    if not schedule.running(Reach(request.access, Permission.MANAGE).projects.values()):  # Those show their progress.
+        toast(request, "Counting again. Reload in a few seconds.")
     return redirect(links.href(request, "tenants"))
 
 
