@@ -25,7 +25,7 @@ LARGEST_ANSWER = 128 * 2**20  # Bytes.
 # A call holds one of the web server's threads, so slow services must never be able to hold them all.
 CALLS_TO_ONE, CALLS_TO_ALL, QUEUE_SECONDS = 8, 24, 0.5
 # So does a call that waits for its turn. Any call may wait QUEUE_SECONDS, and only these many may wait longer.
-QUEUED_FOR_ONE, QUEUED_FOR_ALL = 12, 16
+QUEUED_FOR_ONE, QUEUED_FOR_ALL = 32, 40
 STALLED_SECONDS = 30
 
 # Each is told of every request that may have reached a service, so of each retry too.
