@@ -25,6 +25,7 @@ class Memory:
     id: str
     key: str = ""  # The backend's private name for it, once it is stored.
     origin: str | None = None  # The id that it came with, at a backend that makes its own ids.
+    sent_at: datetime | None = None  # Of a fact that Mem0 drew from messages: when memadmin sent those.
     text: str | None = None
     user_id: str | None = None
     agent_id: str | None = None
@@ -76,7 +77,7 @@ class Memory:
     @property
     def dated(self) -> datetime:
         """The earliest time that it claims."""
-        return min(self.created_at, self.observed_at or self.created_at)
+        return min(filter(None, [self.created_at, self.observed_at, self.sent_at]))
 
     @property
     def expired(self) -> bool:

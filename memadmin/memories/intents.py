@@ -31,7 +31,7 @@ INTERRUPTED = "interrupted"  # A row's code until its process says how the call 
 CHECKING = "The change may still go through. memadmin will check, and show the outcome in the list of memories."
 RESENDING = "The delete is pending. memadmin will send it again, and show the outcome in the list of memories."
 
-_CLOCK_SKEW = timedelta(minutes=1)
+CLOCK_SKEW = timedelta(minutes=1)
 
 
 def draft(stores: Stores, act: Act, change: Change) -> Pending:
@@ -120,9 +120,9 @@ def find_open(memories: Sequence[Memory]) -> list[Pending]:
 
 
 def find_recorded(memories: Iterable[Memory]) -> set[str]:
-    """Return the handles of those memories that have a revision."""
+    """Return the handles of those memories that have a revision. A redaction may reach a late add first."""
     revisions = Revision.objects.filter(handle__in=[memory.handle for memory in memories])
-    return set(revisions.values_list("handle", flat=True))
+    return set(revisions.exclude(action=Action.MEMORY_REDACTED).values_list("handle", flat=True))
 
 
 def end(row: Pending, state: str, **fields: Any) -> bool:
@@ -150,7 +150,7 @@ def _is_added(row: Pending, memory: Memory) -> bool:
         return False
     if memory.origin:
         return memory.namespace == sent.namespace
-    return _identity(memory) == _identity(sent) and memory.created_at >= sent.created_at - _CLOCK_SKEW
+    return _identity(memory) == _identity(sent) and memory.created_at >= sent.created_at - CLOCK_SKEW
 
 
 def _identity(memory: Memory) -> list[str]:

@@ -180,6 +180,7 @@ class Pending(AboutMemory):
         EXTRACT = "extract"  # Mem0 draws facts from messages.
         EDIT = "edit"
         DELETE = "delete"
+        REDACT = "redact"  # A redaction is repeated until the writes that were pending then have ended.
 
     # A row that has ended keeps no text.
     BLANK: ClassVar[dict[str, Any]] = {"snapshot": None, "before": {}, "after": {}, "note": "", "marks": []}

@@ -9,6 +9,7 @@ from django.utils import timezone
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.memories.models import Pending
+from memadmin.memories.traces import forgetting
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
 
@@ -26,6 +27,7 @@ _UNKNOWN = {
     "disconnected": "The project's backend was changed before Mem0 confirmed it.",
     "unreadable": "Mem0 could not be read for a week.",
 }
+_UNFINISHED = "The words may remain in its history or in other memories. Redact them again."
 _CAUSES = {
     "unconfirmed": "Mem0 never carried it out.",
     "backend_failed": "Mem0 failed to store it.",
@@ -33,9 +35,10 @@ _CAUSES = {
     "changed": "It was not sent again, because the memory has changed since.",
     "held": "It was not sent again, because of a legal hold.",
     "locked": "It was not sent again, because staff have locked the memory.",
+    "restored": "It was not sent again, because a backup has been restored since.",
+    "unfinished": _UNFINISHED,
 }
 _NOT_ALLOWED = "It is no longer allowed: the tenant was suspended or deleted, or the role was removed."
-_UNFINISHED = "The words may remain in its history or in other memories. Redact them again."
 
 
 @dataclass(frozen=True)
@@ -97,4 +100,6 @@ def dismiss(access: Access, *, until: datetime, pk: int | None = None, person: s
 
 def _unseen(access: Access, permission: Permission, person: str) -> QuerySet[Pending]:
     rows = Pending.objects.filter(in_scopes(Reach(access, permission).scopes), notice_at__isnull=False)
-    return rows.filter(person=person) if person else rows
+    if not person:
+        return rows
+    return rows.filter(person__in=[person, *(alias.digest for alias in forgetting.families([person]))])

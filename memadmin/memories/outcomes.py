@@ -12,7 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.errors import Unavailable
 from memadmin.memories import events, intents, pending
 from memadmin.memories.ledger import Act, hand_over, remember
-from memadmin.memories.models import Forward, Pending, Revision, Trashed
+from memadmin.memories.models import Forward, Pending, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.tenants import closures
 from memadmin.trail.actions import Action
@@ -40,6 +40,7 @@ def record(stores: Stores, act: Act, written: Sequence[tuple[Change, Outcome]]) 
         remember(stores, act, pending.confirm(done))
     else:
         remember(stores, act, done)
+    if act.action not in (Action.MEMORY_DELETED, Action.MEMORY_REDACTED):
         _end_repeats([outcome.memory for outcome in done])
     for status in (Status.EXISTS, Status.STALE):
         if left := [change for change, outcome in ended if outcome.status is status]:
@@ -79,7 +80,7 @@ def catch_up(memories: Sequence[Memory]) -> None:
 
 
 def remove_orphans(stores: Stores, orphans: Collection[Memory]) -> None:
-    with suppress(Unavailable):  # The tenant's deletion saw these in flight, so it reads Mem0 again anyway.
+    with suppress(Unavailable):  # A tenant's deletion and an erasure both read Mem0 again later.
         for memory in orphans:
             list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
 
@@ -113,7 +114,7 @@ def _adopt(stores: Stores, act: Act, change: Change, outcome: Outcome) -> Outcom
         Forward.objects.filter(former=former, handle=now.handle, former_id="").update(former_id=now.origin)
     if not isinstance(change, Add) or now.origin != was.id:
         return outcome
-    if outcome.status is Status.EXISTS and Revision.objects.filter(handle=now.handle).exists():
+    if outcome.status is Status.EXISTS and intents.find_recorded([now]):
         return outcome
     formers = {former_handle(stores, was)}
     if act.action is Action.MEMORY_RESTORED:

@@ -23,7 +23,7 @@ from memadmin.memories.admitting import admitted
 from memadmin.memories.ledger import Act, about, remember
 from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, markers
+from memadmin.people import aliases, holds, markers
 from memadmin.tenants import closures, tree
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -55,6 +55,8 @@ def extract(
         {**message, "content": memory.wording} if isinstance(message["content"], str) else message
         for message, memory in kept
     ]
+    sent_at = timezone.now()
+    like = replace(like, sent_at=sent_at)
     remote.client.add_body(like, messages, options)  # Refuses what Mem0 cannot hold.
     with transaction.atomic():
         stores.require_writable([like])
@@ -62,7 +64,7 @@ def extract(
         events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
         adds = in_flight.begin([like])
         intent = intents.draft(stores, Act(Action.MEMORY_ADDED), Add(replace(like, text=None)))
-        intent.kind = Kind.EXTRACT
+        intent.kind, intent.at = Kind.EXTRACT, sent_at
         intent.save()
     try:
         receipt = remote.client.add(like, messages, options)
@@ -75,8 +77,16 @@ def extract(
     with transaction.atomic():
         tree.require_open(stores.home_of(like))  # If its deletion began meanwhile, that removes what Mem0 draws.
         Pending.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
-        sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account}
-        row = Pending.objects.create(**about(stores, like), **sent, event=receipt.event, added=receipt.added)
+        if erased := markers.find_erasures([like])[0]:
+            _record(stores, intent, Event.Outcome.FAILED, erased.code)
+        else:
+            sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account, "at": sent_at}
+            row = Pending.objects.create(**about(stores, like), **sent, event=receipt.event, added=receipt.added)
+    if erased:
+        with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to draw.
+            keys = writing.wait(remote.client, receipt).added
+            _remove(stores, holds.free(stores.get_many(f"{like.project_id}.{key}" for key in keys)))
+        raise erased
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
         _settle_receipt(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
@@ -155,10 +165,7 @@ def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
 
 
 def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
-    """Return the facts of an unanswered add: what its owners have gained since, and no other add has claimed."""
-    others = Pending.objects.filter(project=row.project_id, person=row.person, state=State.PENDING).exclude(event="")
-    if others.exists():  # Their events will name some of the new memories.
-        return []
+    """Return the facts of an unanswered add: its owners' new memories that carry the time when it was sent."""
     sent = row.memory
     owner = exactly(Field.USER_ID, sent.user_id)
     if not sent.user_id:  # With a `user_id`, Mem0 Platform is not sent the agent's.
@@ -166,15 +173,14 @@ def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
     where = all_of(owner, exactly(Field.APP_ID, sent.app_id), exactly(Field.RUN_ID, sent.run_id))
     # Mem0 Platform dates the facts of a backdated add as it is told, in whole seconds.
     backdated = sent.created_at.replace(microsecond=0) if row.at - sent.created_at > timedelta(minutes=1) else None
-    new = [
+    return [
         memory
         for part in stores.backend_of(row.project_id).walk(where)
         for memory in part
-        if memory.created_at >= row.at or memory.created_at == backdated
+        if memory.sent_at == row.at
+        # Some versions of Mem0 also give an add's metadata to an older memory that they revise.
+        and (memory.created_at >= row.at - intents.CLOCK_SKEW or memory.created_at == backdated)
     ]
-    recorded = intents.find_recorded(new)
-    unclaimed = (memory for memory in new if memory.handle not in recorded and not memory.origin)
-    return [memory for memory in unclaimed if sent.metadata.items() <= memory.metadata.items()]
 
 
 def _settle_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
@@ -203,9 +209,13 @@ def _record_facts(stores: Stores, row: Pending, drawn: list[Memory]) -> None:
 def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
     """Mem0's facts are seen only once it has stored them, so one that is withheld has to be taken back."""
     aside = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in drawn])
-    for memory in (drawn[place] for place in aside):
-        list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
+    _remove(stores, [drawn[place] for place in aside])
     return [memory for place, memory in enumerate(drawn) if place not in aside]
+
+
+def _remove(stores: Stores, memories: Iterable[Memory]) -> None:
+    for memory in memories:
+        list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
 
 
 def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
@@ -215,7 +225,7 @@ def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> 
         Action(row.action),
         outcome=outcome,
         people=filter(None, [row.person]),
-        memories=[row.handle] if row.has_memory else [],
+        memories=[row.handle] if row.has_memory and row.handle else [],
         code=code,
         reason=row.reason,
         batch=row.batch_id,

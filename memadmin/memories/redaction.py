@@ -13,12 +13,12 @@ from memadmin.backends.filters import Field, Not, all_of, equals, exactly, prese
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict
+from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.unicode import compose
 from memadmin.memories import events, finding, scrubbing, subjects, trash
 from memadmin.memories.commit import commit
 from memadmin.memories.ledger import Act
-from memadmin.memories.models import Redaction
+from memadmin.memories.models import Pending, Redaction
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.scrubbing import PERSON, TENANT, WRITTEN, written
 from memadmin.memories.stores import Stores
@@ -85,6 +85,33 @@ def resume(stores: Stores, handle: str, marks: Sequence[Sequence[Any]], reason: 
         if holds.on(targets.family):
             raise Conflict(holds.HELD, code="held")
         _note_redaction(stores, targets, marks, copies=copies)
+
+
+def repeat(stores: Stores, row: Pending) -> None:
+    """Take a redaction's terms out of what has reached Mem0 since."""
+    marked = Marked(row.marks)
+    if row.handle:
+        try:
+            memory, trashed = trash.live_or_trashed(stores, row.handle)
+        except NotFound:
+            return
+        targets = _marked_targets(stores, memory, marked, is_trashed=bool(trashed), copies=row.with_copies)
+    elif family := forgetting.families([row.person]):
+        targets = _persons_targets(stores, family, marked)
+    else:
+        return
+    if marked.found:
+        _apply(stores, targets, Terms(marked.found), NO_REASON, copies=row.with_copies)
+
+
+def awaits_writes(row: Pending) -> bool:
+    """Return whether a write that was sent before this redaction may still bring its terms back."""
+    writes = Pending.objects.filter(project=row.project_id, app_id=row.app_id, state=Pending.State.PENDING)
+    writes = writes.filter(at__lte=row.at).exclude(action__in=[Action.MEMORY_DELETED, Action.MEMORY_REDACTED])
+    if not row.with_copies:
+        return writes.filter(handle=row.handle).exists()
+    people = [row.person, *(person.digest for person in forgetting.families([row.person]))]
+    return writes.filter(person__in=people).exists()
 
 
 def _marked_targets(stores: Stores, memory: Memory, marked: Marked, *, is_trashed: bool, copies: bool) -> _Targets:
@@ -213,6 +240,23 @@ def _note_redaction(stores: Stores, targets: _Targets, marks: Sequence[Sequence[
     for name in names:
         Redaction.objects.create(handle=name, marks=marks)
     subjects.forget(stores, memories)  # Their metadata may have given the person's name or address.
+    if stores.remotes:
+        _schedule_repeat(stores, targets, marks, copies=copies)
+
+
+def _schedule_repeat(stores: Stores, targets: _Targets, marks: Sequence[Sequence[Any]], *, copies: bool) -> None:
+    """Have the worker repeat the redaction, if writes that may hold its terms are on their way to Mem0."""
+    row = Pending(kind=Pending.Kind.REDACT, action=Action.MEMORY_REDACTED, marks=marks, with_copies=copies)
+    if copies and targets.family:
+        person = targets.family[0]
+        row.project_id, row.app_id, row.person = person.project_id, person.app_id, person.digest
+    else:
+        memory = [*targets.live, *targets.trashed][-1]
+        row.project_id, row.app_id, row.handle = memory.project_id, memory.app_id or "", memory.handle
+        row.person = directory.digest_of(memory) or ""
+    row.actor, row.actor_label = stores.access.actor.ref, stores.access.actor.label
+    if awaits_writes(row):
+        row.save()
 
 
 def _rewrite_past(handle: str, rewrite: holdings.Rewrite) -> None:

@@ -1,7 +1,8 @@
 """Changes memories at Mem0, where no transaction reaches: the intent is recorded first, and the outcome after."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,6 +16,7 @@ from memadmin.memories import guards, in_flight, intents, outcomes
 from memadmin.memories.ledger import IN_TRASH, Act
 from memadmin.memories.models import Pending, Trashed
 from memadmin.memories.stores import Stores
+from memadmin.people import holds, markers
 from memadmin.tenants.models import RemoteAdd
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -54,12 +56,16 @@ def _commit(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -
             in_flight.end(adds, problem)
         if problem:
             _record_failure(stores, act, changes[len(written) :], rows[len(written) :], problem)
-        written, orphans = _record_written(stores, act, changes, rows, written)
+        erased = _find_erased(changes, rows, written)
+        written, orphans = _record_written(stores, act, changes, rows, written, erased)
+    if erased:
+        outcomes.remove_orphans(stores, holds.free([written[place].memory for place in erased]))
+        problem = problem or next(iter(erased.values()))
     if orphans:
         outcomes.remove_orphans(stores, orphans)
         stores.require_writable(orphans)
     if problem:
-        problem.changed = _count_changed(written)
+        problem.changed = _count_changed(written) - len(erased)
         raise problem
     fresh = iter(written)
     return [outcome or next(fresh) for outcome in known]
@@ -112,8 +118,24 @@ def _record_failure(stores: Stores, act: Act, changes: list[Change], rows: list[
         outcomes.audit(stores, act, changes, Event.Outcome.FAILED, code=problem.code)
 
 
+def _find_erased(changes: list[Change], rows: list[Pending], written: list[Outcome]) -> dict[int, Problem]:
+    """Return, by place, the refusal of each add whose person's erasure began while it was on its way."""
+    sent = {
+        place: replace(changes[place].memory, sent_at=rows[place].at)
+        for place, outcome in enumerate(written)
+        if isinstance(changes[place], Add) and outcome.status is Status.DONE
+    }
+    refusals = zip(sent, markers.find_erasures(list(sent.values())), strict=True)
+    return {place: refusal for place, refusal in refusals if refusal}
+
+
 def _record_written(
-    stores: Stores, act: Act, changes: list[Change], rows: list[Pending], written: list[Outcome]
+    stores: Stores,
+    act: Act,
+    changes: list[Change],
+    rows: list[Pending],
+    written: list[Outcome],
+    erased: Collection[int],
 ) -> tuple[list[Outcome], list[Memory]]:
     """Record the changes that Mem0 answered, as `outcomes.record` does. A delete that it only took stays pending."""
     stored = Pending.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
@@ -128,8 +150,10 @@ def _record_written(
     new = {
         place: (changes[place], outcome)
         for place, outcome in enumerate(written)
-        if outcome.memory.handle not in recorded.get(rows[place].pk, [])
+        if place not in erased and outcome.memory.handle not in recorded.get(rows[place].pk, [])
     }
+    if erased:
+        outcomes.audit(stores, act, [changes[place] for place in erased], Event.Outcome.FAILED, code=markers.ERASED)
     adopted, orphans = outcomes.record(stores, act, list(new.values()))
     by_place = dict(zip(new, adopted, strict=True))
     return [by_place.get(place, outcome) for place, outcome in enumerate(written)], orphans

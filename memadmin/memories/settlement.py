@@ -15,10 +15,12 @@ from memadmin.core.errors import Conflict, NotFound, Problem
 from memadmin.memories import guards, intents, merging, outcomes, pending, redaction, trash
 from memadmin.memories.models import Pending, Revision
 from memadmin.memories.stores import Stores
+from memadmin.memories.traces import forgetting
 from memadmin.people import holds
 from memadmin.tenants import closures
 from memadmin.tenants.reach import access_for, staff_of
 from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
 
 Kind, State = Pending.Kind, Pending.State
 
@@ -26,7 +28,7 @@ FIRST_WAIT = timedelta(seconds=5)
 PATIENCE = timedelta(minutes=15)  # A change that Mem0 does not show by then has failed.
 QUEUE_PATIENCE = timedelta(hours=24)  # The same, for an add that Mem0 says it is still working on.
 OUTAGE_PATIENCE = timedelta(days=7)  # For so long, a Mem0 that cannot be read is asked again.
-TOO_OLD_TO_RESEND = timedelta(hours=24)  # Such a delete may have come back with a backup.
+TOO_OLD_TO_RESEND = timedelta(hours=24)  # Such a delete may have come back with a copy of the database.
 
 
 def settle_due() -> int:
@@ -54,6 +56,8 @@ def settle(row: Pending, *, resend: bool = False) -> None:
     connection = stores.projects[row.project_id].remote if stores.remotes else None
     if not connection or row.account not in ("", connection.account):
         pending.fail(stores, row, "disconnected")
+    elif row.kind == Kind.REDACT:
+        _repeat_redaction(stores, row)
     elif row.kind == Kind.EXTRACT:
         pending.settle_extraction(stores, row)
         if row.state == State.PENDING and row.age > (QUEUE_PATIENCE if row.event else PATIENCE):
@@ -63,13 +67,34 @@ def settle(row: Pending, *, resend: bool = False) -> None:
             pending.fail(stores, row, "unconfirmed")
     elif row.event and receipt.failed:
         pending.fail(stores, row, "backend_failed")
-    elif outcome := intents.read_outcome(stores, row):
+    elif outcome := _read_outcome(stores, row):
         _conclude(stores, row, outcome)
     elif row.kind == Kind.DELETE:
         if resend:
             _pursue_delete(stores, row)
     elif row.age > PATIENCE:
         pending.fail(stores, row, "unconfirmed")
+
+
+def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
+    """A redaction has rewritten the row too, so what landed is recognised only once that is redacted as well."""
+    if row.kind != Kind.DELETE and row.age > PATIENCE:  # This is its last chance.
+        repeats = Pending.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
+        people = [row.person, *(person.digest for person in forgetting.families([row.person]))]
+        for repeat in repeats.filter(app_id=row.app_id, person__in=people):
+            _repeat_redaction(intents.open_stores(repeat), repeat)
+    return intents.read_outcome(stores, row)
+
+
+def _repeat_redaction(stores: Stores, row: Pending) -> None:
+    is_last = not redaction.awaits_writes(row)  # Asked first, so that what has landed by then is read.
+    try:
+        redaction.repeat(stores, row)
+    except Conflict:
+        pending.fail(stores, row, "unfinished")
+        return
+    if is_last:
+        intents.end(row, State.SUCCEEDED)
 
 
 def _conclude(stores: Stores, row: Pending, outcome: Outcome) -> None:
@@ -134,6 +159,9 @@ def _find_refusal(stores: Stores, row: Pending) -> str:
         return problem.code
     if Revision.objects.filter(handle=row.handle, at__gt=row.at).exists():
         return "changed"
+    # A restore loses what happened to the memory since its backup: the delete may have been given up, or undone.
+    if Event.objects.filter(action__in=[Action.BACKUP_RESTORED, Action.LEDGER_APPLIED], at__gt=row.at).exists():
+        return "restored"
     return "unconfirmed" if row.age > TOO_OLD_TO_RESEND else ""
 
 

@@ -50,10 +50,14 @@ def require_storable(memories: Sequence[Memory]) -> None:
         raise problem
 
 
+def find_erasures(memories: Sequence[Memory]) -> list[Problem | None]:
+    """Return, for each memory, its refusal if it is older than its person's erasure."""
+    return [problem if problem and problem.code == ERASED else None for problem in refusals(memories)]
+
+
 def predating_erasure(memories: Sequence[Memory]) -> set[str]:
     """Return the handles of the memories that are older than their person's erasure, which will yet remove them."""
-    problems = zip(memories, refusals(memories), strict=True)
-    return {memory.handle for memory, problem in problems if problem and problem.code == ERASED}
+    return {memory.handle for memory, problem in zip(memories, find_erasures(memories), strict=True) if problem}
 
 
 def require_open(digests: Iterable[str]) -> None:

@@ -19,7 +19,8 @@ from memadmin.core.secrets import keyed_hash
 
 # One key carries the fields, as JSON text. Mem0 filters only top-level values, so three have keys of their own.
 CARRIED, APP, SUBJECT, ID = "memadmin", "memadmin_app", "memadmin_subject", "memadmin_id"
-_RESERVED = (CARRIED, APP, SUBJECT, ID)
+SENT = "memadmin_sent"  # Mem0 copies it to each fact of an add, which tells those from any that others wrote.
+_RESERVED = (CARRIED, APP, SUBJECT, ID, SENT)
 _ALWAYS_CARRIED = (
     *("categories", "immutable", "namespace", "class", "kind", "content", "tags", "source"),
     *("observed_at", "expires_at", "embedding", "version", "lifecycle_state", "replaced_by"),
@@ -93,6 +94,7 @@ def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
         APP: not dialect.has_apps and memory.app_id,
         SUBJECT: not memory.user_id and memory.subject,
         ID: memory.origin,
+        SENT: memory.sent_at and memory.sent_at.isoformat(),
     }
     return plain | {name: value for name, value in reserved_values.items() if value}
 
@@ -117,6 +119,7 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         id=key,
         key=key,
         origin=reserved[ID],
+        sent_at=time_of(reserved[SENT]),
         text=_text(item.get("memory")) or "",
         user_id=user_id,
         agent_id=_text(item.get("agent_id")),

@@ -58,7 +58,7 @@ def _write(client: Client, change: Change) -> Outcome:
 def _add(client: Client, change: Add) -> Outcome:
     # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
     named = change.memory.namespace or not change.once
-    memory = replace(change.memory, key="", origin=change.memory.id if named else None)
+    memory = replace(change.memory, key="", origin=change.memory.id if named else None, sent_at=None)
     with _before_write():
         existing = _existing(client, memory)
     if existing:

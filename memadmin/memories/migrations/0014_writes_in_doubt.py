@@ -49,7 +49,13 @@ class Migration(migrations.Migration):
             model_name="pending",
             name="kind",
             field=models.CharField(
-                choices=[("add", "Add"), ("extract", "Extract"), ("edit", "Edit"), ("delete", "Delete")],
+                choices=[
+                    ("add", "Add"),
+                    ("extract", "Extract"),
+                    ("edit", "Edit"),
+                    ("delete", "Delete"),
+                    ("redact", "Redact"),
+                ],
                 default="extract",
                 max_length=10,
             ),

@@ -142,6 +142,25 @@ def test_a_merge_that_is_pending_at_mem0_says_so_and_can_be_undone_later(platfor
     assert memory(BLUE).metadata == {}
 
 
+@pytest.mark.parametrize("worker_has_looked", [True, False])
+def test_a_merge_whose_first_step_lands_late_can_be_repeated_and_undone(
+    platform, connect, project, support, worker_has_looked
+):
+    connect(project, platform)
+    going = pair(project, {}, {"metadata": {"y": 3}})
+    platform.fail(500, method="PUT")
+    decide(support, "older")
+    platform.answer(platform.sent("PUT")[-1])
+    if worker_has_looked:
+        settle()
+    assert (len(platform.rows), memory(BLUE).metadata) == (2, {"y": 3})
+    decide(support, "older")
+    settle()
+    assert platform.texts() == [BLUE]
+    support.post(url("restore", going.handle))
+    assert memory(BLUE).metadata == {}
+
+
 def test_two_peoples_memories_are_never_decided_against_each_other(api, support):
     say(api, "Lives in Denver"), say(api, SEATTLE, user_id="tg:2")
     aliases.link(COMMAND, directory.digest_of(memory("Lives in Denver")), "tg:2")
