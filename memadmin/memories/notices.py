@@ -9,6 +9,7 @@ from django.utils import timezone
 from memadmin.backends.local.sql import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.memories.models import Pending
+from memadmin.memories.reasons import ReasonCode
 from memadmin.memories.traces import forgetting
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
@@ -50,7 +51,15 @@ class Notice:
         return self.row.state == Pending.State.FAILED or self.row.code == "unfinished"
 
     @property
+    def is_half_a_merge(self) -> bool:
+        """Whether the memory to keep has gained its duplicate's details, and the duplicate's delete was never sent."""
+        is_merge = bool(self.row.partner) and self.row.reason == ReasonCode.DUPLICATE
+        return is_merge and self.row.kind == Pending.Kind.EDIT and self.row.state == Pending.State.SUCCEEDED
+
+    @property
     def headline(self) -> str:
+        if self.is_half_a_merge:
+            return "Only the first step of the merge went through."
         noun = _NOUNS.get(self.row.action, "edit")
         if self.row.state == Pending.State.SUCCEEDED:
             return f"The {noun} went through after all."
@@ -58,6 +67,8 @@ class Notice:
 
     @property
     def explanation(self) -> str:
+        if self.is_half_a_merge:
+            return "It did not delete the duplicate. If the pair is still in the review queue, merge it again."
         if self.row.state == Pending.State.SUCCEEDED:
             return _UNFINISHED if self.failed else ""
         if self.row.code in _UNKNOWN:

@@ -149,10 +149,11 @@ def test_a_merge_whose_first_step_lands_late_can_be_repeated_and_undone(
     connect(project, platform)
     going = pair(project, {}, {"metadata": {"y": 3}})
     platform.fail(500, method="PUT")
-    decide(support, "older")
+    decide(support, "older", status=502)
     platform.answer(platform.sent("PUT")[-1])
     if worker_has_looked:
         settle()
+        assert "Only the first step of the merge went through." in support.get(url("memories")).text
     assert (len(platform.rows), memory(BLUE).metadata) == (2, {"y": 3})
     decide(support, "older")
     settle()
