@@ -31,7 +31,7 @@ def test_the_same_refusal_is_counted_with_its_cause(api):
         ("POST", SEARCH, {"query": "quokka", "filters": {"quokka": "quokka"}}),
         ("POST", SEARCH, {"query": "x", "filters": {"user_id": "quokka", "metadata": {"quokka": {"no": 1}, "a": []}}}),
         ("POST", SEARCH, b'{"quokka": 1, "quokka": 2}'),
-        ("DELETE", "/v2/entities/user/quokka/", None),
+        ("DELETE", "/v2/entities/agent/quokka/", None),
         ("GET", "/v1/memories/quokka/", None),
         ("GET", "/v1/quokka/", None),
     ],

@@ -26,7 +26,7 @@ NOT_PAGES = {
     *("brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
     *("retract", "lock", "unlock", "decide"),
-    *("recount", "usage_csv", "suspend_tenant"),
+    *("recount", "recount_overview", "dismiss_notices", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }
 # A link in an SVG has no plain `href`.
