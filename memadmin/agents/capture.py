@@ -71,7 +71,7 @@ def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequ
         raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     for turn in turns:
         if turn.role in roles:
-            turn.require_sound()
+            turn.require_readable()
     kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept

@@ -34,7 +34,7 @@ class Turn:
     attachments: tuple[Attachment, ...] = ()
     flaw: str = ""  # The field of an assistant's turn that is not text. It spoils only an add that keeps the turn.
 
-    def require_sound(self) -> None:
+    def require_readable(self) -> None:
         if self.flaw:
             raise Invalid(f"`{self.flaw}` must be text.", field=self.flaw)
 

@@ -101,6 +101,11 @@ class Hit:
         return tiebreak(self.memory.created_at, self.memory.handle)
 
 
+def rank_order(hit: Hit) -> tuple[float, str]:
+    """Return the key that sorts hits best first."""
+    return -hit.score, hit.tiebreak
+
+
 @dataclass(frozen=True)
 class Ranking:
     hits: list[Hit]  # Best first; of equal scores, the newest. Reranked hits keep Mem0's order.

@@ -14,6 +14,10 @@ class Problem(Exception):
         self.code = code or self.code
         self.field = field
 
+    def extend_message(self, sentences: str) -> None:
+        """Add to the message what only a caller further up knows, such as what was done before the failure."""
+        self.args = (f"{self} {sentences}",)
+
 
 class Invalid(Problem):
     pass

@@ -10,7 +10,7 @@ from itertools import islice
 
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 
-from memadmin.backends.contract import RELEVANT, Backend, Count, Hit, Page, Search
+from memadmin.backends.contract import RELEVANT, Backend, Count, Hit, Page, Search, rank_order
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
@@ -196,7 +196,7 @@ def _ranked(
 ) -> tuple[list[Hit], Count]:
     search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
     rankings = stores.ask(lambda backend: backend.search(where, search))
-    hits = sorted((hit for each in rankings for hit in each.hits), key=lambda hit: (-hit.score, hit.tiebreak))
+    hits = sorted((hit for each in rankings for hit in each.hits), key=rank_order)
     return hits[:limit], stores.total([each.total for each in rankings])
 
 

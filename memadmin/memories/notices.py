@@ -113,4 +113,4 @@ def _unseen(access: Access, permission: Permission, person: str) -> QuerySet[Pen
     rows = Pending.objects.filter(in_scopes(Reach(access, permission).scopes), notice_at__isnull=False)
     if not person:
         return rows
-    return rows.filter(person__in=[person, *(alias.digest for alias in forgetting.families([person]))])
+    return rows.filter(person__in=forgetting.family_digests(person))

@@ -81,8 +81,7 @@ def catch_up(memories: Sequence[Memory]) -> None:
 
 def remove_orphans(stores: Stores, orphans: Collection[Memory]) -> None:
     with suppress(Unavailable):  # A tenant's deletion and an erasure both read Mem0 again later.
-        for memory in orphans:
-            list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
+        pending.remove_unrecorded(stores, orphans)
 
 
 def audit(stores: Stores, act: Act, changes: Sequence[Change], outcome: Event.Outcome, code: str = "") -> None:

@@ -85,7 +85,7 @@ def extract(
     if erased:
         with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to draw.
             keys = writing.wait(remote.client, receipt).added
-            _remove(stores, holds.free(stores.get_many(f"{like.project_id}.{key}" for key in keys)))
+            remove_unrecorded(stores, holds.free(stores.get_many(f"{like.project_id}.{key}" for key in keys)))
         raise erased
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
         _settle_receipt(stores, row, writing.wait(remote.client, receipt) if wait else receipt)
@@ -160,7 +160,7 @@ def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
         settle_extraction(stores, intent)
     if intent.state == State.SUCCEEDED:
         return bool(row.update(notice_at=None))
-    problem.args = (f"{problem} {intents.CHECKING}",)
+    problem.extend_message(intents.CHECKING)
     return False
 
 
@@ -209,11 +209,12 @@ def _record_facts(stores: Stores, row: Pending, drawn: list[Memory]) -> None:
 def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
     """Mem0's facts are seen only once it has stored them, so one that is withheld has to be taken back."""
     aside = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in drawn])
-    _remove(stores, [drawn[place] for place in aside])
+    remove_unrecorded(stores, [drawn[place] for place in aside])
     return [memory for place, memory in enumerate(drawn) if place not in aside]
 
 
-def _remove(stores: Stores, memories: Iterable[Memory]) -> None:
+def remove_unrecorded(stores: Stores, memories: Iterable[Memory]) -> None:
+    """Delete from Mem0 memories that were never recorded here, and so need no trash or audit event."""
     for memory in memories:
         list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
 

@@ -110,8 +110,7 @@ def awaits_writes(row: Pending) -> bool:
     writes = writes.filter(at__lte=row.at).exclude(action__in=[Action.MEMORY_DELETED, Action.MEMORY_REDACTED])
     if not row.with_copies:
         return writes.filter(handle=row.handle).exists()
-    people = [row.person, *(person.digest for person in forgetting.families([row.person]))]
-    return writes.filter(person__in=people).exists()
+    return writes.filter(person__in=forgetting.family_digests(row.person)).exists()
 
 
 def _marked_targets(stores: Stores, memory: Memory, marked: Marked, *, is_trashed: bool, copies: bool) -> _Targets:

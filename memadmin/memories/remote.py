@@ -111,7 +111,7 @@ def _record_failure(stores: Stores, act: Act, changes: list[Change], rows: list[
     if isinstance(problem, Unavailable) and problem.in_doubt:
         doubt = {"code": problem.code, "event": problem.event, "check_at": timezone.now()}
         Pending.objects.filter(pk=rows[0].pk).update(**doubt)
-        problem.args = (f"{problem} {intents.RESENDING if isinstance(changes[0], Remove) else intents.CHECKING}",)
+        problem.extend_message(intents.RESENDING if isinstance(changes[0], Remove) else intents.CHECKING)
         changes, rows = changes[1:], rows[1:]
     if changes:
         Pending.objects.filter(pk__in=[row.pk for row in rows]).delete()

@@ -164,7 +164,7 @@ def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> 
             try:
                 remote.client.send_feedback(memory.key, rating, reason)
             except Problem as problem:
-                problem.args = (f"{problem} The feedback is recorded here, but Mem0 may not have it. Send it again.",)
+                problem.extend_message("The feedback is recorded here, but Mem0 may not have it. Send it again.")
                 raise
 
 
@@ -190,7 +190,7 @@ def delete(access: Access, memories: list[Memory]) -> trash.Tally:
     return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
 
 
-def delete_entity(access: Access, where: Filter, *, wide: bool = True) -> trash.Tally:
+def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.Tally:
     """Move to the trash all that the list of entities counts for one. For an agent, that is people's memories too."""
     access.require(Permission.DELETE)
     if wide:

@@ -80,8 +80,7 @@ def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
     """A redaction has rewritten the row too, so what landed is recognised only once that is redacted as well."""
     if row.kind != Kind.DELETE and row.age > PATIENCE:  # This is its last chance.
         repeats = Pending.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
-        people = [row.person, *(person.digest for person in forgetting.families([row.person]))]
-        for repeat in repeats.filter(app_id=row.app_id, person__in=people):
+        for repeat in repeats.filter(app_id=row.app_id, person__in=forgetting.family_digests(row.person)):
             _repeat_redaction(intents.open_stores(repeat), repeat)
     return intents.read_outcome(stores, row)
 

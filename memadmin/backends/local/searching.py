@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.models import Case, F, QuerySet, TextField, When
 from django.db.models.functions import Cast, Concat, Left
 
-from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, tiebreak
+from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, rank_order, tiebreak
 from memadmin.backends.filters import Filter
 from memadmin.backends.local import endings, shortlists
 from memadmin.backends.local.embedder import get_embedder
@@ -91,7 +91,7 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
         chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_tiebreak]][: wanted.limit]
     rows = (row for chunk in chunks(chosen) for row in _whole(chunk))
     hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
-    return Ranking(sorted(hits, key=lambda hit: (-hit.score, hit.tiebreak)), Count(int(reached.sum()), exact))
+    return Ranking(sorted(hits, key=rank_order), Count(int(reached.sum()), exact))
 
 
 @prepared

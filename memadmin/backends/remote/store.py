@@ -19,6 +19,7 @@ from memadmin.backends.contract import (
     Scope,
     Search,
     check_changes,
+    rank_order,
 )
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, conjuncts
 from memadmin.backends.matching import matches
@@ -109,8 +110,8 @@ class RemoteStore:
             good = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({h.memory.key: h for h in good if matches(where, h.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
-                hits.sort(key=_rank)
-            unseen = [hit for hit in hits if _rank(hit) > (-last_score, last_tiebreak)]
+                hits.sort(key=rank_order)
+            unseen = [hit for hit in hits if rank_order(hit) > (-last_score, last_tiebreak)]
             full = any(len(some) >= asked and min(h.score for h in some) >= search.threshold for some in answers)
             if not full or len(unseen) >= search.limit:
                 break
@@ -229,10 +230,6 @@ def _credited(hit: Hit, text: str) -> Hit:
     """A memory that holds every word of the query is relevant, however little Mem0 scores it."""
     asked, held = (set(re.findall(r"\w+", each.casefold())) for each in (text, hit.memory.wording))
     return Hit(hit.memory, max(hit.score, RELEVANT)) if asked and asked <= held else hit
-
-
-def _rank(hit: Hit) -> tuple[float, str]:
-    return -hit.score, hit.tiebreak
 
 
 def _parse_cursor(cursor: str) -> Place:

@@ -27,10 +27,8 @@ _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
 @checks.screen
 def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
     is_preview = stores.access.previews_key
-    if not (stores.access.actor.is_agent or is_preview) or act.action not in (
-        Action.MEMORY_ADDED,
-        Action.MEMORY_UPDATED,
-    ):
+    by_agent = stores.access.actor.is_agent or is_preview
+    if not by_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
         return []
     written = [(place, memory) for place, change in enumerate(changes) if (memory := _newly_said(change))]
     if not (found := _restated([memory for _, memory in written])):

@@ -62,7 +62,7 @@ class ReviewReader(ListingReader):
     def work(self) -> Iterator[object]:
         if not self.has_all:
             return
-        self.memories.sort(key=lambda memory: (memory.created_at, memory.key))
+        self.memories.sort(key=examining.age_order)
         for owner, theirs in group_by_owner(self.memories):
             earlier: list[Memory] = []
             for window in chunks(theirs, WINDOW):

@@ -48,6 +48,11 @@ def families(digests: Iterable[str]) -> list[Person]:
     return list(Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)))
 
 
+def family_digests(digest: str) -> list[str]:
+    """Return a digest, whether or not its person is listed, with those of the person's other ids."""
+    return [digest, *(person.digest for person in families([digest]))]
+
+
 def of_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
     return Trace.objects.filter(with_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
 

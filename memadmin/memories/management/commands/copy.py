@@ -33,7 +33,7 @@ class Command(BaseCommand):
         try:
             self._work(copying.copy(route, tally, dry_run=dry_run), "Copying", total)
         except Unavailable as failure:
-            failure.args = (f"{failure} What was copied stays. Run the command again to go on.",)
+            failure.extend_message("What was copied stays. Run the command again to go on.")
             raise
         finally:
             self._print(copies.tally_lines(tally, dry_run=dry_run))

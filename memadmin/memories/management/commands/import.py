@@ -59,7 +59,7 @@ class Command(BaseCommand):
             try:
                 importing.store(COMMAND, target, lines, tally)
             except Problem as problem:
-                problem.args = (f"{problem} {_summarise(tally)} Run the command again to go on.",)
+                problem.extend_message(f"{_summarise(tally)} Run the command again to go on.")
                 raise
         for number in tally.differing_lines:
             self.say(f"{source.unit} {number}: a different memory has this id, and was left as it is.")
