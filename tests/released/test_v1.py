@@ -11,6 +11,7 @@ import pytest
 from django.conf import settings
 
 from tests import databases
+from tests.canaries import find_canaries
 from tests.factories import TenantFactory
 from tests.live import Installation
 from tests.pages import url
@@ -82,7 +83,7 @@ def test_a_data_folder_serves_its_staff_and_agents(folder):
     ticked_for_alice, ticked_for_zoe = (shown["pages"][url("request", pk)][1] for pk in (3, 4))
     assert "Alice Example" in ticked_for_alice
     assert "This person has been erased" in ticked_for_zoe  # Her namesake in the kiosk does not take her place.
-    assert not any("zyx" in text for text in pages)
+    assert [address for address, (_, text) in shown["pages"].items() if find_canaries(text)] == []
     assert shown["listed"] == [
         *(ALLERGY, "Lives in Denver", "Stored since the backup", "Takes her insulin at 8 pm", "Живёт рядом с парком")
     ]
@@ -99,7 +100,7 @@ def test_a_backup_restores_with_its_ledger(tmp_path):
     exported = released_rows()
     older = {key: row for key, row in exported.items() if row["memory"] != "Stored since the backup"}
     assert rows_of(restored.run("export", "acme/bot")) == older
-    assert b"zyx" not in (tmp_path / databases.FILE).read_bytes()
+    assert find_canaries((tmp_path / databases.FILE).read_bytes()) == []
     receipts = [json.loads(document) for (document,) in restored.query("SELECT document FROM privacy_receipt")]
     assert json.loads((V1 / "receipt.json").read_text()) in receipts
     assert restored.query("SELECT path FROM tenants_tenant WHERE suspended_at IS NOT NULL") == [("acme/bot/paused",)]

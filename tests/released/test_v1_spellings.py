@@ -8,6 +8,7 @@ import pytest
 from django.conf import settings
 
 from tests import databases
+from tests.canaries import find_canaries
 from tests.released.test_v1 import V1, installation, rows_of
 
 FILES = V1 / "spellings"
@@ -46,7 +47,7 @@ def test_a_ledgers_erasures_and_holds_cover_both_spellings(tmp_path):
     restored = installation(tmp_path, DATABASE_URL="")
     restored.run("restore", FILES / "backup.zip", "--ledger", FILES / "ledger.json", "--yes")
 
-    assert b"zyx" not in (tmp_path / databases.FILE).read_bytes()
+    assert find_canaries((tmp_path / databases.FILE).read_bytes()) == []
     assert restored.query("SELECT user_id FROM people_person WHERE folded_id IN ('zoë', 'noël')") == []
     assert len(rows_of(restored.run("export", "acme/bot", "--user", "José"))) == 5
     assert "legal hold" in restored.attempt("erase", "acme/bot/web", "--user", "René", "--yes").stderr

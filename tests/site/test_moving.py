@@ -90,13 +90,13 @@ def test_every_row_and_file_arrives_and_the_proofs_still_hold(old, new, tmp_path
     [
         ("DELETE FROM django_migrations WHERE app = 'sessions'", "from an older memadmin"),
         ("UPDATE local_row SET key = 'x' || id", "another hash secret"),
-        ("UPDATE local_row SET text = 'zyx', version = 1 << 40", "refused a row of local_row"),
+        ("UPDATE local_row SET text = 'zyxquokka', version = 1 << 40", "refused a row of local_row"),
     ],
 )
 def test_a_move_that_fails_says_why_and_leaves_nothing(new, change, said):
     databases.query(new.data_dir / databases.FILE, change)
     done = new.attempt("move")
-    assert (done.returncode, said in done.stderr, "zyx" in done.stderr) == (1, True, False)
+    assert (done.returncode, said in done.stderr, "zyxquokka" in done.stderr) == (1, True, False)
     assert new.query("SELECT count(*) FROM tenants_tenant") == [(0,)]
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -176,7 +178,7 @@ def test_masking_hides_every_text_and_stops_every_decision(api, project, support
     tree.configure(COMMAND, project, {"masking": "on"})
     assert len(waiting()) == 3
     page = support.get(url("review")).text
-    assert [word for word in ("Bea", "4242", "Card number", "Austin", "Boston") if word in page] == []
+    assert re.findall(r"\b(?:Bea|4242|Card number|Austin|Boston)\b", page) == []
     decide(support, "dismiss", status=403)
 
     support.post(url("open_person", directory.digest_of(memory(ANA))), {"reason": "fault", "ticket": "SUP-1"})

@@ -10,6 +10,7 @@ from memadmin.people.models import Person
 from memadmin.privacy.retention import rules
 from memadmin.site.partners import deleting
 from memadmin.tenants.models import Connection
+from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import find, stored, url
 from tests.privacy.conftest import stored as every_row
@@ -36,7 +37,7 @@ def test_deleting_offers_an_export_and_ends_in_a_receipt_that_stays(sign_in, app
         MemoryFactory(tenant=app.project, app_id="web")
     receipt = work_off(app)
     assert (receipt.verified, receipt.document["tenant"], stored(kept)) == (True, app.path, kept)
-    assert ("zyx" in every_row(), call(token).status_code, rules.standing().count()) == (False, 401, 0)
+    assert (find_canaries(every_row()), call(token).status_code, rules.standing().count()) == ([], 401, 0)
     assert owner.get(url("tenants")).context["deleted"] == [app]
     assert url("receipt", receipt.pk) in owner.get(url("tenant", app.pk)).text
     assert owner.get(url("receipt", receipt.pk)).status_code == 200

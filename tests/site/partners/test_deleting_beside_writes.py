@@ -29,6 +29,7 @@ from memadmin.tenants import tree
 from memadmin.tenants.models import RemoteAdd
 from tests.agents.calling import Caller
 from tests.barriers import barrier
+from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
 from tests.fakes.chat import FakeChat
 from tests.memories.helpers import correct, texts
@@ -49,12 +50,12 @@ def hand_on(path=WEB):
 
 
 def assert_nothing_stays(receipt):
-    assert (receipt.verified, texts(), "zyx" in every_row()) == (True, [], False)
+    assert (receipt.verified, texts(), find_canaries(every_row())) == (True, [], [])
 
 
 @pytest.fixture
 def file(tmp_path):
-    rows = [{"memory": f"zyx {number}", "user_id": "zyxalice", "app_id": "web"} for number in range(3)]
+    rows = [{"memory": f"zyxnumber {number}", "user_id": "zyxalice", "app_id": "web"} for number in range(3)]
     path = tmp_path / "rows.jsonl"
     path.write_text("\n".join(map(json.dumps, rows)))
     return path
@@ -162,7 +163,7 @@ def test_a_persons_details_are_refused(app):
     api = Caller(app)
 
     with barrier(profiles, "introduce", hand_on, before=True) as race:
-        api.put("/agent/v1/people/zyxalice/", {"name": "Zyx Alice"}, 409)
+        api.put("/agent/v1/people/zyxalice/", {"name": "Zyxalice"}, 409)
 
     assert_nothing_stays(race.result)
 
@@ -185,7 +186,7 @@ def test_what_staff_add_between_the_receipt_and_the_end_goes_too(app):
     memory = MemoryFactory(tenant=app)
     receipt = starting.finish(deleting.delete(COMMAND, app, typed="web"))
     enter(app.project.pk, "web", "alice")
-    describe(COMMAND, digest_of(memory), name="Zyx Alice", email="")
+    describe(COMMAND, digest_of(memory), name="Zyxalice", email="")
 
     deleting.finish_due()
 
@@ -212,7 +213,7 @@ def test_an_add_on_its_way_to_mem0_delays_the_receipt_and_is_taken_back(app, mem
 
     assert (race.result.verified, fresh(app).deleted_at, list(mem0.texts())) == (False, None, [])
     assert json.loads(run("tenant", "delete", WEB, "--yes"))["verified"]
-    assert "zyx" not in every_row()
+    assert find_canaries(every_row()) == []
 
 
 def test_a_delete_on_its_way_to_mem0_leaves_nothing_in_the_trash(app, mem0, connect):
@@ -230,7 +231,7 @@ def test_feedback_on_a_memory_at_mem0_is_refused(app, platform, connect):
     api, memory = Caller(app), MemoryFactory(tenant=app)
 
     with barrier(editing, "rate", hand_on, before=True) as race:
-        api.post("/v1/feedback/", {"memory_id": memory.id, "feedback": "NEGATIVE", "feedback_reason": "zyx"}, 409)
+        api.post("/v1/feedback/", {"memory_id": memory.id, "feedback": "NEGATIVE", "feedback_reason": "zyxreason"}, 409)
 
     assert_nothing_stays(race.result)
 

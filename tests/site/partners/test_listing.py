@@ -13,6 +13,7 @@ from memadmin.agents.keys import issue_key
 from memadmin.core.access import COMMAND
 from memadmin.site.partners import census
 from memadmin.site.partners.standings import ORDERS
+from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, htmx, url
 from tests.site.partners.steps import count_all
@@ -95,7 +96,7 @@ def test_a_partners_admin_sees_no_trace_of_anyone_else(sign_in, app, other_app, 
     assert {slug: row.tally.memories for slug, row in rows(partner).items()} == {"web": 0}
     for address in (*map(url, ("tenants", "usage_csv", "new_tenant", "new_partner")), url("tenant", app.pk)):
         text = partner.get(address).getvalue().decode().lower()
-        assert ("kiosk" in text, "zyx" in text) == (False, False), address
+        assert ("kiosk" in text, find_canaries(text)) == (False, []), address
     assert {partner.get(url("tenant", other.pk)).status_code for other in (other_app, project)} == {404}
 
 
