@@ -1,14 +1,15 @@
-from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
+from email.utils import format_datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 from memadmin.core.errors import Invalid
 from memadmin.core.times import clean_date, clean_milliseconds, clean_time, to_iso, to_milliseconds
 
 moments = st.datetimes(datetime(1000, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
+zones = st.integers(-12 * 60, 14 * 60).map(lambda minutes: timezone(timedelta(minutes=minutes)))
 pieces = st.sampled_from([*"0123456789-/.:+TZ ,", "2025", "9999", "31", "Mar", "pm", "GMT", "EST", "1e9", "nan", "٣"])
 
 
@@ -60,9 +61,17 @@ def test_a_time_survives_being_written(moment):
     assert clean_milliseconds(to_milliseconds(moment), "at") == clean_milliseconds(to_iso(moment), "at")
 
 
+@given(st.datetimes(datetime(1001, 1, 1), datetime(9998, 1, 1), timezones=zones))  # noqa: DTZ001
+def test_a_time_is_read_in_any_zone(moment):
+    assert clean_time(moment.isoformat(), "at") == moment
+    assert clean_time(format_datetime(moment), "at") == moment.replace(microsecond=0)
+
+
+@settings(suppress_health_check=[HealthCheck.filter_too_much])
 @given(st.lists(pieces, max_size=10).map("".join) | st.text() | st.floats() | st.integers())
 def test_whatever_is_accepted_can_be_read_again(value):
-    moment = None
-    with suppress(Invalid):
+    try:
         moment = clean_time(value, "at")
-    assert moment is None or clean_time(to_iso(moment), "at") == moment
+    except Invalid:
+        reject()  # Hypothesis draws another in its place, and fails if none is accepted.
+    assert clean_time(to_iso(moment), "at") == moment

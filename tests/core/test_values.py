@@ -1,8 +1,7 @@
-from contextlib import suppress
 from functools import reduce
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from memadmin.core import limits, values
@@ -27,12 +26,22 @@ def test_what_is_nobodys_id_is_refused(value):
     assert refused.value.field == "user_id"
 
 
+def is_an_id(text):
+    has_surrogate = any("\ud800" <= character <= "\udfff" for character in text)
+    return text not in ("", "*") and len(text) <= limits.ID_LENGTH and "\0" not in text and not has_surrogate
+
+
 @given(st.text(st.characters()))
-def test_an_accepted_id_can_be_stored_and_cleans_to_itself(text):
-    cleaned = None
-    with suppress(Invalid):
-        cleaned = values.clean_id(text, "id")
-    assert cleaned is None or values.clean_id(cleaned.encode().decode(), "id") == cleaned
+@example(" alice ")
+@example("\udc00")
+def test_text_is_refused_only_if_it_is_no_id_and_otherwise_cleans_to_itself(text):
+    if not is_an_id(text.strip()):
+        with pytest.raises(Invalid):
+            values.clean_id(text, "id")
+        return
+    cleaned = values.clean_id(text, "id")
+    assert cleaned == text.strip()
+    assert values.clean_id(cleaned.encode().decode(), "id") == cleaned
 
 
 def test_the_limit_on_text_counts_bytes():
