@@ -17,7 +17,6 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
-from memadmin.core.prepared import insert
 from memadmin.memories import pending, serving, settlement
 from memadmin.memories.models import Pending
 from memadmin.memories.trash import Tally
@@ -44,7 +43,7 @@ def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
     call.kind, call.project, call.completed_at = Call.Kind.ADD, tenant.project, timezone.now()
     call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
     note_outcomes(call, outcomes)
-    insert([call])
+    Call.objects.bulk_create([call])
 
 
 def note_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:

@@ -14,7 +14,6 @@ from memadmin.agents.profiles import save_profile
 from memadmin.core.access import Access, Actor, Grant, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.fields import set_fields
-from memadmin.core.prepared import prepared
 from memadmin.core.secrets import token_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered
@@ -63,12 +62,7 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
 
 def find_key(token: str) -> Key | None:
     """The key that a request sent, even a dead one. Never cached, so that a revocation holds at once everywhere."""
-    return next(iter(_with_digest(token_digest(token))), None) if token.isascii() else None
-
-
-@prepared
-def _with_digest(digest: str) -> QuerySet[Key]:
-    return _keys().filter(digest=digest)
+    return _keys().filter(digest=token_digest(token)).first() if token.isascii() else None
 
 
 def access_for_key(key: Key) -> Access:

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import compress, islice
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Replace, Status, check_changes
 from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
 from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.core.prepared import prepared
 from memadmin.core.unicode import standardize
 from memadmin.memories import checks, guards, repeats
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
@@ -204,10 +202,5 @@ def _settle_trash(act: Act, arrived: list[tuple[Memory, Memory]]) -> None:
         trashed.delete()
         for was, now in arrived:
             hand_over(was.handle, now.handle)  # They differ if it was deleted while the project was at Mem0.
-    elif _in_trash([now.handle for _, now in arrived]):
+    elif Trashed.objects.filter(handle__in=[now.handle for _, now in arrived]).exists():
         raise Conflict(IN_TRASH, code="in_trash")
-
-
-@prepared
-def _in_trash(handles: list[str]) -> QuerySet[Trashed, str]:
-    return Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True)

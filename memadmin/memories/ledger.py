@@ -11,7 +11,6 @@ from memadmin.backends.contract import Outcome
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
-from memadmin.core.prepared import insert
 from memadmin.memories import checks, events, listeners
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
@@ -61,7 +60,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     if not (done := [outcome for call in calls for outcome in call]):
         return
     memories = [outcome.memory for outcome in done]
-    revisions = insert(_revision(stores, act, outcome) for outcome in done)
+    revisions = Revision.objects.bulk_create(_revision(stores, act, outcome) for outcome in done)
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
         listeners.adjust_counts(stores, left=memories, arrived=[])

@@ -27,7 +27,6 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
-from memadmin.core.prepared import prepared
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, holdings, holds, markers
 from memadmin.people.models import Person, fold
@@ -44,13 +43,12 @@ def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     if not (ids := set(list_spellings(*_named(where)))):
         return where
     families: dict[Person, list[str]] = {}
-    for alias in _aliases_of(ids, set(map(fold, ids)), scopes=tuple(scopes)):
+    for alias in _aliases_of(ids, set(map(fold, ids)), scopes):
         families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
     return _widened(where, families) if families else where
 
 
-@prepared
-def _aliases_of(ids: set[str], folded: set[str], *, scopes: tuple[Scope, ...]) -> QuerySet[Person]:
+def _aliases_of(ids: set[str], folded: set[str], scopes: Sequence[Scope]) -> QuerySet[Person]:
     named = Person.objects.filter(in_scopes(scopes), folded_id__in=folded, user_id__in=ids)
     return Person.objects.filter(alias_of__in=named.values(main=Coalesce("alias_of", "pk"))).select_related("alias_of")
 

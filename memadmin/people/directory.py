@@ -12,7 +12,6 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people.models import Marker, Person, fold, person_digest
@@ -96,7 +95,6 @@ def mains_for(memories: Sequence[Memory]) -> list[Person | None]:
     return [mains.get(digest or "") for digest in digests]
 
 
-@prepared
 def _with_digests(digests: set[str]) -> QuerySet[Person]:
     return Person.objects.filter(digest__in=digests).select_related("alias_of")
 

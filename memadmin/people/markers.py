@@ -4,13 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from itertools import chain
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
-from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 from memadmin.people import holds
 from memadmin.people.models import Marker, Person, person_digests
@@ -25,7 +23,7 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
     flags = iter(undated)
     fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
     wanted = set(filter(None, [*chain(*digests), *fences]))
-    markers = {marker.digest: marker for some in chunks(wanted) for marker in _with_digests(some)}
+    markers = {marker.digest: marker for some in chunks(wanted) for marker in Marker.objects.filter(digest__in=some)}
     closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
     found: list[Problem | None] = []
     for memory, spellings, fence in zip(memories, digests, fences, strict=True):
@@ -38,11 +36,6 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
             problem = next(filter(None, map(closed.get, spellings)), None)
             found.append(problem or _fenced(markers.get(fence or "")))
     return found
-
-
-@prepared
-def _with_digests(digests: Sequence[str]) -> QuerySet[Marker]:
-    return Marker.objects.filter(digest__in=digests)
 
 
 def require_storable(memories: Sequence[Memory]) -> None:

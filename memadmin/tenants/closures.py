@@ -9,7 +9,6 @@ from django.db.models import QuerySet
 
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, Forbidden, Problem
-from memadmin.core.prepared import prepared
 from memadmin.tenants.models import Tenant
 
 # A project or an app, and the `app_id` of what is written there. Under a project, that may be any app's, or none.
@@ -32,9 +31,8 @@ def refusal(closure: Closure, level: str, slug: str) -> Problem:
     return Conflict(f"{state}.", code="closed")
 
 
-@prepared
-def children(pk: int) -> QuerySet[Tenant]:
-    return Tenant.objects.filter(parent=pk).select_related(None).order_by()
+def children(pk: int) -> list[Tenant]:
+    return list(Tenant.objects.filter(parent=pk).select_related(None).order_by())
 
 
 def by_app_id(apps: Sequence[Tenant], *, since: datetime | None = None) -> dict[str, Closure]:
@@ -103,7 +101,6 @@ class Deletions:
         return any(app.closed_at for app in owners) and not has_heir
 
 
-@prepared
 def _stopped(pks: set[int]) -> QuerySet[Tenant]:
     return Tenant.objects.filter(pk__in=pks).exclude(suspended_at=None, closed_at=None).select_related(None).order_by()
 

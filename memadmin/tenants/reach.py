@@ -1,6 +1,5 @@
 """Resolves an `Access` into the tenants that it covers."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -10,7 +9,6 @@ from django.db.models import Q, QuerySet
 from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission, TenantPath
 from memadmin.core.errors import Forbidden, NotFound
-from memadmin.core.prepared import prepared
 from memadmin.tenants import closures
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import PERMISSIONS
@@ -57,7 +55,7 @@ def covered(access: Access, permission: Permission | None = None, *, deleted: bo
     if isinstance(access, AccessAt) and paths == [access.tenant.parts]:
         found = _with_apps(access.tenant)
     else:
-        found = _under(paths=tuple(map("/".join, paths)))
+        found = list(_under(["/".join(parts) for parts in paths]))
     return sorted((tenant for tenant in found if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
 
 
@@ -68,18 +66,12 @@ def _with_apps(tenant: Tenant) -> list[Tenant]:
     return [tenant, *apps]
 
 
-@prepared
-def _under(*, paths: tuple[str, ...]) -> QuerySet[Tenant]:
+def _under(paths: list[str]) -> QuerySet[Tenant]:
     if "" in paths:
         return Tenant.objects.order_by()
     # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
     below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in paths)
     return Tenant.objects.filter(Q(Q(path__in=paths), *below, _connector=Q.OR)).order_by()
-
-
-@prepared
-def _at(paths: Collection[str]) -> QuerySet[Tenant]:
-    return Tenant.objects.filter(path__in=paths)
 
 
 def split_path(path: str) -> TenantPath:
@@ -90,7 +82,7 @@ def split_path(path: str) -> TenantPath:
 def get_tenant(access: Access, path: str, permission: Permission | None = None) -> Tenant:
     """Fetch a tenant and authorise it, in one step."""
     parts = split_path(path)
-    tenant = next(iter(_at(["/".join(parts)])), None) if path.isprintable() else None
+    tenant = Tenant.objects.filter(path="/".join(parts)).first() if path.isprintable() else None
     gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log is left.
     if tenant is None or gone or not any(access.allows(held, parts) for held in Permission):
         raise NotFound(f"There is no tenant “{path}”.")
@@ -113,7 +105,7 @@ def home_chains(access: Access) -> list[str]:
     paths = {"/".join(path) for path in access.paths()}
     if not paths or "" in paths:
         return [INSTALLATION]
-    return [tenant.chain for tenant in _at(paths)]
+    return [tenant.chain for tenant in Tenant.objects.filter(path__in=paths)]
 
 
 class Reach:

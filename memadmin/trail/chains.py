@@ -8,12 +8,10 @@ from typing import Any
 
 import rfc8785
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
-from memadmin.core.prepared import insert, prepared, update
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
 from memadmin.trail.models import Chain, Event, Mention
@@ -62,21 +60,18 @@ def extend(drafts: Sequence[Event]) -> None:
     """Put each draft at the end of its chain."""
     with transaction.atomic(savepoint=False):  # Transactions take turns.
         names = dict.fromkeys(event.chain_id for event in drafts)
-        tips = {name: (_tip(name) or [Chain.objects.create(name=name)])[0] for name in names}
+        tips = {name: Chain.objects.get_or_create(name=name)[0] for name in names}
         for event in drafts:
             tip = tips[event.chain_id]
             event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
             event.hash = _hash(event)
             tip.length, tip.head = event.seq, event.hash
-        insert(drafts)
-        insert(Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories)
+        Event.objects.bulk_create(drafts)
+        Mention.objects.bulk_create(
+            Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories
+        )
         for tip in tips.values():
-            update(tip, "length", "head")
-
-
-@prepared
-def _tip(name: str) -> QuerySet[Chain]:
-    return Chain.objects.filter(name=name)
+            tip.save(update_fields=["length", "head"])
 
 
 @dataclass(frozen=True)

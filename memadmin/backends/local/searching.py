@@ -15,10 +15,9 @@ from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores, demote_scores, merge_scores
-from memadmin.backends.local.sql import compile_filter, filled, in_scopes, outline_of
+from memadmin.backends.local.sql import compile_filter, in_scopes
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
-from memadmin.core.prepared import prepared
 
 SMALL_SCOPE = 2000
 SHORTLIST = 600
@@ -29,7 +28,8 @@ def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
     embedder = get_embedder()
     query, model = Query(wanted, embedder), embedder.name if embedder else ""
     ending = Query(wanted, embedder, by_end=True) if len(wanted.text) >= limits.QUERY_END else None
-    if not (sample := _first_rows(scopes, where, model)):
+    sample = list(_candidates(scopes, where, model)[: SMALL_SCOPE + 1])
+    if not sample:
         return Ranking([], Count(0))
 
     def score(query: Query) -> Scores:
@@ -60,20 +60,6 @@ def _candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[
     return Row.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_columns(model))
 
 
-def _first_rows(scopes: Sequence[Scope], where: Filter, model: str) -> list[Candidate]:
-    values: list[Any] = []
-    if outline := outline_of(where, values):
-        return _first_by_outline(values, scopes=tuple(scopes), outline=outline, model=model, size=SMALL_SCOPE + 1)
-    return list(_candidates(scopes, where, model)[: SMALL_SCOPE + 1])
-
-
-@prepared
-def _first_by_outline(
-    values: list[Any], *, scopes: tuple[Scope, ...], outline: Filter, model: str, size: int
-) -> QuerySet[Row, Candidate]:
-    return _candidates(scopes, filled(outline, values), model)[:size]
-
-
 def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
     reached = scores.values >= wanted.threshold
     last_score, last_tiebreak = wanted.after or (np.inf, "")
@@ -89,14 +75,9 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
         named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list(*columns))
         ordered = sorted((-score_of[pk], tiebreak(at, f"{project_id}.{key}"), pk) for pk, project_id, key, at in named)
         chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_tiebreak]][: wanted.limit]
-    rows = (row for chunk in chunks(chosen) for row in _whole(chunk))
+    rows = (row for chunk in chunks(chosen) for row in _by_id(chunk).defer("vector", "terms"))
     hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
     return Ranking(sorted(hits, key=rank_order), Count(int(reached.sum()), exact))
-
-
-@prepared
-def _whole(row_ids: Sequence[int]) -> QuerySet[Row]:
-    return _by_id(row_ids).defer("vector", "terms")
 
 
 def _by_id(row_ids: Sequence[int]) -> QuerySet[Row]:

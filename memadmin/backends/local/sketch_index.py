@@ -38,7 +38,7 @@ def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Fil
     The index is asked for the owners of `lead`, which `where` implies. That changes the time, and never the answer.
     """
     words = _any([_all(map(_any, lookups)) for lookups in choices])
-    with connection.prepared_cursor(replan=True) as cursor:  # type: ignore[attr-defined]
+    with connection.cursor() as cursor:
         cursor.execute(_HOLDING.format(owned=_owned(where)), [_all([words, _owners(lead)]), most])
         return cursor.fetchall()
 

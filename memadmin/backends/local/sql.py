@@ -1,8 +1,7 @@
 """Compiles a filter into a query on the local store."""
 
 import re
-from collections.abc import Iterable, Sequence
-from datetime import date, datetime
+from collections.abc import Iterable
 from typing import Any
 
 from django.db.models import BooleanField, Exists, Func, OuterRef, Q
@@ -18,7 +17,6 @@ from memadmin.backends.matching import RANGES, as_number, canonical
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
 NEVER = Q(pk__in=[])
 ALWAYS = ~NEVER
-_MOMENTS = {Field.EXPIRATION_DATE: date, Field.EXPIRES_AT: datetime}
 _FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
 _EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
 _MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
@@ -58,40 +56,6 @@ def _compile(where: Filter, joins: bool) -> Q:
             # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
             return has_value & _compare(column, where.op, where.value)
-
-
-def outline_of(where: Filter, values: list[Any]) -> Filter | None:
-    """The filter with its values moved to `values`, and their places left. None if a value would shape its SQL."""
-    match where:
-        case And(items) | Or(items):
-            parts = tuple(filter(None, (outline_of(item, values) for item in items)))
-            return type(where)(parts) if len(parts) == len(items) else None
-        case Not(item):
-            return Not(part) if (part := outline_of(item, values)) else None
-        case Condition(field, Op.PRESENT) if field is not Field.METADATA:
-            return Condition(field, Op.PRESENT)
-        case Condition(field, Op.IN, some) if field in (*TEXTS, Field.LIFECYCLE_STATE) and some:
-            values += some
-            return Condition(field, Op.IN, range(len(values) - len(some), len(values)))
-        case Condition(field, op, date() as moment) if field in _MOMENTS and op in RANGES:
-            values.append(moment)
-            return Condition(field, op, len(values) - 1) if type(moment) is _MOMENTS[field] else None
-        case _:
-            return None
-
-
-def filled(outline: Filter, values: Sequence[Any]) -> Filter:
-    match outline:
-        case And(items) | Or(items):
-            return type(outline)(tuple(filled(item, values) for item in items))
-        case Not(item):
-            return Not(filled(item, values))
-        case Condition(field, op, range() as places):
-            return Condition(field, op, tuple(values[place] for place in places))
-        case Condition(field, op, int() as place):
-            return Condition(field, op, values[place])
-        case _:
-            return outline
 
 
 def _compile_deepest_first(items: Iterable[Filter], joins: bool) -> list[Q]:

@@ -1,20 +1,18 @@
 """Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from django.db import connection, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.local.embedder import get_embedder, model_name
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
-from memadmin.backends.local.models import Row, Sketch
+from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.sketches import sketch_of
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.core.prepared import insert, prepared
 from memadmin.core.secrets import keyed_hash
 
 Staged = list[tuple[Change, tuple[Memory, Row]]]
@@ -64,7 +62,7 @@ def _draft(change: Change) -> tuple[Memory, Row]:
 def _embed(drafts: list[tuple[Memory, Row]]) -> None:
     if not drafts or not (embedder := get_embedder()):
         return
-    twins = _vectors_of({row.twin for _, row in drafts})
+    twins = Row.objects.filter(twin__in={row.twin for _, row in drafts}).values_list("twin", "vector_model", "vector")
     vectors = {twin: vector for twin, model, vector in twins if model == embedder.name}
     for memory, row in drafts:
         if row.twin not in vectors:
@@ -72,20 +70,11 @@ def _embed(drafts: list[tuple[Memory, Row]]) -> None:
         row.vector, row.vector_model = vectors[row.twin], embedder.name
 
 
-@prepared
-def _vectors_of(twins: set[str]) -> QuerySet[Row, tuple[str, str, Any]]:
-    return Row.objects.filter(twin__in=twins).values_list("twin", "vector_model", "vector")
-
-
-@prepared
-def _locked(values: Collection[str], *, by: str) -> QuerySet[Row]:
-    return Row.objects.select_for_update().defer("vector", "terms").filter(Q((f"{by}__in", values)))
-
-
 def write(staged: Staged) -> list[Outcome]:
-    stored = {row.key: row for row in _locked([row.key for _, (_, row) in staged], by="key")}
+    locked = Row.objects.select_for_update().defer("vector", "terms")
+    stored = {row.key: row for row in locked.filter(key__in=[row.key for _, (_, row) in staged])}
     asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
-    same_text = ((row.twin, to_memory(row)) for row in _locked(asked_once, by="twin"))
+    same_text = ((row.twin, to_memory(row)) for row in locked.filter(twin__in=asked_once))
     twins = {twin: memory for twin, memory in same_text if memory.is_current and not memory.expired}
     outcomes, dropped = [], []
     written: dict[str, tuple[Row, Memory]] = {}
@@ -112,7 +101,7 @@ def write(staged: Staged) -> list[Outcome]:
     # A replaced row is written anew under its old primary key, which renews its facets and sketch too.
     if dropped:
         Row.objects.filter(pk__in=dropped).only("pk").delete()
-    insert(row for row, _ in written.values())
-    insert(facet for row, memory in written.values() for facet in to_facets(row, memory))
-    insert(sketch_of(row) for row, _ in written.values())
+    Row.objects.bulk_create(row for row, _ in written.values())
+    Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
+    Sketch.objects.bulk_create(sketch_of(row) for row, _ in written.values())
     return outcomes

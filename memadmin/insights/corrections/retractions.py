@@ -11,7 +11,6 @@ from django.utils import timezone
 from memadmin.backends.contract import Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
-from memadmin.core.prepared import prepared
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections import hashing
@@ -114,14 +113,12 @@ def redact(handle: str, rewrite: Rewrite) -> None:
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
-@prepared
 def _of_families(digests: Collection[str]) -> QuerySet[Retraction, _Row]:
     mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
     family = Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values("digest")
     return Retraction.objects.filter(person__in=family, undone=False).values_list("pk", "person", *hashing.COLUMNS)
 
 
-@prepared
 def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
     return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *hashing.COLUMNS)
 

@@ -10,7 +10,6 @@ from django.db import OperationalError, transaction
 from django.db.models import F, Min
 
 from memadmin.core.chunks import chunks
-from memadmin.core.prepared import insert
 from memadmin.memories import checks, scrubbing
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.terms import Marked, Terms
@@ -167,8 +166,8 @@ def _insert(drafts: list[Draft]) -> None:
     if not drafts:
         return
     _redact_late(drafts)
-    insert(trace for trace, _ in drafts)
-    insert(TraceRef(trace_id=trace.pk, ref=ref) for trace, refs in drafts for ref in refs)
+    Trace.objects.bulk_create(trace for trace, _ in drafts)
+    TraceRef.objects.bulk_create(TraceRef(trace_id=trace.pk, ref=ref) for trace, refs in drafts for ref in refs)
 
 
 def _redact_late(drafts: list[Draft]) -> None:

@@ -5,12 +5,10 @@ Text and JSON are also kept as SQLite keeps them, so that both databases give th
 
 import json
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-import psycopg
 from django.db import DatabaseError
 from django.db.backends.postgresql import base, operations
-from django.db.backends.utils import CursorWrapper
 
 from memadmin.core.engines import WAIT_SECONDS
 from memadmin.core.engines.postgresql import needs, schema
@@ -18,19 +16,8 @@ from memadmin.core.engines.postgresql import needs, schema
 _TURN = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
 
 
-class _Replanning(psycopg.Cursor[Any]):
-    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
-        return super().execute(query, params, prepare=False)
-
-
 class DatabaseOperations(operations.DatabaseOperations):
     compiler_module = "memadmin.core.engines.postgresql.compiler"
-
-    def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> str:
-        """For Django's query log. A prepared cursor sends its values apart, and keeps no text."""
-        if type(cursor) in (psycopg.Cursor, _Replanning):
-            return self.compose_sql(sql, params)
-        return super().last_executed_query(cursor, sql, params)
 
     def adapt_json_value(self, value: Any, encoder: type[json.JSONEncoder] | None) -> str:
         return json.dumps(value, cls=encoder)
@@ -45,21 +32,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.execute_wrappers.append(_read_past_nul)
-
-    def get_connection_params(self) -> dict[str, Any]:
-        return super().get_connection_params() | {"prepare_threshold": 0}  # Django's own cursors never prepare.
-
-    def prepared_cursor(self, *, replan: bool = False) -> CursorWrapper:
-        """One whose statements the server keeps, with their plans, and whose rows come in binary."""
-        cursor = self.cursor()
-        cursor.cursor = (_Replanning if replan else psycopg.Cursor)(self.connection)
-        cursor.cursor.format = psycopg.pq.Format.BINARY
-        return cursor
-
-    def close_if_unusable_or_obsolete(self) -> None:
-        if self.errors_occurred:  # Once a column has changed its type, the statements kept for it would fail for ever.
-            self.close_at = 0
-        super().close_if_unusable_or_obsolete()
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:

@@ -5,7 +5,6 @@ from collections import defaultdict
 
 from django.db import OperationalError
 from django.db.backends.sqlite3 import base
-from django.db.backends.utils import CursorWrapper
 
 from memadmin.core.engines import WAIT_SECONDS
 
@@ -18,10 +17,6 @@ class _NoTurn(OperationalError):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     _turn: "threading.Lock | None" = None
-
-    def prepared_cursor(self, *, replan: bool = False) -> CursorWrapper:
-        """Any cursor will do: `sqlite3` keeps the statements that it has seen."""
-        return self.cursor()
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
         if not autocommit and not self._turn:
