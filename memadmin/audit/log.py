@@ -14,10 +14,10 @@ from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.local.sql import in_scopes, unindexed
 from memadmin.backends.local.store import capped
-from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.links import is_row_number
+from memadmin.core.pagination import damaged_cursor, take_page
 from memadmin.core.times import EPOCH
 from memadmin.memories import events
 from memadmin.memories.finding import spellings
@@ -32,7 +32,6 @@ from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event, Mention
 
-PAGE_SIZE = 50
 PEOPLE_IN_A_ROW = 2
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
@@ -111,17 +110,17 @@ def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
     if not before:
         rows = matching(log, wanted)
     elif not (last := log.at(before)):
-        raise links.damaged_cursor()
+        raise damaged_cursor()
     elif dated:
         until = min(wanted.until or last.at, last.at)
         rows = matching(log, replace(wanted, until=until)).exclude(at=last.at, pk__gte=last.pk)
     else:
         rows = matching(log, wanted).filter(pk__lt=last.pk)
     # The numbers first, which an index holds, so that no whole rows are sorted.
-    numbers = list(rows.order_by(*order).values_list("pk", flat=True)[: PAGE_SIZE + 1])
+    numbers, has_next = take_page(rows.order_by(*order).values_list("pk", flat=True))
     found = list(Event.objects.filter(pk__in=numbers).order_by(*order))
-    entries = _entries(log, found[:PAGE_SIZE], PEOPLE_IN_A_ROW)
-    return LogPage(entries, entries[-1].address if found[PAGE_SIZE:] else "", log.gaps)
+    entries = _entries(log, found, PEOPLE_IN_A_ROW)
+    return LogPage(entries, entries[-1].address if has_next else "", log.gaps)
 
 
 def count(access: Access, wanted: Wanted) -> Count:

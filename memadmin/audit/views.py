@@ -20,6 +20,7 @@ from memadmin.core.errors import Invalid
 from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.core.forms import form_view
 from memadmin.core.pages import wants
+from memadmin.core.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
 from memadmin.memories.views.remedies import for_filters, helpful, in_all_tenants
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.trail.actions import READS, Action
@@ -75,8 +76,8 @@ def audit(request: StaffRequest) -> HttpResponse:
         return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
-        page = log.page(request.access, form.wanted(), before=links.cursor(request))
-        context |= {"entries": page.entries, "gaps": page.gaps, "pager": links.pager(request, page.next_cursor)}
+        page = log.page(request.access, form.wanted(), before=get_cursor(request))
+        context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
             context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.wanted()))
     context |= {"bypassed": log.bypassed(request.access), "overview": inspecting.overview(request.access)}
@@ -116,11 +117,10 @@ def readers(request: StaffRequest) -> HttpResponse:
     form = PersonForm(request)
     context: dict[str, Any] = {"form": form}
     if form.is_valid() and (text := form.cleaned_data["person"]):
-        start = links.number_cursor(request) or 0
-        end = start + log.PAGE_SIZE
-        matches, reads = look_up(request.access, text, limit=end + 1)
-        pager = links.pager(request, str(end) if reads[end:] else "")
-        context |= {"asked": True, "matches": matches, "reads": reads[start:end], "pager": pager}
+        start = get_number_cursor(request) or 0
+        matches, reads = look_up(request.access, text, limit=start + PAGE_SIZE + 1)
+        page, pager = paginate(request, reads)
+        context |= {"asked": True, "matches": matches, "reads": page, "pager": pager}
         if not reads and len(matches) < 2:
             context["remedies"] = helpful(in_all_tenants(request, lambda access: _reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
@@ -137,5 +137,5 @@ def access_review(request: StaffRequest) -> HttpResponseBase:
 
 
 def _reads(access: Access, text: str) -> Count:
-    found = len(readers_of(access, log.person_refs(log.Log(access), text), limit=log.PAGE_SIZE + 1))
-    return Count(min(found, log.PAGE_SIZE), exact=found <= log.PAGE_SIZE)
+    found = len(readers_of(access, log.person_refs(log.Log(access), text), limit=PAGE_SIZE + 1))
+    return Count(min(found, PAGE_SIZE), exact=found <= PAGE_SIZE)

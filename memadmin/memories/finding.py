@@ -15,7 +15,7 @@ from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of,
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.core.chunks import chunks
-from memadmin.core.links import damaged_cursor
+from memadmin.core.pagination import PAGE_SIZE, damaged_cursor, take_page
 from memadmin.memories import events, pending, subjects, trash
 from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.people import aliases, directory, lookup
@@ -23,7 +23,6 @@ from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-PAGE_SIZE = 50
 PEOPLE_SHOWN = 6
 
 _ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being typed.
@@ -67,8 +66,8 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     reading, where = _read(stores, query)
     if reading is Reading.WORDS:
         hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
-        memories, scores = [hit.memory for hit in hits[:PAGE_SIZE]], {hit.memory.handle: hit.score for hit in hits}
-        onward = _encode([hits[PAGE_SIZE - 1].score, hits[PAGE_SIZE - 1].tiebreak]) if len(hits) > PAGE_SIZE else ""
+        hits, onward = take_page(hits, lambda hit: _encode([hit.score, hit.tiebreak]))
+        memories, scores = [hit.memory for hit in hits], {hit.memory.handle: hit.score for hit in hits}
     else:
         memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
         total, scores = stores.count(where), {}

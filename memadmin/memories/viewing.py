@@ -12,10 +12,11 @@ from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.local.store import capped
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
+from memadmin.core.pagination import take_page
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose
 from memadmin.memories import events, finding, history, outcomes, pending, subjects, trash
-from memadmin.memories.finding import PAGE_SIZE, Results
+from memadmin.memories.finding import Results
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.memories.traces import reading
@@ -147,14 +148,13 @@ def trash_page(access: Access, *, text: str = "", person: str = "", before: int 
     """The trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
     stores = Stores(access)
     rows = _in_trash(stores, text, person).order_by("-pk")
-    found = list((rows.filter(pk__lt=before) if before else rows)[: PAGE_SIZE + 1])
-    memories = [row.memory for row in found[:PAGE_SIZE]]
+    found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
+    memories = [row.memory for row in found]
     events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
-    onward = str(found[PAGE_SIZE - 1].pk) if found[PAGE_SIZE:] else ""
     coming = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
-    pairs = zip(stores.show(memories), found, strict=False)
+    pairs = zip(stores.show(memories), found, strict=True)
     listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
-    return TrashPage(listed, rows.count(), onward, coming, skips_masked=bool(text and stores.veil.homes))
+    return TrashPage(listed, rows.count(), next_cursor, coming, skips_masked=bool(text and stores.veil.homes))
 
 
 def trash_count(access: Access, *, text: str = "", person: str = "") -> Count:
@@ -177,8 +177,7 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
         if not (last := directory.visible(stores).filter(digest=after).first()):
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
-    found = list(rows[: PAGE_SIZE + 1])
-    people = found[:PAGE_SIZE]
+    people, next_cursor = take_page(rows, lambda person: person.digest)
     groups = _by_person(stores, people)
     events.record(stores, Action.PERSON_LISTED, (), people)
     gaps = {gap.project.pk: gap for gap in stores.gaps}
@@ -186,7 +185,7 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
         Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest), gaps.get(each.project_id))
         for each in people
     ]
-    return PeoplePage(listed, everyone.count(), people[-1].digest if found[PAGE_SIZE:] else "", stores.gaps)
+    return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
 
 
 def person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:

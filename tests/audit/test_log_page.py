@@ -4,8 +4,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.audit import log
-from memadmin.audit.log import PAGE_SIZE
 from memadmin.core.access import COMMAND
+from memadmin.core.pagination import PAGE_SIZE
 from memadmin.core.times import EPOCH
 from memadmin.memories import trash
 from memadmin.people import directory

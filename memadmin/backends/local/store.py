@@ -34,7 +34,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
-from memadmin.core.links import damaged_cursor
+from memadmin.core.pagination import damaged_cursor
 from memadmin.core.times import EPOCH
 
 COUNTED = 10_000  # A page counts no further.

@@ -29,7 +29,7 @@ from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
 from memadmin.backends.remote.leads import KEY, find_leads
 from memadmin.backends.spellings import add_spellings
 from memadmin.core.errors import Problem, Unavailable
-from memadmin.core.links import damaged_cursor
+from memadmin.core.pagination import damaged_cursor
 from memadmin.core.times import EPOCH
 
 # How many calls one listing may take: for a page that someone is waiting for, and for anything else but a walk.

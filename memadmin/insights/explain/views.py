@@ -11,6 +11,7 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Unavailable
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast, wants
+from memadmin.core.pagination import build_pager, get_number_cursor
 from memadmin.insights.explain import debugging
 from memadmin.insights.explain.forms import SearchForm, StartForm, TraceFilters
 from memadmin.memories.stores import Stores
@@ -37,8 +38,8 @@ def traces(request: StaffRequest) -> HttpResponse:
         return render(request, "insights/trace.html", context)
     context["form"] = form = TraceFilters(request)
     if form.is_valid():
-        entries, total, onward = reading.page(request.access, form.wanted(), before=links.number_cursor(request))
-        context |= {"entries": entries, "total": total, "pager": links.pager(request, onward)}
+        entries, total, onward = reading.page(request.access, form.wanted(), before=get_number_cursor(request))
+        context |= {"entries": entries, "total": total, "pager": build_pager(request, onward)}
         if not entries:
             context["remedies"] = for_filters(
                 request, form, lambda access, other: reading.count(access, other.wanted())

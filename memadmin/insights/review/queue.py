@@ -11,6 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
+from memadmin.core.pagination import take_page
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
 from memadmin.insights.review import rules, unlinking
@@ -89,17 +90,17 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
     """Open items, newest first."""
     stores = Stores(access)
     rows = _about(open_items(stores), person)
-    items = _newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
+    items, next_cursor = _take_newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
     cases, gaps = [], []
-    for project_id in {item.project_id for item in items[:PAGE_SIZE]}:
+    for project_id in {item.project_id for item in items}:
         try:
-            cases += read(stores, [item for item in items[:PAGE_SIZE] if item.project_id == project_id])
+            cases += read(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
     events.record(stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True)
-    onward = str(items[PAGE_SIZE - 1].pk) if items[PAGE_SIZE:] else ""
-    return Page(list(_entries(stores, cases)), [(each, _count(rows.filter(kind=each))) for each in Kind], onward, gaps)
+    counts = [(each, _count(rows.filter(kind=each))) for each in Kind]
+    return Page(list(_entries(stores, cases)), counts, next_cursor, gaps)
 
 
 def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
@@ -129,11 +130,11 @@ def _about(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
     return rows.filter(pk__in=theirs.values("pk"))
 
 
-def _newest(rows: QuerySet[Item], kinds: list[str]) -> list[Item]:
-    """A page and one more. Kind by kind, a project's index gives them in order, so a long queue is not sorted."""
+def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], str]:
+    """Return a page and the next cursor. An index gives each kind in order, so a long queue is not sorted."""
     latest = (rows.filter(kind=kind).order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1] for kind in kinds)
-    pks = sorted(pk for some in latest for pk in some)[-PAGE_SIZE - 1 :]
-    return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk"))
+    pks, next_cursor = take_page(sorted((pk for of_kind in latest for pk in of_kind), reverse=True), size=PAGE_SIZE)
+    return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
 
 
 def _count(rows: QuerySet[Item]) -> Count:

@@ -13,6 +13,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.core.pagination import build_pager, get_number_cursor
 from memadmin.insights.review import deciding, queue, rules, scanning
 from memadmin.insights.review.models import Item
 from memadmin.memories import history
@@ -47,10 +48,10 @@ def review(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
         if not (filters := Filters(request.GET)).is_valid():
             raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
-        page = queue.page(request.access, **filters.cleaned_data, before=links.number_cursor(request))
+        page = queue.page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
         return {
             "page": page,
-            "pager": links.pager(request, page.next_cursor),
+            "pager": build_pager(request, page.next_cursor),
             "focus": _next_after(request, page),
             "remedies": [] if page.entries or page.gaps else _remedies(request, filters.cleaned_data),
         }

@@ -18,6 +18,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.pagination import PAGE_SIZE, take_page
 from memadmin.core.unicode import compose
 from memadmin.insights.undo import attribution
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
@@ -34,7 +35,6 @@ from memadmin.tenants.reach import access_for, covered
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-PAGE_SIZE = 50
 RECENT = 5
 DRAFT_LIFETIME, LIFETIME = timedelta(days=1), timedelta(days=30)
 NOTE = "A bad run was undone."
@@ -127,17 +127,16 @@ def page(access: Access, rollback: Rollback, verdict: Verdict, *, after: int | N
     """Some of the memories with one verdict, and the cursor of the next."""
     stores = Stores(access)
     entries = rollback.entries.filter(verdict=verdict, place__gt=-1 if after is None else after).order_by("place")
-    size = min(PAGE_SIZE, stores.chunk)
-    some = list(entries[: size + 1])
-    found = plans(stores, rollback, some[:size])
-    listed = [(entry, found[entry.handle]) for entry in some[:size] if entry.handle in found]
+    shown_entries, next_cursor = take_page(entries, lambda entry: entry.place, min(PAGE_SIZE, stores.chunk))
+    found = plans(stores, rollback, shown_entries)
+    listed = [(entry, found[entry.handle]) for entry in shown_entries if entry.handle in found]
     memories = [plan.memory for _, plan in listed]
     events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
     rows = [
         Row(entry, shown, [] if shown.masked else _changes(plan))
         for (entry, plan), shown in zip(listed, stores.show(memories), strict=True)
     ]
-    return rows, str(some[size - 1].place) if some[size:] else ""
+    return rows, next_cursor
 
 
 def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pagination import build_pager, get_number_cursor
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.forms import ConfirmationForm, RunForm
 from memadmin.insights.undo.models import UNDOABLE, Rollback
@@ -47,10 +48,10 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
     if job.state == Rollback.State.DONE:
         counts = rollbacks.tally(job)
         verdict = next((each for each in counts if each == request.GET.get("verdict")), next(iter(counts)))
-        rows, onward = rollbacks.page(request.access, job, verdict, after=links.number_cursor(request))
+        rows, onward = rollbacks.page(request.access, job, verdict, after=get_number_cursor(request))
         undoable = {each: count for each, count in counts.items() if each in UNDOABLE}
         left = {each: count for each, count in counts.items() if each not in UNDOABLE}
         context |= {"undoable": undoable, "left": left, "total": sum(undoable.values())}
         context |= {"doubtful": rollbacks.doubtful(job), "unconfirmed": rollbacks.unconfirmed(job)}
-        context |= {"verdict": verdict, "rows": rows, "pager": links.pager(request, onward)}
+        context |= {"verdict": verdict, "rows": rows, "pager": build_pager(request, onward)}
     return render(request, "undo/rollback.html", context)

@@ -10,12 +10,11 @@ from memadmin.backends.contract import Count
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.local.store import capped
 from memadmin.backends.memory import Memory
-from memadmin.core import links
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound
 from memadmin.core.filtering import day_end, day_start
+from memadmin.core.pagination import damaged_cursor, take_page
 from memadmin.memories import events, history, trash
-from memadmin.memories.finding import PAGE_SIZE
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.traces.forgetting import person_refs, with_refs
 from memadmin.memories.traces.models import Trace, TraceRef
@@ -71,18 +70,16 @@ class Servings:
     last: datetime | None
 
 
-def page(
-    access: Access, wanted: Wanted, *, before: int | None = None, size: int = PAGE_SIZE
-) -> tuple[list[Entry], Count, str]:
+def page(access: Access, wanted: Wanted, *, before: int | None = None) -> tuple[list[Entry], Count, str]:
     """Some traces, newest first, how many there are, and the cursor of the next."""
     stores = Stores(access)
     rows = everything = _matching(stores, wanted)
     if before:
         if not (last := _visible(stores).filter(pk=before).values_list("at", flat=True).first()):
-            raise links.damaged_cursor()
+            raise damaged_cursor()
         rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
-    pks = list(rows.order_by("-at", "-pk").values_list("pk", flat=True)[: size + 1])
-    return listed(stores, pks[:size]), capped(everything), str(pks[size - 1]) if pks[size:] else ""
+    pks, next_cursor = take_page(rows.order_by("-at", "-pk").values_list("pk", flat=True))
+    return listed(stores, pks), capped(everything), next_cursor
 
 
 def count(access: Access, wanted: Wanted) -> Count:

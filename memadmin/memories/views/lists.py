@@ -13,6 +13,7 @@ from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.pages import render_list, wants
+from memadmin.core.pagination import build_pager, get_cursor, get_number_cursor
 from memadmin.memories import bulk, finding, viewing
 from memadmin.memories.views.filters import MemoryFilters, TrashFilters
 from memadmin.memories.views.remedies import Remedy, for_filters
@@ -44,12 +45,12 @@ def memories(request: StaffRequest) -> HttpResponse:
         form = MemoryFilters(request)
         if not form.is_valid():
             return {"form": form}
-        results = finding.find(request.access, form.query(), cursor=links.cursor(request))
+        results = finding.find(request.access, form.query(), cursor=get_cursor(request))
         by_words = results.reading is finding.Reading.WORDS
         return {
             "form": form,
             "results": results,
-            "pager": links.pager(request, results.next_cursor),
+            "pager": build_pager(request, results.next_cursor),
             "marked": form.cleaned_data["q"] if by_words else "",
             "words_alone": by_words and _lacks_meaning(request),
             "remedies": [] if results.rows or results.gaps else _memory_remedies(request, form, results),
@@ -64,8 +65,8 @@ def trash(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TrashFilters(request).required()
         text, person = form.cleaned_data["q"], form.cleaned_data["person"]
-        page = viewing.trash_page(request.access, text=text, person=person, before=links.number_cursor(request))
-        pager = links.pager(request, page.next_cursor)
+        page = viewing.trash_page(request.access, text=text, person=person, before=get_number_cursor(request))
+        pager = build_pager(request, page.next_cursor)
         context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
         return context | {"remedies": [] if page.rows else _trash_remedies(request, form)}
 

@@ -12,6 +12,7 @@ from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pages import render_list, toast
+from memadmin.core.pagination import build_pager, get_cursor
 from memadmin.memories import finding, subjects, viewing
 from memadmin.memories.views.acts import pane
 from memadmin.memories.views.filters import SearchForm, TimelineFilters
@@ -27,8 +28,8 @@ from memadmin.tenants.reach import covered
 @needs(Permission.READ)
 def people(request: StaffRequest) -> HttpResponse:
     form = SearchForm(request).required()
-    page = viewing.people_page(request.access, text=form.cleaned_data["q"], after=links.cursor(request))
-    context = {"form": form, "page": page, "pager": links.pager(request, page.next_cursor)}
+    page = viewing.people_page(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
+    context = {"form": form, "page": page, "pager": build_pager(request, page.next_cursor)}
     if not (page.rows or page.gaps):
         context["remedies"] = for_filters(
             request,
@@ -44,8 +45,8 @@ def people(request: StaffRequest) -> HttpResponse:
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
-        dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=links.cursor(request))
-        pager = links.pager(request, dossier.timeline.next_cursor)
+        dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=get_cursor(request))
+        pager = build_pager(request, dossier.timeline.next_cursor)
         remedies = [] if dossier.moments or dossier.timeline.gaps else _timeline_remedies(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
 

@@ -12,13 +12,13 @@ from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.core.pagination import paginate
 from memadmin.memories import events
 from memadmin.people import directory, holds, lookup
 from memadmin.people.models import Person
 from memadmin.privacy.desk import cases
 from memadmin.privacy.erasure import finding
 from memadmin.privacy.views.forms import HoldForm
-from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.reach import Reach
 from memadmin.trail.actions import Action
@@ -38,12 +38,13 @@ def listing(request: StaffRequest) -> HttpResponse:
                 return redirect(links.back(request, links.href(request, "holds")))
             except lookup.ChoiceNeeded as problem:
                 choice = _offer(access, problem) | {"fault": fault}
-    page = paged(request, holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk"))
-    reach, shown = Reach(access, Permission.PRIVACY), page["rows"]
+    visible = holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
+    shown, pager = paginate(request, visible)
+    reach = Reach(access, Permission.PRIVACY)
     cases.record_shown(access, Action.PERSON_LISTED, shown)
     people = list(directory.visible(reach).filter(digest__in=[digest for hold in shown for digest in hold.people]))
     names = names_of(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
-    page["rows"] = [
+    rows = [
         (
             hold,
             [person for person in people if person.digest in hold.people],
@@ -53,7 +54,8 @@ def listing(request: StaffRequest) -> HttpResponse:
         )
         for hold in shown
     ]
-    return render(request, "privacy/holds.html", page | choice | {"form": form, "bypassed": reach.bypassed})
+    context = {"rows": rows, "pager": pager, "form": form, "bypassed": reach.bypassed}
+    return render(request, "privacy/holds.html", choice | context)
 
 
 @require_POST

@@ -10,19 +10,18 @@ from django.views.decorators.http import require_safe
 from memadmin.backends.local.store import capped
 from memadmin.core import signing
 from memadmin.core.access import Permission
+from memadmin.core.pagination import paginate
 from memadmin.memories.views.remedies import helpful, in_all_tenants
 from memadmin.privacy.erasure import receipts
-from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 
 
 @require_safe
 @needs(Permission.AUDIT)
 def listing(request: StaffRequest) -> HttpResponse:
-    page = paged(request, receipts.visible(request.access))
-    if not page["rows"]:
-        page["remedies"] = helpful(in_all_tenants(request, lambda access: capped(receipts.visible(access))))
-    return render(request, "privacy/receipts.html", page)
+    rows, pager = paginate(request, receipts.visible(request.access))
+    remedies = [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.visible(access))))
+    return render(request, "privacy/receipts.html", {"rows": rows, "pager": pager, "remedies": remedies})
 
 
 @require_safe

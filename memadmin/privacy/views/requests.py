@@ -13,11 +13,11 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.forms import errors_on, form_view
 from memadmin.core.pages import toast
+from memadmin.core.pagination import paginate
 from memadmin.memories import events
 from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
 from memadmin.privacy.desk import cases, forgetting, intake, planning, stopping
 from memadmin.privacy.views.forms import RequestForm, WhoForm
-from memadmin.privacy.views.paging import paged
 from memadmin.tenants.gate import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach, covered, get_tenant
@@ -32,13 +32,15 @@ def listing(request: StaffRequest) -> HttpResponse:
     lists, show = cases.lists(request.access), request.GET.get("show") or "open"
     if show not in lists:
         raise Invalid(f"`show` must be one of {', '.join(lists)}.")
-    page = paged(request, lists[show])
-    cases.record_shown(request.access, Action.PERSON_LISTED, page["rows"])
+    rows, pager = paginate(request, lists[show])
+    cases.record_shown(request.access, Action.PERSON_LISTED, rows)
     whole = request.full_access
     orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
     for tenant in covered(request.access, Permission.PRIVACY):
         orgs.setdefault(tenant.org, tenant.org if whole.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
     context = {
+        "rows": rows,
+        "pager": pager,
         "show": show,
         "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
         "sends_mail": settings.SENDS_MAIL,
@@ -47,13 +49,13 @@ def listing(request: StaffRequest) -> HttpResponse:
             for org, shown in orgs.items()
         ],
     }
-    if not page["rows"]:
+    if not rows:
         others = (
             Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests", show=name), capped(lists[name]))
             for name in LISTS
         )
-        page["remedies"] = helpful(in_all_tenants(request, lambda access: capped(cases.lists(access)[show])), others)
-    return render(request, "privacy/requests.html", page | context)
+        context["remedies"] = helpful(in_all_tenants(request, lambda access: capped(cases.lists(access)[show])), others)
+    return render(request, "privacy/requests.html", context)
 
 
 @form_view

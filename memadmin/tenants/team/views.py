@@ -14,6 +14,7 @@ from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.pagination import paginate
 from memadmin.tenants import staff, tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.forms import tenant_labels
@@ -26,7 +27,6 @@ from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, s
 from memadmin.tenants.signin import totp
 from memadmin.tenants.team import invitations, leftovers
 
-PAGE = 50
 EVERYWHERE = "*"
 TENANT_ROLES = [(role.value, role.label) for role in Role if role != Role.OPERATOR]
 
@@ -67,15 +67,15 @@ def staff_list(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             role, tenant = form.chosen()
             return _sent(request, invitations.invite(request.full_access, tenant, form.cleaned_data["email"], role))
-    held, start = staff.memberships(request.access), links.number_cursor(request) or 0
+    held = staff.memberships(request.access)
     people = Staff.objects.filter(pk__in=held.values("staff")).order_by("email", "pk")
-    shown = list(people[start : start + PAGE + 1])
+    shown, pager = paginate(request, people)
     context = {
         "form": form,
         "mails": settings.SENDS_MAIL,
         "roles": SUMMARIES.items(),
-        "members": [(who, list(roles)) for who, roles in groupby(held.filter(staff__in=shown[:PAGE]), _holder)],
-        "pager": links.pager(request, str(start + PAGE) if len(shown) > PAGE else ""),
+        "members": [(who, list(roles)) for who, roles in groupby(held.filter(staff__in=shown), _holder)],
+        "pager": pager,
         "invitations": invitations.waiting(request.access),
         "inherited": request.tenant and any(above.require_totp for above in request.tenant.lineage[:-1]),
         "sets_rule": request.tenant and request.access.allows(Permission.MANAGE, request.tenant.parts),

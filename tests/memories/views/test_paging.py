@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
+from memadmin.core.pagination import PAGE_SIZE
 from memadmin.memories import editing, trash
-from memadmin.memories.finding import PAGE_SIZE
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, listed, pages, person_url, url
 
