@@ -17,25 +17,21 @@ from memadmin.core import outbound
 from memadmin.core.access import COMMAND
 from memadmin.memories.traces import recording
 from memadmin.tenants import connections
-from tests import databases
 from tests.factories import StaffFactory, TenantFactory
 from tests.fakes import FakePlatform, FakeServer
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
-hypothesis.settings.register_profile("thorough", derandomize=False, deadline=None, database=None, max_examples=1200)
+pytest_plugins = ["tests.lanes"]
+
+# No result may depend on how busy the machine is.
+_untimed = hypothesis.settings(deadline=None, database=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.register_profile("seeded", _untimed, derandomize=True, max_examples=60)
+hypothesis.settings.register_profile("thorough", _untimed, derandomize=False, max_examples=1200)
 hypothesis.settings.load_profile("seeded")
 
 
 def lacking(what):
     """Skip a test that this machine cannot run. CI must run them all."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {what}.")
-
-
-def pytest_collection_modifyitems(config, items):
-    """Leave out the tests that are marked as the other database's."""
-    other = "sqlite" if databases.SERVER else "postgresql"
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(other)])
-    items[:] = [item for item in items if not item.get_closest_marker(other)]
 
 
 def pytest_collection_finish():

@@ -47,6 +47,7 @@ def named(event):
     return rf"event {event['seq']} of chain {event['chain']} "
 
 
+@pytest.mark.slow
 def test_an_outsider_verifies_with_no_secrets_and_is_left_no_folder(files, tmp_path):
     outsider = Installation(tmp_path / "never", DATABASE_URL="not-a-database")
     said = outsider.run("audit", "verify", "--file", str(files.log), "--checkpoint", str(files.checkpoint))

@@ -13,6 +13,10 @@ PATIENCE_MS = 30_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
+def pytest_itemcollected(item):
+    item.add_marker("client")
+
+
 @pytest.fixture(scope="package")
 def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):

@@ -7,6 +7,10 @@ import pytest
 from tests.live import Installation
 
 
+def pytest_itemcollected(item):
+    item.add_marker("client")
+
+
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("data"), MEMADMIN_EMBEDDING_MODEL="")

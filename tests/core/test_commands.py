@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests import databases
 from tests.core.processes import memadmin
+
+pytestmark = pytest.mark.slow
 
 
 def test_commands_start_on_an_empty_folder_and_pipe_utf8_in_any_locale(tmp_path):

@@ -27,6 +27,7 @@ print(on_disk())
 """
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 def test_what_is_deleted_for_good_leaves_the_databases_files(tmp_path):
     installation = Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")

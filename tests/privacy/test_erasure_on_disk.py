@@ -3,9 +3,12 @@ import random
 import threading
 
 import httpx
+import pytest
 
 from tests import databases
 from tests.live import Installation
+
+pytestmark = pytest.mark.slow
 
 WORD, USER = "zyxquokka", "user-7f3k9q"
 # The database's own folder, which leaves out the write-ahead log, as the receipt says.

@@ -11,6 +11,8 @@ from tests import databases
 from tests.canaries import find_canaries
 from tests.released.test_v1 import V1, installation, rows_of
 
+pytestmark = pytest.mark.slow
+
 FILES = V1 / "spellings"
 
 

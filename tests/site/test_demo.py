@@ -80,6 +80,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     assert Event.objects.count() == events
 
 
+@pytest.mark.slow
 @pytest.mark.sqlite
 def test_the_demo_starts_in_a_folder_of_its_own_even_after_a_start_that_was_killed(tmp_path):
     env = {

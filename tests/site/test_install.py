@@ -13,7 +13,7 @@ from django.conf import settings
 from tests.conftest import lacking
 from tests.live import Installation
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 
 
 def call(*command, cwd):

@@ -18,6 +18,8 @@ from tests.live import Installation, wait_for
 from tests.site.test_monitoring import BEARER, TOKEN, samples
 from tests.site.test_serve import descendants
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {f"MEMADMIN_{name.upper()}_SECRET": name * 12 for name in SECRET_SETTINGS}
 
 

@@ -12,7 +12,7 @@ from django.apps import apps
 from tests import databases
 from tests.live import Installation
 
-pytestmark = pytest.mark.postgresql
+pytestmark = [pytest.mark.postgresql, pytest.mark.slow]
 
 # The demo has some of nearly everything.
 FILL = """

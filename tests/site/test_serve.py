@@ -28,6 +28,8 @@ from tests import databases
 from tests.factories import MemoryFactory
 from tests.live import Installation, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

@@ -1,8 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from tests.live import Installation
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_quota_holds_under_parallel_calls_and_usage_is_stored_when_the_server_stops(tmp_path):

@@ -65,6 +65,7 @@ def test_each_change_has_its_event_and_none_holds_personal_text(acts, app):
             transaction.set_rollback(True)
 
 
+@pytest.mark.slow
 def test_writers_in_several_processes_keep_the_chain_whole_and_lose_no_edit(tmp_path):
     result = python(tmp_path, "-m", "tests.trail.writers")
     assert result.returncode == 0, result.stderr.decode()

@@ -9,6 +9,8 @@ from memadmin.backends.filters import Field, equals
 from tests.backends.memories import found, listed, make
 from tests.clients.official import python_client
 
+pytestmark = pytest.mark.client
+
 SAID = [{"role": "user", "content": "Keeps bees"}]
 ALICE = equals(Field.USER_ID, "alice")
 FILTERS = {"AND": [{"user_id": "alice"}, {"app_id": "web"}]}

@@ -12,7 +12,7 @@ from memadmin.core import signing
 from memadmin.site.backup import archive, secrets
 from tests.live import Installation
 
-pytestmark = pytest.mark.sqlite
+pytestmark = [pytest.mark.sqlite, pytest.mark.slow]
 
 GONE = (b"zyxquokka", b"zyxcard", b"zyxname", b"erased-1", b"erased-2", b"erased-3", b"erased-4")
 EVENTS = "SELECT chain_id, seq, hash FROM trail_event"

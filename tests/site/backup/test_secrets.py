@@ -71,6 +71,7 @@ def test_nothing_stands_in_for_the_hash_secret(transactional_db, run, given, tmp
         run("restore", backup, "--new-secret", "hash", "--yes")
 
 
+@pytest.mark.slow
 def test_a_backup_with_a_passphrase_opens_only_with_it_and_only_whole(tmp_path):
     """One test, since each try at a passphrase takes a second by design."""
     env = {"MEMADMIN_SIGNING_SECRET": "zyx-signing"}

@@ -5,6 +5,8 @@ from django.conf import settings
 
 from tests.site.backup.test_restore import files, installation
 
+pytestmark = pytest.mark.slow
+
 TENANTS = "SELECT id, path, suspended_at IS NULL, deleted_at IS NULL FROM tenants_tenant ORDER BY id"
 RECEIPTS = "SELECT id FROM privacy_receipt ORDER BY id"
 

@@ -1,0 +1,71 @@
+"""A pytest plug-in that chooses which tests run, and in how many processes.
+
+    pytest                    the fast lane, on every core
+    pytest --slow             both lanes; add `-m slow` for the slow lane alone
+    pytest tests/test_x.py    every test in the file, slow or not, in one process
+    pytest --slow -m sql      what CI runs again on PostgreSQL, with TEST_DATABASE_URL set
+
+pyproject.toml describes each marker. Some follow from others, or from a test's fixtures: see `add_implied_markers`.
+"""
+
+from pathlib import Path
+
+import pytest
+
+from tests import databases
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_xdist_auto_num_workers(config):
+    """Start no workers for named tests, since each would take longer to start than most files take to run."""
+    return 0 if config.getoption("file_or_dir") else None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    """Leave out the other database's tests, and the slow ones unless they were asked for or are all that was."""
+    for item in items:
+        add_implied_markers(item)
+    yield  # pytest applies -k and -m here.
+    other_database = "sqlite" if databases.SERVER else "postgresql"
+    deselect(config, items, lambda item: has_marker(item, other_database))
+    if not config.getoption("slow") and not all(has_marker(item, "slow") for item in items):
+        named = named_paths(config)
+        deselect(config, items, lambda item: has_marker(item, "slow") and item.path.resolve() not in named)
+
+
+def add_implied_markers(item):
+    """Mark a test `slow` if it needs a client or the model, and `sql` if it commits or may start a process."""
+    if has_marker(item, "client"):
+        item.add_marker("slow")
+        return
+    if "model" in item.fixturenames and not is_parameter(item, "model"):
+        item.add_marker("slow")
+    if is_transactional(item) or has_marker(item, "slow") or has_marker(item, "postgresql"):
+        item.add_marker("sql")
+
+
+def is_parameter(item, name):
+    return hasattr(item, "callspec") and name in item.callspec.params
+
+
+def is_transactional(item):
+    marked = any(marker.kwargs.get("transaction") for marker in item.iter_markers("django_db"))
+    return marked or "transactional_db" in item.fixturenames
+
+
+def has_marker(item, name):
+    return item.get_closest_marker(name) is not None
+
+
+def named_paths(config):
+    return {Path(config.invocation_params.dir, arg.partition("::")[0]).resolve() for arg in config.args}
+
+
+def deselect(config, items, is_unwanted):
+    config.hook.pytest_deselected(items=[item for item in items if is_unwanted(item)])
+    items[:] = [item for item in items if not is_unwanted(item)]
