@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+from django.db import connection, models
+
 from memadmin.backends.local.models import Row
+from memadmin.trail.models import Chain
 from tests.factories import MemoryFactory
 
 
@@ -25,6 +29,30 @@ def test_text_sorts_by_code_point(app):
         MemoryFactory(tenant=app, user_id=name)
     assert list(Row.objects.order_by("user_id").values_list("user_id", flat=True)) == sorted(names)
     assert Row.objects.filter(user_id__iregex="É").count() == 1
+
+
+def columns_with_default_collation():
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = current_schema() "
+            "AND data_type IN ('text', 'character varying') AND collation_name IS NULL"
+        )
+        return cursor.fetchall()
+
+
+@pytest.mark.postgresql
+def test_no_migration_leaves_a_column_to_sort_by_language(db):
+    assert columns_with_default_collation() == []
+
+
+@pytest.mark.postgresql
+def test_a_widened_key_and_its_foreign_keys_still_sort_by_code_point(db):
+    wider = models.CharField(max_length=80, primary_key=True)
+    wider.set_attributes_from_name("name")
+    wider.model = Chain
+    with connection.schema_editor() as editor:
+        editor.alter_field(Chain, Chain._meta.get_field("name"), wider)
+    assert columns_with_default_collation() == []
 
 
 def test_a_search_for_nul_finds_nothing(app):

@@ -29,11 +29,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
             if autocommit or self.autocommit:  # The transaction has ended, or did not begin.
                 self._end_turn()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         try:
-            super()._close()  # type: ignore[misc]
+            super().close()
         finally:
-            self._end_turn()
+            if self.connection is None or self.closed_in_transaction:  # Django never closes a database in memory.
+                self._end_turn()
 
     def _end_turn(self) -> None:
         if turn := self._turn:
