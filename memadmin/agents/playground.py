@@ -7,7 +7,6 @@ from memadmin.agents import conversation, defaults, signals
 from memadmin.agents.conversation import Message
 from memadmin.agents.defaults import Sender
 from memadmin.agents.models import Agent
-from memadmin.backends.contract import Add
 from memadmin.backends.filters import Field, Not, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
@@ -93,8 +92,7 @@ def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[st
     if not passed:
         return None
     markers.require_storable([passed])
-    for remote in stores.remotes:
-        remote.stage([Add(passed)])  # Sends nothing, and refuses what Mem0 cannot hold.
+    stores.require_fit_for_mem0([passed])
     before = to_row(memory)
     return row | {name: value for name, value in to_row(passed).items() if value != before[name]}
 

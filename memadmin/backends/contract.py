@@ -47,8 +47,17 @@ class Capabilities:
     listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.
     reads_media: bool = False  # It can draw facts from a message's image or document.
     takes_feedback: bool = False
+    keeps_entities: bool = False  # It lists a user even after their last memory has gone.
     add_options: frozenset[str] = frozenset()  # The `AddOptions` that it applies. It refuses the others.
     search_options: frozenset[str] = frozenset()  # The `SearchOptions` that it applies.
+
+
+@dataclass(frozen=True)
+class Account:
+    """The ids by which Mem0 knows the organisation and project that a key belongs to."""
+
+    org_id: str = ""
+    project_id: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from django.conf import settings
 from django.db import transaction
 
-from memadmin.backends.contract import Backend, Outcome, Remove, Search, Status
+from memadmin.backends.contract import Outcome, Remove, Search, Status
 from memadmin.backends.filters import Filter
-from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writing
 from memadmin.core import limits
@@ -21,6 +21,7 @@ from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import holds
+from memadmin.tenants.models import Connection
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -37,14 +38,19 @@ class Reading:
     history: int
 
 
-def every_backend(stores: Stores) -> list[Backend]:
-    """The local store too for a project at Mem0, since connecting leaves its memories there, unseen."""
-    return [LocalStore(stores.scopes), *stores.remotes]
+class EntityOutcome(Enum):
+    """What came of trying to delete a user's entity at Mem0."""
+
+    DELETED = auto()
+    HAS_MEMORIES = auto()  # So no delete was sent.
+    FAILED = auto()
+    IN_DOUBT = auto()  # The delete was sent, and may yet run.
 
 
-def destroy(stores: Stores, backend: Backend, memories: Sequence[Memory], counted: Callable[[int], None]) -> None:
-    """Remove memories with all that hangs on them. `counted` is told how many, in the same transaction."""
+def destroy(stores: Stores, memories: Sequence[Memory], counted: Callable[[int], None]) -> None:
+    """Remove one backend's memories with all that hangs on them. `counted` gets how many, in the same transaction."""
     stores.require(Permission.PRIVACY, memories)
+    backend = stores.backend_of(memories[0].project_id)
     write = backend.stage([Remove(memory) for memory in memories])
     if backend.capabilities.remote:
         _destroy_remotely(stores, memories, write, counted)
@@ -71,17 +77,39 @@ def destroy_one(access: Access, handle: str) -> Memory | None:
             trash.purge(access, memory.handle)
             noted(1)
     else:
-        destroy(stores, stores.backend_of(memory.project_id), [memory], noted)
+        destroy(stores, [memory], noted)
     return memory
 
 
+def remove_locally(stores: Stores, memories: Sequence[Memory]) -> list[Outcome]:
+    """Remove memories from the local store, with no guard and no record, as a restore does to repeat a delete."""
+    write = stores.narrow_to_local().only_backend.stage([Remove(memory) for memory in memories])
+    return list(write())
+
+
+def delete_entity(connection: Connection, user_id: str) -> EntityOutcome:
+    """Delete a user's entity at a Mem0 that `keeps_entities`, unless a memory in the account has the id."""
+    client = connection.client()
+    try:
+        if client.has_memories(user_id):
+            return EntityOutcome.HAS_MEMORIES
+    except Problem:
+        return EntityOutcome.FAILED
+    try:
+        return EntityOutcome.DELETED if client.delete_user(user_id) else EntityOutcome.FAILED
+    except Problem as problem:
+        in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
+        return EntityOutcome.IN_DOUBT if in_doubt else EntityOutcome.FAILED
+
+
 def read_again(
-    backend: Backend, where: Filter, gone: Sequence[Memory], covered: Callable[[Sequence[Memory]], list[Memory]]
+    stores: Stores, where: Filter, gone: Sequence[Memory], covered: Callable[[Sequence[Memory]], list[Memory]]
 ) -> Reading:
     """Look, in each way that an agent could, for the memories that were removed and for what `where` matches.
 
     `covered` picks those of the matches that should be gone.
     """
+    backend = stores.only_backend
     left, deadline = [memory.key for memory in gone], time.monotonic() + settings.OUTBOUND_SECONDS
     while (left := [memory.key for memory in backend.get(left)]) and time.monotonic() < deadline:
         time.sleep(writing.POLL_SECONDS)  # Mem0 Platform deletes a little later.

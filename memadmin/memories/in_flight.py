@@ -7,12 +7,11 @@ from datetime import timedelta
 from django.db.models import Q
 from django.utils import timezone
 
-from memadmin.backends.contract import Backend
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writing
-from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.errors import Problem, Unavailable
+from memadmin.memories.stores import Stores
 from memadmin.tenants.models import RemoteAdd
 
 UNANSWERED = timedelta(minutes=15)  # After this, an add that Mem0 never answered is taken to have landed or failed.
@@ -43,10 +42,11 @@ def end_event(project_id: int, event: str) -> None:
         RemoteAdd.objects.filter(project=project_id, event=event).delete()
 
 
-def unfinished(backend: Backend) -> Unavailable | None:
-    """Wait a moment for the adds in a backend's scopes, and return the fault to report if some may still land."""
-    if not isinstance(backend, RemoteStore):
+def unfinished(stores: Stores) -> Unavailable | None:
+    """Wait a moment for the adds to one project, and return the fault to report if some may still land."""
+    if not stores.uses_mem0:
         return None
+    [backend] = stores.remotes
     adds = RemoteAdd.objects.filter(in_scopes(backend.scopes), until__gt=timezone.now())
     for _ in range(_POLLS):
         for add in adds.exclude(event=""):

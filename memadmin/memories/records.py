@@ -75,8 +75,7 @@ def check(access: Access, records: Sequence[Memory]) -> None:
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
     markers.require_storable(records := aliases.resolved(_respell(stores, records)))
-    for remote in stores.remotes:
-        remote.stage([Add(record) for record in records])
+    stores.require_fit_for_mem0(records)
     stored = stores.get_many(stores.places(records))
     known = {_name(each): each for each in [*stored, *(row.memory for row in _in_trash(stores, records))]}
     for record in records:

@@ -195,9 +195,9 @@ def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.Tally:
     access.require(Permission.DELETE)
     if wide:
         access.require(Permission.WIPE)
-    stores, backend = _open(access)
+    stores = Stores(access)
     where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
-    return _discard_all(stores, backend, where)
+    return _discard_all(stores, where)
 
 
 def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.Tally:
@@ -221,11 +221,11 @@ def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.Tally:
     if not wholesale:
         for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
             locks.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
-    return _discard_all(stores, backend, where, wholesale=wholesale)
+    return _discard_all(stores, where, wholesale=wholesale)
 
 
-def _discard_all(stores: Stores, backend: Backend, where: Filter, *, wholesale: bool = True) -> trash.Tally:
-    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), backend, where, wholesale=wholesale)
+def _discard_all(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.Tally:
+    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), where, wholesale=wholesale)
     return replace(tally, skipped_suspended=stores.skips_suspended)
 
 

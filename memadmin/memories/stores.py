@@ -1,13 +1,18 @@
-"""Opens the backends that an access reaches. This is where the tenant is added to every read and write."""
+"""Opens the backends that an access reaches. This is where the tenant is added to every read and write.
+
+Only `memories` touches a `Backend`. The packages above it read through the methods of `Stores`.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
-from memadmin.backends.contract import Backend, Count
-from memadmin.backends.filters import Filter
+from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share
+from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
@@ -65,6 +70,44 @@ class Stores(Reach):
     def remotes(self) -> list[RemoteStore]:
         connections = ((scope, self.projects[scope.project_id].remote) for scope in self.scopes)
         return [RemoteStore(scope, each.client(), brief=self.brief) for scope, each in connections if each]
+
+    @property
+    def uses_mem0(self) -> bool:
+        return bool(self.remotes)
+
+    @property
+    def only_backend(self) -> Backend:
+        """The backend of stores that reach one project, or that were narrowed to one backend."""
+        [backend] = self.backends
+        return backend
+
+    @property
+    def title(self) -> str:
+        return self.only_backend.capabilities.title
+
+    def narrow_to_project(self, project_id: int) -> "Stores":
+        backend = self.backend_of(project_id)
+        if not backend.capabilities.remote:
+            backend = LocalStore([scope for scope in self.scopes if scope.project_id == project_id], brief=self.brief)
+        return self._narrow_to(backend)
+
+    def narrow_to_local(self) -> "Stores":
+        """Read the local store even for a project at Mem0, since connecting leaves its memories there, unseen."""
+        return self._narrow_to(LocalStore(self.scopes, brief=self.brief))
+
+    def split_remotes(self) -> list["Stores"]:
+        """Return these stores narrowed to each project at Mem0."""
+        return [self._narrow_to(remote) for remote in self.remotes]
+
+    def split(self) -> list["Stores"]:
+        """Return these stores narrowed to each backend that may hold a memory of theirs, shown or not."""
+        return [self.narrow_to_local(), *self.split_remotes()]
+
+    def _narrow_to(self, backend: Backend) -> "Stores":
+        narrowed = copy(self)
+        narrowed.backends = [backend]
+        narrowed.remotes = [backend] if isinstance(backend, RemoteStore) else []
+        return narrowed
 
     @cached_property
     def veil(self) -> Veil:
@@ -162,6 +205,31 @@ class Stores(Reach):
 
     def count(self, where: Filter) -> Count:
         return self.total(self.ask(lambda backend: backend.count(where)))
+
+    def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
+        """Yield every match, in the parts that each backend reads. See `Backend.walk`."""
+        for backend in self.backends:
+            yield from backend.walk(where, with_states=with_states)
+
+    def find_handles(self, where: Filter) -> list[str]:
+        answers = self.ask(lambda backend: list(backend.keys(where)))
+        return [f"{project_id}.{key}" for keys in answers for project_id, key in keys]
+
+    def page(self, where: Filter, *, limit: int, cursor: str = "", oldest_first: bool = False) -> Page:
+        """Return a page of one project's memories. `finding.page` merges those of several backends."""
+        return self.only_backend.page(where, limit=limit, cursor=cursor, oldest_first=oldest_first)
+
+    def groups(self, where: Filter, field: Field) -> list[Group]:
+        return [group for groups in self.ask(lambda backend: backend.groups(where, field)) for group in groups]
+
+    def count_local_shares(self, since: datetime) -> Iterator[Share]:
+        """Count the local store's memories by class, by category, and by day from `since`."""
+        return LocalStore(self.scopes).shares(since)
+
+    def require_fit_for_mem0(self, memories: Sequence[Memory]) -> None:
+        """Refuse memories that Mem0 cannot hold. Nothing is sent."""
+        for remote in self.remotes:
+            remote.stage([Add(memory) for memory in memories])
 
     def total(self, counts: Sequence[Count]) -> Count:
         """Only a floor, if a backend hit its cap or gave no answer."""

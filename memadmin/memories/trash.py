@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.backends.contract import Add, Backend, Outcome, Remove, Status
+from memadmin.backends.contract import Add, Outcome, Remove, Status
 from memadmin.backends.filters import Field, Filter, Op
 from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
@@ -60,12 +60,12 @@ def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
     return memories if stores.access.actor.is_agent else holds.free(memories)
 
 
-def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter, *, wholesale: bool = True) -> Tally:
+def discard_all(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> Tally:
     names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scoping.stated(where))
     deleted, act = Tally(), replace(act, wholesale=wholesale, forgets=names_person)
     listeners.sweep(stores, where)
     try:
-        for tally in (discard(stores, act, some) for some in sweep(backend, where)):
+        for tally in (discard(stores, act, some) for some in sweep(stores, where)):
             deleted.count += tally.count
             deleted.pending += tally.pending
             deleted.held += tally.held
@@ -75,16 +75,16 @@ def discard_all(stores: Stores, act: Act, backend: Backend, where: Filter, *, wh
     return deleted
 
 
-def sweep(backend: Backend, where: Filter) -> Iterator[list[Memory]]:
-    """Each match once, for a caller that deletes them: it lists again until a whole listing shows nothing new."""
+def sweep(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
+    """Yield each match in one backend once, for a caller that deletes them. List again until nothing new shows."""
     asked: set[str] = set()
     while True:
         before = len(asked)
         try:
-            for part in backend.walk(where):
+            for part in stores.only_backend.walk(where):
                 fresh = [memory for memory in part if memory.key not in asked]
                 asked.update(memory.key for memory in fresh)
-                yield from chunks(fresh, limits.REMOTE_CHUNK if backend.capabilities.remote else limits.CHUNK)
+                yield from chunks(fresh, stores.chunk)
         except Unavailable as failure:
             if failure.code != "incomplete" or len(asked) == before:  # Deleting may have brought it under the cap.
                 raise

@@ -6,10 +6,10 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from memadmin.agents import backend_usage
-from memadmin.backends.remote.platform import Platform
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.forms import bound, errors_on, form_view
+from memadmin.core.network import MEM0_URL
 from memadmin.core.pages import toast
 from memadmin.site import connecting
 from memadmin.tenants import connections
@@ -22,7 +22,7 @@ from memadmin.tenants.reach import managed_projects
 class BackendForm(forms.Form):
     kind = forms.ChoiceField(label="Backend", choices=[(LOCAL, "The built-in store"), *Connection.Kind.choices])
     url = forms.CharField(
-        label="URL", required=False, max_length=500, help_text=f"For Mem0 Platform, blank means {Platform.default_url}."
+        label="URL", required=False, max_length=500, help_text=f"For Mem0 Platform, blank means {MEM0_URL}."
     )
     key = forms.CharField(
         label="API key",

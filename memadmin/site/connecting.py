@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from django.conf import settings
 
+from memadmin.backends.contract import Account
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.local.store import LocalStore
-from memadmin.backends.remote.client import Account
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.memories import subjects
+from memadmin.memories.stores import Stores
 from memadmin.tenants import connections, tree
 from memadmin.tenants.connections import LOCAL, Wanted
 from memadmin.tenants.models import Connection, Tenant
@@ -34,7 +34,8 @@ def caveats(access: Access, project: Tenant, connection: Connection | None) -> I
             f"This Mem0 account is also connected to {', '.join(sorted(names))}. "
             "They see the same memories, and a change in one shows in the other."
         )
-    if hidden := LocalStore([project.scope]).count(EVERYTHING).value:
+    hidden = Stores(SYSTEM.within(project.parts)).narrow_to_local().count(EVERYTHING).value
+    if hidden:
         yield (
             f"The project has memories in the built-in store: {hidden:,}. "
             "They are kept, but not shown or served while it is connected to Mem0."

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.remote.client import Account
-from memadmin.backends.remote.platform import Platform
+from memadmin.backends.contract import Account
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Problem
-from memadmin.core.network import clean_url
+from memadmin.core.network import MEM0_URL, clean_url
 from memadmin.core.secrets import encrypt, keyed_hash
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail import chains
@@ -34,7 +33,7 @@ class Wanted:
 def try_out(access: Access, project: Tenant, wanted: Wanted) -> tuple[Connection, Account]:
     """A connection that works, not yet stored, and the account that it leads to."""
     _require_project(access, project)
-    url = clean_url(wanted.url.strip() or (Platform.default_url if wanted.kind == Connection.Kind.PLATFORM else ""))
+    url = clean_url(wanted.url.strip() or (MEM0_URL if wanted.kind == Connection.Kind.PLATFORM else ""))
     stored, key = project.remote, wanted.key.strip()
     same = stored if stored and (stored.kind, stored.url) == (wanted.kind, url) else None
     if not (key or same):

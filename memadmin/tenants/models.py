@@ -9,7 +9,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from memadmin.backends.contract import Scope
+from memadmin.backends.contract import Capabilities, Scope
 from memadmin.backends.remote.client import Client
 from memadmin.backends.remote.platform import Platform
 from memadmin.backends.remote.server import Server
@@ -199,6 +199,10 @@ class Connection(models.Model):
     connected_at = models.DateTimeField(default=timezone.now)
     checked_at = models.DateTimeField(default=timezone.now)
     fault = models.TextField(blank=True)  # What the last check found wrong.
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self.client().capabilities
 
     def client(self) -> Client:
         speaks = Platform if self.kind == self.Kind.PLATFORM else Server

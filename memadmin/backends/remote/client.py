@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from memadmin.backends.contract import Capabilities, HistoryEntry, Hit
+from memadmin.backends.contract import Account, Capabilities, HistoryEntry, Hit
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
@@ -39,15 +39,8 @@ class Receipt:
     failed: bool = False
 
 
-@dataclass(frozen=True)
-class Account:
-    org_id: str = ""
-    project_id: str = ""
-
-
 class Client(ABC):
     title: ClassVar[str]
-    default_url: ClassVar[str] = ""
     capabilities: ClassVar[Capabilities]
     dialect: ClassVar[wire.Dialect]
     memory_path: ClassVar[str]
@@ -109,6 +102,14 @@ class Client(ABC):
 
     def send_feedback(self, key: str, rating: str | None, reason: str | None) -> None:
         """Rate a memory, or withdraw the rating. Only a client that `takes_feedback` has this."""
+        raise NotImplementedError
+
+    def has_memories(self, user_id: str) -> bool:
+        """Return whether any memory in the account has this id. Only a client that `keeps_entities` has this."""
+        raise NotImplementedError
+
+    def delete_user(self, user_id: str) -> bool:
+        """Delete a user's entity, and return whether Mem0 did so. Only a client that `keeps_entities` has this."""
         raise NotImplementedError
 
     def get(self, key: str) -> Memory | None:

@@ -12,17 +12,16 @@ from urllib.parse import quote
 
 from django.conf import settings
 
-from memadmin.backends.contract import Capabilities, Hit
+from memadmin.backends.contract import Account, Capabilities, Hit
 from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writing
-from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
+from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead, respell
 from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, match_owners, names_owner
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.network import MEM0_URL
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose, list_spellings
 
@@ -34,7 +33,6 @@ METADATA_CHARACTERS = 2_000  # Mem0 does not document this limit. Its users repo
 
 class Platform(Client):
     title = "Mem0 Platform"
-    default_url = MEM0_URL
     capabilities = Capabilities(
         title,
         remote=True,
@@ -44,6 +42,7 @@ class Platform(Client):
         extracts_for_apps=True,
         reads_media=True,
         takes_feedback=True,
+        keeps_entities=True,
         add_options=AddOptions.__optional_keys__,
         search_options=SearchOptions.__optional_keys__,
     )

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from memadmin.backends.contract import Capabilities, Hit
+from memadmin.backends.contract import Account, Capabilities, Hit
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.client import Account, Client, Fetched, Messages, Receipt
+from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
 from memadmin.backends.remote.leads import Lead, respell
 from memadmin.core.errors import Invalid, Unavailable
 

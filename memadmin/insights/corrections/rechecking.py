@@ -131,7 +131,7 @@ def _may_be_forgotten(stores: Stores, item: Item, written: Memory) -> bool:
     if not (last := deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()):
         return False
     older = all_of(finding.about(family), Condition(Field.CREATED_AT, Op.LT, last.at))
-    return not stores.backend_of(item.project_id).page(older, limit=1).memories
+    return not stores.page(older, limit=1).memories
 
 
 def _store(stores: Stores, item: Item, written: Memory) -> bool:
@@ -141,7 +141,7 @@ def _store(stores: Stores, item: Item, written: Memory) -> bool:
     if is_locked or any(target.updated_at > item.at for target in targets) or (item.other and not targets):
         return False
     try:
-        with nullcontext() if stores.remotes else transaction.atomic():
+        with nullcontext() if stores.uses_mem0 else transaction.atomic():
             if written.namespace:
                 records.remember(stores.access, written)
             elif targets:

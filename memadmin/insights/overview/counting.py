@@ -12,7 +12,6 @@ from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from memadmin.backends.contract import By, Share
-from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM
@@ -87,10 +86,10 @@ def count(project: Tenant) -> None:
     # Put off first, so that a project whose count crashes cannot keep the others from their turn.
     stocktake, _ = Stocktake.objects.update_or_create(project=project, defaults={"due_at": started + SELDOM})
     stores = Stores(SYSTEM.within(project.parts), brief=True)
-    if stores.remotes:
+    if stores.uses_mem0:
         return
     figures = Figures(stores, project)
-    figures.add(LocalStore(stores.scopes).shares(_first_day()))
+    figures.add(stores.count_local_shares(_first_day()))
     total = sum(figure.count for figure in figures if figure.by == By.CLASS)
     due_at = timezone.now() + (SELDOM if total > LARGE else OFTEN)
     with transaction.atomic():

@@ -66,7 +66,7 @@ def _look_at(project: Tenant, handles: list[str]) -> bool:
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])
         queue.still_true(stores, items, memories)
         for where, fresh in group_by_owner(memories):
-            examining.examine(stores, fresh, stores.backend_of(project.pk).page(where, limit=WINDOW).memories)
+            examining.examine(stores, fresh, stores.page(where, limit=WINDOW).memories)
     except Problem as problem:
         logger.warning("The review queue could not read project %s (%s), and will scan it.", project.pk, problem.code)
         return False

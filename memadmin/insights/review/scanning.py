@@ -41,7 +41,7 @@ class ReviewReader(ListingReader):
 
     @property
     def has_all(self) -> bool:
-        return len(self.memories) <= MOST_KEPT and not self.stores.remotes[0].cut_short
+        return len(self.memories) <= MOST_KEPT and not self.stores.gaps
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         if len(self.memories) <= MOST_KEPT:
@@ -50,7 +50,7 @@ class ReviewReader(ListingReader):
     def read_all(self) -> Iterator[None]:
         """Make a listing of its own, and yield after each page."""
         try:
-            for memories in self.stores.remotes[0].walk(EVERYTHING, with_states=False):
+            for memories in self.stores.walk(EVERYTHING, with_states=False):
                 self.memories += memories
                 if not self.has_all:
                     return
@@ -112,8 +112,8 @@ def work(scan: Scan) -> Iterator[int]:
     if scan.project.closed:
         return
     stores, began = Stores(SYSTEM.within(scan.project.parts)), time.monotonic()
-    backend, done = stores.backend_of(scan.project_id), scan.position
-    if stores.remotes and not (scan.after or scan.cursor):
+    done = scan.position
+    if stores.uses_mem0 and not (scan.after or scan.cursor):
         reader = ReviewReader(stores, scan.project)
         yield from (done for _ in reader.read_all())
         if reader.has_all:
@@ -124,7 +124,7 @@ def work(scan: Scan) -> Iterator[int]:
     while True:
         person = people.filter(pk__gt=scan.after).first()
         where = finding.about(directory.with_aliases([person])) if person else Not(present(Field.SUBJECT))
-        page = backend.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
+        page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
         examining.examine(stores, page.memories, earlier)
         if page.more:
             scan.cursor, earlier = page.cursors[-1], page.memories

@@ -15,7 +15,7 @@ from memadmin.memories.stores import Stores
 
 def work(survey: Survey) -> Iterator[int]:
     stores = Stores(SYSTEM.within(survey.project.parts))
-    if not stores.remotes:
+    if not stores.uses_mem0:
         return
     project = stores.projects[survey.project_id]
     readers = [reader for opener in OPENERS for reader in opener(stores, project)]
@@ -38,13 +38,13 @@ def work(survey: Survey) -> Iterator[int]:
     with transaction.atomic():
         Survey.objects.filter(pk=survey.pk).update(pages=pages)
         for reader in readers if still_wanted() else ():
-            reader.finish(whole=not stores.remotes[0].cut_short)
+            reader.finish(whole=not stores.gaps)
 
 
 def _list(stores: Stores, readers: list[ListingReader]) -> Iterator[int]:
     position, read_at = 0, timezone.now()
     try:
-        for memories in stores.remotes[0].walk(EVERYTHING, with_states=False):
+        for memories in stores.walk(EVERYTHING, with_states=False):
             position += len(memories)
             yield position  # Before the readers, so that they get nothing once the survey has been dropped.
             for reader in readers:

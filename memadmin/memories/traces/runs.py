@@ -5,13 +5,13 @@ from itertools import chain
 
 from django.db import transaction
 
-from memadmin.backends.contract import Backend
 from memadmin.backends.filters import Field, Filter, Op, all_of, conditions, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories import finding
 from memadmin.memories.models import Trashed
+from memadmin.memories.stores import Stores
 from memadmin.memories.traces import storing
 from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.memories.traces.questions import Question
@@ -19,7 +19,7 @@ from memadmin.people import directory
 from memadmin.people.models import Person
 
 
-def claim(backend: Backend, family: Sequence[Person]) -> None:
+def claim(stores: Stores, family: Sequence[Person]) -> None:
     """Enter one person in the traces of their runs. Call it outside a transaction, while their memories are there.
 
     The others in a run are entered too, since a legal hold on one of them keeps the question.
@@ -32,10 +32,10 @@ def claim(backend: Backend, family: Sequence[Person]) -> None:
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = trashed.filter(person__in=[person.digest for person in family])
-    own = chain(_walk(backend, finding.about(list(family))), (row.memory for row in own_trash))
+    own = chain(_walk(stores, finding.about(list(family))), (row.memory for row in own_trash))
     place = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
     for run_id in {compose(memory.run_id) for memory in own if memory.run_id} & set(traces):
-        spoken = _walk(backend, all_of(place, equals(Field.RUN_ID, run_id)))
+        spoken = _walk(stores, all_of(place, equals(Field.RUN_ID, run_id)))
         digests = {digest for memory in spoken if (digest := directory.digest_of(memory))}
         for spelling in list_spellings(run_id):
             in_run = trashed.filter(snapshot__run_id=spelling)
@@ -56,8 +56,8 @@ def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
     return found
 
 
-def _walk(backend: Backend, where: Filter) -> Iterator[Memory]:
-    return (memory for part in backend.walk(where) for memory in part)
+def _walk(stores: Stores, where: Filter) -> Iterator[Memory]:
+    return (memory for part in stores.walk(where) for memory in part)
 
 
 @transaction.atomic

@@ -58,7 +58,7 @@ class Route:
 
     def parts(self) -> Iterator[list[Memory]]:
         size = min(self.source.chunk, self.target.chunk)
-        walked = (part for backend in self.source.backends for part in backend.walk(EVERYTHING))
+        walked = self.source.walk(EVERYTHING)
         for some in (some for part in walked for some in chunks(part, size)):
             self.require_open()
             yield replacements.update_links(self.source, some)

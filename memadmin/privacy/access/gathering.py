@@ -11,7 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.times import to_iso
-from memadmin.memories import erasing, finding, replacements
+from memadmin.memories import finding, replacements
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import holdings, markers
@@ -31,8 +31,8 @@ NOT_INCLUDED = {
 
 def memories(stores: Stores, people: list[Person]) -> Iterator[list[Memory]]:
     """A store that fails stops the export: a part must not pass for the whole."""
-    for backend in erasing.every_backend(stores):
-        for part in backend.walk(finding.about(people)):
+    for store in stores.split():
+        for part in store.walk(finding.about(people)):
             yield from chunks(part)
 
 

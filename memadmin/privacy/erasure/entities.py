@@ -12,9 +12,9 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from memadmin.backends.remote.platform import Platform
-from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.unicode import compose
+from memadmin.memories import erasing
+from memadmin.memories.erasing import EntityOutcome
 from memadmin.memories.models import Pending
 from memadmin.people import markers
 from memadmin.people.holdings import Subject
@@ -38,7 +38,7 @@ def delete(
     erasure: Erasure, who: Subject, project: Tenant, user_ids: Collection[str], *, rewritten: Collection[str]
 ) -> Iterator[None]:
     """Delete the entities with these ids that are not known to be gone. A late write has `rewritten` some."""
-    if not (project.remote and isinstance(client := project.remote.client(), Platform)):
+    if not (project.remote and project.remote.capabilities.keeps_entities):
         return
     is_first = not erasure.rounds or ENTITIES not in erasure.findings
     sharing = list(Connection.objects.filter(account=project.remote.account))
@@ -49,7 +49,7 @@ def delete(
         if any(connection.direct for connection in sharing):
             why = DIRECT
         else:
-            why = _delete(erasure, who, client, [connection.project_id for connection in sharing], user_id)
+            why = _delete(erasure, who, project.remote, [connection.project_id for connection in sharing], user_id)
         left = {other: reason for other, reason in (left_by(erasure) | {name: why}).items() if reason}
         erasure.keep(findings=erasure.findings | {ENTITIES: {"status": CLEAN, "left": left}})
         # Mem0 confirms the delete of an entity that it never had, too.
@@ -59,25 +59,18 @@ def delete(
         yield
 
 
-def _delete(erasure: Erasure, who: Subject, client: Platform, project_ids: list[int], user_id: str) -> str:
+def _delete(erasure: Erasure, who: Subject, connection: Connection, project_ids: list[int], user_id: str) -> str:
     """Return why the entity stays, or nothing if it has gone."""
     with transaction.atomic():
         if why := _known_use(erasure, who, project_ids, user_id):
             return why
         markers.raise_fence(project_ids, user_id)
-    is_sent = False
-    try:
-        if client.has_memories(user_id):
-            why = IN_USE if _was_cleared(erasure) else UNCONFIRMED
-        else:
-            is_sent = True
-            why = "" if client.delete_user(user_id) else UNCONFIRMED
-    except Problem as problem:
-        if is_sent and isinstance(problem, Unavailable) and problem.in_doubt:
-            return UNCONFIRMED  # It may yet run, so the fence stays.
-        why = UNCONFIRMED
-    markers.lower_fence(project_ids, user_id)
-    return why
+    outcome = erasing.delete_entity(connection, user_id)
+    if outcome is not EntityOutcome.IN_DOUBT:  # While the delete may yet run, the fence stays.
+        markers.lower_fence(project_ids, user_id)
+    if outcome is EntityOutcome.DELETED:
+        return ""
+    return IN_USE if outcome is EntityOutcome.HAS_MEMORIES and _was_cleared(erasure) else UNCONFIRMED
 
 
 def _known_use(erasure: Erasure, who: Subject, project_ids: list[int], user_id: str) -> str:

@@ -12,7 +12,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, TooLarge, Unavailable
 from memadmin.core.unicode import list_spellings
-from memadmin.memories import erasing, events, finding
+from memadmin.memories import events, finding
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.terms import Terms
 from memadmin.people import directory, holdings, holds, lookup
@@ -55,7 +55,7 @@ def look_up(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
 def discover(access: Access, tenant: Tenant, text: str) -> str:
     """List those with this id or address who are not listed yet. Return a warning if Mem0 could not be asked."""
     stores, text, fault = _open(access, tenant), values.clean_id(text, "user_id"), ""
-    for remote in stores.remotes:  # Their memories may have gone straight to Mem0.
+    for remote in stores.split_remotes():  # Their memories may have gone straight to Mem0.
         wanted: list[Filter] = [equals(Field.SUBJECT, text)]
         if "@" in text:
             keys = {home.policy("email_key") for home in stores.tenants if home.parent} - {"", None}
@@ -141,9 +141,9 @@ def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -
 def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
     family = directory.with_aliases([person]) if person.pk else [person]
     counts, fault = [], ""
-    for backend in erasing.every_backend(stores):
+    for store in stores.split():
         try:
-            counts.append(backend.count(finding.about(family)))
+            counts.append(store.count(finding.about(family)))
         except Unavailable as failure:
             counts.append(Count(0, exact=False))
             fault = str(failure)

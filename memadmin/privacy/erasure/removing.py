@@ -9,7 +9,6 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.contract import Backend
 from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
@@ -107,10 +106,10 @@ def _round(erasure: Erasure) -> Iterator[int]:
     if not erasure.rounds:
         _count_hanging(erasure, who)
     for number, place in enumerate(places):
-        for backend in erasing.every_backend(Stores(access.within(place.project.parts), Permission.PRIVACY)):
-            name = f"{number}.{'mem0' if backend.capabilities.remote else 'own'}"
-            if where := _where(erasure, place, remote=backend.capabilities.remote):
-                for position in _clear(erasure, stores, place, backend, where, name, position):  # noqa: B020
+        for store in Stores(access.within(place.project.parts), Permission.PRIVACY).split():
+            name = f"{number}.{'mem0' if store.uses_mem0 else 'own'}"
+            if where := _where(erasure, place, remote=store.uses_mem0):
+                for position in _clear(erasure, store, place, where, name, position):  # noqa: B020
                     yield position
     for _ in _delete_entities(erasure, who, places):
         yield position
@@ -151,31 +150,29 @@ def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
     return finding.about(place.people) if place.people else None
 
 
-def _clear(
-    erasure: Erasure, stores: Stores, place: Place, backend: Backend, where: Filter, name: str, position: int
-) -> Iterator[int]:
+def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: str, position: int) -> Iterator[int]:
     """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
-    remote = backend.capabilities.remote
+    remote = store.uses_mem0
     covered = partial(_covered, erasure, remote=remote)
     gone: list[Memory] = []
     try:
         if not erasure.rounds:
-            runs.claim(backend, place.people)
+            runs.claim(store, place.people)
         # Asked first, so that whatever has landed by then is in the sweep.
-        unfinished = in_flight.unfinished(backend) if erasure.everyone else None
-        for found in trash.sweep(backend, where):
+        unfinished = in_flight.unfinished(store) if erasure.everyone else None
+        for found in trash.sweep(store, where):
             old = covered(found)
             going = {memory.handle for memory in old}
             place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in going)
             if old:
-                erasing.destroy(stores, backend, old, partial(erasure.count, name))
+                erasing.destroy(store, old, partial(erasure.count, name))
                 gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
                 place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
             position += len(found)
             yield position
         if unfinished:
             raise unfinished
-        reading = erasing.read_again(backend, where, gone, covered)
+        reading = erasing.read_again(store, where, gone, covered)
         # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
         left = reading.list + reading.search + reading.get + (0 if remote else reading.history)
         found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
@@ -189,7 +186,7 @@ def _clear(
     history = max(each.get("still_found", {}).get("history", 0) for each in (found_now, erasure.findings.get(name, {})))
     if "still_found" in found_now:  # A later round no longer knows the ids to ask for.
         found_now["still_found"]["history"] = history
-    erasure.keep(findings=erasure.findings | {name: {"store": backend.capabilities.title, **found_now}})
+    erasure.keep(findings=erasure.findings | {name: {"store": store.title, **found_now}})
 
 
 def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from memadmin.backends.contract import Backend, Count
+from memadmin.backends.contract import Count
 from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
@@ -43,13 +43,13 @@ def candidates(rule: RetentionRule, now: datetime) -> Filter:
     return all_of(at_any_age(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days))
 
 
-def due(rule: RetentionRule, backend: Backend, found: list[Memory], now: datetime) -> list[Memory]:
+def due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:
     """Any write keeps the whole run, even one of a class or category that the rule does not name."""
     if not rule.idle_days:
         return found
     recent = Condition(Field.UPDATED_AT, Op.GTE, now - timedelta(rule.idle_days))
     theirs = equals(Field.RUN_ID, *{memory.run_id for memory in found})
-    active = {(run.app_id, compose(run.value)) for run in backend.groups(all_of(theirs, recent), Field.RUN_ID)}
+    active = {(run.app_id, compose(run.value)) for run in stores.groups(all_of(theirs, recent), Field.RUN_ID)}
     return [memory for memory in found if (memory.app_id, compose(memory.run_id or "")) not in active]
 
 
@@ -62,7 +62,7 @@ def why_nothing(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
 def preview(access: Access, rule: RetentionRule) -> Preview:
     """What the rule would move to the trash now. It need not be saved."""
     stores, now = open_stores(access, rule), timezone.now()
-    backend, where = stores.backend_of(rule.tenant.project.pk), candidates(rule, now)
+    where = candidates(rule, now)
     sample: list[Memory] = []
     read = going = held = 0
     exact = True
@@ -70,13 +70,13 @@ def preview(access: Access, rule: RetentionRule) -> Preview:
         if read >= MOST_READ:
             exact = False
             break
-        old = due(rule, backend, found, now)
+        old = due(rule, stores, found, now)
         free = trash.deletable(stores, old)
         read, going, held = read + len(found), going + len(free), held + len(old) - len(free)
         sample += free[: SAMPLE_SIZE - len(sample)]
     count = Count(going, exact)
     if not (exact or rule.idle_days or holds.standing().exists()):
-        count = backend.count(where)
+        count = stores.count(where)
     events.record(stores, Action.MEMORY_LISTED, sample)
     flag = why_nothing(stores, rule) if exact and not going + held else None
     return Preview(count, held, stores.show(sample), flag)

@@ -84,20 +84,19 @@ def work(run: RetentionRun) -> Iterator[int]:
 
 def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     rule, position = run.rule, run.position
-    backend = stores.backend_of(rule.tenant.project.pk)
     # Being old does not make a fact untrue, so nothing is retracted.
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
     run.held = 0  # They are met again after a kill.
     where = matching.candidates(rule, run.created_at)
     if _stands(run):
-        listeners.sweep(stores, where, lambda waiting: matching.due(rule, backend, waiting, run.created_at))
-    for found in trash.sweep(backend, where):
+        listeners.sweep(stores, where, lambda waiting: matching.due(rule, stores, waiting, run.created_at))
+    for found in trash.sweep(stores, where):
         # In the own store, no write or hold slips in between the check and the delete, and the counts are exact.
-        with nullcontext() if backend.capabilities.remote else transaction.atomic():
+        with nullcontext() if stores.uses_mem0 else transaction.atomic():
             if not _stands(run):
                 return
             tally = trash.discard(
-                stores, act, matching.due(rule, backend, _afresh(stores, found, where), run.created_at)
+                stores, act, matching.due(rule, stores, _afresh(stores, found, where), run.created_at)
             )
             run.deleted, run.held = run.deleted + tally.count, run.held + tally.held
             run.save(update_fields=["deleted", "held"])

@@ -10,12 +10,10 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
-from memadmin.backends.contract import Outcome, Remove
-from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.insights.review.models import HAS_WRITE, Item
-from memadmin.memories import subjects, trash
+from memadmin.memories import erasing, subjects, trash
 from memadmin.memories.ledger import Act, remember
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
@@ -38,7 +36,7 @@ def trash_forgotten(replay: Replay) -> None:
     standing = (handle for handle, at in forgotten.items() if replay.latest.get((Kind.RESTORED, handle), at) <= at)
     for handles in chunks(standing):
         with transaction.atomic():
-            outcomes = _remove(stores, _stored(stores, _from_before(handles, forgotten)))
+            outcomes = erasing.remove_locally(stores, _stored(stores, _from_before(handles, forgotten)))
             remember(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
 
@@ -68,7 +66,7 @@ def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
     held_people = holds.held(filter(None, (person for _, _, person in homes.values())))
     held = {handle for handle, (_, _, person) in homes.items() if person in held_people}
 
-    outcomes = _remove(stores, stored)
+    outcomes = erasing.remove_locally(stores, stored)
     # What a hold keeps waits in the trash, which is emptied of it as soon as the hold is released.
     remember(stores, Act(Action.MEMORY_DELETED), [outcome for outcome in outcomes if outcome.memory.handle in held])
     Trashed.objects.filter(handle__in=held).update(purge_at=timezone.now())
@@ -88,10 +86,4 @@ def _from_before(handles: Collection[str], deleted_at: Mapping[str, datetime]) -
 
 
 def _stored(stores: Stores, handles: set[str]) -> list[Memory]:
-    found = LocalStore(stores.scopes).get([handle.partition(".")[2] for handle in sorted(handles)])
-    return [memory for memory in found if memory.handle in handles]
-
-
-def _remove(stores: Stores, memories: list[Memory]) -> list[Outcome]:
-    write = LocalStore(stores.scopes).stage([Remove(memory) for memory in memories])
-    return list(write())
+    return stores.narrow_to_local().get_many(sorted(handles))

@@ -173,11 +173,11 @@ def _is_readable(erasure: Erasure) -> bool:
 
 def _destroy_memories(stores: Stores, where: Filter, spared: forgetting.Spared) -> forgetting.Spared:
     """Destroy the matches in the built-in store that are not spared, and return `spared` with those that are."""
-    local, kept = erasing.every_backend(stores)[0], []
+    local, kept = stores.narrow_to_local(), []
     for found in trash.sweep(local, where):
         kept += [memory for memory in found if memory.handle in spared.handles]
         if old := [memory for memory in found if memory.handle not in spared.handles]:
-            erasing.destroy(stores, local, old, lambda count: None)
+            erasing.destroy(local, old, lambda count: None)
     return replace(spared, memories=kept)
 
 

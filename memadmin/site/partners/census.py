@@ -12,7 +12,6 @@ from django.db import transaction
 from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
-from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING, Field
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, Permission
@@ -115,11 +114,11 @@ def count(project: Tenant) -> None:
     # A change of backend deletes this row, so a count of the former one is not stored.
     row = Census.objects.filter(pk=census.pk)
     stores = Stores(SYSTEM.within(project.parts))
-    if stores.remotes:
+    if stores.uses_mem0:
         _count_people(project, row)
         wait = OFTEN
     else:
-        tallies = _count_memories(stores.backend_of(project.pk))
+        tallies = _count_memories(stores)
         tallies.count_people(project)
         row.update(**tallies.to_fields(project), counted_at=timezone.now(), fault="")
         wait = SELDOM if tallies.total.memories > LARGE else OFTEN
@@ -137,11 +136,11 @@ def tally(census: Census, app_id: str | None) -> Tally:
     return Tally(**(census.apps.get(app_id, unseen) if app_id else census.total))
 
 
-def _count_memories(backend: Backend) -> Tallies:
-    groups = backend.groups(EVERYTHING, Field.APP_ID)
+def _count_memories(stores: Stores) -> Tallies:
+    groups = stores.groups(EVERYTHING, Field.APP_ID)
     apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
     written = max((group.last.timestamp() for group in groups), default=None)
-    return Tallies(Tally(backend.count(EVERYTHING).value, written=written), apps)
+    return Tallies(Tally(stores.count(EVERYTHING).value, written=written), apps)
 
 
 @transaction.atomic

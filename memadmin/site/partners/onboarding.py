@@ -57,7 +57,7 @@ def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
         return
     stores = Stores(access.within(parent.parts), Permission.MANAGE)
     try:
-        found = stores.backend_of(parent.pk).page(equals(Field.APP_ID, slug), limit=1).memories
+        found = stores.page(equals(Field.APP_ID, slug), limit=1).memories
     except Unavailable as failure:
         message = f"Could not check for memories with this app_id. {failure} Tick this to go on, and adopt any."
         raise Conflict(message, field="adopt") from None

@@ -158,7 +158,7 @@ def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, An
         return _store_verbatim(request, add, turns, row, _NOT_INFERRED)
     if remote:
         in_app = request.tenant.app_id or row["app_id"]
-        if in_app and not remote.client().capabilities.extracts_for_apps:
+        if in_app and not remote.capabilities.extracts_for_apps:
             return _store_verbatim(request, add, turns, row, _NOT_FOR_APPS)
         event = _extract_at_mem0(request, add, turns, row)
     else:

@@ -114,6 +114,6 @@ def _contents(tenant: Tenant) -> str:
     count = stores.count(EVERYTHING)
     lines = [f"{place.path}\t{place.name}" for place in stores.tenants]
     lines.append(f"Memories and records: {'' if count.exact else 'at least '}{count.value:,}")
-    if stores.remotes:
+    if stores.uses_mem0:
         lines.append("Those at Mem0 would be deleted there too.")
     return "\n".join(lines)
