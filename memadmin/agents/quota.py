@@ -61,4 +61,4 @@ def stored(stores: Stores, tenant: Tenant) -> int:
     else:
         apps = [app.slug for app in stores.tenants if app.parent_id == tenant.pk]
         where = Not(equals(Field.APP_ID, *apps)) if apps else EVERYTHING
-    return stores.backend_of(tenant.project.pk).count(where).value
+    return stores.narrow_to_project(tenant.project.pk).count(where).value

@@ -9,8 +9,8 @@ from memadmin.agents import activity, allowances, usage
 from memadmin.agents.keys import find_key
 from memadmin.agents.models import Key
 from memadmin.core.access import COMMAND
-from memadmin.core.errors import Forbidden
-from memadmin.memories import trash
+from memadmin.core.errors import Forbidden, OverQuota
+from memadmin.memories import editing, trash
 from memadmin.tenants import tree
 from memadmin.tenants.reach import access_for
 from tests.agents.calling import Caller, refusals
@@ -103,6 +103,14 @@ def test_a_full_app_can_still_replace_and_restore(app, app_api):
         app_api.post("/agent/v1/remember", {"id": "plan", "text": text})
     trash.restore(COMMAND, deleted.handle)
     assert len(app_api.everything()) == 1
+
+
+def test_other_projects_memories_do_not_count_against_a_quota(project, other_project):
+    MemoryFactory(tenant=other_project)
+    tree.configure(COMMAND, project, {"memory_quota": 1})
+    editing.add(COMMAND, project, [{"memory": "Likes tea", "user_id": "alice"}])
+    with pytest.raises(OverQuota):
+        editing.add(COMMAND, project, [{"memory": "Likes jazz", "user_id": "alice"}])
 
 
 def test_an_admin_cannot_lift_their_own_limits(project, app):
