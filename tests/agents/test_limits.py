@@ -6,10 +6,11 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from memadmin.agents import activity, allowances, usage
+from memadmin.agents.allowances import OverQuota
 from memadmin.agents.keys import find_key
 from memadmin.agents.models import Key
 from memadmin.core.access import COMMAND
-from memadmin.core.errors import Forbidden, OverQuota
+from memadmin.core.errors import Forbidden
 from memadmin.memories import editing, trash
 from memadmin.tenants import tree
 from memadmin.tenants.reach import access_for
