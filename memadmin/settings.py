@@ -81,8 +81,6 @@ INSTALLED_APPS = [
     "memadmin.backends.local",
     "memadmin.trail",
     "memadmin.core",
-    "allauth",
-    "allauth.account",
     "django_htmx",
     "django_tasks",
     "django_tasks_db",
@@ -114,8 +112,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "memadmin.core.middleware.page_middleware",
-    "allauth.account.middleware.AccountMiddleware",
-    "memadmin.tenants.signin.stage.RequireTotpMiddleware",
+    "memadmin.tenants.signin.middleware.RequireTotpMiddleware",
     "memadmin.tenants.gate.GateMiddleware",
 ]
 
@@ -194,21 +191,13 @@ EMAIL_TIMEOUT = 15
 # Sign-in
 
 AUTH_USER_MODEL = "tenants.Staff"
-AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
-LOGIN_REDIRECT_URL = "home"
+LOGIN_URL = "account_login"
 SESSION_COOKIE_AGE = 12 * 60 * 60
-ACCOUNT_ADAPTER = "memadmin.tenants.adapter.AccountAdapter"
-ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_LOGIN_METHODS = {"email"}
-ACCOUNT_RATE_LIMITS = False  # It counts in each process. `tenants.signin.throttle` counts in the database.
-ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
-ACCOUNT_USER_MODEL_USERNAME_FIELD = None
-ALLAUTH_TRUSTED_PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
+PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
 
 OIDC_ISSUER = _unless_demo("MEMADMIN_OIDC_ISSUER").strip()
 OIDC_CLIENT_ID = _unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()
@@ -234,7 +223,7 @@ if SESSION_COOKIE_SECURE:
 SESSION_COOKIE_NAME = "memadmin_demo_session" if DEMO else "memadmin_session"
 CSRF_FAILURE_VIEW = "memadmin.site.errors.csrf_failure"
 SILENCED_SYSTEM_CHECKS = [
-    "auth.W004",  # An address can have several accounts: see `Staff.home`.
+    "auth.E003",  # An address can have several accounts: see `Staff.home`.
     "security.W008",  # The proxy redirects to HTTPS. Probes reach this server without it.
     *("security.W005", "security.W021"),  # HSTS for subdomains, and preloading, are for the domain's owner to choose.
 ]

@@ -21,6 +21,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.files import names_in
 from memadmin.core.models import require_same_secrets
+from memadmin.core.upgrades import is_from_newer_release
 from memadmin.site.backup.archive import stores
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail import chains
@@ -84,7 +85,7 @@ def _opened(file: Path) -> Iterator[sqlite3.Connection]:
 def _require_fit(source: sqlite3.Connection, file: Path) -> None:
     if any(model._default_manager.exists() for model in (Tenant, Staff)):
         raise Conflict("The PostgreSQL database already holds an installation. Name an empty one in DATABASE_URL.")
-    if _applied_migrations(source) - set(MigrationRecorder(connection).applied_migrations()):
+    if is_from_newer_release(_applied_migrations(source)):
         raise Conflict(f"{file} is from a newer memadmin. Upgrade this one, and move again.")
     sample = "SELECT key, project_id, app_id, namespace, public_id FROM local_row LIMIT 1"
     for key, project, app, namespace, memory_id in source.execute(sample):

@@ -8,7 +8,7 @@ from memadmin.people.holdings import Holding
 from memadmin.site.backup.models import Decision
 from memadmin.site.partners.models import Census
 
-_STAFF_ONLY = ("account", "auth", "contenttypes", "sessions")
+_STAFF_ONLY = ("auth", "contenttypes", "sessions")
 
 HOLDINGS: list[Holding] = []
 OTHERWISE = {

@@ -1,11 +1,9 @@
-"""Signing in, one's own account, and the Staff pages. Of allauth's routes, only these are served."""
+"""Signing in, one's own account, and the Staff pages."""
 
-from allauth.account import views as allauth
 from django.urls import path
 
 from memadmin.tenants import views
 from memadmin.tenants.brands import views as brands
-from memadmin.tenants.gate import public, signed_in
 from memadmin.tenants.signin import account
 from memadmin.tenants.team import views as team
 
@@ -17,13 +15,13 @@ urlpatterns = [
     path("sign-in/sso/return/", views.sso_return, name="sso_return"),
     path("sign-in/<slug:token>/", views.sign_in_link, name="sign_in_link"),
     path("invitation/<slug:token>/", views.invitation, name="invitation"),
-    path("sign-out/", signed_in(allauth.logout), name="account_logout"),
+    path("sign-out/", views.sign_out, name="account_logout"),
     path("account/", account.security, name="security"),
     path("account/password/", account.change_password, name="account_change_password"),
     path("account/password/set/", account.set_password, name="account_set_password"),
     path("account/two-step/", account.totp_on, name="totp_on"),
     path("account/sessions/end/", account.end_other_sessions, name="end_sessions"),
-    path("account/inactive/", public(allauth.account_inactive), name="account_inactive"),
+    path("account/inactive/", views.account_closed, name="account_inactive"),
     path("brand/<slug:token>.png", brands.image, name="brand_image"),
     path("settings/brand/", brands.brand, name="brand"),
     path("settings/brand/<slug:digits>.css", brands.preview_style, name="brand_style"),

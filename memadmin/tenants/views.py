@@ -1,29 +1,26 @@
-"""The ways in: a password, a link, an invitation or single sign-on. Each goes through allauth's stages."""
+"""The ways in: a password, a link, an invitation or single sign-on. Each ends in `begin_sign_in`."""
 
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from allauth.account.stages import LoginStageController
-from allauth.account.utils import get_next_redirect_url, perform_login
 from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_GET, require_safe
 
 from memadmin.core.address import base_url
 from memadmin.core.errors import NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.tenants import links
 from memadmin.tenants.brands import branding, hosts
-from memadmin.tenants.gate import public
+from memadmin.tenants.gate import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
-from memadmin.tenants.signin import passwords, sso, throttle, totp
+from memadmin.tenants.signin import passwords, sessions, sso, throttle, totp
 from memadmin.tenants.signin.forms import CodeForm, EmailForm, NewPasswordForm, OperatorForm, SignInForm
-from memadmin.tenants.signin.stage import CodeStage
 from memadmin.tenants.team import invitations
 
 ELSEWHERE = "This link is not for this address. Open it just as it was sent."
@@ -32,9 +29,9 @@ ELSEWHERE = "This link is not for this address. Open it just as it was sent."
 @public
 @form_view
 def sign_in(request: HttpRequest) -> HttpResponse:
-    wanted = get_next_redirect_url(request)
     if request.user.is_authenticated:
-        return redirect(wanted or "home")
+        return sessions.redirect_to_next(request, "home")
+    wanted = sessions.get_next_url(request)
     form, opened, here = SignInForm(bound(request)), [], partial(hosts.admits, request)
     if form.is_valid():
         with errors_on(form):
@@ -42,7 +39,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
             opened = passwords.opened_by(email, password, client=throttle.client_of(request), among=here)
     for staff in opened:
         if len(opened) == 1 or str(staff.pk) == request.POST.get("account"):
-            return perform_login(request, staff, redirect_url=wanted)
+            return sessions.begin_sign_in(request, staff, wanted)
     context = {"form": form, "accounts": opened, "next": wanted, "sso": bool(settings.OIDC_ISSUER)}
     return render(request, "account/login.html", context)
 
@@ -50,14 +47,15 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 @public
 @form_view
 def sign_in_code(request: HttpRequest) -> HttpResponse:
-    if not (stage := LoginStageController.enter(request, CodeStage.key)):
+    staff = sessions.get_pending_staff(request)
+    if not staff:
         return redirect("account_login")
     form = CodeForm(bound(request))
     form.fields["code"].widget.attrs["autofocus"] = True
     if form.is_valid():
         with errors_on(form):
-            totp.verify(stage.login.user, form.cleaned_data["code"])
-            return stage.exit()
+            totp.verify(staff, form.cleaned_data["code"])
+            return sessions.finish_sign_in(request, staff)
     return render(request, "account/code.html", {"form": form})
 
 
@@ -72,7 +70,7 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     if form.is_valid():
         given = form.cleaned_data
         password = given.get("password1") or given.get("password", "")
-        return perform_login(request, links.use_link(token, email=given.get("email", ""), password=password))
+        return sessions.begin_sign_in(request, links.use_link(token, email=given.get("email", ""), password=password))
     context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
     if link.staff and not hosts.tenant_of(request):
         context["brand"] = branding.of_staff(link.staff)
@@ -103,7 +101,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
     if form.is_valid():
         staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
         if not account:
-            return perform_login(request, staff)
+            return sessions.begin_sign_in(request, staff)
         messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
         return redirect("account_login")
     context = {"form": form, "invitation": found, "account": account, "hosted": hosts.tenant_of(request)}
@@ -120,7 +118,7 @@ def sso_start(request: HttpRequest) -> HttpResponse:
     proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
     callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('sso_return')}"
     address, attempt = sso.begin(callback, hosts.tenant_of(request))
-    request.session["sso"] = attempt | {"next": get_next_redirect_url(request) or ""}
+    request.session["sso"] = attempt | {"next": sessions.get_next_url(request)}
     return redirect(address)
 
 
@@ -131,4 +129,19 @@ def sso_return(request: HttpRequest) -> HttpResponse:
     state, code = request.GET.get("state", ""), request.GET.get("code", "")
     staff = sso.finish(attempt, hosts.tenant_of(request), state=state, code=code)
     throttle.CLIENTS.give_back(throttle.client_of(request))
-    return perform_login(request, staff, redirect_url=attempt["next"])
+    return sessions.begin_sign_in(request, staff, attempt["next"])
+
+
+@public
+@require_safe
+def account_closed(request: HttpRequest) -> HttpResponse:
+    return render(request, "account/account_inactive.html")
+
+
+@signed_in
+@form_view
+def sign_out(request: StaffRequest) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "account/logout.html")
+    sessions.sign_out(request, request.user)
+    return sessions.redirect_to_next(request, "account_login")

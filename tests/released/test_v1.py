@@ -54,6 +54,12 @@ def test_migrating_keeps_every_stored_value(folder):
     after = tables(folder / databases.FILE)
     for retraction in before["insights_retraction"]:
         del retraction["errors"]  # They are worked out anew from its text.
+    # django-allauth's tables were empty, and go with what Django recorded about them.
+    assert before.pop("account_emailaddress") == before.pop("account_emailconfirmation") == []
+    gone = {row["id"] for row in before["django_content_type"] if row["app_label"] == "account"}
+    before["django_content_type"] = [row for row in before["django_content_type"] if row["id"] not in gone]
+    before["auth_permission"] = [row for row in before["auth_permission"] if row["content_type_id"] not in gone]
+    before["django_migrations"] = [row for row in before["django_migrations"] if row["app"] != "account"]
 
     changed = [
         (table, row)

@@ -86,7 +86,7 @@ def test_a_standby_is_not_ready(client):
 
 @pytest.mark.parametrize(("proxies", "given", "kept"), [(1, PROXYS, True), (0, PROXYS, False), (1, "alice", False)])
 def test_only_a_proxys_request_id_is_kept(client, settings, proxies, given, kept):
-    settings.ALLAUTH_TRUSTED_PROXY_COUNT = proxies
+    settings.PROXY_COUNT = proxies
     known_by = client.get("/healthz", headers={"X-Request-ID": given}).headers["X-Request-ID"]
     assert (known_by == given, len(known_by)) == (kept, 32)
 

@@ -2,11 +2,13 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
 import time_machine
 from django.core.cache import cache
 from django.test import Client
 from django.utils import timezone
 
+from memadmin.tenants.signin.throttle import client_of
 from memadmin.trail.models import Event
 from tests.core.processes import memadmin, python
 from tests.pages import url
@@ -85,7 +87,7 @@ def test_signing_in_neither_counts_against_the_limit_nor_clears_it(admin, app):
 
 
 def test_one_client_is_limited_across_addresses_and_a_proxy_can_name_it(db, settings):
-    settings.ALLAUTH_TRUSTED_PROXY_COUNT = 1
+    settings.PROXY_COUNT = 1
 
     def guess(n, client):
         data = {"login": f"{n}@example.com", "password": "a wrong guess"}
@@ -93,6 +95,29 @@ def test_one_client_is_limited_across_addresses_and_a_proxy_can_name_it(db, sett
 
     assert [guess(n, "192.0.2.1") for n in range(31)] == [False] * 30 + [True]
     assert not guess(31, "192.0.2.2")
+
+
+@pytest.mark.parametrize(
+    ("proxies", "forwarded", "address"),
+    [
+        (0, "192.0.2.1", "127.0.0.1"),
+        (1, "", "127.0.0.1"),
+        (1, "made up, 192.0.2.1", "192.0.2.1"),
+        (2, "192.0.2.9, 192.0.2.1:4711, 192.0.2.2", "192.0.2.1"),
+        (1, "[2001:DB8:0::1]:4711", "2001:db8::1"),
+        (1, "2001:db8:0::1", "2001:db8::1"),
+    ],
+)
+def test_the_client_is_whom_the_outermost_proxy_saw(rf, settings, proxies, forwarded, address):
+    settings.PROXY_COUNT = proxies
+    assert client_of(rf.get("/", headers={"X-Forwarded-For": forwarded})) == address
+
+
+@pytest.mark.parametrize(("proxies", "forwarded", "status"), [(1, "unknown", 403), (2, "192.0.2.1", 500)])
+def test_no_password_is_tried_for_a_client_without_an_address(db, settings, proxies, forwarded, status):
+    settings.PROXY_COUNT = proxies
+    client = Client(raise_request_exception=False, headers={"X-Forwarded-For": forwarded})
+    assert client.post(url("account_login"), {"login": ANA, "password": "a guess"}).status_code == status
 
 
 def test_processes_share_one_limit(tmp_path):

@@ -130,6 +130,21 @@ def test_signing_in_leads_to_the_page_asked_for_and_never_off_the_site(client, s
     assert log_in(Client(), next="https://example.com/").url == url("home")
 
 
+@pytest.mark.parametrize("wanted", ["/people/", "//example.com/", "/\\example.com/", "javascript:alert(1)"])
+def test_a_link_the_sign_in_page_and_signing_out_follow_only_a_safe_next(client, link, wanted):
+    answers = [
+        client.post(link, {"next": wanted}),
+        client.get(url("account_login", next=wanted)),
+        client.post(url("account_logout", next=wanted)),
+    ]
+    defaults = [url("home"), url("home"), url("account_login")]
+    assert [answer.url for answer in answers] == ([wanted] * 3 if wanted == "/people/" else defaults)
+
+
+def test_a_next_that_is_no_path_does_not_break_the_sign_in_page(support):
+    assert support.get(url("account_login", next="nowhere")).status_code == 302
+
+
 def test_an_expired_login_under_htmx_leads_the_whole_page_to_sign_in(client, db):
     page = url("memories", tag="vip")
     response = client.get(url("memory", "1.a"), headers=htmx("detail") | {"HX-Current-URL": f"http://testserver{page}"})

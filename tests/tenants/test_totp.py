@@ -85,6 +85,35 @@ def test_someone_removed_between_the_steps_is_not_let_in(admin, ana):
     assert enter(client, ana.codes[0]) == []
 
 
+@pytest.mark.parametrize(("minutes", "is_let_in"), [(14, True), (16, False)])
+def test_the_code_must_come_within_a_quarter_of_an_hour(ana, minutes, is_let_in):
+    client = log_in()
+    with time_machine.travel(timezone.now() + timedelta(minutes=minutes)):
+        assert bool(enter(client, ana.codes[0])) == is_let_in
+    assert client.answer.url == url("home" if is_let_in else "account_login")
+
+
+def test_a_new_password_between_the_steps_voids_the_first(ana):
+    client, new_password = log_in(), "a password chosen since"
+    change = {"oldpassword": PASSWORD, "password1": new_password, "password2": new_password}
+    ana.post(url("account_change_password"), change)
+    assert enter(client, ana.codes[0]) == []
+
+
+def test_only_the_code_completes_a_sign_in_and_it_renews_the_session_key(ana):
+    sign_ins = Event.objects.filter(action="staff.signed_in", outcome="done")
+    earlier, client = sign_ins.count(), log_in()
+    first_key = client.session.session_key
+    assert sign_ins.count() == earlier
+
+    enter(client, ana.codes[0])
+
+    assert client.session.session_key != first_key
+    assert sign_ins.count() == earlier + 1
+    assert sign_ins.latest("pk").details == {"route": "sign_in_code"}
+    assert client.get(url("sign_in_code")).url == url("account_login")
+
+
 def test_a_rule_reaches_down_to_open_sessions_and_staff_who_come_by_link(admin, sign_in, app, other_project):
     link, owner = link_in(invite(admin, app).text), sign_in("admin", app.org)
     owner.post(url("totp_rule"), {"require": ""})

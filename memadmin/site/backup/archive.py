@@ -18,11 +18,11 @@ from typing import IO, Any
 
 from django.conf import settings
 from django.db import connection
-from django.db.migrations.loader import MigrationLoader
 
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.core.times import clean_time, to_iso
+from memadmin.core.upgrades import is_from_newer_release
 from memadmin.site.backup import encryption
 
 KIND, FORMAT_VERSION = "memadmin-backup", 2
@@ -107,8 +107,7 @@ def unpack(backup: Backup, folder: Path) -> None:
         sound = False
     if not sound:
         raise Invalid(f"The database in {backup.path} is damaged. Try another backup.", code="damaged")
-    known = MigrationLoader(None).disk_migrations
-    if applied - set(known) - {name for migration in known.values() for name in migration.replaces}:
+    if is_from_newer_release(applied):
         raise Invalid(_NEWER.format(backup.path), code="newer")
 
 

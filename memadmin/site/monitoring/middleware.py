@@ -40,7 +40,7 @@ def monitor_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> C
 def _id_for(request: HttpRequest) -> str:
     """A proxy's id is kept, so that the two logs can be joined. A caller's might be a person's."""
     given = request.META.get("HTTP_X_REQUEST_ID", "")
-    return given if settings.ALLAUTH_TRUSTED_PROXY_COUNT and _PROXYS_ID.fullmatch(given) else secrets.token_hex(16)
+    return given if settings.PROXY_COUNT and _PROXYS_ID.fullmatch(given) else secrets.token_hex(16)
 
 
 def _record(request: HttpRequest, status: int, seconds: float) -> None:

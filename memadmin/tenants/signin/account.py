@@ -5,20 +5,16 @@ from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.secrets import decrypt, encrypt
-from memadmin.tenants.adapter import SIGNED_IN_AT
 from memadmin.tenants.brands import branding
 from memadmin.tenants.gate import StaffRequest, signed_in
 from memadmin.tenants.shown_once import RECOVERY_CODES, render_secret, shown_once
-from memadmin.tenants.signin import passwords, totp
+from memadmin.tenants.signin import passwords, sessions, totp
 from memadmin.tenants.signin.forms import ChangePasswordForm, CodeForm, ConfirmedCodeForm, NewPasswordForm
 from memadmin.tenants.staff import sign_out_elsewhere
-
-FRESH_SECONDS = 10 * 60  # After this long signed in, setting up a second step asks for the password again.
 
 
 @signed_in
@@ -59,8 +55,8 @@ def totp_on(request: StaffRequest) -> HttpResponse:
     if (staff := request.user).encrypted_totp:
         return redirect("security")
     secret = decrypt(request.session.setdefault("totp", encrypt(totp.new_secret())))
-    fresh = timezone.now().timestamp() - request.session.get(SIGNED_IN_AT, 0) < FRESH_SECONDS
-    form = (CodeForm if fresh or not staff.has_usable_password() else ConfirmedCodeForm)(bound(request))
+    asks_password = staff.has_usable_password() and not sessions.is_fresh(request)
+    form = (ConfirmedCodeForm if asks_password else CodeForm)(bound(request))
     if form.is_valid():
         with errors_on(form):
             if "password" in form.fields:

@@ -1,13 +1,16 @@
 """Limits guesses and mail. Each try is counted in the database before it is made, so all processes share a limit."""
 
+import ipaddress
 import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from allauth.account.adapter import get_adapter
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied
 from django.db import transaction
 from django.db.models import F
 from django.http import HttpRequest
+from django.http.request import split_domain_port
 from django.utils import timezone
 
 from memadmin.core.errors import Invalid
@@ -57,7 +60,20 @@ INVITATIONS = Limit("invitations", 100, timedelta(hours=1))  # By inviter.
 
 
 def client_of(request: HttpRequest) -> str:
-    return str(get_adapter().get_client_ip(request))
+    """Return the visitor's IP address. Behind proxies, that is the one which the outermost of them saw."""
+    address = request.META.get("REMOTE_ADDR", "")
+    forwarded = request.headers.get("X-Forwarded-For")
+    if forwarded and settings.PROXY_COUNT > 0:
+        hops = forwarded.split(",")
+        if len(hops) < settings.PROXY_COUNT:
+            raise ImproperlyConfigured("X-Forwarded-For has fewer addresses than MEMADMIN_PROXY_COUNT.")
+        # Entries further left are the visitor's own words.
+        address = hops[-settings.PROXY_COUNT].strip() or address
+    host, port = split_domain_port(address)
+    try:
+        return str(ipaddress.ip_address(host.strip("[]") if port else address))
+    except ValueError:
+        raise PermissionDenied("The client's IP address is unknown.") from None
 
 
 def prune_attempts() -> None:

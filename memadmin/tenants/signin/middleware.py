@@ -1,10 +1,8 @@
-"""Puts the second step into every way of signing in, and holds back staff who have yet to set it up."""
+"""Holds back staff who must set up two-step sign-in and have not done so."""
 
 from collections.abc import Callable
 from typing import Any
 
-import allauth.account.internal  # noqa: F401  Imported first, `stages` would fail on a cycle within allauth.
-from allauth.account.stages import LoginStage
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.deprecation import MiddlewareMixin
@@ -13,14 +11,6 @@ from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import totp
 
 BEFORE_SETTING_UP = ("totp_on", "account_logout")
-
-
-class CodeStage(LoginStage):
-    key = "totp"
-    urlname = "sign_in_code"
-
-    def handle(self) -> tuple[HttpResponse | None, bool]:
-        return redirect(self.urlname) if self.login.user.encrypted_totp else None, True
 
 
 class RequireTotpMiddleware(MiddlewareMixin):

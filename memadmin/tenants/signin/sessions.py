@@ -1,0 +1,88 @@
+"""Signs staff in and out. Every way in ends in `begin_sign_in`, so each takes the second step and is audited."""
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.crypto import constant_time_compare
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from memadmin.tenants import events
+from memadmin.tenants.brands import hosts
+from memadmin.tenants.models import Staff
+from memadmin.tenants.reach import access_for
+from memadmin.trail.actions import Action
+
+SECOND_STEP_SECONDS = 15 * 60
+FRESH_SECONDS = 10 * 60
+_PENDING = "pending_sign_in"
+_SIGNED_IN_AT = "signed_in_at"
+
+
+def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> HttpResponse:
+    """Sign in someone who has passed the first step, or ask for their code if they have two-step sign-in."""
+    if not hosts.admits(request, staff):
+        events.record_failure(staff, "other_host")
+        return redirect("account_inactive")
+    if not (staff.is_active and staff.memberships.exists()):
+        events.record_failure(staff, "closed_account")
+        return redirect("account_inactive")
+    if not staff.encrypted_totp:
+        return _sign_in(request, staff, next_url)
+    request.session[_PENDING] = {
+        "staff": staff.pk,
+        "auth_hash": staff.get_session_auth_hash(),
+        "expires_at": timezone.now().timestamp() + SECOND_STEP_SECONDS,
+        "next": next_url,
+    }
+    return redirect("sign_in_code")
+
+
+def get_pending_staff(request: HttpRequest) -> Staff | None:
+    """Return whose code this session is waiting for, if anyone's."""
+    pending = request.session.get(_PENDING)
+    if not pending or pending["expires_at"] < timezone.now().timestamp():
+        return None
+    staff = Staff.objects.filter(pk=pending["staff"], is_active=True).first()
+    # Whatever ends an account's sessions, such as a new password, changes the hash and so voids the first step too.
+    if staff and constant_time_compare(pending["auth_hash"], staff.get_session_auth_hash()):
+        return staff
+    return None
+
+
+def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:
+    """Sign in the pending member of staff, whose code has been verified."""
+    return _sign_in(request, staff, request.session[_PENDING]["next"])
+
+
+def sign_out(request: HttpRequest, staff: Staff) -> None:
+    events.record(access_for(staff), Action.STAFF_SIGNED_OUT)
+    auth.logout(request)
+
+
+def is_fresh(request: HttpRequest) -> bool:
+    """Return whether the sign-in was so recent that the password need not be asked for again."""
+    return timezone.now().timestamp() - request.session.get(_SIGNED_IN_AT, 0) < FRESH_SECONDS
+
+
+def get_next_url(request: HttpRequest) -> str:
+    """Return the request's `next` parameter, or "" if it leads off this installation."""
+    url = request.POST.get("next") or request.GET.get("next", "")
+    is_safe = url_has_allowed_host_and_scheme(url, {request.get_host(), *settings.ALLOWED_HOSTS})
+    return url if is_safe else ""
+
+
+def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
+    # `redirect` would take a bare word in `next` for the name of a route.
+    return HttpResponseRedirect(get_next_url(request) or reverse(default_route))
+
+
+def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
+    route = request.resolver_match.url_name if request.resolver_match else None
+    events.record(access_for(staff), Action.STAFF_SIGNED_IN, route=route)
+    request.session.pop(_PENDING, None)
+    auth.login(request, staff)
+    request.session[_SIGNED_IN_AT] = timezone.now().timestamp()
+    return HttpResponseRedirect(next_url) if next_url else redirect_to_next(request, "home")
