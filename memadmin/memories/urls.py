@@ -2,8 +2,12 @@
 
 from django.urls import path
 
+from memadmin.memories.masking import opening
 from memadmin.memories.masking import views as masking
 from memadmin.memories.views import acts, bulk, copy, exports, imports, lists, notices, people
+from memadmin.tenants.policy_views import edit_policy
+
+MASKING_TAB = {"policy": "masking", "title": "Masking", "minutes": opening.MINUTES}
 
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
@@ -28,7 +32,7 @@ urlpatterns = [
     path("settings/copy/<int:pk>/", copy.copy, name="copy"),
     path("settings/import/", imports.new, name="import"),
     path("settings/import/<int:pk>/", imports.upload, name="upload"),
-    path("settings/masking/", masking.policy, name="masking"),
+    path("settings/masking/", edit_policy, MASKING_TAB, name="masking"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),

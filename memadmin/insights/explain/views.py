@@ -1,16 +1,16 @@
-"""The list of traces, the page that explains a search, and the Traces tab of the settings."""
+"""The list of traces, and the page that explains a search."""
 
 from typing import Any
 
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Unavailable
-from memadmin.core.forms import errors_on, form_view
-from memadmin.core.pages import toast, wants
+from memadmin.core.forms import errors_on
+from memadmin.core.pages import wants
 from memadmin.core.pagination import build_pager, get_number_cursor
 from memadmin.insights.explain import debugging
 from memadmin.insights.explain.forms import SearchForm, StartForm, TraceFilters
@@ -18,9 +18,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.traces import reading
 from memadmin.memories.traces.questions import in_words
 from memadmin.memories.views.remedies import for_filters
-from memadmin.tenants import tree
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered, get_tenant
 
 
 @require_safe
@@ -67,14 +65,3 @@ def explain(request: StaffRequest) -> HttpResponse:
                 if better := run.explanation and run.explanation.suggestion:
                     context["better_scope"] = in_words(better.where)
     return render(request, "insights/explain.html", context)
-
-
-@form_view
-@needs(Permission.MANAGE)
-def policy(request: StaffRequest) -> HttpResponse:
-    if request.method == "POST":
-        tenant = get_tenant(request.access, request.POST.get("tenant", ""))
-        changed = tree.configure(request.access, tenant, {"trace_days": request.POST.get("trace_days", "")})
-        toast(request, "Saved." if changed else "Nothing changed.")
-        return redirect(links.href(request, "trace_policy"))
-    return render(request, "insights/trace_policy.html", {"tenants": covered(request.access, Permission.MANAGE)})

@@ -1,10 +1,10 @@
-"""The Masking tab, and the form that opens a person."""
+"""The forms that open a masked person or memory, and mask a person again."""
 
 from collections.abc import Callable
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from memadmin.core import links
@@ -14,9 +14,7 @@ from memadmin.core.pages import toast
 from memadmin.memories import viewing
 from memadmin.memories.masking import opening
 from memadmin.memories.views.acts import pane
-from memadmin.tenants import tree
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered, get_tenant
 
 
 class OpeningForm(forms.Form):
@@ -24,18 +22,6 @@ class OpeningForm(forms.Form):
         choices=[("", "Choose one"), *opening.Purpose.choices], widget=forms.Select({"autofocus": True})
     )
     ticket = forms.CharField(widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
-
-
-@form_view
-@needs(Permission.MANAGE)
-def policy(request: StaffRequest) -> HttpResponse:
-    if request.method == "POST":
-        tenant = get_tenant(request.access, request.POST.get("tenant", ""))
-        changed = tree.configure(request.access, tenant, {"masking": request.POST.get("masking", "")})
-        toast(request, "Saved." if changed else "Nothing changed.")
-        return redirect(links.href(request, "masking"))
-    rows = [(tenant, tenant.policy("masking") == "on") for tenant in covered(request.access, Permission.MANAGE)]
-    return render(request, "masking/policy.html", {"rows": rows, "minutes": opening.MINUTES})
 
 
 @form_view
