@@ -43,8 +43,8 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _fresh_cache():
     cache.clear()
-    activity.drain()
-    recording.drain()
+    activity.buffer.drain()
+    recording.buffer.drain()
     sketch_cache.clear()
 
 

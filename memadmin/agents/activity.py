@@ -18,6 +18,7 @@ from memadmin.agents.causes import impersonal
 from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import Counts
 from memadmin.core import outbound
+from memadmin.core.buffers import Buffer
 from memadmin.memories.traces import storing
 
 logger = logging.getLogger(__name__)
@@ -44,36 +45,40 @@ class _Tally:
     refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
 
 
-_lock = threading.Lock()
-_tallies: dict[int, _Tally] = defaultdict(_Tally)
-_backend_calls: Counter[Meter] = Counter()
+@dataclass
+class _Activity:
+    tallies: dict[int, _Tally] = field(default_factory=lambda: defaultdict(_Tally))  # By key.
+    backend_calls: Counter[Meter] = field(default_factory=Counter)
+
+
+buffer = Buffer(_Activity)
 
 
 def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
     """A call that was let in. `counted` says that the quota has already added it to the month."""
-    with _lock:
-        tally = _tallies[key.pk]
+    with buffer.edit() as activity:
+        tally = activity.tallies[key.pk]
         tally.used_at = at
         tally.months[usage.month_of(at)].calls += not counted
 
 
 def note_write(key: Key, at: datetime) -> None:
-    with _lock:
-        _tallies[key.pk].months[usage.month_of(at)].writes += 1
+    with buffer.edit() as activity:
+        activity.tallies[key.pk].months[usage.month_of(at)].writes += 1
 
 
 def note_read(key: Key, at: datetime, people: Collection[reads.Seen]) -> None:
     """A call that was answered with these people's data."""
     if people:
-        with _lock:
-            tally = _tallies[key.pk]
+        with buffer.edit() as activity:
+            tally = activity.tallies[key.pk]
             tally.read_since = tally.read_since or at
             tally.days[at.astimezone(UTC).date()][frozenset(people)] += 1
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
-    with _lock:
-        _tallies[key.pk].months[usage.month_of(at)].errors += 1
+    with buffer.edit() as activity:
+        activity.tallies[key.pk].months[usage.month_of(at)].errors += 1
     _note_cause(key, at, route, status, message)
 
 
@@ -84,8 +89,8 @@ def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
 
 def _note_cause(key: Key, at: datetime, route: str, status: int, message: str) -> None:
     cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
-    with _lock:
-        tally = _tallies[key.pk]
+    with buffer.edit() as activity:
+        tally = activity.tallies[key.pk]
         count, _ = tally.refusals.pop(cause, (0, at))
         tally.refusals[cause] = count + 1, at
         if len(tally.refusals) > REFUSALS_KEPT:
@@ -97,8 +102,8 @@ def note_backend_call(service: outbound.Service, request: httpx.Request) -> None
         return
     kind = backend_usage.classify_call(request.method, request.url.path)
     meter = Meter(service.project_id, usage.month_of(timezone.now()), kind)
-    with _lock:
-        _backend_calls[meter] += 1
+    with buffer.edit() as activity:
+        activity.backend_calls[meter] += 1
 
 
 outbound.OBSERVERS.append(note_backend_call)
@@ -107,18 +112,10 @@ outbound.OBSERVERS.append(note_backend_call)
 def flush() -> None:
     """Store what this process has gathered, traces included."""
     storing.flush()
-    tallies, backend_calls = drain()
-    backend_usage.add(backend_calls)
-    for key_id, tenant_id in Key.objects.filter(pk__in=tallies).values_list("pk", "agent__tenant"):
-        _store(key_id, tenant_id, tallies[key_id])
-
-
-def drain() -> tuple[dict[int, _Tally], dict[Meter, int]]:
-    with _lock:
-        tallies, backend_calls = dict(_tallies), dict(_backend_calls)
-        _tallies.clear()
-        _backend_calls.clear()
-    return tallies, backend_calls
+    activity = buffer.drain()
+    backend_usage.add(activity.backend_calls)
+    for key_id, tenant_id in Key.objects.filter(pk__in=activity.tallies).values_list("pk", "agent__tenant"):
+        _store(key_id, tenant_id, activity.tallies[key_id])
 
 
 def keep_flushing() -> None:

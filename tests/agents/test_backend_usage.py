@@ -18,7 +18,7 @@ from tests.pages import url
 @pytest.fixture
 def client(project, mem0, connect):
     connected = connect(project, mem0).client()
-    activity.drain()
+    activity.buffer.drain()
     return connected
 
 

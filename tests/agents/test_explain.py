@@ -49,7 +49,7 @@ def test_a_deleted_memory_has_no_suggestion(app, app_api):
 def test_rank_and_score_are_the_real_searchs_and_it_leaves_no_trace(app, app_api):
     memory, _ = (MemoryFactory(tenant=app, memory=text) for text in ("Had tea once", "Likes green tea"))
     answer = explain(app_api, memory, limit=1)
-    assert not recording.drain().asked
+    assert not recording.buffer.drain().asked
     hit = app_api.post("/v2/memories/search/", {"query": "likes green tea", "filters": ALICE})[1]
     assert (answer["rank"], answer["score"]) == (2, pytest.approx(hit["score"], abs=1e-3))
     assert answer["detail"] == "It ranks 2, and the limit is 1."

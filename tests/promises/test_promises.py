@@ -73,8 +73,8 @@ class Promises(RuleBasedStateMachine):
         super().__init__()
         call_command("flush", interactive=False, verbosity=0)
         cache.clear()
-        activity.drain()
-        recording.drain()
+        activity.buffer.drain()
+        recording.buffer.drain()
         self.model, self.fake, self.checked_gone, self.keys = Model(), fake, set(), {}
         self.project = TenantFactory(path="acme/bot")
         if fake:

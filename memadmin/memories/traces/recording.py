@@ -1,6 +1,5 @@
 """Gathers traces in memory, so that a search costs no write. `storing` takes them from here every few seconds."""
 
-import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from django.utils import timezone
 from memadmin.backends.filters import Field, Op, conditions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
+from memadmin.core.buffers import Buffer
 from memadmin.core.unicode import compose
 from memadmin.memories.traces import parties
 from memadmin.memories.traces.models import Trace
@@ -67,8 +67,7 @@ class Gathered:
             self.weight -= self.notes.popleft().weight
 
 
-_lock = threading.Lock()
-_gathered = Gathered()
+buffer = Buffer(Gathered)
 
 
 def note(
@@ -99,27 +98,19 @@ def note(
         text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
         weight = 1500 + 250 * (len(served) + len(stated)) + text
         notes.append(Note(now, kind, asker, question, len(found), served, named, askers, owners, nobodys, weight))
-    with _lock:
-        _gathered.asked[asker] += 1
-        _gathered.empty[asker] += not found
-        _gathered.add(notes)
-
-
-def drain() -> Gathered:
-    global _gathered
-    with _lock:
-        taken, _gathered = _gathered, Gathered()
-    return taken
+    with buffer.edit() as gathered:
+        gathered.asked[asker] += 1
+        gathered.empty[asker] += not found
+        gathered.add(notes)
 
 
 def put_back(taken: Gathered) -> None:
-    """Keep what could not be stored, for the next try."""
-    global _gathered
-    with _lock:
-        taken.asked.update(_gathered.asked)
-        taken.empty.update(_gathered.empty)
-        taken.add(_gathered.notes)
-        _gathered = taken
+    """Keep what could not be stored for the next try, ahead of what has been gathered since."""
+    with buffer.edit() as gathered:
+        gathered.asked.update(taken.asked)
+        gathered.empty.update(taken.empty)
+        taken.add(gathered.notes)
+        gathered.notes, gathered.weight = taken.notes, taken.weight
 
 
 def _apps_named(question: Question) -> set[str]:

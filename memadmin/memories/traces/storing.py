@@ -27,7 +27,7 @@ Draft = tuple[Trace, set[str]]  # With its refs.
 
 def flush() -> None:
     """Store what this process has gathered. If the database is away, that waits for the next flush."""
-    gathered = recording.drain()
+    gathered = recording.buffer.drain()
     if not gathered.asked:
         return
     try:
