@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission, TenantPath
@@ -55,7 +55,7 @@ def covered(access: Access, permission: Permission | None = None, *, deleted: bo
     if isinstance(access, AccessAt) and paths == [access.tenant.parts]:
         found = _with_apps(access.tenant)
     else:
-        found = list(_under(["/".join(parts) for parts in paths]))
+        found = _under(paths)
     return sorted((tenant for tenant in found if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
 
 
@@ -66,12 +66,25 @@ def _with_apps(tenant: Tenant) -> list[Tenant]:
     return [tenant, *apps]
 
 
-def _under(paths: list[str]) -> QuerySet[Tenant]:
-    if "" in paths:
-        return Tenant.objects.order_by()
-    # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
-    below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in paths)
-    return Tenant.objects.filter(Q(Q(path__in=paths), *below, _connector=Q.OR)).order_by()
+def _under(roots: list[TenantPath]) -> list[Tenant]:
+    """Return the tenants at or below the roots, each with its parents and their connections."""
+    # Parents are read as rows of their own. Joining them to every row makes a query that is slow to build.
+    rows = Tenant.objects.select_related(None).select_related("connection").order_by()
+    if () not in roots:
+        lineages = {"/".join(root[: depth + 1]) for root in roots for depth in range(len(root))}
+        # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
+        below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in map("/".join, roots))
+        rows = rows.filter(Q(Q(path__in=sorted(lineages)), *below, _connector=Q.OR))
+    tenants = {tenant.pk: tenant for tenant in rows}
+    for tenant in tenants.values():
+        if tenant.parent_id in tenants:
+            tenant.parent = tenants[tenant.parent_id]
+    wanted = set(roots)
+    return [
+        tenant
+        for tenant in tenants.values()
+        if any(tenant.parts[:depth] in wanted for depth in range(len(tenant.parts) + 1))
+    ]
 
 
 def split_path(path: str) -> TenantPath:

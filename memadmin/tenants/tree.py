@@ -51,7 +51,9 @@ def add_tenant(access: Access, path: str) -> Tenant:
     tenant = None
     for depth, slug in enumerate(parts):
         parent, here = tenant, "/".join(parts[: depth + 1])
-        if (tenant := Tenant.objects.filter(path__iexact=here).first()) is None:
+        same_path = Tenant.objects.filter(path__iexact=here)
+        tenant = same_path.first() if same_path.exists() else None  # `first` joins five tables, which is slow to build.
+        if tenant is None:
             access.require(Permission.MANAGE, parts[:depth])
             tenant = Tenant.objects.create(parent=parent, path=here, name=slug)
             chains.append(tenant.chain, access.actor, Action.TENANT_ADDED)
