@@ -17,5 +17,7 @@ EMBEDDING_MODEL = ""  # Words alone, unless a test asks for the `model` fixture.
 MEM0 = dict.fromkeys(MEM0, "")  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 WHITENOISE_AUTOREFRESH = True  # Else each new test client would first list every static file.
-if not os.environ["DATABASE_URL"]:  # Unless it is said, pytest-xdist's workers derive a file's name from the real one.
+if not os.environ["DATABASE_URL"]:
+    DATABASES["default"]["OPTIONS"]["cached_statements"] = 2000  # noqa: F405
+    # Unless it is said, pytest-xdist's workers derive a file's name from the real one.
     DATABASES["default"]["TEST"] = {"NAME": ":memory:"}  # noqa: F405
