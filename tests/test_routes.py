@@ -24,8 +24,8 @@ from memadmin.people.directory import digest_of
 from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.links import issue_link
 from memadmin.tenants.reach import access_for
+from memadmin.tenants.signin.links import issue_link
 from memadmin.tenants.staff import remove_roles
 from memadmin.tenants.team.invitations import invite
 from memadmin.trail.models import Event

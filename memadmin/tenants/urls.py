@@ -2,9 +2,8 @@
 
 from django.urls import path
 
-from memadmin.tenants import views
 from memadmin.tenants.brands import views as brands
-from memadmin.tenants.signin import account
+from memadmin.tenants.signin import account, views
 from memadmin.tenants.team import views as team
 
 urlpatterns = [

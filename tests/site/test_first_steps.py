@@ -8,8 +8,8 @@ from django.test import Client
 from django.utils.html import strip_tags
 
 from memadmin.core.access import SYSTEM
-from memadmin.tenants.links import issue_link
 from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.signin.links import issue_link
 from tests.factories import TenantFactory
 from tests.pages import filled, url
 from tests.trail.database import tables_with

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, Invalid, NotFound
-from memadmin.tenants import links
+from memadmin.tenants.signin import links
 from tests.factories import StaffFactory
 from tests.memories.helpers import as_role
 from tests.trail.database import tables_with

@@ -4,8 +4,8 @@ from django.test import Client
 
 from memadmin.core.access import COMMAND
 from memadmin.site.backup import applying, ledger
-from memadmin.tenants.links import issue_link
 from memadmin.tenants.models import Membership
+from memadmin.tenants.signin.links import issue_link
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Event
 from tests.factories import StaffFactory

@@ -7,8 +7,8 @@ from django.test import Client
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.tenants.links import LIFETIME, issue_link
 from memadmin.tenants.models import Staff
+from memadmin.tenants.signin.links import LIFETIME, issue_link
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import Page, htmx, url

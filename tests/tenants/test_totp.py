@@ -6,7 +6,7 @@ from django.test import Client
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.tenants.links import issue_link
+from memadmin.tenants.signin.links import issue_link
 from memadmin.trail.models import Event
 from tests.pages import url
 from tests.tenants.steps import (

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from memadmin.core.pages import toast
-from memadmin.tenants.brands import branding, hosts, images, moving
+from memadmin.tenants.brands import branding, host_changes, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.gate import StaffRequest
 
@@ -26,7 +26,7 @@ def save(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse
 
 def context_of(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
     tenant = form.tenant
-    users = moving.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
+    users = host_changes.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
     return {"tenant": tenant, "form": form, "preview": form.preview(), "users": users}
 
 

@@ -8,10 +8,10 @@ from django_tasks import task
 
 from memadmin.core.access import STRANGER, SYSTEM
 from memadmin.core.errors import Invalid
-from memadmin.tenants import events, letters, links
+from memadmin.tenants import events, letters
 from memadmin.tenants.brands import branding
 from memadmin.tenants.models import Staff
-from memadmin.tenants.signin import throttle
+from memadmin.tenants.signin import links, throttle
 
 logger = logging.getLogger(__name__)
 

@@ -19,12 +19,12 @@ from memadmin.tenants import staff, tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.links import issue_reset
 from memadmin.tenants.models import Membership, Staff, Tenant
 from memadmin.tenants.reach import access_for, covered
 from memadmin.tenants.roles import SUMMARIES, Role
 from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.signin import totp
+from memadmin.tenants.signin.links import issue_reset
 from memadmin.tenants.team import invitations, leftovers
 
 EVERYWHERE = "*"

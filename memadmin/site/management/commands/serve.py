@@ -15,8 +15,8 @@ from memadmin.site.demo import folder, seeding
 from memadmin.site.server import listening
 from memadmin.site.server.model import fetch_model
 from memadmin.site.server.supervisor import supervise
-from memadmin.tenants.links import issue_link
 from memadmin.tenants.models import Staff
+from memadmin.tenants.signin.links import issue_link
 
 
 class Part(StrEnum):

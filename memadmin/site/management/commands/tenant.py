@@ -17,7 +17,7 @@ from memadmin.memories.stores import Stores
 from memadmin.privacy.erasure import starting
 from memadmin.site.partners import deleting
 from memadmin.tenants import tree
-from memadmin.tenants.brands import moving
+from memadmin.tenants.brands import host_changes
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import covered, get_tenant
 
@@ -41,7 +41,7 @@ class Command(BaseCommand):
             old_host = added.host
             scan = subjects.configure(COMMAND, added, parse_assignments(assignments or []))
         if old_host and added.host != old_host:
-            self.say(moving.cut_off(old_host))
+            self.say(host_changes.cut_off(old_host))
         if scan:
             scan.run()
         return added.path

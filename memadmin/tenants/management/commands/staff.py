@@ -9,11 +9,11 @@ from django_typer.management import command
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import NotFound
-from memadmin.tenants import links, staff
+from memadmin.tenants import staff
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import get_tenant
 from memadmin.tenants.roles import Role
-from memadmin.tenants.signin import totp
+from memadmin.tenants.signin import links, totp
 from memadmin.tenants.team import leftovers
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]

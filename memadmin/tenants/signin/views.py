@@ -15,11 +15,10 @@ from django.views.decorators.http import require_GET, require_safe
 from memadmin.core.address import base_url
 from memadmin.core.errors import NotFound
 from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.tenants import links
 from memadmin.tenants.brands import branding, hosts
 from memadmin.tenants.gate import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
-from memadmin.tenants.signin import passwords, sessions, sso, throttle, totp
+from memadmin.tenants.signin import links, passwords, sessions, sso, throttle, totp
 from memadmin.tenants.signin.forms import CodeForm, EmailForm, NewPasswordForm, OperatorForm, SignInForm
 from memadmin.tenants.team import invitations
 
