@@ -1,4 +1,4 @@
-"""Tenants, staff, and the roles that join them."""
+"""Tenants, staff, and the roles that join them. It imports the subpackages' models so that Django registers them."""
 
 from datetime import timedelta
 from typing import Any
@@ -15,9 +15,9 @@ from memadmin.backends.remote.platform import Platform
 from memadmin.backends.remote.server import Server
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
-from memadmin.tenants.brands.models import validate_support_url
+from memadmin.tenants.brands.models import BrandImage, validate_support_url  # noqa: F401
 from memadmin.tenants.roles import Role
-from memadmin.tenants.signin.models import Attempts  # noqa: F401
+from memadmin.tenants.signin.models import Attempts, SignInLink  # noqa: F401
 from memadmin.tenants.team.models import Invitation  # noqa: F401
 
 LEVELS = ("org", "project", "app")
@@ -267,13 +267,3 @@ class Membership(models.Model):
                 name="only_operators_have_no_tenant",
             ),
         ]
-
-
-class SignInLink(models.Model):
-    """A link that works once. One with no staff member creates the first operator."""
-
-    digest = models.CharField(max_length=64, unique=True)
-    staff = models.ForeignKey(Staff, models.CASCADE, null=True, related_name="+")
-    issued_by = models.ForeignKey(Staff, models.CASCADE, null=True, related_name="+")
-    resets = models.BooleanField(default=False)  # It asks for a new password first.
-    expires_at = models.DateTimeField()

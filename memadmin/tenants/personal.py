@@ -3,8 +3,8 @@
 from typing import Any
 
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import Connection, Membership, RemoteAdd, SignInLink, Staff, Tenant
-from memadmin.tenants.signin.models import Attempts
+from memadmin.tenants.models import Connection, Membership, RemoteAdd, Staff, Tenant
+from memadmin.tenants.signin.models import Attempts, SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Chain, Event, Mention
 

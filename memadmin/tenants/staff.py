@@ -10,9 +10,10 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.values import clean_email
 from memadmin.tenants import events
-from memadmin.tenants.models import Membership, SignInLink, Staff, Tenant
+from memadmin.tenants.models import Membership, Staff, Tenant
 from memadmin.tenants.reach import access_for, chain_of, covered
 from memadmin.tenants.roles import PERMISSIONS, Role
+from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action

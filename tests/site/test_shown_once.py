@@ -6,7 +6,8 @@ from django.test import Client
 from memadmin.agents.keys import find_key
 from memadmin.agents.models import Key
 from memadmin.agents.views import keys as key_views
-from memadmin.tenants.models import SignInLink, Staff
+from memadmin.tenants.models import Staff
+from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 from tests.agents.calling import Caller
 from tests.barriers import barrier

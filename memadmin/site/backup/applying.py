@@ -32,7 +32,7 @@ from memadmin.site.backup import (
 )
 from memadmin.site.backup.ledger import Ledger, unseal
 from memadmin.site.backup.replay import Replay
-from memadmin.tenants.models import SignInLink
+from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action

@@ -13,9 +13,10 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import token_digest
 from memadmin.tenants import events
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.models import SignInLink, Staff
+from memadmin.tenants.models import Staff
 from memadmin.tenants.reach import access_for, staff_of
 from memadmin.tenants.roles import Role
+from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.staff import grant_role, require_keeper
 from memadmin.trail.actions import Action
 

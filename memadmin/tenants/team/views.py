@@ -1,9 +1,7 @@
 """The Staff pages. They find things in the chosen tenant, and act with all that the viewer holds."""
 
 from itertools import groupby
-from typing import Any
 
-from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
@@ -11,51 +9,21 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.core import links
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.pagination import paginate
 from memadmin.tenants import staff, tree
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.models import Membership, Staff, Tenant
-from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.models import Membership, Staff
+from memadmin.tenants.reach import access_for
 from memadmin.tenants.roles import SUMMARIES, Role
 from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.signin import totp
 from memadmin.tenants.signin.links import issue_reset
 from memadmin.tenants.team import invitations, leftovers
-
-EVERYWHERE = "*"
-TENANT_ROLES = [(role.value, role.label) for role in Role if role != Role.OPERATOR]
-
-
-class RoleForm(forms.Form):
-    role = forms.ChoiceField(choices=TENANT_ROLES, initial=Role.SUPPORT)
-    tenant = forms.ChoiceField(label="Where")
-
-    def __init__(self, access: Access, *args: Any) -> None:
-        super().__init__(*args)
-        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
-        places = list(tenant_labels(self.tenants.values()).items())
-        if access.allows(Permission.MANAGE, ()):
-            self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
-            places.append((EVERYWHERE, "The whole installation"))
-        if len(places) > 1:  # The first is the widest, which nobody should grant by oversight.
-            places.insert(0, ("", "Choose…"))
-        self.fields["tenant"] = forms.ChoiceField(label="Where", choices=places)
-
-    def chosen(self) -> tuple[Role, Tenant | None]:
-        role, tenant = Role(self.cleaned_data["role"]), self.tenants.get(self.cleaned_data["tenant"])
-        if (role == Role.OPERATOR) != (tenant is None):
-            raise Invalid("The whole installation goes with the role Operator, and with no other.", field="tenant")
-        return role, tenant
-
-
-class InviteForm(RoleForm):
-    email = forms.EmailField(label="Email address", max_length=254, widget=forms.EmailInput({"autocomplete": "off"}))
-    field_order = ["email"]
+from memadmin.tenants.team.forms import TENANT_ROLES, InviteForm, RoleForm
 
 
 @needs(Permission.MANAGE)

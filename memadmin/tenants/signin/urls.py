@@ -1,0 +1,22 @@
+"""The routes for signing in and out, and for one's own account."""
+
+from django.urls import path
+
+from memadmin.tenants.signin import views
+
+urlpatterns = [
+    path("sign-in/", views.sign_in, name="account_login"),
+    path("sign-in/code/", views.sign_in_code, name="sign_in_code"),
+    path("sign-in/forgotten/", views.forgotten, name="forgot_password"),
+    path("sign-in/sso/", views.sso_start, name="sso_start"),
+    path("sign-in/sso/return/", views.sso_return, name="sso_return"),
+    path("sign-in/<slug:token>/", views.sign_in_link, name="sign_in_link"),
+    path("invitation/<slug:token>/", views.invitation, name="invitation"),
+    path("sign-out/", views.sign_out, name="account_logout"),
+    path("account/", views.security, name="security"),
+    path("account/password/", views.change_password, name="account_change_password"),
+    path("account/password/set/", views.set_password, name="account_set_password"),
+    path("account/two-step/", views.totp_on, name="totp_on"),
+    path("account/sessions/end/", views.end_other_sessions, name="end_sessions"),
+    path("account/inactive/", views.account_closed, name="account_inactive"),
+]

@@ -1,0 +1,42 @@
+"""The forms that give someone a role, or invite them to one."""
+
+from typing import Any
+
+from django import forms
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.tenants.forms import tenant_labels
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.reach import covered
+from memadmin.tenants.roles import Role
+
+EVERYWHERE = "*"
+TENANT_ROLES = [(role.value, role.label) for role in Role if role != Role.OPERATOR]
+
+
+class RoleForm(forms.Form):
+    role = forms.ChoiceField(choices=TENANT_ROLES, initial=Role.SUPPORT)
+    tenant = forms.ChoiceField(label="Where")
+
+    def __init__(self, access: Access, *args: Any) -> None:
+        super().__init__(*args)
+        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
+        places = list(tenant_labels(self.tenants.values()).items())
+        if access.allows(Permission.MANAGE, ()):
+            self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
+            places.append((EVERYWHERE, "The whole installation"))
+        if len(places) > 1:  # The first is the widest, which nobody should grant by oversight.
+            places.insert(0, ("", "Choose…"))
+        self.fields["tenant"] = forms.ChoiceField(label="Where", choices=places)
+
+    def chosen(self) -> tuple[Role, Tenant | None]:
+        role, tenant = Role(self.cleaned_data["role"]), self.tenants.get(self.cleaned_data["tenant"])
+        if (role == Role.OPERATOR) != (tenant is None):
+            raise Invalid("The whole installation goes with the role Operator, and with no other.", field="tenant")
+        return role, tenant
+
+
+class InviteForm(RoleForm):
+    email = forms.EmailField(label="Email address", max_length=254, widget=forms.EmailInput({"autocomplete": "off"}))
+    field_order = ["email"]

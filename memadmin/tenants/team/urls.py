@@ -1,0 +1,13 @@
+"""The routes of the Staff pages."""
+
+from django.urls import path
+
+from memadmin.tenants.team import views
+
+urlpatterns = [
+    path("settings/staff/", views.staff_list, name="staff"),
+    path("settings/staff/<int:pk>/", views.member, name="member"),
+    path("settings/staff/<int:pk>/removed/", views.removed, name="removed_member"),
+    path("settings/staff/invitations/<int:pk>/", views.answer_invitation, name="answer_invitation"),
+    path("settings/staff/two-step/", views.totp_rule, name="totp_rule"),
+]
