@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from memadmin.backends.local.embedder import Embedder, download_model, get_embedder
+from memadmin.backends.embedder import Embedder, download_model, get_embedder
 
 DISTINCT = 100_000
 A_PERSON = 250

@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--flags", action="store_true", help="Print what is flagged in the folder.")
     options = parser.parse_args()
     django.setup()
-    from memadmin.backends.local.embedder import download_model, get_embedder
+    from memadmin.backends.embedder import download_model, get_embedder
     from memadmin.insights.detectors import pairs, relearning, sensitive
     from memadmin.insights.review.following import WINDOW
 

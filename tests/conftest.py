@@ -10,8 +10,8 @@ from django.test import Client
 
 from memadmin import settings as real_settings
 from memadmin.agents import activity
+from memadmin.backends.embedder import download_model
 from memadmin.backends.local import sketch_cache
-from memadmin.backends.local.embedder import download_model
 from memadmin.backends.remote import writing
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND

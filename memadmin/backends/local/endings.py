@@ -2,7 +2,7 @@
 
 import regex
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 from memadmin.core import limits
 
 _BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.matching import as_number, canonical
 from memadmin.backends.memory import Memory

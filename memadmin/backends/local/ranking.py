@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from memadmin.backends import words
 from memadmin.backends.contract import RELEVANT, Parts, Search
-from memadmin.backends.local import endings, words
-from memadmin.backends.local.embedder import Embedder, unpack
+from memadmin.backends.embedder import Embedder, unpack
+from memadmin.backends.local import endings
 from memadmin.core.chunks import chunks
 
 MEANING_WEIGHT = 0.65

@@ -9,9 +9,9 @@ from django.db.models import Case, F, QuerySet, TextField, When
 from django.db.models.functions import Cast, Concat, Left
 
 from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, rank_order, tiebreak
+from memadmin.backends.embedder import get_embedder
 from memadmin.backends.filters import Filter
 from memadmin.backends.local import endings, shortlists
-from memadmin.backends.local.embedder import get_embedder
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores, demote_scores, merge_scores

@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Q
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.local.embedder import get_embedder, model_name
+from memadmin.backends.embedder import get_embedder, model_name
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
 from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.sketches import sketch_of

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 from memadmin.insights.detectors.details import NO_DETAILS, Details, read_details
 from memadmin.insights.detectors.language import English, english
 from memadmin.insights.detectors.wording import sentences

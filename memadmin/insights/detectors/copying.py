@@ -3,7 +3,7 @@
 This asks far more than `relearning` does. Word stems take "old cars" for "cars", and "her client" for her.
 """
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 from memadmin.insights.detectors import claims, language, wording
 
 _SUBJECTS = ("i ' m", "i am", "i", "my", "the user ' s", "the user", "user ' s", "user", "the customer", "customer")

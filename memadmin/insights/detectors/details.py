@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import regex
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 
 
 def _words(text: str) -> frozenset[str]:

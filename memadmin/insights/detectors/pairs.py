@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from memadmin.backends.local.embedder import unpack
+from memadmin.backends.embedder import unpack
 from memadmin.insights.detectors import wording
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, claims, parts, whole
 from memadmin.insights.detectors.slots import Slot, slots

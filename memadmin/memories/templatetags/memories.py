@@ -9,8 +9,8 @@ from django import template
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
+from memadmin.backends import words
 from memadmin.backends.contract import Count
-from memadmin.backends.local import words
 from memadmin.backends.matching import canonical
 from memadmin.core.ui import counted
 from memadmin.memories import notices

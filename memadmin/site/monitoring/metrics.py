@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from memadmin.backends.local.embedder import has_model
+from memadmin.backends.embedder import has_model
 from memadmin.core.jobs import Job
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # With it, each process counts in a file there, and any can add them up.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memadmin.backends.local.embedder import download_model, has_model
+from memadmin.backends.embedder import download_model, has_model
 
 PATIENCE_SECONDS = 15
 RETRY_SECONDS = 10 * 60

@@ -43,7 +43,7 @@ def load() -> Callable[..., Any]:
     follow_parent()
     logging.getLogger("_granian.utils").addFilter(keep_frames_only)
 
-    from memadmin.backends.local.embedder import get_embedder
+    from memadmin.backends.embedder import get_embedder
     from memadmin.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018

@@ -5,9 +5,9 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from memadmin import settings as real_settings
+from memadmin.backends import embedder
 from memadmin.backends.contract import RELEVANT, Replace, Search
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.local import embedder
 from memadmin.backends.local.writing import fill_vectors
 from tests.backends.memories import found, put, write
 

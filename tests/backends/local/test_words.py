@@ -1,7 +1,7 @@
 import pytest
 
+from memadmin.backends import words
 from memadmin.backends.contract import RELEVANT
-from memadmin.backends.local import words
 from tests.backends.memories import found, make, put
 
 TEXTS = {

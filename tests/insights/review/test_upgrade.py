@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from memadmin.backends.local import words
+from memadmin.backends import words
 from memadmin.core.access import COMMAND
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from memadmin.backends.embedder import download_model
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.local.embedder import download_model
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Conflict, Unavailable

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from django.conf import settings
 
-from memadmin.backends.local.embedder import download_model
+from memadmin.backends.embedder import download_model
 from memadmin.core.access import COMMAND
 from memadmin.core.commands import BaseCommand
 from memadmin.core.errors import Invalid, Problem
