@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from memadmin.agents.models import Call
 from memadmin.backends.contract import Outcome, Status
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound

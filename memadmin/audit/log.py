@@ -12,8 +12,7 @@ from django.db.models.functions import Coalesce
 from memadmin.audit.actors import appearing_in, names_of
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
-from memadmin.backends.local.sql import in_scopes, unindexed
-from memadmin.backends.local.store import capped
+from memadmin.backends.querysets import capped, in_scopes, unindexed
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.links import is_row_number

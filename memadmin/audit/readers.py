@@ -11,7 +11,7 @@ from memadmin.agents import activity
 from memadmin.agents.models import DailyRead
 from memadmin.audit.actors import names_of
 from memadmin.audit.log import Log, person_refs, places, with_aliases
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import events
 from memadmin.people import directory

@@ -6,7 +6,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.memories.models import Pending
 from memadmin.memories.reasons import ReasonCode

@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Remove, Status
 from memadmin.backends.filters import Field, all_of, exactly
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote import writing
 from memadmin.backends.remote.client import Messages, Receipt
 from memadmin.core.access import Access, Permission

@@ -18,9 +18,9 @@ from memadmin.backends.filters import (
     expired,
     present,
 )
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share
 from memadmin.backends.filters import Field, Filter
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Remove, Status
 from memadmin.backends.filters import Field, Filter, Op
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.chunks import chunks

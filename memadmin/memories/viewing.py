@@ -8,8 +8,7 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count, Group, HistoryEntry
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of
-from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.local.store import capped
+from memadmin.backends.querysets import capped, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.pagination import take_page

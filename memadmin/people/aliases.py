@@ -22,8 +22,8 @@ from memadmin.backends.filters import (
     equals,
     exactly,
 )
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge

@@ -7,8 +7,8 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound

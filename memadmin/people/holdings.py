@@ -12,7 +12,7 @@ from django.db.models import Model, Q, QuerySet
 from django.utils.module_loading import module_has_submodule
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.people.models import Person
 
 Store = type[Model] | str  # A table, or the name of a file storage.

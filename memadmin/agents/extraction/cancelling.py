@@ -6,8 +6,8 @@ from django.db.models import Q
 
 from memadmin.agents.extraction.models import Extraction, SourceMessage
 from memadmin.backends.filters import Filter
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.chunks import chunks
 from memadmin.memories import editing, listeners
 from memadmin.memories.stores import Stores

@@ -12,8 +12,8 @@ from memadmin.agents import events
 from memadmin.agents.capture import Turn
 from memadmin.agents.extraction.guidance import Guidance
 from memadmin.agents.extraction.models import Extraction, SourceMessage
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks

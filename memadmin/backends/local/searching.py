@@ -15,7 +15,8 @@ from memadmin.backends.local import endings, shortlists
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores, demote_scores, merge_scores
-from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.backends.local.sql import compile_filter
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 

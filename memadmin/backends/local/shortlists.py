@@ -15,7 +15,8 @@ from memadmin.backends.filters import Field, Filter, all_of, any_of, required
 from memadmin.backends.local import sketch_cache, sketch_index, sketches
 from memadmin.backends.local.models import Row
 from memadmin.backends.local.ranking import MEANING_WEIGHT, Candidate, Scorer, rarity
-from memadmin.backends.local.sql import compile_filter, in_scopes, unindexed
+from memadmin.backends.local.sql import compile_filter
+from memadmin.backends.querysets import in_scopes, unindexed
 
 # A word with more holders than this is too common to choose by, and only some of them are read.
 _HOLDERS_IN_SQLITE = 40_000

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import BooleanField, Exists, Func, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
 
-from memadmin.backends.contract import Scope
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
 from memadmin.backends.local.mapping import TEXTS, facet_value
 from memadmin.backends.local.models import Facet
 from memadmin.backends.matching import RANGES, as_number, canonical
+from memadmin.backends.querysets import unindexed
 
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
 NEVER = Q(pk__in=[])
@@ -21,15 +21,6 @@ _FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
 _EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
 _MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
 _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
-
-
-def in_scopes(scopes: Iterable[Scope]) -> Q:
-    """For any table with `project_id` and `app_id` columns."""
-    scopes = list(scopes)
-    whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None and not scope.without])
-    parts = (Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None)
-    rests = (Q(~Q(app_id__in=scope.without), project_id=scope.project_id) for scope in scopes if scope.without)
-    return Q(whole, *parts, *rests, _connector=Q.OR)
 
 
 def compile_filter(where: Filter) -> Q:
@@ -111,11 +102,6 @@ def _number_range(op: Op, bound: float, rounded: float) -> Q:
     by_length = GreaterThan if by_size in (Op.GT, Op.GTE) else LessThan
     by_digits = Q(by_length(length, len(digits))) | Q(Exact(length, len(digits)), _compare("value", by_size, digits))
     return _compare("number", Op.GT if op in (Op.GT, Op.GTE) else Op.LT, rounded) | (Q(number=rounded) & by_digits)
-
-
-def unindexed(condition: Q | Exists) -> Q:
-    """The same condition, in a form that a planner only tests rows by, and never starts from."""
-    return Q(Func(condition, template="(%(expressions)s) IS TRUE", output_field=BooleanField()))
 
 
 def _has_facet(condition: Q, joins: bool) -> Q:

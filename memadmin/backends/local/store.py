@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import compress
-from typing import Any
 
 from django.db.models import Count as RowCount
 from django.db.models import F, Max, Min, Q, QuerySet
@@ -29,15 +28,15 @@ from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.local.narrowing import narrowing
-from memadmin.backends.local.sql import compile_filter, in_scopes
+from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import COUNTED, capped, in_scopes
 from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
 from memadmin.core.pagination import damaged_cursor
 from memadmin.core.times import EPOCH
 
-COUNTED = 10_000  # A page counts no further.
 _SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
 _CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
 _MICROSECOND = timedelta(microseconds=1)
@@ -159,12 +158,6 @@ class LocalStore:
 
     def _holds(self, item: Row | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
-
-
-def capped(rows: QuerySet[Any]) -> Count:
-    """A count of any table's rows that is quick enough for a page."""
-    found = rows.order_by()[: COUNTED + 1].count()
-    return Count(min(found, COUNTED), exact=found <= COUNTED)
 
 
 def _by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:

@@ -7,9 +7,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.filters import Filter
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.rows import load_row
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM

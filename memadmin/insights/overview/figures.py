@@ -8,8 +8,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from memadmin.backends.contract import By, Count
-from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.local.store import capped
+from memadmin.backends.querysets import capped, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.insights.overview.models import Figure, Stocktake
 from memadmin.insights.review import queue

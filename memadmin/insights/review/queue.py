@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from django.db.models import QuerySet
 
 from memadmin.backends.contract import Count
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.rows import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable

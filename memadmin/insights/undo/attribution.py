@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
 
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.chunks import chunks
 from memadmin.insights.undo.models import Rollback
 from memadmin.insights.undo.planning import by_its_keys

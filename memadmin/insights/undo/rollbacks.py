@@ -12,8 +12,8 @@ from django.utils import timezone
 from memadmin.agents.models import Key
 from memadmin.backends.contract import Add, Replace, Status
 from memadmin.backends.filters import Field, equals
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission

@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories.models import Revision, Trashed

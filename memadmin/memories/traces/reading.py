@@ -7,9 +7,8 @@ from datetime import UTC, date, datetime
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count
-from memadmin.backends.local.sql import in_scopes
-from memadmin.backends.local.store import capped
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import capped, in_scopes
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound
 from memadmin.core.filtering import day_end, day_start

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.chunks import chunks
 from memadmin.memories.terms import Search
 from memadmin.memories.traces import forgetting

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db import transaction
 
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose

@@ -12,8 +12,8 @@ from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.local.models import Row
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.backends.rows import ATTRIBUTES, to_row
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import NotFound

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import values
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks

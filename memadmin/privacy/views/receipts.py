@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from memadmin.backends.local.store import capped
+from memadmin.backends.querysets import capped
 from memadmin.core import signing
 from memadmin.core.access import Permission
 from memadmin.core.pagination import paginate

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.backends.local.store import capped
+from memadmin.backends.querysets import capped
 from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid

@@ -3,8 +3,8 @@
 from django.utils import timezone
 
 from memadmin.backends.filters import Field, Filter, Op
-from memadmin.backends.local.sql import in_scopes
 from memadmin.backends.matching import matches
+from memadmin.backends.querysets import in_scopes
 from memadmin.memories import listeners, scoping, trash
 from memadmin.memories.stores import Stores
 from memadmin.people.models import Person, fold

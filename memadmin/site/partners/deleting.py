@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Call, DailyRead, Key
-from memadmin.backends.local.sql import in_scopes
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.insights.overview.models import Figure

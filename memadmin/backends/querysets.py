@@ -1,0 +1,30 @@
+"""Narrows and counts the rows of any table that belongs to projects and apps."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import BooleanField, Exists, Func, Q, QuerySet
+
+from memadmin.backends.contract import Count, Scope
+
+COUNTED = 10_000  # A page counts no further.
+
+
+def in_scopes(scopes: Iterable[Scope]) -> Q:
+    """Return the condition for rows in these scopes, on any table with `project_id` and `app_id` columns."""
+    scopes = list(scopes)
+    whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None and not scope.without])
+    parts = (Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None)
+    rests = (Q(~Q(app_id__in=scope.without), project_id=scope.project_id) for scope in scopes if scope.without)
+    return Q(whole, *parts, *rests, _connector=Q.OR)
+
+
+def unindexed(condition: Q | Exists) -> Q:
+    """Return the same condition, in a form that a planner only tests rows by, and never starts from."""
+    return Q(Func(condition, template="(%(expressions)s) IS TRUE", output_field=BooleanField()))
+
+
+def capped(rows: QuerySet[Any]) -> Count:
+    """Count rows up to `COUNTED`, which is quick enough for a page."""
+    found = rows.order_by()[: COUNTED + 1].count()
+    return Count(min(found, COUNTED), exact=found <= COUNTED)
