@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
-from memadmin.insights.overview import charts, counting
+from memadmin.insights.overview import charts
+from memadmin.insights.overview.counting import FigureCounter
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.review import following
 from memadmin.insights.surveys import schedule
@@ -27,7 +28,7 @@ def look(client, **query):
     storing.flush()
     schedule.start_due()
     run_surveys()
-    while counting.count_due():
+    while FigureCounter.count_due():
         pass
     return client.get(url("overview", **query)).context
 
@@ -73,7 +74,7 @@ def test_the_page_reads_only_roll_ups_in_the_same_queries_for_few_or_many(app, s
     for name in "abc":
         MemoryFactory(tenant=(more := TenantFactory(path=f"acme/bot/{name}")), categories=[name])
         Caller(more, name).found("fact", {"user_id": "alice"})
-    counting.count(app.project)
+    FigureCounter.count(app.project)
     assert queries() == few
 
 
@@ -119,7 +120,7 @@ def test_a_categorys_name_goes_with_its_memory(app, monkeypatch, act, meanwhile)
 
     if meanwhile:
         monkeypatch.setattr(LocalStore, "shares", overtaken)
-    counting.count(app.project)
+    FigureCounter.count(app.project)
     if not meanwhile:
         assert Figure.objects.filter(value="divorce").exists()
         act(app, memory)

@@ -8,7 +8,7 @@ from django.utils import timezone
 from memadmin.agents.allowances import OverQuota
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
-from memadmin.insights.overview import counting
+from memadmin.insights.overview.counting import FigureCounter
 from memadmin.insights.overview.models import Figure, Stocktake
 from memadmin.insights.review import scanning
 from memadmin.insights.review.models import Item
@@ -21,7 +21,7 @@ from memadmin.privacy.erasure import starting
 from memadmin.privacy.retention import rules, running
 from memadmin.privacy.retention.models import RetentionRun
 from memadmin.site import connecting
-from memadmin.site.partners import census
+from memadmin.site.partners.census import CensusCounter
 from memadmin.site.partners.models import Census
 from memadmin.tenants import tree
 from memadmin.tenants.connections import LOCAL, Wanted
@@ -115,7 +115,7 @@ def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, plat
     assert (counts(operator), Item.objects.count()) == ((2, 2), 1)
 
 
-@pytest.mark.parametrize(("count", "method"), [(counting.count, "shares"), (census.count, "groups")])
+@pytest.mark.parametrize(("count", "method"), [(FigureCounter.count, "shares"), (CensusCounter.count, "groups")])
 def test_a_count_of_the_built_in_store_that_a_change_overtakes_is_dropped(
     project, platform, connect, operator, monkeypatch, count, method
 ):
@@ -290,17 +290,17 @@ def test_a_pair_that_mem0_has_settled_is_not_raised_by_every_survey(project, pla
 def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project, platform, connect, monkeypatch, act):
     connect(project, platform, direct=True)
     platform.seed(CARD, app_id="web", categories=["diabetes"], metadata={"name": "Alice"})
-    read = counting.FigureReader.read
+    read = FigureCounter.read
 
     def overtaken(*args):
-        monkeypatch.setattr(counting.FigureReader, "read", read)
+        monkeypatch.setattr(FigureCounter, "read", read)
         read(*args)
         if act == "erase":
             starting.erase(COMMAND, app, [directory.enter(project.pk, "web", "alice")]).run()
         else:
             delete(app if act == "delete app" else project)
 
-    monkeypatch.setattr(counting.FigureReader, "read", overtaken)
+    monkeypatch.setattr(FigureCounter, "read", overtaken)
     schedule.start_due()
     Survey.objects.get().run()
 

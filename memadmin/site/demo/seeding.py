@@ -9,7 +9,7 @@ from django.db import transaction
 from memadmin.agents import keys
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
-from memadmin.insights.overview import counting
+from memadmin.insights.overview.counting import FigureCounter
 from memadmin.memories import editing, trash
 from memadmin.memories.masking import opening
 from memadmin.memories.models import Revision
@@ -17,7 +17,7 @@ from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.site.demo import bad_run, calls, content, desk, questions, review
-from memadmin.site.partners import census
+from memadmin.site.partners.census import CensusCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.reach import access_for, get_tenant
@@ -57,7 +57,7 @@ def seed() -> None:
     bad_run.play(access)
     calls.play()
     desk.play(access)
-    while census.count_due() or counting.count_due():
+    while CensusCounter.count_due() or FigureCounter.count_due():
         pass
 
 

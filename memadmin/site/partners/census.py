@@ -1,7 +1,4 @@
-"""Counts each project's memories and people in the background, so that no page waits for a store.
-
-Memories at Mem0 are counted by the project's surveys, and between them from memadmin's own writes.
-"""
+"""Counts each project's memories and people, app by app, for the Tenants view."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -9,25 +6,20 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet
+from django.db.models import Count
 from django.utils import timezone
 
 from memadmin.backends.filters import EVERYTHING, Field
 from memadmin.backends.memory import Memory
-from memadmin.core.access import SYSTEM, Access, Permission
-from memadmin.core.errors import Problem
+from memadmin.core.access import Access, Permission
 from memadmin.insights.surveys import schedule
-from memadmin.memories import listeners
-from memadmin.memories.listing_readers import OPENERS, ListingReader
+from memadmin.memories.counters import ProjectCounter
 from memadmin.memories.stores import Stores
 from memadmin.people.models import Person
 from memadmin.site.partners.models import Census
-from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.reach import Reach
 
-OFTEN, SELDOM = timedelta(minutes=1), timedelta(minutes=15)
-LARGE = 50_000  # Memories, past which a project in the own store is counted seldom.
 MOST_STRAYS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
 
 
@@ -81,7 +73,11 @@ class Tallies:
             self.apps[app_id] = replace(self.apps.get(app_id, Tally()), people=people.get(app_id, 0))
 
 
-class CensusReader(ListingReader):
+class CensusCounter(ProjectCounter):
+    model = Census
+    interval = timedelta(minutes=1)
+    large = 50_000
+
     def __init__(self, stores: Stores, project: Tenant) -> None:
         super().__init__(stores, project)
         self.tallies = Tallies()
@@ -90,39 +86,34 @@ class CensusReader(ListingReader):
         self.tallies.add(memories)
 
     def finish(self, *, whole: bool) -> None:
-        self.tallies.total = replace(self.tallies.total, exact=whole)
         self.tallies.count_people(self.project)
-        fields = self.tallies.to_fields(self.project) | {"counted_at": timezone.now(), "fault": ""}
-        Census.objects.update_or_create(project=self.project, defaults=fields)
+        self.save(whole=whole)
 
-    def fail(self, problem: Problem) -> None:
-        Census.objects.update_or_create(project=self.project, defaults={"fault": str(problem)})
+    def count_local(self) -> int:
+        groups = self.stores.groups(EVERYTHING, Field.APP_ID)
+        apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
+        written = max((group.last.timestamp() for group in groups), default=None)
+        self.tallies = Tallies(Tally(self.stores.count(EVERYTHING).value, written=written), apps)
+        self.tallies.count_people(self.project)
+        return self.tallies.total.memories
 
+    def save(self, *, whole: bool) -> None:
+        self.tallies.total = replace(self.tallies.total, exact=whole)
+        self.update_row(**self.tallies.to_fields(self.project), counted_at=timezone.now(), fault="")
 
-def count_due() -> int:
-    """Count the project that has waited longest, and say whether there was one."""
-    projects = Tenant.objects.filter(parent__isnull=False, parent__parent=None, deleted_at=None)
-    due = projects.filter(Q(census=None) | Q(census__due_at__lte=timezone.now()))
-    if project := due.order_by(F("census__due_at").asc(nulls_first=True)).first():
-        count(project)
-    return int(project is not None)
+    def adjust(self, row: Census, left: list[Memory], arrived: list[Memory]) -> None:
+        tallies = Tallies.load(row)
+        tallies.add(arrived)
+        tallies.add(left, -1)
+        Census.objects.filter(pk=row.pk).update(**tallies.to_fields(self.project))
 
-
-def count(project: Tenant) -> None:
-    # Put off first, so that a project whose count crashes cannot keep the others from their turn.
-    census, _ = Census.objects.update_or_create(project=project, defaults={"due_at": timezone.now() + SELDOM})
-    # A change of backend deletes this row, so a count of the former one is not stored.
-    row = Census.objects.filter(pk=census.pk)
-    stores = Stores(SYSTEM.within(project.parts))
-    if stores.uses_mem0:
-        _count_people(project, row)
-        wait = OFTEN
-    else:
-        tallies = _count_memories(stores)
-        tallies.count_people(project)
-        row.update(**tallies.to_fields(project), counted_at=timezone.now(), fault="")
-        wait = SELDOM if tallies.total.memories > LARGE else OFTEN
-    row.filter(due_at=census.due_at).update(due_at=timezone.now() + wait)  # Unless someone has asked again meanwhile.
+    @transaction.atomic
+    def refresh_remote(self) -> None:
+        census = Census.objects.filter(project=self.project).exclude(counted_at=None).first()
+        if census:
+            tallies = Tallies.load(census)
+            tallies.count_people(self.project)
+            self.update_row(**tallies.to_fields(self.project))
 
 
 def ask_again(access: Access) -> None:
@@ -136,34 +127,4 @@ def tally(census: Census, app_id: str | None) -> Tally:
     return Tally(**(census.apps.get(app_id, unseen) if app_id else census.total))
 
 
-def _count_memories(stores: Stores) -> Tallies:
-    groups = stores.groups(EVERYTHING, Field.APP_ID)
-    apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
-    written = max((group.last.timestamp() for group in groups), default=None)
-    return Tallies(Tally(stores.count(EVERYTHING).value, written=written), apps)
-
-
-@transaction.atomic
-def _count_people(project: Tenant, row: QuerySet[Census]) -> None:
-    if census := row.exclude(counted_at=None).first():
-        tallies = Tallies.load(census)
-        tallies.count_people(project)
-        row.update(**tallies.to_fields(project))
-
-
-def _adjust(stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:
-    projects = {memory.project_id for memory in (*left, *arrived)}
-    for census in Census.objects.filter(project__in=projects).exclude(counted_at=None):
-        tallies = Tallies.load(census)
-        tallies.add(memory for memory in arrived if memory.project_id == census.project_id)
-        tallies.add((memory for memory in left if memory.project_id == census.project_id), -1)
-        Census.objects.filter(pk=census.pk).update(**tallies.to_fields(stores.projects[census.project_id]))
-
-
-def _reset(project: Tenant) -> None:
-    Census.objects.filter(project=project).delete()
-
-
-OPENERS.append(lambda stores, project: [CensusReader(stores, project)])
-listeners.ADJUSTERS.append(_adjust)
-connections.RESETTERS.append(_reset)
+CensusCounter.register()

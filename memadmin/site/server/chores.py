@@ -21,7 +21,7 @@ from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
 from memadmin.insights.corrections import copies, rechecking
-from memadmin.insights.overview import counting
+from memadmin.insights.overview.counting import FigureCounter
 from memadmin.insights.review import following, scanning
 from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
@@ -36,7 +36,8 @@ from memadmin.privacy.desk.reminders import remind
 from memadmin.privacy.erasure.starting import repeat_due
 from memadmin.privacy.retention.running import start_due
 from memadmin.site.backup.restoring import drop_unfinished
-from memadmin.site.partners import census, deleting
+from memadmin.site.partners import deleting
+from memadmin.site.partners.census import CensusCounter
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
 
@@ -71,8 +72,8 @@ CHORES = {
     "fill_vectors": Chore(fill_vectors, timedelta(minutes=1), in_parts=True),
     "repeat_erasures": Chore(repeat_due, timedelta(minutes=1)),
     "finish_deletions": Chore(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
-    "count_tenants": Chore(census.count_due, timedelta(seconds=10), in_parts=True),
-    "count_overviews": Chore(counting.count_due, timedelta(seconds=10), in_parts=True),
+    "count_tenants": Chore(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
+    "count_overviews": Chore(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": Chore(start_due, timedelta(minutes=10)),
     "drop_unfinished_restore": Chore(drop_unfinished, timedelta(days=1)),
     "remind_owners": Chore(remind, timedelta(hours=1)),

@@ -5,6 +5,7 @@ from django.test import Client
 from memadmin.core.access import COMMAND
 from memadmin.privacy.erasure import starting
 from memadmin.site.partners import census, deleting
+from memadmin.site.partners.census import CensusCounter
 from memadmin.tenants.models import Tenant
 from tests.worker import run_surveys
 
@@ -16,7 +17,7 @@ def call(token):
 def count_all():
     census.ask_again(COMMAND)
     run_surveys()
-    while census.count_due():
+    while CensusCounter.count_due():
         pass
 
 

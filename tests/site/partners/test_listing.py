@@ -11,7 +11,7 @@ from django.utils import timezone
 from memadmin.agents import usage
 from memadmin.agents.keys import issue_key
 from memadmin.core.access import COMMAND
-from memadmin.site.partners import census
+from memadmin.site.partners.census import CensusCounter
 from memadmin.site.partners.standings import ORDERS
 from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
@@ -118,7 +118,7 @@ def test_the_page_never_calls_mem0_and_keeps_the_last_counts_through_an_outage(s
 
 
 def test_a_project_is_not_counted_again_until_it_is_due(app, other_project):
-    assert [census.count_due() for _ in range(3)] == [1, 1, 0]
+    assert [CensusCounter.count_due() for _ in range(3)] == [1, 1, 0]
 
 
 @pytest.mark.parametrize(("name", "cell"), [("Café, Ltd", "Café, Ltd"), ("=1+1", "'=1+1")])

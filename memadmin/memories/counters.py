@@ -1,0 +1,103 @@
+"""Counts each project in the background, so that no page waits for a store.
+
+The built-in store is counted on a schedule. A project at Mem0 is counted by its surveys, and between them from
+memadmin's own writes.
+"""
+
+from abc import ABC, abstractmethod
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from django.db import transaction
+from django.db.models import F, Q
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core.access import SYSTEM
+from memadmin.core.errors import Problem
+from memadmin.memories import listeners
+from memadmin.memories.listing_readers import OPENERS, ListingReader
+from memadmin.memories.stores import Stores
+from memadmin.tenants import connections
+from memadmin.tenants.models import Tenant
+
+LONG_INTERVAL = timedelta(minutes=15)
+
+
+class ProjectCounter(ListingReader, ABC):
+    """One count of one project. A subclass says what is counted, and how it is stored."""
+
+    model: ClassVar[Any]  # Has a one-to-one `project`, `counted_at`, `due_at` and `fault`.
+    interval: ClassVar[timedelta]
+    large: ClassVar[int]  # A project with more memories than this waits `LONG_INTERVAL` instead.
+    scheduled: ClassVar[Q] = Q()  # The projects that `count_due` takes.
+
+    @abstractmethod
+    def count_local(self) -> int:
+        """Count the built-in store, and return how many memories it holds."""
+
+    @abstractmethod
+    def save(self, *, whole: bool) -> None:
+        """Store what was counted, inside a transaction."""
+
+    @abstractmethod
+    def adjust(self, row: Any, left: list[Memory], arrived: list[Memory]) -> None:
+        """Change the stored counts by one write to Mem0."""
+
+    def refresh_remote(self) -> None:
+        """Update what can be counted of a project at Mem0 without a call."""
+
+    def finish(self, *, whole: bool) -> None:
+        self.save(whole=whole)
+
+    def fail(self, problem: Problem) -> None:
+        self.update_row(fault=str(problem))
+
+    def update_row(self, **fields: Any) -> None:
+        self.model.objects.update_or_create(project=self.project, defaults=fields)
+
+    @classmethod
+    def register(cls) -> None:
+        """Have surveys, writes to Mem0 and changes of backend reach this counter."""
+        OPENERS.append(lambda stores, project: [cls(stores, project)])
+        listeners.ADJUSTERS.append(cls._adjust_projects)
+        connections.RESETTERS.append(lambda project: cls.model.objects.filter(project=project).delete())
+
+    @classmethod
+    def count_due(cls) -> int:
+        """Count the project that has waited longest, and say whether there was one."""
+        projects = Tenant.objects.filter(cls.scheduled, parent__isnull=False, parent__parent=None, deleted_at=None)
+        projects = projects.alias(due_at=F(f"{cls.model._meta.model_name}__due_at"))
+        due = projects.filter(Q(due_at=None) | Q(due_at__lte=timezone.now()))
+        project = due.order_by(F("due_at").asc(nulls_first=True)).first()
+        if project:
+            cls.count(project)
+        return int(project is not None)
+
+    @classmethod
+    def count(cls, project: Tenant) -> None:
+        # Put off first, so that a project whose count crashes cannot keep the others from their turn.
+        put_off = timezone.now() + LONG_INTERVAL
+        stored, _ = cls.model.objects.update_or_create(project=project, defaults={"due_at": put_off})
+        row = cls.model.objects.filter(pk=stored.pk)
+        counter = cls(Stores(SYSTEM.within(project.parts)), project)
+        interval = cls.interval
+        if counter.stores.uses_mem0:
+            counter.refresh_remote()
+        else:
+            if counter.count_local() > cls.large:
+                interval = LONG_INTERVAL
+            with transaction.atomic():
+                if row.exists():  # A change of backend deletes it, so a count of the former one is not stored.
+                    counter.save(whole=True)
+        row.filter(due_at=put_off).update(due_at=timezone.now() + interval)  # Unless someone has asked again meanwhile.
+
+    @classmethod
+    def _adjust_projects(cls, stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:
+        project_ids = {memory.project_id for memory in (*left, *arrived)}
+        for row in cls.model.objects.filter(project__in=project_ids).exclude(counted_at=None):
+            cls(stores, stores.projects[row.project_id]).adjust(
+                row,
+                [memory for memory in left if memory.project_id == row.project_id],
+                [memory for memory in arrived if memory.project_id == row.project_id],
+            )
