@@ -4,8 +4,10 @@ import os
 
 import hypothesis
 import pytest
+from django.contrib.contenttypes.management import create_contenttypes
 from django.core.cache import cache
 from django.core.management import call_command
+from django.db.models.signals import post_migrate
 from django.test import Client
 
 from memadmin import settings as real_settings
@@ -34,15 +36,22 @@ def lacking(what):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs {what}.")
 
 
+def pytest_configure():
+    gc.set_threshold(200_000)
+    # Nothing reads Django's permissions or content types, and each transactional test would end by making them anew.
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    post_migrate.disconnect(create_contenttypes)
+
+
 def pytest_collection_finish():
     """Spare the garbage collector its walks over every imported module."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
 def _fresh_cache():
     cache.clear()
+    outbound._lanes.clear()  # A new fake may get the port of one that has just timed out.
     activity.buffer.drain()
     recording.buffer.drain()
     sketch_cache.clear()

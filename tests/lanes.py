@@ -5,7 +5,8 @@
     pytest tests/test_x.py    every test in the file, slow or not, in one process
     pytest --slow -m sql      what CI runs again on PostgreSQL, with TEST_DATABASE_URL set
 
-pyproject.toml describes each marker. Some follow from others, or from a test's fixtures: see `add_implied_markers`.
+pyproject.toml describes each marker. A file sets one with `pytestmark`, and a folder with `pytest_itemcollected` in its
+conftest.py. Others are added here, so that nobody has to remember them.
 """
 
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests import databases
+from tests.live import Installation
 
 
 def pytest_addoption(parser):
@@ -21,8 +23,12 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_xdist_auto_num_workers(config):
-    """Start no workers for named tests, since each would take longer to start than most files take to run."""
-    return 0 if config.getoption("file_or_dir") else None
+    """Use one process for named tests and on PostgreSQL, and otherwise leave it to pytest-xdist.
+
+    A worker takes longer to start than most files take to run. On PostgreSQL an erasure waits for every older
+    transaction on the server, and so would wait for the other workers' tests.
+    """
+    return 0 if config.getoption("file_or_dir") or databases.SERVER else None
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,12 +36,23 @@ def pytest_collection_modifyitems(config, items):
     """Leave out the other database's tests, and the slow ones unless they were asked for or are all that was."""
     for item in items:
         add_implied_markers(item)
+    for item in first_database_tests(items):
+        item.add_marker("sql")
     yield  # pytest applies -k and -m here.
     other_database = "sqlite" if databases.SERVER else "postgresql"
     deselect(config, items, lambda item: has_marker(item, other_database))
     if not config.getoption("slow") and not all(has_marker(item, "slow") for item in items):
         named = named_paths(config)
         deselect(config, items, lambda item: has_marker(item, "slow") and item.path.resolve() not in named)
+
+
+@pytest.fixture(autouse=True)
+def _no_processes_in_the_fast_lane(request, monkeypatch):
+    def refuse(*args, **kwargs):
+        pytest.fail("This test starts memadmin in a process of its own. Mark it with `@pytest.mark.slow`.")
+
+    if not has_marker(request.node, "slow"):
+        monkeypatch.setattr(Installation, "__init__", refuse)
 
 
 def add_implied_markers(item):
@@ -47,6 +64,16 @@ def add_implied_markers(item):
         item.add_marker("slow")
     if is_transactional(item) or has_marker(item, "slow") or has_marker(item, "postgresql"):
         item.add_marker("sql")
+
+
+def first_database_tests(items):
+    """Return each file's first test that uses the database, so that every feature meets PostgreSQL at least once."""
+    by_file = {}
+    for item in items:
+        uses_database = "db" in item.fixturenames or has_marker(item, "django_db")
+        if uses_database and not (has_marker(item, "sqlite") or has_marker(item, "client")):
+            by_file.setdefault(item.path, item)
+    return by_file.values()
 
 
 def is_parameter(item, name):

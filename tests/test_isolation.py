@@ -25,6 +25,8 @@ from tests.agents.calling import Caller
 from tests.factories import TenantFactory
 from tests.pages import url
 
+pytestmark = pytest.mark.slow
+
 STEPS = 110
 PLACES = ("acme/bot", "acme/bot/web", "acme/bot/web-2", "acme-2/bot/web")  # Each one's name starts like another's.
 ROLES = ("viewer", "support", "auditor", "privacy", "admin")

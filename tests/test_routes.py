@@ -35,6 +35,8 @@ from tests.memories.helpers import as_role
 from tests.pages import url
 from tests.privacy.desk.steps import exported, receipt_without_clean_up
 
+pytestmark = pytest.mark.sql
+
 ADMINS = {"admin", "operator"}
 AUDITORS = {"auditor", "privacy", *ADMINS}
 WRITERS = {"support", "privacy", *ADMINS}

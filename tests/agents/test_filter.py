@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from memadmin.agents.api.conditions import KEYS
 from tests.factories import MemoryFactory
 
+pytestmark = pytest.mark.sql
+
 ANYONE = {"OR": [{owner: "*"} for owner in ("user_id", "agent_id", "run_id", "app_id")]}
 ROWS = {
     "a": {"metadata": {"priority": 1, "topic": "Food"}, "categories": ["diet"], "created_at": "2025-03-01T12:00Z"},

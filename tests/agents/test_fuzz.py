@@ -13,6 +13,8 @@ from ninja.responses import NinjaJSONEncoder
 from memadmin.agents.api.app import api
 from tests.agents.calling import Caller
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = 12
 SCHEMA = schemathesis.openapi.from_dict(json.loads(json.dumps(api.get_openapi_schema(), cls=NinjaJSONEncoder)))
 OPERATIONS = [result.ok() for result in SCHEMA.get_all_operations()]

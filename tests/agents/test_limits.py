@@ -17,6 +17,8 @@ from memadmin.tenants.reach import access_for
 from tests.agents.calling import Caller, refusals
 from tests.factories import MemoryFactory, StaffFactory
 
+pytestmark = pytest.mark.sql
+
 PING = "/v1/ping/"
 
 

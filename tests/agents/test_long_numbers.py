@@ -6,6 +6,8 @@ from memadmin.backends.filters import Condition, Field, Op
 from memadmin.backends.matching import matches
 from tests.backends.memories import make
 
+pytestmark = pytest.mark.sql
+
 SIZES = [5, 2**53, 2**53 + 1, 1234567890123456788, 1234567890123456789, 10**19 - 1, 1e19, 10**19 + 1, 10**400]
 NUMBERS = [*SIZES, *(-size for size in SIZES)]
 RANGES = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}

@@ -3,6 +3,8 @@ import pytest
 from tests.agents.calling import Caller, refusals
 from tests.factories import MemoryFactory, TenantFactory
 
+pytestmark = pytest.mark.sql
+
 ALICE = {"user_id": "alice"}
 
 

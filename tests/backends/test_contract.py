@@ -11,6 +11,8 @@ from memadmin.backends.rows import to_row
 from memadmin.core.errors import Invalid
 from tests.backends.memories import PROJECT, found, listed, make, put, write
 
+pytestmark = pytest.mark.sql
+
 WEB = Scope(PROJECT, frozenset({"web"}))
 
 

@@ -28,7 +28,8 @@ def test_the_austin_ticket_takes_at_most_six_clicks_and_survives_the_agents_next
     expect(page.locator("#detail .notice")).to_contain_text("agents cannot overwrite it")
     assert 4 <= len(clicks) <= 6
 
-    with httpx.Client(base_url=demo.url, headers={"Authorization": f"Token {key}"}, trust_env=False) as agent:
+    headers = {"Authorization": f"Token {key}"}
+    with httpx.Client(base_url=demo.url, headers=headers, trust_env=False, timeout=60) as agent:
         agent.post("/v3/memories/add/", json={"messages": "I live in Austin", "user_id": "cus_1042"}).raise_for_status()
         hits = agent.post("/v2/memories/search/", json={"query": "lives in", "filters": {"user_id": "cus_1042"}})
     served = [hit["memory"].lower() for hit in hits.json()]

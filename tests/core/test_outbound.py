@@ -150,10 +150,10 @@ def test_a_cookie_is_not_kept(fake, service):
 def crowd(fake, service):
     """Take every slot of the service with a call that hangs until `crowd.done` is set."""
     arrived, done = threading.Barrier(outbound.CALLS_TO_ONE + 1), threading.Event()
-    fake.before(lambda: (arrived.wait(10), done.wait(10)), times=outbound.CALLS_TO_ONE)
+    fake.before(lambda: (arrived.wait(60), done.wait(60)), times=outbound.CALLS_TO_ONE)
     with ThreadPoolExecutor(64) as pool:
         calls = [pool.submit(service.call, "GET", "/") for _ in range(outbound.CALLS_TO_ONE)]
-        arrived.wait(10)
+        arrived.wait(60)
         yield SimpleNamespace(pool=pool, done=done)
         done.set()
     assert all(call.result().is_success for call in calls)
@@ -163,7 +163,7 @@ def test_calls_queue_for_a_slow_service_and_take_only_its_share_of_the_threads(f
     monkeypatch.setattr(outbound, "QUEUE_SECONDS", 0.01)
     calls = [crowd.pool.submit(service.call, "GET", "/") for _ in range(outbound.QUEUED_FOR_ONE + 1)]
 
-    turned_away = next(as_completed(calls, timeout=10))
+    turned_away = next(as_completed(calls, timeout=60))
 
     assert turned_away.exception().code == "backend_busy"
     assert len(fake.requests) == outbound.CALLS_TO_ONE

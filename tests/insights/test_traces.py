@@ -18,6 +18,8 @@ from tests.factories import MemoryFactory
 from tests.memories.helpers import correct
 from tests.pages import person_url, url
 
+pytestmark = pytest.mark.sql
+
 QUERY = "Which town is <b>home</b>?"
 
 

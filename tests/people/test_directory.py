@@ -10,6 +10,8 @@ from memadmin.tenants.reach import Reach
 from tests.factories import MemoryFactory
 from tests.memories.helpers import as_role, correct
 
+pytestmark = pytest.mark.sql
+
 
 def reach(access=COMMAND):
     return Reach(access, Permission.READ)

@@ -10,6 +10,10 @@ from memadmin.privacy.erasure import starting
 from memadmin.privacy.erasure.models import Erasure
 
 
+def pytest_itemcollected(item):
+    item.add_marker("sql")
+
+
 @pytest.fixture
 def erase(run, transactional_db):
     """Erase by command, and return the receipt. A clean-up cannot run inside a test's transaction."""

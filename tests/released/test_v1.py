@@ -16,6 +16,8 @@ from tests.factories import TenantFactory
 from tests.live import Installation
 from tests.pages import url
 
+pytestmark = pytest.mark.slow
+
 V1 = Path(__file__).parent / "v1"
 ALLERGY = "Is allergic to peanuts"  # A retention rule removed it, and it was held when she said it again.
 

@@ -93,9 +93,10 @@ def test_the_demo_starts_in_a_folder_of_its_own_even_after_a_start_that_was_kill
     killed = Installation(tmp_path, command=[sys.executable, "-c", KILLED_WHILE_SEEDING], **env)
     assert killed.attempt("serve", "--demo", "--port", 0).returncode == -9
 
-    with Installation(tmp_path, **env).serve("--demo") as server, httpx.Client(follow_redirects=True) as browser:
+    browser = httpx.Client(follow_redirects=True, timeout=60)
+    with Installation(tmp_path, **env).serve("--demo") as server, browser:
         browser.get(server.link)
-        page = browser.post(server.link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"]}, timeout=60)
+        page = browser.post(server.link, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
         assert page.status_code == 200
         assert "Larkspur" in page.text
         assert re.search("made.up", page.text, re.IGNORECASE)

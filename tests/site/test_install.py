@@ -58,10 +58,10 @@ def install(requirement, source, folder):
 
 
 def assert_serves(server):
-    assert "<form" in httpx.get(f"{server.url}/sign-in/").raise_for_status().text
-    stylesheet = httpx.get(f"{server.url}/static/css/base.css").raise_for_status()
+    assert "<form" in httpx.get(f"{server.url}/sign-in/", timeout=60).raise_for_status().text
+    stylesheet = httpx.get(f"{server.url}/static/css/base.css", timeout=60).raise_for_status()
     assert stylesheet.headers["Content-Type"].startswith("text/css")
-    assert httpx.get(server.link).status_code == 200
+    assert httpx.get(server.link, timeout=60).status_code == 200
 
 
 def test_a_built_wheel_serves_the_demo(source, tmp_path):

@@ -104,6 +104,7 @@ def test_a_request_and_its_error_are_logged_under_its_id(client, caplog, monkeyp
     assert f"[{known_by}]: 500 at healthz" in DiscreetFormatter().format(caplog.records[0])
 
 
+@pytest.mark.slow
 def test_djangos_deployment_check_is_clean_behind_https(tmp_path):
     site = Installation(tmp_path, MEMADMIN_BASE_URL="https://memadmin.example.com")
     assert "no issues" in site.run("check", "--deploy", "--fail-level", "WARNING")

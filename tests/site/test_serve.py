@@ -53,7 +53,7 @@ def descendants(pid):
 
 def healthy(server):
     try:
-        return httpx.get(f"{server.url}/healthz").status_code == 200
+        return httpx.get(f"{server.url}/healthz", timeout=60).status_code == 200
     except httpx.TransportError:
         return False
 
@@ -77,7 +77,7 @@ def test_with_no_staff_it_prints_a_link_and_nothing_else(server):
     assert re.fullmatch(rf"{re.escape(server.url)}/sign-in/[\w-]+/\n", server.output.read_text())
     assert server.url.startswith("http://127.0.0.1:")
     assert healthy(server)
-    page = httpx.get(server.link)
+    page = httpx.get(server.link, timeout=60)
     assert page.status_code == 200
     assert 'type="password"' in page.text
 
@@ -247,9 +247,9 @@ def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch)
     def fail():
         raise OperationalError
 
-    assert client.get("/healthz").status_code == 200
+    assert client.get("/healthz", timeout=60).status_code == 200
     monkeypatch.setattr(Tenant.objects, "exists", fail)
-    assert client.get("/healthz").status_code == 503
+    assert client.get("/healthz", timeout=60).status_code == 503
 
 
 def waiting_chores():

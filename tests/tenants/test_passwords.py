@@ -120,6 +120,7 @@ def test_no_password_is_tried_for_a_client_without_an_address(db, settings, prox
     assert client.post(url("account_login"), {"login": ANA, "password": "a guess"}).status_code == status
 
 
+@pytest.mark.slow
 def test_processes_share_one_limit(tmp_path):
     memadmin(tmp_path, "staff", "list")
     with ThreadPoolExecutor() as pool:

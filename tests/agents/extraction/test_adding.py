@@ -19,6 +19,7 @@ from memadmin.people.models import Person, person_digest
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller, texts
 from tests.factories import MemoryFactory
+from tests.live import wait_for
 from tests.pages import url
 from tests.privacy.desk.steps import stop_remembering
 
@@ -156,10 +157,11 @@ def test_with_no_instructions_a_lasting_failure_stores_the_turns_and_says_why(ap
 
 def test_a_queue_does_not_wait_again_for_an_endpoint_that_just_timed_out(api, chat, settings):
     settings.EXTRACTOR_SECONDS = 0.05
-    chat.delay(5)
+    chat.delay(60)
     add(api, "One")
     add(api, "Two")
     work()
+    wait_for(lambda: chat.requests, "the fake to note the call that timed out")
     assert (len(chat.requests), api.everything()) == (1, [])
     assert list(Extraction.objects.values_list("state", "waits")) == [("running", 1)] * 2
 

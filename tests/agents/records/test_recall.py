@@ -9,6 +9,8 @@ from memadmin.memories import pruning
 from memadmin.people import aliases
 from memadmin.people.models import Person
 
+pytestmark = pytest.mark.sql
+
 RECORDS = [
     {"id": "a", "observed_at": 1000, "text": "Die Straße in İzmir", "tags": ["x", "y"], "user_id": "alice"},
     {"id": "c", "observed_at": 2000, "text": "ΟΔΟΣ of green tea", "tags": ["X"], "content": {"hidden": "needle"}},

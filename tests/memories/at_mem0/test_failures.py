@@ -3,6 +3,7 @@ import pytest
 from memadmin.people.models import person_digest
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
+from tests.live import wait_for
 from tests.pages import htmx, listed, person_url, url
 
 
@@ -50,4 +51,5 @@ def test_a_backend_that_timed_out_is_not_waited_for_beside_others(sign_in, mem0,
         assert ("took too long" in response.text, "at least 1" in response.text) == (True, True)
     for address in (url("memories", at=other_project.path), person_url(local)):
         assert "took too long" not in operator.get(address).text
+    wait_for(lambda: mem0.requests, "the fake to note the call that timed out")
     assert len(mem0.requests) == 1

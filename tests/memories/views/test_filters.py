@@ -5,6 +5,8 @@ from memadmin.people import directory
 from tests.factories import MemoryFactory
 from tests.pages import find, listed, url
 
+pytestmark = pytest.mark.sql
+
 MEMORIES = {
     "a": {"agent_id": "bot", "run_id": "r1", "tags": ["vip"], "metadata": {"priority": 1, "plan": "Gold"}},
     "b": {"user_id": "bob", "categories": ["food"], "metadata": {"priority": 3}, "expiration_date": "2001-01-01"},

@@ -13,6 +13,8 @@ from memadmin.people import directory
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import Page, htmx, peek, person_url, url
 
+pytestmark = pytest.mark.sql
+
 HOSTILE = "\"'></textarea><blink onblink=1>{{ 7|add:7 }}{0}%s"
 
 
@@ -69,6 +71,7 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
         assert not [tag for tag, attrs in Page(response).elements if tag == "blink" or "onblink" in attrs], address
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "names"),
     [

@@ -8,6 +8,8 @@ from memadmin.memories import editing, trash
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, listed, pages, person_url, url
 
+pytestmark = pytest.mark.sql
+
 MOST_QUERIES = 33
 
 

@@ -6,6 +6,8 @@ from memadmin.people import directory
 from tests.factories import MemoryFactory
 from tests.pages import find, htmx, listed, url
 
+pytestmark = pytest.mark.sql
+
 
 @pytest.fixture
 def zoe(app, other_app):

@@ -11,6 +11,10 @@ from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup import ledger
 
 
+def pytest_itemcollected(item):
+    item.add_marker("sql")
+
+
 class History:
     """Goes back in time as a restore does, on either database, by rolling a transaction back."""
 

@@ -17,7 +17,10 @@ from tests.privacy.conftest import stored as every_row
 from tests.privacy.desk.steps import stop_remembering
 from tests.site.partners.steps import call, delete, fresh, work_off
 
-pytestmark = pytest.mark.django_db(transaction=True)  # A clean-up cannot run inside a test's transaction.
+pytestmark = [
+    pytest.mark.django_db(transaction=True),
+    pytest.mark.sql,
+]  # A clean-up cannot run inside a test's transaction.
 
 
 def test_deleting_offers_an_export_and_ends_in_a_receipt_that_stays(sign_in, app, other_app, run):
