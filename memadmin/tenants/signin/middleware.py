@@ -17,7 +17,8 @@ class RequireTotpMiddleware(MiddlewareMixin):
     """Asked on each request, so that a tenant's new rule also reaches sessions that are open."""
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *args: Any) -> HttpResponse | None:
-        if getattr(view, "gate", "public") == "public" or not isinstance(staff := request.user, Staff):
+        staff = request.user
+        if getattr(view, "gate", "public") == "public" or not isinstance(staff, Staff):
             return None
         if staff.encrypted_totp or (request.resolver_match and request.resolver_match.url_name in BEFORE_SETTING_UP):
             return None

@@ -21,10 +21,10 @@ HASHES = 2  # For every try, so that its time does not tell how many accounts th
 
 
 def opened_by(email: str, password: str, *, client: str, among: Among = bool) -> list[Staff]:
-    """The address's accounts that have this password. One with no role left is closed."""
-    accounts = list(
-        filter(among, Staff.objects.filter(email=(email := email.lower())).select_related("home").order_by("pk"))
-    )
+    """Return the address's accounts that have this password. One with no role left is closed."""
+    email = email.lower()
+    candidates = Staff.objects.filter(email=email).select_related("home").order_by("pk")
+    accounts = [staff for staff in candidates if among(staff)]
     throttle.CLIENTS.take(client)
     _take_guess(email, accounts)
     opened = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
@@ -53,8 +53,9 @@ def set_password(staff: Staff, password: str) -> None:
 
 def ask_for_reset(email: str, *, client: str, among: Among = bool) -> None:
     """The worker sends the mail, so neither the answer nor its time tells whether the address has an account."""
+    email = email.lower()
     throttle.CLIENTS.take(client)
-    throttle.RESETS.take(email := email.lower())
+    throttle.RESETS.take(email)
     for staff in Staff.objects.filter(email=email, is_active=True, memberships__isnull=False).distinct():
         if among(staff):
             mail_reset.enqueue(staff.pk)

@@ -25,7 +25,7 @@ Attempt = dict[str, str]  # Kept in the session between the two halves.
 
 
 def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
-    """Where to send the browser, and what its return must match."""
+    """Return where to send the browser, and what its return must match."""
     attempt = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "verifier")}
     attempt |= {"callback": callback, "host": host.chain if host else ""}
     challenge = base64.urlsafe_b64encode(hashlib.sha256(attempt["verifier"].encode()).digest()).decode().rstrip("=")
@@ -43,7 +43,7 @@ def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
 
 
 def finish(attempt: Attempt | None, host: Tenant | None, *, state: str, code: str) -> Staff:
-    """The member of staff whose address the provider vouches for. It creates nobody."""
+    """Return the member of staff whose address the provider vouches for. It creates nobody."""
     here = host.chain if host else ""
     if (
         not attempt
@@ -142,6 +142,7 @@ def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = 
         raise refused if failure.code == "backend_key" else failure from None
     if response.is_error:
         raise refused
-    if not isinstance(answer := service.json(response), dict):
+    answer = service.json(response)
+    if not isinstance(answer, dict):
         raise service.garbled()
     return answer

@@ -31,12 +31,12 @@ def new_secret() -> str:
 
 
 def uri(secret: str, *, email: str, issuer: str) -> str:
-    """What the QR code says to an authenticator app."""
+    """Return what the QR code says to an authenticator app."""
     return _generator(secret).get_provisioning_uri(email, issuer.replace(":", " "))
 
 
 def is_required(staff: Staff) -> bool:
-    """Whether any of their roles is held at or below a tenant that requires it."""
+    """Return whether any of their roles is held at or below a tenant that requires it."""
     return staff.memberships.filter(
         Q(tenant__require_totp=True)
         | Q(tenant__parent__require_totp=True)
@@ -46,8 +46,9 @@ def is_required(staff: Staff) -> bool:
 
 @transaction.atomic
 def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
-    """Returns the recovery codes. Sessions that never gave a code end."""
-    if not (step := _step_of(secret, _plain(code))):
+    """Turn on two-step sign-in, and return the recovery codes. Sessions that never gave a code end."""
+    step = _step_of(secret, _plain(code))
+    if not step:
         raise Invalid("That code is wrong. Check that your phone's clock is right.", field="code")
     staff.encrypted_totp, staff.totp_step = encrypt(secret), step
     staff.save(update_fields=["encrypted_totp", "totp_step"])
@@ -85,7 +86,7 @@ def turn_off(staff: Staff, code: str) -> None:
 
 @transaction.atomic
 def reset(access: Access, staff: Staff) -> None:
-    """For someone who has lost both their phone and their recovery codes."""
+    """Turn off two-step sign-in for someone who has lost both their phone and their recovery codes."""
     require_keeper(access, staff)
     if access.actor.ref == staff.actor.ref:
         raise Conflict("Turn off your own under Account security, which asks for a code.")
@@ -103,7 +104,8 @@ def _clear(access: Access, staff: Staff) -> None:
 @transaction.atomic
 def _spend(pk: int, code: str) -> bool:
     staff = Staff.objects.select_for_update().get(pk=pk)
-    if (digest := keyed_hash("recovery", pk, code)) in staff.recovery_digests:
+    digest = keyed_hash("recovery", pk, code)
+    if digest in staff.recovery_digests:
         staff.recovery_digests.remove(digest)
         events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
     elif staff.encrypted_totp and (step := _step_of(_secret_of(staff), code)) > staff.totp_step:
@@ -130,7 +132,7 @@ def _issue_codes(staff: Staff) -> list[str]:
 
 
 def _step_of(secret: str, code: str) -> int:
-    """The half-minute that the code is for, or 0. A clock may be one step out."""
+    """Return the half-minute that the code is for, or 0. A clock may be one step out."""
     now, generator = int(timezone.now().timestamp()) // PERIOD, _generator(secret)
     steps = (now + 1, now, now - 1)
     return next((step for step in steps if hmac.compare_digest(generator.generate(step * PERIOD), code.encode())), 0)

@@ -43,16 +43,18 @@ ELSEWHERE = "This link is not for this address. Open it just as it was sent."
 def sign_in(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
         return sessions.redirect_to_next(request, "home")
-    wanted = sessions.get_next_url(request)
-    form, opened, here = SignInForm(bound(request)), [], partial(hosts.admits, request)
+    next_url = sessions.get_next_url(request)
+    form = SignInForm(bound(request))
+    accounts = []
     if form.is_valid():
         with errors_on(form):
             email, password = form.cleaned_data["login"], form.cleaned_data["password"]
-            opened = passwords.opened_by(email, password, client=throttle.client_of(request), among=here)
-    for staff in opened:
-        if len(opened) == 1 or str(staff.pk) == request.POST.get("account"):
-            return sessions.begin_sign_in(request, staff, wanted)
-    context = {"form": form, "accounts": opened, "next": wanted, "sso": bool(settings.OIDC_ISSUER)}
+            client = throttle.client_of(request)
+            accounts = passwords.opened_by(email, password, client=client, among=partial(hosts.admits, request))
+    for staff in accounts:
+        if len(accounts) == 1 or str(staff.pk) == request.POST.get("account"):
+            return sessions.begin_sign_in(request, staff, next_url)
+    context = {"form": form, "accounts": accounts, "next": next_url, "sso": bool(settings.OIDC_ISSUER)}
     return render(request, "account/login.html", context)
 
 
@@ -78,11 +80,12 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     link = links.find_link(token)
     if link.staff and not hosts.admits(request, link.staff):
         raise NotFound(ELSEWHERE, code="bad_link")
-    form = (NewPasswordForm if link.resets else forms.Form if link.staff else OperatorForm)(bound(request))
+    form_class = forms.Form if link.staff else OperatorForm
+    form = NewPasswordForm(bound(request)) if link.resets else form_class(bound(request))
     if form.is_valid():
-        given = form.cleaned_data
-        password = given.get("password1") or given.get("password", "")
-        return sessions.begin_sign_in(request, links.use_link(token, email=given.get("email", ""), password=password))
+        password = form.cleaned_data.get("password1") or form.cleaned_data.get("password", "")
+        staff = links.use_link(token, email=form.cleaned_data.get("email", ""), password=password)
+        return sessions.begin_sign_in(request, staff)
     context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
     if link.staff and not hosts.tenant_of(request):
         context["brand"] = branding.of_staff(link.staff)
@@ -92,7 +95,8 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
 @public
 @form_view
 def forgotten(request: HttpRequest) -> HttpResponse:
-    form, asked = EmailForm(bound(request)), False
+    form = EmailForm(bound(request))
+    asked = False
     if settings.SENDS_MAIL and form.is_valid():
         with errors_on(form):
             passwords.ask_for_reset(
@@ -105,7 +109,8 @@ def forgotten(request: HttpRequest) -> HttpResponse:
 @public
 @form_view
 def invitation(request: HttpRequest, token: str) -> HttpResponse:
-    found, visitor = invitations.find(token), request.user if isinstance(request.user, Staff) else None
+    found = invitations.find(token)
+    visitor = request.user if isinstance(request.user, Staff) else None
     if not hosts.serves(request, found.tenant):
         raise NotFound(ELSEWHERE, code="bad_link")
     account = invitations.account_for(found, visitor)
@@ -163,7 +168,8 @@ def sign_out(request: StaffRequest) -> HttpResponse:
 @form_view
 @shown_once(RECOVERY_CODES, onward="security")
 def security(request: StaffRequest) -> HttpResponse:
-    staff, form = request.user, CodeForm(bound(request))
+    staff = request.user
+    form = CodeForm(bound(request))
     if staff.encrypted_totp and form.is_valid():
         with errors_on(form):
             if "off" not in request.POST:
@@ -194,7 +200,8 @@ def set_password(request: StaffRequest) -> HttpResponse:
 @form_view
 @shown_once(RECOVERY_CODES, onward="security")
 def totp_on(request: StaffRequest) -> HttpResponse:
-    if (staff := request.user).encrypted_totp:
+    staff = request.user
+    if staff.encrypted_totp:
         return redirect("security")
     secret = decrypt(request.session.setdefault("totp", encrypt(totp.new_secret())))
     asks_password = staff.has_usable_password() and not sessions.is_fresh(request)

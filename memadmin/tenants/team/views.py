@@ -76,7 +76,8 @@ def totp_rule(request: StaffRequest) -> HttpResponse:
 @form_view
 @shown_once(RESET_LINK, onward="member", with_pk=True)
 def member(request: StaffRequest, pk: int) -> HttpResponse:
-    access, (who, held) = request.full_access, staff.get_member(request.access, pk)
+    access = request.full_access
+    who, held = staff.get_member(request.access, pk)
     act = request.POST.get("act")
     form = RoleForm(request.access, request.POST if act == "add" else None)
     keeper = who != request.user and staff.is_keeper(access, who)
@@ -117,14 +118,15 @@ def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: 
     if act == "remove_all":
         staff.remove(access, held)
         return "The role is removed." if len(held) == 1 else f"{len(held)} roles are removed."
-    if not (one := next((each for each in held if str(each.pk) == request.POST.get("held")), None)):
+    chosen = next((membership for membership in held if str(membership.pk) == request.POST.get("held")), None)
+    if not chosen:
         raise NotFound("They no longer hold that role.")
     if act == "remove":
-        staff.remove(access, [one])
+        staff.remove(access, [chosen])
         return "The role is removed."
     if request.POST.get("role") not in Role.values:
         raise Invalid("Choose a role.")
-    staff.change_role(access, one, Role(request.POST["role"]))
+    staff.change_role(access, chosen, Role(request.POST["role"]))
     return "The role is changed."
 
 
