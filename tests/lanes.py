@@ -56,14 +56,15 @@ def _no_processes_in_the_fast_lane(request, monkeypatch):
 
 
 def add_implied_markers(item):
-    """Mark a test `slow` if it needs a client or the model, and `sql` if it commits or may start a process."""
-    if has_marker(item, "client"):
-        item.add_marker("slow")
-        return
+    """Add `slow` and `sql` where they follow from a test's other markers and its fixtures."""
     if "model" in item.fixturenames and not is_parameter(item, "model"):
         item.add_marker("slow")
-    if is_transactional(item) or has_marker(item, "slow") or has_marker(item, "postgresql"):
+    is_client_or_sweep = has_marker(item, "client") or has_marker(item, "sweep")
+    uses_processes_or_vectors = has_marker(item, "slow") and not is_client_or_sweep
+    if uses_processes_or_vectors or is_transactional(item) or has_marker(item, "postgresql"):
         item.add_marker("sql")
+    if is_client_or_sweep:
+        item.add_marker("slow")
 
 
 def first_database_tests(items):
@@ -71,7 +72,7 @@ def first_database_tests(items):
     by_file = {}
     for item in items:
         uses_database = "db" in item.fixturenames or has_marker(item, "django_db")
-        if uses_database and not (has_marker(item, "sqlite") or has_marker(item, "client")):
+        if uses_database and not (has_marker(item, "sqlite") or has_marker(item, "slow")):
             by_file.setdefault(item.path, item)
     return by_file.values()
 

@@ -25,7 +25,7 @@ from tests.agents.calling import Caller
 from tests.factories import TenantFactory
 from tests.pages import url
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.sweep, pytest.mark.sql]
 
 STEPS = 110
 PLACES = ("acme/bot", "acme/bot/web", "acme/bot/web-2", "acme-2/bot/web")  # Each one's name starts like another's.

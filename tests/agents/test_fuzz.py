@@ -13,7 +13,7 @@ from ninja.responses import NinjaJSONEncoder
 from memadmin.agents.api.app import api
 from tests.agents.calling import Caller
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.sweep, pytest.mark.sql]
 
 EXAMPLES = 12
 SCHEMA = schemathesis.openapi.from_dict(json.loads(json.dumps(api.get_openapi_schema(), cls=NinjaJSONEncoder)))

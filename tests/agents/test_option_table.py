@@ -112,6 +112,7 @@ def example(operation, name):
     return {name: VALUES.get(name, True)}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("operation", "target"),
     [

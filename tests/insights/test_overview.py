@@ -23,6 +23,8 @@ from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import url
 from tests.worker import run_surveys
 
+pytestmark = pytest.mark.sql
+
 
 def look(client, **query):
     storing.flush()

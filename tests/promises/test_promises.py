@@ -437,7 +437,7 @@ class Promises(RuleBasedStateMachine):
         return b"".join(answer.getvalue() for answer in answers).decode()
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize(("backend", "share"), [("local", 6), ("platform", 30), ("mem0_server", 30)])
 def test_every_promise_holds_after_any_mix_of_acts(
     request, backend, share, transactional_db, connect, monkeypatch, tmp_path

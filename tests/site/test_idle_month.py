@@ -14,6 +14,8 @@ from memadmin.tenants.connections import Wanted
 from tests.factories import TenantFactory
 from tests.worker import Worker
 
+pytestmark = pytest.mark.sweep
+
 START = datetime(2027, 3, 1, tzinfo=UTC)
 # A listing takes ten calls, as it does for 2,000 memories in pages of 200. Smaller pages keep the test quick.
 MEMORIES, PAGE, PEOPLE = 40, 4, 20

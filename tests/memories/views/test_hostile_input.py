@@ -71,7 +71,7 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
         assert not [tag for tag, attrs in Page(response).elements if tag == "blink" or "onblink" in attrs], address
 
 
-@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("route", "names"),
     [
