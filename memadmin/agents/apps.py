@@ -1,4 +1,4 @@
-"""Adds this package's checks to those that a write must pass."""
+"""The app's configuration."""
 
 from django.apps import AppConfig
 
@@ -7,5 +7,6 @@ class AgentsConfig(AppConfig):
     name = "memadmin.agents"
 
     def ready(self) -> None:
-        from memadmin.agents import activity, quota  # noqa: F401  They register an observer and a check.
-        from memadmin.agents.extraction import cancelling  # noqa: F401  It registers its sweeper.
+        """Import the modules that register a job handler, a write check or a listener."""
+        from memadmin.agents import activity, quota  # noqa: F401
+        from memadmin.agents.extraction import cancelling, drawing  # noqa: F401

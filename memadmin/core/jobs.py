@@ -1,9 +1,10 @@
 """Long work: a row with a cursor and a lease, so that it shows progress and outlives a killed worker."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any, TypeVar
 
 from django.apps import apps
 from django.db import DatabaseError, models, transaction
@@ -39,8 +40,8 @@ class Job(models.Model):
         abstract = True
 
     def steps(self) -> Iterator[int]:
-        """Work on from `self.position`, yielding each new position. A step must be safe to repeat."""
-        raise NotImplementedError
+        """Return the steps that are left, from the function that is this model's `job_handler`."""
+        return HANDLERS[type(self)](self)
 
     def start(self) -> None:
         """Queue a draft, or a failed job to go on from where it stopped. Starting twice does nothing."""
@@ -92,6 +93,25 @@ class Job(models.Model):
 
     def _row(self) -> models.QuerySet:
         return type(self)._default_manager.filter(pk=self.pk)
+
+
+JobT = TypeVar("JobT", bound=Job)
+Handler = Callable[[JobT], Iterator[int]]
+
+HANDLERS: dict[type[Job], Handler[Any]] = {}
+
+
+def job_handler(model: type[JobT]) -> Callable[[Handler[JobT]], Handler[JobT]]:
+    """Register the function that does a model's jobs. Its module must be imported by its app's `AppConfig.ready`.
+
+    The function works on from `job.position`, and yields each new position. A step must be safe to repeat.
+    """
+
+    def register(handler: Handler[JobT]) -> Handler[JobT]:
+        HANDLERS[model] = handler
+        return handler
+
+    return register
 
 
 @task()

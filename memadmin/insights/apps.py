@@ -1,4 +1,4 @@
-"""Adds this package's checks to those that a write must pass."""
+"""The app's configuration."""
 
 from django.apps import AppConfig
 
@@ -7,8 +7,9 @@ class InsightsConfig(AppConfig):
     name = "memadmin.insights"
 
     def ready(self) -> None:
-        from memadmin.insights.corrections import copies, held, screening  # noqa: F401  These register their checks.
-        from memadmin.insights.overview import counting  # noqa: F401  These register readers of a survey too.
+        """Import the modules that register a job handler, a write check, a listener or a survey's reader."""
+        from memadmin.insights.corrections import copies, held, retractions, screening  # noqa: F401
+        from memadmin.insights.overview import counting  # noqa: F401
         from memadmin.insights.review import rules, scanning  # noqa: F401
-        from memadmin.memories import pruning, subjects  # noqa: F401
-        from memadmin.privacy.retention import triage  # noqa: F401
+        from memadmin.insights.surveys import jobs  # noqa: F401
+        from memadmin.insights.undo import rollbacks  # noqa: F401

@@ -13,6 +13,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.core.jobs import job_handler
 from memadmin.memories import editing, events, finding, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.models import Batch
@@ -116,6 +117,7 @@ def undo(access: Access, batch: Batch) -> Batch:
     return opposite
 
 
+@job_handler(Batch)
 def work(batch: Batch) -> Iterator[int]:
     act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket, retract=batch.retract), batch)
     position = batch.position

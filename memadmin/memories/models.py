@@ -1,6 +1,5 @@
 """What memadmin keeps about memories, whichever backend holds them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -71,22 +70,12 @@ class Batch(Job):
         """Whether it failed with work left. Its last change may have been confirmed since."""
         return self.state == self.State.FAILED and self.changed < self.total
 
-    def steps(self) -> Iterator[int]:
-        from memadmin.memories import bulk  # Late, because the services import this module.
-
-        return bulk.work(self)
-
 
 class PeopleScan(Job):
     """Reads people, with their names and email addresses, out of the memories already stored."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     clears = models.BooleanField(default=True)  # Whether what was found before no longer counts.
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.memories import subjects
-
-        return subjects.scan(self)
 
 
 class Copy(Job):
@@ -104,11 +93,6 @@ class Copy(Job):
     @property
     def stopped(self) -> bool:
         return self.state == self.State.FAILED
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.memories.transfer import copies
-
-        return copies.work(self)
 
 
 class Revision(AboutMemory):

@@ -18,6 +18,7 @@ from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Problem
+from memadmin.core.jobs import job_handler
 from memadmin.memories import events
 from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
@@ -84,6 +85,7 @@ OPENERS.append(lambda stores, project: [ScanRetrier(stores, project)])
 connections.RESETTERS.append(_restart_scans)
 
 
+@job_handler(PeopleScan)
 def scan(job: PeopleScan) -> Iterator[int]:
     """After a kill it starts over, which is safe: the newest memory's details win in any order."""
     stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0

@@ -1,4 +1,4 @@
-"""Adds this package's check of a deployment, and its part in a delete-all."""
+"""The app's configuration."""
 
 from django.apps import AppConfig
 
@@ -7,6 +7,7 @@ class SiteConfig(AppConfig):
     name = "memadmin.site"
 
     def ready(self) -> None:
-        from memadmin.site import checks  # noqa: F401  It registers itself.
-        from memadmin.site.backup import delete_alls  # noqa: F401  So do these.
+        """Import the modules that register a system check, a listener or a survey's reader."""
+        from memadmin.site import checks  # noqa: F401
+        from memadmin.site.backup import delete_alls  # noqa: F401
         from memadmin.site.partners import census  # noqa: F401

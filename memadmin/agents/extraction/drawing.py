@@ -24,6 +24,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, outbound
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, Forbidden, Unavailable
+from memadmin.core.jobs import job_handler
 from memadmin.core.times import to_iso
 from memadmin.memories import checks, editing
 from memadmin.memories.ledger import Act
@@ -97,6 +98,7 @@ def begin(
     return call
 
 
+@job_handler(Extraction)
 def work(job: Extraction) -> Iterator[int]:
     """Draw and store the facts. The add was acknowledged, so a suspension only makes it wait."""
     try:

@@ -1,6 +1,5 @@
 """A project's extractor, its jobs, and the messages that facts were drawn from."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -33,11 +32,6 @@ class Extraction(Job):
     instructed = models.BooleanField(default=False)  # Whether the add, or its project at the time, had instructions.
     waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
     retryable = models.BooleanField(default=False)  # It failed for want of the model, and keeps its messages.
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.agents.extraction import drawing  # Late, because the services import this module.
-
-        return drawing.work(self)
 
     def hold(self, seconds: float) -> bool:
         """Keep the lease through a call that may outlast it. False if another worker has the job by now."""

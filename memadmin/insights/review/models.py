@@ -1,7 +1,5 @@
 """The queue's items, and how far the search for them has come."""
 
-from collections.abc import Iterator
-
 from django.db import models
 from django.utils import timezone
 
@@ -66,8 +64,3 @@ class Scan(Job):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     after = models.PositiveBigIntegerField(default=0)  # The key of the last person done.
     cursor = models.CharField(max_length=200, blank=True)  # Within the next one's memories.
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.insights.review import scanning  # Late, because the services import this module.
-
-        return scanning.work(self)

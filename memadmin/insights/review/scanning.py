@@ -12,6 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Unavailable
+from memadmin.core.jobs import job_handler
 from memadmin.insights.review import examining
 from memadmin.insights.review.following import WINDOW, group_by_owner
 from memadmin.insights.review.models import HAS_WRITE, Item, Scan
@@ -107,6 +108,7 @@ def start_due() -> None:
             start(SYSTEM, project)
 
 
+@job_handler(Scan)
 def work(scan: Scan) -> Iterator[int]:
     """Each person in turn, and last the memories that are nobody's."""
     if scan.project.closed:

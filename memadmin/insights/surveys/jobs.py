@@ -8,11 +8,13 @@ from django.utils import timezone
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem, Unavailable
+from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.stores import Stores
 
 
+@job_handler(Survey)
 def work(survey: Survey) -> Iterator[int]:
     stores = Stores(SYSTEM.within(survey.project.parts))
     if not stores.uses_mem0:

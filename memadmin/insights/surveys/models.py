@@ -1,7 +1,5 @@
 """The job that lists a project at Mem0."""
 
-from collections.abc import Iterator
-
 from django.db import models
 
 from memadmin.core.jobs import Job
@@ -20,8 +18,3 @@ class Survey(Job):
     def percent(self) -> int:
         """Return how far it has come. Pages show no more, since an app's staff must not learn the project's size."""
         return min(100 * self.position // self.total, 99) if self.total else 0
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.insights.surveys import jobs  # Late, because the services import this module.
-
-        return jobs.work(self)

@@ -1,7 +1,5 @@
 """A rollback, and its verdict on each memory. Neither holds text, or an id that agents chose."""
 
-from collections.abc import Iterator
-
 from django.db import models
 
 from memadmin.core.jobs import Job
@@ -35,11 +33,6 @@ class Rollback(Job):
     confirmed = models.BooleanField(default=False)
     ticket = models.CharField(max_length=40, blank=True)
     retract = models.BooleanField(default=False)
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.insights.undo import rollbacks  # Late, because the services import this module.
-
-        return rollbacks.work(self)
 
 
 class Entry(models.Model):

@@ -18,6 +18,7 @@ from memadmin.backends.rows import to_row
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.jobs import job_handler
 from memadmin.core.pagination import PAGE_SIZE, take_page
 from memadmin.core.unicode import compose
 from memadmin.insights.undo import attribution
@@ -164,6 +165,7 @@ def retry(access: Access, rollback: Rollback) -> None:
     _launch(Stores(access), rollback)
 
 
+@job_handler(Rollback)
 def work(rollback: Rollback) -> Iterator[int]:
     position = rollback.position
     while position < rollback.total:

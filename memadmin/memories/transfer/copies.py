@@ -9,6 +9,7 @@ from django.db import transaction
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound, Problem
+from memadmin.core.jobs import job_handler
 from memadmin.memories.models import Copy
 from memadmin.memories.transfer import comparing, copying
 from memadmin.tenants.models import Staff, Tenant
@@ -37,6 +38,7 @@ def get_copy(access: Access, staff: Staff, pk: int) -> Copy:
     return job
 
 
+@job_handler(Copy)
 def work(job: Copy) -> Iterator[int]:
     """With the rights that its starter has now. After a kill it starts over, and passes by what is there."""
     route = copying.Route(access_for(job.staff), job.source, job.target, assign_app=job.assign_app)

@@ -1,7 +1,5 @@
 """A file that was uploaded to be imported."""
 
-from collections.abc import Iterator
-
 from django.core.files.storage import Storage, storages
 from django.db import models
 
@@ -38,11 +36,6 @@ class Upload(Job, Placed):
     @property
     def stored_file(self) -> tuple[Storage, str] | None:
         return (upload_storage(), self.file.name) if self.file.name else None
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.memories.transfer import uploads  # Late, because the services import this module.
-
-        return uploads.work(self)
 
     def keep(self, **fields: object) -> None:
         """Save what a step found, unless another worker has the job by now."""

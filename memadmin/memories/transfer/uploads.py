@@ -20,6 +20,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.files import names_in
+from memadmin.core.jobs import job_handler
 from memadmin.core.places import this_place
 from memadmin.core.ui import local
 from memadmin.memories.terms import Terms
@@ -149,6 +150,7 @@ def discard(access: Access, upload: Upload) -> None:
     row.delete()
 
 
+@job_handler(Upload)
 def work(upload: Upload) -> Iterator[int]:
     if upload.file:  # A worker may have died between deleting it and saying that the job was done.
         upload.require_in_reach()

@@ -11,6 +11,7 @@ from django.utils import timezone
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.files import names_in
+from memadmin.core.jobs import job_handler
 from memadmin.core.places import this_place
 from memadmin.memories import events
 from memadmin.memories.stores import Stores
@@ -37,6 +38,7 @@ def begin(access: Access, request: Request) -> None:
     AccessExport.objects.create(request=request, people=_covered(request), **actor).start()
 
 
+@job_handler(AccessExport)
 def work(export: AccessExport) -> Iterator[int]:
     """After a kill it starts over."""
     request, row = export.request, AccessExport.objects.filter(pk=export.pk)

@@ -1,7 +1,6 @@
 """An access export, and its files."""
 
 import uuid
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.core.files.storage import Storage, storages
@@ -43,8 +42,3 @@ class AccessExport(Job, Placed):
 
     def file(self, format: str) -> str:
         return f"{self.stem}.{format}"
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.privacy.access import exports  # Late, because the services import this module.
-
-        return exports.work(self)

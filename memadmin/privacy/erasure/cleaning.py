@@ -12,6 +12,7 @@ from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.writing import compact_text_index
 from memadmin.core.access import SYSTEM
 from memadmin.core.database import NotRewritten, scrub
+from memadmin.core.jobs import job_handler
 from memadmin.core.outages import outage
 from memadmin.people import holdings
 from memadmin.privacy.desk import cases
@@ -32,6 +33,7 @@ def next_clean_up() -> CleanUp:
     return waiting
 
 
+@job_handler(CleanUp)
 def work(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
     files, bucket = scrubbed(), _swept_bucket()

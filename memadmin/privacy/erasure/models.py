@@ -2,7 +2,6 @@
 
 import json
 import uuid
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 
@@ -41,11 +40,6 @@ class CleanUp(Job):
     """Writes the database's files anew. All the erasures that end before it begins share it."""
 
     begun_at = models.DateTimeField(null=True)
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.privacy.erasure import cleaning  # Late, because the services import this module.
-
-        return cleaning.work(self)
 
 
 class Erasure(Job):
@@ -90,11 +84,6 @@ class Erasure(Job):
     def receipt(self) -> "Receipt | None":
         """The latest, which stands in place of the others."""
         return self.receipts.order_by("issued_at").last()
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.privacy.erasure import removing
-
-        return removing.work(self)
 
     def keep(self, **fields: object) -> None:
         Erasure.objects.filter(pk=self.pk).update(**fields)

@@ -14,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf
 from memadmin.core.errors import Conflict, Problem
+from memadmin.core.jobs import job_handler
 from memadmin.memories import erasing, finding, in_flight, trash
 from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.stores import Stores
@@ -46,6 +47,7 @@ class Place:
     cleared_ids: set[str] = field(default_factory=set)  # The `user_id` of each memory that was removed at Mem0.
 
 
+@job_handler(Erasure)
 def work(erasure: Erasure) -> Iterator[int]:
     """A legal hold stops the first round where it is. In a later one, it only keeps what it covers."""
     if erasure.rounds:

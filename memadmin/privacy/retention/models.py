@@ -1,7 +1,5 @@
 """A retention rule, and each time that it ran."""
 
-from collections.abc import Iterator
-
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
@@ -63,11 +61,6 @@ class RetentionRun(Job):
     def result(self) -> str:
         moved = f"Moved {self.deleted:,} to the trash." + f" Legal holds kept {self.held:,}." * bool(self.held)
         return f"{moved} {self.error}".strip() if not self.flag else self.get_flag_display()
-
-    def steps(self) -> Iterator[int]:
-        from memadmin.privacy.retention import running  # Late, because the services import this module.
-
-        return running.work(self)
 
 
 def _days(count: int) -> str:

@@ -14,6 +14,7 @@ from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, on_behalf
 from memadmin.core.errors import NotFound, Problem
+from memadmin.core.jobs import job_handler
 from memadmin.memories import listeners, transactions, trash
 from memadmin.memories.ledger import Act
 from memadmin.memories.reasons import Reason, ReasonCode
@@ -69,6 +70,7 @@ def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: st
     _end(run, stores)
 
 
+@job_handler(RetentionRun)
 def work(run: RetentionRun) -> Iterator[int]:
     stores = matching.open_stores(on_behalf(run.actor, run.actor_label), run.rule)
     try:

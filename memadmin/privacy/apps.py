@@ -1,0 +1,13 @@
+"""The app's configuration."""
+
+from django.apps import AppConfig
+
+
+class PrivacyConfig(AppConfig):
+    name = "memadmin.privacy"
+
+    def ready(self) -> None:
+        """Import the modules that register a job handler or a survey's reader."""
+        from memadmin.privacy.access import exports  # noqa: F401
+        from memadmin.privacy.erasure import cleaning, removing  # noqa: F401
+        from memadmin.privacy.retention import running, triage  # noqa: F401
