@@ -24,7 +24,8 @@ def unindexed(condition: Q | Exists) -> Q:
     return Q(Func(condition, template="(%(expressions)s) IS TRUE", output_field=BooleanField()))
 
 
-def capped(rows: QuerySet[Any]) -> Count:
-    """Count rows up to `COUNTED`, which is quick enough for a page."""
-    found = rows.order_by()[: COUNTED + 1].count()
-    return Count(min(found, COUNTED), exact=found <= COUNTED)
+def capped(rows: QuerySet[Any], limit: int | None = None) -> Count:
+    """Count rows up to `limit`. The default is `COUNTED`, which is quick enough for a page."""
+    limit = limit or COUNTED
+    found = rows.order_by()[: limit + 1].count()
+    return Count(min(found, limit), exact=found <= limit)

@@ -92,7 +92,7 @@ def run(access: Access, asked: Question, memory: Memory | None = None, *, exact:
 def explain(access: Access, asked: Question, memory: Memory, *, trashed: bool) -> Explanation:
     """`access` reaches one project, as the key did. The caller has authorised the memory."""
     stores, hits = Stores(access), run(access, asked, memory)
-    if _in_reach(stores, memory) and stores.home_of(memory).stopped:
+    if stores.covers(memory.project_id, memory.app_id) and stores.home_of(memory).stopped:
         return Explanation(Cause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
     if own := _place(hits, memory):
         return Explanation(None, f"It was returned, as hit {own[0]} of {len(hits)}.", hits, own)
@@ -101,7 +101,7 @@ def explain(access: Access, asked: Question, memory: Memory, *, trashed: bool) -
     if not (verdict := _barred(stores, asked, memory)):
         own = _ranked(access, asked, memory)
         verdict = _outranked(stores, asked, memory, own)
-    tries = _suggestions(access, asked, memory, own) if _in_reach(stores, memory) else ()
+    tries = _suggestions(access, asked, memory, own) if stores.covers(memory.project_id, memory.app_id) else ()
     return Explanation(*verdict, hits, own, next((t for t in tries if _place(run(access, t, memory), memory)), None))
 
 
@@ -122,10 +122,6 @@ def _equal(ids: dict[Field, str] | dict[Field, str | None]) -> list[Filter]:
     return [equals(field, value) for field, value in ids.items() if value]
 
 
-def _in_reach(stores: Stores, memory: Memory) -> bool:
-    return any(scope.holds(memory.project_id, memory.app_id) for scope in stores.scopes)
-
-
 def _place(hits: list[Hit], memory: Memory) -> tuple[int, Hit] | None:
     return next(((rank, hit) for rank, hit in enumerate(hits, 1) if hit.memory.handle == memory.handle), None)
 
@@ -140,7 +136,7 @@ def _barred(stores: Stores, asked: Question, memory: Memory) -> tuple[Cause, str
 
 
 def _filtered(stores: Stores, asked: Question, memory: Memory) -> tuple[Cause, str] | None:
-    if not _in_reach(stores, memory):
+    if not stores.covers(memory.project_id, memory.app_id):
         return Cause.SCOPE, "It belongs to another project or app than the agent's key."
     if bool(memory.namespace) != asked.for_records:
         reached = "a record, which only `recall` reaches" if memory.namespace else "no record, so `recall` passes it by"

@@ -169,13 +169,9 @@ def scrub_tenant(stores: Stores, tenant: Tenant, wanted: Terms, *, apart: Subjec
         if found.count > found.held:
             people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
             holdings.drop_snapshots(Subject(people))
-            ours = [person for person in people if _in_reach(stores, person)]
+            ours = [person for person in people if stores.covers(person.project_id, person.app_id)]
             events.record(stores, Action.MEMORY_REDACTED, (), ours, mentions=found.count - found.held)
     return found
-
-
-def _in_reach(stores: Stores, person: Person) -> bool:
-    return any(scope.holds(person.project_id, person.app_id) for scope in stores.scopes)
 
 
 def _rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:

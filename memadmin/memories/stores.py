@@ -153,7 +153,7 @@ class Stores(Reach):
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:
             self.require_not_shut(memory.app_id)
-            if not any(scope.holds(memory.project_id, memory.app_id) for scope in self.scopes):
+            if not self.covers(memory.project_id, memory.app_id):
                 raise NotFound(MISSING)
             self.access.require(permission, self.home_of(memory).parts)
 

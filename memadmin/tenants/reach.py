@@ -151,6 +151,9 @@ class Reach:
             for pk, ids in apps.items()
         ]
 
+    def covers(self, project_id: int, app_id: str | None) -> bool:
+        return any(scope.holds(project_id, app_id) for scope in self.scopes)
+
     def require_not_shut(self, app_id: str | None) -> None:
         """Tell a key that names an app why it no longer reaches it."""
         if app_id in self._shut_apps:

@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
-from memadmin.backends.querysets import in_scopes
+from memadmin.backends.querysets import capped, in_scopes
 from memadmin.backends.rows import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
@@ -83,7 +83,7 @@ def count_about(access: Access, person: Person) -> Count:
 
 def count(access: Access, *, kind: str = "", person: str = "") -> Count:
     rows = _about(open_items(Reach(access, Permission.READ)), person)
-    return _count(rows.filter(kind=kind) if kind else rows)
+    return capped(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
 
 
 def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> Page:
@@ -99,7 +99,7 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
     events.record(stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True)
-    counts = [(each, _count(rows.filter(kind=each))) for each in Kind]
+    counts = [(each, capped(rows.filter(kind=each), MOST_COUNTED)) for each in Kind]
     return Page(list(_entries(stores, cases)), counts, next_cursor, gaps)
 
 
@@ -135,11 +135,6 @@ def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], st
     latest = (rows.filter(kind=kind).order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1] for kind in kinds)
     pks, next_cursor = take_page(sorted((pk for of_kind in latest for pk in of_kind), reverse=True), size=PAGE_SIZE)
     return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
-
-
-def _count(rows: QuerySet[Item]) -> Count:
-    found = rows[: MOST_COUNTED + 1].count()
-    return Count(min(found, MOST_COUNTED), found <= MOST_COUNTED)
 
 
 def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) -> Case | None:

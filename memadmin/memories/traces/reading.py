@@ -125,7 +125,7 @@ def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[En
 def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
     """Return those of these traces that are in reach, newest first."""
     traces = Trace.objects.filter(pk__in=pks).defer("served").order_by("-at", "-pk")
-    entries = _entries(stores, [trace for trace in traces if _in_reach(stores, trace)])
+    entries = _entries(stores, [trace for trace in traces if stores.covers(trace.project_id, trace.app_id)])
     if entries:
         events.record(stores, Action.TRACE_LISTED, (), [person for entry in entries for person in entry.people])
     return entries
@@ -133,10 +133,6 @@ def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
 
 def _visible(stores: Stores) -> QuerySet[Trace]:
     return Trace.objects.filter(in_scopes(stores.scopes))
-
-
-def _in_reach(stores: Stores, trace: Trace) -> bool:
-    return any(scope.holds(trace.project_id, trace.app_id) for scope in stores.scopes)
 
 
 def _newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:

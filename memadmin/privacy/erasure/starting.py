@@ -60,7 +60,7 @@ def erase(
     stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
     if not people:
         raise Invalid("Tick at least one match to erase.", field="people")
-    if not all(any(scope.holds(each.project_id, each.app_id) for scope in stores.scopes) for each in people):
+    if not all(stores.covers(person.project_id, person.app_id) for person in people):
         raise NotFound("There is no such person here.")
     for handle in (*mentions.delete, *mentions.redact):
         trash.live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
