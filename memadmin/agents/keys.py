@@ -62,7 +62,13 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
 
 def find_key(token: str) -> Key | None:
     """The key that a request sent, even a dead one. Never cached, so that a revocation holds at once everywhere."""
-    return _keys().filter(digest=token_digest(token)).first() if token.isascii() else None
+    if not token.isascii():
+        return None
+    for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [token_digest(token)]):
+        [key.agent] = Agent.objects.raw("SELECT * FROM agents_agent WHERE id = %s", [key.agent_id])
+        key.agent.tenant = Tenant.objects.get_with_ancestors(key.agent.tenant_id)
+        return key
+    return None
 
 
 def access_for_key(key: Key) -> Access:

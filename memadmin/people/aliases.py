@@ -27,6 +27,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.core.sql import fetch_rows, placeholders
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, holdings, holds, markers
 from memadmin.people.models import Person, fold
@@ -40,12 +41,22 @@ _PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
 def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     """Wherever the filter names a person, name their other ids too. Those count only in the person's own app."""
-    if not (ids := set(list_spellings(*_named(where)))):
+    ids = set(list_spellings(*_named(where)))
+    folded = set(map(fold, ids))
+    if not ids or not _may_have_aliases(folded):
         return where
     families: dict[Person, list[str]] = {}
-    for alias in _aliases_of(ids, set(map(fold, ids)), scopes):
+    for alias in _aliases_of(ids, folded, scopes):
         families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
     return _widened(where, families) if families else where
+
+
+def _may_have_aliases(folded: set[str]) -> bool:
+    """Return whether any of the ids has an alias in any app. Few have, and this is far cheaper than `_aliases_of`."""
+    sql = f"""SELECT 1 FROM people_person named
+        JOIN people_person alias ON alias.alias_of_id = coalesce(named.alias_of_id, named.id)
+        WHERE named.folded_id IN ({placeholders(folded)}) LIMIT 1"""
+    return bool(fetch_rows(sql, folded))
 
 
 def _aliases_of(ids: set[str], folded: set[str], scopes: Sequence[Scope]) -> QuerySet[Person]:

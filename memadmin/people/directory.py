@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
@@ -13,6 +13,7 @@ from memadmin.core import limits, values
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.sql import placeholders
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people.models import Marker, Person, fold, person_digest
 from memadmin.tenants.models import Tenant
@@ -95,8 +96,11 @@ def mains_for(memories: Sequence[Memory]) -> list[Person | None]:
     return [mains.get(digest or "") for digest in digests]
 
 
-def _with_digests(digests: set[str]) -> QuerySet[Person]:
-    return Person.objects.filter(digest__in=digests).select_related("alias_of")
+def _with_digests(digests: set[str]) -> list[Person]:
+    sql = f"SELECT * FROM people_person WHERE digest IN ({placeholders(digests)})"
+    people = list(Person.objects.raw(sql, list(digests)))
+    prefetch_related_objects([person for person in people if person.alias_of_id], "alias_of")
+    return people
 
 
 def enter(project_id: int, app_id: str | None, user_id: str) -> Person:

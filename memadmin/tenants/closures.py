@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 
-from django.db.models import QuerySet
-
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, Forbidden, Problem
+from memadmin.core.sql import placeholders
 from memadmin.tenants.models import Tenant
 
 # A project or an app, and the `app_id` of what is written there. Under a project, that may be any app's, or none.
@@ -101,8 +100,10 @@ class Deletions:
         return any(app.closed_at for app in owners) and not has_heir
 
 
-def _stopped(pks: set[int]) -> QuerySet[Tenant]:
-    return Tenant.objects.filter(pk__in=pks).exclude(suspended_at=None, closed_at=None).select_related(None).order_by()
+def _stopped(pks: set[int]) -> list[Tenant]:
+    sql = f"""SELECT * FROM tenants_tenant
+        WHERE id IN ({placeholders(pks)}) AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)"""
+    return list(Tenant.objects.raw(sql, list(pks)))
 
 
 def _closure_of(tenant: Tenant) -> Closure | None:

@@ -1,6 +1,7 @@
 """Tenants, staff, and the roles that join them. It imports the subpackages' models so that Django registers them."""
 
 from datetime import timedelta
+from itertools import pairwise
 from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -35,6 +36,18 @@ def without_tombstones(path: str) -> str:
 class TenantManager(models.Manager["Tenant"]):
     def get_queryset(self) -> models.QuerySet["Tenant"]:
         return super().get_queryset().select_related("parent__parent", "connection", "parent__connection")
+
+    def get_with_ancestors(self, pk: int) -> "Tenant":
+        """Return a tenant with its parents loaded, in a fraction of the time that `get` takes to compile its joins."""
+        sql = """SELECT ancestor.*, connection.id IS NOT NULL AS may_have_connection FROM tenants_tenant tenant
+            LEFT JOIN tenants_tenant parent ON parent.id = tenant.parent_id
+            JOIN tenants_tenant ancestor ON ancestor.id IN (tenant.id, parent.id, parent.parent_id)
+            LEFT JOIN tenants_connection connection ON connection.project_id = ancestor.id
+            WHERE tenant.id = %s ORDER BY length(ancestor.path)"""
+        lineage = list(self.raw(sql, [pk]))
+        for parent, child in pairwise(lineage):
+            child.parent = parent
+        return lineage[-1]
 
 
 class Tenant(models.Model):
@@ -74,6 +87,7 @@ class Tenant(models.Model):
     imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `protections`.
 
     objects = TenantManager()
+    may_have_connection = True  # `get_with_ancestors` finds out, which spares `remote` a query.
 
     class Meta:
         ordering = ["path"]
@@ -138,7 +152,8 @@ class Tenant(models.Model):
     @property
     def remote(self) -> "Connection | None":
         """Its project's connection, unless its memories are in the local store."""
-        return getattr(self.project, "connection", None)
+        project = self.project
+        return getattr(project, "connection", None) if project.may_have_connection else None
 
     @property
     def brand(self) -> dict[str, Any]:

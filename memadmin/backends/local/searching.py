@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import Case, F, QuerySet, TextField, When
-from django.db.models.functions import Cast, Concat, Left
+from django.db.models import BinaryField, QuerySet, TextField
+from django.db.models.expressions import RawSQL
 
 from memadmin.backends.contract import Count, Hit, Ranking, Scope, Search, rank_order, tiebreak
 from memadmin.backends.embedder import get_embedder
@@ -19,10 +19,11 @@ from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
+from memadmin.core.sql import placeholders
 
 SMALL_SCOPE = 2000
 SHORTLIST = 600
-_DAY = Concat(Left(Cast("created_at", TextField()), 10), "subject", output_field=TextField())
+_DAY = RawSQL("substr(CAST(local_row.created_at AS text), 1, 10) || local_row.subject", [], TextField())
 
 
 def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
@@ -54,7 +55,8 @@ def search(scopes: Sequence[Scope], where: Filter, wanted: Search) -> Ranking:
 
 def _columns(model: str) -> tuple[Any, ...]:
     """Those of a `Candidate`. Another model's vector counts as none."""
-    return "pk", "terms", Case(When(vector_model=model, then=F("vector"))), _DAY
+    vector = RawSQL("CASE WHEN local_row.vector_model = %s THEN local_row.vector END", [model], BinaryField())
+    return "pk", "terms", vector, _DAY
 
 
 def _candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[Row, Candidate]:
@@ -76,9 +78,13 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
         named = (row for chunk in chunks(chosen) for row in _by_id(chunk).values_list(*columns))
         ordered = sorted((-score_of[pk], tiebreak(at, f"{project_id}.{key}"), pk) for pk, project_id, key, at in named)
         chosen = [pk for *rank, pk in ordered if rank > [-last_score, last_tiebreak]][: wanted.limit]
-    rows = (row for chunk in chunks(chosen) for row in _by_id(chunk).defer("vector", "terms"))
+    rows = (row for chunk in chunks(chosen) for row in _load_rows(chunk))
     hits = [Hit(to_memory(row), score_of[row.pk], scores.parts_of(place_of[row.pk])) for row in rows]
     return Ranking(sorted(hits, key=rank_order), Count(int(reached.sum()), exact))
+
+
+def _load_rows(row_ids: Sequence[int]) -> list[Row]:
+    return list(Row.objects.raw(f"SELECT * FROM local_row WHERE id IN ({placeholders(row_ids)})", row_ids))
 
 
 def _by_id(row_ids: Sequence[int]) -> QuerySet[Row]:

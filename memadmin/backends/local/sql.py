@@ -30,9 +30,9 @@ def compile_filter(where: Filter) -> Q:
 def _compile(where: Filter, joins: bool) -> Q:
     match where:
         case And(items):
-            return Q(ALWAYS, *_compile_deepest_first(items, joins))
+            return Q(*_compile_deepest_first(items, joins)) if items else ALWAYS
         case Or(items):
-            return Q(NEVER, *_compile_deepest_first(items, joins), _connector=Q.OR)
+            return Q(*_compile_deepest_first(items, joins), _connector=Q.OR) if items else NEVER
         case Not(Condition(field, Op.PRESENT)) if field in TEXTS:
             return Q((field.value, ""))  # In a form that an index can seek to.
         case Not(item):
@@ -46,7 +46,7 @@ def _compile(where: Filter, joins: bool) -> Q:
             column = "public_id" if where.field is Field.ID else where.field.value
             # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
-            return has_value & _compare(column, where.op, where.value)
+            return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
 
 
 def _compile_deepest_first(items: Iterable[Filter], joins: bool) -> list[Q]:

@@ -1,7 +1,8 @@
 """Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from django.db import connection, transaction
 from django.db.models import Q
@@ -14,6 +15,7 @@ from memadmin.backends.local.sketches import sketch_of
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.sql import fetch_rows, placeholders
 
 Staged = list[tuple[Change, tuple[Memory, Row]]]
 
@@ -62,19 +64,32 @@ def _draft(change: Change) -> tuple[Memory, Row]:
 def _embed(drafts: list[tuple[Memory, Row]]) -> None:
     if not drafts or not (embedder := get_embedder()):
         return
-    twins = Row.objects.filter(twin__in={row.twin for _, row in drafts}).values_list("twin", "vector_model", "vector")
-    vectors = {twin: vector for twin, model, vector in twins if model == embedder.name}
+    vectors = _find_vectors({row.twin for _, row in drafts}, embedder.name)
     for memory, row in drafts:
         if row.twin not in vectors:
             vectors[row.twin] = embedder.pack(memory.wording)
         row.vector, row.vector_model = vectors[row.twin], embedder.name
 
 
+def _find_vectors(twins: Collection[str], model: str) -> dict[str, bytes]:
+    """Return the vectors that this model has already made of the same texts."""
+    sql = f"SELECT twin, vector_model, vector FROM local_row WHERE twin IN ({placeholders(twins)})"
+    return {twin: vector for twin, made_by, vector in fetch_rows(sql, twins) if made_by == model}
+
+
+def _lock_rows(column: Literal["key", "twin"], values: Collection[str]) -> list[Row]:
+    """Return the rows with one of these values, locked until the transaction ends."""
+    if not values:
+        return []
+    lock = "FOR UPDATE" if connection.features.has_select_for_update else ""
+    sql = f'SELECT * FROM local_row WHERE "{column}" IN ({placeholders(values)}) {lock}'
+    return list(Row.objects.raw(sql, list(values)))
+
+
 def write(staged: Staged) -> list[Outcome]:
-    locked = Row.objects.select_for_update().defer("vector", "terms")
-    stored = {row.key: row for row in locked.filter(key__in=[row.key for _, (_, row) in staged])}
+    stored = {row.key: row for row in _lock_rows("key", [row.key for _, (_, row) in staged])}
     asked_once = {row.twin for change, (_, row) in staged if isinstance(change, Add) and change.once}
-    same_text = ((row.twin, to_memory(row)) for row in locked.filter(twin__in=asked_once))
+    same_text = ((row.twin, to_memory(row)) for row in _lock_rows("twin", asked_once))
     twins = {twin: memory for twin, memory in same_text if memory.is_current and not memory.expired}
     outcomes, dropped = [], []
     written: dict[str, tuple[Row, Memory]] = {}

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core.chunks import chunks
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.sql import placeholders
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections import hashing
 from memadmin.insights.corrections.models import Retraction
@@ -113,10 +113,15 @@ def redact(handle: str, rewrite: Rewrite) -> None:
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
-def _of_families(digests: Collection[str]) -> QuerySet[Retraction, _Row]:
-    mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
-    family = Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values("digest")
-    return Retraction.objects.filter(person__in=family, undone=False).values_list("pk", "person", *hashing.COLUMNS)
+def _of_families(digests: Collection[str]) -> list[_Row]:
+    """Return the retractions of these people, under any of their ids. One may come more than once."""
+    sql = f"""SELECT retraction.id, person, wordings, errors, standing, allowed FROM people_person named
+        JOIN people_person member ON member.id = coalesce(named.alias_of_id, named.id)
+            OR member.alias_of_id = coalesce(named.alias_of_id, named.id)
+        JOIN insights_retraction retraction ON retraction.person = member.digest
+        WHERE named.digest IN ({placeholders(digests)}) AND NOT undone"""
+    found = Retraction.objects.raw(sql, list(digests))
+    return [(row.pk, row.person, row.wordings, row.errors, row.standing, row.allowed) for row in found]
 
 
 def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
