@@ -6,7 +6,7 @@ from unittest import mock
 from django_tasks_db.models import DBTaskResult
 
 from memadmin.insights.surveys.models import Survey
-from memadmin.site.server import chores
+from memadmin.site import periodic_tasks
 
 OUTSIDE_A_TRANSACTION = {"empty_write_ahead_log"}  # These cannot run inside a test's.
 
@@ -25,17 +25,17 @@ def run_surveys():
 
 
 class Worker:
-    """A new one has forgotten when each chore last ran, as after a restart."""
+    """A new one has forgotten when each periodic task last ran, as after a restart."""
 
     def __init__(self):
         self.last_queued = {}
 
     def tick(self):
-        """Do the chores that are due, without the queue's overhead, and then the jobs that they start."""
+        """Do the periodic tasks that are due, without the queue's overhead, and then the jobs that they start."""
         due = []
-        with mock.patch.object(chores, "enqueue", due.append):
-            chores.enqueue_due(self.last_queued, time.time())
-        for chore in (chores.CHORES[name] for name in due if name not in OUTSIDE_A_TRANSACTION):
-            while chore.work() and chore.in_parts:
+        with mock.patch.object(periodic_tasks, "enqueue", due.append):
+            periodic_tasks.enqueue_due(self.last_queued, time.time())
+        for periodic_task in (periodic_tasks.PERIODIC_TASKS[name] for name in due if name not in OUTSIDE_A_TRANSACTION):
+            while periodic_task.work() and periodic_task.in_parts:
                 pass
         run_queued()

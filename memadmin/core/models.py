@@ -17,7 +17,7 @@ class SecretMark(models.Model):
 
 
 def require_nothing_to_move() -> None:
-    """To a new database, the files of the SQLite installation would be orphans, and the chores would delete them."""
+    """To a new database, the SQLite installation's files would be orphans, which periodic tasks delete."""
     file = settings.DATA_DIR / "memadmin.sqlite3"
     if connection.vendor == "postgresql" and file.is_file() and file.stat().st_size and not SecretMark.objects.exists():
         raise Conflict(

@@ -32,7 +32,7 @@ ESTIMATORS: list[Estimator] = []
 def finish(handles: Sequence[str]) -> None:
     """Do what follows from correcting, retracting or restoring these memories, such as removing their other copies.
 
-    It may call Mem0, so call it outside any transaction. What it cannot do now, a chore does later.
+    It may call Mem0, so call it outside any transaction. What it cannot do now, a periodic task does later.
     """
     for finisher in FINISHERS:
         finisher(handles)

@@ -18,6 +18,6 @@ OTHERWISE = {
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),
-    "A task carries only a job's number or a chore's name, and never stores an error's text.": (DBTaskResult,),
+    "A task carries only a job's number or a periodic task's name, and never stores an error's text.": (DBTaskResult,),
     "They are the product's own styles and scripts.": ("staticfiles",),
 }

@@ -24,7 +24,7 @@ def tamper(app):
     Event.objects.filter(chain=app.chain, seq=3).update(actor="staff:9")
 
 
-def test_the_chore_checks_a_little_at_a_time_and_then_only_what_is_new(auditor, app, monkeypatch):
+def test_the_periodic_task_checks_a_little_at_a_time_and_then_only_what_is_new(auditor, app, monkeypatch):
     monkeypatch.setattr(inspecting, "EVENTS_AT_ONCE", 3)
     assert "Not checked yet" in auditor.get(url("audit")).text
     rounds = list(iter(inspecting.inspect_due, 0))

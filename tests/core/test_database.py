@@ -13,7 +13,7 @@ PURGE = """
 from django.conf import settings
 from memadmin.core.access import COMMAND
 from memadmin.memories import editing, trash
-from memadmin.site.server.chores import run_chore
+from memadmin.site.periodic_tasks import run_periodic_task
 from memadmin.tenants.tree import add_tenant
 
 def on_disk():
@@ -22,7 +22,7 @@ def on_disk():
 [added] = editing.add(COMMAND, add_tenant(COMMAND, "acme/bot"), [{"memory": "Keeps a quokka", "user_id": "alice"}])
 trash.purge(COMMAND, trash.delete(COMMAND, added.memory.handle).memory.handle)
 print(on_disk())
-run_chore.call("empty_write_ahead_log")
+run_periodic_task.call("empty_write_ahead_log")
 print(on_disk())
 """
 

@@ -16,7 +16,7 @@ from django.test import Client  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.urls import resolve  # noqa: E402
 
-from memadmin.site.server.chores import CHORES  # noqa: E402
+from memadmin.site.periodic_tasks import PERIODIC_TASKS  # noqa: E402
 from tests.pages import url  # noqa: E402
 
 FACTS = json.loads((Path(__file__).parent / "v1/facts.json").read_text())
@@ -44,8 +44,8 @@ def crawl(browser):
 
 def visit():
     setup_test_environment()
-    for chore in CHORES.values():
-        chore.work()
+    for periodic_task in PERIODIC_TASKS.values():
+        periodic_task.work()
     browser, agent = Client(), Client(headers={"Authorization": f"Token {FACTS['key']}"})
     browser.post(url("account_login"), {"login": "operator@example.com", "password": "a made-up password"})
 

@@ -38,7 +38,7 @@ def apps(project, platform, clock):
 
 
 def live_a_month(clock, platform):
-    """Yield the number of calls of each day. Once a week the worker restarts, and runs every chore at once."""
+    """Yield the number of calls of each day. Once a week the worker restarts, and runs every periodic task at once."""
     worker = Worker()
     for day in range(31):
         clock.move_to(START + timedelta(days=day))
@@ -49,7 +49,7 @@ def live_a_month(clock, platform):
             clock.shift(timedelta(hours=23))
             before, worker = len(platform.requests), Worker()
             worker.tick()
-            assert len(platform.requests) == before  # So no chore calls Mem0 more often than daily.
+            assert len(platform.requests) == before  # So no periodic task calls Mem0 more often than daily.
 
 
 def test_a_project_that_only_memadmin_writes_to_is_listed_weekly(project, apps, platform, clock, caplog):

@@ -12,7 +12,7 @@ from django.urls import reverse
 
 from memadmin.core.engines.postgresql import needs
 from memadmin.core.secrets import SECRET_SETTINGS
-from memadmin.site.server import chores
+from memadmin.site import periodic_tasks
 from tests import databases
 from tests.live import Installation, wait_for
 from tests.site.test_monitoring import BEARER, TOKEN, samples
@@ -83,7 +83,7 @@ def test_another_hash_secret_is_refused_on_sqlite_too(tmp_path):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_chore_is_not_done_twice_at_once(monkeypatch):
+def test_a_periodic_task_is_not_done_twice_at_once(monkeypatch):
     runs, finish = [], threading.Event()
 
     def work():
@@ -91,17 +91,17 @@ def test_a_chore_is_not_done_twice_at_once(monkeypatch):
         finish.wait(60)
 
     def as_another_worker():
-        chores.run_chore.call("slow")
+        periodic_tasks.run_periodic_task.call("slow")
         connection.close()
 
-    monkeypatch.setitem(chores.CHORES, "slow", chores.Chore(work, timedelta(0)))
+    monkeypatch.setitem(periodic_tasks.PERIODIC_TASKS, "slow", periodic_tasks.PeriodicTask(work, timedelta(0)))
     with ThreadPoolExecutor() as pool:
         pool.submit(as_another_worker)
         wait_for(lambda: runs, "the first worker")
-        chores.run_chore.call("slow")
+        periodic_tasks.run_periodic_task.call("slow")
         finish.set()
     assert len(runs) == 1
-    chores.run_chore.call("slow")
+    periodic_tasks.run_periodic_task.call("slow")
     assert len(runs) == 2
 
 

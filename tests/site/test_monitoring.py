@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from memadmin.core.logs import DiscreetFormatter, JsonFormatter
 from memadmin.privacy.erasure.models import CleanUp
+from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics, probes
-from memadmin.site.server import chores
 from memadmin.tenants.models import Tenant
 from tests.live import Installation
 
@@ -54,7 +54,7 @@ def test_requests_are_counted_by_route_and_nothing_that_a_caller_wrote_is_a_labe
 
 def test_metrics_show_jobs_the_queue_and_a_database_that_is_down(scrape, monkeypatch):
     CleanUp.objects.create(state="failed")
-    chores.enqueue("purge_due")
+    periodic_tasks.enqueue("purge_due")
     found = scrape()
     assert [found["memadmin_jobs", "privacy.cleanup", state] for state in ("failed", "running")] == [1, 0]
     assert found["memadmin_tasks_waiting",] == found["memadmin_database_up",] == 1

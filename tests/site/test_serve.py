@@ -21,7 +21,8 @@ from memadmin.backends.local.models import Row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.core.logs import DiscreetFormatter
-from memadmin.site.server import chores, listening
+from memadmin.site import periodic_tasks
+from memadmin.site.server import listening
 from memadmin.site.server import model as fetching
 from memadmin.tenants.models import Tenant
 from tests import databases
@@ -130,12 +131,12 @@ def test_the_log_holds_no_path_text_or_key(site, server, agent):
         assert secret not in server.log
 
 
-def test_the_worker_does_every_chore(site, server):
+def test_the_worker_does_every_periodic_task(site, server):
     def done():
         rows = site.query(f"SELECT args_kwargs FROM {DBTaskResult._meta.db_table} WHERE status = 'SUCCESSFUL'")
-        return {json.loads(arguments)["args"][0] for [arguments] in rows} >= set(chores.CHORES)
+        return {json.loads(arguments)["args"][0] for [arguments] in rows} >= set(periodic_tasks.PERIODIC_TASKS)
 
-    wait_for(done, "the chores")
+    wait_for(done, "the periodic tasks")
     assert "The chore" not in server.log
 
 
@@ -252,32 +253,32 @@ def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch)
     assert client.get("/healthz", timeout=60).status_code == 503
 
 
-def waiting_chores():
+def waiting_periodic_tasks():
     return [row.args_kwargs["args"][0] for row in DBTaskResult.objects.ready()]
 
 
-def test_chores_do_not_pile_up_while_the_worker_is_busy(db):
+def test_periodic_tasks_do_not_pile_up_while_the_worker_is_busy(db):
     last_queued = {}
     for day in range(3):
-        chores.enqueue_due(last_queued, day * 24 * 60 * 60)
-    assert sorted(waiting_chores()) == sorted(chores.CHORES)
+        periodic_tasks.enqueue_due(last_queued, day * 24 * 60 * 60)
+    assert sorted(waiting_periodic_tasks()) == sorted(periodic_tasks.PERIODIC_TASKS)
 
 
-def test_a_chore_is_queued_again_only_when_it_is_due(db):
+def test_a_periodic_task_is_queued_again_only_when_it_is_due(db):
     last_queued = {}
-    chores.enqueue_due(last_queued, 0)
+    periodic_tasks.enqueue_due(last_queued, 0)
     DBTaskResult.objects.all().delete()
-    chores.enqueue_due(last_queued, chores.CHORES["resume_stalled"].every.total_seconds())
-    assert {"resume_stalled", "settle_pending"} <= set(waiting_chores())
-    assert not {"fill_vectors", "purge_due"} & set(waiting_chores())
+    periodic_tasks.enqueue_due(last_queued, periodic_tasks.PERIODIC_TASKS["resume_stalled"].every.total_seconds())
+    assert {"resume_stalled", "settle_pending"} <= set(waiting_periodic_tasks())
+    assert not {"fill_vectors", "purge_due"} & set(waiting_periodic_tasks())
 
 
-def test_a_failed_chore_neither_raises_nor_logs_its_message(db, monkeypatch, caplog):
+def test_a_failed_periodic_task_neither_raises_nor_logs_its_message(db, monkeypatch, caplog):
     def fail():
         raise ValueError("Likes " + "tea")
 
-    monkeypatch.setitem(chores.CHORES, "failing", chores.Chore(fail, timedelta(0)))
-    chores.run_chore.call("failing")
+    monkeypatch.setitem(periodic_tasks.PERIODIC_TASKS, "failing", periodic_tasks.PeriodicTask(fail, timedelta(0)))
+    periodic_tasks.run_periodic_task.call("failing")
     logged = DiscreetFormatter().format(caplog.records[-1])
     assert "The chore failing failed" in logged
     assert "Likes tea" not in logged
@@ -286,14 +287,14 @@ def test_a_failed_chore_neither_raises_nor_logs_its_message(db, monkeypatch, cap
 def test_missing_vectors_are_filled_in_parts_that_wait_their_turn(app, request):
     MemoryFactory(tenant=app)
     request.getfixturevalue("model")
-    chores.enqueue("purge_due")
-    chores.run_chore.call("fill_vectors")
-    assert waiting_chores() == ["purge_due", "fill_vectors"]
+    periodic_tasks.enqueue("purge_due")
+    periodic_tasks.run_periodic_task.call("fill_vectors")
+    assert waiting_periodic_tasks() == ["purge_due", "fill_vectors"]
     assert not Row.objects.filter(vector=None).exists()
 
     DBTaskResult.objects.all().delete()
-    chores.run_chore.call("fill_vectors")
-    assert waiting_chores() == []
+    periodic_tasks.run_periodic_task.call("fill_vectors")
+    assert waiting_periodic_tasks() == []
 
 
 def test_old_sessions_and_task_rows_are_cleared(db):
@@ -305,8 +306,8 @@ def test_old_sessions_and_task_rows_are_cleared(db):
         "running": {"started_at": now},
         "waiting": {},
     }.items():
-        DBTaskResult.objects.filter(pk=chores.run_chore.enqueue(name).id).update(**times)
-    chores.run_chore.call("clear_sessions")
-    chores.run_chore.call("prune_tasks")
+        DBTaskResult.objects.filter(pk=periodic_tasks.run_periodic_task.enqueue(name).id).update(**times)
+    periodic_tasks.run_periodic_task.call("clear_sessions")
+    periodic_tasks.run_periodic_task.call("prune_tasks")
     assert [session.pk for session in Session.objects.all()] == ["live"]
     assert [row.args_kwargs["args"] for row in DBTaskResult.objects.all()] == [["running"], ["waiting"]]

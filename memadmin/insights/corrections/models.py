@@ -27,6 +27,6 @@ class Retraction(AboutMemory):
     copies = models.JSONField(null=True)  # The fate of other memories that said it, by handle. None until looked for.
     due_at = models.DateTimeField(null=True, db_index=True)  # When its copies are next seen to.
     undone = models.BooleanField(default=False)  # It holds nothing any more, and goes once its copies are back.
-    reread = models.BooleanField(default=False)  # Set by an upgrade, until a chore has hashed its text anew.
-    # Set by an upgrade: the memory that staff kept in a conflict, until a chore has narrowed this to that conflict.
+    reread = models.BooleanField(default=False)  # Set by an upgrade, until a periodic task has hashed its text anew.
+    # Set by an upgrade: the memory that staff kept in a conflict, until a periodic task narrows this to it.
     rival = models.CharField(max_length=80, blank=True)

@@ -37,7 +37,8 @@ class Item(models.Model):
     snapshot = models.JSONField(null=True)
     writer = models.CharField(max_length=ID_LENGTH, blank=True)
     times = models.PositiveIntegerField(default=1)
-    recheck = models.BooleanField(default=False)  # An upgrade may have ended what held it, so a chore screens it again.
+    # An upgrade may have ended what held it, so a periodic task screens it again.
+    recheck = models.BooleanField(default=False)
 
     class Meta:
         indexes = [

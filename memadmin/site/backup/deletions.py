@@ -49,7 +49,7 @@ def drop_writes(replay: Replay) -> None:
     stores, waiting = Stores(replay.access), set(replay.ledger["waiting_writes"])
     writes = Item.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:
-        if holds.held([item.person]):  # It leaves the queue now, and a chore drops it after the release.
+        if holds.held([item.person]):  # It leaves the queue now, and a periodic task drops it after the release.
             Item.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
         else:
             item.delete()

@@ -1,1 +1,1 @@
-"""What `serve` runs: the web server, the job worker, and the chores."""
+"""What `serve` runs: the web server, the job worker, and the periodic tasks."""

@@ -12,8 +12,9 @@ from django.db import DatabaseError
 
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.errors import Problem
+from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics
-from memadmin.site.server import children, chores
+from memadmin.site.server import children
 from memadmin.site.server.children import Child
 from memadmin.site.server.listening import Address, is_healthy
 
@@ -47,8 +48,8 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
             running.append(Child("job worker", "memadmin.site.server.worker", env=env))
         on_ready()
         # On a thread, since it may wait long for the database, and a signal must not.
-        # With no worker here too: chores that pile up are how the metrics show that there is none anywhere.
-        threading.Thread(target=chores.keep_schedule, daemon=True).start()
+        # With no worker here too: periodic tasks that pile up are how the metrics show that there is none anywhere.
+        threading.Thread(target=periodic_tasks.keep_schedule, daemon=True).start()
         while not signals:
             for child in running:
                 child.revive()

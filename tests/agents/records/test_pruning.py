@@ -10,7 +10,7 @@ from memadmin.memories import pruning
 from memadmin.memories.models import Forward, Revision, Trashed
 from memadmin.people import holds
 from memadmin.people.models import Person
-from memadmin.site.server.chores import CHORES
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.trail.models import Event
 from tests.memories.helpers import stored
 from tests.worker import run_surveys
@@ -20,7 +20,7 @@ def prune():
     """Return how many records went for good."""
     purges = Event.objects.filter(action="memory.purged")
     before = purges.count()
-    CHORES["prune_records"].work()
+    PERIODIC_TASKS["prune_records"].work()
     schedule.start_now(COMMAND)
     run_surveys()
     return purges.count() - before

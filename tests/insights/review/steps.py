@@ -18,7 +18,7 @@ def memory(text):
 
 
 def waiting():
-    """Each open item's kind and texts, oldest first, once the chore has caught up."""
+    """Each open item's kind and texts, oldest first, once the periodic task has caught up."""
     while following.follow():
         pass
     return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.page(COMMAND).entries)]

@@ -14,7 +14,7 @@ from memadmin.memories import checks, editing, finding, listeners, locks, settle
 from memadmin.memories.models import Trashed
 from memadmin.memories.reasons import Reason
 from memadmin.people import aliases, directory, holds
-from memadmin.site.server.chores import CHORES
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from tests.barriers import barrier
 from tests.insights.review.steps import ALICE, memory, say, waiting
 from tests.memories.helpers import WRONG, correct, stored, texts
@@ -29,9 +29,9 @@ def twice(api):
     say(api, COPY, agent_id="desk")
 
 
-def run_chore_later(minutes=10):
+def run_periodic_task_later(minutes=10):
     with time_machine.travel(timezone.now() + timedelta(minutes=minutes)):
-        CHORES["remove_retracted_copies"].work()
+        PERIODIC_TASKS["remove_retracted_copies"].work()
 
 
 def is_held(api):
@@ -51,7 +51,7 @@ def test_deleting_and_restoring_the_copy_does_not_end_the_retraction(any_backend
     correct(memory(AUSTIN), memory=BOSTON)
     restored = trash.restore(COMMAND, Trashed.objects.get().handle)
     trash.restore(COMMAND, trash.delete(COMMAND, restored.handle).memory.handle)
-    run_chore_later()
+    run_periodic_task_later()
     assert (sorted(texts()), is_held(api)) == ([COPY, BOSTON], True)
 
 
@@ -113,7 +113,7 @@ def test_under_a_legal_hold_the_copy_is_corrected_and_not_deleted(any_backend, a
 
 
 @pytest.mark.parametrize("step", [(finding, "walk"), (trash, "discard")], ids=["reading", "deleting"])
-def test_a_failing_backend_is_admitted_and_the_chore_finishes(any_backend, twice, monkeypatch, step):
+def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backend, twice, monkeypatch, step):
     def fail(*args):
         raise Unavailable("Mem0 did not answer.", code="backend_failed")
 
@@ -122,7 +122,7 @@ def test_a_failing_backend_is_admitted_and_the_chore_finishes(any_backend, twice
         patch.setattr(*step, fail)
         correct(wrong, memory=BOSTON)
     assert "may still be served" in listeners.report(wrong.handle)
-    run_chore_later()
+    run_periodic_task_later()
     assert (texts(), Retraction.objects.get().due_at) == ([BOSTON], None)
 
 
@@ -131,7 +131,7 @@ def test_a_write_that_passed_the_screen_just_before_the_correction_is_caught_lat
     say(api, AUSTIN)
     with barrier(checks, "withheld", lambda: correct(memory(AUSTIN), memory=BOSTON)):
         editing.add(on_behalf("key:1", "bot"), project, [{"memory": COPY, **ALICE}])
-    run_chore_later()
+    run_periodic_task_later()
     assert texts() == [BOSTON]
 
 
@@ -160,9 +160,9 @@ def test_a_copy_whose_delete_is_pending_at_mem0_is_followed_up(platform, connect
     platform.hold()
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
     assert "once Mem0 confirms" in listeners.report(handle)
-    run_chore_later()
+    run_periodic_task_later()
     platform.release(failed=failed)
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
         settlement.settle_due()
-    run_chore_later(120)
+    run_periodic_task_later(120)
     assert (platform.texts(), "went to the trash" in listeners.report(handle)) == ([BOSTON], True)

@@ -22,7 +22,7 @@ from memadmin.memories.reasons import Reason
 from memadmin.memories.stores import Stores
 from memadmin.people import markers
 from memadmin.people.models import Person
-from memadmin.site.server.chores import CHORES
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -58,8 +58,8 @@ def retract_as_before(text, *clauses, correction="", reason=Reason("wrong")):  #
     return wrong
 
 
-def run_chore():
-    while CHORES["recheck_held_writes"].work():
+def run_periodic_task():
+    while PERIODIC_TASKS["recheck_held_writes"].work():
         pass
 
 
@@ -76,7 +76,7 @@ def blocked(api):
 def test_what_retention_retracted_is_released_stored_and_audited(any_backend, api, blocked, migrate):
     migrate()
     assert (Retraction.objects.exists(), texts()) == (False, [])
-    run_chore()
+    run_periodic_task()
     assert (api.found("peanuts", ALICE), waiting()) == ([ALLERGY], [])
     assert memory(ALLERGY).metadata == {"told": "again"}
     assert Event.objects.filter(action="memory.added", actor="system", outcome="done").count() == 1
@@ -90,7 +90,7 @@ def test_it_is_released_even_if_the_trash_was_emptied_long_ago(blocked, migrate,
             assert trash.purge_due() == 1
         migrate()
         trash.purge_due()
-        run_chore()
+        run_periodic_task()
     assert texts() == [ALLERGY]
 
 
@@ -106,7 +106,7 @@ def test_a_correction_of_a_memory_that_retention_later_removed_stays(api, migrat
 def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocked, migrate):
     markers.mark(Person.objects.all(), stopped_at=timezone.now())
     migrate()
-    run_chore()
+    run_periodic_task()
     assert texts() == []
 
 
@@ -115,17 +115,17 @@ def test_nothing_is_stored_for_someone_whose_memories_an_agent_has_since_deleted
     monkeypatch.setattr(listeners, "SWEEPERS", [])
     api.delete("/v1/memories/?user_id=alice")
     migrate()
-    run_chore()
+    run_periodic_task()
     assert texts() == []
 
 
 def test_a_suspended_tenants_writes_wait_until_it_is_resumed(project, blocked, migrate):
     migrate()
     Tenant.objects.filter(pk=project.pk).update(suspended_at=timezone.now())
-    run_chore()
+    run_periodic_task()
     assert Item.objects.get().recheck
     Tenant.objects.update(suspended_at=None)
-    run_chore()
+    run_periodic_task()
     assert texts() == [ALLERGY]
 
 
@@ -135,7 +135,7 @@ def test_a_write_that_staff_also_retracted_stays_held(api, migrate):
     retract_as_before(ALLERGY, "allergic peanuts", reason=BY_RETENTION)
     say(api, ALLERGY)
     migrate()
-    run_chore()
+    run_periodic_task()
     assert (texts(), Item.objects.get().retraction.text) == ([], "Has a peanut allergy")
 
 
@@ -150,7 +150,7 @@ def test_a_retraction_with_its_text_follows_todays_rules(api, migrate, old, clau
     say(api, old)
     retract_as_before(old, clause, correction=correction)
     migrate()
-    run_chore()
+    run_periodic_task()
     say(api, [old, other or "Takes insulin at 8 am"])
     assert texts() == [other or correction]
 
@@ -168,7 +168,7 @@ def test_a_correction_that_the_first_release_overlooked_gets_its_retraction(any_
     say(api, AT_8_AM)
     correct_with_no_retraction(AT_8_AM, AT_8_PM, reason)
     migrate()
-    run_chore()
+    run_periodic_task()
     say(api, AT_8_AM)
     assert sorted(texts()) == [*served, AT_8_PM]
 
@@ -177,7 +177,7 @@ def test_a_retraction_that_staff_ended_does_not_come_back(api, migrate):
     say(api, "Lives in Austin")
     correct_with_no_retraction("Lives in Austin", "Lives in Boston")  # As accepting its held write left it.
     migrate()
-    run_chore()
+    run_periodic_task()
     assert not Retraction.objects.exists()
 
 
@@ -190,7 +190,7 @@ def test_an_overlooked_correction_that_staff_took_back_gets_no_retraction(api, p
     else:
         editing.revert(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
     migrate()
-    run_chore()
+    run_periodic_task()
     assert not Retraction.objects.exists()
 
 
@@ -209,7 +209,7 @@ def test_a_lost_conflict_no_longer_blocks_what_else_the_memory_said(any_backend,
     events.record(Stores(COMMAND), Action.MEMORY_REVIEWED, pair, kind="conflict", decision="kept")
     say(api, [ALLERGY, "Lives in Denver"])
     migrate()
-    run_chore()
+    run_periodic_task()
     assert sorted(texts()) == [ALLERGY, "Lives in Seattle"]
 
 

@@ -5,12 +5,12 @@ from unittest.mock import patch
 import pytest
 
 from memadmin.privacy.desk.models import Request, today
-from memadmin.site.server.chores import CHORES
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Staff
 from tests.factories import TenantFactory
 from tests.privacy.desk.steps import act, raised
 
-remind = CHORES["remind_owners"].work
+remind = PERIODIC_TASKS["remind_owners"].work
 
 
 @pytest.fixture

@@ -1,0 +1,19 @@
+from django.db import migrations
+
+OLD_PATH = "memadmin.site.server.chores.run_chore"
+NEW_PATH = "memadmin.site.periodic_tasks.run_periodic_task"
+
+
+def rename_queued_tasks(apps, schema_editor):
+    """Point the stored tasks at the function's new name, since the worker imports each by its path."""
+    tasks = apps.get_model("django_tasks_database", "DBTaskResult").objects
+    tasks.filter(task_path=OLD_PATH).update(task_path=NEW_PATH)
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("django_tasks_database", "0021_conditional_partial_index_ordering"),
+        ("site", "0002_decisions"),
+    ]
+
+    operations = [migrations.RunPython(rename_queued_tasks, migrations.RunPython.noop)]

@@ -1,0 +1,139 @@
+"""Work that recurs. `serve` queues each periodic task when it is due, and the worker does it."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import DatabaseError, close_old_connections, transaction
+from django.db.models import Q
+from django.utils import timezone
+from django_tasks import task
+from django_tasks_db.models import DBTaskResult
+
+from memadmin.agents.events import prune_events
+from memadmin.agents.extraction import sources
+from memadmin.audit.inspecting import inspect_due
+from memadmin.backends.local.writing import fill_vectors
+from memadmin.core.database import empty_write_ahead_log
+from memadmin.core.jobs import resume_stalled
+from memadmin.core.locks import exclusive
+from memadmin.insights.corrections import copies, rechecking
+from memadmin.insights.overview.counting import FigureCounter
+from memadmin.insights.review import following, scanning
+from memadmin.insights.surveys import schedule
+from memadmin.insights.undo import rollbacks
+from memadmin.memories import pruning, settlement
+from memadmin.memories.bulk import drop_old_drafts
+from memadmin.memories.masking.opening import drop_lapsed
+from memadmin.memories.traces import forgetting
+from memadmin.memories.transfer.uploads import drop_abandoned
+from memadmin.memories.trash import purge_due
+from memadmin.privacy.access.exports import drop_expired
+from memadmin.privacy.desk.reminders import remind
+from memadmin.privacy.erasure.starting import repeat_due
+from memadmin.privacy.retention.running import start_due
+from memadmin.site.backup.restoring import drop_unfinished
+from memadmin.site.partners import deleting
+from memadmin.site.partners.census import CensusCounter
+from memadmin.tenants.signin.throttle import prune_attempts
+from memadmin.tenants.team.invitations import prune_invitations
+
+logger = logging.getLogger(__name__)
+
+TICK_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class PeriodicTask:
+    work: Callable[[], object]
+    every: timedelta
+    in_parts: bool = False  # It does a little at a time, and returns how much, so that other work gets its turn.
+
+
+def prune_tasks() -> None:
+    """Drop the rows of finished tasks, and of those that a killed worker left running."""
+    now = timezone.now()
+    DBTaskResult.objects.filter(
+        Q(finished_at__lt=now - timedelta(hours=1)) | Q(started_at__lt=now - timedelta(days=7))
+    ).delete()
+
+
+PERIODIC_TASKS = {
+    "resume_stalled": PeriodicTask(resume_stalled, timedelta(seconds=30)),
+    "settle_pending": PeriodicTask(settlement.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "follow_writes": PeriodicTask(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "remove_retracted_copies": PeriodicTask(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "recheck_held_writes": PeriodicTask(rechecking.recheck_due, timedelta(minutes=1), in_parts=True),
+    "start_scans": PeriodicTask(scanning.start_due, timedelta(minutes=1)),
+    "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
+    "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True),
+    "repeat_erasures": PeriodicTask(repeat_due, timedelta(minutes=1)),
+    "finish_deletions": PeriodicTask(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
+    "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
+    "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
+    "run_retention": PeriodicTask(start_due, timedelta(minutes=10)),
+    "drop_unfinished_restore": PeriodicTask(drop_unfinished, timedelta(days=1)),
+    "remind_owners": PeriodicTask(remind, timedelta(hours=1)),
+    "drop_expired_exports": PeriodicTask(drop_expired, timedelta(minutes=10)),
+    "inspect_chains": PeriodicTask(inspect_due, timedelta(minutes=1), in_parts=True),
+    "purge_due": PeriodicTask(purge_due, timedelta(minutes=10)),
+    "prune_records": PeriodicTask(pruning.prune_local, timedelta(hours=1)),
+    "empty_write_ahead_log": PeriodicTask(empty_write_ahead_log, timedelta(minutes=1)),
+    "drop_lapsed": PeriodicTask(drop_lapsed, timedelta(hours=1)),
+    "drop_old_drafts": PeriodicTask(drop_old_drafts, timedelta(hours=1)),
+    "drop_old_rollbacks": PeriodicTask(rollbacks.drop_old, timedelta(hours=1)),
+    "drop_abandoned_uploads": PeriodicTask(drop_abandoned, timedelta(hours=1)),
+    "prune_traces": PeriodicTask(forgetting.prune, timedelta(minutes=10)),
+    "prune_events": PeriodicTask(prune_events, timedelta(hours=1)),
+    "prune_source_messages": PeriodicTask(sources.prune, timedelta(hours=1)),
+    "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
+    "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
+    "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
+    "prune_tasks": PeriodicTask(prune_tasks, timedelta(hours=1)),
+}
+
+
+@task(priority=-10)  # Behind the jobs that someone is waiting for.
+def run_periodic_task(name: str) -> None:
+    """Do a periodic task, unless another worker is doing it now."""
+    try:
+        periodic_task = PERIODIC_TASKS[name]
+        with exclusive(f"chores/{name}", wait=False) as acquired:
+            if not acquired:
+                return
+            amount_done = periodic_task.work()
+        if periodic_task.in_parts and amount_done:
+            enqueue(name)
+    except Exception:
+        # Caught here because django-tasks would store the message. The task is tried again when it is next due.
+        logger.exception("The chore %s failed", name)
+
+
+@transaction.atomic
+def enqueue(name: str) -> None:
+    """Queue a periodic task, unless it is waiting already."""
+    waiting = DBTaskResult.objects.ready().filter(task_path=run_periodic_task.module_path)
+    if not waiting.filter(args_kwargs__args__0=name).exists():
+        run_periodic_task.enqueue(name)
+
+
+def enqueue_due(last_queued: dict[str, float], now: float) -> None:
+    for name, periodic_task in PERIODIC_TASKS.items():
+        if name not in last_queued or now - last_queued[name] >= periodic_task.every.total_seconds():
+            enqueue(name)
+            last_queued[name] = now
+
+
+def keep_schedule() -> None:
+    """Queue every periodic task now, and then as often as it asks, for ever."""
+    last_queued: dict[str, float] = {}
+    while True:
+        try:
+            close_old_connections()
+            enqueue_due(last_queued, time.monotonic())
+        except DatabaseError:
+            logger.exception("Could not queue the chores")
+        time.sleep(TICK_SECONDS)
