@@ -1,4 +1,15 @@
-"""Django looks for models only here. Each lives with its feature."""
+"""The schedule of periodic tasks. It imports the features' models, since Django looks for models only here."""
 
-from memadmin.site.backup.models import Decision  # noqa: F401
-from memadmin.site.partners.models import Census  # noqa: F401
+from django.db import models
+
+from memadmin.site.backup.models import Decision
+from memadmin.site.partners.models import Census
+
+__all__ = ["Census", "Decision", "TaskSchedule"]
+
+
+class TaskSchedule(models.Model):
+    """When a periodic task is next due. One that has no row is due now."""
+
+    name = models.CharField(max_length=60, primary_key=True)
+    due_at = models.DateTimeField()

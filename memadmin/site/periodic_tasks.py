@@ -36,6 +36,7 @@ from memadmin.privacy.desk.reminders import remind
 from memadmin.privacy.erasure.starting import repeat_due
 from memadmin.privacy.retention.running import start_due
 from memadmin.site.backup.restoring import drop_unfinished
+from memadmin.site.models import TaskSchedule
 from memadmin.site.partners import deleting
 from memadmin.site.partners.census import CensusCounter
 from memadmin.tenants.signin.throttle import prune_attempts
@@ -51,6 +52,7 @@ class PeriodicTask:
     work: Callable[[], object]
     every: timedelta
     in_parts: bool = False  # It does a little at a time, and returns how much, so that other work gets its turn.
+    at_start: bool = False  # Something that happened while no server ran may have left work for it.
 
 
 def prune_tasks() -> None:
@@ -62,20 +64,20 @@ def prune_tasks() -> None:
 
 
 PERIODIC_TASKS = {
-    "resume_stalled": PeriodicTask(resume_stalled, timedelta(seconds=30)),
+    "resume_stalled": PeriodicTask(resume_stalled, timedelta(seconds=30), at_start=True),
     "settle_pending": PeriodicTask(settlement.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "follow_writes": PeriodicTask(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "remove_retracted_copies": PeriodicTask(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "recheck_held_writes": PeriodicTask(rechecking.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": PeriodicTask(scanning.start_due, timedelta(minutes=1)),
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
-    "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True),
+    "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
     "repeat_erasures": PeriodicTask(repeat_due, timedelta(minutes=1)),
     "finish_deletions": PeriodicTask(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
     "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": PeriodicTask(start_due, timedelta(minutes=10)),
-    "drop_unfinished_restore": PeriodicTask(drop_unfinished, timedelta(days=1)),
+    "drop_unfinished_restore": PeriodicTask(drop_unfinished, timedelta(days=1), at_start=True),
     "remind_owners": PeriodicTask(remind, timedelta(hours=1)),
     "drop_expired_exports": PeriodicTask(drop_expired, timedelta(minutes=10)),
     "inspect_chains": PeriodicTask(inspect_due, timedelta(minutes=1), in_parts=True),
@@ -120,20 +122,33 @@ def enqueue(name: str) -> None:
         run_periodic_task.enqueue(name)
 
 
-def enqueue_due(last_queued: dict[str, float], now: float) -> None:
+@transaction.atomic
+def enqueue_due(*, starting: bool = False) -> None:
+    """Queue the periodic tasks that are due, and store when each is next due.
+
+    Write transactions take turns, so of several servers only the first finds a task due.
+    """
+    now = timezone.now()
+    due_times = dict(TaskSchedule.objects.values_list("name", "due_at"))
+    schedules = []
     for name, periodic_task in PERIODIC_TASKS.items():
-        if name not in last_queued or now - last_queued[name] >= periodic_task.every.total_seconds():
+        next_due_at = now + periodic_task.every
+        # A stored time that is more than one interval away means that the clock has been put back.
+        is_early = now < due_times.get(name, now) <= next_due_at
+        if not is_early or (starting and periodic_task.at_start):
             enqueue(name)
-            last_queued[name] = now
+            schedules.append(TaskSchedule(name=name, due_at=next_due_at))
+    TaskSchedule.objects.bulk_create(schedules, update_conflicts=True, unique_fields=["name"], update_fields=["due_at"])
 
 
 def keep_schedule() -> None:
-    """Queue every periodic task now, and then as often as it asks, for ever."""
-    last_queued: dict[str, float] = {}
+    """Queue each periodic task when it is due, for ever."""
+    starting = True
     while True:
         try:
             close_old_connections()
-            enqueue_due(last_queued, time.monotonic())
+            enqueue_due(starting=starting)
+            starting = False
         except DatabaseError:
             logger.exception("Could not queue the chores")
         time.sleep(TICK_SECONDS)

@@ -6,6 +6,7 @@ from django_tasks_db.models import DBTaskResult
 from memadmin.core.models import SecretMark
 from memadmin.people.holdings import Holding
 from memadmin.site.backup.models import Decision
+from memadmin.site.models import TaskSchedule
 from memadmin.site.partners.models import Census
 
 _STAFF_ONLY = ("auth", "contenttypes", "sessions")
@@ -19,5 +20,6 @@ OTHERWISE = {
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),
     "A task carries only a job's number or a periodic task's name, and never stores an error's text.": (DBTaskResult,),
+    "It holds only the names of periodic tasks, and times.": (TaskSchedule,),
     "They are the product's own styles and scripts.": ("staticfiles",),
 }

@@ -38,7 +38,7 @@ def apps(project, platform, clock):
 
 
 def live_a_month(clock, platform):
-    """Yield the number of calls of each day. Once a week the worker restarts, and runs every periodic task at once."""
+    """Yield the number of calls of each day. Once a week every periodic task is run at once."""
     worker = Worker()
     for day in range(31):
         clock.move_to(START + timedelta(days=day))

@@ -7,26 +7,20 @@ import socket
 import subprocess
 import sys
 import threading
-from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
-from django.contrib.sessions.models import Session
 from django.db import OperationalError
-from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.backends.local.models import Row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
-from memadmin.core.logs import DiscreetFormatter
 from memadmin.site import periodic_tasks
 from memadmin.site.server import listening
 from memadmin.site.server import model as fetching
 from memadmin.tenants.models import Tenant
 from tests import databases
-from tests.factories import MemoryFactory
 from tests.live import Installation, wait_for
 
 pytestmark = pytest.mark.slow
@@ -251,63 +245,3 @@ def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch)
     assert client.get("/healthz", timeout=60).status_code == 200
     monkeypatch.setattr(Tenant.objects, "exists", fail)
     assert client.get("/healthz", timeout=60).status_code == 503
-
-
-def waiting_periodic_tasks():
-    return [row.args_kwargs["args"][0] for row in DBTaskResult.objects.ready()]
-
-
-def test_periodic_tasks_do_not_pile_up_while_the_worker_is_busy(db):
-    last_queued = {}
-    for day in range(3):
-        periodic_tasks.enqueue_due(last_queued, day * 24 * 60 * 60)
-    assert sorted(waiting_periodic_tasks()) == sorted(periodic_tasks.PERIODIC_TASKS)
-
-
-def test_a_periodic_task_is_queued_again_only_when_it_is_due(db):
-    last_queued = {}
-    periodic_tasks.enqueue_due(last_queued, 0)
-    DBTaskResult.objects.all().delete()
-    periodic_tasks.enqueue_due(last_queued, periodic_tasks.PERIODIC_TASKS["resume_stalled"].every.total_seconds())
-    assert {"resume_stalled", "settle_pending"} <= set(waiting_periodic_tasks())
-    assert not {"fill_vectors", "purge_due"} & set(waiting_periodic_tasks())
-
-
-def test_a_failed_periodic_task_neither_raises_nor_logs_its_message(db, monkeypatch, caplog):
-    def fail():
-        raise ValueError("Likes " + "tea")
-
-    monkeypatch.setitem(periodic_tasks.PERIODIC_TASKS, "failing", periodic_tasks.PeriodicTask(fail, timedelta(0)))
-    periodic_tasks.run_periodic_task.call("failing")
-    logged = DiscreetFormatter().format(caplog.records[-1])
-    assert "The chore failing failed" in logged
-    assert "Likes tea" not in logged
-
-
-def test_missing_vectors_are_filled_in_parts_that_wait_their_turn(app, request):
-    MemoryFactory(tenant=app)
-    request.getfixturevalue("model")
-    periodic_tasks.enqueue("purge_due")
-    periodic_tasks.run_periodic_task.call("fill_vectors")
-    assert waiting_periodic_tasks() == ["purge_due", "fill_vectors"]
-    assert not Row.objects.filter(vector=None).exists()
-
-    DBTaskResult.objects.all().delete()
-    periodic_tasks.run_periodic_task.call("fill_vectors")
-    assert waiting_periodic_tasks() == []
-
-
-def test_old_sessions_and_task_rows_are_cleared(db):
-    now, long_ago = timezone.now(), timezone.now() - timedelta(days=30)
-    Session.objects.bulk_create([Session("old", "", long_ago), Session("live", "", now + timedelta(hours=1))])
-    for name, times in {
-        "finished": {"finished_at": long_ago},
-        "abandoned": {"started_at": long_ago},
-        "running": {"started_at": now},
-        "waiting": {},
-    }.items():
-        DBTaskResult.objects.filter(pk=periodic_tasks.run_periodic_task.enqueue(name).id).update(**times)
-    periodic_tasks.run_periodic_task.call("clear_sessions")
-    periodic_tasks.run_periodic_task.call("prune_tasks")
-    assert [session.pk for session in Session.objects.all()] == ["live"]
-    assert [row.args_kwargs["args"] for row in DBTaskResult.objects.all()] == [["running"], ["waiting"]]

@@ -32,6 +32,7 @@ from memadmin.site.backup import (
 )
 from memadmin.site.backup.ledger import Ledger, unseal
 from memadmin.site.backup.replay import Replay
+from memadmin.site.models import TaskSchedule
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
@@ -87,6 +88,7 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
         SignInLink.objects.all().delete()
         Invitation.objects.all().delete()
         Opening.objects.all().delete()  # Some people were masked again.
+        TaskSchedule.objects.all().delete()  # What has expired since must go as soon as a server starts.
         for ledger in ledgers:
             chains.append(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
     if ledgers and (files := cleaning.scrubbed())["status"] != CLEAN:
