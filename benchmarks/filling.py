@@ -18,10 +18,10 @@ from django.db import connection, models, transaction  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
 from benchmarks import corpus  # noqa: E402
-from memadmin.backends.local import sketches, writing  # noqa: E402
+from memadmin.backends.local import sketches  # noqa: E402
 from memadmin.backends.local.mapping import to_facets, to_row  # noqa: E402
 from memadmin.backends.local.models import Facet, Row, Sketch  # noqa: E402
-from memadmin.backends.memory import Memory  # noqa: E402
+from memadmin.backends.memory import Memory, derive_key  # noqa: E402
 from memadmin.core.chunks import chunks  # noqa: E402
 from memadmin.insights.review.models import Scan  # noqa: E402
 from memadmin.memories.models import Revision  # noqa: E402
@@ -48,7 +48,7 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
             if user_id not in people:
                 made.append(people.setdefault(user_id, directory.draft(app.project.pk, app.slug, user_id)))
             memory = Memory(
-                key=writing.key_for(app.project.pk, app.slug, None, f"m-{n}"),
+                key=derive_key(app.project.pk, app.slug, None, f"m-{n}"),
                 id=f"m-{n}",
                 project_id=app.project.pk,
                 text=texts[n % len(texts)],

@@ -186,13 +186,12 @@ def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
 
 def _memory_refs(log: Log, text: str) -> set[str]:
     ids = spellings(text)
-    refs = {f"{pk}.{log.backend_of(pk).key_for(pk, app, None, each)}" for pk, app in places(log) for each in ids}
+    refs = {log.handle_for(pk, app, None, each) for pk, app in places(log) for each in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
     if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
         # A record's key also needs its namespace, which only the record knows.
-        found = log.ask(lambda backend: list(backend.keys(equals(Field.ID, *ids))))
-        refs.update(f"{pk}.{key}" for keys in found for pk, key in keys)
+        refs.update(log.find_handles(equals(Field.ID, *ids)))
     refs.update(in_trash(log).filter(public_id__in=ids).values_list("handle", flat=True))
     # Mem0 gives a memory a new key each time that it is restored, and its events are under them all.
     forwards = Forward.objects.filter(in_scopes(log.scopes))

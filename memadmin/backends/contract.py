@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
 from memadmin.backends.memory import Memory
@@ -208,6 +208,16 @@ class Outcome:
     unapplied: tuple[str, ...] = ()  # Of a repeated add: a code for each part that was left out.
 
 
+class TextMatcher(Protocol):
+    """Looks for some terms in what people wrote."""
+
+    def may_be_in(self, text: str) -> bool:
+        """Return quickly whether a term could be in the text. It is never false where `occur_in` is true."""
+
+    def occur_in(self, value: Any) -> bool:
+        """Return whether a term is in any text of this JSON value."""
+
+
 class Backend(Protocol):
     """A store, opened on some scopes. Nothing outside them can be read or written through it."""
 
@@ -242,6 +252,12 @@ class Backend(Protocol):
     def search(self, where: Filter, search: Search) -> Ranking: ...
 
     def groups(self, where: Filter, field: Field) -> list[Group]: ...
+
+    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+        """Read everything, and yield each memory with a term in these attributes. It may yield others too."""
+
+    def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
+        """Return, by key, those of the memories' stored vectors that can be compared with each other."""
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         """Its own record of a memory's changes, oldest first, if it keeps one."""

@@ -8,6 +8,8 @@ from typing import Any
 
 from django.utils import timezone
 
+from memadmin.core.secrets import keyed_hash
+
 CLASSES = ("episodic", "semantic", "procedural", "working")
 # Why a memory is no longer current: a newer one contradicts it, or a fuller one says the same.
 SUPERSEDED, MERGED = "superseded", "merged"
@@ -96,3 +98,8 @@ class Memory:
         """Differs after any edit. An edit carries the one that it saw, which is how a conflict is found."""
         state = [self.updated_at, *(getattr(self, name) for name in EDITABLE)]
         return hashlib.sha256(json.dumps(state, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def derive_key(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+    """Derive a local memory's key from its public id, so the audit log can be asked about one that is long gone."""
+    return keyed_hash("memory", project_id, app_id, namespace, memory_id)

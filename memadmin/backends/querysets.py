@@ -1,11 +1,13 @@
-"""Narrows and counts the rows of any table that belongs to projects and apps."""
+"""Narrows, counts and scans the rows of any table that belongs to projects and apps."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from django.db.models import BooleanField, Exists, Func, Q, QuerySet
+from django.db.models import BooleanField, Exists, Func, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
-from memadmin.backends.contract import Count, Scope
+from memadmin.backends.contract import Count, Scope, TextMatcher
 
 COUNTED = 10_000  # A page counts no further.
 
@@ -29,3 +31,14 @@ def capped(rows: QuerySet[Any], limit: int | None = None) -> Count:
     limit = limit or COUNTED
     found = rows.order_by()[: limit + 1].count()
     return Count(min(found, limit), exact=found <= limit)
+
+
+def scan_columns(rows: QuerySet, key: str, columns: Sequence[str], matcher: TextMatcher) -> Iterator[str]:
+    """Yield the key of each row with a term in these columns. Making models would take ten times as long."""
+    is_json = [rows.model._meta.get_field(name).get_internal_type() == "JSONField" for name in columns]
+    for found, *texts in rows.values_list(key, *(Cast(name, TextField()) for name in columns)).iterator():
+        flat = " ".join(filter(None, texts))
+        if "\\" in flat or matcher.may_be_in(flat):  # In JSON, an escape may stand for any letter.
+            values = [json.loads(text) if text and parse else text for text, parse in zip(texts, is_json, strict=True)]
+            if matcher.occur_in(values):
+                yield found

@@ -64,7 +64,9 @@ def named(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple
     stores, ids = Stores(access), finding.spellings(values.clean_id(memory_id, "memory_id"))
     where = equals(Field.ID, *ids, *stores.new_ids(ids).values())
     found = [
-        (each, False) for page in stores.ask(lambda store: store.page(where, limit=NAMESAKES)) for each in page.memories
+        (each, False)
+        for page in stores.ask_backends(lambda store: store.page(where, limit=NAMESAKES))
+        for each in page.memories
     ]
     trashed = (row.memory for row in trash.in_trash(stores).filter(public_id__in=ids))
     if not (found := found or [(each, True) for each in trashed]):

@@ -118,7 +118,7 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
         return name, backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
 
     streams, more = [], False
-    for name, part in stores.ask(read):
+    for name, part in stores.ask_backends(read):
         streams.append([(memory, name, place) for memory, place in zip(part.memories, part.cursors, strict=True)])
         more |= part.more
     merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
@@ -128,7 +128,7 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
 
 def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
     """Every match, a chunk at a time. From the local store they come oldest first."""
-    return (chunk for backend in stores.backends for part in backend.walk(where) for chunk in chunks(part))
+    return (chunk for part in stores.walk(where) for chunk in chunks(part))
 
 
 def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
@@ -194,7 +194,7 @@ def _ranked(
     stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None, *, exact: bool = True
 ) -> tuple[list[Hit], Count]:
     search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
-    rankings = stores.ask(lambda backend: backend.search(where, search))
+    rankings = stores.ask_backends(lambda backend: backend.search(where, search))
     hits = sorted((hit for each in rankings for hit in each.hits), key=rank_order)
     return hits[:limit], stores.total([each.total for each in rankings])
 

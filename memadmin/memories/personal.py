@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Model, QuerySet
 
-from memadmin.backends.local.models import Facet, Row, Sketch
+from memadmin.backends import local_tables
 from memadmin.core.times import to_iso
 from memadmin.memories.masking.models import Opening
 from memadmin.memories.models import (
@@ -127,6 +127,6 @@ HOLDINGS = [
 ]
 OTHERWISE = {
     "It counts each agent's questions by day, and names nobody.": (DailyRecall,),
-    "The memories themselves, with their vectors and indexes, are erased through their backend.": (Row, Facet, Sketch),
+    "The memories themselves, with their vectors and indexes, are erased through their backend.": local_tables.MODELS,
     "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Opening, PeopleScan, Redaction),
 }

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
-from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share
+from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share, TextMatcher
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
@@ -113,7 +113,7 @@ class Stores(Reach):
     def veil(self) -> Veil:
         return Veil(self)
 
-    def ask(self, question: Callable[[Backend], T]) -> list[T]:
+    def ask_backends(self, question: Callable[[Backend], T]) -> list[T]:
         """Each backend's answer. For a page, one that fails leaves a gap, and does not take the others with it."""
         answers = []
         for backend in self.backends:
@@ -204,15 +204,24 @@ class Stores(Reach):
         return found[0]
 
     def count(self, where: Filter) -> Count:
-        return self.total(self.ask(lambda backend: backend.count(where)))
+        return self.total(self.ask_backends(lambda backend: backend.count(where)))
 
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
         """Yield every match, in the parts that each backend reads. See `Backend.walk`."""
         for backend in self.backends:
             yield from backend.walk(where, with_states=with_states)
 
+    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+        """Yield each memory with a term in these attributes, and maybe others. It reads everything."""
+        for backend in self.backends:
+            yield from backend.scan(attributes, matcher)
+
+    def read_vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
+        """Return, by key, the comparable vectors of one project's memories."""
+        return self.backend_of(memories[0].project_id).vectors(memories) if memories else {}
+
     def find_handles(self, where: Filter) -> list[str]:
-        answers = self.ask(lambda backend: list(backend.keys(where)))
+        answers = self.ask_backends(lambda backend: list(backend.keys(where)))
         return [f"{project_id}.{key}" for keys in answers for project_id, key in keys]
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", oldest_first: bool = False) -> Page:
@@ -220,7 +229,7 @@ class Stores(Reach):
         return self.only_backend.page(where, limit=limit, cursor=cursor, oldest_first=oldest_first)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
-        return [group for groups in self.ask(lambda backend: backend.groups(where, field)) for group in groups]
+        return [group for groups in self.ask_backends(lambda backend: backend.groups(where, field)) for group in groups]
 
     def count_local_shares(self, since: datetime) -> Iterator[Share]:
         """Count the local store's memories by class, by category, and by day from `since`."""

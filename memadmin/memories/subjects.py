@@ -10,9 +10,9 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
+from memadmin.backends import local_tables
 from memadmin.backends.contract import Backend
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly, present
-from memadmin.backends.local.models import Row
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
@@ -111,7 +111,7 @@ def glance(stores: Stores) -> None:
     def newest(backend: Backend) -> list[Memory]:
         return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
 
-    for memories in filter(None, stores.ask(newest)):
+    for memories in filter(None, stores.ask_backends(newest)):
         directory.notice(stores, memories)
 
 
@@ -122,7 +122,7 @@ def look_up(stores: Stores, text: str) -> None:
         return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
 
     if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
-        directory.notice(stores, [memory for found in stores.ask(one_of_theirs) for memory in found])
+        directory.notice(stores, [memory for found in stores.ask_backends(one_of_theirs) for memory in found])
 
 
 def forget(stores: Stores, purged: list[Memory]) -> None:
@@ -169,8 +169,9 @@ def _drop_absent(digests: list[str], unseen: set[str]) -> None:
 def _is_kept(spellings: list[Person]) -> bool:
     """Return whether a privacy officer may still need to find this person."""
     who, ids = holdings.Subject(spellings), [spelling.user_id for spelling in spellings]
+    if local_tables.has_memories_of(spellings[0].project_id, ids):  # They are unseen while the project is at Mem0.
+        return True
     kept = [holding.find(who) for holding in holdings.everything() if Person not in holding.stores]
-    kept.append(Row.objects.filter(project_id=spellings[0].project_id, subject__in=ids))  # Unseen while at Mem0.
     kept.append(Marker.objects.filter(digest__in=who.digests))
     return any(rows.exists() for rows in kept) or bool(holds.on(spellings)) or any(map(holdings.outlive, spellings))
 

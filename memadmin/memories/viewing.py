@@ -274,5 +274,4 @@ def _join_spellings(groups: list[Group]) -> list[Group]:
 
 
 def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:
-    groups = [group for some in stores.ask(lambda backend: backend.groups(where, by)) for group in some]
-    return sorted(groups, key=lambda group: group.last, reverse=True)
+    return sorted(stores.groups(where, by), key=lambda group: group.last, reverse=True)

@@ -16,7 +16,7 @@ from django.core.files.storage import FileSystemStorage, storages
 from django.db import connection, models, transaction
 from django.db.migrations.recorder import MigrationRecorder
 
-from memadmin.backends.local.writing import key_for
+from memadmin.backends.memory import derive_key
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.files import names_in
@@ -89,7 +89,7 @@ def _require_fit(source: sqlite3.Connection, file: Path) -> None:
         raise Conflict(f"{file} is from a newer memadmin. Upgrade this one, and move again.")
     sample = "SELECT key, project_id, app_id, namespace, public_id FROM local_row LIMIT 1"
     for key, project, app, namespace, memory_id in source.execute(sample):
-        if key != key_for(project, app or None, namespace or None, memory_id):
+        if key != derive_key(project, app or None, namespace or None, memory_id):
             raise Conflict(f"{file} was written with another hash secret. Use its data folder, and a new database.")
 
 

@@ -16,7 +16,6 @@ from django_tasks_db.models import DBTaskResult
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
 from memadmin.audit.inspecting import inspect_due
-from memadmin.backends.local.writing import fill_vectors
 from memadmin.core.database import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
 from memadmin.core.locks import exclusive
@@ -27,6 +26,7 @@ from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
 from memadmin.memories import pruning, settlement
 from memadmin.memories.bulk import drop_old_drafts
+from memadmin.memories.maintenance import fill_vectors
 from memadmin.memories.masking.opening import drop_lapsed
 from memadmin.memories.traces import forgetting
 from memadmin.memories.transfer.uploads import drop_abandoned

@@ -21,6 +21,7 @@ from memadmin.backends.contract import (
     Scope,
     Search,
     Share,
+    TextMatcher,
     check_changes,
 )
 from memadmin.backends.filters import Field, Filter
@@ -29,8 +30,8 @@ from memadmin.backends.local.mapping import to_memory
 from memadmin.backends.local.models import Facet, Row
 from memadmin.backends.local.narrowing import narrowing
 from memadmin.backends.local.sql import compile_filter
-from memadmin.backends.memory import Memory
-from memadmin.backends.querysets import COUNTED, capped, in_scopes
+from memadmin.backends.memory import Memory, derive_key
+from memadmin.backends.querysets import COUNTED, capped, in_scopes, scan_columns
 from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.chunks import chunks
@@ -40,16 +41,6 @@ from memadmin.core.times import EPOCH
 _SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
 _CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
 _MICROSECOND = timedelta(microseconds=1)
-
-
-def vectors_of(memories: Sequence[Memory]) -> dict[str, bytes]:
-    """By key, the stored vectors that can be compared with each other: those of the model that made most of them."""
-    by_model: dict[str, dict[str, bytes]] = {}
-    for keys in chunks(memory.key for memory in memories):
-        for key, model, vector in Row.objects.filter(key__in=keys).values_list("key", "vector_model", "vector"):
-            if vector:
-                by_model.setdefault(model, {})[key] = bytes(vector)
-    return max(by_model.values(), key=len, default={})
 
 
 class _RowSet:
@@ -73,7 +64,7 @@ class LocalStore:
     def __init__(self, scopes: Sequence[Scope], *, brief: bool = False) -> None:
         self.scopes, self._brief = scopes, brief
 
-    key_for = staticmethod(writing.key_for)
+    key_for = staticmethod(derive_key)
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
@@ -144,6 +135,20 @@ class LocalStore:
             examples = Row.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
             found = ((app, name, n, examples[pk]) for app, name, n, pk in some if pk in examples)
             yield from (Share(app or None, By.CATEGORY, name, n, to_memory(row)) for app, name, n, row in found)
+
+    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+        rows = Row.objects.filter(in_scopes(self.scopes))
+        for keys in chunks(scan_columns(rows, "key", attributes, matcher)):
+            yield from self.get(keys)
+
+    def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
+        """Return the vectors of the model that made most of them."""
+        by_model: dict[str, dict[str, bytes]] = {}
+        for keys in chunks(memory.key for memory in memories if self._holds(memory)):
+            for key, model, vector in Row.objects.filter(key__in=keys).values_list("key", "vector_model", "vector"):
+                if vector:
+                    by_model.setdefault(model, {})[key] = bytes(vector)
+        return max(by_model.values(), key=len, default={})
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         return []

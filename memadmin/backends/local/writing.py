@@ -4,25 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from django.db import connection, transaction
-from django.db.models import Q
+from django.db import connection
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.embedder import get_embedder, model_name
+from memadmin.backends.embedder import get_embedder
 from memadmin.backends.local.mapping import to_facets, to_memory, to_row
 from memadmin.backends.local.models import Facet, Row, Sketch
 from memadmin.backends.local.sketches import sketch_of
-from memadmin.backends.memory import Memory
-from memadmin.core import limits
-from memadmin.core.secrets import keyed_hash
+from memadmin.backends.memory import Memory, derive_key
 from memadmin.core.sql import fetch_rows, placeholders
 
 Staged = list[tuple[Change, tuple[Memory, Row]]]
-
-
-def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
-    """Derived from the public id, so the audit log can be asked about a memory that is long gone."""
-    return keyed_hash("memory", project_id, app_id, namespace, memory_id)
 
 
 def stage(changes: Sequence[Change]) -> Staged:
@@ -31,33 +23,9 @@ def stage(changes: Sequence[Change]) -> Staged:
     return staged
 
 
-def fill_vectors(limit: int = limits.CHUNK) -> int:
-    """Embed some of the memories stored without the present model, and say how many."""
-    if not (name := model_name()):
-        return 0
-    # Two ranges, where "not equal" would read the whole index.
-    behind = list(Row.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
-    if not behind or not (embedder := get_embedder()):  # An idle worker does without the model's memory.
-        return 0
-    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in behind]
-    with transaction.atomic():
-        for row, vector in vectors:
-            if Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name):
-                Sketch.objects.filter(row=row).delete()
-                sketch_of(Row.objects.get(pk=row.pk)).save()
-    return len(vectors)
-
-
-def compact_text_index() -> None:
-    """SQLite's text index only marks entries as deleted, until it is merged."""
-    if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            cursor.execute("INSERT INTO local_tokens(local_tokens) VALUES ('optimize')")
-
-
 def _draft(change: Change) -> tuple[Memory, Row]:
     memory = change.after if isinstance(change, Replace) else change.memory
-    memory = replace(memory, key=key_for(memory.project_id, memory.app_id, memory.namespace, memory.id))
+    memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
     return memory, Row(key=memory.key) if isinstance(change, Remove) else to_row(memory)
 
 

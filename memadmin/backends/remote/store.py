@@ -18,6 +18,7 @@ from memadmin.backends.contract import (
     Ranking,
     Scope,
     Search,
+    TextMatcher,
     check_changes,
     rank_order,
 )
@@ -135,6 +136,13 @@ class RemoteStore:
                     memory.project_id, memory.app_id, value, was.count + 1, first, last
                 )
         return list(groups.values())
+
+    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+        for memories in self.walk(EVERYTHING, with_states=False):
+            yield from memories
+
+    def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
+        return {}  # Mem0 does not give them out.
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
         return self.client.history(memory.key) if self._holds(memory) else []

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.db import transaction
 
-from memadmin.backends.local.store import vectors_of
 from memadmin.backends.memory import Memory
 from memadmin.backends.rows import to_row
 from memadmin.core.chunks import chunks
@@ -72,7 +71,7 @@ def examine(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -
     if not fresh:
         return
     on = [name for name, rule in rules.rules_of(stores.home_of(fresh[0]).project).items() if rule != rules.Rule.OFF]
-    found = [*_singles(stores, fresh, on), *(pair for pair in _pairs(fresh, beside) if pair.kind in on)]
+    found = [*_singles(stores, fresh, on), *(pair for pair in _pairs(stores, fresh, beside) if pair.kind in on)]
     if found:
         with transaction.atomic():
             # Whoever was erased while the detectors ran must not be left with an item.
@@ -92,7 +91,7 @@ def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Itera
             yield _item(Kind.FEEDBACK, [memory])
 
 
-def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
+def _pairs(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
     shelves = defaultdict(list)
     for memory in {each.handle: each for each in (*beside, *fresh)}.values():
         if memory.text and not memory.expired and memory.is_current and memory.memory_class not in EVENTS:
@@ -101,7 +100,7 @@ def _pairs(fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
     new = {memory.handle for memory in fresh}
     for memories in (each for each in shelves.values() if len(each) > 1):
         memories.sort(key=age_order)
-        vectors = vectors_of(memories)
+        vectors = stores.read_vectors(memories)
         facts = [pairs.Fact(memory.wording, vectors.get(memory.key)) for memory in memories]
         for kind, older, newer in pairs.pairs(facts, (at for at, each in enumerate(memories) if each.handle in new)):
             pair = [memories[older], memories[newer]]

@@ -8,12 +8,11 @@ from django.core.files.storage import storages
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
-from memadmin.backends.local.models import Facet, Row, Sketch
-from memadmin.backends.local.writing import compact_text_index
 from memadmin.core.access import SYSTEM
 from memadmin.core.database import NotRewritten, scrub
 from memadmin.core.jobs import job_handler
 from memadmin.core.outages import outage
+from memadmin.memories import maintenance
 from memadmin.people import holdings
 from memadmin.privacy.desk import cases
 from memadmin.privacy.erasure import receipts
@@ -48,9 +47,9 @@ def work(clean_up: CleanUp) -> Iterator[int]:
 
 
 def scrubbed() -> dict[str, str]:
-    stores = [Row, Facet, Sketch, Erasure, *(store for holding in holdings.everything() for store in holding.stores)]
+    stores = [Erasure, *(store for holding in holdings.everything() for store in holding.stores)]
     try:
-        compact_text_index()
+        stores = [*maintenance.prepare_scrub(), *stores]
         if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
             return {"status": CLEAN}
     except NotRewritten as skipped:

@@ -43,16 +43,14 @@ def load() -> Callable[..., Any]:
     follow_parent()
     logging.getLogger("_granian.utils").addFilter(keep_frames_only)
 
-    from memadmin.backends.embedder import get_embedder
     from memadmin.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018
     from memadmin.agents.activity import keep_flushing  # Needs Django set up.
-    from memadmin.backends.local import sketch_cache
+    from memadmin.memories.maintenance import prepare_search
 
     threading.Thread(target=keep_flushing, daemon=False).start()
-    threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
-    get_embedder()
+    prepare_search()
     return application
 
 

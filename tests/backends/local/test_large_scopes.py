@@ -15,7 +15,7 @@ from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, eq
 from memadmin.backends.local import searching, shortlists, sketch_cache, sketch_index
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.store import LocalStore
-from memadmin.backends.local.writing import fill_vectors
+from memadmin.backends.local_tables import fill_vectors
 from tests.backends.memories import PROJECT, found, make, put, write
 
 PEANUTS = "I'm allergic to peanuts."

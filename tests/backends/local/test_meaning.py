@@ -8,7 +8,7 @@ from memadmin import settings as real_settings
 from memadmin.backends import embedder
 from memadmin.backends.contract import RELEVANT, Replace, Search
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.local.writing import fill_vectors
+from memadmin.backends.local_tables import fill_vectors
 from tests.backends.memories import found, put, write
 
 PEANUTS = "I'm allergic to peanuts."

@@ -3,9 +3,10 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import examining, following, queue
+from memadmin.insights.review import following, queue
 from memadmin.insights.review.models import Item
 from memadmin.memories import editing
+from memadmin.memories.stores import Stores
 from memadmin.people import aliases
 from memadmin.people.models import Person
 from tests.barriers import barrier
@@ -54,7 +55,7 @@ def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(lin
 
 @pytest.mark.django_db(transaction=True)
 def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
-    with barrier(examining, "vectors_of", unlink):
+    with barrier(Stores, "read_vectors", unlink):
         following.follow()
     assert not Item.objects.filter(kind="conflict").exists()
 

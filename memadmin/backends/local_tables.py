@@ -1,0 +1,50 @@
+"""Work on the local store's tables as a whole, which the `Backend` contract does not cover."""
+
+import threading
+from collections.abc import Collection
+
+from django.db import connection, transaction
+from django.db.models import Q
+
+from memadmin.backends.embedder import get_embedder, model_name
+from memadmin.backends.local import sketch_cache
+from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local.models import Facet, Row, Sketch
+from memadmin.backends.local.sketches import sketch_of
+from memadmin.core import limits
+
+MODELS = (Row, Facet, Sketch)
+
+
+def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
+    """Return whether any of a project's apps has a memory from one of these people, in exactly these spellings."""
+    return Row.objects.filter(project_id=project_id, subject__in=subjects).exists()
+
+
+def fill_vectors(limit: int = limits.CHUNK) -> int:
+    """Embed some of the memories stored without the present model, and say how many."""
+    if not (name := model_name()):
+        return 0
+    # Two ranges, where "not equal" would read the whole index.
+    behind = list(Row.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
+    if not behind or not (embedder := get_embedder()):  # An idle worker does without the model's memory.
+        return 0
+    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in behind]
+    with transaction.atomic():
+        for row, vector in vectors:
+            if Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name):
+                Sketch.objects.filter(row=row).delete()
+                sketch_of(Row.objects.get(pk=row.pk)).save()
+    return len(vectors)
+
+
+def compact_text_index() -> None:
+    """Merge SQLite's text index, which until then only marks entries as deleted."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("INSERT INTO local_tokens(local_tokens) VALUES ('optimize')")
+
+
+def start_cache_tidying() -> None:
+    """Start the thread that drops deleted memories from this process's search cache."""
+    threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
