@@ -10,8 +10,8 @@ from django.db import transaction
 from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Replace, Status, check_changes
 from memadmin.backends.local import writing
 from memadmin.backends.memory import Memory
-from memadmin.core.convoys import Convoy
 from memadmin.core.errors import Conflict, Unavailable
+from memadmin.core.group_commit import GroupCommit
 from memadmin.core.unicode import standardize
 from memadmin.memories import checks, guards, repeats
 from memadmin.memories.ledger import IN_TRASH, Act, hand_over, remember
@@ -168,7 +168,7 @@ def _with_standard_ids(memory: Memory) -> Memory:
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
     write = _Write(stores, act, changes, writing.stage(changes), then)
     if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
-        _adds.join((stores.access, act, *stores.tenants), write)
+        _adds.submit((stores.access, act, *stores.tenants), write)
     else:
         with transaction.atomic():
             _apply([write])
@@ -190,7 +190,7 @@ def _apply(writes: list[_Write]) -> None:
         write.then(some)
 
 
-_adds = Convoy(_apply)
+_adds = GroupCommit(_apply)
 
 
 def _settle_trash(act: Act, arrived: list[tuple[Memory, Memory]]) -> None:

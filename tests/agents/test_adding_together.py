@@ -10,7 +10,7 @@ from memadmin.memories import commit
 from memadmin.trail import chains
 from memadmin.trail.models import Event
 from tests.agents.calling import Caller
-from tests.core.convoys import together
+from tests.core.group_commit import together
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

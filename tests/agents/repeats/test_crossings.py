@@ -18,7 +18,7 @@ from memadmin.memories.transfer import exporting
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from tests.agents.repeats.steps import ADD, ALICE, LYON, TURIN, WRIST, newest_first, only, say, told
-from tests.core.convoys import together
+from tests.core.group_commit import together
 from tests.insights.review.steps import CARD, decide, memory
 from tests.insights.test_undo import confirm, preview
 from tests.pages import url

@@ -1,4 +1,4 @@
-"""Makes calls share a convoy, which they otherwise do only by chance."""
+"""Makes calls share a transaction, which they otherwise do only by chance."""
 
 import threading
 import time
@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connection
 
 
-def together(convoy, *calls):
-    """Runs each call on a thread, and lets none write until all have joined. Returns what each gave or raised."""
+def together(group_commit, *calls):
+    """Runs each call on a thread, and lets none write until all are waiting. Returns what each gave or raised."""
 
     def attempt(call):
         try:
@@ -22,13 +22,13 @@ def together(convoy, *calls):
         def __contains__(self, kind):
             return not free.is_set() or super().__contains__(kind)
 
-    free, usual, convoy._writing = threading.Event(), convoy._writing, Held()
+    free, usual, group_commit._writing = threading.Event(), group_commit._writing, Held()
     with ThreadPoolExecutor(len(calls)) as pool:
         results = [pool.submit(attempt, call) for call in calls]
-        while sum(map(len, [*convoy._waiting.values()])) + sum(each.done() for each in results) < len(calls):
+        while sum(map(len, [*group_commit._waiting.values()])) + sum(each.done() for each in results) < len(calls):
             time.sleep(0.005)
-        with convoy._changed:
+        with group_commit._changed:
             free.set()
-            convoy._changed.notify_all()
-    convoy._writing = usual
+            group_commit._changed.notify_all()
+    group_commit._writing = usual
     return [result.result() for result in results]

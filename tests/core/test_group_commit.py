@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import OperationalError, transaction
 
-from memadmin.core.convoys import Convoy
+from memadmin.core.group_commit import GroupCommit
 from memadmin.trail.models import Chain
-from tests.core.convoys import together
+from tests.core.group_commit import together
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -17,7 +17,7 @@ def groups():
 
 
 @pytest.fixture
-def convoy(groups):
+def group_commit(groups):
     def write(names):
         groups.append(sorted(names))
         Chain.objects.bulk_create(Chain(name=name) for name in names)
@@ -26,11 +26,11 @@ def convoy(groups):
         if "disk" in names:
             raise OperationalError
 
-    return Convoy(write)
+    return GroupCommit(write)
 
 
-def join_all(convoy, *names, kind=lambda name: ""):
-    results = together(convoy, *(lambda name=name: convoy.join(kind(name), name) for name in names))
+def submit_all(group_commit, *names, kind=lambda name: ""):
+    results = together(group_commit, *(lambda name=name: group_commit.submit(kind(name), name) for name in names))
     return [result and type(result) for result in results]
 
 
@@ -38,26 +38,26 @@ def stored():
     return sorted(Chain.objects.values_list("name", flat=True))
 
 
-def test_those_who_wait_with_the_same_kind_share_a_transaction(convoy, groups):
-    assert join_all(convoy, "a1", "b1", "a2", "a3", kind=lambda name: name[0]) == [None] * 4
+def test_those_who_wait_with_the_same_kind_share_a_transaction(group_commit, groups):
+    assert submit_all(group_commit, "a1", "b1", "a2", "a3", kind=lambda name: name[0]) == [None] * 4
     assert sorted(groups) == [["a1", "a2", "a3"], ["b1"]]
     assert stored() == ["a1", "a2", "a3", "b1"]
 
 
-def test_one_items_fault_fails_it_alone(convoy):
-    assert join_all(convoy, "a", "bad", "c") == [None, ValueError, None]
+def test_one_items_fault_fails_it_alone(group_commit):
+    assert submit_all(group_commit, "a", "bad", "c") == [None, ValueError, None]
     assert stored() == ["a", "c"]
 
 
-def test_the_databases_fault_fails_all_at_once_and_the_next_goes_through(convoy, groups):
-    assert join_all(convoy, "a", "disk") == [OperationalError] * 2
-    convoy.join("", "next")
+def test_the_databases_fault_fails_all_at_once_and_the_next_goes_through(group_commit, groups):
+    assert submit_all(group_commit, "a", "disk") == [OperationalError] * 2
+    group_commit.submit("", "next")
     assert (groups, stored()) == ([["a", "disk"], ["next"]], ["next"])
 
 
-def test_an_item_joined_inside_a_transaction_falls_with_it(convoy, groups):
+def test_an_item_submitted_inside_a_transaction_falls_with_it(group_commit, groups):
     with transaction.atomic():
-        convoy.join("", "a")
+        group_commit.submit("", "a")
         transaction.set_rollback(True)
     assert (groups, stored()) == ([["a"]], [])
 
@@ -68,12 +68,12 @@ def test_those_behind_a_write_that_found_the_database_busy_do_not_wait_again(gro
 
     def write(names):
         groups.append(names)
-        behind.append(pool.submit(convoy.join, "", "b"))
-        while not convoy._waiting:
+        behind.append(pool.submit(group_commit.submit, "", "b"))
+        while not group_commit._waiting:
             time.sleep(0.005)
         raise busy
 
-    convoy, behind = Convoy(write), []
+    group_commit, behind = GroupCommit(write), []
     with ThreadPoolExecutor() as pool, pytest.raises(OperationalError):
-        convoy.join("", "a")
+        group_commit.submit("", "a")
     assert (groups, behind[0].exception()) == ([["a"]], busy)

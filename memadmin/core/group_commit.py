@@ -12,7 +12,7 @@ from memadmin.core.outages import outage
 T = TypeVar("T")
 
 
-class Convoy(Generic[T]):
+class GroupCommit(Generic[T]):
     """Nobody waits for company: those who arrive while one transaction runs share the next."""
 
     def __init__(self, write: Callable[[list[T]], None]) -> None:
@@ -22,7 +22,7 @@ class Convoy(Generic[T]):
         self._waiting: dict[Hashable, dict[Future[None], T]] = {}
         self._writing: set[Hashable] = set()
 
-    def join(self, kind: Hashable, item: T) -> None:
+    def submit(self, kind: Hashable, item: T) -> None:
         """Return once the item is written, or raise what stopped it."""
         result: Future[None] = Future()
         if connection.in_atomic_block:  # It must stand or fall with the caller's own transaction.
