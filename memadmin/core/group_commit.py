@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class GroupCommit(Generic[T]):
-    """Nobody waits for company: those who arrive while one transaction runs share the next."""
+    """Lets the items that arrive during one transaction share the next. No item waits for a group to fill."""
 
     def __init__(self, write: Callable[[list[T]], None]) -> None:
         """`write` runs in a transaction, on any caller's thread. It may get an item again after a rollback."""
@@ -23,10 +23,10 @@ class GroupCommit(Generic[T]):
         self._writing: set[Hashable] = set()
 
     def submit(self, kind: Hashable, item: T) -> None:
-        """Return once the item is written, or raise what stopped it."""
+        """Return once the item is written, or raise what stopped it. Only items of one kind share a transaction."""
         result: Future[None] = Future()
         if connection.in_atomic_block:  # It must stand or fall with the caller's own transaction.
-            self._settle({result: item})
+            self._write_group({result: item})
             return result.result()
         with self._changed:
             self._waiting.setdefault(kind, {})[result] = item
@@ -35,25 +35,28 @@ class GroupCommit(Generic[T]):
                 return result.result()
             self._writing.add(kind)
             group = self._waiting.pop(kind)
-        self._settle(group)
+        self._write_group(group)
         with self._changed:
-            if (cause := outage(error := result.exception())) and cause.code == "database_busy":
-                for behind in self._waiting.pop(kind, {}):  # They have waited too, and would only wait as long again.
-                    behind.set_exception(error)
+            error = result.exception()
+            problem = outage(error)
+            if problem and problem.code == "database_busy":
+                for queued in self._waiting.pop(kind, {}):  # They have waited too, and would only wait as long again.
+                    queued.set_exception(error)
             self._writing.remove(kind)
             self._changed.notify_all()
         return result.result()
 
-    def _settle(self, group: dict[Future[None], T]) -> None:
+    def _write_group(self, group: dict[Future[None], T]) -> None:
+        """Write the items in one transaction, and give each its result."""
         try:
             with transaction.atomic():
-                self._write([*group.values()])
+                self._write(list(group.values()))
         except BaseException as error:
             # One item's fault must not fail the others. The database's own would only come again for each.
-            singly = len(group) > 1 and not isinstance(error, OperationalError)
+            retry_singly = len(group) > 1 and not isinstance(error, OperationalError)
             for result, item in group.items():
-                if singly:
-                    self._settle({result: item})
+                if retry_singly:
+                    self._write_group({result: item})
                 else:
                     result.set_exception(error)
         else:
