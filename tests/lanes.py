@@ -36,6 +36,8 @@ def pytest_collection_modifyitems(config, items):
     """Leave out the other database's tests, and the slow ones unless they were asked for or are all that was."""
     for item in items:
         add_implied_markers(item)
+    for item in second_mem0_cases(items):
+        item.add_marker("slow")
     for item in first_database_tests(items):
         item.add_marker("sql")
     yield  # pytest applies -k and -m here.
@@ -57,7 +59,7 @@ def _no_processes_in_the_fast_lane(request, monkeypatch):
 
 def add_implied_markers(item):
     """Add `slow` and `sql` where they follow from a test's other markers and its fixtures."""
-    if "model" in item.fixturenames and not is_parameter(item, "model"):
+    if "model" in item.fixturenames and "model" not in parameters(item):
         item.add_marker("slow")
     is_client_or_sweep = has_marker(item, "client") or has_marker(item, "sweep")
     uses_processes_or_vectors = has_marker(item, "slow") and not is_client_or_sweep
@@ -65,6 +67,16 @@ def add_implied_markers(item):
         item.add_marker("sql")
     if is_client_or_sweep:
         item.add_marker("slow")
+
+
+def second_mem0_cases(items):
+    """Return the cases that repeat on the self-hosted Mem0 what a test also does on Mem0 Platform.
+
+    Only tests with a tenant count. Those of the backends themselves, where the two differ, have none.
+    """
+    on_platform = {item.function for item in items if "platform" in text_parameters(item)}
+    on_server = [item for item in items if "mem0_server" in text_parameters(item)]
+    return [item for item in on_server if item.function in on_platform and "app" in item.fixturenames]
 
 
 def first_database_tests(items):
@@ -77,8 +89,12 @@ def first_database_tests(items):
     return by_file.values()
 
 
-def is_parameter(item, name):
-    return hasattr(item, "callspec") and name in item.callspec.params
+def parameters(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def text_parameters(item):
+    return {value for value in parameters(item).values() if isinstance(value, str)}
 
 
 def is_transactional(item):

@@ -35,8 +35,6 @@ from tests.memories.helpers import as_role
 from tests.pages import url
 from tests.privacy.desk.steps import exported, receipt_without_clean_up
 
-pytestmark = pytest.mark.sql
-
 ADMINS = {"admin", "operator"}
 AUDITORS = {"auditor", "privacy", *ADMINS}
 WRITERS = {"support", "privacy", *ADMINS}
@@ -297,7 +295,20 @@ def test_the_table_knows_every_route():
     assert sorted(name for name, _ in PATTERNS if name not in API) == sorted(ROUTES)
 
 
-@pytest.mark.parametrize("visitor", sorted(ANYONE), indirect=True)
+@pytest.mark.parametrize(
+    "visitor",
+    [
+        pytest.param("operator", marks=pytest.mark.sql),  # Opens every page on PostgreSQL.
+        pytest.param("admin", marks=[pytest.mark.sql, pytest.mark.sweep]),
+        "stranger",
+        "viewer",
+        *(
+            pytest.param(role, marks=pytest.mark.sweep)
+            for role in sorted(ANYONE - {"operator", "admin", "stranger", "viewer"})
+        ),
+    ],
+    indirect=True,
+)
 def test_each_route_admits_only_those_in_the_table(visitor, world, other_project):
     at = {"operator": "acme/bot", "admin": "acme/bot", "rival": other_project.path}.get(visitor.role)
     visits = [(name, method) for name in ROUTES for method in ("get", "post")]
