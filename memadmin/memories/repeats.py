@@ -1,4 +1,4 @@
-"""Works out what an add changes in the memory that already has its text. `docs/repeats.md` has the rules."""
+"""Works out what an add changes in the memory that already has its text. `docs/api.md` has the rules."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Runs the agents' manual and the guides in a shell. A `json` block is the answer to the `sh` block before it."""
+"""Runs the guides in docs/agents.md in a shell. A `json` block is the answer to the `sh` block before it."""
 
 import json
 import re
@@ -17,10 +17,11 @@ from memadmin.core.fields import parse_assignments
 from tests.conftest import lacking
 from tests.live import PATIENCE_SECONDS
 
-DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = DOCS / "agents.md"
+MANUAL = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+SECTIONS = dict(section.split("\n", 1) for section in MANUAL.split("\n## ")[1:])
+GUIDES = {title: text for title, text in SECTIONS.items() if "```" in text}
 EXAMPLE = re.compile(r"^```sh\n(.*?)^```\n(?:\n```json\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
-(MAKE_PROJECT, _), (DEFINE_POST, _), *_ = EXAMPLE.findall(MANUAL.read_text())
+(MAKE_PROJECT, _), (DEFINE_POST, _), *_ = EXAMPLE.findall(MANUAL)
 
 
 @pytest.fixture(scope="module")
@@ -54,19 +55,19 @@ def cut(answer, shown):
     return answer
 
 
-@pytest.mark.parametrize("page", [MANUAL, *sorted(DOCS.glob("guides/*.md"))], ids=lambda page: page.stem)
-def test_the_examples_give_the_answers_shown(shell, page):
-    examples = [example for example in EXAMPLE.findall(page.read_text()) if example[0] != MAKE_PROJECT]
+@pytest.mark.parametrize("title", GUIDES)
+def test_the_examples_give_the_answers_shown(shell, title):
+    examples = EXAMPLE.findall(GUIDES[title])
     printed = shell(*(commands for commands, _ in examples))
     answers = [(json.loads(out), json.loads(shown)) for out, (_, shown) in zip(printed, examples, strict=True) if shown]
-    assert len(answers) == page.read_text().count("```json") > 0
+    assert len(answers) == GUIDES[title].count("```json") > 0
     for answer, shown in answers:
         assert cut(answer, shown) == shown
 
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_guide_sets_what_the_preset_does(project, name):
-    [command] = re.findall(r"memadmin key add (.*)\)", (DOCS / "guides" / f"{name}.md").read_text())
+    [command] = re.findall(r"memadmin key add (.*)\)", GUIDES[PRESETS[name].label])
     _, _, agent, *options = shlex.split(command)
     guided = save_profile(COMMAND, project, agent, parse_assignments(options[1::2]))
     preset = Agent(**PRESETS[name].settings(Agent(name=agent)))

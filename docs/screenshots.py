@@ -1,0 +1,131 @@
+"""Take the manual's screenshots from a fresh demo. Run it with `uv run python docs/screenshots.py`."""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Page, expect, sync_playwright
+
+IMAGES = Path(__file__).parent / "images"
+WIDTH = 1280
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def serve_demo() -> Iterator[str]:
+    """Serve the demo on loopback from a temporary folder, and yield its sign-in link."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("MEMADMIN_")}
+        env |= {"MEMADMIN_DATA_DIR": folder, "MEMADMIN_ENV_FILE": ""}
+        command = [sys.executable, "-m", "memadmin", "serve", "--demo", "--port", "0"]
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                link = server.stdout.readline().strip() if server.stdout else ""
+                if not link:
+                    sys.exit("The demo did not start.")
+                yield link
+            finally:
+                server.terminate()
+
+
+def press(page: Page, name: str) -> None:
+    """Click the button or link with exactly this name, and wait for the answer."""
+    button = page.get_by_role("button", name=name, exact=True)
+    link = page.get_by_role("link", name=name, exact=True)
+    button.or_(link).first.click()
+    page.wait_for_load_state("networkidle")
+
+
+def open_memory(page: Page, query: str, text: str) -> None:
+    """Search from the list of memories, and open the one that has this text."""
+    press(page, "Memories")
+    with page.expect_response(lambda response: "q=" in response.url):
+        page.get_by_role("searchbox").fill(query)
+    page.locator(".row-link", has_text=text).first.click()
+    expect(page.locator(".memory-text")).to_contain_text(text)
+
+
+def save(page: Page, name: str, height: int = 720) -> None:
+    """Save the window as a PNG of 256 colours, which keeps the repository small."""
+    page.set_viewport_size({"width": WIDTH, "height": height})
+    page.mouse.move(0, 0)
+    png = page.screenshot(animations="disabled")
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    image = image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    image.save(IMAGES / f"{name}.png", optimize=True)
+
+
+def shoot_support(page: Page) -> None:
+    """Take the pictures of support.md and the README."""
+    open_memory(page, "lives in Austin", "Lives in Austin")
+    save(page, "dashboard", height=690)
+
+    open_memory(page, "maya.okafor@example.com", "Lives in Austin")
+    page.locator(".row-link", has_text="Lives in Austin").evaluate("row => row.scrollIntoView({block: 'center'})")
+    press(page, "Correct")
+    page.get_by_label("Text").fill("Lives in Denver, Colorado, and flies out of DEN")
+    page.get_by_label("Ticket").fill("SUP-2417")
+    save(page, "support-correct")
+
+    press(page, "Save correction")
+    expect(page.locator(".diff").first).to_be_visible()
+    press(page, "Trash")
+    press(page, "Undo a bad run")
+    page.get_by_label("Agent or key").select_option(label="crm-sync: all its keys")
+    press(page, "Preview")
+    page.get_by_role("link", name="Changed by it").click()
+    expect(page.locator(".diff").first).to_be_visible()
+    save(page, "support-undo", height=820)
+
+
+def shoot_privacy(page: Page) -> None:
+    """Take the pictures of privacy.md."""
+    press(page, "Privacy")
+    save(page, "privacy-requests", height=640)
+
+    press(page, "Erasure for alex")
+    press(page, "Preview")
+    page.get_by_label("Alex Whitfield").check()
+    save(page, "privacy-preview", height=680)
+
+
+def shoot_operating(page: Page) -> None:
+    """Take the pictures of operating.md."""
+    press(page, "Tenants")
+    save(page, "operating-tenants", height=620)
+
+    press(page, "New partner")
+    page.get_by_label("Name", exact=True).fill("Globex")
+    page.get_by_label("Project").select_option("tinderbox/companions")
+    page.get_by_label("Start from").select_option("tinderbox/companions/ladle")
+    save(page, "operating-new-partner")
+
+    press(page, "Create app")
+    page.get_by_label("Accent colour").fill("#0f766e")
+    page.get_by_label("Product name").fill("Globex Assist")
+    expect(page.get_by_text("Globex Assist").first).to_be_visible()
+    save(page, "operating-brand")
+
+
+def main() -> None:
+    """Sign in to a new demo as its operator, and take every picture."""
+    IMAGES.mkdir(exist_ok=True)
+    with serve_demo() as link, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": WIDTH, "height": 720}, locale="en-GB", timezone_id="UTC")
+        page.goto(link)
+        press(page, "Sign in")
+        shoot_support(page)
+        shoot_privacy(page)
+        shoot_operating(page)
+
+
+if __name__ == "__main__":
+    main()
