@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+from django.apps import apps
+
 START_UP = """
 import pkgutil
 from importlib import import_module
@@ -41,3 +43,9 @@ def test_every_job_handler_listener_and_model_is_registered_at_start_up(tmp_path
     env = os.environ | {"DJANGO_SETTINGS_MODULE": "memadmin.settings", "MEMADMIN_DATA_DIR": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", START_UP], env=env, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_each_model_is_named_in_its_apps_models_module():
+    ours = [model for model in apps.get_models() if model.__module__.startswith("memadmin.")]
+    unnamed = [model for model in ours if model not in vars(model._meta.app_config.models_module).values()]
+    assert unnamed == []

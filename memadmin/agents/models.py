@@ -6,10 +6,13 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from memadmin.agents.extraction.models import Extraction
+from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.core.limits import ID_LENGTH, ITEMS
 from memadmin.memories.models import Pending
 from memadmin.tenants.models import Tenant
+
+# The features' models, which are imported because Django looks for models only here.
+__all__ = ["Extraction", "Extractor", "SourceMessage"]
 
 
 def default_patterns() -> list[str]:

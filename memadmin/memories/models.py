@@ -12,12 +12,15 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.rows import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
-from memadmin.memories.masking.models import Opening  # noqa: F401
+from memadmin.memories.masking.models import Opening
 from memadmin.memories.reasons import ReasonCode
-from memadmin.memories.traces.models import Trace  # noqa: F401
-from memadmin.memories.transfer.models import Upload  # noqa: F401  Django looks for models only here.
+from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
+from memadmin.memories.transfer.models import Upload
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.actions import Action, action_choices
+
+# The features' models, which are imported because Django looks for models only here.
+__all__ = ["DailyRecall", "Opening", "Trace", "TraceRef", "Upload"]
 
 
 class AboutMemory(models.Model):

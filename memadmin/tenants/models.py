@@ -1,4 +1,4 @@
-"""Tenants, staff, and the roles that join them. It imports the subpackages' models so that Django registers them."""
+"""Tenants, staff, and the roles that join them."""
 
 from datetime import timedelta
 from itertools import pairwise
@@ -16,10 +16,13 @@ from memadmin.backends.remote.platform import Platform
 from memadmin.backends.remote.server import Server
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
-from memadmin.tenants.brands.models import BrandImage, validate_support_url  # noqa: F401
+from memadmin.tenants.brands.models import BrandImage, validate_support_url
 from memadmin.tenants.roles import Role
-from memadmin.tenants.signin.models import Attempts, SignInLink  # noqa: F401
-from memadmin.tenants.team.models import Invitation  # noqa: F401
+from memadmin.tenants.signin.models import Attempts, SignInLink
+from memadmin.tenants.team.models import Invitation
+
+# The features' models, which are imported because Django looks for models only here.
+__all__ = ["Attempts", "BrandImage", "Invitation", "SignInLink"]
 
 LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14, "require_totp": False}
