@@ -1,31 +1,25 @@
-"""What every change must pass before it is written, and what follows it. Packages above this one add their own.
+"""What every change must pass before it is written. Packages above this one add their own.
 
 A module that registers anything here must be imported by its package's `AppConfig.ready`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from memadmin.backends.contract import Change, Outcome
+from memadmin.backends.contract import Change
+from memadmin.memories.ledger import Act
 from memadmin.memories.stores import Stores
 from memadmin.people.holdings import Rewrite
 from memadmin.tenants.models import Tenant
 
-if TYPE_CHECKING:
-    from memadmin.memories.ledger import Act
-
 # A check raises a `Problem` to refuse the whole write. Otherwise it returns the changes, in order, perhaps amended.
-Check = Callable[[Stores, "Act", list[Change]], list[Change]]
+Check = Callable[[Stores, Act, list[Change]], list[Change]]
 # A screen takes some changes aside, and returns their places. The rest of the write goes on without them.
-Screen = Callable[[Stores, "Act", Sequence[Change]], Iterable[int]]
-# A follower is told what was done, in the transaction that holds its revisions.
-Follower = Callable[[Stores, "Act", list[Outcome]], None]
+Screen = Callable[[Stores, Act, Sequence[Change]], Iterable[int]]
 # A censor says what a project takes out of the text that is kept beside its memories, such as queries and feedback.
 Censor = Callable[[Tenant], Rewrite | None]
 
 _CHECKS: list[Check] = []
 _SCREENS: list[Screen] = []
-_FOLLOWERS: list[Follower] = []
 _CENSORS: list[Censor] = []
 
 
@@ -39,29 +33,19 @@ def screen(function: Screen) -> Screen:
     return function
 
 
-def follower(function: Follower) -> Follower:
-    _FOLLOWERS.append(function)
-    return function
-
-
 def censor(function: Censor) -> Censor:
     _CENSORS.append(function)
     return function
 
 
-def passed(stores: Stores, act: "Act", changes: list[Change]) -> list[Change]:
+def passed(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     for each in _CHECKS:
         changes = each(stores, act, changes)
     return changes
 
 
-def withheld(stores: Stores, act: "Act", changes: Sequence[Change]) -> set[int]:
+def withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
     return {place for each in _SCREENS for place in each(stores, act, changes)}
-
-
-def follow(stores: Stores, act: "Act", done: list[Outcome]) -> None:
-    for each in _FOLLOWERS:
-        each(stores, act, done)
 
 
 def censors(project: Tenant) -> list[Rewrite]:

@@ -1,5 +1,6 @@
 """What a change leaves behind here, whichever backend took it: its revision, the trash and the audit event."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,7 +12,7 @@ from memadmin.backends.contract import Outcome
 from memadmin.backends.matching import canonical
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.rows import to_row
-from memadmin.memories import checks, events, listeners
+from memadmin.memories import events, listeners
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
@@ -34,6 +35,19 @@ class Act:
     marks: tuple[tuple[int, str], ...] = ()  # Of a redaction: its terms' marks, with which the worker can finish it.
     with_copies: bool = False  # Of a redaction: it reaches the person's other memories too.
     at: datetime | None = None  # When it was sent to Mem0, if it is recorded only later.
+
+
+Follower = Callable[[Stores, Act, list[Outcome]], None]
+_FOLLOWERS: list[Follower] = []
+
+
+def follower(function: Follower) -> Follower:
+    """Register a function that is told what was done, in the transaction that holds the revisions.
+
+    Its module must be imported by its app's `AppConfig.ready`.
+    """
+    _FOLLOWERS.append(function)
+    return function
 
 
 def about(stores: Stores, memory: Memory) -> dict[str, Any]:
@@ -68,7 +82,8 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         replaced = [outcome.before for outcome in done if outcome.before]
         listeners.adjust_counts(stores, left=replaced, arrived=memories)
         directory.notice(stores, memories, just_written=not stores.remotes)
-    checks.follow(stores, act, done)
+    for follow in _FOLLOWERS:
+        follow(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
     details: dict[str, chains.Detail] = {

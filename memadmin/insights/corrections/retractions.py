@@ -16,8 +16,8 @@ from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections import hashing
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import relearning
-from memadmin.memories import checks, trash
-from memadmin.memories.ledger import Act, about
+from memadmin.memories import trash
+from memadmin.memories.ledger import Act, about, follower
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.holdings import Rewrite
@@ -32,7 +32,7 @@ _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DE
 _Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `hashing.COLUMNS`.
 
 
-@checks.follower
+@follower
 def keep_up(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if stores.access.actor.is_agent:
         return
