@@ -19,8 +19,8 @@ from django.utils import timezone  # noqa: E402
 
 from benchmarks import corpus  # noqa: E402
 from memadmin.backends.local import sketches  # noqa: E402
-from memadmin.backends.local.mapping import to_facets, to_row  # noqa: E402
-from memadmin.backends.local.models import Facet, Row, Sketch  # noqa: E402
+from memadmin.backends.local.mapping import to_facets, to_stored_memory  # noqa: E402
+from memadmin.backends.local.models import Facet, Sketch, StoredMemory  # noqa: E402
 from memadmin.backends.memory import Memory, derive_key  # noqa: E402
 from memadmin.core.chunks import chunks  # noqa: E402
 from memadmin.insights.review.models import Scan  # noqa: E402
@@ -60,12 +60,12 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
                 created_at=at,
                 updated_at=at,
             )
-            row = to_row(memory)
+            row = to_stored_memory(memory)
             row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
             made += [row, sketches.sketch_of(row), *to_facets(row, memory)]
             made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
         with transaction.atomic():
-            for model in (Person, Row, Sketch, Facet, Revision, Event, Mention):
+            for model in (Person, StoredMemory, Sketch, Facet, Revision, Event, Mention):
                 insert(model, [each for each in made if type(each) is model])
             tip.save()
     Scan.objects.create(project=app.project, state=Scan.State.DONE)  # Else `serve` would begin to review them all.
@@ -83,7 +83,7 @@ def history(memory: Memory, person: str, tip: Chain, pk: int) -> list[models.Mod
 
 def insert(model: type[models.Model], objects: list[Any]) -> None:
     """As `bulk_create`, in a fraction of its time."""
-    fields = [f for f in model._meta.concrete_fields if not f.primary_key or model in (Row, Event)]
+    fields = [f for f in model._meta.concrete_fields if not f.primary_key or model in (StoredMemory, Event)]
     columns = ", ".join(connection.ops.quote_name(field.column) for field in fields)
     with connection.cursor() as cursor:
         cursor.executemany(

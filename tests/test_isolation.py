@@ -14,7 +14,7 @@ from django.db import transaction
 
 from memadmin.agents.keys import find_key
 from memadmin.agents.models import Key
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND
 from memadmin.memories import editing, trash
 from memadmin.memories.models import Feedback, Revision, Trashed
@@ -71,7 +71,7 @@ def state(fake):
     paths = {row["id"]: row["path"] for row in tenants}
     for row in tenants:
         found[row["path"]].append(row)
-    for model in (Row, Trashed, Revision, Feedback, Person):
+    for model in (StoredMemory, Trashed, Revision, Feedback, Person):
         for row in model.objects.order_by("pk").values():
             found[f"{paths[row['project_id']]}/{row['app_id'] or ''}".rstrip("/")].append(row)
     for rows in (

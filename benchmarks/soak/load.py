@@ -14,7 +14,7 @@ import httpx
 from django.apps import apps
 from django.core.files.base import ContentFile
 
-from memadmin.backends.local.models import Row, Sketch
+from memadmin.backends.local.models import Sketch, StoredMemory
 from memadmin.core.jobs import Job
 from memadmin.memories import bulk, finding
 from memadmin.memories.models import Revision
@@ -115,7 +115,7 @@ class Desk:
         return not going
 
     def _case(self, person: str, size: int) -> Iterator[None]:
-        theirs = Row.objects.filter(project_id=self.tenant.project.pk, user_id=person)
+        theirs = StoredMemory.objects.filter(project_id=self.tenant.project.pk, user_id=person)
         lines = (json.dumps({"memory": f"{WORDS[n % 14]} {n}", "user_id": person}) for n in range(size))
         upload = uploads.receive(
             self.access, self.staff, self.tenant, ContentFile("\n".join(lines).encode(), "a.jsonl")
@@ -151,12 +151,12 @@ def unfinished_jobs() -> int:
 
 
 def check_nothing_is_lost(agents: Agents) -> None:
-    stored = dict(Row.objects.values_list("public_id", "text"))
+    stored = dict(StoredMemory.objects.values_list("public_id", "text"))
     lost = [memory_id for memory_id, texts in agents.possible.items() if stored.get(memory_id) not in texts]
     assert not lost, f"{len(lost)} acknowledged writes were lost."
     assert Sketch.objects.count() == len(stored), "A memory is missing from the search indexes."
     revisions = Counter(Revision.objects.values_list("handle", "action"))
     events = Counter(Mention.objects.values_list("ref", "event__action"))
     assert all(events[change] == times for change, times in revisions.items()), "A change has no event, or two."
-    handles = {f"{project}.{key}" for project, key in Row.objects.values_list("project_id", "key")}
+    handles = {f"{project}.{key}" for project, key in StoredMemory.objects.values_list("project_id", "key")}
     assert handles <= {handle for handle, _ in revisions}, "A memory has no revision."

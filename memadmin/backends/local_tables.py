@@ -9,16 +9,16 @@ from django.db.models import Q
 from memadmin.backends.embedder import get_embedder, model_name
 from memadmin.backends.local import sketch_cache
 from memadmin.backends.local.mapping import to_memory
-from memadmin.backends.local.models import Facet, Row, Sketch
+from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.backends.local.sketches import sketch_of
 from memadmin.core import limits
 
-MODELS = (Row, Facet, Sketch)
+MODELS = (StoredMemory, Facet, Sketch)
 
 
 def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
     """Return whether any of a project's apps has a memory from one of these people, in exactly these spellings."""
-    return Row.objects.filter(project_id=project_id, subject__in=subjects).exists()
+    return StoredMemory.objects.filter(project_id=project_id, subject__in=subjects).exists()
 
 
 def fill_vectors(limit: int = limits.CHUNK) -> int:
@@ -26,15 +26,16 @@ def fill_vectors(limit: int = limits.CHUNK) -> int:
     if not (name := model_name()):
         return 0
     # Two ranges, where "not equal" would read the whole index.
-    behind = list(Row.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
+    behind = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
     if not behind or not (embedder := get_embedder()):  # An idle worker does without the model's memory.
         return 0
     vectors = [(row, embedder.pack(to_memory(row).wording)) for row in behind]
     with transaction.atomic():
         for row, vector in vectors:
-            if Row.objects.filter(pk=row.pk, twin=row.twin).update(vector=vector, vector_model=embedder.name):
+            unchanged = StoredMemory.objects.filter(pk=row.pk, content_hash=row.content_hash)
+            if unchanged.update(vector=vector, vector_model=embedder.name):
                 Sketch.objects.filter(row=row).delete()
-                sketch_of(Row.objects.get(pk=row.pk)).save()
+                sketch_of(StoredMemory.objects.get(pk=row.pk)).save()
     return len(vectors)
 
 

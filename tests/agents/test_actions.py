@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from tests.agents.calling import Caller, refusals, texts
 
 ADD, SEARCH, LIST = "MEM0_ADD_MEMORIES", "MEM0_SEARCH_MEMORIES", "MEM0_GET_MEMORIES"
@@ -52,7 +52,7 @@ def test_filters_that_name_nobody_stay_within_the_senders_scope(api):
 
 def test_a_fact_for_the_agent_alone_keeps_who_it_came_from(api):
     act(api, ADD, "Ada sells tea", agent_id="ada")
-    assert list(Row.objects.values_list("user_id", "agent_id", "subject")) == [("", "ada", "alice")]
+    assert list(StoredMemory.objects.values_list("user_id", "agent_id", "subject")) == [("", "ada", "alice")]
 
 
 def test_a_list_takes_limit_and_offset(api):

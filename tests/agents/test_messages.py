@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from tests.agents.calling import Caller
 
 CONTEXT, MESSAGES = "/agent/v1/context", "/agent/v1/messages"
@@ -65,7 +65,7 @@ def test_agent_mode_shares_a_message_and_keeps_who_sent_it(project):
     caller.post(MESSAGES, said("I like tea", agent_id="ada"))
     assert recalled(caller, "tea?", "bob", agent_id="ada") == ["I like tea"]
     assert recalled(caller, "tea?", "bob", agent_id="max") == []
-    assert list(Row.objects.values_list("user_id", "subject")) == [("", "alice")]
+    assert list(StoredMemory.objects.values_list("user_id", "subject")) == [("", "alice")]
 
 
 def test_the_profiles_ids_replace_the_messages(project):

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from memadmin.backends.local.mapping import to_memory
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.core.address import remember_address
 from memadmin.core.errors import Conflict
 from memadmin.insights.review.models import Item
@@ -36,7 +36,7 @@ main()
 
 def test_the_demo_is_varied_and_was_written_through_the_services(db):
     seeding.seed()
-    memories, now = [to_memory(row) for row in Row.objects.all()], timezone.now()
+    memories, now = [to_memory(row) for row in StoredMemory.objects.all()], timezone.now()
     written = [
         entry for app in content.read("installation")["apps"] for e in content.entries(app["file"]) for entry in e
     ]

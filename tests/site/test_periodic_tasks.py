@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND
 from memadmin.core.jobs import run_job
 from memadmin.core.logs import DiscreetFormatter
@@ -156,7 +156,7 @@ def test_missing_vectors_are_filled_in_parts_that_wait_their_turn(app, request):
     periodic_tasks.enqueue("purge_due")
     periodic_tasks.run_periodic_task.call("fill_vectors")
     assert waiting_periodic_tasks() == ["purge_due", "fill_vectors"]
-    assert not Row.objects.filter(vector=None).exists()
+    assert not StoredMemory.objects.filter(vector=None).exists()
 
     DBTaskResult.objects.all().delete()
     periodic_tasks.run_periodic_task.call("fill_vectors")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memadmin.backends import words
-from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.matching import as_number, canonical
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
@@ -18,18 +18,17 @@ _AS_THEY_ARE = (
 )
 
 
-def to_memory(row: Row) -> Memory:
+def to_memory(row: StoredMemory) -> Memory:
     fields: dict[str, Any] = {name: getattr(row, name) for name in _AS_THEY_ARE}
     fields |= {name: getattr(row, name) or None for name in TEXTS}
     fields |= {name: tuple(getattr(row, name)) for name in _LISTS}
     return Memory(id=row.public_id, **fields)
 
 
-def to_row(memory: Memory) -> Row:
-    texts = (memory.namespace, memory.user_id, memory.agent_id, memory.run_id, memory.subject, memory.wording.strip())
-    return Row(
+def to_stored_memory(memory: Memory) -> StoredMemory:
+    return StoredMemory(
         public_id=memory.id,
-        twin=keyed_hash("twin", memory.project_id, memory.app_id, *(text and compose(text) for text in texts)),
+        content_hash=_hash_content(memory),
         terms=words.index(memory),
         **{name: getattr(memory, name) for name in _AS_THEY_ARE},
         **{name: getattr(memory, name) or "" for name in TEXTS},
@@ -37,7 +36,13 @@ def to_row(memory: Memory) -> Row:
     )
 
 
-def to_facets(row: Row, memory: Memory) -> Iterator[Facet]:
+def _hash_content(memory: Memory) -> str:
+    texts = (memory.namespace, memory.user_id, memory.agent_id, memory.run_id, memory.subject, memory.wording.strip())
+    # The label "twin" is part of every stored hash, so it cannot change.
+    return keyed_hash("twin", memory.project_id, memory.app_id, *(text and compose(text) for text in texts))
+
+
+def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
     def facet(kind: Facet.Kind, value: Any, name: str = "") -> Facet:
         return Facet(row=row, kind=kind, name=name, number=as_number(value), **facet_value(value))
 

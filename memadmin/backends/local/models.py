@@ -14,7 +14,7 @@ def _label() -> models.CharField:
     return models.CharField(max_length=ID_LENGTH, blank=True)
 
 
-class Row(models.Model):
+class StoredMemory(models.Model):
     """A `Memory`, with "" where it has no id or label, and what search needs of it."""
 
     key = models.CharField(max_length=32, unique=True)
@@ -36,7 +36,8 @@ class Row(models.Model):
     immutable = models.BooleanField(default=False)
     version = models.PositiveIntegerField(null=True)
 
-    twin = models.CharField(max_length=32, db_index=True)  # Shared by memories with the same text and scope.
+    # Shared by memories with the same text and scope.
+    content_hash = models.CharField(max_length=32, db_index=True, db_column="twin")
     vector_model = models.CharField(max_length=ID_LENGTH, blank=True, db_index=True)
     vector = models.BinaryField(null=True)
     terms = models.TextField()
@@ -55,6 +56,7 @@ class Row(models.Model):
     replaced_by = models.CharField(max_length=ID_LENGTH, null=True)  # noqa: DJ001
 
     class Meta:
+        db_table = "local_row"
         # The migration `planner_statistics` tells SQLite how narrow each of these is.
         indexes = [
             models.Index(fields=["project_id", "created_at"], name="row_by_time"),
@@ -93,7 +95,7 @@ class Facet(models.Model):
         VALUE = "value"
         ITEM = "item"  # Of a list in the metadata.
 
-    row = models.ForeignKey(Row, models.CASCADE, related_name="facets")
+    row = models.ForeignKey(StoredMemory, models.CASCADE, related_name="facets")
     kind = models.CharField(max_length=8, choices=Kind)
     name = models.TextField(blank=True)
     is_text = models.BooleanField()
@@ -113,7 +115,7 @@ class Sketch(models.Model):
     The migration `sketches` indexes it: on SQLite with triggers, which a migration that rebuilds the table would drop.
     """
 
-    row = models.OneToOneField(Row, models.CASCADE, related_name="sketch")
+    row = models.OneToOneField(StoredMemory, models.CASCADE, related_name="sketch")
     project_id = models.PositiveBigIntegerField(db_index=True)
     owners = models.BinaryField()
     signs = models.BinaryField(null=True)

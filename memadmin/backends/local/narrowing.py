@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Op, Or, required
 from memadmin.backends.local.mapping import facet_value
-from memadmin.backends.local.models import FACET_NAME, FACET_START, START_LENGTH, Facet, Row
+from memadmin.backends.local.models import FACET_NAME, FACET_START, START_LENGTH, Facet, StoredMemory
 from memadmin.backends.local.sql import ALWAYS, compile_filter
 
 _NARROW = (Field.ID, Field.USER_ID, Field.SUBJECT, Field.RUN_ID)  # Their own indexes are the shortest way.
@@ -37,4 +37,4 @@ def _leads(where: Filter) -> Iterator[QuerySet[Any, Any]]:
         case Condition(Field.METADATA, name=name) if name:
             yield Facet.objects.alias(start=FACET_NAME).filter(~Q(name=""), start=name[:START_LENGTH]).values("row")
         case Condition(field, op) if field in _MOMENTS or (field in _LABELS and op is Op.IN):
-            yield Row.objects.filter(compile_filter(where)).values("pk")
+            yield StoredMemory.objects.filter(compile_filter(where)).values("pk")

@@ -13,7 +13,7 @@ from memadmin.backends.embedder import get_embedder
 from memadmin.backends.filters import Filter
 from memadmin.backends.local import endings, shortlists
 from memadmin.backends.local.mapping import to_memory
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.local.ranking import Candidate, Query, Scorer, Scores, demote_scores, merge_scores
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes
@@ -59,8 +59,8 @@ def _columns(model: str) -> tuple[Any, ...]:
     return "pk", "terms", vector, _DAY
 
 
-def _candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[Row, Candidate]:
-    return Row.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_columns(model))
+def _candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[StoredMemory, Candidate]:
+    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_columns(model))
 
 
 def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
@@ -83,9 +83,9 @@ def _page(scores: Scores, wanted: Search, *, exact: bool) -> Ranking:
     return Ranking(sorted(hits, key=rank_order), Count(int(reached.sum()), exact))
 
 
-def _load_rows(row_ids: Sequence[int]) -> list[Row]:
-    return list(Row.objects.raw(f"SELECT * FROM local_row WHERE id IN ({placeholders(row_ids)})", row_ids))
+def _load_rows(row_ids: Sequence[int]) -> list[StoredMemory]:
+    return list(StoredMemory.objects.raw(f"SELECT * FROM local_row WHERE id IN ({placeholders(row_ids)})", row_ids))
 
 
-def _by_id(row_ids: Sequence[int]) -> QuerySet[Row]:
-    return Row.objects.filter(pk__in=row_ids)
+def _by_id(row_ids: Sequence[int]) -> QuerySet[StoredMemory]:
+    return StoredMemory.objects.filter(pk__in=row_ids)

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from memadmin.backends.contract import Scope
 from memadmin.backends.filters import Field, Filter, all_of, any_of, required
 from memadmin.backends.local import sketch_cache, sketch_index, sketches
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.local.ranking import MEANING_WEIGHT, Candidate, Scorer, rarity
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes, unindexed
@@ -66,7 +66,7 @@ def in_memory(request: Request) -> Shortlist:
 
 def in_postgresql(request: Request) -> Shortlist:
     """On PostgreSQL: chooses among the nearest rows by pgvector, and those that full-text search finds."""
-    rows = Row.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
+    rows = StoredMemory.objects.filter(in_scopes(request.scopes), compile_filter(request.where))
     apps = (scope.app_filter for scope in request.scopes)
     where, signs, estimate = all_of(request.where, any_of(*apps)), request.signs, _estimate(rows)
     population = max(estimate, _RARE)
@@ -83,7 +83,7 @@ def in_postgresql(request: Request) -> Shortlist:
     return best or list(rows.values_list(*request.columns)[: request.size]), rarities
 
 
-def _estimate(rows: QuerySet[Row]) -> int:
+def _estimate(rows: QuerySet[StoredMemory]) -> int:
     [plan] = json.loads(rows.explain(format="json"))
     return plan["Plan"]["Plan Rows"]
 
@@ -91,7 +91,9 @@ def _estimate(rows: QuerySet[Row]) -> int:
 def _lead(request: Request, where: Filter, estimate: int) -> Filter:
     """Only the people, agents and runs that it names, if they say most of it. An app's long list is slow to read."""
     named = all_of(*(each for each in required(where) if each.field in _NAMED))
-    rows = Row.objects.filter(compile_filter(named), project_id__in=[scope.project_id for scope in request.scopes])
+    rows = StoredMemory.objects.filter(
+        compile_filter(named), project_id__in=[scope.project_id for scope in request.scopes]
+    )
     return named if estimate > _RARE and _estimate(rows) < 2 * estimate else where
 
 
@@ -120,7 +122,7 @@ def _best(
     for places, weight in zip(holders, rarities, strict=True):
         estimates[places] += (1 - MEANING_WEIGHT) * weight / (in_use or 1)
     # Sketches know only owners, and cached ones nothing of deletes. SQL decides, and more are tried if too few pass.
-    rows = Row.objects.filter(unindexed(in_scopes(request.scopes) & compile_filter(request.where)))
+    rows = StoredMemory.objects.filter(unindexed(in_scopes(request.scopes) & compile_filter(request.where)))
     passed: dict[int, Candidate] = {}
     for some in _best_first(estimates, request.size):
         passed |= {row[0]: row for row in rows.filter(sketch__in=ids[some].tolist()).values_list(*request.columns)}

@@ -9,7 +9,7 @@ from django.db.models import BooleanField, F, FloatField, Func, QuerySet, Value
 from django.db.models.expressions import RawSQL
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.local.sketches import OWNERS, SIGN_BITS, owner_code
 
 Found = tuple[int, int, bytes | None, str]  # A sketch's id, project, signs and tokens.
@@ -43,7 +43,7 @@ def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Fil
         return cursor.fetchall()
 
 
-def nearest(rows: QuerySet[Row], where: Filter, signs: bytes, size: int) -> list[Found]:
+def nearest(rows: QuerySet[StoredMemory], where: Filter, signs: bytes, size: int) -> list[Found]:
     """The sketches of the rows that are closest to the signs. Each of the rows meets `where`."""
     distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
     owned = RawSQL(_owned(where), [], BooleanField())  # Spares a look at the rows of other owners' sketches.

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from memadmin.backends.filters import Field
-from memadmin.backends.local.models import Row, Sketch
+from memadmin.backends.local.models import Sketch, StoredMemory
 
 SIGN_BITS = 384
 OWNERS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
@@ -15,11 +15,12 @@ _NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated 
 _MOST_TOKENS = 50_000  # PostgreSQL's tsvector holds a megabyte.
 
 
-def sketch_of(row: Row) -> Sketch:
+def sketch_of(row: StoredMemory) -> Sketch:
     return Sketch(row_id=row.pk, **fields_of(row))
 
 
-def fields_of(row: Row) -> dict[str, object]:
+def fields_of(row: StoredMemory) -> dict[str, object]:
+    """Return the fields of a row's sketch. The released migration `sketch_stored_rows` relies on exactly these."""
     stems = dict.fromkeys(row.terms.split())
     tokens = dict.fromkeys(token(row.project_id, word) for word in [*stems, *starts(stems)])
     return {

@@ -27,7 +27,7 @@ from memadmin.backends.contract import (
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local import searching, writing
 from memadmin.backends.local.mapping import to_memory
-from memadmin.backends.local.models import Facet, Row
+from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.local.narrowing import narrowing
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory, derive_key
@@ -68,7 +68,8 @@ class LocalStore:
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
-        rows = (row for chunk in chunks(keys) for row in Row.objects.filter(key__in=chunk).defer("vector", "terms"))
+        everything = StoredMemory.objects.defer("vector", "terms")
+        rows = (row for chunk in chunks(keys) for row in everything.filter(key__in=chunk))
         found = {row.key: to_memory(row) for row in rows if self._holds(row)}
         return [found[key] for key in keys if key in found]
 
@@ -76,7 +77,7 @@ class LocalStore:
         where = add_spellings(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
         rows = (
-            Row.objects.filter(compile_filter(where), narrowing(where, _SORTED))
+            StoredMemory.objects.filter(compile_filter(where), narrowing(where, _SORTED))
             .defer("vector", "terms")
             .order_by(*order)
         )
@@ -125,19 +126,19 @@ class LocalStore:
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
 
     def shares(self, since: datetime) -> Iterator[Share]:
-        rows, counted = Row.objects.filter(in_scopes(self.scopes)), RowCount("pk")
+        rows, counted = StoredMemory.objects.filter(in_scopes(self.scopes)), RowCount("pk")
         days = rows.filter(created_at__gte=since).values_list("app_id", TruncDate("created_at", tzinfo=UTC))
         yield from (Share(app or None, By.DAY, day.isoformat(), n) for app, day, n in days.annotate(counted))
         classes = rows.values_list("app_id", "memory_class").annotate(counted)
         yield from (Share(app or None, By.CLASS, name, n) for app, name, n in classes)
         named = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
         for some in chunks(named.annotate(n=counted, example=Min("pk")).order_by("-n")[:_CATEGORIES]):
-            examples = Row.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
+            examples = StoredMemory.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
             found = ((app, name, n, examples[pk]) for app, name, n, pk in some if pk in examples)
             yield from (Share(app or None, By.CATEGORY, name, n, to_memory(row)) for app, name, n, row in found)
 
     def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
-        rows = Row.objects.filter(in_scopes(self.scopes))
+        rows = StoredMemory.objects.filter(in_scopes(self.scopes))
         for keys in chunks(scan_columns(rows, "key", attributes, matcher)):
             yield from self.get(keys)
 
@@ -145,7 +146,8 @@ class LocalStore:
         """Return the vectors of the model that made most of them."""
         by_model: dict[str, dict[str, bytes]] = {}
         for keys in chunks(memory.key for memory in memories if self._holds(memory)):
-            for key, model, vector in Row.objects.filter(key__in=keys).values_list("key", "vector_model", "vector"):
+            rows = StoredMemory.objects.filter(key__in=keys).values_list("key", "vector_model", "vector")
+            for key, model, vector in rows:
                 if vector:
                     by_model.setdefault(model, {})[key] = bytes(vector)
         return max(by_model.values(), key=len, default={})
@@ -158,10 +160,10 @@ class LocalStore:
         staged = writing.stage(changes)
         return lambda: iter(writing.write(staged))
 
-    def _rows(self, where: Filter) -> QuerySet[Row]:
-        return Row.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
+    def _rows(self, where: Filter) -> QuerySet[StoredMemory]:
+        return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
 
-    def _holds(self, item: Row | Memory) -> bool:
+    def _holds(self, item: StoredMemory | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
 
 

@@ -191,8 +191,8 @@ class Platform(Client):
         hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
         listed = [each for fetched in self.listing(respell(lead), hints, hidden=True) for each in fetched.memories]
         # A repeat of a fact that Mem0 has since superseded must not pass for one that is remembered.
-        twins = [each for each in listed if not memory.origin and compose(each.wording.strip()) == compose(text)]
-        outdated = {each.key: each for each in self.find_outdated(twins)}
+        same_text = [each for each in listed if not memory.origin and compose(each.wording.strip()) == compose(text)]
+        outdated = {each.key: each for each in self.find_outdated(same_text)}
         return [outdated.get(each.key, each) for each in listed]
 
     def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:

@@ -76,21 +76,22 @@ def _add(client: Client, change: Add) -> Outcome:
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
     with _after_write():
         alike = client.like(replace(memory, origin=None))
-    if twin := _twin([*stored, *alike], memory):
-        return Outcome(Status.EXISTS, twin)
+    duplicate = _find_duplicate([*stored, *alike], memory)
+    if duplicate:
+        return Outcome(Status.EXISTS, duplicate)
     raise _unconfirmed(client, "took the memory, but does not show it")
 
 
 def _existing(client: Client, memory: Memory) -> Memory | None:
     if not memory.origin:
-        return _twin([each for each in client.like(memory) if each.is_current and not each.expired], memory)
+        return _find_duplicate([each for each in client.like(memory) if each.is_current and not each.expired], memory)
     same_place = (memory.app_id, memory.namespace)
     candidates = [client.get(memory.origin), *client.like(memory)]
     named = (each for each in candidates if each and memory.origin in (each.origin, each.key))
     return next((each for each in named if (each.app_id, each.namespace) == same_place), None)
 
 
-def _twin(candidates: list[Memory], memory: Memory) -> Memory | None:
+def _find_duplicate(candidates: list[Memory], memory: Memory) -> Memory | None:
     def likeness(each: Memory) -> tuple[object, ...]:
         names = (each.namespace, each.user_id, each.agent_id, each.run_id, each.wording.strip())
         return each.app_id, *(name and compose(name) for name in names)

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from django.apps import apps
 from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
@@ -149,7 +149,8 @@ def test_memories_stored_before_sketches_existed_get_theirs(store):
     put(store, "Plays the cello")
     Sketch.objects.all().delete()
     migration = import_module("memadmin.backends.local.migrations.0005_sketch_stored_rows")
-    migration.sketch_rows(apps, connection.schema_editor())
+    state = MigrationLoader(connection).project_state(("local", "0004_sketches"))
+    migration.sketch_rows(state.apps, connection.schema_editor())
     assert found(store, "cello", limit=1, threshold=RELEVANT) == ["Plays the cello"]
 
 

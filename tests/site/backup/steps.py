@@ -1,7 +1,7 @@
 """What happens between a backup and its restore."""
 
 from memadmin.backends.filters import Field, equals, present
-from memadmin.backends.local.models import Row
+from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import on_behalf
 from memadmin.memories import serving, trash
 
@@ -9,7 +9,7 @@ STAFF = on_behalf("staff:1", "ana@example.com")
 
 
 def served():
-    return sorted(Row.objects.values_list("text", flat=True))
+    return sorted(StoredMemory.objects.values_list("text", flat=True))
 
 
 def delete_for_good(memory):
