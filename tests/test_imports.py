@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 from django.apps import apps
 
 START_UP = """
@@ -49,3 +51,10 @@ def test_each_model_is_named_in_its_apps_models_module():
     ours = [model for model in apps.get_models() if model.__module__.startswith("memadmin.")]
     unnamed = [model for model in ours if model not in vars(model._meta.app_config.models_module).values()]
     assert unnamed == []
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """The graph also has the imports inside functions and under TYPE_CHECKING. A `CycleError` names the modules."""
+    graph = grimp.build_graph("memadmin", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    TopologicalSorter(imports).prepare()

@@ -17,7 +17,7 @@ from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, T
 from memadmin.memories.reasons import NO_REASON, Reason
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import forgetting
-from memadmin.people import directory
+from memadmin.people import directory, discovery
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -81,7 +81,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     else:
         replaced = [outcome.before for outcome in done if outcome.before]
         listeners.adjust_counts(stores, left=replaced, arrived=memories)
-        directory.notice(stores, memories, just_written=not stores.remotes)
+        discovery.notice(stores, memories, just_written=not stores.remotes)
     for follow in _FOLLOWERS:
         follow(stores, act, done)
     if act.batch:

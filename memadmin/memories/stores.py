@@ -23,7 +23,7 @@ from memadmin.core.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
 from memadmin.memories.masking.veil import Veil, masked
 from memadmin.memories.models import Forward, Pending
-from memadmin.people import directory
+from memadmin.people import directory, discovery
 from memadmin.people.models import Person
 from memadmin.tenants import closures
 from memadmin.tenants.models import Tenant
@@ -247,7 +247,7 @@ class Stores(Reach):
     def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[Shown]:
         leaving: set[str] = set()
         if from_elsewhere := [memory for memory in memories if self.projects[memory.project_id].remote]:
-            directory.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
+            discovery.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
             deletes = Pending.objects.filter(kind=Pending.Kind.DELETE, state=Pending.State.PENDING)
             waiting = deletes.filter(handle__in=[memory.handle for memory in from_elsewhere])
             leaving.update(waiting.values_list("handle", flat=True))

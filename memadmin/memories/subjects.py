@@ -23,7 +23,7 @@ from memadmin.memories import events
 from memadmin.memories.listing_readers import OPENERS, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, holdings, holds
+from memadmin.people import directory, discovery, holdings, holds
 from memadmin.people.models import Marker, Person
 from memadmin.tenants import connections, tree
 from memadmin.tenants.models import Tenant
@@ -112,7 +112,7 @@ def glance(stores: Stores) -> None:
         return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
 
     for memories in filter(None, stores.ask_backends(newest)):
-        directory.notice(stores, memories)
+        discovery.notice(stores, memories)
 
 
 def look_up(stores: Stores, text: str) -> None:
@@ -122,7 +122,7 @@ def look_up(stores: Stores, text: str) -> None:
         return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
 
     if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
-        directory.notice(stores, [memory for found in stores.ask_backends(one_of_theirs) for memory in found])
+        discovery.notice(stores, [memory for found in stores.ask_backends(one_of_theirs) for memory in found])
 
 
 def forget(stores: Stores, purged: list[Memory]) -> None:
@@ -145,7 +145,7 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
         elif gave_details and not unremembered:
             theirs = _memories_of(person)
             for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
-                directory.notice(stores, memories)
+                discovery.notice(stores, memories)
     for project, people in at_mem0.items():  # Mem0 may hold more of theirs, and is not called inside a transaction.
         if len(people) > FEW_PEOPLE:
             rescan(project)
@@ -178,7 +178,7 @@ def _is_kept(spellings: list[Person]) -> bool:
 
 @transaction.atomic
 def _notice(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
-    if changed := directory.notice(stores, _unredacted(memories, read_at)):
+    if changed := discovery.notice(stores, _unredacted(memories, read_at)):
         events.record(stores, Action.PERSON_UPDATED, (), changed)
 
 

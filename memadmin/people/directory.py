@@ -15,8 +15,7 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.sql import placeholders
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.people.models import Marker, Person, fold, person_digest
-from memadmin.tenants.models import Tenant
+from memadmin.people.models import Person, fold, person_digest
 from memadmin.tenants.reach import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -105,12 +104,13 @@ def _with_digests(digests: set[str]) -> list[Person]:
 
 def enter(project_id: int, app_id: str | None, user_id: str) -> Person:
     """Return the row that shows this id, and not its main id's. It is made if nothing has been stored under it yet."""
-    _insert([draft(project_id, app_id, user_id)])
+    insert([draft(project_id, app_id, user_id)])
     person = Person.objects.get(digest=person_digest(project_id, app_id, user_id))
     return person.spelling_of or person
 
 
-def _insert(people: list[Person]) -> None:
+def insert(people: list[Person]) -> None:
+    """Store the drafts that are not listed yet, each under every spelling of its id."""
     Person.objects.bulk_create(people, ignore_conflicts=True)
     for person in people:
         if len(list_spellings(person.user_id)) > 1:
@@ -143,68 +143,6 @@ def drafts(reach: Reach, user_id: str) -> list[Person]:
     return [draft(home.project.pk, home.app_id, user_id) for home in reach.tenants if home.parent]
 
 
-def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
-    """List the memories' subjects, with the details in their metadata. Returns those whose details changed.
-
-    Unless this transaction has `just_written` the memories, an erasure may have run since they were read.
-    """
-    if just_written:
-        return _save(*_noticed(reach, memories))
-    if not any(_noticed(reach, memories)):  # Most pages show nothing new, and need not wait for the write lock.
-        return []
-    with transaction.atomic():
-        return _save(*_noticed(reach, _unerased(reach, memories)))
-
-
-def _unerased(reach: Reach, memories: list[Memory]) -> list[Memory]:
-    """Leave out the memories that an erasure, of their person or of their tenant, has removed or will remove."""
-    homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
-    lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
-    closed = set(Tenant.objects.filter(pk__in=lineages, closed_at__isnull=False).values_list("pk", flat=True))
-    erased = Marker.objects.filter(digest__in=set(map(digest_of, memories)) - {None}, erased_at__isnull=False)
-    markers: dict[str | None, Marker] = {marker.digest: marker for marker in erased}
-    kept = []
-    for memory, home in zip(memories, homes, strict=True):
-        marker = markers.get(digest_of(memory))
-        is_erased = marker and marker.erased_at and (marker.erasing or memory.dated < marker.erased_at)
-        if not is_erased and closed.isdisjoint(tenant.pk for tenant in home.lineage):
-            kept.append(memory)
-    return kept
-
-
-def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
-    """Return, unsaved, the people who are new, those whose row differs, and those whose name or address does."""
-    known, new, touched, changed = people_of(memories), [], {}, {}
-    for memory in memories:
-        if not memory.subject:
-            continue
-        if (digest := digest_of(memory) or "") not in known:
-            new.append(known.setdefault(digest, draft(memory.project_id, memory.app_id, memory.subject)))
-        person, home = known[digest], reach.home(memory.project_id, memory.app_id)
-        for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
-            found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
-            if not found or (since and memory.created_at < since):
-                continue
-            if getattr(person, attribute) not in ("", found) and person.pk and _is_held(person):
-                continue
-            if found != getattr(person, attribute):
-                changed[digest] = person
-            elif since == memory.created_at:
-                continue
-            setattr(person, attribute, found)
-            setattr(person, f"{attribute}_at", memory.created_at)
-            touched[digest] = person
-        person.refold()
-    return new, list(touched.values()), list(changed.values())
-
-
-def _save(new: list[Person], touched: list[Person], changed: list[Person]) -> list[Person]:
-    if touched or new:
-        Person.objects.bulk_update([person for person in touched if person.pk], Person.DETAILS)
-        _insert(new)
-    return changed
-
-
 def details_fingerprint(person: Person) -> str:
     return keyed_hash("details", person.typed_name, person.typed_email)
 
@@ -229,13 +167,3 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
 def known_by(reach: Reach, condition: Q) -> QuerySet[Person]:
     """An alias that meets the condition leads to its person."""
     return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))
-
-
-def _is_held(person: Person) -> bool:
-    from memadmin.people import holds  # Late, because holds imports this module.
-
-    return bool(holds.on([person]))
-
-
-def _detail(value: Any) -> str:
-    return value.strip() if isinstance(value, str) and len(value) <= limits.ID_LENGTH else ""

@@ -7,7 +7,7 @@ from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
 from memadmin.memories import redaction, subjects
 from memadmin.memories.stores import Stores
-from memadmin.people import directory
+from memadmin.people import discovery
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import starting
 from memadmin.site.partners import deleting
@@ -70,7 +70,7 @@ def test_a_page_over_mem0_beside_an_erasure_brings_nobody_back(app, project, pla
     connect(project, platform)
     platform.seed("Likes tea", user_id="alice", app_id="web", metadata=DETAILS)
 
-    with barrier(directory, "notice", lambda: starting.finish(start(app)), before=True):
+    with barrier(discovery, "notice", lambda: starting.finish(start(app)), before=True):
         support.get(url("memories"))
 
     assert traces() == []

@@ -7,7 +7,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.jobs import resume_stalled
 from memadmin.insights.surveys import schedule
 from memadmin.memories.models import PeopleScan
-from memadmin.people import directory, holds
+from memadmin.people import directory, discovery, holds
 from memadmin.people.models import Person
 from memadmin.site import connecting
 from memadmin.tenants.connections import LOCAL, Wanted
@@ -65,14 +65,14 @@ def test_a_scan_that_a_change_overtakes_starts_over_at_the_new_backend(project, 
     platform.seed("Likes tea", user_id="ann")
     mem0_server.seed("Likes jam", user_id="bea")
     move(project, platform)
-    notice = directory.notice
+    notice = discovery.notice
 
     def overtaken(*args):
-        monkeypatch.setattr(directory, "notice", notice)
+        monkeypatch.setattr(discovery, "notice", notice)
         move(project, mem0_server)
         return notice(*args)
 
-    monkeypatch.setattr(directory, "notice", overtaken)
+    monkeypatch.setattr(discovery, "notice", overtaken)
     run_queued()
     resume_stalled()
     run_queued()

@@ -15,7 +15,7 @@ from memadmin.core.unicode import list_spellings
 from memadmin.memories import events, finding
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.terms import Terms
-from memadmin.people import directory, holdings, holds, lookup
+from memadmin.people import directory, discovery, holdings, holds, lookup
 from memadmin.people.holdings import Subject
 from memadmin.people.models import Hold, Marker, Person
 from memadmin.privacy.desk.models import Request
@@ -63,7 +63,7 @@ def discover(access: Access, tenant: Tenant, text: str) -> str:
         try:
             for where in wanted:
                 for memories in remote.walk(where):
-                    directory.notice(stores, memories)
+                    discovery.notice(stores, memories)
         except Unavailable as failure:
             fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
     for spelling in list_spellings(text):

@@ -16,7 +16,7 @@ from memadmin.memories.models import AboutMemory, Forward, Pending, Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import forgetting as traces
 from memadmin.memories.traces import parties
-from memadmin.people import directory, holdings, holds
+from memadmin.people import directory, discovery, holdings, holds
 from memadmin.people.holdings import Holding, Subject
 from memadmin.people.models import Person
 from memadmin.privacy.desk import forgetting as requests
@@ -51,7 +51,7 @@ def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -
     found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, **shared}
     erasure.keep(findings=erasure.findings | {"kept": found})
     waiting.open_writes(erasure)
-    directory.notice(stores, list(spared.memories))
+    discovery.notice(stores, list(spared.memories))
     _record(erasure, stores, who)
 
 
@@ -60,7 +60,7 @@ def forget_again(erasure: Erasure, stores: Stores, who: Subject, spared: Spared)
     staying = _prepare(erasure, who, spared)
     for holding in holdings.everything():
         _erase(holding, who, spared, staying)
-    directory.notice(stores, list(spared.memories))
+    discovery.notice(stores, list(spared.memories))
 
 
 def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int:

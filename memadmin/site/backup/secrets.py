@@ -3,15 +3,12 @@
 import hmac
 import os
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from django.conf import settings
 
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.secrets import SECRET_SETTINGS
-
-if TYPE_CHECKING:
-    from memadmin.site.backup.archive import Backup
+from memadmin.site.backup.archive import Backup
 
 REPLACEABLE = ("session", "encryption", "signing")  # Memories, people and audit events are found by the hash secret.
 
@@ -37,7 +34,7 @@ def left_out() -> dict[str, str]:
     return {name: _mark(secret) for name, secret in current().items() if from_environment(name)}
 
 
-def require(backup: "Backup", replaced: Collection[str]) -> None:
+def require(backup: Backup, replaced: Collection[str]) -> None:
     """Name every secret that the backup needs, and that is missing or wrong here."""
     if not set(replaced) <= set(REPLACEABLE):
         raise Invalid("--new-secret takes session, encryption or signing. The hash secret can never change.")
@@ -49,18 +46,18 @@ def require(backup: "Backup", replaced: Collection[str]) -> None:
     raise Conflict(f"Nothing was restored. {' '.join(faults.values())}{way_out}", code="secrets")
 
 
-def hash_secret(backup: "Backup") -> str:
+def hash_secret(backup: Backup) -> str:
     return backup.secrets.get("hash", settings.HASH_SECRET)
 
 
-def after_restore(backup: "Backup", replaced: Collection[str]) -> dict[str, str]:
+def after_restore(backup: Backup, replaced: Collection[str]) -> dict[str, str]:
     """Return the backup's secrets, except that one which was replaced since does not come back."""
     made_here = hash_secret(backup) == settings.HASH_SECRET and not from_environment("hash")
     rotated = [name for name in ("session", "signing") if made_here or from_environment(name)]
     return current() | {name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)}
 
 
-def _fault(backup: "Backup", name: str) -> str:
+def _fault(backup: Backup, name: str) -> str:
     secret = current()[name]
     if name in backup.left_out:
         if hmac.compare_digest(_mark(secret), backup.left_out[name]):
