@@ -1,13 +1,15 @@
 """Removes what django-allauth left in the database, and keeps the sessions that it opened."""
 
+from django.apps.registry import Apps
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import migrations
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 from django.utils import timezone
 
 BACKEND_KEY = "_auth_user_backend"
 
 
-def keep_sessions(apps, editor):
+def keep_sessions(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     """Django ignores a session that names an authentication backend which is not installed."""
     store = SessionStore()
     for session in apps.get_model("sessions", "Session").objects.filter(expire_date__gt=timezone.now()):
@@ -18,7 +20,7 @@ def keep_sessions(apps, editor):
             session.save()
 
 
-def delete_content_types(apps, editor):
+def delete_content_types(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
     """Their permissions go with them."""
     apps.get_model("contenttypes", "ContentType").objects.filter(app_label="account").delete()
 
