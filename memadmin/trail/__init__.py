@@ -1,1 +1,1 @@
-"""The append-only event chains behind the audit log."""
+"""Stores the append-only event chains behind the audit log."""

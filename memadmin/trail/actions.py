@@ -1,4 +1,4 @@
-"""Everything that the audit log can say happened."""
+"""Lists the actions that the audit log can record."""
 
 from django.db import models
 
@@ -107,5 +107,5 @@ READS = frozenset(
 
 
 def action_choices() -> list[tuple[str, str]]:
-    """For model fields. As a function, it spares a migration for each new action."""
+    """Return the actions as a model field's choices. A function spares a migration for each new action."""
     return [(action.value, str(action.label)) for action in Action]

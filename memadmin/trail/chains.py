@@ -1,4 +1,4 @@
-"""Appends to a chain, and checks one."""
+"""Appends events to the audit log's hash chains, and verifies a chain."""
 
 import hashlib
 import re
@@ -25,8 +25,12 @@ _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 
 
 def append(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
-    """Record an event, as `draft` takes it. Call it inside the transaction of the change that it describes."""
-    extend([event := draft(chain, actor, action, **facts)])
+    """Record an event from the arguments of `draft_event`.
+
+    Call it in the transaction of the change that it describes.
+    """
+    event = draft(chain, actor, action, **facts)
+    extend([event])
     return event
 
 
@@ -41,6 +45,7 @@ def draft(
     memories: Iterable[str] = (),
     **details: Detail,
 ) -> Event:
+    """Build an unsaved event, and refuse any value that could be personal text."""
     event = Event(
         chain_id=chain,
         actor=actor.ref,
@@ -51,7 +56,8 @@ def draft(
         details={name: value for name, value in details.items() if value not in (None, "", [])},
     )
     for value in [event.actor, event.people, event.memories, *event.details.values()]:
-        if not all(_CODE.fullmatch(str(item)) for item in (value if isinstance(value, list) else [value])):
+        items = value if isinstance(value, list) else [value]
+        if not all(_CODE.fullmatch(str(item)) for item in items):
             raise ValueError("The audit log takes only codes, counts and hashes.")
     return event
 
@@ -63,7 +69,9 @@ def extend(drafts: Sequence[Event]) -> None:
         tips = {name: Chain.objects.get_or_create(name=name)[0] for name in names}
         for event in drafts:
             tip = tips[event.chain_id]
-            event.seq, event.prev, event.at = tip.length + 1, tip.head, timezone.now()
+            event.seq = tip.length + 1
+            event.prev = tip.head
+            event.at = timezone.now()
             event.hash = _hash(event)
             tip.length, tip.head = event.seq, event.hash
         Event.objects.bulk_create(drafts)
@@ -84,28 +92,31 @@ class Verdict:
 
 
 def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None = None) -> Verdict:
-    """A whole chain, or the `most` events that follow one that is known to be sound."""
-    with transaction.atomic():  # Holds off writers for a moment, so that the head and the last event are of one time.
+    """Verify a whole chain, or at most `most` events after one that is known to be sound."""
+    with transaction.atomic():  # Blocks writers briefly, so that the head and the last event are read together.
         tip = Chain.objects.select_for_update().filter(name=name).first() or Chain(name=name)
         overrun = Event.objects.filter(chain=name, seq__gt=tip.length).exists()
-    whole, head, until = after, prev, tip.length if most is None else min(tip.length, after + most)
+    last_sound = after
+    head = prev
+    until = tip.length if most is None else min(tip.length, after + most)
     for event in events(name, after=after or -1, until=until):
-        if fault := _fault(event, seq=whole + 1, prev=head):
-            return Verdict(name, whole, fault)
-        whole, head = event.seq, event.hash
-    if whole != until or (not whole and _must_have_begun(name)):
-        return Verdict(name, min(whole, until), "is missing")
+        fault = _fault(event, seq=last_sound + 1, prev=head)
+        if fault:
+            return Verdict(name, last_sound, fault)
+        last_sound, head = event.seq, event.hash
+    if last_sound != until or (not last_sound and _must_have_begun(name)):
+        return Verdict(name, min(last_sound, until), "is missing")
     if until < tip.length:
-        return Verdict(name, whole, head=head, partial=True)
+        return Verdict(name, last_sound, head=head, partial=True)
     if overrun:
-        return Verdict(name, whole, "lies past the chain's recorded head")
+        return Verdict(name, last_sound, "lies past the chain's recorded head")
     if head != tip.head:
-        return Verdict(name, max(whole - 1, 0), "is not the chain's recorded head")
-    return Verdict(name, whole, head=head)
+        return Verdict(name, max(last_sound - 1, 0), "is not the chain's recorded head")
+    return Verdict(name, last_sound, head=head)
 
 
 def events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> Iterator[Event]:
-    """A chain's events in order, read in short queries."""
+    """Yield a chain's events in order, read in short queries."""
     rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq")
     rows = rows.prefetch_related("mentions") if mentions else rows
     while chunk := list(rows.filter(seq__gt=after)[: limits.CHUNK]):
@@ -126,7 +137,10 @@ def _fault(event: Event, *, seq: int, prev: str) -> str:
 
 
 def _must_have_begun(name: str) -> bool:
-    """A tenant's chain begins when the tenant is created, and the installation's when the first org is."""
+    """Return whether a chain must have an event.
+
+    A tenant's chain begins when the tenant is created, and the installation's when the first org is.
+    """
     return name != INSTALLATION or Chain.objects.exclude(name=INSTALLATION).exists()
 
 

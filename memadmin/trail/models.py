@@ -1,4 +1,4 @@
-"""The stored chains. Nothing here points at a tenant or a person, so chains outlive both."""
+"""Stores the audit chains. Nothing here points at a tenant or a person, so chains outlive both."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ class Event(models.Model):
         ]
 
     def body(self) -> dict[str, Any]:
-        """All that the hash covers."""
+        """Return the fields that the hash covers."""
         return {
             "v": self.version,
             "chain": self.chain_id,

@@ -1,4 +1,4 @@
-"""`memadmin audit verify --file`, run before Django's settings, which would make a data folder and secrets."""
+"""Runs `memadmin audit verify --file` without Django's settings, which would make a data folder and secrets."""
 
 import argparse
 import sys
@@ -19,10 +19,10 @@ def main(args: list[str]) -> None:
     parser.add_argument("--file", type=Path, required=True, help=FILE_HELP)
     parser.add_argument("--checkpoint", type=Path, help=CHECKPOINT_HELP)
     parser.add_argument("--fingerprint", help=FINGERPRINT_HELP)
-    given = parser.parse_args(args)
-    if given.tenant:
+    options = parser.parse_args(args)
+    if options.tenant:
         sys.exit(NOT_BOTH)
     try:
-        print(verifying.verify(given.file, given.checkpoint, given.fingerprint))
+        print(verifying.verify(options.file, options.checkpoint, options.fingerprint))
     except (Problem, OSError) as problem:
         sys.exit(str(problem))

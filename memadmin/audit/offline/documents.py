@@ -1,4 +1,4 @@
-"""Reads JSON from outside: as editors and shells re-save it, but never with two meanings."""
+"""Reads untrusted JSON. It accepts what editors and shells re-save, but nothing that has two meanings."""
 
 import codecs
 import io
@@ -15,20 +15,22 @@ _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Windows PowerShell's `>`
 
 
 def as_text(file: IO[bytes]) -> IO[str]:
-    """A byte that is no text is replaced, and so changes the hash of whatever it is in."""
+    """Decode a file. An invalid byte is replaced, and so changes the hash of whatever it is in."""
     buffered = io.BufferedReader(file)  # type: ignore[type-var]
     encoding = "utf-16" if buffered.peek(2).startswith(_UTF_16) else "utf-8-sig"
     return io.TextIOWrapper(buffered, encoding, errors="replace")
 
 
 def lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
-    numbered = enumerate(iter(lambda: text.readline(LONGEST), ""), start=1)
-    return ((number, bare) for number, line in numbered if (bare := line.strip(" \t\n\ufeff\xa0")))
+    """Yield the lines that are not blank, with their numbers."""
+    for number, line in enumerate(iter(lambda: text.readline(LONGEST), ""), start=1):
+        stripped = line.strip(" \t\n\ufeff\xa0")
+        if stripped:
+            yield number, stripped
 
 
 def parse(text: str) -> dict[str, Any] | None:
-    """None for all but one JSON object that gives no name twice."""
+    """Return the text's JSON object, or None if it is anything else or gives a key twice."""
     try:
         value = json.loads(text, object_pairs_hook=_once_each)
     except (ValueError, RecursionError):
@@ -41,18 +43,19 @@ def read(file: IO[bytes]) -> dict[str, Any] | None:
 
 
 def signed(kind: str, document: object) -> dict[str, Any]:
-    found = signing.verify(kind, document)
-    if found.get("v") != 1:
+    verified = signing.verify(kind, document)
+    if verified.get("v") != 1:
         raise Invalid(f"The {kind} is in a format that this release cannot read. Upgrade memadmin.")
-    return found
+    return verified
 
 
 def shown(value: object) -> str:
-    """What a file says, made safe to print: it could otherwise draw a verdict of its own in the terminal."""
-    return "".join(each if each.isprintable() else "?" for each in str(value)[:200])
+    """Make a value from a file safe to print. It could otherwise draw a verdict of its own in the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in str(value)[:200])
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
         raise ValueError("A name is given twice.")
-    return found
+    return fields

@@ -25,9 +25,9 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, Va
 class Pack:
     manifest: dict[str, Any]
     checkpoint: Checkpoint
-    walk: Walk
+    log: Walk
     receipts: list[dict[str, Any]]
-    receipts_lacking: int  # Issued, says the log, but not in the pack.
+    missing_receipts: int  # The log records them, but the pack lacks them.
 
 
 def verify(file: IO[bytes], earlier: Checkpoint | None = None) -> Pack:
@@ -49,17 +49,18 @@ def _verify(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Pack:
         raise _fault(CHECKPOINT, "is signed by another key than the manifest")
     if earlier:
         _check_reach(checkpoint, earlier, until=min(_time(manifest.get(name)) for name in ("until", "made_at")))
-    walk = Walk(checkpoint.chains, earlier.chains if earlier else ())
+    log = Walk(checkpoint.chains, earlier.chains if earlier else ())
     details = (
-        event.get("details") for event in walk.follow(archive.open(LOG)) if event.get("action") == "receipt.issued"
+        event.get("details") for event in log.follow(archive.open(LOG)) if event.get("action") == "receipt.issued"
     )
-    issued = {str(each.get("sha256")) for each in details if isinstance(each, dict)}
+    issued = {str(detail.get("sha256")) for detail in details if isinstance(detail, dict)}
     receipts = []
     for name in (name for name in names if name.startswith(RECEIPTS)):
-        receipts.append(documents.signed("receipt", documents.read(archive.open(name))))
-        if signing.digest(receipts[-1]) not in issued:
+        receipt = documents.signed("receipt", documents.read(archive.open(name)))
+        if signing.digest(receipt) not in issued:
             raise _fault(name, "is not a receipt that the log records")
-    return Pack(manifest, checkpoint, walk, receipts, len(issued) - len(receipts))
+        receipts.append(receipt)
+    return Pack(manifest, checkpoint, log, receipts, len(issued) - len(receipts))
 
 
 def _check_files(archive: zipfile.ZipFile, names: list[str], listed: object) -> None:
@@ -81,7 +82,7 @@ def _check_files(archive: zipfile.ZipFile, names: list[str], listed: object) -> 
 
 
 def _check_reach(own: Checkpoint, earlier: Checkpoint, *, until: datetime) -> None:
-    """A chain cannot be shorter at the end of the period than it was before."""
+    """Refuse a chain that is shorter at the end of the period than in the earlier checkpoint."""
     lengths = {span.chain: span.length for span in earlier.chains} if _time(earlier.at) <= until else {}
     for span in own.chains:
         if span.length < lengths.get(span.chain, 0):

@@ -15,18 +15,18 @@ _UNANCHORED = "With no --checkpoint, a log that was cut off, rewritten or robbed
 
 
 def verify(path: Path, checkpoint_path: Path | None = None, fingerprint: str | None = None) -> str:
-    """A report on a log, an evidence pack or a signed document. Any fault is raised."""
+    """Verify a log, an evidence pack or a signed document, and return a report. Any fault is raised."""
     checkpoint = read_checkpoint(checkpoint_path) if checkpoint_path else None
     with _open(path) as file:
         start = file.read(2**16)
         file.seek(0)
         if start.startswith(b"PK"):
-            said, keys = _pack(file, checkpoint)
+            report, keys = _pack(file, checkpoint)
         elif document := _document(path, start):
-            said, keys = _signed(document, checkpoint)
+            report, keys = _signed(document, checkpoint)
         else:
-            said, keys = _log(file, checkpoint)
-    return "\n".join([*said, *signers(keys, fingerprint)])
+            report, keys = _log(file, checkpoint)
+    return "\n".join([*report, *signers(keys, fingerprint)])
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -35,15 +35,19 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def signers(keys: list[str], expected: str | None) -> list[str]:
-    prints = list(dict.fromkeys(map(signing.fingerprint, keys)))
-    said = [f"Key fingerprint: {each}" for each in prints]
+    """Return the report's lines about the signing keys, and refuse any key but the expected one."""
+    fingerprints = list(dict.fromkeys(map(signing.fingerprint, keys)))
+    report = [f"Key fingerprint: {fingerprint}" for fingerprint in fingerprints]
     if expected is None:
-        return [*said, "Anyone can sign with a key of their own, so compare that with the operator's."] if said else []
-    if not prints:
+        advice = "Anyone can sign with a key of their own, so compare that with the operator's."
+        return [*report, advice] if report else []
+    if not fingerprints:
         raise Invalid("A log is not signed, so --fingerprint needs a --checkpoint.")
-    if others := [each for each in prints if each != "".join(expected.replace(":", " ").lower().split())]:
-        raise Conflict(f"This is signed by another key than the one given. Its fingerprint is {others[0]}.")
-    return [*said, "That is the key given."]
+    expected = "".join(expected.replace(":", " ").lower().split())
+    for fingerprint in fingerprints:
+        if fingerprint != expected:
+            raise Conflict(f"This is signed by another key than the one given. Its fingerprint is {fingerprint}.")
+    return [*report, "That is the key given."]
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -56,7 +60,7 @@ def _open(path: Path) -> IO[bytes]:
 
 
 def _document(path: Path, start: bytes) -> dict[str, Any] | None:
-    """A signed document, unless the file is a log or too damaged to tell."""
+    """Return the file's signed document, or None if it is a log or too damaged to tell."""
     text = documents.as_text(io.BytesIO(start)).read()
     if not text.strip():
         return None
@@ -70,53 +74,57 @@ def _document(path: Path, start: bytes) -> dict[str, Any] | None:
 
 
 def _log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
-    walk = Walk(checkpoint.chains if checkpoint else ())
-    if not sum(1 for _ in walk.follow(file)) and not checkpoint:
+    log = Walk(checkpoint.chains if checkpoint else ())
+    if not sum(1 for _ in log.follow(file)) and not checkpoint:
         raise Invalid("The file holds no events.")
-    said = [f"The audit log is whole. Events: {walk.events:,}. Chains: {len(walk.places):,}."]
+    report = [f"The audit log is whole. Events: {log.events:,}. Chains: {len(log.positions):,}."]
     if not checkpoint:
-        return [*said, _UNANCHORED], []
-    said.append(f"Covered by {checkpoint.title}: {walk.covered:,}.")
-    if later := walk.events - walk.covered:
-        said.append(f"Later events, not covered by it: {later:,}. They follow on, but nothing vouches for them.")
-    return said, [checkpoint.public_key]
+        return [*report, _UNANCHORED], []
+    report.append(f"Covered by {checkpoint.title}: {log.covered:,}.")
+    later = log.events - log.covered
+    if later:
+        report.append(f"Later events, not covered by it: {later:,}. They follow on, but nothing vouches for them.")
+    return report, [checkpoint.public_key]
 
 
 def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[str]]:
     pack = packs.verify(file, earlier)
-    manifest, unverified = pack.manifest, sum(receipt.get("verified") is not True for receipt in pack.receipts)
-    said = [
-        f"The evidence pack is whole. Events: {pack.walk.events:,}. Receipts: {len(pack.receipts):,}.",
+    manifest = pack.manifest
+    unverified = sum(receipt.get("verified") is not True for receipt in pack.receipts)
+    report = [
+        f"The evidence pack is whole. Events: {pack.log.events:,}. Receipts: {len(pack.receipts):,}.",
         shown(f"It covers {manifest.get('tenant')}, from {manifest.get('since')} to {manifest.get('until')}."),
     ]
     if unverified:
-        said.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
-    if unmatched := sum(receipt.get("nobody_held") is True for receipt in pack.receipts):
-        said.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
-    if pack.receipts_lacking:
-        said.append(f"Receipts that the log records, but that were no longer stored: {pack.receipts_lacking:,}.")
-    if earlier and not pack.walk.marks_met:
+        report.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
+    unmatched = sum(receipt.get("nobody_held") is True for receipt in pack.receipts)
+    if unmatched:
+        report.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
+    if pack.missing_receipts:
+        report.append(f"Receipts that the log records, but that were no longer stored: {pack.missing_receipts:,}.")
+    if earlier and not pack.log.earlier_matched:
         raise Invalid("No chain of that checkpoint ends within this pack, so the two cannot be compared.")
     if earlier:
-        said.append(f"Chains that end within it as in {earlier.title}: {pack.walk.marks_met} of {len(earlier.chains)}.")
+        matched = pack.log.earlier_matched
+        report.append(f"Chains that end within it as in {earlier.title}: {matched} of {len(earlier.chains)}.")
     keys = [manifest["public_key"], *(receipt["public_key"] for receipt in pack.receipts)]
-    return said, [*keys, *([earlier.public_key] if earlier else [])]
+    return report, [*keys, *([earlier.public_key] if earlier else [])]
 
 
 def _signed(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
     kind = shown(document["kind"])
     signing.verify(kind, document)
-    said = [f"The {kind}'s signature holds."]
+    report = [f"The {kind}'s signature holds."]
     if kind == "receipt":
-        found = "was verified" if document.get("verified") is True else "could NOT be fully verified"
-        said.append(shown(f"It says that the erasure in {document.get('tenant')} {found}."))
+        result = "was verified" if document.get("verified") is True else "could NOT be fully verified"
+        report.append(shown(f"It says that the erasure in {document.get('tenant')} {result}."))
         if document.get("nobody_held") is True:
-            said.append("It also says that nobody was held there under that id, so no memory was erased.")
-        said.append(f"Its SHA-256, as the audit log records it: {signing.digest(document)}")
+            report.append("It also says that nobody was held there under that id, so no memory was erased.")
+        report.append(f"Its SHA-256, as the audit log records it: {signing.digest(document)}")
     elif kind == checkpoints.KIND:
-        said.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")
+        report.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")
     elif kind == packs.KIND:
-        said.append("The files that it lists were not checked. For that, give the pack's ZIP as --file.")
+        report.append("The files that it lists were not checked. For that, give the pack's ZIP as --file.")
     if checkpoint and checkpoint.public_key != document["public_key"]:
         raise Conflict(f"The {kind} and the checkpoint are signed by different keys.")
-    return said, [document["public_key"]]
+    return report, [document["public_key"]]

@@ -1,1 +1,1 @@
-"""Moves memories in and out as files."""
+"""Imports, exports and copies memories."""

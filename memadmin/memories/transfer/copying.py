@@ -33,59 +33,65 @@ class Tally:
 
 
 class Route:
-    """From where to where. Making one checks that the access allows it."""
+    """The source and target of a copy. Making one checks that the access allows the copy."""
 
     def __init__(self, access: Access, source: Tenant, target: Tenant, *, assign_app: str = "") -> None:
         for tenant, permission in ((source, Permission.EXPORT), (target, Permission.IMPORT)):
             access.require(permission, tenant.parts)
             require_store(tenant)
-        assign_app = assign_app and clean_id(assign_app, "assign_app")
+        if assign_app:
+            assign_app = clean_id(assign_app, "assign_app")
         if assign_app and (source.app_id or target.app_id not in (None, assign_app)):
             raise Invalid("An app can be assigned only in a copy from one project to another.", field="assign_app")
         if source in (target, *target.children.all()) and not assign_app:
             raise Invalid("These memories are already there. Choose another project or app to copy them to.")
-        self._renames, self._into = bool(source.app_id), target
-        self._assigned = target.app_id or assign_app or None
+        self._source_tenant = source
+        self._target_tenant = target
+        self._default_app = target.app_id or assign_app or None
         self.source = Stores(access.within(source.parts), Permission.EXPORT)
         self.target = Stores(access.within(target.parts), Permission.IMPORT)
-        self._ends = source, target
-        self.require_open()
+        self._require_both_ends()
 
-    def require_open(self) -> None:
+    def _require_both_ends(self) -> None:
         """Stop the copy once either end is being deleted. What is then read under its id may be a new tenant's."""
-        for tenant in self._ends:
+        for tenant in (self._source_tenant, self._target_tenant):
             require_open(tenant)
 
-    def parts(self) -> Iterator[list[Memory]]:
+    def read_chunks(self) -> Iterator[list[Memory]]:
         size = min(self.source.chunk, self.target.chunk)
-        walked = self.source.walk(EVERYTHING)
-        for some in (some for part in walked for some in chunks(part, size)):
-            self.require_open()
-            yield replacements.update_links(self.source, some)
-        self.require_open()
+        for memories in self.source.walk(EVERYTHING):
+            for chunk in chunks(memories, size):
+                self._require_both_ends()
+                yield replacements.update_links(self.source, chunk)
+        self._require_both_ends()
 
-    def arriving(self, memory: Memory) -> Memory | None:
-        """The memory as the target is to have it. Another app's stays behind, or two people with one id would mix."""
-        app_id = self._into.app_id if self._renames and self._into.app_id else memory.app_id or self._assigned
-        if self._into.app_id not in (None, app_id):
+    def adapt_to_target(self, memory: Memory) -> Memory | None:
+        """Return the memory as the target is to have it.
+
+        Another app's memory gives None, since copying it would mix two people with one id.
+        """
+        target = self._target_tenant
+        is_app_to_app = self._source_tenant.app_id and target.app_id
+        app_id = target.app_id if is_app_to_app else memory.app_id or self._default_app
+        if target.app_id not in (None, app_id):
             return None
-        return replace(memory, project_id=self._into.project.pk, app_id=app_id, key="")
+        return replace(memory, project_id=target.project.pk, app_id=app_id, key="")
 
-    def counterparts(self, memories: list[Memory]) -> list[Memory | bool]:
+    def find_counterparts(self, memories: list[Memory]) -> list[Memory | bool]:
         """Return what the target has for each of the source's memories: a memory, or else whether one is in its trash.
 
         Mem0 gives a memory a new id with each copy and each restore, so the target may have it under any earlier one.
         """
         found: list[Memory | bool] = [False] * len(memories)
-        arriving = [self.arriving(memory) for memory in memories]
+        adapted = [self.adapt_to_target(memory) for memory in memories]
         for ids in zip_longest(*_list_ids(memories)):
-            names = {
-                place: replace(memory, id=memory_id)
-                for place, (memory, memory_id) in enumerate(zip(arriving, ids, strict=True))
-                if memory and memory_id and not found[place]
+            candidates = {
+                index: replace(memory, id=memory_id)
+                for index, (memory, memory_id) in enumerate(zip(adapted, ids, strict=True))
+                if memory and memory_id and not found[index]
             }
-            for place, there in zip(names, self._look_up(list(names.values())), strict=True):
-                found[place] = there
+            for index, counterpart in zip(candidates, self._look_up(list(candidates.values())), strict=True):
+                found[index] = counterpart
         return found
 
     def _look_up(self, memories: list[Memory]) -> list[Memory | bool]:
@@ -109,24 +115,25 @@ def _list_ids(memories: list[Memory]) -> list[list[str]]:
 
 
 def copy(route: Route, tally: Tally, *, dry_run: bool = False) -> Iterator[int]:
-    """Add what the target lacks, and change nothing that it has. Yields how many memories each step dealt with."""
-    for part in route.parts():
-        pairs = [(memory, arriving) for memory in part if (arriving := route.arriving(memory))]
-        found = route.counterparts([memory for memory, _ in pairs])
-        wanted = [pair for pair, there in zip(pairs, found, strict=True) if not there]
-        tally.other_app += len(part) - len(pairs)
+    """Add what the target lacks, and change nothing that it has. Yield how many memories each step dealt with."""
+    for chunk in route.read_chunks():
+        adapted_memories = map(route.adapt_to_target, chunk)
+        pairs = [(memory, adapted) for memory, adapted in zip(chunk, adapted_memories, strict=True) if adapted]
+        found = route.find_counterparts([memory for memory, _ in pairs])
+        missing = [pair for pair, counterpart in zip(pairs, found, strict=True) if not counterpart]
+        tally.other_app += len(chunk) - len(pairs)
         tally.in_trash += found.count(True)
-        tally.already_there += sum(isinstance(there, Memory) for there in found)
-        if wanted and not dry_run:
-            events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in wanted])
-        _add(route.target, [replace(arriving, origin=None) for _, arriving in wanted], tally, dry_run)
-        yield len(part)
+        tally.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
+        if missing and not dry_run:
+            events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in missing])
+        _add(route.target, [replace(adapted, origin=None) for _, adapted in missing], tally, dry_run)
+        yield len(chunk)
 
 
 def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) -> None:
-    """One memory that the target refuses does not stop the others."""
+    """Add the memories to the target. One that it refuses does not stop the others."""
     changes = [Add(memory) for memory in memories]
-    if len(changes) > 1 and target.remotes:  # There, a refusal would not undo those before it.
+    if len(changes) > 1 and target.remotes:  # At Mem0, a refusal would not undo the earlier adds.
         for memory in memories:
             _add(target, [memory], tally, dry_run)
         return
@@ -142,7 +149,8 @@ def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) ->
     except (Invalid, Conflict) as problem:
         if len(memories) == 1:
             tally.refused[str(problem)] += 1
-        for memory in memories if len(memories) > 1 else ():
+            return
+        for memory in memories:
             _add(target, [memory], tally, dry_run)
     else:
         tally.copied += statuses.count(Status.DONE)

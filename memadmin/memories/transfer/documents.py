@@ -1,4 +1,4 @@
-"""JSON as Mem0's clients return it: a list of memories, bare or under `results`. It is read a memory at a time."""
+"""Reads JSON as Mem0's clients return it, a memory at a time: a list of memories, bare or under `results`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,14 +18,14 @@ _parser = ijson.get_backend("python")
 _DAMAGE = (ijson.JSONError, ValueError, ArithmeticError)
 _HINT = "Look for a stray comma, a comment, a code fence, NaN, or single quotes."
 _LISTS = ("results", "memories", "items", "records", "data")
-_OWNERS = ("user_id", "agent_id", "run_id")  # Beside a list, they stand for each memory in it.
+_OWNERS = ("user_id", "agent_id", "run_id")  # Beside a list, they apply to each memory in it.
 _LEFT_OUT = ("app_id", "subject", "namespace")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
 
 
 def starts_one(start: str) -> bool:
-    """Whether a file that starts like this is a document, as opposed to JSON Lines."""
+    """Return whether a file that starts like this is a JSON document, and not JSON Lines."""
     first_line = start.partition("\n")[0].strip()
     if first_line.startswith("[") or first_line == "{":
         return True
@@ -41,7 +41,10 @@ def starts_one(start: str) -> bool:
 
 
 def _is_memory(names: Iterable[str]) -> bool:
-    """Only text or content makes an object a memory. A page may well have a `version`, an `id` or a `namespace`."""
+    """Return whether an object with these keys is a memory.
+
+    Only text or content makes it one, since a page may well have a `version`, an `id` or a `namespace`.
+    """
     return any(field_name(name) in ("memory", "content") or name == "value" for name in names)
 
 
@@ -58,10 +61,10 @@ def _with_owners(item: Any, page: dict[str, Any]) -> Any:
 
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
-    """Each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
+    """Yield each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
     document = _Document(file)
     try:
-        yield from enumerate(document.items(), start=1)
+        yield from enumerate(document.read_items(), start=1)
     finally:
         with suppress(*_DAMAGE):  # Left open part-way, the parser would complain on standard error.
             document.parser.close()
@@ -76,104 +79,116 @@ class _Document:
     def __init__(self, file: IO[str]) -> None:
         self.parsed = ijson.sendable_list()
         self.parser = _parser.basic_parse_coro(self.parsed, multiple_values=True)
-        self.events = self._events(file)
-        self.room, self.finished = limits.BODY_BYTES, 0
+        self.events = self._parse_events(file)
+        self.remaining_size = limits.BODY_BYTES
+        self.items_read = 0
         self.has_next_page = self.repeats_a_key = False
         self.left_out: set[str] = set()
 
-    def items(self) -> Iterator[Any]:
+    def read_items(self) -> Iterator[Any]:
         for event, value in self.events:
             if event == "start_array":
-                yield from self._list()
+                yield from self._read_list()
             elif event == "start_map":
-                yield from self._page()
+                yield from self._read_page()
             else:
                 yield value
 
-    def _list(self) -> Iterator[Any]:
-        while (first := next(self.events))[0] != "end_array":
-            item = self._value(*first)
+    def _read_until(self, end: str) -> Iterator[tuple[str, Any]]:
+        while (event := next(self.events))[0] != end:
+            yield event
+
+    def _read_list(self) -> Iterator[Any]:
+        for event, value in self._read_until("end_array"):
+            item = self._read_value(event, value)
             # Someone who pages through Mem0 may well save the list of pages.
-            names = item if isinstance(item, dict) and not _is_memory(item) else {}
-            if lists := [item[name] for name in names if name.lower() in _LISTS and isinstance(item[name], list)]:
+            page = item if isinstance(item, dict) and not _is_memory(item) else {}
+            lists = [value for name, value in page.items() if name.lower() in _LISTS and isinstance(value, list)]
+            if lists:
                 self._end_page(item)
                 for memories in lists:
-                    yield from (_with_owners(self._finished(memory), item) for memory in memories)
+                    yield from (_with_owners(self._finish_item(memory), item) for memory in memories)
             else:
-                yield self._finished(item)
+                yield self._finish_item(item)
 
-    def _page(self) -> Iterator[Any]:
-        """An object's memories or, if it lists none, the object itself."""
+    def _read_page(self) -> Iterator[Any]:
+        """Yield an object's memories or, if it lists none, the object itself."""
         fields: dict[str, Any] = {}
         is_page = False
         missing: set[str] = set()  # The owners that some memory lacks.
-        while (key := next(self.events))[0] != "end_map":
-            first = next(self.events)
-            if key[1].lower() in _LISTS and first[0] == "start_array" and not _is_memory(fields):
+        for _, key in self._read_until("end_map"):
+            event, value = next(self.events)
+            if key.lower() in _LISTS and event == "start_array" and not _is_memory(fields):
                 is_page = True
-                for item in map(openmemory.Backup(fields).row, self._list()):
+                for item in map(openmemory.Backup(fields).convert_row, self._read_list()):
                     row = _with_owners(item, fields)
                     missing.update(records.list_missing(row, _OWNERS) if isinstance(row, dict) else ())
                     yield row
-            elif is_page and first[0] == "start_array":
+            elif is_page and event == "start_array":
                 self._skip_list()
             else:
-                self._put(fields, key[1], self._value(*first))
-        if late := sorted(missing & _find_owners(fields).keys()):
+                self._set_field(fields, key, self._read_value(event, value))
+        late = sorted(missing & _find_owners(fields).keys())
+        if late:
             raise Invalid(f"`{late[0]}` comes after the list of memories. Put it before the list, or in each memory.")
         if is_page:
             self._end_page(fields)
             if _is_memory(fields):
                 yield Invalid("It has both a list of memories and text of its own. Put the text first, or remove it.")
         else:
-            yield self._finished(fields)
+            yield self._finish_item(fields)
 
     def _end_page(self, fields: dict[str, Any]) -> None:
         self.has_next_page = bool(fields.get("next"))
         self.left_out |= {name for name in _LEFT_OUT if name in map(field_name, fields)}
 
     def _skip_list(self) -> None:
-        """Lists such as a backup's history grow with the memories, so the limit holds for each entry."""
-        while (first := next(self.events))[0] != "end_array":
-            self._value(*first)
-            self.room = limits.BODY_BYTES
+        """Skip a list, such as a backup's history. It grows with the memories, so the limit is for each entry."""
+        for event, value in self._read_until("end_array"):
+            self._read_value(event, value)
+            self.remaining_size = limits.BODY_BYTES
 
-    def _value(self, event: str, value: Any, depth: int = 0) -> Any:
+    def _read_value(self, event: str, value: Any, depth: int = 0) -> Any:
         if depth > _DEEPEST:
             raise TooLarge(f"The file is nested past the limit of {limits.JSON_DEPTH} levels.")
         if event == "start_array":
             items = []
-            while (first := next(self.events))[0] != "end_array":
-                items.append(self._value(first[0], first[1], depth + 1))
+            for inner_event, inner_value in self._read_until("end_array"):
+                items.append(self._read_value(inner_event, inner_value, depth + 1))
             return items
         if event == "start_map":
             fields: dict[str, Any] = {}
-            while (key := next(self.events))[0] != "end_map":
-                first = next(self.events)
-                self._put(fields, key[1], self._value(first[0], first[1], depth + 1))
+            for _, key in self._read_until("end_map"):
+                inner_event, inner_value = next(self.events)
+                self._set_field(fields, key, self._read_value(inner_event, inner_value, depth + 1))
             return fields
         return float(value) if isinstance(value, Decimal) else value
 
-    def _put(self, fields: dict[str, Any], name: str, value: Any) -> None:
+    def _set_field(self, fields: dict[str, Any], name: str, value: Any) -> None:
         self.repeats_a_key |= fields.setdefault(name, value) != value
 
-    def _finished(self, item: Any) -> Any:
-        repeated, self.repeats_a_key, self.room = self.repeats_a_key, False, limits.BODY_BYTES
-        self.finished += 1
+    def _finish_item(self, item: Any) -> Any:
+        repeated = self.repeats_a_key
+        self.repeats_a_key = False
+        self.remaining_size = limits.BODY_BYTES
+        self.items_read += 1
         return Invalid("It gives a field twice, with different values.") if repeated else item
 
-    def _events(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
-        """Feeding the parser by line lets an error name one. Its own messages quote the file, so they are dropped."""
+    def _parse_events(self, file: IO[str]) -> Iterator[tuple[str, Any]]:
+        """Yield the parser's events.
+
+        It is fed by line, so that an error can name one. Its own messages quote the file, so they are dropped.
+        """
         line = 1
         while piece := file.readline(_PIECE):
-            self.room -= len(piece)
-            if self.room < 0:
+            self.remaining_size -= len(piece)
+            if self.remaining_size < 0:
                 raise TooLarge(f"Line {line}: a memory is over the limit of 5 MiB.")
             try:
                 self.parser.send(piece.encode())
             except _DAMAGE:
                 yield from self.parsed  # A whole file is often one line, so count the items up to the damage.
-                after = f", after item {self.finished:,}" if self.finished else ""
+                after = f", after item {self.items_read:,}" if self.items_read else ""
                 raise Invalid(f"Line {line}{after}: the file is not valid JSON. {_HINT}") from None
             yield from self.parsed
             self.parsed.clear()

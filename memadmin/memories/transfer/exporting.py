@@ -29,8 +29,12 @@ class Format(StrEnum):
 
 
 def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
-    """Each chunk is audited before it leaves, so an export that is cut short is still on record."""
-    stores, empty = Stores(access, Permission.EXPORT), True
+    """Yield the matching memories as rows.
+
+    Each chunk is audited before it leaves, so an export that is cut short is still on record.
+    """
+    stores = Stores(access, Permission.EXPORT)
+    empty = True
     try:
         for memories in finding.matching(stores, query):
             _require_same_owners(stores, memories)
@@ -45,9 +49,10 @@ def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
 
 
 def lines(rows: Iterator[dict[str, Any]], format: Format) -> Iterator[str]:
-    """The file. A failure to start is raised at once, while it can still be the whole answer."""
+    """Return the file's lines. A failure to start is raised at once, while it can still be the whole answer."""
     first = list(islice(rows, 1))
-    return _marking_failure((sheets if format is Format.CSV else jsonl).write(chain(first, rows)))
+    write = sheets.write if format is Format.CSV else jsonl.write
+    return _marking_failure(write(chain(first, rows)))
 
 
 def _require_same_owners(stores: Stores, memories: list[Memory]) -> None:

@@ -33,11 +33,13 @@ Line = tuple[int, records.Parsed | Problem]
 
 @dataclass
 class Check:
+    """The result of checking a file. An upload's report stores it under these field names."""
+
     good: int = 0
-    erased: int = 0  # Of the good: refused, since their person was erased, or asked not to be remembered.
+    erased: int = 0  # Good rows that are refused, since their person was erased, or asked not to be remembered.
     bad: int = 0
     problems: list[tuple[int, str]] = field(default_factory=list)
-    strays: list[str] = field(default_factory=list)
+    strays: list[str] = field(default_factory=list)  # Unknown fields, which are kept in metadata.
     needs_date_order: bool = False
     erased_lines: list[int] = field(default_factory=list)
 
@@ -48,6 +50,8 @@ class Check:
 
 @dataclass
 class Tally:
+    """What became of each row. `Upload.tally` stores it under these field names."""
+
     added: int = 0
     unchanged: int = 0
     in_trash: int = 0
@@ -74,6 +78,7 @@ class Tally:
 
 
 def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
+    """Yield each row's number, and the parsed row or the problem with it."""
     require_store(tenant)
     require_open(tenant)
     apps = {} if tenant.app_id else closures.by_app_id(closures.children(tenant.pk))
@@ -84,7 +89,7 @@ def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
             if isinstance(parsed, records.Parsed):
                 _require_app_open(apps, parsed.memory.app_id or "")
                 if client:
-                    client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot hold is a bad row too.
+                    client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot store is a bad row too.
         except Problem as problem:
             parsed = problem
         yield number, parsed
@@ -100,7 +105,7 @@ def check(lines: Iterable[Line], report: Check | None = None) -> Check:
                 report.needs_date_order |= parsed.code == records.DATE_ORDER
             else:
                 report.good += 1
-                report.strays = list(dict.fromkeys([*report.strays, *parsed.strays]))[:LISTED]
+                report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:LISTED]
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
         refused = list(compress((number for number, _ in good), _barred([parsed for _, parsed in good])))
         report.erased += len(refused)
@@ -111,23 +116,25 @@ def check(lines: Iterable[Line], report: Check | None = None) -> Check:
 def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | None = None) -> Tally:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
-    stores, tally = Stores(access.within(tenant.parts), Permission.IMPORT), tally or Tally()
+    stores = Stores(access.within(tenant.parts), Permission.IMPORT)
+    tally = tally or Tally()
     require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
     for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, records.Parsed)]
         tally.bad += len(chunk) - len(good)
-        barred = _barred([parsed for _, parsed in good])
-        if refused := [parsed.memory for (_, parsed), no in zip(good, barred, strict=True) if no]:
+        suppressed = _barred([parsed for _, parsed in good])
+        refused = [parsed.memory for _, parsed in compress(good, suppressed)]
+        if refused:
             events.record(stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=markers.ERASED)
             tally.erased += len(refused)
-        _store(stores, [line for line, no in zip(good, barred, strict=True) if not no], tally)
+        _store(stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], tally)
     return tally
 
 
 def storable(lines: Iterable[Line]) -> list[Memory]:
     good = [parsed for _, parsed in lines if isinstance(parsed, records.Parsed)]
-    return [parsed.memory for parsed, no in zip(good, _barred(good), strict=True) if not no]
+    return [parsed.memory for parsed, is_suppressed in zip(good, _barred(good), strict=True) if not is_suppressed]
 
 
 def _require_app_open(apps: dict[str, closures.Closure], app_id: str) -> None:
@@ -136,30 +143,32 @@ def _require_app_open(apps: dict[str, closures.Closure], app_id: str) -> None:
 
 
 def _barred(rows: list[records.Parsed]) -> list[bool]:
+    """Return, for each row, whether a suppression of its person refuses it."""
     undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(row.given) for row in rows)
     return [isinstance(problem, Conflict) for problem in markers.refusals([row.memory for row in rows], undated)]
 
 
 def _store(stores: Stores, lines: list[tuple[int, records.Parsed]], tally: Tally) -> None:
     handles = stores.places([parsed.memory for _, parsed in lines])
-    deleted = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
-    wanted = [line for line, handle in zip(lines, handles, strict=True) if handle not in deleted]
-    tally.in_trash += len(lines) - len(wanted)
-    firsts: dict[object, Memory] = {}
-    for _, parsed in wanted:
-        firsts.setdefault(_name(parsed.memory), parsed.memory)
+    trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
+    to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
+    tally.in_trash += len(lines) - len(to_add)
+    first_by_identity: dict[object, Memory] = {}
+    for _, parsed in to_add:
+        first_by_identity.setdefault(_name(parsed.memory), parsed.memory)
     try:
-        outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in firsts.values()])
+        outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in first_by_identity.values()])
     except Invalid as refusal:
         if refusal.code != "metadata_too_large":  # Mem0 says so only once the row is sent.
             raise
         tally.too_large += 1
-        tally.too_large_lines += [wanted[0][0]][: LISTED - len(tally.too_large_lines)]
+        tally.too_large_lines += [to_add[0][0]][: LISTED - len(tally.too_large_lines)]
         return
-    outcome_of = dict(zip(firsts, outcomes, strict=True))
-    for number, parsed in wanted:
-        outcome = outcome_of[_name(parsed.memory)]
-        if firsts.pop(_name(parsed.memory), None) and outcome.status is Status.DONE:
+    outcome_by_identity = dict(zip(first_by_identity, outcomes, strict=True))
+    for number, parsed in to_add:
+        outcome = outcome_by_identity[_name(parsed.memory)]
+        is_first = first_by_identity.pop(_name(parsed.memory), None)
+        if is_first and outcome.status is Status.DONE:
             tally.added += 1
         elif _agrees(outcome.memory, parsed, remote=bool(stores.remotes)):
             tally.unchanged += 1
@@ -179,9 +188,10 @@ def _is_twin(stored: Memory, memory: Memory) -> bool:
 
 
 def _agrees(stored: Memory, parsed: records.Parsed, *, remote: bool) -> bool:
-    ours, theirs = to_row(stored), to_row(parsed.memory)
+    stored_row = to_row(stored)
+    imported_row = to_row(parsed.memory)
     if remote:  # Mem0 makes its own ids and `updated_at`, keeps whole seconds, and may trim the text.
-        for row, memory in ((ours, stored), (theirs, parsed.memory)):
+        for row, memory in ((stored_row, stored), (imported_row, parsed.memory)):
             row.update(id=None, updated_at=None, created_at=memory.created_at.replace(microsecond=0))
             row.update(memory=memory.wording.strip())
-    return all(ours[name] == theirs[name] for name in parsed.given)
+    return all(stored_row[name] == imported_row[name] for name in parsed.given)

@@ -1,4 +1,4 @@
-"""JSON Lines: one memory a line."""
+"""Reads and writes JSON Lines, with one memory a line."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def read(file: IO[str]) -> Iterator[tuple[int, Any]]:
-    """Each line's number, and its value or the `Invalid` that it gives."""
+    """Yield each line's number, and its value or the `Invalid` that it gives."""
     for number, line in enumerate(iter(lambda: file.readline(limits.BODY_BYTES + 1), ""), start=1):
         if len(line) > limits.BODY_BYTES:
             raise TooLarge(f"Line {number} is over the limit of 5 MiB.")

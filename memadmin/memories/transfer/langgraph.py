@@ -1,4 +1,4 @@
-"""Items of a LangGraph store, as `Item.dict()` gives them, and tables with the same three columns."""
+"""Reads the items of a LangGraph store, as `Item.dict()` gives them or as a table with the same three columns."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ def is_item(fields: dict[str, Any]) -> bool:
 
 
 def is_owned(item: dict[str, Any]) -> bool:
-    """Say whether the item, or its value, names a person."""
+    """Return whether the item, or its value, names a person."""
     return _has_owner(item) or _has_owner(to_fields(item))
 
 
@@ -36,7 +36,8 @@ def _has_owner(fields: dict[str, Any]) -> bool:
 
 def to_fields(item: dict[str, Any]) -> dict[str, Any]:
     """Return the record's fields that stand for an item's namespace, key and value."""
-    namespace, value = _decoded(item["namespace"]), _decoded(item["value"])
+    namespace = _decoded(item["namespace"])
+    value = _decoded(item["value"])
     if isinstance(namespace, list) and all(isinstance(label, str) for label in namespace):
         namespace = ".".join(map(str.strip, namespace))  # LangGraph allows no full stop in a label.
     fields = {"namespace": namespace, "id": item["key"], "content": value, "memory": _text(value)}
@@ -66,7 +67,9 @@ def find_person(item: dict[str, Any], patterns: Sequence[str]) -> str | None:
     A pattern that names a person comes before any that does not. An item that none fits is refused.
     """
     namespace = _decoded(item["namespace"])
-    labels = [str(label).strip() for label in (namespace if isinstance(namespace, list) else str(namespace).split("."))]
+    if not isinstance(namespace, list):
+        namespace = str(namespace).split(".")
+    labels = [str(label).strip() for label in namespace]
     for pattern in sorted(patterns, key=lambda pattern: PERSON not in pattern):
         parts = pattern.split(".")
         if len(parts) == len(labels) and all(map(_fits, parts, labels)):
@@ -81,13 +84,13 @@ def _fits(part: str, label: str) -> bool:
 def _text(value: Any) -> str | None:
     if isinstance(value, dict):  # LangMem nests it: {"kind": "Memory", "content": {"content": "…"}}.
         inner = value.get("content")
-        found = [value.get(name) for name in _TEXTS] + [inner.get("content") if isinstance(inner, dict) else None]
-        return next((text for text in found if isinstance(text, str) and text.strip()), None)
+        candidates = [value.get(name) for name in _TEXTS] + [inner.get("content") if isinstance(inner, dict) else None]
+        return next((text for text in candidates if isinstance(text, str) and text.strip()), None)
     return value if isinstance(value, str) else None
 
 
 def _decoded(cell: Any) -> Any:
-    """A table holds lists and objects as text, in JSON's spelling or in Python's."""
+    """Decode a list or an object that a table stores as text, in JSON's spelling or in Python's."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{", "(")) and len(cell) <= limits.JSON_BYTES:
         with suppress(Invalid):
             return load_json(cell, "The cell")

@@ -1,4 +1,4 @@
-"""A file that was uploaded to be imported."""
+"""Stores the files that were uploaded to be imported."""
 
 from django.core.files.storage import Storage, storages
 from django.db import models
@@ -18,7 +18,10 @@ class DateOrder(models.TextChoices):
 
 
 class Upload(Job, Placed):
-    """Runs twice: to check the file and, once someone has seen the preview and confirmed, to store its rows."""
+    """An import job.
+
+    It runs twice: to check the file and, once someone has confirmed the preview, to store its rows.
+    """
 
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
@@ -37,6 +40,6 @@ class Upload(Job, Placed):
     def stored_file(self) -> tuple[Storage, str] | None:
         return (upload_storage(), self.file.name) if self.file.name else None
 
-    def keep(self, **fields: object) -> None:
+    def save_progress(self, **fields: object) -> None:
         """Save what a step found, unless another worker has the job by now."""
         self._save_if_held(**fields)

@@ -1,4 +1,4 @@
-"""OpenMemory's backup. Its memories point at a user, apps and categories by ids that mean nothing elsewhere."""
+"""Reads OpenMemory's backup. Its memories point at a user, apps and categories by ids that mean nothing elsewhere."""
 
 from typing import Any
 
@@ -14,14 +14,14 @@ def find_member(names: list[str]) -> str | None:
 
 
 class Backup:
-    """What a document lists ahead of its memories."""
+    """The user, apps and categories that a backup lists ahead of its memories."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
         self.users = _names([fields.get("user")], "user_id")
         self.apps = _names(fields.get("apps"), "name")
         self.categories = _names(fields.get("categories"), "name")
 
-    def row(self, item: Any) -> Any:
+    def convert_row(self, item: Any) -> Any:
         """Return one of OpenMemory's memories in our fields, and anything else as it is."""
         if not (isinstance(item, dict) and {"content", "state", "category_ids"} <= item.keys()):
             return item
@@ -29,7 +29,8 @@ class Backup:
         try:
             row["user_id"] = self.users[row["user_id"]]
             row["categories"] = [self.categories[category] for category in row.pop("category_ids")]
-            if app := row.pop("app_id", None):  # A client such as Cursor, and no app of ours.
+            app = row.pop("app_id", None)
+            if app:  # A client such as Cursor, and no app of ours.
                 row["app"] = self.apps[app]
         except (KeyError, TypeError):
             return Invalid("Its user, app or category is not listed above it. Import the backup as OpenMemory made it.")

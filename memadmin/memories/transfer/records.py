@@ -18,7 +18,7 @@ from memadmin.memories.transfer.models import DateOrder
 from memadmin.tenants.models import Tenant
 
 TIMES = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_at")
-DATE_ORDER = "date_order"  # The code of the error that naming an order would mend.
+DATE_ORDER = "date_order"  # The code of the error that is mended by choosing a date order.
 
 _NUMERIC_DATE = re.compile(r"\s*(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./])(.*)")
 _FIRST_SHORT_YEAR = 69  # As in POSIX, 69 is 1969 and 68 is 2068.
@@ -38,11 +38,11 @@ _EXPORTED = {"id", "class", "kind", "content", "version", "observed_at", "create
 class Parsed:
     memory: Memory
     given: list[str]  # The fields that the row itself had.
-    strays: list[str]  # Fields that we have no place for, now in its metadata.
+    unknown_fields: list[str]  # These are kept in its metadata.
 
 
 def field_name(spelling: str) -> str | None:
-    """Our name for "userId", "User ID" or "USER_ID"."""
+    """Return our name for a field, however it is spelled: "userId", "User ID" or "USER_ID"."""
     return _NAMES.get(_squeezed(spelling))
 
 
@@ -50,10 +50,11 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     if not isinstance(raw, dict):
         raise Invalid("A row must be a JSON object.")
     row: dict[str, Any] = {}
-    strays = {}
+    unknown = {}
     for spelling, value in _fields(raw):
         name = field_name(spelling)
-        if not name and (state := _find_withdrawal(_squeezed(spelling), value)):
+        state = None if name else _find_withdrawal(_squeezed(spelling), value)
+        if state:
             raise Invalid(f"It is marked as {state}, and here agents would see it. Skip it, or remove the mark.")
         if value is None or (isinstance(value, str) and not value.strip() and name != "content"):
             continue
@@ -64,27 +65,28 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
         # A flattened object, as from pandas, has a field for each of its keys.
         outer, _, inner = spelling.partition(".")
         if not name and _squeezed(outer) not in _DERIVED:
-            strays[inner if inner and field_name(outer) == "metadata" else spelling] = value
-    if strays:
+            unknown[inner if inner and field_name(outer) == "metadata" else spelling] = value
+    if unknown:
         metadata = values.clean_object(row.get("metadata", {}), "metadata")
-        if any(metadata.get(name, value) != value for name, value in strays.items()):
+        if any(metadata.get(name, value) != value for name, value in unknown.items()):
             raise Invalid("An unknown field is also in `metadata`, with another value.")
-        row["metadata"] = metadata | strays
+        row["metadata"] = metadata | unknown
     memory = placed(tenant, row)
-    if set(_find_people(list(strays.values()))) - {memory.subject}:
+    if set(_find_people(list(unknown.values()))) - {memory.subject}:
         raise Invalid("An unknown field holds other memories, which erasure would not find there. Give each a row.")
-    is_exported = row.keys() >= _EXPORTED and not strays
+    is_exported = row.keys() >= _EXPORTED and not unknown
     content = memory.content.strip() if isinstance(memory.content, str) else memory.content
     if memory.text is None and content in ({}, [], "") and not is_exported:
         raise Invalid("`memory` and `content` are both missing or empty: a record needs one of them.", field="memory")
     if "id" not in row:
         memory = replace(memory, id=_derived_id(tenant, memory, row))
-    return Parsed(memory, list(row), list(strays))
+    return Parsed(memory, list(row), list(unknown))
 
 
 def assign_person(raw: Any, patterns: Sequence[str]) -> Any:
     """Give a LangGraph item that names no person the one in its namespace. Any other row stays as it is."""
-    if not (isinstance(raw, dict) and (item := _as_item(raw))) or langgraph.is_owned(item):
+    item = _as_item(raw) if isinstance(raw, dict) else None
+    if not item or langgraph.is_owned(item):
         return raw
     return raw | {"user_id": langgraph.find_person(item, patterns)}
 
@@ -100,7 +102,8 @@ def list_missing(raw: dict[str, Any], owners: Iterable[str]) -> list[str]:
 def _find_withdrawal(name: str, value: Any) -> str | None:
     """Return the state, such as "deleted", in which a field says that its row is."""
     text = str(value).strip().lower()
-    if flag := _FLAG.fullmatch(name):
+    flag = _FLAG.fullmatch(name)
+    if flag:
         return flag[1] if text in _TRUE else None
     if name in ("deletedat", "archivedat"):
         return name.removesuffix("at") if re.search("[1-9]", text) and not text.startswith("0001-") else None
@@ -127,7 +130,8 @@ def _as_item(raw: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
-    if not (item := _as_item(raw)):
+    item = _as_item(raw)
+    if not item:
         return list(raw.items())
     others = [(name, value) for name, value in raw.items() if _squeezed(name) not in ("namespace", "key", "value")]
     return [*langgraph.to_fields(item).items(), *others]
@@ -135,7 +139,8 @@ def _fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
 
 def _year_first(text: str, name: str, order: str) -> str:
     """Rewrite 01/02/2025 in the order that was named. With none named, only a date with one meaning passes."""
-    if not (match := _NUMERIC_DATE.fullmatch(text)):
+    match = _NUMERIC_DATE.fullmatch(text)
+    if not match:
         return text
     first, _, second, year, rest = match.groups()
     if not order:
@@ -152,9 +157,9 @@ def _year_first(text: str, name: str, order: str) -> str:
 
 
 def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
-    """From the tenant and the cleaned fields, leaving out times that were filled in from the clock."""
-    clocked = {"created_at", "updated_at", "observed_at"} - set(row)
-    fields = {name: value for name, value in to_row(memory).items() if value and name not in {"id", *clocked}}
+    """Derive an id from the tenant and the cleaned fields, leaving out times that were filled in from the clock."""
+    from_clock = {"created_at", "updated_at", "observed_at"} - set(row)
+    fields = {name: value for name, value in to_row(memory).items() if value and name not in {"id", *from_clock}}
     fields["content"] = memory.content  # Here 0, false and "" are values, each of its own.
     digest = hashlib.sha256(canonical([tenant.project.path, fields]).encode()).digest()
     return f"mem_{digest[:12].hex()}" if memory.namespace else str(uuid.UUID(bytes=digest[:16], version=5))

@@ -1,4 +1,4 @@
-"""CSV, as spreadsheets save it and as they can safely open it."""
+"""Reads CSV as spreadsheets save it, and writes CSV that they can safely open."""
 
 import ast
 import csv
@@ -33,33 +33,38 @@ csv.field_size_limit(limits.BODY_BYTES)
 
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
-    """The line on which each row starts, and the row or the `Invalid` that it gives."""
+    """Yield the line on which each row starts, and the row or the `Invalid` that it gives."""
     lines = _Lines(file)
     top = list(islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
         return
-    place, separator = _find_header(top)
-    if any(line.strip(SEPARATORS + ' "\r\n') and not _named_separator(line) for line in top[:place]):
-        notes.append(f"The header is on line {place + 1}. What stands above it was left out.")
-    reader = csv.reader(chain(top[place:], lines), delimiter=separator, skipinitialspace=True, strict=True)
-    lines.number = place + 1
+    header_index, separator = _find_header(top)
+    if any(line.strip(SEPARATORS + ' "\r\n') and not _named_separator(line) for line in top[:header_index]):
+        notes.append(f"The header is on line {header_index + 1}. What stands above it was left out.")
+    reader = csv.reader(chain(top[header_index:], lines), delimiter=separator, skipinitialspace=True, strict=True)
+    lines.number = header_index + 1
     try:
         header = checked_header([cell.strip() for cell in next(reader)])
-        ids = [column for column, name in enumerate(header) if field_name(name) in IDS]
-        lines.start_row(place + reader.line_num + 1)
-        short = 0
+        id_columns = [column for column, name in enumerate(header) if field_name(name) in IDS]
+        lines.start_row(header_index + reader.line_num + 1)
+        short_line = 0
         for cells in reader:
-            if _REWRITTEN_NOTE not in notes and any(_REWRITTEN.fullmatch(cells[n]) for n in ids if n < len(cells)):
+            ids = (cells[column] for column in id_columns if column < len(cells))
+            if _REWRITTEN_NOTE not in notes and any(map(_REWRITTEN.fullmatch, ids)):
                 notes.append(_REWRITTEN_NOTE)
-            if (bare := [cell.strip() for cell in cells]) != header and any(bare) and not _is_fence(bare):
-                short = short or (lines.number if any(header[len(cells) :]) else 0)
+            stripped = [cell.strip() for cell in cells]
+            if stripped != header and any(stripped) and not _is_fence(stripped):
+                if not short_line and any(header[len(cells) :]):
+                    short_line = lines.number
                 try:
                     yield lines.number, named_cells(header, cells)
                 except Invalid as problem:
                     yield lines.number, problem
-            lines.start_row(place + reader.line_num + 1)
-        if short:  # Some programs leave out empty cells at the end, so it cannot be refused.
-            notes.append(f"Line {short} has fewer cells than the header. Check that it is no footer, nor cut short.")
+            lines.start_row(header_index + reader.line_num + 1)
+        if short_line:  # Some programs leave out empty cells at the end, so it cannot be refused.
+            notes.append(
+                f"Line {short_line} has fewer cells than the header. Check that it is no footer, nor cut short."
+            )
     except csv.Error:
         raise Invalid(
             f"Line {lines.number}: a cell's quotation marks do not pair up, so the rows after it cannot be told apart. "
@@ -72,43 +77,45 @@ def write(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 class _Lines:
-    """A file's lines, up to the limit for one row, which may take many of them."""
+    """Reads a file's lines, up to the size limit for one row, which may span many of them."""
 
     def __init__(self, file: IO[str]) -> None:
         self.file = file
         self.start_row(1)
 
     def start_row(self, number: int) -> None:
-        self.number, self.room = number, limits.BODY_BYTES
+        self.number = number
+        self.remaining_size = limits.BODY_BYTES
 
     def __iter__(self) -> Iterator[str]:
-        while line := self.file.readline(self.room + 1):
-            self.room -= len(line)
-            if self.room < 0:
+        while line := self.file.readline(self.remaining_size + 1):
+            self.remaining_size -= len(line)
+            if self.remaining_size < 0:
                 raise TooLarge(f"Line {self.number}: the row is over the limit of 5 MiB, or a quote is never closed.")
             yield line
 
 
 def _find_header(top: list[str]) -> tuple[int, str]:
-    """The line, and the separator, that give the most of our field names. Of equals, the first."""
+    """Return the index of the line, and the separator, that give the most of our field names. The first wins a tie."""
     separators = _named_separator(top[0]) or SEPARATORS
-    found = {}
-    for place, line in enumerate(top):
+    scores = {}
+    for index, line in enumerate(top):
         for separator in separators:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if (names := set(map(field_name, cells)) - {None}) & {"memory", "namespace"}:
-                found[place, separator] = len(names)
-    if not found:
+            names = set(map(field_name, cells)) - {None}
+            if names & {"memory", "namespace"}:
+                scores[index, separator] = len(names)
+    if not scores:
         raise Invalid(
             "The file is not JSON, and has no CSV header with a `memory` column "
             f"in its first {HEADER_WITHIN} lines. Name the columns, as in: memory,user_id"
         )
-    return max(found, key=found.__getitem__)
+    return max(scores, key=scores.__getitem__)
 
 
 def _named_separator(line: str) -> str:
-    named = re.fullmatch(rf'"?sep=([{SEPARATORS}])"?[{SEPARATORS}\s]*', line, re.IGNORECASE)
-    return named[1] if named else ""
+    match = re.fullmatch(rf'"?sep=([{SEPARATORS}])"?[{SEPARATORS}\s]*', line, re.IGNORECASE)
+    return match[1] if match else ""
 
 
 def _is_fence(cells: list[str]) -> bool:
@@ -135,25 +142,29 @@ def named_cells(header: list[str], cells: list[str]) -> dict[str, Any]:
 
 def _value(name: str | None, cell: str) -> Any:
     text = cell[1:] if cell.startswith("'") and spreadsheets.FORMULA.match(cell, 1) else cell
-    bare = text.strip()
-    if not bare or (name in _NEVER_TEXT and bare.lower() in _NULLS):
+    stripped = text.strip()
+    if not stripped or (name in _NEVER_TEXT and stripped.lower() in _NULLS):
         return None
-    if name in TIMES and re.fullmatch(r"\d{5}([.,]\d+)?", bare):  # A date cell that has lost its format counts days.
-        return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(bare.replace(",", ".")) * 86_400)))
+    if name in TIMES and re.fullmatch(
+        r"\d{5}([.,]\d+)?", stripped
+    ):  # A date cell that has lost its format counts days.
+        return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(stripped.replace(",", ".")) * 86_400)))
     if name in ("version", "immutable"):
-        return bare.removesuffix(".0")
+        return stripped.removesuffix(".0")
     if name not in _JSON:
         return text
-    if name in _LISTS and not bare.startswith("["):
-        return [label for label in re.split(r"[,;|\n]", bare) if label.strip()]
+    if name in _LISTS and not stripped.startswith("["):
+        return [label for label in re.split(r"[,;|\n]", stripped) if label.strip()]
     try:
-        return load_json(bare, f"`{name}`")
+        return load_json(stripped, f"`{name}`")
     except Invalid:
-        if name == "content" and not bare.startswith(("{", "[")):
+        if name == "content" and not stripped.startswith(("{", "[")):
             return text
-        if "'" in bare and len(bare) <= limits.JSON_BYTES:  # pandas writes lists and objects as Python spells them.
+        if (
+            "'" in stripped and len(stripped) <= limits.JSON_BYTES
+        ):  # pandas writes lists and objects as Python spells them.
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-                return json.loads(json.dumps(ast.literal_eval(bare)))
+                return json.loads(json.dumps(ast.literal_eval(stripped)))
         raise
 
 

@@ -1,4 +1,4 @@
-"""A file to import, in whichever format it is."""
+"""Reads a file to import, in whichever format it is."""
 
 import html
 import io
@@ -36,14 +36,14 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
     def rows(self) -> Iterator[tuple[int, Any]]:
-        """Each row's number, and the row or the `Invalid` that it gives."""
+        """Yield each row's number, and the row or the `Invalid` that it gives."""
         self.notes = []
         with self.open() as binary, _refuse_damage():
-            for number, row in self._unpack(binary):
+            for number, row in self._read_any_format(binary):
                 yield number, self._assign_person(row)
 
-    def texts(self) -> Iterator[str]:
-        """Yield the file's text in overlapping pieces, with what is in no row, such as a title or another sheet."""
+    def read_texts(self) -> Iterator[str]:
+        """Yield the file's text in overlapping pieces, including what is in no row, such as a title."""
         with self.open() as binary:
             if not _is_zip(binary):
                 yield from _split(binary)
@@ -56,7 +56,7 @@ class Source:
                         elif member.filename.endswith((*SUFFIXES, ".txt")):
                             yield from _split(file)
 
-    def measure(self) -> int:
+    def measure_unpacked_size(self) -> int:
         """Return the file's size once it is unpacked."""
         with self.open() as binary:
             if _is_zip(binary):
@@ -72,7 +72,7 @@ class Source:
                 self.notes.append(langgraph.ADVICE)
             return problem
 
-    def _unpack(self, binary: IO[bytes]) -> Iterator[tuple[int, Any]]:
+    def _read_any_format(self, binary: IO[bytes]) -> Iterator[tuple[int, Any]]:
         start = binary.read(4)
         binary.seek(0)
         if start == _OLD_WORKBOOK:
@@ -80,7 +80,7 @@ class Source:
         if start.startswith(_GZIP):
             raise Invalid("The file is compressed. Unpack it or, if it is from OpenMemory, import the whole .zip.")
         if start != _ZIP:
-            yield from self._read(_as_text(binary))
+            yield from self._read_text_file(_as_text(binary))
             return
         with ZipFile(binary) as archive:
             if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
@@ -88,16 +88,17 @@ class Source:
             if workbooks.MEMBER in archive.namelist():
                 self.unit = "Row"
                 yield from workbooks.read(binary, archive, self.notes)
-            elif backup := openmemory.find_member(archive.namelist()):
-                self.unit = "Item"
-                if sum(member.file_size for member in archive.infolist()) > BACKUP_BYTES:
-                    raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
-                with archive.open(backup) as member:
-                    yield from documents.read(_as_text(member), self.notes)
-            else:
+                return
+            backup = openmemory.find_member(archive.namelist())
+            if not backup:
                 raise Invalid("The zip archive is no .xlsx workbook or OpenMemory backup. Import the file inside it.")
+            self.unit = "Item"
+            if sum(member.file_size for member in archive.infolist()) > BACKUP_BYTES:
+                raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
+            with archive.open(backup) as member:
+                yield from documents.read(_as_text(member), self.notes)
 
-    def _read(self, file: IO[str]) -> Iterator[tuple[int, Any]]:
+    def _read_text_file(self, file: IO[str]) -> Iterator[tuple[int, Any]]:
         start = file.read(64 * limits.KIB).lstrip()
         file.seek(0)
         suffix = PurePath(self.name).suffix.lower()

@@ -1,4 +1,4 @@
-"""Imports from the dashboard: the file is kept, checked, previewed, stored as a job, and then deleted."""
+"""Runs imports from the dashboard: the file is kept, checked, previewed, imported as a job, and then deleted."""
 
 import json
 import uuid
@@ -54,9 +54,15 @@ class Preview:
 
     @property
     def dated_sample(self) -> list[tuple[Memory, date]]:
-        """A date with no time is stored as midnight in UTC, which further west is still the day before."""
-        moments = [(memory, memory.created_at.astimezone(UTC)) for memory in self.sample]
-        return [(memory, (at if at.time() == time.min else local(at)).date()) for memory, at in moments]
+        """Return each memory of the sample with the date to show.
+
+        A date with no time is stored as midnight in UTC, which further west is still the day before.
+        """
+        dated = []
+        for memory in self.sample:
+            moment = memory.created_at.astimezone(UTC)
+            dated.append((memory, moment.date() if moment.time() == time.min else local(moment).date()))
+        return dated
 
     @property
     def needs_namespaces(self) -> bool:
@@ -92,7 +98,8 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
 
 
 def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
-    if upload := Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT), pk=pk).first():
+    upload = Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT), pk=pk).first()
+    if upload:
         return upload
     raise NotFound("There is no such import of yours. One that has ended, or was left, is cleared after a day.")
 
@@ -135,7 +142,7 @@ def confirm(access: Access, upload: Upload, *, skip_bad: bool) -> None:
 
 
 def retry(access: Access, upload: Upload) -> None:
-    """Go on from where it failed."""
+    """Resume a failed import from where it stopped."""
     access.require(Permission.IMPORT, upload.tenant.parts)
     if upload.state == State.FAILED and upload.file:
         _launch(upload)
@@ -159,7 +166,8 @@ def work(upload: Upload) -> Iterator[int]:
 
 def drop_abandoned() -> None:
     """Clear what was uploaded over a day ago and is not running, and any file that has lost its row."""
-    storage, cutoff = upload_storage(), timezone.now() - LIFETIME
+    storage = upload_storage()
+    cutoff = timezone.now() - LIFETIME
     Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING).delete()
     kept = {name for names in Upload.objects.values_list("file", "report") for name in names}
     for name in names_in(storage):
@@ -168,18 +176,21 @@ def drop_abandoned() -> None:
 
 
 def drop_out_of_reach() -> int:
-    """Their files are left to `drop_abandoned` where they are."""
+    """Delete the uploads whose files this machine cannot reach, and return how many.
+
+    `drop_abandoned` deletes the files on the machine that has them.
+    """
     lost = [upload.pk for upload in Upload.objects.all() if upload.out_of_reach]
     return Upload.objects.filter(pk__in=lost).delete()[0]
 
 
 def naming(who: Subject) -> QuerySet[Upload]:
-    """The files that wait to be imported where these people are, and that hold one of their ids or cannot be read."""
+    """Return the waiting uploads in these people's tenants that contain one of their ids, or cannot be read."""
     found = []
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
-        into = upload.tenant.scope
-        ids = [person.user_id for person in who.people if into.holds(person.project_id, person.app_id)]
-        if any(each.holds(into.project_id, upload.tenant.app_id) for each in who.scopes) or _holds(upload, ids):
+        target = upload.tenant.scope
+        ids = [person.user_id for person in who.people if target.holds(person.project_id, person.app_id)]
+        if any(scope.holds(target.project_id, upload.tenant.app_id) for scope in who.scopes) or _holds(upload, ids):
             found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
 
@@ -194,10 +205,11 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
     if not ids:
         return False
     upload.require_in_reach()
-    wanted, source = Terms(ids), _source(upload)
+    terms = Terms(ids)
+    source = _source(upload)
     try:
-        in_rows = any(isinstance(row, Problem) or wanted.occur_in(row) for _, row in source.rows())
-        return in_rows or any(map(wanted.occur_in, source.texts()))
+        in_rows = any(isinstance(row, Problem) or terms.occur_in(row) for _, row in source.rows())
+        return in_rows or any(map(terms.occur_in, source.read_texts()))
     except NotFound:  # Its import has just ended.
         return False
     except Problem:
@@ -205,7 +217,8 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
 
 
 def _check(upload: Upload) -> Iterator[int]:
-    source, check = _source(upload), importing.Check()
+    source = _source(upload)
+    check = importing.Check()
     try:
         for lines in chunks(importing.read(upload.tenant, source)):
             importing.check(lines, check)
@@ -216,18 +229,21 @@ def _check(upload: Upload) -> Iterator[int]:
     report = json.dumps({"check": asdict(check), "unit": source.unit, "notes": source.notes})
     if upload.report:
         upload_storage().delete(upload.report.name)
-    upload.keep(report=upload_storage().save(uuid.uuid4().hex, ContentFile(report)), total=check.good + check.bad)
+    upload.save_progress(
+        report=upload_storage().save(uuid.uuid4().hex, ContentFile(report)), total=check.good + check.bad
+    )
 
 
 def _store(upload: Upload) -> Iterator[int]:
-    tally, position = importing.Tally(**upload.tally), upload.position
+    tally = importing.Tally(**upload.tally)
+    position = upload.position
     # With no row left, an earlier try may have deleted the file.
     rest = importing.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
     for lines in chunks(rest, _step(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
         importing.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
         position += len(lines)
-        upload.keep(tally=asdict(tally), position=position)  # Together, so that no row is counted twice.
+        upload.save_progress(tally=asdict(tally), position=position)  # Together, so that no row is counted twice.
         yield position
     _delete_files(upload)
 
@@ -240,15 +256,18 @@ def _run_again(upload: Upload, **fields: object) -> None:
 
 
 def _launch(upload: Upload) -> None:
-    quick = upload.total <= _step(upload) if upload.confirmed else _source(upload).measure() <= _CHECKED_AT_ONCE
+    if upload.confirmed:
+        quick = upload.total <= _step(upload)
+    else:
+        quick = _source(upload).measure_unpacked_size() <= _CHECKED_AT_ONCE
     upload.start()
-    if quick:  # Quicker done than waited for.
+    if quick:  # Running it here is faster than waiting for a worker.
         upload.run()
         upload.refresh_from_db()
 
 
 def _step(upload: Upload) -> int:
-    """At Mem0 each row is written on its own, so an outage leaves none of them uncounted."""
+    """Return how many rows to store at once. At Mem0 it is one, so that an outage leaves no row uncounted."""
     return 1 if upload.tenant.project.remote else limits.CHUNK
 
 
@@ -265,8 +284,8 @@ def _open(name: str) -> IO[bytes]:
 
 
 def _delete_files(upload: Upload) -> None:
-    """The row names them until they are gone, or an erasure would not know to look."""
+    """Delete an upload's files. The row names them until they are gone, or an erasure would not know to look."""
     upload.require_in_reach()
-    for each in filter(None, (upload.report, upload.file)):
-        upload_storage().delete(each.name)
+    for file in filter(None, (upload.report, upload.file)):
+        upload_storage().delete(file.name)
     Upload.objects.filter(pk=upload.pk).update(file="", report="", namespaces=[])

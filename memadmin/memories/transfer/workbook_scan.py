@@ -10,7 +10,7 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 
 SHEET_BYTES = 200 * limits.KIB**2
-HELD_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are held in memory.
+HELD_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are loaded into memory.
 HELD_ELEMENTS = 250_000  # openpyxl makes an object of each, which is far larger than its XML.
 MOST_SHEETS = 255
 
@@ -21,7 +21,7 @@ _REMEDY = "Save the sheet as CSV UTF-8, and import that."
 
 @dataclass
 class Part:
-    """What one of the archive's files holds."""
+    """What the scan found in one of the archive's files."""
 
     root: str = ""
     merges: list[str] = field(default_factory=list)  # Ranges, such as B2:B5.
@@ -35,7 +35,8 @@ def scan(archive: ZipFile) -> dict[str, Part]:
     sheets = [member for member in members if member.filename.startswith("xl/worksheets/")]
     total = sum(member.file_size for member in members)
     _require_size(total, sum(member.file_size for member in sheets))
-    scanner, parts = _Scanner(), {}
+    scanner = _Scanner()
+    parts = {}
     for member in members:
         if not member.filename.startswith(_UNREAD):
             with archive.open(member) as file:
@@ -52,32 +53,36 @@ def _require_size(total: int, streamed: int) -> None:
 
 class _Scanner:
     def __init__(self) -> None:
-        self.held = self.sheets = 0
+        self.loaded_elements = self.sheets = 0
 
     def read(self, file: IO[bytes]) -> Part:
-        self.part, self.row, self.element = Part(), 0, ""
+        self.part = Part()
+        self.row = 0
+        self.element = ""
         self.depth = self.entry_depth = self.entry_start = self.entry_elements = 0
         self.is_text = self.awaits_value = False
         self.parser = expat.ParserCreate(namespace_separator=" ")
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = self._end
-        self.parser.CharacterDataHandler = self._text
+        self.parser.StartElementHandler = self._on_start
+        self.parser.EndElementHandler = self._on_end
+        self.parser.CharacterDataHandler = self._on_text
         self.parser.StartDoctypeDeclHandler = self._refuse_doctype
         with suppress(expat.ExpatError):  # It is a picture, or damage that openpyxl will report.
             while piece := file.read(limits.KIB**2):
                 self.parser.Parse(piece)
         return self.part
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
+    def _on_start(self, name: str, attributes: dict[str, str]) -> None:
         self.element = element = name.rpartition(" ")[2]
         self.depth += 1
         if self.depth == 1:
             self.part.root = element
         if not self.entry_depth and element == _ENTRIES.get(self.part.root):
-            self.entry_depth, self.entry_start, self.entry_elements = self.depth, self.parser.CurrentByteIndex, 0
+            self.entry_depth = self.depth
+            self.entry_start = self.parser.CurrentByteIndex
+            self.entry_elements = 0
             self.row = int(float(attributes.get("r", self.row + 1)))
             # openpyxl keeps the format of each row that has one, as all of LibreOffice's do.
-            self.held += any(" " not in name and name not in ("r", "spans") for name in attributes)
+            self.loaded_elements += any(" " not in name and name not in ("r", "spans") for name in attributes)
         elif self.entry_depth:
             self.entry_elements += 1
             if element == "c":
@@ -87,18 +92,18 @@ class _Scanner:
             elif element == "v" and self.is_text:  # Empty text is a value too.
                 self.awaits_value = False
         else:
-            self.held += 1
+            self.loaded_elements += 1
             self.sheets += element == "sheet" and self.part.root == "workbook"
             if element == "mergeCell":
                 self.part.merges.append(attributes["ref"])
-        if max(self.held, self.entry_elements, self.depth) > HELD_ELEMENTS or self.sheets > MOST_SHEETS:
+        if max(self.loaded_elements, self.entry_elements, self.depth) > HELD_ELEMENTS or self.sheets > MOST_SHEETS:
             raise TooLarge(f"The workbook is over the limit for sheets, formatted rows and other markup. {_REMEDY}")
 
-    def _text(self, text: str) -> None:
+    def _on_text(self, text: str) -> None:
         if self.element == "v":
             self.awaits_value = False
 
-    def _end(self, name: str) -> None:
+    def _on_end(self, name: str) -> None:
         self.element = ""
         if self.awaits_value and name.rpartition(" ")[2] == "c":
             self.part.uncomputed.add(self.row)

@@ -1,4 +1,4 @@
-"""Excel's .xlsx workbooks, read a row at a time."""
+"""Reads Excel's .xlsx workbooks, a row at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ _ROUNDED = 10**15  # Excel keeps 15 digits of a number.
 
 
 def read(file: IO[bytes], archive: ZipFile, notes: list[str]) -> Iterator[tuple[int, Any]]:
-    """Each row's number, and the row or the `Invalid` that it gives."""
+    """Yield each row's number, and the row or the `Invalid` that it gives."""
     try:
         parts = _scan_sheets(archive)
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
@@ -46,7 +46,8 @@ def _scan_sheets(archive: ZipFile) -> dict[str, workbook_scan.Part]:
 
 
 def _rows(worksheets: list[Any], parts: dict[str, workbook_scan.Part], notes: list[str]) -> Iterator[tuple[int, Any]]:
-    tables = [(sheet, found) for sheet in worksheets if (found := _find_header(sheet))]
+    headers = [(sheet, _find_header(sheet)) for sheet in worksheets]
+    tables = [(sheet, header) for sheet, header in headers if header]
     if not tables:
         raise Invalid(
             f"No sheet has a header with a `memory` column in its first {sheets.HEADER_WITHIN} rows. "
@@ -54,18 +55,19 @@ def _rows(worksheets: list[Any], parts: dict[str, workbook_scan.Part], notes: li
         )
     if len(tables) > 1:
         raise Invalid(f"{len(tables)} sheets hold memories. Save each in a file of its own, and import those.")
-    [(sheet, (place, header))] = tables
+    [(sheet, (header_row, header))] = tables
     if len(worksheets) > 1:
         notes.append(f"Only sheet {worksheets.index(sheet) + 1} has a `memory` column. The others were left out.")
-    if place > 1:
-        notes.append(f"The header is on row {place}. What stands above it was left out.")
+    if header_row > 1:
+        notes.append(f"The header is on row {header_row}. What stands above it was left out.")
     sheets.checked_header(header)
     part = parts[sheet.title]
-    for number, cells in _read_cells(sheet, part.merges, first=place + 1):
+    for number, cells in _read_cells(sheet, part.merges, first=header_row + 1):
         texts = [_format(cell) for cell in cells]
+        stripped = [text.strip() for text in texts]
         if number in part.uncomputed:
             yield number, Invalid("A formula has no saved value. Open the workbook in a spreadsheet, and save it.")
-        elif any(bare := [text.strip() for text in texts]) and bare != header:
+        elif any(stripped) and stripped != header:
             try:
                 _require_intact(header, cells)
                 yield number, sheets.named_cells(header, texts)
@@ -95,21 +97,22 @@ def _read_cells(sheet: Any, merges: list[str], *, first: int) -> Iterator[tuple[
 
 
 def _require_row_within_limit(values: Iterable[Any]) -> None:
-    """Many cells can share one long text, so the size of the XML does not tell."""
+    """Refuse a row that is too long. Many cells can share one long text, so the size of the XML does not tell."""
     if sum(len(value) for value in values if isinstance(value, str)) > limits.BODY_BYTES:
         raise TooLarge("A row of the workbook is over the limit of 5 MiB.")
 
 
 def _find_header(sheet: Any) -> tuple[int, list[str]] | None:
-    """The row that gives the most of our field names. Of equals, the first."""
+    """Return the number and cells of the row that gives the most of our field names. The first wins a tie."""
     sheet.reset_dimensions()  # Some programs declare too few rows, and the rest would go unread.
-    found = []
+    candidates = []
     for number, values in enumerate(islice(sheet.iter_rows(values_only=True), sheets.HEADER_WITHIN), start=1):
         _require_row_within_limit(values)
         header = [_text(value).strip() for value in values]
-        if (names := set(map(field_name, header)) - {None}) & {"memory", "namespace"}:
-            found.append((-len(names), number, header))
-    return min(found)[1:] if found else None
+        names = set(map(field_name, header)) - {None}
+        if names & {"memory", "namespace"}:
+            candidates.append((-len(names), number, header))
+    return min(candidates)[1:] if candidates else None
 
 
 def _require_intact(header: list[str], cells: list[Any]) -> None:
