@@ -69,7 +69,10 @@ _SILENT = _FILLER.union(*_MOODS.values(), _stems("and but so because"))
 
 @dataclass(frozen=True)
 class Claim:
-    """Retractions keep hashes of terms and frames for ever, so a new distinction belongs in `details`."""
+    """What a text or a clause asserts.
+
+    Retractions keep hashes of terms and frames for ever, so a new distinction belongs in `details`.
+    """
 
     terms: tuple[str, ...]  # The stems that carry its meaning, in order.
     frame: frozenset[str]  # Whether it is denied, past, unsure or a question, and who else it is about.
@@ -86,28 +89,33 @@ class Claim:
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is said of the present, and for sure."""
+        """Return whether the claim is about the present, and is neither unsure nor a question."""
         return self.frame.isdisjoint({"question", "unsure", "past"})
 
     def without(self, terms: frozenset[str]) -> "Claim":
         return replace(self, terms=tuple(term for term in self.terms if term not in terms))
 
-    def veiled(self, veil: Callable[[str], str]) -> "Claim":
-        terms, frame = tuple(map(veil, self.terms)), frozenset(map(veil, self.frame))
-        return Claim(terms, frame, self.details.veiled(veil), self.english)
+    def veiled(self, hash_term: Callable[[str], str]) -> "Claim":
+        terms = tuple(map(hash_term, self.terms))
+        frame = frozenset(map(hash_term, self.frame))
+        return Claim(terms, frame, self.details.veiled(hash_term), self.english)
 
     def runs_like(self, other: "Claim") -> bool:
-        """Whether the shared terms are in one order. "Blue is my color" passes, and "coffee over tea" does not."""
-        ours, others = ([term for term in a.terms if term in b.bag] for a, b in ((self, other), (other, self)))
-        start = others.index(ours[0]) if ours else 0
-        return ours == others[start:] + others[:start]
+        """Return whether the shared terms are in the same order, allowing for a rotation.
+
+        "Blue is my color" matches "my color is blue", but "coffee over tea" does not match "tea over coffee".
+        """
+        own_order = [term for term in self.terms if term in other.bag]
+        other_order = [term for term in other.terms if term in self.bag]
+        start = other_order.index(own_order[0]) if own_order else 0
+        return own_order == other_order[start:] + other_order[:start]
 
     def repeats(self, other: "Claim") -> bool:
-        """Whether it says the same, no more and no less."""
+        """Return whether the claims say the same, no more and no less."""
         return self.bag == other.bag and self.details.signs == other.details.signs and self.restates(other)
 
     def restates(self, other: "Claim") -> bool:
-        """Whether it says the same, with a little more or a little less.
+        """Return whether the claims say the same, give or take a few words.
 
         In another language, one word more may be a denial or another person, and no word is known to be filler.
         """
@@ -122,24 +130,28 @@ class Claim:
 
 @dataclass(frozen=True, repr=False)
 class Part:
-    """A clause."""
+    """A clause of a sentence, with its claim."""
 
     text: str  # As it was written, without the word that joins it to the next.
     claim: Claim
 
 
 def whole(text: str) -> Claim:
+    """Return one claim for the whole text."""
     text = text[:MOST_CHARACTERS]
     return _claim(text, english(text))
 
 
 def phrasing(text: str) -> list[str]:
-    """Its own words, less filler. "I moved back" makes the same claim as "lives in", but tells of a change."""
+    """Return the text's own stems without filler.
+
+    "I moved back" makes the same claim as "lives in", but tells of a change.
+    """
     return [stem for stem in words.stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
 
 
 def claims(text: str) -> list[Claim]:
-    """One for each clause."""
+    """Return a claim for each clause."""
     return [part.claim for part in parts(text)]
 
 
@@ -150,43 +162,46 @@ def parts(text: str) -> list[Part]:
 
 def _parts(sentence: str) -> Iterator[Part]:
     language = english(sentence)
-    others: frozenset[str] = frozenset()
-    for clause, joint in _clauses(sentence) if language else [(sentence, "")]:
-        claim = _claim(clause + joint, language)
+    other_people: frozenset[str] = frozenset()
+    for clause, conjunction in _clauses(sentence) if language else [(sentence, "")]:
+        claim = _claim(clause + conjunction, language)
         # All of "Her sister has a dog and lives in Austin" is about the sister.
         if claim.frame & _OTHERS or _NEW_SUBJECT.match(clause):
-            others = claim.frame & _OTHERS
-        yield Part(clause.strip(), replace(claim, details=claim.details.about(others)))
+            other_people = claim.frame & _OTHERS
+        yield Part(clause.strip(), replace(claim, details=claim.details.with_subjects(other_people)))
 
 
 def in_usual_words(text: str) -> str:
     """Return the text in lower case, with one word for each set of synonyms."""
     text = text.casefold().replace("’", "'")
-    for pattern, plain in _SAME:
-        text = pattern.sub(plain, text)
+    for pattern, synonym in _SAME:
+        text = pattern.sub(synonym, text)
     return text
 
 
 def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
-    """Yield each clause with the joint after it. A single word after "and" belongs to a list, and is no clause."""
+    """Yield each clause with the conjunction after it.
+
+    A single word after "and" belongs to a list, and is no clause.
+    """
     clause, *rest = _JOINT.split(sentence)
-    for joint, part in zip(rest[::2], rest[1::2], strict=True):
+    for conjunction, part in zip(rest[::2], rest[1::2], strict=True):
         is_short = len(set(words.stems(in_usual_words(part))) - _SILENT) < 2
-        if joint.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
-            clause += joint + part
+        if conjunction.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
+            clause += conjunction + part
         else:
-            yield clause, joint
+            yield clause, conjunction
             clause = part
     yield clause, ""
 
 
 def _claim(text: str, language: English) -> Claim:
-    plain = in_usual_words(text)
-    stems = words.stems(plain)
-    frame = {mood for mood, signs in _MOODS.items() if not signs.isdisjoint(stems)}
+    normalized = in_usual_words(text)
+    stems = words.stems(normalized)
+    frame = {mood for mood, mood_words in _MOODS.items() if not mood_words.isdisjoint(stems)}
     # "Her sister lives in Austin" is about someone else, and "lives in Austin with her sister" is not.
     frame |= _OTHERS.intersection(stems[: stems.index("with")] if "with" in stems else stems)
-    if plain.rstrip().endswith("?"):
+    if normalized.rstrip().endswith("?"):
         frame.add("question")
     terms = tuple(dict.fromkeys(stem for stem in stems if stem not in _SILENT))
-    return Claim(terms, frozenset(frame), read_details(text, plain, _SILENT), language)
+    return Claim(terms, frozenset(frame), read_details(text, normalized, _SILENT), language)

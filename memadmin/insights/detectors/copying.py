@@ -1,6 +1,7 @@
 """Tells whether a memory is a mere copy of a retracted one, and can go without anyone looking at it.
 
-This asks far more than `relearning` does. Word stems take "old cars" for "cars", and "her client" for her.
+It is far stricter than the check for relearned facts.
+Word stems take "old cars" for "cars", and "her client" for her.
 """
 
 from memadmin.backends import words
@@ -25,31 +26,31 @@ def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> 
 
 
 def _statements(text: str, subjects: list[str]) -> list[Statement]:
-    found: list[Statement] = []
+    statements: list[Statement] = []
     for sentence in wording.sentences(text):
         parts = claims.parts(sentence) if language.english(sentence) else []
         clauses = [_spoken(part.text, subjects) for part in parts]
         # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
         is_divisible = len(clauses) > 1 and all(clause and language.is_verb(clause[0]) for clause in clauses)
         if is_divisible and sentence.endswith(parts[-1].text):
-            found += map(_bare, clauses)
+            statements += map(_bare, clauses)
         elif parts:
-            found.append(_bare(_spoken(sentence, subjects)))
+            statements.append(_bare(_spoken(sentence, subjects)))
         else:
-            found.append((wording.words(sentence),))
-    return found
+            statements.append((wording.words(sentence),))
+    return statements
 
 
 def _spoken(text: str, subjects: list[str]) -> list[str]:
     """Return an English text's usual words, without the opening ones that only name its person."""
-    spoken = wording.words(claims.in_usual_words(text))
-    subject = next((subject for subject in subjects if spoken.startswith(f"{subject} ")), "")
-    return spoken.removeprefix(subject).split()
+    normalized = wording.words(claims.in_usual_words(text))
+    subject = next((subject for subject in subjects if normalized.startswith(f"{subject} ")), "")
+    return normalized.removeprefix(subject).split()
 
 
-def _bare(spoken: list[str]) -> Statement:
-    """Make "I live in" and "Lives in" one. Only the opening verb loses its ending."""
-    telling = [word for word in spoken if word not in _IDLE]
-    if telling and language.is_verb(telling[0]):
-        telling[:1] = words.stems(telling[0].replace("have", "has"))
-    return tuple(telling)
+def _bare(tokens: list[str]) -> Statement:
+    """Drop filler, and stem only the opening verb, so that "I live in" and "Lives in" are one statement."""
+    kept = [word for word in tokens if word not in _IDLE]
+    if kept and language.is_verb(kept[0]):
+        kept[:1] = words.stems(kept[0].replace("have", "has"))
+    return tuple(kept)

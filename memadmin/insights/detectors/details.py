@@ -55,17 +55,18 @@ class Details:
     def features(self) -> frozenset[str]:
         return frozenset(self.signs).union(answer for _, answer in self.roles)
 
-    def about(self, others: Iterable[str]) -> "Details":
+    def with_subjects(self, others: Iterable[str]) -> "Details":
         return Details(self.signs, self.roles | {_role("about", sorted(others))})
 
-    def veiled(self, veil: Callable[[str], str]) -> "Details":
-        roles = frozenset((veil(question), veil(answer)) for question, answer in self.roles)
-        return Details(tuple(map(veil, self.signs)), roles)
+    def veiled(self, hash_term: Callable[[str], str]) -> "Details":
+        roles = frozenset((hash_term(question), hash_term(answer)) for question, answer in self.roles)
+        return Details(tuple(map(hash_term, self.signs)), roles)
 
     def agree(self, other: "Details") -> bool:
-        """Whether nothing in one contradicts the other. Either may leave out what the other says."""
+        """Return whether neither contradicts the other. Either may leave out what the other says."""
         fewer, more = sorted((self.signs, other.signs), key=len)
-        remaining, answers = iter(more), dict(self.roles)
+        remaining = iter(more)
+        answers = dict(self.roles)
         in_order = all(sign in remaining for sign in fewer)
         return in_order and all(answers.get(question, answer) == answer for question, answer in other.roles)
 
@@ -73,22 +74,26 @@ class Details:
 NO_DETAILS = Details()
 
 
-def read_details(text: str, plain: str, silent: frozenset[str]) -> Details:
-    """`plain` is the text in its usual words and in lower case, and `silent` the stems that are no terms."""
-    tokens = [token.replace(".m", "m") for token in _TOKEN.findall(plain)]
+def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> Details:
+    """Return a text's details.
+
+    `normalized` is the text in lower case with its synonyms replaced, and `stop_words` are stems that are no terms.
+    """
+    tokens = [token.replace(".m", "m") for token in _TOKEN.findall(normalized)]
     stems = [next(iter(words.stems(token)), "") for token in tokens]
-    terms = ["" if stem in silent else stem for stem in stems]
+    terms = ["" if stem in stop_words else stem for stem in stems]
     # "IT" and "vitamin A" only look like filler.
-    capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in silent and not text.isupper()]
+    capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in stop_words and not text.isupper()]
     answers: dict[str, list[str]] = defaultdict(list)
     for question, answer in (*_roles(tokens, terms), *_spellings(text, tokens, terms)):
         if answers[question][-1:] != [answer]:
             answers[question].append(answer)
     answers["denials"] = [str(sum(token in _DENIALS for token in tokens))]
-    answers["whose"] = list(_DEPENDANTS.intersection(stems[1:2] if _POSSESSIVES.intersection(tokens[:1]) else []))
+    possessed = stems[1:2] if _POSSESSIVES.intersection(tokens[:1]) else []
+    answers["whose"] = list(_DEPENDANTS.intersection(possessed))
     answers["pivots"] = sorted(_PIVOTS.intersection(stems))
     signs = [*_signs(tokens, stems, terms), *(word for word in capitals if word not in ("am", *tokens[-1:]))]
-    return Details(tuple(signs), frozenset(_role(question, found) for question, found in answers.items()))
+    return Details(tuple(signs), frozenset(_role(question, values) for question, values in answers.items()))
 
 
 def _role(question: str, answers: Sequence[str]) -> tuple[str, str]:
@@ -96,19 +101,23 @@ def _role(question: str, answers: Sequence[str]) -> tuple[str, str]:
 
 
 def _signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterator[str]:
-    for place, token in enumerate(tokens):
-        before, after = tokens[place - 1] if place else "", tokens[place + 1] if tokens[place + 1 :] else ","
+    for index, token in enumerate(tokens):
+        before = tokens[index - 1] if index else ""
+        after = tokens[index + 1] if index + 1 < len(tokens) else ","
         is_time = token in ("am", "pm") and before[-1:].isdecimal()
         # Filler that leads to nothing is the point of its sentence: "Alerts are on", "The answer is yes".
-        is_last = after in _JOINTS and not terms[place] and token not in _ASIDES and token not in _JOINTS
-        if _SIGN.match(token) or is_time or (is_last and place) or (token == "right" and after != "now"):
+        is_last = after in _JOINTS and not terms[index] and token not in _ASIDES and token not in _JOINTS
+        if _SIGN.match(token) or is_time or (is_last and index) or (token == "right" and after != "now"):
             yield token
-        elif stems[place] in _SHADES:
-            yield stems[place]
+        elif stems[index] in _SHADES:
+            yield stems[index]
 
 
 def _spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
-    """One stem can stand for two words, "animals" and "anime", or for two names, "Ann" and "Anne"."""
+    """Yield the spellings that a stem hides.
+
+    One stem can stand for two words, "animals" and "anime", or for two names, "Ann" and "Anne".
+    """
     names = {name.casefold() for name in _NAME.findall(text) if not text.isupper()}
     for token, term in zip(tokens, terms, strict=True):
         if term and token in names:
@@ -118,8 +127,9 @@ def _spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple
 
 
 def _roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
-    """A preposition, a denial and "is" or "has" each bear on the next term."""
-    last_term, waiting = "", list[str]()
+    """Yield the role of each preposition, denial, "is" and "has". Each applies to the next term."""
+    last_term = ""
+    waiting: list[str] = []
     for (before, token), term in zip(pairwise(["", *tokens]), terms, strict=True):
         if token in _PRONOUNS:
             yield "pronouns", _PRONOUNS[token]
@@ -138,4 +148,5 @@ def _roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
                 yield f"before {term}", "at" if last_term == "work" and word in ("for", "by") else word
         if last_term and waiting[:1] == ["to"]:  # "Paris to Rome" has no "from".
             yield f"before {last_term}", "from"
-        last_term, waiting = term, []
+        last_term = term
+        waiting = []

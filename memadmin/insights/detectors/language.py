@@ -67,14 +67,17 @@ def is_verb(word: str) -> bool:
 
 
 def english(sentence: str) -> English:
-    """Names say nothing about the language around them, so a capitalised word counts only at the start."""
+    """Return how surely a sentence is in English.
+
+    Names say nothing about the language around them, so a capitalised word counts only at the start.
+    """
     words = _WORD.findall(sentence)
     if not words or not _LATIN.fullmatch(words[0]):
         return English.NO
-    plain = [word for word in words[1:] if not word[0].isupper() or sentence.isupper()]
-    known = {word.casefold() for word in (words[0], *plain)}
-    if not all(word.isascii() for word in plain) or not known.isdisjoint(_FOREIGN):
+    common_words = [word for word in words[1:] if not word[0].isupper() or sentence.isupper()]
+    evidence = {word.casefold() for word in (words[0], *common_words)}
+    if not all(word.isascii() for word in common_words) or not evidence.isdisjoint(_FOREIGN):
         return English.NO
-    if not known.isdisjoint(_ONLY_ENGLISH) or _ENGLISH_PHRASE.search(sentence):
+    if not evidence.isdisjoint(_ONLY_ENGLISH) or _ENGLISH_PHRASE.search(sentence):
         return English.SURELY
-    return English.NO if known.isdisjoint(_ALSO_ENGLISH) else English.MAYBE
+    return English.NO if evidence.isdisjoint(_ALSO_ENGLISH) else English.MAYBE

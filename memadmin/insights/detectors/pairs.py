@@ -20,6 +20,8 @@ MOST_CANDIDATES = 30
 
 @dataclass(frozen=True, repr=False)
 class Fact:
+    """A memory's text and vector, with what the comparisons derive from them."""
+
     text: str
     vector: bytes | None = None  # As the local store keeps it.
 
@@ -29,7 +31,7 @@ class Fact:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """Its capitalised words after the first."""
+        """Return the capitalised words after the first."""
         return frozenset(word.casefold() for word in re.findall(r"\w+", self.text)[1:] if word[0].isupper())
 
     @cached_property
@@ -46,28 +48,33 @@ class Fact:
 
 
 def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, int, int]]:
-    """For each fresh place, at most one duplicate and one conflict: the kind, and two places in order."""
-    places: dict[str | Slot, list[int]] = defaultdict(list)
-    for place, fact in enumerate(facts):
-        signs: list[str | Slot] = [*fact.whole.terms, *fact.slots]
-        for sign in signs:
-            places[sign].append(place)
-    for place in fresh:
+    """Yield at most one duplicate and one conflict for each index in `fresh`: the kind, and two indexes in order."""
+    indexes_by_key: dict[str | Slot, list[int]] = defaultdict(list)
+    for index, fact in enumerate(facts):
+        keys: list[str | Slot] = [*fact.whole.terms, *fact.slots]
+        for key in keys:
+            indexes_by_key[key].append(index)
+    for index in fresh:
         shared: Counter[int] = Counter()
-        for term in facts[place].whole.terms:
-            shared.update(places[term])
-        del shared[place]
-        likely = {other for other, _ in shared.most_common(MOST_CANDIDATES)}
-        likely.update(other for slot in facts[place].slots for other in places[slot][-MOST_CANDIDATES:])
-        likely.discard(place)
-        nearest_first = sorted(likely, key=lambda other: (other > place, abs(other - place)))
-        for kind, test in ((DUPLICATE, duplicates), (CONFLICT, conflicts)):
-            if (other := next((each for each in nearest_first if test(facts[place], facts[each])), None)) is not None:
-                yield kind, min(place, other), max(place, other)
+        for term in facts[index].whole.terms:
+            shared.update(indexes_by_key[term])
+        del shared[index]
+        candidates = {other for other, _ in shared.most_common(MOST_CANDIDATES)}
+        candidates.update(other for slot in facts[index].slots for other in indexes_by_key[slot][-MOST_CANDIDATES:])
+        candidates.discard(index)
+        nearest_first = sorted(candidates, key=lambda other: (other > index, abs(other - index)))
+        for kind, is_match in ((DUPLICATE, duplicates), (CONFLICT, conflicts)):
+            for other in nearest_first:
+                if is_match(facts[index], facts[other]):
+                    yield kind, min(index, other), max(index, other)
+                    break
 
 
 def duplicates(one: Fact, other: Fact) -> bool:
-    """Vectors put opposites close together, so they only confirm what the words allow."""
+    """Return whether two texts say the same.
+
+    Vectors put opposites close together, so they only confirm what the words allow.
+    """
     if not may_be_duplicates(one, other):
         return False
     if one.words == other.words or one.whole.bag == other.whole.bag:
@@ -78,7 +85,7 @@ def duplicates(one: Fact, other: Fact) -> bool:
 
 
 def may_be_duplicates(one: Fact, other: Fact) -> bool:
-    """Whether they have the same words or, in English, the same claims with a few harmless words more or fewer."""
+    """Return whether two texts have the same words or, in English, the same claims but for a few harmless words."""
     if one.words == other.words:
         return True
     if max(len(one.text), len(other.text)) > MOST_CHARACTERS or not one.whole.terms:
@@ -95,7 +102,10 @@ def may_be_duplicates(one: Fact, other: Fact) -> bool:
 
 
 def conflicts(one: Fact, other: Fact) -> bool:
-    """One denies the other, or they fill a slot differently. "Austin" is no rival of "Austin, Texas"."""
+    """Return whether one text denies the other, or they fill a slot differently.
+
+    "Austin" does not conflict with "Austin, Texas".
+    """
     values = ((one.slots[slot], other.slots[slot]) for slot in one.slots.keys() & other.slots.keys())
     return any(a - b and b - a for a, b in values) or any(_denies(a, b) for a in one.claims for b in other.claims)
 
@@ -105,21 +115,21 @@ def disputed(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:
     fact, other = Fact(text), Fact(rival)
     contested = (slot for slot in fact.slots.keys() & other.slots.keys() if other.slots[slot] - fact.slots[slot])
     values = {slot: whole(" ".join(fact.slots[slot] - other.slots[slot])).bag for slot in contested}
-    found = []
+    disputes = []
     for part in parts(text):
         filled = {name for name, *_ in slots(part.text)}
         terms = part.claim.bag & frozenset().union(*(values[slot] for slot in values if slot[0] in filled))
         if any(_denies(part.claim, claim) for claim in other.claims):
-            found.append((part.claim, part.claim.bag))
+            disputes.append((part.claim, part.claim.bag))
         elif terms or conflicts(Fact(part.text), other):
-            found.append((part.claim, terms or part.claim.bag - other.whole.bag))
-    return found
+            disputes.append((part.claim, terms or part.claim.bag - other.whole.bag))
+    return disputes
 
 
-def _denies(a: Claim, b: Claim) -> bool:
-    if a.frame ^ b.frame != {NOT} or not a.is_plain:
+def _denies(one: Claim, other: Claim) -> bool:
+    if one.frame ^ other.frame != {NOT} or not one.is_plain:
         return False
-    denied, affirmed = (a, b) if a.denied else (b, a)
+    denied, affirmed = (one, other) if one.denied else (other, one)
     # "Does not eat meat" denies "eats red meat", but "does not eat red meat" leaves "eats meat" standing.
     enough = denied.bag == affirmed.bag or (len(denied.bag) > 1 and len(affirmed.bag - denied.bag) == 1)
-    return denied.bag <= affirmed.bag and enough and a.runs_like(b)
+    return denied.bag <= affirmed.bag and enough and one.runs_like(other)

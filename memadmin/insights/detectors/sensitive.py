@@ -31,7 +31,7 @@ _ABOUT_PHONES = re.compile(r"phone|\b(?:call|mobile|cell|tel|text|reach|whatsapp
 _PHONE_REGIONS = ("US", "GB", "DE", "FR", "IN", "AU")
 
 # A checksum passes one number in ten, so a bare run of digits counts only after a word that names it.
-# Each is a module of python-stdnum, with a shape that tells by itself, a bare one, and the naming words.
+# Each is a module of python-stdnum, with a distinctive pattern, a bare one, and the naming words.
 _NATIONAL_IDS = (
     ("us.ssn", r"\d{3}-\d\d-\d{4}", r"\d{3} ?\d\d ?\d{4}", r"ssn|social security"),
     ("ca.sin", "", r"\d{3}[ -]?\d{3}[ -]?\d{3}", r"sin|social insurance"),
@@ -63,67 +63,73 @@ _LONGEST_TOKEN = 4_000
 
 
 def cards(text: str) -> Iterator[str]:
-    for found in _CARD.finditer(text):
-        digits = re.sub(r"\D", "", found[0])
+    for match in _CARD.finditer(text):
+        digits = re.sub(r"\D", "", match[0])
         if not (_ISSUER.fullmatch(digits) and _valid("luhn", digits)):
             continue
-        named_otherwise = _is_another_number(text, found.start()) or _NO_CARD.search(_before(text, found.start()))
-        if not named_otherwise and not any(found[0] in iban for iban in ibans(_around(text, found))):
-            yield found[0]
+        named_otherwise = _is_another_number(text, match.start()) or _NO_CARD.search(_before(text, match.start()))
+        if not named_otherwise and not any(match[0] in iban for iban in ibans(_around(text, match))):
+            yield match[0]
 
 
 def ibans(text: str) -> Iterator[str]:
-    for found in _IBAN.finditer(text):
-        groups = found[0].split(" ")  # A short word after it looks like its last group.
-        tries = (" ".join(groups[:end]) for end in range(len(groups), 0, -1))
-        if number := next((each for each in tries if _valid("iban", each, check_country=False)), None):
-            yield number
+    for match in _IBAN.finditer(text):
+        groups = match[0].split(" ")  # A short word after it looks like its last group.
+        for end in range(len(groups), 0, -1):
+            number = " ".join(groups[:end])
+            if _valid("iban", number, check_country=False):
+                yield number
+                break
 
 
 def national_ids(text: str) -> Iterator[str]:
     if not re.search(r"\d{3}", text):
         return
-    for module, telling, bare, names in _NATIONAL_IDS:
-        for shape in filter(None, (telling, bare)):
-            for found in re.finditer(rf"(?<![\w.-]){shape}(?![\w-]|\.\d)", text):
-                named = shape is telling or re.search(rf"(?i)\b(?:{names})\b", _before(text, found.start()))
-                if named and not _is_another_number(text, found.start()) and _valid(module, found[0]):
-                    yield found[0]
+    for module, distinctive, bare, names in _NATIONAL_IDS:
+        for pattern in filter(None, (distinctive, bare)):
+            for match in re.finditer(rf"(?<![\w.-]){pattern}(?![\w-]|\.\d)", text):
+                named = pattern is distinctive or re.search(rf"(?i)\b(?:{names})\b", _before(text, match.start()))
+                if named and not _is_another_number(text, match.start()) and _valid(module, match[0]):
+                    yield match[0]
 
 
 def emails(text: str) -> Iterator[str]:
-    for found in _EMAIL.findall(text) if "@" in text else []:
+    for address in _EMAIL.findall(text) if "@" in text else []:
         try:
-            validate_email(found)
+            validate_email(address)
         except ValidationError:
             continue
-        if not re.search(r"@\dx\.", found):  # An image, such as logo@2x.png.
-            yield found
+        if not re.search(r"@\dx\.", address):  # An image, such as logo@2x.png.
+            yield address
 
 
 def phones(text: str) -> Iterator[str]:
-    """With a country code, in North America's notation, or after a word about phones."""
+    """Yield the numbers that have a country code, are in North America's notation, or follow a word about phones."""
     if not _DIGITS.search(text):
         return
     import phonenumbers
 
     for region in _PHONE_REGIONS if _ABOUT_PHONES.search(text) else _PHONE_REGIONS[:1]:
-        for found in phonenumbers.PhoneNumberMatcher(text, region, max_tries=200):
-            telling = re.match(r"\(?\+|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}$", found.raw_string)
-            named = _ABOUT_PHONES.search(_before(text, found.start)) and sum(map(str.isdigit, found.raw_string)) > 8
-            if (telling or named) and not _is_another_number(text, found.start):
-                yield found.raw_string
+        for match in phonenumbers.PhoneNumberMatcher(text, region, max_tries=200):
+            distinctive = re.match(r"\(?\+|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}$", match.raw_string)
+            named = _ABOUT_PHONES.search(_before(text, match.start)) and sum(map(str.isdigit, match.raw_string)) > 8
+            if (distinctive or named) and not _is_another_number(text, match.start):
+                yield match.raw_string
 
 
 def api_keys(text: str) -> Iterator[str]:
-    """Only the library's patterns are used. Its own scan can ask a key's issuer whether the key works."""
-    yield from (found[0].strip() for found in _PRIVATE_KEY.finditer(text))
+    """Yield API keys and private keys.
+
+    Only detect-secrets' patterns are used, since its own scan can ask a key's issuer whether the key works.
+    """
+    yield from (match[0].strip() for match in _PRIVATE_KEY.finditer(text))
     for token in _TOKEN.findall(text):
         if re.search(r"(?i)example|x{8}", token):
             continue
         for pattern in _key_patterns():
-            if found := pattern.search(token[:_LONGEST_TOKEN]):
-                yield token[found.start() :].rstrip(".:")  # A pattern may cover only a key's beginning.
+            match = pattern.search(token[:_LONGEST_TOKEN])
+            if match:
+                yield token[match.start() :].rstrip(".:")  # A pattern may cover only a key's beginning.
                 break
 
 
@@ -138,13 +144,14 @@ DETECTORS: dict[str, Callable[[str], Iterable[str]]] = {
 
 
 def find(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
-    """What each of these kinds finds in a text, or anywhere in JSON, as it is spelled there."""
+    """Return, by kind, what the detectors find in a text or anywhere in JSON, as it is spelled there."""
     texts = list(_texts(value))
-    return {kind: found for kind in kinds if (found := {each for text in texts for each in DETECTORS[kind](text)})}
+    matches = {kind: {match for text in texts for match in DETECTORS[kind](text)} for kind in kinds}
+    return {kind: found for kind, found in matches.items() if found}
 
 
 def _texts(value: Any, name: str = "") -> Iterator[str]:
-    """A value follows its key, which may be the word that names it."""
+    """Yield each text or integer in a value, after its key, which may be the word that names it."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _texts(item, key)
@@ -159,14 +166,14 @@ def _before(text: str, at: int) -> str:
     return text[max(0, at - CONTEXT) : at]
 
 
-def _around(text: str, found: re.Match[str]) -> str:
-    return _before(text, found.start()) + text[found.start() : found.end() + CONTEXT]
+def _around(text: str, match: re.Match[str]) -> str:
+    return _before(text, match.start()) + text[match.start() : match.end() + CONTEXT]
 
 
 def _is_another_number(text: str, at: int) -> bool:
-    """Whether the nearest word that names it calls it an order number, or the like."""
-    found = _OTHER_NUMBER.search(_before(text, at))
-    return bool(found and not _ABOUT_PHONES.search(found[0]) and not re.search(r"(?i)card|visa|\bwith\b", found[0]))
+    """Return whether the nearest naming word calls the number at `at` an order number, or the like."""
+    match = _OTHER_NUMBER.search(_before(text, at))
+    return bool(match and not _ABOUT_PHONES.search(match[0]) and not re.search(r"(?i)card|visa|\bwith\b", match[0]))
 
 
 def _valid(module: str, number: str, **options: bool) -> bool:

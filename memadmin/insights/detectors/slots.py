@@ -36,14 +36,18 @@ _SENTENCE = re.compile(r"(?<=[.!?;\n])\s+")
 
 
 def slots(text: str) -> dict[Slot, frozenset[str]]:
-    return dict(each for sentence in _SENTENCE.split(text[:MOST_CHARACTERS]) for each in _in_sentence(sentence))
+    return dict(slot for sentence in _SENTENCE.split(text[:MOST_CHARACTERS]) for slot in _in_sentence(sentence))
 
 
 def _in_sentence(sentence: str) -> Iterator[tuple[Slot, frozenset[str]]]:
+    if sentence.endswith("?"):
+        return
     for name, pattern in _SLOTS.items():
-        if not sentence.endswith("?") and (found := pattern.search(sentence)):
-            owner = whole(sentence[: found.start()])
-            if owner.is_plain and not owner.denied:
-                value = _NUMBERS.get(found["value"].lower(), found["value"])
-                what = " ".join((name, *whole(found.groupdict().get("of", "")).terms))
-                yield (what, owner.terms, owner.frame), frozenset(re.findall(r"\w+", value.casefold()))
+        match = pattern.search(sentence)
+        if not match:
+            continue
+        owner = whole(sentence[: match.start()])
+        if owner.is_plain and not owner.denied:
+            value = _NUMBERS.get(match["value"].lower(), match["value"])
+            slot_name = " ".join((name, *whole(match.groupdict().get("of", "")).terms))
+            yield (slot_name, owner.terms, owner.frame), frozenset(re.findall(r"\w+", value.casefold()))

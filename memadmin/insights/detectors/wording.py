@@ -24,16 +24,17 @@ def words(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """Split a text into sentences. Outside English, a stop after a short word may mark an abbreviation, and is kept."""
-    found: list[list[str]] = []
+    groups: list[list[str]] = []
     runs_on = False
     for piece in _pieces(text):
         is_foreign = not english(piece)
         if runs_on and is_foreign:
-            found[-1].append(piece)
+            groups[-1].append(piece)
         else:
-            found.append([piece])
+            groups.append([piece])
         runs_on = is_foreign and bool(_MAY_BE_SHORTENED.search(piece))
-    return [sentence for pieces in found if (sentence := "".join(pieces).strip())]
+    joined = ("".join(pieces).strip() for pieces in groups)
+    return [sentence for sentence in joined if sentence]
 
 
 def _pieces(text: str) -> Iterator[str]:
