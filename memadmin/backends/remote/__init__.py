@@ -1,1 +1,1 @@
-"""Stores that live at Mem0. Every read is a live call, and is checked here whatever Mem0 returns."""
+"""Keeps memories at Mem0. Every read is a live call, and its result is filtered again here."""

@@ -1,4 +1,4 @@
-"""What Mem0 Platform and the self-hosted server have in common, behind their two different protocols."""
+"""Defines the client that Mem0 Platform and the self-hosted server share, behind their two protocols."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,16 +23,16 @@ Messages = Sequence[Mapping[str, Any]]  # A `content` is text or, where Mem0 rea
 
 @dataclass(frozen=True)
 class Fetched:
-    """What one call of a listing brought."""
+    """The memories that one call of a listing returned."""
 
     memories: list[Memory]
-    last: bool = False  # Whether the listing is now known to be whole.
+    last: bool = False  # Whether the listing is now known to be complete.
     total: int | None = None  # How many Mem0 counts in all, in a listing that goes on page by page.
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """What Mem0 says of an add. While it is pending, `event` is how to ask again."""
+    """Mem0's answer to an add. While the add is pending, `event` is the id to poll."""
 
     added: tuple[str, ...] = ()
     event: str = ""
@@ -48,11 +48,14 @@ class Client(ABC):
     history_time: ClassVar[str]
 
     def __init__(self, project_id: int, url: str, encrypted_key: str, *, trusted: bool) -> None:
-        self.project_id, self._url, self._encrypted_key, self._trusted = project_id, url, encrypted_key, trusted
+        self.project_id = project_id
+        self._url = url
+        self._encrypted_key = encrypted_key
+        self._trusted = trusted
 
     @cached_property
     def service(self) -> Service:
-        """Made at the first call, so that a key that cannot be read fails only what needs it."""
+        """Build the HTTP service on first use, so that a key that cannot be read fails only what needs it."""
         return Service(
             self.title,
             self._url,
@@ -69,8 +72,8 @@ class Client(ABC):
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
-        """All that is on the leads, and maybe more or twice. A cap ends it with no `last`.
+    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+        """Yield every memory that the lookups select, perhaps with extras and repeats. A cap ends it with no `last`.
 
         Every match meets the `hints`, so they may narrow it. `hidden` also looks for what a quick listing can miss, as
         an export or erasure needs.
@@ -78,17 +81,20 @@ class Client(ABC):
 
     @abstractmethod
     def search(
-        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
-        """The best `limit` for each call that it takes."""
+        """Yield the best `limit` hits of each call that the search takes."""
 
     @abstractmethod
     def like(self, memory: Memory) -> list[Memory]:
-        """Memories among which are any with this one's origin or, if it has none, its text and owners."""
+        """Return the memories that may be copies of this one.
+
+        They include any with its origin or, if it has none, with its text and owners.
+        """
 
     @abstractmethod
     def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
-        """Store a memory as it is or, given messages, the facts that Mem0 draws from them, with its other fields."""
+        """Store a memory as it is or, given messages, the facts that Mem0 extracts from them, with its other fields."""
 
     @abstractmethod
     def update(self, before: Memory, after: Memory) -> None: ...
@@ -114,7 +120,10 @@ class Client(ABC):
 
     def get(self, key: str) -> Memory | None:
         item = self.ask("GET", self.memory_path.format(key), missing=True) if wire.is_key(key) else None
-        return next((memory for memory in self.memories([] if item is None else [item]) if memory.key == key), None)
+        if item is None:
+            return None
+        [memory] = self.memories([item])
+        return memory if memory.key == key else None
 
     def delete(self, key: str) -> None:
         self.ask("DELETE", self.memory_path.format(key), missing=True)
@@ -140,7 +149,7 @@ class Client(ABC):
         return sorted(entries, key=lambda entry: {"ADD": 0, "DELETE": 2}.get(entry.event, 1))
 
     def ask(self, method: str, path: str, *, missing: bool = False, **options: Any) -> Any:
-        """A successful answer's JSON, or None for a 404 where `missing` allows one."""
+        """Call Mem0 and return the answer's JSON, or None for a 404 if `missing` allows one."""
         response = self.service.call(method, path, **options)
         if response.is_success:
             return self.service.json(response)
@@ -171,13 +180,15 @@ class Client(ABC):
             return tuple(item["id"].lower() for item in self.results(items) if item.get("event", "ADD") == "ADD")
 
     def results(self, body: Any) -> list[Any]:
-        if not isinstance(items := body.get("results") if isinstance(body, dict) else body, list):
+        items = body.get("results") if isinstance(body, dict) else body
+        if not isinstance(items, list):
             raise self.service.garbled()
         return items
 
     def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
-        """Return the body of an add, or refuse what this Mem0 cannot hold or apply. Nothing is sent."""
-        if refused := sorted((options or {}).keys() - self.capabilities.add_options):
+        """Return the body of an add, or refuse what this Mem0 cannot store or apply. Nothing is sent."""
+        refused = sorted((options or {}).keys() - self.capabilities.add_options)
+        if refused:
             message = f"{self.title} cannot apply `{refused[0]}`. Leave it out."
             raise Invalid(message, code="unsupported", field=refused[0])
         if not (self.capabilities.reads_media or all(isinstance(turn["content"], str) for turn in messages or ())):
@@ -194,7 +205,7 @@ class Client(ABC):
 
     @contextmanager
     def expecting(self) -> Iterator[None]:
-        """An answer of another shape is a failure, and must never pass for an empty result."""
+        """Treat an answer of an unexpected shape as a failure, so that it never passes for an empty result."""
         try:
             yield
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):

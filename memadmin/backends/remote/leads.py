@@ -1,4 +1,4 @@
-"""Works out where at Mem0 a filter's matches can be. The filter itself is then applied to what comes back."""
+"""Pushes a filter down to Mem0 as lookups by id. The filter itself is then applied to what comes back."""
 
 from functools import reduce
 from itertools import product
@@ -7,7 +7,7 @@ from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.remote import wire
 from memadmin.core.unicode import list_spellings
 
-# Ids and reserved keys, all of which a memory must have. An empty lead is the whole store.
+# Ids and reserved keys, all of which a memory must have. An empty lookup is the whole store.
 Lead = dict[str, str]
 KEY = "key"
 MOST_LEADS = 200
@@ -15,16 +15,16 @@ _ABSENT = ""
 
 
 def find_leads(where: Filter, project_id: int) -> list[Lead]:
-    """Every match is on at least one lead. With no leads, nothing can match."""
-    found = [{name: value for name, value in lead.items() if value} for lead in _leads(where, project_id)]
-    return _widest(found) if len(found) <= MOST_LEADS or all(KEY in lead for lead in found) else [{}]
+    """Return lookups that together select every match. With none, nothing can match."""
+    lookups = [{name: value for name, value in lookup.items() if value} for lookup in _leads(where, project_id)]
+    return _widest(lookups) if len(lookups) <= MOST_LEADS or all(KEY in lookup for lookup in lookups) else [{}]
 
 
-def respell(lead: Lead) -> list[Lead]:
-    """Return the lead in every Unicode spelling of its user, agent and run."""
+def respell(lookup: Lead) -> list[Lead]:
+    """Return the lookup in every Unicode spelling of its user, agent and run."""
     named = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID)
-    choices = [list_spellings(value) if name in named else [value] for name, value in lead.items()]
-    return [dict(zip(lead, values, strict=True)) for values in product(*choices)]
+    choices = [list_spellings(value) if name in named else [value] for name, value in lookup.items()]
+    return [dict(zip(lookup, values, strict=True)) for values in product(*choices)]
 
 
 def _leads(where: Filter, project_id: int) -> list[Lead]:
@@ -32,7 +32,7 @@ def _leads(where: Filter, project_id: int) -> list[Lead]:
         case And(items):
             return reduce(_both, (_leads(item, project_id) for item in items), [{}])
         case Or(items):
-            return [lead for item in items for lead in _leads(item, project_id)]
+            return [lookup for item in items for lookup in _leads(item, project_id)]
         case Not(Condition(Field.NAMESPACE, Op.PRESENT)):
             return [{wire.ID: _ABSENT}]  # Only a record is looked up by an id other than Mem0's.
         case Not(Condition(Field.USER_ID, Op.PRESENT)):
@@ -40,7 +40,7 @@ def _leads(where: Filter, project_id: int) -> list[Lead]:
         case Condition(Field.PROJECT_ID, Op.IN, values):
             return [{}] if project_id in values else []
         case Condition(field, Op.IN, values):
-            return [lead for value in values for lead in _for_value(field, value)]
+            return [lookup for value in values for lookup in _for_value(field, value)]
     return [{}]
 
 
@@ -65,10 +65,10 @@ def _both(left: list[Lead], right: list[Lead]) -> list[Lead]:
     return [a | b for a in left for b in right if all(a.get(name, value) == value for name, value in b.items())]
 
 
-def _widest(leads: list[Lead]) -> list[Lead]:
-    """Without those that another already covers."""
+def _widest(lookups: list[Lead]) -> list[Lead]:
+    """Return the lookups without those that another already covers."""
     kept: list[Lead] = []
-    for lead in sorted(leads, key=len):
-        if not any(other.items() <= lead.items() for other in kept):
-            kept.append(lead)
+    for lookup in sorted(lookups, key=len):
+        if not any(other.items() <= lookup.items() for other in kept):
+            kept.append(lookup)
     return kept

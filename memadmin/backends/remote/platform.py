@@ -1,4 +1,4 @@
-"""Speaks to the hosted Mem0 Platform, as its official 2.x Python client does."""
+"""Calls the hosted Mem0 Platform, as its official 2.x Python client does."""
 
 import json
 import math
@@ -57,16 +57,16 @@ class Platform(Client):
         with self.expecting():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
-        query = build_query(leads, hints, ANY_OWNER, listing=True)
-        if all(map(names_owner, leads)):
-            yield from self._read_whole(query)
+    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+        query = build_query(lookups, hints, ANY_OWNER, listing=True)
+        if all(map(names_owner, lookups)):
+            yield from self._read_all(query)
             return
         # A page about one person can take the wildcards on trust. An erasure, or an empty answer, cannot.
-        mixed = any(map(names_owner, leads))
+        mixed = any(map(names_owner, lookups))
         trusted = mixed and not hidden
         try:
-            for fetched in self._read_whole(query):
+            for fetched in self._read_all(query):
                 trusted = trusted or (bool(fetched.memories) and not mixed)
                 if fetched.last and not (trusted or self._wildcards_match()):
                     break
@@ -75,26 +75,27 @@ class Platform(Client):
                 return
         except Invalid:  # Mem0 does not document the way in which wildcards are used here, so it may refuse it.
             pass
-        yield from self._list_by_entity(leads, hints)
+        yield from self._list_by_entity(lookups, hints)
 
     def _wildcards_match(self) -> bool:
         """Return whether wildcards find any memory at all. If not, the project is empty or Mem0 ignores them."""
         query = build_query([{}], (), ANY_OWNER, listing=True)
         return bool(self.results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query)))
 
-    def _list_by_entity(self, leads: list[Lead], hints: Sequence[Filter]) -> Iterator[Fetched]:
-        for query in self._queries_by_entity(leads, hints, listing=True):
-            for fetched in self._read_whole(query):
+    def _list_by_entity(self, lookups: list[Lead], hints: Sequence[Filter]) -> Iterator[Fetched]:
+        for query in self._build_entity_queries(lookups, hints, listing=True):
+            for fetched in self._read_all(query):
                 yield Fetched(fetched.memories)
             if not fetched.last:
                 return
         yield Fetched([], last=True)
 
-    def _queries_by_entity(self, leads: list[Lead], hints: Sequence[Filter], *, listing: bool) -> Iterator[Clause]:
-        """Yield queries that cover the leads with no wildcard, by naming every user, agent, app and run."""
-        if named := [lead for lead in leads if names_owner(lead)]:
+    def _build_entity_queries(self, lookups: list[Lead], hints: Sequence[Filter], *, listing: bool) -> Iterator[Clause]:
+        """Yield queries that cover the lookups with no wildcard, by naming every user, agent, app and run."""
+        named = [lookup for lookup in lookups if names_owner(lookup)]
+        if named:
             yield build_query(named, hints, {}, listing=listing)
-        unnamed = [lead for lead in leads if not names_owner(lead)]
+        unnamed = [lookup for lookup in lookups if not names_owner(lookup)]
         # One query names all four kinds of id, or a memory would be listed once for each that it has.
         for batch in chunks(sorted(self._read_entities()), IDS_A_CALL):
             yield build_query(unnamed, hints, match_owners(batch), listing=listing)
@@ -122,19 +123,22 @@ class Platform(Client):
             raise Unavailable(message, code="incomplete")
         return owners
 
-    def _read_whole(self, body: dict[str, Any]) -> Iterator[Fetched]:
+    def _read_all(self, body: dict[str, Any]) -> Iterator[Fetched]:
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
-        setbacks, fewest = 0, math.inf
+        setbacks = 0
+        fewest = math.inf
         while setbacks < PASSES:
-            for fetched in self._pages(body):
+            for fetched in self._read_pages(body):
                 yield fetched
             if fetched.last:
                 return
             # A caller that deletes as it reads makes many slip past, but each pass leaves fewer.
             total = fetched.total or 0
-            setbacks, fewest = setbacks + (total > fewest * 0.9 - 1), min(fewest, total)
+            if total > fewest * 0.9 - 1:
+                setbacks += 1
+            fewest = min(fewest, total)
 
-    def _pages(self, body: dict[str, Any]) -> Iterator[Fetched]:
+    def _read_pages(self, body: dict[str, Any]) -> Iterator[Fetched]:
         keys: set[str] = set()
         totals: list[int] = []
         for number in count(1):
@@ -142,24 +146,26 @@ class Platform(Client):
             answer = self.ask("POST", "/v3/memories/", params=params, body=body, missing=number > 1)
             if answer is None and totals:
                 return
-            memories, known = self.memories(answer), len(keys)
+            memories = self.memories(answer)
+            known = len(keys)
             keys.update(memory.key for memory in memories)
             with self.expecting():
                 totals.append(int(answer["count"]))
                 ended = not answer.get("next") or len(keys) == known
-            yield Fetched(memories, ended and totals == sorted(totals) and len(keys) >= totals[0], totals[-1])
+            is_complete = ended and totals == sorted(totals) and len(keys) >= totals[0]
+            yield Fetched(memories, last=is_complete, total=totals[-1])
             if ended:
                 return
 
     def search(
-        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
         def run(query: Clause) -> list[Hit]:
             body = {**options, "query": text, "top_k": limit, "threshold": 0, **query}
             return self.hits(self.ask("POST", "/v3/memories/search/", body=body))
 
-        query = build_query(leads, hints, ANY_OWNER, listing=False)
-        if all(map(names_owner, leads)):
+        query = build_query(lookups, hints, ANY_OWNER, listing=False)
+        if all(map(names_owner, lookups)):
             yield run(query)
             return
         with suppress(Invalid):  # As in a listing, Mem0 may refuse the wildcards, or ignore them.
@@ -167,10 +173,13 @@ class Platform(Client):
             if hits or self._wildcards_match():
                 yield hits
                 return
-        yield from map(run, self._queries_by_entity(leads, hints, listing=False))
+        yield from map(run, self._build_entity_queries(lookups, hints, listing=False))
 
     def find_outdated(self, memories: Sequence[Memory]) -> list[Memory]:
-        """Only a read by id gives a memory's state, so one listing of the current ones shows which to read."""
+        """Return those of these memories that Mem0 has superseded or merged.
+
+        Only a read by id gives a memory's state, so one listing of the current ones shows which to read.
+        """
         suspects: list[str] = []
         for batch in chunks(memories, PAGE_SIZE):
             keys = [memory.key for memory in batch]
@@ -181,19 +190,23 @@ class Platform(Client):
     def _find_current(self, memories: Sequence[Memory]) -> set[str]:
         """Return the keys of those that Mem0 lists with `latest_only`."""
         owners = match_owners(next(iter(wire.owners_of(memory, self.dialect).items())) for memory in memories)
-        query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": [m.key for m in memories]}]}, listing=True)
-        return {memory.key for fetched in self._pages(query) for memory in fetched.memories}
+        keys = [memory.key for memory in memories]
+        query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": keys}]}, listing=True)
+        return {memory.key for fetched in self._read_pages(query) for memory in fetched.memories}
 
     def like(self, memory: Memory) -> list[Memory]:
-        lead = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
+        lookup = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
         text = memory.wording.strip()
         by_text = not memory.origin and len(list_spellings(text)) == 1
         hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
-        listed = [each for fetched in self.listing(respell(lead), hints, hidden=True) for each in fetched.memories]
+        batches = self.listing(respell(lookup), hints, hidden=True)
+        listed = [candidate for batch in batches for candidate in batch.memories]
+        if memory.origin:
+            return listed
         # A repeat of a fact that Mem0 has since superseded must not pass for one that is remembered.
-        same_text = [each for each in listed if not memory.origin and compose(each.wording.strip()) == compose(text)]
-        outdated = {each.key: each for each in self.find_outdated(same_text)}
-        return [outdated.get(each.key, each) for each in listed]
+        duplicates = [candidate for candidate in listed if compose(candidate.wording.strip()) == compose(text)]
+        outdated = {candidate.key: candidate for candidate in self.find_outdated(duplicates)}
+        return [outdated.get(candidate.key, candidate) for candidate in listed]
 
     def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
         body = {**(options or {}), **self.add_body(memory, messages, options)}
@@ -204,28 +217,29 @@ class Platform(Client):
             body["timestamp"] = _seconds(memory.created_at)
         if memory.immutable:
             body["immutable"] = True
-        with self._naming_metadata_limit(body):
+        with self._explain_metadata_limit(body):
             answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
-        return self._receipt(answer)
+        return self._parse_receipt(answer)
 
     def event(self, event_id: str) -> Receipt:
         answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
-        return self._receipt(answer, event_id) if answer else Receipt(event=event_id)
+        return self._parse_receipt(answer, event_id) if answer else Receipt(event=event_id)
 
     def update(self, before: Memory, after: Memory) -> None:
         body: dict[str, Any] = {"text": wire.text_of(after)}
-        was, metadata = (wire.metadata_of(each, self.dialect) for each in (before, after))
-        if metadata != was:
+        old_metadata = wire.metadata_of(before, self.dialect)
+        metadata = wire.metadata_of(after, self.dialect)
+        if metadata != old_metadata:
             body["metadata"] = metadata  # The whole of it, since Mem0 does not say whether it replaces or merges.
         if after.expiration_date != before.expiration_date:
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         if after.created_at != before.created_at:
             body["timestamp"] = _seconds(after.created_at)
-        with self._naming_metadata_limit(body):
+        with self._explain_metadata_limit(body):
             self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
     @contextmanager
-    def _naming_metadata_limit(self, body: dict[str, Any]) -> Iterator[None]:
+    def _explain_metadata_limit(self, body: dict[str, Any]) -> Iterator[None]:
         """Give the cause if a write with long metadata is refused. Mem0 decides, since its limit may differ."""
         try:
             yield
@@ -256,12 +270,12 @@ class Platform(Client):
         with self.expecting():
             event_id = (answer or {}).get("event_id")
         try:
-            return not event_id or self._outcome(str(event_id)) == "SUCCEEDED"
+            return not event_id or self._wait_for_event(str(event_id)) == "SUCCEEDED"
         except Unavailable as failure:
             failure.in_doubt = True  # The delete itself was taken.
             raise
 
-    def _outcome(self, event_id: str) -> str:
+    def _wait_for_event(self, event_id: str) -> str:
         """Wait for an event to end, for as long as one call may take."""
         deadline = time.monotonic() + settings.OUTBOUND_SECONDS
         while time.monotonic() < deadline:
@@ -272,7 +286,7 @@ class Platform(Client):
             time.sleep(writing.POLL_SECONDS)
         raise Unavailable(f"{self.title} has not confirmed the delete yet.", code="unconfirmed", status=504)
 
-    def _receipt(self, answer: Any, event_id: str = "") -> Receipt:
+    def _parse_receipt(self, answer: Any, event_id: str = "") -> Receipt:
         with self.expecting():
             if answer["status"] in ("PENDING", "RUNNING"):
                 return Receipt(event=event_id or str(answer["event_id"]))

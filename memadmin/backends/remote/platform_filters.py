@@ -1,4 +1,4 @@
-"""Writes leads and hints in Mem0 Platform's filter grammar, using only forms that Mem0 documents."""
+"""Writes lookups and hints in Mem0 Platform's filter grammar, using only forms that Mem0 documents."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,8 +17,8 @@ IDS = ("user_id", "agent_id", "app_id", "run_id")
 ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in IDS)]}
 
 
-def names_owner(lead: Lead) -> bool:
-    return bool(_literal_ids(lead))
+def names_owner(lookup: Lead) -> bool:
+    return bool(_literal_ids(lookup))
 
 
 def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
@@ -29,12 +29,11 @@ def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
     return {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
 
 
-def build_query(leads: list[Lead], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
-    """Return the part of a request that selects memories. `owners` stands in for a lead that names none."""
-    clauses = [_group("OR", [_lead_clause(lead, owners) for lead in leads])]
-    for hint in hints:
-        if isinstance(hint, Condition) and (clause := _hint_clause(hint, listing)):
-            clauses.append(clause)
+def build_query(lookups: list[Lead], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
+    """Return the part of a request that selects memories. `owners` stands in for a lookup that names none."""
+    clauses = [_group("OR", [_lead_clause(lookup, owners) for lookup in lookups])]
+    hint_clauses = (_hint_clause(hint, listing) for hint in hints if isinstance(hint, Condition))
+    clauses.extend(filter(None, hint_clauses))
     query = {"filters": _group("AND", clauses), "show_expired": True}
     # Lists and searches do not give a memory's state, so only Mem0 can filter by it.
     if CURRENT in hints:
@@ -44,13 +43,13 @@ def build_query(leads: list[Lead], hints: Sequence[Filter], owners: Clause, *, l
     return query
 
 
-def _lead_clause(lead: Lead, owners: Clause) -> Clause:
-    marks = [{"metadata": {name: lead[name]}} for name in (wire.SUBJECT, wire.ID) if name in lead]
-    return _group("AND", (_literal_ids(lead) or [owners]) + marks)
+def _lead_clause(lookup: Lead, owners: Clause) -> Clause:
+    metadata_clauses = [{"metadata": {name: lookup[name]}} for name in (wire.SUBJECT, wire.ID) if name in lookup]
+    return _group("AND", (_literal_ids(lookup) or [owners]) + metadata_clauses)
 
 
-def _literal_ids(lead: Lead) -> list[Clause]:
-    return [{name: lead[name]} for name in IDS if lead.get(name, "*") != "*"]
+def _literal_ids(lookup: Lead) -> list[Clause]:
+    return [{name: lookup[name]} for name in IDS if lookup.get(name, "*") != "*"]
 
 
 def _hint_clause(hint: Condition, listing: bool) -> Clause | None:

@@ -1,4 +1,4 @@
-"""Speaks to Mem0's self-hosted server, which has no apps, no paging, and a cap on every listing."""
+"""Calls Mem0's self-hosted server, which has no apps, no paging, and a cap on every listing."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -45,60 +45,72 @@ class Server(Client):
         return "X-API-Key", key
 
     def ping(self) -> Account:
-        self._list({"user_id": "memadmin-ping"})  # It has no route for health, and this one also needs its database.
+        # It has no route for health, and this one also needs its database.
+        self._list_by_ids({"user_id": "memadmin-ping"})
         return Account()
 
-    def listing(self, leads: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
         # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
-        if len(leads) > FEW_LEADS or not all(map(_ids if hidden else _is_narrow, leads)):
-            everything = self._everything()
-            yield Fetched(everything or [], last=everything is not None and len(everything) < CAP)
-            if everything is not None and len(everything) < CAP:
+        if len(lookups) > FEW_LEADS or not all(map(_ids if hidden else _is_narrow, lookups)):
+            everything = self._list_everything()
+            is_complete = everything is not None and len(everything) < CAP
+            yield Fetched(everything or [], last=is_complete)
+            if is_complete:
                 return
-        if not all(map(_is_narrow, leads)):
-            yield from self._by_entity()
+        if not all(map(_is_narrow, lookups)):
+            yield from self._list_by_entity()
             return
         searched = False
-        for lead in leads:
-            answers = [self._list(ids)] if (ids := _ids(lead)) else []
+        for lookup in lookups:
+            ids = _ids(lookup)
+            answers = [self._list_by_ids(ids)] if ids else []
             yield from map(Fetched, answers)
-            if lead != ids and (not ids or len(answers[0]) >= CAP):  # Other apps' memories may have filled the cap.
-                answers, searched = self._sweep(lead), True
+            if lookup != ids and (not ids or len(answers[0]) >= CAP):  # Other apps' memories may have filled the cap.
+                answers = self._list_by_search(lookup)
+                searched = True
                 yield Fetched([memory for answer in answers for memory in answer])
             if max(map(len, answers)) >= CAP:
-                yield from self._by_entity()
+                yield from self._list_by_entity()
                 return
-        if hidden and searched and not self._scans():
-            yield from self._by_entity()
+        if hidden and searched and not self._search_reads_every_row():
+            yield from self._list_by_entity()
         else:
             yield Fetched([], last=True)
 
     def search(
-        self, leads: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
-        for lead in leads if len(leads) <= FEW_LEADS or all(map(_ids, leads)) else [{}]:
-            marks = {wire.APP if name == "app_id" else name: value for name, value in lead.items() if name not in _IDS}
-            owners = _IDS[2:] if wire.ID in lead else _IDS[1:] if wire.SUBJECT in lead else _IDS  # A record has a run.
-            for ids in [_ids(lead)] if _ids(lead) else [{name: "*"} for name in owners]:
-                body = {"query": text, "filters": ids | marks, "top_k": limit, "threshold": 0, "show_expired": True}
+        if len(lookups) > FEW_LEADS and not all(map(_ids, lookups)):
+            lookups = [{}]
+        for lookup in lookups:
+            metadata = {
+                wire.APP if name == "app_id" else name: value for name, value in lookup.items() if name not in _IDS
+            }
+            for ids in _list_search_owners(lookup):
+                body = {"query": text, "filters": ids | metadata, "top_k": limit, "threshold": 0, "show_expired": True}
                 yield self.hits(self.ask("POST", "/search", body=body | {"explain": True}) if _takes(ids) else [])
 
     def score(self, item: Mapping[str, Any]) -> float:
-        """It halves every score once any memory shares a word with the query. Here, shared words only add."""
-        if not (details := item.get("score_details")):
+        """Return a score to which shared words only add.
+
+        The server halves every score once any memory shares a word with the query.
+        """
+        details = item.get("score_details")
+        if not details:
             return super().score(item)
-        meaning = float(details["semantic_score"])
-        return meaning + (1 - meaning) * (float(details["raw_score"]) - meaning)
+        semantic = float(details["semantic_score"])
+        return semantic + (1 - semantic) * (float(details["raw_score"]) - semantic)
 
     def like(self, memory: Memory) -> list[Memory]:
         spellings = respell(wire.owners_of(memory, self.dialect))
         return [found for owners in spellings for found in self._find_like(memory, owners)]
 
     def _find_like(self, memory: Memory, owners: Lead) -> list[Memory]:
-        if len(listed := self._list(owners)) < CAP:
+        listed = self._list_by_ids(owners)
+        if len(listed) < CAP:
             return listed
-        lead = owners | ({wire.ID: memory.origin} if memory.origin else {})
-        return [hit.memory for hits in self.search([lead], (), wire.text_of(memory), 50, {}) for hit in hits]
+        lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
+        return [hit.memory for hits in self.search([lookup], (), wire.text_of(memory), 50, {}) for hit in hits]
 
     def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
         if not _takes(wire.owners_of(memory, self.dialect)):
@@ -113,70 +125,84 @@ class Server(Client):
         return Receipt(self.added(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
     def update(self, before: Memory, after: Memory) -> None:
-        was, now = (wire.metadata_of(each, self.dialect) for each in (before, after))
+        old_metadata = wire.metadata_of(before, self.dialect)
+        metadata = wire.metadata_of(after, self.dialect)
         # It merges metadata, so a key is removed by making it null.
-        body: dict[str, Any] = {"text": wire.text_of(after), "metadata": dict.fromkeys(was) | now}
+        body: dict[str, Any] = {"text": wire.text_of(after), "metadata": dict.fromkeys(old_metadata) | metadata}
         if after.expiration_date != before.expiration_date:
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
     def _build_prompt(self, options: AddOptions) -> str:
         """Return the options as instructions. A prompt replaces the server's own, so by default it repeats them."""
-        if not (instructions := options.get("custom_instructions")):
+        instructions = options.get("custom_instructions")
+        if not instructions:
             configuration = self.ask("GET", "/configure")
             with self.expecting():
                 instructions = str(configuration.get("custom_instructions") or "")
         lines = [instructions]
-        if includes := options.get("includes"):
-            lines.append(f"Extract only facts about: {includes}")
-        if excludes := options.get("excludes"):
-            lines.append(f"Never extract facts about: {excludes}")
+        if options.get("includes"):
+            lines.append(f"Extract only facts about: {options['includes']}")
+        if options.get("excludes"):
+            lines.append(f"Never extract facts about: {options['excludes']}")
         return "\n".join(filter(None, lines))
 
-    def _list(self, ids: Lead) -> list[Memory]:
+    def _list_by_ids(self, ids: Lead) -> list[Memory]:
         params = ids | {"top_k": str(CAP), "show_expired": "true"}
         return self.memories(self.ask("GET", "/memories", params=params)) if _takes(ids) else []
 
-    def _sweep(self, lead: Lead) -> list[list[Memory]]:
-        return [[hit.memory for hit in hits] for hits in self.search([lead], (), "memory", CAP, {})]
+    def _list_by_search(self, lookup: Lead) -> list[list[Memory]]:
+        return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", CAP, {})]
 
-    def _scans(self) -> bool:
-        """Whether its search reads every row. Through its index, even the widest gives only a few dozen."""
+    def _search_reads_every_row(self) -> bool:
+        """Return whether a search reads every row. Through the index, even the widest gives only a few dozen."""
         return any(len(hits) > CAP // 4 for hits in self.search([{}], (), "memory", CAP, {}))
 
-    def _everything(self) -> list[Memory] | None:
-        """None if the key is not an admin's, which may list only by an id."""
+    def _list_everything(self) -> list[Memory] | None:
+        """List the whole store, or return None if the key is not an admin's, and may list only by an id."""
         try:
-            return self._list({})
+            return self._list_by_ids({})
         except Unavailable as failure:
             if failure.code != "backend_key":
                 raise
             return None
 
-    def _by_entity(self) -> Iterator[Fetched]:
+    def _list_by_entity(self) -> Iterator[Fetched]:
         """Past the cap, list each user, run and agent apart, and prove by their counts that nothing is missing."""
         with self.expecting():
             entities = self.results(self.ask("GET", "/entities"))
-            totals = {(f"{each['type']}_id", str(each["id"])): int(each["total_memories"]) for each in entities}
+            totals = {(f"{entity['type']}_id", str(entity["id"])): int(entity["total_memories"]) for entity in entities}
         keys: set[str] = set()
         seen: Counter[tuple[str, str | None]] = Counter()
         for (name, value), total in sorted(totals.items(), key=lambda item: item[0][0] != "user_id"):
             if seen[name, value] < total and name in _IDS and value != "*":
-                fresh = [memory for memory in self._list({name: value}) if memory.key not in keys]
-                keys.update(memory.key for memory in fresh)
-                seen.update(owner for memory in fresh for owner in wire.owners_of(memory, self.dialect).items())
-                yield Fetched(fresh)
-        yield Fetched([], last=len(keys) < COUNTED_ROWS and all(seen[owner] >= n for owner, n in totals.items()))
+                new_memories = [memory for memory in self._list_by_ids({name: value}) if memory.key not in keys]
+                keys.update(memory.key for memory in new_memories)
+                seen.update(owner for memory in new_memories for owner in wire.owners_of(memory, self.dialect).items())
+                yield Fetched(new_memories)
+        yield Fetched(
+            [], last=len(keys) < COUNTED_ROWS and all(seen[owner] >= total for owner, total in totals.items())
+        )
 
 
-def _ids(lead: Lead) -> Lead:
-    return {name: lead[name] for name in _IDS if name in lead}
+def _ids(lookup: Lead) -> Lead:
+    return {name: lookup[name] for name in _IDS if name in lookup}
 
 
-def _is_narrow(lead: Lead) -> bool:
-    return bool(set(lead) - {"app_id"})
+def _list_search_owners(lookup: Lead) -> list[Lead]:
+    """Return the lookup's owner ids or, since a search needs an owner, a wildcard for each that a match may have."""
+    if _ids(lookup):
+        return [_ids(lookup)]
+    if wire.ID in lookup:
+        return [{"run_id": "*"}]  # A record has a run.
+    names = ("agent_id", "run_id") if wire.SUBJECT in lookup else _IDS
+    return [{name: "*"} for name in names]
+
+
+def _is_narrow(lookup: Lead) -> bool:
+    return bool(set(lookup) - {"app_id"})
 
 
 def _takes(ids: Lead) -> bool:
-    """It stores no id with a space in it, and answers 502 when it is asked for one."""
+    """Return whether the server accepts these ids. It stores none with a space in it, and answers 502 to one."""
     return not any(character.isspace() for value in ids.values() for character in value)

@@ -1,4 +1,4 @@
-"""A memory as Mem0 holds it. What Mem0 has no field for travels in the metadata, under reserved keys."""
+"""Converts memories to and from Mem0's form. Fields that Mem0 lacks travel in the metadata, under reserved keys."""
 
 import hashlib
 import json
@@ -32,6 +32,8 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 @dataclass(frozen=True)
 class Dialect:
+    """The fields that one kind of Mem0 can store."""
+
     has_apps: bool
     has_categories: bool
     keeps_times: bool
@@ -44,7 +46,10 @@ def is_key(text: str) -> bool:
 
 
 def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
-    """Mem0's id is the key. Any other id gets one that Mem0 never has, from which a forward can lead on."""
+    """Return a memory's key, which is its id at Mem0.
+
+    Any other id gets a key that Mem0 never uses, so that a `Forward` can lead from it to the real one.
+    """
     return memory_id if is_key(memory_id) and not namespace else keyed_hash("remote", project_id, namespace, memory_id)
 
 
@@ -57,7 +62,7 @@ def is_backdated(memory: Memory) -> bool:
 
 
 def text_of(memory: Memory) -> str:
-    """Mem0 Platform keeps the same text only once in a scope, so a record's ends with its id."""
+    """Return the text to send. Mem0 Platform keeps a text only once in a scope, so a record's ends with its id."""
     return memory.wording + _suffix(memory.id) if memory.namespace else memory.wording
 
 
@@ -65,13 +70,14 @@ def owners_of(memory: Memory, dialect: Dialect) -> dict[str, str]:
     if memory.namespace and memory.run_id:
         raise Invalid("At Mem0, a record cannot have a `run_id`: its namespace is kept there.", field="run_id")
     run_id = run_for(memory.namespace) if memory.namespace else memory.run_id
-    ids = {"user_id": memory.user_id, "agent_id": memory.agent_id, "run_id": run_id}
-    owners = {name: value for name, value in (ids | {"app_id": dialect.has_apps and memory.app_id}).items() if value}
-    return {name: str(value) for name, value in owners.items()} or {"run_id": _NO_OWNER}
+    app_id = memory.app_id if dialect.has_apps else None
+    ids = {"user_id": memory.user_id, "agent_id": memory.agent_id, "run_id": run_id, "app_id": app_id}
+    return {name: str(value) for name, value in ids.items() if value} or {"run_id": _NO_OWNER}
 
 
 def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
-    if reserved := [name for name in _RESERVED if name in memory.metadata]:
+    reserved = [name for name in _RESERVED if name in memory.metadata]
+    if reserved:
         raise Invalid(f"The metadata key `{reserved[0]}` is reserved for memadmin.", code="reserved", field="metadata")
     row = to_row(memory)
     carried = {name: row[name] for name in _ALWAYS_CARRIED if row[name] or (name == "content" and memory.namespace)}
@@ -82,37 +88,32 @@ def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
     # An edit can move the time, which the server cannot take and the Platform cuts to whole seconds.
     if memory.key or ((memory.origin or is_backdated(memory)) and not dialect.keeps_times):
         carried["created_at"] = row["created_at"]
-    plain = {
-        name: value
-        for name, value in memory.metadata.items()
-        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
-    }
-    if awkward := {name: value for name, value in memory.metadata.items() if name not in plain}:
-        carried["metadata"] = awkward
+    plain = _pick_plain_metadata(memory.metadata, dialect)
+    unsupported = {name: value for name, value in memory.metadata.items() if name not in plain}
+    if unsupported:
+        carried["metadata"] = unsupported
     reserved_values = {
-        CARRIED: carried and json.dumps(carried, ensure_ascii=False),
-        APP: not dialect.has_apps and memory.app_id,
-        SUBJECT: not memory.user_id and memory.subject,
+        CARRIED: json.dumps(carried, ensure_ascii=False) if carried else None,
+        APP: None if dialect.has_apps else memory.app_id,
+        SUBJECT: None if memory.user_id else memory.subject,
         ID: memory.origin,
-        SENT: memory.sent_at and memory.sent_at.isoformat(),
+        SENT: memory.sent_at.isoformat() if memory.sent_at else None,
     }
     return plain | {name: value for name, value in reserved_values.items() if value}
 
 
 def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Memory:
-    """Mem0's data is taken as it is, even past our own limits. Only its shape must be right."""
+    """Build a memory from Mem0's item. It is taken as it is, even past our limits, if its shape is right."""
     metadata = dict(item.get("metadata") or {})
     reserved = {name: _text(metadata.pop(name, None)) for name in _RESERVED}
     carried = _carried(reserved[CARRIED])
-    metadata = {
-        name: value
-        for name, value in metadata.items()
-        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
-    }
-    if not is_key(key := item["id"].lower()):
+    metadata = _pick_plain_metadata(metadata, dialect)
+    key = item["id"].lower()
+    if not is_key(key):
         raise ValueError("Not one of Mem0's ids.")
     created_at = time_of(item.get("created_at")) or time_of(item.get("updated_at")) or times.EPOCH
-    user_id, run_id = _text(item.get("user_id")), _text(item.get("run_id") or item.get("session_id"))
+    user_id = _text(item.get("user_id"))
+    run_id = _text(item.get("run_id") or item.get("session_id"))
     expiry = time_of(item.get("expiration_date"))
     memory = Memory(
         project_id=project_id,
@@ -141,7 +142,8 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         text = memory.text and memory.text.removesuffix(_suffix(memory.origin))
         # A record is replaced only by a write to its id, whatever Mem0 makes of its text.
         return replace(memory, id=memory.origin, run_id=None, text=text, lifecycle_state=None, replaced_by=None)
-    if state := _state_of(item):
+    state = _state_of(item)
+    if state:
         return replace(memory, lifecycle_state=state, replaced_by=_text(item.get("replaced_by")))
     return memory
 
@@ -152,8 +154,17 @@ def time_of(value: object) -> datetime | None:
     return None
 
 
+def _pick_plain_metadata(metadata: Mapping[str, Any], dialect: Dialect) -> dict[str, Any]:
+    """Return the entries that this Mem0 can store as ordinary metadata."""
+    return {
+        name: value
+        for name, value in metadata.items()
+        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
+    }
+
+
 def _state_of(item: Mapping[str, Any]) -> str | None:
-    """Return why Mem0 holds a memory to be outdated. A listing gives at most the link to its replacement."""
+    """Return why Mem0 considers a memory outdated. A listing gives at most the link to its replacement."""
     state = str(item.get("lifecycle_state")).lower()
     if state in (SUPERSEDED, MERGED):
         return state
@@ -161,11 +172,16 @@ def _state_of(item: Mapping[str, Any]) -> str | None:
 
 
 def _carried(text: str | None) -> dict[str, Any]:
-    """Whoever calls Mem0 directly can write anything here, so it never names an owner, and junk is ignored."""
+    """Decode the carried fields.
+
+    Whoever calls Mem0 directly can write anything here, so they never name an owner, and junk is ignored.
+    """
     with suppress(Invalid, ValueError, AttributeError, RecursionError):
-        row, allowed = json.loads(text or "{}"), (*_ALWAYS_CARRIED, "metadata", "memory")
+        row = json.loads(text or "{}")
+        allowed = (*_ALWAYS_CARRIED, "metadata", "memory")
         fields = clean_fields({name: value for name, value in row.items() if name in allowed})
-        return fields | ({"created_at": moment} if (moment := time_of(row.get("created_at"))) else {})
+        created_at = time_of(row.get("created_at"))
+        return fields | {"created_at": created_at} if created_at else fields
     return {}
 
 

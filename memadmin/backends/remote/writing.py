@@ -20,14 +20,14 @@ POLL_SECONDS = 0.3
 
 
 def stage(client: Client, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
-    for change in changes:  # Refuse what Mem0 cannot hold before anything is sent.
+    for change in changes:  # Refuse what Mem0 cannot store before anything is sent.
         if not isinstance(change, Remove):
             client.add_body(change.after if isinstance(change, Replace) else change.memory, None)
     return lambda: (_write(client, change) for change in changes)
 
 
 def wait(client: Client, receipt: Receipt) -> Receipt:
-    """Ask after a pending add until it ends, or for as long as one call may take."""
+    """Poll a pending add until it ends, or for as long as one call may take."""
     deadline = time.monotonic() + settings.OUTBOUND_SECONDS
     while receipt.event and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
@@ -48,7 +48,8 @@ def _write(client: Client, change: Change) -> Outcome:
     if current.fingerprint != change.memory.fingerprint:
         return Outcome(Status.STALE, current)
     client.update(current, change.after)
-    if (stored := _read_back(client, current.key)) is None:
+    stored = _read_back(client, current.key)
+    if stored is None:
         return Outcome(Status.STALE, current)
     if _gist(stored) == _gist(current) != _gist(change.after):
         raise _unconfirmed(client, "took the change, but does not show it")
@@ -57,8 +58,8 @@ def _write(client: Client, change: Change) -> Outcome:
 
 def _add(client: Client, change: Add) -> Outcome:
     # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
-    named = change.memory.namespace or not change.once
-    memory = replace(change.memory, key="", origin=change.memory.id if named else None, sent_at=None)
+    keeps_id = change.memory.namespace or not change.once
+    memory = replace(change.memory, key="", origin=change.memory.id if keeps_id else None, sent_at=None)
     with _before_write():
         existing = _existing(client, memory)
     if existing:
@@ -70,13 +71,14 @@ def _add(client: Client, change: Add) -> Outcome:
             raise _unconfirmed(client, "has not confirmed the memory yet")
     if receipt.failed:
         raise Unavailable(f"{client.title} failed to store the memory.", code="backend_failed")
-    stored = [found for key in receipt.added if (found := _read_back(client, key)) and found.app_id == memory.app_id]
+    read_back = [_read_back(client, key) for key in receipt.added]
+    stored = [added for added in read_back if added and added.app_id == memory.app_id]
     if stored and stored[0].origin == memory.origin:
         return Outcome(Status.DONE, stored[0])
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
     with _after_write():
-        alike = client.like(replace(memory, origin=None))
-    duplicate = _find_duplicate([*stored, *alike], memory)
+        candidates = client.like(replace(memory, origin=None))
+    duplicate = _find_duplicate([*stored, *candidates], memory)
     if duplicate:
         return Outcome(Status.EXISTS, duplicate)
     raise _unconfirmed(client, "took the memory, but does not show it")
@@ -84,23 +86,26 @@ def _add(client: Client, change: Add) -> Outcome:
 
 def _existing(client: Client, memory: Memory) -> Memory | None:
     if not memory.origin:
-        return _find_duplicate([each for each in client.like(memory) if each.is_current and not each.expired], memory)
-    same_place = (memory.app_id, memory.namespace)
-    candidates = [client.get(memory.origin), *client.like(memory)]
-    named = (each for each in candidates if each and memory.origin in (each.origin, each.key))
-    return next((each for each in named if (each.app_id, each.namespace) == same_place), None)
+        return _find_duplicate([other for other in client.like(memory) if other.is_current and not other.expired], memory)
+    for other in [client.get(memory.origin), *client.like(memory)]:
+        if not other or memory.origin not in (other.origin, other.key):
+            continue
+        if (other.app_id, other.namespace) == (memory.app_id, memory.namespace):
+            return other
+    return None
 
 
 def _find_duplicate(candidates: list[Memory], memory: Memory) -> Memory | None:
-    def likeness(each: Memory) -> tuple[object, ...]:
-        names = (each.namespace, each.user_id, each.agent_id, each.run_id, each.wording.strip())
-        return each.app_id, *(name and compose(name) for name in names)
+    return next((other for other in candidates if _make_duplicate_key(other) == _make_duplicate_key(memory)), None)
 
-    return next((each for each in candidates if likeness(each) == likeness(memory)), None)
+
+def _make_duplicate_key(memory: Memory) -> tuple[object, ...]:
+    names = (memory.namespace, memory.user_id, memory.agent_id, memory.run_id, memory.wording.strip())
+    return memory.app_id, *(compose(name) if name else name for name in names)
 
 
 def _gist(memory: Memory) -> str:
-    """What an edit can change, without the detail that Mem0 may trim."""
+    """Serialize the fields that an edit can change, without the detail that Mem0 may trim."""
     trimmed = replace(memory, text=wire.text_of(memory).strip(), created_at=memory.created_at.replace(microsecond=0))
     return canonical(to_row(trimmed, EDITABLE))
 
