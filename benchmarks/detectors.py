@@ -55,8 +55,8 @@ def main() -> None:
     options = parser.parse_args()
     django.setup()
     from memadmin.backends.embedder import download_model, get_embedder
-    from memadmin.insights.detectors import pairs, relearning, sensitive
-    from memadmin.insights.review.following import WINDOW
+    from memadmin.insights.detectors import pairs, restatements, sensitive
+    from memadmin.insights.review.change_feed import WINDOW
 
     embedder = get_embedder() if download_model() else None
 
@@ -64,7 +64,7 @@ def main() -> None:
         return {kind for kind, *_ in pairs.pairs([pairs.Fact(t, embedder and embedder.pack(t)) for t in texts], [1])}
 
     def relearned(before: str, after: str, said: str) -> set[str]:
-        return {"held"} if relearning.retracted(before, after).is_in(relearning.said(said)) else set()
+        return {"held"} if restatements.retracted(before, after).is_in(restatements.said(said)) else set()
 
     judges: dict[str, Judge] = {
         "pairs": pair,

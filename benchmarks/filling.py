@@ -18,11 +18,11 @@ from django.db import connection, models, transaction  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
 from benchmarks import corpus  # noqa: E402
-from memadmin.backends.local import sketches  # noqa: E402
-from memadmin.backends.local.mapping import to_facets, to_stored_memory  # noqa: E402
+from memadmin.backends.local.approximate_index import quantization  # noqa: E402
+from memadmin.backends.local.conversion import to_facets, to_stored_memory  # noqa: E402
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory  # noqa: E402
 from memadmin.backends.memory import Memory, derive_key  # noqa: E402
-from memadmin.core.chunks import chunks  # noqa: E402
+from memadmin.core.db.chunks import chunks  # noqa: E402
 from memadmin.insights.review.models import Scan  # noqa: E402
 from memadmin.memories.models import Revision  # noqa: E402
 from memadmin.people import directory  # noqa: E402
@@ -62,7 +62,7 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
             )
             row = to_stored_memory(memory)
             row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
-            made += [row, sketches.sketch_of(row), *to_facets(row, memory)]
+            made += [row, quantization.sketch_of(row), *to_facets(row, memory)]
             made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
         with transaction.atomic():
             for model in (Person, StoredMemory, Sketch, Facet, Revision, Event, Mention):

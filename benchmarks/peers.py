@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import corpus
 from benchmarks.bench import Bench, p95s
 from memadmin.backends.embedder import Embedder, get_embedder, unpack
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 
 DIMENSIONS = 384
 

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, execute_from_command_line, get_commands, load_command_class
 from django.db import DatabaseError
 
-from memadmin.core import loading
+from memadmin.core import startup
 
 
 def main() -> None:
@@ -34,7 +34,7 @@ def main() -> None:
         import memadmin.settings  # noqa: F401  (Django would bury this error in a traceback.)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
-    with loading.for_good():
+    with startup.for_good():
         django.setup()
     if args in ([], ["-h"], ["--help"], ["help"]):
         print(overview())
@@ -48,7 +48,7 @@ def main() -> None:
 
 def run_command() -> None:
     """Run a command, and store the count of its calls to Mem0, even if it fails."""
-    from memadmin.agents import activity  # Needs Django set up.
+    from memadmin.agents.usage import activity  # Needs Django set up.
 
     try:
         execute_from_command_line(sys.argv)
@@ -59,7 +59,7 @@ def run_command() -> None:
 
 def migrate() -> None:
     """Django's own command, which must wait its turn like ours."""
-    from memadmin.core.commands import turn_to_migrate  # Needs Django set up.
+    from memadmin.core.cli.base import turn_to_migrate  # Needs Django set up.
 
     try:
         with turn_to_migrate():

@@ -8,9 +8,10 @@ import platformdirs
 from csp.constants import NONCE, NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 
-from memadmin.core import engines, limits
-from memadmin.core.files import storage_settings
+from memadmin.core import limits
+from memadmin.core.db import engines
 from memadmin.core.secrets import load_secret, private_folder
+from memadmin.core.storage.files import storage_settings
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates/ and static/ inside the package; a checkout keeps them beside it.
@@ -105,15 +106,15 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "memadmin.agents.api.middleware.api_middleware",
+    "memadmin.api.middleware.api_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "memadmin.core.middleware.page_middleware",
+    "memadmin.core.web.middleware.page_middleware",
     "memadmin.tenants.signin.middleware.RequireTotpMiddleware",
-    "memadmin.tenants.gate.GateMiddleware",
+    "memadmin.tenants.middleware.GateMiddleware",
 ]
 
 TEMPLATES = [
@@ -125,17 +126,17 @@ TEMPLATES = [
             "builtins": [
                 "django.contrib.humanize.templatetags.humanize",
                 "template_partials.templatetags.partials",
-                "memadmin.core.ui",
+                "memadmin.core.templatetags.ui",
             ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
-                "memadmin.site.shell.shell",
+                "memadmin.site.context_processors.shell",
             ],
         },
     }
 ]
-FORM_RENDERER = "memadmin.core.forms.Renderer"
+FORM_RENDERER = "memadmin.core.web.forms.Renderer"
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 
 STATIC_URL = "/static/"
@@ -161,7 +162,7 @@ DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     if FILES:  # A restore puts the files back in the data folder.
         raise ImproperlyConfigured("MEMADMIN_FILES is for PostgreSQL. On SQLite, files are kept in the data folder.")
-    DATABASES["default"]["ENGINE"] = "memadmin.core.engines.sqlite"
+    DATABASES["default"]["ENGINE"] = "memadmin.core.db.engines.sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
         "timeout": engines.WAIT_SECONDS,
@@ -169,7 +170,7 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
     }
 elif DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
-    DATABASES["default"]["ENGINE"] = "memadmin.core.engines.postgresql"
+    DATABASES["default"]["ENGINE"] = "memadmin.core.db.engines.postgresql"
     DATABASES["default"]["OPTIONS"] = {"connect_timeout": 10} | DATABASES["default"].get("OPTIONS", {})
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
@@ -221,7 +222,7 @@ if SESSION_COOKIE_SECURE:
     SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
 # Cookies ignore ports, so the demo and a real installation on one machine need different names.
 SESSION_COOKIE_NAME = "memadmin_demo_session" if DEMO else "memadmin_session"
-CSRF_FAILURE_VIEW = "memadmin.site.errors.csrf_failure"
+CSRF_FAILURE_VIEW = "memadmin.error_views.csrf_failure"
 SILENCED_SYSTEM_CHECKS = [
     "auth.E003",  # An address can have several accounts: see `Staff.home`.
     "security.W008",  # The proxy redirects to HTTPS. Probes reach this server without it.

@@ -11,13 +11,13 @@ from django.db.models.signals import post_migrate
 from django.test import Client
 
 from memadmin import settings as real_settings
-from memadmin.agents import activity
+from memadmin.agents.usage import activity
 from memadmin.backends.embedder import download_model
-from memadmin.backends.local import sketch_cache
-from memadmin.backends.remote import writing
+from memadmin.backends.local.approximate_index import sqlite
+from memadmin.backends.remote import writes
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
-from memadmin.memories.traces import recording
+from memadmin.memories.traces import recorder
 from memadmin.tenants import connections
 from tests.factories import StaffFactory, TenantFactory
 from tests.fakes import FakePlatform, FakeServer
@@ -53,8 +53,8 @@ def _fresh_cache():
     cache.clear()
     outbound._lanes.clear()  # A new fake may get the port of one that has just timed out.
     activity.buffer.drain()
-    recording.buffer.drain()
-    sketch_cache.clear()
+    recorder.buffer.drain()
+    sqlite.clear()
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def support(sign_in, project):
 @pytest.fixture
 def short_pauses(monkeypatch):
     monkeypatch.setattr(outbound, "BACKOFF_SECONDS", 0.001)
-    monkeypatch.setattr(writing, "POLL_SECONDS", 0.005)
+    monkeypatch.setattr(writes, "POLL_SECONDS", 0.005)
 
 
 @pytest.fixture

@@ -3,10 +3,11 @@
 import factory
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing
-from memadmin.tenants import staff, tree
+from memadmin.memories.write import edits
+from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.roles import Role
+from memadmin.tenants.team import members
 
 
 class TenantFactory(factory.Factory):
@@ -36,7 +37,7 @@ class StaffFactory(factory.Factory):
 
     @classmethod
     def _create(cls, model, email, role, tenant):
-        return staff.grant_role(COMMAND, email, role=Role(role), tenant=tenant)
+        return members.grant_role(COMMAND, email, role=Role(role), tenant=tenant)
 
 
 class MemoryFactory(factory.DictFactory):
@@ -50,5 +51,5 @@ class MemoryFactory(factory.DictFactory):
 
     @classmethod
     def _create(cls, model, tenant, **row):
-        [outcome] = editing.add(COMMAND, tenant, [row])
+        [outcome] = edits.add(COMMAND, tenant, [row])
         return outcome.memory

@@ -6,9 +6,9 @@ from django.db import transaction
 from django.urls import reverse
 
 from memadmin.core.access import COMMAND
-from memadmin.core.links import changed
-from memadmin.memories import editing
+from memadmin.core.web.links import changed
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits
 from memadmin.people.directory import digest_of
 
 
@@ -61,7 +61,7 @@ def stored(memory):
 
 def add_many(tenant, count, **fields):
     rows = [{"memory": f"Likes tea number {n}", "user_id": f"user{n:03}"} | fields for n in range(count)]
-    return [outcome.memory for outcome in editing.add(COMMAND, tenant, rows)]
+    return [outcome.memory for outcome in edits.add(COMMAND, tenant, rows)]
 
 
 def filled(response, field):

@@ -6,7 +6,7 @@ from itertools import count
 import time_machine
 from django.utils import timezone
 
-from memadmin.memories import settlement
+from memadmin.memories.remote import reconciliation
 from memadmin.trail.models import Event
 from tests.fakes.service import ALWAYS, Reply
 
@@ -23,7 +23,7 @@ def outcomes(action):
 
 def let_the_worker_look(minutes=1):
     with time_machine.travel(timezone.now() + timedelta(minutes=minutes)):
-        settlement.settle_due()
+        reconciliation.settle_due()
 
 
 def lose_answer(mem0, method, path="", after=0):

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 import pytest
 from django.db import transaction
 
-from memadmin.agents.keys import find_key
+from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.models import Key
 from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, trash
 from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.write import edits, trash
 from memadmin.people import directory
 from memadmin.people.models import Hold, Person
 from memadmin.tenants.models import Membership, Tenant
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import TenantFactory
 from tests.pages import url
 
@@ -59,7 +59,7 @@ def fill(place):
         for user, drink in [("alice", "tea"), ("bob", "tea"), ("alice", "milk")]
     ]
     rows.insert(0, rows[0] | {"namespace": "shared", "class": "semantic", "kind": "note"})
-    *memories, gone = (outcome.memory for outcome in editing.add(COMMAND, tenant, rows))
+    *memories, gone = (outcome.memory for outcome in edits.add(COMMAND, tenant, rows))
     trash.delete(COMMAND, gone.handle)
     Person.objects.filter(digest=directory.digest_of(gone)).update(typed_name=mark(place))
     return Things(tenant, memories, gone.handle, find_key(Caller(tenant, agent="spare").key))

@@ -11,29 +11,29 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, path, reverse
 from django.utils import timezone
 
-from memadmin.agents.keys import access_for_key, find_key, issue_key
+from memadmin.agents.keys.api_keys import access_for_key, find_key, issue_key
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
 from memadmin.insights.undo import rollbacks
-from memadmin.memories import bulk, editing, trash
 from memadmin.memories.models import Copy
-from memadmin.memories.reasons import UNTRUE
 from memadmin.memories.transfer import uploads
-from memadmin.people import aliases, holds
+from memadmin.memories.write import bulk, edits, trash
+from memadmin.memories.write.reasons import UNTRUE
+from memadmin.people import aliases, legal_holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.tenants.signin.links import issue_link
-from memadmin.tenants.staff import remove_roles
 from memadmin.tenants.team.invitations import invite
+from memadmin.tenants.team.members import remove_roles
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import as_role
 from tests.pages import url
-from tests.privacy.desk.steps import exported, receipt_without_clean_up
+from tests.privacy.requests.steps import exported, receipt_without_clean_up
 
 ADMINS = {"admin", "operator"}
 AUDITORS = {"auditor", "privacy", *ADMINS}
@@ -216,7 +216,7 @@ def world(app, other_project, visitor):
     """One of each thing that a path can name, all of them Acme's."""
     MemoryFactory(tenant=other_project)
     first = MemoryFactory(tenant=app, memory=f"{SECRET} or two")
-    editing.correct(COMMAND, first.handle, {"memory": SECRET}, reason=UNTRUE, seen=first.fingerprint)
+    edits.correct(COMMAND, first.handle, {"memory": SECRET}, reason=UNTRUE, seen=first.fingerprint)
     trashed = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
     colleague = StaffFactory(role="support", tenant=app)
     former = StaffFactory(role="viewer", tenant=app)
@@ -242,7 +242,7 @@ def world(app, other_project, visitor):
         "format": "json",
         "colour": "0f766e",
         "logo": BrandImage.objects.create(tenant=app, token="logo", png=b"").token,
-        "hold": holds.place_on_id(as_role("privacy", app), app, "held", reference="CASE-1").pk,
+        "hold": legal_holds.place_on_id(as_role("privacy", app), app, "held", reference="CASE-1").pk,
         "receipt": receipt_without_clean_up(app).pk,
         "rule": rules.add(access_for(StaffFactory(role="privacy", tenant=app)), app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
@@ -260,7 +260,7 @@ def world(app, other_project, visitor):
 
 def a_bad_run(staff, app):
     key = find_key(issue_key(COMMAND, app, agent="careless"))
-    editing.add(access_for_key(key), app, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
+    edits.add(access_for_key(key), app, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
     return rollbacks.draft(COMMAND, staff, keys=[key], since=key.created_at, before=timezone.now())
 
 

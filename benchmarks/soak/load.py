@@ -16,14 +16,15 @@ from django.core.files.base import ContentFile
 
 from memadmin.backends.local.models import Sketch, StoredMemory
 from memadmin.core.jobs import Job
-from memadmin.memories import bulk, finding
 from memadmin.memories.models import Revision
+from memadmin.memories.read import search
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
+from memadmin.memories.write import bulk
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.trail.models import Mention
 
 WORDS = "likes avoids visits tea coffee trains Lisbon Osaka mornings jazz hiking lentils chess sister".split()  # noqa: SIM905
@@ -124,7 +125,7 @@ class Desk:
         uploads.confirm(self.access, Upload.objects.get(pk=upload.pk), skip_bad=False)
         yield from _until_done(upload)
         assert theirs.count() == size, "An import lost or doubled rows."
-        tagging = bulk.draft(self.access, self.staff, "tag", finding.Query(person=person))
+        tagging = bulk.draft(self.access, self.staff, "tag", search.Query(person=person))
         bulk.start(self.access, tagging, tag="seen")
         yield from _until_done(tagging)
         assert all(tags == ["seen"] for tags in theirs.values_list("tags", flat=True)), "A bulk tag missed rows."
@@ -132,7 +133,7 @@ class Desk:
         bulk.start(self.access, deleting)
         yield from _until_done(deleting)
         assert theirs.count() == size - size // 2, "A bulk delete missed rows."
-        erasure = starting.erase(self.access, self.tenant, list(Person.objects.filter(user_id=person)))
+        erasure = jobs.erase(self.access, self.tenant, list(Person.objects.filter(user_id=person)))
         yield from _until_done(erasure)
         while not (erasure.receipt and erasure.receipt.verified):
             yield

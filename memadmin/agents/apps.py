@@ -8,5 +8,6 @@ class AgentsConfig(AppConfig):
 
     def ready(self) -> None:
         """Import the modules that register a job handler, a write check or a listener."""
-        from memadmin.agents import activity, quota  # noqa: F401
-        from memadmin.agents.extraction import cancelling, drawing  # noqa: F401
+        from memadmin.agents.extraction import cancellation, jobs  # noqa: F401
+        from memadmin.agents.keys import storage_quota  # noqa: F401
+        from memadmin.agents.usage import activity  # noqa: F401

@@ -4,7 +4,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.agents.extraction.models import Extraction
-from memadmin.agents.keys import revoke_key
+from memadmin.agents.keys.api_keys import revoke_key
 from memadmin.agents.models import Agent
 from memadmin.agents.overview import get_agent
 from memadmin.core.access import Access

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from memadmin.agents import reads
+from memadmin.agents.usage import daily_reads
 from memadmin.backends.contract import Group
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
-from memadmin.memories import serving
-from memadmin.memories.trash import Tally
+from memadmin.memories import agent_memories
+from memadmin.memories.write.trash import Tally
 
 # In the order of the list.
 TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
@@ -25,7 +25,7 @@ class Entity:
     count: int
     first: datetime
     last: datetime
-    people: list[reads.Seen]  # For a user: who has this id, in each app.
+    people: list[daily_reads.Seen]  # For a user: who has this id, in each app.
 
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
@@ -49,12 +49,12 @@ def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | 
     """Move an entity's memories to the trash. Any entity but a user can hold many people's, so it is a wipe."""
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
     where = all_of(equals(_field(entity_type), name), *in_app)
-    return serving.delete_entity(access, where, wide=entity_type != "user")
+    return agent_memories.delete_entity(access, where, wide=entity_type != "user")
 
 
 def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:
     by_name: dict[str, list[Group]] = {}
-    for group in serving.entities(access, _field(entity_type)):
+    for group in agent_memories.entities(access, _field(entity_type)):
         if app_id in (None, group.app_id):
             name = group.value if entity_type == "app" else compose(group.value)
             by_name.setdefault(name, []).append(group)
@@ -70,7 +70,7 @@ def _entity(entity_type: str, groups: list[Group]) -> Entity:
         count=sum(group.count for group in groups),
         first=min(group.first for group in groups),
         last=max(group.last for group in groups),
-        people=[reads.person(group.project_id, group.app_id, name) for group in groups if entity_type == "user"],
+        people=[daily_reads.person(group.project_id, group.app_id, name) for group in groups if entity_type == "user"],
     )
 
 

@@ -17,11 +17,12 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
-from memadmin.memories import pending, serving, settlement
+from memadmin.memories import agent_memories
 from memadmin.memories.models import Pending
-from memadmin.memories.trash import Tally
+from memadmin.memories.remote import pending, reconciliation
+from memadmin.memories.write.trash import Tally
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 LIFETIME = timedelta(days=7)
 
@@ -94,7 +95,7 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
         raise NotFound(_MISSING) from None
     # The worker sees to the rest, and to all of them if nobody asks.
     for row in [row for row in call.awaited if row.state == Pending.State.PENDING][: limits.REMOTE_CHUNK]:
-        settlement.settle(row)
+        reconciliation.settle(row)
     return _with_memories(access, [call])[0]
 
 
@@ -122,7 +123,7 @@ def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
 
 
 def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
-    memories = serving.by_handle(access, [entry[0] for call in calls for entry in call.handles])
+    memories = agent_memories.by_handle(access, [entry[0] for call in calls for entry in call.handles])
     return [Event(call, _outcomes(call, memories)) for call in calls]
 
 

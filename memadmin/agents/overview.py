@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from django.db.models import Max, Prefetch, Q, QuerySet
 from django.utils import timezone
 
-from memadmin.agents import activity
 from memadmin.agents.models import Agent, Key, Refusal
+from memadmin.agents.usage import activity
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
-from memadmin.memories import events
+from memadmin.memories import audit_events
 from memadmin.memories.stores import Shown, Stores
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -70,7 +70,7 @@ def written(access: Access, agent: Agent) -> list[Shown]:
     latest = writes.order_by("-pk").values_list("memories", flat=True)[:MEMORIES_SHOWN]
     handles = list(dict.fromkeys(handle for some in latest for handle in some))[:MEMORIES_SHOWN]
     if memories := sorted(stores.get_many(handles), key=lambda memory: memory.updated_at, reverse=True):
-        events.record(stores, Action.MEMORY_LISTED, memories, agent=agent.pk)
+        audit_events.record(stores, Action.MEMORY_LISTED, memories, agent=agent.pk)
     return stores.show(memories)
 
 

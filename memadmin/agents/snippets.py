@@ -4,10 +4,10 @@ import json
 import re
 import shlex
 
-from memadmin.agents import defaults
-from memadmin.agents.defaults import Sender
-from memadmin.agents.environment import APP, ORG, PROFILE, PROJECT
 from memadmin.agents.models import Agent
+from memadmin.agents.profiles import default_scope
+from memadmin.agents.profiles.default_scope import Sender
+from memadmin.agents.profiles.eliza_env import APP, ORG, PROFILE, PROJECT
 
 _SENDER = Sender(user_id="alice", room_id="room-1")
 _FACT = "I am allergic to peanuts."
@@ -38,7 +38,7 @@ def _curl(host: str, token: str | None) -> str:
 
 def _python(agent: Agent, host: str, token: str | None) -> str:
     key = f"api_key={_literal(token)}, " if token else ""
-    ids = ", ".join(f"{name}={_literal(value)}" for name, value in defaults.scope_of(agent, _SENDER).items())
+    ids = ", ".join(f"{name}={_literal(value)}" for name, value in default_scope.scope_of(agent, _SENDER).items())
     return "\n".join(
         [
             "from mem0 import MemoryClient\n",
@@ -51,7 +51,7 @@ def _python(agent: Agent, host: str, token: str | None) -> str:
 
 def _javascript(agent: Agent, host: str, token: str | None) -> str:
     key = _literal(token) if token else "process.env.MEM0_API_KEY"
-    scope = defaults.scope_of(agent, _SENDER)
+    scope = default_scope.scope_of(agent, _SENDER)
     ids = ", ".join(f"{name.replace('_id', 'Id')}: {_literal(value)}" for name, value in scope.items())
     add = f'await client.add([{{ role: "user", content: {_literal(_FACT)} }}], {{ {ids} }});'
     return "\n".join(
@@ -78,7 +78,7 @@ def _eliza(agent: Agent, host: str, token: str | None) -> str:
 
 
 def _filters(agent: Agent) -> str:
-    ids = defaults.scope_of(agent, _SENDER)
+    ids = default_scope.scope_of(agent, _SENDER)
     owners = [{name: ids[name]} for name in ("user_id", "agent_id") if name in ids]
     where = {"OR": owners} if len(owners) > 1 else owners[0]
     return _literal({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)

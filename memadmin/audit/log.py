@@ -15,18 +15,18 @@ from memadmin.backends.filters import Field, equals
 from memadmin.backends.querysets import capped, in_scopes, unindexed
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
-from memadmin.core.links import is_row_number
-from memadmin.core.pagination import damaged_cursor, take_page
 from memadmin.core.times import EPOCH
-from memadmin.memories import events
-from memadmin.memories.finding import spellings
+from memadmin.core.web.links import is_row_number
+from memadmin.core.web.pagination import damaged_cursor, take_page
+from memadmin.memories import audit_events
 from memadmin.memories.models import Forward
+from memadmin.memories.read.search import spellings
 from memadmin.memories.stores import Gap, Stores
-from memadmin.memories.trash import in_trash
+from memadmin.memories.write.trash import in_trash
 from memadmin.people import directory
 from memadmin.people.models import Marker, Person, person_digests
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach, covered
+from memadmin.tenants.permissions import Reach, covered
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event, Mention
@@ -211,7 +211,7 @@ def _entries(log: Log, found: list[Event], people_each: int) -> list[Entry]:
     digests = {digest for event in found for digest in event.people[:people_each]}
     people = {person.digest: person for person in log.named(directory.visible(log)).filter(digest__in=digests)}
     names = names_of(event.actor for event in found)
-    events.record(log, Action.AUDIT_VIEWED, (), people.values())
+    audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
     return [
         Entry(
             event,

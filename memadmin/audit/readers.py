@@ -7,13 +7,13 @@ from datetime import UTC, date
 from django.db.models import Count, Sum
 from django.db.models.functions import TruncDate
 
-from memadmin.agents import activity
 from memadmin.agents.models import DailyRead
+from memadmin.agents.usage import activity
 from memadmin.audit.actors import names_of
 from memadmin.audit.log import Log, person_refs, places, with_aliases
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
-from memadmin.memories import events
+from memadmin.memories import audit_events
 from memadmin.people import directory
 from memadmin.people.models import Marker, person_digests
 from memadmin.tenants.models import Tenant
@@ -80,7 +80,7 @@ def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list
     people = directory.listed(log).filter(digest__in=digests)
     labels = {person: person.label for person in log.named(people)}
     if labels:
-        events.record(log, Action.AUDIT_VIEWED, (), labels)
+        audit_events.record(log, Action.AUDIT_VIEWED, (), labels)
     matches = [
         Match(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
         for person in people

@@ -10,19 +10,21 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.audit import inspecting, log, proof, review, sheets
+from memadmin.audit import access_review as audit_access_review
+from memadmin.audit import exports, log, spreadsheet, verification
 from memadmin.audit.readers import look_up, readers_of
 from memadmin.backends.contract import Count
-from memadmin.core import links, signing, spreadsheets
+from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
-from memadmin.core.downloads import download
 from memadmin.core.errors import Invalid
-from memadmin.core.filtering import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
-from memadmin.core.forms import form_view
-from memadmin.core.pages import wants
-from memadmin.core.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
-from memadmin.memories.views.remedies import for_filters, helpful, in_all_tenants
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.core.web import links
+from memadmin.core.web.downloads import download
+from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.core.web.forms import form_view
+from memadmin.core.web.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
+from memadmin.core.web.responses import wants
+from memadmin.memories.views.empty_states import for_filters, helpful, in_all_tenants
+from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event
 
@@ -80,7 +82,7 @@ def audit(request: StaffRequest) -> HttpResponse:
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
             context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.wanted()))
-    context |= {"bypassed": log.bypassed(request.access), "overview": inspecting.overview(request.access)}
+    context |= {"bypassed": log.bypassed(request.access), "overview": verification.overview(request.access)}
     return render(request, "audit/log.html", context)
 
 
@@ -91,12 +93,12 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
     stamp = f"{timezone.now():%Y-%m-%d-%H%M%S}"
     match request.POST.get("format"):
         case "csv":
-            rows = sheets.export(request.access, AuditFilters(request).required().wanted())
+            rows = spreadsheet.export(request.access, AuditFilters(request).required().wanted())
             return download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
         case "jsonl":
-            return download(f"audit-{stamp}.jsonl", "application/jsonl", proof.export(request.access))
+            return download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export(request.access))
         case "checkpoint":
-            document = json.dumps(proof.checkpoint(request.access), indent=2)
+            document = json.dumps(exports.checkpoint(request.access), indent=2)
             return download(f"checkpoint-{stamp}.json", "application/json", [document, "\n"])
     raise Invalid("Choose CSV, JSON Lines or a checkpoint.")
 
@@ -105,9 +107,9 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
 @needs(Permission.AUDIT)
 def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
-        inspecting.start_over(request.access)
+        verification.start_over(request.access)
         return redirect(links.href(request, "audit_chains"))
-    overview, fingerprint = inspecting.overview(request.access), signing.fingerprint(signing.public_key())
+    overview, fingerprint = verification.overview(request.access), signatures.fingerprint(signatures.public_key())
     return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
 
 
@@ -129,9 +131,9 @@ def readers(request: StaffRequest) -> HttpResponse:
 @needs(Permission.AUDIT)
 @form_view
 def access_review(request: StaffRequest) -> HttpResponseBase:
-    entries = review.review(request.access)
+    entries = audit_access_review.review(request.access)
     if request.method == "POST":
-        return download("access-review.csv", "text/csv; charset=utf-8", review.sheet(entries))
+        return download("access-review.csv", "text/csv; charset=utf-8", audit_access_review.sheet(entries))
     context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
     return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 

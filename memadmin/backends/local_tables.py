@@ -7,10 +7,10 @@ from django.db import connection, transaction
 from django.db.models import Q
 
 from memadmin.backends.embedder import get_embedder, model_name
-from memadmin.backends.local import sketch_cache
-from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local.approximate_index import sqlite
+from memadmin.backends.local.approximate_index.quantization import sketch_of
+from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
-from memadmin.backends.local.sketches import sketch_of
 from memadmin.core import limits
 
 MODELS = (StoredMemory, Facet, Sketch)
@@ -48,4 +48,4 @@ def compact_text_index() -> None:
 
 def start_cache_tidying() -> None:
     """Start the thread that drops deleted memories from this process's search cache."""
-    threading.Thread(target=sketch_cache.keep_tidy, daemon=True).start()
+    threading.Thread(target=sqlite.keep_tidy, daemon=True).start()

@@ -9,7 +9,7 @@ import regex
 import Stemmer
 
 from memadmin.backends.memory import Memory
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 
 _UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = r"\p{L}\p{M}\p{N}"

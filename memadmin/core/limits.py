@@ -19,3 +19,4 @@ BULK_MEMORIES = 100_000
 # Rows to a transaction in long work, so that SQLite's one writer is never held for long.
 CHUNK = 200
 REMOTE_CHUNK = 10  # At Mem0, each takes a few calls.
+DEFAULT_TOP_K = 10  # The hits of a search that does not say how many.

@@ -15,7 +15,7 @@ import httpx
 from django.conf import settings
 
 from memadmin.core.errors import Unavailable
-from memadmin.core.network import PublicTransport, is_allowed
+from memadmin.core.private_network import PublicTransport, is_allowed
 
 ATTEMPTS = 3
 BACKOFF_SECONDS = 0.25

@@ -6,7 +6,7 @@ from memadmin.insights.explain import views as explain
 from memadmin.insights.overview import views as overview
 from memadmin.insights.review import views as review
 from memadmin.insights.undo import views as undo
-from memadmin.tenants.policy_views import edit_policy
+from memadmin.tenants.views import edit_policy
 
 urlpatterns: list[URLPattern | URLResolver] = [
     path("overview/", overview.overview, name="overview"),

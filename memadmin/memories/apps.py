@@ -8,5 +8,6 @@ class MemoriesConfig(AppConfig):
 
     def ready(self) -> None:
         """Import the modules that register a job handler, a listener or a survey's reader."""
-        from memadmin.memories import bulk, pruning, subjects  # noqa: F401
-        from memadmin.memories.transfer import copies, uploads  # noqa: F401
+        from memadmin.memories import people_index  # noqa: F401
+        from memadmin.memories.transfer import copy_jobs, uploads  # noqa: F401
+        from memadmin.memories.write import bulk, expiry  # noqa: F401

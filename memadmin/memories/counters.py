@@ -15,8 +15,8 @@ from django.utils import timezone
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem
-from memadmin.memories import listeners
-from memadmin.memories.listing_readers import OPENERS, ListingReader
+from memadmin.memories import hooks
+from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
@@ -60,7 +60,7 @@ class ProjectCounter(ListingReader, ABC):
     def register(cls) -> None:
         """Have surveys, writes to Mem0 and changes of backend reach this counter."""
         OPENERS.append(lambda stores, project: [cls(stores, project)])
-        listeners.ADJUSTERS.append(cls._adjust_projects)
+        hooks.ADJUSTERS.append(cls._adjust_projects)
         connections.RESETTERS.append(lambda project: cls.model.objects.filter(project=project).delete())
 
     @classmethod

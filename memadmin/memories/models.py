@@ -9,13 +9,13 @@ from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import load_row
+from memadmin.backends.serialization import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.memories.masking.models import Opening
-from memadmin.memories.reasons import ReasonCode
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer.models import Upload
+from memadmin.memories.write.reasons import ReasonCode
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.actions import Action, action_choices
 

@@ -10,22 +10,23 @@ from itertools import islice
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Backend, Hit, Search, Status
+from memadmin.backends.filter_evaluation import canonical
 from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, equals, exactly, expired, present
-from memadmin.backends.matching import canonical
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import to_row
+from memadmin.backends.serialization import to_row
 from memadmin.core.access import Access, Permission
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.memories import editing, scoping, trash
-from memadmin.memories.admitting import admitted
-from memadmin.memories.commit import commit
-from memadmin.memories.ledger import Act
 from memadmin.memories.models import Trashed
+from memadmin.memories.read import scopes
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces.questions import Question
-from memadmin.people import aliases, markers
+from memadmin.memories.traces.queries import Question
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.admission import admitted
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.revisions import Act
+from memadmin.people import aliases, suppression
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -64,9 +65,9 @@ def derive_id(*parts: object) -> str:
     return f"mem_{hashlib.sha256(canonical(parts).encode()).hexdigest()[:24]}"
 
 
-def draft(tenant: Tenant, row: editing.Row) -> Memory:
+def draft(tenant: Tenant, row: edits.Row) -> Memory:
     """A valid record that is not stored yet. With no id of its own, it gets one from its other fields."""
-    record = editing.placed(tenant, row)
+    record = edits.placed(tenant, row)
     return replace(record, id=row.get("id") or derive_id(to_row(record, (*PAYLOAD, "namespace", "subject"))))
 
 
@@ -74,7 +75,7 @@ def check(access: Access, records: Sequence[Memory]) -> None:
     """Refuse now what `remember` would refuse later, for a caller that has several writes to make."""
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
-    markers.require_storable(records := aliases.resolved(_respell(stores, records)))
+    suppression.require_storable(records := aliases.resolved(_respell(stores, records)))
     stores.require_fit_for_mem0(records)
     stored = stores.get_many(stores.places(records))
     known = {_name(each): each for each in [*stored, *(row.memory for row in _in_trash(stores, records))]}
@@ -97,7 +98,7 @@ def remember(access: Access, record: Memory) -> Memory:
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
     if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
-    latest = editing.apply(stores, Act(Action.MEMORY_UPDATED), [outcome.memory], lambda old: _replaced(old, record))
+    latest = edits.apply(stores, Act(Action.MEMORY_UPDATED), [outcome.memory], lambda old: _replaced(old, record))
     if not latest:
         raise Conflict("This record was forgotten while it was being replaced. Try again.")
     return latest[outcome.memory.handle]
@@ -210,7 +211,7 @@ def _replaced(old: Memory, new: Memory) -> Memory:
     if was.subject and new.subject and compose(was.subject) != compose(new.subject):
         # Its revisions would hand one person's words to the other, and hide them from the first one's erasure.
         raise Conflict("This `id` belongs to another person's record. Use another.", code="other_person", field="id")
-    after = editing.edited(old, to_row(new, PAYLOAD))
+    after = edits.edited(old, to_row(new, PAYLOAD))
     return replace(after, subject=new.subject, updated_at=timezone.now()) if new.subject and not old.subject else after
 
 
@@ -239,7 +240,7 @@ def _on(shelf: Shelf) -> tuple[Filter, Filter]:
 
 
 def _served(stores: Stores, where: Filter) -> Filter:
-    theirs = aliases.widen(stores.scopes, scoping.keep_people_apart(where))
+    theirs = aliases.widen(stores.scopes, scopes.keep_people_apart(where))
     # Every record has a time. Saying so lets the database use the index that holds only records.
     return all_of(theirs, present(Field.OBSERVED_AT), Not(expired()))
 

@@ -19,15 +19,15 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
-from memadmin.memories.masking.veil import Veil, masked
+from memadmin.memories.masking.policy import Veil, masked
 from memadmin.memories.models import Forward, Pending
 from memadmin.people import directory, discovery
 from memadmin.people.models import Person
-from memadmin.tenants import closures
+from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 T = TypeVar("T")
 
@@ -148,7 +148,7 @@ class Stores(Reach):
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
         """Refuse memories whose tenant has been closed, or suspended if a key acts, since these stores were opened."""
-        closures.require_writable(self.access, *((self.home_of(memory), memory.app_id) for memory in memories))
+        suspension.require_writable(self.access, *((self.home_of(memory), memory.app_id) for memory in memories))
 
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:

@@ -24,15 +24,15 @@ from memadmin.backends.filters import (
 )
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
-from memadmin.core import limits, values
+from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.sql import fetch_rows, placeholders
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
-from memadmin.core.sql import fetch_rows, placeholders
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.people import directory, holdings, holds, markers
+from memadmin.people import data_registry, directory, legal_holds, suppression
 from memadmin.people.models import Person, fold
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -77,7 +77,7 @@ def resolved(memories: Sequence[Memory]) -> list[Memory]:
 
 def joining(person: Person, user_id: str) -> list[Person]:
     """Who would become part of `person` if this id were linked: whoever has it now, with their aliases."""
-    user_id = values.clean_id(user_id, "alias")
+    user_id = validation.clean_id(user_id, "alias")
     known = Person.objects.filter(project=person.project_id, app_id=person.app_id, folded_id=fold(user_id))
     if not (other := known.filter(user_id__in=list_spellings(user_id)).first()):
         return []
@@ -91,7 +91,7 @@ def link(access: Access, digest: str, user_id: str) -> None:
     """Make an id, and any that are linked to it, aliases of a person."""
     person, home = _open(access, digest)
     if not (others := joining(person, user_id)):
-        others = [directory.enter(person.project_id, person.app_id, values.clean_id(user_id, "alias"))]
+        others = [directory.enter(person.project_id, person.app_id, validation.clean_id(user_id, "alias"))]
     _link(access, home, person, others)
 
 
@@ -139,7 +139,7 @@ def _link(access: Access, home: Tenant, person: Person, others: list[Person]) ->
         raise _too_many()
     digests = [each.digest for each in (person, *others)]
     # Or the new main id would be a way round "stop remembering me".
-    markers.require_open(directory.with_spellings(digests))
+    suppression.require_open(directory.with_spellings(digests))
     joined = Person.objects.filter(pk__in=[other.pk for other in others])
     joined.filter(Q(came_with=None) | Q(alias_of=None)).update(came_with=F("alias_of"))
     joined.update(alias_of=person)
@@ -152,8 +152,8 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
     aliases = [alias for alias in aliases if not alias.spelling_of_id]
     if not aliases:
         return
-    markers.require_not_erasing([person.digest])
-    if holds.held([person.digest]):
+    suppression.require_not_erasing([person.digest])
+    if legal_holds.held([person.digest]):
         raise Conflict("This person is under a legal hold, which an unlinked id would escape.", code="held")
     family = [member.digest for member in directory.with_aliases([person])]
     leaving = {alias.pk: alias for alias in aliases}
@@ -165,7 +165,7 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
         Person.objects.filter(pk=alias.pk).update(alias_of=None if main is alias else main, came_with=came_with)
         alias.spellings.update(alias_of=main)
     person.aliases.filter(came_with__in=aliases).update(came_with=None)  # An agent has listed them to stay.
-    for holding in holdings.everything():
+    for holding in data_registry.everything():
         if holding.unlink:
             holding.unlink(family)
     chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=[each.digest for each in (person, *aliases)])

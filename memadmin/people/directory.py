@@ -9,14 +9,14 @@ from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
-from memadmin.core import limits, values
+from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.sql import placeholders
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
-from memadmin.core.sql import placeholders
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people.models import Person, fold, person_digest
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -156,8 +156,8 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     access.require(Permission.WRITE, home.parts)
     if seen is not None and seen != details_fingerprint(person):
         raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
-    person.typed_name = values.clean_label(name, "name") if name.strip() else ""
-    person.typed_email = values.clean_email(email, "email") if email.strip() else ""
+    person.typed_name = validation.clean_label(name, "name") if name.strip() else ""
+    person.typed_email = validation.clean_email(email, "email") if email.strip() else ""
     person.refold()
     person.save(update_fields=Person.DETAILS)
     chains.append(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])

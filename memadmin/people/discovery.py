@@ -6,10 +6,10 @@ from django.db import transaction
 
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.people import directory, holds
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Marker, Person
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 
 def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
@@ -54,7 +54,7 @@ def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[P
             found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
             if not found or (since and memory.created_at < since):
                 continue
-            if getattr(person, attribute) not in ("", found) and person.pk and holds.on([person]):
+            if getattr(person, attribute) not in ("", found) and person.pk and legal_holds.on([person]):
                 continue
             if found != getattr(person, attribute):
                 changed[digest] = person

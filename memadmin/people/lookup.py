@@ -8,11 +8,11 @@ from django.db.models import Q
 from django.db.models.functions import Length
 from django.db.models.lookups import Range
 
-from memadmin.core import values
+from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.people import directory
 from memadmin.people.models import Person, fold
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 NOBODY = "Nobody is held here under that id or email address."
 SEVERAL = "Several people match, so choose who is meant."
@@ -63,7 +63,7 @@ class ChoiceNeeded(Invalid):
 
 def look_up(reach: Reach, text: str) -> Candidates:
     """Find people by id or address, and suggest near spellings if there are none."""
-    text = values.clean_id(text, "user_id")
+    text = validation.clean_id(text, "user_id")
     by_id = directory.with_id(reach, text)
     by_address = [person for person in directory.with_addresses(reach, [fold(text)]) if person not in by_id]
     if not (by_id or by_address):

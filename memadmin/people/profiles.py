@@ -7,11 +7,11 @@ from django.db import transaction
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
 from memadmin.core.unicode import compose
-from memadmin.people import aliases, directory, holds, markers
+from memadmin.people import aliases, directory, legal_holds, suppression
 from memadmin.people.models import Person
-from memadmin.tenants import closures
+from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 HELD = "This person is under a legal hold, so their name and email address stay as they are until it is released."
 
@@ -29,9 +29,9 @@ def introduce(
 ) -> list[Person]:
     """What is None stays as it is. Returns the person, and then their aliases."""
     access.require(Permission.WRITE, tenant.parts)
-    closures.require_writable(access, (tenant, app_id))
+    suspension.require_writable(access, (tenant, app_id))
     person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
-    markers.require_open(directory.with_spellings([person.digest]))
+    suppression.require_open(directory.with_spellings([person.digest]))
     if other_ids is not None:
         if compose(person.user_id) not in map(compose, [user_id, *other_ids]):
             raise Conflict(
@@ -54,6 +54,6 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     for detail in ("name", "email"):
         kept = [f"typed_{detail}", *([detail] if access.actor.is_agent else [])]
         replaced = any(getattr(before, attribute) not in ("", getattr(after, attribute)) for attribute in kept)
-        if replaced and holds.on([before]):
+        if replaced and legal_holds.on([before]):
             raise Conflict(HELD, code="held", field=detail)
     return after

@@ -1,8 +1,8 @@
 """Django looks for models only here. Each lives with its feature."""
 
 from memadmin.privacy.access.models import AccessExport
-from memadmin.privacy.desk.models import ApprovalRule, Request
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
+from memadmin.privacy.requests.models import ApprovalRule, Request
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
 __all__ = ["AccessExport", "ApprovalRule", "CleanUp", "Erasure", "Receipt", "Request", "RetentionRule", "RetentionRun"]

@@ -7,8 +7,8 @@ from django.core import checks
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 
-from memadmin.core.files import names_in
 from memadmin.core.outages import outage
+from memadmin.core.storage.files import names_in
 
 
 @checks.register(checks.Tags.files, deploy=True)

@@ -3,7 +3,7 @@
 from django.db import models
 
 from memadmin.site.backup.models import Decision
-from memadmin.site.partners.models import Census
+from memadmin.site.tenant_admin.models import Census
 
 __all__ = ["Census", "Decision", "TaskSchedule"]
 

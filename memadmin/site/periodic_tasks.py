@@ -15,30 +15,31 @@ from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
-from memadmin.audit.inspecting import inspect_due
-from memadmin.core.database import empty_write_ahead_log
+from memadmin.audit.verification import inspect_due
+from memadmin.core.db.locks import exclusive
+from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled
-from memadmin.core.locks import exclusive
-from memadmin.insights.corrections import copies, rechecking
-from memadmin.insights.overview.counting import FigureCounter
-from memadmin.insights.review import following, scanning
+from memadmin.insights.corrections import copies, upgrade
+from memadmin.insights.overview.rollups import FigureCounter
+from memadmin.insights.review import change_feed, scans
 from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
-from memadmin.memories import pruning, settlement
-from memadmin.memories.bulk import drop_old_drafts
 from memadmin.memories.maintenance import fill_vectors
-from memadmin.memories.masking.opening import drop_lapsed
-from memadmin.memories.traces import forgetting
+from memadmin.memories.masking.unmask import drop_lapsed
+from memadmin.memories.remote import reconciliation
+from memadmin.memories.traces import erasure
 from memadmin.memories.transfer.uploads import drop_abandoned
-from memadmin.memories.trash import purge_due
+from memadmin.memories.write import expiry
+from memadmin.memories.write.bulk import drop_old_drafts
+from memadmin.memories.write.trash import purge_due
 from memadmin.privacy.access.exports import drop_expired
-from memadmin.privacy.desk.reminders import remind
-from memadmin.privacy.erasure.starting import repeat_due
-from memadmin.privacy.retention.running import start_due
-from memadmin.site.backup.restoring import drop_unfinished
+from memadmin.privacy.erasure.jobs import repeat_due
+from memadmin.privacy.requests.reminders import remind
+from memadmin.privacy.retention.runs import start_due
+from memadmin.site.backup.restores import drop_unfinished
 from memadmin.site.models import TaskSchedule
-from memadmin.site.partners import deleting
-from memadmin.site.partners.census import CensusCounter
+from memadmin.site.tenant_admin import deletion
+from memadmin.site.tenant_admin.counts import CensusCounter
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
 
@@ -65,15 +66,15 @@ def prune_tasks() -> None:
 
 PERIODIC_TASKS = {
     "resume_stalled": PeriodicTask(resume_stalled, timedelta(seconds=30), at_start=True),
-    "settle_pending": PeriodicTask(settlement.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "follow_writes": PeriodicTask(following.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "settle_pending": PeriodicTask(reconciliation.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "follow_writes": PeriodicTask(change_feed.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "remove_retracted_copies": PeriodicTask(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "recheck_held_writes": PeriodicTask(rechecking.recheck_due, timedelta(minutes=1), in_parts=True),
-    "start_scans": PeriodicTask(scanning.start_due, timedelta(minutes=1)),
+    "recheck_held_writes": PeriodicTask(upgrade.recheck_due, timedelta(minutes=1), in_parts=True),
+    "start_scans": PeriodicTask(scans.start_due, timedelta(minutes=1)),
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
     "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
     "repeat_erasures": PeriodicTask(repeat_due, timedelta(minutes=1)),
-    "finish_deletions": PeriodicTask(deleting.finish_due, timedelta(seconds=TICK_SECONDS)),
+    "finish_deletions": PeriodicTask(deletion.finish_due, timedelta(seconds=TICK_SECONDS)),
     "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": PeriodicTask(start_due, timedelta(minutes=10)),
@@ -82,13 +83,13 @@ PERIODIC_TASKS = {
     "drop_expired_exports": PeriodicTask(drop_expired, timedelta(minutes=10)),
     "inspect_chains": PeriodicTask(inspect_due, timedelta(minutes=1), in_parts=True),
     "purge_due": PeriodicTask(purge_due, timedelta(minutes=10)),
-    "prune_records": PeriodicTask(pruning.prune_local, timedelta(hours=1)),
+    "prune_records": PeriodicTask(expiry.prune_local, timedelta(hours=1)),
     "empty_write_ahead_log": PeriodicTask(empty_write_ahead_log, timedelta(minutes=1)),
     "drop_lapsed": PeriodicTask(drop_lapsed, timedelta(hours=1)),
     "drop_old_drafts": PeriodicTask(drop_old_drafts, timedelta(hours=1)),
     "drop_old_rollbacks": PeriodicTask(rollbacks.drop_old, timedelta(hours=1)),
     "drop_abandoned_uploads": PeriodicTask(drop_abandoned, timedelta(hours=1)),
-    "prune_traces": PeriodicTask(forgetting.prune, timedelta(minutes=10)),
+    "prune_traces": PeriodicTask(erasure.prune, timedelta(minutes=10)),
     "prune_events": PeriodicTask(prune_events, timedelta(hours=1)),
     "prune_source_messages": PeriodicTask(sources.prune, timedelta(hours=1)),
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),

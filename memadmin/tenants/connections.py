@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.backends.contract import Account
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Problem
-from memadmin.core.network import MEM0_URL, clean_url
+from memadmin.core.private_network import MEM0_URL, clean_url
 from memadmin.core.secrets import encrypt, keyed_hash
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail import chains

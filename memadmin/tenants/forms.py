@@ -8,7 +8,7 @@ from django import forms
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 
 
 class TenantField(forms.ChoiceField):

@@ -228,7 +228,7 @@ class Connection(models.Model):
 
 
 class RemoteAdd(models.Model):
-    """An add that has been sent to Mem0 and may not have landed yet. See `memories.in_flight`."""
+    """An add that has been sent to Mem0 and may not have landed yet. See `memories.remote.in_flight`."""
 
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)

@@ -9,12 +9,12 @@ from django.utils import timezone
 from django.utils.text import slugify
 
 from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.core.fields import set_fields
-from memadmin.tenants import closures, protections
+from memadmin.tenants import policies, suspension
 from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant
-from memadmin.tenants.reach import chain_of, covered, split_path
+from memadmin.tenants.permissions import chain_of, covered, split_path
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -115,7 +115,7 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         values = {**values, "host": clean_host(str(values["host"]), tenant)}
     changed = set_fields(tenant, values, allowed=SETTINGS)
     # Setting the value that a lower role had chosen changes something too, since they can then no longer loosen it.
-    rebound = [name for name in protections.LABELS if name in values and protections.settle(access, tenant, name)]
+    rebound = [name for name in policies.LABELS if name in values and policies.settle(access, tenant, name)]
     if changed := list(dict.fromkeys([*changed, *rebound])):
         tenant.save(update_fields=changed)
         chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
@@ -161,7 +161,7 @@ def entomb(access: Access, tenant: Tenant) -> None:
 
 def require_open(tenant: Tenant) -> None:
     """Refuse a tenant whose deletion has begun or ended, however long ago `tenant` was read."""
-    closures.require_writable(SYSTEM, (tenant, None))
+    suspension.require_writable(SYSTEM, (tenant, None))
 
 
 def require_store(tenant: Tenant) -> None:

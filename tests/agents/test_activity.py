@@ -3,10 +3,10 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.agents import activity
-from memadmin.agents.causes import impersonal
-from memadmin.agents.keys import find_key, revoke_key
+from memadmin.agents.keys.api_keys import find_key, revoke_key
 from memadmin.agents.models import Refusal
+from memadmin.agents.usage import activity
+from memadmin.agents.usage.error_messages import impersonal
 from memadmin.core.access import COMMAND
 from tests.trail.database import tables_with
 

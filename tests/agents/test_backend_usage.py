@@ -6,12 +6,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from memadmin.agents import activity, backend_usage
+from memadmin.agents.usage import activity, mem0_calls
 from memadmin.backends.contract import SearchOptions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Unavailable
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.pages import url
 
 
@@ -24,7 +24,7 @@ def client(project, mem0, connect):
 
 def counted(project):
     activity.flush()
-    return [(row.adds, row.retrievals, row.others) for row in backend_usage.by_month(COMMAND, project)]
+    return [(row.adds, row.retrievals, row.others) for row in mem0_calls.by_month(COMMAND, project)]
 
 
 def test_calls_are_counted_by_kind(client, project, other_project, mem0):

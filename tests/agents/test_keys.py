@@ -4,10 +4,10 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memadmin.agents import activity
 from memadmin.agents.models import Key
+from memadmin.agents.usage import activity
 from memadmin.trail.models import Event
-from tests.agents.calling import refusals
+from tests.api.caller import refusals
 
 
 def ping(client, key):

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from memadmin.agents import capture
-from memadmin.agents.turns import Turn, clean_turns
-from tests.agents.calling import texts
+from memadmin.agents.messages import capture
+from memadmin.agents.messages.turns import Turn, clean_turns
+from tests.api.caller import texts
 
 ADD = "/v3/memories/add/"
 HALF = "\ud83d"

@@ -1,11 +1,11 @@
 import csv
 import io
 
-from memadmin.audit.offline import verifying
+from memadmin.audit.offline import verifier
 from memadmin.core.access import COMMAND
 from memadmin.people import directory
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import htmx, url
 
@@ -33,7 +33,7 @@ def test_the_downloaded_log_matches_the_downloaded_checkpoint(sign_in, app, tmp_
     auditor = sign_in("auditor", app)
     for format in ("checkpoint", "jsonl"):
         (tmp_path / format).write_text(saved(auditor, format))
-    assert "is whole" in verifying.verify(tmp_path / "jsonl", tmp_path / "checkpoint")
+    assert "is whole" in verifier.verify(tmp_path / "jsonl", tmp_path / "checkpoint")
 
 
 def test_who_saw_a_person_shows_an_auditor_readers_but_not_the_person(sign_in, support, app):

@@ -5,11 +5,11 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.audit import log
 from memadmin.core.access import COMMAND
-from memadmin.core.pagination import PAGE_SIZE
 from memadmin.core.times import EPOCH
-from memadmin.memories import trash
+from memadmin.core.web.pagination import PAGE_SIZE
+from memadmin.memories.write import trash
 from memadmin.people import directory
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import htmx, pages, url

@@ -5,14 +5,14 @@ import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memadmin.agents import activity
 from memadmin.agents.models import DailyRead
+from memadmin.agents.usage import activity
 from memadmin.audit.readers import readers_of
 from memadmin.core.access import COMMAND
 from memadmin.people import aliases
 from memadmin.people.directory import digest_of
-from memadmin.tenants.reach import access_for
-from tests.agents.calling import Caller
+from memadmin.tenants.permissions import access_for
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
 from tests.trail.database import tables_with

@@ -1,7 +1,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import bulk, trash
+from memadmin.memories.write import bulk, trash
 from memadmin.people.directory import digest_of
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory

@@ -3,7 +3,7 @@ import csv
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from memadmin.agents.keys import issue_key
+from memadmin.agents.keys.api_keys import issue_key
 from memadmin.core.access import COMMAND
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory

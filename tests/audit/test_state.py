@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from memadmin.audit import inspecting
+from memadmin.audit import verification
 from memadmin.core.access import COMMAND
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -25,26 +25,26 @@ def tamper(app):
 
 
 def test_the_periodic_task_checks_a_little_at_a_time_and_then_only_what_is_new(auditor, app, monkeypatch):
-    monkeypatch.setattr(inspecting, "EVENTS_AT_ONCE", 3)
+    monkeypatch.setattr(verification, "EVENTS_AT_ONCE", 3)
     assert "Not checked yet" in auditor.get(url("audit")).text
-    rounds = list(iter(inspecting.inspect_due, 0))
+    rounds = list(iter(verification.inspect_due, 0))
     assert (max(rounds), sum(rounds)) == (3, Event.objects.count())
     MemoryFactory(tenant=app)
-    assert inspecting.overview(COMMAND).unchecked == inspecting.inspect_due() == 1
+    assert verification.overview(COMMAND).unchecked == verification.inspect_due() == 1
 
 
 def test_an_old_event_that_is_changed_is_found_within_a_day_and_stays_shown(auditor, app, monkeypatch):
-    inspecting.inspect_due()
+    verification.inspect_due()
     tamper(app)
     for days in (2, 4):
         with time_machine.travel(timezone.now() + timedelta(days=days)):
-            inspecting.inspect_due()
+            verification.inspect_due()
         assert "Event 3 was changed." in auditor.get(url("audit")).text
-        monkeypatch.setattr(inspecting, "EVENTS_AT_ONCE", 1)
+        monkeypatch.setattr(verification, "EVENTS_AT_ONCE", 1)
 
 
 def test_checking_from_the_start_finds_a_fault_and_its_repair(auditor, app, sign_in, other_app):
-    inspecting.inspect_due()
+    verification.inspect_due()
     tamper(app)
     assert "Event 3 was changed." in auditor.post(url("audit_chains"), follow=True).text
     assert "broken" not in sign_in("auditor", other_app).get(url("audit")).text

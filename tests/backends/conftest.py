@@ -13,7 +13,7 @@ import pytest
 from memadmin.backends.contract import Scope
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.local.store import LocalStore
-from memadmin.backends.remote import writing
+from memadmin.backends.remote import writes
 from memadmin.backends.remote.store import RemoteStore
 from tests.backends.memories import PROJECT, client_of
 
@@ -52,5 +52,5 @@ def _tidy(client):
     try:
         yield client
     finally:
-        for key in (key for receipt in receipts for key in writing.wait(client, receipt).added):
+        for key in (key for receipt in receipts for key in writes.wait(client, receipt).added):
             client.delete(key)

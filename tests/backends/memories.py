@@ -4,7 +4,7 @@ from django.db import transaction
 
 from memadmin.backends.contract import Add, Search
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.rows import from_row
+from memadmin.backends.serialization import from_row
 from memadmin.core.secrets import encrypt
 from memadmin.tenants.models import Connection
 

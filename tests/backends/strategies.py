@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime
 
 from hypothesis import strategies as st
 
+from memadmin.backends.filter_evaluation import RANGES
 from memadmin.backends.filters import And, Condition, Field, Not, Op, Or
-from memadmin.backends.matching import RANGES
 from tests.backends.memories import make
 
 labels = st.sampled_from(

@@ -7,7 +7,7 @@ import pytest
 
 from memadmin.backends.contract import Add, Count, Remove, Replace, Scope, Search, Status
 from memadmin.backends.filters import EVERYTHING, And, Condition, Field, Not, Op, Or, equals, expired, present
-from memadmin.backends.rows import to_row
+from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Invalid
 from tests.backends.memories import PROJECT, found, listed, make, put, write
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.backends.rows import CLEANERS, from_row, to_row
+from memadmin.backends.serialization import CLEANERS, from_row, to_row
 from memadmin.core.errors import Invalid
 from tests.backends import strategies
 from tests.backends.memories import PROJECT, make

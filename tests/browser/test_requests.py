@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from tests.browser.steps import faults, press
 
 
@@ -41,6 +41,6 @@ def test_an_erasure_request_goes_from_a_persons_page_to_a_receipt(sign_in):
     expect(auditor.get_by_text("0 deleted, 1 redacted")).to_be_visible()
     with auditor.expect_download() as download:
         press(auditor, "Signed JSON")
-    assert signing.verify("receipt", json.loads(download.value.path().read_text()))["verified"]
+    assert signatures.verify("receipt", json.loads(download.value.path().read_text()))["verified"]
     auditor.emulate_media(media="print")
     expect(auditor.locator(".sidebar")).to_be_hidden()

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from memadmin.agents.models import Agent
-from memadmin.agents.presets import PRESETS
-from memadmin.agents.profiles import save_profile
+from memadmin.agents.profiles.presets import PRESETS
+from memadmin.agents.profiles.profile_edits import save_profile
 from memadmin.core.access import COMMAND
-from memadmin.core.fields import parse_assignments
+from memadmin.core.cli.field_options import parse_assignments
 from tests.conftest import lacking
 from tests.live import PATIENCE_SECONDS
 

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from django.db import connection
 
-from memadmin.core import database
+from memadmin.core.db import vacuum
 from tests import databases
 from tests.live import Installation
 
@@ -39,8 +39,8 @@ def test_what_is_deleted_for_good_leaves_the_databases_files(tmp_path):
 def test_a_scrub_does_not_pass_for_done_while_an_older_reader_keeps_deleted_rows(transactional_db, monkeypatch):
     url = urlsplit(databases.SERVER)._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
     with psycopg.connect(url) as reader, monkeypatch.context() as patch:
-        patch.setattr(database, "SCRUB_SECONDS", 0.3)
+        patch.setattr(vacuum, "SCRUB_SECONDS", 0.3)
         reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         reader.execute("SELECT 1")  # It locks no table, so nothing else would show it.
-        assert not database.scrub(["local_row"])
-    assert database.scrub(["local_row"])
+        assert not vacuum.scrub(["local_row"])
+    assert vacuum.scrub(["local_row"])

@@ -20,20 +20,20 @@ from moto.core import enable_iam_authentication
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.core.files import storage_settings
+from memadmin.core.storage.files import storage_settings
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.privacy.access import exports
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.site.backup import applying
+from memadmin.site.backup.ledger import application
 from memadmin.site.checks import bucket_works
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
 from tests.pages import url
 from tests.privacy.conftest import check_again
-from tests.privacy.desk.steps import exported
-from tests.privacy.desk.test_access import download
+from tests.privacy.requests.steps import exported
+from tests.privacy.requests.test_access import download
 from tests.privacy.test_erasure import start
 
 BUCKET = "s3://files/ours/"
@@ -92,11 +92,11 @@ def test_a_machine_that_looks_elsewhere_for_files_leaves_the_erasure_to_another(
             elsewhere.setattr(storages[name], "location", f"other/{name}")
         stray = uploads.receive(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nTea,bob"))
         with pytest.raises(Conflict, match="the same MEMADMIN_FILES"):
-            starting.finish(start(app))
+            jobs.finish(start(app))
         uploads.discard(COMMAND, stray)
     assert len(in_bucket()) == 2
-    starting.repeat_due()
-    assert (starting.finish(Erasure.objects.get()).verified, in_bucket()) == (True, [])
+    jobs.repeat_due()
+    assert (jobs.finish(Erasure.objects.get()).verified, in_bucket()) == (True, [])
 
 
 @pytest.mark.django_db(transaction=True)
@@ -105,7 +105,7 @@ def test_a_file_that_was_lost_does_not_hold_up_an_erasure(in_bucket, app, store)
     MemoryFactory(tenant=app)
     store(app)
     boto3.resource("s3").Bucket("files").objects.delete()
-    assert starting.finish(start(app)).verified
+    assert jobs.finish(start(app)).verified
 
 
 @pytest.mark.postgresql
@@ -115,10 +115,10 @@ def test_a_restore_into_another_place_drops_what_was_left_behind(in_bucket, sett
     MemoryFactory(tenant=app)
     store(app)
     settings.FILES = "s3://files/new"
-    assert applying.apply(COMMAND, [])["files"] == 0  # As if the files had been copied.
+    assert application.apply(COMMAND, [])["files"] == 0  # As if the files had been copied.
     boto3.resource("s3").Bucket("files").objects.delete()
-    assert applying.apply(COMMAND, [])["files"] == 1
-    assert starting.finish(start(app)).verified
+    assert application.apply(COMMAND, [])["files"] == 1
+    assert jobs.finish(start(app)).verified
 
 
 @pytest.mark.django_db(transaction=True)
@@ -129,7 +129,7 @@ def test_an_erasure_finds_an_upload_that_could_not_be_deleted(in_bucket, app, ac
     with patch.object(storages["uploads"], "delete", side_effect=ClientError({}, "Delete")), suppress(ClientError):
         act(COMMAND, upload)
     assert len(in_bucket()) == 2
-    assert (starting.finish(start(app)).verified, in_bucket()) == (True, [])
+    assert (jobs.finish(start(app)).verified, in_bucket()) == (True, [])
 
 
 def test_a_lost_upload_says_so_unless_all_its_rows_were_stored(in_bucket, sign_in, app):
@@ -199,7 +199,7 @@ def test_an_erasure_deletes_old_versions_and_leaves_other_files(versioned, app):
         bucket.put_object(Key=name, Body=b"alice").delete()
     bucket.put_object(Key="ours/uploads/waiting", Body=b"bob")
 
-    receipt = starting.finish(start(app))
+    receipt = jobs.finish(start(app))
 
     assert (receipt.verified, receipt.document["bucket"]) == (True, {"status": "clean"})
     assert versioned() == ["ours/uploads/waiting", "theirs/deleted-earlier"]
@@ -210,7 +210,7 @@ def test_versions_that_are_out_of_reach_are_not_called_clean(versioned, app):
     MemoryFactory(tenant=app)
     exported(app)
     with denied("ListObjectVersions"):
-        receipt = starting.finish(start(app))
+        receipt = jobs.finish(start(app))
 
     assert (receipt.verified, receipt.document["bucket"]["status"]) == (False, "not_clean")
     assert sum(name.startswith("ours/exports/") and "check" not in name for name in versioned()) == 2
@@ -223,4 +223,4 @@ def test_without_versioning_the_key_need_not_list_versions(in_bucket, app):
     MemoryFactory(tenant=app)
     exported(app)
     with denied("ListObjectVersions"):
-        assert (starting.finish(start(app)).verified, in_bucket()) == (True, [])
+        assert (jobs.finish(start(app)).verified, in_bucket()) == (True, [])

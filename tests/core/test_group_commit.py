@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import OperationalError, transaction
 
-from memadmin.core.group_commit import GroupCommit
+from memadmin.core.db.group_commit import GroupCommit
 from memadmin.trail.models import Chain
 from tests.core.group_commit import together
 

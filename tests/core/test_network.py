@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.network import PublicTransport, clean_url, is_public
 from memadmin.core.outbound import Service
+from memadmin.core.private_network import PublicTransport, clean_url, is_public
 from tests.fakes import FakeService
 
 PUBLIC = "93.184.216.34"

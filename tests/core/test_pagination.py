@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.core.pagination import PAGE_SIZE, paginate
+from memadmin.core.web.pagination import PAGE_SIZE, paginate
 
 
 @pytest.mark.parametrize("length", [0, PAGE_SIZE, PAGE_SIZE + 1, 2 * PAGE_SIZE + 1])

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from memadmin.core import network, outbound
+from memadmin.core import outbound, private_network
 from memadmin.core.errors import Unavailable
 from memadmin.core.outbound import Service
 from tests.fakes import FakeService
@@ -67,7 +67,7 @@ def addresses(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     monkeypatch.setattr(socket, "create_connection", create_connection)
     monkeypatch.setattr(
-        network, "is_public", lambda address, real=network.is_public: address == PUBLIC or real(address)
+        private_network, "is_public", lambda address, real=private_network.is_public: address == PUBLIC or real(address)
     )
     monkeypatch.setattr(outbound, "_client", outbound._client.__wrapped__)
     return known
@@ -183,7 +183,7 @@ def test_a_proxy_that_cannot_be_used_is_named(proxy, monkeypatch, address):
 
 
 def test_only_mem0s_own_address_may_be_known_to_the_proxy_alone(proxy, secure, addresses, monkeypatch):
-    monkeypatch.setattr(network, "MEM0_URL", f"https://{HOST}")
+    monkeypatch.setattr(private_network, "MEM0_URL", f"https://{HOST}")
     del addresses[HOST]
     assert call(f"https://{HOST}").is_success
     for url in (f"http://{HOST}", f"https://{HOST}:8443"):

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 import pytest
 from django.utils import timezone
 
-from memadmin.core import links, ui
+from memadmin.core.templatetags import ui
+from memadmin.core.web import links
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.detectors import examples
-from memadmin.insights.detectors import pairs, relearning, sensitive
+from memadmin.insights.detectors import pairs, restatements, sensitive
 from memadmin.memories.terms import Terms
 
 WORDS = st.sampled_from(["lives", "in", "Austin", "not", "and", ".", "?", "favorite", "with", "茶", "42", "@", "\n"])
@@ -22,8 +22,8 @@ def test_comparing_is_symmetric_and_nothing_conflicts_with_being_repeated(one, o
 
 @given(TEXTS.filter(bool))
 def test_a_retracted_text_is_always_known_again_and_an_unchanged_one_retracts_nothing(text):
-    assert relearning.retracted(text).is_in(relearning.said(text))
-    unchanged = relearning.retracted(text, text)
+    assert restatements.retracted(text).is_in(restatements.said(text))
+    unchanged = restatements.retracted(text, text)
     assert (unchanged.wordings, unchanged.errors) == (frozenset(), [])
 
 
@@ -81,5 +81,5 @@ def test_the_libraries_are_not_loaded_until_a_text_needs_them():
 )
 def test_a_sign_or_a_single_letter_tells_two_facts_apart(one, other):
     assert not pairs.duplicates(pairs.Fact(one), pairs.Fact(other))
-    retracted = relearning.retracted(one)
-    assert (retracted.is_in(relearning.said(one.lower())), retracted.is_in(relearning.said(other))) == (True, False)
+    retracted = restatements.retracted(one)
+    assert (retracted.is_in(restatements.said(one.lower())), retracted.is_in(restatements.said(other))) == (True, False)

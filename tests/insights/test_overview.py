@@ -8,17 +8,17 @@ from django.utils import timezone
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
 from memadmin.insights.overview import charts
-from memadmin.insights.overview.counting import FigureCounter
 from memadmin.insights.overview.models import Figure
-from memadmin.insights.review import following
+from memadmin.insights.overview.rollups import FigureCounter
+from memadmin.insights.review import change_feed
 from memadmin.insights.surveys import schedule
-from memadmin.memories import redaction, trash
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
+from memadmin.memories.write import redaction, trash
 from memadmin.people import directory
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.tenants import tree
-from tests.agents.calling import Caller
-from tests.agents.conftest import any_backend  # noqa: F401
+from tests.api.caller import Caller
+from tests.api.conftest import any_backend  # noqa: F401
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import url
 from tests.worker import run_surveys
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.sql
 
 
 def look(client, **query):
-    storing.flush()
+    storage.flush()
     schedule.start_due()
     run_surveys()
     while FigureCounter.count_due():
@@ -81,9 +81,9 @@ def test_the_page_reads_only_roll_ups_in_the_same_queries_for_few_or_many(app, s
 
 
 def test_reviews_show_to_all_and_requests_only_to_those_who_work_on_them(app, support, sign_in):
-    following.follow()
+    change_feed.follow()
     Caller(app).post("/v1/feedback/", {"memory_id": MemoryFactory(tenant=app).id, "feedback": "NEGATIVE"})
-    following.follow()
+    change_feed.follow()
     found = look(support)["overview"]
     assert (found.reviews.value, found.requests) == (1, {})
     assert set(look(sign_in("privacy", app))["overview"].requests) == {"soon", "overdue"}
@@ -98,7 +98,7 @@ def test_masked_categories_are_left_out(app, other_app, support, sign_in):
 
 
 def erase(app, memory):
-    starting.erase(COMMAND, app, [directory.enter(app.project.pk, app.app_id, "alice")]).run()
+    jobs.erase(COMMAND, app, [directory.enter(app.project.pk, app.app_id, "alice")]).run()
 
 
 def redact(app, memory):

@@ -5,32 +5,33 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents.allowances import OverQuota
+from memadmin.agents.keys.rate_limits import OverQuota
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
-from memadmin.insights.overview.counting import FigureCounter
 from memadmin.insights.overview.models import Figure, Stocktake
-from memadmin.insights.review import scanning
+from memadmin.insights.overview.rollups import FigureCounter
+from memadmin.insights.review import scans
 from memadmin.insights.review.models import Item
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories import trash
-from memadmin.people import directory, holds
+from memadmin.memories.write import trash
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import starting
-from memadmin.privacy.retention import rules, running
+from memadmin.privacy.erasure import jobs
+from memadmin.privacy.retention import rules
+from memadmin.privacy.retention import runs as retention_runs
 from memadmin.privacy.retention.models import RetentionRun
-from memadmin.site import connecting
-from memadmin.site.partners.census import CensusCounter
-from memadmin.site.partners.models import Census
+from memadmin.site import backend_change
+from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants import tree
 from memadmin.tenants.connections import LOCAL, Wanted
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.pages import htmx, url
 from tests.remote import handle
-from tests.site.partners.steps import delete
+from tests.site.tenant_admin.steps import delete
 from tests.worker import Worker, run_queued
 
 CARD = "Pays with 4242 4242 4242 4242"
@@ -64,7 +65,7 @@ def test_own_writes_keep_the_counts_as_a_new_listing_would_find_them(app, projec
     trash.delete(COMMAND, handle(project, old[0]))
     trash.delete(COMMAND, handle(project, old[1]))
     trash.restore(COMMAND, handle(project, old[1]))
-    starting.erase(COMMAND, app, [directory.enter(project.pk, "web", "cat")]).run()
+    jobs.erase(COMMAND, app, [directory.enter(project.pk, "web", "cat")]).run()
     mem0.requests.clear()
 
     assert (counts(operator), mem0.requests) == ((3, 3), [])
@@ -108,7 +109,7 @@ def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, plat
     connect(project, platform, direct=True)
     assert counts(operator) == (1, 1)
 
-    connecting.connect(COMMAND, project, Wanted(LOCAL))
+    backend_change.connect(COMMAND, project, Wanted(LOCAL))
     assert counts(operator) == (None, None)
     Worker().tick()
     Worker().tick()
@@ -188,7 +189,7 @@ def test_a_rule_makes_calls_of_its_own_only_to_delete(app, project, platform, co
     platform.seed("Another app's", app_id="kiosk", categories=["health"], created_at=old, run_id="r")
     platform.seed("Old, in a busy run", app_id="web", run_id="r", created_at=old)
     platform.seed("New", app_id="web", run_id="r")
-    holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
     rules.add(COMMAND, app, conditions)
     platform.requests.clear()
 
@@ -205,7 +206,7 @@ def test_a_rule_runs_by_itself_when_no_survey_comes(app, project, platform, conn
     survey()
     for hours, runs in [(25, 1), (27, 2)]:
         with time_machine.travel(timezone.now() + timedelta(hours=hours)):
-            running.start_due()
+            retention_runs.start_due()
         assert RetentionRun.objects.count() == runs
 
 
@@ -241,7 +242,7 @@ def test_a_quota_lists_the_store_only_when_it_is_nearly_full(app, project, platf
     assert api.post("/v3/memories/add/", too_many, status=OverQuota.status)["code"] == "memory_quota"
 
 
-@pytest.mark.parametrize("start_due", [running.start_due, scanning.start_due])
+@pytest.mark.parametrize("start_due", [retention_runs.start_due, scans.start_due])
 def test_a_failing_rule_or_review_scan_is_tried_less_and_less_often(app, project, platform, connect, start_due):
     connect(project, platform)
     rules.add(COMMAND, app, {"age_days": 30})
@@ -296,7 +297,7 @@ def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project
         monkeypatch.setattr(FigureCounter, "read", read)
         read(*args)
         if act == "erase":
-            starting.erase(COMMAND, app, [directory.enter(project.pk, "web", "alice")]).run()
+            jobs.erase(COMMAND, app, [directory.enter(project.pk, "web", "alice")]).run()
         else:
             delete(app if act == "delete app" else project)
 

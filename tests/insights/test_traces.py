@@ -6,14 +6,14 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import Count
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
-from memadmin.memories.traces import reading, storing
+from memadmin.memories.traces import staff_reads, storage
 from memadmin.memories.traces.models import Trace
+from memadmin.memories.write import trash
 from memadmin.people.directory import digest_of
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
-from tests.agents.conftest import any_backend  # noqa: F401
+from tests.api.caller import Caller
+from tests.api.conftest import any_backend  # noqa: F401
 from tests.factories import MemoryFactory
 from tests.memories.helpers import correct
 from tests.pages import person_url, url
@@ -25,7 +25,7 @@ QUERY = "Which town is <b>home</b>?"
 
 def ask(tenant, query=QUERY, filters=None, **options):
     Caller(tenant).found(query, filters or {"user_id": "alice"}, **options)
-    storing.flush()
+    storage.flush()
     return Trace.objects.latest("pk")
 
 
@@ -133,7 +133,7 @@ def test_a_bad_search_is_an_error_on_the_form(app, support, bad):
 
 
 def test_a_busy_persons_pages_read_only_their_newest_traces_and_say_so(app, support, monkeypatch):
-    monkeypatch.setattr(reading, "NEWEST", 2)
+    monkeypatch.setattr(staff_reads, "NEWEST", 2)
     memory = MemoryFactory(tenant=app, memory="Her home town is Austin")
     for _ in range(3):
         ask(app)

@@ -3,16 +3,16 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memadmin.agents.keys import access_for_key, find_key, issue_key
+from memadmin.agents.keys.api_keys import access_for_key, find_key, issue_key
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.models import Entry, Rollback
-from memadmin.memories import editing, locks, redaction, trash
 from memadmin.memories.models import Revision
-from memadmin.memories.reasons import UNTRUE, Reason
-from memadmin.people import aliases, directory, holds
+from memadmin.memories.write import edits, memory_locks, redaction, trash
+from memadmin.memories.write.reasons import UNTRUE, Reason
+from memadmin.people import aliases, directory, legal_holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
@@ -20,7 +20,7 @@ from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.memories.helpers import settle
 from tests.pages import find, stored, url
-from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.requests.steps import stop_remembering
 
 
 class Bot:
@@ -29,10 +29,10 @@ class Bot:
         self.access = access_for_key(self.key)
 
     def add(self, text, **fields):
-        return editing.add(self.access, self.tenant, [{"memory": text, "user_id": "alice"} | fields])[0].memory
+        return edits.add(self.access, self.tenant, [{"memory": text, "user_id": "alice"} | fields])[0].memory
 
     def update(self, memory, text=None, **fields):
-        editing.update(self.access, [(stored(memory), fields | ({"memory": text} if text else {}))])
+        edits.update(self.access, [(stored(memory), fields | ({"memory": text} if text else {}))])
 
     def delete(self, memory):
         trash.delete(self.access, memory.handle)
@@ -51,7 +51,7 @@ def any_backend(request, project, connect):
 
 
 def correct(memory, /, **fields):
-    editing.correct(COMMAND, memory.handle, fields, reason=Reason("other"), seen=stored(memory).fingerprint)
+    edits.correct(COMMAND, memory.handle, fields, reason=Reason("other"), seen=stored(memory).fingerprint)
 
 
 def preview(client, bot=None, **asked):
@@ -139,9 +139,9 @@ def test_an_edit_after_the_preview_stays(support, bot):
 
 
 def test_locks_holds_and_a_wish_not_to_be_remembered_are_respected(support, app, bot):
-    locks.set_locked(COMMAND, bot.add("Locked").handle, locked=True)
+    memory_locks.set_locked(COMMAND, bot.add("Locked").handle, locked=True)
     bot.add("Held", user_id="bob")
-    holds.place_on_id(COMMAND, app, "bob", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "bob", reference="CASE-1")
     bot.delete(MemoryFactory(tenant=app, user_id="carol"))
     stop_remembering([Person.objects.get(user_id="carol")])
     bot.add("Free")
@@ -248,7 +248,7 @@ def test_a_hold_or_an_edit_during_the_undo_keeps_the_memory_and_is_reported(supp
     memory = bot.add("Nearly right")
     page = preview(support, bot)
     rivals = {
-        "held": lambda: holds.place_on_id(COMMAND, app, "alice", reference="CASE-1"),
+        "held": lambda: legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1"),
         "overtaken": lambda: correct(memory, memory="Right"),
     }
     with barrier(rollbacks, "plans", rivals[verdict]):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from memadmin.insights.detectors import copying, pairs, relearning, wording
+from memadmin.insights.detectors import copy_check, pairs, restatements, word_comparison
 
 # The embedder puts all of these pairs close together, so the tests give both texts one vector.
 ONE_VECTOR = np.full(16, 127, dtype=np.int8).tobytes()
@@ -88,7 +88,7 @@ def edits(draw):
 
 
 def is_held(before, after, written, rival=""):
-    return relearning.retracted(before, after, rival).is_in(relearning.said(written, "Maya"))
+    return restatements.retracted(before, after, rival).is_in(restatements.said(written, "Maya"))
 
 
 def are_duplicates(one, other):
@@ -114,7 +114,7 @@ def test_the_old_wording_is_always_held_and_the_corrected_one_never(edit):
 def test_in_another_language_only_the_same_words_are_a_repeat_or_a_duplicate(texts):
     one, more = texts
     for other in (more, f"{more} {one}", f"{one} {more}", f"{one.upper()}."):
-        same = wording.words(one) == wording.words(other)
+        same = word_comparison.words(one) == word_comparison.words(other)
         assert (is_held(one, "", other), are_duplicates(one, other)) == (same, same)
 
 
@@ -173,7 +173,7 @@ def test_two_names_with_one_stem_are_two_names(one, other):
     ],
 )
 def test_a_copy_says_the_same_and_nothing_else(retracted, other, is_copy):
-    assert copying.is_copy(other, retracted, name="Maya") == is_copy
+    assert copy_check.is_copy(other, retracted, name="Maya") == is_copy
 
 
 def test_a_few_more_words_can_still_be_a_duplicate_in_english():

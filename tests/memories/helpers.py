@@ -2,11 +2,13 @@
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, finding, settlement
 from memadmin.memories.models import Pending
-from memadmin.memories.reasons import Reason
+from memadmin.memories.read import search
+from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
-from memadmin.tenants.reach import access_for
+from memadmin.memories.write import edits
+from memadmin.memories.write.reasons import Reason
+from memadmin.tenants.permissions import access_for
 from tests.factories import StaffFactory
 
 WRONG = Reason("wrong", retract=True)
@@ -18,7 +20,7 @@ def as_role(role, tenant):
 
 def stored(access=COMMAND):
     """Oldest first."""
-    return [memory for chunk in finding.walk(Stores(access), EVERYTHING) for memory in chunk]
+    return [memory for chunk in search.walk(Stores(access), EVERYTHING) for memory in chunk]
 
 
 def texts(access=COMMAND):
@@ -26,16 +28,16 @@ def texts(access=COMMAND):
 
 
 def correct(shown, /, access=COMMAND, reason=WRONG, **fields):
-    return editing.correct(access, shown.handle, fields, reason=reason, seen=shown.fingerprint)
+    return edits.correct(access, shown.handle, fields, reason=reason, seen=shown.fingerprint)
 
 
 def add_many(tenant, count, **fields):
     rows = [{"memory": f"Fact {n}", "user_id": "alice"} | fields for n in range(count)]
-    return [outcome.memory for outcome in editing.add(COMMAND, tenant, rows)]
+    return [outcome.memory for outcome in edits.add(COMMAND, tenant, rows)]
 
 
 def settle():
     """Ask Mem0 after its pending changes, as the worker would."""
     for _ in range(5):
         for row in Pending.objects.filter(state=Pending.State.PENDING):
-            settlement.settle(row)
+            reconciliation.settle(row)

@@ -3,13 +3,14 @@ import pytest
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
-from memadmin.memories import bulk, finding, trash
-from memadmin.tenants import staff
-from memadmin.tenants.reach import access_for
+from memadmin.memories.read import search
+from memadmin.memories.write import bulk, trash
+from memadmin.tenants.permissions import access_for
+from memadmin.tenants.team import members
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import add_many, correct, stored
 
-ALL = finding.Query()
+ALL = search.Query()
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_undoing_a_tag_keeps_earlier_tags_and_later_edits(app, access, started):
 def test_taking_the_role_away_stops_the_job_and_giving_it_back_lets_it_go_on(app, access, member, started):
     add_many(app, limits.CHUNK + 1)
     batch = started("delete")
-    staff.remove_roles(COMMAND, member, tenant=app)
+    members.remove_roles(COMMAND, member, tenant=app)
     batch.run()
     assert (batch.state, len(stored())) == ("failed", batch.total)
     StaffFactory(email=member.email, role="support", tenant=app)

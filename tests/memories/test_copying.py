@@ -5,10 +5,10 @@ from django.core.management import CommandError
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, trash
 from memadmin.memories.models import Copy
 from memadmin.memories.stores import Stores
-from memadmin.memories.transfer import exporting
+from memadmin.memories.transfer import exports
+from memadmin.memories.write import edits, trash
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, TenantFactory
 from tests.fakes import ALWAYS
@@ -30,7 +30,7 @@ def put_on(request, connect):
 
 
 def held(tenant):
-    return sorted(exporting.rows(COMMAND.within(tenant.parts)), key=lambda row: json.dumps(row["memory"]))
+    return sorted(exports.rows(COMMAND.within(tenant.parts)), key=lambda row: json.dumps(row["memory"]))
 
 
 def copied(run, *args):
@@ -112,7 +112,7 @@ def test_what_was_corrected_or_deleted_in_the_target_stays_so(run, project, targ
     add_many(project, 2)
     run("copy", "acme/bot", "acme/new")
     first, second = Stores(COMMAND.within(target.parts)).backends[0].page(EVERYTHING, limit=2).memories
-    editing.update(COMMAND, [(first, {"memory": "Likes coffee"})])
+    edits.update(COMMAND, [(first, {"memory": "Likes coffee"})])
     trash.delete(COMMAND, second.handle)
     report = copied(run, "acme/bot", "acme/new")
     assert (report["Copied"], report["Different in memory"], report["In the target's trash"]) == (0, 1, 1)
@@ -177,7 +177,7 @@ def test_another_orgs_tenant_cannot_be_chosen(sign_in, project, other_project):
 def test_delete_and_undo_makes_no_duplicate_in_either_direction(run, project, target, put_on, backends, memory_id):
     put_on(project, backends[0])
     put_on(target, backends[1])
-    editing.add(COMMAND, project, [{"id": memory_id, "memory": "Likes tea", "user_id": "alice"}])
+    edits.add(COMMAND, project, [{"id": memory_id, "memory": "Likes tea", "user_id": "alice"}])
     copied(run, project.path, target.path)
     for tenant in (project, target, project, target):
         [memory] = stored(COMMAND.within(tenant.parts))

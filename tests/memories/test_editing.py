@@ -7,9 +7,11 @@ from memadmin.backends.filters import Field, equals
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
-from memadmin.memories import editing, history, serving, trash
+from memadmin.memories import agent_memories
 from memadmin.memories.models import Feedback
-from memadmin.memories.reasons import NO_REASON, Reason
+from memadmin.memories.read import history
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import NO_REASON, Reason
 from tests.factories import MemoryFactory
 from tests.memories.helpers import correct, stored, texts
 
@@ -33,13 +35,13 @@ def austin(app):
 def test_one_bad_row_stops_the_whole_add(app, bad, error, named):
     good = {"memory": "Likes tea", "user_id": "alice"}
     with pytest.raises(error, match=named):
-        editing.add(COMMAND, app, [good, good | bad])
+        edits.add(COMMAND, app, [good, good | bad])
     assert stored() == []
 
 
 def test_the_same_text_is_stored_once_for_each_person(app):
     rows = [{"memory": "Likes tea", "user_id": user} for user in ("alice", " alice ", "Alice")]
-    assert [outcome.status for outcome in editing.add(COMMAND, app, rows)] == [Status.DONE, Status.EXISTS, Status.DONE]
+    assert [outcome.status for outcome in edits.add(COMMAND, app, rows)] == [Status.DONE, Status.EXISTS, Status.DONE]
 
 
 def test_changing_the_text_keeps_every_other_field(austin):
@@ -51,8 +53,8 @@ def test_changing_the_text_keeps_every_other_field(austin):
 def test_after_a_correction_only_the_history_has_the_old_text(austin):
     after = correct(austin, memory="Lives in Boston")
     alice = equals(Field.USER_ID, "alice")
-    assert serving.search(COMMAND, "Austin", alice, limit=5, threshold=0.3) == []
-    assert [hit.memory for hit in serving.search(COMMAND, "Boston", alice, limit=5, threshold=0.3)] == [after]
+    assert agent_memories.search(COMMAND, "Austin", alice, limit=5, threshold=0.3) == []
+    assert [hit.memory for hit in agent_memories.search(COMMAND, "Boston", alice, limit=5, threshold=0.3)] == [after]
     assert [version.state["memory"] for version in history.versions(after)] == ["Lives in Austin", "Lives in Boston"]
 
 
@@ -61,20 +63,20 @@ def test_an_edit_of_a_stale_revision_is_a_conflict(austin):
     with pytest.raises(Conflict):
         correct(austin, memory="Lives in Denver")
     with pytest.raises(Conflict):
-        editing.revert(COMMAND, austin.handle, number=1, seen=austin.fingerprint)
+        edits.revert(COMMAND, austin.handle, number=1, seen=austin.fingerprint)
     assert texts() == ["Lives in Boston"]
 
 
 def test_an_agents_edit_applies_to_the_latest_revision(austin):
     correct(austin, tags=["moved"])
-    [after] = editing.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
+    [after] = edits.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
     assert (after.text, after.tags) == ("Lives in Boston", ("moved",))
 
 
 def test_an_agents_edit_does_not_bring_a_deleted_memory_back(austin):
     trash.delete(COMMAND, austin.handle)
     with pytest.raises(NotFound):
-        editing.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
+        edits.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
     assert stored() == []
 
 
@@ -108,11 +110,11 @@ def test_an_immutable_memory_can_be_deleted_but_not_changed(app):
 
 def test_going_back_restores_each_field_as_a_new_revision(austin):
     moved = correct(correct(austin, memory="Lives in Boston"), tags=[], expiration_date="2030-01-31")
-    back = editing.revert(COMMAND, austin.handle, number=1, seen=moved.fingerprint)
+    back = edits.revert(COMMAND, austin.handle, number=1, seen=moved.fingerprint)
     assert back == replace(austin, updated_at=back.updated_at)
     assert [version.is_current for version in history.versions(back)] == [True, False, False, True]
     with pytest.raises(NotFound, match="no such revision"):
-        editing.revert(COMMAND, austin.handle, number=9, seen=back.fingerprint)
+        edits.revert(COMMAND, austin.handle, number=9, seen=back.fingerprint)
 
 
 def test_history_is_in_order_and_says_why(austin):
@@ -133,14 +135,14 @@ def test_a_name_or_an_address_is_no_ticket(ticket):
 
 def test_feedback_replaces_the_last_and_can_be_withdrawn(austin):
     for rating in ("POSITIVE", "NEGATIVE"):
-        editing.rate(COMMAND, austin, rating=rating)
+        edits.rate(COMMAND, austin, rating=rating)
     assert Feedback.objects.get().rating == "NEGATIVE"
-    editing.rate(COMMAND, austin, rating=None)
+    edits.rate(COMMAND, austin, rating=None)
     assert not Feedback.objects.exists()
 
 
 def test_feedback_on_a_memory_just_deleted_for_good_leaves_no_text_behind(austin):
     trash.purge(COMMAND, trash.delete(COMMAND, austin.handle).memory.handle)
     with pytest.raises(NotFound):
-        editing.rate(COMMAND, austin, rating="NEGATIVE", reason="She left Austin.")
+        edits.rate(COMMAND, austin, rating="NEGATIVE", reason="She left Austin.")
     assert not Feedback.objects.exists()

@@ -2,12 +2,12 @@
 
 import pytest
 
-from memadmin.backends.local import writing
+from memadmin.backends.local import writes
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.memories import redaction, trash
-from memadmin.people import holds
+from memadmin.memories.write import redaction, trash
+from memadmin.people import legal_holds
 from memadmin.people.directory import digest_of
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def staging(request, project, connect):
     """The last step of a write before its transaction."""
     if request.param == "built_in":
-        return writing, "stage"
+        return writes, "stage"
     connect(project, request.getfixturevalue(request.param))
     return RemoteStore, "stage"
 
@@ -37,7 +37,7 @@ def test_a_hold_placed_at_the_last_moment_stops_the_write(app, staging, destroy)
     memory = MemoryFactory(tenant=app, memory="Card 4111")
 
     def hold():
-        holds.place_on_person(COMMAND, digest_of(memory), reference="CASE-1")
+        legal_holds.place_on_person(COMMAND, digest_of(memory), reference="CASE-1")
 
     with barrier(*staging, hold), pytest.raises(Conflict, match="legal hold"):
         destroy(memory)

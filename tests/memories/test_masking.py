@@ -4,18 +4,18 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents.extraction import setup
+from memadmin.agents.extraction import configuration
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, trash
-from memadmin.memories.masking import opening
+from memadmin.memories.masking import unmask
 from memadmin.memories.masking.models import Opening
-from memadmin.memories.reasons import Reason
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases
 from memadmin.people.directory import digest_of
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
 from tests.agents.extraction.conftest import endpoint  # noqa: F401
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory
 from tests.pages import Page, find, person_url, stored, url
 from tests.test_routes import ROUTES
@@ -78,11 +78,11 @@ def walk(client, handles, digests):
 def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, memory, endpoint):  # noqa: F811
     said = {part: f"{WORD}-{part}" for part in ("note", "revised", "feedback", "trash", "content", "source", "message")}
     why = Reason("wrong", note=said["note"])
-    memory = editing.correct(COMMAND, memory.handle, {"memory": said["revised"]}, reason=why, seen=memory.fingerprint)
-    editing.rate(COMMAND, memory, rating="NEGATIVE", reason=said["feedback"])
+    memory = edits.correct(COMMAND, memory.handle, {"memory": said["revised"]}, reason=why, seen=memory.fingerprint)
+    edits.rate(COMMAND, memory, rating="NEGATIVE", reason=said["feedback"])
     gone = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=said["trash"]).handle).memory
     record = plant(app, namespace="agent:planner", content={"pet": said["content"]}, source=said["source"])
-    setup.save(COMMAND, app.project, setup.Wanted(endpoint.base_url, "small", "", ""))
+    configuration.save(COMMAND, app.project, configuration.Wanted(endpoint.base_url, "small", "", ""))
     endpoint.draws(("Has a pet", 1))
     Caller(app).add(said["message"], user_id="alice", async_mode=False)
     client = sign_in("support", app)
@@ -149,7 +149,7 @@ def test_an_opening_is_audited_is_one_persons_and_lapses(sign_in, support, app, 
     assert find(sign_in("viewer", app)) == ["Masked", "Masked"]
     with time_machine.travel(timezone.now() + timedelta(minutes=31)):
         assert find(support) == ["Masked", "Masked"]
-        opening.drop_lapsed()
+        unmask.drop_lapsed()
     assert not Opening.objects.exists()
 
 

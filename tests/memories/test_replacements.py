@@ -6,17 +6,19 @@ import re
 import pytest
 
 from memadmin.backends.filters import EVERYTHING, Field, equals
-from memadmin.backends.rows import load_row, to_row
+from memadmin.backends.serialization import load_row, to_row
 from memadmin.core.access import COMMAND
-from memadmin.memories import explaining, serving, trash
+from memadmin.memories import agent_memories
+from memadmin.memories.read import explanations
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces.questions import Question
-from memadmin.memories.transfer import exporting
-from tests.agents.calling import Caller
+from memadmin.memories.traces.queries import Question
+from memadmin.memories.transfer import exports
+from memadmin.memories.write import trash
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, TenantFactory
 from tests.memories.helpers import correct
 from tests.pages import url
-from tests.privacy.desk.steps import exported
+from tests.privacy.requests.steps import exported
 
 ALICE = equals(Field.USER_ID, "alice")
 LYON, TURIN, ROME, ITALY = "Lives in Lyon", "Lives in Turin", "Lives in Rome, Italy", "Lives in Italy"
@@ -40,7 +42,7 @@ def access_to(project):
 
 
 def exported_links(project):
-    rows = list(exporting.rows(access_to(project)))
+    rows = list(exports.rows(access_to(project)))
     texts = {row["id"]: row["memory"] for row in rows} | {None: None}
     return {row["memory"]: (row["lifecycle_state"], texts[row["replaced_by"]]) for row in rows}
 
@@ -78,8 +80,8 @@ def test_agents_get_what_mem0s_two_flags_ask_for(memories, project):
         ({"include_merged": True}, set(LINKS)),
         ({"latest_only": True, "include_merged": True}, {ROME}),
     ]:
-        listing = serving.listing(access_to(project), ALICE, limit=9, **flags)
-        hits = serving.ranking(access_to(project), Question("Lives", ALICE, 9, **flags)).hits
+        listing = agent_memories.listing(access_to(project), ALICE, limit=9, **flags)
+        hits = agent_memories.ranking(access_to(project), Question("Lives", ALICE, 9, **flags)).hits
         assert {memory.text for memory in listing.memories} == {hit.memory.text for hit in hits} == expected
         assert listing.total.value == len(expected)
 
@@ -124,13 +126,17 @@ def test_neither_undo_nor_an_edit_makes_one_current(memories, project):
 
 def test_the_chain_that_a_memory_replaced_keeps_to_its_person(memories, app, project):
     MemoryFactory(tenant=app, user_id="bob", memory="Is not hers", replaced_by=memories[ROME].id)
-    assert {memory.text for memory in serving.find_replaced(access_to(project), memories[ROME])} == {TURIN, LYON, ITALY}
-    assert [memory.text for memory in serving.find_replaced(access_to(project), memories[TURIN])] == [LYON]
+    assert {memory.text for memory in agent_memories.find_replaced(access_to(project), memories[ROME])} == {
+        TURIN,
+        LYON,
+        ITALY,
+    }
+    assert [memory.text for memory in agent_memories.find_replaced(access_to(project), memories[TURIN])] == [LYON]
 
 
 def test_a_search_that_leaves_one_out_is_explained(memories, project):
     asked = Question("Lives in Italy", ALICE, 9)
-    found = explaining.explain(access_to(project), asked, memories[ITALY], trashed=False)
+    found = explanations.explain(access_to(project), asked, memories[ITALY], trashed=False)
     assert (found.cause, found.suggestion.include_merged) == ("outdated", True)
 
 
@@ -192,5 +198,5 @@ def test_a_snapshot_from_before_these_fields_is_current_and_has_the_same_fingerp
 def test_a_superseded_fact_that_is_said_again_is_current_or_the_answer_says_not(memories, app, project):
     body = {"messages": LYON, "user_id": "alice", "infer": False}
     answer = Caller(app).send("POST", "/v3/memories/add/", body)
-    current = serving.listing(access_to(project), ALICE, limit=9, latest_only=True).memories
+    current = agent_memories.listing(access_to(project), ALICE, limit=9, latest_only=True).memories
     assert LYON in [memory.text for memory in current] or "superseded" in answer.text

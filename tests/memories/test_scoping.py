@@ -3,10 +3,10 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import And, Field, Not, Or, all_of, any_of, equals, present
-from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
-from memadmin.memories.scoping import keep_people_apart, stated
+from memadmin.memories.read.scopes import keep_people_apart, stated
 
 ALICE, BOB = equals(Field.USER_ID, "alice"), equals(Field.USER_ID, "bob")
 ANYONE, BOT, TEA = present(Field.USER_ID), equals(Field.AGENT_ID, "bot"), equals(Field.CATEGORIES, "tea")

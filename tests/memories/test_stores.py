@@ -5,8 +5,10 @@ import pytest
 from memadmin.backends.filters import Field, Not, all_of, any_of, equals, present
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, NotFound
-from memadmin.memories import editing, finding, serving, trash
-from memadmin.memories.transfer import exporting
+from memadmin.memories import agent_memories
+from memadmin.memories.read import search
+from memadmin.memories.transfer import exports
+from memadmin.memories.write import edits, trash
 from memadmin.people.directory import digest_of
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -22,11 +24,11 @@ def elsewhere(request, app):
 def changes(access, live, gone):
     return [
         lambda: correct(live, access, memory="Changed"),
-        lambda: editing.revert(access, live.handle, number=1, seen=live.fingerprint),
-        lambda: editing.update(access, [(live, {"memory": "Changed"})]),
-        lambda: editing.rate(access, live, rating="POSITIVE"),
+        lambda: edits.revert(access, live.handle, number=1, seen=live.fingerprint),
+        lambda: edits.update(access, [(live, {"memory": "Changed"})]),
+        lambda: edits.rate(access, live, rating="POSITIVE"),
         lambda: trash.delete(access, live.handle),
-        lambda: serving.delete(access, [live]),
+        lambda: agent_memories.delete(access, [live]),
         lambda: trash.restore(access, gone.handle),
         lambda: trash.purge(access, gone.handle),
     ]
@@ -35,13 +37,13 @@ def changes(access, live, gone):
 def test_every_read_keeps_to_the_tenant(app, elsewhere):
     ours, theirs = (MemoryFactory(tenant=tenant, memory="Likes tea") for tenant in (app, elsewhere))
     access, wide = as_role("admin", app), any_of(present(Field.USER_ID), Not(equals(Field.APP_ID, "web")))
-    assert serving.listing(access, wide, limit=9).memories == [ours]
-    assert [hit.memory for hit in serving.search(access, "tea", wide, limit=9)] == [ours]
-    assert [row["id"] for row in exporting.rows(access, finding.Query(where=wide))] == [ours.id]
+    assert agent_memories.listing(access, wide, limit=9).memories == [ours]
+    assert [hit.memory for hit in agent_memories.search(access, "tea", wide, limit=9)] == [ours]
+    assert [row["id"] for row in exports.rows(access, search.Query(where=wide))] == [ours.id]
     for text in ("", "tea", "alice"):
-        results = finding.find(access, finding.Query(text))
+        results = search.find(access, search.Query(text))
         assert ([row.memory for row in results.rows], results.total.value) == ([ours], 1)
-    for read in (serving.get, serving.versions):
+    for read in (agent_memories.get, agent_memories.versions):
         with pytest.raises(NotFound):
             read(access, theirs.id)
 
@@ -58,7 +60,7 @@ def test_another_tenants_memory_answers_every_change_as_a_missing_one(app, elsew
 def test_a_viewer_changes_nothing(app):
     live, gone = MemoryFactory(tenant=app), trash.delete(COMMAND, MemoryFactory(tenant=app).handle).memory
     access, before = as_role("viewer", app), dump()
-    for change in [*changes(access, live, gone), lambda: editing.add(access, app, [{"memory": "New"}])]:
+    for change in [*changes(access, live, gone), lambda: edits.add(access, app, [{"memory": "New"}])]:
         with pytest.raises(Forbidden):
             change()
     assert dump() == before
@@ -74,13 +76,13 @@ def test_naming_a_person_never_gives_what_another_told_the_same_agent(app):
     MemoryFactory(tenant=app, user_id="alice", agent_id="bot")
     bobs, own = MemoryFactory(tenant=app, user_id="bob"), MemoryFactory(tenant=app, user_id=None, agent_id="bot")
     named = equals(Field.USER_ID, "bob"), equals(Field.AGENT_ID, "bot")
-    assert serving.listing(COMMAND, any_of(*named), limit=9).memories == [own, bobs]
-    assert serving.listing(COMMAND, all_of(*named), limit=9).memories == []
+    assert agent_memories.listing(COMMAND, any_of(*named), limit=9).memories == [own, bobs]
+    assert agent_memories.listing(COMMAND, all_of(*named), limit=9).memories == []
 
 
 def test_a_read_names_everyone_shown_on_their_own_tenants_chain(app, other_app):
     memories = {tenant.chain: MemoryFactory(tenant=tenant) for tenant in (app, other_app)}
-    finding.find(COMMAND, finding.Query())
+    search.find(COMMAND, search.Query())
     assert {
         event.chain_id: (event.people, event.memories) for event in Event.objects.filter(action="memory.listed")
     } == {chain: ([digest_of(memory)], [memory.handle]) for chain, memory in memories.items()}

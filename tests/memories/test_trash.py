@@ -7,9 +7,11 @@ from memadmin.backends.filters import EVERYTHING, Field, equals
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.memories import editing, history, serving, trash
+from memadmin.memories import agent_memories
 from memadmin.memories.models import Trashed
-from memadmin.memories.reasons import Reason
+from memadmin.memories.read import history
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
 from memadmin.tenants import tree
 from tests.factories import MemoryFactory
 from tests.memories.helpers import add_many, correct, stored
@@ -22,7 +24,7 @@ ALICE = equals(Field.USER_ID, "alice")
 def test_a_delete_hides_at_once_and_a_restore_brings_back_every_field(app, fields):
     memory = MemoryFactory(tenant=app, tags=["a"], metadata={"n": [1]}, expiration_date="2040-01-31", **fields)
     trash.delete(COMMAND, memory.handle)
-    assert (stored(), serving.search(COMMAND, "fact", ALICE, limit=5)) == ([], [])
+    assert (stored(), agent_memories.search(COMMAND, "fact", ALICE, limit=5)) == ([], [])
     trash.restore(COMMAND, memory.handle)
     assert (stored(), Trashed.objects.count()) == ([memory], 0)
     with pytest.raises(NotFound, match="not in the trash"):
@@ -49,7 +51,7 @@ def test_deleting_for_good_leaves_its_text_in_no_table(app):
     fields = dict.fromkeys(("id", "run_id"), "exampleco") | {"tags": ["exampleco"], "user_id": "bob"}
     memory = MemoryFactory(tenant=app, memory="Works at Exampleco", metadata={"name": "Exampleco"}, **fields)
     memory = correct(memory, memory="Left Exampleco", reason=Reason("wrong", note="Exampleco wrote in.", retract=True))
-    editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
+    edits.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
     trash.delete(COMMAND, memory.handle)
     assert len(tables_with("exampleco")) == 5
     trash.purge(COMMAND, memory.handle)
@@ -79,12 +81,12 @@ def test_the_trash_empties_after_each_apps_own_undo_window(app, other_app, monke
 def test_deleting_one_person_takes_all_their_pages_and_nobody_elses(app):
     add_many(app, limits.CHUNK + 48)
     bobs = add_many(app, 3, user_id="bob")
-    assert serving.delete_all(COMMAND, ALICE).count == limits.CHUNK + 48
+    assert agent_memories.delete_all(COMMAND, ALICE).count == limits.CHUNK + 48
     assert stored() == bobs
 
 
 def test_a_delete_with_no_scope_is_refused(app):
     memory = MemoryFactory(tenant=app)
     with pytest.raises(Invalid, match="whose"):
-        serving.delete_all(COMMAND, EVERYTHING)
+        agent_memories.delete_all(COMMAND, EVERYTHING)
     assert stored() == [memory]

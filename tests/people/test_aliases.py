@@ -1,10 +1,10 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.people import aliases, holds
+from memadmin.people import aliases, legal_holds
 from memadmin.people.directory import digest_of
 from memadmin.people.models import Person, person_digest
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.pages import url
 
@@ -105,7 +105,7 @@ def test_staff_see_what_would_be_joined_before_they_link_and_can_unlink(app, bot
 
 def test_an_alias_cannot_be_unlinked_out_of_a_hold(app, bot):
     link(bot, "alice", "tg:2")
-    holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert link(bot, "alice", status=409)["code"] == "held"
 

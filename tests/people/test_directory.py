@@ -2,11 +2,11 @@ import pytest
 
 from memadmin.core.access import COMMAND, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
-from memadmin.memories import trash
+from memadmin.memories.write import trash
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import tree
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 from tests.factories import MemoryFactory
 from tests.memories.helpers import as_role, correct
 

@@ -6,11 +6,11 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.memories import bulk, pruning, redaction, trash
-from memadmin.memories.finding import Query
 from memadmin.memories.models import Batch, Trashed
+from memadmin.memories.read.search import Query
+from memadmin.memories.write import bulk, expiry, redaction, trash
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.pages import url
 
@@ -62,7 +62,7 @@ def test_expiry_prunes_no_held_record(held, app):
     for user_id in ("alice", "bob"):
         MemoryFactory(tenant=app, user_id=user_id, namespace="notes", expires_at=1000)
 
-    assert pruning.prune_local() == 1
+    assert expiry.prune_local() == 1
     assert not Trashed.objects.exists()
 
 

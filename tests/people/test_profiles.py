@@ -1,10 +1,10 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.people import directory, holds
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
 from memadmin.tenants import tree
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.pages import url
 
@@ -18,7 +18,7 @@ def bot(app):
 
 
 def hold(app):
-    return holds.place_on_id(COMMAND, app, "lena", reference="CASE-1")
+    return legal_holds.place_on_id(COMMAND, app, "lena", reference="CASE-1")
 
 
 @pytest.mark.parametrize("path", [LENA, "/agent/v1/people/tg:1"])
@@ -29,7 +29,7 @@ def test_an_agent_cannot_wipe_or_replace_a_held_persons_details(app, bot, path, 
 
     assert bot.put(path, change, 409)["code"] == "held"
     assert bot.put(LENA, {}) == stored
-    holds.release(COMMAND, standing.pk)
+    legal_holds.release(COMMAND, standing.pk)
     assert bot.put(path, change) != stored
 
 

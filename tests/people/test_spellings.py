@@ -6,19 +6,19 @@ from itertools import permutations
 import pytest
 from django.core.management import CommandError
 
-from memadmin.agents import activity
 from memadmin.agents.models import Agent
+from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
+from memadmin.memories.write import trash
 from memadmin.people import aliases
 from memadmin.people.models import Person
 from memadmin.privacy.access import exports
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.memories.helpers import correct, stored, texts
 from tests.pages import url
-from tests.privacy.desk import steps as desk
+from tests.privacy.requests import steps as desk
 
 COMPOSED, DECOMPOSED, MIXED = "Vi\u1ec7t", "Vie\u0323\u0302t", "Vi\u00ea\u0323t"
 PAIRS = [(COMPOSED, DECOMPOSED), (DECOMPOSED, COMPOSED)]
@@ -164,7 +164,7 @@ def test_an_erasure_removes_and_stops_every_spelling(transactional_db, api, app,
     app.save()
     add(api, "Likes tea", user_id=DECOMPOSED)
     api.found("Any pets?", {"user_id": MIXED})
-    storing.flush()
+    storage.flush()
     activity.flush()
     assert Trace.objects.exists()
 

@@ -6,7 +6,7 @@ from django.apps import apps
 from django.db.models import F
 from django.utils import timezone
 
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 
 
@@ -28,6 +28,6 @@ def stored():
 def check_again(after=timedelta()):
     """Run the next round of the only erasure, and return it."""
     Erasure.objects.update(again_at=timezone.now(), created_at=F("created_at") - after)
-    starting.repeat_due()
-    starting.finish(erasure := Erasure.objects.get())
+    jobs.repeat_due()
+    jobs.finish(erasure := Erasure.objects.get())
     return erasure

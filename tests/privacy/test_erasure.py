@@ -5,19 +5,19 @@ from django.core.files.base import ContentFile
 from django.core.management import CommandError
 
 from memadmin.agents.extraction.models import SourceMessage
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, Invalid, NotFound
-from memadmin.memories import editing, redaction, trash
 from memadmin.memories.models import Redaction, Revision
-from memadmin.memories.reasons import Reason
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import upload_storage
+from memadmin.memories.write import edits, redaction, trash
+from memadmin.memories.write.reasons import Reason
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import cleaning, finding, starting
+from memadmin.privacy.erasure import cleanup, jobs, targets
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.tenants.reach import access_for
-from tests.agents.calling import Caller
+from memadmin.tenants.permissions import access_for
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.privacy.conftest import check_again, stored
 
@@ -27,17 +27,17 @@ OLD = "2020-01-01T00:00:00Z"
 
 def corrected(memory, text, note=""):
     why = Reason("wrong", note=note)
-    return editing.correct(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
+    return edits.correct(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
 
 
 def start(tenant, user_id="alice", **options):
-    return starting.erase(COMMAND, tenant, finding.people_with(COMMAND, tenant, user_id), **options)
+    return jobs.erase(COMMAND, tenant, targets.people_with(COMMAND, tenant, user_id), **options)
 
 
 def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_app, erase):
     bot = Caller(app, user_id="alice")
     memory = corrected(MemoryFactory(tenant=app, memory="Works at Exampleco"), "Left Exampleco", note="Exampleco rang")
-    editing.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
+    edits.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
     trash.delete(COMMAND, MemoryFactory(tenant=app, memory="Exampleco, trashed", tags=["Exampleco"]).handle)
     MemoryFactory(tenant=app, namespace="notes", content={"at": "Exampleco"}, expires_at=1000)
     MemoryFactory(tenant=app, user_id=None, agent_id="bot", subject="alice", memory="Heard of Exampleco")
@@ -93,17 +93,17 @@ def test_only_privacy_staff_erase_and_only_in_their_tenant(app, other_app):
     people = list(Person.objects.all())
 
     with pytest.raises(Forbidden):
-        starting.erase(access_for(StaffFactory(role="support", tenant=app)), app, people)
+        jobs.erase(access_for(StaffFactory(role="support", tenant=app)), app, people)
     with pytest.raises(NotFound):
-        starting.erase(access_for(StaffFactory(role="privacy", tenant=other_app)), other_app, people)
+        jobs.erase(access_for(StaffFactory(role="privacy", tenant=other_app)), other_app, people)
 
 
 def test_a_changed_receipt_fails_its_signature(app, erase):
     receipt = erase("alice", "--allow-unknown")
 
-    assert signing.verify("receipt", receipt)["public_key"] == signing.public_key()
+    assert signatures.verify("receipt", receipt)["public_key"] == signatures.public_key()
     with pytest.raises(Invalid, match="changed"):
-        signing.verify("receipt", receipt | {"tenant": "rival"})
+        signatures.verify("receipt", receipt | {"tenant": "rival"})
 
 
 def test_old_and_undated_data_stays_out_and_new_memories_come_in(app, other_project, erase, run, tmp_path):
@@ -143,37 +143,37 @@ def test_their_writes_wait_while_they_are_erased_so_none_is_acknowledged_and_los
     response = bot.send("POST", "/v3/memories/add/", {"messages": "New", "user_id": "alice"})
     assert (response.status_code, response["Retry-After"]) == (503, "5")
     bot.add("Bob's", user_id="bob")
-    starting.finish(erasure)
+    jobs.finish(erasure)
     assert bot.everything() == ["Bob's"]
 
 
 def test_it_goes_on_after_a_kill_and_counts_each_memory_once(app):
-    editing.add(COMMAND, app, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(450)])
+    edits.add(COMMAND, app, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(450)])
     next(start(app).steps())  # And no further.
 
-    receipt = starting.finish(Erasure.objects.get()).document
+    receipt = jobs.finish(Erasure.objects.get()).document
 
     assert (receipt["verified"], receipt["stores"][0]["removed"]) == (True, 450)
 
 
 def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
     scrubs = []
-    monkeypatch.setattr(cleaning, "scrub", lambda tables: not scrubs.append(tables))
+    monkeypatch.setattr(cleanup, "scrub", lambda tables: not scrubs.append(tables))
     for user_id in "abc":
         MemoryFactory(tenant=app, user_id=user_id)
     erasures = [start(app, user_id) for user_id in "abc"]
     for erasure in erasures:
         erasure.run()
 
-    assert [starting.finish(erasure).verified for erasure in erasures] == [True] * 3
+    assert [jobs.finish(erasure).verified for erasure in erasures] == [True] * 3
     assert len(scrubs) == 1
 
 
 def test_files_that_could_not_be_cleaned_are_not_called_clean(app, monkeypatch):
     MemoryFactory(tenant=app)
     with monkeypatch.context() as patch:
-        patch.setattr(cleaning, "scrub", lambda tables: False)
-        first = starting.finish(start(app)).document
+        patch.setattr(cleanup, "scrub", lambda tables: False)
+        first = jobs.finish(start(app)).document
 
     assert (first["verified"], first["files"]["status"]) == (False, "not_clean")
     second = check_again().receipt.document
@@ -189,13 +189,13 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
     MemoryFactory(**said, memory="Likes quokkas")
 
-    found = finding.mentions(COMMAND, app, ["zoë quokka"], apart=finding.people_with(COMMAND, app, "alice"))
+    found = targets.mentions(COMMAND, app, ["zoë quokka"], apart=targets.people_with(COMMAND, app, "alice"))
     assert {each.shown.memory.handle: (each.in_trash, each.in_history) for each in found} == {
         **{live.handle: (False, False), doomed.handle: (False, False)},
         **{past.handle: (False, True), trashed.handle: (True, False)},
     }
-    mentions = starting.Mentions(["zoë quokka"], [doomed.handle], [live.handle, past.handle, trashed.handle])
-    receipt = starting.finish(start(app, mentions=mentions)).document
+    mentions = jobs.Mentions(["zoë quokka"], [doomed.handle], [live.handle, past.handle, trashed.handle])
+    receipt = jobs.finish(start(app, mentions=mentions)).document
 
     assert receipt["mentions"] == {"deleted": 1, "redacted": 3, "status": "clean"}
     assert Caller(app).everything() == ["Likes quokkas", "Single", "Works with [redacted]"]
@@ -220,7 +220,7 @@ def test_a_mention_is_found_however_the_database_spells_it(app, other_app, term,
     memory = MemoryFactory(tenant=app, **fields)
     MemoryFactory(tenant=other_app, **fields)
     MemoryFactory(tenant=app, memory="Likes a banana", metadata={"café": "line\nbreak"})
-    assert [each.shown.memory.handle for each in finding.mentions(COMMAND, app, [term], apart=[])] == [memory.handle]
+    assert [each.shown.memory.handle for each in targets.mentions(COMMAND, app, [term], apart=[])] == [memory.handle]
 
 
 def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
@@ -229,7 +229,7 @@ def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
     SourceMessage.objects.create(**said).facts.set(Revision.objects.all())
     SourceMessage.objects.create(**said)  # No fact came of this one.
 
-    [found] = finding.mentions(COMMAND, app, ["zoë"], apart=[])
+    [found] = targets.mentions(COMMAND, app, ["zoë"], apart=[])
 
     assert (found.shown.memory.handle, found.in_history) == (fact.handle, True)
 
@@ -247,5 +247,5 @@ def test_a_whole_tenant_can_be_erased(app, other_app):
     trash.delete(COMMAND, MemoryFactory(tenant=app, memory="A quokka", user_id=None, agent_id="bot").handle)
     MemoryFactory(tenant=other_app, memory="Stays", user_id="bob")
 
-    assert starting.finish(starting.erase_everyone(COMMAND, app)).verified
+    assert jobs.finish(jobs.erase_everyone(COMMAND, app)).verified
     assert [word in stored().lower() for word in ("quokka", "alice", "stays")] == [False, False, True]

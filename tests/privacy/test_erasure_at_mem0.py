@@ -6,11 +6,11 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
 from memadmin.memories.models import Trashed
-from memadmin.privacy.erasure import removing, starting
+from memadmin.memories.write import trash
+from memadmin.privacy.erasure import jobs, removal
 from memadmin.privacy.erasure.models import Erasure
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.privacy.conftest import check_again, stored
@@ -70,7 +70,7 @@ def test_a_store_that_could_not_be_read_is_never_clean(app, project, mem0, conne
 def test_a_late_write_goes_a_new_memory_stays_and_then_the_ids_are_dropped(
     app, project, platform, connect, erase, monkeypatch
 ):
-    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    monkeypatch.setattr(removal, "IN_FLIGHT", timedelta())
     connect(project, platform)
     bot = Caller(app)
     platform.hold()
@@ -97,7 +97,7 @@ def test_nothing_dated_after_the_first_15_minutes_is_destroyed(app, project, mem
     mem0.seed("Old", user_id="alice", app_id="web")
     erasure = start(app)
     if first_round_ran:
-        starting.finish(erasure)
+        jobs.finish(erasure)
     with later(minutes=14, seconds=30):
         mem0.seed("Late", user_id="alice", app_id="web")
     with later(minutes=16):

@@ -5,12 +5,13 @@ import pytest
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
-from memadmin.memories import redaction, subjects
+from memadmin.memories import people_index
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import redaction
 from memadmin.people import discovery
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import starting
-from memadmin.site.partners import deleting
+from memadmin.privacy.erasure import jobs
+from memadmin.site.tenant_admin import deletion
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.pages import url
@@ -23,7 +24,7 @@ DETAILS = {"name": "Ms Quokka", "email": "quokka@example.com"}
 
 @pytest.fixture(autouse=True)
 def _details_in_metadata(project):
-    subjects.configure(COMMAND, project, {"name_key": "name", "email_key": "email"}).run()
+    people_index.configure(COMMAND, project, {"name_key": "name", "email_key": "email"}).run()
 
 
 def traces():
@@ -34,10 +35,10 @@ def traces():
 def test_a_scan_beside_an_erasure_brings_nobody_back(app, whole_tenant):
     MemoryFactory(tenant=app, metadata=DETAILS)
     MemoryFactory(tenant=app.project, user_id="bob", metadata={"nick": "Bobby"})
-    scan = subjects.configure(COMMAND, app.project, {"name_key": "nick"})
+    scan = people_index.configure(COMMAND, app.project, {"name_key": "nick"})
 
     def erase():
-        return starting.finish(deleting.delete(COMMAND, app, typed=app.name) if whole_tenant else start(app))
+        return jobs.finish(deletion.delete(COMMAND, app, typed=app.name) if whole_tenant else start(app))
 
     with barrier(LocalStore, "page", erase) as race:
         scan.run()
@@ -47,7 +48,7 @@ def test_a_scan_beside_an_erasure_brings_nobody_back(app, whole_tenant):
 
 def test_a_scan_beside_a_redaction_does_not_bring_the_address_back(app):
     memory = MemoryFactory(tenant=app, metadata=DETAILS)
-    scan = subjects.configure(COMMAND, app, {"name_key": "nick"})
+    scan = people_index.configure(COMMAND, app, {"name_key": "nick"})
 
     with barrier(LocalStore, "page", lambda: redaction.redact(COMMAND, memory.handle, [DETAILS["email"]])):
         scan.run()
@@ -55,12 +56,12 @@ def test_a_scan_beside_a_redaction_does_not_bring_the_address_back(app):
     assert DETAILS["email"] not in stored()
 
 
-@pytest.mark.parametrize("read", [subjects.glance, lambda stores: subjects.look_up(stores, "alice")])
+@pytest.mark.parametrize("read", [people_index.glance, lambda stores: people_index.look_up(stores, "alice")])
 def test_a_look_at_mem0_beside_an_erasure_brings_nobody_back(app, project, mem0, connect, read):
     connect(project, mem0)
     mem0.seed("Likes tea", user_id="alice", app_id="web", metadata=DETAILS)
 
-    with barrier(RemoteStore, "page", lambda: starting.finish(start(app))):
+    with barrier(RemoteStore, "page", lambda: jobs.finish(start(app))):
         read(Stores(COMMAND))
 
     assert traces() == []
@@ -70,7 +71,7 @@ def test_a_page_over_mem0_beside_an_erasure_brings_nobody_back(app, project, pla
     connect(project, platform)
     platform.seed("Likes tea", user_id="alice", app_id="web", metadata=DETAILS)
 
-    with barrier(discovery, "notice", lambda: starting.finish(start(app)), before=True):
+    with barrier(discovery, "notice", lambda: jobs.finish(start(app)), before=True):
         support.get(url("memories"))
 
     assert traces() == []
@@ -79,9 +80,9 @@ def test_a_page_over_mem0_beside_an_erasure_brings_nobody_back(app, project, pla
 def test_someone_who_came_back_straight_to_mem0_is_listed(app, project, platform, connect):
     connect(project, platform)
     platform.seed("Old", user_id="alice", app_id="web")
-    starting.finish(start(app))
+    jobs.finish(start(app))
     platform.seed("New", user_id="alice", app_id="web", metadata={"name": "Alice"})
 
-    subjects.glance(Stores(COMMAND))
+    people_index.glance(Stores(COMMAND))
 
     assert Person.objects.get().name == "Alice"

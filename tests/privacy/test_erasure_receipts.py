@@ -6,17 +6,17 @@ import uuid
 import pytest
 from django.db import connection
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import directory
 from memadmin.people.models import Marker, Person
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from tests.factories import MemoryFactory
 from tests.pages import url
 from tests.privacy.conftest import check_again
-from tests.privacy.desk.steps import started
+from tests.privacy.requests.steps import started
 from tests.privacy.test_erasure import start
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -28,16 +28,16 @@ def nobody(app):
 
 def test_erasing_nobody_is_refused_unless_it_is_chosen(app):
     with pytest.raises(Conflict) as refusal:
-        starting.erase(COMMAND, app, nobody(app))
+        jobs.erase(COMMAND, app, nobody(app))
 
     assert refusal.value.code == "unknown_person"
     assert [model.objects.count() for model in (Erasure, Marker, Person)] == [0, 0, 0]
 
 
 def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tmp_path):
-    receipt = starting.finish(starting.erase(COMMAND, app, nobody(app), allow_unknown=True))
+    receipt = jobs.finish(jobs.erase(COMMAND, app, nobody(app), allow_unknown=True))
 
-    assert signing.verify("receipt", receipt.document)["nobody_held"] is True
+    assert signatures.verify("receipt", receipt.document)["nobody_held"] is True
     assert {row["removed"] for row in receipt.document["other_data"]} == {0}
     officer = sign_in("privacy", app)
     for page in (officer.get(url("receipt", receipt.pk)).text, officer.get(url("receipts")).text):
@@ -49,9 +49,9 @@ def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tm
 def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app, sign_in):
     MemoryFactory(tenant=app)
     request = started(app)
-    request.erasure = starting.erase(COMMAND, app, nobody(app), allow_unknown=True)
+    request.erasure = jobs.erase(COMMAND, app, nobody(app), allow_unknown=True)
     request.save()
-    starting.finish(request.erasure)
+    jobs.finish(request.erasure)
 
     page = sign_in("privacy", app).get(url("request", request.pk)).text
 
@@ -60,7 +60,7 @@ def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app,
 
 def test_a_receipt_without_the_newer_fields_still_shows_as_verified(app, sign_in):
     MemoryFactory(tenant=app)
-    receipt = starting.finish(start(app))
+    receipt = jobs.finish(start(app))
     assert receipt.document.pop("nobody_held") is False
     del receipt.document["bucket"], receipt.document["mem0_entities"]
     receipt.save()
@@ -84,7 +84,7 @@ def as_another_role():
 def test_tables_that_postgresql_passed_by_are_not_called_clean(app, as_another_role):
     MemoryFactory(tenant=app)
 
-    first = starting.finish(start(app))
+    first = jobs.finish(start(app))
 
     assert (first.verified, first.document["files"]["status"]) == (False, "not_clean")
     assert "local_row" in first.document["files"]["fault"]

@@ -11,18 +11,20 @@ from memadmin.backends.remote.server import Server
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories import editing, settlement, subjects, trash
+from memadmin.memories import people_index
 from memadmin.memories.models import Feedback, Revision, Trashed
+from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
-from memadmin.people import aliases, directory, holds
+from memadmin.memories.write import edits, trash
+from memadmin.people import aliases, directory, legal_holds
 from memadmin.people.models import Hold, Person
-from memadmin.privacy.erasure import finding, removing, starting
-from tests.agents.calling import Caller
+from memadmin.privacy.erasure import jobs, removal, targets
+from tests.api.caller import Caller
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.pages import url
 from tests.privacy.conftest import check_again, stored
-from tests.privacy.desk.steps import act, fresh, planned, started
+from tests.privacy.requests.steps import act, fresh, planned, started
 from tests.privacy.test_erasure import start
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -30,29 +32,29 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture(autouse=True)
 def _names_in_metadata(project):
-    subjects.configure(COMMAND, project, {"name_key": "name"}).run()
+    people_index.configure(COMMAND, project, {"name_key": "name"}).run()
 
 
 def hold(user_id="alice"):
-    return holds.place_on_person(COMMAND, Person.objects.get(user_id=user_id).digest, reference="CASE-1")
+    return legal_holds.place_on_person(COMMAND, Person.objects.get(user_id=user_id).digest, reference="CASE-1")
 
 
 def release():
     for pk in Hold.objects.values_list("pk", flat=True):
-        holds.release(COMMAND, pk)
+        legal_holds.release(COMMAND, pk)
 
 
 def stopped_by_hold(erasure):
     with pytest.raises(Conflict, match="so it waits"):
-        starting.finish(erasure)
+        jobs.finish(erasure)
     return erasure
 
 
 def resumed(erasure):
     release()
-    starting.repeat_due()
+    jobs.repeat_due()
     erasure.refresh_from_db()
-    return starting.finish(erasure)
+    return jobs.finish(erasure)
 
 
 def say(bot, text, user_id="alice", **fields):
@@ -102,16 +104,16 @@ def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, c
     bot = Caller(app)
     say(bot, "Knows Zoë", "bob")
     handle = Revision.objects.get().handle
-    erasure = starting.erase(
+    erasure = jobs.erase(
         COMMAND,
         app,
         [directory.draft(app.project.pk, "web", "zoe")],
-        mentions=starting.Mentions(["zoë"], **{choice: [handle]}),
+        mentions=jobs.Mentions(["zoë"], **{choice: [handle]}),
         allow_unknown=True,
     )
 
     with barrier(trash, "live_or_trashed", lambda: hold("bob")):
-        receipt = starting.finish(erasure)
+        receipt = jobs.finish(erasure)
 
     assert bot.everything() == ["Knows Zoë"]
     assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
@@ -124,10 +126,10 @@ def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, c
 def test_a_hold_between_the_check_and_the_deletion_of_a_mention_wins(app):
     MemoryFactory(tenant=app)
     mention = MemoryFactory(tenant=app, user_id="bob", memory="Knows Zoë")
-    erasure = start(app, mentions=starting.Mentions(["zoë"], [mention.handle]))
+    erasure = start(app, mentions=jobs.Mentions(["zoë"], [mention.handle]))
 
     with barrier(LocalStore, "stage", lambda: hold("bob"), call=2):
-        receipt = starting.finish(erasure)
+        receipt = jobs.finish(erasure)
 
     assert (Caller(app).everything(), receipt.document["mentions"]["status"]) == (["Knows Zoë"], "held")
 
@@ -152,7 +154,7 @@ def test_a_mention_that_was_held_all_along_is_not_clean_until_the_release(app, s
     request = plan_with_a_held_mention(officer, app, **choices)
 
     assert not act(officer, request, "run", confirm="alice")
-    receipt = starting.finish(fresh(request).erasure)
+    receipt = jobs.finish(fresh(request).erasure)
 
     assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
     assert "legal_hold" in [limit["code"] for limit in receipt.document["not_reached"]]
@@ -180,7 +182,7 @@ def test_a_held_persons_trace_that_mentions_them_is_cleaned_after_the_release(ap
     Caller(app).found("Where is Zoë?", {"user_id": "bob"})
     hold("bob")
 
-    receipt = starting.finish(start(app, mentions=starting.Mentions(["zoë"])))
+    receipt = jobs.finish(start(app, mentions=jobs.Mentions(["zoë"])))
 
     assert (receipt.only_held, receipt.document["mentions"]["held"]) == (True, 1)
     assert (check_again().receipt, "Zoë" in stored()) == (receipt, True)
@@ -197,7 +199,7 @@ def test_the_receipt_says_when_a_hold_keeps_a_question_that_may_be_theirs(app, f
     Caller(app).found("Any tea left?", filters)
     hold("bob")
 
-    receipt = starting.finish(start(app))
+    receipt = jobs.finish(start(app))
 
     assert "Any tea left?" in stored()
     assert ("held_questions" in [limit["code"] for limit in receipt.document["not_reached"]]) == is_said
@@ -217,7 +219,7 @@ def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, sto
     bot.post("/v1/feedback/", {"memory_id": rated, "feedback": "POSITIVE"})
     bot.delete(f"/v1/memories/{say(bot, 'New, and trashed')}/")
     bot.put("/agent/v1/people/alice", {"email": "new@example.com"})
-    starting.repeat_due()
+    jobs.repeat_due()
     erasure.refresh_from_db()
     assert erasure.waiting
     assert "Old quokka" in bot.everything()
@@ -257,7 +259,7 @@ def test_a_hold_that_came_and_went_before_the_worker_looked_loses_no_write(app):
         SourceMessage.objects.create(**said, text=text).facts.set([revision])
     release()
 
-    assert starting.finish(erasure).verified
+    assert jobs.finish(erasure).verified
     assert (bot.everything(), SourceMessage.objects.get().text) == (["New"], "Said since")
 
 
@@ -265,7 +267,7 @@ def test_an_older_hold_on_the_id_that_a_restore_brought_back_loses_no_write(app)
     bot = Caller(app)
     say(bot, "Old")
     erasure = start(app)
-    holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
     Hold.objects.update(placed_at=erasure.created_at - timedelta(days=1), people=[])
     say(bot, "New")
 
@@ -276,7 +278,7 @@ def test_an_older_hold_on_the_id_that_a_restore_brought_back_loses_no_write(app)
 def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_new(
     app, project, platform, connect, monkeypatch
 ):
-    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    monkeypatch.setattr(removal, "IN_FLIGHT", timedelta())
     connect(project, platform)
     bot = Caller(app)
     say(bot, "Old")
@@ -285,7 +287,7 @@ def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_ne
     erasure = start(app)
     hold()
     platform.release()
-    settlement.settle_due()
+    reconciliation.settle_due()
 
     assert resumed(stopped_by_hold(erasure)).verified
     assert platform.texts() == []
@@ -304,11 +306,11 @@ def test_the_request_says_that_it_waits(app, sign_in):
 
 
 def test_a_hold_keeps_a_late_write_and_the_receipt_says_so(app, project, platform, connect, monkeypatch):
-    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    monkeypatch.setattr(removal, "IN_FLIGHT", timedelta())
     connect(project, platform)
     bot = Caller(app)
     say(bot, "Old")
-    starting.finish(start(app))
+    jobs.finish(start(app))
     platform.seed("Late", user_id="alice", app_id="web")
     say(bot, "New")
     hold()
@@ -323,9 +325,9 @@ def test_their_writes_wait_until_the_last_of_two_erasures_has_ended(app):
     say(bot, "Old")
     first, second = start(app), start(app)
 
-    starting.finish(second)
+    jobs.finish(second)
     bot.post("/v3/memories/add/", {"messages": "New", "user_id": "alice"}, 503)
-    starting.finish(first)
+    jobs.finish(first)
     say(bot, "New")
 
 
@@ -350,7 +352,7 @@ def test_someone_who_became_anothers_alias_since_they_were_chosen_is_not_erased_
     bob = Person.objects.get(user_id="bob").digest
 
     with (
-        barrier(finding, "clean_terms", lambda: aliases.link(COMMAND, bob, "alice")),
+        barrier(targets, "clean_terms", lambda: aliases.link(COMMAND, bob, "alice")),
         pytest.raises(Conflict, match="linked or unlinked"),
     ):
         start(app)
@@ -374,16 +376,16 @@ def test_a_new_metadata_key_leaves_a_held_persons_name(app):
         MemoryFactory(tenant=app, user_id=user_id, metadata={"name": user_id.title()})
     hold()
 
-    subjects.configure(COMMAND, app, {"name_key": "nick"}).run()
+    people_index.configure(COMMAND, app, {"name_key": "nick"}).run()
 
     assert dict(Person.objects.values_list("user_id", "found_name")) == {"alice": "Alice", "bob": ""}
 
 
 def test_forgetting_a_memory_leaves_a_held_persons_name(app):
-    [outcome] = editing.add(COMMAND, app, [{"memory": "Hi", "user_id": "alice", "metadata": {"name": "Alice"}}])
+    [outcome] = edits.add(COMMAND, app, [{"memory": "Hi", "user_id": "alice", "metadata": {"name": "Alice"}}])
     trash.delete(COMMAND, outcome.memory.handle)
     hold()
 
-    subjects.forget(Stores(COMMAND), [outcome.memory])
+    people_index.forget(Stores(COMMAND), [outcome.memory])
 
     assert Person.objects.get().name == "Alice"

@@ -1,12 +1,15 @@
 from django.apps import apps
 from django.conf import settings
 
-from memadmin.people import holdings
+from memadmin.people import data_registry
 
 
 def test_every_table_and_file_store_says_how_erasure_treats_it():
     """A new one needs a line in its package's `personal` module."""
-    declared = [*holdings.otherwise(), *(store for holding in holdings.everything() for store in holding.stores)]
+    declared = [
+        *data_registry.otherwise(),
+        *(store for holding in data_registry.everything() for store in holding.stores),
+    ]
 
     assert set(declared) == {*apps.get_models(include_auto_created=True), *settings.STORAGES}
     assert len(declared) == len(set(declared))

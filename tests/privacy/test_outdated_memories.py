@@ -8,13 +8,13 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.surveys import schedule
-from memadmin.memories import trash
 from memadmin.memories.models import Trashed
-from memadmin.memories.transfer import exporting
-from memadmin.people import holds
+from memadmin.memories.transfer import exports
+from memadmin.memories.write import trash
+from memadmin.people import legal_holds
 from memadmin.privacy.retention import rules
 from memadmin.privacy.retention.models import RetentionRun
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.insights.review.steps import decide
 from tests.worker import run_queued
 
@@ -28,7 +28,7 @@ def outdated(app, project, platform, connect):
         for state in ("superseded", "merged"):
             fields = {"created_at": old, "lifecycle_state": state, "replaced_by": new["id"]}
             platform.seed(f"{name} is {state}", user_id=name, app_id="web", **fields)
-    holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
     return platform
 
 
@@ -63,5 +63,5 @@ def test_review_finds_a_card_number_in_one_and_redacts_it(app, project, platform
 
     decide(sign_in(), "redact")
 
-    [row] = exporting.rows(COMMAND.within(project.parts))
+    [row] = exports.rows(COMMAND.within(project.parts))
     assert ("4242" in row["memory"], row["lifecycle_state"]) == (False, state)

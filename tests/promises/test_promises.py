@@ -19,32 +19,32 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from memadmin.agents import activity
-from memadmin.agents.keys import find_key
+from memadmin.agents.keys.api_keys import find_key
+from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.insights.review import following, queue
+from memadmin.insights.review import change_feed, queue
 from memadmin.insights.undo import rollbacks
-from memadmin.memories import trash
 from memadmin.memories.models import Trashed
-from memadmin.memories.traces import recording
-from memadmin.people import aliases, holds
+from memadmin.memories.traces import recorder
+from memadmin.memories.write import trash
+from memadmin.people import aliases, legal_holds
 from memadmin.people.models import Person, person_digest
 from memadmin.privacy.access.models import export_storage
-from memadmin.privacy.desk import fulfilling, intake, planning
-from memadmin.privacy.desk.models import Request, today
-from memadmin.privacy.erasure import starting
-from memadmin.privacy.retention import rules, running
-from memadmin.site.partners import deleting
+from memadmin.privacy.erasure import jobs
+from memadmin.privacy.requests import fulfilment, intake, plans
+from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.retention import rules, runs
+from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
-from memadmin.tenants.reach import access_for, get_tenant
-from tests.agents.calling import Caller, texts
+from memadmin.tenants.permissions import access_for, get_tenant
+from tests.api.caller import Caller, texts
 from tests.factories import StaffFactory, TenantFactory
 from tests.memories.helpers import stored
 from tests.pages import url
 from tests.privacy.conftest import stored as every_table
 from tests.promises.model import LIVE, TRASHED, Ask, Fact, Id, Model, Words
-from tests.site.partners.steps import work_off
+from tests.site.tenant_admin.steps import work_off
 
 APPS = ("web", "kiosk")
 IDS = [Id("web", "zoe"), Id("kiosk", "zoe"), Id("web", "pat"), Id("web", "tg:42"), Id("kiosk", "lena")]
@@ -74,7 +74,7 @@ class Promises(RuleBasedStateMachine):
         call_command("flush", interactive=False, verbosity=0)
         cache.clear()
         activity.buffer.drain()
-        recording.buffer.drain()
+        recorder.buffer.drain()
         self.model, self.fake, self.checked_gone, self.keys = Model(), fake, set(), {}
         self.project = TenantFactory(path="acme/bot")
         if fake:
@@ -128,7 +128,7 @@ class Promises(RuleBasedStateMachine):
         return texts(self.keys[who.app].post("/agent/v1/actions/MEM0_SEARCH_MEMORIES", message)["data"]["response"])
 
     def open_cases(self, kind):
-        while following.follow():
+        while change_feed.follow():
             pass
         return [entry.case for entry in queue.page(COMMAND, kind=kind).entries]
 
@@ -286,14 +286,14 @@ class Promises(RuleBasedStateMachine):
     @rule(who=anyone)
     def place_a_hold(self, who):
         if self.is_listed(who):
-            holds.place_on_person(self.access, self.digest(who), reference="CASE-1")
+            legal_holds.place_on_person(self.access, self.digest(who), reference="CASE-1")
             self.model.holds.add(self.model.main(who))
 
     @precondition(lambda self: self.model.holds)
     @rule(number=choice)
     def release_a_hold(self, number):
         who = pick(sorted(self.model.holds), number)
-        holds.release(self.access, holds.standing().get(digest=self.digest(who)).pk)
+        legal_holds.release(self.access, legal_holds.standing().get(digest=self.digest(who)).pk)
         self.model.holds.remove(who)
 
     @rule(who=anyone, by_address=st.booleans())
@@ -322,7 +322,7 @@ class Promises(RuleBasedStateMachine):
         fields = {"kind": kind, "law": "gdpr", "received_on": today(), "note": note}
         request = intake.raise_request(self.access, self.project, who.user_id, **fields)
         intake.verify(self.access, request.pk)
-        planning.choose(self.access, request.pk, [self.digest(main)])
+        plans.choose(self.access, request.pk, [self.digest(main)])
         self.model.words.append(Words(main, "note", note))
         self.model.asks.append(Ask(request.pk, kind, self.model.family(who)))
 
@@ -340,12 +340,12 @@ class Promises(RuleBasedStateMachine):
         if not ticked or (ask.kind == "erasure" and any(map(self.model.is_held, ids))):
             intake.deny(self.access, ask.pk, reason="withdrawn")
             return
-        planning.choose(self.access, ask.pk, [person.digest for person in ticked])
+        plans.choose(self.access, ask.pk, [person.digest for person in ticked])
         request = Request.objects.get(pk=ask.pk)
-        fulfilling.carry_out(self.access, ask.pk, seen=planning.fingerprint(request), typed=request.confirmation)
+        fulfilment.carry_out(self.access, ask.pk, seen=plans.fingerprint(request), typed=request.confirmation)
         request.refresh_from_db()
         if ask.kind == "erasure":
-            assert starting.finish(request.erasure).verified
+            assert jobs.finish(request.erasure).verified
             self.model.erase(ids)
             return
         request.exports.get().run()
@@ -353,13 +353,13 @@ class Promises(RuleBasedStateMachine):
         own = self.model.marks_of(ids)
         assert [mark for mark in self.model.kept - own if mark in export] == [], "An export holds another's words."
         assert all(fact.text in export for fact in self.model.facts_of(ids)), "An export lacks a memory."
-        fulfilling.close(self.access, ask.pk)
+        fulfilment.close(self.access, ask.pk)
 
     # Time, and operators
 
     @rule()
     def apply_retention(self):
-        running.start(self.access, self.rule.pk).run()
+        runs.start(self.access, self.rule.pk).run()
         for fact in self.model.facts:
             if fact.passing and not self.model.is_held(fact.owner):
                 fact.state = TRASHED
@@ -382,7 +382,7 @@ class Promises(RuleBasedStateMachine):
     def delete_an_app_and_reuse_its_slug(self, app):
         tenant, ids = self.tenant(app), {who for who in IDS if who.app == app}
         with refused(ids & self.model.holds):
-            deleting.delete(self.access, tenant, typed=tenant.name)
+            deletion.delete(self.access, tenant, typed=tenant.name)
             assert work_off(tenant).verified
             for words in [words for words in self.model.words if words.owner in ids and words.kind == "note"]:
                 self.model.stop_following(words.mark)  # The request is the project's.

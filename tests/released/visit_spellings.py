@@ -16,15 +16,15 @@ from django.test.utils import setup_test_environment  # noqa: E402
 
 from memadmin.audit import readers  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.memories import trash  # noqa: E402
 from memadmin.memories.models import Trashed  # noqa: E402
 from memadmin.memories.traces.models import Trace  # noqa: E402
-from memadmin.people import holds  # noqa: E402
+from memadmin.memories.write import trash  # noqa: E402
+from memadmin.people import legal_holds  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
-from memadmin.privacy.desk import planning, stopping  # noqa: E402
-from memadmin.privacy.desk.models import Request  # noqa: E402
-from memadmin.privacy.erasure import starting  # noqa: E402
+from memadmin.privacy.erasure import jobs  # noqa: E402
 from memadmin.privacy.erasure.models import Erasure  # noqa: E402
+from memadmin.privacy.requests import opt_outs, plans  # noqa: E402
+from memadmin.privacy.requests.models import Request  # noqa: E402
 from memadmin.tenants.models import Tenant  # noqa: E402
 from tests.memories.helpers import stored, texts  # noqa: E402
 
@@ -54,20 +54,20 @@ def visit():
     seen["listed"] = sorted(memory["memory"] for memory in call("/v2/memories/", user_id="José"))
     seen["repeated"] = [add("Runs a café", user_id="José"), add("Opens at ten", agent_id="Hélène")]
     seen["retracted"] = add("Lives in Austin", user_id="José")
-    seen["planned"] = len(planning.covered(COMMAND, Request.objects.get()))
+    seen["planned"] = len(plans.covered(COMMAND, Request.objects.get()))
 
     matches, reads = readers.look_up(COMMAND, "Zoë", limit=10)
     seen["who_saw"] = [[match.erased for match in matches], any(read.actor.startswith("key:") for read in reads)]
     seen["stopped"] = add("Has a cat", user_id="Zoë")
-    stopping.lift(COMMAND, web, "Zoë")
+    opt_outs.lift(COMMAND, web, "Zoë")
     seen["lifted"] = add("Has a cat", user_id="Zoë")
 
     add("Rows a boat", user_id="Chloé")
-    seen["held"] = sorted(set(texts()) - {memory.text for memory in holds.free(stored())})
+    seen["held"] = sorted(set(texts()) - {memory.text for memory in legal_holds.free(stored())})
     for user_id, reference in (("Chloé", "CASE-2"), ("Inés", "CASE-3")):
         run("hold", "release", web.path, "--user", user_id, "--reference", reference)
-    starting.repeat_due()
-    seen["verified"] = starting.finish(Erasure.objects.get(rounds=0)).verified
+    jobs.repeat_due()
+    seen["verified"] = jobs.finish(Erasure.objects.get(rounds=0)).verified
 
     for user_id in ("José", "Óscar"):
         run("erase", web.path, "--user", user_id, "--yes")

@@ -2,16 +2,16 @@
 
 import pytest
 
-from memadmin.agents import activity
+from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.jobs import resume_stalled
 from memadmin.insights.surveys import schedule
 from memadmin.memories.models import PeopleScan
-from memadmin.people import directory, discovery, holds
+from memadmin.people import directory, discovery, legal_holds
 from memadmin.people.models import Person
-from memadmin.site import connecting
+from memadmin.site import backend_change
 from memadmin.tenants.connections import LOCAL, Wanted
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.pages import url
@@ -19,7 +19,9 @@ from tests.worker import Worker, run_queued
 
 
 def move(project, fake):
-    connecting.connect(COMMAND, project, Wanted(fake.kind, fake.url, fake.key, trusted=True) if fake else Wanted(LOCAL))
+    backend_change.connect(
+        COMMAND, project, Wanted(fake.kind, fake.url, fake.key, trusted=True) if fake else Wanted(LOCAL)
+    )
 
 
 def listed():
@@ -50,7 +52,7 @@ def test_people_of_whom_memadmin_keeps_something_stay_findable(app, project, pla
     move(project, platform)
     run_queued()
     Caller(app).add("Likes jam", user_id="writer", infer=False)
-    holds.place_on_id(COMMAND, app, "held", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "held", reference="CASE-1")
     directory.describe(COMMAND, Person.objects.get(user_id="named").digest, name="Nan", email="")
     Caller(app).post("/v3/memories/search/", {"query": "tea", "filters": {"user_id": "reader"}})
     activity.flush()

@@ -8,14 +8,14 @@ import pytest
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.core.address import remember_address
+from memadmin.core.base_url import remember_address
 from memadmin.core.errors import Conflict
 from memadmin.insights.review.models import Item
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
-from memadmin.site.demo import bad_run, content, folder, review, seeding
+from memadmin.site.demo import bad_run, content, folder, review, seed
 from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
@@ -35,7 +35,7 @@ main()
 
 
 def test_the_demo_is_varied_and_was_written_through_the_services(db):
-    seeding.seed()
+    seed.seed()
     memories, now = [to_memory(row) for row in StoredMemory.objects.all()], timezone.now()
     written = [
         entry for app in content.read("installation")["apps"] for e in content.entries(app["file"]) for entry in e
@@ -76,7 +76,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     assert not any(chains.verify(chain.name).fault for chain in Chain.objects.all())
 
     events = Event.objects.count()
-    seeding.seed()
+    seed.seed()
     assert Event.objects.count() == events
 
 

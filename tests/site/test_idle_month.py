@@ -6,10 +6,10 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents import activity, backend_usage
+from memadmin.agents.usage import activity, mem0_calls
 from memadmin.core.access import COMMAND
 from memadmin.privacy.retention import rules
-from memadmin.site import connecting
+from memadmin.site import backend_change
 from memadmin.tenants.connections import Wanted
 from tests.factories import TenantFactory
 from tests.worker import Worker
@@ -53,7 +53,7 @@ def live_a_month(clock, platform):
 
 
 def test_a_project_that_only_memadmin_writes_to_is_listed_weekly(project, apps, platform, clock, caplog):
-    connecting.connect(COMMAND, project, Wanted(platform.kind, platform.url, platform.key, trusted=True))
+    backend_change.connect(COMMAND, project, Wanted(platform.kind, platform.url, platform.key, trusted=True))
 
     calls = [count for count in live_a_month(clock, platform) if count]
 
@@ -63,7 +63,9 @@ def test_a_project_that_only_memadmin_writes_to_is_listed_weekly(project, apps, 
 
 @pytest.mark.parametrize("direct", [False, True])
 def test_retention_is_on_time_for_under_500_calls(project, apps, platform, clock, caplog, direct):
-    connecting.connect(COMMAND, project, Wanted(platform.kind, platform.url, platform.key, direct=direct, trusted=True))
+    backend_change.connect(
+        COMMAND, project, Wanted(platform.kind, platform.url, platform.key, direct=direct, trusted=True)
+    )
     rules.add(COMMAND, project, {"age_days": 365})
     rules.add(COMMAND, apps[0], {"category": "health"})
     rules.add(COMMAND, apps[1], {"idle_days": 90})
@@ -80,4 +82,4 @@ def test_retention_is_on_time_for_under_500_calls(project, apps, platform, clock
     assert len(platform.rows) == MEMORIES
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     activity.flush()
-    assert [month.total for month in backend_usage.by_month(COMMAND, project)] == [len(platform.requests)]
+    assert [month.total for month in mem0_calls.by_month(COMMAND, project)] == [len(platform.requests)]

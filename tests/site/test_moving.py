@@ -21,7 +21,7 @@ django.setup()
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import migrate
+from memadmin.core.cli.base import migrate
 from memadmin.memories import editing
 from memadmin.site.demo import seeding
 from memadmin.tenants import tree

@@ -18,7 +18,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.jobs import run_job
 from memadmin.core.logs import DiscreetFormatter
 from memadmin.site import periodic_tasks
-from memadmin.site.backup import applying
+from memadmin.site.backup.ledger import application
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from tests.factories import MemoryFactory
 
@@ -97,7 +97,7 @@ def test_a_clock_that_is_put_back_stalls_no_task(clock):
 
 
 def test_every_task_is_due_after_a_restore(clock):
-    applying.apply(COMMAND, [])
+    application.apply(COMMAND, [])
     assert tick() == set(PERIODIC_TASKS)
 
 

@@ -17,7 +17,7 @@ from django_tasks_db.models import DBTaskResult
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.site import periodic_tasks
-from memadmin.site.server import listening
+from memadmin.site.server import bind_address
 from memadmin.site.server import model as fetching
 from memadmin.tenants.models import Tenant
 from tests import databases
@@ -229,13 +229,13 @@ def test_a_failed_download_of_the_model_is_tried_again(settings, monkeypatch):
 
 def test_a_host_that_is_no_address_is_refused():
     with pytest.raises(Invalid, match="--host"):
-        listening.reserve("not..a..host", 0)
+        bind_address.reserve("not..a..host", 0)
 
 
 def test_a_server_that_answers_with_an_error_is_not_healthy():
     with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as broken:
         threading.Thread(target=broken.handle_request).start()
-        assert not listening.is_healthy(listening.Address("127.0.0.1", broken.server_port, "127.0.0.1"))
+        assert not bind_address.is_healthy(bind_address.Address("127.0.0.1", broken.server_port, "127.0.0.1"))
 
 
 def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch):

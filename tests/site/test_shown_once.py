@@ -3,13 +3,13 @@ import re
 import pytest
 from django.test import Client
 
-from memadmin.agents.keys import find_key
+from memadmin.agents.keys import views
+from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.models import Key
-from memadmin.agents.views import keys as key_views
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.barriers import barrier
 from tests.factories import StaffFactory
 from tests.pages import filled, url
@@ -95,6 +95,6 @@ def test_a_reload_of_a_refusal_is_not_taken_for_a_secret_that_was_shown(operator
 def test_a_form_that_is_sent_twice_at_once_issues_one_key(transactional_db, operator, key):
     address, form, twin = url("agent_keys", key.agent_id), opened(operator), Client()
     twin.cookies = operator.cookies
-    with barrier(key_views.overview, "standing", lambda: twin.post(address, form)) as race:
+    with barrier(views.overview, "standing", lambda: twin.post(address, form)) as race:
         operator.post(address, form)
     assert (SHOWN in race.result.text, Key.objects.count()) == (True, 2)

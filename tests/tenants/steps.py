@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from django.test import Client
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.permissions import access_for, covered
 from tests.pages import url
 
 ANA, PASSWORD, OTHER_PASSWORD = "ana@example.com", "a long walk by the river", "a short ride up the hill"

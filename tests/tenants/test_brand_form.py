@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from PIL import Image
 
 from memadmin.core.access import COMMAND
-from memadmin.tenants.brands import branding
+from memadmin.tenants.brands import appearance
 from tests.barriers import barrier
 from tests.pages import Page, url
 from tests.tenants.steps import invite
@@ -19,7 +19,7 @@ def address(request, app):
 
 @pytest.fixture
 def hosted(app):
-    branding.save(COMMAND, app, {"host": HOST, "logo": picture()})
+    appearance.save(COMMAND, app, {"host": HOST, "logo": picture()})
     return app
 
 
@@ -36,7 +36,7 @@ def upload(colour):
 
 
 def colour_of(token):
-    return Image.open(io.BytesIO(branding.png(token))).getpixel((0, 0))[:3]
+    return Image.open(io.BytesIO(appearance.png(token))).getpixel((0, 0))[:3]
 
 
 def test_chosen_images_outlast_errors_and_are_saved_with_the_rest(admin, app, address):
@@ -94,6 +94,6 @@ def test_a_change_made_on_the_old_host_ends_on_a_page_with_a_link(admin, hosted,
 
 
 def test_a_host_that_is_set_during_a_save_is_not_cleared_unasked(transactional_db, admin, app):
-    with barrier(branding, "save", lambda: branding.save(COMMAND, fresh(app), {"host": HOST}), before=True):
+    with barrier(appearance, "save", lambda: appearance.save(COMMAND, fresh(app), {"host": HOST}), before=True):
         page = admin.post(url("brand"), {"host": "new.test"})
     assert (fresh(app).host, f"Stop serving {HOST}" in page.text) == (HOST, True)

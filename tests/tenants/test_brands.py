@@ -16,17 +16,17 @@ from PIL import Image, PngImagePlugin
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Invalid
-from memadmin.site import shell
-from memadmin.tenants.brands import branding, colours, images
+from memadmin.site import context_processors
+from memadmin.tenants.brands import appearance, colours, images
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.signin import totp
 from memadmin.tenants.signin.passwords import set_password
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory
 from tests.pages import Page, find, url
-from tests.privacy.desk.steps import exported, receipt_without_clean_up
+from tests.privacy.requests.steps import exported, receipt_without_clean_up
 from tests.tenants import steps
 from tests.tenants.steps import ANA, PASSWORD
 
@@ -55,7 +55,7 @@ def on_host(client, host=HOST):
 
 @pytest.fixture
 def globex(app):
-    branding.save(COMMAND, app, GLOBEX | {"logo": picture()})
+    appearance.save(COMMAND, app, GLOBEX | {"logo": picture()})
     return app
 
 
@@ -78,9 +78,9 @@ def test_an_image_stays_until_it_is_replaced_or_removed(admin, globex):
 
 
 def test_a_copy_has_images_of_its_own_and_no_host_or_support_link(globex, other_app):
-    branding.copy(COMMAND, globex, other_app)
+    appearance.copy(COMMAND, globex, other_app)
     assert other_app.brand == globex.brand | {"host": "", "support_url": "", "logo": other_app.logo}
-    assert branding.png(other_app.logo) == branding.png(globex.logo) != b""
+    assert appearance.png(other_app.logo) == appearance.png(globex.logo) != b""
 
 
 def test_the_preview_saves_nothing(admin, app):
@@ -167,7 +167,7 @@ def test_contrast_is_wcags():
 @pytest.mark.parametrize("host", [HOST, "testserver"])
 def test_a_partners_pages_carry_its_brand_and_never_ours(sign_in, globex, host):
     memory, admin = MemoryFactory(tenant=globex), on_host(sign_in("admin", globex), host)
-    routes = {each.route for section in shell.SECTIONS for each in (section, *section.tabs)} - {"evidence"}
+    routes = {each.route for section in context_processors.SECTIONS for each in (section, *section.tabs)} - {"evidence"}
     addresses = [*map(url, routes), url("security"), url("memory", memory.handle), url("memory", "0.0"), "/nowhere"]
     for address in [*addresses, url("receipt", receipt_without_clean_up(globex).pk)]:
         text = admin.get(address, follow=True).text
@@ -188,7 +188,7 @@ def test_a_host_is_served_from_the_next_request_until_it_is_changed(admin, app):
 @pytest.mark.parametrize(("origin", "status"), [(f"https://{HOST}", 302), ("https://kiosk.test", 403)])
 def test_behind_a_proxy_forms_are_taken_only_from_the_host_itself(globex, other_app, settings, origin, status):
     settings.BASE_URL = "https://ours.test"
-    branding.save(COMMAND, other_app, {"host": "kiosk.test"})
+    appearance.save(COMMAND, other_app, {"host": "kiosk.test"})
     set_password(StaffFactory(email=ANA, role="support", tenant=globex), PASSWORD)
     client = on_host(Client(enforce_csrf_checks=True))
     form = Page(client.get(url("account_login"))).forms[0] | {"login": ANA, "password": PASSWORD}
@@ -198,7 +198,7 @@ def test_behind_a_proxy_forms_are_taken_only_from_the_host_itself(globex, other_
 def test_a_host_shows_only_its_tenant_even_to_an_operator(sign_in, globex, other_app):
     MemoryFactory(tenant=globex, memory="Ours")
     theirs = MemoryFactory(tenant=other_app, memory="Theirs")
-    branding.save(COMMAND, other_app, {"logo": picture()})
+    appearance.save(COMMAND, other_app, {"logo": picture()})
     operator = on_host(sign_in())
     assert find(operator) == ["Ours"]
     for address in (
@@ -256,7 +256,7 @@ def test_the_reset_of_an_account_that_is_not_the_tenants_own_avoids_its_host(glo
 def test_an_access_export_carries_the_brand_inside_it(admin, globex):
     MemoryFactory(tenant=globex)
     page = admin.get(url("access_export", exported(globex).pk, "html")).getvalue().decode()
-    assert all(part in page for part in ("Globex Assist", "#0f766e", b64encode(branding.png(globex.logo)).decode()))
+    assert all(part in page for part in ("Globex Assist", "#0f766e", b64encode(appearance.png(globex.logo)).decode()))
     assert "memadmin" not in page
 
 

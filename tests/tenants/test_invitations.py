@@ -10,7 +10,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.tenants.team import invitations
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Event

@@ -11,17 +11,17 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, Invalid
 from memadmin.insights.review import rules as review_rules
-from memadmin.memories import trash
 from memadmin.memories.models import Trashed
-from memadmin.privacy.desk import planning
+from memadmin.memories.write import trash
+from memadmin.privacy.requests import plans
 from memadmin.privacy.retention import rules as retention
-from memadmin.site.partners import deleting, onboarding
+from memadmin.site.tenant_admin import deletion, partners
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from tests.factories import MemoryFactory, TenantFactory
 from tests.memories.helpers import as_role
 from tests.pages import url
-from tests.site.partners.steps import fresh
+from tests.site.tenant_admin.steps import fresh
 
 # Each with a strict value, a stricter one if there is any, and a looser one.
 PROTECTIONS = [("masking", "on", "on", "off"), ("undo_days", 5, 2, 6), ("trace_days", 5, 0, 6)]
@@ -171,7 +171,7 @@ def test_starting_from_a_looser_partner_keeps_the_new_projects_limits(app, other
     configure(COMMAND, app, masking="off", trace_days=60, undo_days=2)
     configure(COMMAND, other_project, masking="on", trace_days=5)
 
-    onboarding.start(COMMAND, fresh(other_project), name="New", like=fresh(app))
+    partners.start(COMMAND, fresh(other_project), name="New", like=fresh(app))
 
     new = Tenant.objects.get(name="New")
     assert (new.policy("masking"), new.days_of_traces, new.undo_window.days) == ("on", 5, 2)
@@ -213,16 +213,16 @@ def test_a_partner_removes_only_its_own_retention_rules(sign_in, app, upgraded):
         retention.remove(partner, imposed.pk)
     assert "Remove rule" not in sign_in("admin", app).get(url("retention_rule", imposed.pk)).text
 
-    deleting.bury(COMMAND, app)
+    deletion.bury(COMMAND, app)
     assert not retention.standing().exists()
 
 
 @pytest.mark.parametrize("upgraded", [False, True])
 def test_an_orgs_admin_cannot_drop_the_approval_that_an_operator_asked_for(app, upgraded):
-    planning.set_approval(COMMAND, app.org, required=True)
+    plans.set_approval(COMMAND, app.org, required=True)
     if upgraded:
         upgrade()
 
     with pytest.raises(Forbidden, match="higher role"):
-        planning.set_approval(as_role("admin", app.org), app.org, required=False)
-    assert planning.requires_approval(app.org)
+        plans.set_approval(as_role("admin", app.org), app.org, required=False)
+    assert plans.requires_approval(app.org)

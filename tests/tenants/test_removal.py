@@ -3,7 +3,7 @@ from django.core.management import CommandError
 from django.test import Client
 
 from memadmin.core.access import COMMAND
-from memadmin.site.backup import applying, ledger
+from memadmin.site.backup.ledger import application, document
 from memadmin.tenants.models import Membership
 from memadmin.tenants.signin.links import issue_link
 from memadmin.tenants.team.models import Invitation
@@ -93,11 +93,11 @@ def test_a_ledger_applies_removals_and_demotions_again_and_voids_invitations(tra
     backed_up = list(Membership.objects.filter(staff__in=[ana, bo]))
     act(admin, ana, "remove_all")
     act(admin, bo, "change", held=bo.memberships.get().pk, role="viewer")
-    latest = ledger.write(COMMAND)
+    latest = document.write(COMMAND)
     Membership.objects.bulk_create(backed_up)
     invite(admin, app, "cy@example.com")
 
-    assert applying.apply(COMMAND, [latest])["role"] == 2
+    assert application.apply(COMMAND, [latest])["role"] == 2
     assert (ana.memberships.count(), bo.memberships.get().role, Invitation.objects.count()) == (0, "viewer", 0)
     assert Event.objects.filter(action="staff.removed").count() == 2
 

@@ -8,7 +8,7 @@ from django.test import Client
 from joserfc.jwk import RSAKey
 from oidc_provider_mock import run_server_in_thread
 
-from memadmin.core.links import changed
+from memadmin.core.web.links import changed
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import sso
 from memadmin.trail.models import Event

@@ -3,10 +3,10 @@ from django.core.management import CommandError
 
 from memadmin.core.access import Permission
 from memadmin.core.errors import Forbidden
-from memadmin.tenants import staff
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.tenants.roles import Role
+from memadmin.tenants.team import members
 from tests.factories import StaffFactory
 from tests.memories.helpers import as_role
 
@@ -80,5 +80,5 @@ def test_an_admin_neither_grants_nor_sees_roles_outside_their_tenant(app, other_
     access = as_role("admin", app)
     for role, tenant in ((Role.OPERATOR, None), (Role.ADMIN, app.project), (Role.VIEWER, other_app)):
         with pytest.raises(Forbidden):
-            staff.grant_role(access, ANA, role=role, tenant=tenant)
-    assert [held.tenant for held in staff.memberships(access)] == [app]
+            members.grant_role(access, ANA, role=role, tenant=tenant)
+    assert [held.tenant for held in members.memberships(access)] == [app]

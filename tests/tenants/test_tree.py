@@ -5,7 +5,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered, get_tenant
+from memadmin.tenants.permissions import covered, get_tenant
 from tests.factories import TenantFactory
 from tests.memories.helpers import as_role
 from tests.trail.database import dump

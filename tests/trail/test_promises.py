@@ -6,11 +6,13 @@ import pytest
 from django.db import DatabaseError, transaction
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, subjects, trash
-from memadmin.memories.reasons import Reason
-from memadmin.memories.transfer import importing, records
+from memadmin.memories import people_index
+from memadmin.memories.transfer import imports, row_fields
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
 from memadmin.people import directory
-from memadmin.tenants import staff, tree
+from memadmin.tenants import tree
+from memadmin.tenants.team import members
 from memadmin.trail import chains
 from memadmin.trail.models import Event
 from tests.core.processes import python
@@ -26,24 +28,24 @@ WHY = Reason("wrong", "SUP-1", SECRET)
 @pytest.fixture
 def acts(app):
     old = MemoryFactory(tenant=app, id=SECRET, **ROW)
-    [live] = editing.update(COMMAND, [(old, {"tags": []})])
+    [live] = edits.update(COMMAND, [(old, {"tags": []})])
     gone = trash.delete(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle).memory
     member = StaffFactory(email=f"{SECRET}@example.com", role="viewer", tenant=app)
     return {
-        "memory.added": lambda: editing.add(COMMAND, app, [ROW | {"user_id": "bob"}]),
-        "memory.imported": lambda: importing.store(COMMAND, app, [(1, records.parse(app, ROW))]),
-        "memory.updated": lambda: editing.update(COMMAND, [(live, EDIT)]),
-        "memory.corrected": lambda: editing.correct(COMMAND, live.handle, EDIT, reason=WHY, seen=live.fingerprint),
-        "memory.reverted": lambda: editing.revert(COMMAND, live.handle, number=1, seen=live.fingerprint),
-        "memory.rated": lambda: editing.rate(COMMAND, live, rating="NEGATIVE", reason=SECRET),
+        "memory.added": lambda: edits.add(COMMAND, app, [ROW | {"user_id": "bob"}]),
+        "memory.imported": lambda: imports.store(COMMAND, app, [(1, row_fields.parse(app, ROW))]),
+        "memory.updated": lambda: edits.update(COMMAND, [(live, EDIT)]),
+        "memory.corrected": lambda: edits.correct(COMMAND, live.handle, EDIT, reason=WHY, seen=live.fingerprint),
+        "memory.reverted": lambda: edits.revert(COMMAND, live.handle, number=1, seen=live.fingerprint),
+        "memory.rated": lambda: edits.rate(COMMAND, live, rating="NEGATIVE", reason=SECRET),
         "memory.deleted": lambda: trash.delete(COMMAND, live.handle, reason=WHY),
         "memory.restored": lambda: trash.restore(COMMAND, gone.handle),
         "memory.purged": lambda: trash.purge(COMMAND, gone.handle),
         "person.updated": lambda: directory.describe(COMMAND, directory.digest_of(live), name=SECRET, email=""),
         "tenant.added": lambda: tree.add_tenant(COMMAND, f"acme/{SECRET}"),
-        "tenant.updated": lambda: subjects.configure(COMMAND, app, {"name_key": SECRET}),
+        "tenant.updated": lambda: people_index.configure(COMMAND, app, {"name_key": SECRET}),
         "staff.granted": lambda: StaffFactory(email=member.email, role="admin", tenant=app),
-        "staff.removed": lambda: staff.remove_roles(COMMAND, member, tenant=app),
+        "staff.removed": lambda: members.remove_roles(COMMAND, member, tenant=app),
     }
 
 

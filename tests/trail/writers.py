@@ -12,11 +12,12 @@ from django.db import connection  # noqa: E402
 
 from memadmin.backends.filters import EVERYTHING  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.commands import migrate  # noqa: E402
+from memadmin.core.cli.base import migrate  # noqa: E402
 from memadmin.core.errors import Conflict  # noqa: E402
-from memadmin.memories import editing, history  # noqa: E402
-from memadmin.memories.reasons import Reason  # noqa: E402
+from memadmin.memories.read import history  # noqa: E402
 from memadmin.memories.stores import Stores  # noqa: E402
+from memadmin.memories.write import edits  # noqa: E402
+from memadmin.memories.write.reasons import Reason  # noqa: E402
 from memadmin.trail import chains  # noqa: E402
 from tests.factories import MemoryFactory, TenantFactory  # noqa: E402
 
@@ -31,7 +32,7 @@ def write(app, handle, start, writer):
         memory = Stores(COMMAND).get(handle)
         with suppress(Conflict):
             tags = [*memory.tags, waiting[-1]]
-            editing.correct(COMMAND, handle, {"tags": tags}, reason=Reason("other"), seen=memory.fingerprint)
+            edits.correct(COMMAND, handle, {"tags": tags}, reason=Reason("other"), seen=memory.fingerprint)
             waiting.pop()
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.agents.extraction import setup, sources
+from memadmin.agents.extraction import configuration, sources
 from memadmin.agents.extraction.models import Extraction, SourceMessage
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict
-from memadmin.tenants import closures
+from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -33,9 +33,9 @@ def count(access: Access, project: Tenant) -> Backlog:
 def retry(access: Access, project: Tenant) -> int:
     """Queue the failed adds again, oldest first, and say how many. Each goes on from where it stopped."""
     access.require(Permission.MANAGE, project.parts)
-    closures.require_writable(access, (project, None))
-    setup.require_local(project)
-    if not setup.get_extractor(access, project).url:
+    suspension.require_writable(access, (project, None))
+    configuration.require_local(project)
+    if not configuration.get_extractor(access, project).url:
         raise Conflict("The extractor is off. Set it up, and then retry.", code="no_extractor")
     jobs = list(_failed(project).select_for_update().order_by("pk"))
     for job in jobs:

@@ -7,10 +7,10 @@ from typing import Any
 import httpx
 from django.conf import settings
 
-from memadmin.agents.capture import Turn
-from memadmin.agents.extraction.guidance import Guidance, category_names
+from memadmin.agents.extraction.instructions import Guidance, category_names
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import Fact, read_facts
+from memadmin.agents.messages.capture import Turn
 from memadmin.core.errors import Unavailable
 from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt

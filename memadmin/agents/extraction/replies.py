@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memadmin.agents.extraction import wrappings
-from memadmin.core import limits, values
+from memadmin.agents.extraction import json_finder
+from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, Unavailable
 
 _LONGEST = 1_000_000  # Characters, which is more than any budget of tokens allows.
@@ -34,7 +34,7 @@ def read_facts(reply: object, messages: int, categories: Sequence[str] = ()) -> 
     if not isinstance(reply, str) or len(reply) > _LONGEST:
         raise Malformed
     try:
-        answers = wrappings.answers(reply)
+        answers = json_finder.answers(reply)
         if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise Malformed
         return [_fact(item, messages, categories) for item in _items(answers[0])]
@@ -69,7 +69,7 @@ def _fact(item: Any, messages: int, categories: Sequence[str]) -> Fact:
     cited = set(re.findall(r"\d+", str(_named(fields, _SOURCE_NAMES))))
     # A fact that cites nothing real still came from somewhere among these messages.
     sources = [place for place in range(messages) if str(place + 1) in cited] or range(messages)
-    return Fact(values.clean_text(text, "text").strip(), tuple(sources), _categories(fields, categories))
+    return Fact(validation.clean_text(text, "text").strip(), tuple(sources), _categories(fields, categories))
 
 
 def _categories(fields: dict[Any, Any], offered: Sequence[str]) -> tuple[str, ...]:

@@ -9,20 +9,20 @@ from django.db.models import Exists, F, Min, OuterRef, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.capture import Turn
-from memadmin.agents.extraction.guidance import Guidance
+from memadmin.agents.extraction.instructions import Guidance
 from memadmin.agents.extraction.models import Extraction, SourceMessage
+from memadmin.agents.messages.capture import Turn
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.chunks import chunks
-from memadmin.memories import subjects
-from memadmin.memories.masking.veil import Veil
+from memadmin.core.db.chunks import chunks
+from memadmin.memories import people_index
+from memadmin.memories.masking.policy import Veil
 from memadmin.memories.models import Revision
-from memadmin.people import directory, holdings, holds
+from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
 SHOWN = 20
@@ -117,7 +117,7 @@ def prune() -> int:
 
 @transaction.atomic
 def _drop_unheld(messages: QuerySet[SourceMessage]) -> int:
-    free = messages.exclude(person__in=holds.held(messages.values_list("person", flat=True)))
+    free = messages.exclude(person__in=legal_holds.held(messages.values_list("person", flat=True)))
     speakers = set(free.values_list("person", flat=True))
     _, counts = free.delete()
     _unlist(speakers)
@@ -128,7 +128,7 @@ def _unlist(digests: set[str]) -> None:
     """Take off the list those people of whom nothing is left, now that their messages are gone."""
     remembered = Revision.objects.filter(person=OuterRef("digest"))
     people = Person.objects.filter(~Exists(remembered), digest__in=digests, project__connection=None)
-    subjects.drop_unremembered([person.digest for person in people if not holdings.outlive(person)])
+    people_index.drop_unremembered([person.digest for person in people if not data_registry.outlive(person)])
 
 
 def _read(messages: QuerySet[SourceMessage]) -> QuerySet[SourceMessage]:

@@ -4,14 +4,14 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.agents.extraction import backlog, setup
+from memadmin.agents.extraction import backlog, configuration
 from memadmin.agents.extraction.models import Extractor
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import managed_projects
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import managed_projects
 
 
 class ExtractorForm(forms.Form):
@@ -36,7 +36,7 @@ class ExtractorForm(forms.Form):
         widget=forms.Textarea({"rows": 4}),
     )
     sample = forms.CharField(
-        label="Message to test with", required=False, initial=setup.SAMPLE, help_text="A test stores nothing."
+        label="Message to test with", required=False, initial=configuration.SAMPLE, help_text="A test stores nothing."
     )
 
 
@@ -51,17 +51,17 @@ def extractor(request: StaffRequest) -> HttpResponse:
     if "retry" in request.POST:
         toast(request, f"Adds queued again: {backlog.retry(request.access, project):,}.")
         return redirect(links.href(request, "extractor"))
-    stored, facts = setup.get_extractor(request.access, project), None
+    stored, facts = configuration.get_extractor(request.access, project), None
     form = ExtractorForm(bound(request), initial=vars(stored))
     if form.is_valid():
-        sample = form.cleaned_data.pop("sample") or setup.SAMPLE
-        wanted = setup.Wanted(**form.cleaned_data)
+        sample = form.cleaned_data.pop("sample") or configuration.SAMPLE
+        wanted = configuration.Wanted(**form.cleaned_data)
         with errors_on(form):
             if "test" not in request.POST:
-                setup.save(request.access, project, wanted)
+                configuration.save(request.access, project, wanted)
                 toast(request, "Saved.")
                 return redirect(links.href(request, "extractor"))
-            facts = setup.try_out(request.access, project, wanted, sample)
+            facts = configuration.try_out(request.access, project, wanted, sample)
     context = {
         "project": project,
         "extractor": stored,

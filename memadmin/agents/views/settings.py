@@ -3,13 +3,14 @@
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.agents import deletion, overview, profiles
-from memadmin.agents.views.forms import DeleteAgentForm, RenameAgentForm
-from memadmin.core import links
+from memadmin.agents import deletion, overview
+from memadmin.agents.forms import DeleteAgentForm, RenameAgentForm
+from memadmin.agents.profiles import profile_edits
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 @form_view
@@ -19,7 +20,7 @@ def settings(request: StaffRequest, pk: int) -> HttpResponse:
     form = RenameAgentForm(agent, bound(request))
     if form.is_valid():
         with errors_on(form):
-            changed = profiles.rename_agent(request.access, pk, **form.cleaned_data)
+            changed = profile_edits.rename_agent(request.access, pk, **form.cleaned_data)
             toast(request, "The agent is renamed." if changed else "Nothing changed.")
             return redirect(links.here(request))
     return render(request, "agents/settings.html", {"agent": agent, "form": form})

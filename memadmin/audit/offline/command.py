@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from memadmin.audit.offline import verifying
+from memadmin.audit.offline import verifier
 from memadmin.core.errors import Problem
 
 FILE_HELP = "An exported log, a receipt or an evidence pack. It is checked with no database and no secrets."
@@ -23,6 +23,6 @@ def main(args: list[str]) -> None:
     if options.tenant:
         sys.exit(NOT_BOTH)
     try:
-        print(verifying.verify(options.file, options.checkpoint, options.fingerprint))
+        print(verifier.verify(options.file, options.checkpoint, options.fingerprint))
     except (Problem, OSError) as problem:
         sys.exit(str(problem))

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import IO, Any
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.errors import Invalid
 
 LONGEST = 32 * 2**20  # Characters in one event or document.
@@ -43,7 +43,7 @@ def read(file: IO[bytes]) -> dict[str, Any] | None:
 
 
 def signed(kind: str, document: object) -> dict[str, Any]:
-    verified = signing.verify(kind, document)
+    verified = signatures.verify(kind, document)
     if verified.get("v") != 1:
         raise Invalid(f"The {kind} is in a format that this release cannot read. Upgrade memadmin.")
     return verified

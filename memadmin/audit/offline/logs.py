@@ -6,7 +6,7 @@ from typing import IO, Any, NoReturn
 
 from memadmin.audit.offline import documents
 from memadmin.audit.offline.checkpoints import Span
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.errors import Conflict
 from memadmin.trail.format import GENESIS
 
@@ -112,6 +112,6 @@ class Walk:
 
 def _is_as_hashed(event: dict[str, Any]) -> bool:
     try:
-        return event.get("hash") == signing.digest({name: value for name, value in event.items() if name != "hash"})
+        return event.get("hash") == signatures.digest({name: value for name, value in event.items() if name != "hash"})
     except (ValueError, RecursionError):  # Something that canonical JSON cannot represent.
         return False

@@ -11,7 +11,7 @@ from typing import IO, Any
 from memadmin.audit.offline import checkpoints, documents
 from memadmin.audit.offline.checkpoints import Checkpoint
 from memadmin.audit.offline.logs import Walk
-from memadmin.core import signing, times
+from memadmin.core import signatures, times
 from memadmin.core.errors import Conflict, Invalid
 
 KIND = "manifest"
@@ -57,7 +57,7 @@ def _verify(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Pack:
     receipts = []
     for name in (name for name in names if name.startswith(RECEIPTS)):
         receipt = documents.signed("receipt", documents.read(archive.open(name)))
-        if signing.digest(receipt) not in issued:
+        if signatures.digest(receipt) not in issued:
             raise _fault(name, "is not a receipt that the log records")
         receipts.append(receipt)
     return Pack(manifest, checkpoint, log, receipts, len(issued) - len(receipts))

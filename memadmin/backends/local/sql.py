@@ -8,10 +8,10 @@ from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
 
+from memadmin.backends.filter_evaluation import RANGES, as_number, canonical
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
-from memadmin.backends.local.mapping import TEXTS, facet_value
+from memadmin.backends.local.conversion import TEXTS, facet_value
 from memadmin.backends.local.models import Facet
-from memadmin.backends.matching import RANGES, as_number, canonical
 from memadmin.backends.querysets import unindexed
 
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.

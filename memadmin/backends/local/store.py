@@ -25,18 +25,19 @@ from memadmin.backends.contract import (
     check_changes,
 )
 from memadmin.backends.filters import Field, Filter
-from memadmin.backends.local import searching, writing
-from memadmin.backends.local.mapping import to_memory
+from memadmin.backends.local import search as local_search
+from memadmin.backends.local import writes
+from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, StoredMemory
-from memadmin.backends.local.narrowing import narrowing
+from memadmin.backends.local.selective_filters import narrowing
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory, derive_key
 from memadmin.backends.querysets import COUNTED, capped, in_scopes, scan_columns
 from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
-from memadmin.core.chunks import chunks
-from memadmin.core.pagination import damaged_cursor
+from memadmin.core.db.chunks import chunks
 from memadmin.core.times import EPOCH
+from memadmin.core.web.pagination import damaged_cursor
 
 _SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
 _CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
@@ -118,7 +119,7 @@ class LocalStore:
         return capped(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        return searching.search(self.scopes, add_spellings(where), search)
+        return local_search.search(self.scopes, add_spellings(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
@@ -157,8 +158,8 @@ class LocalStore:
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         check_changes(self.scopes, changes)
-        staged = writing.stage(changes)
-        return lambda: iter(writing.write(staged))
+        staged = writes.stage(changes)
+        return lambda: iter(writes.write(staged))
 
     def _rows(self, where: Filter) -> QuerySet[StoredMemory]:
         return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))

@@ -12,7 +12,7 @@ from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.leads import Lead
+from memadmin.backends.remote.pushdown import Lead
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt

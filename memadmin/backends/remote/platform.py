@@ -16,11 +16,11 @@ from memadmin.backends.contract import Account, Capabilities, Hit
 from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
-from memadmin.backends.remote import wire, writing
+from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.leads import Lead, respell
 from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, match_owners, names_owner
-from memadmin.core.chunks import chunks
+from memadmin.backends.remote.pushdown import Lead, respell
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose, list_spellings
@@ -283,7 +283,7 @@ class Platform(Client):
             with self.expecting():
                 if answer and answer["status"] in ("SUCCEEDED", "FAILED"):
                     return answer["status"]
-            time.sleep(writing.POLL_SECONDS)
+            time.sleep(writes.POLL_SECONDS)
         raise Unavailable(f"{self.title} has not confirmed the delete yet.", code="unconfirmed", status=504)
 
     def _parse_receipt(self, answer: Any, event_id: str = "") -> Receipt:

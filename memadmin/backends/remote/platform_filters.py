@@ -7,7 +7,7 @@ from typing import Any
 
 from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.leads import Lead
+from memadmin.backends.remote.pushdown import Lead
 from memadmin.core.times import to_iso
 
 Clause = dict[str, Any]

@@ -10,7 +10,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.leads import Lead, respell
+from memadmin.backends.remote.pushdown import Lead, respell
 from memadmin.core.errors import Invalid, Unavailable
 
 CAP = 1_000

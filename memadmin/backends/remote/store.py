@@ -22,16 +22,16 @@ from memadmin.backends.contract import (
     check_changes,
     rank_order,
 )
+from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, conjuncts
-from memadmin.backends.matching import matches
 from memadmin.backends.memory import Memory
-from memadmin.backends.remote import wire, writing
+from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
-from memadmin.backends.remote.leads import KEY, find_leads
+from memadmin.backends.remote.pushdown import KEY, find_leads
 from memadmin.backends.spellings import add_spellings
 from memadmin.core.errors import Problem, Unavailable
-from memadmin.core.pagination import damaged_cursor
 from memadmin.core.times import EPOCH
+from memadmin.core.web.pagination import damaged_cursor
 
 # How many calls one listing may take: for a page that someone is waiting for, and for anything else but a walk.
 BRIEF_CALLS, COUNTING_CALLS, MOST_CALLS = 10, 3, 250
@@ -159,7 +159,7 @@ class RemoteStore:
         check_changes(self.scopes, changes)
         self._listings.clear()
         self._states.clear()
-        return writing.stage(self.client, changes)
+        return writes.stage(self.client, changes)
 
     def _add_states(self, memories: list[Memory]) -> list[Memory]:
         """Return listed memories with their states, which Mem0 gives only when it is asked again."""

@@ -12,7 +12,7 @@ from typing import Any
 from django.utils import timezone
 
 from memadmin.backends.memory import MERGED, SUPERSEDED, Memory
-from memadmin.backends.rows import clean_fields, to_row
+from memadmin.backends.serialization import clean_fields, to_row
 from memadmin.core import times
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash

@@ -14,19 +14,22 @@ from django.utils import timezone
 from memadmin.backends.filters import Field, Filter, Not, all_of, exactly, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import on_behalf
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
-from memadmin.insights.corrections import hashing, retractions
+from memadmin.insights.corrections import fingerprints, retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import copying
+from memadmin.insights.detectors import copy_check
 from memadmin.insights.detectors.claims import phrasing, whole
-from memadmin.insights.review.examining import EVENTS
-from memadmin.memories import editing, finding, listeners, pending, trash
-from memadmin.memories.ledger import Act
+from memadmin.insights.review.detection import EVENTS
+from memadmin.memories import hooks
 from memadmin.memories.models import Revision, Trashed
-from memadmin.memories.reasons import Reason, ReasonCode
+from memadmin.memories.read import search
+from memadmin.memories.remote import pending
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, holds
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason, ReasonCode
+from memadmin.memories.write.revisions import Act
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
@@ -120,12 +123,12 @@ def _remove(stores: Stores, rows: list[Retraction]) -> None:
     if not rows:
         return
     person, where = _owner(stores, rows[0])
-    retracted = {row.pk: hashing.from_row(row) for row in rows}
+    retracted = {row.pk: fingerprints.from_row(row) for row in rows}
     # Reading a memory's claims takes far longer than seeing that it shares no word with any of these.
     keywords = [{*phrasing(row.text), *whole(row.text).terms} for row in rows]
     wanted = set().union(*keywords) if all(keywords) else None
     suspects = defaultdict(list)
-    for memory in (memory for part in (finding.walk(stores, where) if where else []) for memory in part):
+    for memory in (memory for part in (search.walk(stores, where) if where else []) for memory in part):
         if memory.memory_class not in EVENTS and (wanted is None or wanted.intersection(phrasing(memory.wording))):
             said = retractions.said_by(memory, person)
             for row in (row for row in rows if memory.handle != row.handle and retracted[row.pk].is_in(said)):
@@ -147,7 +150,7 @@ def _deal_with(stores: Stores, due: Retraction, suspects: list[str], person: Per
         settled.update(waiting.handle for waiting in pending.deletes_of(suspects))
         restating = [memories[place] for place, pks in retractions.restated(memories).items() if pk in pks]
         found = [memory for memory in restating if memory.handle not in settled]
-        free = {memory.handle for memory in holds.free(found)}
+        free = {memory.handle for memory in legal_holds.free(found)}
         fates = {memory.handle: _fate(row, memory, person, is_free=memory.handle in free) for memory in found}
         fates |= dict.fromkeys(strangers.intersection(fates), Fate.LEFT)
         intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}
@@ -158,9 +161,9 @@ def _deal_with(stores: Stores, due: Retraction, suspects: list[str], person: Per
         wordings = {memory.wording for memory in staying}
 
         def corrected(memory: Memory) -> Memory:
-            return editing.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
+            return edits.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
 
-        editing.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), staying, corrected)
+        edits.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), staying, corrected)
     _conclude(pk, fates)
 
 
@@ -186,7 +189,7 @@ def _of_other_runs(stores: Stores, row: Retraction, memories: list[Memory]) -> s
 
 
 def _fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bool) -> str:
-    if not copying.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
+    if not copy_check.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
         return Fate.LEFT
     if is_free:
         return Fate.TRASHED
@@ -209,7 +212,7 @@ def _owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter | Non
     """Return the person, if it is a person's, and a filter for all of their memories."""
     if row.person:
         person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
-        return (person.main, finding.about(directory.with_aliases([person.main]))) if person else (None, None)
+        return (person.main, search.about(directory.with_aliases([person.main]))) if person else (None, None)
     for memory in retractions.live_or_trashed(stores, [row.handle]):
         ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
         ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
@@ -224,5 +227,5 @@ def _changed_since(row: Retraction, actions: list[Action], handles: Collection[s
     return {handle for part in chunks(wanted) for handle in later.filter(handle__in=part)}
 
 
-listeners.FINISHERS.append(settle)
-listeners.REPORTERS.append(report)
+hooks.FINISHERS.append(settle)
+hooks.REPORTERS.append(report)

@@ -9,18 +9,18 @@ from django.utils import timezone
 
 from memadmin.backends.contract import Outcome
 from memadmin.backends.memory import Memory
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
+from memadmin.core.db.sql import placeholders
 from memadmin.core.secrets import keyed_hash
-from memadmin.core.sql import placeholders
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.insights.corrections import hashing
+from memadmin.insights.corrections import fingerprints
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import relearning
-from memadmin.memories import trash
-from memadmin.memories.ledger import Act, about, follower
+from memadmin.insights.detectors import restatements
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
+from memadmin.memories.write.revisions import Act, about, follower
 from memadmin.people import directory
-from memadmin.people.holdings import Rewrite
+from memadmin.people.data_registry import Rewrite
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
@@ -29,7 +29,7 @@ MOST_REWORDED = 200  # Of one person's retractions, the latest are known in othe
 _VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
 
-_Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `hashing.COLUMNS`.
+_Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `fingerprints.COLUMNS`.
 
 
 @follower
@@ -60,12 +60,12 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
         return {}
     known = Person.objects.filter(digest__in={*owners, *(row[1] for row in rows)}).select_related("alias_of")
     mains = {person.digest: person.main for person in known}
-    by_owner: dict[Person | str, list[tuple[int, relearning.Retracted]]] = defaultdict(list)
+    by_owner: dict[Person | str, list[tuple[int, restatements.Retracted]]] = defaultdict(list)
     for pk, owner, wordings, errors, standing, allowed in sorted({row[0]: row for row in rows}.values(), reverse=True):
         latest = by_owner[mains.get(owner, owner)]
         if len(latest) >= MOST_REWORDED:
             errors, standing = [], []
-        latest.append((pk, hashing.from_columns(wordings, errors, standing, allowed)))
+        latest.append((pk, fingerprints.from_columns(wordings, errors, standing, allowed)))
     found = {}
     for place, (memory, owner) in enumerate(zip(memories, owners, strict=True)):
         if standing := by_owner.get(mains.get(owner, owner)):
@@ -75,9 +75,11 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     return found
 
 
-def said_by(memory: Memory, person: Person | None) -> relearning.Said:
+def said_by(memory: Memory, person: Person | None) -> restatements.Said:
     """Return a memory's words in the form in which retractions keep them."""
-    return relearning.said(memory.wording, person.label if person else "").veiled(hashing.veil_of(memory.project_id))
+    return restatements.said(memory.wording, person.label if person else "").veiled(
+        fingerprints.veil_of(memory.project_id)
+    )
 
 
 def scope_of(memory: Memory) -> str:
@@ -109,7 +111,9 @@ def redact(handle: str, rewrite: Rewrite) -> None:
     for row in Retraction.objects.filter(handle=handle).exclude(text=""):
         text, correction = rewrite(row.text), rewrite(row.correction)
         if (text, correction) != (row.text, row.correction):
-            columns = hashing.to_columns(hashing.rehashed(row.project_id, text, correction, hashing.from_row(row)))
+            columns = fingerprints.to_columns(
+                fingerprints.rehashed(row.project_id, text, correction, fingerprints.from_row(row))
+            )
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
@@ -125,7 +129,7 @@ def _of_families(digests: Collection[str]) -> list[_Row]:
 
 
 def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
-    return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *hashing.COLUMNS)
+    return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *fingerprints.COLUMNS)
 
 
 def _vouch_for(written: list[Outcome]) -> None:
@@ -151,10 +155,10 @@ def _undo(rows: QuerySet[Retraction]) -> None:
 def _draft(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     memory = outcome.memory
     text, correction = (outcome.before.wording, memory.wording) if outcome.before else (memory.wording, "")
-    retracted = hashing.hashed(memory.project_id, text, correction, act.partner.wording if act.partner else "")
+    retracted = fingerprints.hashed(memory.project_id, text, correction, act.partner.wording if act.partner else "")
     return Retraction(
         **about(stores, memory),
-        **hashing.to_columns(retracted),
+        **fingerprints.to_columns(retracted),
         scope="" if memory.subject else scope_of(memory),
         text=text,
         correction=correction,

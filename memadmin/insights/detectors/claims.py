@@ -8,7 +8,7 @@ from functools import cached_property
 from memadmin.backends import words
 from memadmin.insights.detectors.details import NO_DETAILS, Details, read_details
 from memadmin.insights.detectors.language import English, english
-from memadmin.insights.detectors.wording import sentences
+from memadmin.insights.detectors.word_comparison import sentences
 
 MOST_CHARACTERS = 4_000
 MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for it.

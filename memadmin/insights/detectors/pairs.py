@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from memadmin.backends.embedder import unpack
-from memadmin.insights.detectors import wording
+from memadmin.insights.detectors import word_comparison
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, claims, parts, whole
 from memadmin.insights.detectors.slots import Slot, slots
 
@@ -27,7 +27,7 @@ class Fact:
 
     @cached_property
     def words(self) -> str:
-        return wording.words(self.text) or self.text
+        return word_comparison.words(self.text) or self.text
 
     @cached_property
     def names(self) -> frozenset[str]:

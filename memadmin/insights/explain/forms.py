@@ -4,16 +4,16 @@ from typing import Any
 
 from django import forms
 
-from memadmin.agents.api.filters import parse_filters
-from memadmin.agents.api.mem0.searching import TOP_K
+from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.backends.memory import Memory
-from memadmin.core import limits, values
+from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
-from memadmin.core.filtering import FilterForm, choice_filter, day_filter, text_filter
-from memadmin.memories import explaining
+from memadmin.core.limits import DEFAULT_TOP_K
+from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_filter, text_filter
+from memadmin.memories.read import explanations
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.questions import Question
-from memadmin.memories.traces.reading import Wanted
+from memadmin.memories.traces.queries import Question
+from memadmin.memories.traces.staff_reads import Wanted
 from memadmin.tenants.models import Tenant
 
 
@@ -59,12 +59,12 @@ class SearchForm(forms.Form):
         if traced:
             asked = vars(traced)
         elif memory and data["query"]:
-            asked = vars(Question("", explaining.own_scope(memory), TOP_K))
+            asked = vars(Question("", explanations.own_scope(memory), DEFAULT_TOP_K))
         else:
             return None
         changes = {name: data[name] for name in ("query", "limit", "threshold") if data[name] not in (None, "")}
         if data["filters"]:
-            if not isinstance(filters := values.load_json(data["filters"], "The filter"), dict):
+            if not isinstance(filters := validation.load_json(data["filters"], "The filter"), dict):
                 raise Invalid("The filter must be a JSON object, in Mem0's grammar.", field="filters")
             changes |= {"where": parse_filters(project, filters), "text_contains": ""}
         return Question(**asked | changes)

@@ -6,19 +6,19 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Unavailable
-from memadmin.core.forms import errors_on
-from memadmin.core.pages import wants
-from memadmin.core.pagination import build_pager, get_number_cursor
-from memadmin.insights.explain import debugging
+from memadmin.core.web import links
+from memadmin.core.web.forms import errors_on
+from memadmin.core.web.pagination import build_pager, get_number_cursor
+from memadmin.core.web.responses import wants
+from memadmin.insights.explain import replay
 from memadmin.insights.explain.forms import SearchForm, StartForm, TraceFilters
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces import reading
-from memadmin.memories.traces.questions import in_words
-from memadmin.memories.views.remedies import for_filters
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.memories.traces import staff_reads
+from memadmin.memories.traces.queries import in_words
+from memadmin.memories.views.empty_states import for_filters
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 @require_safe
@@ -29,18 +29,18 @@ def traces(request: StaffRequest) -> HttpResponse:
         try:
             if not links.is_row_number(opened):
                 raise NotFound("There is no such trace here.")
-            context["entry"], context["answers"] = reading.detail(request.access, int(opened))
+            context["entry"], context["answers"] = staff_reads.detail(request.access, int(opened))
         except (NotFound, Unavailable) as problem:
             context["fault"] = str(problem)
     if wants(request, "detail"):
         return render(request, "insights/trace.html", context)
     context["form"] = form = TraceFilters(request)
     if form.is_valid():
-        entries, total, onward = reading.page(request.access, form.wanted(), before=get_number_cursor(request))
+        entries, total, onward = staff_reads.page(request.access, form.wanted(), before=get_number_cursor(request))
         context |= {"entries": entries, "total": total, "pager": build_pager(request, onward)}
         if not entries:
             context["remedies"] = for_filters(
-                request, form, lambda access, other: reading.count(access, other.wanted())
+                request, form, lambda access, other: staff_reads.count(access, other.wanted())
             )
     return render(request, "insights/traces.html", context)
 
@@ -51,15 +51,15 @@ def explain(request: StaffRequest) -> HttpResponse:
     chosen, form = StartForm(request).required().cleaned_data, SearchForm(request.GET)
     context: dict[str, Any] = {"form": form, "suggested": chosen["suggested"]}
     try:
-        begun = debugging.start(request.access, trace=chosen["trace"], memory=chosen["memory"])
+        begun = replay.start(request.access, trace=chosen["trace"], memory=chosen["memory"])
     except (NotFound, Conflict) as problem:
-        begun, context["missing"] = debugging.start(request.access, trace=chosen["trace"], memory=""), str(problem)
-    context |= {"entry": begun.entry, "expected": debugging.show(request.access, begun)}
+        begun, context["missing"] = replay.start(request.access, trace=chosen["trace"], memory=""), str(problem)
+    context |= {"entry": begun.entry, "expected": replay.show(request.access, begun)}
     if (begun.entry or begun.memory) and form.is_valid():
         [project] = Stores(begun.access).projects.values()
         with errors_on(form):
             if asked := form.question(begun.question, begun.memory, project):
-                context["run"] = run = debugging.run(request.access, begun, asked, suggested=chosen["suggested"])
+                context["run"] = run = replay.run(request.access, begun, asked, suggested=chosen["suggested"])
                 shown = {name: getattr(run.asked, name) for name in ("query", "limit", "threshold")}
                 context |= {"form": SearchForm(initial=request.GET.dict() | shown), "scope": in_words(run.asked.where)}
                 if better := run.explanation and run.explanation.suggestion:

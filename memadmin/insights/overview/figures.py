@@ -16,7 +16,7 @@ from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces.models import DailyRecall
-from memadmin.privacy.desk import cases
+from memadmin.privacy.requests import records
 
 DAYS_SHOWN, WEEKS_SHOWN = 14, 13
 RANKED = 10
@@ -79,7 +79,7 @@ def overview(access: Access, *, weekly: bool = False) -> Overview:
         if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.veil.homes:
             tallies[By(by)][value] += count
     stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
-    lists = cases.lists(access) if access.allows(Permission.PRIVACY) else {}
+    lists = records.lists(access) if access.allows(Permission.PRIVACY) else {}
     return Overview(
         spans=spans,
         writes=Counter({date.fromisoformat(day): count for day, count in tallies[By.DAY].items()}),

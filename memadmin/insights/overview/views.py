@@ -9,18 +9,18 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.filtering import FilterForm
-from memadmin.core.pages import wants
-from memadmin.core.ui import counted
+from memadmin.core.templatetags.ui import counted
+from memadmin.core.web import links
+from memadmin.core.web.filter_forms import FilterForm
+from memadmin.core.web.responses import wants
 from memadmin.insights.overview import charts, figures
 from memadmin.insights.overview.charts import Bar
 from memadmin.insights.overview.figures import Asking, Span
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
-from memadmin.memories.views.filters import NO_CLASS
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.memories.filter_forms import NO_CLASS
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 class PeriodForm(FilterForm):

@@ -8,21 +8,21 @@ from django.db.models import QuerySet
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import capped, in_scopes
-from memadmin.backends.rows import load_row
+from memadmin.backends.serialization import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
-from memadmin.core.pagination import take_page
+from memadmin.core.web.pagination import take_page
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
-from memadmin.insights.review import rules, unlinking
-from memadmin.insights.review.examining import Past, age_order, key_of
+from memadmin.insights.review import rules, unlinks
+from memadmin.insights.review.detection import Past, age_order, key_of
 from memadmin.insights.review.models import Item
-from memadmin.memories import events
+from memadmin.memories import audit_events
 from memadmin.memories.models import Feedback
 from memadmin.memories.stores import Gap, Shown, Stores
-from memadmin.people import directory, holds
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 from memadmin.trail.actions import Action
 
 Kind = Item.Kind
@@ -98,7 +98,9 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
         except Unavailable as failure:
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
-    events.record(stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True)
+    audit_events.record(
+        stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True
+    )
     counts = [(each, capped(rows.filter(kind=each), MOST_COUNTED)) for each in Kind]
     return Page(list(_entries(stores, cases)), counts, next_cursor, gaps)
 
@@ -111,7 +113,7 @@ def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
 def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[Case]:
     """The cases of these items. Those whose memories have changed or gone since are dropped from the queue."""
     by_handle, past = {memory.handle: memory for memory in memories}, Past.of(memories)
-    strangers = unlinking.of_two_people(items, memories)
+    strangers = unlinks.of_two_people(items, memories)
     cases = {item.pk: None if item in strangers else _case(stores, item, by_handle, past) for item in items}
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
@@ -158,7 +160,7 @@ def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) 
 
 def _entries(stores: Stores, cases: list[Case]) -> Iterator[Entry]:
     memories = [memory for case in cases for memory in case.memories]
-    everything, free = iter(stores.show(memories)), set(map(directory.digest_of, holds.free(memories)))
+    everything, free = iter(stores.show(memories)), set(map(directory.digest_of, legal_holds.free(memories)))
     for case in cases:
         shown = [next(everything) for _ in case.memories]
         masked = any(each.masked for each in shown)

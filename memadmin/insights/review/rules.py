@@ -9,18 +9,18 @@ from django.db import models, transaction
 
 from memadmin.backends.contract import Add, Change, Replace
 from memadmin.backends.memory import Memory
-from memadmin.backends.rows import ATTRIBUTES
+from memadmin.backends.serialization import ATTRIBUTES
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.insights.detectors import sensitive
 from memadmin.insights.review.models import Item, Scan
-from memadmin.memories import checks
-from memadmin.memories.ledger import Act
-from memadmin.memories.scrubbing import WRITTEN
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
-from memadmin.people.holdings import Rewrite
-from memadmin.tenants import protections
+from memadmin.memories.write import checks
+from memadmin.memories.write.loose_text import WRITTEN
+from memadmin.memories.write.revisions import Act
+from memadmin.people.data_registry import Rewrite
+from memadmin.tenants import policies
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -44,7 +44,7 @@ SENSITIVE = {
 LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
 DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/detectors.md` has the figures behind these.
 
-_LEEWAY: dict[str, int] = {Rule.REFUSE: 0, Rule.REDACT: 1, Rule.FLAG: 2}  # See `tenants.protections`.
+_LEEWAY: dict[str, int] = {Rule.REFUSE: 0, Rule.REDACT: 1, Rule.FLAG: 2}  # See `tenants.policies`.
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
 
@@ -58,7 +58,7 @@ def choices(detector: str) -> list[Rule]:
 
 def allowed(access: Access, project: Tenant, detector: str) -> list[Rule]:
     """Return the choices that are no looser than what someone with a higher role has set."""
-    bound = protections.imposed_on(access, project, f"review:{detector}")
+    bound = policies.imposed_on(access, project, f"review:{detector}")
     return [rule for rule in choices(detector) if bound is None or (rule in _LEEWAY and _LEEWAY[rule] <= bound)]
 
 
@@ -77,7 +77,7 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
         return
     for detector in changed.keys() & SENSITIVE.keys():
         label = f"The rule for “{SENSITIVE[detector]}”"
-        protections.decide(access, project, f"review:{detector}", _LEEWAY.get(changed[detector]), label=label)
+        policies.decide(access, project, f"review:{detector}", _LEEWAY.get(changed[detector]), label=label)
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == Rule.OFF]

@@ -8,21 +8,21 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Outcome, Status
-from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.core.pagination import build_pager, get_number_cursor
-from memadmin.insights.review import deciding, queue, rules, scanning
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.pagination import build_pager, get_number_cursor
+from memadmin.core.web.responses import toast
+from memadmin.insights.review import decisions, queue, rules, scans
 from memadmin.insights.review.models import Item
-from memadmin.memories import history
-from memadmin.memories.views.acts import PENDING_DELETE, with_report
+from memadmin.memories.read import history
+from memadmin.memories.views.detail import PENDING_DELETE, with_report
+from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
 from memadmin.memories.views.lists import beside_detail
-from memadmin.memories.views.remedies import Remedy, helpful, in_all_tenants
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import managed_projects
+from memadmin.tenants.permissions import managed_projects
 
 
 class Filters(forms.Form):
@@ -65,18 +65,18 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
     access, undo = request.access, ""
     match request.POST.get("decision"):
         case "dismiss":
-            deciding.dismiss(access, pk)
+            decisions.dismiss(access, pk)
             done = "Dismissed. It will not come back."
         case "accept":
-            left_out = deciding.accept(access, pk)
+            left_out = decisions.accept(access, pk)
             done = f"Accepted. Agents get it from now on. {left_out}".strip()
         case "redact":
-            deciding.redact(access, pk)
+            decisions.redact(access, pk)
             done = "Redacted, with its revisions and all else that is kept about it."
         case "retract":
-            done, undo = _told(request, deciding.retract(access, pk), "Retracted, and moved to the trash.")
+            done, undo = _told(request, decisions.retract(access, pk), "Retracted, and moved to the trash.")
         case "older" | "newer" as which:
-            outcome = deciding.keep(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
+            outcome = decisions.keep(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
             done, undo = _told(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
@@ -92,7 +92,7 @@ def settings(request: StaffRequest) -> HttpResponse:
         return render(request, "review/rules.html", {"projects": projects})
     [project] = projects
     if "scan" in request.POST:
-        scanning.start(request.access, project)
+        scans.start(request.access, project)
         return redirect(request.get_full_path())
     form = RulesForm(request.access, project, bound(request))
     if form.is_valid():
@@ -100,7 +100,7 @@ def settings(request: StaffRequest) -> HttpResponse:
             rules.set_rules(request.access, project, form.cleaned_data)
             toast(request, "Saved.")
             return redirect(request.get_full_path())
-    return render(request, "review/rules.html", {"project": project, "form": form, "job": scanning.latest(project)})
+    return render(request, "review/rules.html", {"project": project, "form": form, "job": scans.latest(project)})
 
 
 def _told(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories.listing_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
 from memadmin.memories.stores import Stores
 
 

@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from memadmin.core.access import Access, Permission
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories import pruning
+from memadmin.memories.write import expiry
 from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.reach import Reach
+from memadmin.tenants.permissions import Reach
 
 DAILY, WEEKLY = timedelta(days=1), timedelta(weeks=1)
 WAIT_PER_PAGE = timedelta(hours=4)  # So surveys that only count take under 200 calls a month, whatever the size.
@@ -64,4 +64,4 @@ def _is_due(connection: Connection, last: Survey) -> bool:
 def _needs_daily(connection: Connection) -> bool:
     """Return whether only a listing can tell what is new, too old, or an expired record."""
     project = connection.project
-    return connection.direct or rules.of_project(project).exists() or pruning.holds_records(project)
+    return connection.direct or rules.of_project(project).exists() or expiry.holds_records(project)

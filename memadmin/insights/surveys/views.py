@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
 from memadmin.insights.surveys.models import Survey
-from memadmin.tenants.gate import StaffRequest
+from memadmin.tenants.middleware import StaffRequest
 
 
 def render_progress(request: StaffRequest, surveys: list[Survey]) -> HttpResponse:

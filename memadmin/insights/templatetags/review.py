@@ -2,15 +2,15 @@
 
 from django import template
 
-from memadmin.insights.review import deciding, queue
+from memadmin.insights.review import decisions, queue
 
 register = template.Library()
 register.simple_tag(queue.count_about, name="open_reviews")
 
 
 @register.simple_tag
-def review_choices(case: queue.Case) -> dict[str, deciding.Choice]:
+def review_choices(case: queue.Case) -> dict[str, decisions.Choice]:
     """Return what each decision on a pair would do, by the decision's name."""
-    if case.item.kind not in (deciding.Kind.CONFLICT, deciding.Kind.DUPLICATE):
+    if case.item.kind not in (decisions.Kind.CONFLICT, decisions.Kind.DUPLICATE):
         return {}
-    return {"older": deciding.choice(case, newer=False), "newer": deciding.choice(case, newer=True)}
+    return {"older": decisions.choice(case, newer=False), "newer": decisions.choice(case, newer=True)}

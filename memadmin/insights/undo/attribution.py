@@ -12,12 +12,12 @@ from datetime import datetime, timedelta
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.querysets import in_scopes
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.insights.undo.models import Rollback
-from memadmin.insights.undo.planning import by_its_keys
-from memadmin.memories import trash
+from memadmin.insights.undo.plans import by_its_keys
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action

@@ -8,7 +8,7 @@ from django import forms
 from django.utils import timezone
 
 from memadmin.agents.models import Key
-from memadmin.memories.views.forms import ReasonForm, RetractField
+from memadmin.memories.forms import ReasonForm, RetractField
 
 _MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S")
 

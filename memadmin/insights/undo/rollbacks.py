@@ -14,25 +14,27 @@ from memadmin.backends.contract import Add, Replace, Status
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.memory import EDITABLE, Memory
 from memadmin.backends.querysets import in_scopes
-from memadmin.backends.rows import to_row
-from memadmin.core import limits, values
+from memadmin.backends.serialization import to_row
+from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import job_handler
-from memadmin.core.pagination import PAGE_SIZE, take_page
 from memadmin.core.unicode import compose
+from memadmin.core.web.pagination import PAGE_SIZE, take_page
 from memadmin.insights.undo import attribution
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
-from memadmin.insights.undo.planning import Plan, blamed, plans
-from memadmin.memories import editing, events, finding, transactions, trash
-from memadmin.memories.commit import commit
-from memadmin.memories.ledger import Act
+from memadmin.insights.undo.plans import Plan, blamed, plans
+from memadmin.memories import audit_events
 from memadmin.memories.models import Forward, Lock, Pending, Revision, Trashed
-from memadmin.memories.reasons import Reason, ReasonCode
+from memadmin.memories.read import search
 from memadmin.memories.stores import Shown, Stores
-from memadmin.tenants import events as actor_events
+from memadmin.memories.write import edits, transactions, trash
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.reasons import Reason, ReasonCode
+from memadmin.memories.write.revisions import Act
+from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.permissions import access_for, covered
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -69,7 +71,7 @@ def draft(
     stores = Stores(access, Permission.DELETE)
     rollback = Rollback(staff=staff, actors=[key.ref for key in keys], since=since, before=min(before, timezone.now()))
     rollback.of_a_run = bool(run_id)
-    entries = _touched(stores, rollback, run_id and values.clean_id(run_id, "run"))
+    entries = _touched(stores, rollback, run_id and validation.clean_id(run_id, "run"))
     if not entries and run_id:
         raise Invalid(
             "No agent wrote a memory with this run's id here in that time. Try an earlier start. "
@@ -132,7 +134,7 @@ def page(access: Access, rollback: Rollback, verdict: Verdict, *, after: int | N
     found = plans(stores, rollback, shown_entries)
     listed = [(entry, found[entry.handle]) for entry in shown_entries if entry.handle in found]
     memories = [plan.memory for _, plan in listed]
-    events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
+    audit_events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
     rows = [
         Row(entry, shown, [] if shown.masked else _changes(plan))
         for (entry, plan), shown in zip(listed, stores.show(memories), strict=True)
@@ -148,7 +150,7 @@ def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bo
         chosen = {"ticket": reason.ticket, "retract": retract}
         if not judged.update(**chosen, confirmed=True, state=Rollback.State.DRAFT, position=0):
             raise Conflict("This undo is not ready, or has been started already.")
-        actor_events.record(
+        security_events.record(
             access,
             Action.RUN_UNDONE,
             rollback=rollback.pk,
@@ -211,7 +213,7 @@ def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
 
 
 def _in_run(stores: Stores, run_id: str) -> set[str]:
-    live = finding.handles(stores, finding.Query(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1)
+    live = search.handles(stores, search.Query(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1)
     if len(live) > limits.BULK_MEMORIES:
         raise Invalid(f"This run has over {limits.BULK_MEMORIES:,} memories. Choose its agent instead.", field="run")
     trashed = trash.in_trash(stores).values_list("handle", "snapshot").iterator()
@@ -246,7 +248,7 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
             if action is Action.MEMORY_RESTORED and wanted[entry].in_trash:
                 changes[entry] = Add(memory)
             elif action is Action.MEMORY_REVERTED and wanted[entry].fields:
-                changes[entry] = Replace(memory, editing.edited(memory, wanted[entry].fields))
+                changes[entry] = Replace(memory, edits.edited(memory, wanted[entry].fields))
         act = Act(action, replace(reason, retract=False) if action is Action.MEMORY_RESTORED else reason)
         for entry, outcome in zip(changes, commit(stores, act, [*changes.values()]), strict=True):
             memories[entry] = outcome.memory

@@ -6,14 +6,14 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pagination import build_pager, get_number_cursor
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.pagination import build_pager, get_number_cursor
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.forms import ConfirmationForm, RunForm
 from memadmin.insights.undo.models import UNDOABLE, Rollback
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 @form_view

@@ -7,19 +7,19 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.memories import viewing
-from memadmin.memories.masking import opening
-from memadmin.memories.views.acts import pane
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
+from memadmin.memories.masking import unmask
+from memadmin.memories.read import staff_reads
+from memadmin.memories.views.detail import pane
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 class OpeningForm(forms.Form):
     reason = forms.ChoiceField(
-        choices=[("", "Choose one"), *opening.Purpose.choices], widget=forms.Select({"autofocus": True})
+        choices=[("", "Choose one"), *unmask.Purpose.choices], widget=forms.Select({"autofocus": True})
     )
     ticket = forms.CharField(widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
 
@@ -27,22 +27,22 @@ class OpeningForm(forms.Form):
 @form_view
 @needs(Permission.READ)
 def open_person(request: StaffRequest, digest: str) -> HttpResponse:
-    person, _ = viewing.person(request.access, digest)
-    return _ask(request, opening.open_person, digest, person.label, links.href(request, "person", digest))
+    person, _ = staff_reads.person(request.access, digest)
+    return _ask(request, unmask.open_person, digest, person.label, links.href(request, "person", digest))
 
 
 @form_view
 @needs(Permission.READ)
 def open_memory(request: StaffRequest, handle: str) -> HttpResponse:
-    person = viewing.detail(request.access, handle).shown.person
+    person = staff_reads.detail(request.access, handle).shown.person
     label = person.label if person else "this memory"
-    return _ask(request, opening.open_memory, handle, label, links.href(request, "memories", open=handle))
+    return _ask(request, unmask.open_memory, handle, label, links.href(request, "memories", open=handle))
 
 
 @require_POST
 @needs(Permission.READ)
 def close_person(request: StaffRequest, digest: str) -> HttpResponse:
-    opening.close_person(request.access, digest)
+    unmask.close_person(request.access, digest)
     toast(request, "Masked again.")
     return redirect(links.href(request, "person", digest))
 
@@ -52,6 +52,6 @@ def _ask(request: StaffRequest, act: Callable[..., None], what: str, label: str,
     if form.is_valid():
         with errors_on(form):
             act(request.access, what, **form.cleaned_data)
-            toast(request, f"Open for {opening.MINUTES} minutes.")
+            toast(request, f"Open for {unmask.MINUTES} minutes.")
             return redirect(links.back(request, onward))
-    return pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=opening.MINUTES)
+    return pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=unmask.MINUTES)

@@ -11,10 +11,10 @@ from django.utils.safestring import SafeString
 
 from memadmin.backends import words
 from memadmin.backends.contract import Count
-from memadmin.backends.matching import canonical
-from memadmin.core.ui import counted
-from memadmin.memories import notices
+from memadmin.backends.filter_evaluation import canonical
+from memadmin.core.templatetags.ui import counted
 from memadmin.memories.models import Batch
+from memadmin.memories.remote import notices
 
 register = template.Library()
 

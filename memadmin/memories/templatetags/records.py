@@ -9,7 +9,7 @@ from typing import Any
 from django import template
 
 from memadmin.core import times
-from memadmin.core.ui import counted, exact
+from memadmin.core.templatetags.ui import counted, exact
 
 register = template.Library()
 

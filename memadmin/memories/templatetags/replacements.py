@@ -6,8 +6,9 @@ from django import template
 
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import NotFound, Unavailable
-from memadmin.memories import replacements, trash
+from memadmin.memories.read import replacements
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
 
 register = template.Library()
 

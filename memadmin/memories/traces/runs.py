@@ -7,14 +7,14 @@ from django.db import transaction
 
 from memadmin.backends.filters import Field, Filter, Op, all_of, conditions, equals, exactly
 from memadmin.backends.memory import Memory
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.memories import finding
 from memadmin.memories.models import Trashed
+from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.questions import Question
+from memadmin.memories.traces.queries import Question
 from memadmin.people import directory
 from memadmin.people.models import Person
 
@@ -26,13 +26,13 @@ def claim(stores: Stores, family: Sequence[Person]) -> None:
     """
     if not family:
         return
-    storing.flush()
+    storage.flush()
     project_id, app_id = family[0].project_id, family[0].app_id
     if not (traces := _traces_by_run(project_id, app_id)):
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = trashed.filter(person__in=[person.digest for person in family])
-    own = chain(_walk(stores, finding.about(list(family))), (row.memory for row in own_trash))
+    own = chain(_walk(stores, search.about(list(family))), (row.memory for row in own_trash))
     place = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
     for run_id in {compose(memory.run_id) for memory in own if memory.run_id} & set(traces):
         spoken = _walk(stores, all_of(place, equals(Field.RUN_ID, run_id)))

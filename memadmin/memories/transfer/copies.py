@@ -1,103 +1,159 @@
-"""Runs a copy that staff start in the dashboard as a job, and words its report."""
+"""Copies memories from one tenant to another, on any backends. Running it again goes on where it stopped."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
-from django.db import transaction
-
+from memadmin.backends.contract import Add, Status
 from memadmin.backends.filters import EVERYTHING
-from memadmin.core.access import Access
-from memadmin.core.errors import NotFound, Problem
-from memadmin.core.jobs import job_handler
-from memadmin.memories.models import Copy
-from memadmin.memories.transfer import comparing, copying
-from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.reach import access_for
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.validation import clean_id
+from memadmin.memories import audit_events
+from memadmin.memories.models import Forward
+from memadmin.memories.read import replacements
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.revisions import Act
+from memadmin.people import suppression
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_open, require_store
+from memadmin.trail.actions import Action
 
 
-@dataclass(frozen=True)
-class Line:
-    label: str
-    count: int
-    fault: bool = False
+@dataclass
+class Tally:
+    copied: int = 0  # In a dry run, how many would be.
+    already_there: int = 0
+    in_trash: int = 0
+    other_app: int = 0
+    refused: Counter[str] = field(default_factory=Counter)  # By cause.
 
 
-@transaction.atomic
-def begin(access: Access, staff: Staff, source: Tenant, target: Tenant, *, assign_app: str, dry_run: bool) -> Copy:
-    copying.Route(access, source, target, assign_app=assign_app)  # Refuses a copy that is not allowed.
-    job = Copy.objects.create(staff=staff, source=source, target=target, assign_app=assign_app, dry_run=dry_run)
-    job.start()
-    return job
+class Route:
+    """The source and target of a copy. Making one checks that the access allows the copy."""
+
+    def __init__(self, access: Access, source: Tenant, target: Tenant, *, assign_app: str = "") -> None:
+        for tenant, permission in ((source, Permission.EXPORT), (target, Permission.IMPORT)):
+            access.require(permission, tenant.parts)
+            require_store(tenant)
+        if assign_app:
+            assign_app = clean_id(assign_app, "assign_app")
+        if assign_app and (source.app_id or target.app_id not in (None, assign_app)):
+            raise Invalid("An app can be assigned only in a copy from one project to another.", field="assign_app")
+        if source in (target, *target.children.all()) and not assign_app:
+            raise Invalid("These memories are already there. Choose another project or app to copy them to.")
+        self._source_tenant = source
+        self._target_tenant = target
+        self._default_app = target.app_id or assign_app or None
+        self.source = Stores(access.within(source.parts), Permission.EXPORT)
+        self.target = Stores(access.within(target.parts), Permission.IMPORT)
+        self._require_both_ends()
+
+    def _require_both_ends(self) -> None:
+        """Stop the copy once either end is being deleted. What is then read under its id may be a new tenant's."""
+        for tenant in (self._source_tenant, self._target_tenant):
+            require_open(tenant)
+
+    def read_chunks(self) -> Iterator[list[Memory]]:
+        size = min(self.source.chunk, self.target.chunk)
+        for memories in self.source.walk(EVERYTHING):
+            for chunk in chunks(memories, size):
+                self._require_both_ends()
+                yield replacements.update_links(self.source, chunk)
+        self._require_both_ends()
+
+    def adapt_to_target(self, memory: Memory) -> Memory | None:
+        """Return the memory as the target is to have it.
+
+        Another app's memory gives None, since copying it would mix two people with one id.
+        """
+        target = self._target_tenant
+        is_app_to_app = self._source_tenant.app_id and target.app_id
+        app_id = target.app_id if is_app_to_app else memory.app_id or self._default_app
+        if target.app_id not in (None, app_id):
+            return None
+        return replace(memory, project_id=target.project.pk, app_id=app_id, key="")
+
+    def find_counterparts(self, memories: list[Memory]) -> list[Memory | bool]:
+        """Return what the target has for each of the source's memories: a memory, or else whether one is in its trash.
+
+        Mem0 gives a memory a new id with each copy and each restore, so the target may have it under any earlier one.
+        """
+        found: list[Memory | bool] = [False] * len(memories)
+        adapted = [self.adapt_to_target(memory) for memory in memories]
+        for ids in zip_longest(*_list_ids(memories)):
+            candidates = {
+                index: replace(memory, id=memory_id)
+                for index, (memory, memory_id) in enumerate(zip(adapted, ids, strict=True))
+                if memory and memory_id and not found[index]
+            }
+            for index, counterpart in zip(candidates, self._look_up(list(candidates.values())), strict=True):
+                found[index] = counterpart
+        return found
+
+    def _look_up(self, memories: list[Memory]) -> list[Memory | bool]:
+        handles = self.target.places(memories)
+        live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles)}
+        trashed = set(trash.in_trash(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
+        return [
+            live.get((handle, memory.app_id)) or (handle, memory.app_id or "") in trashed
+            for handle, memory in zip(handles, memories, strict=True)
+        ]
 
 
-def get_copy(access: Access, staff: Staff, pk: int) -> Copy:
-    job = Copy.objects.filter(staff=staff, pk=pk).first()
-    if not job:
-        raise NotFound("There is no such copy.")
-    copying.Route(access, job.source, job.target, assign_app=job.assign_app)
-    return job
+def _list_ids(memories: list[Memory]) -> list[list[str]]:
+    """Return every id that each memory has had, with its present one first."""
+    earlier = defaultdict(list)
+    for forward in Forward.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
+        # An older forward has only a key, which is the id itself if that was a UUID.
+        earlier[forward.handle].append(forward.former_id or forward.former.partition(".")[2])
+    ids = ([memory.id, memory.origin or memory.id, *earlier[memory.handle]] for memory in memories)
+    return [list(dict.fromkeys(known)) for known in ids]
 
 
-@job_handler(Copy)
-def work(job: Copy) -> Iterator[int]:
-    """Copy and verify with the permissions that the job's starter has now.
+def copy(route: Route, tally: Tally, *, dry_run: bool = False) -> Iterator[int]:
+    """Add what the target lacks, and change nothing that it has. Yield how many memories each step dealt with."""
+    for chunk in route.read_chunks():
+        adapted_memories = map(route.adapt_to_target, chunk)
+        pairs = [(memory, adapted) for memory, adapted in zip(chunk, adapted_memories, strict=True) if adapted]
+        found = route.find_counterparts([memory for memory, _ in pairs])
+        missing = [pair for pair, counterpart in zip(pairs, found, strict=True) if not counterpart]
+        tally.other_app += len(chunk) - len(pairs)
+        tally.in_trash += found.count(True)
+        tally.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
+        if missing and not dry_run:
+            audit_events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in missing])
+        _add(route.target, [replace(adapted, origin=None) for _, adapted in missing], tally, dry_run)
+        yield len(chunk)
 
-    After a kill, the job starts over and skips what the target already has.
-    """
-    route = copying.Route(access_for(job.staff), job.source, job.target, assign_app=job.assign_app)
-    row = Copy.objects.filter(pk=job.pk)
-    tally = copying.Tally()
-    row.update(total=route.source.count(EVERYTHING).value, tally=[], comparison=[])
-    copied_earlier = 0 if job.dry_run else job.copied
+
+def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) -> None:
+    """Add the memories to the target. One that it refuses does not stop the others."""
+    changes = [Add(memory) for memory in memories]
+    if len(changes) > 1 and target.remotes:  # At Mem0, a refusal would not undo the earlier adds.
+        for memory in memories:
+            _add(target, [memory], tally, dry_run)
+        return
     try:
-        for position in _positions(copying.copy(route, tally, dry_run=job.dry_run)):
-            row.update(copied=copied_earlier + tally.copied)
-            yield position
-    except Problem:
-        _save_tally(job, tally, copied_earlier)
-        raise
-    _save_tally(job, tally, copied_earlier)
-    if not job.dry_run:
-        comparison = comparing.Comparison()
-        yield from _positions(comparing.compare(route, comparison))
-        row.update(comparison=[vars(line) for line in comparison_lines(comparison)])
-
-
-def _save_tally(job: Copy, tally: copying.Tally, copied_earlier: int) -> None:
-    """Store the report. What the job's earlier runs copied counts as copied, though this run found it there."""
-    total = replace(
-        tally, copied=copied_earlier + tally.copied, already_there=max(tally.already_there - copied_earlier, 0)
-    )
-    lines = [vars(line) for line in tally_lines(total, dry_run=job.dry_run)]
-    Copy.objects.filter(pk=job.pk).update(copied=total.copied, tally=lines)
-
-
-def tally_lines(tally: copying.Tally, *, dry_run: bool) -> list[Line]:
-    details = [
-        Line("Already there", tally.already_there),
-        Line("Left in the target's trash", tally.in_trash),
-        Line("Left behind, since they belong to another app", tally.other_app),
-        *(Line(f"Refused ({cause.rstrip('.')})", count, fault=True) for cause, count in tally.refused.items()),
-    ]
-    return [Line("Would be copied" if dry_run else "Copied", tally.copied), *(line for line in details if line.count)]
-
-
-def comparison_lines(comparison: comparing.Comparison) -> list[Line]:
-    details = [
-        Line("In the target's trash", comparison.in_trash),
-        Line("Missing from the target", comparison.missing, fault=True),
-        Line("Different in the target, and left so", comparison.differing),
-        *(Line(f"Different in {name}", count) for name, count in comparison.fields.items()),
-        *(Line(f"Given a new {name} by Mem0", count) for name, count in comparison.regenerated.items()),
-    ]
-    return [
-        Line("In the source", comparison.source),
-        Line("In the target" if comparison.target_exact else "In the target, at least", comparison.target),
-        Line("The same on both sides", comparison.same),
-        *(line for line in details if line.count),
-    ]
-
-
-def _positions(steps: Iterator[int]) -> Iterator[int]:
-    return accumulate(steps, initial=0)
+        if dry_run:
+            target.require_writable(memories)
+            suppression.require_storable(memories)
+            for backend in target.remotes:
+                backend.stage(changes)
+            statuses = [Status.DONE] * len(changes)
+        else:
+            statuses = [outcome.status for outcome in commit(target, Act(Action.MEMORY_IMPORTED), changes)]
+    except (Invalid, Conflict) as problem:
+        if len(memories) == 1:
+            tally.refused[str(problem)] += 1
+            return
+        for memory in memories:
+            _add(target, [memory], tally, dry_run)
+    else:
+        tally.copied += statuses.count(Status.DONE)
+        tally.already_there += statuses.count(Status.EXISTS)

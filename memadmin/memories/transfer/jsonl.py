@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.core.values import load_json
+from memadmin.core.validation import load_json
 
 # Some readers split lines at these, which JSON leaves bare.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}

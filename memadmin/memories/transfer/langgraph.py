@@ -8,7 +8,7 @@ from typing import Any
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.unicode import compose
-from memadmin.core.values import clean_labels, load_json
+from memadmin.core.validation import clean_labels, load_json
 
 PERSON, ANY = "{user_id}", "*"
 UNOWNED = "It has no `user_id`, and no pattern fits its namespace, so erasing its person would not remove it."

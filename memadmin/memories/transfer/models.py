@@ -4,7 +4,7 @@ from django.core.files.storage import Storage, storages
 from django.db import models
 
 from memadmin.core.jobs import Job
-from memadmin.core.places import Placed
+from memadmin.core.storage.locations import Placed
 from memadmin.tenants.models import Staff, Tenant
 
 

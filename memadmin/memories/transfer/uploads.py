@@ -17,19 +17,19 @@ from django.utils import timezone
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
-from memadmin.core.files import names_in
 from memadmin.core.jobs import job_handler
-from memadmin.core.places import this_place
-from memadmin.core.ui import local
+from memadmin.core.storage.files import names_in
+from memadmin.core.storage.locations import this_place
+from memadmin.core.templatetags.ui import local
 from memadmin.memories.terms import Terms
-from memadmin.memories.transfer import importing, langgraph
+from memadmin.memories.transfer import imports, langgraph
+from memadmin.memories.transfer.formats import SUFFIXES, Source
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
-from memadmin.memories.transfer.sources import SUFFIXES, Source
-from memadmin.people.holdings import Subject
+from memadmin.people.data_registry import Subject
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.reach import access_for, covered
+from memadmin.tenants.permissions import access_for, covered
 from memadmin.tenants.tree import require_open, require_store
 
 State = Upload.State
@@ -47,7 +47,7 @@ _CHECKED_AT_ONCE = 256 * limits.KIB
 
 @dataclass(frozen=True)
 class Preview:
-    check: importing.Check
+    check: imports.Check
     unit: str
     notes: list[str]
     sample: list[Memory]
@@ -114,9 +114,9 @@ def preview(access: Access, upload: Upload) -> Preview:
     upload.require_in_reach()
     with _open(upload.report.name) as file:
         report = json.load(file)
-    first = islice(importing.read(upload.tenant, _source(upload)), limits.CHUNK)
-    sample = importing.storable(first)[:SAMPLE_SIZE]
-    return Preview(importing.Check(**report["check"]), report["unit"], report["notes"], sample)
+    first = islice(imports.read(upload.tenant, _source(upload)), limits.CHUNK)
+    sample = imports.storable(first)[:SAMPLE_SIZE]
+    return Preview(imports.Check(**report["check"]), report["unit"], report["notes"], sample)
 
 
 def check_again(access: Access, upload: Upload, *, date_order: str) -> None:
@@ -218,10 +218,10 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
 
 def _check(upload: Upload) -> Iterator[int]:
     source = _source(upload)
-    check = importing.Check()
+    check = imports.Check()
     try:
-        for lines in chunks(importing.read(upload.tenant, source)):
-            importing.check(lines, check)
+        for lines in chunks(imports.read(upload.tenant, source)):
+            imports.check(lines, check)
             yield check.good + check.bad
     except Problem:
         _delete_files(upload)  # It cannot be read, and trying again would not change that.
@@ -235,13 +235,13 @@ def _check(upload: Upload) -> Iterator[int]:
 
 
 def _store(upload: Upload) -> Iterator[int]:
-    tally = importing.Tally(**upload.tally)
+    tally = imports.Tally(**upload.tally)
     position = upload.position
     # With no row left, an earlier try may have deleted the file.
-    rest = importing.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
+    rest = imports.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
     for lines in chunks(rest, _step(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
-        importing.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
+        imports.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
         position += len(lines)
         upload.save_progress(tally=asdict(tally), position=position)  # Together, so that no row is counted twice.
         yield position

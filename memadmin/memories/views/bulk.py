@@ -4,16 +4,16 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast, wants
-from memadmin.memories import bulk
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast, wants
+from memadmin.memories.filter_forms import MemoryFilters
+from memadmin.memories.forms import ReasonForm, TagForm
 from memadmin.memories.models import Batch
 from memadmin.memories.templatetags.memories import batch_summary
-from memadmin.memories.views.filters import MemoryFilters
-from memadmin.memories.views.forms import ReasonForm, TagForm
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.memories.write import bulk
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 @require_POST

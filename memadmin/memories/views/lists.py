@@ -9,16 +9,17 @@ from django.views.decorators.http import require_safe
 
 from memadmin.backends.contract import Count
 from memadmin.backends.embedder import has_model
-from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Unavailable
-from memadmin.core.pages import render_list, wants
-from memadmin.core.pagination import build_pager, get_cursor, get_number_cursor
-from memadmin.memories import bulk, finding, viewing
-from memadmin.memories.views.filters import MemoryFilters, TrashFilters
-from memadmin.memories.views.remedies import Remedy, for_filters
-from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import Reach
+from memadmin.core.web import links
+from memadmin.core.web.pagination import build_pager, get_cursor, get_number_cursor
+from memadmin.core.web.responses import render_list, wants
+from memadmin.memories.filter_forms import MemoryFilters, TrashFilters
+from memadmin.memories.read import search, staff_reads
+from memadmin.memories.views.empty_states import Remedy, for_filters
+from memadmin.memories.write import bulk
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import Reach
 
 
 def beside_detail(
@@ -28,7 +29,7 @@ def beside_detail(
     context: dict[str, Any] = {"back": links.here(request)}
     if handle := request.GET.get("open"):
         try:
-            context["detail"] = viewing.detail(request.access, handle)
+            context["detail"] = staff_reads.detail(request.access, handle)
         except NotFound:
             context["detail_missing"] = True
         except Unavailable as failure:
@@ -45,8 +46,8 @@ def memories(request: StaffRequest) -> HttpResponse:
         form = MemoryFilters(request)
         if not form.is_valid():
             return {"form": form}
-        results = finding.find(request.access, form.query(), cursor=get_cursor(request))
-        by_words = results.reading is finding.Reading.WORDS
+        results = search.find(request.access, form.query(), cursor=get_cursor(request))
+        by_words = results.reading is search.Reading.WORDS
         return {
             "form": form,
             "results": results,
@@ -65,7 +66,7 @@ def trash(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TrashFilters(request).required()
         text, person = form.cleaned_data["q"], form.cleaned_data["person"]
-        page = viewing.trash_page(request.access, text=text, person=person, before=get_number_cursor(request))
+        page = staff_reads.trash_page(request.access, text=text, person=person, before=get_number_cursor(request))
         pager = build_pager(request, page.next_cursor)
         context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
         return context | {"remedies": [] if page.rows else _trash_remedies(request, form)}
@@ -76,21 +77,21 @@ def trash(request: StaffRequest) -> HttpResponse:
 def in_memories(request: StaffRequest, text: str) -> Iterator[Remedy]:
     """For another list whose search found nothing."""
     if text:
-        found = finding.count(request.access, finding.Query(text))
+        found = search.count(request.access, search.Query(text))
         yield Remedy("Search the memories", links.href(request, "memories", q=text), found)
 
 
-def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: finding.Results) -> list[Remedy]:
+def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: search.Results) -> list[Remedy]:
     def in_trash(text: str) -> Iterator[Remedy]:
         if all(field.data == text for field in form.filters if field.data):  # The trash has none of the other filters.
-            found = viewing.trash_count(request.access, text=text)
+            found = staff_reads.trash_count(request.access, text=text)
             yield Remedy("Look in the trash", links.href(request, "trash", q=text), found)
 
-    by_words = [("Search the text instead", {"words": "1"})] if results.reading is finding.Reading.PERSON else []
+    by_words = [("Search the text instead", {"words": "1"})] if results.reading is search.Reading.PERSON else []
     return for_filters(
         request,
         form,
-        lambda access, other: finding.count(access, other.query()),
+        lambda access, other: search.count(access, other.query()),
         likely=[*by_words, *form.likely_changes()],
         elsewhere=in_trash(form.cleaned_data["q"] or form.cleaned_data["person"]),
     )
@@ -98,7 +99,7 @@ def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: findin
 
 def _trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
     def count(access: Access, other: TrashFilters) -> Count:
-        return viewing.trash_count(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
+        return staff_reads.trash_count(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
 
     return for_filters(request, form, count, elsewhere=in_memories(request, form.cleaned_data["q"]))
 

@@ -5,11 +5,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
-from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
-from memadmin.memories import notices
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.core.web import links
+from memadmin.memories.remote import notices
+from memadmin.tenants.middleware import StaffRequest, needs
 
 
 class DismissalForm(forms.Form):

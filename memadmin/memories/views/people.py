@@ -8,33 +8,34 @@ from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import all_of
-from memadmin.core import links
 from memadmin.core.access import Permission
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import render_list, toast
-from memadmin.core.pagination import build_pager, get_cursor
-from memadmin.memories import finding, subjects, viewing
-from memadmin.memories.views.acts import pane
-from memadmin.memories.views.filters import SearchForm, TimelineFilters
-from memadmin.memories.views.forms import AliasForm, PeopleKeysForm, PersonForm
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.pagination import build_pager, get_cursor
+from memadmin.core.web.responses import render_list, toast
+from memadmin.memories import people_index
+from memadmin.memories.filter_forms import SearchForm, TimelineFilters
+from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonForm
+from memadmin.memories.read import search, staff_reads
+from memadmin.memories.views.detail import pane
+from memadmin.memories.views.empty_states import Remedy, for_filters
 from memadmin.memories.views.lists import beside_detail, in_memories
-from memadmin.memories.views.remedies import Remedy, for_filters
 from memadmin.people import aliases, directory, profiles
-from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import covered
 
 
 @require_safe
 @needs(Permission.READ)
 def people(request: StaffRequest) -> HttpResponse:
     form = SearchForm(request).required()
-    page = viewing.people_page(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
+    page = staff_reads.people_page(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
     context = {"form": form, "page": page, "pager": build_pager(request, page.next_cursor)}
     if not (page.rows or page.gaps):
         context["remedies"] = for_filters(
             request,
             form,
-            lambda access, other: viewing.people_count(access, text=other.cleaned_data["q"]),
+            lambda access, other: staff_reads.people_count(access, text=other.cleaned_data["q"]),
             elsewhere=in_memories(request, form.cleaned_data["q"]),
         )
     return render_list(request, "people/list.html", context)
@@ -45,7 +46,7 @@ def people(request: StaffRequest) -> HttpResponse:
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
-        dossier = viewing.dossier(request.access, digest, where=form.where(), cursor=get_cursor(request))
+        dossier = staff_reads.dossier(request.access, digest, where=form.where(), cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
         remedies = [] if dossier.moments or dossier.timeline.gaps else _timeline_remedies(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
@@ -56,7 +57,7 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
 @form_view
 @needs(Permission.WRITE)
 def describe(request: StaffRequest, digest: str) -> HttpResponse:
-    person, _ = viewing.person(request.access, digest, Permission.WRITE)
+    person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
     seen = directory.details_fingerprint(person)
     form = PersonForm(bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen})
     if form.is_valid():
@@ -72,7 +73,7 @@ def describe(request: StaffRequest, digest: str) -> HttpResponse:
 @needs(Permission.WRITE)
 def link(request: StaffRequest, digest: str) -> HttpResponse:
     """Lists a person's ids. A new one is posted twice: to see what it would join, and to join it."""
-    person, _ = viewing.person(request.access, digest, Permission.WRITE)
+    person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
     form, context = AliasForm(bound(request)), {}
     if form.is_valid():
         alias = form.cleaned_data["alias"]
@@ -81,7 +82,7 @@ def link(request: StaffRequest, digest: str) -> HttpResponse:
                 aliases.link(request.access, digest, alias)
                 toast(request, "Linked. Agents now get one memory under these ids.")
                 return redirect(links.href(request, "person", person.digest))
-            others, joining = viewing.joining(request.access, digest, alias)
+            others, joining = staff_reads.joining(request.access, digest, alias)
             context = {"seen": alias, "others": others, "joining": joining}
     return pane(request, "people/aliases.html", form=form, person=person, **context)
 
@@ -101,21 +102,21 @@ def keys(request: StaffRequest) -> HttpResponse:
     form = PeopleKeysForm(bound(request), initial=vars(tenant) if tenant else {})
     if tenant and form.is_valid():
         with errors_on(form):
-            scan = subjects.configure(request.access, tenant, form.cleaned_data)
+            scan = people_index.configure(request.access, tenant, form.cleaned_data)
             toast(request, "Saved. The memories already stored are being read now." if scan else "Nothing changed.")
             return redirect(links.href(request, "people"))
     choices = [each for each in covered(request.access, Permission.MANAGE) if each.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
-def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: viewing.Dossier) -> list[Remedy]:
-    theirs = finding.about([dossier.person, *dossier.aliases])
+def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: staff_reads.Dossier) -> list[Remedy]:
+    theirs = search.about([dossier.person, *dossier.aliases])
     trash = links.href(request, "trash", person=dossier.person.digest)
     return for_filters(
         request,
         form,
-        lambda access, other: finding.count(
-            access.within(dossier.home.parts), finding.Query(where=all_of(theirs, other.where()))
+        lambda access, other: search.count(
+            access.within(dossier.home.parts), search.Query(where=all_of(theirs, other.where()))
         ),
         elsewhere=[Remedy("Look in the trash", trash, Count(dossier.in_trash))],
     )

@@ -10,20 +10,20 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.core.files import names_in
 from memadmin.core.jobs import job_handler
-from memadmin.core.places import this_place
-from memadmin.memories import events
+from memadmin.core.storage.files import names_in
+from memadmin.core.storage.locations import this_place
+from memadmin.memories import audit_events
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
-from memadmin.people.holdings import Subject
+from memadmin.people.data_registry import Subject
 from memadmin.people.models import Marker, Person
-from memadmin.privacy.access import gathering
+from memadmin.privacy.access import contents
 from memadmin.privacy.access.files import Draft
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
-from memadmin.privacy.desk import cases, forgetting
-from memadmin.privacy.desk.models import Request
-from memadmin.tenants.brands import branding
+from memadmin.privacy.requests import anonymization, records
+from memadmin.privacy.requests.models import Request
+from memadmin.tenants.brands import appearance
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -45,28 +45,28 @@ def work(export: AccessExport) -> Iterator[int]:
     access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
     people = list(directory.visible(stores).filter(digest__in=_covered(request)))
-    handles = gathering.trashed(people)
+    handles = contents.trashed(people)
     row.update(handles=handles)
     with Draft() as draft:
         memories, others = draft.rows(), []
-        for some in gathering.memories(stores, people):
+        for some in contents.memories(stores, people):
             handles += [memory.handle for memory in some]
             row.update(handles=handles)
-            memories.extend(gathering.with_sources(stores, some))
+            memories.extend(contents.with_sources(stores, some))
             yield len(memories)
-        for label, found in gathering.other_data(people):
+        for label, found in contents.other_data(people):
             others.append({"what": label, "rows": (rows := draft.rows())})
             for chunk in found:
                 rows.extend(chunk)
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
-        document = gathering.document(stores, request.reference, people, memories, others)
-        files = draft.files(document, brand=branding.shared(list(homes)))
+        document = contents.document(stores, request.reference, people, memories, others)
+        files = draft.files(document, brand=appearance.shared(list(homes)))
         with transaction.atomic():
             # Under the lock, so that an erasure either finds the files, or has taken the row and none are written.
             if row.select_for_update().first():
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
-                events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
+                audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
                 _delete_files(export)
                 row.update(place=this_place())
                 for format, file in files.items():
@@ -75,7 +75,7 @@ def work(export: AccessExport) -> Iterator[int]:
 
 
 def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
-    request = cases.get_request(access, request_id)
+    request = records.get_request(access, request_id)
     access.require(Permission.EXPORT, request.tenant.parts)
     export = request.exports.first()
     if not (format in FORMATS and export and export.ready and export_storage().exists(export.file(format))):
@@ -86,7 +86,7 @@ def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
 
 
 def about(who: Subject) -> QuerySet[AccessExport]:
-    return _sharing("people", forgetting.digests_of(who))
+    return _sharing("people", anonymization.digests_of(who))
 
 
 def withdraw_with(handles: Sequence[str]) -> None:

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
-from memadmin.core.places import Placed
-from memadmin.privacy.desk.models import Request
+from memadmin.core.storage.locations import Placed
+from memadmin.privacy.requests.models import Request
 
 LIFETIME = timedelta(days=7)
 FORMATS = {"json": "application/json", "html": "text/html; charset=utf-8"}

@@ -13,11 +13,11 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memadmin.core.unicode import compose
-from memadmin.memories import erasing
-from memadmin.memories.erasing import EntityOutcome
 from memadmin.memories.models import Pending
-from memadmin.people import markers
-from memadmin.people.holdings import Subject
+from memadmin.memories.write import hard_delete
+from memadmin.memories.write.hard_delete import EntityOutcome
+from memadmin.people import suppression
+from memadmin.people.data_registry import Subject
 from memadmin.people.models import Person, fold, person_digest
 from memadmin.privacy.erasure.models import CLEAN, ENTITIES, Erasure
 from memadmin.tenants.models import Connection, Tenant
@@ -43,7 +43,7 @@ def delete(
     is_first = not erasure.rounds or ENTITIES not in erasure.findings
     sharing = list(Connection.objects.filter(account=project.remote.account))
     for user_id in sorted(user_ids):
-        name = markers.fence_digest(project.pk, user_id)
+        name = suppression.fence_digest(project.pk, user_id)
         if not (is_first or name in left_by(erasure) or user_id in rewritten):
             continue
         if any(connection.direct for connection in sharing):
@@ -64,10 +64,10 @@ def _delete(erasure: Erasure, who: Subject, connection: Connection, project_ids:
     with transaction.atomic():
         if why := _known_use(erasure, who, project_ids, user_id):
             return why
-        markers.raise_fence(project_ids, user_id)
-    outcome = erasing.delete_entity(connection, user_id)
+        suppression.raise_fence(project_ids, user_id)
+    outcome = hard_delete.delete_entity(connection, user_id)
     if outcome is not EntityOutcome.IN_DOUBT:  # While the delete may yet run, the fence stays.
-        markers.lower_fence(project_ids, user_id)
+        suppression.lower_fence(project_ids, user_id)
     if outcome is EntityOutcome.DELETED:
         return ""
     return IN_USE if outcome is EntityOutcome.HAS_MEMORIES and _was_cleared(erasure) else UNCONFIRMED

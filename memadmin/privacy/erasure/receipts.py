@@ -9,12 +9,11 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Marker
-from memadmin.privacy.desk import forgetting as requests
 from memadmin.privacy.erasure import entities
 from memadmin.privacy.erasure.models import (
     CLEAN,
@@ -27,8 +26,9 @@ from memadmin.privacy.erasure.models import (
     Erasure,
     Receipt,
 )
+from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -101,7 +101,7 @@ def issue(
     }
     if former and not former.verified and all(former.document.get(name) == body[name] for name in body.keys() - _OWN):
         return former
-    document = signing.sign(KIND, body)
+    document = signatures.sign(KIND, body)
     chains.append(
         erasure.tenant.chain,
         SYSTEM.actor,
@@ -109,7 +109,7 @@ def issue(
         outcome=Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED,
         people=erasure.people,
         receipt=str(receipt_id),
-        sha256=signing.digest(document),
+        sha256=signatures.digest(document),
     )
     return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
@@ -144,7 +144,7 @@ def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
     kept = erasure.findings["kept"]
     for label, left in kept["still_found"].items():
         row = {"what": label, "removed": erasure.removed.get(label, 0), "still_found": left}
-        if label == requests.LABEL and kept.get("undecided"):
+        if label == anonymization.LABEL and kept.get("undecided"):
             row |= {"undecided": kept["undecided"], "status": NOT_CLEAN if left else "not_reached"}
         yield row
     if held := erasure.findings.get("returned", {}).get("held"):

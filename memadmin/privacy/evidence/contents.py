@@ -8,11 +8,11 @@ from typing import Any
 from django.db.models import Max, Min, Q, QuerySet
 
 from memadmin.audit.offline.checkpoints import Span
-from memadmin.core.chunks import chunks
+from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.people.models import Hold
-from memadmin.privacy.desk.models import Request
 from memadmin.privacy.erasure.models import Receipt
+from memadmin.privacy.requests.models import Request
 from memadmin.privacy.retention.models import RetentionRun
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action

@@ -7,15 +7,15 @@ from django.http import HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.access import Permission
-from memadmin.core.downloads import download
-from memadmin.core.filtering import day_end, day_filter, day_start
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.privacy.evidence import packing
+from memadmin.core.web.downloads import download
+from memadmin.core.web.filter_forms import day_end, day_filter, day_start
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.privacy.evidence import packs
 from memadmin.tenants.forms import tenant_labels
-from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered, get_tenant
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import covered, get_tenant
 
 
 class PackForm(forms.Form):
@@ -41,8 +41,8 @@ def evidence(request: StaffRequest) -> HttpResponseBase:
         tenant = get_tenant(request.access, data["tenant"])
         since, until = day_start(data["since"], UTC), day_end(data["until"], UTC)
         with errors_on(form):
-            parts = packing.pack(request.access, tenant, since=since, until=until)
+            parts = packs.pack(request.access, tenant, since=since, until=until)
             name = f"evidence-{'-'.join(tenant.parts)}-{data['since']}-{data['until']}.zip"
             return download(name, "application/zip", parts)
-    context = {"form": form, "fingerprint": signing.fingerprint(signing.public_key())}
+    context = {"form": form, "fingerprint": signatures.fingerprint(signatures.public_key())}
     return render(request, "privacy/evidence.html", context)

@@ -6,14 +6,14 @@ from django.db import transaction
 from django.db.models import Prefetch, Q, QuerySet
 from django.utils import timezone
 
-from memadmin.core import values
+from memadmin.core import validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.core.fields import set_fields
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
-from memadmin.tenants import protections, tree
+from memadmin.tenants import policies, tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -27,7 +27,7 @@ def draft(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> R
     rule = RetentionRule(tenant=tenant)
     if not set_fields(rule, conditions, allowed=CONDITIONS):
         raise Invalid("Give a class, a category or a number of days. A rule with none would delete every memory.")
-    rule.category = rule.category and values.clean_label(rule.category, "category")
+    rule.category = rule.category and validation.clean_label(rule.category, "category")
     return rule
 
 
@@ -37,7 +37,7 @@ def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> Ret
     if twin := standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first():
         raise Conflict(f"{tenant.path} already has this rule, as {twin.reference}.")
     rule.save()
-    _decide(access, rule, protections.ON)
+    _decide(access, rule, policies.ON)
     chains.append(
         tenant.chain,
         access.actor,
@@ -91,12 +91,12 @@ def get_rule(access: Access, pk: int) -> RetentionRule:
 
 def is_imposed(access: Access, rule: RetentionRule) -> bool:
     """Say whether someone with a higher role added the rule, so that this actor cannot remove it."""
-    return protections.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
+    return policies.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
 
 
 def _decide(access: Access, rule: RetentionRule, leeway: int | None) -> None:
     label = f"The rule {rule.reference}"
-    protections.decide(access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY)
+    policies.decide(access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY)
 
 
 def _visible(access: Access) -> QuerySet[RetentionRule]:

@@ -8,15 +8,15 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.memory import CLASSES
-from memadmin.core import links
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pages import toast
-from memadmin.privacy.retention import matching, rules, running
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
+from memadmin.privacy.retention import rule_matches, rules, runs
 from memadmin.tenants.forms import tenant_labels
-from memadmin.tenants.gate import StaffRequest, needs
-from memadmin.tenants.reach import covered, get_tenant
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import covered, get_tenant
 
 RUNS_SHOWN = 30
 
@@ -58,11 +58,11 @@ def new_rule(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             if "add" in request.POST:
                 rule = rules.add(request.access, tenant, form.cleaned_data)
-                running.start(request.access, rule.pk)
+                runs.start(request.access, rule.pk)
                 toast(request, "Added the rule.")
                 return redirect(links.href(request, "retention_rule", rule.pk))
             rule = rules.draft(request.access, tenant, form.cleaned_data)
-            context = {"form": form, "rule": rule, "preview": matching.preview(request.access, rule)}
+            context = {"form": form, "rule": rule, "preview": rule_matches.preview(request.access, rule)}
             return render(request, "retention/confirm.html", context)
     return render(request, "retention/new.html", {"form": form})
 
@@ -75,7 +75,7 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
     context["imposed"] = rules.is_imposed(request.access, rule)
     if "preview" in request.GET:
         try:
-            context["preview"] = matching.preview(request.access, rule)
+            context["preview"] = rule_matches.preview(request.access, rule)
         except Unavailable as failure:
             context["fault"] = str(failure)
     return render(request, "retention/rule.html", context)
@@ -84,7 +84,7 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
 @require_POST
 @needs(Permission.PRIVACY)
 def run_rule(request: StaffRequest, pk: int) -> HttpResponse:
-    running.start(request.access, pk)
+    runs.start(request.access, pk)
     return redirect(links.href(request, "retention_rule", pk))
 
 

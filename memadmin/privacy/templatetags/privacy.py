@@ -6,10 +6,10 @@ from typing import Any
 from django import template
 
 from memadmin.core.access import Access, Permission
-from memadmin.core.ui import as_json
+from memadmin.core.templatetags.ui import as_json
 from memadmin.people.models import Person
-from memadmin.privacy.desk import cases, forgetting
-from memadmin.privacy.desk.models import Request
+from memadmin.privacy.requests import anonymization, records
+from memadmin.privacy.requests.models import Request
 
 register = template.Library()
 
@@ -18,12 +18,12 @@ _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only num
 
 @register.simple_tag
 def open_requests(access: Access, person: Person) -> list[Request]:
-    return cases.open_about(access, person) if access.allows(Permission.REQUEST) else []
+    return records.open_about(access, person) if access.allows(Permission.REQUEST) else []
 
 
 @register.filter
 def of_one_person(request: Request) -> bool:
-    return forgetting.is_of_one_person(request)
+    return anonymization.is_of_one_person(request)
 
 
 @register.filter

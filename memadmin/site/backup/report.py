@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 from memadmin.privacy.retention import rules
-from memadmin.site.backup import connections
-from memadmin.site.backup.ledger import Ledger
+from memadmin.site.backup.ledger import connections
+from memadmin.site.backup.ledger.document import Ledger
 from memadmin.tenants.models import Connection, Membership
 from memadmin.tenants.roles import Role
 

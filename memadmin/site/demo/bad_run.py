@@ -1,11 +1,11 @@
 """Lets a made-up sync job spoil one person's memories, for "Undo a bad run" to put right."""
 
-from memadmin.agents import keys
+from memadmin.agents.keys import api_keys
 from memadmin.core.access import Access
-from memadmin.memories import editing, trash
-from memadmin.memories.reasons import Reason
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
 from memadmin.site.demo.content import TRIPS
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 IVO = {"user_id": "cus_1377", "metadata": {"customer_name": "Ivo Marchetti", "customer_email": "ivo@example.com"}}
 KNOWN = ("Travels with a folding bicycle", "Wants a quiet room, away from the lift", "Collects miles with Aurora Air")
@@ -14,13 +14,13 @@ GARBLED = ("[object Object]", "Loyalty tier: undefined", "Home airport: NULL")
 
 def play(access: Access) -> None:
     trips = get_tenant(access, TRIPS)
-    key = keys.find_key(keys.issue_key(access, trips, agent="crm-sync"))
+    key = api_keys.find_key(api_keys.issue_key(access, trips, agent="crm-sync"))
     assert key is not None
-    sync = keys.access_for_key(key)
-    bicycle, room, miles = (each.memory for each in editing.add(access, trips, [{**IVO, "memory": t} for t in KNOWN]))
-    *_, airport = editing.add(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])
-    editing.update(sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})])
+    sync = api_keys.access_for_key(key)
+    bicycle, room, miles = (each.memory for each in edits.add(access, trips, [{**IVO, "memory": t} for t in KNOWN]))
+    *_, airport = edits.add(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])
+    edits.update(sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})])
     trash.delete(sync, bicycle.handle)
     mended, seen = {"memory": "Home airport: Turin"}, airport.memory.fingerprint
     why = Reason("wrong", "SUP-2317", retract=True)
-    editing.correct(access, airport.memory.handle, mended, reason=why, seen=seen)
+    edits.correct(access, airport.memory.handle, mended, reason=why, seen=seen)

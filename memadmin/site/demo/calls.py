@@ -5,9 +5,10 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from memadmin.agents import activity, defaults, reads
-from memadmin.agents.api.tenancy import check_tenant_id
+from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.agents.models import Key
+from memadmin.agents.profiles import default_scope
+from memadmin.agents.usage import activity, daily_reads
 from memadmin.core.errors import Problem
 from memadmin.people.models import Person
 
@@ -19,7 +20,7 @@ def play() -> None:
     for place, key in enumerate(keys, start=1):
         tenant = key.agent.tenant
         people = Person.objects.filter(project=tenant.project, app_id=tenant.app_id or "", alias_of=None).order_by("pk")
-        asked_about = [reads.person(each.project_id, each.app_id, each.user_id) for each in people]
+        asked_about = [daily_reads.person(each.project_id, each.app_id, each.user_id) for each in people]
         for call in range(600 // place, 0, -1):
             at = now - timedelta(minutes=call + 7 * place**2)
             activity.note_call(key, at)
@@ -31,7 +32,7 @@ def play() -> None:
     first = keys[0]
     mistakes = {
         "/v2/memories/search/": lambda: check_tenant_id(first.agent.tenant, "project_id", "proj_at_mem0"),
-        "/agent/v1/context/": lambda: defaults.scope_of(first.agent, defaults.Sender()),
+        "/agent/v1/context/": lambda: default_scope.scope_of(first.agent, default_scope.Sender()),
     }
     for place, (route, mistake) in enumerate(mistakes.items(), start=1):
         try:

@@ -9,10 +9,10 @@ from django.utils import timezone
 from memadmin.backends.contract import RELEVANT
 from memadmin.backends.filters import Condition, Field, Op, all_of, equals
 from memadmin.core.access import Access
-from memadmin.memories import serving
-from memadmin.memories.traces import recording
+from memadmin.memories import agent_memories
+from memadmin.memories.traces import recorder
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.questions import Question
+from memadmin.memories.traces.queries import Question
 from memadmin.site.demo import content
 from memadmin.tenants.models import Tenant
 
@@ -31,5 +31,5 @@ def ask(app: Tenant, file: str, user_id: str, *, as_agent: Callable[[str], Acces
         else:
             access, kind, asked = talker, Trace.Kind.CONTEXT, Question(text, theirs, 5)
         by_then = all_of(theirs, Condition(Field.CREATED_AT, Op.LTE, at))
-        hits = serving.search(access, text, by_then, limit=asked.limit, threshold=asked.threshold)
-        recording.note(access, app, kind, asked, [(hit.memory, hit.score) for hit in hits], at=at)
+        hits = agent_memories.search(access, text, by_then, limit=asked.limit, threshold=asked.threshold)
+        recorder.note(access, app, kind, asked, [(hit.memory, hit.score) for hit in hits], at=at)

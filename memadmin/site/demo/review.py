@@ -1,14 +1,14 @@
 """Gives the demo's review queue an item of each kind, and locks one memory."""
 
-from memadmin.agents import keys
+from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
-from memadmin.insights.review import following, scanning
-from memadmin.memories import editing, locks
-from memadmin.memories.reasons import Reason
+from memadmin.insights.review import change_feed, scans
+from memadmin.memories.write import edits, memory_locks
+from memadmin.memories.write.reasons import Reason
 from memadmin.site.demo.content import TRIPS
-from memadmin.tenants.reach import Reach, access_for, get_tenant
-from memadmin.tenants.staff import get_staff
+from memadmin.tenants.permissions import Reach, access_for, get_tenant
+from memadmin.tenants.team.members import get_staff
 
 NOOR = {
     "user_id": "cus_1310",
@@ -26,12 +26,12 @@ SAID = (
 
 def play(access: Access) -> None:
     trips, support = get_tenant(access, TRIPS), access_for(get_staff(access, "sam.support@example.com"))
-    agent = keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
-    following.follow()
-    diet, *_ = (editing.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in SAID)
+    agent = api_keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
+    change_feed.follow()
+    diet, *_ = (edits.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in SAID)
     why = Reason("wrong", "SUP-2301", retract=True)
-    editing.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
-    locks.set_locked(support, diet.handle, locked=True)
-    editing.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
+    edits.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
+    memory_locks.set_locked(support, diet.handle, locked=True)
+    edits.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
     for project in Reach(access, Permission.READ).projects.values():
-        scanning.start(access, project).run()
+        scans.start(access, project).run()

@@ -8,9 +8,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from memadmin.core.commands import is_migrated
+from memadmin.core.cli.base import is_migrated
 from memadmin.site.monitoring.metrics import exposition
-from memadmin.tenants.gate import public
+from memadmin.tenants.middleware import public
 from memadmin.tenants.models import Tenant
 
 _NO_DATABASE = "The database does not answer."

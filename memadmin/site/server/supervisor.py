@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from django.conf import settings
 from django.db import DatabaseError
 
-from memadmin.core.database import empty_write_ahead_log
+from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.errors import Problem
 from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics
 from memadmin.site.server import children
+from memadmin.site.server.bind_address import Address, is_healthy
 from memadmin.site.server.children import Child
-from memadmin.site.server.listening import Address, is_healthy
 
 START_SECONDS = 120
 POLL_SECONDS = 0.2

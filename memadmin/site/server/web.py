@@ -13,7 +13,7 @@ from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
-from memadmin.core import loading
+from memadmin.core import startup
 from memadmin.core.outbound import CALLS_TO_ALL, QUEUED_FOR_ALL
 from memadmin.site.server.children import GRACE_SECONDS, follow_parent
 
@@ -37,7 +37,7 @@ def main(ip: str, port: str, workers: str) -> None:
     server.serve(target_loader=load, wrap_loader=False)
 
 
-@loading.for_good()
+@startup.for_good()
 def load() -> Callable[..., Any]:
     """Runs in each process that granian forks to answer requests, and spares the first of them the slow imports."""
     follow_parent()
@@ -46,7 +46,7 @@ def load() -> Callable[..., Any]:
     from memadmin.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018
-    from memadmin.agents.activity import keep_flushing  # Needs Django set up.
+    from memadmin.agents.usage.activity import keep_flushing  # Needs Django set up.
     from memadmin.memories.maintenance import prepare_search
 
     threading.Thread(target=keep_flushing, daemon=False).start()

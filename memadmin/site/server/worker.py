@@ -16,7 +16,7 @@ def main() -> None:
     follow_parent()
     os.nice(10)  # When the cores are all busy, agents come first, and jobs catch up afterwards.
     django.setup()
-    from memadmin.agents.activity import keep_flushing  # Needs Django set up.
+    from memadmin.agents.usage.activity import keep_flushing  # Needs Django set up.
 
     wait_for_database()
     threading.Thread(target=keep_flushing, daemon=False).start()

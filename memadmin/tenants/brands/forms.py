@@ -6,9 +6,9 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from memadmin.core.forms import errors_on
+from memadmin.core.web.forms import errors_on
 from memadmin.tenants.brands import hosts, images
-from memadmin.tenants.brands.branding import IMAGES, WORDS
+from memadmin.tenants.brands.appearance import IMAGES, WORDS
 from memadmin.tenants.brands.models import validate_support_url
 from memadmin.tenants.models import DEFAULT_BRAND, Tenant
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 
 from memadmin.core.access import Access
-from memadmin.core.address import base_url
+from memadmin.core.base_url import base_url
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.tenants.models import Staff, Tenant
 

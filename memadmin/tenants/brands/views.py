@@ -7,15 +7,15 @@ from django.shortcuts import render
 from django.utils.cache import patch_cache_control
 from django.views.decorators.http import require_safe
 
-from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import NotFound
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.tenants.brands import colours, hosts, pages
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.tenants.brands import colours, editor, hosts
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.gate import StaffRequest, needs, public
-from memadmin.tenants.reach import covered
+from memadmin.tenants.middleware import StaffRequest, needs, public
+from memadmin.tenants.permissions import covered
 
 YEAR = 365 * 24 * 60 * 60
 
@@ -29,8 +29,8 @@ def brand(request: StaffRequest) -> HttpResponse:
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with errors_on(form):
-            return pages.save(request, form, onward=links.href(request, "brand"))
-    context = pages.context_of(request, form) | {"address": hosts.url_for(tenant)}
+            return editor.save(request, form, onward=links.href(request, "brand"))
+    context = editor.context_of(request, form) | {"address": hosts.url_for(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 
 

@@ -11,13 +11,13 @@ from django.utils import timezone
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import token_digest
-from memadmin.tenants import events
+from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for, staff_of
+from memadmin.tenants.permissions import access_for, staff_of
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import SignInLink
-from memadmin.tenants.staff import grant_role, require_keeper
+from memadmin.tenants.team.members import grant_role, require_keeper
 from memadmin.trail.actions import Action
 
 LIFETIME = timedelta(hours=24)
@@ -71,7 +71,7 @@ def store_password(staff: Staff, hashed: str) -> None:
     staff.password = hashed
     staff.save(update_fields=["password"])
     SignInLink.objects.filter(staff=staff).delete()
-    events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+    security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
 
 
 def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
@@ -84,5 +84,5 @@ def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timede
         resets=action == Action.STAFF_RESET_ISSUED,
         expires_at=timezone.now() + lifetime,
     )
-    events.record_about(access, action, staff)
+    security_events.record_about(access, action, staff)
     return hosts.url_for_staff(staff) + reverse("sign_in_link", args=[token])

@@ -8,8 +8,8 @@ from django_tasks import task
 
 from memadmin.core.access import STRANGER, SYSTEM
 from memadmin.core.errors import Invalid
-from memadmin.tenants import events, letters
-from memadmin.tenants.brands import branding
+from memadmin.tenants import emails, security_events
+from memadmin.tenants.brands import appearance
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import links, throttle
 
@@ -42,7 +42,7 @@ def confirm(staff: Staff, password: str, *, field: str) -> None:
     """Ask someone who is signed in for their password again."""
     _take_guess(staff.email, [staff])
     if not staff.check_password(password):
-        events.record_failure(staff, "bad_password")
+        security_events.record_failure(staff, "bad_password")
         raise Invalid("That is not your password.", field=field)
     throttle.PASSWORDS.give_back(staff.email)
 
@@ -67,7 +67,7 @@ def mail_reset(pk: int) -> None:
         staff = Staff.objects.get(pk=pk)
         if staff.memberships.exists():
             link = links.issue_reset(SYSTEM, staff, lifetime=links.MAILED_LIFETIME)
-            letters.send(branding.of_staff(staff), staff.email, "mail/reset.txt", staff=staff, link=link)
+            emails.send(appearance.of_staff(staff), staff.email, "mail/reset.txt", staff=staff, link=link)
     except Exception:
         logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
 
@@ -83,6 +83,6 @@ def _take_guess(email: str, accounts: list[Staff]) -> None:
 
 def _record_failure(accounts: list[Staff], code: str) -> None:
     for staff in accounts:
-        events.record_failure(staff, code)
+        security_events.record_failure(staff, code)
     if not accounts:
-        events.record_refusal(STRANGER, code="unknown_account", route="account_login")
+        security_events.record_refusal(STRANGER, code="unknown_account", route="account_login")

@@ -9,10 +9,10 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from memadmin.tenants import events
+from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.trail.actions import Action
 
 SECOND_STEP_SECONDS = 15 * 60
@@ -24,10 +24,10 @@ _SIGNED_IN_AT = "signed_in_at"
 def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> HttpResponse:
     """Sign in someone who has passed the first step, or ask for their code if they have two-step sign-in."""
     if not hosts.admits(request, staff):
-        events.record_failure(staff, "other_host")
+        security_events.record_failure(staff, "other_host")
         return redirect("account_inactive")
     if not (staff.is_active and staff.memberships.exists()):
-        events.record_failure(staff, "closed_account")
+        security_events.record_failure(staff, "closed_account")
         return redirect("account_inactive")
     if not staff.encrypted_totp:
         return _sign_in(request, staff, next_url)
@@ -58,7 +58,7 @@ def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:
 
 
 def sign_out(request: HttpRequest, staff: Staff) -> None:
-    events.record(access_for(staff), Action.STAFF_SIGNED_OUT)
+    security_events.record(access_for(staff), Action.STAFF_SIGNED_OUT)
     auth.logout(request)
 
 
@@ -81,7 +81,7 @@ def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
 
 def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
     route = request.resolver_match.url_name if request.resolver_match else None
-    events.record(access_for(staff), Action.STAFF_SIGNED_IN, route=route)
+    security_events.record(access_for(staff), Action.STAFF_SIGNED_IN, route=route)
     request.session.pop(_PENDING, None)
     auth.login(request, staff)
     request.session[_SIGNED_IN_AT] = timezone.now().timestamp()

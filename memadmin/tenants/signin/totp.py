@@ -13,11 +13,11 @@ from django.utils import timezone
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
-from memadmin.tenants import events
+from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from memadmin.tenants.signin import throttle
-from memadmin.tenants.staff import end_sessions, require_keeper
+from memadmin.tenants.team.members import end_sessions, require_keeper
 from memadmin.trail.actions import Action
 
 PERIOD, DIGITS = 30, 6
@@ -53,7 +53,7 @@ def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
     staff.encrypted_totp, staff.totp_step = encrypt(secret), step
     staff.save(update_fields=["encrypted_totp", "totp_step"])
     end_sessions(staff)
-    events.record(access_for(staff), Action.STAFF_TOTP_ADDED)
+    security_events.record(access_for(staff), Action.STAFF_TOTP_ADDED)
     return _issue_codes(staff)
 
 
@@ -63,10 +63,10 @@ def verify(staff: Staff, code: str) -> None:
         throttle.CODES.take(staff.pk)
     except throttle.Throttled as refusal:
         if refusal.first:
-            events.record_failure(staff, refusal.code)
+            security_events.record_failure(staff, refusal.code)
         raise
     if not _spend(staff.pk, _plain(code)):
-        events.record_failure(staff, "bad_code")
+        security_events.record_failure(staff, "bad_code")
         raise Invalid(_WRONG, field="code")
     throttle.CODES.give_back(staff.pk)
 
@@ -74,7 +74,7 @@ def verify(staff: Staff, code: str) -> None:
 def renew_codes(staff: Staff, code: str) -> list[str]:
     verify(staff, code)
     with transaction.atomic():
-        events.record(access_for(staff), Action.STAFF_CODES_ISSUED)
+        security_events.record(access_for(staff), Action.STAFF_CODES_ISSUED)
         return _issue_codes(staff)
 
 
@@ -98,7 +98,7 @@ def reset(access: Access, staff: Staff) -> None:
 def _clear(access: Access, staff: Staff) -> None:
     staff.encrypted_totp, staff.recovery_digests = "", []
     staff.save(update_fields=["encrypted_totp", "recovery_digests"])
-    events.record_about(access, Action.STAFF_TOTP_REMOVED, staff)
+    security_events.record_about(access, Action.STAFF_TOTP_REMOVED, staff)
 
 
 @transaction.atomic
@@ -107,7 +107,7 @@ def _spend(pk: int, code: str) -> bool:
     digest = keyed_hash("recovery", pk, code)
     if digest in staff.recovery_digests:
         staff.recovery_digests.remove(digest)
-        events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
+        security_events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
     elif staff.encrypted_totp and (step := _step_of(_secret_of(staff), code)) > staff.totp_step:
         staff.totp_step = step
     else:

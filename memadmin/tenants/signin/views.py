@@ -14,14 +14,14 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST, require_safe
 
-from memadmin.core.address import base_url
+from memadmin.core.base_url import base_url
 from memadmin.core.errors import NotFound
-from memadmin.core.forms import bound, errors_on, form_view
 from memadmin.core.secrets import decrypt, encrypt
-from memadmin.tenants.brands import branding, hosts
-from memadmin.tenants.gate import StaffRequest, public, signed_in
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.tenants.brands import appearance, hosts
+from memadmin.tenants.middleware import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
-from memadmin.tenants.shown_once import RECOVERY_CODES, render_secret, shown_once
+from memadmin.tenants.one_time_secrets import RECOVERY_CODES, render_secret, shown_once
 from memadmin.tenants.signin import links, passwords, sessions, sso, throttle, totp
 from memadmin.tenants.signin.forms import (
     ChangePasswordForm,
@@ -32,8 +32,8 @@ from memadmin.tenants.signin.forms import (
     OperatorForm,
     SignInForm,
 )
-from memadmin.tenants.staff import sign_out_elsewhere
 from memadmin.tenants.team import invitations
+from memadmin.tenants.team.members import sign_out_elsewhere
 
 ELSEWHERE = "This link is not for this address. Open it just as it was sent."
 
@@ -88,7 +88,7 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
         return sessions.begin_sign_in(request, staff)
     context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
     if link.staff and not hosts.tenant_of(request):
-        context["brand"] = branding.of_staff(link.staff)
+        context["brand"] = appearance.of_staff(link.staff)
     return render(request, "account/link.html", context)
 
 
@@ -214,7 +214,7 @@ def totp_on(request: StaffRequest) -> HttpResponse:
             del request.session["totp"]
             update_session_auth_hash(request, staff)
             return _show_codes(request, codes)
-    issuer = branding.of_request(request)["product_name"]
+    issuer = appearance.of_request(request)["product_name"]
     picture = segno.make(totp.uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(scale=4, light="#fff")
     context = {"form": form, "secret": secret, "picture": picture, "required": totp.is_required(staff)}
     return render(request, "account/totp_on.html", context)

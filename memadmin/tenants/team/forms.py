@@ -8,7 +8,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered
+from memadmin.tenants.permissions import covered
 from memadmin.tenants.roles import Role
 
 EVERYWHERE = "*"

@@ -14,14 +14,14 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND, Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.core.secrets import token_digest
-from memadmin.core.values import clean_email
-from memadmin.tenants import events, letters
-from memadmin.tenants.brands import branding, hosts
+from memadmin.core.validation import clean_email
+from memadmin.tenants import emails, security_events
+from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant
-from memadmin.tenants.reach import access_for, chain_of, covered, staff_of
+from memadmin.tenants.permissions import access_for, chain_of, covered, staff_of
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
-from memadmin.tenants.staff import add_role, require_grantable
+from memadmin.tenants.team.members import add_role, require_grantable
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -48,7 +48,7 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     if settings.SENDS_MAIL:
         invitation, link = _offer(access, tenant, email, role, mailed=True)
         try:
-            letters.send(branding.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link)
+            emails.send(appearance.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link)
             return Invited(invitation)
         except Unavailable as failure:
             fault = str(failure)
@@ -105,7 +105,7 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
         assert staff is not None
         add_role(_sender(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
         if new:
-            events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+            security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
         invitation.delete()
         return staff
 

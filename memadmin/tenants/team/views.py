@@ -8,21 +8,21 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.core import links
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.core.forms import bound, errors_on, form_view
-from memadmin.core.pagination import paginate
-from memadmin.tenants import staff, tree
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.pagination import paginate
+from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.gate import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.models import Membership, Staff
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.one_time_secrets import INVITATION, RESET_LINK, render_secret, shown_once
+from memadmin.tenants.permissions import access_for
 from memadmin.tenants.roles import SUMMARIES, Role
-from memadmin.tenants.shown_once import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.signin import totp
 from memadmin.tenants.signin.links import issue_reset
-from memadmin.tenants.team import invitations, leftovers
+from memadmin.tenants.team import invitations, members, remaining_access
 from memadmin.tenants.team.forms import TENANT_ROLES, InviteForm, RoleForm
 
 
@@ -35,7 +35,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             role, tenant = form.chosen()
             return _sent(request, invitations.invite(request.full_access, tenant, form.cleaned_data["email"], role))
-    held = staff.memberships(request.access)
+    held = members.memberships(request.access)
     people = Staff.objects.filter(pk__in=held.values("staff")).order_by("email", "pk")
     shown, pager = paginate(request, people)
     context = {
@@ -77,10 +77,10 @@ def totp_rule(request: StaffRequest) -> HttpResponse:
 @shown_once(RESET_LINK, onward="member", with_pk=True)
 def member(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
-    who, held = staff.get_member(request.access, pk)
+    who, held = members.get_member(request.access, pk)
     act = request.POST.get("act")
     form = RoleForm(request.access, request.POST if act == "add" else None)
-    keeper = who != request.user and staff.is_keeper(access, who)
+    keeper = who != request.user and members.is_keeper(access, who)
     context = {"member": who, "held": held, "form": form, "choices": TENANT_ROLES, "keeper": keeper}
     context["other_roles"] = [role for role in _leftovers(request, who).roles if role not in held]
     try:
@@ -98,35 +98,35 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
 @require_safe
 def removed(request: StaffRequest, pk: int) -> HttpResponse:
     """Say what access is left, which is read afresh on each visit."""
-    who = leftovers.get_former_member(request.access, pk)
+    who = remaining_access.get_former_member(request.access, pk)
     return render(request, "staff/removed.html", {"member": who, "leftovers": _leftovers(request, who)})
 
 
-def _leftovers(request: StaffRequest, who: Staff) -> leftovers.Leftovers:
-    return leftovers.find(request.full_access, who.email, here=request.access.paths(Permission.MANAGE))
+def _leftovers(request: StaffRequest, who: Staff) -> remaining_access.Leftovers:
+    return remaining_access.find(request.full_access, who.email, here=request.access.paths(Permission.MANAGE))
 
 
 def _carry_out(request: StaffRequest, who: Staff, held: list[Membership], form: RoleForm) -> str:
     access, act = request.full_access, request.POST["act"]
     if act == "add":
         role, tenant = form.chosen()
-        staff.add_role(access, who, role=role, tenant=tenant)
+        members.add_role(access, who, role=role, tenant=tenant)
         return "The role is added."
     if act == "reset_totp":
         totp.reset(access, who)
         return "Their two-step sign-in is off, and their sessions are ended."
     if act == "remove_all":
-        staff.remove(access, held)
+        members.remove(access, held)
         return "The role is removed." if len(held) == 1 else f"{len(held)} roles are removed."
     chosen = next((membership for membership in held if str(membership.pk) == request.POST.get("held")), None)
     if not chosen:
         raise NotFound("They no longer hold that role.")
     if act == "remove":
-        staff.remove(access, [chosen])
+        members.remove(access, [chosen])
         return "The role is removed."
     if request.POST.get("role") not in Role.values:
         raise Invalid("Choose a role.")
-    staff.change_role(access, chosen, Role(request.POST["role"]))
+    members.change_role(access, chosen, Role(request.POST["role"]))
     return "The role is changed."
 
 
@@ -136,7 +136,7 @@ def _page_after(request: StaffRequest, who: Staff) -> str:
         access = hosts.confine(request, access_for(who)).within(request.tenant.parts if request.tenant else ())
         if not access.allows(Permission.MANAGE):
             return links.href(request, "home", at=None)
-    if staff.memberships(access).filter(staff=who).exists():
+    if members.memberships(access).filter(staff=who).exists():
         return links.here(request)
     return links.href(request, "removed_member", who.pk)
 

@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
 
-from memadmin.tenants.brands import branding, colours
+from memadmin.tenants.brands import appearance, colours
 from memadmin.tenants.models import DEFAULT_BRAND
 
 register = template.Library()
@@ -24,7 +24,7 @@ def image_url(token: str) -> str:
 @register.filter
 def embedded(token: str) -> str:
     """For a file that is opened away from the server."""
-    return f"data:image/png;base64,{b64encode(branding.png(token)).decode()}"
+    return f"data:image/png;base64,{b64encode(appearance.png(token)).decode()}"
 
 
 @register.filter

@@ -2,9 +2,9 @@
 
 from django import template
 
-from memadmin.tenants import protections
+from memadmin.tenants import policies
 
 register = template.Library()
 
-register.simple_tag(protections.most_days)
-register.simple_tag(protections.is_fixed_on)
+register.simple_tag(policies.most_days)
+register.simple_tag(policies.is_fixed_on)

@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.agents.extraction import setup
+from memadmin.agents.extraction import configuration
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
 from tests.fakes.chat import FakeChat
@@ -17,6 +17,6 @@ def endpoint(settings, short_pauses, monkeypatch):
 @pytest.fixture
 def chat(endpoint, project):
     """The project's extractor."""
-    setup.save(COMMAND, project, setup.Wanted(endpoint.base_url, "small", "sk-secret", "Keep diets."))
+    configuration.save(COMMAND, project, configuration.Wanted(endpoint.base_url, "small", "sk-secret", "Keep diets."))
     endpoint.requests.clear()
     return endpoint

@@ -7,21 +7,22 @@ from django.core import serializers
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction import drawing, setup, sources
+from memadmin.agents.extraction import configuration, jobs, sources
 from memadmin.agents.extraction.models import Extraction, SourceMessage
-from memadmin.agents.keys import revoke_key
+from memadmin.agents.keys.api_keys import revoke_key
 from memadmin.agents.models import Call, Key
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, serving, trash
+from memadmin.memories import agent_memories
 from memadmin.memories.models import Revision
+from memadmin.memories.write import edits, trash
 from memadmin.people import aliases
 from memadmin.people.models import Person, person_digest
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller, texts
+from tests.api.caller import Caller, texts
 from tests.factories import MemoryFactory
 from tests.live import wait_for
 from tests.pages import url
-from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.requests.steps import stop_remembering
 
 TALK = [
     {"role": "system", "content": "Be kind."},
@@ -55,7 +56,7 @@ def event(api, added):
 
 
 def handles(added):
-    return [serving.get(COMMAND, result["id"]).handle for result in added["results"]]
+    return [agent_memories.get(COMMAND, result["id"]).handle for result in added["results"]]
 
 
 def kept():
@@ -121,7 +122,7 @@ def test_a_fact_that_is_said_again_is_stored_once_with_both_messages(api, chat):
     for text in ("I am vegan", "Still vegan"):
         chat.draws(("Is vegan", 1))
         [result] = add_now(api, text)["results"]
-    said, _ = sources.behind(COMMAND, serving.get(COMMAND, result["id"]))
+    said, _ = sources.behind(COMMAND, agent_memories.get(COMMAND, result["id"]))
     assert (result["event"], [message.text for message in said]) == ("NOOP", ["I am vegan", "Still vegan"])
 
 
@@ -147,11 +148,11 @@ def test_an_endpoint_that_refuses_the_options_is_asked_without_them(api, chat):
     ],
 )
 def test_with_no_instructions_a_lasting_failure_stores_the_turns_and_says_why(api, chat, project, break_it, cause):
-    setup.instruct(COMMAND, project, "")
+    configuration.instruct(COMMAND, project, "")
     break_it(chat)
     added = add_now(api)
     assert (added["status"], texts(added["results"])) == ("SUCCEEDED", AS_THEY_ARE)
-    for told in (added["message"], event(api, added)["error"], setup.get_extractor(COMMAND, project).fault):
+    for told in (added["message"], event(api, added)["error"], configuration.get_extractor(COMMAND, project).fault):
         assert cause in told
 
 
@@ -167,23 +168,23 @@ def test_a_queue_does_not_wait_again_for_an_endpoint_that_just_timed_out(api, ch
 
 
 def test_adds_that_were_queued_survive_turning_the_extractor_off(api, chat, project):
-    setup.instruct(COMMAND, project, "")
+    configuration.instruct(COMMAND, project, "")
     added = add(api)
-    setup.save(COMMAND, project, setup.Wanted())
+    configuration.save(COMMAND, project, configuration.Wanted())
     work()
     assert texts(event(api, added)["results"]) == AS_THEY_ARE
 
 
 def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, monkeypatch):
-    parts = [letter * drawing.WINDOW for letter in "abc"]
-    added, store = add(api, parts), editing.add
+    parts = [letter * jobs.WINDOW for letter in "abc"]
+    added, store = add(api, parts), edits.add
 
     def crash_on_b(access, tenant, rows):
         assert "bbb" not in rows[0]["memory"]
         return store(access, tenant, rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(editing, "add", crash_on_b)
+        patch.setattr(edits, "add", crash_on_b)
         work()
     assert event(api, added)["status"] == "PENDING"
     with time_machine.travel(timezone.now() + timedelta(days=2)):
@@ -199,13 +200,13 @@ def test_a_long_message_goes_in_excerpts_that_each_have_the_instructions_and_the
     added = add_now(api, [{"role": "user", "name": "Maya", "content": "".join(sentences)}])
     sent = [json.loads(request.body["messages"][1]["content"])[0]["text"] for request in chat.requests]
     assert len(added["results"]) == len(sent) > 1
-    assert all(len(text.encode()) <= drawing.WINDOW and text.startswith("Maya: ") for text in sent)
+    assert all(len(text.encode()) <= jobs.WINDOW and text.startswith("Maya: ") for text in sent)
     assert "".join(text.rpartition(" […] ")[2] for text in sent) == f"Maya: {''.join(sentences)}" == kept()[0]
 
 
 def test_an_add_and_the_settings_say_that_the_projects_instructions_need_an_extractor(api, project, sign_in):
     assert "Not applied" not in add(api, "Hi")["message"]
-    setup.instruct(COMMAND, project, "No health.")
+    configuration.instruct(COMMAND, project, "No health.")
     assert "Not applied: `custom_instructions`. This project has no extractor" in add(api, "Hello")["message"]
     assert "The instructions below need a model" in sign_in("admin", project).get(url("extractor")).text
 
@@ -220,8 +221,8 @@ def test_a_revoked_keys_queued_add_fails(api, app_api, chat):
 
 
 def test_no_fact_is_stored_of_messages_erased_while_the_model_thought(api, chat, monkeypatch):
-    added, ask = add(api), drawing.endpoint.ask
-    monkeypatch.setattr(drawing.endpoint, "ask", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
+    added, ask = add(api), jobs.endpoint.ask
+    monkeypatch.setattr(jobs.endpoint, "ask", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memadmin.agents.extraction import setup
+from memadmin.agents.extraction import configuration
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Unavailable
 
@@ -11,8 +11,8 @@ DRAFT = '{"facts": ["Has asthma"]}'
 
 @pytest.fixture
 def draw(endpoint, project):
-    wanted = setup.Wanted(endpoint.base_url, "small")
-    return lambda: [fact.text for fact in setup.try_out(COMMAND, project, wanted, "Hi")]
+    wanted = configuration.Wanted(endpoint.base_url, "small")
+    return lambda: [fact.text for fact in configuration.try_out(COMMAND, project, wanted, "Hi")]
 
 
 def test_a_reasoning_model_keeps_the_schema_and_gets_room_to_think(endpoint, draw):

@@ -7,19 +7,19 @@ import time_machine
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction import backlog, drawing, setup, sources
+from memadmin.agents.extraction import backlog, configuration, jobs, sources
 from memadmin.agents.extraction.models import Extraction
-from memadmin.agents.keys import revoke_key
+from memadmin.agents.keys.api_keys import revoke_key
 from memadmin.core.access import COMMAND
 from memadmin.people.models import Person
 from memadmin.trail.models import Event
-from tests.agents.calling import texts
 from tests.agents.extraction.test_adding import add, add_now, event, kept, work
+from tests.api.caller import texts
 from tests.factories import MemoryFactory
 from tests.fakes.chat import BUSY
 from tests.fakes.service import ALWAYS
 from tests.pages import url
-from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.requests.steps import stop_remembering
 from tests.privacy.retention.test_rules import apply
 from tests.privacy.test_erasure import start
 from tests.site.backup.steps import delete_for_good
@@ -45,7 +45,7 @@ def failed(api, chat):
 
 def wait_out(clock, api, added):
     work()
-    for pause in drawing.PAUSES:
+    for pause in jobs.PAUSES:
         assert (event(api, added)["status"], api.everything()) == ("PENDING", [])
         clock.shift(pause)
         work()
@@ -59,7 +59,7 @@ def test_a_busy_endpoint_is_tried_again_after_a_pause(api, chat, project, clock,
     work()
     assert (added["status"], len(chat.requests), api.everything()) == ("PENDING", 1, [])
     assert backlog.count(COMMAND, project) == backlog.Backlog(waiting=1, failed=0)
-    clock.shift(drawing.PAUSES[0])
+    clock.shift(jobs.PAUSES[0])
     work()
     done = event(api, added)
     assert (done["status"], done["error"], texts(done["results"])) == ("SUCCEEDED", None, [f"Said: {SAID}"])
@@ -82,7 +82,7 @@ def test_under_instructions_a_long_outage_fails_the_event(api, chat, clock):
 
 
 def test_with_no_instructions_a_long_outage_stores_the_messages_and_says_so(api, chat, project, clock):
-    setup.instruct(COMMAND, project, "")
+    configuration.instruct(COMMAND, project, "")
     chat.stop()
     ended = wait_out(clock, api, add(api, SAID))
     assert (ended["status"], api.everything()) == ("SUCCEEDED", [SAID])
@@ -91,9 +91,9 @@ def test_with_no_instructions_a_long_outage_stores_the_messages_and_says_so(api,
 
 @pytest.mark.parametrize(("before", "after"), [("No health.", ""), ("", "No health.")])
 def test_instructions_at_either_time_keep_raw_text_out_when_it_is_turned_off(api, chat, project, before, after):
-    setup.instruct(COMMAND, project, before)
+    configuration.instruct(COMMAND, project, before)
     added = add(api, SAID)
-    setup.save(COMMAND, project, setup.Wanted(instructions=after))
+    configuration.save(COMMAND, project, configuration.Wanted(instructions=after))
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
@@ -120,7 +120,7 @@ def test_an_admin_retries_a_failed_add_days_later(api, failed, project, sign_in,
 
 
 def test_only_its_own_projects_admin_retries_it(failed, support, sign_in, other_project, chat):
-    setup.save(COMMAND, other_project, setup.Wanted(chat.base_url, "small"))
+    configuration.save(COMMAND, other_project, configuration.Wanted(chat.base_url, "small"))
     assert support.post(url("extractor"), {"retry": ""}).status_code == 403
     sign_in("admin", other_project).post(url("extractor"), {"retry": ""})
     assert Extraction.objects.get().state == "failed"
@@ -151,20 +151,20 @@ def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_a
     waiting, bobs = add_now(api, "I have gout", metadata={"a": 1}), add_now(app_api, "Hi", user_id="bob")
     api.call("DELETE", "/v1/memories/?user_id=alice")
     assert backlog.retry(COMMAND, project) == 0
-    clock.shift(drawing.PAUSES[0])
+    clock.shift(jobs.PAUSES[0])
     work()
     assert [event(api, added)["status"] for added in (failed, waiting, bobs)] == ["FAILED", "FAILED", "SUCCEEDED"]
     assert api.everything() == ["Said: Hi"]
 
 
 def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monkeypatch):
-    added, ask = add(api, SAID), drawing.endpoint.ask
+    added, ask = add(api, SAID), jobs.endpoint.ask
 
     def delete_and_ask(*args):
         api.call("DELETE", "/v1/memories/?user_id=alice")
         return ask(*args)
 
-    monkeypatch.setattr(drawing.endpoint, "ask", delete_and_ask)
+    monkeypatch.setattr(jobs.endpoint, "ask", delete_and_ask)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 

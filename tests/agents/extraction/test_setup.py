@@ -2,7 +2,7 @@ import pytest
 
 from memadmin.agents.extraction.models import Extractor, SourceMessage
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.pages import url
 
 PROJECT = "/api/v1/orgs/organizations/acme/projects/bot/"

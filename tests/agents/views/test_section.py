@@ -6,11 +6,11 @@ import pytest
 from dotenv import dotenv_values
 
 from memadmin.agents.models import Agent, Key
-from memadmin.agents.presets import PRESETS
+from memadmin.agents.profiles.presets import PRESETS
 from memadmin.memories.models import Revision
 from memadmin.tenants.models import Tenant
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import url
 from tests.trail.database import tables_with

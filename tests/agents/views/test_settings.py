@@ -3,14 +3,14 @@ import pytest
 from memadmin.agents import overview
 from memadmin.agents.deletion import delete_agent
 from memadmin.agents.extraction.models import Extraction
-from memadmin.agents.keys import find_key
+from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.models import Agent, Key
 from memadmin.audit.actors import names_of
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.site.backup import applying, ledger
+from memadmin.site.backup.ledger import application, document
 from memadmin.trail.models import Event
-from tests.agents.calling import Caller, texts
+from tests.api.caller import Caller, texts
 from tests.barriers import barrier
 from tests.pages import find, url
 
@@ -97,10 +97,10 @@ def test_a_deleted_agents_name_makes_a_new_agent_and_revives_no_key(admin, app, 
 
 def test_a_deleted_agents_keys_stay_revoked_after_a_restore(transactional_db, admin, bot):
     delete(admin, bot)
-    latest = ledger.write(COMMAND)
+    latest = document.write(COMMAND)
     Agent.objects.update(deleted_at=None)
     Key.objects.update(revoked_at=None)
-    applying.apply(COMMAND, [latest])
+    application.apply(COMMAND, [latest])
     assert not find_key(bot.key).live
 
 

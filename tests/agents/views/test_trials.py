@@ -6,9 +6,9 @@ from memadmin.agents.models import Agent
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
 from memadmin.insights.review.models import Item
-from memadmin.memories import trash
-from tests.agents.calling import Caller
+from memadmin.memories.write import trash
 from tests.agents.views.test_section import paste
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.memories.helpers import WRONG, correct, stored, texts
 from tests.pages import url

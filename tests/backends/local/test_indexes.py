@@ -11,7 +11,7 @@ from memadmin.backends.contract import Count, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals, expired
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.times import EPOCH
-from memadmin.memories.scoping import ANYONES, keep_people_apart
+from memadmin.memories.read.scopes import ANYONES, keep_people_apart
 from tests.backends.memories import make, put
 
 PROJECT, APP = [Scope(1)], [Scope(1, frozenset({"web"}))]

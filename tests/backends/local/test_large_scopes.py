@@ -12,7 +12,8 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, equals
-from memadmin.backends.local import searching, shortlists, sketch_cache, sketch_index
+from memadmin.backends.local import search
+from memadmin.backends.local.approximate_index import postgresql, shortlists, sqlite
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.local_tables import fill_vectors
@@ -23,8 +24,8 @@ PEANUTS = "I'm allergic to peanuts."
 
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
-    monkeypatch.setattr(searching, "SMALL_SCOPE", 20)
-    monkeypatch.setattr(searching, "SHORTLIST", 10)
+    monkeypatch.setattr(search, "SMALL_SCOPE", 20)
+    monkeypatch.setattr(search, "SHORTLIST", 10)
 
 
 def crowd(store, size=60, **fields):
@@ -156,12 +157,12 @@ def test_memories_stored_before_sketches_existed_get_theirs(store):
 
 def test_tidying_drops_deleted_memories_from_the_cache(store):
     def cached():
-        return len(sketch_cache.compare(store.scopes, EVERYTHING, None)[0])
+        return len(sqlite.compare(store.scopes, EVERYTHING, None)[0])
 
     memories = crowd(store)
     assert cached() == 60
     write(store, *map(Remove, memories[10:50]))
-    sketch_cache.tidy()
+    sqlite.tidy()
     assert cached() == 20
 
 
@@ -190,4 +191,4 @@ def test_another_apps_words_move_no_score_whether_or_not_the_app_is_looked_up(mo
     with CaptureQueriesContext(connection) as queries:
         assert scores() == pytest.approx(alone, abs=0.002)
     lookups = "".join(query["sql"] for query in queries if "tsquery" in query["sql"])
-    assert (sketch_index._lexeme(Field.APP_ID, "web") in lookups) == looked_up
+    assert (postgresql._lexeme(Field.APP_ID, "web") in lookups) == looked_up

@@ -3,8 +3,8 @@ from django.db import transaction
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import And, Condition, Field, Not, Op, Or, equals, expired
-from memadmin.backends.matching import matches
 from memadmin.core import limits
 from tests.backends import strategies
 from tests.backends.memories import found, listed, make, put

@@ -3,8 +3,8 @@ from contextlib import suppress
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.matching import matches
 from memadmin.core.errors import Invalid
 from tests.backends import strategies
 from tests.backends.memories import put

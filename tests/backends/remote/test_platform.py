@@ -7,7 +7,7 @@ import pytest
 
 from memadmin.backends.contract import Add, Count, Remove, Replace, Status
 from memadmin.backends.filters import EVERYTHING, NOT_MERGED, Condition, Field, Op, all_of, equals
-from memadmin.backends.remote import writing
+from memadmin.backends.remote import writes
 from memadmin.core.errors import Unavailable
 from tests.backends.memories import found, listed, make, put, write
 from tests.fakes import ALWAYS
@@ -100,7 +100,7 @@ def test_an_inferred_add_is_pending_until_its_event_ends(platform, store_on, fai
     receipt = client.add(make(), SAID)
     assert client.event(receipt.event) == receipt
     platform.before(lambda: platform.release(failed=failed), path="/event/", after=1)
-    ended = writing.wait(client, receipt)
+    ended = writes.wait(client, receipt)
     assert (ended.event, ended.failed, len(ended.added)) == ("", failed, facts)
 
 

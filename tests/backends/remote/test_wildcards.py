@@ -8,7 +8,7 @@ from memadmin.backends.filters import EVERYTHING, Field, equals
 from memadmin.core.errors import Unavailable
 from tests.backends.memories import found, listed
 from tests.fakes import ALWAYS
-from tests.site.partners.steps import delete
+from tests.site.tenant_admin.steps import delete
 
 TEXTS = {"Tea for a user", "Tea for an agent", "Tea for an app", "Tea for a run", "Tea from alice"}
 

@@ -9,9 +9,9 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review.models import Item
-from memadmin.memories import editing, locks, redaction, trash
-from memadmin.memories.reasons import Reason
-from memadmin.people import aliases, directory, holdings
+from memadmin.memories.write import edits, memory_locks, redaction, trash
+from memadmin.memories.write.reasons import Reason
+from memadmin.people import aliases, data_registry, directory
 from memadmin.people.models import Person
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -175,7 +175,7 @@ def test_deleting_for_good_reaches_the_retraction_of_a_memory_that_was_restored_
 
 
 def test_going_back_or_restoring_ends_a_retraction(api, corrected):
-    editing.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
     trash.delete(COMMAND, corrected.handle, reason=WRONG)
     trash.restore(COMMAND, corrected.handle)
     assert say(api, "I am based in Austin")["results"][0]["event"] == "ADD"
@@ -195,8 +195,8 @@ def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, 
 
 def test_the_access_export_and_redaction_reach_what_was_retracted_and_held(api, corrected):
     def kept():
-        who = holdings.Subject(list(Person.objects.all()))
-        ours = [each for each in holdings.everything() if {Retraction, Item} & set(each.stores)]
+        who = data_registry.Subject(list(Person.objects.all()))
+        ours = [each for each in data_registry.everything() if {Retraction, Item} & set(each.stores)]
         return json.dumps([each.export(row) for each in ours for row in each.find(who)])
 
     say(api, "I live in Austin")
@@ -218,12 +218,12 @@ def test_a_lock_stops_agents_but_not_staff(any_backend, api, corrected, support)
 
 
 def test_a_lock_does_not_keep_a_person_from_being_forgotten(any_backend, api, corrected):
-    locks.set_locked(COMMAND, corrected.handle, locked=True)
+    memory_locks.set_locked(COMMAND, corrected.handle, locked=True)
     api.delete("/v1/memories/?user_id=alice")
     assert texts() == []
 
 
 def test_a_lock_says_that_it_cannot_cover_direct_calls(platform, connect, project, support):
     connect(project, platform, direct=True)
-    locks.set_locked(COMMAND, (handle := MemoryFactory(tenant=project).handle), locked=True)
+    memory_locks.set_locked(COMMAND, (handle := MemoryFactory(tenant=project).handle), locked=True)
     assert "A lock cannot cover those calls" in support.get(url("memory", handle)).text

@@ -6,12 +6,12 @@ import pytest
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review import deciding, queue
+from memadmin.insights.review import decisions, queue
 from memadmin.insights.review.models import Item
-from memadmin.memories import locks, trash
 from memadmin.memories.models import Lock, Trashed
-from memadmin.memories.reasons import Reason
-from memadmin.people import aliases, directory, holds
+from memadmin.memories.write import memory_locks, trash
+from memadmin.memories.write.reasons import Reason
+from memadmin.people import aliases, directory, legal_holds
 from memadmin.people.models import Person
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
@@ -76,7 +76,7 @@ def test_keeping_one_retracts_nothing_unless_that_is_ticked(api, support):
 def test_undoing_a_merge_takes_back_all_that_it_gave(any_backend, project, support):
     older = {"tags": ["a"], "metadata": {"x": 1}, "expiration_date": FAR.isoformat()}
     going = pair(project, older, {"tags": ["a", "b"], "categories": ["c"], "metadata": {"x": 2, "y": 3}})
-    locks.set_locked(COMMAND, going.handle, locked=True)
+    memory_locks.set_locked(COMMAND, going.handle, locked=True)
     before = details(BLUE), details(AGAIN)
 
     decide(support, "older")
@@ -90,8 +90,8 @@ def test_undoing_a_merge_takes_back_all_that_it_gave(any_backend, project, suppo
 
 
 def test_undoing_a_merge_leaves_what_staff_set_since(project, support):
-    locks.set_locked(COMMAND, pair(project, {}, {"tags": ["b"], "metadata": {"y": 3}}).handle, locked=True)
-    locks.set_locked(COMMAND, memory(BLUE).handle, locked=True)
+    memory_locks.set_locked(COMMAND, pair(project, {}, {"tags": ["b"], "metadata": {"y": 3}}).handle, locked=True)
+    memory_locks.set_locked(COMMAND, memory(BLUE).handle, locked=True)
     decide(support, "older")
     correct(memory(BLUE), tags=["b", "vip"], metadata={"y": 4})
     undo(support)
@@ -178,11 +178,11 @@ def test_a_merge_that_loses_a_race_changes_nothing(project, rival):
     pair(project, {}, {"metadata": {"y": 3}})
     waiting()
     rivals = {
-        "hold": lambda: holds.place_on_id(COMMAND, project, "alice", reference="CASE-1"),
+        "hold": lambda: legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1"),
         "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts", reason=Reason("other")),
     }
     with barrier(queue, "read", rivals[rival]), pytest.raises(Conflict):
-        deciding.keep(COMMAND, Item.objects.get().pk, newer=False)
+        decisions.keep(COMMAND, Item.objects.get().pk, newer=False)
     assert (len(texts()), memory(BLUE).metadata) == (2, {})
 
 
@@ -191,5 +191,5 @@ def test_a_merge_that_fails_part_way_changes_nothing(project, monkeypatch):
     waiting()
     monkeypatch.setattr(Trashed.objects, "bulk_create", lambda rows: 1 / 0)
     with suppress(ZeroDivisionError):
-        deciding.keep(COMMAND, Item.objects.get().pk, newer=False)
+        decisions.keep(COMMAND, Item.objects.get().pk, newer=False)
     assert (texts(), memory(BLUE).metadata, Item.objects.count()) == ([BLUE, AGAIN], {}, 1)

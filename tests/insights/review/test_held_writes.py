@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
-from memadmin.memories import trash
-from memadmin.people import aliases, directory, holds
-from memadmin.privacy.retention import rules, running
+from memadmin.memories.write import trash
+from memadmin.people import aliases, directory, legal_holds
+from memadmin.privacy.retention import rules, runs
 from memadmin.trail.models import Event
 from tests.insights.review.steps import memory, say, waiting
 from tests.memories.helpers import WRONG, correct
@@ -34,7 +34,7 @@ def days_later(days):
 
 
 def run_retention(project, **conditions):
-    running.start(COMMAND, rules.add(COMMAND, project, conditions).pk).run()
+    runs.start(COMMAND, rules.add(COMMAND, project, conditions).pk).run()
 
 
 def test_a_delete_all_takes_its_persons_held_writes_under_any_of_their_ids(any_backend, api):
@@ -90,11 +90,11 @@ def test_under_a_legal_hold_a_forgotten_write_leaves_the_queue_and_goes_after_th
     say(api, AUSTIN)
     digest = directory.digest_of(correct(memory(AUSTIN), memory="Lives in Boston"))
     say(api, HELD)
-    hold = holds.place_on_person(COMMAND, digest, reference="CASE-1")
+    hold = legal_holds.place_on_person(COMMAND, digest, reference="CASE-1")
     api.delete("/v1/memories/?user_id=alice")
     trash.purge_due()
     assert (waiting(), whose_are_kept()) == ([], ["alice"])
-    holds.release(COMMAND, hold.pk)
+    legal_holds.release(COMMAND, hold.pk)
     trash.purge_due()
     assert whose_are_kept() == []
 
@@ -102,7 +102,7 @@ def test_under_a_legal_hold_a_forgotten_write_leaves_the_queue_and_goes_after_th
 @pytest.mark.parametrize("path", ["retention", "trash"])
 def test_a_legal_hold_keeps_a_held_write_from_retention_and_the_trash_window(api, project, path):
     hold_a_write(api)
-    holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
     with days_later(400):
         run_retention(project, age_days=1) if path == "retention" else trash.purge_due()
     assert waiting() == [("relearned", HELD)]

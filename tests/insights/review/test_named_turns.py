@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.memories.reasons import Reason
+from memadmin.memories.write.reasons import Reason
 from tests.factories import MemoryFactory
 from tests.insights.review.steps import ALICE, say
 from tests.memories.helpers import correct

@@ -5,13 +5,13 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import following, queue, rules, scanning
+from memadmin.insights.review import change_feed, queue, rules, scans
 from memadmin.insights.review.models import Item, Scan
-from memadmin.memories import trash
 from memadmin.memories.models import Feedback, Revision
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
-from memadmin.people import directory, holds
+from memadmin.memories.write import trash
+from memadmin.people import directory, legal_holds
 from memadmin.tenants import tree
 from tests.factories import MemoryFactory
 from tests.insights.review.steps import ALICE, CARD, decide, memory, say, waiting
@@ -23,7 +23,7 @@ ANA, BEA = "My name is Ana", "My name is Bea"
 
 
 def scan(project):
-    while (job := scanning.start(COMMAND, project)).run() or job.state == "running":
+    while (job := scans.start(COMMAND, project)).run() or job.state == "running":
         pass
     assert job.state == "done"
 
@@ -82,7 +82,7 @@ def test_negative_feedback_waits_until_the_memory_is_corrected(any_backend, api)
 
 def test_one_click_redacts_a_memory_its_revisions_and_its_traces(any_backend, api, support):
     api.found(f"Is {CARD} on file?", ALICE)
-    storing.flush()
+    storage.flush()
     say(api, f"Pays with {CARD}", metadata={"note": "or 5555555555554444"})
     api.found(f"Charge {CARD}", ALICE)  # Its trace is still in the buffer.
     correct(memory(f"Pays with {CARD}"), memory="Pays by card")
@@ -90,7 +90,7 @@ def test_one_click_redacts_a_memory_its_revisions_and_its_traces(any_backend, ap
     decide(support, "redact")
     assert (waiting(), memory("Pays by card").metadata) == ([], {"note": "or [redacted]"})
     assert CARD not in str(list(Revision.objects.values()))
-    storing.flush()
+    storage.flush()
     assert [each.question["query"] for each in Trace.objects.order_by("pk")] == [
         "Is [redacted] on file?",
         "Charge [redacted]",
@@ -100,7 +100,7 @@ def test_one_click_redacts_a_memory_its_revisions_and_its_traces(any_backend, ap
 @pytest.mark.parametrize(("said", "decision"), [([BLUE, AGAIN], "older"), ([f"Pays with {CARD}"], "redact")])
 def test_a_legal_hold_stops_merges_and_redactions(api, project, support, said, decision):
     say(api, said)
-    holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
     decide(support, decision, status=409)
     assert sorted(texts()) == sorted(said)
 
@@ -119,7 +119,7 @@ def test_a_project_redacts_or_refuses_on_write(any_backend, api, project, infer)
 
 def test_a_redaction_takes_a_card_out_of_traces_however_it_is_grouped(api, support):
     api.found(f"{CARD.replace(' ', '')} or {CARD.replace(' ', '-')}", ALICE)
-    storing.flush()
+    storage.flush()
     say(api, f"Pays with {CARD}")
     decide(support, "redact")
     assert Trace.objects.get().question["query"] == "[redacted] or [redacted]"
@@ -130,7 +130,7 @@ def test_what_no_write_may_hold_is_kept_out_of_traces_and_feedback(api, project,
     rules.set_rules(COMMAND, project, {"card": rule})
     say(api, "Pays by card")
     api.found(f"Charge {CARD}, says al@example.com", {"AND": [ALICE, {"metadata": {"card": CARD}}]})
-    storing.flush()
+    storage.flush()
     api.post("/v1/feedback/", {"memory_id": memory("Pays by card").id, "feedback": "NEGATIVE", "feedback_reason": CARD})
     question = Trace.objects.get().question
     assert (question["query"], CARD in str(question)) == ("Charge [redacted], says al@example.com", False)
@@ -145,7 +145,7 @@ def test_the_rules_page_turns_a_detector_off_and_on(api, project, sign_in):
     admin.post(page, rules.DEFAULTS | {"conflict": "off"})
     assert waiting() == []
     admin.post(page, rules.DEFAULTS)
-    scanning.start_due()
+    scans.start_due()
     Scan.objects.get().run()
     assert len(waiting()) == 1
 
@@ -155,8 +155,8 @@ def test_a_scan_reads_every_page_and_goes_on_where_it_gave_way(any_backend, proj
         MemoryFactory(tenant=project, memory=f"Card {number} is {CARD}")
     for text in (BLUE, AGAIN):
         MemoryFactory(tenant=project, memory=text, user_id=None, agent_id="bot")
-    monkeypatch.setattr(scanning, "WINDOW", 2)
-    monkeypatch.setattr(scanning, "TURN_SECONDS", -1)
+    monkeypatch.setattr(scans, "WINDOW", 2)
+    monkeypatch.setattr(scans, "TURN_SECONDS", -1)
     scan(project)
     assert sorted(Item.objects.values_list("kind", flat=True)) == ["duplicate", *["sensitive"] * 5]
 
@@ -166,7 +166,7 @@ def test_an_import_is_left_to_a_scan(project, run, tmp_path):
     scan(project)
     run("import", project.path, file)
     assert waiting() == []
-    scanning.start_due()
+    scans.start_due()
     Scan.objects.get().run()
     assert waiting() == [("sensitive", f"Pays with {CARD}")]
 
@@ -188,7 +188,7 @@ def test_masking_hides_every_text_and_stops_every_decision(api, project, support
 def test_each_tenant_sees_and_counts_only_its_own(app, other_app, project, sign_in):
     for tenant, text in ((app, ANA), (other_app, BEA), (other_app, "My name is Cleo")):
         MemoryFactory(tenant=tenant, memory=text)
-    following.follow()
+    change_feed.follow()
     assert [queue.page(as_role("support", each)).total.value for each in (project, other_app, app)] == [1, 1, 0]
     outsider = sign_in("support", app)
     assert BEA not in outsider.get(url("review")).text

@@ -10,10 +10,13 @@ from memadmin.core.access import COMMAND, on_behalf
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections import copies
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories import checks, editing, finding, listeners, locks, settlement, trash
+from memadmin.memories import hooks
 from memadmin.memories.models import Trashed
-from memadmin.memories.reasons import Reason
-from memadmin.people import aliases, directory, holds
+from memadmin.memories.read import search
+from memadmin.memories.remote import reconciliation
+from memadmin.memories.write import checks, edits, memory_locks, trash
+from memadmin.memories.write.reasons import Reason
+from memadmin.people import aliases, directory, legal_holds
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from tests.barriers import barrier
 from tests.insights.review.steps import ALICE, memory, say, waiting
@@ -39,7 +42,7 @@ def is_held(api):
 
 
 def test_a_correction_takes_a_second_copy_out_of_service_and_says_so(any_backend, api, twice, support):
-    locks.set_locked(COMMAND, memory(COPY).handle, locked=True)
+    memory_locks.set_locked(COMMAND, memory(COPY).handle, locked=True)
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
     assert api.listed(ALICE) == [BOSTON]
     page = support.get(url("memory", handle)).text
@@ -64,7 +67,7 @@ def test_undoing_a_retraction_brings_its_copies_back(any_backend, api, twice):
 
 def test_going_back_to_the_old_revision_brings_the_copies_back(api, twice):
     corrected = correct(memory(AUSTIN), memory=BOSTON)
-    editing.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
     assert (sorted(texts()), is_held(api)) == ([COPY, AUSTIN], False)
 
 
@@ -81,13 +84,13 @@ def test_a_different_fact_with_the_same_stems_is_pointed_out_and_stays(any_backe
     say(api, ["Likes old cars", "Likes cars"])
     handle = correct(memory("Likes old cars"), memory="Likes new bikes").handle
     assert sorted(texts()) == ["Likes cars", "Likes new bikes"]
-    assert "may still say" in listeners.report(handle)
+    assert "may still say" in hooks.report(handle)
 
 
 def test_another_visitors_run_of_the_same_agent_keeps_its_memory(api):
     for text, run_id in ((AUSTIN, "first"), (COPY, "first"), (AUSTIN, "second")):
         api.post("/v3/memories/add/", {"messages": text, "infer": False, "agent_id": "desk", "run_id": run_id})
-    assert "1 other memory may still say" in listeners.report(correct(memory(COPY), memory=BOSTON).handle)
+    assert "1 other memory may still say" in hooks.report(correct(memory(COPY), memory=BOSTON).handle)
     assert sorted((kept.run_id, kept.text) for kept in stored()) == [("first", BOSTON), ("second", AUSTIN)]
 
 
@@ -100,19 +103,19 @@ def test_a_memory_that_says_more_is_kept_and_pointed_out_until_it_is_corrected(a
     more = f"{AUSTIN} and is allergic to peanuts"
     say(api, [AUSTIN, more])
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
-    assert "1 other memory may still say what was retracted" in listeners.report(handle)
+    assert "1 other memory may still say what was retracted" in hooks.report(handle)
     correct(memory(more), memory="Is allergic to peanuts")
-    assert listeners.report(handle) == ""
+    assert hooks.report(handle) == ""
 
 
 def test_under_a_legal_hold_the_copy_is_corrected_and_not_deleted(any_backend, api, project, twice):
-    holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
     assert (texts(), Trashed.objects.exists()) == ([BOSTON, BOSTON], False)
-    assert "1 other copy was corrected too" in listeners.report(handle)
+    assert "1 other copy was corrected too" in hooks.report(handle)
 
 
-@pytest.mark.parametrize("step", [(finding, "walk"), (trash, "discard")], ids=["reading", "deleting"])
+@pytest.mark.parametrize("step", [(search, "walk"), (trash, "discard")], ids=["reading", "deleting"])
 def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backend, twice, monkeypatch, step):
     def fail(*args):
         raise Unavailable("Mem0 did not answer.", code="backend_failed")
@@ -121,7 +124,7 @@ def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backen
     with monkeypatch.context() as patch:
         patch.setattr(*step, fail)
         correct(wrong, memory=BOSTON)
-    assert "may still be served" in listeners.report(wrong.handle)
+    assert "may still be served" in hooks.report(wrong.handle)
     run_periodic_task_later()
     assert (texts(), Retraction.objects.get().due_at) == ([BOSTON], None)
 
@@ -130,7 +133,7 @@ def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backen
 def test_a_write_that_passed_the_screen_just_before_the_correction_is_caught_later(api, project):
     say(api, AUSTIN)
     with barrier(checks, "withheld", lambda: correct(memory(AUSTIN), memory=BOSTON)):
-        editing.add(on_behalf("key:1", "bot"), project, [{"memory": COPY, **ALICE}])
+        edits.add(on_behalf("key:1", "bot"), project, [{"memory": COPY, **ALICE}])
     run_periodic_task_later()
     assert texts() == [BOSTON]
 
@@ -159,10 +162,10 @@ def test_a_copy_whose_delete_is_pending_at_mem0_is_followed_up(platform, connect
     say(api, [AUSTIN, COPY])
     platform.hold()
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
-    assert "once Mem0 confirms" in listeners.report(handle)
+    assert "once Mem0 confirms" in hooks.report(handle)
     run_periodic_task_later()
     platform.release(failed=failed)
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
-        settlement.settle_due()
+        reconciliation.settle_due()
     run_periodic_task_later(120)
-    assert (platform.texts(), "went to the trash" in listeners.report(handle)) == ([BOSTON], True)
+    assert (platform.texts(), "went to the trash" in hooks.report(handle)) == ([BOSTON], True)

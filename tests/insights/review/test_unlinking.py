@@ -3,10 +3,10 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import following, queue
+from memadmin.insights.review import change_feed, queue
 from memadmin.insights.review.models import Item
-from memadmin.memories import editing
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits
 from memadmin.people import aliases
 from memadmin.people.models import Person
 from tests.barriers import barrier
@@ -56,7 +56,7 @@ def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(lin
 @pytest.mark.django_db(transaction=True)
 def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
     with barrier(Stores, "read_vectors", unlink):
-        following.follow()
+        change_feed.follow()
     assert not Item.objects.filter(kind="conflict").exists()
 
 
@@ -77,5 +77,5 @@ def test_undoing_a_correction_does_not_reach_into_the_other_persons_trash(api, s
     corrected = correct(memory(AUSTIN), memory=BOSTON)
     unlink()
     assert "other copy" not in support.get(url("memory", corrected.handle)).text
-    editing.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
     assert texts() == [AUSTIN]

@@ -14,13 +14,14 @@ from memadmin.backends import words
 from memadmin.core.access import COMMAND
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review import examining, queue
+from memadmin.insights.review import detection, queue
 from memadmin.insights.review.models import Item
-from memadmin.memories import editing, events, listeners, trash
-from memadmin.memories.ledger import Act, about
-from memadmin.memories.reasons import Reason
+from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
-from memadmin.people import markers
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
+from memadmin.memories.write.revisions import Act, about
+from memadmin.people import suppression
 from memadmin.people.models import Person
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Tenant
@@ -52,7 +53,7 @@ def retract_as_before(text, *clauses, correction="", reason=Reason("wrong")):  #
     errors = [[terms, [], sorted(terms)] for terms in hashed]
     Retraction.objects.create(**about(stores, wrong), text=text, correction=correction, errors=errors)
     if correction:
-        editing.correct(COMMAND, wrong.handle, {"memory": correction}, reason=reason, seen=wrong.fingerprint)
+        edits.correct(COMMAND, wrong.handle, {"memory": correction}, reason=reason, seen=wrong.fingerprint)
     else:
         trash.discard(stores, Act(Action.MEMORY_DELETED, reason), [wrong])
     return wrong
@@ -86,7 +87,7 @@ def test_what_retention_retracted_is_released_stored_and_audited(any_backend, ap
 def test_it_is_released_even_if_the_trash_was_emptied_long_ago(blocked, migrate, monkeypatch):
     with time_machine.travel(timezone.now() + timedelta(days=400)):
         with monkeypatch.context() as patch:
-            patch.setattr(listeners, "EXPIRERS", [])
+            patch.setattr(hooks, "EXPIRERS", [])
             assert trash.purge_due() == 1
         migrate()
         trash.purge_due()
@@ -104,7 +105,7 @@ def test_a_correction_of_a_memory_that_retention_later_removed_stays(api, migrat
 
 
 def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocked, migrate):
-    markers.mark(Person.objects.all(), stopped_at=timezone.now())
+    suppression.mark(Person.objects.all(), stopped_at=timezone.now())
     migrate()
     run_periodic_task()
     assert texts() == []
@@ -112,7 +113,7 @@ def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocke
 
 def test_nothing_is_stored_for_someone_whose_memories_an_agent_has_since_deleted(api, blocked, migrate, monkeypatch):
     say(api, "Likes tea")
-    monkeypatch.setattr(listeners, "SWEEPERS", [])
+    monkeypatch.setattr(hooks, "SWEEPERS", [])
     api.delete("/v1/memories/?user_id=alice")
     migrate()
     run_periodic_task()
@@ -160,7 +161,7 @@ AT_8_AM, AT_8_PM = "Takes her insulin at 8 am", "Takes her insulin at 8 pm"
 
 def correct_with_no_retraction(text, correction, reason="wrong"):
     wrong = memory(text)
-    return editing.correct(COMMAND, wrong.handle, {"memory": correction}, reason=Reason(reason), seen=wrong.fingerprint)
+    return edits.correct(COMMAND, wrong.handle, {"memory": correction}, reason=Reason(reason), seen=wrong.fingerprint)
 
 
 @pytest.mark.parametrize(("reason", "served"), [("wrong", []), ("outdated", []), ("other", [AT_8_AM])])
@@ -186,9 +187,9 @@ def test_an_overlooked_correction_that_staff_took_back_gets_no_retraction(api, p
     say(api, AT_8_AM)
     correct_with_no_retraction(AT_8_AM, AT_8_PM)
     if how == "added":
-        editing.add(COMMAND, project, [{"memory": AT_8_AM, **ALICE}])
+        edits.add(COMMAND, project, [{"memory": AT_8_AM, **ALICE}])
     else:
-        editing.revert(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
+        edits.revert(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
     migrate()
     run_periodic_task()
     assert not Retraction.objects.exists()
@@ -206,7 +207,7 @@ def test_a_lost_conflict_no_longer_blocks_what_else_the_memory_said(any_backend,
     both = "Lives in Denver and is allergic to peanuts"
     say(api, [both, "Lives in Seattle"])
     pair = [retract_as_before(both, "lives Denver", "allergic peanuts"), memory("Lives in Seattle")]
-    events.record(Stores(COMMAND), Action.MEMORY_REVIEWED, pair, kind="conflict", decision="kept")
+    audit_events.record(Stores(COMMAND), Action.MEMORY_REVIEWED, pair, kind="conflict", decision="kept")
     say(api, [ALLERGY, "Lives in Denver"])
     migrate()
     run_periodic_task()
@@ -216,6 +217,6 @@ def test_a_lost_conflict_no_longer_blocks_what_else_the_memory_said(any_backend,
 def test_a_pair_that_was_wrongly_called_duplicates_is_no_longer_offered(api, project):
     say(api, ["Живёт в Москве", "Не живёт в Москве"])
     older, newer = stored()
-    key = examining.key_of("duplicate", [older, newer])
+    key = detection.key_of("duplicate", [older, newer])
     Item.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
     assert queue.page(COMMAND).entries == []

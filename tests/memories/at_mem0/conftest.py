@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agents.conftest import api  # noqa: F401
+from tests.api.conftest import api  # noqa: F401
 from tests.remote import handle
 
 

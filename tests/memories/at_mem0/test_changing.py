@@ -1,7 +1,7 @@
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
 from memadmin.memories.models import Batch
+from memadmin.memories.write import trash
 from tests.fakes import ALWAYS
 from tests.memories.views.test_bulk import confirm, draft
 from tests.pages import filled, find, htmx, toast, url

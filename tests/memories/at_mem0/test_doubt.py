@@ -16,13 +16,14 @@ from memadmin.backends.contract import Remove
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories import editing, locks, merging, pending, redaction, remote, settlement, trash
-from memadmin.memories.commit import commit
-from memadmin.memories.ledger import Act
 from memadmin.memories.models import Pending, Redaction, Revision, Trashed
-from memadmin.memories.reasons import Reason
+from memadmin.memories.remote import pending, reconciliation, writes
 from memadmin.memories.stores import Stores
-from memadmin.people import directory, holdings
+from memadmin.memories.write import edits, memory_locks, merges, redaction, trash
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.reasons import Reason
+from memadmin.memories.write.revisions import Act
+from memadmin.people import data_registry, directory
 from memadmin.tenants.models import RemoteAdd, Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -43,12 +44,12 @@ def work_for(**span):
     end = timezone.now() + timedelta(**span)
     while (row := Pending.objects.filter(state="PENDING").order_by("check_at").first()) and row.check_at < end:
         with time_machine.travel(row.check_at + timedelta(seconds=1)):
-            settlement.settle_due()
+            reconciliation.settle_due()
 
 
 @contextmanager
 def killed_after_the_call():
-    with patch.object(remote, "_record_written", side_effect=SystemExit), pytest.raises(SystemExit):
+    with patch.object(writes, "_record_written", side_effect=SystemExit), pytest.raises(SystemExit):
         yield
 
 
@@ -121,7 +122,7 @@ def test_a_delete_that_did_not_land_is_sent_again_and_reported_until_dismissed(s
     assert "will send it again" in support.post(url("delete", austin)).text
     assert "Delete pending" in support.get(url("memories")).text
     mem0.mend()
-    settlement.settle_due()
+    reconciliation.settle_due()
     assert (mem0.texts(), trashed(support), outcomes("memory.deleted")) == (
         [],
         ["Lives in Austin"],
@@ -175,7 +176,7 @@ def test_an_agents_delete_is_not_sent_again_past_a_lock_or_a_suspension(api, pro
     mem0.fail(500, method="DELETE")
     api.send("DELETE", f"/v1/memories/{memory.id}/")
     if obstacle == "locked":
-        locks.set_locked(COMMAND, memory.handle, locked=True)
+        memory_locks.set_locked(COMMAND, memory.handle, locked=True)
     else:
         Tenant.objects.filter(pk=project.pk).update(suspended_at=timezone.now())
     work_for(hours=1)
@@ -193,7 +194,7 @@ def test_a_mem0_that_stays_down_is_not_asked_for_ever(support, mem0, austin):
 
 def test_an_add_that_lands_despite_an_error_is_confirmed_at_once(app, mem0):
     mem0.fail(500, method="POST", path=mem0.ADDING, done=True)
-    [outcome] = editing.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+    [outcome] = edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     assert ([outcome.memory.key], outcomes("memory.added")) == (list(mem0.rows), ["intended", "done"])
 
 
@@ -202,7 +203,7 @@ def test_an_add_that_lands_late_gets_its_revision(app, mem0, fields):
     access = as_role("support", app)
     lose_answer(mem0, "POST", mem0.ADDING)
     with pytest.raises(Unavailable):
-        editing.add(access, app, [{"memory": "Likes tea", "user_id": "alice", **fields}])
+        edits.add(access, app, [{"memory": "Likes tea", "user_id": "alice", **fields}])
     mem0.mend()
     let_the_worker_look()
     assert (revisions(), Revision.objects.get().handle) == ([("memory.added", access.actor.ref)], stored()[0].handle)
@@ -214,7 +215,7 @@ def test_an_add_that_mem0_has_queued_is_followed_by_its_event(app, platform, con
     platform.fail(200, body={"status": "PENDING", "event_id": "e1"}, path=platform.ADDING, done=True)
     platform.fail(402, path="/event/")
     with pytest.raises(Unavailable, match="may still go through"):
-        editing.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+        edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     work_for(hours=1)
     assert (outcomes("memory.added"), RemoteAdd.objects.get().event) == (["intended"], "e1")
     platform.fail(200, body={"status": "SUCCEEDED", "results": []}, path="/event/")
@@ -225,7 +226,7 @@ def test_an_add_that_mem0_has_queued_is_followed_by_its_event(app, platform, con
 def test_an_add_that_never_lands_fails_and_keeps_no_text(support, app, mem0):
     mem0.fail(500, method="POST", path=mem0.ADDING)
     with pytest.raises(Unavailable):
-        editing.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+        edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     work_for(hours=1)
     assert (outcomes("memory.added"), tables_with("Likes tea")) == (["intended", "failed unconfirmed"], set())
     assert "The add failed." in support.get(url("memories")).text
@@ -234,7 +235,7 @@ def test_an_add_that_never_lands_fails_and_keeps_no_text(support, app, mem0):
 @pytest.mark.parametrize("at_once", [True, False])
 def test_facts_that_mem0_extracted_unanswered_are_recorded(project, mem0, at_once):
     mem0.seed("Was here before", user_id="alice")
-    like = editing.placed(project, {"memory": "x", "user_id": "alice"})
+    like = edits.placed(project, {"memory": "x", "user_id": "alice"})
     if at_once:
         mem0.fail(500, method="POST", path=mem0.ADDING, done=True)
         pending.extract(COMMAND, like, MESSAGES, wait=False)
@@ -268,10 +269,10 @@ def test_a_restore_that_lands_late_leaves_the_trash_and_keeps_its_history(suppor
 def test_a_merge_whose_delete_finally_fails_is_taken_back(project, mem0):
     kept, going = MemoryFactory(tenant=project, memory="Likes tea"), MemoryFactory(tenant=project, tags=["a"])
     stores = Stores(COMMAND)
-    merging.absorb(stores, kept, going)
+    merges.absorb(stores, kept, going)
     mem0.fail(500, method="DELETE", times=ALWAYS)
     with pytest.raises(Unavailable):
-        commit(stores, Act(Action.MEMORY_DELETED, merging.REASON, partner=kept), [Remove(going)])
+        commit(stores, Act(Action.MEMORY_DELETED, merges.REASON, partner=kept), [Remove(going)])
     assert stores.get(kept.handle).tags == ("a",)
     work_for(hours=1)
     assert stores.get(kept.handle).tags == ()
@@ -297,7 +298,7 @@ def test_a_write_whose_process_died_is_recorded_by_the_worker(app, mem0, austin,
     access, [memory] = as_role("support", app), stored()
     with killed_after_the_call():
         if act == "added":
-            editing.add(access, app, [{"memory": "Likes tea", "user_id": "alice"}])
+            edits.add(access, app, [{"memory": "Likes tea", "user_id": "alice"}])
         elif act == "corrected":
             correct(memory, access, memory="Lives in Boston")
         else:
@@ -315,9 +316,9 @@ def test_the_text_of_writes_in_doubt_is_exported_redacted_and_erased(run, projec
     with pytest.raises(Unavailable):
         correct(memory, reason=Reason("wrong", note="Zebra77 rang"), memory="Knew Zebra77 in Oslo")
     with pytest.raises(Unavailable):
-        editing.add(COMMAND, project, [{"memory": "Met Zebra77 in Oslo", "user_id": memory.user_id}])
-    who = holdings.Subject(list(directory.people_of([memory]).values()))
-    [holding] = [holding for holding in holdings.everything() if Pending in holding.stores]
+        edits.add(COMMAND, project, [{"memory": "Met Zebra77 in Oslo", "user_id": memory.user_id}])
+    who = data_registry.Subject(list(directory.people_of([memory]).values()))
+    [holding] = [holding for holding in data_registry.everything() if Pending in holding.stores]
     exported = {holding.export(row)["memory"]["memory"] for row in holding.find(who)}
     assert exported == {"Knew Zebra77 in Oslo", "Met Zebra77 in Oslo"}
     redaction.redact(COMMAND, memory.handle, ["Zebra77"])

@@ -9,11 +9,12 @@ from django.utils import timezone
 from memadmin.backends.remote.client import Client
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories import editing, pending, redaction, trash
 from memadmin.memories.models import Pending, Revision, Trashed
+from memadmin.memories.remote import pending
+from memadmin.memories.write import edits, redaction, trash
 from memadmin.people import directory
-from memadmin.privacy.erasure import starting
-from memadmin.site.backup import applying, ledger
+from memadmin.privacy.erasure import jobs
+from memadmin.site.backup.ledger import application, document
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.memories.at_mem0.test_doubt import revisions, work_for
@@ -36,11 +37,11 @@ def stall(mem0, write, method="POST"):
 
 
 def add(tenant, text, access=COMMAND):
-    return editing.add(access, tenant, [{"memory": text, "user_id": "alice"}])
+    return edits.add(access, tenant, [{"memory": text, "user_id": "alice"}])
 
 
 def extract(tenant, text):
-    like = editing.placed(tenant, {"memory": "x", "user_id": "alice"})
+    like = edits.placed(tenant, {"memory": "x", "user_id": "alice"})
     return pending.extract(COMMAND, like, [{"role": "user", "content": text}], wait=False)
 
 
@@ -137,7 +138,7 @@ def meanwhile(monkeypatch):
 @pytest.mark.parametrize("write", [add, extract])
 def test_an_add_that_is_answered_after_an_erasure_does_not_outlive_it(project, mem0, meanwhile, write):
     MemoryFactory(tenant=project, user_id="alice")
-    meanwhile(lambda: starting.finish(start(project)))
+    meanwhile(lambda: jobs.finish(start(project)))
     with pytest.raises(Conflict, match="has been erased"):
         write(project, "Likes tea")
     assert (mem0.texts(), Revision.objects.count(), tables_with("alice")) == ([], 0, set())
@@ -149,7 +150,7 @@ def test_facts_that_mem0_draws_long_after_an_erasure_are_erased(app, project, pl
     connect(project, platform)
     platform.hold()
     extract(app, "Said before")
-    starting.finish(start(app, allow_unknown=True))
+    jobs.finish(start(app, allow_unknown=True))
     with time_machine.travel(timezone.now() + timedelta(minutes=40)):
         platform.release()
         extract(app, "Said after")
@@ -164,7 +165,7 @@ def test_an_erasure_counts_a_failed_delete_only_if_it_landed(app, mem0, lands):
     MemoryFactory(tenant=app, user_id="alice")
     mem0.fail(500, method="DELETE", done=lands, times=ALWAYS)
     erasure = start(app)
-    assert not starting.finish(erasure).verified
+    assert not jobs.finish(erasure).verified
     assert (erasure.removed.get("0.mem0", 0), len(mem0.rows)) == (int(lands), int(not lands))
     mem0.mend()
     erasure = check_again()
@@ -174,7 +175,7 @@ def test_an_erasure_counts_a_failed_delete_only_if_it_landed(app, mem0, lands):
 @pytest.mark.django_db(transaction=True)
 def test_a_delete_that_came_back_with_a_backup_is_not_sent_again(support, mem0, austin):
     stall(mem0, lambda: trash.delete(COMMAND, austin), "DELETE")
-    applying.apply(COMMAND, [ledger.write(COMMAND)])
+    application.apply(COMMAND, [document.write(COMMAND)])
     work_for(hours=1)
     assert (mem0.texts(), outcomes("memory.deleted")) == (["Lives in Austin"], ["intended", "failed restored"])
 

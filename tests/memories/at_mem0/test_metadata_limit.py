@@ -7,7 +7,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from memadmin.core.errors import Invalid
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory, TenantFactory
 from tests.memories.helpers import correct
 

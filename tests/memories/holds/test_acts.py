@@ -7,10 +7,11 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.memories import editing, pruning, settlement
 from memadmin.memories.models import Batch, Feedback, Pending, Trashed
+from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
-from memadmin.people import holds
+from memadmin.memories.write import edits, expiry
+from memadmin.people import legal_holds
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.memories.helpers import settle, texts
@@ -18,7 +19,7 @@ from tests.memories.views.test_bulk import confirm, draft
 
 
 def hold(tenant, user_id="alice"):
-    return holds.place_on_id(COMMAND, tenant, user_id, reference="CASE-1")
+    return legal_holds.place_on_id(COMMAND, tenant, user_id, reference="CASE-1")
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_a_bulk_delete_of_held_memories_alone_is_not_offered_and_cannot_start(su
 def test_a_release_after_the_preview_deletes_no_more_than_was_shown(support, project, both):
     placed = hold(project)
     page = draft(support, "delete")
-    holds.release(COMMAND, placed.pk)
+    legal_holds.release(COMMAND, placed.pk)
     confirm(support, page)
     assert texts() == ["Is alice"]
 
@@ -67,9 +68,9 @@ def test_an_agent_cannot_wipe_or_overwrite_a_held_persons_feedback(any_backend, 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_hold_placed_while_feedback_is_withdrawn_keeps_it(project, both):
-    editing.rate(COMMAND, both[0], rating="NEGATIVE")
+    edits.rate(COMMAND, both[0], rating="NEGATIVE")
     with barrier(Stores, "require", lambda: hold(project)), pytest.raises(Conflict):
-        editing.rate(COMMAND, both[0], rating=None)
+        edits.rate(COMMAND, both[0], rating=None)
     assert Feedback.objects.exists()
 
 
@@ -86,7 +87,7 @@ def test_a_hold_placed_during_pruning_keeps_an_expired_record(project):
     record = {"namespace": "notes", "class": "working", "expires_at": "2020-01-01T00:00:00Z"}
     MemoryFactory(tenant=project, memory="Due", **record)
     with barrier(Stores, "get_many", lambda: hold(project)):
-        assert pruning.prune_local() == 0
+        assert expiry.prune_local() == 0
     assert texts() == ["Due"]
 
 
@@ -97,7 +98,7 @@ def test_a_held_persons_delete_that_mem0_carries_out_very_late_still_reaches_the
     platform.hold()
     api.send("DELETE", f"/v1/memories/{memory.id}/")
     Pending.objects.update(at=timezone.now() - timedelta(hours=1))
-    settlement.settle(Pending.objects.get())
+    reconciliation.settle(Pending.objects.get())
     platform.release()
     settle()
     assert Trashed.objects.get().memory.text == memory.text

@@ -6,7 +6,7 @@ from django.utils import timezone
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.core.access import COMMAND
-from memadmin.people import directory, holds
+from memadmin.people import directory, legal_holds
 from tests.barriers import barrier
 
 
@@ -17,7 +17,7 @@ def test_a_hold_that_comes_while_messages_are_pruned_keeps_its_persons(app):
         said = {"project": app.project, "app_id": "web", "person": person.digest, "place": 0, "role": "user"}
         SourceMessage.objects.create(**said, text=f"Of {user_id}", drop_at=timezone.now())
 
-    with barrier(sources, "chunks", lambda: holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")):
+    with barrier(sources, "chunks", lambda: legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")):
         assert sources.prune() == 1
 
     assert SourceMessage.objects.get().text == "Of alice"

@@ -1,1 +1,1 @@
-from tests.agents.conftest import any_backend, api, app_api  # noqa: F401
+from tests.api.conftest import any_backend, api, app_api  # noqa: F401

@@ -2,16 +2,16 @@ import pytest
 from django.db import transaction
 
 from memadmin.agents.extraction.models import SourceMessage
-from memadmin.backends.local import writing
+from memadmin.backends.local import writes
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.insights.review.models import Item
-from memadmin.memories import redaction, scrubbing, trash
 from memadmin.memories.models import Redaction
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
-from memadmin.people import directory, holds
-from tests.agents.calling import Caller
+from memadmin.memories.write import loose_text, redaction, trash
+from memadmin.people import directory, legal_holds
+from tests.api.caller import Caller
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.insights.review.steps import ALICE, CARD, decide, say, waiting
@@ -23,12 +23,12 @@ DOTTED = CARD.replace(" ", ".")
 
 
 def is_stored():
-    storing.flush()
+    storage.flush()
     return any(spelling in stored() for spelling in (CARD, DOTTED))
 
 
 def queries():
-    storing.flush()
+    storage.flush()
     return [trace.question["query"] for trace in Trace.objects.order_by("pk")]
 
 
@@ -64,7 +64,7 @@ def test_after_a_merge_and_a_redaction_the_card_number_is_not_in_the_trash(api, 
 def test_a_redaction_reaches_every_copy_of_its_persons(app, app_api, flushed):
     scatter(app, app_api)
     if flushed:
-        storing.flush()
+        storage.flush()
 
     assert redaction.redact(COMMAND, MemoryFactory(tenant=app, memory=f"Pays with {CARD}").handle, [CARD])
 
@@ -104,7 +104,7 @@ def test_a_redaction_of_nobodys_memory_reaches_its_agents_copies(app):
 
 def test_a_redaction_is_repeated_from_its_rows_even_where_its_memory_is_not_there(app, app_api):
     scatter(app, app_api)
-    storing.flush()
+    storage.flush()
     with transaction.atomic():
         memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
         redaction.redact(COMMAND, memory.handle, [CARD])
@@ -130,9 +130,9 @@ def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backen
     before = texts(), queries()
 
     def hold():
-        holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+        legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
-    with barrier(holds, "require_free", hold), pytest.raises(Conflict, match="legal hold"):
+    with barrier(legal_holds, "require_free", hold), pytest.raises(Conflict, match="legal hold"):
         redaction.redact(COMMAND, memory.handle, [CARD])
 
     assert (texts(), queries()) == before
@@ -143,7 +143,7 @@ def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backen
 def test_a_memory_that_is_edited_during_its_redaction_is_redacted_as_it_then_stands(app):
     memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
 
-    with barrier(writing, "stage", lambda: correct(memory, memory=f"Paid with {CARD}")):
+    with barrier(writes, "stage", lambda: correct(memory, memory=f"Paid with {CARD}")):
         redaction.redact(COMMAND, memory.handle, [CARD])
 
     assert (texts(), is_stored()) == (["Paid with [redacted]"], False)
@@ -154,7 +154,7 @@ def test_a_trace_that_is_stored_during_a_redaction_is_redacted_too(app, app_api)
     memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
     app_api.found(DOTTED, ALICE)
 
-    with barrier(scrubbing, "Sweep", storing.flush):
+    with barrier(loose_text, "Sweep", storage.flush):
         redaction.redact(COMMAND, memory.handle, [CARD])
 
     assert queries() == ["[redacted]"]

@@ -9,13 +9,13 @@ from django.apps import apps
 from django.db import connection
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import redaction, trash
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.people import directory, holds
-from memadmin.privacy.access import gathering
-from memadmin.privacy.erasure import starting
-from tests.agents.calling import Caller
+from memadmin.memories.write import redaction, trash
+from memadmin.people import directory, legal_holds
+from memadmin.privacy.access import contents
+from memadmin.privacy.erasure import jobs
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.pages import url
 
@@ -28,25 +28,25 @@ def person(app, user_id):
 
 
 def exported(app, user_id):
-    storing.flush()
-    groups = dict(gathering.other_data(directory.with_aliases([person(app, user_id)])))
+    storage.flush()
+    groups = dict(contents.other_data(directory.with_aliases([person(app, user_id)])))
     return [row for chunk in groups["Traces of what agents asked"] for row in chunk]
 
 
 def erase(app, user_id):
-    erasure = starting.erase(COMMAND, app, [person(app, user_id)])
+    erasure = jobs.erase(COMMAND, app, [person(app, user_id)])
     erasure.run()
     erasure.refresh_from_db()
     assert erasure.findings["kept"]["status"] == "clean"
 
 
 def queries():
-    storing.flush()
+    storage.flush()
     return [trace.question["query"] for trace in Trace.objects.order_by("pk")]
 
 
 def hold(app, user_id="lena"):
-    holds.place_on_id(COMMAND, app, user_id, reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, user_id, reference="CASE-1")
 
 
 def says(app, user_id, text, *, saved=False):
@@ -57,7 +57,7 @@ def says(app, user_id, text, *, saved=False):
 
 def forget_roles():
     """Put the traces as they were stored before they had roles, and work those out again."""
-    storing.flush()
+    storage.flush()
     Trace.objects.update(askers=[], owners={})
     migration = import_module("memadmin.memories.migrations.0013_roles_in_stored_traces")
     migration.fill_roles(apps, SimpleNamespace(connection=connection))
@@ -66,7 +66,7 @@ def forget_roles():
 @pytest.fixture(params=["waiting", "stored", "migrated"])
 def settle(request):
     """Leave the traces in the process, store them, or store them as the first release did."""
-    return {"waiting": lambda: None, "stored": storing.flush, "migrated": forget_roles}[request.param]
+    return {"waiting": lambda: None, "stored": storage.flush, "migrated": forget_roles}[request.param]
 
 
 @pytest.mark.parametrize("scope", [ANYONE, {"run_id": "r1"}, {"app_id": "web"}])
@@ -197,10 +197,10 @@ def test_erasing_an_app_leaves_a_held_persons_trace_from_another_app(app, other_
     MemoryFactory(tenant=app, user_id="pat")
     MemoryFactory(tenant=other_app, user_id="lena")
     api.found("Any fact?", LENA_AND_PAT)
-    storing.flush()
+    storage.flush()
     hold(other_app)
 
-    starting.erase_everyone(COMMAND, app).run()
+    jobs.erase_everyone(COMMAND, app).run()
 
     assert (queries(), list(Trace.objects.get().people.values())) == (["Any fact?"], ["kiosk"])
 
@@ -210,7 +210,7 @@ def test_deleting_a_memory_for_good_leaves_the_same_words_from_someone_else(app,
     MemoryFactory(tenant=app, user_id="lena", memory="Likes tea")
     for scope in ({"user_id": "pat"}, LENA_AND_PAT, ANYONE):
         app_api.found("I like tea", scope)
-    storing.flush()
+    storage.flush()
     hold(app)
 
     trash.delete(COMMAND, memory.handle)

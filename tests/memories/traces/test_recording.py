@@ -9,25 +9,25 @@ from django.utils import timezone
 from hypothesis import given
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import redaction, trash
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces import forgetting, reading, recording, storing
+from memadmin.memories.traces import erasure, recorder, staff_reads, storage
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
-from memadmin.memories.traces.questions import Question, in_words
-from memadmin.people import directory, holds
-from memadmin.privacy.erasure import starting
+from memadmin.memories.traces.queries import Question, in_words
+from memadmin.memories.write import redaction, trash
+from memadmin.people import directory, legal_holds
+from memadmin.privacy.erasure import jobs
 from memadmin.tenants import tree
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.backends import strategies
 from tests.factories import MemoryFactory
 from tests.memories.helpers import correct
-from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.requests.steps import stop_remembering
 
 ALICE = {"user_id": "alice"}
 
 
 def queries():
-    storing.flush()
+    storage.flush()
     return [trace.question["query"] for trace in Trace.objects.order_by("pk")]
 
 
@@ -36,7 +36,7 @@ def alice(tenant):
 
 
 def erase(tenant):
-    erasure = starting.erase(COMMAND, tenant, [alice(tenant)])
+    erasure = jobs.erase(COMMAND, tenant, [alice(tenant)])
     erasure.run()
 
 
@@ -63,14 +63,14 @@ def test_a_trace_names_the_revision_that_was_served_even_if_it_changed_before_th
     app_api.found("lives", ALICE)
     correct(memory, memory="Lives in Boston")
     app_api.found("lives", ALICE)
-    storing.flush()
+    storage.flush()
 
-    versions = [reading.detail(COMMAND, trace.pk)[1][0].version for trace in Trace.objects.order_by("pk")]
+    versions = [staff_reads.detail(COMMAND, trace.pk)[1][0].version for trace in Trace.objects.order_by("pk")]
     assert [(each.number, each.state["memory"]) for each in versions] == [
         (1, "Lives in Austin"),
         (2, "Lives in Boston"),
     ]
-    assert reading.servings(Stores(COMMAND), memory).times.value == 2
+    assert staff_reads.servings(Stores(COMMAND), memory).times.value == 2
 
 
 def test_a_search_writes_nothing_and_a_flush_takes_the_same_queries_for_one_or_many(app, app_api):
@@ -80,7 +80,7 @@ def test_a_search_writes_nothing_and_a_flush_takes_the_same_queries_for_one_or_m
         for _ in range(searches):
             app_api.found("fact", ALICE)
         with CaptureQueriesContext(connection) as made:
-            storing.flush()
+            storage.flush()
         return len(made)
 
     app_api.found("fact", ALICE)
@@ -94,13 +94,13 @@ def test_while_the_database_is_away_the_newest_traces_wait_and_all_are_counted(a
     def away(*args):
         raise OperationalError
 
-    monkeypatch.setattr(recording, "MOST_WAITING", 4000)
+    monkeypatch.setattr(recorder, "MOST_WAITING", 4000)
     with monkeypatch.context() as patch:
-        patch.setattr(storing, "_insert", away)
+        patch.setattr(storage, "_insert", away)
         for number in range(5):
             app_api.found(f"q{number}", ALICE)
             with pytest.raises(OperationalError):
-                storing.flush()
+                storage.flush()
 
     assert queries() == ["q3", "q4"]
     assert list(DailyRecall.objects.values_list("count", "empty")) == [(5, 5)]
@@ -113,10 +113,10 @@ def test_erasure_takes_stored_traces_and_those_that_wait_never_land(app, level, 
     if remembered:
         MemoryFactory(tenant=app)
     caller.found("stored", ALICE)
-    storing.flush()
+    storage.flush()
     caller.found("waiting", ALICE)
     caller.found("bob's", {"user_id": "bob"})
-    erasure = starting.erase(COMMAND, app, [alice(app)])
+    erasure = jobs.erase(COMMAND, app, [alice(app)])
     caller.found("meanwhile", ALICE)
     erasure.run()
 
@@ -146,7 +146,7 @@ def test_nothing_is_traced_of_someone_who_asked_not_to_be_remembered(app, app_ap
 def test_redaction_reaches_the_queries_of_the_memorys_person(app, app_api, stored):
     app_api.found("My card is 4111", ALICE | {"keywords": "4111"})
     if stored:
-        storing.flush()
+        storage.flush()
     redaction.redact(COMMAND, MemoryFactory(tenant=app, memory="Card 4111").handle, ["4111"])
     assert queries() == ["My card is [redacted]"]
     assert "4111" not in json.dumps(Trace.objects.get().question)
@@ -156,10 +156,10 @@ def test_redaction_reaches_the_queries_of_the_memorys_person(app, app_api, store
 def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_good(app, app_api):
     memory = MemoryFactory(tenant=app, memory="I like tea")
     app_api.found("I like tea", ALICE)
-    storing.flush()
+    storage.flush()
     trash.delete(COMMAND, memory.handle)
     memory = trash.restore(COMMAND, memory.handle)
-    assert reading.servings(Stores(COMMAND), memory).times.value == 1
+    assert staff_reads.servings(Stores(COMMAND), memory).times.value == 1
     trash.delete(COMMAND, memory.handle)
     trash.purge(COMMAND, memory.handle)
     assert (queries(), Trace.objects.get().served[0][0]) == (["[redacted]"], "")
@@ -167,25 +167,25 @@ def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_goo
 
 def test_traces_go_after_their_tenants_days_unless_a_hold_keeps_them(app, other_app, app_api):
     tree.configure(COMMAND, other_app, {"trace_days": 30})
-    holds.place_on_id(COMMAND, app, "held", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "held", reference="CASE-1")
     app_api.found("usual", ALICE)
     app_api.found("held", {"user_id": "held"})
     Caller(other_app).found("longer", ALICE)
-    storing.flush()
+    storage.flush()
     for days, left in [(13, ["usual", "held", "longer"]), (15, ["held", "longer"]), (31, ["held"])]:
         with time_machine.travel(timezone.now() + timedelta(days=days)):
-            forgetting.prune()
+            erasure.prune()
         assert queries() == left
 
 
 def test_zero_days_turns_traces_off_below_a_tenant_and_drops_those_kept(app, other_app, api, app_api):
     app_api.found("kept", ALICE)
-    storing.flush()
+    storage.flush()
     app_api.found("waiting", ALICE)
     tree.configure(COMMAND, app, {"trace_days": 0})
     api.found("by the project's key", ALICE | {"app_id": "web"})
     api.found("elsewhere", ALICE | {"app_id": "kiosk"})
-    forgetting.prune()
+    erasure.prune()
     assert queries() == ["elsewhere"]
     assert DailyRecall.objects.get(tenant=app).count == 3
 

@@ -5,8 +5,8 @@ from django.core.management import CommandError
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden
-from memadmin.memories import trash
-from memadmin.memories.transfer import exporting, importing
+from memadmin.memories.transfer import exports, imports
+from memadmin.memories.write import trash
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.memories.helpers import add_many, as_role, correct, stored, texts
@@ -113,13 +113,13 @@ def test_an_export_follows_the_subject_and_leaves_out_the_trash(run, app):
 
 def test_an_export_that_is_cut_short_is_on_record(app):
     add_many(app, 2)
-    next(exporting.rows(COMMAND))
+    next(exports.rows(COMMAND))
     assert len(Event.objects.get(action="memory.exported").memories) == 2
 
 
 def test_support_may_neither_import_nor_export(app):
     access = as_role("support", app)
     with pytest.raises(Forbidden):
-        next(exporting.rows(access))
+        next(exports.rows(access))
     with pytest.raises(Forbidden):
-        importing.store(access, app, [])
+        imports.store(access, app, [])

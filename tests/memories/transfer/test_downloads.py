@@ -4,8 +4,8 @@ import pytest
 
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.memories import finding
-from memadmin.memories.transfer.exporting import INCOMPLETE
+from memadmin.memories.read import search
+from memadmin.memories.transfer.exports import INCOMPLETE
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.transfer.test_sheets import memories
@@ -35,7 +35,7 @@ def test_an_export_holds_what_the_list_shows(officer, app, other_app, query):
 
 
 def test_a_search_is_exported_past_its_first_pages(officer, app, monkeypatch):
-    monkeypatch.setattr(finding, "PAGE_SIZE", 1)
+    monkeypatch.setattr(search, "PAGE_SIZE", 1)
     wanted = add_many(app, 230)
     assert sorted(exported(officer, q="tea")) == sorted(memory.text for memory in wanted)
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.backends.rows import CLEANERS, to_row
+from memadmin.backends.serialization import CLEANERS, to_row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
-from memadmin.memories.transfer import jsonl, records
+from memadmin.memories.transfer import jsonl, row_fields
 from memadmin.tenants.models import Tenant
 
 PROJECT = Tenant(pk=2, path="acme/bot", parent=Tenant(pk=1, path="acme"))
@@ -43,12 +43,12 @@ def test_a_damaged_line_never_costs_its_neighbours(junk):
 def test_any_value_is_refused_by_name_or_survives_a_round_trip(field, value):
     [(_, raw)] = read(json.dumps({"memory": "Likes tea", "user_id": "alice", field: value}))
     try:
-        memory = records.parse(PROJECT, raw).memory
+        memory = row_fields.parse(PROJECT, raw).memory
     except Problem as problem:
         assert ("metadata" if field == "stray" else field) in str(problem)  # noqa: PT017
     else:
         [(_, again)] = read("".join(jsonl.write([to_row(memory)])))
-        assert records.parse(PROJECT, again).memory == memory
+        assert row_fields.parse(PROJECT, again).memory == memory
 
 
 @pytest.mark.parametrize("line", ["[" * 100_000, "1" * 10_000, '{"memory": "a", "memory": "b"}'], ids=len)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
+from memadmin.memories.write import trash
 from tests.memories.helpers import correct, stored
 from tests.memories.transfer.test_commands import FULL, RECORD, TEA
 

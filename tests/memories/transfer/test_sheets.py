@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memadmin.backends.memory import CLASSES
-from memadmin.backends.rows import from_row, to_row
+from memadmin.backends.serialization import from_row, to_row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
-from memadmin.memories.transfer import records, sheets
-from memadmin.memories.transfer.sources import Source
+from memadmin.memories.transfer import csv_files, row_fields
+from memadmin.memories.transfer.formats import Source
 from tests.memories.transfer.test_commands import FULL, RECORD
 from tests.memories.transfer.test_jsonl import PROJECT, json_values
 
@@ -26,7 +26,7 @@ def read(text, name="", **options):
 
 
 def memories(text, date_order=""):
-    return [records.parse(PROJECT, raw, date_order=date_order).memory for _, raw in read(text)]
+    return [row_fields.parse(PROJECT, raw, date_order=date_order).memory for _, raw in read(text)]
 
 
 @pytest.mark.parametrize(
@@ -149,13 +149,13 @@ rows = st.fixed_dictionaries(
         "embedding": st.lists(st.floats(-1, 1), max_size=3),
         "version": st.integers(1, 9),
     },
-).filter(lambda row: all(abs(row.get(name, 0)) not in range(3 * 10**10, 10**11) for name in records.TIMES))
+).filter(lambda row: all(abs(row.get(name, 0)) not in range(3 * 10**10, 10**11) for name in row_fields.TIMES))
 
 
 @given(st.lists(rows, max_size=3))
 def test_no_cell_is_a_formula_and_every_field_comes_back_unchanged(rows):
     stored = [from_row(PROJECT.pk, row) for row in rows]
-    text = "".join(sheets.write(map(to_row, stored)))
+    text = "".join(csv_files.write(map(to_row, stored)))
     cells = [cell for row in csv.reader(io.StringIO(text, newline="")) for cell in row]
     assert [cell for cell in cells if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(tuple("=+-@"))] == []
     assert memories(text) == stored

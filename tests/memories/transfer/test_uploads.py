@@ -11,7 +11,7 @@ from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload, upload_storage
-from memadmin.people import directory, markers
+from memadmin.people import directory, suppression
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import stored, texts
 from tests.memories.transfer.test_other_tools import workbook
@@ -57,7 +57,7 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
 
 
 def test_the_preview_names_the_rows_of_an_erased_person_and_shows_none_of_them(admin, app):
-    markers.mark([directory.draft(app.project.pk, "web", "bob")], erased_at=timezone.now())
+    suppression.mark([directory.draft(app.project.pk, "web", "bob")], erased_at=timezone.now())
     preview, _ = send(admin, SHEET + "Keeps a quokka;bob\nHad a wombat;bob\n")
     assert all(words in preview.text for words in ("Import 1 row into", "2 rows will be refused", "s 3, 4."))
     assert "quokka" not in preview.text

@@ -1,7 +1,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing
+from memadmin.memories.write import edits
 from memadmin.people.directory import digest_of
 from tests.factories import MemoryFactory
 from tests.pages import filled, find, htmx, person_url, toast, url
@@ -59,7 +59,7 @@ def test_the_detail_shows_every_field(support, app):
     fields = {name: f"the-{name}" for name in names}
     lists = {"tags": ["the-tag"], "categories": ["the-category"]}
     memory = MemoryFactory(tenant=app, **fields, **lists, metadata={"items": "the-value"}, content=["the-content"])
-    editing.rate(COMMAND, memory, rating="NEGATIVE", reason="the-feedback")
+    edits.rate(COMMAND, memory, rating="NEGATIVE", reason="the-feedback")
     page = support.get(url("memory", memory.handle)).text
     expected = [*fields.values(), "the-tag", "the-category", "the-value", "the-content", "the-feedback", "Command line"]
     assert [value for value in expected if value not in page] == []

@@ -2,8 +2,8 @@ import pytest
 
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
 from memadmin.memories.models import Batch
+from memadmin.memories.write import trash
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import add_many, find, htmx, stored, toast, url
 

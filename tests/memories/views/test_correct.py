@@ -1,7 +1,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, trash
+from memadmin.memories.write import edits, trash
 from tests.factories import MemoryFactory
 from tests.pages import filled, find, htmx, stored, url
 
@@ -121,7 +121,7 @@ def test_going_back_is_a_new_revision(support, memory):
 
 @pytest.mark.parametrize(("number", "fresh", "status"), [(1, False, 409), (9, True, 404), ("x", True, 400)])
 def test_going_back_from_a_stale_page_or_to_no_revision_is_refused(support, memory, number, fresh, status):
-    [now] = editing.update(COMMAND, [(memory, {"memory": "Lives in Boston"})])
+    [now] = edits.update(COMMAND, [(memory, {"memory": "Lives in Boston"})])
     data = {"number": number, "seen": (now if fresh else memory).fingerprint}
     response = support.post(url("revert", memory.handle), data, headers=htmx())
     assert (response.status_code, response["Content-Type"]) == (status, "text/plain; charset=utf-8")

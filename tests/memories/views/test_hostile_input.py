@@ -6,9 +6,10 @@ from django.utils.http import urlsafe_base64_encode
 
 from memadmin.audit.views import AuditFilters
 from memadmin.core.access import COMMAND
-from memadmin.memories import bulk, editing, trash
-from memadmin.memories.reasons import Reason
-from memadmin.memories.views.filters import MemoryFilters
+from memadmin.memories.filter_forms import MemoryFilters
+from memadmin.memories.write import bulk, trash
+from memadmin.memories.write import edits as write_edits
+from memadmin.memories.write.reasons import Reason
 from memadmin.people import directory
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import Page, htmx, peek, person_url, url
@@ -47,7 +48,7 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
     memory = MemoryFactory(tenant=tenant, id=HOSTILE, **fields)
     gone = MemoryFactory(tenant=tenant, **fields | {"memory": f"Once {HOSTILE}"})
     edits = {"memory": f"{HOSTILE} too {HOSTILE}", "metadata": {"a": HOSTILE}}
-    editing.correct(COMMAND, memory.handle, edits, reason=Reason("wrong", note=HOSTILE), seen=memory.fingerprint)
+    write_edits.correct(COMMAND, memory.handle, edits, reason=Reason("wrong", note=HOSTILE), seen=memory.fingerprint)
     directory.describe(COMMAND, directory.digest_of(memory), name=HOSTILE, email="")
     trash.delete(COMMAND, gone.handle)
     batch = bulk.draft(COMMAND, client.staff, "delete", [memory.handle])

@@ -3,8 +3,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
-from memadmin.core.pagination import PAGE_SIZE
-from memadmin.memories import editing, trash
+from memadmin.core.web.pagination import PAGE_SIZE
+from memadmin.memories.write import edits, trash
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, listed, pages, person_url, url
 
@@ -73,7 +73,7 @@ def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page):
     for n, each in enumerate(add_many(app, 8)):
         TenantFactory(path=f"acme/project{n}/app")
         MemoryFactory(tenant=app, agent_id=f"agent{n}", run_id=f"run{n}")
-        editing.update(COMMAND, [(memory, {"memory": f"Likes tea {n}"})])
+        edits.update(COMMAND, [(memory, {"memory": f"Likes tea {n}"})])
         if n % 2:
             trash.delete(COMMAND, each.handle)
     assert queries() <= few <= MOST_QUERIES

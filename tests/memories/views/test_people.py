@@ -1,6 +1,6 @@
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
 from memadmin.memories.models import PeopleScan
+from memadmin.memories.write import trash
 from tests.factories import MemoryFactory
 from tests.pages import filled, find, person_url, url
 

@@ -1,8 +1,8 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
-from tests.agents.conftest import any_backend  # noqa: F401
+from memadmin.memories.write import trash
+from tests.api.conftest import any_backend  # noqa: F401
 from tests.factories import MemoryFactory
 from tests.pages import listed, person_url, url
 

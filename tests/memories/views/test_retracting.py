@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories.reasons import ReasonCode
+from memadmin.memories.write.reasons import ReasonCode
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.memories.helpers import settle

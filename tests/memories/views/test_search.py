@@ -1,7 +1,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import trash
+from memadmin.memories.write import trash
 from memadmin.people import directory
 from tests.factories import MemoryFactory
 from tests.pages import find, htmx, listed, url

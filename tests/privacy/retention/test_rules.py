@@ -9,11 +9,12 @@ from memadmin.backends.filters import EVERYTHING
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Unavailable
-from memadmin.memories import editing, finding, trash
 from memadmin.memories.models import Trashed
+from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
-from memadmin.people import holds
-from memadmin.privacy.retention import matching, rules, running
+from memadmin.memories.write import edits, trash
+from memadmin.people import legal_holds
+from memadmin.privacy.retention import rule_matches, rules, runs
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -26,11 +27,11 @@ def aged(tenant, text, days, **fields):
 
 
 def left():
-    return sorted(memory.text for part in finding.walk(Stores(COMMAND), EVERYTHING) for memory in part)
+    return sorted(memory.text for part in search.walk(Stores(COMMAND), EVERYTHING) for memory in part)
 
 
 def apply(tenant, **conditions):
-    run = running.start(COMMAND, rules.add(COMMAND, tenant, conditions).pk)
+    run = runs.start(COMMAND, rules.add(COMMAND, tenant, conditions).pk)
     run.run()
     return run
 
@@ -68,10 +69,10 @@ def test_any_write_keeps_its_run_but_only_in_its_own_app(anywhere, app, other_ap
     aged(other_app, "idle", 40, run_id="r1", **working)
     aged(other_app, "idle, of another category", 40, run_id="r1")
     aged(app, "no run", 40, **working)
-    run = running.start(COMMAND, rules.add(COMMAND, app.project, {"category": "drafts", "idle_days": 30}).pk)
+    run = runs.start(COMMAND, rules.add(COMMAND, app.project, {"category": "drafts", "idle_days": 30}).pk)
     # A Mem0 server dates its own writes, so the run is put 30 days ahead: only what follows is recent.
     RetentionRun.objects.update(created_at=timezone.now() + timedelta(30))
-    editing.update(COMMAND, [(other, {"memory": "edited"})])
+    edits.update(COMMAND, [(other, {"memory": "edited"})])
 
     run.run()
 
@@ -91,15 +92,15 @@ def test_a_class_takes_only_its_records(anywhere, app):
 def test_a_hold_stops_a_rule_until_it_is_released(anywhere, app):
     aged(app, "held", 40)
     aged(app, "free", 40, user_id="bob")
-    hold = holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
-    seen = matching.preview(COMMAND, rules.draft(COMMAND, app, {"age_days": 30}))
+    hold = legal_holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
+    seen = rule_matches.preview(COMMAND, rules.draft(COMMAND, app, {"age_days": 30}))
     assert (seen.going.value, seen.held, left()) == (1, 1, ["free", "held"])
 
     run = apply(app, age_days=30)
     assert (run.deleted, run.held, left()) == (1, 1, ["held"])
 
-    holds.release(COMMAND, hold.pk)
-    running.start(COMMAND, run.rule_id).run()
+    legal_holds.release(COMMAND, hold.pk)
+    runs.start(COMMAND, run.rule_id).run()
     assert left() == []
 
 
@@ -117,7 +118,7 @@ def test_a_killed_run_goes_on_unless_its_rule_was_removed(app, monkeypatch, remo
     monkeypatch.setattr(limits, "CHUNK", 2)
     for number in range(5):
         aged(app, f"old {number}", 40)
-    run = running.start(COMMAND, rules.add(COMMAND, app, {"age_days": 30}).pk)
+    run = runs.start(COMMAND, rules.add(COMMAND, app, {"age_days": 30}).pk)
     next(run.steps())
     if removed:
         rules.remove(COMMAND, run.rule_id)
@@ -130,7 +131,7 @@ def test_a_killed_run_goes_on_unless_its_rule_was_removed(app, monkeypatch, remo
 def test_a_rule_runs_once_a_day_and_an_hour_after_a_failure(app, monkeypatch):
     def runs_after(**time):
         RetentionRun.objects.update(created_at=F("created_at") - timedelta(**time))
-        running.start_due()
+        runs.start_due()
         RetentionRun.objects.latest("pk").run()
         return RetentionRun.objects.count()
 
@@ -146,11 +147,13 @@ def test_a_rule_runs_once_a_day_and_an_hour_after_a_failure(app, monkeypatch):
 
 def test_a_capped_preview_never_passes_for_the_whole(app, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK", 2)
-    monkeypatch.setattr(matching, "MOST_READ", 2)
+    monkeypatch.setattr(rule_matches, "MOST_READ", 2)
     for number in range(5):
         aged(app, f"old {number}", 40, run_id="r1")
 
-    counts = [matching.preview(COMMAND, rules.draft(COMMAND, app, {n: 30})).going for n in ("age_days", "idle_days")]
+    counts = [
+        rule_matches.preview(COMMAND, rules.draft(COMMAND, app, {n: 30})).going for n in ("age_days", "idle_days")
+    ]
 
     assert [(count.value, count.exact) for count in counts] == [(5, True), (2, False)]
 

@@ -6,9 +6,9 @@ import pytest
 from django.db import transaction
 
 from memadmin.core.access import COMMAND
-from memadmin.privacy.erasure import cleaning
+from memadmin.privacy.erasure import cleanup
 from memadmin.privacy.erasure.models import CLEAN
-from memadmin.site.backup import ledger
+from memadmin.site.backup.ledger import document
 
 
 def pytest_itemcollected(item):
@@ -23,7 +23,7 @@ class History:
 
     def keep_ledger(self):
         self.ledger = next(self._files)
-        self.ledger.write_text(json.dumps(ledger.write(COMMAND)))
+        self.ledger.write_text(json.dumps(document.write(COMMAND)))
         return self.ledger
 
     @contextmanager
@@ -41,5 +41,5 @@ class History:
 @pytest.fixture
 def history(db, run, tmp_path, monkeypatch):
     # No database writes its files anew inside a transaction. `test_restore` reads the files themselves.
-    monkeypatch.setattr(cleaning, "scrubbed", lambda: {"status": CLEAN})
+    monkeypatch.setattr(cleanup, "scrubbed", lambda: {"status": CLEAN})
     return History(tmp_path, run)

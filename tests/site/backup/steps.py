@@ -3,7 +3,8 @@
 from memadmin.backends.filters import Field, equals, present
 from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import on_behalf
-from memadmin.memories import serving, trash
+from memadmin.memories import agent_memories
+from memadmin.memories.write import trash
 
 STAFF = on_behalf("staff:1", "ana@example.com")
 
@@ -19,4 +20,4 @@ def delete_for_good(memory):
 
 def delete_all(tenant, user_id):
     where = present(Field.USER_ID) if user_id == "*" else equals(Field.USER_ID, user_id)
-    serving.delete_all(on_behalf("key:1", "bot").within(tenant.parts), where)
+    agent_memories.delete_all(on_behalf("key:1", "bot").within(tenant.parts), where)

@@ -16,22 +16,24 @@ from django.core.files.base import ContentFile  # noqa: E402
 from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 
-from memadmin.agents import keys  # noqa: E402
+from memadmin.agents.keys import api_keys  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.commands import migrate  # noqa: E402
-from memadmin.memories import finding, redaction, trash  # noqa: E402
+from memadmin.core.cli.base import migrate  # noqa: E402
+from memadmin.memories.read import search  # noqa: E402
 from memadmin.memories.stores import Stores  # noqa: E402
 from memadmin.memories.transfer import uploads  # noqa: E402
-from memadmin.people import aliases, directory, holds  # noqa: E402
+from memadmin.memories.write import redaction, trash  # noqa: E402
+from memadmin.people import aliases, directory, legal_holds  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
-from memadmin.privacy.erasure import starting  # noqa: E402
-from memadmin.site.backup import making  # noqa: E402
-from memadmin.tenants import staff, tree  # noqa: E402
+from memadmin.privacy.erasure import jobs  # noqa: E402
+from memadmin.site.backup import backups  # noqa: E402
+from memadmin.tenants import tree  # noqa: E402
 from memadmin.tenants.models import Staff  # noqa: E402
-from memadmin.tenants.reach import get_tenant  # noqa: E402
+from memadmin.tenants.permissions import get_tenant  # noqa: E402
 from memadmin.tenants.signin import passwords, totp  # noqa: E402
+from memadmin.tenants.team import members  # noqa: E402
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory  # noqa: E402
-from tests.privacy.desk.steps import raised  # noqa: E402
+from tests.privacy.requests.steps import raised  # noqa: E402
 from tests.site.backup.steps import delete_all, delete_for_good  # noqa: E402
 from tests.tenants.steps import code_for  # noqa: E402
 
@@ -41,7 +43,7 @@ def person(user_id):
 
 
 def erase(tenant, someone, **options):
-    return starting.finish(starting.erase(COMMAND, tenant, [someone], allow_unknown=True, **options)).document
+    return jobs.finish(jobs.erase(COMMAND, tenant, [someone], allow_unknown=True, **options)).document
 
 
 def before():
@@ -53,8 +55,8 @@ def before():
         MemoryFactory(tenant=app, user_id="dora", memory=text)
     MemoryFactory(tenant=app, user_id="finn", memory="Forget me")
     aliases.link(COMMAND, person("erased-1").digest, "carol")  # By mistake.
-    holds.place_on_id(COMMAND, app, "erased-1", reference="CASE-1")
-    keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "erased-2"})
+    legal_holds.place_on_id(COMMAND, app, "erased-1", reference="CASE-1")
+    api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "erased-2"})
     uploads.receive(COMMAND, operator, app, ContentFile("memory,user_id\nzyxquokka,erased-3"))
     uploads.receive(COMMAND, operator, TenantFactory(path="rival/bot"), ContentFile("memory,user_id\nWaits,dan"))
 
@@ -63,19 +65,19 @@ def after():
     app, late = get_tenant(COMMAND, "acme/bot/web"), TenantFactory(path="late/bot")
     TenantFactory(path="later")
     MemoryFactory(tenant=app, user_id="bob", memory="Stored since")
-    holds.release_id(COMMAND, app, "erased-1", reference="CASE-1")
+    legal_holds.release_id(COMMAND, app, "erased-1", reference="CASE-1")
     aliases.unlink(COMMAND, person("erased-1").digest, person("carol").digest)
-    [[sister, _]] = finding.walk(Stores(COMMAND), finding.about([person("bob")]))
+    [[sister, _]] = search.walk(Stores(COMMAND), search.about([person("bob")]))
     redaction.redact(COMMAND, sister.handle, ["zyxname"])
     receipts = [
         erase(app, person("erased-1"), stop=True),
         *(erase(app, directory.draft(app.project.pk, "web", user_id)) for user_id in ("erased-2", "erased-3")),
         erase(late, directory.draft(late.pk, None, "erased-4")),
     ]
-    holds.place_on_id(COMMAND, app, "bob", reference="CASE-2")
-    keys.revoke_key(COMMAND, keys.list_keys(COMMAND)[0].prefix)
-    staff.remove_roles(COMMAND, staff.get_staff(COMMAND, "leaver@example.com"), tenant=None)
-    [[card, mistake]] = finding.walk(Stores(COMMAND), finding.about([person("dora")]))
+    legal_holds.place_on_id(COMMAND, app, "bob", reference="CASE-2")
+    api_keys.revoke_key(COMMAND, api_keys.list_keys(COMMAND)[0].prefix)
+    members.remove_roles(COMMAND, members.get_staff(COMMAND, "leaver@example.com"), tenant=None)
+    [[card, mistake]] = search.walk(Stores(COMMAND), search.about([person("dora")]))
     delete_for_good(card)
     trash.delete(COMMAND, mistake.handle)
     delete_all(app, "finn")
@@ -100,7 +102,7 @@ def tell(folder):
         TenantFactory(path="recent")
         call_command("backup", str(folder / "backup"))
     call_command("migrate", "privacy", "0002")
-    making.back_up(COMMAND, folder / "older")
+    backups.back_up(COMMAND, folder / "older")
     migrate()
     (folder / "receipts").write_text(json.dumps(after()))
     with (folder / "ledger").open("w") as file:

@@ -7,11 +7,11 @@ import django
 django.setup()
 
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.commands import migrate  # noqa: E402
-from memadmin.people import holds  # noqa: E402
+from memadmin.core.cli.base import migrate  # noqa: E402
+from memadmin.people import legal_holds  # noqa: E402
 from memadmin.tenants import tree  # noqa: E402
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory  # noqa: E402
-from tests.site.partners.steps import delete  # noqa: E402
+from tests.site.tenant_admin.steps import delete  # noqa: E402
 
 
 def at(path):
@@ -25,18 +25,18 @@ def before():
         StaffFactory(role="admin", tenant=at(path))
     MemoryFactory(tenant=at("acme/bot"), app_id="stray", memory="Keeps a zyxquokka")
     MemoryFactory(tenant=at("acme/bot/paused"), memory="Likes tea")
-    holds.place_on_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
     tree.suspend(COMMAND, at("acme/bot/resumed"))
 
 
 def after():
-    holds.release_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
+    legal_holds.release_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
     tree.suspend(COMMAND, at("acme/bot/paused"))
     tree.suspend(COMMAND, at("acme/bot/resumed"), suspended=False)
     delete(at("acme/bot/web"))
     for path in ("acme/bot/web", "gone/bot/late"):  # Two newcomers, which the ledger must make for their holds.
-        holds.place_on_id(COMMAND, at(path), "bob", reference="CASE-2")
-        holds.release_id(COMMAND, at(path), "bob", reference="CASE-2")
+        legal_holds.place_on_id(COMMAND, at(path), "bob", reference="CASE-2")
+        legal_holds.release_id(COMMAND, at(path), "bob", reference="CASE-2")
     delete(at("gone"))
     delete(at("acme/bot/stray"))
 

@@ -3,10 +3,10 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories import serving
-from tests.agents.conftest import api  # noqa: F401
+from memadmin.memories import agent_memories
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
 from tests.agents.extraction.test_adding import _no_worker, add, event, work  # noqa: F401
+from tests.api.conftest import api  # noqa: F401
 from tests.site.backup.steps import delete_for_good, served
 
 pytestmark = pytest.mark.usefixtures("chat")
@@ -34,7 +34,7 @@ def test_a_delete_all_stops_the_persons_add_again(history, api, alices, finished
 def test_a_fact_that_was_deleted_for_good_is_not_drawn_again(history, api, alices):  # noqa: F811
     with history.lost():
         work()
-        delete_for_good(serving.get(COMMAND, event(api, alices)["results"][0]["id"]))
+        delete_for_good(agent_memories.get(COMMAND, event(api, alices)["results"][0]["id"]))
 
     history.apply()
     work()

@@ -2,23 +2,26 @@ import json
 
 import pytest
 
-from memadmin.agents import deletion, keys, profiles
-from memadmin.agents.extraction import endpoint, setup
+from memadmin.agents import deletion
+from memadmin.agents.extraction import configuration, endpoint
 from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Agent
-from memadmin.core import signing
+from memadmin.agents.profiles import profile_edits
+from memadmin.core import signatures
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import decrypt
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import starting
-from memadmin.site import connecting
-from memadmin.tenants import connections, staff
+from memadmin.privacy.erasure import jobs
+from memadmin.site import backend_change
+from memadmin.tenants import connections
 from memadmin.tenants.models import Connection, Staff
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import passwords, totp
+from memadmin.tenants.team import members
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory
-from tests.site.partners.steps import delete
+from tests.site.tenant_admin.steps import delete
 from tests.tenants.steps import ANA, OTHER_PASSWORD, PASSWORD, code_for, log_in, reach
 
 
@@ -30,7 +33,7 @@ def ana(history, app):
 
 
 def works(token):
-    key = keys.find_key(token)
+    key = api_keys.find_key(token)
     return bool(key and key.live)
 
 
@@ -82,7 +85,7 @@ def test_a_password_chosen_after_the_ledger_stands_and_the_rest_is_still_applied
 
 def test_new_staff_and_changed_roles_stay(history, ana, app):
     with history.lost():
-        staff.change_role(COMMAND, ana.memberships.get(), Role.ADMIN)
+        members.change_role(COMMAND, ana.memberships.get(), Role.ADMIN)
         passwords.set_password(StaffFactory(email="new@example.com", role="support", tenant=app), OTHER_PASSWORD)
         StaffFactory(role="admin", tenant=TenantFactory(path="undone"))
 
@@ -95,10 +98,10 @@ def test_new_staff_and_changed_roles_stay(history, ana, app):
 def test_an_older_ledger_grants_no_role_and_revives_no_key_that_a_later_one_took_away(history, app):
     with history.lost():
         leaver = StaffFactory(role="support", tenant=app)
-        token = keys.issue_key(COMMAND, app, agent="bot")
+        token = api_keys.issue_key(COMMAND, app, agent="bot")
         older = history.keep_ledger()
-        staff.remove_roles(COMMAND, leaver, tenant=None)
-        keys.revoke_key(COMMAND, token)
+        members.remove_roles(COMMAND, leaver, tenant=None)
+        api_keys.revoke_key(COMMAND, token)
 
     history.apply()
     history.apply(older)
@@ -107,11 +110,11 @@ def test_an_older_ledger_grants_no_role_and_revives_no_key_that_a_later_one_took
 
 
 def test_a_rotated_keys_successor_works_and_an_agent_gains_no_power_back(history, app):
-    old = keys.issue_key(COMMAND, app, agent="bot", settings={"allow_wipe": True, "context_limit": 5})
+    old = api_keys.issue_key(COMMAND, app, agent="bot", settings={"allow_wipe": True, "context_limit": 5})
     with history.lost():
-        new = keys.rotate_key(COMMAND, old, overlap_hours=0)
-        other = keys.issue_key(COMMAND, app, agent="later", settings={"read_only": True})
-        profiles.save_profile(COMMAND, app, "bot", {"allow_wipe": False, "context_limit": 9})
+        new = api_keys.rotate_key(COMMAND, old, overlap_hours=0)
+        other = api_keys.issue_key(COMMAND, app, agent="later", settings={"read_only": True})
+        profile_edits.save_profile(COMMAND, app, "bot", {"allow_wipe": False, "context_limit": 9})
 
     history.apply()
 
@@ -121,23 +124,23 @@ def test_a_rotated_keys_successor_works_and_an_agent_gains_no_power_back(history
 
 
 def test_a_deleted_agent_stays_deleted_and_a_new_one_keeps_working_under_a_name_that_was_freed(history, app):
-    gone, renamed = (keys.find_key(keys.issue_key(COMMAND, app, agent=name)).agent for name in ("gone", "bot"))
+    gone, renamed = (api_keys.find_key(api_keys.issue_key(COMMAND, app, agent=name)).agent for name in ("gone", "bot"))
     with history.lost():
         deletion.delete_agent(COMMAND, gone.pk, typed="gone")
-        profiles.rename_agent(COMMAND, renamed.pk, name="old bot", as_id=True)
-        tokens = [keys.issue_key(COMMAND, app, agent=name) for name in ("gone", "bot")]
+        profile_edits.rename_agent(COMMAND, renamed.pk, name="old bot", as_id=True)
+        tokens = [api_keys.issue_key(COMMAND, app, agent=name) for name in ("gone", "bot")]
 
     history.apply()
 
     assert list(Agent.objects.exclude(deleted_at=None)) == [gone]
-    assert [keys.find_key(token).agent.default_id for token in tokens if works(token)] == ["gone", "bot"]
+    assert [api_keys.find_key(token).agent.default_id for token in tokens if works(token)] == ["gone", "bot"]
 
 
 def test_an_old_ledger_fixes_no_agent_to_someone_who_has_been_erased_since(history, app):
     MemoryFactory(tenant=app)
     with history.lost():
-        keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "alice"})
-    starting.finish(starting.erase(COMMAND, app, list(Person.objects.all())))
+        api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "alice"})
+    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.all())))
 
     history.apply()
 
@@ -146,7 +149,7 @@ def test_an_old_ledger_fixes_no_agent_to_someone_who_has_been_erased_since(histo
 
 def test_an_old_ledger_opens_nothing_of_a_tenant_that_has_been_deleted_since(history, app):
     with history.lost():
-        token = keys.issue_key(COMMAND, app, agent="bot")
+        token = api_keys.issue_key(COMMAND, app, agent="bot")
         member = StaffFactory(role="support", tenant=app)
     delete(app)
 
@@ -168,7 +171,7 @@ def test_mem0s_key_stays_as_it_last_was(history, project, connect, mem0):
 def test_a_project_stays_connected_or_disconnected(history, project, other_project, connect, platform):
     connect(project, platform)
     with history.lost():
-        connecting.connect(COMMAND, project, connections.Wanted(connections.LOCAL))
+        backend_change.connect(COMMAND, project, connections.Wanted(connections.LOCAL))
         connect(other_project, platform)
 
     history.apply()
@@ -178,9 +181,13 @@ def test_a_project_stays_connected_or_disconnected(history, project, other_proje
 
 def test_an_extractors_key_stays_and_its_instructions_go_back(history, project, monkeypatch):
     monkeypatch.setattr(endpoint, "ask", lambda extractor, turns: [])
-    setup.save(COMMAND, project, setup.Wanted("https://llm.example.com/v1", "small", "leaked", "Be brief"))
+    configuration.save(
+        COMMAND, project, configuration.Wanted("https://llm.example.com/v1", "small", "leaked", "Be brief")
+    )
     with history.lost():
-        setup.save(COMMAND, project, setup.Wanted("https://llm.example.com/v1", "small", "fresh", "A mistake"))
+        configuration.save(
+            COMMAND, project, configuration.Wanted("https://llm.example.com/v1", "small", "fresh", "A mistake")
+        )
 
     history.apply()
 
@@ -190,7 +197,7 @@ def test_an_extractors_key_stays_and_its_instructions_go_back(history, project, 
 
 def test_a_ledger_holds_no_credential_in_clear(history, ana, app, connect, platform):
     totp.turn_on(ana, secret := totp.new_secret(), code_for(secret))
-    key = keys.find_key(keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "pinned.person"}))
+    key = api_keys.find_key(api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "pinned.person"}))
     connection = connect(app.project, platform)
 
     text = history.keep_ledger().read_text()
@@ -200,13 +207,13 @@ def test_a_ledger_holds_no_credential_in_clear(history, ana, app, connect, platf
 
 
 def test_a_ledger_of_version_1_is_applied_and_says_what_it_could_not_know(history, ana, app):
-    token = keys.issue_key(COMMAND, app, agent="bot")
+    token = api_keys.issue_key(COMMAND, app, agent="bot")
     with history.lost():
-        keys.revoke_key(COMMAND, token)
+        api_keys.revoke_key(COMMAND, token)
     body = json.loads(history.ledger.read_text())
     for name in ("decisions", "sealed", "signature"):
         del body[name]
-    history.ledger.write_text(json.dumps(signing.sign("ledger", body | {"v": 1})))
+    history.ledger.write_text(json.dumps(signatures.sign("ledger", body | {"v": 1})))
 
     said = history.apply()
 

@@ -5,15 +5,15 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
-from memadmin.memories import redaction, trash
 from memadmin.memories.models import Revision, Trashed
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
-from memadmin.people import aliases, holds
+from memadmin.memories.write import redaction, trash
+from memadmin.people import aliases, legal_holds
 from memadmin.people.models import Hold, Person
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
-from tests.agents.conftest import api  # noqa: F401
+from tests.api.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
 from tests.insights.review.test_held_writes import hold_a_write
 from tests.site.backup.steps import STAFF, delete_all, delete_for_good, served
@@ -75,7 +75,7 @@ def test_a_redaction_reaches_the_traces_of_an_alias_whose_link_is_undone(history
     memory = MemoryFactory(tenant=project, user_id="pat", memory="Pays with Zyxcard")
     MemoryFactory(tenant=project, user_id="quinn")
     api.post("/v3/memories/search/", {"query": "Is it Zyxcard?", "filters": {"user_id": "quinn"}})
-    storing.flush()
+    storage.flush()
     with history.lost():
         aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
         redaction.redact(COMMAND, memory.handle, ["Zyxcard"])
@@ -126,19 +126,19 @@ def test_a_hold_that_stands_keeps_it_out_of_service_until_its_release(history, a
     card = MemoryFactory(tenant=app, memory="Card")
     with history.lost():
         delete_for_good(card)
-    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert "a legal hold keeps out of service until it ends: 1." in history.apply()
     trash.purge_due()
     assert (served(), trashed()) == ([], ["Card"])
-    holds.release(COMMAND, hold.pk)
+    legal_holds.release(COMMAND, hold.pk)
     trash.purge_due()
     assert trashed() == []
 
 
 def test_a_held_persons_delete_all_stays_in_the_trash(history, app):
     MemoryFactory(tenant=app, memory="Evidence")
-    holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
     with history.lost():
         delete_all(app, "alice")
 
@@ -153,10 +153,10 @@ def test_an_id_that_was_held_as_an_alias_stays_held(history, app):
         MemoryFactory(tenant=app, user_id=user_id)
     with history.lost():
         aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
-        holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
+        legal_holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
 
     assert "now have a hold of their own" in history.apply()
-    assert [person.user_id for person in Person.objects.order_by("pk") if holds.on([person])] == ["pat", "quinn"]
+    assert [person.user_id for person in Person.objects.order_by("pk") if legal_holds.on([person])] == ["pat", "quinn"]
     assert history.apply() == "Nothing had to be applied again.\n"
 
 
@@ -165,12 +165,12 @@ def test_a_hold_keeps_what_it_kept_then_and_stops_nothing_that_came_before_it(hi
     for user_id in ("lena", "pat"):
         MemoryFactory(tenant=project, user_id=user_id, memory=f"Tea for {user_id}")
     api.post("/v3/memories/search/", {"query": "Tea with Zyxpat", "filters": {"user_id": "lena"}})
-    storing.flush()
+    storage.flush()
     with history.lost():
         delete_for_good(card)
-        holds.place_on_id(COMMAND, project, "lena", reference="CASE-1")
+        legal_holds.place_on_id(COMMAND, project, "lena", reference="CASE-1")
         pat = list(Person.objects.filter(user_id="pat"))
-        starting.finish(starting.erase(COMMAND, project, pat, mentions=starting.Mentions(["Zyxpat"])))
+        jobs.finish(jobs.erase(COMMAND, project, pat, mentions=jobs.Mentions(["Zyxpat"])))
         traces = list(Trace.objects.values())
 
     history.apply()
@@ -187,8 +187,8 @@ def test_a_link_that_was_undone_before_an_erasure_passes_on_no_hold(history, app
     aliases.link(COMMAND, pat.digest, "quinn")
     with history.lost():
         aliases.unlink(COMMAND, pat.digest, quinn.digest)
-        holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
-        starting.finish(starting.erase(COMMAND, app, [Person.objects.get(user_id="quinn")]))
+        legal_holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
+        jobs.finish(jobs.erase(COMMAND, app, [Person.objects.get(user_id="quinn")]))
 
     history.apply()
 
@@ -199,11 +199,11 @@ def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(
     memory = MemoryFactory(tenant=app, memory="Sister of Zyxname")
     with history.lost():
         redaction.redact(COMMAND, memory.handle, ["zyxname"])
-    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert "A legal hold has stopped a redaction." in history.apply()
     assert served() == ["Sister of Zyxname"]
-    holds.release(COMMAND, hold.pk)
+    legal_holds.release(COMMAND, hold.pk)
     history.apply()
     assert served() == ["Sister of [redacted]"]
 
@@ -211,15 +211,15 @@ def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(
 def test_an_erasure_that_was_waiting_for_a_hold_goes_on_waiting(history, app):
     MemoryFactory(tenant=app, memory="Evidence")
     with history.lost():
-        starting.erase(COMMAND, app, list(Person.objects.all()))
-        holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+        jobs.erase(COMMAND, app, list(Person.objects.all()))
+        legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert "Erasures that wait for a legal hold" in history.apply()
     Erasure.objects.get().run()
     assert served() == ["Evidence"]
-    holds.release(COMMAND, Hold.objects.get().pk)
-    starting.repeat_due()
-    assert starting.finish(Erasure.objects.get()).verified
+    legal_holds.release(COMMAND, Hold.objects.get().pk)
+    jobs.repeat_due()
+    assert jobs.finish(Erasure.objects.get()).verified
     assert served() == []
 
 

@@ -17,17 +17,17 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Invalid, NotFound
 from memadmin.memories.models import Revision
-from memadmin.people import directory, holds, markers
+from memadmin.people import directory, legal_holds, suppression
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import removing, starting
+from memadmin.privacy.erasure import jobs, removal
 from memadmin.privacy.erasure.models import Erasure, Receipt
-from memadmin.site.backup import applying, archive, ledger, report, secrets
-from memadmin.tenants import staff
+from memadmin.site.backup import archive, report, secrets
+from memadmin.site.backup.ledger import application, document
 from memadmin.tenants.models import Connection
 from memadmin.tenants.roles import Role
-from memadmin.tenants.team import invitations
+from memadmin.tenants.team import invitations, members
 from tests.factories import MemoryFactory, StaffFactory
-from tests.privacy.desk.steps import stop_remembering
+from tests.privacy.requests.steps import stop_remembering
 
 
 @pytest.fixture
@@ -128,54 +128,58 @@ def test_a_spoilt_ledger_is_refused(app, run, tmp_path, spoil, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_ledger_that_windows_saved_is_read(app, tmp_path, encoding):
-    kept = ledger.write(COMMAND)
+    kept = document.write(COMMAND)
     (tmp_path / "ledger").write_text(json.dumps(kept, indent=2), encoding, newline="\r\n")
-    assert ledger.read(tmp_path / "ledger") == kept
+    assert document.read(tmp_path / "ledger") == kept
 
 
 def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db, app):
     member = StaffFactory(role="support", tenant=app)
     MemoryFactory(tenant=app)
     people = list(Person.objects.all())
-    hold = holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
-    staff.remove_roles(COMMAND, member, tenant=None)
+    hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    members.remove_roles(COMMAND, member, tenant=None)
     stop_remembering(people)
-    old = ledger.write(COMMAND)
-    holds.release(COMMAND, hold.pk)
+    old = document.write(COMMAND)
+    legal_holds.release(COMMAND, hold.pk)
     StaffFactory(email=member.email, role="support", tenant=app)
     stop_remembering(people, stop=False)
 
-    assert not +applying.apply(COMMAND, [old])
-    assert (holds.standing().count(), member.memberships.count(), markers.is_stopped(people[0])) == (0, 1, False)
+    assert not +application.apply(COMMAND, [old])
+    assert (legal_holds.standing().count(), member.memberships.count(), suppression.is_stopped(people[0])) == (
+        0,
+        1,
+        False,
+    )
 
 
 def test_an_erasure_that_was_under_way_is_finished(transactional_db, app):
     MemoryFactory(tenant=app)
     with transaction.atomic():
-        starting.erase(COMMAND, app, [directory.draft(app.project.pk, "web", "alice")])
-        kept = ledger.write(COMMAND)
+        jobs.erase(COMMAND, app, [directory.draft(app.project.pk, "web", "alice")])
+        kept = document.write(COMMAND)
         transaction.set_rollback(True)
 
-    applying.apply(COMMAND, [kept])
+    application.apply(COMMAND, [kept])
 
     assert not Person.objects.exists()
-    assert starting.finish(Erasure.objects.get()).verified
+    assert jobs.finish(Erasure.objects.get()).verified
     MemoryFactory(tenant=app)  # Their new memories are taken again.
 
 
 @pytest.fixture
 def erased_at_mem0(transactional_db, app, connect, platform, monkeypatch):
     """A ledger made after Alice was erased, Mem0 had finished an add late, and she had come back."""
-    monkeypatch.setattr(removing, "IN_FLIGHT", timedelta())
+    monkeypatch.setattr(removal, "IN_FLIGHT", timedelta())
     connect(app.project, platform)
     MemoryFactory(tenant=app)
-    starting.finish(starting.erase(COMMAND, app, list(Person.objects.all())))
+    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.all())))
     platform.seed("Late", user_id="alice", app_id="web")
     platform.seed("Another Alice's", user_id="alice", app_id="kiosk")
     platform.seed("Bob's", user_id="bob", app_id="web")
     platform.seed("Nobody's", agent_id="bot", app_id="web")
     MemoryFactory(tenant=app, memory="New")
-    kept = ledger.write(COMMAND)
+    kept = document.write(COMMAND)
     Revision.objects.all().delete()  # No backup has the new memory's.
     return kept
 
@@ -194,14 +198,14 @@ def test_the_checks_for_late_writes_go_on_and_spare_all_else(erased_at_mem0, pla
     since = (timezone.now() + timedelta(hours=1)).isoformat()
     platform.seed("Newer than the ledger", user_id="alice", app_id="web", created_at=since)
 
-    assert not applying.apply(COMMAND, [erased_at_mem0])["unchecked"]
+    assert not application.apply(COMMAND, [erased_at_mem0])["unchecked"]
     with time_machine.travel(timezone.now() + timedelta(days=2)):
-        starting.repeat_due()
-        starting.finish(erasure := Erasure.objects.get())
+        jobs.repeat_due()
+        jobs.finish(erasure := Erasure.objects.get())
 
     assert platform.texts() == ["Another Alice's", "Bob's", "New", "Newer than the ledger", "Nobody's"]
     assert (erasure.receipts.count(), erasure.receipt.verified) == (2, True)
-    applying.apply(COMMAND, [erased_at_mem0])
+    application.apply(COMMAND, [erased_at_mem0])
     assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
 
 
@@ -209,7 +213,7 @@ def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
     forget_the_erasure()
     Connection.objects.all().delete()  # It was made after the backup.
 
-    lines = report.changes(applying.apply(COMMAND, [erased_at_mem0]))
+    lines = report.changes(application.apply(COMMAND, [erased_at_mem0]))
 
     assert "still to be checked again: 1." in lines[-1]
     assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
@@ -218,6 +222,6 @@ def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
 def test_a_withdrawn_invitation_does_not_come_back(transactional_db, app):
     token = invitations.invite(COMMAND, app, "leaver@example.com", Role.ADMIN).link.split("/")[-2]
     assert invitations.find(token)
-    applying.apply(COMMAND, [])  # Even with no ledger.
+    application.apply(COMMAND, [])  # Even with no ledger.
     with pytest.raises(NotFound):
         invitations.find(token)

@@ -3,13 +3,13 @@ import pytest
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden
 from memadmin.insights.review import rules as review_rules
-from memadmin.privacy.desk import planning
+from memadmin.privacy.requests import plans
 from memadmin.privacy.retention import rules
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import access_for
+from memadmin.tenants.permissions import access_for
 from tests.factories import StaffFactory, TenantFactory
-from tests.privacy.desk.steps import raised
+from tests.privacy.requests.steps import raised
 
 TIGHT = {"masking": "on", "require_totp": True, "trace_days": 0, "undo_days": 2, "rate_limit": 60}
 
@@ -21,12 +21,12 @@ def stored(tenant, *names):
 def test_protections_stay_as_they_last_were_and_a_brand_goes_back(history, project):
     with history.lost():
         tree.configure(COMMAND, project.org, TIGHT | {"product_name": "A mistake"})
-        planning.set_approval(COMMAND, project.org, required=True)
+        plans.set_approval(COMMAND, project.org, required=True)
         review_rules.set_rules(COMMAND, project, {"card": "refuse"})
 
     assert "Kept as they last were: protections (7)." in history.apply()
     assert stored(project.org, *TIGHT, "product_name") == TIGHT | {"product_name": ""}
-    assert planning.requires_approval(project.org)
+    assert plans.requires_approval(project.org)
     assert stored(project, "review_rules") == {"review_rules": {"card": "refuse"}}
 
 
@@ -56,10 +56,10 @@ def test_retention_rules_stay_added_and_stay_removed(history, project):
 def test_an_old_ledger_undoes_no_later_protection(history, project):
     history.keep_ledger()
     tree.configure(COMMAND, project.org, TIGHT)
-    planning.set_approval(COMMAND, project.org, required=True)
+    plans.set_approval(COMMAND, project.org, required=True)
 
     assert history.apply() == "Nothing had to be applied again.\n"
-    assert (stored(project.org, *TIGHT), planning.requires_approval(project.org)) == (TIGHT, True)
+    assert (stored(project.org, *TIGHT), plans.requires_approval(project.org)) == (TIGHT, True)
 
 
 def test_of_two_ledgers_the_later_decision_stands_even_where_it_changed_nothing(history, project):

@@ -1,10 +1,10 @@
 from memadmin.core.access import COMMAND
 from memadmin.people.models import Person
-from memadmin.privacy.desk import fulfilling, intake, planning
-from memadmin.privacy.desk.models import Request
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
+from memadmin.privacy.requests import fulfilment, intake, plans
+from memadmin.privacy.requests.models import Request
 from tests.factories import MemoryFactory, StaffFactory
-from tests.privacy.desk.steps import fresh, planned, raised, started
+from tests.privacy.requests.steps import fresh, planned, raised, started
 
 
 def everything():
@@ -12,7 +12,7 @@ def everything():
 
 
 def erase(app):
-    starting.finish(starting.erase(COMMAND, app, list(Person.objects.filter(app_id=app.app_id))))
+    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.filter(app_id=app.app_id))))
 
 
 def test_an_open_request_is_not_dropped_and_a_denied_one_does_not_open_again(history, app):
@@ -27,8 +27,8 @@ def test_an_open_request_is_not_dropped_and_a_denied_one_does_not_open_again(his
     assert "privacy requests (2)" in history.apply()
     assert everything() == last
     assert [text for text in ("zyx.alice", "zyx street") if text in history.ledger.read_text()] == []
-    fulfilling.carry_out(COMMAND, request.pk, seen=planning.fingerprint(request), typed="zyx.alice")
-    assert starting.finish(fresh(request).erasure).verified
+    fulfilment.carry_out(COMMAND, request.pk, seen=plans.fingerprint(request), typed="zyx.alice")
+    assert jobs.finish(fresh(request).erasure).verified
 
 
 def test_a_request_that_was_being_carried_out_closes_with_its_erasure(history, app):
@@ -37,7 +37,7 @@ def test_a_request_that_was_being_carried_out_closes_with_its_erasure(history, a
         request = started(app)
 
     history.apply()
-    starting.finish(fresh(request).erasure)
+    jobs.finish(fresh(request).erasure)
 
     assert (fresh(request).state, fresh(request).user_id, Person.objects.count()) == ("closed", "", 0)
 

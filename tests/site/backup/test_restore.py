@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from django.conf import settings
 
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.site.backup import archive, secrets
 from tests.live import Installation
 
@@ -111,7 +111,9 @@ def test_a_restore_over_a_damaged_database_takes_a_ledger_and_names_the_lost_hea
     assert_nothing_promised_is_undone(live, past)
     [(details,)] = live.query("SELECT details FROM trail_event WHERE action = 'audit.lost' AND chain_id = 'app:3'")
     lost = json.loads(details)
-    signing.verify("lost_head", lost | {"kind": "lost_head", "chain": "app:3", "signature": "".join(lost["signature"])})
+    signatures.verify(
+        "lost_head", lost | {"kind": "lost_head", "chain": "app:3", "signature": "".join(lost["signature"])}
+    )
     assert lost["public_key"] == past.receipts[0]["public_key"]
     assert past.live.query("SELECT length, head FROM trail_chain WHERE name = 'app:3'") == [
         (lost["length"], lost["head"])
@@ -143,7 +145,7 @@ def test_a_refused_restore_changes_nothing(past, live, tmp_path):
         theirs.write(past.empty, archive.DATABASE)
         theirs.writestr(archive.SECRETS, json.dumps(secrets.current()))  # This process has its own.
         theirs.writestr(archive.MANIFEST, json.dumps(json.loads(ours.read(archive.MANIFEST)) | {"files": []}))
-    (tmp_path / "their-ledger").write_text(json.dumps(signing.sign("ledger", {"v": 1})))
+    (tmp_path / "their-ledger").write_text(json.dumps(signatures.sign("ledger", {"v": 1})))
     before = files(live.data_dir)
 
     assert "another installation's data" in refusal(tmp_path / "theirs")

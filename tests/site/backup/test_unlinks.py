@@ -1,9 +1,9 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.people import aliases, holds
+from memadmin.people import aliases, legal_holds
 from memadmin.people.models import Person
-from tests.agents.calling import Caller
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 
 
@@ -72,11 +72,11 @@ def test_an_old_ledger_undoes_no_later_link(history, served_to):
 def test_a_hold_placed_after_the_unlink_covers_only_its_own_person(history, served_to):
     with history.lost():
         unlink("quinn", "tg:42")
-        holds.place_on_person(COMMAND, digest("quinn"), reference="CASE-1")
+        legal_holds.place_on_person(COMMAND, digest("quinn"), reference="CASE-1")
 
     history.apply()
 
-    assert holds.held([digest("quinn"), digest("tg:42")]) == {digest("quinn")}
+    assert legal_holds.held([digest("quinn"), digest("tg:42")]) == {digest("quinn")}
 
 
 def test_ids_that_left_together_and_were_then_unlinked_stay_apart(history, served_to):

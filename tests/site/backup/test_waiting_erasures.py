@@ -6,13 +6,13 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.memories.models import Revision
-from memadmin.memories.traces import storing
+from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
-from memadmin.people import holds
+from memadmin.people import legal_holds
 from memadmin.people.models import Hold, Person
-from memadmin.privacy.erasure import starting
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
-from tests.agents.conftest import api  # noqa: F401
+from tests.api.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
 from tests.site.backup.steps import served
 
@@ -25,24 +25,24 @@ def mention(project):
 
 def erase_pat(project, **choices):
     pat = list(Person.objects.filter(user_id="pat"))
-    return starting.erase(COMMAND, project, pat, mentions=starting.Mentions(["Zyxpat"], **choices))
+    return jobs.erase(COMMAND, project, pat, mentions=jobs.Mentions(["Zyxpat"], **choices))
 
 
 def hold(project, user_id):
-    holds.place_on_id(COMMAND, project, user_id, reference=f"{user_id}-1")
+    legal_holds.place_on_id(COMMAND, project, user_id, reference=f"{user_id}-1")
 
 
 def release(user_id):
     """Return the erasure's receipt, once it has gone on."""
-    holds.release(COMMAND, Hold.objects.get(reference=f"{user_id}-1").pk)
+    legal_holds.release(COMMAND, Hold.objects.get(reference=f"{user_id}-1").pk)
     with time_machine.travel(Erasure.objects.get().again_at or timezone.now()):
-        starting.repeat_due()
-        return starting.finish(Erasure.objects.get())
+        jobs.repeat_due()
+        return jobs.finish(Erasure.objects.get())
 
 
 def ask_as_lena(api):  # noqa: F811
     api.post("/v3/memories/search/", {"query": "Tea with Zyxpat", "filters": {"user_id": "lena"}})
-    storing.flush()
+    storage.flush()
 
 
 def test_what_was_stored_during_the_wait_outlives_the_erasure_after_a_restore_too(history, project, mention):
@@ -66,7 +66,7 @@ def test_a_mention_that_a_hold_keeps_is_still_removed_after_the_release(history,
     ask_as_lena(api)
     hold(project, "lena")
     with history.lost():
-        assert starting.finish(erase_pat(project, **{choice: [mention.handle]})).only_held
+        assert jobs.finish(erase_pat(project, **{choice: [mention.handle]})).only_held
 
     history.apply()
 
@@ -99,7 +99,7 @@ def test_a_mention_is_kept_for_a_hold_that_came_while_its_erasure_waited(history
 def test_an_erasure_that_waited_leaves_the_question_of_someone_who_was_held_meanwhile(history, project, mention, api):  # noqa: F811
     both = {"OR": [{"user_id": "lena"}, {"user_id": "pat"}]}
     api.post("/v3/memories/search/", {"query": "Who has a sister?", "filters": both})
-    storing.flush()
+    storage.flush()
     with history.lost():
         erasure = erase_pat(project)
         hold(project, "pat")
@@ -120,7 +120,7 @@ def test_at_mem0_a_mention_that_a_hold_keeps_is_still_redacted_after_the_release
     sister = MemoryFactory(tenant=project, user_id="lena", memory="Sister of Zyxpat")
     hold(project, "lena")
     with history.lost():
-        starting.finish(erase_pat(project, redact=[sister.handle]))
+        jobs.finish(erase_pat(project, redact=[sister.handle]))
 
     history.apply()
 

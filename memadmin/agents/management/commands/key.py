@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 from django_typer.management import command
 
-from memadmin.agents import keys
+from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Agent
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
-from memadmin.core.fields import parse_assignments
+from memadmin.core.cli.base import BaseCommand
+from memadmin.core.cli.field_options import parse_assignments
 from memadmin.core.times import to_iso
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 Name = Annotated[str, typer.Option(metavar="NAME", help="The agent that the key belongs to.")]
 Settings = Annotated[
@@ -33,12 +33,12 @@ class Command(BaseCommand):
         """Create or update an agent of a project or an app, and print a new key for it, once."""
         settings = parse_assignments(assignments or [])
         home = get_tenant(COMMAND, tenant)
-        return keys.issue_key(COMMAND, home, agent=agent, settings=settings, days=days, rate_limit=rate_limit)
+        return api_keys.issue_key(COMMAND, home, agent=agent, settings=settings, days=days, rate_limit=rate_limit)
 
     @command(name="list")
     def list_(self, tenant: str) -> None:
         """List each key's prefix, tenant, agent, time of issue, state, settings, expiry and last use."""
-        for key in keys.list_keys(COMMAND.within(get_tenant(COMMAND, tenant).parts)):
+        for key in api_keys.list_keys(COMMAND.within(get_tenant(COMMAND, tenant).parts)):
             agent = key.agent
             flags = ",".join(name for name in Agent.FLAGS if getattr(agent, name))
             issued, expires, used = map(_time, (key.created_at, key.expires_at, key.last_used_at))
@@ -48,12 +48,12 @@ class Command(BaseCommand):
     @command()
     def rotate(self, prefix: str, overlap: Overlap = 24) -> str:
         """Print a key to replace this one, which stops when the overlap ends."""
-        return keys.rotate_key(COMMAND, prefix, overlap_hours=overlap)
+        return api_keys.rotate_key(COMMAND, prefix, overlap_hours=overlap)
 
     @command()
     def revoke(self, prefix: str) -> None:
         """Stop a key from working. It holds at once."""
-        self.say(f"Revoked {keys.revoke_key(COMMAND, prefix).prefix}.")
+        self.say(f"Revoked {api_keys.revoke_key(COMMAND, prefix).prefix}.")
 
 
 def _time(moment: datetime | None) -> str:

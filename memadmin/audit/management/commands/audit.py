@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 from django_typer.management import command
 
-from memadmin.audit import log, proof
-from memadmin.audit.offline import verifying
+from memadmin.audit import exports, log
+from memadmin.audit.offline import verifier
 from memadmin.audit.offline.command import CHECKPOINT_HELP, FILE_HELP, FINGERPRINT_HELP, NOT_BOTH
-from memadmin.core import signing
+from memadmin.core import signatures
 from memadmin.core.access import COMMAND, Access, Permission
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 TenantArgument = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
 
@@ -26,14 +26,14 @@ class Command(BaseCommand):
     def export(self, tenant: TenantArgument = None) -> None:
         """Print a tenant's chains as JSON Lines."""
         access = self._open(tenant)
-        for line in self.progress(proof.export(access), "Exporting"):
+        for line in self.progress(exports.export(access), "Exporting"):
             self.stdout.write(line, ending="")
 
     @command()
     def checkpoint(self, tenant: TenantArgument = None) -> str:
         """Print a signed statement of where a tenant's chains end now. Keep it somewhere else."""
-        document = proof.checkpoint(self._open(tenant))
-        self.say(f"Key fingerprint: {signing.fingerprint(document['public_key'])}")
+        document = exports.checkpoint(self._open(tenant))
+        self.say(f"Key fingerprint: {signatures.fingerprint(document['public_key'])}")
         return json.dumps(document, indent=2)
 
     @command()
@@ -48,10 +48,10 @@ class Command(BaseCommand):
         if file and tenant:
             raise Invalid(NOT_BOTH)
         if file:
-            return verifying.verify(file, checkpoint, fingerprint)
-        against = verifying.read_checkpoint(checkpoint) if checkpoint else None
-        signers = verifying.signers([against.public_key] if against else [], fingerprint)
-        verdicts = proof.verify(self._open(tenant), against)
+            return verifier.verify(file, checkpoint, fingerprint)
+        against = verifier.read_checkpoint(checkpoint) if checkpoint else None
+        signers = verifier.signers([against.public_key] if against else [], fingerprint)
+        verdicts = exports.verify(self._open(tenant), against)
         faults = [
             f"event {verdict.whole + 1} of chain {verdict.chain}{f' ({home.path})' if home else ''} {verdict.fault}"
             for home, verdict in verdicts

@@ -4,7 +4,7 @@ from django.apps.registry import Apps
 from django.db import migrations
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
-from memadmin.backends.local.sketches import fields_of
+from memadmin.backends.local.approximate_index.quantization import fields_of
 
 
 def sketch_rows(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:

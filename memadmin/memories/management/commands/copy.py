@@ -8,10 +8,10 @@ import typer
 from memadmin.backends.embedder import download_model
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories.transfer import comparing, copies, copying
-from memadmin.tenants.reach import get_tenant
+from memadmin.memories.transfer import copies, copy_jobs, verification
+from memadmin.tenants.permissions import get_tenant
 
 
 class Command(BaseCommand):
@@ -25,22 +25,22 @@ class Command(BaseCommand):
         assign_app: Annotated[str, typer.Option(metavar="APP", help="The app for memories that have none.")] = "",
     ) -> None:
         source, target = get_tenant(COMMAND, from_tenant), get_tenant(COMMAND, to_tenant)
-        route = copying.Route(COMMAND, source, target, assign_app=assign_app)
+        route = copies.Route(COMMAND, source, target, assign_app=assign_app)
         if not (dry_run or target.remote or download_model()):
             self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-        tally, comparison = copying.Tally(), comparing.Comparison()
+        tally, comparison = copies.Tally(), verification.Comparison()
         total = route.source.count(EVERYTHING).value
         try:
-            self._work(copying.copy(route, tally, dry_run=dry_run), "Copying", total)
+            self._work(copies.copy(route, tally, dry_run=dry_run), "Copying", total)
         except Unavailable as failure:
             failure.extend_message("What was copied stays. Run the command again to go on.")
             raise
         finally:
-            self._print(copies.tally_lines(tally, dry_run=dry_run))
+            self._print(copy_jobs.tally_lines(tally, dry_run=dry_run))
         if dry_run:
             return
-        self._work(comparing.compare(route, comparison), "Comparing", total)
-        self._print(copies.comparison_lines(comparison))
+        self._work(verification.compare(route, comparison), "Comparing", total)
+        self._print(copy_jobs.comparison_lines(comparison))
         if comparison.missing:
             raise Conflict(f"The copy is not whole. Missing from {target.path}: {comparison.missing:,}.")
 
@@ -48,6 +48,6 @@ class Command(BaseCommand):
         for _ in self.progress((each for size in steps for each in range(size)), description, total):
             pass
 
-    def _print(self, lines: list[copies.Line]) -> None:
+    def _print(self, lines: list[copy_jobs.Line]) -> None:
         for line in lines:
             self.stdout.write(f"{line.label}: {line.count:,}")

@@ -8,13 +8,13 @@ import typer
 
 from memadmin.backends.filters import EVERYTHING, Field, equals
 from memadmin.core.access import COMMAND, Permission
-from memadmin.core.commands import BaseCommand
-from memadmin.core.values import clean_id
-from memadmin.memories.finding import Query
-from memadmin.memories.transfer import exporting
-from memadmin.memories.transfer.exporting import Format
+from memadmin.core.cli.base import BaseCommand
+from memadmin.core.validation import clean_id
+from memadmin.memories.read.search import Query
+from memadmin.memories.transfer import exports
+from memadmin.memories.transfer.exports import Format
 from memadmin.people import aliases
-from memadmin.tenants.reach import Reach, get_tenant
+from memadmin.tenants.permissions import Reach, get_tenant
 
 
 class Command(BaseCommand):
@@ -31,6 +31,6 @@ class Command(BaseCommand):
         where = aliases.widen(Reach(access, Permission.EXPORT).scopes, named)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")  # An export is UTF-8, whatever the locale.
-        rows = self.progress(exporting.rows(access, Query(where=where)), "Exporting")
-        for line in exporting.lines(rows, format):
+        rows = self.progress(exports.rows(access, Query(where=where)), "Exporting")
+        for line in exports.lines(rows, format):
             self.stdout.write(line, ending="")

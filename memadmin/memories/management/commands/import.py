@@ -13,12 +13,12 @@ from django.conf import settings
 
 from memadmin.backends.embedder import download_model
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid, Problem
-from memadmin.memories.transfer import importing, langgraph
+from memadmin.memories.transfer import imports, langgraph
+from memadmin.memories.transfer.formats import Source
 from memadmin.memories.transfer.models import DateOrder
-from memadmin.memories.transfer.sources import Source
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 
 class Command(BaseCommand):
@@ -42,7 +42,7 @@ class Command(BaseCommand):
         target = get_tenant(COMMAND, tenant)
         with _rereadable(file) as path:
             source = Source(file.name, lambda: path.open("rb"), date_order or "", patterns)
-            report = importing.check(self.progress(importing.read(target, source), "Checking"))
+            report = imports.check(self.progress(imports.read(target, source), "Checking"))
             self._tell(source, report)
             if report.bad and not skip_bad:
                 raise Invalid(
@@ -50,26 +50,26 @@ class Command(BaseCommand):
                     "Mend them, or pass --skip-bad to import the others."
                 )
             if dry_run:
-                erased = f"{importing.ERASED}: {report.erased:,}. " if report.erased else ""
+                erased = f"{imports.ERASED}: {report.erased:,}. " if report.erased else ""
                 return f"Ready to import: {report.ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
             if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-            lines = self.progress(importing.read(target, source), "Importing", report.good + report.bad)
-            tally = importing.Tally()
+            lines = self.progress(imports.read(target, source), "Importing", report.good + report.bad)
+            tally = imports.Tally()
             try:
-                importing.store(COMMAND, target, lines, tally)
+                imports.store(COMMAND, target, lines, tally)
             except Problem as problem:
                 problem.extend_message(f"{_summarise(tally)} Run the command again to go on.")
                 raise
         for number in tally.differing_lines:
             self.say(f"{source.unit} {number}: a different memory has this id, and was left as it is.")
         for number in tally.too_large_lines:
-            self.say(f"{source.unit} {number}: {importing.TOO_LARGE}.")
+            self.say(f"{source.unit} {number}: {imports.TOO_LARGE}.")
         if tally.too_large and not skip_bad:
             raise Invalid(f"{_summarise(tally)} Shorten that metadata, and run the command again.")
         return _summarise(tally)
 
-    def _tell(self, source: Source, report: importing.Check) -> None:
+    def _tell(self, source: Source, report: imports.Check) -> None:
         for note in source.notes:
             self.say(note)
         if not report.good + report.bad:
@@ -86,7 +86,7 @@ class Command(BaseCommand):
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
 
 
-def _summarise(tally: importing.Tally) -> str:
+def _summarise(tally: imports.Tally) -> str:
     counts = {"Imported": tally.added} | tally.left_out
     return " ".join(f"{name}: {count:,}." for name, count in counts.items())
 

@@ -6,17 +6,17 @@ from typing import Annotated
 import typer
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict
 from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
-from memadmin.people.holdings import Subject
-from memadmin.privacy.desk import forgetting
-from memadmin.privacy.erasure import finding, starting
-from memadmin.privacy.management import choosing
-from memadmin.privacy.management.choosing import AllApps, AllowUnknown, TenantArgument, User
+from memadmin.people.data_registry import Subject
+from memadmin.privacy.erasure import jobs, targets
+from memadmin.privacy.management import person_options
+from memadmin.privacy.management.person_options import AllApps, AllowUnknown, TenantArgument, User
+from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 
 class Command(BaseCommand):
@@ -33,28 +33,28 @@ class Command(BaseCommand):
         yes: Annotated[bool, typer.Option("--yes", help="Erase. There is no undo.")] = False,
     ) -> str | None:
         target = get_tenant(COMMAND, tenant)
-        if fault := finding.discover(COMMAND, target, user):
+        if fault := targets.discover(COMMAND, target, user):
             self.say(fault)
-        found = finding.look_up(COMMAND, target, user)
-        if others := choosing.passed_over(found):
-            self.say(f"This leaves out those who have the same email address: {choosing.listed(others)}.")
+        found = targets.look_up(COMMAND, target, user)
+        if others := person_options.passed_over(found):
+            self.say(f"This leaves out those who have the same email address: {person_options.listed(others)}.")
         if not yes:
             return self._preview(target, found, all_apps=all_apps)
-        with choosing.advising("Nothing was erased."):
+        with person_options.advising("Nothing was erased."):
             people = lookup.decide(found, all_apps=all_apps, allow_unknown=allow_unknown)
-        for request in forgetting.undecided(Subject(directory.with_aliases(people))):
+        for request in anonymization.undecided(Subject(directory.with_aliases(people))):
             self.say(f"{request.reference} may be theirs or a namesake's. It keeps its note until you say who asked.")
         if not people:
             self.say(f"{lookup.NOBODY} The receipt says so, and older data under that id is refused from now on.")
-        erasure = starting.erase(
+        erasure = jobs.erase(
             COMMAND,
             target,
-            people or finding.everywhere(COMMAND, target, user),
+            people or targets.everywhere(COMMAND, target, user),
             reference=reference,
             stop=stop,
             allow_unknown=not people,
         )
-        receipt = starting.finish(erasure)
+        receipt = jobs.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if receipt.only_held:
             raise Conflict("The erasure is not complete: a legal hold keeps some of it, and the receipt says what.")
@@ -64,17 +64,19 @@ class Command(BaseCommand):
 
     def _preview(self, target: Tenant, found: lookup.Candidates, *, all_apps: bool) -> str:
         if not found.matches:
-            return choosing.advice(found)
+            return person_options.advice(found)
         needs_choice = len(found.best) > 1 and not (all_apps and found.one_in_each_app)
-        self.say(f"Nothing was erased. {choosing.advice(found) if needs_choice else 'To erase this, pass --yes.'}")
-        return "\n".join(_described(match, found) for match in finding.preview(COMMAND, target, found.best))
+        self.say(
+            f"Nothing was erased. {person_options.advice(found) if needs_choice else 'To erase this, pass --yes.'}"
+        )
+        return "\n".join(_described(match, found) for match in targets.preview(COMMAND, target, found.best))
 
 
-def _described(match: finding.Match, found: lookup.Candidates) -> str:
+def _described(match: targets.Match, found: lookup.Candidates) -> str:
     counts = {"Memories and records": f"{'' if match.memories.exact else 'at least '}{match.memories.value:,}"}
     counts |= {label: f"{count:,}" for label, count in match.others.items()}
     notes = [f"A legal hold stands, so it cannot be erased: {hold.reference}" for hold in match.holds]
     lines = [*(f"{label}: {count}" for label, count in counts.items()), *notes, *filter(None, [match.fault])]
     if compose(match.person.user_id) != compose(found.text):
         lines.insert(0, f"Id: {match.person.user_id!r}")
-    return "\n  ".join([choosing.place_of(match.person), *lines])
+    return "\n  ".join([person_options.place_of(match.person), *lines])

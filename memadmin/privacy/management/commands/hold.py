@@ -6,12 +6,12 @@ import typer
 from django_typer.management import command
 
 from memadmin.core.access import COMMAND, Permission
-from memadmin.core.commands import BaseCommand
-from memadmin.people import holds
-from memadmin.privacy.erasure import finding
-from memadmin.privacy.management import choosing
-from memadmin.privacy.management.choosing import AllApps, AllowUnknown, TenantArgument, User
-from memadmin.tenants.reach import Reach, get_tenant
+from memadmin.core.cli.base import BaseCommand
+from memadmin.people import legal_holds
+from memadmin.privacy.erasure import targets
+from memadmin.privacy.management import person_options
+from memadmin.privacy.management.person_options import AllApps, AllowUnknown, TenantArgument, User
+from memadmin.tenants.permissions import Reach, get_tenant
 
 Reference = Annotated[str, typer.Option(help="The case's reference, such as CASE-1042.")]
 
@@ -30,25 +30,27 @@ class Command(BaseCommand):
     ) -> str:
         """Keep all data of the person who has this id or email address in the tenant."""
         target = get_tenant(COMMAND, tenant)
-        if fault := finding.discover(COMMAND, target, user):
+        if fault := targets.discover(COMMAND, target, user):
             self.say(fault)
-        with choosing.advising("No hold was placed."):
-            found, people = holds.place(
+        with person_options.advising("No hold was placed."):
+            found, people = legal_holds.place(
                 COMMAND, target, user, reference=reference, all_apps=all_apps, allow_unknown=allow_unknown
             )
         if Reach(COMMAND.within(target.parts), Permission.PRIVACY).bypassed:
-            self.say(holds.DIRECT)
-        if others := choosing.passed_over(found):
-            self.say(f"It does not cover those who have the same email address: {choosing.listed(others)}.")
-        if holds.is_too_late(people):
-            self.say(holds.TOO_LATE)
+            self.say(legal_holds.DIRECT)
+        if others := person_options.passed_over(found):
+            self.say(f"It does not cover those who have the same email address: {person_options.listed(others)}.")
+        if legal_holds.is_too_late(people):
+            self.say(legal_holds.TOO_LATE)
         if not people:
-            return holds.ON_NOBODY
-        return f"The hold {reference.strip()} stands on {choosing.listed(people)}."
+            return legal_holds.ON_NOBODY
+        return f"The hold {reference.strip()} stands on {person_options.listed(people)}."
 
     @command()
     def release(self, tenant: TenantArgument, user: User, reference: Reference, all_apps: AllApps = False) -> str:
         """Release the hold with this reference."""
-        with choosing.advising("No hold was released."):
-            count = holds.release_id(COMMAND, get_tenant(COMMAND, tenant), user, reference=reference, all_apps=all_apps)
+        with person_options.advising("No hold was released."):
+            count = legal_holds.release_id(
+                COMMAND, get_tenant(COMMAND, tenant), user, reference=reference, all_apps=all_apps
+            )
         return f"Holds released: {count}."

@@ -7,11 +7,11 @@ import typer
 from django_typer.management import command
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict
-from memadmin.privacy.retention import matching, rules, running
+from memadmin.privacy.retention import rule_matches, rules, runs
 from memadmin.privacy.retention.models import RetentionRule
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 Within = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
 
@@ -32,7 +32,7 @@ class Command(BaseCommand):
         """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
         target = get_tenant(COMMAND, tenant)
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
-        seen = matching.preview(COMMAND, rules.draft(COMMAND, target, conditions))
+        seen = rule_matches.preview(COMMAND, rules.draft(COMMAND, target, conditions))
         count = f"{'' if seen.going.exact else 'at least '}{seen.going.value:,}"
         found = str(seen.flag.label) if seen.flag else f"Would go to the trash: {count}. Under a hold: {seen.held:,}."
         if not yes:
@@ -53,7 +53,7 @@ class Command(BaseCommand):
         """Run the rules now, and wait. `serve` runs each once a day."""
         failed = 0
         for rule in self.progress(_rules(tenant), "Running"):
-            run = running.start(COMMAND, rule.pk)
+            run = runs.start(COMMAND, rule.pk)
             while run.state == run.State.RUNNING:  # Here, or in the server's worker.
                 run.run()
                 run.refresh_from_db()

@@ -7,8 +7,8 @@ import typer
 from django.conf import settings
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
-from memadmin.site.backup import making, passphrases, secrets
+from memadmin.core.cli.base import BaseCommand
+from memadmin.site.backup import backups, passphrases, secrets
 
 
 class Command(BaseCommand):
@@ -25,7 +25,7 @@ class Command(BaseCommand):
         ] = None,
     ) -> None:
         passphrase = passphrases.choose(passphrase_file, ask=ask)
-        making.back_up(COMMAND, file, passphrase=passphrase)
+        backups.back_up(COMMAND, file, passphrase=passphrase)
         if passphrase:
             self.say(f"Backed up to {file}, encrypted. It cannot be restored without the passphrase.")
         else:

@@ -7,12 +7,12 @@ import typer
 from django.conf import settings
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid
-from memadmin.site import connecting
+from memadmin.site import backend_change
 from memadmin.tenants.connections import LOCAL, Wanted
 from memadmin.tenants.models import Connection
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 
 
 class Kind(StrEnum):
@@ -40,7 +40,7 @@ class Command(BaseCommand):
             raise Invalid("Give the server's address with --url, or in MEM0_BASE_URL.")
         if direct is None:
             direct = bool(tenant.parent and tenant.remote and tenant.remote.direct)
-        connecting.connect(COMMAND, tenant, Wanted(Kind(backend).value, url, key, direct=direct, trusted=True))
-        for message in connecting.caveats(COMMAND, tenant, tenant.remote):
+        backend_change.connect(COMMAND, tenant, Wanted(Kind(backend).value, url, key, direct=direct, trusted=True))
+        for message in backend_change.caveats(COMMAND, tenant, tenant.remote):
             self.say(message)
         return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the built-in store'}."

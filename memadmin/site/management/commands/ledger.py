@@ -8,8 +8,9 @@ import typer
 from django_typer.management import command, initialize
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
-from memadmin.site.backup import applying, ledger, report
+from memadmin.core.cli.base import BaseCommand
+from memadmin.site.backup import report
+from memadmin.site.backup.ledger import application, document
 
 
 class Command(BaseCommand):
@@ -18,14 +19,14 @@ class Command(BaseCommand):
     @initialize(invoke_without_command=True)
     def show(self, context: typer.Context) -> None:
         if not context.invoked_subcommand:
-            self.stdout.write(json.dumps(ledger.write(COMMAND), separators=(",", ":")))
+            self.stdout.write(json.dumps(document.write(COMMAND), separators=(",", ":")))
 
     @command()
     def apply(self, file: Annotated[Path, typer.Argument(help="What `memadmin ledger` last printed.")]) -> str:
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
-        kept = ledger.read(file)
-        ledger.require_ours(kept)
-        counts = applying.apply(COMMAND, [kept])
+        kept = document.read(file)
+        document.require_ours(kept)
+        counts = application.apply(COMMAND, [kept])
         lines = [*report.changes(counts), *report.limits_of([kept])]
         if counts["lost"]:  # Otherwise the database was not behind the ledger, and nothing has been undone.
             lines += [*report.undone_by_ledgers([kept]), *report.cautions()]

@@ -7,9 +7,9 @@ import typer
 from django.conf import settings
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand, migrate
+from memadmin.core.cli.base import BaseCommand, migrate
 from memadmin.core.errors import Conflict
-from memadmin.site import moving
+from memadmin.site import database_move
 from memadmin.site.backup.archive import DATABASE
 
 
@@ -26,9 +26,9 @@ class Command(BaseCommand):
         ] = None,
     ) -> str:
         file = (file or settings.DATA_DIR / DATABASE).resolve()
-        rows = moving.move(COMMAND, file, self.say)
+        rows = database_move.move(COMMAND, file, self.say)
         self.say("Verifying the audit log.")
-        if broken := moving.broken_chains():
+        if broken := database_move.broken_chains():
             raise Conflict(
                 f"Everything was moved, but these audit chains are not whole: {', '.join(broken)}. "
                 "Run `memadmin audit verify` on both databases to see whether they were before."

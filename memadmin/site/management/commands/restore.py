@@ -7,9 +7,10 @@ import typer
 from django.conf import settings
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid
-from memadmin.site.backup import archive, ledger, passphrases, restoring
+from memadmin.site.backup import archive, passphrases, restores
+from memadmin.site.backup.ledger import document
 
 
 class Command(BaseCommand):
@@ -37,16 +38,16 @@ class Command(BaseCommand):
         ] = None,
         yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
     ) -> str:
-        restoring.require_sqlite()
-        given = ledger.read(kept) if kept else None
+        restores.require_sqlite()
+        given = document.read(kept) if kept else None
         with archive.opened(file, lambda: passphrases.get(passphrase_file)) as backup:
-            restoring.check(COMMAND, backup, replaced=replaced or ())
+            restores.check(COMMAND, backup, replaced=replaced or ())
             if not yes:
                 raise Invalid(
                     f"Nothing was restored. To replace the data in {settings.DATA_DIR} with the backup of "
                     f"{backup.made_at}, and lose the memories stored since, pass --yes."
                 )
             self.say("Unpacking the backup, and bringing it up to date.")
-            for line in restoring.restore(COMMAND, backup, given, replaced=replaced or ()):
+            for line in restores.restore(COMMAND, backup, given, replaced=replaced or ()):
                 self.say(line)
         return f"Restored the backup of {backup.made_at}."

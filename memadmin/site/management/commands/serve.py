@@ -9,10 +9,10 @@ from django.conf import settings
 from django.db import connection
 
 from memadmin.core.access import COMMAND
-from memadmin.core.address import remember_address
-from memadmin.core.commands import BaseCommand, migrate
-from memadmin.site.demo import folder, seeding
-from memadmin.site.server import listening
+from memadmin.core.base_url import remember_address
+from memadmin.core.cli.base import BaseCommand, migrate
+from memadmin.site.demo import folder, seed
+from memadmin.site.server import bind_address
 from memadmin.site.server.model import fetch_model
 from memadmin.site.server.supervisor import supervise
 from memadmin.tenants.models import Staff
@@ -42,18 +42,18 @@ class Command(BaseCommand):
             folder.claim()
         else:
             folder.refuse_demo()
-        holder, address = (nullcontext(), None) if only == Part.JOBS else listening.reserve(host, port)
+        holder, address = (nullcontext(), None) if only == Part.JOBS else bind_address.reserve(host, port)
         with holder:
             migrate()
             fetch_model(self.say)
-            if demo and not seeding.is_seeded():
+            if demo and not seed.is_seeded():
                 self.say("Making up the demo's data. This happens once.")
-                seeding.seed()
+                seed.seed()
         if address:
             remember_address(address.url)
         supervise(address, workers=workers, jobs=only != Part.WEB, on_ready=lambda: self.announce(address))
 
-    def announce(self, address: listening.Address | None) -> None:
+    def announce(self, address: bind_address.Address | None) -> None:
         if connection.vendor == "sqlite":
             self.say(f"Data is kept in {settings.DATA_DIR}.")
         elif settings.FILES:
@@ -68,7 +68,7 @@ class Command(BaseCommand):
         if not address.is_loopback and not settings.BASE_URL.startswith("https://"):
             self.say("Other machines can reach this server, unencrypted. Put it behind HTTPS: see MEMADMIN_BASE_URL.")
         if settings.DEMO:
-            self.print_link("Open this link to sign in to the demo, whose data is all made up.", seeding.operator())
+            self.print_link("Open this link to sign in to the demo, whose data is all made up.", seed.operator())
         elif not Staff.objects.exists():
             self.print_link("Open this link to create the operator's account.", None)
         self.say(f"Serving at {address.url}. Ctrl-C stops it.")

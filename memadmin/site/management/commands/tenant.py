@@ -9,17 +9,17 @@ from django_typer.management import command
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
+from memadmin.core.cli.field_options import parse_assignments
 from memadmin.core.errors import Conflict
-from memadmin.core.fields import parse_assignments
-from memadmin.memories import subjects
+from memadmin.memories import people_index
 from memadmin.memories.stores import Stores
-from memadmin.privacy.erasure import starting
-from memadmin.site.partners import deleting
+from memadmin.privacy.erasure import jobs
+from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
 from memadmin.tenants.brands import host_changes
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import covered, get_tenant
+from memadmin.tenants.permissions import covered, get_tenant
 
 TenantArgument = Annotated[str, typer.Argument(help="org, org/project or org/project/app.")]
 
@@ -39,7 +39,7 @@ class Command(BaseCommand):
         with transaction.atomic():
             added = tree.add_tenant(COMMAND, tenant)
             old_host = added.host
-            scan = subjects.configure(COMMAND, added, parse_assignments(assignments or []))
+            scan = people_index.configure(COMMAND, added, parse_assignments(assignments or []))
         if old_host and added.host != old_host:
             self.say(host_changes.cut_off(old_host))
         if scan:
@@ -86,20 +86,20 @@ class Command(BaseCommand):
         """Erase all that a tenant holds, delete it, and print a signed receipt. Without --yes, show what would go."""
         target = get_tenant(COMMAND, tenant)
         if not yes:
-            obstacles = list(deleting.obstacles(COMMAND, target))
+            obstacles = list(deletion.obstacles(COMMAND, target))
             for obstacle in obstacles:
                 self.say(obstacle)
             self.say("Nothing was deleted." if obstacles else "Nothing was deleted. To delete this, pass --yes.")
             return _contents(target)
-        erasure = deleting.try_again(COMMAND, target) or deleting.delete(COMMAND, target, typed=target.name)
-        receipt = starting.finish(erasure)
+        erasure = deletion.try_again(COMMAND, target) or deletion.delete(COMMAND, target, typed=target.name)
+        receipt = jobs.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if not (receipt.verified or unverified):
             raise Conflict(
                 "The tenant is closed, but its erasure is not verified: the receipt says why. `serve` tries again, and "
                 "so does this command. If a store will never answer, pass --finish-unverified."
             )
-        deleting.finish(COMMAND, erasure.tenant)
+        deletion.finish(COMMAND, erasure.tenant)
         self.say(f"Deleted {erasure.tenant.former_path}{'' if receipt.verified else ', but not verified'}.")
         return None
 

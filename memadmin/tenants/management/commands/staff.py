@@ -7,14 +7,13 @@ from django.db import transaction
 from django_typer.management import command
 
 from memadmin.core.access import COMMAND
-from memadmin.core.commands import BaseCommand
+from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import NotFound
-from memadmin.tenants import staff
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.reach import get_tenant
+from memadmin.tenants.permissions import get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import links, totp
-from memadmin.tenants.team import leftovers
+from memadmin.tenants.team import members, remaining_access
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
 Reset = Annotated[bool, typer.Option("--reset", help="The link asks for a new password first.")]
@@ -27,22 +26,22 @@ class Command(BaseCommand):
     @command()
     def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = None) -> str:
         """Grant a role, and print a single-use sign-in link."""
-        member = staff.grant_role(COMMAND, email, role=role, tenant=_tenant(at))
+        member = members.grant_role(COMMAND, email, role=role, tenant=_tenant(at))
         return links.issue_link(COMMAND, member)
 
     @command()
     def link(self, email: str, reset: Reset = False) -> str:
         """Print a single-use sign-in link."""
-        member = staff.get_staff(COMMAND, email)
+        member = members.get_staff(COMMAND, email)
         return links.issue_reset(COMMAND, member) if reset else links.issue_link(COMMAND, member)
 
     @command()
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
         """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
-        accounts, tenant = staff.accounts_of(COMMAND, email), _tenant(at)
+        accounts, tenant = members.accounts_of(COMMAND, email), _tenant(at)
         with transaction.atomic():
-            removed = sum(staff.remove_roles(COMMAND, each, tenant=tenant, force=force) for each in accounts)
-            left = leftovers.find(COMMAND, accounts[0].email, here=[tenant.parts if tenant else ()])
+            removed = sum(members.remove_roles(COMMAND, each, tenant=tenant, force=force) for each in accounts)
+            left = remaining_access.find(COMMAND, accounts[0].email, here=[tenant.parts if tenant else ()])
         if not removed:
             hints = _warnings(left) or ["`memadmin staff list` shows where they do."]
             raise NotFound(" ".join(["They hold no role there.", *hints]))
@@ -51,17 +50,17 @@ class Command(BaseCommand):
     @command(name="reset-totp")
     def reset_totp(self, email: str) -> None:
         """Turn off someone's two-step sign-in, once they have lost their phone and their recovery codes."""
-        totp.reset(COMMAND, staff.get_staff(COMMAND, email))
+        totp.reset(COMMAND, members.get_staff(COMMAND, email))
         self.say("Their two-step sign-in is off, and their sessions are ended.")
 
     @command(name="list")
     def list_(self) -> None:
         """List each role that someone holds."""
-        for held in staff.memberships(COMMAND):
+        for held in members.memberships(COMMAND):
             self.stdout.write(f"{held.staff.email}\t{held.role}\t{held.tenant.path if held.tenant else ''}")
 
 
-def _warnings(left: leftovers.Leftovers) -> list[str]:
+def _warnings(left: remaining_access.Leftovers) -> list[str]:
     warnings = []
     if left.roles:
         roles = ", ".join(_describe(held.role, held.tenant) for held in left.roles)

@@ -1,0 +1,96 @@
+"""Reads, tests and changes a project's extractor."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from memadmin.agents.extraction import endpoint
+from memadmin.agents.extraction.instructions import clean_instructions
+from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.extraction.replies import Fact
+from memadmin.agents.messages.capture import Turn
+from memadmin.core import validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Forbidden, Invalid
+from memadmin.core.private_network import clean_url
+from memadmin.core.secrets import encrypt
+from memadmin.tenants.models import Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+SAMPLE = "Hi! I moved to Lisbon last month, and I don't eat meat."
+
+_ENDPOINT = ("url", "model", "encrypted_key")
+
+
+@dataclass(frozen=True, repr=False)
+class Wanted:
+    url: str = ""  # Blank turns the extractor off.
+    model: str = ""
+    key: str = ""  # Blank keeps the stored one, as long as it goes to the same place.
+    instructions: str = ""
+
+
+def get_extractor(access: Access, project: Tenant) -> Extractor:
+    """The project's extractor, or a blank one."""
+    if not access.allows(Permission.READ, project.parts):
+        raise Forbidden("These settings are the whole project's, so they need a project's key.", code="other_app")
+    return Extractor.objects.filter(project=project).first() or Extractor(project=project)
+
+
+def try_out(access: Access, project: Tenant, wanted: Wanted, text: str = SAMPLE) -> list[Fact]:
+    """The facts that these settings draw from a message. Nothing is stored."""
+    extractor = _drafted(access, project, wanted)
+    if not extractor.url:
+        raise Invalid("Give the endpoint's URL.", field="url")
+    return endpoint.ask(extractor, [Turn("user", validation.clean_text(text, "sample"))])
+
+
+def save(access: Access, project: Tenant, wanted: Wanted) -> None:
+    """A new endpoint, model or key is tested first, and stored only if it works."""
+    extractor, before = _drafted(access, project, wanted), get_extractor(access, project)
+    changed = [name for name in (*_ENDPOINT, "instructions") if getattr(extractor, name) != getattr(before, name)]
+    fields = {name: getattr(extractor, name) for name in changed}
+    if fields.keys() & _ENDPOINT:
+        if extractor.url:
+            endpoint.ask(extractor, [Turn("user", SAMPLE)])
+        fields |= {"fault": "", "used_at": None}
+    _store(access, project, fields, changed)
+
+
+def instruct(access: Access, project: Tenant, instructions: object) -> None:
+    """As at Mem0, a project's key may do this."""
+    extractor = get_extractor(access, project)
+    access.require(Permission.WRITE, project.parts)
+    require_local(project)
+    if (text := clean_instructions(instructions, "custom_instructions")) != extractor.instructions:
+        _store(access, project, {"instructions": text}, ["instructions"])
+
+
+def require_local(project: Tenant) -> None:
+    if project.remote:
+        raise Conflict(
+            "This project is at Mem0, which draws its facts. Its instructions are set there.", code="at_mem0"
+        )
+
+
+def _drafted(access: Access, project: Tenant, wanted: Wanted) -> Extractor:
+    access.require(Permission.MANAGE, project.parts)
+    require_local(project)
+    draft = Extractor(project=project, instructions=clean_instructions(wanted.instructions, "instructions"))
+    if not wanted.url.strip():
+        return draft
+    stored, key = get_extractor(access, project), wanted.key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise Invalid("The API key has a character that no key has. Copy it again.", field="key")
+    draft.url = clean_url(wanted.url).removesuffix("/chat/completions")
+    draft.model = validation.clean_label(wanted.model, "model")
+    draft.encrypted_key = encrypt(key) if key else stored.encrypted_key if stored.url == draft.url else ""
+    return draft
+
+
+def _store(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
+    if changed:
+        with transaction.atomic():
+            Extractor.objects.update_or_create(project=project, defaults=fields)
+            chains.append(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)

@@ -1,0 +1,254 @@
+"""Turns an add's messages into facts, as a job. It waits for a model that fails, and tries again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ObjectDoesNotExist
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.agents import events
+from memadmin.agents.extraction import endpoint, sources
+from memadmin.agents.extraction.excerpts import split_text
+from memadmin.agents.extraction.instructions import Guidance
+from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.extraction.replies import Fact, Malformed
+from memadmin.agents.keys.api_keys import access_for_key
+from memadmin.agents.messages import capture
+from memadmin.agents.messages.capture import Turn
+from memadmin.agents.models import Call, Key
+from memadmin.backends.contract import Add, Outcome, Status
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, outbound
+from memadmin.core.access import Permission
+from memadmin.core.errors import Conflict, Forbidden, Unavailable
+from memadmin.core.jobs import job_handler
+from memadmin.core.times import to_iso
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import checks, edits
+from memadmin.memories.write.revisions import Act
+from memadmin.people import aliases, directory, suppression
+from memadmin.tenants import suspension
+from memadmin.tenants.permissions import AccessAt
+from memadmin.trail.actions import Action
+
+# Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front,
+# unsaid, so the instructions would go first.
+WINDOW = 6_000
+# Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
+PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
+
+
+class _Wait(Exception):
+    def __init__(self, pause: timedelta) -> None:
+        self.pause = pause
+
+
+def begin(
+    key: Key,
+    extractor: Extractor,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    guidance: Guidance,
+    *,
+    wait: bool,
+    started_at: datetime,
+) -> Call | None:
+    """Take a conversation, and return its receipt. None if nothing was said."""
+    tenant = key.agent.tenant
+    if not (said := capture.spoken(turns, fields)):
+        return None
+    # Facts are dated from the add, so that an erasure in between keeps them out.
+    fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
+    access = AccessAt.of(access_for_key(key), tenant, since=started_at)
+    like, said = _admitted(access, said, fields)
+    with transaction.atomic():
+        suspension.require_writable(access, (tenant, like.app_id))
+        suppression.require_storable([like])
+        job = Extraction.objects.create(
+            key=key,
+            total=len(said),
+            state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
+            instructed=bool(extractor.instructions or guidance),
+        )
+        if like.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
+            directory.enter(like.project_id, like.app_id, like.subject)
+        sources.keep(job, like, said, fields, guidance)
+        call = Call.objects.create(
+            project=tenant.project,
+            app_id=like.app_id or "",
+            kind=Call.Kind.ADD,
+            count=0,
+            extraction=job,
+            started_at=started_at,
+        )
+        job.start()
+    if wait:
+        job.run()
+        try:
+            call.refresh_from_db()
+            job.refresh_from_db()
+        except ObjectDoesNotExist:
+            raise Conflict("The tenant was deleted while these messages were read.", code="closed") from None
+        if job.state == Extraction.State.FAILED:  # Few clients read the status in an answer of 200.
+            message = f"{job.error} The event is {call.pk}."
+            raise Unavailable(message, code="extractor_failed") if job.retryable else Conflict(message)
+    return call
+
+
+@job_handler(Extraction)
+def work(job: Extraction) -> Iterator[int]:
+    """Draw and store the facts. The add was acknowledged, so a suspension only makes it wait."""
+    try:
+        yield from _steps(job)
+    except _Wait as wait:
+        job.waits += 1
+        job.postpone(wait.pause)
+    except Forbidden as refusal:
+        if refusal.code != "suspended":
+            raise
+        job.postpone()
+
+
+def _steps(job: Extraction) -> Iterator[int]:
+    while window := _window(job):
+        turns = [Turn(message.role, message.text) for message in window]
+        # For each batch, two budgets for each of two answers, and each may be tried several times.
+        if not job.hold(len(_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
+            return
+        key = _live_key(job)
+        suspension.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
+        if timezone.now() - job.created_at >= PAUSES[0]:
+            _require_still_wanted(job, key, window[0])
+        guidance = sources.guidance_of(job)
+        if guidance is None:
+            break
+        facts = _draw(job, turns, guidance)
+        # Read only now: while the model thought, the person may have been erased, or the key revoked.
+        fields, key = sources.fields_of(job), _live_key(job)
+        if fields is None:
+            break
+        tenant = key.agent.tenant
+        access = AccessAt.of(access_for_key(key), tenant, since=job.created_at)
+        if facts is None:
+            _note(job, capture.remember(access, tenant, turns, fields, infer=True))
+        else:
+            outcomes = edits.add(access, tenant, [_row(fields, fact) for fact in facts])
+            cited = [[window[place] for place in fact.sources] for fact in facts]
+            with transaction.atomic():
+                pairs = zip(outcomes, cited, strict=True)
+                sources.link(job, [(each.memory, said) for each, said in pairs if each.status is not Status.WITHHELD])
+                _note(job, outcomes)
+        yield window[-1].place + 1
+    if job.position < job.total:
+        raise Conflict("The messages were erased before they were read, so no more was stored.")
+    job.messages.update(fields=None, guidance=None)
+
+
+def _row(fields: Mapping[str, Any], fact: Fact) -> dict[str, Any]:
+    return {**fields, "memory": fact.text, "categories": [*(fields.get("categories") or ()), *fact.categories]}
+
+
+def _admitted(access: AccessAt, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+    """Messages are kept too, so they pass the same checks as memories. Also returns a memory in their scope."""
+    tenant = access.tenant
+    access.require(Permission.WRITE, tenant.parts)
+    [like] = aliases.resolved([edits.placed(tenant, {**fields, "memory": said[0].text})])
+    adds = [Add(replace(like, text=turn.text), once=True) for turn in said]
+    stores = Stores(access, Permission.WRITE)
+    stores.require(Permission.WRITE, [like])
+    passed = checks.passed(stores, Act(Action.MEMORY_ADDED), [*adds])
+    return like, [Turn(turn.role, add.memory.text) for turn, add in zip(said, passed, strict=True)]
+
+
+def _require_still_wanted(job: Extraction, key: Key, message: SourceMessage) -> None:
+    """While the add waited, its person may have asked not to be remembered. Then the endpoint must not get it."""
+    if fields := sources.fields_of(job):
+        suppression.require_storable(
+            aliases.resolved([edits.placed(key.agent.tenant, {**fields, "memory": message.text})])
+        )
+
+
+def _live_key(job: Extraction) -> Key:
+    if key := Key.objects.filter(pk=job.key_id, revoked_at=None).first():
+        key.expires_at = None  # It was in time when it sent the messages.
+        return key
+    raise Conflict("The key was revoked before these messages were read, so no more was stored.")
+
+
+def find_extractor(key: Key) -> Extractor | None:
+    """Return the project's extractor, which may be off."""
+    return Extractor.objects.filter(project=key.agent.tenant.project).first()
+
+
+def _window(job: Extraction) -> list[SourceMessage]:
+    """The next messages that fit in one call. One that is too long goes alone."""
+    window: list[SourceMessage] = []
+    room = WINDOW
+    for message in job.messages.filter(place__gte=job.position).defer("fields").order_by("place")[: limits.CHUNK // 4]:
+        room -= len(message.text.encode())
+        if room < 0 and window:
+            break
+        window.append(message)
+    return window
+
+
+def _batches(turns: list[Turn]) -> list[list[Turn]]:
+    """Return the turns for each call. Only a message that is too long for one call needs several."""
+    if len(turns) > 1:
+        return [turns]
+    [turn] = turns
+    return [[Turn(turn.role, excerpt)] for excerpt in split_text(turn.text or "", WINDOW)]
+
+
+def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] | None:
+    """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
+    facts, fault = None, "The extractor was turned off."
+    extractor = find_extractor(job.key)
+    if extractor and extractor.url:
+        used, fault = Extractor.objects.filter(pk=extractor.pk), ""
+        try:
+            facts = [fact for batch in _batches(turns) for fact in _ask(extractor, batch, guidance)]
+        except Unavailable as failure:
+            fault = str(failure)
+            if endpoint.may_pass(failure) and job.waits < len(PAUSES):
+                used.update(used_at=timezone.now(), fault=fault)
+                asked = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
+                raise _Wait(max(PAUSES[job.waits], timedelta(seconds=asked))) from None
+        used.update(used_at=timezone.now(), fault=fault)
+    if fault and _has_instructions(job):
+        job.note(retryable=True)
+        raise Unavailable(
+            f"{fault} The messages were not stored as they are, since the instructions may rule out some of what they "
+            "say. An admin can retry this add in Settings › Extractor.",
+            code="extractor_failed",
+        )
+    if fault or job.waits:
+        job.note(fault=fault or job.fault, waits=job.waits if fault else 0)
+    return facts
+
+
+def _has_instructions(job: Extraction) -> bool:
+    """Those that stood when the add was taken count too, since its sender relied on them."""
+    instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
+    return job.instructed or instructed.exists()
+
+
+def _ask(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[Fact]:
+    if (service := endpoint.service(extractor)).stalled:  # Or a queue of adds would hold up every other job.
+        raise service.timed_out()
+    try:
+        return endpoint.ask(extractor, turns, guidance)
+    except Malformed:
+        return endpoint.ask(extractor, turns, guidance, again=True)
+
+
+def _note(job: Extraction, outcomes: list[Outcome]) -> None:
+    """Put memories on the receipt, once each, even if a step is repeated."""
+    for call in Call.objects.filter(extraction=job):
+        events.note_outcomes(call, outcomes)
+        call.completed_at = timezone.now()
+        call.save(update_fields=["results", "count", "completed_at"])

@@ -1,0 +1,1 @@
+"""Parses the filters that agents send, in Mem0's grammar."""

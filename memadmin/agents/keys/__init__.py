@@ -1,0 +1,1 @@
+"""Agents' API keys, with their rate limits and quotas."""

@@ -1,0 +1,126 @@
+"""Issues, finds, rotates and revokes agents' keys."""
+
+import secrets
+from collections.abc import Mapping
+from datetime import timedelta
+from types import MappingProxyType
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.agents.models import Agent, Key
+from memadmin.agents.profiles.profile_edits import save_profile
+from memadmin.core.access import Access, Actor, Grant, Permission
+from memadmin.core.cli.field_options import set_fields
+from memadmin.core.errors import Conflict, Invalid, NotFound
+from memadmin.core.secrets import token_digest
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import covered
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+MOST_DAYS = 3650
+MOST_OVERLAP_HOURS = 30 * 24
+
+_NO_SETTINGS: Mapping[str, object] = MappingProxyType({})
+
+
+@transaction.atomic
+def issue_key(
+    access: Access,
+    tenant: Tenant,
+    *,
+    agent: str,
+    settings: Mapping[str, object] = _NO_SETTINGS,
+    days: int | None = None,
+    rate_limit: int | None = None,
+) -> str:
+    """Create or update an agent, and return a new key for it. Only its digest is kept, so it is shown once."""
+    if days is not None and not 1 <= days <= MOST_DAYS:
+        raise Invalid(f"A key that expires lasts from 1 to {MOST_DAYS:,} days.", field="days")
+    owner = save_profile(access, tenant, agent, settings)
+    return _issue(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
+
+
+@transaction.atomic
+def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
+    """Return a new key with the old one's lifetime and rate limit. The old one works until the overlap ends."""
+    if not 0 <= overlap_hours <= MOST_OVERLAP_HOURS:
+        raise Invalid(f"An overlap lasts from 0 to {MOST_OVERLAP_HOURS} hours.", field="overlap_hours")
+    old = get_key(access, prefix)
+    if old.revoked_at or old.rotated:
+        raise Conflict("That key has already been revoked or rotated. Rotate its successor, or issue a new one.")
+    lifetime = old.expires_at - old.created_at if old.expires_at else None
+    new, token = _issue(access, old.agent, lifetime, old.rate_limit)
+    old.rotated = True
+    old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
+    old.save(update_fields=["rotated", "expires_at"])
+    chains.append(old.agent.tenant.chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref)
+    return token
+
+
+def find_key(token: str) -> Key | None:
+    """The key that a request sent, even a dead one. Never cached, so that a revocation holds at once everywhere."""
+    if not token.isascii():
+        return None
+    for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [token_digest(token)]):
+        [key.agent] = Agent.objects.raw("SELECT * FROM agents_agent WHERE id = %s", [key.agent_id])
+        key.agent.tenant = Tenant.objects.get_with_ancestors(key.agent.tenant_id)
+        return key
+    return None
+
+
+def access_for_key(key: Key) -> Access:
+    agent, permissions = key.agent, set()
+    if key.live:
+        permissions.add(Permission.READ)
+        if not agent.read_only:
+            permissions |= {Permission.WRITE, Permission.DELETE, *([Permission.WIPE] if agent.allow_wipe else [])}
+    return Access(Actor(key.ref, agent.name), (Grant(agent.tenant.parts, frozenset(permissions)),))
+
+
+def list_keys(access: Access) -> list[Key]:
+    access.require(Permission.MANAGE)
+    return list(_managed(access).order_by("agent__tenant__path", "agent__name", "pk"))
+
+
+def get_key(access: Access, prefix: str) -> Key:
+    """The whole key does as well as its prefix."""
+    access.require(Permission.MANAGE)
+    prefix = "_".join(prefix.strip().split("_")[:2])
+    if not (key := _managed(access).filter(prefix=prefix).first() if prefix.isprintable() else None):
+        raise NotFound("No key has that prefix. `memadmin key list TENANT` shows them.")
+    return key
+
+
+@transaction.atomic
+def revoke_key(access: Access, prefix: str) -> Key:
+    """Stop a key from working, at once."""
+    key = get_key(access, prefix)
+    if not key.revoked_at:
+        key.revoked_at = timezone.now()
+        key.save(update_fields=["revoked_at"])
+        chains.append(key.agent.tenant.chain, access.actor, Action.KEY_REVOKED, agent=key.agent_id, key=key.ref)
+    return key
+
+
+def _issue(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit: int | None) -> tuple[Key, str]:
+    prefix = f"mak_{secrets.token_hex(5)}"
+    token = f"{prefix}_{secrets.token_hex(24)}"
+    key = Key(agent=agent, prefix=prefix, digest=token_digest(token))
+    key.expires_at = key.created_at + lifetime if lifetime else None
+    set_fields(key, {"rate_limit": rate_limit}, allowed=["rate_limit"])
+    key.save()
+    chains.append(agent.tenant.chain, access.actor, Action.KEY_ISSUED, agent=agent.pk, key=key.ref)
+    return key, token
+
+
+def _keys() -> QuerySet[Key]:
+    return Key.objects.select_related(
+        "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"
+    )
+
+
+def _managed(access: Access) -> QuerySet[Key]:
+    return _keys().filter(agent__tenant__in=covered(access, Permission.MANAGE))

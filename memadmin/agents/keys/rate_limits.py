@@ -1,0 +1,57 @@
+"""Rate limits and quotas. Each is counted by one conditional UPDATE, so all processes share it exactly."""
+
+import math
+from datetime import datetime, timedelta
+
+from django.db.models import Case, F, Q, Value, When
+
+from memadmin.agents.models import Key, Usage
+from memadmin.agents.usage.monthly_usage import month_of
+from memadmin.core.errors import Forbidden, Problem
+from memadmin.tenants.models import Tenant
+
+WINDOW = timedelta(minutes=1)
+
+
+class RateLimited(Problem):
+    status = 429
+    code = "rate_limited"
+
+    def __init__(self, limit: int, wait: timedelta) -> None:
+        super().__init__(f"This key is over its rate limit. Calls a minute: {limit:,}. Wait for `Retry-After` seconds.")
+        self.retry_after = max(1, math.ceil(wait.total_seconds()))
+
+
+class OverQuota(Forbidden):
+    """No 429, whose `Retry-After` would put a client to sleep for weeks."""
+
+
+def pace(key: Key, now: datetime) -> None:
+    """Count a call in the key's minute, which starts with the first call after the last one ended."""
+    if not (limit := key.calls_a_minute):
+        return
+    started = key.window_at if key.window_at and key.window_at > now - WINDOW else None
+    ended = Q(window_at=None) | Q(window_at__lte=now - WINDOW)
+    # The row has just been read, so a flood is turned away without a write.
+    if (started and key.window_calls >= limit) or not (
+        Key.objects.filter(ended | Q(window_calls__lt=limit), pk=key.pk).update(
+            window_calls=Case(When(ended, then=1), default=F("window_calls") + 1),
+            window_at=Case(When(ended, then=Value(now)), default=F("window_at")),
+        )
+    ):
+        raise RateLimited(limit, (started or now) + WINDOW - now)
+
+
+def charge(tenant: Tenant, now: datetime) -> bool:
+    """Count a call against the month's quota. False if there is none, and so nothing was written."""
+    if not (quota := tenant.policy("call_quota")):
+        return False
+    row, _ = Usage.objects.get_or_create(tenant=tenant, month=month_of(now))
+    if row.calls >= quota or not Usage.objects.filter(pk=row.pk, calls__lt=quota).update(calls=F("calls") + 1):
+        renewed = (row.month + timedelta(days=31)).replace(day=1)
+        raise OverQuota(
+            f"This {tenant.level} has used its quota of API calls for the month: {quota:,}. "
+            f"It starts again on {renewed} (UTC), or when the quota is raised.",
+            code="call_quota",
+        )
+    return True

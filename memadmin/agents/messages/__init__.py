@@ -1,0 +1,1 @@
+"""Reads the messages of a conversation, and decides what to store from them."""

@@ -1,0 +1,87 @@
+"""Decides what an add stores from a conversation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from memadmin.agents.messages.turns import SPEAKERS, Turn
+from memadmin.backends.contract import Outcome
+from memadmin.backends.options import AddOptions
+from memadmin.core import limits, validation
+from memadmin.core.access import Access
+from memadmin.core.errors import Invalid
+from memadmin.memories.models import Pending
+from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.remote import pending
+from memadmin.memories.write import edits
+from memadmin.memories.write.commit import Then
+from memadmin.tenants.models import Tenant
+
+
+def hand_to_mem0(
+    access: Access,
+    tenant: Tenant,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    options: AddOptions,
+    *,
+    wait: bool,
+) -> Pending | None:
+    """Have the project's backend draw facts from a conversation. None if it cannot, or if there is nothing to send."""
+    said = _worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS)
+    messages: list[dict[str, Any]] = []
+    for place, turn in enumerate(turns):
+        contents = [said[place].text] if place in said else []
+        messages += [{"role": turn.role, "content": content} for content in (*contents, *turn.attachments) if content]
+    if not messages:
+        return None
+    like = edits.placed(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
+    return pending.extract(access, like, messages, wait=wait, options=options)
+
+
+def remember(
+    access: Access,
+    tenant: Tenant,
+    turns: Sequence[Turn],
+    fields: Mapping[str, Any],
+    *,
+    infer: bool,
+    then: Then | None = None,
+) -> list[Outcome]:
+    """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
+    # What an assistant says to a person is not a fact about them.
+    roles = ("user",) if infer and fields.get("user_id") else SPEAKERS
+    rows = [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles).values()]
+    return edits.add(access, tenant, rows, then=then)
+
+
+def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
+    """The turns that facts can be drawn from."""
+    return list(_worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS).values())
+
+
+def _with_mended_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequence[Turn]:
+    """Beside a person's words the assistant's are only context, so a flaw in them must not lose the add."""
+    if not fields.get("user_id"):
+        return turns
+    return [turn if turn.role == "user" else Turn(turn.role, turn.text and _mended(turn.text)) for turn in turns]
+
+
+def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
+    """Return the turns with text to keep, by their place in the conversation."""
+    if not any(fields.get(owner) for owner in OWNERS):
+        raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
+    for turn in turns:
+        if turn.role in roles:
+            turn.require_readable()
+    kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
+    # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
+    kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept
+    return {
+        place: Turn(turn.role, validation.clean_text(turn.text, f"messages[{place}].content"))
+        for place, turn in kept.items()
+    }
+
+
+def _mended(text: str) -> str:
+    """Return as much of a text as can be stored."""
+    return text.replace("\0", "").encode(errors="ignore")[: limits.TEXT_BYTES].decode(errors="ignore")

@@ -1,0 +1,165 @@
+"""Reads a message as Mem0, OpenAI, Anthropic, Gemini or LangChain spells it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memadmin.agents.messages.attachments import Attachment, read_attachments
+from memadmin.core import limits, validation
+from memadmin.core.errors import Invalid, TooLarge
+
+SPEAKERS = ("user", "assistant")
+ROLES = {
+    **{role: role for role in (*SPEAKERS, "system", "developer", "tool", "function")},
+    **{"human": "user", "ai": "assistant", "model": "assistant"},
+}
+# These types say nothing about who speaks.
+_PLAIN_TYPES = ("", "message", "text", "chat")
+# OpenAI's Responses list these beside the messages, and LangGraph its removals. Nobody said them.
+_UNSPOKEN_TYPES = (
+    *("reasoning", "reasoning_deadline", "item_reference", "compaction", "compaction_trigger", "program"),
+    *("configuration_update", "current_time_reminder", "remove", "removemessage", "tool_use", "tool_result"),
+)
+_UNSPOKEN_ENDINGS = ("_call", "_output", "_list_tools", "_approval_request", "_approval_response")
+# Other frameworks' names for `role`.
+_SPEAKER_KEYS = ("author", "sender", "speaker", "from", "source")
+# Thinking and attached documents can have a `text` too.
+_TEXT_PARTS = (None, "text", "input_text", "output_text")
+_BESIDE_THE_CONTENT = ("tool_calls", "function_call", "images", "attachments")
+
+
+@dataclass(frozen=True, repr=False)
+class Turn:
+    role: str
+    text: str | None  # None for an image, a document or a tool call. It starts with the speaker's name, if any.
+    attachments: tuple[Attachment, ...] = ()
+    flaw: str = ""  # The field of an assistant's turn that is not text. It spoils only an add that keeps the turn.
+
+    def require_readable(self) -> None:
+        if self.flaw:
+            raise Invalid(f"`{self.flaw}` must be text.", field=self.flaw)
+
+
+def clean_turns(messages: object, field: str) -> list[Turn]:
+    """Read a list of messages, or one. Text is left unchecked, since only a turn that is kept may spoil an add."""
+    items = messages if isinstance(messages, list) else [messages]
+    if not items:
+        raise Invalid(f"`{field}` is empty.", field=field)
+    if len(items) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} messages.", field=field)
+    turns = [_turn(item, f"{field}[{place}]") for place, item in enumerate(items)]
+    if not any(_has_words(turn.text) for turn in turns):
+        return turns
+    # In a conversation, a blank message is what is left of a photo or a tool call. A bare string never is.
+    return [
+        turn if isinstance(item, str) or _has_words(turn.text) else replace(turn, text=None)
+        for item, turn in zip(items, turns, strict=True)
+    ]
+
+
+def _turn(item: object, field: str) -> Turn:
+    if isinstance(item, str):
+        return Turn("user", item)
+    message = _unwrapped(item, field)
+    role = _role(message, field)
+    if role not in SPEAKERS:
+        return Turn(role, None)
+    attachments = read_attachments(_parts(message))
+    if message.get("images") or message.get("attachments"):
+        attachments += (None,)
+    text = None
+    try:
+        text = _text(message, role, f"{field}.content")
+        if not _has_words(text):
+            return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text, attachments)
+        name = _name(message, f"{field}.name")
+    except Invalid as problem:
+        if role == "user":
+            raise
+        return Turn(role, text, attachments, flaw=problem.field or field)
+    return Turn(role, f"{name}: {text}" if name else text, attachments)
+
+
+def _unwrapped(item: object, field: str) -> dict[str, Any]:
+    """Undo LangChain's wrappings: a pair, `dumpd` and `messages_to_dict`."""
+    match item:
+        case [str() as role, content]:
+            return {"role": role, "content": content}
+        case {"lc": _, "id": [*_, str() as class_name], "kwargs": dict() as message}:
+            return message | {"type": class_name}
+        case {"type": str() as kind, "data": dict() as message, **rest} if "content" not in rest:
+            return message | {"type": kind}
+        case dict():
+            return item
+    raise Invalid(f"`{field}` must be text, or an object with `role` and `content`.", field=field)
+
+
+def _role(message: dict[str, Any], field: str) -> str:
+    kind = str(message.get("type") or "").lower()
+    if kind in _UNSPOKEN_TYPES or kind.endswith(_UNSPOKEN_ENDINGS):
+        return "tool"
+    if message.get("role") not in (None, ""):
+        key, said = "role", validation.clean_label(message["role"], f"{field}.role").lower()
+    elif not kind and message.keys() - {"type"} == {"id"}:  # A reference to an item of OpenAI's Responses.
+        return "tool"
+    else:
+        key, said = _implied_role(message, kind)
+    if said not in ROLES:
+        raise Invalid(f"`{field}.{key}` does not say who speaks. Send a `role`: {', '.join(ROLES)}.", field=field)
+    return ROLES[said]
+
+
+def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
+    """Return the field that stands in for `role`, and what it says."""
+    stem = kind.removesuffix("chunk").removesuffix("message")  # LangChain's classes, such as AIMessageChunk.
+    if stem not in _PLAIN_TYPES:
+        return "type", stem
+    for key in _SPEAKER_KEYS:
+        said = str(message.get(key)).lower()
+        if said in ROLES:
+            return key, said
+        if said == "bot":
+            return key, "assistant"
+    if kind == "textmessage":  # AutoGen's, whose `source` may be the name of any agent.
+        return "source", ""
+    return "type", "user"
+
+
+def _parts(message: dict[str, Any]) -> list[Any]:
+    content = message.get("content")
+    if content in (None, "") and message.get("parts") is not None:
+        content = message["parts"]
+    return content if isinstance(content, list) else [content]
+
+
+def _text(message: dict[str, Any], role: str, field: str) -> str | None:
+    if message.get("content") is None and message.get("parts") is None:
+        if role != "user":
+            return None
+        if not any(key in message for key in ("content", "parts", *_BESIDE_THE_CONTENT)):
+            raise Invalid(f"`{field}` is missing.", field=field)
+        return ""
+    texts = [_part_text(part) for part in _parts(message)]
+    if not all(isinstance(text, str | None) for text in texts):
+        raise Invalid(f"`{field}` must be text.", field=field)
+    joined = "\n".join(text for text in texts if text)
+    return joined if _has_words(joined) or (texts and None not in texts) else None
+
+
+def _part_text(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    return part.get("text") if part.get("type") in _TEXT_PARTS and not part.get("thought") else None
+
+
+def _name(message: dict[str, Any], field: str) -> str:
+    """Return the speaker's name on one line, so that it cannot pass for another turn."""
+    name = message.get("name")
+    if name is None:
+        return ""
+    if type(name) not in (str, int):
+        raise Invalid(f"`{field}` must be text.", field=field)
+    return " ".join(str(name).split())
+
+
+def _has_words(text: str | None) -> bool:
+    return bool(text and text.strip())

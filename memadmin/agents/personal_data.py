@@ -1,0 +1,66 @@
+"""How erasure and the access export treat this package's tables. See `people.data_registry`."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from memadmin.agents.extraction import sources
+from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Usage
+from memadmin.core.times import to_iso
+from memadmin.people.data_registry import Holding, Loose, Rewrite, Subject
+from memadmin.people.models import Person
+
+
+def _message(row: SourceMessage) -> dict[str, Any]:
+    unread = {"fields": row.fields} if row.fields else {}  # The add's ids and metadata, which no fact has yet.
+    return {"at": to_iso(row.at), "role": row.role, "text": row.text, **unread, **dict(row.guidance or ())}
+
+
+def _redact_messages(handle: str, rewrite: Rewrite) -> None:
+    messages = list(SourceMessage.objects.filter(facts__handle=handle))
+    for message in messages:
+        message.text = rewrite(message.text)
+    SourceMessage.objects.bulk_update(messages, ["text"])
+
+
+def _pinned(who: Subject) -> QuerySet[Agent]:
+    """The profiles that put every message under one of these ids, unless someone else there has the id too."""
+    pinned = Agent.objects.exclude(user_id="").select_related("tenant__parent__parent")
+    ours, found = {(person.project_id, person.app_id, person.user_id) for person in who.people}, []
+    for agent in pinned if who.scopes else pinned.filter(user_id__in=[user_id for _, _, user_id in ours]):
+        project_id, app_id = agent.tenant.project.pk, agent.tenant.app_id
+        others = Person.objects.filter(project=project_id, user_id=agent.user_id).exclude(digest__in=who.digests)
+        in_project = any((pk, user_id) == (project_id, agent.user_id) for pk, _, user_id in ours)
+        if (
+            (project_id, app_id or "", agent.user_id) in ours
+            or (not app_id and in_project and not others.exists())
+            or any(scope.holds(project_id, app_id) for scope in who.scopes)
+        ):
+            found.append(agent.pk)
+    return Agent.objects.filter(pk__in=found)
+
+
+def _unpin(agents: QuerySet[Agent]) -> None:
+    agents.update(user_id="")
+
+
+HOLDINGS = [
+    Holding(
+        "Messages that facts were drawn from",
+        (SourceMessage, sources.Link),
+        lambda who: who.rows(SourceMessage),
+        _message,
+        purge=sources.release,
+        redact=_redact_messages,
+        outlives_memories=True,
+        loose=Loose(("text", "fields", "guidance"), unattached=Q(facts=None)),
+    ),
+    Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),
+]
+OTHERWISE = {
+    "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
+    "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
+        *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, Extraction),
+    ),
+}

@@ -1,0 +1,1 @@
+"""An agent's profile: its default scope, its namespaces and what it captures."""

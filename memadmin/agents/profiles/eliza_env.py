@@ -1,0 +1,112 @@
+"""Sets an agent up from the `.env` of a bot that runs ElizaOS's Mem0 plugin. Only the names below are ever read."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from django.db import transaction
+from dotenv import dotenv_values
+from dotenv.parser import Binding, parse_stream
+
+from memadmin.agents.models import Agent
+from memadmin.agents.profiles.profile_edits import save_profile
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.validation import clean_id
+from memadmin.tenants import tree
+from memadmin.tenants.models import Tenant
+
+PROFILE = {
+    "scope_mode": "MEM0_SCOPE_MODE",
+    "user_id": "MEM0_USER_ID",
+    "agent_id": "MEM0_AGENT_ID",
+    "room_as_run": "MEM0_USE_ROOM_ID_AS_RUN_ID",
+    "auto_save": "MEM0_AUTO_SAVE",
+}
+ORG, PROJECT, APP = "MEM0_ORG_ID", "MEM0_PROJECT_ID", "MEM0_APP_ID"
+_READ = (*PROFILE.values(), ORG, PROJECT, APP)
+_NAME = re.compile(rf"(?<![\w.])({'|'.join(_READ)})(?!\w)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"(?<=\s)({'|'.join(_READ)})\s*=")
+
+
+@dataclass(frozen=True, repr=False)
+class Setup:
+    agent: Agent
+    taken: dict[str, str]
+    obstacles: list[str]  # Why the bot's calls would still be refused.
+    unread: list[int]  # The numbers of the lines that set nothing and are no comment.
+
+    @property
+    def app_id(self) -> str | None:
+        return self.agent.tenant.app_id or self.taken.get(APP)
+
+
+@transaction.atomic
+def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
+    """What the file leaves out goes back to its default, which is what the bot runs with."""
+    text = text.removeprefix("\ufeff")
+    unread = list(_unread(text))
+    taken = _read(text)
+    settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE.items()}
+    try:
+        agent = save_profile(access, tenant, name, settings)
+    except Invalid as problem:
+        if problem.field not in PROFILE:
+            raise
+        allowed = "user, agent or both" if problem.field == "scope_mode" else "true or false"
+        raise Invalid(f"{PROFILE[problem.field]} must be {allowed}.", field="env") from None
+    return Setup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
+
+
+def _unread(text: str) -> Iterator[int]:
+    """A line that was meant to set the profile is refused, or the default would take its place unseen."""
+    for binding in parse_stream(io.StringIO(text, newline=None)):
+        written = binding.original.string
+        number = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+        is_unread = binding.error or (binding.key and binding.value is None)
+        if lost := _NAME.search(written) if is_unread else _find_misread(binding):
+            advice = f"Write {lost[1].upper()}=value on a line of its own, and close any quotation mark."
+            raise Invalid(f"Line {number} cannot be read. {advice}", field="env")
+        if is_unread:
+            yield number
+
+
+def _find_misread(binding: Binding) -> re.Match[str] | None:
+    """Find one of our variables in another name, as in `$env:MEM0_USER_ID`, or in the value of another variable."""
+    in_name = None if binding.key in _READ else _NAME.search(binding.key or "")
+    return in_name or _ASSIGNMENT.search(binding.value or "")
+
+
+def _read(text: str) -> dict[str, str]:
+    # Without interpolation, which would copy the file's secrets, or this server's, into a profile.
+    found = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    if not any(name.startswith("MEM0_") for name in found):
+        raise Invalid("No line sets a MEM0_ variable. Paste lines like MEM0_SCOPE_MODE=user.", field="env")
+    return {name: _value(name, value) for name in _READ if (value := (found.get(name) or "").strip())}
+
+
+def _value(name: str, value: str) -> str:
+    if "\n" in value:  # An open quote has swallowed the lines below, and perhaps a secret.
+        raise Invalid(f"{name} runs over several lines. Close its quotation mark.", field="env")
+    if "${" in value:
+        raise Invalid(f"{name} refers to another variable. Write its value out.", field="env")
+    try:
+        return clean_id(value, name)
+    except Invalid as problem:
+        raise Invalid(str(problem).replace("`", ""), field="env") from None
+
+
+def _adopt_ids(access: Access, tenant: Tenant, taken: Mapping[str, str]) -> Iterator[str]:
+    for variable, owner in ((ORG, tenant.org), (PROJECT, tenant.project)):
+        if (said := taken.get(variable)) in (None, owner.slug, owner.mem0_id):
+            continue
+        remove = f"Remove {variable} from the bot's file"
+        if owner.mem0_id:  # Other bots may be sending that one.
+            yield f"This {owner.level} already has another id at Mem0, which was kept. {remove}."
+        elif not access.allows(Permission.MANAGE, owner.parts):
+            yield f"Only the {owner.level}'s admin may set its id at Mem0. {remove}, or ask them."
+        else:
+            tree.configure(access, owner, {"mem0_id": said})
+    if tenant.app_id and taken.get(APP, tenant.app_id) != tenant.app_id:
+        yield f"{APP} names another app than “{tenant.app_id}”. Change it, or set the agent up in that app."

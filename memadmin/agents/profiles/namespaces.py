@@ -1,0 +1,23 @@
+"""Where an agent's records go when a request names no namespace."""
+
+from memadmin.agents.models import Agent
+from memadmin.agents.profiles.default_scope import Sender, agent_id_of
+
+
+def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
+    """`named` and `agent_id` are what the request said, if anything."""
+    if named:
+        return named
+    if agent.namespace_mode == Agent.NamespaceMode.SHARED:
+        return f"shared:{agent.shared_namespace.strip() or 'default'}"
+    return f"agent:{agent_id_of(agent, Sender(agent_id=agent_id))}"
+
+
+def placement(agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None) -> dict[str, str]:
+    """The fields that say where a record goes, who wrote it, and whom it came from."""
+    subject = user_id or agent.user_id
+    return {
+        "namespace": namespace_of(agent, namespace, agent_id=agent_id),
+        "agent_id": agent_id_of(agent, Sender(agent_id=agent_id)),
+        **({"subject": subject} if subject else {}),
+    }

@@ -1,0 +1,125 @@
+"""Shows staff what an agent's profile makes of a message or a signal. It stores nothing, and audits the read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from memadmin.agents.messages import conversation
+from memadmin.agents.messages.conversation import Message
+from memadmin.agents.models import Agent
+from memadmin.agents.profiles import default_scope, signal_capture
+from memadmin.agents.profiles.default_scope import Sender
+from memadmin.backends.filters import Field, Not, all_of, equals, present
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import to_row
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
+from memadmin.memories import agent_memories, audit_events, records
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits
+from memadmin.memories.write.admission import admitted
+from memadmin.people import aliases, suppression
+from memadmin.trail.actions import Action
+
+_READ_ONLY = "Nothing: this agent may only read."
+_WITHHELD = "Nothing: it repeats what staff retracted, so it would be held for review."
+_REFUSALS = (Conflict, Forbidden, Invalid, Unavailable)  # The agent's, and not those of whoever is trying it out.
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    scope: dict[str, str]
+    row: dict[str, Any] | None  # What would be stored.
+    why_not: str  # For when that is nothing.
+    block: str | None = None  # A signal recalls nothing.
+    recalled: int = 0
+
+
+def try_message(access: Access, agent: Agent, message: Message) -> Trial:
+    access = _as_far_as(access, agent)
+    if agent.tenant.app_id and message.app_id not in (None, agent.tenant.app_id):
+        raise Invalid(f"This agent belongs to the app “{agent.tenant.app_id}”, and reaches no other.", field="app_id")
+    scope = default_scope.scope_of(agent, message.sender)
+    if app_id := agent.tenant.app_id or message.app_id:
+        scope["app_id"] = app_id
+    memories = [hit.memory for hit in conversation.context(access, agent, conversation.question(agent, message))]
+    audit_events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
+    row = None if agent.read_only else conversation.would_save(agent, message)
+    why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
+    if row:
+        try:
+            row = _as_admitted(access, edits.placed(agent.tenant, row), _under_main_id(agent, row))
+            why_not = _WITHHELD
+        except _REFUSALS as refusal:
+            row, why_not = None, f"Nothing: the message would be refused. {refusal}"
+    scope = _under_main_id(agent, scope)
+    return Trial(scope, row, why_not, conversation.block(memories), len(memories))
+
+
+def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
+    access.require(Permission.MANAGE, agent.tenant.parts)
+    access = _as_far_as(access, agent)
+    signal = signal_capture.parse(sent)
+    if not (row := signal_capture.row_for(agent, signal)) or agent.read_only:
+        return Trial({}, None, _why_not(agent, signal))
+    try:
+        record = records.draft(agent.tenant, row)
+        row = _as_admitted(access, record, _under_main_id(agent, row))
+    except _REFUSALS as refusal:
+        return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
+    if records.is_known(access, record):
+        return Trial({}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash.")
+    [record] = aliases.resolved([record])
+    scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
+    return Trial({name: value for name, value in scope.items() if value}, row, _WITHHELD)
+
+
+def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
+    """The ids of the newest memory of the kind that this profile writes, for a test with no real message at hand."""
+    if agent.scope_mode == Agent.ScopeMode.AGENT:
+        owner = all_of(present(Field.AGENT_ID), Not(present(Field.USER_ID)))
+    else:
+        owner = equals(Field.USER_ID, user_id) if user_id else present(Field.USER_ID)
+    where = all_of(owner, *([equals(Field.APP_ID, app_id)] if app_id else []))
+    for memory in agent_memories.listing(_as_far_as(access, agent), where, limit=1).memories:
+        return Sender(memory.user_id, memory.agent_id, memory.run_id)
+    return None
+
+
+def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the row as an add would store it, or None if it would be withheld. Raise what an add would raise."""
+    stores = Stores(access)
+    stores.require_not_shut(memory.app_id)
+    [memory] = aliases.resolved([memory])
+    [passed] = admitted(stores, [memory])
+    if not passed:
+        return None
+    suppression.require_storable([passed])
+    stores.require_fit_for_mem0([passed])
+    before = to_row(memory)
+    return row | {name: value for name, value in to_row(passed).items() if value != before[name]}
+
+
+def _under_main_id(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:
+    [memory] = aliases.resolved([edits.placed(agent.tenant, {"memory": "Any text", **row})])
+    return row | {name: getattr(memory, name) for name in ("user_id", "subject") if name in row}
+
+
+def _why_not(agent: Agent, signal: signal_capture.Signal) -> str:
+    if agent.read_only:
+        return _READ_ONLY
+    if signal.type in ("memory.remember", "memory.recall", "memory.forget"):
+        return "This type is not captured. It runs an action on its data, which the playground does not do."
+    if not agent.auto_capture:
+        return "Nothing: the profile does not capture signals."
+    if agent.capture_rules.get(signal.type, {}).get("skip"):
+        return "Nothing: a rule skips this type."
+    return f"Nothing: this type matches none of the profile's patterns ({', '.join(agent.capture_patterns)})."
+
+
+def _as_far_as(access: Access, agent: Agent) -> Access:
+    """Return as much of the viewer's access as the agent's keys have."""
+    access.require(Permission.READ, agent.tenant.parts)
+    if agent.tenant.stopped:
+        state = "being deleted" if agent.tenant.closed else "suspended"
+        raise Invalid(f"This agent's {agent.tenant.level} is {state}, so each of its calls is refused.")
+    return access.within(agent.tenant.parts).as_preview()

@@ -1,0 +1,93 @@
+"""Saves agents' profiles, and renames agents."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from memadmin.agents.models import Agent
+from memadmin.agents.overview import get_agent
+from memadmin.agents.profiles.capture_rules import clean_patterns, clean_rules
+from memadmin.core.access import Access, Permission
+from memadmin.core.cli.field_options import set_fields
+from memadmin.core.errors import Conflict
+from memadmin.core.unicode import list_spellings
+from memadmin.core.validation import clean_id, clean_string
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_store
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+def _clean_choice(value: object, field: str) -> str:
+    return clean_string(value, field).strip().lower()
+
+
+def _clean_override(value: object, field: str) -> str:
+    return clean_string(value, field).strip() and clean_id(value, field)
+
+
+_CLEANERS: dict[str, Callable[[Any, str], object]] = {
+    "scope_mode": _clean_choice,
+    "namespace_mode": _clean_choice,
+    "user_id": _clean_override,
+    "agent_id": _clean_override,
+    "capture_patterns": clean_patterns,
+    "capture_rules": clean_rules,
+}
+
+
+@transaction.atomic
+def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[str, object]) -> Agent:
+    """Create an agent, or change the given settings of the one with this name."""
+    access.require(Permission.MANAGE, tenant.parts)
+    require_store(tenant)
+    name = clean_id(name, "agent")
+    namesakes = Agent.objects.filter(tenant=tenant, name__in=list_spellings(name), deleted_at=None)
+    names = list(namesakes.values_list("name", flat=True))
+    if names and name not in names:
+        name = names[0]
+    agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
+    if created:
+        _require_own_id(agent, field="agent")
+    cleaned = {field: _CLEANERS[field](v, field) if field in _CLEANERS else v for field, v in settings.items()}
+    changed = set_fields(agent, cleaned, allowed=Agent.SETTINGS)
+    if created or changed:
+        agent.save(update_fields=changed)
+        flags = {flag: getattr(agent, flag) for flag in Agent.FLAGS}
+        chains.append(tenant.chain, access.actor, Action.AGENT_SAVED, agent=agent.pk, fields=changed, **flags)
+    return agent
+
+
+@transaction.atomic
+def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = False) -> bool:
+    """Rename an agent, and say whether anything changed. It keeps its default `agent_id`, unless `as_id` is set."""
+    agent = get_agent(access, agent_id)
+    old_name, old_id = agent.name, agent.default_id
+    agent.name = clean_id(name, "name")
+    agent.kept_id = "" if as_id or agent.name == old_id else old_id
+    if (agent.name, agent.default_id) == (old_name, old_id):
+        return False
+    if _siblings(agent).filter(name__in=list_spellings(agent.name)).exists():
+        raise Conflict("Another agent here has that name. Choose another.", field="name")
+    _require_own_id(agent, field="name")
+    agent.save(update_fields=["name", "kept_id"])
+    chains.append(
+        agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=agent.default_id != old_id
+    )
+    return True
+
+
+def _require_own_id(agent: Agent, *, field: str) -> None:
+    """Refuse a name under which a renamed agent keeps its memories, since the two would share them unawares."""
+    if renamed := _siblings(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first():
+        raise Conflict(
+            f"“{agent.default_id}” was renamed to “{renamed.name}”, and still keeps its memories under that id. "
+            "Use its new name, or choose another.",
+            field=field,
+        )
+
+
+def _siblings(agent: Agent) -> QuerySet[Agent]:
+    return Agent.objects.filter(tenant=agent.tenant, deleted_at=None).exclude(pk=agent.pk)

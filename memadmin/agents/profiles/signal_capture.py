@@ -1,0 +1,108 @@
+"""Reads a signal, and says which record it becomes under an agent's capture patterns and rules."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from memadmin.agents.models import Agent
+from memadmin.agents.profiles import capture_patterns, namespaces
+from memadmin.core import times, validation
+from memadmin.core.errors import Invalid
+from memadmin.memories.records import derive_id
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Signal:
+    type: str
+    id: str | None = None
+    source: str | None = None
+    subject: str | None = None  # CloudEvents' subject, which is any text. The person is `user_id`.
+    time: datetime | None = None
+    data: Any = None
+    user_id: str | None = None
+    agent_id: str | None = None
+    app_id: str | None = None
+    namespace: str | None = None
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return self.data if isinstance(self.data, dict) else {} if self.data is None else {"value": self.data}
+
+    @property
+    def identity(self) -> list[Any]:
+        """What is the same when it is sent again. With no id, only all that it says can tell."""
+        return [self.type, self.source, self.user_id, self.id or [self.subject, str(self.time), self.data]]
+
+
+FIELDS: dict[str, Callable[[Any, str], Any]] = {
+    "type": validation.clean_label,
+    "id": validation.clean_label,
+    "source": validation.clean_text,
+    "subject": validation.clean_text,
+    "time": times.clean_milliseconds,
+    "data": validation.clean_json,
+    "user_id": validation.clean_id,
+    "agent_id": validation.clean_id,
+    "app_id": validation.clean_id,
+    "namespace": validation.clean_label,
+}
+
+
+def parse(sent: object) -> Signal:
+    """One signal from its JSON. Other attributes pass, since CloudEvents lets a sender add its own."""
+    if not isinstance(sent, dict):
+        raise Invalid("A signal must be a JSON object.")
+    if sent.get("type") is None:
+        raise Invalid("`type` is missing.", field="type")
+    return Signal(**{name: clean(sent[name], name) for name, clean in FIELDS.items() if sent.get(name) is not None})
+
+
+def row_for(agent: Agent, signal: Signal) -> Row | None:
+    """The record that the signal is stored as, named as in an export, or None if it is not captured."""
+    rule = agent.capture_rules.get(signal.type, {})
+    wanted = agent.auto_capture and any(capture_patterns.matches(each, signal.type) for each in agent.capture_patterns)
+    if not wanted or rule.get("skip"):
+        return None
+    memory_class, kind, text, tags = _defaults(signal)
+    about = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
+    row = {
+        "id": derive_id("captured", *signal.identity),
+        **namespaces.placement(agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id),
+        "app_id": signal.app_id,
+        "class": rule.get("class", memory_class),
+        "kind": rule.get("kind", kind),
+        "memory": rule.get("text", text),
+        "content": signal.content,
+        "tags": list(dict.fromkeys([*tags, signal.type, *rule.get("tags", ())])),
+        "source": rule.get("source", signal.source),
+        "observed_at": signal.time and times.to_milliseconds(signal.time),
+        "metadata": {name: value for name, value in about.items() if value} | rule.get("metadata", {}),
+    }
+    return {name: value for name, value in row.items() if value is not None}
+
+
+def _defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
+    """The class, kind, text and tags that a rule starts from."""
+    data = signal.content
+    match signal.type:
+        case "ai.react.query":
+            return "episodic", "user_query", _first(data, "query", "text"), ["ai", "query"]
+        case "ai.llm.response":
+            return "episodic", "assistant_response", _first(data, "text", "answer", "content", "result"), ["ai", "llm"]
+        case "ai.tool.result":
+            tool = _first(data, "tool_name", "name", clean=validation.clean_label) or "tool"
+            return "episodic", "tool_result", f"{tool} result", ["ai", "tool", tool]
+    return "working", "signal_event", signal.type, ["signal"]
+
+
+def _first(data: dict[str, Any], *names: str, clean: Callable[[Any, str], str] = validation.clean_text) -> str | None:
+    for name in names:
+        value = data.get(name)
+        text = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
+        if text and text.strip():
+            return clean(text, f"data.{name}")
+    return None

@@ -1,0 +1,61 @@
+"""Counts whose data each key was given, by day. `activity` gathers the counts, so a search costs no write."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import date, datetime
+from typing import NamedTuple
+
+from django.db.models import F
+
+from memadmin.agents.models import DailyRead
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.db.chunks import chunks
+from memadmin.people.models import Person, person_digest
+from memadmin.tenants.suspension import Deletions
+
+
+class Seen(NamedTuple):
+    project_id: int
+    app_id: str
+    person: str  # Their digest.
+
+
+def person(project_id: int, app_id: str | None, user_id: str) -> Seen:
+    return Seen(project_id, app_id or "", person_digest(project_id, app_id, user_id))
+
+
+def subjects(memories: Iterable[Memory]) -> set[Seen]:
+    owners = {(memory.project_id, memory.app_id, memory.subject) for memory in memories if memory.subject}
+    return {person(*owner) for owner in owners}
+
+
+def of_open_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
+    """Leave out the people of apps that have been deleted since, or the next app with that id would show the reads."""
+    deletions, kept = Deletions(), Counter[frozenset[Seen]]()
+    for people, count in calls.items():
+        kept[frozenset(seen for seen in people if not deletions.took(seen.project_id, seen.app_id, since))] += count
+    return kept
+
+
+def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
+    """Other processes add to the same rows, so each is made if it is missing, and then raised."""
+    everyone = sorted({seen for people in calls for seen in people})
+    rows = (DailyRead(key_id=key_id, day=day, **seen._asdict()) for seen in everyone)
+    DailyRead.objects.bulk_create(rows, batch_size=limits.CHUNK, ignore_conflicts=True)
+    mains, counts = _mains(seen.person for seen in everyone), Counter[str]()
+    for people, count in calls.items():
+        # A call that gave several ids of one person counts once, under one of them.
+        once = {mains.get(seen.person, seen.person): seen.person for seen in people}
+        counts.update(dict.fromkeys(once.values(), count))
+    by_count = defaultdict(list)
+    for digest, count in counts.items():
+        by_count[count].append(digest)
+    for count, digests in by_count.items():
+        for some in chunks(digests):
+            DailyRead.objects.filter(key=key_id, day=day, person__in=some).update(count=F("count") + count)
+
+
+def _mains(digests: Iterable[str]) -> dict[str, str]:
+    aliases = Person.objects.exclude(alias_of=None).values_list("digest", "alias_of__digest")
+    return {alias: main for some in chunks(digests) for alias, main in aliases.filter(digest__in=some)}

@@ -1,0 +1,46 @@
+"""Counts what each project's and app's keys did, by month."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from memadmin.agents.models import Usage
+from memadmin.core.access import Access, Permission
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import covered
+
+
+@dataclass
+class Counts:
+    calls: int = 0
+    writes: int = 0
+    errors: int = 0
+
+
+def month_of(moment: datetime) -> date:
+    return moment.astimezone(UTC).date().replace(day=1)
+
+
+def by_month(access: Access) -> list[Usage]:
+    """Newest month first. A project's row counts its own keys, and not its apps'."""
+    return list(_managed(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
+
+
+def this_month(access: Access) -> dict[Tenant, Usage]:
+    """A row for every project and app, also one that has made no call."""
+    month = month_of(timezone.now())
+    counted = {row.tenant_id: row for row in _managed(access).filter(month=month)}
+    stores = (tenant for tenant in covered(access, Permission.MANAGE) if tenant.parent)
+    return {tenant: counted.get(tenant.pk) or Usage(tenant=tenant, month=month) for tenant in stores}
+
+
+def add(tenant_id: int, month: date, counts: Counts) -> None:
+    row, _ = Usage.objects.get_or_create(tenant_id=tenant_id, month=month)
+    Usage.objects.filter(pk=row.pk).update(**{name: F(name) + count for name, count in vars(counts).items()})
+
+
+def _managed(access: Access) -> QuerySet[Usage]:
+    access.require(Permission.MANAGE)
+    return Usage.objects.filter(tenant__in=covered(access, Permission.MANAGE, deleted=True))

@@ -1,0 +1,242 @@
+"""The six actions of ElizaOS's Mem0 plugin. Each fills in what a message leaves out, and runs one of Mem0's routes."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Generic, Literal, NoReturn, TypeVar
+
+import pydantic
+from django.http import HttpRequest, HttpResponse
+from pydantic import ConfigDict, Field, SkipValidation
+from typing_extensions import TypedDict
+
+from memadmin.agents.models import Agent
+from memadmin.agents.profiles import default_scope
+from memadmin.api.agent.messages import Content, Message
+from memadmin.api.arguments import check_tenant_ids
+from memadmin.api.auth import AgentRequest, View
+from memadmin.api.errors import Error, from_model
+from memadmin.api.inputs import Arguments
+from memadmin.api.mem0 import (
+    memory_add,
+    memory_delete,
+    memory_detail,
+    memory_list,
+    memory_search,
+    memory_update,
+    schemas,
+    serializers,
+)
+from memadmin.backends.filters import Filter
+from memadmin.core import validation
+from memadmin.core.errors import Invalid, NotFound
+from memadmin.memories import agent_memories
+
+T = TypeVar("T")
+
+ROUTE_PREFIX = "action_"
+
+
+class AddArgs(TypedDict, total=False):
+    messages: list[dict[str, str]] | str
+    metadata: dict[str, Any]
+    async_mode: bool
+    user_id: str
+    agent_id: str
+    run_id: str
+
+
+class SearchArgs(TypedDict, total=False):
+    query: str
+    filters: dict[str, Any]
+    limit: int
+
+
+class ListArgs(TypedDict, total=False):
+    filters: dict[str, Any]
+    limit: int
+    offset: int
+
+
+class OneArgs(TypedDict):
+    memory_id: str
+
+
+class UpdateArgs(OneArgs, total=False):
+    memory: str
+    metadata: dict[str, Any]
+
+
+class ActionContent(Content, Generic[T]):
+    """The arguments are the first object among the five fields after `text`, or else a JSON object in `text`.
+
+    A person may have typed `text`, so arguments from there reach only the message's own scope.
+    """
+
+    args: SkipValidation[T | None] = None  # The type is for the OpenAPI page. Mem0's route checks them.
+    params: Any = None
+    parameters: Any = None
+    input: Any = None
+    data: Any = None
+
+    def sent_arguments(self) -> dict[str, Any] | None:
+        places = [self.args, self.params, self.parameters, self.input, self.data]
+        return next((dict(place) for place in places if isinstance(place, dict)), None)
+
+    def typed_arguments(self) -> dict[str, Any]:
+        with suppress(Invalid):
+            if isinstance(typed := validation.load_json(self.text or "", "`content.text`"), dict):
+                return typed
+        return {}
+
+
+class Action(Message, Generic[T]):
+    content: ActionContent[T] = Field(default_factory=ActionContent)
+
+
+def _example(**content: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [{"user_id": "alice", "content": content}]})
+
+
+class AddAction(Action[AddArgs]):
+    model_config = _example(text="I am vegetarian", args={"metadata": {"topic": "food"}})
+
+
+class SearchAction(Action[SearchArgs]):
+    model_config = _example(text="Is she vegetarian?", args={"limit": 3})
+
+
+class ListAction(Action[ListArgs]):
+    model_config = _example(args={"limit": 20, "offset": 0})
+
+
+class OneAction(Action[OneArgs]):
+    model_config = _example(args={"memory_id": schemas.EXAMPLE_ID})
+
+
+class UpdateAction(Action[UpdateArgs]):
+    model_config = _example(args={"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"})
+
+
+class Answer(TypedDict, Generic[T]):
+    response: T
+
+
+class Succeeded(TypedDict, Generic[T]):
+    success: Literal[True]
+    data: Answer[T]
+
+
+class Failed(Error):
+    success: Literal[False]
+
+
+def add_action(request: AgentRequest, action: AddAction) -> HttpResponse:
+    """As `POST /v1/memories/`. With no `messages`, it stores the message's text as one user turn."""
+    call = _call(request, action, text_as="messages")
+    return _run(call, memory_add.add_v1, memory_add.Add)
+
+
+def search_action(request: AgentRequest, action: SearchAction) -> HttpResponse:
+    """As `POST /v2/memories/search/`. With no `query`, it searches with the message's text."""
+    call = _call(request, action, text_as="query")
+    return _run(call, memory_search.search_v2, memory_search.Search)
+
+
+def list_action(request: AgentRequest, action: ListAction) -> HttpResponse:
+    """As `POST /v2/memories/`, newest first."""
+    call = _call(request, action)
+    if "page" in call.arguments:  # A page links to the next one, and no link can carry a message.
+        raise Invalid("An action pages with `limit` and `offset`, not with `page`.", field="page")
+    return _run(call, memory_list.list_v2, memory_list.Listing)
+
+
+def get_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+    """As `GET /v1/memories/{memory_id}/`."""
+    call = _call(request, action)
+    return _run(call, memory_detail.get_memory, Arguments, _take_id(call, default_scope.read_scope))
+
+
+def update_action(request: AgentRequest, action: UpdateAction) -> HttpResponse:
+    """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
+    call = _call(request, action)
+    return _run(call, memory_update.update_memory, memory_update.Update, _take_id(call, default_scope.change_scope))
+
+
+def delete_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+    """As `DELETE /v1/memories/{memory_id}/`."""
+    call = _call(request, action)
+    return _run(call, memory_delete.delete_memory, memory_delete.DeleteOne, _take_id(call, default_scope.change_scope))
+
+
+_Added = list[schemas.Receipt | schemas.Status]
+ACTIONS: dict[str, tuple[Callable[..., HttpResponse], Any]] = {
+    "MEM0_ADD_MEMORIES": (add_action, Succeeded[_Added]),
+    "MEM0_SEARCH_MEMORIES": (search_action, Succeeded[list[schemas.Hit]]),
+    "MEM0_GET_MEMORIES": (list_action, Succeeded[list[schemas.Memory]]),
+    "MEM0_GET_MEMORY": (get_action, Succeeded[schemas.Memory]),
+    "MEM0_UPDATE_MEMORY": (update_action, Succeeded[schemas.Memory]),
+    "MEM0_DELETE_MEMORY": (delete_action, Succeeded[schemas.Done]),
+}
+
+
+def unknown_action(request: AgentRequest, name: str) -> NoReturn:
+    raise NotFound(f"There is no such action. The actions are {', '.join(ACTIONS)}.", code="not_offered")
+
+
+def flagging_failure(guarded_view: View) -> View:
+    """Add `"success": false` to every error. It stands outside the guard, so that a refused key gets it too."""
+
+    @wraps(guarded_view)
+    def answer(request: HttpRequest, **path: str) -> HttpResponse:
+        response = guarded_view(request, **path)
+        if response.status_code >= Invalid.status:
+            response.content = json.dumps({"success": False, **json.loads(response.content)})
+        return response
+
+    return answer
+
+
+def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = None) -> AgentRequest:
+    """The request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
+    message, sent = action.received, action.content.sent_arguments()
+    arguments = action.content.typed_arguments() if sent is None else sent
+    check_tenant_ids(arguments, request.tenant)
+    if sent is None and arguments.get("app_id") not in (None, message.app_id or request.tenant.app_id):
+        raise default_scope.out_of_scope("app_id")
+    if message.app_id:
+        if validation.clean_id(arguments.get("app_id") or message.app_id, "app_id") != message.app_id:
+            raise Invalid("`app_id` is given twice, with different values.", field="app_id")
+        arguments["app_id"] = message.app_id
+    if text_as and arguments.get(text_as) is None:
+        if not message.text.strip():
+            raise Invalid(f"Send `{text_as}` among the arguments, or some text in `content.text`.", field=text_as)
+        arguments[text_as] = message.text
+    call = copy(request)
+    call.arguments = {name: value for name, value in arguments.items() if name not in ("org_id", "project_id")}
+    call.sender = replace(message.sender, typed_arguments=sent is None)
+    return call
+
+
+def _take_id(call: AgentRequest, scope: Callable[[Agent, default_scope.Sender], Filter]) -> str:
+    """Take the memory's id out of the arguments. One that the sender typed must name a memory within `scope`."""
+    if (memory_id := call.arguments.pop("memory_id", None)) is None:
+        raise Invalid("`memory_id` is missing.", field="memory_id")
+    memory_id = validation.clean_id(memory_id, "memory_id")
+    if call.sender and call.sender.typed_arguments:
+        where = scope(call.key.agent, call.sender)
+        memory = agent_memories.get(call.access, memory_id, app_id=call.arguments.get("app_id"))
+        agent_memories.require_within(call.access, memory, where)
+    return memory_id
+
+
+def _run(call: AgentRequest, view: View, model: type[Arguments], *path: str) -> HttpResponse:
+    try:
+        arguments = model.model_validate(call.arguments, context={"request": call})
+    except pydantic.ValidationError as error:
+        raise from_model(error) from None
+    response = json.loads(view(call, *path, arguments).content)
+    return serializers.reply(Succeeded(success=True, data=Answer(response=response)))

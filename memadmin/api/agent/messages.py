@@ -1,0 +1,88 @@
+"""Takes the messages that an agent receives."""
+
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo
+from typing_extensions import TypedDict
+
+from memadmin.agents.messages import conversation
+from memadmin.agents.profiles.default_scope import Sender
+from memadmin.api.auth import AgentRequest, trace
+from memadmin.api.inputs import Arguments, Id, cleaned
+from memadmin.api.mem0 import serializers
+from memadmin.core import validation
+from memadmin.core.errors import Invalid
+from memadmin.memories.traces.models import Trace
+
+# A framework's message describes itself with these. Elsewhere they would be options that narrow a request.
+_ENVELOPE = ("id", "createdAt", "created_at", "timestamp", "metadata", "type", "sessionId")
+_ELIZA_IDS = {"user_id": "entityId", "agent_id": "agentId", "room_id": "roomId"}
+
+
+class Content(BaseModel):
+    text: Annotated[str | None, cleaned(lambda text, _: validation.clean_string(text, "content.text"))] = None
+
+
+class Message(Arguments):
+    user_id: Id | None = Field(None, description="Who sent it.")
+    agent_id: Id | None = Field(None, description="Who received it.")
+    room_id: Id | None = Field(None, description="The channel, thread or ticket.")
+    entityId: Id | None = Field(None, description="The same as `user_id`.")
+    agentId: Id | None = Field(None, description="The same as `agent_id`.")
+    roomId: Id | None = Field(None, description="The same as `room_id`.")
+    content: Content
+
+    reports_unknown = False  # A framework's message has many fields of its own.
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"user_id": "alice", "room_id": "kitchen", "content": {"text": "What should I cook?"}}]
+        }
+    )
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        return {name: value for name, value in super().gather(data, info).items() if name not in _ENVELOPE}
+
+    @property
+    def received(self) -> conversation.Message:
+        user_id, agent_id, room_id = (self._id(name, alias) for name, alias in _ELIZA_IDS.items())
+        sender = Sender(user_id, agent_id, room_id)
+        return conversation.Message(sender, self.content.text or "", self.app_id)
+
+    def _id(self, name: str, alias: str) -> str | None:
+        if len(said := {getattr(self, name), getattr(self, alias)} - {None}) > 1:
+            raise Invalid(f"`{name}` and `{alias}` mean the same, and differ here. Send one.", field=name)
+        return next(iter(said), None)
+
+
+class Recalled(TypedDict):
+    mem0Memories: list[str]
+
+
+class Context(TypedDict):
+    """`text` is the block for the prompt, and is empty when nothing is in scope. The others list its lines."""
+
+    text: str
+    values: Recalled
+    data: Recalled
+
+
+class Received(TypedDict):
+    saved: bool
+
+
+def context(request: AgentRequest, message: Message) -> HttpResponse:
+    """Search the default scope with the message's text, and answer with a block for the prompt."""
+    asked = conversation.question(request.key.agent, message.received)
+    hits = conversation.context(request.access, request.key.agent, asked)
+    trace(request, Trace.Kind.CONTEXT, asked, [(hit.memory, hit.score) for hit in hits], message.received.sender)
+    memories = [hit.memory for hit in hits]
+    lines = Recalled(mem0Memories=[conversation.line(memory) for memory in memories])
+    return serializers.reply(Context(text=conversation.block(memories), values=lines, data=lines))
+
+
+def receive(request: AgentRequest, message: Message) -> HttpResponse:
+    """Store the message as it is, if the profile has `auto_save` on."""
+    return serializers.reply(Received(saved=conversation.receive(request.access, request.key.agent, message.received)))

@@ -1,0 +1,230 @@
+"""Remembers, gets, recalls and forgets structured records."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from django.http import HttpResponse
+from ninja import Query
+from pydantic import ConfigDict, Field, StrictInt, ValidationInfo, WithJsonSchema
+from typing_extensions import TypedDict
+
+from memadmin.agents.profiles import namespaces
+from memadmin.agents.usage import daily_reads
+from memadmin.api.auth import AgentRequest, trace
+from memadmin.api.inputs import Arguments, Id, Metadata, SearchText, cleaned
+from memadmin.api.mem0 import serializers
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import CLEANERS, to_row
+from memadmin.core import limits, times, validation
+from memadmin.core.errors import Invalid
+from memadmin.memories import records
+from memadmin.memories.traces.models import Trace
+
+Answer = dict[str, Any]
+Class = Literal["episodic", "semantic", "procedural", "working"]
+
+_TAKEN = ("record", "captured", "results")
+_FURTHEST = 1_000_000
+
+
+def _clean_name(value: object, field: str) -> str:
+    return validation.clean_label(validation.clean_string(value, field), field)
+
+
+def _clean_prose(value: object, field: str) -> str | None:
+    return validation.clean_text(value, field) if validation.clean_string(value, field).strip() else None
+
+
+def _clean_result_key(value: object, field: str) -> str:
+    if (key := _clean_name(value, field)) in _TAKEN:
+        raise Invalid(f"`{field}` cannot be `{key}`, which an answer has already.", field=field)
+    return key
+
+
+def _each(clean: Callable[[Any, str], str], most: int = limits.ITEMS) -> Callable[[Any, str], list[str]]:
+    def clean_list(value: object, field: str) -> list[str]:
+        if not isinstance(value, list):
+            raise Invalid(f"`{field}` must be a list.", field=field)
+        if len(value) > most:
+            raise Invalid(f"`{field}` is over the limit of {most:,} items.", code="too_large", field=field)
+        return list(dict.fromkeys(clean(item, field) for item in value))
+
+    return clean_list
+
+
+Name = Annotated[str, cleaned(_clean_name)]
+Names = Annotated[list[str], cleaned(_each(_clean_name))]
+Prose = Annotated[str | None, cleaned(_clean_prose)]
+ResultKey = Annotated[str, cleaned(_clean_result_key), Field(description="Renames the result's key.")]
+Moment = Annotated[
+    datetime,
+    cleaned(times.clean_milliseconds),
+    WithJsonSchema({"type": ["integer", "string"], "description": "Unix milliseconds, or ISO 8601."}),
+]
+
+
+Record = TypedDict(
+    "Record",
+    {
+        "id": str,
+        "namespace": str,
+        "class": Class,
+        "kind": str,
+        "text": str | None,
+        "content": Any,
+        "tags": list[str],
+        "source": str | None,
+        "observed_at": int,
+        "expires_at": int | None,
+        "embedding": list[float] | None,
+        "metadata": dict[str, Any],
+        "version": int,
+        "user_id": str | None,
+    },
+)
+
+
+class Remembered(TypedDict):
+    last_memory_id: str
+    record: Record
+
+
+class Results(TypedDict):
+    memory_results: list[Record]
+
+
+Forgotten = TypedDict("Forgotten", {"last_memory_deleted?": bool})
+
+
+class OnShelf(Arguments):
+    """The arguments of a call about records, from a request or from a signal's data."""
+
+    refuses_unknown = True
+
+    namespace: Name | None = Field(None, description="By default, the one that the agent's profile gives.")
+    agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
+
+    def shelf(self, request: AgentRequest) -> records.Shelf:
+        namespace = namespaces.namespace_of(request.key.agent, self.namespace, agent_id=self.agent_id)
+        return records.Shelf(request.tenant.app_id or self.app_id, namespace)
+
+
+class Remember(OnShelf):
+    id: Id | None = Field(None, description="Writing an id again replaces its record. By default it is derived.")
+    memory_class: Annotated[Class | None, cleaned(lambda value, _: CLEANERS["class"](value, "class"))] = Field(
+        None, alias="class", description="`episodic` by default. In any letter case."
+    )
+    kind: Name | None = Field(None, description="`event` by default.")
+    text: Prose = None
+    content: Annotated[Any, cleaned(validation.clean_json)] = Field(None, description="Any JSON value.")
+    metadata: Metadata | None = None
+    tags: Names | None = None
+    source: Prose = None
+    observed_at: Moment | None = None
+    expires_at: Moment | None = None
+    embedding: Annotated[list[Any] | None, cleaned(CLEANERS["embedding"])] = Field(None, description="Kept as given.")
+    version: Annotated[int | None, cleaned(CLEANERS["version"])] = Field(None, description="Of the record's schema.")
+    user_id: Id | None = Field(None, description="The person it came from, whose erasure reaches it.")
+    memory_result_key: ResultKey | None = None
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "class": "semantic",
+                    "kind": "preference",
+                    "text": "Takes the aisle seat",
+                    "content": {"seat": "aisle"},
+                    "tags": ["travel"],
+                    "user_id": "alice",
+                }
+            ]
+        }
+    )
+
+    def draft(self, request: AgentRequest) -> Memory:
+        agent = request.key.agent
+        given = ("id", "app_id", "kind", "content", "metadata", "tags", "source", "embedding", "version")
+        row = {name: getattr(self, name) for name in (*given, "observed_at", "expires_at")}
+        row |= namespaces.placement(agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id)
+        return records.draft(request.tenant, row | {"class": self.memory_class, "memory": self.text})
+
+    def run(self, request: AgentRequest) -> Answer:
+        record = records.remember(request.access, self.draft(request))
+        return {self.memory_result_key or "last_memory_id": record.id, "record": shown(record)}
+
+
+class Recall(OnShelf):
+    classes: Annotated[list[Class] | None, cleaned(_each(CLEANERS["class"]))] = None
+    kinds: Names | None = None
+    tags_any: Names | None = None
+    tags_all: Annotated[list[str] | None, cleaned(_each(_clean_name, limits.FILTER_CONDITIONS))] = None
+    text_contains: Prose = Field(None, description="In any letter case. In `content`, where there is no text.")
+    since: Moment | None = None
+    until: Moment | None = None
+    user_id: Id | None = Field(None, description="Only the records that came from this person.")
+    query: SearchText | None = Field(None, description="Ranks by meaning, best first, in place of `order`.")
+    order: Literal["desc", "asc"] | None = Field(None, description="By `observed_at` and then `id`. `desc` by default.")
+    limit: Annotated[StrictInt, Field(ge=1, le=limits.ITEMS)] | None = Field(None, description="20 by default.")
+    offset: Annotated[StrictInt, Field(ge=0, le=_FURTHEST)] | None = None
+    memory_result_key: ResultKey | None = None
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"classes": ["semantic"], "tags_any": ["travel"], "limit": 5}]}
+    )
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        sent = super().gather(data, info)
+        for name in ("source", "version"):  # Harmless on Mem0's routes, but here they would be taken for filters.
+            if name in sent:
+                raise Invalid(f"`{name}` is not something that recall can filter by.", field=name)
+        if sent.get("query") and sent.get("order") == "asc":
+            raise Invalid("`order` cannot be `asc` beside `query`, which puts the best match first.", field="order")
+        return sent
+
+    def run(self, request: AgentRequest) -> Answer:
+        conditions = {"classes", "kinds", "tags_any", "tags_all", "text_contains", "since", "until", "user_id"}
+        given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
+        query = records.Query(**given, oldest_first=self.order == "asc")
+        asked = records.question(self.shelf(request), query)
+        hits = records.recall(request.access, asked)
+        trace(request, Trace.Kind.RECALL, asked, [(hit.memory, hit.score if asked.query else None) for hit in hits])
+        return {self.memory_result_key or "memory_results": [shown(hit.memory) for hit in hits]}
+
+
+class Forget(OnShelf):
+    id: Id
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"id": "mem_5f2b0c1d9e8a47b3c6d1e0f4"}]})
+
+    def run(self, request: AgentRequest) -> Answer:
+        return {"last_memory_deleted?": records.forget(request.access, self.shelf(request), self.id)}
+
+
+def shown(record: Memory) -> Answer:
+    row = to_row(record, ("id", "namespace", *records.PAYLOAD))
+    return {"text" if name == "memory" else name: value for name, value in row.items()} | {"user_id": record.subject}
+
+
+def remember(request: AgentRequest, arguments: Remember) -> HttpResponse:
+    """Store a record, or replace the one that has its id."""
+    return serializers.reply(arguments.run(request))
+
+
+def get_record(request: AgentRequest, record_id: str, arguments: Query[OnShelf]) -> HttpResponse:
+    """One record that has not expired."""
+    record = records.get(request.access, arguments.shelf(request), validation.clean_id(record_id, "id"))
+    request.seen.update(daily_reads.subjects([record]))
+    return serializers.reply(shown(record))
+
+
+def recall(request: AgentRequest, arguments: Recall) -> HttpResponse:
+    """The records of one namespace that meet every condition."""
+    return serializers.reply(arguments.run(request))
+
+
+def forget(request: AgentRequest, arguments: Forget) -> HttpResponse:
+    """Move a record to the trash. One that is missing or has expired answers false."""
+    return serializers.reply(arguments.run(request))

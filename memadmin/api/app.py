@@ -1,0 +1,68 @@
+"""The django-ninja API: its routers, and its OpenAPI page."""
+
+from typing import Any, NoReturn
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.urls import get_script_prefix
+from ninja import NinjaAPI
+from ninja.errors import HttpError, ValidationError
+from ninja.openapi.docs import DocsBase
+from ninja.security import HttpBearer
+
+from memadmin.api.agent.routes import router as agent_router
+from memadmin.api.errors import from_validation
+from memadmin.api.mem0.routes import router as mem0_router
+from memadmin.core.errors import Invalid
+
+
+class AgentKey(HttpBearer):
+    """Describes the key in the OpenAPI file. `guard` has already checked it, and a route outside it stays shut."""
+
+    openapi_description = "An agent's key, from `memadmin key add`. `Authorization: Token KEY` works too."
+
+    def __call__(self, request: HttpRequest) -> Any:
+        return self.authenticate(request, "")
+
+    def authenticate(self, request: HttpRequest, token: str) -> Any:
+        return getattr(request, "key", None)
+
+
+class Reference(DocsBase):
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        settings = {"url": self.get_openapi_url(api, kwargs), "validatorUrl": None, "defaultModelsExpandDepth": -1}
+        return HttpResponse(render_to_string("api/reference.html", {"title": api.title, "settings": settings}))
+
+
+class Api(NinjaAPI):
+    def get_root_path(self, path_params: dict[str, Any]) -> str:
+        return get_script_prefix()
+
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        return operation.view_func.__name__
+
+    def on_exception(self, request: HttpRequest, exc: Any) -> NoReturn:
+        """Leave every failure to `guard`."""
+        if isinstance(exc, ValidationError):
+            raise from_validation(exc) from None
+        if isinstance(exc, HttpError):
+            raise Invalid("The request could not be read.") from None
+        raise exc
+
+
+api = Api(
+    title="memadmin API",
+    description=(
+        "Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key. "
+        "The routes below `/agent/v1` take the same key, and fill in the scope from the agent's profile.\n\n"
+        "## Routes\n\n"
+        "To try one here, choose Authorize and paste a key. The calls are real."
+    ),
+    urls_namespace="api",
+    docs=Reference(),
+    docs_url="/api/docs",
+    openapi_url="/api/openapi.json",
+    auth=AgentKey(),
+)
+api.add_router("", mem0_router)
+api.add_router("", agent_router)

@@ -1,0 +1,170 @@
+"""Stands before every route: lets in a live key within its limits, and turns every failure into the one JSON error."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import Any
+
+from django.core.cache import cache
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.log import log_response
+from django.views.decorators.csrf import csrf_exempt
+
+from memadmin.agents.keys import rate_limits
+from memadmin.agents.keys.api_keys import access_for_key, find_key
+from memadmin.agents.models import Key
+from memadmin.agents.profiles.default_scope import Sender
+from memadmin.agents.usage import activity
+from memadmin.agents.usage.daily_reads import Seen, subjects
+from memadmin.api import notices
+from memadmin.api.arguments import read_arguments
+from memadmin.api.errors import NotAllowed, Unauthorized, explained
+from memadmin.core.access import STRANGER, Access
+from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
+from memadmin.core.outages import outage
+from memadmin.memories.traces import recorder
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.queries import Question
+from memadmin.tenants import suspension
+from memadmin.tenants.brands import hosts
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import AccessAt
+from memadmin.tenants.security_events import STRANGER_INTERVAL_SECONDS, record_refusal
+
+View = Callable[..., HttpResponse]
+
+_FAULT = "Something went wrong on our side. The server's log has more."
+# Searches and lists are POSTs too, so the routes where one counts as a write are named.
+_WRITING = frozenset({
+    *("add_v3", "memories_v1", "feedback", "messages", "remember", "forget", "signals"),
+    *("action_mem0_add_memories", "action_mem0_update_memory", "action_mem0_delete_memory"),
+})  # fmt: skip
+
+
+class AgentRequest(HttpRequest):
+    key: Key
+    access: Access
+    tenant: Tenant  # The key's project or app.
+    arguments: dict[str, Any]  # The query and the body, without the org's and the project's ids.
+    started_at: datetime
+    sender: Sender | None  # Of the message that an action came in.
+    seen: set[Seen]  # A route adds everyone whose stored data it answers with.
+    unapplied: dict[str, str]  # The options that the call goes on without, each with the reason.
+
+
+def trace(
+    request: AgentRequest, kind: Trace.Kind, question: Question, found: recorder.Found, sender: Sender | None = None
+) -> None:
+    """Note a search, a recall or a context that is about to be answered."""
+    request.seen.update(subjects(memory for memory, _ in found))
+    sender = sender or request.sender
+    by = [request.key.agent.user_id or sender.user_id] if sender else []
+    recorder.note(request.access, request.tenant, kind, question, found, by=by)
+
+
+def guarded(view: View) -> View:
+    @csrf_exempt
+    @wraps(view)
+    def answer(request: AgentRequest, **path: str) -> HttpResponse:
+        try:
+            return _answer(request, view, path)
+        except Exception as error:
+            response = explained(_fault(error), None)
+            log_response("An API call failed.", response=response, request=request, exception=error)
+            return response
+
+    return answer
+
+
+def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
+    request.started_at = timezone.now()
+    key = find_key(token) if (token := _token(request)) else None
+    if key and not hosts.serves(request, key.agent.tenant):
+        key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
+    try:
+        _admit(request, key)
+        response = view(request, **path)
+        if response.status_code == NotAllowed.status:
+            raise NotAllowed(response.headers["Allow"])
+    except Problem as problem:
+        _note_refusal(request, key, problem.status, str(problem))
+        _record(request, key, problem)
+        return explained(problem, key.agent if key else None)
+    except Exception as error:
+        _note_refusal(request, key, _fault(error).status, str(_fault(error)))
+        raise
+    _report_unapplied(request, response)
+    activity.note_read(request.key, request.started_at, request.seen)
+    if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
+        activity.note_write(request.key, request.started_at)
+    return response
+
+
+def _fault(error: Exception) -> Problem:
+    return outage(error) or Unavailable(_FAULT, code="server_error", status=500)
+
+
+def _token(request: HttpRequest) -> str:
+    scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    return token.strip() if scheme.lower() in ("token", "bearer") else ""
+
+
+def _admit(request: AgentRequest, key: Key | None) -> None:
+    if not _token(request):
+        raise Unauthorized("Send an agent's key in the header `Authorization: Token KEY`.", code="no_key")
+    if key is None:
+        raise Unauthorized("This key is not known here. `memadmin key add` issues one.", code="bad_key")
+    if key.revoked_at:
+        raise Unauthorized("This key has been revoked. `memadmin key add` issues another.", code="revoked_key")
+    if not key.live:
+        remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
+        raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
+    if (tenant := key.agent.tenant).stopped:
+        state = "being deleted" if tenant.closed else "suspended"
+        raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
+    rate_limits.pace(key, request.started_at)
+    activity.note_call(key, request.started_at, counted=rate_limits.charge(key.agent.tenant, request.started_at))
+    access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
+    request.key, request.access, request.tenant = key, access, tenant
+    request.arguments = read_arguments(request, request.tenant)
+    request.sender, request.seen, request.unapplied = None, set(), {}
+    app_id = request.arguments.get("app_id")
+    if request.method == "DELETE" and isinstance(app_id, str) and not tenant.app_id:
+        # Such an app looks empty to this key, so the delete would otherwise claim success.
+        suspension.require_writable(access, (tenant, app_id))
+
+
+def _route(request: HttpRequest) -> str:
+    return (request.resolver_match and request.resolver_match.url_name) or ""
+
+
+def _note_refusal(request: AgentRequest, key: Key | None, status: int, message: str) -> None:
+    if key:
+        activity.note_refusal(key, request.started_at, route=_pattern(request), status=status, message=message)
+
+
+def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
+    """Say it in a header, since many answers are bare arrays, and on the agent's page."""
+    messages = notices.write_notices(request.unapplied)
+    if messages:
+        response.headers[notices.HEADER] = " ".join(messages)
+    for message in messages:
+        activity.note_notice(request.key, request.started_at, route=_pattern(request), message=message)
+
+
+def _pattern(request: HttpRequest) -> str:
+    """Return the route's pattern, because the path itself may hold a person's id."""
+    pattern = request.resolver_match.route if request.resolver_match else ""
+    return "Another route" if _route(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
+
+
+def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:
+    # A backend's failure is no refusal. Where it stopped a change, the service has recorded that.
+    if isinstance(problem, NotFound | Unavailable) or not request.resolver_match:
+        return
+    # A key that is dead, or past a limit, can no more fill the log than a stranger can.
+    shut_out = not hasattr(request, "key")
+    if key and shut_out and not cache.add(f"refused:{key.ref}:{problem.code}", True, STRANGER_INTERVAL_SECONDS):
+        return
+    record_refusal(access_for_key(key) if key else STRANGER, code=problem.code, route=request.resolver_match.view_name)

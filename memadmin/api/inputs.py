@@ -1,0 +1,133 @@
+"""What every route's typed arguments are built from."""
+
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, model_validator
+
+from memadmin.agents import mem0_options
+from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.mem0_options import Operation
+from memadmin.core import limits, validation
+from memadmin.core.errors import Invalid
+
+PLATFORM_ONLY = "Only where the project's backend is Mem0 Platform."
+
+# Whoever sends one of these, or a misspelling of one, expects it to narrow what the request reaches.
+_NARROWING = (
+    *("filters", "where", "and", "or", "not", "user_id", "agent_id", "run_id", "app_id", "session_id", "actor_id"),
+    *("org_id", "project_id", "user", "agent", "run", "app", "id", "memory_ids", "namespace", "query", "text"),
+    *("categories", "category", "tags", "metadata", "keywords", "keywords_search", "only_metadata_based_search"),
+    *("start_date", "end_date", "created_at", "updated_at", "timestamp", "expiration_date", "since", "until"),
+    *("created_after", "created_before", "type", "entity_type", "event_type", "status", "fields", "threshold"),
+    *("top_k", "limit", "offset", "page", "page_size", "show_expired", "metadata_filters"),
+)
+# These keep facts out of the store, so a route that cannot apply them must not go on.
+_PRIVACY_FILTERS = {"includes", "excludes"}
+
+
+def cleaned(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
+    """Run one of our cleaners on a field. A null passes, and the field's type says whether it may."""
+
+    def clean(value: Any, info: ValidationInfo) -> Any:
+        return None if value is None else cleaner(value, info.field_name or "")
+
+    return BeforeValidator(clean)
+
+
+def _clean_names(value: object, field: str) -> list[str]:
+    return list(validation.clean_labels(value.split(",") if isinstance(value, str) else value, field))
+
+
+def _clean_spelled_object(value: object, field: str) -> dict[str, Any]:
+    parsed = (
+        validation.load_json(validation.clean_string(value, field), f"`{field}`") if isinstance(value, str) else value
+    )
+    if not isinstance(parsed, dict):
+        raise Invalid(f"`{field}` must be a JSON object.", field=field)
+    return parsed
+
+
+def _clean_batch(value: object, field: str) -> list[Any]:
+    if not (isinstance(value, list) and value):
+        raise Invalid(f"`{field}` must be a list with at least one item.", field=field)
+    if len(value) > limits.ITEMS:
+        raise Invalid(f"`{field}` is over the limit of {limits.ITEMS:,} items.", code="too_large", field=field)
+    return value
+
+
+Batched = cleaned(_clean_batch)
+Id = Annotated[str, cleaned(validation.clean_id)]
+Text = Annotated[str, cleaned(validation.clean_text)]
+SearchText = Annotated[str, cleaned(validation.clean_query)]
+Metadata = Annotated[dict[str, Any], cleaned(validation.clean_object)]
+Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
+# A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.
+Names = Annotated[list[str], cleaned(_clean_names)]
+SpelledObject = Annotated[dict[str, Any], cleaned(_clean_spelled_object)]
+
+
+class Input(BaseModel):
+    """Options are screened by the table in `agents.mem0_options`.
+
+    Clients forward options that Mem0 does not have either. Those are reported, unless going on without one could widen
+    the request, or it looks like a misspelling.
+    """
+
+    operation: ClassVar[Operation] = Operation.ANY
+    refuses_unknown: ClassVar[bool] = False
+    reports_unknown: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _screen(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(sent := cls.gather(data, info), dict):
+            raise Invalid("Each item must be a JSON object.")
+        if len(sent) > limits.ITEMS:
+            raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
+        assert info.context
+        request = info.context["request"]
+        rows, target = mem0_options.rows_of(cls.operation), mem0_options.target_of(request.tenant)
+        taken = [field.alias or name for name, field in cls.model_fields.items()]
+        request.unapplied |= mem0_options.screen(cls.operation, target, sent)
+        kept = {}
+        for name, value in sent.items():
+            is_own = name in taken and cls.operation is Operation.ANY  # A record has a `source` and a `version`.
+            if name in rows and not is_own and rows[name].drops(target, value):
+                continue
+            if name in taken:
+                kept[name] = value
+                continue
+            asks = not mem0_options.is_neutral(value)
+            is_misspelled = asks and _resembles(name, (rows.keys() & taken) | _PRIVACY_FILTERS)
+            if cls.refuses_unknown or is_misspelled or _resembles(name, _NARROWING):
+                raise Invalid(
+                    f"This route cannot apply the option {quoted(name)}, and will not ignore it. "
+                    f"It takes {', '.join(taken)}.",
+                    code="unknown_option",
+                )
+            if cls.reports_unknown and asks:
+                request.unapplied[name] = "This route has no such option."
+        return kept
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        return data
+
+
+class Arguments(Input):
+    """A route's arguments. Whether it declares them as its query or its body, they are read from both."""
+
+    org_id: str | None = Field(None, description="If sent, it must be the key's org: its slug, or its id at Mem0.")
+    project_id: str | None = Field(None, description="If sent, it must be the key's project, in the same way.")
+    app_id: Id | None = Field(None, description="Keeps to one app. An app's key may name only its own.")
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        assert info.context
+        return info.context["request"].arguments
+
+
+def _resembles(name: str, known: Iterable[str]) -> bool:
+    return len(name) <= limits.ID_LENGTH and bool(get_close_matches(name.lower(), known, n=1, cutoff=0.8))

@@ -1,0 +1,224 @@
+"""Adds memories."""
+
+from dataclasses import replace
+from datetime import date, datetime
+from functools import partial
+from typing import Annotated, Any, cast
+
+from django.http import HttpResponse
+from pydantic import ConfigDict, Field, SkipValidation, WithJsonSchema
+
+from memadmin.agents import events, mem0_options
+from memadmin.agents.events import Event
+from memadmin.agents.extraction import jobs
+from memadmin.agents.extraction.instructions import choose_guidance, clean_categories, clean_instructions
+from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.filters.filter_parser import parse_filters
+from memadmin.agents.mem0_options import ATTACHMENTS, Operation, Target
+from memadmin.agents.messages import capture
+from memadmin.agents.messages.attachments import Attachment
+from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
+from memadmin.agents.models import Call
+from memadmin.agents.profiles import default_scope
+from memadmin.api.auth import AgentRequest
+from memadmin.api.inputs import PLATFORM_ONLY, Arguments, Id, Metadata, Names, SpelledObject, cleaned
+from memadmin.api.mem0 import schemas, serializers
+from memadmin.api.notices import write_notices
+from memadmin.backends.filters import And, Condition, Op
+from memadmin.backends.options import AddOptions
+from memadmin.core import limits, times, validation
+from memadmin.core.errors import Invalid, TooLarge
+from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.write import checks
+from memadmin.tenants.models import Tenant
+
+_MESSAGE = {
+    "type": "object",
+    "properties": {"role": {"enum": list(ROLES)}, "content": {"type": "string"}, "name": {"type": "string"}},
+    "required": ["content"],
+}
+_MESSAGES = WithJsonSchema({"anyOf": [{"type": "array", "items": _MESSAGE}, _MESSAGE, {"type": "string"}]})
+
+_NOT_INFERRED = "With `infer` false, messages are stored as they are. To have facts drawn, leave it out."
+_NO_EXTRACTOR = (
+    "This project has no extractor, so messages are stored as they are. An admin can set one up in Settings, "
+    "under Extractor."
+)
+_NOT_FOR_APPS = (
+    "The Mem0 server cannot extract for an app, so messages are stored as they are. To have facts drawn, use a "
+    "project's key with no `app_id`."
+)
+_UNCHECKED = "The project's rules on sensitive data cannot check them, so they were not sent to Mem0."
+_UNREADABLE = "Some were not sent to Mem0, which takes only images, PDFs and text, by URL or in base64."
+
+Instructions = Annotated[str | None, cleaned(clean_instructions)]
+Word = Annotated[str | None, cleaned(validation.clean_label)]
+
+
+def _clean_facts(value: object, field: str) -> list[str]:
+    if not isinstance(value, list):
+        raise Invalid(f"`{field}` must be a list of texts.", field=field)
+    if len(value) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} items.", field=field)
+    return [validation.clean_text(fact, f"{field}[{place}]") for place, fact in enumerate(value)]
+
+
+class Add(Arguments):
+    operation = Operation.ADD
+
+    messages: Annotated[SkipValidation[Any], _MESSAGES]
+    user_id: Id | None = None
+    agent_id: Id | None = None
+    run_id: Id | None = None
+    filters: SpelledObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
+    infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
+    deduced_memories: Annotated[list[str] | None, cleaned(_clean_facts)] = Field(
+        None, description="With `infer: false`, the facts to store in place of the messages, one memory for each."
+    )
+    async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
+    metadata: Metadata | None = None
+    categories: Names | None = None
+    timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
+    expiration_date: Annotated[date | None, cleaned(times.clean_date)] = None
+    immutable: bool | None = False
+    output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
+    includes: Instructions = Field(None, description="Keep only facts about this. It needs extraction.")
+    excludes: Instructions = Field(None, description="Keep no fact about this. It needs extraction.")
+    custom_instructions: Instructions = Field(None, description="Guides the extraction of this add.")
+    agent_custom_instructions: Instructions = Field(None, description="The same, for an agent's own memories.")
+    custom_categories: Annotated[list[dict[str, str]] | None, cleaned(clean_categories)] = Field(
+        None, description="The categories to choose from, each a name and its description."
+    )
+    structured_data_schema: Metadata | None = Field(None, description=PLATFORM_ONLY)
+    prompt_profile_id: Word = Field(None, description=PLATFORM_ONLY)
+    temporal_reasoning: bool | None = Field(None, description=PLATFORM_ONLY)
+    timezone: Word = Field(None, description=PLATFORM_ONLY)
+    observation_date: Word = Field(None, description=PLATFORM_ONLY)
+    observation_datetime: Word = Field(None, description=PLATFORM_ONLY)
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"messages": [{"role": "user", "content": "I am vegetarian"}], "user_id": "alice"}]
+        }
+    )
+
+    @property
+    def waits(self) -> bool:
+        return self.async_mode is False
+
+    def turns(self) -> list[Turn]:
+        if not self.deduced_memories:
+            return clean_turns(self.messages, "messages")
+        if self.infer is not False:
+            raise Invalid("`deduced_memories` are stored as they are, so send `infer: false`.", field="infer")
+        return [Turn("user", fact) for fact in self.deduced_memories]
+
+    def row(self, tenant: Tenant) -> dict[str, Any]:
+        """What goes on every memory, named as in an export."""
+        row = {
+            name: getattr(self, name) for name in (*OWNERS, "metadata", "categories", "expiration_date", "immutable")
+        }
+        where = parse_filters(tenant, self.filters or {})
+        for part in where.items if isinstance(where, And) else [where]:
+            if not (isinstance(part, Condition) and part.field in OWNERS and part.op is Op.IN and len(part.value) == 1):
+                raise Invalid("On an add, `filters` can only give one value for each id.", field="filters")
+            if row[part.field] not in (None, part.value[0]):
+                raise Invalid(f"`{part.field}` is given twice, with different values.", field=part.field)
+            row[part.field] = part.value[0]
+        return {str(name): value for name, value in row.items()} | {"created_at": self.timestamp}
+
+
+def add_v3(request: AgentRequest, add: Add) -> HttpResponse:
+    """Store what a conversation says. Unless the status is PENDING, it is searchable when this answers."""
+    status, results = _add(request, add)
+    return serializers.reply(schemas.Added(**status, results=results))
+
+
+def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
+    """Store what a conversation says, and answer with an item for each memory."""
+    status, results = _add(request, add)
+    receipts = [schemas.Receipt(**result, **status) for result in results]
+    return serializers.array([status] if status["status"] == "PENDING" else receipts, add.output_format)
+
+
+def _add(request: AgentRequest, add: Add) -> tuple[schemas.Status, list[schemas.Result]]:
+    turns = add.turns()
+    row = default_scope.fill_row(request.key.agent, request.sender, add.row(request.tenant))
+    own_apps = (add.app_id, request.tenant.app_id or add.app_id)
+    if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
+        raise default_scope.out_of_scope("app_id")  # It came in `filters`.
+    event = _store(request, add, turns, row)
+    status = serializers.status(event.call)
+    status["message"] = " ".join([status["message"], *write_notices(request.unapplied)])
+    return status, [serializers.result(outcome) for outcome in event.outcomes]
+
+
+def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
+    """Have facts drawn from the turns where that can be done, and else store the turns as they are."""
+    remote = request.tenant.remote
+    if add.infer is False:
+        return _store_verbatim(request, add, turns, row, _NOT_INFERRED)
+    if remote:
+        in_app = request.tenant.app_id or row["app_id"]
+        if in_app and not remote.capabilities.extracts_for_apps:
+            return _store_verbatim(request, add, turns, row, _NOT_FOR_APPS)
+        event = _extract_at_mem0(request, add, turns, row)
+    else:
+        extractor = jobs.find_extractor(request.key)
+        if not (extractor and extractor.url):
+            if extractor and extractor.instructions:
+                request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
+            return _store_verbatim(request, add, turns, row, _NO_EXTRACTOR)
+        event = _extract_here(request, add, turns, row, extractor)
+    # With no event, nothing was said or all of it is held for review. Raw text must not get past a filter even then.
+    return event or _remember(request, add, [] if add.includes or add.excludes else turns, row)
+
+
+def _store_verbatim(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any], cause: str) -> Event:
+    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, request.arguments, cause=cause)
+    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, _attachments_of(turns))
+    return _remember(request, add, turns, row)
+
+
+def _remember(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
+    call = Call(started_at=request.started_at)
+    receipt = partial(events.record_add, call, request.tenant)
+    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False, then=receipt)
+    return Event(call, outcomes)
+
+
+def _extract_here(
+    request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any], extractor: Extractor
+) -> Event | None:
+    request.unapplied |= mem0_options.screen(Operation.ADD, Target.LOCAL, _attachments_of(turns))
+    guidance = choose_guidance(dict(add), row)
+    call = jobs.begin(request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at)
+    return events.event_of(request.access, call) if call else None
+
+
+def _extract_at_mem0(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event | None:
+    target = mem0_options.target_of(request.tenant)
+    sent = dict(add) if target is Target.PLATFORM else choose_guidance(dict(add), row)  # The server has one prompt.
+    passed = cast(AddOptions, mem0_options.passed_on(Operation.ADD, target, sent))
+    turns = _with_sendable_attachments(request, target, turns)
+    queued = capture.hand_to_mem0(request.access, request.tenant, turns, row, passed, wait=add.waits)
+    return events.record_pending(request.access, queued, started_at=request.started_at) if queued else None
+
+
+def _with_sendable_attachments(request: AgentRequest, target: Target, turns: list[Turn]) -> list[Turn]:
+    """Return the turns with only the attachments that may go to Mem0, and report the others."""
+    attached = _attachments_of(turns)
+    unapplied = mem0_options.screen(Operation.ADD, target, attached)
+    if not unapplied and attached[ATTACHMENTS] and checks.censors(request.tenant.project):
+        unapplied = {ATTACHMENTS: _UNCHECKED}
+    if unapplied:
+        request.unapplied |= unapplied
+        return [replace(turn, attachments=()) for turn in turns]
+    if None in attached[ATTACHMENTS]:
+        request.unapplied[ATTACHMENTS] = _UNREADABLE
+    return turns
+
+
+def _attachments_of(turns: list[Turn]) -> dict[str, list[Attachment]]:
+    """Return the attachments as an option, which is how the table knows them."""
+    return {ATTACHMENTS: [attachment for turn in turns for attachment in turn.attachments]}

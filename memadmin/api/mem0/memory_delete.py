@@ -1,0 +1,109 @@
+"""Deletes memories. An option that a delete cannot apply is always refused, because ignoring it would widen it."""
+
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from ninja import Query
+from pydantic import ConfigDict, Field, ValidationInfo
+
+from memadmin.agents import events
+from memadmin.agents.filters.filter_parser import parse_filters
+from memadmin.agents.mem0_options import Operation
+from memadmin.agents.models import Call
+from memadmin.api.auth import AgentRequest
+from memadmin.api.inputs import Arguments, Batched, Id, Input, cleaned
+from memadmin.api.mem0 import schemas, serializers
+from memadmin.api.query_objects import clean_printed_object
+from memadmin.backends import filters
+from memadmin.core import validation
+from memadmin.core.errors import Invalid
+from memadmin.memories import agent_memories
+from memadmin.memories.read.scopes import OWNERS
+from memadmin.tenants import suspension
+
+IdOrWildcard = Annotated[str | None, cleaned(validation.clean_label)]
+Narrowing = Annotated[dict[str, Any] | None, cleaned(clean_printed_object)]
+
+
+class Deletion(Arguments):
+    refuses_unknown = True
+
+
+class DeleteOne(Deletion):
+    operation = Operation.DELETE
+
+    delete_linked: bool | None = Field(False, description="Also deletes the memories that this one replaced.")
+
+
+class DeleteAll(Deletion):
+    operation = Operation.DELETE_ALL
+
+    user_id: IdOrWildcard = None
+    agent_id: IdOrWildcard = None
+    run_id: IdOrWildcard = None
+    app_id: IdOrWildcard = None
+    filters: Narrowing = Field(None, description="Mem0's filter grammar. It is ANDed with the ids.")
+    metadata: Narrowing = Field(None, description="Deletes only the memories that have this metadata.")
+
+
+class Named(Input):
+    refuses_unknown = True
+
+    memory_id: Id
+
+    @classmethod
+    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+        return {"memory_id": data} if isinstance(data, str) else data
+
+
+class BatchDelete(Deletion):
+    operation = Operation.BATCH
+
+    memories: Annotated[list[Named], Batched]
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"memories": [{"memory_id": schemas.EXAMPLE_ID}]}]})
+
+
+def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> HttpResponse:
+    """Move a memory to the trash, from where staff can restore it."""
+    memory = agent_memories.get(request.access, memory_id, app_id=deletion.app_id)
+    linked = agent_memories.find_replaced(request.access, memory) if deletion.delete_linked else []
+    # Oldest first: if Mem0 fails part-way, the same call finds what is left of the chain.
+    tally = agent_memories.delete(request.access, [*reversed(linked), memory])
+    done = serializers.removed(tally, "Memory deleted.")
+    if deletion.delete_linked:
+        done["cascade_count"] = len(linked)
+    return serializers.reply(done)
+
+
+def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
+    """Move many memories to the trash. If one is missing, none is moved."""
+    memories = agent_memories.get_many(request.access, [item.memory_id for item in batch.memories], app_id=batch.app_id)
+    tally = agent_memories.delete(request.access, memories)
+    return serializers.reply(serializers.removed(tally, f"Memories deleted: {tally.count}."))
+
+
+def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
+    """Move to the trash all that a list with these options gives. `*` stands for any value, and needs `allow_wipe`."""
+    owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
+    for name in ("filters", "metadata"):
+        if name in scope.model_fields_set and not getattr(scope, name):
+            raise Invalid(f"`{name}` is empty. Leave it out to delete all that the ids reach.", field=name)
+    ids = parse_filters(request.tenant, owners)
+    sources = [scope.filters or {}, {"metadata": scope.metadata} if scope.metadata else {}]
+    narrowing = [parse_filters(request.tenant, *sources)] if any(sources) else []
+    app_id = _only_app(filters.all_of(ids, *narrowing))
+    if app_id:  # A suspended or deleted app looks empty, so the delete would otherwise claim success.
+        suspension.require_writable(request.access, (request.tenant, app_id))
+    tally = agent_memories.delete_all(request.access, ids, *narrowing)
+    call = events.record_delete(
+        request.tenant, Call.Kind.DELETE_ALL, tally, app_id=app_id, started_at=request.started_at
+    )
+    return serializers.reply(serializers.deleted(call))
+
+
+def _only_app(where: filters.Filter) -> str | None:
+    for condition in filters.required(where):
+        if condition.field is filters.Field.APP_ID and condition.op is filters.Op.IN and len(condition.value) == 1:
+            return str(condition.value[0])
+    return None

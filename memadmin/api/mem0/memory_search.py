@@ -1,0 +1,71 @@
+"""Searches memories."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from django.http import HttpResponse
+from pydantic import ConfigDict, Field
+
+from memadmin.agents import mem0_options
+from memadmin.agents.mem0_options import Operation
+from memadmin.api.auth import AgentRequest, trace
+from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size
+from memadmin.api.mem0 import schemas, serializers
+from memadmin.api.mem0.selection import Moment, Selection
+from memadmin.backends.options import SearchOptions
+from memadmin.core.limits import DEFAULT_TOP_K
+from memadmin.memories import agent_memories
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.queries import Question
+
+
+class Search(Selection):
+    operation = Operation.SEARCH
+
+    query: SearchText
+    top_k: Size | None = Field(None, description=f"How many hits at most. {DEFAULT_TOP_K} by default.")
+    limit: Size | None = Field(None, description="The same as `top_k`.")
+    threshold: float | None = Field(None, ge=0, le=1, description="The lowest score. There is none by default.")
+    rerank: bool | None = Field(None, description="Mem0 Platform reranks the hits. Elsewhere it is passed over.")
+    keyword_search: bool | None = Field(None, description="It goes to Mem0 Platform. Elsewhere it is passed over.")
+    filter_memories: bool | None = Field(None, description=PLATFORM_ONLY)
+    reference_date: Moment = Field(None, description=PLATFORM_ONLY)
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
+    )
+
+    def question(self, request: AgentRequest) -> Question:
+        passed = mem0_options.passed_on(Operation.SEARCH, mem0_options.target_of(request.tenant), dict(self))
+        return Question(
+            self.query,
+            self.where(request),
+            self.top_k or self.limit or DEFAULT_TOP_K,
+            self.threshold or 0,
+            bool(self.show_expired),
+            latest_only=bool(self.latest_only),
+            include_merged=bool(self.include_merged),
+            options=cast(SearchOptions, passed),
+        )
+
+
+def search_v3(request: AgentRequest, search: Search) -> HttpResponse:
+    """Find memories by meaning and by words, best first."""
+    return serializers.reply(schemas.Wrapped(results=_hits(request, search)))
+
+
+def search_v2(request: AgentRequest, search: Search) -> HttpResponse:
+    """As in v3, but as a bare array."""
+    return serializers.array(_hits(request, search), search.output_format)
+
+
+def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
+    """The same as v2. Its clients send the ids beside the query, and not in `filters`."""
+    return search_v2(request, search)
+
+
+def _hits(request: AgentRequest, search: Search) -> list[Mapping[str, Any]]:
+    asked = search.question(request)
+    hits = agent_memories.ranking(request.access, asked).hits
+    trace(request, Trace.Kind.SEARCH, asked, [(hit.memory, hit.score) for hit in hits])
+    return [serializers.only(serializers.hit(hit), search.fields) for hit in hits]

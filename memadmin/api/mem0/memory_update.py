@@ -1,0 +1,101 @@
+"""Updates memories, and takes feedback on them."""
+
+from datetime import date, datetime
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from pydantic import ConfigDict, Field
+
+from memadmin.agents.mem0_options import Operation
+from memadmin.agents.usage import daily_reads
+from memadmin.api.auth import AgentRequest
+from memadmin.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned
+from memadmin.api.mem0 import schemas, serializers
+from memadmin.core import times, validation
+from memadmin.core.errors import Invalid
+from memadmin.memories import agent_memories
+from memadmin.memories.write import edits
+
+
+class Edit(Input):
+    operation = Operation.UPDATE
+
+    text: Text | None = None
+    memory: Text | None = Field(None, description="The same as `text`.")
+    metadata: Metadata | None = Field(None, description="Replaces the whole object.")
+    categories: Names | None = None
+    timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
+    expiration_date: Annotated[date | None, cleaned(times.clean_date)] = Field(None, description="Null clears it.")
+
+    def row(self) -> dict[str, Any]:
+        """The fields to change, named as in an export."""
+        if self.text and self.memory and self.text != self.memory:
+            raise Invalid("`text` and `memory` mean the same, and differ here. Send one.", field="memory")
+        text = self.text or self.memory
+        sent = {"memory": text, "metadata": self.metadata, "categories": self.categories, "created_at": self.timestamp}
+        row: dict[str, Any] = {name: value for name, value in sent.items() if value is not None}
+        if "expiration_date" in self.model_fields_set:
+            row["expiration_date"] = self.expiration_date
+        if not row:
+            raise Invalid("Say what to change: `text`, `metadata`, `categories`, `timestamp` or `expiration_date`.")
+        return row
+
+
+class Update(Edit, Arguments):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"text": "Lives in Boston"}]})
+
+
+class BatchEdit(Edit):
+    memory_id: Id
+
+
+class BatchUpdate(Arguments):
+    operation = Operation.BATCH
+
+    memories: Annotated[list[BatchEdit], Batched]
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"memories": [{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}]}]}
+    )
+
+
+class Rating(Arguments):
+    operation = Operation.FEEDBACK
+
+    memory_id: Id
+    feedback: Annotated[str | None, cleaned(validation.clean_label)] = Field(
+        None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback."
+    )
+    feedback_reason: Annotated[str | None, cleaned(validation.clean_string)] = None
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"memory_id": schemas.EXAMPLE_ID, "feedback": "NEGATIVE"}]}
+    )
+
+
+def update_memory(request: AgentRequest, memory_id: str, update: Update) -> HttpResponse:
+    """Change the fields that are sent, and keep the rest."""
+    row = update.row()
+    [memory] = edits.update(
+        request.access, [(agent_memories.get(request.access, memory_id, app_id=update.app_id), row)]
+    )
+    request.seen.update(daily_reads.subjects([memory]))  # The answer also holds what was not sent.
+    return serializers.reply(serializers.detail(memory))
+
+
+def batch_update(request: AgentRequest, batch: BatchUpdate) -> HttpResponse:
+    """Change many memories. If one is missing or one change is refused, none is made."""
+    rows = [edit.row() for edit in batch.memories]
+    memories = agent_memories.get_many(request.access, [edit.memory_id for edit in batch.memories], app_id=batch.app_id)
+    updated = edits.update(request.access, list(zip(memories, rows, strict=True)))
+    return serializers.reply(schemas.Done(message=f"Memories updated: {len({memory.handle for memory in updated})}."))
+
+
+def feedback(request: AgentRequest, rating: Rating) -> HttpResponse:
+    """Say whether a memory helped. Staff see it beside the memory."""
+    memory = agent_memories.get(request.access, rating.memory_id, app_id=rating.app_id)
+    said = rating.feedback.upper() if rating.feedback else None
+    kept = edits.rate(request.access, memory, rating=said, reason=rating.feedback_reason)
+    agent_memories.send_feedback(request.access, memory, kept)
+    reason = kept.reason if kept and kept.reason else None
+    return serializers.reply(schemas.Feedback(id=memory.id, feedback=said, feedback_reason=reason))

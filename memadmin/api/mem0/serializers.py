@@ -1,0 +1,200 @@
+"""Turns the services' values into Mem0's objects."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from django.http import JsonResponse
+
+from memadmin.agents.entities import Entity
+from memadmin.agents.events import Event, count_renewed
+from memadmin.agents.models import Call
+from memadmin.api.mem0 import schemas
+from memadmin.backends.contract import HistoryEntry, Hit, Outcome, Status
+from memadmin.backends.memory import Memory
+from memadmin.core.secrets import keyed_hash
+from memadmin.core.times import MILLISECOND, to_iso
+from memadmin.memories.read.history import Version
+from memadmin.memories.write import repeats
+from memadmin.memories.write.trash import Tally
+from memadmin.trail.actions import Action
+
+_SKIPPED = "Suspended apps were left out, and keep what they hold. Send this delete again after they are resumed."
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_EVENTS: dict[Status, Literal["ADD", "UPDATE", "NOOP"]] = {Status.DONE: "ADD", Status.RENEWED: "UPDATE"}
+_CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
+    Action.MEMORY_ADDED: "ADD",
+    Action.MEMORY_IMPORTED: "ADD",
+    Action.MEMORY_RESTORED: "ADD",
+    Action.MEMORY_DELETED: "DELETE",
+}
+
+
+def reply(body: Mapping[str, Any] | Sequence[Any]) -> JsonResponse:
+    return JsonResponse(body, safe=False, json_dumps_params={"ensure_ascii": False})
+
+
+def array(items: list[Any], output_format: str | None) -> JsonResponse:
+    """The older routes answer a bare array, unless the client asks for it wrapped."""
+    return reply(schemas.Wrapped(results=items, relations=[]) if output_format == "v1.1" else items)
+
+
+def only(item: Mapping[str, Any], fields: Sequence[str] | None) -> Mapping[str, Any]:
+    return {name: value for name, value in item.items() if name in ("id", "score", *fields)} if fields else item
+
+
+def memory(item: Memory) -> schemas.Memory:
+    created = item.created_at
+    shown: schemas.Memory = {
+        "id": item.id,
+        "memory": item.wording,
+        **_owners(item),
+        "metadata": item.metadata,
+        "categories": list(item.all_categories),
+        "created_at": to_iso(created),
+        "updated_at": to_iso(item.updated_at),
+        "expiration_date": item.expiration_date.isoformat() if item.expiration_date else None,
+        "immutable": item.immutable,
+        "structured_attributes": {
+            **{part: getattr(created, part) for part in ("year", "month", "day", "hour", "minute")},
+            "day_of_week": _WEEKDAYS[created.weekday()],
+        },
+        "replaced_by": item.replaced_by,
+        "synthesized": False,
+    }
+    if item.lifecycle_state:  # Mem0's lists and searches do not tell the state, so none does not mean active.
+        shown["lifecycle_state"] = item.lifecycle_state
+    return shown
+
+
+def detail(item: Memory) -> schemas.Memory:
+    return {**memory(item), "lifecycle_state": item.lifecycle_state or "active"}
+
+
+def hit(found: Hit) -> schemas.Hit:
+    return {**memory(found.memory), "score": found.score}
+
+
+def result(outcome: Outcome) -> schemas.Result:
+    shown: schemas.Result = {
+        "id": outcome.memory.id,
+        "event": _EVENTS.get(outcome.status, "NOOP"),
+        "memory": outcome.memory.wording,
+        "data": {"memory": outcome.memory.wording},
+        **_owners(outcome.memory),
+    }
+    if outcome.unapplied:
+        shown["not_applied"] = [{"code": code, "message": repeats.EXPLANATIONS[code]} for code in outcome.unapplied]
+    return shown
+
+
+def status(call: Call) -> schemas.Status:
+    done = "added" if call.kind == Call.Kind.ADD else "deleted"
+    state = call.status
+    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
+    if renewed := count_renewed(call):
+        message += f" Memories updated: {renewed}."
+    if call.extraction and state != "PENDING" and (fault := _fault(call)):
+        message += f" {fault}"
+    if call.skipped_suspended:
+        message += f" {_SKIPPED}"
+    return {"message": message, "status": state, "event_id": str(call.pk)}
+
+
+def deleted(call: Call) -> schemas.Deleted:
+    return {**status(call), "count": call.count}
+
+
+def removed(tally: Tally, message: str) -> schemas.Done:
+    if not tally.pending:
+        return {"message": message}
+    return {"message": f"Deletes that Mem0 has yet to confirm: {len(tally.pending)}.", "status": "PENDING"}
+
+
+def change(item: Memory, version: Version) -> schemas.Change:
+    revision, text = version.revision, version.state["memory"]
+    kind = _CHANGES.get(revision.action)
+    return {
+        "id": str(uuid.UUID(keyed_hash("revision", revision.pk), version=4)),
+        "memory_id": item.id,
+        "event": kind or "UPDATE",
+        "old_memory": None if kind == "ADD" else revision.before.get("memory", text),
+        "new_memory": None if kind == "DELETE" else text,
+        "input": [],
+        **_owners(item),
+        "metadata": version.state["metadata"],
+        "categories": version.state["categories"],
+        "created_at": to_iso(revision.at),
+        "updated_at": to_iso(revision.at),
+    }
+
+
+def own_change(item: Memory, entry: HistoryEntry, place: int) -> schemas.Change:
+    at = to_iso(entry.at or item.created_at)
+    return {
+        "id": str(uuid.UUID(keyed_hash("history", item.handle, place), version=4)),
+        "memory_id": item.id,
+        "event": entry.event,
+        "old_memory": entry.old_text,
+        "new_memory": entry.new_text,
+        "input": [],
+        **_owners(item),
+        "metadata": item.metadata,
+        "categories": list(item.categories),
+        "created_at": at,
+        "updated_at": at,
+    }
+
+
+def entity(item: Entity, *, owner: str) -> schemas.Entity:
+    return {
+        "id": item.id,
+        "name": item.name,
+        "type": item.type,
+        "owner": owner,
+        "metadata": {},
+        "total_memories": item.count,
+        "created_at": to_iso(item.first),
+        "updated_at": to_iso(item.last),
+    }
+
+
+def event(item: Event) -> schemas.Event:
+    call = item.call
+    return {
+        "id": str(call.pk),
+        "event_type": call.kind,
+        "status": call.status,
+        "payload": {},
+        "metadata": {"count": _count(call)},
+        "results": [result(outcome) for outcome in item.outcomes],
+        "error": _fault(call),
+        "graph_status": None,
+        "created_at": to_iso(call.started_at),
+        "updated_at": to_iso(call.completed_at),
+        "started_at": to_iso(call.started_at),
+        "completed_at": to_iso(call.completed_at),
+        "latency": (call.completed_at - call.started_at) / MILLISECOND,
+    }
+
+
+def _fault(call: Call) -> str | None:
+    if job := call.extraction:
+        return job.error or (f"Messages were stored as they are, not as facts. {job.fault}" if job.fault else None)
+    if call.status == "FAILED":
+        return "Mem0 failed to do this, or never confirmed it."
+    return _SKIPPED if call.skipped_suspended else None
+
+
+def _count(call: Call) -> int:
+    return len(call.handles) if call.pending else call.count
+
+
+def _owners(item: Memory) -> schemas.Owners:
+    return {
+        "user_id": item.user_id,
+        "agent_id": item.agent_id,
+        "app_id": item.app_id,
+        "run_id": item.run_id,
+        "session_id": item.run_id,
+    }

@@ -1,0 +1,37 @@
+"""The API's routes. All but its OpenAPI page, which holds no data, stand behind `guard`."""
+
+from typing import NoReturn
+
+from django.http import HttpRequest
+from django.urls import URLPattern, re_path, register_converter
+from django.urls.resolvers import RoutePattern
+
+from memadmin.api.agent import actions
+from memadmin.api.app import api
+from memadmin.api.auth import guarded
+from memadmin.api.errors import NotOffered
+from memadmin.api.resolvers import PREFIXES, LenientResolver, OpaqueConverter
+from memadmin.tenants.middleware import API_NAMESPACE
+
+_PUBLIC = ("openapi-view", "openapi-json")
+
+register_converter(OpaqueConverter, "opaque")
+
+
+def not_offered(request: HttpRequest) -> NoReturn:
+    raise NotOffered
+
+
+def _routes() -> list[URLPattern]:
+    # Ninja repeats a path for each of its methods, and claims the site's root, which is the dashboard's.
+    named = {route.name: route for route in api.urls[0] if isinstance(route, URLPattern) and route.name != "api-root"}
+    routes = [*named.values(), re_path(f"^{PREFIXES}", not_offered, name="not_offered")]
+    for route in routes:
+        if route.name not in _PUBLIC:
+            route.callback = guarded(route.callback)
+        if str(route.name).startswith(actions.ROUTE_PREFIX):
+            route.callback = actions.flagging_failure(route.callback)
+    return routes
+
+
+urlpatterns = [LenientResolver(RoutePattern(""), _routes(), app_name=API_NAMESPACE, namespace=API_NAMESPACE)]

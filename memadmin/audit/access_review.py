@@ -1,0 +1,89 @@
+"""The access review: who can see what, and when each last did."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import OuterRef, Subquery
+
+from memadmin.agents.models import Key
+from memadmin.agents.usage import activity
+from memadmin.core import spreadsheets
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.times import to_iso
+from memadmin.tenants import security_events
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import covered
+from memadmin.tenants.roles import PERMISSIONS
+from memadmin.tenants.team import members
+from memadmin.trail.actions import READS, Action
+from memadmin.trail.models import Chain, Event
+
+COLUMNS = ("kind", "who", "role", "tenant", "sees", "two_step", "last_signed_in", "last_looked")
+_SEES = {Permission.READ: "memories", Permission.EXPORT: "exports", Permission.AUDIT: "audit log"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str  # "staff" or "key".
+    who: str
+    role: str
+    tenant: Tenant | None
+    sees: str
+    two_step: bool | None = None
+    signed_in: datetime | None = None
+    looked: datetime | None = None  # For a key, its last call of any kind.
+
+
+def review(access: Access) -> list[Entry]:
+    """Every role and live key in the tenants where `access` may audit."""
+    held, tenants = list(members.memberships(access, Permission.AUDIT)), covered(access, Permission.AUDIT)
+    looks = _last_looks({each.staff.actor.ref for each in held}, tenants)
+    entries = [
+        Entry(
+            "staff",
+            each.staff.email,
+            each.role,
+            each.tenant,
+            ", ".join(what for permission, what in _SEES.items() if permission in PERMISSIONS[each.role]),
+            bool(each.staff.encrypted_totp),
+            each.staff.last_login,
+            max((at for where, at in looks[each.staff.actor.ref] if each.tenant in [None, *where]), default=None),
+        )
+        for each in held
+    ]
+    activity.flush()
+    keys = Key.objects.filter(agent__tenant__in=tenants, revoked_at=None).order_by("agent__tenant__path", "pk")
+    entries += [
+        Entry("key", f"{key.agent.name} ({key.prefix})", "agent", key.agent.tenant, "memories", looked=key.last_used_at)
+        for key in keys.select_related("agent__tenant__parent__parent")
+        if key.live
+    ]
+    security_events.record(access, Action.STAFF_REVIEWED, count=len(entries))
+    return entries
+
+
+def sheet(entries: list[Entry]) -> Iterator[str]:
+    def cells(entry: Entry) -> list[object]:
+        two_step = {True: "on", False: "off", None: ""}[entry.two_step]
+        times = (at and to_iso(at) for at in (entry.signed_in, entry.looked))
+        return [entry.kind, entry.who, entry.role, entry.tenant and entry.tenant.path, entry.sees, two_step, *times]
+
+    yield spreadsheets.BOM
+    yield from spreadsheets.write(COLUMNS, map(cells, entries))
+
+
+def _last_looks(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
+    """Each actor's last read on each tenant's chain, by one look into the index of actors for each pair."""
+    lineages = {tenant.chain: tenant.lineage for tenant in tenants}
+    reads = Event.objects.filter(chain=OuterRef("name"), action__in=READS, outcome=Event.Outcome.DONE).order_by("-pk")
+    found = defaultdict(list)
+    for some in chunks(sorted(actors)):
+        latest = (Subquery(reads.filter(actor=actor).values("at")[:1]) for actor in some)
+        for chain, *times in Chain.objects.filter(name__in=lineages).values_list("name", *latest):
+            for actor, at in zip(some, times, strict=True):
+                if at:
+                    found[actor].append((lineages[chain], at))
+    return found

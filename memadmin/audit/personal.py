@@ -1,7 +1,0 @@
-"""How erasure and the access export treat this package's tables. See `people.holdings`."""
-
-from memadmin.audit.models import Inspection
-from memadmin.people.holdings import Holding
-
-HOLDINGS: list[Holding] = []
-OTHERWISE = {"It holds a place in a chain, and names nobody.": (Inspection,)}

@@ -1,0 +1,89 @@
+"""Looks sketches up on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from django.db import connection
+from django.db.models import BooleanField, F, FloatField, Func, QuerySet, Value
+from django.db.models.expressions import RawSQL
+
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.local.approximate_index.quantization import OWNERS, SIGN_BITS, owner_code
+from memadmin.backends.local.models import StoredMemory
+
+Found = tuple[int, int, bytes | None, str]  # A sketch's id, project, signs and tokens.
+
+_MOST_NEIGHBOURS = 1000  # pgvector's limit for `ef_search`.
+_MOST_OWNERS = 100  # A longer list costs more to look up than it saves.
+_OWNER_LEXEMES = ", ".join(f"'{n}' || substr(encode(owners, 'hex'), {8 * n + 1}, 8)" for n in range(len(OWNERS)))
+# With the limit inside, the planner would walk the table in the hope of early matches.
+_HOLDING = f"""
+    WITH held AS MATERIALIZED (
+        SELECT id, project_id, signs, tokens FROM local_sketch
+        WHERE array_to_tsvector(string_to_array(tokens, ' ') || ARRAY[{_OWNER_LEXEMES}]) @@ %s::tsquery
+        AND {{owned}}
+    ) SELECT * FROM held LIMIT %s"""
+
+
+class _Distance(Func):
+    template = f"(('x' || encode(%(expressions)s::bit({SIGN_BITS}))"
+    arg_joiner = f", 'hex'))::bit({SIGN_BITS}) <~> "
+    output_field = FloatField()
+
+
+def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Filter, most: int) -> list[Found]:
+    """Sketches that have a token of each lookup of any one choice, and whose owners may match.
+
+    The index is asked for the owners of `lead`, which `where` implies. That changes the time, and never the answer.
+    """
+    words = _any([_all(map(_any, lookups)) for lookups in choices])
+    with connection.cursor() as cursor:
+        cursor.execute(_HOLDING.format(owned=_owned(where)), [_all([words, _owners(lead)]), most])
+        return cursor.fetchall()
+
+
+def nearest(rows: QuerySet[StoredMemory], where: Filter, signs: bytes, size: int) -> list[Found]:
+    """The sketches of the rows that are closest to the signs. Each of the rows meets `where`."""
+    distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
+    owned = RawSQL(_owned(where), [], BooleanField())  # Spares a look at the rows of other owners' sketches.
+    columns = ("sketch", "project_id", "sketch__signs", "sketch__tokens")
+    found = rows.filter(owned, sketch__isnull=False).values_list(*columns)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
+    near = list(found.order_by(distance)[:size])
+    # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
+    return cast(list[Found], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
+
+
+def _owned(where: Filter) -> str:
+    """`_owners` as SQL, which tests each sketch with no index. `coalesce` keeps it out of the planner's estimates."""
+    tests = re.sub(r"(\d)(\w{8})", r"substr(owners, 4 * \1 + 1, 4) = decode('\2', 'hex')", _owners(where))
+    return f"coalesce({tests.replace('&', 'AND').replace('|', 'OR') or 'true'}, false)"
+
+
+def _owners(where: Filter) -> str:
+    """A text query that the sketch of every matching memory meets, and perhaps others. Empty, if that is all."""
+    match where:
+        case And(items):
+            return _all(map(_owners, items))
+        case Or(items):
+            return _any([*map(_owners, items)])
+        case Condition(field, Op.IN, values) if field in OWNERS and len(values) <= _MOST_OWNERS:
+            return _any([_lexeme(field, value) for value in values])
+        case Not(Condition(field, Op.PRESENT)) if field in OWNERS:
+            return _lexeme(field, "")
+        case _:
+            return ""
+
+
+def _lexeme(field: Field, value: str) -> str:
+    return f"{OWNERS.index(field)}{owner_code(value).to_bytes(4, 'little').hex()}"
+
+
+def _all(queries: Iterable[str]) -> str:
+    return " & ".join(filter(None, queries))
+
+
+def _any(queries: Sequence[str]) -> str:
+    return f"({' | '.join(queries)})" if queries and all(queries) else ""

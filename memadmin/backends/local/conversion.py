@@ -1,0 +1,59 @@
+"""Converts between a `Memory` and the rows that hold it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memadmin.backends import words
+from memadmin.backends.filter_evaluation import as_number, canonical
+from memadmin.backends.local.models import Facet, StoredMemory
+from memadmin.backends.memory import Memory
+from memadmin.core.secrets import keyed_hash
+from memadmin.core.unicode import compose
+
+TEXTS = ("text", "user_id", "agent_id", "run_id", "app_id", "subject", "namespace", "memory_class", "kind", "source")
+_LISTS = ("categories", "tags")
+_AS_THEY_ARE = (
+    *("key", "project_id", "metadata", "content", "embedding", "immutable", "version"),
+    *("created_at", "updated_at", "observed_at", "expires_at", "expiration_date", "lifecycle_state", "replaced_by"),
+)
+
+
+def to_memory(row: StoredMemory) -> Memory:
+    fields: dict[str, Any] = {name: getattr(row, name) for name in _AS_THEY_ARE}
+    fields |= {name: getattr(row, name) or None for name in TEXTS}
+    fields |= {name: tuple(getattr(row, name)) for name in _LISTS}
+    return Memory(id=row.public_id, **fields)
+
+
+def to_stored_memory(memory: Memory) -> StoredMemory:
+    return StoredMemory(
+        public_id=memory.id,
+        content_hash=_hash_content(memory),
+        terms=words.index(memory),
+        **{name: getattr(memory, name) for name in _AS_THEY_ARE},
+        **{name: getattr(memory, name) or "" for name in TEXTS},
+        **{name: list(getattr(memory, name)) for name in _LISTS},
+    )
+
+
+def _hash_content(memory: Memory) -> str:
+    texts = (memory.namespace, memory.user_id, memory.agent_id, memory.run_id, memory.subject, memory.wording.strip())
+    # The label "twin" is part of every stored hash, so it cannot change.
+    return keyed_hash("twin", memory.project_id, memory.app_id, *(text and compose(text) for text in texts))
+
+
+def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
+    def facet(kind: Facet.Kind, value: Any, name: str = "") -> Facet:
+        return Facet(row=row, kind=kind, name=name, number=as_number(value), **facet_value(value))
+
+    yield from (facet(Facet.Kind.TAG, tag) for tag in memory.tags)
+    yield from (facet(Facet.Kind.CATEGORY, category) for category in memory.all_categories)
+    for name, value in memory.metadata.items():
+        if value is not None:
+            yield facet(Facet.Kind.VALUE, value, name)
+        if isinstance(value, list):
+            yield from (facet(Facet.Kind.ITEM, item, name) for item in value)
+
+
+def facet_value(value: Any) -> dict[str, Any]:
+    return {"is_text": isinstance(value, str), "value": value if isinstance(value, str) else canonical(value)}

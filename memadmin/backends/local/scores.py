@@ -1,0 +1,173 @@
+"""Scores a scope's memories against a query, by meaning and by words. `docs/search.md` has the method."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from memadmin.backends import words
+from memadmin.backends.contract import RELEVANT, Parts, Search
+from memadmin.backends.embedder import Embedder, unpack
+from memadmin.backends.local import long_queries
+from memadmin.core.db.chunks import chunks
+
+MEANING_WEIGHT = 0.65
+BM25_K1, BM25_B = 1.2, 0.4
+CONTEXT_WEIGHT = 0.3
+# A long query's end is its last sentences. What leads up to them counts for less, and only by its meaning.
+_BACKGROUND_LENGTH, _BACKGROUND_WEIGHT = 1000, 0.5
+_RUNNER_UP = 0.9  # How far above `RELEVANT` the start of a chat may score, as a share of how far its end does.
+_CENTRE_DAMPING = 10  # A few memories say little about what is usual in their scope.
+# A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
+RELEVANT_COSINE = 0.22
+RELEVANT_COVERAGE = 0.6
+# One word in common lifts the cosine of unrelated texts ("max pod count", "a dog called Max"), so the bar rises.
+RELEVANT_COSINE_SHARING_A_WORD = 0.3
+
+Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, and whose day it is from.
+Pair = tuple[np.ndarray, np.ndarray]
+
+
+class _Read(NamedTuple):
+    """Each array has a row for each candidate."""
+
+    ids: np.ndarray
+    days: np.ndarray
+    frequencies: np.ndarray  # Of each term.
+    lengths: np.ndarray
+    vectors: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scores:
+    row_ids: np.ndarray
+    values: np.ndarray
+    parts: np.ndarray  # A row for each score, and a column for each field of `Parts`.
+
+    def parts_of(self, place: int) -> Parts:
+        return Parts(*self.parts[place].round(3).tolist())
+
+
+def merge_scores(first: Scores, second: Scores) -> Scores:
+    """Return each row with the better of its scores."""
+    row_ids = np.concatenate([first.row_ids, second.row_ids])
+    values = np.concatenate([first.values, second.values])
+    best_first = np.argsort(-values, kind="stable")
+    kept = best_first[np.unique(row_ids[best_first], return_index=True)[1]]
+    return Scores(row_ids[kept], values[kept], np.concatenate([first.parts, second.parts])[kept])
+
+
+def demote_scores(scores: Scores, leaders: Scores) -> Scores:
+    """Scale the relevant scores down to below the best of `leaders`, if that is relevant. They stay relevant."""
+    room = _RUNNER_UP * (leaders.values.max(initial=0) - RELEVANT)
+    height = scores.values.max(initial=0) - RELEVANT
+    if not 0 < room < height:
+        return scores
+    scaled = RELEVANT + (scores.values - RELEVANT) * room / height
+    return replace(scores, values=np.minimum(scores.values, scaled).round(6))
+
+
+def rarity(holders: np.ndarray, population: int) -> np.ndarray:
+    return np.log1p((np.maximum(population - holders, 0) + 0.5) / (holders + 0.5))
+
+
+class Query:
+    """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
+
+    def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
+        texts = [search.text]
+        if by_end:
+            texts = [long_queries.last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
+        self._vectors = [embedder.begin(text) for text in texts] if embedder else []
+        self.dimensions = embedder.dimensions if embedder else 0
+        self.terms = words.query_terms(texts[0], typing=search.typing)
+
+    @cached_property
+    def vector(self) -> np.ndarray:
+        """Empty if there is no model."""
+        if not self._vectors:
+            return np.zeros(0, np.float32)
+        question, *background = (vector.result() for vector in self._vectors)
+        if not background:
+            return question
+        mixed = question + _BACKGROUND_WEIGHT * background[0]
+        return mixed / np.linalg.norm(mixed)
+
+
+class Scorer:
+    def __init__(self, query: Query, sample: Sequence[Candidate]) -> None:
+        """`sample` is the whole of a small scope, or the first rows of a large one."""
+        self.query, self._sample = query, self._read(query, sample)
+        # What all of a scope's memories have in common, such as the person's name, tells none of them apart.
+        self.centre = self._sample.vectors.sum(axis=0) / (len(sample) + _CENTRE_DAMPING)
+
+    def shares(self) -> np.ndarray:
+        """For each term, the share of the sample that has it."""
+        return (self._sample.frequencies > 0).mean(axis=0)
+
+    def score_sample(self) -> Scores:
+        ids, days, frequencies, lengths, vectors = self._sample
+        by_words, coverage = self._by_words(frequencies, lengths, None)
+        return self._mix(ids, days, by_words, coverage, *self._cosines(vectors))
+
+    def score(self, rows: Iterable[Candidate], rarities: np.ndarray | None = None) -> Scores:
+        """Only a few numbers a row are kept in memory. Without `rarities`, the rows are the whole scope."""
+        parts = (self._read(self.query, chunk) for chunk in chunks(rows, 4096))
+        if not (measured := [(*kept, *self._cosines(vectors)) for *kept, vectors in parts]):
+            return Scores(np.array([], int), np.array([]), np.zeros((0, 3)))
+        ids, days, frequencies, lengths, closeness, meaning = map(np.concatenate, zip(*measured, strict=True))
+        return self._mix(ids, days, *self._by_words(frequencies, lengths, rarities), closeness, meaning)
+
+    @staticmethod
+    def _read(query: Query, rows: Sequence[Candidate]) -> _Read:
+        row_ids, indexes, packed, days = zip(*rows, strict=True)
+        counts = np.array([term.count(indexes) for term in query.terms], np.float32)
+        return _Read(
+            np.array(row_ids),
+            np.array([*map(hash, days)]),
+            counts.reshape(len(query.terms), len(rows)).T,
+            np.array([index.count(" ") for index in indexes]),
+            unpack(packed, query.dimensions) if query.dimensions else np.zeros((len(rows), 0), np.float32),
+        )
+
+    def _by_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> Pair:
+        """Each row's score by words, and the share of the query's words that it has."""
+        found = frequencies > 0
+        rarities = rarity(found.sum(axis=0), len(found)) if rarities is None else rarities
+        stretch = 1 - BM25_B + BM25_B * lengths / self._sample.lengths.mean()
+        bm25 = (frequencies / (frequencies + BM25_K1 * stretch[:, None])) @ rarities
+        coverage = found @ rarities / (rarities.sum() or 1)
+        return (bm25 / (bm25.max() or 1) + coverage) / 2, coverage
+
+    def _cosines(self, vectors: np.ndarray) -> Pair:
+        """Each vector's cosine with the query's: as they are, and once the centre is taken from both."""
+        usualness, missing = vectors @ self.centre, ~vectors.any(axis=1)
+        # The cosine of (vector - centre) with (query - centre), multiplied out to spare a copy of the vectors.
+        spans = np.sqrt(1 - 2 * usualness + self.centre @ self.centre)
+        closeness, apart = vectors @ self.query.vector, self.query.vector - self.centre
+        meaning = (closeness - usualness - self.centre @ apart) / (spans * (np.linalg.norm(apart) or 1))
+        meaning[missing] = 0
+        return closeness, meaning
+
+    def _mix(self, ids: np.ndarray, days: np.ndarray, *measures: np.ndarray) -> Scores:
+        by_words, coverage, closeness, meaning = measures
+        weight = MEANING_WEIGHT if self.query.dimensions else 0
+        own, plain = (weight * cosine + (1 - weight) * by_words for cosine in (meaning, closeness))
+        context = _best_of_each(days, own)
+        mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
+        bar = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
+        # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT` it falls.
+        above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT, RELEVANT + 0.02, 1])
+        below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
+        values = np.where((closeness >= bar) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
+        return Scores(ids, values, np.column_stack([meaning, by_words, context]))
+
+
+def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each value, the best in its group: an answer often stands beside the memory that matches the question."""
+    _, members = np.unique(groups, return_inverse=True)
+    best = np.full(members.max() + 1, -np.inf)
+    np.maximum.at(best, members, values)
+    return best[members]

@@ -1,0 +1,1 @@
+"""The database: its engines, locks, short transactions and upkeep."""

@@ -1,0 +1,1 @@
+"""What every view uses: responses, forms, links and pagination."""

@@ -1,0 +1,29 @@
+"""How views answer: with a whole page, or with the part of it that htmx asked for."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django_htmx.http import push_url, replace_url
+
+from memadmin.core.web import links
+
+
+def wants(request: HttpRequest, element_id: str) -> bool:
+    htmx = getattr(request, "htmx", None)
+    return bool(htmx and htmx.target == element_id and not htmx.history_restore_request)
+
+
+def render_list(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """A list page or, while someone types in its search box, only its `workspace` partial."""
+    if not wants(request, "workspace"):
+        return render(request, template, context)
+    # A search gets one entry in the browser's history, however many keys it took.
+    remember = replace_url if "q=" in request.headers.get("HX-Current-URL", "") else push_url
+    return remember(render(request, f"{template}#workspace", context), links.here(request))
+
+
+def toast(request: HttpRequest, message: str, *, undo: str = "") -> None:
+    """Say on the next page what was done. It travels in a cookie, so it must hold nothing personal."""
+    messages.success(request, message, extra_tags=undo)

@@ -1,0 +1,50 @@
+"""The pages for requests that no view could answer. None repeats anything from the request."""
+
+import sys
+
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+
+from memadmin.api.errors import error_response, explained
+from memadmin.api.resolvers import is_api_path
+from memadmin.core.errors import Problem
+from memadmin.core.outages import outage
+from memadmin.tenants.middleware import problem_page
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return problem_page(request, "This form has expired. Reload the page, and try again.", status=403)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = (
+        "The request was too large or malformed, or it named a host that this server does not answer to "
+        "(see MEMADMIN_BASE_URL)."
+    )
+    return _answer(request, message, "bad_request", 400)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return problem_page(request, "There is no page at this address.", status=404)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    if problem := outage(sys.exception()):
+        return _during_outage(request, problem)
+    return _answer(request, "Something went wrong on our side. The server's log has more.", "server_error", 500)
+
+
+def _during_outage(request: HttpRequest, problem: Problem) -> HttpResponse:
+    if is_api_path(request.path_info):
+        return explained(problem, None)
+    headers = {"Retry-After": str(problem.retry_after)}
+    if "HX-Request" in request.headers:
+        return HttpResponse(str(problem), "text/plain; charset=utf-8", problem.status, headers=headers)
+    # Without the request, since the shell and the brand would ask the database.
+    return HttpResponse(render_to_string("outage.html", {"message": problem}), status=problem.status, headers=headers)
+
+
+def _answer(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
+    if is_api_path(request.path_info):
+        return error_response(message, code, status)
+    return problem_page(request, message, status=status)

@@ -1,0 +1,157 @@
+"""Finishes an upgrade: reads older retractions by today's rules, and stores the held writes that nothing holds now.
+
+A migration only marks them, since it can call neither Mem0 nor the detectors.
+"""
+
+import logging
+from contextlib import nullcontext
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.backends.contract import Add
+from memadmin.backends.filters import Condition, Field, Op, all_of
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import to_row
+from memadmin.core.access import SYSTEM
+from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
+from memadmin.insights.corrections import fingerprints, retractions, withheld_writes
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.detectors import claims, pairs, restatements
+from memadmin.insights.detectors.restatements import Retracted
+from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.memories import records
+from memadmin.memories.models import Lock, Revision
+from memadmin.memories.read import search
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.revisions import Act
+from memadmin.people import directory, suppression
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+logger = logging.getLogger(__name__)
+
+STEP = 50
+
+_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED)
+
+
+def recheck_due() -> int:
+    """Recheck a few writes of each project, and say how many. A suspended tenant's wait until it is resumed."""
+    marked = Item.objects.filter(HAS_WRITE, recheck=True, dismissed=False)
+    unread = Retraction.objects.filter(reread=True).order_by("pk")
+    count = 0
+    for project in Tenant.objects.filter(pk__in={*_projects(marked), *_projects(unread)}):
+        if project.stopped:
+            continue
+        stores = Stores(SYSTEM.within(project.parts))
+        shut = [app.app_id for app in stores.tenants if app.stopped]
+        try:
+            for row in unread.filter(project=project):
+                _reread(stores, row)
+            for item in marked.filter(project=project).exclude(app_id__in=shut).order_by("pk")[:STEP]:
+                with nullcontext() if project.remote else transaction.atomic():
+                    _recheck(stores, item)
+                count += 1
+        except Problem as problem:
+            logger.warning("Could not recheck the held writes of project %s (%s).", project.pk, problem.code)
+    return count
+
+
+def _projects(rows: QuerySet[Item] | QuerySet[Retraction]) -> list[int]:
+    return list(rows.values_list("project", flat=True).distinct())
+
+
+def _reread(stores: Stores, row: Retraction) -> None:
+    unchanged = Retraction.objects.filter(pk=row.pk, text=row.text, correction=row.correction)
+    if row.correction:
+        retracted = fingerprints.hashed(row.project_id, row.text, row.correction)
+    else:
+        retracted = fingerprints.rehashed(row.project_id, row.text, "", fingerprints.from_row(row))
+    # Keeping one of a conflict used to retract all that the other said, its allergy too.
+    for kept in retractions.live_or_trashed(stores, [row.rival] if row.rival else []):
+        if pairs.disputed(row.text, kept.wording):
+            retracted = fingerprints.hashed(row.project_id, row.text, "", kept.wording)
+    if row.correction and not row.errors and _has_ended(stores, row, retracted):
+        unchanged.delete()
+    else:
+        unchanged.update(**fingerprints.to_columns(retracted) if row.text else {}, reread=False, rival="")
+
+
+def _has_ended(stores: Stores, row: Retraction, retracted: Retracted) -> bool:
+    """Return whether staff have taken back a correction for which the upgrade found no retraction."""
+    # The first release stored one whenever a correction dropped a word stem, so only staff can have removed it.
+    if _drops_a_stem(row.text, row.correction):
+        return True
+    person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
+    family = [member.digest for member in directory.with_aliases([person.main])] if person else [row.person]
+    later = Revision.objects.filter(person__in=family, at__gt=row.at, action__in=_VOUCHING)
+    by_staff = list(later.exclude(actor__startswith="key:"))
+    texts = [revision.after.get("memory") or "" for revision in by_staff]
+    added = [revision.handle for revision in by_staff if revision.action == Action.MEMORY_ADDED]
+    texts += [memory.wording for memory in retractions.live_or_trashed(stores, added)]
+    veil = fingerprints.veil_of(row.project_id)
+    return any(retracted.is_in(restatements.said(text).veiled(veil)) for text in texts)
+
+
+def _drops_a_stem(text: str, correction: str) -> bool:
+    kept = claims.claims(correction)
+    return not all(
+        any(new.frame == old.frame and new.bag >= old.bag and new.runs_like(old) for new in kept)
+        for old in claims.claims(text)
+    )
+
+
+def _recheck(stores: Stores, item: Item) -> None:
+    written, rows = withheld_writes.written(item), Item.objects.filter(pk=item.pk, recheck=True)
+    if not rows.exists():
+        return
+    if still := retractions.restated([written]):
+        retraction = Retraction.objects.get(pk=still[0][0])
+        rows.update(recheck=False, retraction=retraction, handle=retraction.handle)
+        return
+    is_unwanted = suppression.refusals([written])[0] or _may_be_forgotten(stores, item, written)
+    if is_unwanted or not _store(stores, item, written):
+        rows.update(recheck=False)  # It is for staff to decide, or ends with the trash window.
+    else:
+        with transaction.atomic():
+            rows.delete()
+            withheld_writes.record(stores, [written], "released")
+
+
+def _may_be_forgotten(stores: Stores, item: Item, written: Memory) -> bool:
+    """Whether an agent has since deleted all of the person's memories, which used to leave held writes behind."""
+    if not (person := directory.people_of([written]).get(item.person)):
+        return False
+    family = directory.with_aliases([person.main])
+    deletes = Event.objects.filter(action=Action.MEMORY_DELETED, actor__startswith="key:", at__gt=item.at)
+    if not (last := deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()):
+        return False
+    older = all_of(search.about(family), Condition(Field.CREATED_AT, Op.LT, last.at))
+    return not stores.page(older, limit=1).memories
+
+
+def _store(stores: Stores, item: Item, written: Memory) -> bool:
+    """Make the write as the agent meant it, unless that would overwrite something newer, or is refused."""
+    targets = stores.get_many(stores.places([written]) if written.namespace else filter(None, [item.other]))
+    is_locked = Lock.objects.filter(handle__in=[target.handle for target in targets]).exists()
+    if is_locked or any(target.updated_at > item.at for target in targets) or (item.other and not targets):
+        return False
+    try:
+        with nullcontext() if stores.uses_mem0 else transaction.atomic():
+            if written.namespace:
+                records.remember(stores.access, written)
+            elif targets:
+                fields = to_row(written, ("text", "metadata", "categories"))
+                edits.apply(stores, Act(Action.MEMORY_UPDATED), targets, lambda old: edits.edited(old, fields))
+            else:
+                row = {**to_row(written), "id": None, "updated_at": timezone.now()}
+                commit(stores, Act(Action.MEMORY_ADDED), [Add(edits.placed(stores.home_of(written), row), once=True)])
+    except (Conflict, Forbidden, Invalid):
+        return False
+    return True

@@ -1,0 +1,159 @@
+"""Tells whether a text says again what a correction took back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memadmin.insights.detectors import pairs, word_comparison
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, claims, whole
+
+Veil = Callable[[str], str]
+
+_IN_WORDS = "words: "
+
+
+@dataclass(frozen=True, repr=False)
+class Sentence:
+    words: str
+    readings: list[list[Claim]]  # For each clause: its claim, and perhaps that claim without the person's name.
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [clause[0] for clause in self.readings]
+
+
+@dataclass(frozen=True, repr=False)
+class Said:
+    """A text, in the forms in which it is compared with what was retracted."""
+
+    whole: frozenset[str]  # Letter for letter, and word for word.
+    sentences: list[Sentence]
+
+    @property
+    def wordings(self) -> frozenset[str]:
+        return self.whole.union(sentence.words for sentence in self.sentences)
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [claim for sentence in self.sentences for claim in sentence.claims]
+
+    def veiled(self, hash_term: Veil) -> "Said":
+        sentences = [
+            Sentence(
+                hash_term(sentence.words),
+                [[claim.veiled(hash_term) for claim in clause] for clause in sentence.readings],
+            )
+            for sentence in self.sentences
+        ]
+        return Said(frozenset(map(hash_term, self.whole)), sentences)
+
+
+@dataclass(frozen=True, repr=False)
+class Error:
+    """A claim that a correction took back."""
+
+    claim: Claim
+    wrong: frozenset[str]  # Those of its terms, or else of its details, that the correction dropped.
+
+    def veiled(self, hash_term: Veil) -> "Error":
+        return Error(self.claim.veiled(hash_term), frozenset(map(hash_term, self.wrong)))
+
+    def is_in(self, claim: Claim) -> bool:
+        """Return whether a claim repeats this error.
+
+        "Lives in Texas" is part of "Lives in Austin, Texas", but not the part that was wrong.
+        """
+        if not self.wrong:  # The correction only added to it, or reordered it.
+            return claim.repeats(self.claim)
+        if self.wrong.isdisjoint(self.claim.bag):
+            has_wrong_part = claim.bag >= self.claim.bag and not self.wrong.isdisjoint(claim.details.features)
+        else:
+            has_wrong_part = not self.wrong.isdisjoint(claim.bag)
+        return has_wrong_part and claim.restates(self.claim)
+
+
+@dataclass(frozen=True, repr=False)
+class Retracted:
+    """The wordings and claims that a correction took back."""
+
+    wordings: frozenset[str]  # The old text and its changed sentences. They are recognised in any language.
+    errors: list[Error]  # Its wrong claims, which are recognised in other English words too.
+    standing: list[Claim]  # What is said in their place.
+    allowed: frozenset[str] = frozenset()  # Whole texts that staff have written since, although they contain an error.
+
+    def veiled(self, hash_term: Veil) -> "Retracted":
+        errors = [error.veiled(hash_term) for error in self.errors]
+        standing = [claim.veiled(hash_term) for claim in self.standing]
+        return Retracted(
+            frozenset(map(hash_term, self.wordings)), errors, standing, frozenset(map(hash_term, self.allowed))
+        )
+
+    def is_in(self, text: Said) -> bool:
+        if not self.allowed.isdisjoint(text.whole):
+            return False
+        if not self.wordings.isdisjoint(text.wordings):
+            return True
+        clauses = (clause for sentence in text.sentences for clause in sentence.readings)
+        wrong = (clause for clause in clauses if any(error.is_in(claim) for claim in clause for error in self.errors))
+        return not all(map(self._is_still_true, wrong))
+
+    def _is_still_true(self, clause: list[Claim]) -> bool:
+        return any(claim.repeats(other) or claim == other for claim in clause for other in self.standing)
+
+
+def said(text: str, name: str = "") -> Said:
+    """Read a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
+    name_terms = whole(name).bag
+    length = 0
+    sentences: list[Sentence] = []
+    for sentence in word_comparison.sentences(text):
+        length += len(sentence)
+        sentence_claims = claims(sentence) if length <= MOST_CHARACTERS or not sentences else []
+        readings = [
+            [claim, claim.without(name_terms)] if claim.terms[0] in name_terms else [claim] for claim in sentence_claims
+        ]
+        sentences.append(Sentence(_in_words(sentence), readings))
+    return Said(frozenset({f"letters: {text}", _in_words(text)}), sentences)
+
+
+def retracted(before: str, after: str = "", rival: str = "") -> Retracted:
+    """Return what `before` said that `after` no longer does.
+
+    `rival` is a memory that staff kept in a conflict with it. Only what conflicts with that one is taken back.
+    """
+    old = said(before)
+    true_texts = [said(text) for text in (after, rival) if text]
+    true_claims = [claim for text in true_texts for claim in text.claims]
+    # "Thanks!" is no fact, although it stood beside one.
+    factual = [sentence for sentence in old.sentences if len(old.sentences) == 1 or not _is_a_lone_word(sentence)]
+    disputed = dict(pairs.disputed(before, rival)) if rival else {}
+    wordings = set(old.whole)
+    errors = []
+    for sentence in factual:
+        candidates = (claim for claim in sentence.claims if claim in disputed or not disputed)
+        wrong = [claim for claim in candidates if not any(claim.repeats(other) for other in true_claims)]
+        if wrong or not (sentence.claims or disputed):
+            wordings.add(sentence.words)
+        errors += [
+            Error(claim, disputed.get(claim) or _dropped(claim, true_claims)) for claim in wrong if claim.english
+        ]
+    for text in true_texts:
+        wordings -= text.wordings
+    return Retracted(frozenset(wordings), errors, true_claims if errors else [])
+
+
+def _in_words(text: str) -> str:
+    return _IN_WORDS + (word_comparison.words(text) or text)
+
+
+def _is_a_lone_word(sentence: Sentence) -> bool:
+    is_factual = any(claim.english or len(claim.terms) > 1 for claim in sentence.claims)
+    return not is_factual and len(sentence.words.removeprefix(_IN_WORDS).split()) < 2
+
+
+def _dropped(claim: Claim, true_claims: list[Claim]) -> frozenset[str]:
+    same_frame = (other for other in true_claims if other.frame == claim.frame)
+    alike = [other for other in same_frame if other.bag == claim.bag or other.runs_like(claim)]
+    if not alike:
+        return claim.bag
+    nearest = max(alike, key=lambda other: len(other.bag & claim.bag))
+    return claim.bag - nearest.bag or claim.details.features - nearest.details.features

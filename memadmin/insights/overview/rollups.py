@@ -1,0 +1,155 @@
+"""Counts each project's memories by day, class and category, for the overview."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from memadmin.backends.contract import By, Share
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.web.filter_forms import day_start
+from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.surveys.models import Survey
+from memadmin.memories import hooks
+from memadmin.memories.counters import ProjectCounter
+from memadmin.memories.models import Redaction
+from memadmin.memories.stores import Stores
+from memadmin.people.data_registry import Holding
+from memadmin.people.directory import digest_of
+from memadmin.people.models import Marker
+from memadmin.tenants import connections
+from memadmin.tenants.models import Tenant
+
+DAYS = 13 * 7
+CATEGORIES_KEPT = 25  # The commonest of the project, and of each app.
+
+
+class FigureCounter(ProjectCounter):
+    """Adds up shares, with one figure for each app and value."""
+
+    model = Stocktake
+    interval = timedelta(seconds=30)
+    large = 20_000
+    scheduled = Q(connection=None)
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        super().__init__(stores, project)
+        self.started = timezone.now()
+        self.figures: dict[tuple[str, By, str], Figure] = {}
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        self._add(_shares(memories))
+
+    def count_local(self) -> int:
+        self._add(self.stores.count_local_shares(_first_day()))
+        return sum(figure.count for figure in self.figures.values() if figure.by == By.CLASS)
+
+    def save(self, *, whole: bool) -> None:
+        figures = self.figures.values()
+        common = _common([figure for figure in figures if figure.by == By.CATEGORY])
+        kept = [figure for figure in figures if figure.by != By.CATEGORY or figure.value in common]
+        Figure.objects.filter(project=self.project).delete()
+        Figure.objects.bulk_create(kept, batch_size=limits.CHUNK)
+        _drop_outdated(self.project, self.started)
+        self.update_row(counted_at=self.started, whole=whole, fault="")
+
+    def adjust(self, row: Stocktake, left: list[Memory], arrived: list[Memory]) -> None:
+        self._add(_shares(arrived))
+        self._add(_shares(left, -1))
+        for change in self.figures.values():
+            if change.count:
+                _apply(change)
+
+    def _add(self, shares: Iterable[Share]) -> None:
+        for share in shares:
+            app_id = self.stores.home(self.project.pk, share.app_id).app_id or ""
+            name = app_id, share.by, share.value
+            if name not in self.figures:
+                figure = Figure(project=self.project, app_id=app_id, by=share.by, value=share.value, count=0)
+                if share.example:
+                    figure.handle, figure.person = share.example.handle, digest_of(share.example) or ""
+                self.figures[name] = figure
+            self.figures[name].count += share.count
+
+
+def _first_day() -> datetime:
+    return day_start(timezone.now().astimezone(UTC).date() - timedelta(DAYS), UTC)
+
+
+def _shares(memories: Iterable[Memory], count: int = 1) -> Iterator[Share]:
+    since = _first_day()
+    for memory in memories:
+        if memory.created_at >= since:
+            yield Share(memory.app_id, By.DAY, memory.created_at.astimezone(UTC).date().isoformat(), count)
+        yield Share(memory.app_id, By.CLASS, memory.memory_class or "", count)
+        yield from (Share(memory.app_id, By.CATEGORY, name, count, memory) for name in memory.all_categories)
+
+
+def _outdate_surveys(stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:
+    projects = {memory.project_id for memory in (*left, *arrived)}
+    # A listing that is under way may or may not see this write.
+    Survey.objects.filter(project__in=projects, state=Survey.State.RUNNING).update(outdated=True)
+
+
+def _apply(change: Figure) -> None:
+    stored = Figure.objects.filter(project=change.project, app_id=change.app_id, by=change.by, value=change.value)
+    if change.count < 0:
+        stored.filter(count__lte=-change.count).delete()
+    if not stored.update(count=F("count") + change.count) and change.count > 0:
+        change.save()
+
+
+def _estimate(tenant: Tenant) -> int | None:
+    if not Stocktake.objects.filter(project=tenant.project, whole=True).exclude(counted_at=None).exists():
+        return None
+    figures = Figure.objects.filter(project=tenant.project, app_id=tenant.app_id or "", by=By.CLASS)
+    return sum(figures.values_list("count", flat=True))
+
+
+def _reset(project: Tenant) -> None:
+    for model in (Figure, Survey):
+        model.objects.filter(project=project).delete()
+
+
+def _common(categories: list[Figure]) -> set[str]:
+    tallies: dict[str | None, Counter[str]] = {}
+    for each in categories:
+        for place in (None, each.app_id):
+            tallies.setdefault(place, Counter())[each.value] += each.count
+    return {name for tally in tallies.values() for name, _ in tally.most_common(CATEGORIES_KEPT)}
+
+
+def _drop_outdated(project: Tenant, started: datetime) -> None:
+    """What was erased or redacted while the count ran."""
+    erased = Marker.objects.filter(Q(erasing=True) | Q(erased_at__gte=started), project=project).values("digest")
+    redacted = Redaction.objects.filter(at__gte=started).values("handle")
+    _drop(Figure.objects.filter(Q(person__in=erased) | Q(handle__in=redacted), project=project))
+
+
+def _purge(handles: Sequence[str]) -> None:
+    _drop(Figure.objects.filter(handle__in=handles))
+
+
+def _drop(figures: QuerySet[Figure]) -> None:
+    """Other memories may have these categories, which only a new count can find."""
+    if projects := set(figures.values_list("project", flat=True)):
+        Survey.objects.filter(project__in=projects).update(outdated=True)
+        figures.delete()
+
+
+FigureCounter.register()
+hooks.ADJUSTERS.append(_outdate_surveys)
+hooks.ESTIMATORS.append(_estimate)
+connections.RESETTERS.append(_reset)
+
+HOLDING = Holding(
+    "Category names in the overview",
+    (Figure,),
+    lambda who: who.rows(Figure),
+    None,
+    purge=_purge,
+    redact=lambda handle, rewrite: _purge([handle]),
+)

@@ -1,0 +1,88 @@
+"""Follows new revisions and feedback from a bookmark, so that a write never waits for the detectors."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from django.db.models import Q
+
+from memadmin.backends.filters import Field, Filter, Not, all_of, equals, exactly, present
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM
+from memadmin.core.errors import Problem
+from memadmin.insights.review import detection, queue
+from memadmin.insights.review.models import Bookmark, Item, Scan
+from memadmin.memories.models import Feedback, Revision
+from memadmin.memories.read import search
+from memadmin.memories.stores import Stores
+from memadmin.people import directory
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+logger = logging.getLogger(__name__)
+
+WINDOW = 500  # How many of a person's memories one is compared with.
+STEP = 50
+
+
+def follow() -> int:
+    """Look at a few changes, and say how many. Transactions take turns, so no row appears behind a bookmark."""
+    return _follow(Revision) + _follow(Feedback)
+
+
+def _follow(model: type[Revision | Feedback]) -> int:
+    table = model._meta.db_table
+    if not (bookmark := Bookmark.objects.filter(table=table).first()):  # What came before is for the first scan.
+        last = model.objects.order_by("pk").values_list("pk", flat=True).last() or 0
+        bookmark, _ = Bookmark.objects.get_or_create(table=table, defaults={"last": last})
+    action = "action" if model is Revision else "rating"
+    rows = model.objects.filter(pk__gt=bookmark.last).order_by("pk").values_list("pk", "project", "handle", action)
+    handles: dict[int, list[str]] = defaultdict(list)
+    imported, count = set(), 0
+    for bookmark.last, project_id, handle, what in rows[: 10 * limits.CHUNK]:
+        count += 1
+        if what == Action.MEMORY_IMPORTED:  # A file's people come in any order, and a scan reads each of them once.
+            imported.add(project_id)
+            continue
+        handles[project_id].append(handle)
+        if sum(map(len, handles.values())) == STEP:
+            break
+    for project in Tenant.objects.filter(pk__in={*handles, *imported}, deleted_at=None):
+        if not _look_at(project, handles[project.pk]) or project.pk in imported:
+            Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
+    if count:
+        bookmark.save()
+    return count
+
+
+def _look_at(project: Tenant, handles: list[str]) -> bool:
+    """False if its backend failed, which must not hold up other projects."""
+    stores = Stores(SYSTEM.within(project.parts))
+    touched = Q(handle__in=handles) | Q(other__in=handles)
+    items = list(Item.objects.filter(touched, dismissed=False).exclude(kind=Item.Kind.RELEARNED))
+    try:
+        # A memory that has lost its partner may have another.
+        memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])
+        queue.still_true(stores, items, memories)
+        for where, fresh in group_by_owner(memories):
+            detection.examine(stores, fresh, stores.page(where, limit=WINDOW).memories)
+    except Problem as problem:
+        logger.warning("The review queue could not read project %s (%s), and will scan it.", project.pk, problem.code)
+        return False
+    return True
+
+
+def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Memory]]]:
+    people, groups = directory.people_of(memories), defaultdict(list)
+    for memory in memories:
+        person = people.get(directory.digest_of(memory))
+        groups[person.main if person else _scope_of(memory)].append(memory)
+    for owner, theirs in groups.items():
+        yield owner if isinstance(owner, Filter) else search.about(directory.with_aliases([owner])), theirs
+
+
+def _scope_of(memory: Memory) -> Filter:
+    ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id, Field.RUN_ID: memory.run_id}
+    whose = equals(Field.SUBJECT, memory.subject) if memory.subject else Not(present(Field.SUBJECT))
+    return all_of(whose, *(exactly(field, value) for field, value in ids.items()))

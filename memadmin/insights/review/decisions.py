@@ -1,0 +1,198 @@
+"""What staff do with an item. Each change is an ordinary one, with its revision and its audit event."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Outcome, Remove, Replace, Status
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import to_row
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailable
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review import queue, remainders
+from memadmin.insights.review.models import Item
+from memadmin.memories import audit_events, hooks, records
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits, merges, redaction, repeats, transactions
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.reasons import UNTRUE, Reason, ReasonCode
+from memadmin.memories.write.revisions import Act
+from memadmin.people import directory, legal_holds
+from memadmin.trail.actions import Action
+
+Kind = Item.Kind
+
+_CHANGED = "Its memory has changed since this was shown, so nothing was done. Reload the queue."
+
+
+@dataclass(frozen=True, repr=False)
+class Choice:
+    """What keeping one memory of a pair would do to the other. The queue shows it, and `keep` carries it out."""
+
+    kept: Memory
+    going: Memory
+    remainder: str = ""  # What the other still says afterwards. With nothing left, it goes to the trash.
+    obstacle: str = ""  # Why one click cannot do it.
+
+
+def dismiss(access: Access, pk: int) -> None:
+    """Leave the memories as they are, and never raise this again. A held write is dropped."""
+    with _deciding(access, pk, *Kind) as (stores, case), transaction.atomic():
+        if case.item.kind == Kind.RELEARNED:
+            legal_holds.require_free(case.memories)
+        Item.objects.filter(pk=pk).update(dismissed=True, snapshot=None)
+        _record(stores, case, "dismissed")
+
+
+def accept(access: Access, pk: int) -> str:
+    """Store a held write as the agent meant it, and end its retraction. Return sentences on what was left out."""
+    left_out = ""
+    with _deciding(access, pk, Kind.RELEARNED) as (stores, case):
+        [written] = case.memories
+        if written.namespace:
+            records.remember(access, written)
+        elif replaced := stores.get_many(filter(None, [case.item.other])):
+            fields = to_row(written, ("text", "metadata", "categories"))
+            edits.apply(stores, Act(Action.MEMORY_UPDATED), replaced, lambda memory: edits.edited(memory, fields))
+        else:
+            # What it would have replaced may be in the trash, under the same id.
+            row = {**to_row(written), "id": None, "updated_at": timezone.now()}
+            add = Add(edits.placed(stores.home_of(written), row), once=True)
+            [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [add])
+            left_out = repeats.explain(outcome)
+        with transaction.atomic():
+            # After an unlink, the retraction that held it may be another person's.
+            family = directory.with_aliases([person.main for person in directory.people_of([written]).values()])
+            digests = [person.digest for person in family]
+            Retraction.objects.filter(pk__in=filter(None, [case.item.retraction_id]), person__in=digests).delete()
+            _close(stores, case, "accepted")
+    return left_out
+
+
+def choice(case: queue.Case, *, newer: bool) -> Choice:
+    going, kept = case.memories if newer else reversed(case.memories)
+    if case.item.kind == Kind.DUPLICATE:
+        if remainders.lists_more(going.wording, kept.wording):
+            return Choice(kept, going, obstacle="It names something that the other does not, so it is not merged away.")
+        if not merges.can_absorb(kept, going):
+            return Choice(kept, going, obstacle="It outlasts the other, which is immutable, so it is not merged away.")
+        return Choice(kept, going)
+    remainder = remainders.remainder(going.wording, kept.wording)
+    if remainder is None or (remainder and going.immutable):
+        remedy = "Delete it if none of that matters." if going.immutable else "Correct it, so that the rest stays."
+        return Choice(kept, going, obstacle=f"It says more than the part in conflict. {remedy}")
+    return Choice(kept, going, remainder)
+
+
+def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outcome:
+    """Keep one of a pair, and return what became of the other.
+
+    A duplicate is merged into the one that stays. A rival loses only the part in conflict, which `retract` retracts.
+    """
+    with _deciding(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
+        chosen = choice(case, newer=newer)
+        stores.require(Permission.DELETE, [chosen.going])
+        legal_holds.require_free(case.memories)
+        if chosen.obstacle:
+            raise Conflict(f"Nothing was done to the {'older' if newer else 'newer'} memory. {chosen.obstacle}")
+        if case.item.kind == Kind.DUPLICATE:
+            outcome = _merge(stores, chosen)
+        else:
+            reason = Reason(ReasonCode.OUTDATED if newer else ReasonCode.WRONG, retract=retract)
+            outcome = _give_way(stores, chosen, reason)
+        _close(stores, case, "merged" if case.item.kind == Kind.DUPLICATE else "kept")
+    hooks.finish([outcome.memory.handle])
+    return outcome
+
+
+def retract(access: Access, pk: int) -> Outcome:
+    """Agree with negative feedback."""
+    with _deciding(access, pk, Kind.FEEDBACK) as (stores, case):
+        stores.require(Permission.DELETE, case.memories)
+        outcome = _apply(stores, Act(Action.MEMORY_DELETED, UNTRUE), Remove(case.memories[0]))
+        _close(stores, case, "retracted")
+    hooks.finish([outcome.memory.handle])
+    return outcome
+
+
+def redact(access: Access, pk: int) -> None:
+    stores, case = _open(access, pk, Kind.SENSITIVE)
+    if not redaction.redact(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
+        raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
+    _close(stores, case, "redacted")
+
+
+@contextmanager
+def _deciding(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.Case]]:
+    """Open an item. In the built-in store, it is read again in a transaction that holds the whole decision."""
+    stores, case = _open(access, pk, *kinds)
+    if transactions.is_local(stores, case.memories):
+        with transaction.atomic():
+            yield _open(access, pk, *kinds)
+    else:
+        yield stores, case
+
+
+def _open(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Case]:
+    stores = Stores(access)
+    if not (item := queue.open_items(stores).filter(pk=pk).first()):
+        raise NotFound("There is no such item here. Someone may have settled it just now.")
+    access.require(Permission.WRITE, stores.home(item.project_id, item.app_id).parts)
+    if item.kind not in kinds:
+        raise Invalid("That cannot be done with this kind of item.")
+    if not (cases := queue.read(stores, [item])):
+        raise Conflict(_CHANGED)
+    if not _are_one_persons(cases[0].memories):
+        Item.objects.filter(pk=pk).delete()
+        raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
+    for memory in cases[0].memories:
+        stores.veil.require_open(memory)
+    return stores, cases[0]
+
+
+def _are_one_persons(memories: list[Memory]) -> bool:
+    mains = {digest: person.main.digest for digest, person in directory.people_of(memories).items()}
+    return len({mains.get(digest, digest) for digest in map(directory.digest_of, memories)}) == 1
+
+
+def _merge(stores: Stores, chosen: Choice) -> Outcome:
+    """The copy goes last, so that a failure at Mem0 loses nothing."""
+    kept, going = chosen.kept, chosen.going
+    merges.absorb(stores, kept, going)
+    try:
+        return _give_way(stores, chosen, merges.REASON)
+    except Problem as problem:
+        # No transaction rolls Mem0 back. A delete in doubt may still land, and the merge must then stand.
+        is_in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
+        if not is_in_doubt and not transactions.is_local(stores, [kept]):
+            with suppress(Problem):  # The first failure is the one to report.
+                merges.take_back(stores, going, former=going.handle, into=kept.handle)
+        raise
+
+
+def _give_way(stores: Stores, chosen: Choice, reason: Reason) -> Outcome:
+    if chosen.remainder:
+        shortened = Replace(chosen.going, edits.edited(chosen.going, {"memory": chosen.remainder}))
+        return _apply(stores, Act(Action.MEMORY_CORRECTED, reason, partner=chosen.kept), shortened)
+    return _apply(stores, Act(Action.MEMORY_DELETED, reason, partner=chosen.kept), Remove(chosen.going))
+
+
+def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
+    [outcome] = commit(stores, act, [change])
+    if outcome.status is Status.STALE:
+        raise Conflict(_CHANGED)
+    return outcome
+
+
+@transaction.atomic
+def _close(stores: Stores, case: queue.Case, decision: str) -> None:
+    Item.objects.filter(pk=case.item.pk).delete()
+    _record(stores, case, decision)
+
+
+def _record(stores: Stores, case: queue.Case, decision: str) -> None:
+    audit_events.record(stores, Action.MEMORY_REVIEWED, case.memories, kind=case.item.kind, decision=decision)

@@ -1,0 +1,66 @@
+"""How erasure, redaction and the access export treat retractions and the queue's items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from memadmin.core.times import to_iso
+from memadmin.insights.corrections import retractions
+from memadmin.insights.corrections.models import Retraction
+from memadmin.insights.review import unlinks
+from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.memories.models import Trashed
+from memadmin.memories.write.loose_text import rewrite_row
+from memadmin.people.data_registry import Holding, Loose, Rewrite
+
+
+def _retraction(row: Retraction) -> dict[str, Any]:
+    said = {"retracted": row.text or None, "corrected_to": row.correction or None}
+    return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor, **said}
+
+
+def _item(row: Item) -> dict[str, Any]:
+    what = {"kind": row.detector or row.kind, "dismissed": row.dismissed, "held": row.snapshot}
+    return {"memory_keys": row.handles, "at": to_iso(row.at), **what}
+
+
+def _purge(handles: Sequence[str]) -> None:
+    """Drop the items about these memories, and the held writes that would bring their words back.
+
+    When a retracted memory merely ages out of the trash, a write that repeats it keeps its own time to be decided.
+    """
+    Item.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).exclude(kind=Item.Kind.RELEARNED).delete()
+    aged_out = Trashed.objects.filter(handle__in=handles, purge_at__lte=timezone.now()).values("handle")
+    repeats = Q(handle__in=handles) & ~Q(handle__in=aged_out)
+    Item.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()
+
+
+def _redact(handle: str, rewrite: Rewrite) -> None:
+    for item in Item.objects.filter(Q(handle=handle) | Q(other=handle), snapshot__isnull=False):
+        Item.objects.filter(pk=item.pk).update(snapshot=rewrite_row(item.snapshot or {}, rewrite))
+
+
+HOLDINGS = [
+    Holding(
+        "Review items and held writes",
+        (Item,),
+        lambda who: who.rows(Item),
+        _item,
+        purge=_purge,
+        redact=_redact,
+        outlives_memories=True,
+        loose=Loose(("snapshot",)),
+        unlink=unlinks.separate,
+    ),
+    Holding(
+        "Retracted facts",
+        (Retraction,),
+        lambda who: who.rows(Retraction),
+        _retraction,
+        purge=retractions.drop_text,
+        redact=retractions.redact,
+        outlives_memories=True,
+    ),
+]

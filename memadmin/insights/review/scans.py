@@ -1,0 +1,165 @@
+"""Scans what a project has stored. Its work grows in step with the number of memories."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.filters import EVERYTHING, Field, Not, present
+from memadmin.backends.memory import Memory
+from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Unavailable
+from memadmin.core.jobs import job_handler
+from memadmin.insights.review import detection
+from memadmin.insights.review.change_feed import WINDOW, group_by_owner
+from memadmin.insights.review.models import HAS_WRITE, Item, Scan
+from memadmin.memories.models import PeopleScan
+from memadmin.memories.read import search
+from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.stores import Stores
+from memadmin.people import directory
+from memadmin.people.models import Person
+from memadmin.tenants import connections
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+TURN_SECONDS = 5  # After this it lets other jobs run.
+FIRST_RETRY, LONGEST_RETRY = timedelta(hours=1), timedelta(days=1)
+MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by person, and not in one listing.
+
+
+class ReviewReader(ListingReader):
+    """Examines a project at Mem0 from one listing, where a scan would make a call for each person."""
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        super().__init__(stores, project)
+        self.memories: list[Memory] = []
+
+    @property
+    def has_all(self) -> bool:
+        return len(self.memories) <= MOST_KEPT and not self.stores.gaps
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        if len(self.memories) <= MOST_KEPT:
+            self.memories += memories
+
+    def read_all(self) -> Iterator[None]:
+        """Make a listing of its own, and yield after each page."""
+        try:
+            for memories in self.stores.walk(EVERYTHING, with_states=False):
+                self.memories += memories
+                if not self.has_all:
+                    return
+                yield
+        except Unavailable as failure:
+            if failure.code != "incomplete":
+                raise
+
+    def work(self) -> Iterator[object]:
+        if not self.has_all:
+            return
+        self.memories.sort(key=detection.age_order)
+        for owner, theirs in group_by_owner(self.memories):
+            earlier: list[Memory] = []
+            for window in chunks(theirs, WINDOW):
+                detection.examine(self.stores, window, earlier)
+                earlier = window
+            yield owner
+
+    def finish(self, *, whole: bool) -> None:
+        if self.has_all:
+            Scan.objects.filter(project=self.project, state=Scan.State.DONE).update(created_at=timezone.now())
+        else:
+            Scan.objects.get_or_create(project=self.project, state=Scan.State.DRAFT)
+
+
+def latest(project: Tenant) -> Scan | None:
+    return Scan.objects.filter(project=project).exclude(state=Scan.State.DRAFT).order_by("pk").last()
+
+
+@transaction.atomic
+def start(access: Access, project: Tenant) -> Scan:
+    """Begin a scan, or go on with one that failed. While one runs, this does nothing."""
+    access.require(Permission.MANAGE, project.parts)
+    if (scan := latest(project)) and scan.state == Scan.State.RUNNING:
+        return scan
+    if not (scan and scan.state == Scan.State.FAILED):
+        Scan.objects.filter(project=project).delete()
+        scan = Scan.objects.create(project=project, total=Person.objects.filter(project=project, alias_of=None).count())
+    scan.start()
+    if access is not SYSTEM:
+        chains.append(project.chain, access.actor, Action.REVIEW_SCANNED)
+    return scan
+
+
+def start_due() -> None:
+    """Scan each project that never was, that has a new backend, or for which a scan is waiting as a draft."""
+    scans: dict[int, list[Scan]] = {}
+    for scan in Scan.objects.order_by("pk"):
+        scans.setdefault(scan.project_id, []).append(scan)
+    unready = set(PeopleScan.objects.filter(state=Scan.State.RUNNING).values_list("tenant", flat=True))
+    for project in Reach(SYSTEM, Permission.READ).projects.values():
+        if not project.closed and project.pk not in unready and _is_due(project, scans.get(project.pk, [])):
+            start(SYSTEM, project)
+
+
+@job_handler(Scan)
+def work(scan: Scan) -> Iterator[int]:
+    """Each person in turn, and last the memories that are nobody's."""
+    if scan.project.closed:
+        return
+    stores, began = Stores(SYSTEM.within(scan.project.parts)), time.monotonic()
+    done = scan.position
+    if stores.uses_mem0 and not (scan.after or scan.cursor):
+        reader = ReviewReader(stores, scan.project)
+        yield from (done for _ in reader.read_all())
+        if reader.has_all:
+            yield from (min(number, scan.total) for number, _ in enumerate(reader.work()))
+            return
+    people = Person.objects.filter(project=scan.project, alias_of=None).order_by("pk")
+    earlier: list[Memory] = []
+    while True:
+        person = people.filter(pk__gt=scan.after).first()
+        where = search.about(directory.with_aliases([person])) if person else Not(present(Field.SUBJECT))
+        page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
+        detection.examine(stores, page.memories, earlier)
+        if page.more:
+            scan.cursor, earlier = page.cursors[-1], page.memories
+        elif person:
+            scan.after, scan.cursor, earlier, done = person.pk, "", [], done + 1
+        else:
+            return
+        Scan.objects.filter(pk=scan.pk).update(after=scan.after, cursor=scan.cursor, position=done)
+        if time.monotonic() - began > TURN_SECONDS:
+            scan.give_way()
+        yield done
+
+
+def _is_due(project: Tenant, scans: list[Scan]) -> bool:
+    if not scans:
+        return True
+    first = scans[0]
+    if first.state == Scan.State.FAILED:
+        # It waits for as long as it has been failing, so the wait doubles each time.
+        failed_at = first.leased_until or first.created_at
+        wait = min(FIRST_RETRY + (failed_at - first.created_at), LONGEST_RETRY)
+        return failed_at < timezone.now() - wait
+    reconnected = project.remote and project.remote.connected_at > first.created_at
+    return bool(reconnected) or scans[-1].state == Scan.State.DRAFT
+
+
+def _reset(project: Tenant) -> None:
+    """Drop the open items about the former backend's memories, and have the new one scanned."""
+    items = Item.objects.filter(project=project, dismissed=False)
+    items.exclude(HAS_WRITE).exclude(kind=Item.Kind.RELEARNED).delete()
+    Scan.objects.filter(project=project).delete()
+
+
+connections.RESETTERS.append(_reset)
+# Where agents also call Mem0 directly, only a listing shows what they wrote.
+OPENERS.append(lambda stores, project: [ReviewReader(stores, project)] if project.connection.direct else [])

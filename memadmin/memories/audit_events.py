@@ -1,0 +1,53 @@
+"""Records what was done to memories and people, on the chain of the tenant that each belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from memadmin.backends.memory import Memory
+from memadmin.people.directory import digest_of
+from memadmin.people.models import Person
+from memadmin.tenants import security_events
+from memadmin.tenants.permissions import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+def record(
+    reach: Reach,
+    action: Action,
+    memories: Iterable[Memory] = (),
+    people: Iterable[Person] = (),
+    outcome: Event.Outcome = Event.Outcome.DONE,
+    /,
+    **details: chains.Detail,
+) -> None:
+    """One event for each tenant touched. A read that showed nothing is recorded where the actor stands."""
+    if events := drafts(reach, action, memories, people, outcome, **details):
+        chains.extend(events)
+    else:
+        security_events.record(reach.access, action, outcome, **details)
+
+
+def drafts(
+    reach: Reach,
+    action: Action,
+    memories: Iterable[Memory] = (),
+    people: Iterable[Person] = (),
+    outcome: Event.Outcome = Event.Outcome.DONE,
+    /,
+    **details: chains.Detail,
+) -> list[Event]:
+    handles: dict[str, set[str]] = defaultdict(set)
+    digests: dict[str, set[str]] = defaultdict(set)
+    for memory in memories:
+        chain = reach.home(memory.project_id, memory.app_id).chain
+        handles[chain].update([memory.handle] if memory.key else [])  # One that Mem0 has yet to store has none.
+        digests[chain].update(filter(None, [digest_of(memory)]))
+    for person in people:
+        digests[reach.home(person.project_id, person.app_id).chain].add(person.digest)
+    actor = reach.access.actor
+    return [
+        chains.draft(chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details)
+        for chain in sorted(digests)
+    ]

@@ -1,0 +1,135 @@
+"""The memory list's filters, from the URL to a query."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC
+from itertools import permutations
+
+from django import forms
+
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, all_of, any_of, equals, expired, present
+from memadmin.backends.memory import CLASSES
+from memadmin.core.errors import Invalid
+from memadmin.core.validation import clean_json, load_json
+from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.memories.read.search import Query
+from memadmin.memories.views.empty_states import Change
+
+NO_CLASS = "none"  # Only a record has one.
+_EXACT = {
+    "agent": Field.AGENT_ID,
+    "run": Field.RUN_ID,
+    "app": Field.APP_ID,
+    "namespace": Field.NAMESPACE,
+    "kind": Field.KIND,
+    "tag": Field.TAGS,
+    "category": Field.CATEGORIES,
+}
+_METADATA = re.compile(r"(?P<name>.*?)\s*(?:(?P<sign>!=|>=|<=|==?|>|<|~)\s*(?P<value>.*))?", re.DOTALL)
+_RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
+
+
+class SearchForm(FilterForm):
+    q = forms.CharField(label="Search", required=False, max_length=1000)
+
+    apart: tuple[str, ...] = ("q",)
+
+
+class MemoryFilters(SearchForm):
+    sort = forms.ChoiceField(required=False, choices=[("", "Newest"), ("oldest", "Oldest")])
+    words = forms.BooleanField(required=False)
+    exact = forms.BooleanField(required=False)
+    utc = forms.BooleanField(required=False)  # Whether the days are UTC's, as the overview counts them.
+
+    person = text_filter("Person", placeholder="Id, name or email")
+    app = text_filter("App", placeholder="app_id")
+    agent = text_filter("Agent", placeholder="agent_id")
+    run = text_filter("Run", placeholder="run_id")
+    tag = text_filter("Tag")
+    category = text_filter("Category")
+    namespace = text_filter("Namespace", placeholder="agent:planner")
+    memory_class = choice_filter("Class", [*((name, name.title()) for name in CLASSES), (NO_CLASS, "No class")])
+    kind = text_filter("Kind")
+    created_from = day_filter("Created from")
+    created_to = day_filter("Created to")
+    updated_from = day_filter("Updated from")
+    updated_to = day_filter("Updated to")
+    metadata = text_filter(
+        "Metadata", "A key, alone or with = != > >= < <= or ~ (contains).", placeholder="priority>=3"
+    )
+    expiry = choice_filter(
+        "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
+    )
+
+    apart = ("q", "sort", "words", "exact", "utc")
+
+    def clean_metadata(self) -> Filter | None:
+        if not self.cleaned_data["metadata"] or not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
+            return None
+        name, sign, text = match["name"], match["sign"], match["value"]
+        if not sign:
+            return Condition(Field.METADATA, Op.PRESENT, name=name)
+        if not name or not text:
+            raise forms.ValidationError("Give a key before the sign and a value after it, as in priority>=3.")
+        typed = text  # "3" is also the number, and "true" the boolean.
+        with suppress(Invalid):
+            typed = clean_json(load_json(text, "metadata"), "metadata")
+        if sign == "~":
+            return Condition(Field.METADATA, Op.ICONTAINS, text, name)
+        if sign in _RANGES:
+            return Condition(Field.METADATA, _RANGES[sign], typed if type(typed) in (int, float) else text, name)
+        same = Condition(Field.METADATA, Op.IN, (text, typed), name)
+        return Not(same) if sign == "!=" else same
+
+    def query(self) -> Query:
+        data = self.cleaned_data
+        where = And(tuple(self._conditions()))
+        return Query(
+            data["q"], where, data["person"], data["words"], oldest_first=data["sort"] == "oldest", exact=data["exact"]
+        )
+
+    def likely_changes(self) -> Iterator[Change]:
+        """An id that was typed into the wrong filter."""
+        data = self.cleaned_data
+        for given, meant in permutations(("person", "agent", "run"), 2):
+            if data[given] and not data[meant]:
+                yield f"Filter by this id as the {meant}", {given: "", meant: data[given]}
+
+    def _conditions(self) -> Iterator[Filter]:
+        data = self.cleaned_data
+        zone = UTC if data["utc"] else None
+        yield from (equals(field, data[name]) for name, field in _EXACT.items() if data[name])
+        if chosen := data["memory_class"]:
+            yield Not(present(Field.MEMORY_CLASS)) if chosen == NO_CLASS else equals(Field.MEMORY_CLASS, chosen)
+        for prefix, field in (("created", Field.CREATED_AT), ("updated", Field.UPDATED_AT)):
+            if first := data[f"{prefix}_from"]:
+                yield Condition(field, Op.GTE, day_start(first, zone))
+            if last := data[f"{prefix}_to"]:
+                yield Condition(field, Op.LTE, day_end(last, zone))
+        if data["metadata"]:
+            yield data["metadata"]
+        if data["expiry"]:
+            dated = any_of(present(Field.EXPIRATION_DATE), present(Field.EXPIRES_AT))
+            by_expiry: dict[str, Filter] = {
+                "live": Not(expired()),
+                "expired": expired(),
+                "expiring": all_of(dated, Not(expired())),
+                "never": Not(dated),
+            }
+            yield by_expiry[data["expiry"]]
+
+
+class TimelineFilters(FilterForm):
+    agent = text_filter("Agent")
+    run = text_filter("Run")
+
+    def where(self) -> Filter:
+        return And(tuple(equals(_EXACT[name], value) for name, value in self.cleaned_data.items() if value))
+
+
+class TrashFilters(SearchForm):
+    person = text_filter("Person")
+
+    apart = ("q", "person")
+    narrowing = ("person",)

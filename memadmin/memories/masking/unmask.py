@@ -1,0 +1,70 @@
+"""Opens a person for a while, for a reason that the audit log keeps."""
+
+from datetime import timedelta
+
+from django.db import models, transaction
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.validation import REFERENCE
+from memadmin.memories import audit_events
+from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.policy import target_of
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
+from memadmin.people import directory
+from memadmin.people.models import Person
+from memadmin.trail.actions import Action
+
+MINUTES = 30
+
+
+class Purpose(models.TextChoices):
+    ASKED = "person_asked", "The person asked for help"
+    COMPLAINT = "complaint", "A complaint about an answer"
+    FAULT = "fault", "Looking into a fault"
+    SAFETY = "safety", "Abuse or safety"
+    PRIVACY = "privacy_request", "A privacy request"
+
+
+def open_person(access: Access, digest: str, *, reason: str, ticket: str) -> None:
+    """With the aliases that they have now. An id that is linked later has to be opened anew."""
+    stores = Stores(access)
+    _open(stores, [], directory.with_aliases([directory.get_person(stores, digest)]), reason, ticket)
+
+
+def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> None:
+    """Open its person or, if it is nobody's, the memory alone."""
+    stores = Stores(access)
+    memory, _ = trash.live_or_trashed(stores, handle)
+    person = stores.show([memory])[0].person
+    _open(stores, [] if person else [memory], directory.with_aliases([person]) if person else [], reason, ticket)
+
+
+@transaction.atomic
+def close_person(access: Access, digest: str) -> None:
+    stores = Stores(access)
+    family = directory.with_aliases([directory.get_person(stores, digest)])
+    if Opening.objects.filter(actor=access.actor.ref, target__in=[each.digest for each in family]).delete()[0]:
+        audit_events.record(stores, Action.PERSON_MASKED, (), family)
+
+
+def drop_lapsed() -> None:
+    Opening.objects.filter(lapses_at__lte=timezone.now()).delete()
+
+
+@transaction.atomic
+def _open(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
+    things: list[Memory | Person] = [*memories, *people]
+    if reason not in Purpose.values:
+        raise Invalid("Choose a reason.", field="reason")
+    if not REFERENCE.fullmatch(ticket):
+        raise Invalid("A ticket is a reference with a number and no spaces, such as SUP-1042.", field="ticket")
+    if not any(map(stores.veil.covers, things)):
+        raise Conflict("Nothing here is masked from you.")
+    until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
+    for thing in things:
+        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=target_of(thing), defaults=until)
+    audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)

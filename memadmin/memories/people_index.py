@@ -1,0 +1,223 @@
+"""Keeps the list of people in step with the memories."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from itertools import chain
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q
+from django.utils import timezone
+
+from memadmin.backends import local_tables
+from memadmin.backends.contract import Backend
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly, present
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import SYSTEM, Access
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Problem
+from memadmin.core.jobs import job_handler
+from memadmin.memories import audit_events
+from memadmin.memories.models import PeopleScan, Redaction, Revision
+from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.stores import Stores
+from memadmin.people import data_registry, directory, discovery, legal_holds
+from memadmin.people.models import Marker, Person
+from memadmin.tenants import connections, tree
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+FEW_PEOPLE = 10
+
+_BARE = Q(~Exists(Revision.objects.filter(person=OuterRef("digest"))), typed_name="", typed_email="")
+_UNREMEMBERED = Q(
+    _BARE,
+    ~Exists(Person.objects.filter(alias_of=OuterRef("pk")).exclude(_BARE, spelling_of__isnull=False)),
+    alias_of__isnull=True,
+)
+
+
+def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> PeopleScan | None:
+    """Change a tenant's settings. A new metadata key starts a scan, so that it applies to what is stored too."""
+    with transaction.atomic():
+        if not {"name_key", "email_key"} & set(tree.configure(access, tenant, values)):
+            return None
+        job = PeopleScan.objects.create(tenant=tenant)
+        job.start()
+        return job
+
+
+def rescan(project: Tenant) -> None:
+    """Read a remote project's people anew, unless that is under way."""
+    with transaction.atomic():
+        scans = PeopleScan.objects.filter(tenant=project)
+        if not scans.filter(state=PeopleScan.State.RUNNING).exists():
+            scans.delete()
+            PeopleScan.objects.create(tenant=project, clears=False).start()
+
+
+class PeopleReader(ListingReader):
+    """Agents that call Mem0 directly bring in people whom no write of ours has seen."""
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        _notice(self.stores, [memory for memory in memories if memory.subject], read_at)
+
+
+class ScanRetrier(ListingReader):
+    """Starts a failed scan of the project again, once Mem0 has given a whole listing."""
+
+    def finish(self, *, whole: bool) -> None:
+        last = PeopleScan.objects.filter(tenant=self.project).order_by("pk").last()
+        if whole and last and last.state == PeopleScan.State.FAILED:
+            last.start()
+
+
+def _restart_scans(project: Tenant) -> None:
+    """Take running scans from their workers, which are reading the former backend. They are then queued again."""
+    scans = PeopleScan.objects.filter(tenant=project, state=PeopleScan.State.RUNNING)
+    scans.update(leased_until=None, attempts=0)
+
+
+OPENERS.append(lambda stores, project: [PeopleReader(stores, project)] if project.connection.direct else [])
+OPENERS.append(lambda stores, project: [ScanRetrier(stores, project)])
+connections.RESETTERS.append(_restart_scans)
+
+
+@job_handler(PeopleScan)
+def scan(job: PeopleScan) -> Iterator[int]:
+    """After a kill it starts over, which is safe: the newest memory's details win in any order."""
+    stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0
+    if job.clears:
+        _clear_found(stores)
+    unseen = set() if job.clears else set(directory.visible(stores).values_list("digest", flat=True))
+    read_at = timezone.now()
+    listings = (backend.walk(present(Field.SUBJECT), with_states=False) for backend in stores.backends)
+    for memories in chain.from_iterable(listings):
+        _notice(stores, memories, read_at)
+        unseen.difference_update(map(directory.digest_of, memories))
+        position += len(memories)
+        yield position
+        read_at = timezone.now()
+    for digests in chunks(sorted(unseen), FEW_PEOPLE):
+        yield position  # First, so that a scan that has lost its lease drops nobody.
+        _drop_absent(digests, unseen)
+
+
+def glance(stores: Stores) -> None:
+    """List the people of the newest memories at Mem0, so that the list need not wait for a scan."""
+
+    def newest(backend: Backend) -> list[Memory]:
+        return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
+
+    for memories in filter(None, stores.ask_backends(newest)):
+        discovery.notice(stores, memories)
+
+
+def look_up(stores: Stores, text: str) -> None:
+    """Someone may have reached Mem0 directly since its people were last read."""
+
+    def one_of_theirs(backend: Backend) -> list[Memory]:
+        return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
+
+    if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
+        discovery.notice(stores, [memory for found in stores.ask_backends(one_of_theirs) for memory in found])
+
+
+def forget(stores: Stores, purged: list[Memory]) -> None:
+    """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
+    sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
+    at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
+    digests = directory.with_spellings({digest for digest, _ in sources if digest})
+    listed = Person.objects.filter(digest__in=digests - legal_holds.held(digests)).annotate(gone=_UNREMEMBERED)
+    for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
+        unremembered = person.gone and not any(map(data_registry.outlive, [person, *person.spellings.all()]))
+        gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
+        if unremembered:
+            person.delete()
+        elif gave_details:
+            person.clear_found()
+            person.save(update_fields=Person.DETAILS)
+        if (project := stores.projects[person.project_id]).remote:
+            if unremembered or gave_details:
+                at_mem0[project].append(person)
+        elif gave_details and not unremembered:
+            theirs = _memories_of(person)
+            for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
+                discovery.notice(stores, memories)
+    for project, people in at_mem0.items():  # Mem0 may hold more of theirs, and is not called inside a transaction.
+        if len(people) > FEW_PEOPLE:
+            rescan(project)
+        else:
+            transaction.on_commit(partial(_read_again, project, people))
+
+
+def drop_unremembered(digests: Iterable[str]) -> None:
+    Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
+
+
+@transaction.atomic
+def _drop_absent(digests: list[str], unseen: set[str]) -> None:
+    """Unlist people who have no memory in the backend, as after a change of it, if nothing else is kept of them."""
+    for person in Person.objects.filter(_UNREMEMBERED, digest__in=digests):
+        spellings = [person, *person.spellings.all()]
+        if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
+            person.delete()
+
+
+def _is_kept(spellings: list[Person]) -> bool:
+    """Return whether a privacy officer may still need to find this person."""
+    who, ids = data_registry.Subject(spellings), [spelling.user_id for spelling in spellings]
+    if local_tables.has_memories_of(spellings[0].project_id, ids):  # They are unseen while the project is at Mem0.
+        return True
+    kept = [holding.find(who) for holding in data_registry.everything() if Person not in holding.stores]
+    kept.append(Marker.objects.filter(digest__in=who.digests))
+    return (
+        any(rows.exists() for rows in kept)
+        or bool(legal_holds.on(spellings))
+        or any(map(data_registry.outlive, spellings))
+    )
+
+
+@transaction.atomic
+def _notice(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
+    if changed := discovery.notice(stores, _unredacted(memories, read_at)):
+        audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
+
+
+def _read_again(project: Tenant, people: list[Person]) -> None:
+    """Look for these people's other memories at Mem0, without listing the whole project."""
+    stores, read_at = Stores(SYSTEM.within(project.parts)), timezone.now()
+    theirs = any_of(*map(_memories_of, people))
+    try:
+        for memories in stores.backend_of(project.pk).walk(theirs, with_states=False):
+            _notice(stores, memories, read_at)
+    except Problem:
+        rescan(project)
+
+
+def _memories_of(person: Person) -> Filter:
+    return all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
+
+
+def _unredacted(memories: list[Memory], read_at: datetime) -> list[Memory]:
+    """Leave out what may have been redacted or destroyed since the scan read it, with the name that it gave."""
+    since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
+    outdated = set(since.values_list("handle", flat=True))
+    return [memory for memory in memories if memory.handle not in outdated]
+
+
+def _clear_found(stores: Stores) -> None:
+    """What an earlier key found is no longer known to be a name or an address. A legal hold keeps it all the same."""
+    described = directory.visible(stores).exclude(found_name="", found_email="")
+    for keys in chunks(list(described.values_list("pk", flat=True))):
+        with transaction.atomic():
+            people = list(Person.objects.filter(pk__in=keys))
+            held = legal_holds.on(people)
+            people = [person for person in people if person.digest not in held]
+            for person in people:
+                person.clear_found()
+            Person.objects.bulk_update(people, Person.DETAILS)
+            if people:
+                audit_events.record(stores, Action.PERSON_UPDATED, (), people)

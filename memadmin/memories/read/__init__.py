@@ -1,0 +1,1 @@
+"""Searches and reads memories for staff, and explains a search."""

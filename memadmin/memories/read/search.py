@@ -1,0 +1,221 @@
+"""The dashboard's one search box: reads what was typed, and pages through every backend in reach as one list."""
+
+import heapq
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from itertools import islice
+
+from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
+
+from memadmin.backends.contract import RELEVANT, Backend, Count, Hit, Page, Search, rank_order
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access
+from memadmin.core.db.chunks import chunks
+from memadmin.core.web.pagination import PAGE_SIZE, damaged_cursor, take_page
+from memadmin.memories import audit_events, people_index
+from memadmin.memories.remote import pending
+from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.write import trash
+from memadmin.people import aliases, directory, lookup
+from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+PEOPLE_SHOWN = 6
+
+_ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being typed.
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str = ""
+    where: Filter = EVERYTHING
+    person: str = ""  # An id or, failing that, a whole name or email address.
+    as_words: bool = False  # Search for the text even though it is somebody's id or name.
+    oldest_first: bool = False
+    exact: bool = False  # Score every memory, where a large scope would be narrowed to the likeliest.
+
+
+class Reading(StrEnum):
+    """What the text was taken to be."""
+
+    NOTHING = auto()
+    MEMORY_ID = auto()
+    PERSON = auto()
+    UNKNOWN_ADDRESS = auto()  # An email address that nobody has. What is close to it in meaning is other people's.
+    WORDS = auto()
+
+
+@dataclass(frozen=True)
+class Results:
+    rows: list[Shown]
+    total: Count
+    next_cursor: str
+    reading: Reading = Reading.NOTHING
+    people: list[tuple[Person, Tenant]] = field(default_factory=list)
+    trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
+    gaps: list[Gap] = field(default_factory=list)
+    pending: int = 0  # Adds and deletes that Mem0 has yet to confirm.
+    skips_masked: bool = False
+
+
+def find(access: Access, query: Query, *, cursor: str = "") -> Results:
+    stores = Stores(access, brief=True)
+    reading, where = _read(stores, query)
+    if reading is Reading.WORDS:
+        hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
+        hits, onward = take_page(hits, lambda hit: _encode([hit.score, hit.tiebreak]))
+        memories, scores = [hit.memory for hit in hits], {hit.memory.handle: hit.score for hit in hits}
+    else:
+        memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
+        total, scores = stores.count(where), {}
+    people, trashed = [], None
+    if query.text and not cursor:
+        matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
+        people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
+        if reading is Reading.UNKNOWN_ADDRESS and not people:
+            people = lookup.similar_to(stores, query.text)
+        trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
+    audit_events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
+    placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
+    rows, in_trash = stores.show(memories, scores), trashed.handle if trashed else ""
+    skips = stores.veil.skips(query.where, by_words=reading is Reading.WORDS)
+    return Results(rows, total, onward, reading, placed, in_trash, stores.gaps, pending.count(stores), skips)
+
+
+def count(access: Access, query: Query) -> Count:
+    """How many `find` would give. It shows nobody, so it is no read to audit."""
+    stores = Stores(access, brief=True)
+    reading, where = _read(stores, query)
+    if reading is Reading.WORDS:
+        return _ranked(stores, where, query.text, PAGE_SIZE + 1, exact=query.exact)[1]
+    return stores.count(where)
+
+
+def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
+    """The handles of all that `find` would page through and that `stores` reaches, up to `limit`."""
+    # What the text means, and which memories are relevant, depend on all that was on show.
+    shown = Stores(stores.access)
+    reading, where = _read(shown, query)
+    if reading is Reading.WORDS:
+        out_of_reach = 0 if shown.scopes == stores.scopes else shown.count(where).value - stores.count(where).value
+        memories = (hit.memory for hit in _ranked(shown, where, query.text, limit + out_of_reach)[0])
+        return [m.handle for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes)][:limit]
+    found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
+    return list(islice(found, limit))
+
+
+def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
+    """One page, merged from every backend, and the cursor of the next. A cursor holds a place in each backend."""
+    places = _decode(cursor) if cursor else {}
+    if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
+        raise damaged_cursor()
+
+    def read(backend: Backend) -> tuple[str, Page]:
+        name = str(min((scope.project_id for scope in backend.scopes), default=0))
+        return name, backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
+
+    streams, more = [], False
+    for name, part in stores.ask_backends(read):
+        streams.append([(memory, name, place) for memory, place in zip(part.memories, part.cursors, strict=True)])
+        more |= part.more
+    merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
+    places |= {name: place for _, name, place in merged[:PAGE_SIZE]}
+    return [memory for memory, _, _ in merged[:PAGE_SIZE]], _encode(places) if more or merged[PAGE_SIZE:] else ""
+
+
+def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
+    """Every match, a chunk at a time. From the local store they come oldest first."""
+    return (chunk for part in stores.walk(where) for chunk in chunks(part))
+
+
+def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
+    """All that `find` would page through and that `stores` reaches, a chunk at a time."""
+    shown = Stores(stores.access)
+    reading, where = _read(shown, query)
+    if reading is not Reading.WORDS:
+        yield from walk(stores, where)
+        return
+    after, at_once = None, 100 * PAGE_SIZE
+    while hits := _ranked(shown, where, query.text, at_once, after)[0]:
+        memories = (hit.memory for hit in hits)
+        yield from chunks(m for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes))
+        after = hits[-1].score, hits[-1].tiebreak
+        if len(hits) < at_once:
+            return
+
+
+def about(people: list[Person]) -> Filter:
+    """The memories that came from these people. The same id in another app is someone else."""
+    ids: dict[tuple[int, str], list[str]] = {}
+    for person in people:
+        ids.setdefault((person.project_id, person.app_id), []).append(person.user_id)
+    return any_of(
+        *(
+            all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id), equals(Field.SUBJECT, *some))
+            for (project_id, app_id), some in ids.items()
+        )
+    )
+
+
+def spellings(memory_id: str) -> tuple[str, str]:
+    """An id as it was typed, and in lower case, since some tools print a UUID in capitals."""
+    return memory_id, memory_id.lower()
+
+
+def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
+    where = all_of(query.where, _person_filter(stores, query.person)) if query.person else query.where
+    where = stores.veil.narrowed(where)
+    if not query.text:
+        return Reading.NOTHING, where
+    if not query.as_words:
+        people_index.look_up(stores, query.text)
+        if people := list(directory.exactly(stores, query.text)):
+            return Reading.PERSON, all_of(where, about(directory.with_aliases(people)))
+        by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
+        if stores.count(by_id).value:
+            return Reading.MEMORY_ID, all_of(where, by_id)
+        if _ADDRESS.fullmatch(query.text):
+            return Reading.UNKNOWN_ADDRESS, all_of(where, about([]))
+    return Reading.WORDS, stores.veil.narrowed(where, by_words=True)
+
+
+def _person_filter(stores: Stores, text: str) -> Filter:
+    # An exact id comes first: a filter can lead to a bulk delete, and "Alice" may be someone other than "alice".
+    people = list(directory.exactly(stores, text))
+    if not people or directory.with_id(stores, text):
+        return aliases.widen(stores.scopes, equals(Field.SUBJECT, text))
+    return about(directory.with_aliases(people))
+
+
+def _ranked(
+    stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None, *, exact: bool = True
+) -> tuple[list[Hit], Count]:
+    search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
+    rankings = stores.ask_backends(lambda backend: backend.search(where, search))
+    hits = sorted((hit for each in rankings for hit in each.hits), key=rank_order)
+    return hits[:limit], stores.total([each.total for each in rankings])
+
+
+def _last_hit(cursor: str) -> tuple[float, str] | None:
+    match _decode(cursor) if cursor else None:
+        case None:
+            return None
+        case [float(score), str(tiebreak)]:
+            return score, tiebreak
+    raise damaged_cursor()
+
+
+def _encode(value: object) -> str:
+    return urlsafe_base64_encode(json.dumps(value, separators=(",", ":")).encode())
+
+
+def _decode(cursor: str) -> object:
+    try:
+        return json.loads(urlsafe_base64_decode(cursor))
+    except (ValueError, RecursionError):
+        raise damaged_cursor() from None

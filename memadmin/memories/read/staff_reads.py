@@ -1,0 +1,282 @@
+"""What staff read besides search results: one memory, the trash, and people. Each read is audited."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+
+from memadmin.backends.contract import Count, Group, HistoryEntry
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of
+from memadmin.backends.querysets import capped, in_scopes
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import NotFound, Problem
+from memadmin.core.times import EPOCH
+from memadmin.core.unicode import compose
+from memadmin.core.web.pagination import take_page
+from memadmin.memories import audit_events, people_index
+from memadmin.memories.models import Feedback, Lock, Revision, Trashed
+from memadmin.memories.read import history, search
+from memadmin.memories.read.search import Results
+from memadmin.memories.remote import outcomes, pending
+from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.traces import staff_reads
+from memadmin.memories.write import trash
+from memadmin.people import aliases, directory, legal_holds, suppression
+from memadmin.people.models import Hold, Person, person_digest
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+JOINING_SHOWN = 5
+TRACES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Detail:
+    shown: Shown
+    versions: list[history.Version]
+    feedback: Feedback | None
+    trashed: Trashed | None
+    may: frozenset[Permission]
+    own_history: list[HistoryEntry] = field(default_factory=list)  # The backend's.
+    held: bool = False
+    history_fault: str = ""
+    lock: Lock | None = None
+    served: staff_reads.Servings | None = None
+
+    @property
+    def author(self) -> str:
+        first = self.versions[0].revision if self.versions else None
+        if first and first.action == Action.MEMORY_IMPORTED:
+            return f"An import ({first.actor_label})"
+        return first.actor_label if first and first.action == Action.MEMORY_ADDED else ""
+
+    @property
+    def last_editor(self) -> str:
+        """Blank if the memory has changed since our last revision, as it does by a direct call to Mem0."""
+        last = self.versions[-1]
+        return last.revision.actor_label if last.revision.pk and last.is_current else ""
+
+
+@dataclass(frozen=True)
+class TrashPage:
+    rows: list[tuple[Shown, Trashed]]
+    total: int
+    next_cursor: str
+    pending: int  # Deletes that Mem0 has yet to confirm.
+    skips_masked: bool
+
+
+@dataclass(frozen=True)
+class Listed:
+    person: Person
+    home: Tenant
+    memories: Group | None
+    gap: Gap | None  # With one, `memories` is only a floor.
+
+
+@dataclass(frozen=True)
+class PeoplePage:
+    rows: list[Listed]
+    total: int
+    next_cursor: str
+    gaps: list[Gap]
+
+
+@dataclass(frozen=True)
+class Dossier:
+    person: Person
+    home: Tenant
+    total: Count
+    agents: list[Group]
+    runs: list[Group]
+    timeline: Results
+    in_trash: int
+    aliases: list[Person]
+    holds: list[Hold]
+    stopped: bool  # They have asked not to be remembered.
+    masked: bool
+    open_until: datetime | None
+    asked: Count  # How many traces are about them.
+    traces: list[staff_reads.Entry]  # The latest, on the first page of the whole timeline.
+
+    @property
+    def moments(self) -> list[tuple[datetime, Shown | None, staff_reads.Entry | None]]:
+        """The timeline's memories and traces, newest first."""
+        rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
+        end = rows[-1][0] if rows and self.timeline.next_cursor else EPOCH
+        asked = [(entry.trace.at, None, entry) for entry in self.traces if entry.trace.at >= end]
+        return sorted([*rows, *asked], key=lambda moment: moment[0], reverse=True)
+
+
+def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
+    """A memory, live or in the trash, with its revisions."""
+    stores = Stores(access)
+    memory, trashed = trash.live_or_trashed(stores, handle)
+    stores.require(purpose, [memory])
+    if purpose is not Permission.READ:
+        stores.veil.require_open(memory)
+    if stores.home_of(memory).remote and not trashed:
+        outcomes.catch_up([memory])
+    [shown] = stores.show([memory])
+    audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
+    may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
+    served = staff_reads.servings(stores, memory) if purpose is Permission.READ else None
+    if shown.masked:
+        return Detail(
+            shown, [], None, trashed and _outline(trashed), may, held=not legal_holds.free([memory]), served=served
+        )
+    feedback = Feedback.objects.filter(handle=memory.handle).first()
+    found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not legal_holds.free([memory]))
+    found = replace(found, served=served, lock=Lock.objects.filter(handle=memory.handle).first())
+    if trashed or purpose is not Permission.READ:
+        return found
+    try:
+        return replace(found, own_history=stores.backend_of(memory.project_id).history(memory))
+    except Problem as problem:
+        return replace(found, history_fault=str(problem))
+
+
+def trashed_detail(access: Access, handle: str, purpose: Permission) -> Detail:
+    trash.get_trashed(Stores(access), handle)
+    return detail(access, handle, purpose)
+
+
+def first_written(access: Access, *, actor: str) -> str | None:
+    """The handle of the first memory that an actor wrote, which says nothing about anyone."""
+    revisions = Revision.objects.filter(in_scopes(Stores(access).scopes), actor=actor)
+    return revisions.order_by("pk").values_list("handle", flat=True).first()
+
+
+def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
+    """The trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
+    stores = Stores(access)
+    rows = _in_trash(stores, text, person).order_by("-pk")
+    found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
+    memories = [row.memory for row in found]
+    audit_events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
+    coming = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
+    pairs = zip(stores.show(memories), found, strict=True)
+    listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
+    return TrashPage(listed, rows.count(), next_cursor, coming, skips_masked=bool(text and stores.veil.homes))
+
+
+def trash_count(access: Access, *, text: str = "", person: str = "") -> Count:
+    return capped(_in_trash(Stores(access), text, person))
+
+
+def people_count(access: Access, *, text: str = "") -> Count:
+    stores = Stores(access)
+    return capped(directory.resembling(stores, text) if text else directory.listed(stores))
+
+
+def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
+    """People by name. `after` is the digest of the last one seen."""
+    stores = Stores(access, brief=True)
+    people_index.glance(stores)
+    if text:
+        people_index.look_up(stores, text)
+    rows = everyone = directory.resembling(stores, text) if text else directory.listed(stores)
+    if after:
+        if not (last := directory.visible(stores).filter(digest=after).first()):
+            raise NotFound("The list has changed since this page was made. Go back to the first page.")
+        rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
+    people, next_cursor = take_page(rows, lambda person: person.digest)
+    groups = _by_person(stores, people)
+    audit_events.record(stores, Action.PERSON_LISTED, (), people)
+    gaps = {gap.project.pk: gap for gap in stores.gaps}
+    listed = [
+        Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest), gaps.get(each.project_id))
+        for each in people
+    ]
+    return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
+
+
+def person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
+    stores = Stores(access)
+    found = directory.get_person(stores, digest)
+    home = stores.home(found.project_id, found.app_id)
+    access.require(purpose, home.parts)
+    audit_events.record(stores, Action.PERSON_VIEWED, (), [found])
+    return found, home
+
+
+def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
+    """All that is remembered about a person. `where` narrows only the timeline."""
+    reach = Stores(access)
+    person = directory.get_person(reach, digest)
+    # Only their own project is asked, so that another's failure does not show on their page.
+    stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
+    family = directory.with_aliases([person])
+    traces, asked = staff_reads.latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
+    theirs, where = search.about(family), stores.veil.narrowed(where)
+    memories, onward = search.page(stores, all_of(theirs, where), cursor)
+    audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
+    total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
+    agents, runs = (_join_spellings(_groups(stores, theirs, by)) for by in (Field.AGENT_ID, Field.RUN_ID))
+    waiting = pending.count(stores, person=person.digest)
+    return Dossier(
+        person=person,
+        home=stores.home(person.project_id, person.app_id),
+        total=total,
+        agents=agents,
+        runs=runs,
+        timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=waiting),
+        in_trash=trash.in_trash(stores).filter(person__in=[each.digest for each in family]).count(),
+        aliases=family[1:],
+        holds=legal_holds.on([person]).get(person.digest, []),
+        stopped=suppression.is_stopped(person),
+        masked=any(map(stores.veil.hides, family)),
+        open_until=stores.veil.opened.get(person.digest) if stores.veil.covers(person) else None,
+        asked=asked,
+        traces=traces,
+    )
+
+
+def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Results]:
+    """Who and what linking an id to a person would join to them: their ids, and their newest memories."""
+    stores = Stores(access)
+    people_index.look_up(stores, user_id)
+    others = aliases.joining(directory.get_person(stores, digest), user_id)
+    memories = search.page(stores, search.about(others), "")[0][:JOINING_SHOWN]
+    audit_events.record(stores, Action.PERSON_VIEWED, memories, others)
+    return others, Results(stores.show(memories), stores.count(search.about(others)), "")
+
+
+def _in_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
+    rows = trash.in_trash(stores)
+    if person:
+        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
+    if text:
+        people = directory.digests(directory.resembling(stores, text))
+        in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
+        in_text &= stores.veil.readable_rows()
+        rows = rows.filter(Q(person__in=people) | Q(public_id__in=search.spellings(text)) | in_text)
+    return rows
+
+
+def _outline(row: Trashed) -> Trashed:
+    return Trashed(at=row.at, purge_at=row.purge_at, actor_label=row.actor_label)
+
+
+def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
+    """Each person's memories, under all their ids."""
+    family, mains = directory.with_aliases(people), {person.pk: person.digest for person in people}
+    main_of = {each.digest: mains[each.alias_of_id or each.pk] for each in family}
+    found: dict[str, Group] = {}
+    for group in _groups(stores, search.about(family), Field.SUBJECT):  # The latest comes first.
+        main = main_of[person_digest(group.project_id, group.app_id, group.value)]
+        found[main] = replace(found[main], count=found[main].count + group.count) if main in found else group
+    return found
+
+
+def _join_spellings(groups: list[Group]) -> list[Group]:
+    joined: dict[str, Group] = {}
+    for group in groups:
+        name = compose(group.value)
+        joined[name] = replace(joined[name], count=joined[name].count + group.count) if name in joined else group
+    return list(joined.values())
+
+
+def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:
+    return sorted(stores.groups(where, by), key=lambda group: group.last, reverse=True)

@@ -1,0 +1,1 @@
+"""Writes to Mem0, and finds out how each write ended."""

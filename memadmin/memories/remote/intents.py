@@ -1,0 +1,177 @@
+"""Keeps each change as a `Pending` row while it is on its way to Mem0, and recognises it in what Mem0 shows later."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
+from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.serialization import ATTRIBUTES, load_row, to_row
+from memadmin.core.access import on_behalf
+from memadmin.core.unicode import compose
+from memadmin.memories.models import Pending, Revision
+from memadmin.memories.remote import in_flight
+from memadmin.memories.stores import Stores
+from memadmin.memories.write.reasons import Reason
+from memadmin.memories.write.revisions import Act, about, differences
+from memadmin.people import directory
+from memadmin.trail.actions import Action
+
+Kind, State = Pending.Kind, Pending.State
+
+LEASE = timedelta(minutes=5)  # After this, a process that has not said how its change went is taken for dead.
+INTERRUPTED = "interrupted"  # A row's code until its process says how the call went.
+CHECKING = "The change may still go through. memadmin will check, and show the outcome in the list of memories."
+RESENDING = "The delete is pending. memadmin will send it again, and show the outcome in the list of memories."
+
+CLOCK_SKEW = timedelta(minutes=1)
+
+
+def draft(stores: Stores, act: Act, change: Change) -> Pending:
+    """Return an unsaved row with all that is needed to record the change, should this process not live to do so."""
+    connection = stores.projects[change.memory.project_id].remote
+    row = Pending(
+        **about(stores, change.memory),
+        kind=Kind.DELETE,
+        action=act.action,
+        code=INTERRUPTED,
+        check_at=timezone.now() + LEASE,
+        account=connection.account if connection else "",
+        snapshot=to_row(change.after if isinstance(change, Replace) else change.memory),
+        reason=act.reason.code,
+        ticket=act.reason.ticket,
+        note=act.reason.note,
+        retract=act.reason.retract,
+        wholesale=act.wholesale,
+        forgets=act.forgets,
+        partner=act.partner.handle if act.partner else "",
+        batch=act.batch,
+        marks=list(act.marks),
+        with_copies=act.with_copies,
+    )
+    if isinstance(change, Replace):
+        row.kind = Kind.EDIT
+        row.before, row.after = differences(change.memory, change.after)
+        if act.action is Action.MEMORY_REDACTED:
+            row.before = {}
+    elif isinstance(change, Add):
+        row.kind, row.once = Kind.ADD, change.once
+        if act.action is not Action.MEMORY_RESTORED:
+            row.handle = f"{row.project_id}.{uuid.uuid4()}"  # It has no key yet, and a redaction goes by handle.
+    return row
+
+
+def open_stores(row: Pending) -> Stores:
+    """Open the row's project in the name of whoever asked for the change."""
+    return Stores(on_behalf(row.actor, row.actor_label).within(row.project.parts))
+
+
+def load_act(row: Pending, partner: Memory | None = None) -> Act:
+    reason = Reason(row.reason, row.ticket, row.note, retract=row.retract)
+    return Act(
+        Action(row.action), reason, row.batch, wholesale=row.wholesale, forgets=row.forgets, partner=partner, at=row.at
+    )
+
+
+def load_change(row: Pending) -> Change:
+    if row.kind == Kind.EDIT:
+        return Replace(row.memory, row.memory)
+    return Remove(row.memory) if row.kind == Kind.DELETE else Add(row.memory, once=row.once)
+
+
+def read_outcome(stores: Stores, row: Pending) -> Outcome | None:
+    """Ask Mem0 whether the change has landed. Return None if it has not, and a stale outcome if it never can."""
+    [remote] = [remote for remote in stores.remotes if remote.client.project_id == row.project_id]
+    if row.kind == Kind.ADD:
+        candidates = remote.client.like(replace(row.memory, key="", origin=_origin(row)))
+        outcomes = [outcome for candidate in candidates if (outcome := recognise(row, candidate))]
+        recorded = find_recorded(outcome.memory for outcome in outcomes)
+        return min(outcomes, key=lambda outcome: outcome.memory.handle in recorded, default=None)
+    found = remote.get([row.memory.key])
+    if row.kind == Kind.DELETE:
+        return None if found else Outcome(Status.DONE, row.memory)
+    return recognise(row, found[0]) if found else Outcome(Status.STALE, row.memory)
+
+
+def recognise(row: Pending, memory: Memory) -> Outcome | None:
+    """Return the outcome of an add or an edit, if this memory is what it would have made."""
+    if row.kind == Kind.ADD:
+        return Outcome(Status.DONE, memory) if _is_added(row, memory) else None
+    if row.handle != memory.handle or not _is_edited(row, memory):
+        return None
+    earlier = load_row(row.project_id, to_row(row.memory) | row.before)
+    before = replace(memory, **{ATTRIBUTES[name]: getattr(earlier, ATTRIBUTES[name]) for name in row.before})
+    return Outcome(Status.DONE, memory, before=before)
+
+
+def find_open(memories: Sequence[Memory]) -> list[Pending]:
+    """Return the open adds and edits that these memories may be the outcome of, oldest first."""
+    edits = Q(kind=Kind.EDIT, handle__in=[memory.handle for memory in memories])
+    people = {directory.digest_of(memory) or "" for memory in memories}
+    adds = Q(kind=Kind.ADD, person__in=people, project__in={memory.project_id for memory in memories})
+    return list(Pending.objects.filter(edits | adds, state=State.PENDING).order_by("pk"))
+
+
+def find_recorded(memories: Iterable[Memory]) -> set[str]:
+    """Return the handles of those memories that have a revision. A redaction may reach a late add first."""
+    revisions = Revision.objects.filter(handle__in=[memory.handle for memory in memories])
+    return set(revisions.exclude(action=Action.MEMORY_REDACTED).values_list("handle", flat=True))
+
+
+def end(row: Pending, state: str, **fields: Any) -> bool:
+    """End the wait and drop its text. Return whether this call did so, since several processes may try."""
+    ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(state=state, **Pending.BLANK, **fields)
+    in_flight.end_event(row.project_id, row.event)
+    with suppress(Pending.DoesNotExist):  # An erasure has removed it.
+        row.refresh_from_db()
+    return bool(ended)
+
+
+def abandon_adds(digests: Iterable[str]) -> None:
+    """Stop waiting for these people's adds, so that one which lands late is never taken for a new memory."""
+    adds = Pending.objects.filter(person__in=digests, kind__in=[Kind.ADD, Kind.EXTRACT], state=State.PENDING)
+    adds.update(state=State.FAILED, **Pending.BLANK)
+
+
+def _origin(row: Pending) -> str | None:
+    return row.memory.id if row.memory.namespace or not row.once else None
+
+
+def _is_added(row: Pending, memory: Memory) -> bool:
+    sent = row.memory
+    if (memory.project_id, memory.app_id, memory.origin) != (sent.project_id, sent.app_id, _origin(row)):
+        return False
+    if memory.origin:
+        return memory.namespace == sent.namespace
+    return _identity(memory) == _identity(sent) and memory.created_at >= sent.created_at - CLOCK_SKEW
+
+
+def _identity(memory: Memory) -> list[str]:
+    return [compose(part or "") for part in (memory.user_id, memory.agent_id, memory.run_id, memory.wording.strip())]
+
+
+def _is_edited(row: Pending, memory: Memory) -> bool:
+    stored = to_row(memory, EDITABLE)
+    if row.before and all(canonical(stored[name]) == canonical(old) for name, old in row.before.items()):
+        return False
+    wanted = [row.after]
+    if "metadata" in row.before:  # Mem0 Platform may merge metadata, and so keep a key that the edit removes.
+        wanted.append(row.after | {"metadata": row.before["metadata"] | row.after["metadata"]})
+    return _trimmed({name: stored[name] for name in row.after}) in map(_trimmed, wanted)
+
+
+def _trimmed(fields: dict[str, Any]) -> str:
+    """Return the fields without the detail that Mem0 may drop: space around the text, and parts of a second."""
+    trimmed = dict(fields)
+    if fields.get("memory"):
+        trimmed["memory"] = fields["memory"].strip()
+    if "created_at" in fields:
+        trimmed["created_at"] = fields["created_at"][: len("2000-01-01T00:00:00")]
+    return canonical(trimmed)

@@ -1,0 +1,164 @@
+"""Changes memories at Mem0, where no transaction reaches: the intent is recorded first, and the outcome after."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Problem, Unavailable
+from memadmin.memories.models import Pending, Trashed
+from memadmin.memories.remote import in_flight, intents, outcomes
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import guards
+from memadmin.memories.write.revisions import IN_TRASH, Act
+from memadmin.people import legal_holds, suppression
+from memadmin.tenants.models import RemoteAdd
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+def commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
+    """Write one memory at a time. Those before a failure stay changed and on record, and the failure counts them."""
+    # What is forbidden, or what Mem0 cannot hold, is refused before any of it is sent.
+    guards.require_allowed(stores, act, changes)
+    backend.stage(changes)
+    written: list[Outcome] = []
+    try:
+        for chunk in chunks(changes, limits.REMOTE_CHUNK):
+            written += _commit(stores, act, backend, chunk)
+    except Problem as problem:
+        problem.changed += _count_changed(written)
+        raise
+    return written
+
+
+def _commit(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
+    known = [_already_there(stores, act, change) for change in changes]
+    changes = [change for change, outcome in zip(changes, known, strict=True) if not outcome]
+    if not changes:
+        return list(filter(None, known))
+    rows, adds = _intend(stores, act, changes)
+    written, problem = [], None
+    try:
+        for change, row in zip(changes, rows, strict=True):
+            written.append(_write(stores, backend, change, row))
+    except Problem as failure:
+        problem = failure
+    with transaction.atomic():
+        if isinstance(problem, Unavailable) and problem.event:
+            in_flight.end(adds, event=problem.event)
+        else:
+            in_flight.end(adds, problem)
+        if problem:
+            _record_failure(stores, act, changes[len(written) :], rows[len(written) :], problem)
+        erased = _find_erased(changes, rows, written)
+        written, orphans = _record_written(stores, act, changes, rows, written, erased)
+    if erased:
+        outcomes.remove_orphans(stores, legal_holds.free([written[place].memory for place in erased]))
+        problem = problem or next(iter(erased.values()))
+    if orphans:
+        outcomes.remove_orphans(stores, orphans)
+        stores.require_writable(orphans)
+    if problem:
+        problem.changed = _count_changed(written) - len(erased)
+        raise problem
+    fresh = iter(written)
+    return [outcome or next(fresh) for outcome in known]
+
+
+def _already_there(stores: Stores, act: Act, change: Change) -> Outcome | None:
+    """An id that was brought in before leads to its memory, even one that has been corrected or restored since."""
+    memory = change.memory
+    if not isinstance(change, Add) or (change.once and not memory.namespace) or act.action is Action.MEMORY_RESTORED:
+        return None
+    [handle] = stores.places([memory])
+    if Trashed.objects.filter(handle=handle, app_id=memory.app_id or "").exists():
+        raise Conflict(IN_TRASH, code="in_trash")
+    found = stores.get_many([handle]) if handle != outcomes.former_handle(stores, memory) else []
+    return Outcome(Status.EXISTS, found[0]) if found else None
+
+
+@transaction.atomic
+def _intend(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[Pending], list[RemoteAdd]]:
+    """Store each change before Mem0 is asked, so that no crash can lose its revision or what undo needs."""
+    guards.require_allowed(stores, act, changes)
+    outcomes.audit(stores, act, changes, Event.Outcome.INTENDED)
+    rows = Pending.objects.bulk_create(intents.draft(stores, act, change) for change in changes)
+    return rows, in_flight.begin(change.memory for change in changes if isinstance(change, Add))
+
+
+def _write(stores: Stores, backend: Backend, change: Change, row: Pending) -> Outcome:
+    """Send one change. If the answer leaves it in doubt, read again at once."""
+    try:
+        [outcome] = backend.stage([change])()
+    except Unavailable as failure:
+        if failure.in_doubt and not failure.event:
+            with suppress(Problem):  # The first failure is the one to report.
+                if found := intents.read_outcome(stores, row):
+                    is_old = isinstance(change, Add) and intents.find_recorded([found.memory])
+                    return Outcome(Status.EXISTS, found.memory) if is_old else found
+        raise
+    return outcome
+
+
+def _record_failure(stores: Stores, act: Act, changes: list[Change], rows: list[Pending], problem: Problem) -> None:
+    """Record the change that failed, and the rest, which were never sent. One in doubt is left to the worker."""
+    if isinstance(problem, Unavailable) and problem.in_doubt:
+        doubt = {"code": problem.code, "event": problem.event, "check_at": timezone.now()}
+        Pending.objects.filter(pk=rows[0].pk).update(**doubt)
+        problem.extend_message(intents.RESENDING if isinstance(changes[0], Remove) else intents.CHECKING)
+        changes, rows = changes[1:], rows[1:]
+    if changes:
+        Pending.objects.filter(pk__in=[row.pk for row in rows]).delete()
+        outcomes.audit(stores, act, changes, Event.Outcome.FAILED, code=problem.code)
+
+
+def _find_erased(changes: list[Change], rows: list[Pending], written: list[Outcome]) -> dict[int, Problem]:
+    """Return, by place, the refusal of each add whose person's erasure began while it was on its way."""
+    sent = {
+        place: replace(changes[place].memory, sent_at=rows[place].at)
+        for place, outcome in enumerate(written)
+        if isinstance(changes[place], Add) and outcome.status is Status.DONE
+    }
+    refusals = zip(sent, suppression.find_erasures(list(sent.values())), strict=True)
+    return {place: refusal for place, refusal in refusals if refusal}
+
+
+def _record_written(
+    stores: Stores,
+    act: Act,
+    changes: list[Change],
+    rows: list[Pending],
+    written: list[Outcome],
+    erased: Collection[int],
+) -> tuple[list[Outcome], list[Memory]]:
+    """Record the changes that Mem0 answered, as `outcomes.record` does. A delete that it only took stays pending."""
+    stored = Pending.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
+    # Another process may have read the outcome first, and recorded it.
+    recorded = dict(stored.filter(state=Pending.State.SUCCEEDED).values_list("pk", "added"))
+    queued = [row.pk for row, outcome in zip(rows, written, strict=False) if outcome.status is Status.PENDING]
+    stored.exclude(pk__in=queued).delete()
+    stored.update(code="", check_at=timezone.now())
+    # An earlier change in doubt that had landed gets its revision before this one does.
+    seen = zip(changes, written, strict=False)
+    outcomes.catch_up([outcome.before or outcome.memory for change, outcome in seen if not isinstance(change, Add)])
+    new = {
+        place: (changes[place], outcome)
+        for place, outcome in enumerate(written)
+        if place not in erased and outcome.memory.handle not in recorded.get(rows[place].pk, [])
+    }
+    if erased:
+        outcomes.audit(stores, act, [changes[place] for place in erased], Event.Outcome.FAILED, code=suppression.ERASED)
+    adopted, orphans = outcomes.record(stores, act, list(new.values()))
+    by_place = dict(zip(new, adopted, strict=True))
+    return [by_place.get(place, outcome) for place, outcome in enumerate(written)], orphans
+
+
+def _count_changed(written: Iterable[Outcome]) -> int:
+    return sum(outcome.status in (Status.DONE, Status.PENDING) for outcome in written)

@@ -1,0 +1,42 @@
+"""What a person's access export says of a trace: what they asked, and that they were served."""
+
+from functools import partial
+from typing import Any
+
+from memadmin.core.times import to_iso
+from memadmin.memories.read import scopes
+from memadmin.memories.traces import participants
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.queries import Question, Served, in_words
+from memadmin.people.data_registry import Export, Subject
+from memadmin.people.models import Person, fold, person_digest
+
+NOT_ASKED = "The question is left out, because it is not known to be yours."
+SHARED = "The question is left out, because it is about other people too."
+
+
+def exporter(who: Subject) -> Export:
+    ids = {person.user_id for person in who.people}
+    namesakes = Person.objects.filter(folded_id__in=map(fold, ids), user_id__in=ids).exclude(digest__in=who.digests)
+    # An id that was asked about with no app may have meant any of those who have it now.
+    in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(who.digests)
+    return partial(_exported, participants.digests_of(who) - in_doubt, ids)
+
+
+def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
+    row: dict[str, Any] = {"at": to_iso(trace.at), "kind": trace.kind, "agent": trace.agent}
+    question = Question.load(trace.question)
+    only_them = ids.issuperset(participants.named_ids(question.where)) and not scopes.asks_for_everyone(question.where)
+    if digests.isdisjoint(trace.askers):
+        row["withheld"] = NOT_ASKED
+    elif digests.issuperset(trace.askers) and only_them:
+        row |= {"query": question.query, "scope": in_words(question.where)}
+    else:
+        row["withheld"] = SHARED
+    places = sorted(place for digest in digests for place in trace.owners.get(digest, []))
+    hits = (Served(*trace.served[place]) for place in places)
+    # A score says how close their memory is to the question, so it goes only with the question.
+    scored = "query" in row
+    return row | {
+        "served": [{"memory_key": hit.handle, "score": hit.score if scored else None} for hit in hits if hit.handle]
+    }

@@ -1,0 +1,125 @@
+"""Gathers traces in memory, so that a search costs no write. `storing` takes them from here every few seconds."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from memadmin.backends.filters import Field, Op, conditions
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access
+from memadmin.core.buffers import Buffer
+from memadmin.core.unicode import compose
+from memadmin.memories.traces import participants
+from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.queries import Question, Served, checksum
+from memadmin.tenants.models import Tenant
+
+QUERY_KEPT = 2000  # Characters.
+SERVED_KEPT = 100
+# Past this weight, about a byte each, the oldest traces go. So a database that is away cannot fill the memory.
+MOST_WAITING = 20_000_000
+
+Found = Sequence[tuple[Memory, float | None]]
+
+
+class Asker(NamedTuple):
+    """Who asked, in one day and app."""
+
+    tenant_id: int  # The key's.
+    app_id: str
+    agent: str
+    day: date
+
+
+@dataclass(frozen=True, repr=False, slots=True)
+class Note:
+    """A trace that has yet to be stored."""
+
+    at: datetime
+    kind: Trace.Kind
+    asker: Asker
+    question: Question
+    count: int
+    served: list[Served]
+    named: set[str]  # The ids of who asked, and of who was asked about.
+    askers: set[str]  # Those of them whose words the question may be.
+    owners: dict[tuple[str, str], list[int]]  # By app and subject, the places of their memories among those served.
+    nobodys: list[str]  # The handles of those with no subject.
+    weight: int
+
+
+@dataclass
+class Gathered:
+    notes: deque[Note] = field(default_factory=deque)
+    weight: int = 0
+    asked: Counter[Asker] = field(default_factory=Counter)
+    empty: Counter[Asker] = field(default_factory=Counter)
+
+    def add(self, notes: Iterable[Note]) -> None:
+        for each in notes:
+            self.notes.append(each)
+            self.weight += each.weight
+        while self.weight > MOST_WAITING:
+            self.weight -= self.notes.popleft().weight
+
+
+buffer = Buffer(Gathered)
+
+
+def note(
+    access: Access,
+    tenant: Tenant,
+    kind: Trace.Kind,
+    question: Question,
+    found: Found,
+    *,
+    by: Iterable[str | None] = (),
+    at: datetime | None = None,
+) -> None:
+    """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
+    stated, now = [each for each, _ in conditions(question.where)], at or timezone.now()
+    senders = {compose(sender) for sender in by if sender}
+    named = senders | participants.named_ids(question.where)
+    app_id = tenant.app_id or _one_app(question, found, named)
+    asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []
+    if tenant.days_of_traces:
+        question, kept = replace(question, query=question.query[:QUERY_KEPT]), found[:SERVED_KEPT]
+        served = [Served(memory.handle, score, checksum(memory.text)) for memory, score in kept]
+        askers = senders or participants.named_ids(question.where, with_excluded=False)
+        owners: dict[tuple[str, str], list[int]] = {}
+        for place, (memory, _) in enumerate(kept):
+            if memory.subject:
+                owners.setdefault((memory.app_id or "", compose(memory.subject)), []).append(place)
+        nobodys = [memory.handle for memory, _ in kept if not memory.subject]
+        text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
+        weight = 1500 + 250 * (len(served) + len(stated)) + text
+        notes.append(Note(now, kind, asker, question, len(found), served, named, askers, owners, nobodys, weight))
+    with buffer.edit() as gathered:
+        gathered.asked[asker] += 1
+        gathered.empty[asker] += not found
+        gathered.add(notes)
+
+
+def put_back(taken: Gathered) -> None:
+    """Keep what could not be stored for the next try, ahead of what has been gathered since."""
+    with buffer.edit() as gathered:
+        gathered.asked.update(taken.asked)
+        gathered.empty.update(taken.empty)
+        taken.add(gathered.notes)
+        gathered.notes, gathered.weight = taken.notes, taken.weight
+
+
+def _apps_named(question: Question) -> set[str]:
+    stated = (each for each, _ in conditions(question.where) if each.field is Field.APP_ID and each.op is Op.IN)
+    return {value for each in stated for value in each.value}
+
+
+def _one_app(question: Question, found: Found, named: set[str]) -> str:
+    """The app that a project's key kept to, if it did. That app's staff may then see the trace."""
+    apps = _apps_named(question) | {memory.app_id or "" for memory, _ in found}
+    # Of several people, one who got no hit may be another app's.
+    return apps.pop() if len(apps) == 1 and (question.requires_app or (found and len(named) <= 1)) else ""

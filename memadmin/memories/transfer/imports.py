@@ -1,0 +1,200 @@
+"""Imports a file in two passes, each in constant memory: one to report bad rows, one to store."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import compress, islice
+
+from memadmin.backends.contract import Add, Status
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import to_row
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid, Problem
+from memadmin.memories import audit_events
+from memadmin.memories.stores import Stores
+from memadmin.memories.transfer import row_fields
+from memadmin.memories.transfer.formats import Source
+from memadmin.memories.write import trash
+from memadmin.memories.write.commit import commit
+from memadmin.memories.write.revisions import Act
+from memadmin.people import suppression
+from memadmin.tenants import suspension
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_open, require_store
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+LISTED = 50  # How many bad rows, or unknown fields, a report names. It counts them all.
+
+ERASED = "Refused, since the person was erased or asked not to be remembered"
+TOO_LARGE = "Metadata over Mem0 Platform's limit of about 2,000 characters"
+
+Line = tuple[int, row_fields.Parsed | Problem]
+
+
+@dataclass
+class Check:
+    """The result of checking a file. An upload's report stores it under these field names."""
+
+    good: int = 0
+    erased: int = 0  # Good rows that are refused, since their person was erased, or asked not to be remembered.
+    bad: int = 0
+    problems: list[tuple[int, str]] = field(default_factory=list)
+    strays: list[str] = field(default_factory=list)  # Unknown fields, which are kept in metadata.
+    needs_date_order: bool = False
+    erased_lines: list[int] = field(default_factory=list)
+
+    @property
+    def ready(self) -> int:
+        return self.good - self.erased
+
+
+@dataclass
+class Tally:
+    """What became of each row. `Upload.tally` stores it under these field names."""
+
+    added: int = 0
+    unchanged: int = 0
+    in_trash: int = 0
+    differing: int = 0  # Their id is taken by a memory that says something else, which is left as it is.
+    differing_lines: list[int] = field(default_factory=list)
+    twins: int = 0  # Mem0 Platform has their text under another id, and keeps it only once.
+    too_large: int = 0
+    too_large_lines: list[int] = field(default_factory=list)
+    erased: int = 0
+    bad: int = 0
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        counts = {
+            "Already there": self.unchanged,
+            "Id taken by a different memory": self.differing,
+            "Same text already at Mem0": self.twins,
+            "Left in the trash": self.in_trash,
+            TOO_LARGE: self.too_large,
+            ERASED: self.erased,
+            "Bad": self.bad,
+        }
+        return {name: count for name, count in counts.items() if count}
+
+
+def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
+    """Yield each row's number, and the parsed row or the problem with it."""
+    require_store(tenant)
+    require_open(tenant)
+    apps = {} if tenant.app_id else suspension.by_app_id(suspension.children(tenant.pk))
+    client = tenant.project.remote.client() if tenant.project.remote else None
+    for number, raw in islice(source.rows(), skip, None):
+        try:
+            parsed = raw if isinstance(raw, Problem) else row_fields.parse(tenant, raw, date_order=source.date_order)
+            if isinstance(parsed, row_fields.Parsed):
+                _require_app_open(apps, parsed.memory.app_id or "")
+                if client:
+                    client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot store is a bad row too.
+        except Problem as problem:
+            parsed = problem
+        yield number, parsed
+
+
+def check(lines: Iterable[Line], report: Check | None = None) -> Check:
+    report = report or Check()
+    for chunk in chunks(lines):
+        for number, parsed in chunk:
+            if isinstance(parsed, Problem):
+                report.bad += 1
+                report.problems += [(number, str(parsed))][: LISTED - len(report.problems)]
+                report.needs_date_order |= parsed.code == row_fields.DATE_ORDER
+            else:
+                report.good += 1
+                report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:LISTED]
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.Parsed)]
+        refused = list(compress((number for number, _ in good), _barred([parsed for _, parsed in good])))
+        report.erased += len(refused)
+        report.erased_lines += refused[: LISTED - len(report.erased_lines)]
+    return report
+
+
+def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | None = None) -> Tally:
+    """Store the good rows. An id that is already there, or in the trash, is left alone."""
+    access.require(Permission.IMPORT, tenant.parts)
+    stores = Stores(access.within(tenant.parts), Permission.IMPORT)
+    tally = tally or Tally()
+    require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
+    # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
+    for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.Parsed)]
+        tally.bad += len(chunk) - len(good)
+        suppressed = _barred([parsed for _, parsed in good])
+        refused = [parsed.memory for _, parsed in compress(good, suppressed)]
+        if refused:
+            audit_events.record(
+                stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=suppression.ERASED
+            )
+            tally.erased += len(refused)
+        _store(stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], tally)
+    return tally
+
+
+def storable(lines: Iterable[Line]) -> list[Memory]:
+    good = [parsed for _, parsed in lines if isinstance(parsed, row_fields.Parsed)]
+    return [parsed.memory for parsed, is_suppressed in zip(good, _barred(good), strict=True) if not is_suppressed]
+
+
+def _require_app_open(apps: dict[str, suspension.Closure], app_id: str) -> None:
+    if app_id in apps and apps[app_id] is not suspension.Closure.SUSPENDED:
+        raise suspension.refusal(apps[app_id], "app", app_id)
+
+
+def _barred(rows: list[row_fields.Parsed]) -> list[bool]:
+    """Return, for each row, whether a suppression of its person refuses it."""
+    undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(row.given) for row in rows)
+    return [isinstance(problem, Conflict) for problem in suppression.refusals([row.memory for row in rows], undated)]
+
+
+def _store(stores: Stores, lines: list[tuple[int, row_fields.Parsed]], tally: Tally) -> None:
+    handles = stores.places([parsed.memory for _, parsed in lines])
+    trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
+    to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
+    tally.in_trash += len(lines) - len(to_add)
+    first_by_identity: dict[object, Memory] = {}
+    for _, parsed in to_add:
+        first_by_identity.setdefault(_name(parsed.memory), parsed.memory)
+    try:
+        outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in first_by_identity.values()])
+    except Invalid as refusal:
+        if refusal.code != "metadata_too_large":  # Mem0 says so only once the row is sent.
+            raise
+        tally.too_large += 1
+        tally.too_large_lines += [to_add[0][0]][: LISTED - len(tally.too_large_lines)]
+        return
+    outcome_by_identity = dict(zip(first_by_identity, outcomes, strict=True))
+    for number, parsed in to_add:
+        outcome = outcome_by_identity[_name(parsed.memory)]
+        is_first = first_by_identity.pop(_name(parsed.memory), None)
+        if is_first and outcome.status is Status.DONE:
+            tally.added += 1
+        elif _agrees(outcome.memory, parsed, remote=bool(stores.remotes)):
+            tally.unchanged += 1
+        elif stores.remotes and _is_twin(outcome.memory, parsed.memory):
+            tally.twins += 1
+        else:
+            tally.differing += 1
+            tally.differing_lines += [number][: LISTED - len(tally.differing_lines)]
+
+
+def _name(memory: Memory) -> tuple[str | None, ...]:
+    return memory.app_id, memory.namespace, memory.id
+
+
+def _is_twin(stored: Memory, memory: Memory) -> bool:
+    return memory.id not in (stored.id, stored.origin) and stored.wording.strip() == memory.wording.strip()
+
+
+def _agrees(stored: Memory, parsed: row_fields.Parsed, *, remote: bool) -> bool:
+    stored_row = to_row(stored)
+    imported_row = to_row(parsed.memory)
+    if remote:  # Mem0 makes its own ids and `updated_at`, keeps whole seconds, and may trim the text.
+        for row, memory in ((stored_row, stored), (imported_row, parsed.memory)):
+            row.update(id=None, updated_at=None, created_at=memory.created_at.replace(microsecond=0))
+            row.update(memory=memory.wording.strip())
+    return all(stored_row[name] == imported_row[name] for name in parsed.given)

@@ -1,0 +1,1 @@
+"""The pages that import, export and copy memories."""

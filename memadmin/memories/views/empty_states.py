@@ -1,0 +1,61 @@
+"""Says which one change to an empty list would find something, and how many."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TypeVar
+
+from memadmin.backends.contract import Count
+from memadmin.core.access import Access
+from memadmin.core.web import links
+from memadmin.core.web.filter_forms import FilterForm
+from memadmin.tenants.middleware import StaffRequest
+
+F = TypeVar("F", bound=FilterForm)
+Change = tuple[str, dict[str, str]]  # What to call it, and the new values of the form's fields.
+
+MOST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Remedy:
+    label: str
+    url: str
+    count: Count
+
+
+def helpful(*tries: Iterable[Remedy]) -> list[Remedy]:
+    """The first few that find something. Each try costs a count, so those after them are never made."""
+    return list(islice((each for each in chain(*tries) if each.count.value), MOST_SHOWN))
+
+
+def for_filters(
+    request: StaffRequest,
+    form: F,
+    count: Callable[[Access, F], Count],
+    *,
+    likely: Iterable[Change] = (),
+    elsewhere: Iterable[Remedy] = (),
+) -> list[Remedy]:
+    """Beside dropping each filter, it tries the page's own `likely` changes, and the same search `elsewhere`."""
+
+    def tried(changes: Iterable[Change]) -> Iterator[Remedy]:
+        for label, change in changes:
+            changed = copy.copy(form)
+            changed.cleaned_data = form.cleaned_data | change
+            yield Remedy(label, links.here(request, after=None, open=None, **change), count(request.access, changed))
+
+    narrowing = (
+        field for field in form if field.data and (field.name not in form.apart or field.name in form.narrowing)
+    )
+    removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in narrowing)
+    unsearched = [("Clear the search", {"q": ""})] if form.cleaned_data.get("q") else []
+    everywhere = in_all_tenants(request, lambda access: count(access, form))
+    return helpful(tried(likely), tried(removals), everywhere, elsewhere, tried(unsearched))
+
+
+def in_all_tenants(request: StaffRequest, count: Callable[[Access], Count]) -> Iterator[Remedy]:
+    if request.GET.get("at") and request.full_access != request.access:
+        url = links.here(request, at=None, after=None, open=None)
+        yield Remedy("Look in all tenants", url, count(request.full_access))

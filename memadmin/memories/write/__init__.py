@@ -1,0 +1,1 @@
+"""Every way in which a memory changes. Each ends in `commit`."""

@@ -1,0 +1,203 @@
+"""Deletes or tags many memories: counted first, done as a job, and undone as one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
+from memadmin.core.jobs import job_handler
+from memadmin.memories import audit_events
+from memadmin.memories.models import Batch
+from memadmin.memories.read import search
+from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import NO_REASON, Reason
+from memadmin.memories.write.revisions import Act
+from memadmin.people import legal_holds
+from memadmin.tenants.models import Connection, Staff
+from memadmin.tenants.permissions import access_for
+from memadmin.trail.actions import Action
+
+Kind = Batch.Kind
+Selection = Sequence[str] | search.Query
+
+SAMPLE_SIZE = 5
+DRAFT_LIFETIME = timedelta(days=1)
+
+_ACTIONS: dict[str, Action] = {
+    Kind.DELETE: Action.MEMORY_DELETED,
+    Kind.RESTORE: Action.MEMORY_RESTORED,
+    Kind.TAG: Action.MEMORY_TAGGED,
+    Kind.UNTAG: Action.MEMORY_UNTAGGED,
+}
+_OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
+
+
+@dataclass(frozen=True)
+class Preview:
+    count: int  # How many it would reach, which leaves out those under a legal hold.
+    sample: list[Shown]
+    undo_days: int
+
+    @property
+    def others(self) -> int:
+        return self.count - len(self.sample)
+
+
+def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batch:
+    """Fix which memories an act would reach: some handles, or all that match a query. Nothing changes yet."""
+    if kind not in _OPPOSITES:
+        raise Invalid("Choose whether to delete or to tag.")
+    stores, counted_at = Stores(access, _permission(kind)), timezone.now()
+    handles, held = _to_delete(stores, selection) if kind == Kind.DELETE else (_to_tag(stores, selection), 0)
+    total = len(handles) + held
+    if not total:
+        if kind == Kind.TAG and stores.veil.homes:
+            raise Invalid("Masked memories cannot be tagged. Open their person with a reason, and tick some.")
+        raise Invalid("Nothing is selected that you may change. Tick some memories first.")
+    if total > limits.BULK_MEMORIES:
+        raise TooLarge(f"One bulk act takes up to {limits.BULK_MEMORIES:,} memories. Narrow the filters.")
+    return Batch.objects.create(kind=kind, staff=staff, handles=handles, held=held, total=total, created_at=counted_at)
+
+
+def get_batch(staff: Staff, pk: int) -> Batch:
+    if batch := Batch.objects.defer("handles").filter(staff=staff, pk=pk).first():
+        return batch
+    raise NotFound("There is no such bulk act of yours.")
+
+
+def recent(staff: Staff) -> list[Batch]:
+    started = Batch.objects.filter(staff=staff, undoes=None).exclude(state=Batch.State.DRAFT)
+    return list(started.select_related("undo").defer("handles", "undo__handles").order_by("-pk")[:SAMPLE_SIZE])
+
+
+def preview(access: Access, batch: Batch) -> Preview:
+    """Say what a draft would do now."""
+    _set_aside_held(access, batch)
+    stores = Stores(access)
+    sample = stores.show(stores.get_many(batch.handles[:SAMPLE_SIZE]))
+    audit_events.record(stores, Action.MEMORY_LISTED, [shown.memory for shown in sample], batch=batch.pk)
+    return Preview(len(batch.handles), sample, min((shown.home.undo_window.days for shown in sample), default=0))
+
+
+def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
+    """Run a draft, or go on with a batch that failed."""
+    access.require(_permission(batch.kind))
+    if Batch.objects.filter(undoes=batch).exists():
+        raise Conflict("This bulk act has been undone. Select the memories again to repeat it.")
+    if batch.state == Batch.State.DRAFT:
+        if not batch.handles:
+            raise Conflict("All of these memories are under a legal hold, so none can be deleted.", code="held")
+        tag = validation.clean_label(tag, "tag") if batch.kind == Kind.TAG else ""
+        drafts = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT)
+        drafts.update(tag=tag, reason=reason.code, ticket=reason.ticket, retract=reason.retract)
+    _launch(batch)
+
+
+def undo(access: Access, batch: Batch) -> Batch:
+    """Reverse all that a batch changed, and nothing else."""
+    access.require(_permission(batch.kind))
+    if batch.kind not in _OPPOSITES or batch.state not in (Batch.State.DONE, Batch.State.FAILED):
+        raise Conflict("Only a bulk delete or tag that has ended can be undone.")
+    if batch.pending:  # Those would land after the undo, and stay.
+        raise Conflict("Mem0 has yet to confirm some of these changes. Undo them all once it has.")
+    with transaction.atomic():
+        handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
+        fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}
+        opposite, _ = Batch.objects.get_or_create(
+            undoes=batch, defaults=fields | {"handles": handles, "total": batch.revisions.count()}
+        )
+    _launch(opposite)
+    return opposite
+
+
+@job_handler(Batch)
+def work(batch: Batch) -> Iterator[int]:
+    act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket, retract=batch.retract), batch)
+    position = batch.position
+    for handles in chunks(batch.handles[position:], _step(batch)):
+        # Read afresh for each chunk, so that taking a role away stops the work too.
+        stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _permission(batch.kind))
+        if batch.kind == Kind.DELETE:
+            held = trash.discard(stores, act, stores.get_many(handles)).held
+            Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
+        elif batch.kind == Kind.RESTORE:
+            trash.bring_back(stores, act, trash.in_trash(stores).filter(handle__in=handles, batch=batch.undoes_id))
+        else:
+            edits.apply(stores, act, stores.get_many(handles), lambda memory: _retagged(memory, batch))
+        position += len(handles)
+        yield position
+
+
+def drop_old_drafts() -> None:
+    Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME).delete()
+
+
+def _to_tag(stores: Stores, selection: Selection) -> list[str]:
+    if not isinstance(selection, search.Query):
+        return [memory.handle for memory in stores.get_many(selection) if not stores.veil.hides(memory)]
+    # How many it changed would tell which masked memories had the tag.
+    query = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
+    return search.handles(stores, query, limit=limits.BULK_MEMORIES + 1)
+
+
+def _to_delete(stores: Stores, selection: Selection) -> tuple[list[str], int]:
+    """Return the handles of those that may be deleted, and how many others a legal hold keeps."""
+    parts: Iterable[list[Memory]]
+    if not isinstance(selection, search.Query):
+        parts = map(stores.get_many, chunks(dict.fromkeys(selection)))
+    elif legal_holds.standing().exists():
+        parts = search.matching(stores, selection)
+    else:  # Keys alone are much quicker to read.
+        return search.handles(stores, selection, limit=limits.BULK_MEMORIES + 1), 0
+    handles: list[str] = []
+    held = 0
+    for memories in parts:
+        going = trash.deletable(stores, memories)
+        handles += [memory.handle for memory in going]
+        held += len(memories) - len(going)
+        if len(handles) + held > limits.BULK_MEMORIES:
+            break
+    return handles, held
+
+
+def _set_aside_held(access: Access, batch: Batch) -> None:
+    """Take out of a draft what a hold has covered since it was counted. A release puts nothing back in unseen."""
+    if batch.kind != Kind.DELETE or not legal_holds.standing().filter(placed_at__gte=batch.created_at).exists():
+        return
+    handles, newly_held = _to_delete(Stores(access, Permission.DELETE), batch.handles)
+    if newly_held:
+        unchanged = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT, held=batch.held)
+        unchanged.update(handles=handles, held=batch.held + newly_held)
+        batch.refresh_from_db(fields=["handles", "held"])
+
+
+def _launch(batch: Batch) -> None:
+    batch.start()
+    if len(batch.handles) <= _step(batch):  # Quicker done than waited for.
+        batch.run()
+        batch.refresh_from_db()
+
+
+def _step(batch: Batch) -> int:
+    projects = {handle.partition(".")[0] for handle in batch.handles}
+    return limits.REMOTE_CHUNK if Connection.objects.filter(project__in=projects).exists() else limits.CHUNK
+
+
+def _permission(kind: str) -> Permission:
+    return Permission.DELETE if kind in (Kind.DELETE, Kind.RESTORE) else Permission.WRITE
+
+
+def _retagged(memory: Memory, batch: Batch) -> Memory:
+    if memory.immutable:
+        return memory
+    others = [tag for tag in memory.tags if tag != batch.tag]
+    return edits.edited(memory, {"tags": [*memory.tags, batch.tag] if batch.kind == Kind.TAG else others})

@@ -1,0 +1,148 @@
+"""Adds and changes memories. Fields are named as in an export: `memory`, `metadata`, `tags` and so on."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.contract import Add, Outcome, Replace, Status
+from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.serialization import ATTRIBUTES, checked, clean_fields, from_row
+from memadmin.core import validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
+from memadmin.memories import audit_events, hooks
+from memadmin.memories.models import Feedback
+from memadmin.memories.read import history
+from memadmin.memories.stores import MISSING, Stores
+from memadmin.memories.write import checks
+from memadmin.memories.write.commit import Then, commit
+from memadmin.memories.write.reasons import Reason
+from memadmin.memories.write.revisions import Act, about, differences
+from memadmin.people import directory, legal_holds
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.tree import require_store
+from memadmin.trail.actions import Action
+
+Row = Mapping[str, Any]
+Edit = Callable[[Memory], Memory]
+
+_RETRIES = 5
+_STALE = "Someone changed this memory while you were editing it."
+
+
+def add(access: Access, tenant: Tenant, rows: Sequence[Row], *, then: Then | None = None) -> list[Outcome]:
+    """Store new memories, all or none. Text that is already in its scope renews the memory that has it."""
+    access.require(Permission.WRITE, tenant.parts)
+    stores, memories = Stores(access, Permission.WRITE), [placed(tenant, row) for row in rows]
+    # "That is already remembered" would confirm a guess at what is masked.
+    if (hidden := list(filter(stores.veil.hides, memories))) and directory.people_of(hidden):
+        raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
+    changes = [Add(memory, once=not stores.veil.hides(memory)) for memory in memories]
+    return commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
+
+
+def placed(tenant: Tenant, row: Row) -> Memory:
+    """A valid memory for this project or app."""
+    require_store(tenant)
+    memory = from_row(tenant.project.pk, row)
+    if tenant.app_id and memory.app_id not in (None, tenant.app_id):
+        raise Forbidden(f"`app_id` names another app than “{tenant.app_id}”.", code="other_app", field="app_id")
+    return replace(memory, app_id=tenant.app_id or memory.app_id)
+
+
+def correct(access: Access, handle: str, fields: Row, *, reason: Reason, seen: str) -> Memory:
+    """Change the given fields and keep the rest. `seen` is the fingerprint of the memory as it was shown."""
+    if not reason.code:
+        raise Invalid("Choose a reason for the correction.", field="reason")
+    return _replace_seen(Stores(access), handle, fields, Act(Action.MEMORY_CORRECTED, reason), seen)
+
+
+def revert(access: Access, handle: str, *, number: int, seen: str) -> Memory:
+    """Go back to how a memory stood at a revision. That is a new revision, so nothing is lost."""
+    stores = Stores(access)
+    stores.veil.require_open(memory := stores.get(handle, Permission.WRITE))
+    versions = {version.number: version for version in history.versions(memory)}
+    if number not in versions:
+        raise NotFound("This memory has no such revision.")
+    return _replace_seen(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
+
+
+def update(access: Access, edits: Sequence[tuple[Memory, Row]]) -> list[Memory]:
+    """An agent's edits, which name no revision, and so apply to the latest. One bad edit stops them all."""
+    stores = Stores(access)
+    stores.require(Permission.WRITE, (memory for memory, _ in edits))
+    fields: dict[str, dict[str, Any]] = {}
+    for memory, row in edits:
+        fields.setdefault(memory.handle, {}).update(row)
+    memories = list({memory.handle: memory for memory, _ in edits}.values())
+    latest = apply(stores, Act(Action.MEMORY_UPDATED), memories, lambda memory: edited(memory, fields[memory.handle]))
+    if len(latest) < len(memories):
+        raise NotFound(MISSING)
+    return [latest[memory.handle] for memory, _ in edits]
+
+
+def apply(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[str, Memory]:
+    """Apply `edit` to each memory, reading again any that changes meanwhile. Returns those left, by handle."""
+    latest: dict[str, Memory] = {}
+    for _ in range(_RETRIES):
+        latest |= {memory.handle: memory for memory in memories}
+        changes = [Replace(memory, after) for memory in memories if (after := edit(memory)) is not memory]
+        outcomes = commit(stores, act, changes)
+        latest |= {outcome.memory.handle: outcome.memory for outcome in outcomes}
+        stale = [latest.pop(outcome.memory.handle).handle for outcome in outcomes if outcome.status is Status.STALE]
+        if not (memories := stores.get_many(stale)):
+            return latest
+    raise Conflict("Others keep changing this memory at the same moment. Try again.")
+
+
+def edited(memory: Memory, fields: Row) -> Memory:
+    """The memory with these fields changed, or the very same object if they change nothing."""
+    if fixed := [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE]:
+        raise Invalid(f"`{fixed[0]}` cannot be changed.", field=fixed[0])
+    if memory.immutable:
+        raise Conflict("This memory is immutable: it can be deleted, but not changed.", code="immutable")
+    after = checked(replace(memory, updated_at=timezone.now(), **clean_fields(fields)))
+    return after if any(differences(memory, after)) else memory
+
+
+def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
+    """Keep an agent's feedback on a memory, in place of any earlier. None withdraws it. A legal hold keeps it."""
+    stores = Stores(access)
+    stores.require(Permission.WRITE, [memory])
+    if rating is not None and rating not in Feedback.Rating.values:
+        raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
+    note = validation.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
+    for rewrite in checks.censors(stores.home_of(memory).project):
+        note = rewrite(note)
+    with transaction.atomic():
+        stores.require_writable([memory])
+        if not stores.home_of(memory).remote:
+            stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
+        earlier = Feedback.objects.filter(handle=memory.handle).first()
+        if earlier and not legal_holds.free([memory]):
+            if (earlier.rating, earlier.reason) == (rating, note):
+                return earlier
+            # An agent may repeat its answer to the person, so the hold is not named.
+            raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="held")
+        Feedback.objects.filter(handle=memory.handle).delete()
+        audit_events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
+        return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None
+
+
+def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str) -> Memory:
+    memory = stores.get(handle, Permission.WRITE)
+    stores.veil.require_open(memory)
+    if memory.fingerprint != seen:
+        raise Conflict(_STALE, code="stale")
+    if (after := edited(memory, fields)) is memory:
+        raise Invalid("That changes nothing.", code="unchanged")
+    if after.wording == memory.wording:  # Nothing is called untrue, so the audit log must not say so.
+        act = replace(act, reason=replace(act.reason, retract=False))
+    [outcome] = commit(stores, act, [Replace(memory, after)])
+    if outcome.status is not Status.DONE:
+        raise Conflict(_STALE, code="stale")
+    hooks.finish([outcome.memory.handle])
+    return outcome.memory

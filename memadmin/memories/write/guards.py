@@ -1,0 +1,28 @@
+"""The refusals that depend on state which another connection can change while a write is being prepared."""
+
+from collections.abc import Sequence
+
+from memadmin.backends.contract import Add, Change, Remove
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import memory_locks
+from memadmin.memories.write.revisions import Act
+from memadmin.people import legal_holds, suppression
+from memadmin.trail.actions import Action
+
+
+def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
+    """Refuse a write that a closed tenant, an erasure, a legal hold or a lock forbids.
+
+    Call it inside the transaction that holds the write or, for Mem0, the one that records the intent.
+    """
+    added = [change.memory for change in changes if isinstance(change, Add)]
+    # Staff and rules may still change or delete what a closed tenant has, since that leaves it with no more.
+    stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)
+    suppression.require_storable(added)
+    if act.action is Action.MEMORY_REDACTED:
+        legal_holds.require_free([change.memory for change in changes])
+    # An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands.
+    removed = [change.memory for change in changes if isinstance(change, Remove)]
+    if removed and not stores.access.actor.is_agent:
+        legal_holds.require_free(removed)
+    memory_locks.require_unlocked(stores, act, changes)

@@ -1,0 +1,170 @@
+"""Legal holds. While one stands, nothing of the person's is destroyed."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core import validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Forbidden, NotFound
+from memadmin.core.unicode import compose, list_spellings
+from memadmin.people import directory, lookup
+from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach, covered
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
+ON_NOBODY = "Nobody is held here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
+TOO_LATE = "Their erasure had already begun, so what it removed before the hold is gone."
+FROM_ABOVE = "Someone with a higher role placed this hold, so only a role as high can release it."
+DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
+
+
+def standing() -> QuerySet[Hold]:
+    return Hold.objects.filter(released_at=None).select_related("tenant__parent__parent").order_by("pk")
+
+
+def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
+    """The holds on each of these people who has any, by digest. A hold on one of their ids holds them all."""
+    if not (people and (holds := list(standing()))):
+        return {}
+    mains = {person.alias_of_id or person.pk for person in people} - {None}
+    relatives: dict[int, list[Person]] = {}
+    for relative in Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)):
+        relatives.setdefault(relative.alias_of_id or relative.pk, []).append(relative)
+    projects = Tenant.objects.in_bulk({person.project_id for person in people})
+    found = {}
+    for person in people:
+        family = relatives.get(person.alias_of_id or person.pk) or [person, *directory.draft_spellings(person)]
+        names = {digest for each in family for digest in (each.digest, id_digest(each.user_id))}
+        place = (*projects[person.project_id].parts, person.app_id)
+        if theirs := [h for h in holds if h.digest in names and place[: len(h.tenant.parts)] == h.tenant.parts]:
+            found[person.digest] = theirs
+    return found
+
+
+def held(digests: Iterable[str]) -> set[str]:
+    return set(on(list(Person.objects.filter(digest__in=digests))))
+
+
+def free(memories: Sequence[Memory]) -> list[Memory]:
+    """Those of the memories that no hold covers."""
+    if not standing().exists():
+        return list(memories)
+    # Someone who has only ever reached Mem0 directly has no row yet.
+    drafts = [directory.draft(each.project_id, each.app_id, each.subject) for each in memories if each.subject]
+    known = directory.people_of(memories)
+    kept = on([known.get(draft.digest, draft) for draft in drafts])
+    return [memory for memory in memories if directory.digest_of(memory) not in kept]
+
+
+def require_free(memories: Sequence[Memory]) -> None:
+    if len(free(memories)) < len(memories):
+        raise Conflict(HELD, code="held")
+
+
+def is_too_late(people: Sequence[Person]) -> bool:
+    """Say whether an erasure of any of these people is under way."""
+    return Marker.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
+
+
+def visible(access: Access) -> QuerySet[Hold]:
+    access.require(Permission.PRIVACY)
+    return Hold.objects.filter(tenant__in=covered(access, Permission.PRIVACY)).select_related("tenant__parent__parent")
+
+
+@transaction.atomic
+def place(
+    access: Access,
+    tenant: Tenant,
+    text: str,
+    *,
+    reference: str,
+    ticked: Collection[str] = (),
+    all_apps: bool = False,
+    allow_unknown: bool = False,
+) -> tuple[lookup.Candidates, list[Person]]:
+    """Hold whom an id or an email address means, as `lookup.decide` settles it. Return who was found, and who is held.
+
+    People who were ticked, or found by address, are held alone. An exact id is also held wherever it turns up later.
+    """
+    access.require(Permission.PRIVACY, tenant.parts)
+    reference = validation.clean_reference(reference, "reference")
+    found = lookup.look_up(Reach(access.within(tenant.parts), Permission.PRIVACY), text)
+    people = lookup.decide(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
+    if not ticked and (found.by_id or not people):
+        place_on_id(access, tenant, text, reference=reference)
+    for person in people:
+        if ticked or person not in found.by_id:
+            place_on_person(access, person.digest, reference=reference)
+    return found, people
+
+
+@transaction.atomic
+def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> Hold:
+    """Hold whoever has this id anywhere in the tenant, now or later."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    user_id = compose(validation.clean_id(user_id, "user_id"))
+    reach = Reach(access.within(tenant.parts), Permission.PRIVACY)
+    known = [person.digest for person in directory.with_id(reach, user_id)]
+    here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
+    return _place(access, tenant, id_digest(user_id), known or here, reference)
+
+
+@transaction.atomic
+def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
+    reach = Reach(access, Permission.PRIVACY)
+    person = directory.get_person(reach, digest)
+    return _place(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
+
+
+@transaction.atomic
+def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
+    """Release the holds with this reference on the person with an id or address, and say how many there were."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    access, reference = access.within(tenant.parts), validation.clean_reference(reference, "reference")
+    found = lookup.look_up(Reach(access, Permission.PRIVACY), user_id)
+    named = list(visible(access).filter(reference=reference, released_at=None))
+    covering = {person: set(named).intersection(on([person]).get(person.digest, [])) for person in found.best}
+    if len({frozenset(holds) for holds in covering.values() if holds}) > 1:  # They are held apart, so may be strangers.
+        lookup.decide(found, all_apps=all_apps)
+    on_the_id = set(map(id_digest, list_spellings(found.text)))
+    holds = {hold for hold in named if hold.digest in on_the_id}.union(*covering.values())
+    if not holds:
+        raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
+    for hold in sorted(holds, key=lambda hold: hold.pk):
+        release(access, hold.pk)
+    return len(holds)
+
+
+def may_release(access: Access, hold: Hold) -> bool:
+    return access.depth(Permission.PRIVACY, hold.tenant.parts) <= hold.placed_depth
+
+
+@transaction.atomic
+def release(access: Access, pk: int) -> None:
+    if not (hold := visible(access).filter(pk=pk).first()):
+        raise NotFound("There is no such hold here.")
+    if not may_release(access, hold):
+        raise Forbidden(FROM_ABOVE, code="set_from_above")
+    if standing().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
+        _record(access, hold, Action.HOLD_RELEASED)
+
+
+def _place(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
+    names = {"tenant": tenant, "digest": digest, "reference": validation.clean_reference(reference, "reference")}
+    depth = access.depth(Permission.PRIVACY, tenant.parts)
+    # The same hold from a lower role does not stand in for this one, since that role could release it.
+    if not (hold := standing().filter(**names, placed_depth__lte=depth).first()):
+        hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref, placed_depth=depth)
+        _record(access, hold, Action.HOLD_PLACED)
+    return hold
+
+
+def _record(access: Access, hold: Hold, action: Action) -> None:
+    chains.append(hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference)

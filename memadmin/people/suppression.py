@@ -1,0 +1,110 @@
+"""Keeps out what must not be stored about people who were erased, or who asked not to be remembered."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from itertools import chain
+
+from django.utils import timezone
+
+from memadmin.backends.memory import Memory
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Problem, Unavailable
+from memadmin.core.secrets import keyed_hash
+from memadmin.people import legal_holds
+from memadmin.people.models import Marker, Person, person_digests
+
+ERASED, STOPPED = "erased", "not_remembered"
+FENCE_LIFETIME = timedelta(minutes=15)  # So that no kill, and no delete that Mem0 loses, shuts an id out for good.
+
+
+def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
+    """For each memory, why it may not be stored. `undated` marks those whose time was filled in from the clock."""
+    digests = [person_digests(m.project_id, m.app_id, m.subject) if m.subject else [] for m in memories]
+    flags = iter(undated)
+    fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
+    wanted = set(filter(None, [*chain(*digests), *fences]))
+    markers = {marker.digest: marker for some in chunks(wanted) for marker in Marker.objects.filter(digest__in=some)}
+    closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
+    found: list[Problem | None] = []
+    for memory, spellings, fence in zip(memories, digests, fences, strict=True):
+        theirs = [markers[digest] for digest in spellings if digest in markers]
+        no_date = next(flags, False)
+        if any(marker.erased_at and (no_date or memory.dated < marker.erased_at) for marker in theirs):
+            message = "This person has been erased, so data from before then, or with no date, is not stored."
+            found.append(Conflict(message, code=ERASED))
+        else:
+            problem = next(filter(None, map(closed.get, spellings)), None)
+            found.append(problem or _fenced(markers.get(fence or "")))
+    return found
+
+
+def require_storable(memories: Sequence[Memory]) -> None:
+    for problem in filter(None, refusals(memories)):
+        raise problem
+
+
+def find_erasures(memories: Sequence[Memory]) -> list[Problem | None]:
+    """Return, for each memory, its refusal if it is older than its person's erasure."""
+    return [problem if problem and problem.code == ERASED else None for problem in refusals(memories)]
+
+
+def predating_erasure(memories: Sequence[Memory]) -> set[str]:
+    """Return the handles of the memories that are older than their person's erasure, which will yet remove them."""
+    return {memory.handle for memory, problem in zip(memories, find_erasures(memories), strict=True) if problem}
+
+
+def require_open(digests: Iterable[str]) -> None:
+    """Refuse to store anything new about people who are being erased, or who asked not to be remembered."""
+    for problem in filter(None, map(_closed, Marker.objects.filter(digest__in=digests))):
+        raise problem
+
+
+def require_not_erasing(digests: Iterable[str]) -> None:
+    """Refuse to change which ids are a person's while those are being erased."""
+    if Marker.objects.filter(digest__in=digests, erasing=True).exists():
+        raise _being_erased()
+
+
+def is_stopped(person: Person) -> bool:
+    digests = person_digests(person.project_id, person.app_id, person.user_id)
+    return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False).exists()
+
+
+def mark(people: Iterable[Person], **fields: object) -> None:
+    for person in people:
+        place = {"project_id": person.project_id, "app_id": person.app_id}
+        Marker.objects.update_or_create(digest=person.digest, defaults=place | fields)
+
+
+def fence_digest(project_id: int, user_id: str) -> str:
+    return keyed_hash("fence", project_id, user_id)
+
+
+def raise_fence(project_ids: Iterable[int], user_id: str) -> None:
+    """Keep writes under an id out of every app of these projects, while Mem0 deletes all that has the id."""
+    for project_id in project_ids:
+        fields = {"project_id": project_id, "erasing": True, "erased_at": timezone.now()}
+        Marker.objects.update_or_create(digest=fence_digest(project_id, user_id), defaults=fields)
+
+
+def lower_fence(project_ids: Iterable[int], user_id: str) -> None:
+    Marker.objects.filter(digest__in=[fence_digest(project_id, user_id) for project_id in project_ids]).delete()
+
+
+def _fenced(fence: Marker | None) -> Problem | None:
+    if fence and fence.erasing and fence.erased_at and fence.erased_at > timezone.now() - FENCE_LIFETIME:
+        message = "Nothing can be stored under this id for the moment. Try again shortly."
+        return Unavailable(message, code="erasing", status=503, retry_after=5)
+    return None
+
+
+def _being_erased() -> Unavailable:
+    return Unavailable("This person is being erased. Try again shortly.", code="erasing", status=503, retry_after=5)
+
+
+def _closed(marker: Marker) -> Problem | None:
+    if marker.stopped_at:
+        return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
+    if marker.erasing and not legal_holds.held([marker.digest]):  # A hold stops the erasure, perhaps for years.
+        return _being_erased()
+    return None

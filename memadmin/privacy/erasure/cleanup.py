@@ -1,0 +1,95 @@
+"""The clean-up of the database's files, which ends in a receipt for each erasure that waited for it."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.core.files.storage import storages
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+
+from memadmin.core.access import SYSTEM
+from memadmin.core.db.vacuum import NotRewritten, scrub
+from memadmin.core.jobs import job_handler
+from memadmin.core.outages import outage
+from memadmin.memories import maintenance
+from memadmin.people import data_registry
+from memadmin.privacy.erasure import receipts
+from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, RETRY, UNCHECKED, CleanUp, Erasure
+from memadmin.privacy.requests import records
+
+logger = logging.getLogger(__name__)
+
+_NOT_PERMITTED = "not_permitted"
+_AWAITING_OPERATOR = timedelta(hours=1)  # Each try locks the tables, and only the operator can change its result.
+
+
+def next_clean_up() -> CleanUp:
+    """Call it inside a transaction. It queues behind the erasures that are waiting, and so they share it."""
+    if not (waiting := CleanUp.objects.select_for_update().filter(begun_at=None).first()):
+        waiting = CleanUp.objects.create()
+        waiting.start()
+    return waiting
+
+
+@job_handler(CleanUp)
+def work(clean_up: CleanUp) -> Iterator[int]:
+    CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
+    files, bucket = scrubbed(), _swept_bucket()
+    for erasure in clean_up.erasures.all():
+        with transaction.atomic():
+            again_at = min(filter(None, [erasure.again_at, _retry_at(files), _retry_at(bucket)]), default=None)
+            if Erasure.objects.filter(pk=erasure.pk, clean_up=clean_up).update(clean_up=None, again_at=again_at):
+                receipt = receipts.issue(erasure, files, again_at, bucket)
+                if receipt.verified:
+                    records.close_erased(SYSTEM.actor, erasure.pk)
+    yield 1
+
+
+def scrubbed() -> dict[str, str]:
+    stores = [Erasure, *(store for holding in data_registry.everything() for store in holding.stores)]
+    try:
+        stores = [*maintenance.prepare_scrub(), *stores]
+        if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
+            return {"status": CLEAN}
+    except NotRewritten as skipped:
+        return {
+            "status": NOT_CLEAN,
+            "code": _NOT_PERMITTED,
+            "fault": f"PostgreSQL did not let this role write these tables anew, so deleted rows are still in their "
+            f"files: {skipped}. Make it the owner of the database.",
+        }
+    except DatabaseError:
+        logger.exception("The clean-up failed")
+        return {
+            "status": UNCHECKED,
+            "fault": "The files could not be written anew. That needs their size in free space.",
+        }
+    return {
+        "status": NOT_CLEAN,
+        "fault": "Another program is reading the database, so deleted rows are still in its files.",
+    }
+
+
+def _swept_bucket() -> dict[str, str] | None:
+    """Delete the old versions of uploads and exports, where those are kept in a bucket."""
+    names = [store for holding in data_registry.everything() for store in holding.stores if isinstance(store, str)]
+    sweeps = [sweep for name in names if (sweep := getattr(storages[name], "delete_old_versions", None))]
+    try:
+        for sweep in sweeps:
+            sweep()
+    except Exception as error:
+        if not (cause := outage(error)):
+            raise
+        return {
+            "status": NOT_CLEAN,
+            "code": _NOT_PERMITTED,
+            "fault": f"Old versions of deleted files may remain. {cause} Its key must list and delete versions.",
+        }
+    return {"status": CLEAN} if sweeps else None
+
+
+def _retry_at(result: dict[str, str] | None) -> datetime | None:
+    if not result or result["status"] == CLEAN:
+        return None
+    return timezone.now() + (_AWAITING_OPERATOR if result.get("code") == _NOT_PERMITTED else RETRY)

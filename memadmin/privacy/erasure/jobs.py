@@ -1,0 +1,156 @@
+"""Starts an erasure, waits for it, and starts it again when it is due."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.querysets import in_scopes
+from memadmin.core import validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
+from memadmin.memories.remote import intents
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
+from memadmin.people import directory, legal_holds, suppression
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import hold_waits, targets
+from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, Receipt, Secrets
+from memadmin.tenants.models import Tenant
+
+State = Erasure.State
+
+HELD_HERE = "A legal hold stands on someone here. It must be released first."
+UNKNOWN = "Nobody is held here under that id, so nothing was erased. Check its spelling, or find them by email address."
+RELINKED = "Their ids have been linked or unlinked just now, so nothing was erased. Look again at who is meant."
+_LINK = ("digest", "alias_of")
+
+
+@dataclass(frozen=True, repr=False)
+class Mentions:
+    """What to do with others' memories that mention the person, by handle. A legal hold defers it."""
+
+    terms: Sequence[str] = ()
+    delete: Sequence[str] = ()
+    redact: Sequence[str] = ()
+
+
+_NO_MENTIONS = Mentions()
+
+
+def erase(
+    access: Access,
+    tenant: Tenant,
+    people: Sequence[Person],
+    *,
+    mentions: Mentions = _NO_MENTIONS,
+    reference: str = "",
+    stop: bool = False,
+    allow_unknown: bool = False,
+    begun: Callable[[Erasure], object] = lambda erasure: None,
+) -> Erasure:
+    """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either.
+
+    If none of them is held here, it refuses unless `allow_unknown`, and the receipt then says that nobody was.
+    `begun` is called in the same transaction, so it can still refuse.
+    """
+    access.require(Permission.PRIVACY, tenant.parts)
+    stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
+    if not people:
+        raise Invalid("Tick at least one match to erase.", field="people")
+    if not all(stores.covers(person.project_id, person.app_id) for person in people):
+        raise NotFound("There is no such person here.")
+    for handle in (*mentions.delete, *mentions.redact):
+        trash.live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
+    terms = targets.clean_terms(mentions.terms)
+    with transaction.atomic():
+        listed = dict(Person.objects.filter(digest__in=[person.digest for person in people]).values_list(*_LINK))
+        if not (listed or allow_unknown):
+            raise Conflict(UNKNOWN, code="unknown_person")
+        if any(listed.get(person.digest, person.alias_of_id) != person.alias_of_id for person in people):
+            raise Conflict(RELINKED, code="stale_plan")
+        mains = dict.fromkeys(directory.enter(each.project_id, each.app_id, each.user_id).main for each in people)
+        families = [directory.with_aliases([main]) for main in mains]
+        everybody, now = [person for family in families for person in family], timezone.now()
+        if legal_holds.on(everybody):
+            raise Conflict(legal_holds.HELD, code="held")
+        suppression.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
+        intents.abandon_adds([person.digest for person in everybody])
+        typed = [detail for person in everybody for detail in (person.typed_name, person.typed_email) if detail]
+        ids = [[person.user_id for person in family] for family in families]
+        erasure = _start(
+            access,
+            tenant,
+            reference,
+            created_at=now,
+            unknown=not listed,
+            people=[person.digest for person in everybody],
+            places=[[main.project_id, main.app_id] for main in mains],
+            to_delete=list(mentions.delete),
+            to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
+            sealed=Secrets(ids, terms, typed).sealed(),
+        )
+        begun(erasure)
+    return erasure
+
+
+@transaction.atomic
+def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
+    """Begin to erase all that a tenant holds. The caller has stopped its keys and staff."""
+    access.require(Permission.MANAGE, tenant.parts)
+    if held(access, tenant):
+        raise Conflict(HELD_HERE, code="held")
+    scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
+    places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
+    return _start(access, tenant, reference, everyone=True, places=places)
+
+
+def held(access: Access, tenant: Tenant) -> bool:
+    """Whether a hold stands in a tenant, or from above on one of its people."""
+    if not legal_holds.standing().exists():
+        return False
+    stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
+    people = Person.objects.filter(in_scopes(stores.scopes))
+    return legal_holds.standing().filter(tenant__in=stores.tenants).exists() or any(
+        map(legal_holds.on, chunks(people.iterator()))
+    )
+
+
+def finish(erasure: Erasure) -> Receipt:
+    """Do the work here, or wait while a worker does, and return the receipt."""
+    while erasure.working:
+        (erasure if erasure.state == State.RUNNING else erasure.clean_up or erasure).run()
+        erasure.refresh_from_db()
+        if erasure.clean_up and erasure.clean_up.state == State.FAILED:
+            raise Unavailable(f"The clean-up stopped. {erasure.clean_up.error}", code="clean_up_failed")
+        time.sleep(0.05 * erasure.working)
+    if erasure.waiting:
+        raise Conflict(WAITING, code="held")
+    if erasure.state == State.FAILED or not (receipt := erasure.receipt):
+        raise Conflict(
+            f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it.", code="erasure_failed"
+        )
+    return receipt
+
+
+def repeat_due() -> None:
+    """Start each round that is due, and go on with what failed: an erasure, once begun, must end."""
+    with transaction.atomic():
+        due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
+        due.update(state=State.DRAFT, again_at=None)
+        for erasure in Erasure.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+            if not (erasure.waiting and hold_waits.is_held(erasure)):
+                erasure.start()
+        for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+            clean_up.start()
+
+
+def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
+    reference = reference and validation.clean_reference(reference, "reference")
+    actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
+    erasure = Erasure.objects.create(tenant=tenant, reference=reference, **actor, **fields)
+    erasure.start()
+    return erasure

@@ -1,0 +1,170 @@
+"""Erases what memadmin keeps beside a person's memories, and leaves what hangs on those that came since."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import F, Q, QuerySet
+
+from memadmin.agents.extraction.models import SourceMessage
+from memadmin.backends.memory import Memory
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict
+from memadmin.memories import people_index
+from memadmin.memories.models import AboutMemory, Forward, Pending, Revision
+from memadmin.memories.stores import Stores
+from memadmin.memories.traces import erasure, participants
+from memadmin.memories.write import trash
+from memadmin.people import data_registry, directory, discovery, legal_holds
+from memadmin.people.data_registry import Holding, Subject
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import hold_waits
+from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, Erasure
+from memadmin.privacy.requests import anonymization
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+
+@dataclass(frozen=True, repr=False)
+class Spared:
+    """What was lawfully written for the erased people since the erasure began."""
+
+    memories: Sequence[Memory] = ()  # Those that are live.
+    handles: set[str] = field(default_factory=set)  # Those in the trash too.
+    since: datetime | None = None  # When a legal hold let their writes in again.
+
+
+def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -> None:
+    """End the first round. Call it inside a transaction."""
+    if legal_holds.on(list(who.rows(Person, "digest"))):
+        raise Conflict(legal_holds.HELD, code="held")
+    undecided = [request.reference for request in anonymization.undecided(who)]
+    shared = {"undecided": undecided, "held_questions": _count_held_questions(who)}
+    staying = _prepare(erasure, who, spared)
+    for holding in data_registry.everything():
+        count = _erase(holding, who, spared, staying)
+        if erasure.unknown and Person in holding.stores:
+            count = 0  # Only the erasure itself had listed them.
+        erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
+    left = {
+        holding.label: outdated(holding.find(who), spared, staying).count() for holding in data_registry.everything()
+    }
+    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, **shared}
+    erasure.keep(findings=erasure.findings | {"kept": found})
+    hold_waits.open_writes(erasure)
+    discovery.notice(stores, list(spared.memories))
+    _record(erasure, stores, who)
+
+
+def forget_again(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -> None:
+    """Erase what `forget_all` does, from a restored backup, and count nothing. Call it inside a transaction."""
+    staying = _prepare(erasure, who, spared)
+    for holding in data_registry.everything():
+        _erase(holding, who, spared, staying)
+    discovery.notice(stores, list(spared.memories))
+
+
+def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int:
+    """End a later round: while Mem0 still showed an old memory, staff may have opened, edited or deleted it.
+
+    Return for how many memories a legal hold keeps that. Call it inside a transaction.
+    """
+    who = Subject(people)
+    old = _old_handles(who, spared)
+    if legal_holds.held(who.digests):
+        return len(old)
+    trash.forget(old)
+    people_index.drop_unremembered(set(who.digests) - set(map(directory.digest_of, spared.memories)))
+    return 0
+
+
+def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -> QuerySet[Any]:
+    """Narrow a holding's rows to those that the erasure covers. `staying` are the people who remain listed."""
+    if rows.model is Person:
+        return rows.exclude(digest__in=staying)
+    if rows.model is Pending and spared.since:
+        rows = rows.exclude(action=Action.MEMORY_ADDED, at__gte=spared.since)
+    if rows.model is SourceMessage:
+        return rows.exclude(facts__handle__in=spared.handles) if spared.handles else rows
+    if spared.handles and issubclass(rows.model, (AboutMemory, Forward)):
+        return rows.exclude(handle__in=spared.handles)
+    return rows
+
+
+def _prepare(erasure: Erasure, who: Subject, spared: Spared) -> list[str]:
+    """Part what is spared from what is old, and return the digests of the people who remain listed."""
+    staying = _renew_people(erasure, spared)
+    if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
+        trash.forget(_old_handles(who, spared))
+    return staying
+
+
+def _erase(holding: Holding, who: Subject, spared: Spared, staying: Sequence[str]) -> int:
+    found = holding.find(who)
+    rows = outdated(found, spared, staying)
+    count = rows.count()
+    if count and rows is found:
+        holding.remove(who)
+    elif count:
+        holding.erase(rows)
+    return count
+
+
+def _count_held_questions(who: Subject) -> int:
+    """Count the traces whose question may be their words, and stays because it may be a held person's too."""
+    if not legal_holds.standing().exists():
+        return 0
+    count, digests = 0, set(who.digests)
+    for chunk in chunks(erasure.about(who).iterator()):
+        held = participants.held(chunk) - digests
+        count += sum(
+            not digests.isdisjoint(trace.askers or trace.people) and participants.is_text_held(trace, held)
+            for trace in chunk
+        )
+    return count
+
+
+def _old_handles(who: Subject, spared: Spared) -> list[str]:
+    return list(set(who.rows(Revision).values_list("handle", flat=True)) - spared.handles)
+
+
+def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
+    """Take the old details and links from those of whom something new is kept, and return their digests."""
+    if not (spared.handles or spared.since):
+        return []
+    old_details = erasure.secrets.typed
+    people = Person.objects.filter(digest__in=erasure.people)
+    people.filter(alias_of__digest__in=erasure.people).update(alias_of=F("spelling_of"))
+    linked = Q(alias_of__isnull=False, spelling_of=None) | Q(aliases__isnull=False, aliases__spelling_of=None)
+    remembered = {
+        *map(directory.digest_of, spared.memories),
+        *Revision.objects.filter(handle__in=spared.handles).values_list("person", flat=True),
+        *people.filter(linked).values_list("digest", flat=True),
+    }
+    staying = []
+    for person in people:
+        for name in ("typed_name", "typed_email"):
+            if old_details is None or getattr(person, name) in old_details:
+                setattr(person, name, "")
+        person.clear_found()
+        person.save(update_fields=Person.DETAILS)
+        if person.digest in remembered or person.typed_name or person.typed_email:
+            staying.append(person.digest)
+    return sorted(directory.with_spellings(staying))
+
+
+def _record(erasure: Erasure, stores: Stores, who: Subject) -> None:
+    homes: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
+    for person in who.people:
+        homes.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
+    for chain, digests in sorted(homes.items()):
+        chains.append(
+            chain,
+            stores.access.actor,
+            Action.PERSON_ERASED,
+            people=digests,
+            erasure=erasure.pk,
+            reference=erasure.reference,
+            everyone=erasure.everyone or None,
+        )

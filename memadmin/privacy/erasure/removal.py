@@ -1,0 +1,274 @@
+"""One round of an erasure: removes, and reads again. Every step is safe to repeat."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
+from memadmin.backends.memory import Memory
+from memadmin.core import limits
+from memadmin.core.access import Permission, on_behalf
+from memadmin.core.errors import Conflict, Problem
+from memadmin.core.jobs import job_handler
+from memadmin.memories.models import Pending, Revision, Trashed
+from memadmin.memories.read import search
+from memadmin.memories.remote import in_flight
+from memadmin.memories.stores import Stores
+from memadmin.memories.traces import runs
+from memadmin.memories.write import hard_delete, trash
+from memadmin.people import data_registry, directory, suppression
+from memadmin.people.data_registry import Subject
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import cleanup, entities, hold_waits, mention_removal, related_data
+from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, Secrets
+from memadmin.privacy.erasure.related_data import Spared
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+# Mem0 may still be working on an add that it took before the erasure, so it is read again after each of these.
+LATER = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
+# Anyone with its key can write straight to Mem0, and then only the time tells a late write from a new one.
+LATE_WRITES = timedelta(minutes=15)
+IN_FLIGHT = timedelta(minutes=1)  # Mem0 has a write of ours a moment before its revision is here.
+_ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
+
+
+@dataclass(frozen=True, repr=False)
+class Place:
+    """One person in one app, or all of a tenant's part of one project, with what this round has met there."""
+
+    project: Tenant
+    app_id: str
+    people: list[Person]
+    spared: list[Memory] = field(default_factory=list)  # Their new memories.
+    cleared_ids: set[str] = field(default_factory=set)  # The `user_id` of each memory that was removed at Mem0.
+
+
+@job_handler(Erasure)
+def work(erasure: Erasure) -> Iterator[int]:
+    """A legal hold stops the first round where it is. In a later one, it only keeps what it covers."""
+    if erasure.rounds:
+        yield from _round(erasure)
+        return
+    _cover_spellings(erasure)
+    try:
+        _require_free(erasure)
+        hold_waits.close_writes(erasure)
+        for position in _round(erasure):
+            yield position
+            _require_free(erasure)
+    except Conflict as refusal:
+        if refusal.code != "held":
+            raise
+        hold_waits.open_writes(erasure)
+        raise Conflict(WAITING, code="held") from None
+
+
+def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
+    """What came through memadmin for these people since: its handles, and the time from which some may be missing."""
+    added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
+    if not erasure.rounds:  # Their old revisions are still there.
+        reopened_at = hold_waits.reopened_at(erasure)
+        added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
+    adding = Pending.objects.filter(person__in=erasure.people, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
+    return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
+
+
+def spared_so_far(erasure: Erasure) -> Spared:
+    """Return what is known to be new before any store is read. It lists no live memory."""
+    return _spared(erasure, [])
+
+
+@transaction.atomic
+def _cover_spellings(erasure: Erasure) -> None:
+    """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
+    people = Person.objects.filter(digest__in=directory.with_spellings(erasure.people) - set(erasure.people))
+    for person in people:
+        secrets = erasure.secrets
+        secrets.ids[erasure.places.index([person.project_id, person.app_id])].append(person.user_id)
+        erasure.keep(people=[*erasure.people, person.digest], sealed=secrets.sealed())
+        suppression.mark([person], erased_at=erasure.created_at)
+
+
+def _require_free(erasure: Erasure) -> None:
+    if hold_waits.is_held(erasure):
+        raise Conflict(WAITING, code="held")
+
+
+def _round(erasure: Erasure) -> Iterator[int]:
+    access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
+    stores, position, before = Stores(access, Permission.PRIVACY), 0, _results(erasure)
+    places = list(_places(erasure, stores))
+    people = [person for place in places for person in place.people]
+    who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+    if not erasure.rounds:
+        _count_hanging(erasure, who)
+    for number, place in enumerate(places):
+        for store in Stores(access.within(place.project.parts), Permission.PRIVACY).split():
+            name = f"{number}.{'mem0' if store.uses_mem0 else 'own'}"
+            if where := _where(erasure, place, remote=store.uses_mem0):
+                for position in _clear(erasure, store, place, where, name, position):  # noqa: B020
+                    yield position
+    for _ in _delete_entities(erasure, who, places):
+        yield position
+    for _ in mention_removal.mend(erasure, stores):
+        yield position
+    with transaction.atomic():
+        spared = _spared(erasure, places)
+        if erasure.rounds:
+            _forget_returned(erasure, stores, people, spared)
+        else:
+            related_data.forget_all(erasure, stores, who, spared)
+        changed = not erasure.rounds or _results(erasure) != before
+        _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
+
+
+def _count_hanging(erasure: Erasure, who: Subject) -> None:
+    """What hangs on memories goes with them, so it is counted first, and only once."""
+    spared = spared_so_far(erasure)
+    hanging = (holding for holding in data_registry.everything() if holding.purge)
+    counts = {holding.label: related_data.outdated(holding.find(who), spared).count() for holding in hanging}
+    erasure.keep(removed=counts | erasure.removed)
+
+
+def _places(erasure: Erasure, stores: Stores) -> Iterator[Place]:
+    for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
+        yield Place(stores.projects[project_id], app_id, [directory.draft(project_id, app_id, each) for each in ids])
+
+
+def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
+    """What to read in one store, if anything."""
+    project = equals(Field.PROJECT_ID, place.project.pk)
+    if erasure.rounds and not remote:
+        return None
+    if erasure.everyone:
+        return project
+    if remote and erasure.new_from and sum(map(len, erasure.secrets.ids)) < len(erasure.people):
+        return all_of(project, exactly(Field.APP_ID, place.app_id))  # A restore lost an id, but not its hash.
+    return search.about(place.people) if place.people else None
+
+
+def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: str, position: int) -> Iterator[int]:
+    """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
+    remote = store.uses_mem0
+    covered = partial(_covered, erasure, remote=remote)
+    gone: list[Memory] = []
+    try:
+        if not erasure.rounds:
+            runs.claim(store, place.people)
+        # Asked first, so that whatever has landed by then is in the sweep.
+        unfinished = in_flight.unfinished(store) if erasure.everyone else None
+        for found in trash.sweep(store, where):
+            old = covered(found)
+            going = {memory.handle for memory in old}
+            place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in going)
+            if old:
+                hard_delete.destroy(store, old, partial(erasure.count, name))
+                gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
+                place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
+            position += len(found)
+            yield position
+        if unfinished:
+            raise unfinished
+        reading = hard_delete.read_again(store, where, gone, covered)
+        # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
+        left = reading.list + reading.search + reading.get + (0 if remote else reading.history)
+        found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
+    except Problem as problem:
+        if problem.code != "held":
+            found_now = {"status": UNCHECKED, "fault": str(problem)}
+        elif erasure.rounds:
+            found_now = {"status": HELD, "fault": "A legal hold keeps what was found here, until it is released."}
+        else:
+            raise
+    history = max(each.get("still_found", {}).get("history", 0) for each in (found_now, erasure.findings.get(name, {})))
+    if "still_found" in found_now:  # A later round no longer knows the ids to ask for.
+        found_now["still_found"]["history"] = history
+    erasure.keep(findings=erasure.findings | {name: {"store": store.title, **found_now}})
+
+
+def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
+    return [memory for memory in memories if directory.digest_of(memory) in erasure.people]
+
+
+def _covered(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
+    """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
+    ours, unknown_from = arrivals(erasure)
+    new_from = _new_from(erasure, unknown_from) if remote else None
+    return [
+        memory
+        for memory in (memories if erasure.everyone else _of_its_people(erasure, memories))
+        if memory.handle not in ours and not (new_from and memory.dated >= new_from)
+    ]
+
+
+def _new_from(erasure: Erasure, unknown_from: datetime) -> datetime | None:
+    """Return the time from which a memory at Mem0 counts as new, though no revision says so."""
+    latest = erasure.created_at + LATE_WRITES
+    opened_at = erasure.created_at if erasure.rounds else hold_waits.reopened_at(erasure)
+    if opened_at and not erasure.everyone:
+        return min(max(unknown_from - IN_FLIGHT, opened_at), latest)
+    # What is there before that time has come was written before it, whatever date it claims.
+    return latest if latest <= timezone.now() else None
+
+
+def _spared(erasure: Erasure, places: list[Place]) -> Spared:
+    if erasure.everyone:
+        return Spared()
+    live = [memory for place in places for memory in place.spared]
+    trashed = Trashed.objects.filter(person__in=erasure.people, project__connection__isnull=False)
+    at_mem0 = [row.memory for row in trashed]
+    new_trash = {memory.handle for memory in at_mem0}
+    new_trash -= {memory.handle for memory in _covered(erasure, at_mem0, remote=True)}
+    handles = {*arrivals(erasure)[0], *new_trash, *(memory.handle for memory in live)}
+    return Spared(live, handles, None if erasure.rounds else hold_waits.reopened_at(erasure))
+
+
+def _delete_entities(erasure: Erasure, who: Subject, places: list[Place]) -> Iterator[None]:
+    """This comes after every store, since one id may be erased in several apps."""
+    for project in dict.fromkeys(place.project for place in places if place.project.remote):
+        there = [place for place in places if place.project == project]
+        cleared = {user_id for place in there for user_id in place.cleared_ids}
+        user_ids = {person.user_id for place in there for person in place.people}
+        if erasure.everyone:
+            user_ids.update(who.rows(Person, "digest").filter(project=project).values_list("user_id", flat=True))
+        yield from entities.delete(erasure, who, project, user_ids | cleared, rewritten=cleared)
+
+
+def _forget_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
+    if any(found["status"] in (UNCHECKED, HELD) for name, found in erasure.findings.items() if name.endswith(".mem0")):
+        return  # Not all of their new memories have been seen, so this waits for the next round.
+    by_hash = [Person(digest=digest) for digest in erasure.people]
+    held = related_data.forget_returned(stores, by_hash if erasure.new_from else people, spared)
+    erasure.keep(findings=erasure.findings | {"returned": {"status": HELD if held else CLEAN, "held": held}})
+
+
+def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
+    now, remote = timezone.now(), any(place.project.remote for place in places)
+    later = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
+    all_clean = all(found["status"] == CLEAN for found in erasure.findings.values())
+    again_at = next((at for at in later if at > now), None) if all_clean else now + RETRY
+    # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
+    ids = [[each.user_id for each in place.people if again_at and place.project.remote] for place in places]
+    secrets = Secrets(ids, erasure.secrets.terms if mention_removal.needs_terms(erasure) else [])
+    erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
+    if receipt:
+        erasure.keep(clean_up_id=cleanup.next_clean_up().pk)
+    # In this transaction, so that a kill cannot make one round count as two.
+    erasure.keep(state=Erasure.State.DONE)
+
+
+def _results(erasure: Erasure) -> tuple[object, ...]:
+    """Return what a new receipt is issued for when it changes."""
+    unclean = {name: found["status"] for name, found in erasure.findings.items() if found["status"] != CLEAN}
+    return erasure.removed, unclean, entities.left_by(erasure)
+
+
+def _files_clean(erasure: Erasure) -> bool:
+    return bool(erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups))

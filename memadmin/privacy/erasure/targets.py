@@ -1,0 +1,154 @@
+"""What an erasure would reach: the people who have an id, and the other memories that mention them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from memadmin.backends.contract import Count
+from memadmin.backends.filters import Condition, Field, Filter, Op, equals
+from memadmin.backends.memory import Memory
+from memadmin.core import limits, validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid, TooLarge, Unavailable
+from memadmin.core.unicode import list_spellings
+from memadmin.memories import audit_events
+from memadmin.memories.read import search
+from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.terms import Terms
+from memadmin.people import data_registry, directory, discovery, legal_holds, lookup
+from memadmin.people.data_registry import Subject
+from memadmin.people.models import Hold, Marker, Person
+from memadmin.privacy.erasure import term_scan
+from memadmin.privacy.requests.models import Request
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+
+MOST_TERMS, SHORTEST_TERM = 20, 2
+
+
+@dataclass(frozen=True)
+class Match:
+    """One person, in one app."""
+
+    person: Person
+    aliases: list[Person]
+    home: Tenant
+    memories: Count
+    others: dict[str, int]  # How much else is kept, by its label.
+    holds: list[Hold]
+    fault: str  # Why Mem0 could not be counted.
+
+
+@dataclass(frozen=True)
+class Mention:
+    shown: Shown
+    in_trash: bool
+    in_history: bool  # Only a revision, a note, feedback or a source message has the term.
+    held: bool
+
+
+def look_up(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
+    """Find whom an id or an email address may mean in the tenant. Call `discover` first."""
+    return lookup.look_up(_open(access, tenant), text)
+
+
+def discover(access: Access, tenant: Tenant, text: str) -> str:
+    """List those with this id or address who are not listed yet. Return a warning if Mem0 could not be asked."""
+    stores, text, fault = _open(access, tenant), validation.clean_id(text, "user_id"), ""
+    for remote in stores.split_remotes():  # Their memories may have gone straight to Mem0.
+        wanted: list[Filter] = [equals(Field.SUBJECT, text)]
+        if "@" in text:
+            keys = {home.policy("email_key") for home in stores.tenants if home.parent} - {"", None}
+            wanted += [Condition(Field.METADATA, Op.ICONTAINS, text, key) for key in sorted(keys)]
+        try:
+            for where in wanted:
+                for memories in remote.walk(where):
+                    discovery.notice(stores, memories)
+        except Unavailable as failure:
+            fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
+    for spelling in list_spellings(text):
+        listed = directory.with_aliases(directory.with_id(stores, text))
+        if listed or not directory.exactly(stores, text).exists():
+            _list_without_memories(directory.drafts(stores, spelling), listed)
+    return fault
+
+
+def people_with(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+    """Return whoever has this id, alias or address in the tenant. The same id in two apps may be two people."""
+    discover(access, tenant, user_id)  # If that fails, the count and then the receipt will say so.
+    return look_up(access, tenant, user_id).best
+
+
+def everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+    """The id in each project and app. Where nothing is found, erasing these still keeps old data from coming in."""
+    return directory.drafts(_open(access, tenant), validation.clean_id(user_id, "user_id"))
+
+
+def preview(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[Match]:
+    stores, standing = _open(access, tenant), legal_holds.on(people)
+    audit_events.record(stores, Action.PERSON_VIEWED, (), people)
+    return [_match(stores, person, standing.get(person.digest, [])) for person in people]
+
+
+def clean_terms(terms: Sequence[str]) -> list[str]:
+    cleaned = list(validation.clean_labels([term for term in terms if term.strip()], "terms"))
+    if len(cleaned) > MOST_TERMS or any(len(term) < SHORTEST_TERM for term in cleaned):
+        raise Invalid(f"Give up to {MOST_TERMS} terms, each of {SHORTEST_TERM} characters or more.", field="terms")
+    return cleaned
+
+
+def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> list[Mention]:
+    """The memories that hold a term, now or in their past, apart from these people's own. It reads them all."""
+    stores = _open(access, tenant)
+    if not (terms := clean_terms(terms)):
+        return []
+    theirs = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
+    found: dict[str, tuple[Memory, bool, bool]] = {}
+    for memory, in_trash, in_history in term_scan.mentioning(stores, Terms(terms), theirs):
+        found.setdefault(memory.handle, (memory, in_trash, in_history))
+        if len(found) > limits.ITEMS:
+            raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
+    memories = [memory for memory, _, _ in found.values()]
+    audit_events.record(stores, Action.MEMORY_SEARCHED, memories)
+    free = {memory.handle for memory in legal_holds.free(memories)}
+    return [
+        Mention(shown, in_trash, in_history, held=memory.handle not in free)
+        for shown, (memory, in_trash, in_history) in zip(stores.show(memories), found.values(), strict=True)
+    ]
+
+
+def _open(access: Access, tenant: Tenant) -> Stores:
+    access.require(Permission.PRIVACY, tenant.parts)
+    return Stores(access.within(tenant.parts), Permission.PRIVACY)
+
+
+@transaction.atomic
+def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -> None:
+    """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
+    markers = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
+    known = {*markers.values_list("digest", flat=True), *(person.digest for person in listed)}
+    who = Subject(sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id))
+    for holding in data_registry.everything():
+        # A request names an id whether or not anybody has it.
+        if holding.exporter(who) and Request not in holding.stores and holding.find(who).exists():
+            # What names an id in no app is found under every app, and must not make a person in each.
+            owners = list(listed)
+            for draft in who.people:
+                if holding.find(Subject([draft])).exclude(pk__in=holding.find(Subject(owners)).values("pk")).exists():
+                    owners.append(directory.enter(draft.project_id, draft.app_id, draft.user_id))
+
+
+def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
+    family = directory.with_aliases([person]) if person.pk else [person]
+    counts, fault = [], ""
+    for store in stores.split():
+        try:
+            counts.append(store.count(search.about(family)))
+        except Unavailable as failure:
+            counts.append(Count(0, exact=False))
+            fault = str(failure)
+    others = {each.label: count for each in data_registry.everything() if (count := each.find(Subject(family)).count())}
+    home = stores.home(person.project_id, person.app_id)
+    aliases = list(person.shown_aliases) if person.pk else []
+    return Match(person, aliases, home, stores.total(counts), others, standing, fault)

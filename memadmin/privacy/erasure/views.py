@@ -1,0 +1,42 @@
+"""The list of receipts, and each one as a page to print and as signed JSON."""
+
+import uuid
+
+from django.http import HttpResponse, JsonResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from memadmin.backends.querysets import capped
+from memadmin.core import signatures
+from memadmin.core.access import Permission
+from memadmin.core.web.pagination import paginate
+from memadmin.memories.views.empty_states import helpful, in_all_tenants
+from memadmin.privacy.erasure import receipts
+from memadmin.tenants.middleware import StaffRequest, needs
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def listing(request: StaffRequest) -> HttpResponse:
+    rows, pager = paginate(request, receipts.visible(request.access))
+    remedies = [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.visible(access))))
+    return render(request, "privacy/receipts.html", {"rows": rows, "pager": pager, "remedies": remedies})
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def receipt(request: StaffRequest, pk: uuid.UUID) -> HttpResponse:
+    found = receipts.get_receipt(request.access, pk)
+    context = {"receipt": found, "latest": found.erasure.receipt, "signed": found.document}
+    return render(
+        request, "privacy/receipt.html", context | {"key": signatures.fingerprint(found.document["public_key"])}
+    )
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def download(request: StaffRequest, pk: uuid.UUID) -> HttpResponse:
+    document = receipts.get_receipt(request.access, pk).document
+    headers = {"Content-Disposition": content_disposition_header(True, f"receipt-{pk}.json")}
+    return JsonResponse(document, json_dumps_params={"indent": 2}, headers=headers)

@@ -1,0 +1,99 @@
+"""The legal holds: their list, a new one, and a release."""
+
+from typing import Any
+
+from django.db.models import F
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from memadmin.audit.actors import names_of
+from memadmin.core.access import Access, Permission
+from memadmin.core.web import links
+from memadmin.core.web.forms import errors_on, form_view
+from memadmin.core.web.pagination import paginate
+from memadmin.core.web.responses import toast
+from memadmin.memories import audit_events
+from memadmin.people import directory, legal_holds, lookup
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import targets
+from memadmin.privacy.requests import records
+from memadmin.privacy.requests.forms import HoldForm
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import Reach
+from memadmin.trail.actions import Action
+
+
+@form_view
+@needs(Permission.PRIVACY)
+def listing(request: StaffRequest) -> HttpResponse:
+    access, form = request.access, HoldForm(request, Permission.PRIVACY)
+    choice: dict[str, Any] = {}
+    if form.is_valid():
+        with errors_on(form):
+            tenant, text = form.cleaned_data["tenant"], form.cleaned_data["user_id"]
+            fault = "" if form.person else targets.discover(access, tenant, text)
+            try:
+                toast(request, _place(access, form))
+                return redirect(links.back(request, links.href(request, "holds")))
+            except lookup.ChoiceNeeded as problem:
+                choice = _offer(access, problem) | {"fault": fault}
+    visible = legal_holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
+    shown, pager = paginate(request, visible)
+    reach = Reach(access, Permission.PRIVACY)
+    records.record_shown(access, Action.PERSON_LISTED, shown)
+    people = list(directory.visible(reach).filter(digest__in=[digest for hold in shown for digest in hold.people]))
+    names = names_of(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
+    rows = [
+        (
+            hold,
+            [person for person in people if person.digest in hold.people],
+            names[hold.placed_by],
+            names.get(hold.released_by),
+            legal_holds.may_release(access, hold),
+        )
+        for hold in shown
+    ]
+    context = {"rows": rows, "pager": pager, "form": form, "bypassed": reach.bypassed}
+    return render(request, "privacy/holds.html", choice | context)
+
+
+@require_POST
+@needs(Permission.PRIVACY)
+def release(request: StaffRequest, pk: int) -> HttpResponse:
+    legal_holds.release(request.access, pk)
+    toast(request, "Released.")
+    return redirect(links.href(request, "holds"))
+
+
+def _place(access: Access, form: HoldForm) -> str:
+    """Place the hold, and return what to say about it."""
+    reference = form.cleaned_data["reference"]
+    if form.person:
+        legal_holds.place_on_person(access, form.person.digest, reference=reference)
+        return _standing([form.person])
+    found, people = legal_holds.place(
+        access,
+        form.cleaned_data["tenant"],
+        form.cleaned_data["user_id"],
+        reference=reference,
+        ticked=form.ticked,
+        allow_unknown=form.is_confirmed("allow_unknown"),
+    )
+    if not people:
+        return legal_holds.ON_NOBODY
+    if set(people) < {*found.matches, *found.same_address} and not form.ticked:
+        return f"{_standing(people)} Someone else here has the same email address, and is not covered."
+    return _standing(people)
+
+
+def _standing(people: list[Person]) -> str:
+    effect = legal_holds.TOO_LATE if legal_holds.is_too_late(people) else "Nothing of theirs can be deleted."
+    return f"The hold stands. {effect}"
+
+
+def _offer(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
+    reach, found = Reach(access, Permission.PRIVACY), problem.candidates
+    audit_events.record(reach, Action.PERSON_LISTED, (), found.everyone)
+    offered = [(person, reach.home(person.project_id, person.app_id)) for person in found.everyone]
+    return {"question": str(problem), "found": found, "offered": offered}

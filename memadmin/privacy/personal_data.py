@@ -1,0 +1,51 @@
+"""How erasure and the access export treat this package's tables and files. See `people.data_registry`."""
+
+from typing import Any
+
+from memadmin.people.data_registry import Holding
+from memadmin.privacy.access import exports
+from memadmin.privacy.access.models import AccessExport
+from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
+from memadmin.privacy.requests import anonymization, subjects
+from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+
+
+def _request(row: Request) -> dict[str, Any]:
+    """Leave out a request that may be a namesake's, and the note of one whose person has yet to be confirmed."""
+    if not anonymization.is_of_one_person(row):
+        return {}
+    note = row.note if row.chosen else None
+    asked = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": note}
+    return asked | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
+
+
+HOLDINGS = [
+    Holding(
+        "Access exports",
+        (AccessExport, "exports"),
+        exports.about,
+        None,
+        erase=exports.withdraw,
+        purge=exports.withdraw_with,
+        redact=lambda handle, rewrite: exports.withdraw_with([handle]),
+        is_snapshot=True,
+        unlink=exports.drop_of_split,
+    ),
+    Holding(
+        anonymization.LABEL,
+        (Request,),
+        anonymization.naming,
+        _request,
+        erase=anonymization.blank,
+        awaits=anonymization.has_open_request,
+        unlink=subjects.follow_unlink,
+    ),
+]
+OTHERWISE = {
+    "It is a setting of an org.": (ApprovalRule,),
+    "They hold conditions and counts, and name nobody.": (RetentionRule, RetentionRun),
+    "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": (
+        *(Erasure, CleanUp, Receipt),
+    ),
+}

@@ -1,0 +1,101 @@
+"""What an erasure does to a person's requests: it leaves their dates, codes and keyed hashes."""
+
+from collections.abc import Iterator
+
+from django.db.models import Q, QuerySet
+
+from memadmin.people import legal_holds
+from memadmin.people.data_registry import Subject
+from memadmin.people.models import Marker, Person, fold
+from memadmin.privacy.requests.models import Request
+
+LABEL = "Ids and notes in privacy requests"
+
+_BLANK = dict.fromkeys(Request.PERSONAL, "")
+
+
+def digests_of(who: Subject) -> set[str]:
+    return {*who.digests, *who.rows(Person, "digest").values_list("digest", flat=True)}
+
+
+def naming(who: Subject) -> QuerySet[Request]:
+    """Return these people's own requests that still hold an id or a note."""
+    return Request.objects.filter(pk__in=[request.pk for request, is_own in _concerning(who) if is_own])
+
+
+def undecided(who: Subject) -> list[Request]:
+    """Return the requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
+    return [request for request, is_own in _concerning(who) if not is_own]
+
+
+def blank(requests: QuerySet[Request]) -> None:
+    requests.update(**_BLANK)
+
+
+def has_open_request(person: Person) -> bool:
+    """Say whether a request still needs this person. Were they unlisted, it would take them for erased or unknown."""
+    waiting = Request.objects.filter(state__in=Request.OPEN).exclude(**_BLANK)
+    return any(person.digest in people for people in waiting.values_list("people", flat=True))
+
+
+def is_of_one_person(request: Request) -> bool:
+    """Say whether staff have chosen whom it is about, or only one person has ever matched it."""
+    if request.chosen:
+        return True
+    rows = Person.objects.filter(digest__in=request.people).values_list("alias_of", "pk")
+    return len(rows) == len(request.people) and len({main or pk for main, pk in rows}) == 1
+
+
+def may_be_of_someone_erased(request: Request) -> bool:
+    erased = Marker.objects.filter(digest__in=request.chosen or request.people, erased_at__isnull=False)
+    return erased.exclude(digest__in=Person.objects.filter(digest__in=request.people).values("digest")).exists()
+
+
+def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
+    """Yield each request that may be theirs, and whether it is to be treated as theirs."""
+    named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
+    digests = digests_of(who)
+    listed = Person.objects.filter(digest__in=who.digests)  # An erasure's own copies of them hold only their ids.
+    names = {name for person in listed for name in (person.folded_id, person.folded_email, person.folded_label)}
+    for request in named.order_by("pk").iterator():
+        tenant = request.tenant
+        if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in who.scopes):
+            yield request, True
+        elif request.chosen:
+            if not digests.isdisjoint(request.chosen) or _was_raised_under(request, who):
+                yield request, True
+        elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
+            possible = _possible(request)
+            if not digests.isdisjoint([*request.people, *possible]):
+                yield request, possible <= digests or _goes_with_them(request, possible, digests)
+
+
+def _goes_with_them(request: Request, possible: set[str], digests: set[str]) -> bool:
+    """Decide on a request that may be a namesake's. Nobody can say any more whose an ended one was."""
+    if legal_holds.held(possible - digests):
+        return False
+    return not request.is_open or _gives_address(request, possible, digests)
+
+
+def _was_raised_under(request: Request, who: Subject) -> bool:
+    """An alias that a request was raised under may have been unlinked since."""
+    return any(person.user_id == request.user_id and person.digest in request.people for person in who.people)
+
+
+def _gives_address(request: Request, possible: set[str], digests: set[str]) -> bool:
+    """Say whether its note holds an email address that these people have, and no namesake has."""
+    addresses = dict(Person.objects.filter(digest__in=possible).values_list("digest", "folded_email"))
+    others = {address for digest, address in addresses.items() if digest not in digests}
+    note = fold(request.note)
+    return any(address in note for address in set(addresses.values()) - others - {""})
+
+
+def _possible(request: Request) -> set[str]:
+    """Return those who matched when it was raised and are still here or, failing that, those who match now."""
+    people = Person.objects.filter(digest__in=request.people)
+    if request.user_id and not people.exists():
+        folded, tenant = fold(request.user_id), request.tenant
+        people = Person.objects.filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+        people = people.filter(project=tenant.project) if tenant.parent else people.filter(project__parent=tenant)
+        people = people.filter(app_id=tenant.app_id) if tenant.app_id else people
+    return set(people.values_list("digest", flat=True))

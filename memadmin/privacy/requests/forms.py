@@ -1,0 +1,83 @@
+"""The forms of the request desk and of holds."""
+
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.web.forms import bound
+from memadmin.memories.read import staff_reads
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import targets
+from memadmin.privacy.requests.deadlines import Law
+from memadmin.privacy.requests.models import Request
+from memadmin.tenants.forms import tenant_labels
+from memadmin.tenants.middleware import StaffRequest
+from memadmin.tenants.permissions import covered
+
+
+class WhoForm(forms.Form):
+    """An id or an address in a tenant. With `?person=`, both are that person's, and are not asked for."""
+
+    tenant = forms.ChoiceField(label="Where", help_text="It includes all that lies below it.")
+    user_id = forms.CharField(
+        label="User id or email address",
+        help_text="An alias works too.",
+        widget=forms.TextInput({"autocomplete": "off"}),
+    )
+
+    def __init__(self, request: StaffRequest, permission: Permission) -> None:
+        super().__init__(bound(request))
+        self.tenants = {tenant.path: tenant for tenant in covered(request.access, permission)}
+        self.fields["tenant"].choices = tenant_labels(self.tenants.values())  # type: ignore[attr-defined]
+        self.ticked = request.POST.getlist("people")  # Among the candidates that the page offered.
+        self.person: Person | None = None
+        if digest := request.GET.get("person"):
+            self.person, self.home = staff_reads.person(request.access, digest, permission)
+            del self.fields["tenant"], self.fields["user_id"]
+
+    def clean(self) -> dict[str, Any]:
+        if self.person:
+            return self.cleaned_data | {"tenant": self.home, "user_id": self.person.user_id}
+        return self.cleaned_data | {"tenant": self.tenants.get(self.cleaned_data.get("tenant", ""))}
+
+
+class RequestForm(WhoForm):
+    kind = forms.ChoiceField(label="They ask for", choices=Request.Kind.choices)
+    law = forms.ChoiceField(choices=Law.choices, help_text="GDPR allows one month, and CCPA 45 days.")
+    received_on = forms.DateField(initial=timezone.localdate, widget=forms.DateInput({"type": "date"}))
+    note = forms.CharField(
+        required=False,
+        help_text="For a correction, what is wrong and what it should be. It is erased with the person.",
+        widget=forms.Textarea({"rows": 3}),
+    )
+
+
+class HoldForm(WhoForm):
+    reference = forms.CharField(help_text="A case number, such as CASE-1042.")
+
+    def is_confirmed(self, name: str) -> bool:
+        """Say whether a box was ticked for the very id that is typed now, and not for an earlier one."""
+        return self.data.get(name) == self.cleaned_data["user_id"]
+
+
+class PlanForm(forms.Form):
+    """The ticks and the mentions' choices are drawn beside what they choose, and are read from the POST."""
+
+    terms = forms.CharField(
+        label="Terms to look for",
+        required=False,
+        help_text="One on each line: a name, an email address, a phone number. Whole words match, in any letter case.",
+        widget=forms.Textarea({"rows": 3, "spellcheck": "false"}),
+    )
+    stop = forms.BooleanField(
+        label="Also stop remembering them", required=False, help_text="Otherwise agents may store new memories."
+    )
+
+    def clean_terms(self) -> list[str]:
+        try:
+            return targets.clean_terms(self.cleaned_data["terms"].splitlines())
+        except Invalid as problem:
+            raise forms.ValidationError(str(problem).replace("`terms`", "A term")) from None

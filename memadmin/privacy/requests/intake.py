@@ -1,0 +1,97 @@
+"""Takes a request in, and keeps its file: owner, identity, deadline and denial."""
+
+from datetime import date
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.core import validation
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.people import directory
+from memadmin.privacy.requests import deadlines, records, subjects
+from memadmin.privacy.requests.models import Request, today
+from memadmin.tenants import tree
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach
+from memadmin.trail.actions import Action
+
+State = Request.State
+
+
+@transaction.atomic
+def raise_request(
+    access: Access,
+    tenant: Tenant,
+    user_id: str,
+    *,
+    kind: str,
+    law: str,
+    received_on: date,
+    note: str = "",
+    person: str = "",
+) -> Request:
+    """Raise a request under an id or an email address or, given a `person`'s digest, about that person alone.
+
+    Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
+    """
+    access.require(Permission.REQUEST, tenant.parts)
+    tree.require_open(tenant)
+    user_id, note = validation.clean_id(user_id, "user_id"), note.strip() and validation.clean_text(note, "note")
+    if received_on > max(today(), timezone.localdate()):
+        raise Invalid("A request cannot be received in the future.", field="received_on")
+    if kind == Request.Kind.CORRECTION and not note:
+        raise Invalid("Say what is wrong, and what it should be.", field="note")
+    reach = Reach(access.within(tenant.parts), Permission.REQUEST)
+    chosen = directory.get_person(reach, person) if person else None
+    officers = records.officers(tenant)
+    request = Request(
+        tenant=tenant,
+        kind=Request.Kind(kind),
+        law=law,
+        user_id=user_id,
+        note=note,
+        people=subjects.digests_of([chosen]) if chosen else subjects.possible_digests(reach, user_id),
+        chosen=[chosen.digest] if chosen else [],
+        from_page=bool(person),
+        owner=next((each for each in officers if each.actor == access.actor), officers[0] if officers else None),
+        received_on=received_on,
+        due_on=deadlines.due(law, received_on),
+        raised_by=access.actor.ref,
+    )
+    records.save(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
+    return request
+
+
+@transaction.atomic
+def assign(access: Access, pk: int, *, owner: str) -> None:
+    request = records.locked(access, pk, *Request.OPEN)
+    if not (staff := next((each for each in records.officers(request.tenant) if each.email == owner), None)):
+        raise Invalid("The owner must be a privacy officer or an admin of this tenant.", field="owner")
+    request.owner, request.reminded_on = staff, None
+    records.save(access.actor, request, Action.PRIVACY_ASSIGNED, owner=staff.actor.ref)
+
+
+@transaction.atomic
+def verify(access: Access, pk: int) -> None:
+    """Record that the requester is who they say they are. Nothing runs before that."""
+    request = records.locked(access, pk, State.RECEIVED)
+    request.state, request.verified_by, request.verified_at = State.VERIFIED, access.actor.ref, timezone.now()
+    records.save(access.actor, request, Action.PRIVACY_VERIFIED)
+
+
+@transaction.atomic
+def extend(access: Access, pk: int) -> None:
+    request = records.locked(access, pk, *Request.OPEN)
+    if not request.extendable:
+        raise Conflict("A request can be extended once, and only until its first due date.", code="not_extendable")
+    request.due_on, request.extended_at = request.extended_due_on, timezone.now()
+    records.save(access.actor, request, Action.PRIVACY_EXTENDED, due=str(request.due_on))
+
+
+@transaction.atomic
+def deny(access: Access, pk: int, *, reason: str) -> None:
+    request = records.locked(access, pk, State.RECEIVED, State.VERIFIED)
+    if reason not in Request.Denial.values:
+        raise Invalid("Choose the reason for the denial.", field="reason")
+    records.end(access.actor, request, reason)

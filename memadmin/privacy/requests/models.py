@@ -1,0 +1,136 @@
+"""A privacy request, and an org's rule for approving them."""
+
+from datetime import date, timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from memadmin.core.limits import ID_LENGTH
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.privacy.requests import deadlines
+from memadmin.tenants.models import Staff, Tenant
+
+SOON = timedelta(days=7)
+
+
+class Request(models.Model):
+    """One person's request to a tenant.
+
+    Only the fields in `PERSONAL` hold an id or text, and any erasure of the person blanks them. The rest is codes,
+    dates, actors as in the audit log, and keyed hashes, so it stays as evidence and an auditor may see it.
+    """
+
+    class Kind(models.TextChoices):
+        ACCESS = "access", "Access"
+        ERASURE = "erasure", "Erasure"
+        CORRECTION = "correction", "Correction"
+        STOP = "stop", "Stop remembering"
+
+    class State(models.TextChoices):
+        RECEIVED = "received", "Identity unchecked"
+        VERIFIED = "verified", "Ready"
+        RUNNING = "running", "In progress"
+        CLOSED = "closed", "Closed"
+        DENIED = "denied", "Denied"
+
+    class Denial(models.TextChoices):
+        UNVERIFIED = "unverified", "Their identity could not be verified"
+        LEGAL_DUTY = "legal_duty", "The law, or a legal claim, requires keeping the data"
+        OTHERS_RIGHTS = "others_rights", "It would harm the rights of others"
+        EXCESSIVE = "excessive", "It is clearly unfounded or excessive"
+        NOT_COVERED = "not_covered", "The law does not apply"
+        DUPLICATE = "duplicate", "It repeats another request"
+        WITHDRAWN = "withdrawn", "They withdrew it"
+
+    OPEN = (State.RECEIVED, State.VERIFIED, State.RUNNING)
+    PERSONAL = ("user_id", "note", "sealed_terms")
+
+    tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
+    kind = models.CharField(max_length=10, choices=Kind)
+    law = models.CharField(max_length=10, choices=deadlines.Law)
+    state = models.CharField(max_length=10, choices=State, default=State.RECEIVED)
+    people = models.JSONField(default=list)  # The digests of whom it may be about, aliases included.
+    chosen = models.JSONField(default=list)  # Their main digests, once staff have said who is meant.
+    from_page = models.BooleanField(default=False)  # Raised from a person's page, so no namesake is offered.
+    owner = models.ForeignKey(Staff, models.SET_NULL, null=True, related_name="+")
+
+    user_id = models.CharField(max_length=ID_LENGTH, blank=True)  # As it was typed, so it may be an email address.
+    note = models.TextField(blank=True)
+    sealed_terms = models.TextField(blank=True)  # What to look for in others' memories, encrypted.
+
+    received_on = models.DateField()
+    due_on = models.DateField(db_index=True)  # With the extension, if there is one.
+    extended_at = models.DateTimeField(null=True)
+    reminded_on = models.DateField(null=True)
+
+    raised_by = models.CharField(max_length=40)
+    raised_at = models.DateTimeField(default=timezone.now)
+    verified_by = models.CharField(max_length=40, blank=True)
+    verified_at = models.DateTimeField(null=True)
+    plan = models.JSONField(default=dict)  # What was ticked: see `planning.Plan`.
+    planned_by = models.CharField(max_length=40, blank=True)
+    approved_plan = models.CharField(max_length=32, blank=True)  # Its fingerprint at the time.
+    approved_by = models.CharField(max_length=40, blank=True)
+    approved_at = models.DateTimeField(null=True)
+    erasure = models.ForeignKey(Erasure, models.PROTECT, null=True, related_name="requests")
+    closed_by = models.CharField(max_length=40, blank=True)  # Or denied.
+    closed_at = models.DateTimeField(null=True)
+    denial = models.CharField(max_length=20, choices=Denial, blank=True)
+
+    def blank(self) -> None:
+        self.user_id = self.note = self.sealed_terms = ""
+
+    @property
+    def reference(self) -> str:
+        """Its name in mail, in receipts and in the audit log."""
+        return f"REQ-{self.pk}"
+
+    @property
+    def confirmation(self) -> str:
+        """What must be typed before an erasure."""
+        return self.user_id if self.user_id.isprintable() and self.user_id else self.reference
+
+    @property
+    def matched_nobody(self) -> bool:
+        """Whether an officer chose the outcome "nobody is held here under that id"."""
+        return self.plan.get("nobody", False)
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in self.OPEN
+
+    @property
+    def days_left(self) -> int:
+        return (self.due_on - today()).days
+
+    @property
+    def overdue(self) -> bool:
+        return self.is_open and self.days_left < 0
+
+    @property
+    def due_soon(self) -> bool:
+        return self.is_open and 0 <= self.days_left <= SOON.days
+
+    @property
+    def extendable(self) -> bool:
+        """Both laws want the person told within the first period."""
+        return self.is_open and not self.extended_at and not self.overdue
+
+    @property
+    def closed_late(self) -> bool:
+        return bool(self.closed_at and self.closed_at.date() > self.due_on)
+
+    @property
+    def extended_due_on(self) -> date:
+        return deadlines.due(self.law, self.received_on, extended=True)
+
+
+class ApprovalRule(models.Model):
+    """While an org has one, a second person must approve each of its requests before it runs."""
+
+    org = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
+
+
+def today() -> date:
+    """In UTC, so that a request is overdue for every viewer at once."""
+    return timezone.now().date()

@@ -1,0 +1,102 @@
+"""Stops remembering people, and lifts that. It works on markers, since one who was erased has nothing else."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memadmin.backends.querysets import in_scopes
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.people import directory, lookup
+from memadmin.people.models import Marker, Person, person_digests
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+_NO_STOP = "Nobody with this id or email address has asked not to be remembered there."
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One person's wish not to be remembered."""
+
+    digests: list[str]
+    home: Tenant
+    person: Person | None  # None if they were erased, or never stored.
+
+
+class StopNotChosen(Invalid):
+    """What was typed leads to several stops, or only near to some. The page offers them."""
+
+    def __init__(self, message: str, stops: list[Stop]) -> None:
+        super().__init__(message, code="choice_needed")
+        self.stops = stops
+
+
+def stopped(digests: Iterable[str]) -> QuerySet[Marker]:
+    return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False)
+
+
+@transaction.atomic
+def switch(access: Access, digests: Iterable[str], *, stop: bool) -> int:
+    """Set or lift the stop on those of these markers that are in reach, and say how many changed."""
+    reach = Reach(access, Permission.PRIVACY)
+    markers = Marker.objects.filter(in_scopes(reach.scopes), digest__in=digests, stopped_at__isnull=stop)
+    homes: dict[str, list[str]] = {}
+    for marker in markers:
+        homes.setdefault(reach.home(marker.project_id, marker.app_id).chain, []).append(marker.digest)
+    for chain, people in sorted(homes.items()):
+        chains.append(chain, access.actor, Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED, people=people)
+    return markers.update(stopped_at=timezone.now() if stop else None)
+
+
+@transaction.atomic
+def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str] = ()) -> None:
+    """Allow new memories of the person with this id or address. Data from before an erasure is still refused."""
+    access.require(Permission.PRIVACY, tenant.parts)
+    access = access.within(tenant.parts)
+    reach = Reach(access, Permission.PRIVACY)
+    found = lookup.look_up(reach, user_id)
+    matches = [*_stops_on(reach, found.matches), *_stops_on_id(reach, found.text)]
+    offered = matches or _stops_on(reach, found.similar or lookup.similar_to(reach, found.text))
+    chosen = [stop for stop in offered if stop.digests[0] in ticked]
+    if not offered:
+        raise Invalid(_NO_STOP, field="user_id")
+    if not chosen and (ticked or len(matches) != 1):
+        raise StopNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
+    switch(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
+
+
+@transaction.atomic
+def lift_person(access: Access, digest: str) -> None:
+    person = directory.get_person(Reach(access, Permission.PRIVACY), digest)
+    if not switch(access, [member.digest for member in directory.with_aliases([person])], stop=False):
+        raise Invalid("New memories of this person are allowed already.")
+
+
+def _stops_on(reach: Reach, people: list[Person]) -> list[Stop]:
+    stops = []
+    for person in people:
+        digests = [member.digest for member in directory.with_aliases([person])]
+        if stopped(digests).exists():
+            stops.append(Stop(digests, reach.home(person.project_id, person.app_id), person))
+    return stops
+
+
+def _stops_on_id(reach: Reach, user_id: str) -> list[Stop]:
+    """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
+    places = Marker.objects.filter(in_scopes(reach.scopes)).values_list("project_id", "app_id").distinct()
+    digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]
+    listed = Person.objects.filter(digest__in=digests).values("digest")
+    stops: dict[datetime | None, Stop] = {}
+    times: dict[tuple[int, str], datetime | None] = {}  # By place, where each spelling may have a stop of its own.
+    for marker in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
+        stopped_at = times.setdefault((marker.project_id, marker.app_id), marker.stopped_at)
+        home = reach.home(marker.project_id, marker.app_id)
+        stops.setdefault(stopped_at, Stop([], home, None)).digests.append(marker.digest)
+    return list(stops.values())

@@ -1,0 +1,145 @@
+"""Chooses whom and what a request covers, and has a second person approve that where the org asks for it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from django.db import transaction
+from django.utils import timezone
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Conflict, Invalid, Unavailable
+from memadmin.core.secrets import decrypt, encrypt, keyed_hash
+from memadmin.people import directory
+from memadmin.people.models import Person
+from memadmin.privacy.erasure import targets
+from memadmin.privacy.requests import records, subjects
+from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.tenants import policies
+from memadmin.tenants.models import Tenant
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+State = Request.State
+KEEP, DELETE, REDACT = "", "delete", "redact"
+
+
+@dataclass(frozen=True)
+class Plan:
+    people: list[str] = field(default_factory=list)  # The digests of the ticked matches, aliases included.
+    delete: list[str] = field(default_factory=list)  # The handles of others' memories.
+    redact: list[str] = field(default_factory=list)
+    stop: bool = False
+    nobody: bool = False  # Nobody is held under the id, so `people` are its digests in each project and app.
+
+
+def terms(request: Request) -> list[str]:
+    return json.loads(decrypt(request.sealed_terms)) if request.sealed_terms else []
+
+
+def fingerprint(request: Request) -> str:
+    return keyed_hash("plan", request.pk, json.dumps(request.plan, sort_keys=True), request.sealed_terms)
+
+
+def discover(access: Access, request: Request) -> str:
+    """List the matches who are not listed yet. Return a warning if Mem0 could not be asked."""
+    is_searching = request.user_id and not request.from_page
+    return targets.discover(access, request.tenant, request.user_id) if is_searching else ""
+
+
+def covered(access: Access, request: Request) -> list[Person]:
+    """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
+    plan = Plan(**request.plan)
+    people = subjects.options(access, request).unknown if plan.nobody else subjects.chosen(access, request)
+    lost_terms = plan.redact and not request.sealed_terms  # To the erasure of another of its matches.
+    is_unchanged = set(subjects.digests_of(people)) == directory.with_spellings(plan.people)
+    return people if is_unchanged and not lost_terms else []
+
+
+def act_for(mention: targets.Mention, choices: Mapping[str, str]) -> str:
+    """Return what is to be done with a mention. Unless the officer says so, no hold keeps one past its release."""
+    return choices.get(mention.shown.memory.handle, REDACT if mention.held else KEEP)
+
+
+def choose(
+    access: Access,
+    pk: int,
+    ticked: Sequence[str],
+    *,
+    words: Sequence[str] = (),
+    mentions: Mapping[str, str] | None = None,
+    stop: bool = False,
+) -> None:
+    """Save what a request covers. Any earlier approval lapses.
+
+    `ticked` are digests, or `subjects.NOBODY` alone. `mentions` gives `KEEP`, `DELETE` or `REDACT` by handle.
+    """
+    request, nobody = records.get_request(access, pk), subjects.NOBODY in ticked
+    if nobody and len(ticked) > 1:
+        raise Invalid("Tick either a person, or that nobody is held here, but not both.", field="people")
+    if nobody and (fault := discover(access, request)):
+        raise Unavailable(fault, code="backend_unavailable")
+    apart = [person for person in subjects.options(access, request).people if person.digest in ticked]
+    words, mentions = targets.clean_terms(words), mentions or {}
+    found = targets.mentions(access, request.tenant, words, apart=apart) if words else []
+    acts = {mention.shown.memory.handle: act_for(mention, mentions) for mention in found}
+    delete, redact = ([handle for handle in acts if acts[handle] == act] for act in (DELETE, REDACT))
+    with transaction.atomic():
+        request = records.locked(access, pk, State.VERIFIED)
+        offered = subjects.options(access, request)
+        if nobody and not offered.unknown:
+            raise Conflict("Someone matches this request now. Check the matches again.", code="stale_plan")
+        people = offered.unknown if nobody else subjects.settle(request, offered, ticked)
+        digests = subjects.digests_of(people)
+        request.people = digests if nobody else request.people
+        request.plan, request.planned_by = asdict(Plan(digests, delete, redact, stop, nobody)), access.actor.ref
+        request.sealed_terms = encrypt(json.dumps(words)) if words and people else ""
+        request.approved_plan, request.approved_by, request.approved_at = "", "", None
+        counts = {"matches": 0 if nobody else len(people), "delete": len(delete), "redact": len(redact)}
+        records.save(access.actor, request, Action.PRIVACY_PLANNED, **counts)
+
+
+def require_seen(request: Request, seen: str) -> None:
+    if not request.plan:
+        raise Conflict("Choose whom this request covers first.", code="not_planned")
+    if seen != fingerprint(request):
+        raise Conflict("What this request covers has changed since you opened it. Check it again.", code="stale_plan")
+
+
+def needs_approval(request: Request) -> bool:
+    return request.approved_plan != fingerprint(request) and requires_approval(request.tenant.org)
+
+
+@transaction.atomic
+def approve(access: Access, pk: int, *, seen: str) -> None:
+    request = records.locked(access, pk, State.VERIFIED)
+    require_seen(request, seen)
+    if request.planned_by == access.actor.ref:
+        raise Conflict("You chose what this request covers, so someone else must approve it.", code="own_approval")
+    request.approved_plan, request.approved_by, request.approved_at = seen, access.actor.ref, timezone.now()
+    records.save(access.actor, request, Action.PRIVACY_APPROVED)
+
+
+def requires_approval(org: Tenant) -> bool:
+    return ApprovalRule.objects.filter(org=org).exists()
+
+
+def to_switch(required: bool) -> Permission:
+    """Only an admin turns the rule off, or it would not bind the officers."""
+    return Permission.PRIVACY if required else Permission.MANAGE
+
+
+def may_switch(access: Access, org: Tenant, *, to: bool) -> bool:
+    """Say whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
+    allowed = access.allows(to_switch(to), org.parts)
+    return allowed and (to or policies.imposed_on(access, org, "approval") is None)
+
+
+@transaction.atomic
+def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
+    access.require(to_switch(required), org.org.parts)
+    leeway, label = policies.ON if required else None, "A second person's approval"
+    policies.decide(access, org.org, "approval", leeway, label=label, permission=to_switch(required))
+    rules = ApprovalRule.objects
+    if rules.get_or_create(org=org.org)[1] if required else rules.filter(org=org.org).delete()[0]:
+        chains.append(org.org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)

@@ -1,0 +1,106 @@
+"""Finds requests, and writes what happens to them in the audit log."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Case, Q, QuerySet, When
+from django.utils import timezone
+
+from memadmin.core.access import Access, Actor, Permission
+from memadmin.core.errors import Conflict, NotFound
+from memadmin.people import directory, legal_holds
+from memadmin.people.models import Hold, Person
+from memadmin.privacy.requests import anonymization
+from memadmin.privacy.requests.models import SOON, Request, today
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.permissions import covered
+from memadmin.tenants.roles import PERMISSIONS, Role
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+
+State = Request.State
+
+_WHY_NOT: dict[str, str] = {
+    State.RECEIVED: "Their identity must be verified first.",
+    State.VERIFIED: "Their identity is verified, and the request has yet to be carried out.",
+    State.RUNNING: "This request is already being carried out.",
+    State.CLOSED: "This request is closed.",
+    State.DENIED: "This request was denied.",
+}
+
+
+def visible(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[Request]:
+    access.require(permission)
+    found = Request.objects.filter(tenant__in=covered(access, permission))
+    return found.select_related("tenant__parent__parent", "owner")
+
+
+def lists(access: Access) -> dict[str, QuerySet[Request]]:
+    """The open requests, the most urgent first, and the ended ones, the latest first."""
+    waiting = visible(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
+    return {
+        "open": waiting,
+        "soon": waiting.filter(due_on__range=(today(), today() + SOON)),
+        "overdue": waiting.filter(due_on__lt=today()),
+        "ended": visible(access).exclude(state__in=Request.OPEN).order_by("-closed_at", "pk"),
+    }
+
+
+def open_about(access: Access, person: Person) -> list[Request]:
+    waiting = visible(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
+    digests = {member.digest for member in directory.with_aliases([person])}
+    return [request for request in waiting if not digests.isdisjoint(request.chosen or request.people)]
+
+
+def get_request(access: Access, pk: int) -> Request:
+    if request := visible(access).filter(pk=pk).first():
+        return request
+    raise NotFound("There is no such request here.")
+
+
+def locked(access: Access, pk: int, *states: str) -> Request:
+    """The request, to be changed, if it is in one of these states. Call it inside a transaction."""
+    request = Request.objects.select_for_update().get(pk=get_request(access, pk).pk)
+    if request.state not in states:
+        raise Conflict(_WHY_NOT[request.state], code="wrong_state")
+    return request
+
+
+def save(actor: Actor, request: Request, action: Action, **details: Any) -> None:
+    request.save()
+    chains.append(request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details)
+
+
+def end(actor: Actor, request: Request, denial: str = "") -> None:
+    request.state, request.denial = State.DENIED if denial else State.CLOSED, denial
+    request.closed_by, request.closed_at, request.sealed_terms = actor.ref, timezone.now(), ""
+    if anonymization.may_be_of_someone_erased(request) and not legal_holds.held(request.people):
+        request.blank()  # No later erasure would come for its note.
+    action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
+    save(actor, request, action, reason=denial, late=request.closed_late or None)
+
+
+def close_erased(actor: Actor, erasure_id: int) -> None:
+    """Close the request behind an erasure that is now verified. Call it inside a transaction."""
+    for request in Request.objects.select_for_update().filter(erasure=erasure_id, state=State.RUNNING):
+        end(actor, request)
+
+
+@transaction.atomic
+def record_shown(access: Access, action: Action, rows: Iterable[Request | Hold]) -> None:
+    shown: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        shown[row.tenant.chain].update(row.people)
+    for chain in sorted(shown):
+        chains.append(chain, access.actor, action, people=shown[chain])
+
+
+def officers(tenant: Tenant) -> list[Staff]:
+    """Who may work on the tenant's requests: its privacy officers, then its admins, then the operators."""
+    roles = [role for role, permissions in PERMISSIONS.items() if Permission.PRIVACY in permissions]
+    there = Q(memberships__tenant__in=tenant.lineage) | Q(memberships__role=Role.OPERATOR)
+    found = Staff.objects.filter(there, is_active=True, memberships__role__in=roles)
+    rank = Case(*(When(memberships__role=role, then=number) for number, role in enumerate(roles)))
+    return list(dict.fromkeys(found.annotate(rank=rank).order_by("rank", "email")))

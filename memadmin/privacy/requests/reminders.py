@@ -1,0 +1,48 @@
+"""Reminds owners, once a day, of the requests that are due soon or overdue."""
+
+import logging
+from collections import defaultdict
+
+from django.conf import settings
+from django.urls import reverse
+
+from memadmin.core.errors import Unavailable
+from memadmin.privacy.requests import records
+from memadmin.privacy.requests.models import SOON, Request, today
+from memadmin.tenants import emails
+from memadmin.tenants.brands import appearance, hosts
+from memadmin.tenants.models import Staff
+
+logger = logging.getLogger(__name__)
+
+
+def remind() -> None:
+    """One mail for each owner. Where the owner may no longer work on a request, all who may are told."""
+    if not settings.SENDS_MAIL:
+        return
+    due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
+    piles: dict[Staff, list[Request]] = defaultdict(list)
+    for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
+        officers = records.officers(request.tenant)
+        for staff in [each for each in officers if each == request.owner] or officers:
+            piles[staff].append(request)
+    for staff, requests in piles.items():
+        overdue = sum(request.overdue for request in requests)
+        subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
+        try:
+            emails.send_as(
+                appearance.shared([request.tenant for request in requests]),
+                staff.email,
+                subject,
+                "\n".join(_entry(request, hosts.url_for_staff(staff)) for request in requests),
+            )
+        except Unavailable as failure:  # They are tried again in the next run.
+            logger.warning("A reminder failed. %s", failure)
+        else:
+            Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today())
+
+
+def _entry(request: Request, address: str) -> str:
+    what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
+    when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
+    return f"{what} {when}.\n{address}{reverse('request', args=[request.pk])}\n"

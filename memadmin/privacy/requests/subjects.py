@@ -1,0 +1,195 @@
+"""Settles whom a request is about. From then on it knows them by their digests, and never falls to a namesake."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from django.db import transaction
+
+from memadmin.backends.querysets import in_scopes
+from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.unicode import compose
+from memadmin.people import directory, lookup
+from memadmin.people.models import Marker, Person
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.privacy.requests import records
+from memadmin.privacy.requests.models import Request
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach
+from memadmin.trail.actions import Action
+
+ERASED = "This person has been erased, so there is nobody left to act on."
+NOBODY = "nobody"  # The tick for "nobody is held here under that id".
+
+
+@dataclass(frozen=True)
+class Erased:
+    """Someone who was erased, and of whom only markers are left."""
+
+    digests: list[str]
+    home: Tenant
+    app_id: str
+    at: datetime
+
+
+@dataclass(frozen=True, repr=False)
+class Options:
+    """What an officer may tick."""
+
+    matches: list[Person] = field(default_factory=list)
+    same_address: list[Person] = field(default_factory=list)
+    similar: list[Person] = field(default_factory=list)
+    erased: list[Erased] = field(default_factory=list)
+    unknown: list[Person] = field(default_factory=list)  # If nobody has the id: drafts of it, where it may turn up.
+
+    @property
+    def people(self) -> list[Person]:
+        return [*self.matches, *self.same_address, *self.similar]
+
+    @property
+    def nobody_is_left(self) -> bool:
+        return not (self.people or self.unknown)
+
+
+def options(access: Access, request: Request) -> Options:
+    """Return whom the request may be about. Once those who were chosen are gone, nobody takes their place."""
+    reach = _reach(access, request)
+    known = directory.mains_of(reach, request.chosen or request.people)
+    drafts = directory.drafts(reach, request.user_id) if request.user_id else []
+    if request.chosen and not known:
+        erased = _erased(reach, request.chosen)
+        return Options(erased=erased, unknown=[] if erased else [d for d in drafts if d.digest in request.chosen])
+    if request.from_page or not request.user_id:
+        return Options(known, lookup.sharing_an_address(reach, known), erased=_erased(reach, request.people))
+    found = lookup.look_up(reach, request.user_id)
+    erased = _once_held(_erased(reach, [*request.people, *digests_of(drafts)]))
+    matches = list(dict.fromkeys([*known, *found.matches]))
+    if matches or erased:
+        return Options(matches, lookup.sharing_an_address(reach, matches), erased=erased)
+    return Options(similar=found.similar, unknown=drafts)
+
+
+def ticked_at_first(request: Request, offered: Options) -> list[str]:
+    """Return who was chosen before, or else the one match, if it has been the only one all along."""
+    if request.chosen:
+        return request.chosen
+    if len(offered.matches) != 1 or offered.erased:
+        return []
+    return [offered.matches[0].digest] if set(request.people) <= set(digests_of(offered.matches)) else []
+
+
+def chosen(access: Access, request: Request) -> list[Person]:
+    """Return those of the chosen people who are still listed under the ids that they were chosen by."""
+    return list(directory.listed(_reach(access, request)).filter(digest__in=directory.with_spellings(request.chosen)))
+
+
+def is_erased(access: Access, request: Request) -> bool:
+    offered = options(access, request)
+    return offered.nobody_is_left and bool(offered.erased)
+
+
+def has_come_back(request: Request) -> bool:
+    """Say whether its person was erased after it was raised, and is listed again for what was stored since."""
+    listed = Person.objects.filter(digest__in=request.chosen or request.people).values("digest")
+    return Marker.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
+
+
+def shares_address_elsewhere(access: Access, request: Request, offered: Options) -> bool:
+    """Say whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
+    others = lookup.sharing_an_address(
+        Reach(access.within(request.tenant.org.parts), Permission.PRIVACY), offered.matches
+    )
+    return any(person not in offered.people for person in others)
+
+
+def is_in_doubt(request: Request, offered: Options) -> bool:
+    """Say whether there is a choice to make before anyone's identity can be checked."""
+    return not request.chosen and bool(offered.people) and not ticked_at_first(request, offered)
+
+
+@transaction.atomic
+def identify(access: Access, pk: int, ticked: Collection[str]) -> None:
+    """Say who is asking, before their identity is verified."""
+    request = records.locked(access, pk, Request.State.RECEIVED)
+    people = settle(request, options(access, request), ticked)
+    records.save(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
+
+
+def settle(request: Request, offered: Options, ticked: Collection[str]) -> list[Person]:
+    """Write the choice on a locked request, which the caller saves, and return those chosen who are still here."""
+    people = [person for person in offered.people if person.digest in ticked]
+    erased = [digest for gone in offered.erased if gone.digests[0] in ticked for digest in gone.digests]
+    if not (people or erased):
+        raise Invalid("Tick at least one match.", field="people")
+    request.chosen = sorted([*(person.digest for person in people), *erased])
+    request.people = sorted([*digests_of(people), *erased])
+    if erased:  # Their erasure left it alone, since it might have been a namesake's.
+        request.blank()
+    elif request.user_id and not any(_names(request.user_id, person) for person in family_of(people)):
+        request.user_id = people[0].user_id  # What was typed may be someone else's id or address.
+    return people
+
+
+def follow_unlink(digests: Sequence[str]) -> None:
+    """Keep each request with the id or address that it was raised under, now that these ids are several people.
+
+    An open one that changes hands must be ticked again. Call it inside a transaction.
+    """
+    split, family = set(digests), list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
+    for request in Request.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
+        askers = list({person.main for person in family if _names(request.user_id, person)})
+        if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
+            continue
+        request.chosen = sorted({*request.chosen} - split | {asker.digest for asker in askers})
+        if request.is_open:
+            request.people = sorted({*request.people} - split | {*digests_of(askers)})
+        if request.state == Request.State.RUNNING:
+            request.state = Request.State.VERIFIED
+        records.save(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
+
+
+def possible_digests(reach: Reach, text: str) -> list[str]:
+    """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
+    drafts = digests_of(directory.drafts(reach, text))
+    if not (matches := lookup.look_up(reach, text).matches):
+        return drafts
+    erased = (digest for gone in _once_held(_erased(reach, drafts)) for digest in gone.digests)
+    return sorted([*digests_of(matches), *erased])
+
+
+def digests_of(people: Sequence[Person]) -> list[str]:
+    return sorted(person.digest for person in family_of(people))
+
+
+def family_of(people: Sequence[Person]) -> list[Person]:
+    """Return these people and their aliases. One who is not stored yet has only the spellings of their id."""
+    stored = [person for person in people if person.pk]
+    drafts = [draft for person in people if not person.pk for draft in directory.draft_spellings(person)]
+    return [*directory.with_aliases(stored), *drafts]
+
+
+def _names(text: str, person: Person) -> bool:
+    return compose(text) == compose(person.user_id) or compose(text.lower()) == compose(person.email.lower())
+
+
+def _erased(reach: Reach, digests: Collection[str]) -> list[Erased]:
+    """One for each person, whose aliases were erased at the same moment. Whoever has come back since is left out."""
+    markers = Marker.objects.filter(in_scopes(reach.scopes), digest__in=digests)
+    markers = markers.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
+    families: dict[tuple[int, str, datetime], list[str]] = {}
+    for marker in markers.order_by("digest"):
+        if marker.erased_at:
+            families.setdefault((marker.project_id, marker.app_id, marker.erased_at), []).append(marker.digest)
+    return [Erased(ids, reach.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())]
+
+
+def _once_held(erased: list[Erased]) -> list[Erased]:
+    """Leave out the markers of erasures that matched nobody."""
+    of_nobody = Erasure.objects.filter(unknown=True, created_at__in=[gone.at for gone in erased])
+    times = set(of_nobody.values_list("created_at", flat=True))
+    return [gone for gone in erased if gone.at not in times]
+
+
+def _reach(access: Access, request: Request) -> Reach:
+    return Reach(access.within(request.tenant.parts), Permission.PRIVACY)

@@ -1,0 +1,110 @@
+"""The list of requests, a new one, and the desk's settings."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from memadmin.backends.querysets import capped
+from memadmin.core.access import Permission
+from memadmin.core.errors import Invalid
+from memadmin.core.web import links
+from memadmin.core.web.forms import errors_on, form_view
+from memadmin.core.web.pagination import paginate
+from memadmin.core.web.responses import toast
+from memadmin.memories import audit_events
+from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
+from memadmin.privacy.requests import anonymization, intake, opt_outs, plans, records
+from memadmin.privacy.requests.forms import RequestForm, WhoForm
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach, covered, get_tenant
+from memadmin.trail.actions import Action
+
+LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "ended": "Ended"}
+
+
+@require_safe
+@needs(Permission.PRIVACY)
+def listing(request: StaffRequest) -> HttpResponse:
+    lists, show = records.lists(request.access), request.GET.get("show") or "open"
+    if show not in lists:
+        raise Invalid(f"`show` must be one of {', '.join(lists)}.")
+    rows, pager = paginate(request, lists[show])
+    records.record_shown(request.access, Action.PERSON_LISTED, rows)
+    whole = request.full_access
+    orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
+    for tenant in covered(request.access, Permission.PRIVACY):
+        orgs.setdefault(tenant.org, tenant.org if whole.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
+    context = {
+        "rows": rows,
+        "pager": pager,
+        "show": show,
+        "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
+        "sends_mail": settings.SENDS_MAIL,
+        "rules": [
+            (shown, on := plans.requires_approval(org), plans.may_switch(whole, org, to=not on))
+            for org, shown in orgs.items()
+        ],
+    }
+    if not rows:
+        others = (
+            Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests", show=name), capped(lists[name]))
+            for name in LISTS
+        )
+        context["remedies"] = helpful(
+            in_all_tenants(request, lambda access: capped(records.lists(access)[show])), others
+        )
+    return render(request, "privacy/requests.html", context)
+
+
+@form_view
+@needs(Permission.REQUEST)
+def new(request: StaffRequest) -> HttpResponse:
+    form = RequestForm(request, Permission.REQUEST)
+    if form.is_valid():
+        with errors_on(form):
+            person = form.person.digest if form.person else ""
+            raised = intake.raise_request(request.access, **form.cleaned_data, person=person)
+            message = f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}."
+            if request.access.allows(Permission.PRIVACY, raised.tenant.parts):
+                toast(request, message)
+                return redirect(links.href(request, "request", raised.pk))
+            if not anonymization.is_of_one_person(raised):
+                message += " Nobody matches, or several do, so a privacy officer will choose who is meant."
+            toast(request, message)
+            return redirect(links.back(request, links.href(request, "people")))
+    return render(request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "home"))})
+
+
+@form_view
+@needs(Permission.PRIVACY)
+def lift(request: StaffRequest) -> HttpResponse:
+    form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests"))
+    context: dict[str, Any] = {"form": form, "back": back}
+    if form.is_valid():
+        with errors_on(form):
+            try:
+                if form.person:
+                    opt_outs.lift_person(request.access, form.person.digest)
+                else:
+                    opt_outs.lift(request.access, **form.cleaned_data, ticked=form.ticked)
+            except opt_outs.StopNotChosen as problem:
+                people = [stop.person for stop in problem.stops if stop.person]
+                audit_events.record(Reach(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people)
+                context |= {"question": str(problem), "stops": problem.stops}
+            else:
+                toast(request, "New memories of them are allowed again.")
+                return redirect(back)
+    return render(request, "privacy/lift.html", context)
+
+
+@require_POST
+@needs(Permission.PRIVACY)
+def approval(request: StaffRequest) -> HttpResponse:
+    org, required = get_tenant(request.full_access, request.POST.get("org", "")), "require" in request.POST
+    plans.set_approval(request.full_access, org, required=required)
+    toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
+    return redirect(links.href(request, "requests"))

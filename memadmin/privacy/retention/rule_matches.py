@@ -1,0 +1,90 @@
+"""Which memories a retention rule reaches, and a preview of them."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from memadmin.backends.contract import Count
+from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access, Permission
+from memadmin.core.unicode import compose
+from memadmin.memories import audit_events
+from memadmin.memories.read import search
+from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.write import trash
+from memadmin.people import legal_holds
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+from memadmin.trail.actions import Action
+
+SAMPLE_SIZE = 5
+MOST_READ = 5_000  # For a preview, which someone waits for.
+
+
+@dataclass(frozen=True)
+class Preview:
+    going: Count
+    held: int
+    sample: list[Shown]
+    flag: RetentionRun.Flag | None
+
+    @property
+    def others(self) -> int:
+        return self.going.value - len(self.sample)
+
+
+def open_stores(access: Access, rule: RetentionRule) -> Stores:
+    access.require(Permission.PRIVACY, rule.tenant.parts)
+    return Stores(access.within(rule.tenant.parts), Permission.PRIVACY)
+
+
+def candidates(rule: RetentionRule, now: datetime) -> Filter:
+    """All that a filter can say of the rule. Whether a run is idle depends on its other memories: see `due`."""
+    ages = ((Field.CREATED_AT, rule.age_days), (Field.UPDATED_AT, rule.idle_days))
+    return all_of(at_any_age(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days))
+
+
+def due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:
+    """Any write keeps the whole run, even one of a class or category that the rule does not name."""
+    if not rule.idle_days:
+        return found
+    recent = Condition(Field.UPDATED_AT, Op.GTE, now - timedelta(rule.idle_days))
+    theirs = equals(Field.RUN_ID, *{memory.run_id for memory in found})
+    active = {(run.app_id, compose(run.value)) for run in stores.groups(all_of(theirs, recent), Field.RUN_ID)}
+    return [memory for memory in found if (memory.app_id, compose(memory.run_id or "")) not in active]
+
+
+def why_nothing(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
+    """Tells a misspelt rule from one whose time has not come."""
+    some = next(search.walk(stores, at_any_age(rule)), None)
+    return RetentionRun.Flag.NOT_YET if some else RetentionRun.Flag.NO_MATCH
+
+
+def preview(access: Access, rule: RetentionRule) -> Preview:
+    """What the rule would move to the trash now. It need not be saved."""
+    stores, now = open_stores(access, rule), timezone.now()
+    where = candidates(rule, now)
+    sample: list[Memory] = []
+    read = going = held = 0
+    exact = True
+    for found in search.walk(stores, where):
+        if read >= MOST_READ:
+            exact = False
+            break
+        old = due(rule, stores, found, now)
+        free = trash.deletable(stores, old)
+        read, going, held = read + len(found), going + len(free), held + len(old) - len(free)
+        sample += free[: SAMPLE_SIZE - len(sample)]
+    count = Count(going, exact)
+    if not (exact or rule.idle_days or legal_holds.standing().exists()):
+        count = stores.count(where)
+    audit_events.record(stores, Action.MEMORY_LISTED, sample)
+    flag = why_nothing(stores, rule) if exact and not going + held else None
+    return Preview(count, held, stores.show(sample), flag)
+
+
+def at_any_age(rule: RetentionRule) -> Filter:
+    named = ((Field.MEMORY_CLASS, rule.memory_class), (Field.CATEGORIES, rule.category))
+    in_a_run = [present(Field.RUN_ID)] if rule.idle_days else []
+    return all_of(*(equals(field, value) for field, value in named if value), *in_a_run)

@@ -1,0 +1,136 @@
+"""Runs retention rules, each once a day or when asked. A run that is cut short goes on by looking again."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from memadmin.backends.filter_evaluation import matches
+from memadmin.backends.filters import Filter
+from memadmin.backends.memory import Memory
+from memadmin.core.access import SYSTEM, Access, on_behalf
+from memadmin.core.errors import NotFound, Problem
+from memadmin.core.jobs import job_handler
+from memadmin.memories import hooks
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import transactions, trash
+from memadmin.memories.write.reasons import Reason, ReasonCode
+from memadmin.memories.write.revisions import Act
+from memadmin.privacy.retention import rule_matches, rules
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+State = RetentionRun.State
+
+EVERY, RETRY = timedelta(days=1), timedelta(hours=1)
+MOST_FAILURES_COUNTED = 6  # By then the wait is a day.
+# At Mem0, `triage` sees to a rule each day. If it is this late, the rule runs by itself.
+GRACE = timedelta(hours=2)
+
+
+@transaction.atomic
+def start(access: Access, pk: int) -> RetentionRun:
+    """Queue a run of the rule, unless one is under way."""
+    rule = rules.get_rule(access, pk)
+    if not rules.standing().select_for_update().filter(pk=pk).first():
+        raise NotFound("That retention rule has been removed.")
+    if not (run := rule.runs.filter(state=State.RUNNING).first()):
+        run = rule.runs.create(actor=access.actor.ref, actor_label=access.actor.label)
+        run.start()
+    return run
+
+
+def start_due() -> None:
+    now = timezone.now()
+    at_mem0 = Q(rule__tenant__connection__isnull=False) | Q(rule__tenant__parent__connection__isnull=False)
+    in_time = Q(created_at__gt=now - EVERY) | Q(at_mem0, created_at__gt=now - EVERY - GRACE)
+    recent = Q(in_time, state=State.DONE) | Q(created_at__gt=now - RETRY)
+    due = rules.standing().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
+    for rule in due:
+        if not _is_backing_off(rule, now):
+            start(SYSTEM, rule.pk)
+
+
+def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
+    """Return whether a failing rule must wait. The wait doubles with each failure in a row, up to a day."""
+    latest = rule.runs.order_by("-pk")[:MOST_FAILURES_COUNTED]
+    failed = list(takewhile(lambda run: run.state == State.FAILED, latest))
+    return bool(failed) and now - failed[0].created_at < min(RETRY * 2 ** (len(failed) - 1), EVERY)
+
+
+def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:
+    """Record that a listing showed nothing for the rule to delete."""
+    actor = stores.access.actor
+    run = rule.runs.create(actor=actor.ref, actor_label=actor.label, state=State.DONE, held=held, flag=flag)
+    _end(run, stores)
+
+
+@job_handler(RetentionRun)
+def work(run: RetentionRun) -> Iterator[int]:
+    stores = rule_matches.open_stores(on_behalf(run.actor, run.actor_label), run.rule)
+    try:
+        yield from _sweep(run, stores)
+        if not (run.deleted or run.held) and _stands(run):
+            run.flag = rule_matches.why_nothing(stores, run.rule)
+    except Problem as problem:
+        run.deleted += problem.changed
+        _end(run, stores, problem)
+        raise
+    _end(run, stores)
+
+
+def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
+    rule, position = run.rule, run.position
+    # Being old does not make a fact untrue, so nothing is retracted.
+    act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
+    run.held = 0  # They are met again after a kill.
+    where = rule_matches.candidates(rule, run.created_at)
+    if _stands(run):
+        hooks.sweep(stores, where, lambda waiting: rule_matches.due(rule, stores, waiting, run.created_at))
+    for found in trash.sweep(stores, where):
+        # In the own store, no write or hold slips in between the check and the delete, and the counts are exact.
+        with nullcontext() if stores.uses_mem0 else transaction.atomic():
+            if not _stands(run):
+                return
+            tally = trash.discard(
+                stores, act, rule_matches.due(rule, stores, _afresh(stores, found, where), run.created_at)
+            )
+            run.deleted, run.held = run.deleted + tally.count, run.held + tally.held
+            run.save(update_fields=["deleted", "held"])
+        position += len(found)
+        yield position
+
+
+def _afresh(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
+    """Drop those that have been edited out of the rule's reach since they were listed. Mem0 is not asked twice."""
+    if not transactions.is_local(stores, found):
+        return found
+    return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]
+
+
+def _stands(run: RetentionRun) -> bool:
+    return rules.standing().filter(pk=run.rule_id).exists()
+
+
+@transaction.atomic
+def _end(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
+    run.finished_at = timezone.now()
+    run.save(update_fields=["deleted", "held", "flag", "finished_at"])
+    chains.append(
+        run.rule.tenant.chain,
+        stores.access.actor,
+        Action.RETENTION_RAN,
+        outcome=Event.Outcome.FAILED if problem else Event.Outcome.DONE,
+        rule=run.rule_id,
+        run=run.pk,
+        deleted=run.deleted,
+        held=run.held,
+        flag=str(run.flag),
+        code=problem.code if problem else None,
+    )

@@ -1,0 +1,15 @@
+"""The section's front door."""
+
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
+
+from memadmin.core.access import Permission
+from memadmin.core.web import links
+from memadmin.tenants.middleware import StaffRequest, needs
+
+
+@require_safe
+@needs(Permission.AUDIT)
+def privacy(request: StaffRequest) -> HttpResponse:
+    return redirect(links.href(request, "requests" if request.access.allows(Permission.PRIVACY) else "receipts"))

@@ -1,0 +1,60 @@
+"""Moves a project onto a backend, which concerns both its connection and its people."""
+
+from collections.abc import Iterator
+
+from django.conf import settings
+
+from memadmin.backends.contract import Account
+from memadmin.backends.filters import EVERYTHING
+from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.errors import Invalid
+from memadmin.memories import people_index
+from memadmin.memories.stores import Stores
+from memadmin.tenants import connections, tree
+from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.models import Connection, Tenant
+
+
+def connect(access: Access, project: Tenant, wanted: Wanted) -> None:
+    """Test the connection, and store it only if it works."""
+    if wanted.kind == LOCAL:
+        connections.store(access, project, None, Account())
+    else:
+        connections.store(access, project, *connections.try_out(access, project, wanted))
+    people_index.rescan(project)
+
+
+def caveats(access: Access, project: Tenant, connection: Connection | None) -> Iterator[str]:
+    """What someone who connects a project should know."""
+    if connection is None:
+        return
+    if others := connections.sharing(connection):
+        names = {each.path if access.allows(Permission.MANAGE, each.parts) else "another project" for each in others}
+        yield (
+            f"This Mem0 account is also connected to {', '.join(sorted(names))}. "
+            "They see the same memories, and a change in one shows in the other."
+        )
+    hidden = Stores(SYSTEM.within(project.parts)).narrow_to_local().count(EVERYTHING).value
+    if hidden:
+        yield (
+            f"The project has memories in the built-in store: {hidden:,}. "
+            "They are kept, but not shown or served while it is connected to Mem0."
+        )
+
+
+def has_offer(access: Access) -> bool:
+    """Whether the environment names a connection, before any has been made. Its key is for operators alone."""
+    return bool(settings.MEM0["API_KEY"]) and access.allows(Permission.MANAGE, ()) and not Connection.objects.exists()
+
+
+def accept_offer(access: Access, project: Tenant, *, kind: str, direct: bool) -> Tenant:
+    """Connect a project as the environment says. Returns its app, if that names one, or else the project."""
+    access.require(Permission.MANAGE, ())
+    if (app_id := settings.MEM0["APP_ID"]) and not tree.SLUG.fullmatch(app_id):
+        raise Invalid("MEM0_APP_ID cannot name an app: use up to 64 letters, digits, dots, dashes and underscores.")
+    wanted = Wanted(kind, settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"], direct=direct, trusted=True)
+    connection, account = connections.try_out(access, project, wanted)
+    given = Account(settings.MEM0["ORG_ID"] or account.org_id, settings.MEM0["PROJECT_ID"] or account.project_id)
+    connections.store(access, project, connection, given)
+    people_index.rescan(project)
+    return tree.add_tenant(access, f"{project.path}/{app_id}") if app_id else project

@@ -1,0 +1,40 @@
+"""The numbers that the audit log knows things by. One given out since a backup must never be given out again."""
+
+from collections.abc import Mapping
+
+from django.db import connection
+
+from memadmin.agents.models import Agent, Key
+from memadmin.memories.models import Batch
+from memadmin.people.models import Hold
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.privacy.requests.models import Request
+from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+from memadmin.tenants.models import Staff, Tenant
+
+NUMBERED = (Tenant, Staff, Agent, Key, Batch, Hold, Erasure, Request, RetentionRule, RetentionRun)
+
+_READ = {
+    "sqlite": "SELECT max(seq) FROM sqlite_sequence WHERE name = %s",
+    "postgresql": "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id'))",
+}
+
+
+def read() -> dict[str, int]:
+    found = {}
+    with connection.cursor() as cursor:
+        for table in (model._meta.db_table for model in NUMBERED):
+            cursor.execute(_READ[connection.vendor], [table])
+            found[table] = cursor.fetchone()[0] or 0
+    return found
+
+
+def advance(counters: Mapping[str, int]) -> None:
+    behind = {table: counters[table] for table, now in read().items() if counters.get(table, 0) > now}
+    with connection.cursor() as cursor:
+        for table, number in behind.items():
+            if connection.vendor == "sqlite":
+                cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
+                cursor.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, number])
+            else:
+                cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, number])

@@ -1,0 +1,27 @@
+"""Notes what one person's delete-all finds in the trash already, so that no restore serves that again either."""
+
+from django.utils import timezone
+
+from memadmin.backends.filter_evaluation import matches
+from memadmin.backends.filters import Field, Filter, Op
+from memadmin.backends.querysets import in_scopes
+from memadmin.memories import hooks
+from memadmin.memories.read import scopes
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
+from memadmin.people.models import Person, fold
+from memadmin.site.backup.ledger import decisions
+from memadmin.site.backup.ledger.decisions import Decisions, Kind
+
+
+def note_trashed(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
+    named = (owner for owner in scopes.stated(where) if owner.field is Field.USER_ID and owner.op is Op.IN)
+    if not (folded := {fold(user_id) for owner in named for user_id in owner.value}):
+        return
+    people = Person.objects.filter(in_scopes(stores.scopes), folded_id__in=folded)
+    rows, now = trash.in_trash(stores).filter(person__in=people.values("digest")), timezone.now()
+    forgotten: Decisions = {(Kind.FORGOTTEN, row.handle): now for row in rows.iterator() if matches(where, row.memory)}
+    decisions.store(forgotten, known={})
+
+
+hooks.SWEEPERS.append(note_trashed)

@@ -1,0 +1,203 @@
+"""The ledger: all that a restore must not undo, in numbers, codes and keyed hashes, and one sealed part."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from cryptography.fernet import InvalidToken
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memadmin.agents.extraction.cancellation import UNFINISHED
+from memadmin.agents.extraction.models import Extraction, Extractor
+from memadmin.agents.models import Agent, Call, Key
+from memadmin.core import signatures
+from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Invalid, Unavailable
+from memadmin.core.secrets import ledger_cipher
+from memadmin.core.times import to_iso
+from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.memories.models import Redaction
+from memadmin.people import directory, legal_holds
+from memadmin.people.models import Hold, Marker, Person
+from memadmin.privacy.erasure import removal
+from memadmin.privacy.erasure.models import Erasure, Receipt
+from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.retention.models import RetentionRule
+from memadmin.site.backup.ledger import counters, decisions, rows
+from memadmin.site.backup.ledger.rows import Entry
+from memadmin.tenants.models import Connection, Membership, Staff, Tenant
+from memadmin.tenants.permissions import chain_of
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Chain, Event, Mention
+
+KIND, FORMAT_VERSION = "ledger", 2
+MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
+
+Ledger = dict[str, Any]
+
+# These hold credentials, addresses or free text.
+_SEALED = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
+_ERASURE = (
+    *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),
+    *("removed", "findings", "rounds", "again_at"),
+)
+
+
+def write(access: Access, *, hash_secret: str = "") -> Ledger:
+    """It covers all time, so the latest serves for any backup. `hash_secret` stands in for one that was lost."""
+    access.require(Permission.MANAGE, ())
+    with transaction.atomic():
+        decided = decisions.read()
+        body = {
+            "v": FORMAT_VERSION,
+            "made_at": timezone.now(),
+            "heads": _rows(Chain.objects.all(), "name", "length", "head"),
+            "holds": rows.dump(Hold.objects.all()),
+            "held_aliases": list(_held_aliases()),
+            "unlinked": _unlinked(),
+            "erasures": _rows(Erasure.objects.all(), *_ERASURE),
+            "rechecks": list(_rechecks()),
+            "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
+            "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
+            "redactions": _rows(Redaction.objects.all(), "handle", "marks", "at"),
+            "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
+            "keys": _rows(
+                Key.objects.filter(Q(revoked_at__isnull=False) | Q(rotated=True)),
+                *("prefix", "revoked_at", "rotated", "expires_at"),
+            ),
+            "roles": list(_removed_roles()),
+            "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
+            "decisions": decisions.dump(decided),
+            "resumable_adds": list(_resumable_adds(decided)),
+            "sealed": _seal(hash_secret or settings.HASH_SECRET),
+            # Last, so that they cover every row above even where writers do not wait for this.
+            "tenants": _rows(
+                Tenant.objects.all(), "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"
+            ),
+            "counters": counters.read(),
+        }
+    return signatures.sign(KIND, json.loads(_to_json(body)))
+
+
+def read(path: Path) -> Ledger:
+    """The ledger in a file, if it is as it was signed."""
+    if not path.exists():
+        raise Invalid(f"There is no file {path}.")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise Invalid(f"{path} is damaged or cut off, or is not what `memadmin ledger` printed.") from None
+    ledger = signatures.verify(KIND, document)
+    if ledger.get("v") not in range(1, FORMAT_VERSION + 1):
+        raise Invalid(f"{path} was made by a newer memadmin. Upgrade this one first.", code="newer")
+    return ledger
+
+
+def require_ours(ledger: Ledger) -> None:
+    if ledger["public_key"] != signatures.public_key():
+        raise Invalid("The ledger is another installation's, or was signed with another signing secret.")
+
+
+def unseal(ledger: Ledger) -> dict[str, list[Entry]]:
+    """Return the rows that the ledger carries, by table. One of version 1 has none."""
+    if "sealed" not in ledger:
+        return {}
+    try:
+        return json.loads(ledger_cipher(settings.HASH_SECRET).decrypt(ledger["sealed"]))
+    except InvalidToken:
+        raise Invalid("The ledger was sealed with another hash secret, so it is another installation's.") from None
+
+
+def memberships() -> dict[tuple[str, str, str], Membership]:
+    """By how the audit log names each: its chain, its staff member and its role."""
+    held = Membership.objects.select_related("staff", "tenant")
+    return {(chain_of(m.tenant), m.staff.actor.ref, m.role): m for m in held}
+
+
+def _rows(table: QuerySet[Any], *fields: str) -> list[Entry]:
+    return list(table.order_by("pk").values(*fields))
+
+
+def _seal(hash_secret: str) -> str:
+    tables = {model._meta.db_table: rows.dump(model._default_manager.all()) for model in _SEALED}
+    tables[Extractor._meta.db_table] = rows.dump(Extractor.objects.all(), without=("instructions", "fault"))
+    tables[MENTIONS] = list(_mentions_to_come())
+    return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, default=lambda other: to_iso(other) if isinstance(other, datetime) else str(other))
+
+
+def _rechecks() -> Iterator[Entry]:
+    """For each erasure that will read Mem0 again, what it must leave there."""
+    for erasure in Erasure.objects.exclude(state=Erasure.State.DONE, again_at=None).filter(everyone=False):
+        handles, since = removal.arrivals(erasure)
+        # A ledger is often made just after an erasure, and its late writes must not all pass for new.
+        new_from = max(since, erasure.created_at + removal.LATE_WRITES)
+        due = erasure.again_at or timezone.now()  # A round that is under way starts over.
+        yield {"erasure_id": erasure.pk, "due": due, "new_handles": sorted(handles), "new_from": new_from}
+
+
+def _mentions_to_come() -> Iterator[Entry]:
+    """Yield what erasures have yet to do to others' memories and traces. A legal hold may defer that for years."""
+    for erasure in Erasure.objects.exclude(sealed="", to_delete=[], to_redact=[]):
+        terms: list[str] = []
+        with suppress(Unavailable):  # The encryption secret has been lost.
+            terms = erasure.secrets.terms
+        if terms or erasure.to_delete or erasure.to_redact:
+            yield {"id": erasure.pk, "terms": terms, "delete": erasure.to_delete, "redact": erasure.to_redact}
+
+
+def _resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
+    """Yield the extractor's jobs that may run again: none was stopped, and none of their facts must stay gone."""
+    gone = {handle for kind, handle in decided if kind in (decisions.Kind.PURGED, decisions.Kind.FORGOTTEN)}
+    gone.update(Redaction.objects.values_list("handle", flat=True))
+    jobs = Extraction.objects.filter(UNFINISHED | Q(state=Extraction.State.DONE))
+    receipts = Call.objects.filter(extraction__in=jobs).order_by("extraction").values_list("extraction", "results")
+    for job_id, results in receipts.iterator():
+        if gone.isdisjoint(entry[0] for entry in results):
+            yield job_id
+
+
+def _held_aliases() -> Iterator[Entry]:
+    """Yield whom each hold covers through a link between ids, which a restore may undo."""
+    if not legal_holds.standing().exists():
+        return
+    linked = Person.objects.filter(Q(alias_of__isnull=False) | Q(aliases__isnull=False)).distinct()
+    for people in chunks(linked.order_by("pk").iterator()):
+        for digest, covering in legal_holds.on(people).items():
+            yield from ({"hold_id": hold.pk, "digest": digest} for hold in covering)
+
+
+def _unlinked() -> dict[str, str]:
+    """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
+    named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
+    mains = {digest: digest for digest in sorted(named)}
+    for erased in Erasure.objects.order_by("pk").values_list("people", flat=True):
+        if not named.isdisjoint(erased):  # Their rows are gone, but ids that were erased together were not apart.
+            mains |= dict.fromkeys(erased, erased[0])
+    for digests in chunks(named):
+        people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
+        by_key = {person.pk: person.digest for person in people}
+        mains |= {member.digest: by_key[member.alias_of_id or member.pk] for member in directory.with_aliases(people)}
+    return mains
+
+
+def _removed_roles() -> Iterator[Entry]:
+    """A removed role leaves no row, only its event."""
+    held, changes = (
+        memberships(),
+        Q(action=Action.STAFF_REMOVED) | Q(action=Action.LEDGER_APPLIED, details__what="role"),
+    )
+    for event in Event.objects.filter(changes).order_by("pk"):
+        staff, role = event.details["staff"], event.details["role"]
+        if (event.chain_id, staff, role) not in held:
+            yield {"chain": event.chain_id, "staff": staff, "role": role, "at": event.at}

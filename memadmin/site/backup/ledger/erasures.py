@@ -1,0 +1,262 @@
+"""Applies a ledger's erasures and redactions again. Mem0 was not restored, so only checks that were due go on there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F
+
+from memadmin.agents.models import Agent
+from memadmin.backends.filters import EVERYTHING, Filter
+from memadmin.core import signatures
+from memadmin.core.access import Permission
+from memadmin.core.errors import Conflict, NotFound, Unavailable
+from memadmin.core.unicode import list_spellings
+from memadmin.memories.models import Redaction
+from memadmin.memories.read import search
+from memadmin.memories.stores import Stores
+from memadmin.memories.transfer import uploads
+from memadmin.memories.transfer.models import Upload
+from memadmin.memories.write import hard_delete, redaction, trash
+from memadmin.people import data_registry, directory, legal_holds
+from memadmin.people.data_registry import Subject
+from memadmin.people.models import Marker, Person, id_digest
+from memadmin.privacy.erasure import related_data, removal
+from memadmin.privacy.erasure.jobs import Mentions
+from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
+from memadmin.privacy.requests.models import Request
+from memadmin.site.backup.ledger.replay import Period, Replay
+from memadmin.site.backup.ledger.rows import Entry, numbered
+from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
+
+
+def mark(replay: Replay) -> None:
+    made_at = datetime.fromisoformat(replay.ledger["made_at"])
+    for entry in replay.ledger["markers"]:
+        project, digest = replay.tenant(entry["project_id"]), entry["digest"]
+        erased_at, stopped_at = (entry[n] and datetime.fromisoformat(entry[n]) for n in ("erased_at", "stopped_at"))
+        with transaction.atomic():
+            marker, _ = Marker.objects.get_or_create(digest=digest, project=project, app_id=entry["app_id"])
+            was_stopped = bool(marker.stopped_at)
+            marker.erased_at = max(filter(None, [marker.erased_at, erased_at]), default=None)
+            # The ledger may be older than the backup, so whichever was decided last stands.
+            resumed = Event.objects.filter(mentions__ref=digest, action=Action.PERSON_RESUMED)
+            if stopped_at and not resumed.filter(at__gt=stopped_at).exists():
+                marker.stopped_at = marker.stopped_at or stopped_at
+            elif not stopped_at and marker.stopped_at and marker.stopped_at < made_at:
+                marker.stopped_at = None
+            marker.save()
+            if bool(marker.stopped_at) != was_stopped:
+                replay.note(project.chain, "resumption" if was_stopped else "stop", [digest])
+
+
+def erase(replay: Replay, period: Period) -> None:
+    for entry in replay.ledger["erasures"]:
+        if _went_ahead_at(replay, entry) in period:
+            erase_one(replay, entry)
+
+
+def erase_one(replay: Replay, entry: Entry) -> None:
+    tenant, documents = replay.tenant(entry["tenant_id"]), replay.receipts.get(entry["id"], [])
+    erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
+    if not (erasure and erasure.rounds):
+        erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
+    _resume(replay, erasure, entry)
+    for document in documents:
+        with transaction.atomic():
+            fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
+            if Receipt.objects.get_or_create(id=document["id"], defaults=fields)[1]:
+                digest = signatures.digest(document)
+                replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
+
+
+def redact(replay: Replay, period: Period) -> None:
+    for entry in replay.ledger["redactions"]:
+        handle, marks = entry["handle"], entry["marks"]
+        at = datetime.fromisoformat(entry["at"])
+        if at not in period or Redaction.objects.filter(handle=handle, at=at).exists():
+            continue
+        try:
+            found = redaction.redact_again(replay.access, handle, marks) if marks else True
+            gone = not marks and not hard_delete.destroy_one(replay.access, handle)
+        except (NotFound, Unavailable):
+            found, gone = False, True
+        except Conflict as conflict:
+            if conflict.code != "held":
+                raise
+            replay.counts["unredacted"] += 1
+            continue
+        with transaction.atomic():
+            if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still hold the terms.
+                trash.forget([handle])
+            Redaction.objects.create(**entry)
+        replay.counts["redaction"] += found
+
+
+def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence[Agent | Request]) -> None:
+    """Take out of rows that the ledger has just written the people who were erased after it was made."""
+    if not written:
+        return
+    rounds = {datetime.fromisoformat(entry["created_at"]): entry["rounds"] for entry in replay.ledger["erasures"]}
+    later = [
+        erasure
+        for erasure in Erasure.objects.all()
+        if erasure.created_at not in rounds or (erasure.rounds and not rounds[erasure.created_at])
+    ]
+    people, user_ids = [], {row.user_id for row in written} - {""}
+    for erasure in later:
+        for project_id, app_id in erasure.places:
+            drafts = (directory.draft(project_id, app_id, user_id) for user_id in list_spellings(*user_ids))
+            named = {draft.digest: draft for draft in drafts}
+            place = {"project_id": project_id, "app_id": app_id or ""}
+            people += [named.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
+    emptied = {erasure.tenant for erasure in later if erasure.everyone}
+    [holding] = [holding for holding in data_registry.everything() if model in holding.stores]
+    holding.erase(holding.find(Subject(people)).filter(pk__in=[row.pk for row in written]))
+    holding.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
+
+
+def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
+    """Return when it began or, since it may have waited, the last release of a hold before its first receipt."""
+    issued = [document["issued_at"] for document in replay.receipts.get(entry["id"], [])]
+    end = min(map(datetime.fromisoformat, issued or [replay.ledger["made_at"]]))
+    releases = (datetime.fromisoformat(hold["released_at"]) for hold in replay.ledger["holds"] if hold["released_at"])
+    return max([datetime.fromisoformat(entry["created_at"]), *(at for at in releases if at <= end)])
+
+
+def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
+    spellings = directory.with_spellings(entry["people"]).difference(entry["people"])
+    entry = entry | {"people": [*entry["people"], *sorted(spellings)]}
+    stores, people = Stores(replay.access.within(tenant.parts), Permission.PRIVACY), _recognised(entry)
+    _drop_stale_links(replay, entry, people)
+    waits = _is_held(replay, entry, people, ended=ended)
+    ended = ended and not waits
+    replay.counts["waiting"] += waits
+    mentions = replay.mentions.get(entry["id"], Mentions())
+    ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
+    sealed = Secrets(ids, list(mentions.terms)).sealed()
+    if erasure and not _is_readable(erasure):
+        erasure.keep(sealed=sealed)
+    # A backup that was made while the erasure waited for a hold has what its people have said since it began.
+    spared = removal.spared_so_far(erasure) if erasure else related_data.Spared()
+    if not waits and (people or entry["everyone"]):
+        spared = _destroy_memories(stores, EVERYTHING if entry["everyone"] else search.about(people), spared)
+    with transaction.atomic():
+        if not erasure:
+            to_come = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
+            erasure = Erasure.objects.create(**numbered(Erasure, entry), **to_come, actor_label=entry["actor"])
+        if not waits:
+            who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
+            related_data.forget_again(erasure, stores, who, spared)
+        # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
+        near = [*tenant.lineage, *stores.tenants]
+        uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
+        if ended:
+            _end(replay, erasure, entry, ids)
+        else:  # `serve` takes it from here, to Mem0 and to its receipt.
+            erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
+            erasure.start()
+        Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
+        replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
+    return erasure
+
+
+def _is_readable(erasure: Erasure) -> bool:
+    """Say whether its secrets open. The encryption secret may have changed since the backup."""
+    try:
+        return bool(erasure.secrets)
+    except Unavailable:
+        return False
+
+
+def _destroy_memories(stores: Stores, where: Filter, spared: related_data.Spared) -> related_data.Spared:
+    """Destroy the matches in the built-in store that are not spared, and return `spared` with those that are."""
+    local, kept = stores.narrow_to_local(), []
+    for found in trash.sweep(local, where):
+        kept += [memory for memory in found if memory.handle in spared.handles]
+        if old := [memory for memory in found if memory.handle not in spared.handles]:
+            hard_delete.destroy(local, old, lambda count: None)
+    return replace(spared, memories=kept)
+
+
+def _end(replay: Replay, erasure: Erasure, entry: Entry, ids: list[list[str]]) -> None:
+    """Leave it as the ledger has it, with only the ids and terms that a later round needs."""
+    erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
+    if entry["again_at"] and _can_resume(replay, erasure, entry):
+        mentions = replay.mentions.get(entry["id"], Mentions())
+        at_mem0 = [there if f"{number}.mem0" in entry["findings"] else [] for number, there in enumerate(ids)]
+        sealed = Secrets(at_mem0, list(mentions.terms)).sealed()
+        erasure.keep(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
+
+
+def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> None:
+    """An erasure covers all of a person's ids, so their links to other ids had been undone, and pass on no hold."""
+    placed = {datetime.fromisoformat(hold["placed_at"]) for hold in replay.ledger["holds"]}
+    if all(hold.placed_at in placed for covering in legal_holds.on(people).values() for hold in covering):
+        erased = entry["people"]
+        Person.objects.filter(alias_of__digest__in=erased).exclude(digest__in=erased).update(alias_of=None)
+        Person.objects.filter(digest__in=erased).exclude(alias_of__digest__in=erased).update(alias_of=None)
+        Person.objects.filter(alias_of=None, spelling_of__isnull=False).update(alias_of=F("spelling_of"))
+        for person in people:
+            if person.pk:
+                person.refresh_from_db()
+
+
+def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool) -> bool:
+    """Say whether a hold stands on them here, or the ledger has one that came while the erasure was under way."""
+    if legal_holds.on(people):
+        return True
+    tenant = replay.tenant(entry["tenant_id"])
+    if entry["everyone"] and any(tenant in hold.tenant.lineage for hold in legal_holds.standing()):
+        return True
+    begun_at = datetime.fromisoformat(entry["created_at"])
+    names = {*entry["people"], *(id_digest(person.user_id) for person in people)}
+    return not ended and any(
+        datetime.fromisoformat(hold["placed_at"]) >= begun_at
+        and (entry["everyone"] or not names.isdisjoint([hold["digest"], *hold["people"]]))
+        for hold in replay.ledger["holds"]
+    )
+
+
+def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
+    """Have `serve` make the checks that were still to come, and none that has been made."""
+    recheck = next((each for each in replay.ledger.get("rechecks", []) if each["erasure_id"] == entry["id"]), None)
+    if entry["rounds"] > erasure.rounds > 0:
+        erasure.keep(**_progress(entry))
+        if not (recheck or entry["again_at"]):
+            erasure.keep(again_at=None, sealed="", to_delete=[], to_redact=[])
+    if entry["rounds"] < erasure.rounds:  # The ledger is older than the backup.
+        return
+    if recheck and (not erasure.rounds or _can_resume(replay, erasure, entry)):
+        new_from = max(filter(None, [erasure.new_from, datetime.fromisoformat(recheck["new_from"])]))
+        erasure.keep(new_from=new_from, new_handles=sorted({*erasure.new_handles, *recheck["new_handles"]}))
+        if erasure.rounds:
+            erasure.keep(again_at=datetime.fromisoformat(recheck["due"]))
+    elif erasure.rounds and not erasure.again_at:
+        erasure.keep(sealed="")
+        replay.counts["unchecked"] += bool(recheck or entry["again_at"])
+
+
+def _can_resume(replay: Replay, erasure: Erasure, entry: Entry) -> bool:
+    """Not if a connection or a term that it needs was lost: its receipt would call clean what it never read."""
+    projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
+    at_mem0 = [pk for number, (pk, _) in enumerate(erasure.places) if f"{number}.mem0" in entry["findings"]]
+    mended = entry["findings"].get("mentions", {}).get("status") == CLEAN
+    has_work = entry["id"] in replay.mentions or (mended and bool(at_mem0))
+    return has_work and all(pk in projects and projects[pk].remote for pk in at_mem0)
+
+
+def _progress(entry: Entry) -> Entry:
+    return {name: entry[name] for name in ("removed", "findings", "rounds")}
+
+
+def _recognised(entry: Entry) -> list[Person]:
+    """Exactly the ids that were erased, whatever was an alias of what when the backup was made."""
+    people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
+    elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
+    user_ids = list_spellings(*elsewhere - {""})
+    drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
+    return list(({each.digest: each for each in drafts if each.digest in entry["people"]} | people).values())

@@ -1,0 +1,76 @@
+"""Carries the audit events made since a backup over its restore, or else says which were lost."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import groupby
+
+from django.db import transaction
+
+from memadmin.core import signatures
+from memadmin.core.access import SYSTEM, Access
+from memadmin.core.db.chunks import chunks
+from memadmin.site.backup.ledger.document import Ledger
+from memadmin.trail import chains
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Chain, Event, Mention
+
+LOST_HEAD = "lost_head"
+
+
+def since(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
+    """The events past these heads, as lines of JSON."""
+    for name in Chain.objects.values_list("name", flat=True):
+        length, _ = heads.get(name, (0, ""))
+        for event in Event.objects.filter(chain=name, seq__gt=length).order_by("seq").iterator():
+            yield json.dumps(event.body() | {"hash": event.hash}) + "\n"
+
+
+@transaction.atomic
+def keep(lines: Iterable[str]) -> int:
+    """Add those that continue their chains, exactly as they were, and say how many did."""
+    kept = 0
+    for name, events in groupby(map(_event, lines), key=lambda event: event.chain_id):
+        tip, _ = Chain.objects.get_or_create(name=name)
+        for some in chunks(_continuing(tip, events)):
+            Event.objects.bulk_create(some)
+            Mention.objects.bulk_create(Mention(event=e, ref=ref) for e in some for ref in e.people + e.memories)
+            kept += len(some)
+        tip.save()
+    return kept
+
+
+def any_after(ledger: Ledger) -> bool:
+    """Say whether anyone has acted on this database since the ledger was made, other than to restore it."""
+    later = Event.objects.filter(at__gt=ledger["made_at"])
+    return later.exclude(actor=SYSTEM.actor.ref).exclude(action=Action.BACKUP_RESTORED).exists()
+
+
+def name_lost(access: Access, ledger: Ledger) -> int:
+    """Append a signed event to each chain that no longer reaches the head it had. Returns how many there were."""
+    lost = 0
+    for tip in ledger["heads"]:
+        name, length, head = tip["name"], tip["length"], tip["head"]
+        events = Event.objects.filter(chain=name)
+        if not length or events.filter(seq=length, hash=head).exists():
+            continue
+        if not events.filter(action=Action.AUDIT_LOST, details__head=head).exists():
+            signed = signatures.sign(LOST_HEAD, {"chain": name, "length": length, "head": head})
+            halves = [signed["signature"][:64], signed["signature"][64:]]  # The log takes no longer values.
+            proof = {"public_key": signed["public_key"], "signature": halves}
+            chains.append(name, access.actor, Action.AUDIT_LOST, length=length, head=head, **proof)
+            lost += 1
+    return lost
+
+
+def _event(line: str) -> Event:
+    fields = json.loads(line)
+    version, chain, at = fields.pop("v"), fields.pop("chain"), datetime.fromisoformat(fields.pop("at"))
+    return Event(version=version, chain_id=chain, at=at, **fields)
+
+
+def _continuing(tip: Chain, events: Iterable[Event]) -> Iterator[Event]:
+    for event in events:
+        if (event.seq, event.prev) == (tip.length + 1, tip.head):
+            tip.length, tip.head = event.seq, event.hash
+            yield event

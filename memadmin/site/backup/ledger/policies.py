@@ -1,0 +1,68 @@
+"""Keeps tenants' policies, approval rules and retention rules as they last were."""
+
+from typing import Any
+
+from django.db import transaction
+
+from memadmin.privacy.requests.models import ApprovalRule
+from memadmin.privacy.retention.models import RetentionRule
+from memadmin.site.backup.ledger import rows
+from memadmin.site.backup.ledger.decisions import Kind
+from memadmin.site.backup.ledger.replay import Replay
+from memadmin.tenants.models import BRAND, Tenant
+
+_LIFE = ("id", "parent_id", "path", "created_at", "suspended_at", "closed_at", "deleted_at")  # See `tenants`.
+_UNDONE = ("name", "mem0_id", "name_key", "email_key", *BRAND)
+# All the rest, so that a new policy is kept unless someone decides that it protects nobody.
+POLICIES = rows.columns(Tenant, without=(*_LIFE, *_UNDONE, "imposed"))
+
+
+@transaction.atomic
+def keep_policies(replay: Replay) -> None:
+    approving = {values["org_id"] for values in replay.rows(ApprovalRule)}
+    for values in replay.rows(Tenant):
+        if not (tenant := replay.standing(values["id"])):
+            continue
+        decided = [name for name in POLICIES if replay.decides(Kind.SETTING, tenant.chain, name)]
+        for name in rows.update(tenant, values, decided):
+            replay.note(tenant.chain, "policy", fields=[name])
+        _keep_imposed(replay, tenant, values["imposed"])
+        if tenant.level == "org" and replay.decides(Kind.SETTING, tenant.chain, "approval"):
+            _keep_approval(replay, tenant, required=tenant.pk in approving)
+
+
+@transaction.atomic
+def keep_retention_rules(replay: Replay) -> None:
+    """A rule is never edited, and never comes back once it is removed, so no ledger can undo a later decision."""
+    for values in replay.rows(RetentionRule):
+        if not (tenant := replay.standing(values["tenant_id"])):
+            continue
+        rule = RetentionRule.objects.filter(tenant=tenant, created_at=values["created_at"]).first()
+        if not rule:
+            rule = RetentionRule.objects.create(**rows.numbered(RetentionRule, values))
+        elif rule.removed_at or not rows.update(rule, values, ["removed_at"]):
+            continue
+        replay.note(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
+
+
+def _keep_imposed(replay: Replay, tenant: Tenant, recorded: dict[str, Any]) -> None:
+    """Who may loosen a protection goes with that protection."""
+    imposed = dict(tenant.imposed)
+    for name in recorded.keys() | tenant.imposed.keys():
+        if name.startswith("retention:"):  # It is set once, when its rule is added.
+            imposed[name] = imposed.get(name) or recorded[name]
+        elif replay.decides(Kind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name):
+            imposed[name] = recorded.get(name)
+    if rows.update(tenant, {"imposed": {name: bounds for name, bounds in imposed.items() if bounds}}, ["imposed"]):
+        replay.note(tenant.chain, "imposition")
+
+
+def _keep_approval(replay: Replay, org: Tenant, *, required: bool) -> None:
+    rules = ApprovalRule.objects.filter(org=org)
+    if rules.exists() == required:
+        return
+    if required:
+        ApprovalRule.objects.create(org=org)
+    else:
+        rules.delete()
+    replay.note(org.chain, "policy", fields=["approval"])

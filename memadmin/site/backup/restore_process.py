@@ -1,0 +1,60 @@
+"""The process that brings an unpacked backup up to date. It runs on that folder, with the backup's secrets."""
+
+import json
+import sys
+from pathlib import Path
+
+import django
+
+PLAN, EVENTS = "plan.json", "events.jsonl"
+
+
+def bring_up_to_date(folder: Path) -> list[str]:
+    # Late, because Django must be set up first.
+    from django.db import connection, transaction
+
+    from memadmin.core.access import COMMAND
+    from memadmin.core.cli.base import migrate
+    from memadmin.site.backup import report
+    from memadmin.site.backup.ledger import application, document, events
+    from memadmin.tenants.models import Tenant
+    from memadmin.trail import chains
+    from memadmin.trail.actions import Action
+
+    plan = json.loads((folder / PLAN).read_text())
+    if plan["given"]:
+        document.require_ours(plan["given"])
+    ledgers = [each for each in (plan["live"], plan["given"]) if each]
+    migrate()
+    with (folder / EVENTS).open() as file:
+        kept = events.keep(file)
+    counts = application.apply(COMMAND, ledgers, live=plan["live"])
+    with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
+        for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):
+            chains.append(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
+    lines = [*report.changes(counts), *report.limits_of(ledgers)] if ledgers else [report.NO_LEDGER]
+    if plan["live"]:
+        lines.append(f"Audit events kept: {kept:,}.")
+    elif ledgers:
+        lines = [*report.undone_by_ledgers(ledgers), *lines]
+    lines += [report.SIGNED_OUT, *report.cautions()]
+    connection.close()  # Which moves the write-ahead log into the database's file.
+    return lines
+
+
+def main() -> None:
+    django.setup()
+    from django.conf import settings
+    from django.db import OperationalError
+
+    from memadmin.core.errors import Problem
+
+    try:
+        print(json.dumps({"report": bring_up_to_date(settings.DATA_DIR)}))
+    except (Problem, OSError, OperationalError) as error:
+        print(json.dumps({"error": str(error)}))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,170 @@
+"""Restores a backup. It is unpacked and brought up to date aside, and only then takes the live data's place."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from filelock import FileLock
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.cli.base import migrate
+from memadmin.core.errors import Conflict, Problem
+from memadmin.core.secrets import private_folder
+from memadmin.site.backup import archive, report, restore_process, secrets
+from memadmin.site.backup.archive import Backup
+from memadmin.site.backup.ledger import connections, document, events
+from memadmin.site.backup.ledger.document import Ledger
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.trail.models import Event
+
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def check(access: Access, backup: Backup, *, replaced: Collection[str] = ()) -> None:
+    """`replaced` names the secrets that are not to be the backup's."""
+    access.require(Permission.MANAGE, ())
+    require_sqlite()
+    if settings.DEMO and not backup.demo:
+        raise Conflict(f"{settings.DATA_DIR} is the demo's folder. Name another in MEMADMIN_DATA_DIR.")
+    secrets.require(backup, replaced)
+
+
+def require_sqlite() -> None:
+    archive.require_sqlite("use `pg_restore`, and then `memadmin ledger apply FILE`")
+
+
+def restore(
+    access: Access, backup: Backup, given: Ledger | None = None, *, replaced: Collection[str] = ()
+) -> list[str]:
+    """Return what there is to tell. Until its last step, a failure leaves the data folder as it was."""
+    check(access, backup, replaced=replaced)
+    _require_idle()
+    if _is_readable():
+        migrate(claim=False)
+    with FileLock(settings.DATA_DIR / "migrate.lock"), _staging() as folder:  # Other commands wait for this lock.
+        archive.unpack(backup, folder)
+        live = _read_live(access, backup, folder)
+        if live and _opens_live_credentials():  # The ledger carries them as they are, so their secret must stay.
+            replaced = [*replaced, "encryption"]
+        chosen = secrets.after_restore(backup, replaced)
+        plan = {"live": live, "given": given, "backup": {"backup": backup.id, "made_at": backup.made_at}}
+        (folder / restore_process.PLAN).write_text(json.dumps(plan))
+        lines = _bring_up_to_date(folder, chosen)
+        if live:
+            lines.insert(0, report.undone(_database(), folder / archive.DATABASE))
+            lines += [report.UNMARKED] if backup.version == 1 else []
+        _require_idle()
+        _swap(folder, chosen, demo=backup.demo)
+    return lines
+
+
+def drop_unfinished() -> None:
+    """A restore that was killed leaves the unpacked backup behind, and no erasure would reach that."""
+    shutil.rmtree(settings.DATA_DIR / "restoring", ignore_errors=True)
+    if connection.vendor == "sqlite":
+        Path(f"{_database()}-restored").unlink(missing_ok=True)
+
+
+@contextmanager
+def _staging() -> Iterator[Path]:
+    drop_unfinished()
+    try:
+        yield private_folder(settings.DATA_DIR / "restoring")
+    finally:
+        drop_unfinished()
+
+
+def _database() -> Path:
+    return Path(connection.settings_dict["NAME"]).resolve()
+
+
+def _require_idle() -> None:
+    """In WAL mode, SQLite gives an exclusive lock only while nothing else has the database open."""
+    connection.close()
+    try:
+        with closing(sqlite3.connect(_database(), timeout=1)) as database:
+            database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF not in _DAMAGED:
+            busy = "A server or another program is running on this data folder. Stop it, and restore again."
+            raise Conflict(busy if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY else str(error)) from None
+
+
+def _is_readable() -> bool:
+    with _past_damage():
+        if "django_migrations" in connection.introspection.table_names():
+            connection.cursor().execute("SELECT * FROM django_migrations").fetchall()
+            return True
+    return False
+
+
+@contextmanager
+def _past_damage() -> Iterator[None]:
+    """A damaged database is a reason to restore, so it must not stand in the way."""
+    try:
+        yield
+    except DatabaseError as error:
+        if getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
+            raise
+
+
+def _read_live(access: Access, backup: Backup, folder: Path) -> Ledger | None:
+    """The live data's ledger. Its audit events since the backup go into the folder."""
+    heads, live = archive.heads(folder), None
+    with (folder / restore_process.EVENTS).open("w") as file, _past_damage():
+        if _is_readable() and (Tenant.objects.exists() or Staff.objects.exists()):
+            # The log tells too, where the secrets were lost and new ones have been made.
+            shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
+            if secrets.hash_secret(backup) != settings.HASH_SECRET and not any(each.exists() for each in shared):
+                raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
+            live = document.write(access, hash_secret=secrets.hash_secret(backup))
+            file.writelines(events.since(heads))
+    return live
+
+
+def _opens_live_credentials() -> bool:
+    with _past_damage():
+        readable, _ = connections.count_credentials()
+        return readable > 0
+    return False
+
+
+def _bring_up_to_date(folder: Path, chosen: dict[str, str]) -> list[str]:
+    aside = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
+    env = os.environ | aside | {secrets.variable(name): secret for name, secret in chosen.items()}
+    command = [sys.executable, "-P", "-m", restore_process.__name__]
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
+    answer = json.loads(done.stdout or "{}")
+    if done.returncode:
+        raise Problem(f"Nothing was restored. {answer.get('error', 'The messages above say why.')}")
+    return answer["report"]
+
+
+def _swap(folder: Path, chosen: dict[str, str], *, demo: bool) -> None:
+    """The database goes last, so a restore that is killed here can be run again."""
+    database = _database()
+    incoming = Path(shutil.move(folder / archive.DATABASE, f"{database}-restored"))  # DATABASE_URL may be elsewhere.
+    for name in (name for name in chosen if not secrets.from_environment(name)):
+        (folder / name).touch(0o600)
+        with (folder / name).open("w") as file:
+            file.write(chosen[name])
+            file.flush()
+            os.fsync(file.fileno())
+        (folder / name).replace(private_folder(settings.DATA_DIR / "secrets") / name)
+    for store in archive.stores():
+        shutil.rmtree(settings.DATA_DIR / store, ignore_errors=True)
+        if (folder / store).exists():
+            shutil.copytree(folder / store, settings.DATA_DIR / store, dirs_exist_ok=True)
+    if demo:
+        settings.DEMO_MARKER.touch()
+    for suffix in ("-wal", "-shm"):
+        Path(f"{database}{suffix}").unlink(missing_ok=True)
+    incoming.replace(database)

@@ -1,0 +1,111 @@
+"""What surrounds every page: the brand, the tenant switcher and the sections."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.urls import reverse
+from django.utils.functional import SimpleLazyObject
+
+from memadmin.core.access import Access, Permission
+from memadmin.core.web import links
+from memadmin.tenants.brands import appearance
+from memadmin.tenants.middleware import StaffRequest
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import covered
+
+
+@dataclass(frozen=True)
+class Tab:
+    route: str
+    label: str
+    permission: Permission
+
+
+@dataclass(frozen=True)
+class Section:
+    route: str
+    label: str
+    icon: str
+    permission: Permission
+    prefixes: tuple[str, ...]
+    tabs: tuple[Tab, ...] = ()
+
+
+SETTINGS_TABS = (
+    Tab("backend", "Backend", Permission.MANAGE),
+    Tab("extractor", "Extractor", Permission.MANAGE),
+    Tab("brand", "Brand", Permission.MANAGE),
+    Tab("staff", "Staff", Permission.MANAGE),
+    Tab("masking", "Masking", Permission.MANAGE),
+    Tab("review_rules", "Review", Permission.MANAGE),
+    Tab("trace_policy", "Traces", Permission.MANAGE),
+    Tab("import", "Import", Permission.IMPORT),
+    Tab("new_copy", "Copy", Permission.IMPORT),
+)
+
+PRIVACY_TABS = (
+    Tab("requests", "Requests", Permission.PRIVACY),
+    Tab("holds", "Holds", Permission.PRIVACY),
+    Tab("retention", "Retention", Permission.PRIVACY),
+    Tab("receipts", "Receipts", Permission.AUDIT),
+    Tab("evidence", "Evidence", Permission.AUDIT),
+    Tab("access_review", "Access review", Permission.AUDIT),
+)
+
+SECTIONS = (
+    Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
+    Section("people", "People", "users", Permission.READ, ("/people/",)),
+    Section("review", "Review", "list-checks", Permission.READ, ("/review/",)),
+    Section("traces", "Traces", "route", Permission.READ, ("/traces/",)),
+    Section("overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
+    Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+    Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
+    Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
+    Section("agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
+    Section("tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
+    Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
+)
+
+
+def sections(access: Access) -> list[Section]:
+    return [section for section in SECTIONS if access.allows(section.permission)]
+
+
+def shell(request: StaffRequest) -> dict[str, Any]:
+    """A context processor. Fragments and error pages use little of this, so what needs a query is lazy."""
+    context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: appearance.of_request(request))}
+    if not (access := getattr(request, "access", None)):
+        return context
+    tenants: Any = SimpleLazyObject(lambda: covered(request.full_access))
+    offered = sections(access)
+    current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
+    return context | {
+        "may": {permission.value: access.allows(permission) for permission in Permission},
+        "sections": offered,
+        "section": current,
+        "tabs": [
+            {"label": tab.label, "route": tab.route, "current": request.path.startswith(reverse(tab.route))}
+            for tab in (current.tabs if current else ())
+            if access.allows(tab.permission)
+        ],
+        "switcher": SimpleLazyObject(lambda: _switcher(request, tenants, current)),
+    }
+
+
+def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | None) -> list[dict[str, Any]]:
+    """The tenants as a tree. A link stays in the section, where the viewer may see that section there."""
+    access = request.full_access
+
+    def url(tenant: Tenant | None) -> str:
+        stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
+        return links.href(request, section.route if section and stays else "home", at=tenant and tenant.path)
+
+    visible = set(tenants)
+    everything = [{"tenant": None, "depth": 0, "url": url(None)}]
+    rows = [
+        {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": url(tenant)}
+        for tenant in tenants
+    ]
+    paths = set(access.paths())
+    return (everything if len(paths) > 1 or () in paths else []) + rows

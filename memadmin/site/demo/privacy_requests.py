@@ -1,0 +1,42 @@
+"""The demo's privacy requests, one at each stage, and its legal holds."""
+
+from datetime import timedelta
+
+from memadmin.core.access import Access
+from memadmin.people import legal_holds
+from memadmin.privacy.requests import fulfilment, intake, plans, records
+from memadmin.privacy.requests.models import Request, today
+from memadmin.site.demo.content import FIRNBAHN, TRIPS
+from memadmin.tenants.permissions import access_for, get_tenant
+from memadmin.tenants.team.members import get_staff
+
+Kind = Request.Kind
+
+
+def play(access: Access) -> None:
+    support, officer = (
+        access_for(get_staff(access, f"{name}@example.com")) for name in ("sam.support", "petra.privacy")
+    )
+
+    def raised(kind: str, path: str, user_id: str, days_ago: int, law: str = "gdpr", note: str = "") -> int:
+        when, tenant = today() - timedelta(days=days_ago), get_tenant(access, path)
+        return intake.raise_request(support, tenant, user_id, kind=kind, law=law, received_on=when, note=note).pk
+
+    def carry_out(pk: int) -> None:
+        intake.verify(officer, pk)
+        plans.choose(officer, pk, records.get_request(officer, pk).people)
+        request = records.get_request(officer, pk)
+        fulfilment.carry_out(officer, pk, seen=plans.fingerprint(request), typed=request.confirmation)
+
+    # The worker makes this erasure's receipt, and the export, as soon as the demo is served.
+    carry_out(raised(Kind.ERASURE, TRIPS, "cus_0977", 12))
+    carry_out(raised(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
+    carry_out(raised(Kind.STOP, FIRNBAHN, "fb-21777", 20))
+    intake.verify(officer, raised(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com."))
+    raised(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
+    intake.deny(officer, raised(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=Request.Denial.UNVERIFIED)
+
+    firnbahn = get_tenant(access, FIRNBAHN)
+    legal_holds.release(officer, legal_holds.place_on_id(officer, firnbahn, "fb-21340", reference="CASE-0311").pk)
+    legal_holds.place_on_id(officer, firnbahn, "fb-21502", reference="CASE-0412")
+    plans.set_approval(access, get_tenant(access, "tinderbox"), required=True)

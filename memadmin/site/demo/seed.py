@@ -1,0 +1,98 @@
+"""Fills the demo through the real services, as its agents and staff, so that its audit log is real too."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from django.db import transaction
+
+from memadmin.agents.keys import api_keys
+from memadmin.backends.memory import Memory
+from memadmin.core.access import COMMAND, Access
+from memadmin.insights.overview.rollups import FigureCounter
+from memadmin.memories.masking import unmask
+from memadmin.memories.models import Revision
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import edits, trash
+from memadmin.memories.write.reasons import Reason
+from memadmin.privacy.retention import rules
+from memadmin.site.demo import bad_run, calls, content, privacy_requests, questions, review
+from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.tenants import tree
+from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.permissions import access_for, get_tenant
+from memadmin.tenants.roles import Role
+from memadmin.tenants.team.invitations import invite
+from memadmin.tenants.team.members import get_staff, grant_role
+
+OPERATOR = "demo@example.com"
+
+
+def is_seeded() -> bool:
+    return Staff.objects.filter(email=OPERATOR).exists()
+
+
+def operator() -> Staff:
+    """Whom the demo's link signs in. A visitor who took the role away does not lock the next one out."""
+    return grant_role(COMMAND, OPERATOR, role=Role.OPERATOR, tenant=None)
+
+
+# One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
+@transaction.atomic
+def seed() -> None:
+    if is_seeded():
+        return
+    plan, access = content.read("installation"), access_for(operator())
+    for path, values in plan["tenants"].items():
+        tree.configure(access, tree.add_tenant(access, path), values)
+    for member in plan["staff"]:
+        grant_role(access, member["email"], role=Role(member["role"]), tenant=get_tenant(access, member["at"]))
+    invite(access, get_tenant(access, plan["apps"][0]["tenant"]), "nora.new@example.com", Role.SUPPORT)
+    for app in plan["apps"]:
+        support = access_for(get_staff(access, app["support"]))
+        _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
+    for rule in plan["retention"]:
+        rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
+    review.play(access)
+    bad_run.play(access)
+    calls.play()
+    privacy_requests.play(access)
+    while CensusCounter.count_due() or FigureCounter.count_due():
+        pass
+
+
+def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:
+    @cache
+    def as_agent(name: str) -> Access:
+        key = api_keys.find_key(api_keys.issue_key(access, app, agent=name))
+        assert key is not None
+        return api_keys.access_for_key(key)
+
+    for entries in content.entries(file):
+        added = []
+        for agent in dict.fromkeys(entry.agent for entry in entries):
+            own = [entry for entry in entries if entry.agent == agent]
+            outcomes = edits.add(as_agent(agent), app, [entry.row for entry in own])
+            for entry, outcome in zip(own, outcomes, strict=True):
+                # So that its history starts when it does. The audit log keeps the true time.
+                Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
+                added.append((outcome.memory, entry))
+        if user_id := entries[0].row["user_id"]:
+            questions.ask(app, file, user_id, as_agent=as_agent)
+        for memory, entry in added:
+            _play(memory, entry.later, agent=as_agent(entry.agent), support=support)
+
+
+def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
+    if text := later.get("updated"):
+        [memory] = edits.update(agent, [(memory, {"memory": text})])
+    if feedback := later.get("feedback"):
+        edits.rate(agent, memory, **feedback)
+    if correction := later.get("corrected"):
+        text, *why = correction
+        if Stores(support).veil.hides(memory):
+            unmask.open_memory(support, memory.handle, reason=unmask.Purpose.ASKED, ticket=why[1])
+        reason = replace(Reason(*why), retract=True)  # As the form has it by default.
+        memory = edits.correct(support, memory.handle, {"memory": text}, reason=reason, seen=memory.fingerprint)
+    if why := later.get("deleted", []):
+        trash.delete(support, memory.handle, reason=Reason(*why))

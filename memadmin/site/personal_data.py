@@ -1,0 +1,25 @@
+"""How erasure and the access export treat the tables and files of libraries. See `people.data_registry`."""
+
+from django.apps import apps
+from django_tasks_db.models import DBTaskResult
+
+from memadmin.core.models import SecretMark
+from memadmin.people.data_registry import Holding
+from memadmin.site.backup.models import Decision
+from memadmin.site.models import TaskSchedule
+from memadmin.site.tenant_admin.models import Census
+
+_STAFF_ONLY = ("auth", "contenttypes", "sessions")
+
+HOLDINGS: list[Holding] = []
+OTHERWISE = {
+    "It holds counts for each app, and names nobody.": (Census,),
+    "It tells the installation's secrets from others.": (SecretMark,),
+    "Like the audit log, it holds only private keys, codes and times.": (Decision,),
+    "They serve staff's sign-in.": tuple(
+        model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
+    ),
+    "A task carries only a job's number or a periodic task's name, and never stores an error's text.": (DBTaskResult,),
+    "It holds only the names of periodic tasks, and times.": (TaskSchedule,),
+    "They are the product's own styles and scripts.": ("staticfiles",),
+}

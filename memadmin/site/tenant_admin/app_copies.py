@@ -1,0 +1,101 @@
+"""Copies how one app is set up to another, without anything that would tell one partner of the other."""
+
+import re
+from typing import Any
+
+from memadmin.agents.models import Agent, default_patterns
+from memadmin.agents.profiles.profile_edits import save_profile
+from memadmin.core.access import Access, Permission
+from memadmin.privacy.retention import rules
+from memadmin.tenants import policies, tree
+from memadmin.tenants.models import Tenant
+
+POLICIES = ("name_key", "email_key", *tree.LIMITS)
+KINDS = {
+    "keys": "The metadata key for people's names or addresses",
+    "capture": "Some of the agents' capture patterns and rules",
+    "retention": "A retention rule for a category that is named after them",
+}
+# Only choices, numbers and flags. An agent's ids and namespace are the other partner's words.
+_PROFILE = ("scope_mode", "room_as_run", "context_limit", "auto_save", "namespace_mode", "auto_capture", *Agent.FLAGS)
+# The other parts of a capture rule are words that it writes into each record.
+_RULE_PARTS = ("skip", "class")
+
+
+class Names:
+    """Tells whether a label, such as a category or a signal's type, is named after a partner."""
+
+    SHORT = 4  # A word this short counts only on its own, so that "web" is not found in "webhook".
+
+    def __init__(self, partner: Tenant) -> None:
+        own = _words(f"{partner.name} {partner.slug} {partner.product_name}")
+        self.words = {word for word in own if len(word) > 2 or not word.isascii()}
+        self.words.update(filter(None, ["".join(_words(partner.name))]))
+
+    def appear_in(self, label: str) -> bool:
+        words = _words(label)
+        long = (word for word in self.words if len(word) > self.SHORT or not word.isascii())
+        return not self.words.isdisjoint(words) or any(word in "".join(words) for word in long)
+
+
+def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
+    """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` with a gap."""
+    access.require(Permission.MANAGE, like.parts)
+    names = Names(like)
+    complete = {
+        "keys": _copy_policies(access, like, app, names),
+        "capture": _copy_agents(access, like, app, names),
+        "retention": _copy_retention(access, like, app, names),
+    }
+    return [kind for kind, whole in complete.items() if not whole]
+
+
+def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
+    """Copy those that `like` sets, and those that it inherits and `app`, in another project, would not."""
+    values = {name: getattr(like, name) for name in POLICIES}
+    inherited = {name: like.policy(name) for name in POLICIES}
+    values |= {name: value for name, value in inherited.items() if value and value != app.policy(name)}
+    values |= policies.copied(access, like, app)
+    telling = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
+    tree.configure(access, app, {name: value for name, value in values.items() if name not in telling})
+    return not telling
+
+
+def _copy_agents(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
+    whole, namespaces = True, dict[str, str]()
+    for number, agent in enumerate(like.agents.filter(deleted_at=None).order_by("pk"), start=1):
+        capture = _capture(agent, names)
+        whole = whole and all(value == getattr(agent, name) for name, value in capture.items())
+        settings = {name: getattr(agent, name) for name in _PROFILE} | capture
+        if agent.shared_namespace.strip():  # Agents that shared records still do, and the others still do not.
+            settings["shared_namespace"] = namespaces.setdefault(agent.shared_namespace, f"team-{len(namespaces) + 1}")
+        save_profile(access, app, "assistant" if number == 1 else f"assistant-{number}", settings)
+    return whole
+
+
+def _capture(agent: Agent, names: Names) -> dict[str, Any]:
+    def is_neutral(signal_type: str) -> bool:
+        return signal_type in default_patterns() or not names.appear_in(signal_type)
+
+    cut = {
+        signal_type: {part: value for part, value in rule.items() if part in _RULE_PARTS}
+        for signal_type, rule in agent.capture_rules.items()
+        if is_neutral(signal_type)
+    }
+    return {
+        "capture_patterns": list(filter(is_neutral, agent.capture_patterns)),
+        "capture_rules": {signal_type: rule for signal_type, rule in cut.items() if rule},
+    }
+
+
+def _copy_retention(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
+    """Leave out a whole rule and never just its category, without which it would delete more."""
+    standing = list(rules.standing().filter(tenant=like).order_by("pk"))
+    neutral = [rule for rule in standing if not names.appear_in(rule.category)]
+    for rule in neutral:
+        rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
+    return neutral == standing
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold())

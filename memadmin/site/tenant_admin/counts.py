@@ -1,0 +1,130 @@
+"""Counts each project's memories and people, app by app, for the Tenants view."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count
+from django.utils import timezone
+
+from memadmin.backends.filters import EVERYTHING, Field
+from memadmin.backends.memory import Memory
+from memadmin.core.access import Access, Permission
+from memadmin.insights.surveys import schedule
+from memadmin.memories.counters import ProjectCounter
+from memadmin.memories.stores import Stores
+from memadmin.people.models import Person
+from memadmin.site.tenant_admin.models import Census
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach
+
+MOST_STRAYS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
+
+
+@dataclass(frozen=True)
+class Tally:
+    memories: int = 0
+    people: int = 0
+    exact: bool = True  # False where Mem0's listing was cut short, and there may be more memories.
+    written: float | None = None  # The time of the last write, in seconds.
+
+    @property
+    def written_at(self) -> datetime | None:
+        return datetime.fromtimestamp(self.written, timezone.get_current_timezone()) if self.written else None
+
+    def plus(self, memories: int, written: float | None) -> "Tally":
+        latest = max(filter(None, [self.written, written]), default=None)
+        return replace(self, memories=max(self.memories + memories, 0), written=latest)
+
+
+@dataclass
+class Tallies:
+    """A project's total, and a tally for each `app_id` in its data."""
+
+    total: Tally = Tally()
+    apps: dict[str, Tally] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, census: Census) -> "Tallies":
+        return cls(Tally(**census.total), {app_id: Tally(**counts) for app_id, counts in census.apps.items()})
+
+    def add(self, memories: Iterable[Memory], count: int = 1) -> None:
+        for memory in memories:
+            written = memory.updated_at.timestamp()
+            self.total = self.total.plus(count, written)
+            if memory.app_id:
+                self.apps[memory.app_id] = self.apps.get(memory.app_id, Tally()).plus(count, written)
+
+    def to_fields(self, project: Tenant) -> dict[str, Any]:
+        """Return a census's fields, with every app of the project and the largest strays."""
+        registered = {app.slug for app in project.children.filter(deleted_at=None)}
+        strays = sorted(self.apps.keys() - registered, key=lambda app_id: (-self.apps[app_id].memories, app_id))
+        kept = registered.union(strays[:MOST_STRAYS])
+        apps = {app_id: replace(self.apps.get(app_id, Tally()), exact=self.total.exact) for app_id in kept}
+        return {"total": asdict(self.total), "apps": {app_id: asdict(tally) for app_id, tally in apps.items()}}
+
+    def count_people(self, project: Tenant) -> None:
+        mains = Person.objects.filter(project=project, alias_of=None)
+        people = dict(mains.values_list("app_id").annotate(Count("pk")).order_by())
+        self.total = replace(self.total, people=sum(people.values()))
+        for app_id in filter(None, {*self.apps, *people}):
+            self.apps[app_id] = replace(self.apps.get(app_id, Tally()), people=people.get(app_id, 0))
+
+
+class CensusCounter(ProjectCounter):
+    model = Census
+    interval = timedelta(minutes=1)
+    large = 50_000
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        super().__init__(stores, project)
+        self.tallies = Tallies()
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        self.tallies.add(memories)
+
+    def finish(self, *, whole: bool) -> None:
+        self.tallies.count_people(self.project)
+        self.save(whole=whole)
+
+    def count_local(self) -> int:
+        groups = self.stores.groups(EVERYTHING, Field.APP_ID)
+        apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
+        written = max((group.last.timestamp() for group in groups), default=None)
+        self.tallies = Tallies(Tally(self.stores.count(EVERYTHING).value, written=written), apps)
+        self.tallies.count_people(self.project)
+        return self.tallies.total.memories
+
+    def save(self, *, whole: bool) -> None:
+        self.tallies.total = replace(self.tallies.total, exact=whole)
+        self.update_row(**self.tallies.to_fields(self.project), counted_at=timezone.now(), fault="")
+
+    def adjust(self, row: Census, left: list[Memory], arrived: list[Memory]) -> None:
+        tallies = Tallies.load(row)
+        tallies.add(arrived)
+        tallies.add(left, -1)
+        Census.objects.filter(pk=row.pk).update(**tallies.to_fields(self.project))
+
+    @transaction.atomic
+    def refresh_remote(self) -> None:
+        census = Census.objects.filter(project=self.project).exclude(counted_at=None).first()
+        if census:
+            tallies = Tallies.load(census)
+            tallies.count_people(self.project)
+            self.update_row(**tallies.to_fields(self.project))
+
+
+def ask_again(access: Access) -> None:
+    """Have the projects in reach counted at the worker's next turn."""
+    Census.objects.filter(project__in=Reach(access, Permission.MANAGE).projects).update(due_at=timezone.now())
+    schedule.start_now(access)
+
+
+def tally(census: Census, app_id: str | None) -> Tally:
+    unseen: dict[str, Any] = {"exact": census.total["exact"] and not census.project.remote}
+    return Tally(**(census.apps.get(app_id, unseen) if app_id else census.total))
+
+
+CensusCounter.register()

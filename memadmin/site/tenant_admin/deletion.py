@@ -1,0 +1,145 @@
+"""Deletes a tenant: shuts it, erases all that it holds and, once there is a receipt, leaves a tombstone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.models import Call, DailyRead, Key
+from memadmin.backends.querysets import in_scopes
+from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
+from memadmin.core.errors import Conflict, Invalid
+from memadmin.insights.overview.models import Figure
+from memadmin.insights.surveys.models import Survey
+from memadmin.memories.models import Copy, PeopleScan
+from memadmin.people import data_registry
+from memadmin.people.data_registry import Subject
+from memadmin.people.models import Marker
+from memadmin.privacy.erasure import jobs
+from memadmin.privacy.erasure.models import Erasure
+from memadmin.privacy.requests.models import Request
+from memadmin.privacy.retention import rules
+from memadmin.site.tenant_admin.models import Census
+from memadmin.tenants import connections, tree
+from memadmin.tenants.brands.models import BrandImage
+from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
+from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.team import members
+from memadmin.tenants.team.models import Invitation
+
+
+def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
+    """What must be settled before it can be deleted."""
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    within = covered(access.within(tenant.parts))
+    if jobs.held(access, tenant):
+        yield jobs.HELD_HERE
+    if Request.objects.filter(tenant__in=within, state__in=Request.OPEN).exists():
+        yield "A privacy request is still open here. Close or deny it first."
+    for project in (each for each in within if each.level == "project"):
+        if project.remote and set(connections.sharing(project.remote)) - set(within):
+            yield (
+                f"Another project reads the same memories at Mem0 as {project.name} does, and would lose them. "
+                f"First change the backend of {project.name} to the built-in store."
+            )
+
+
+@transaction.atomic
+def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
+    """Begin to delete a tenant, with all that lies below it. There is no way back."""
+    for obstacle in obstacles(access, tenant):
+        raise Conflict(obstacle, code="not_deletable")
+    if typed.split() != tenant.name.split():
+        raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
+    tree.close(access, tenant)
+    return jobs.erase_everyone(access, tenant)
+
+
+def erasure_of(tenant: Tenant) -> Erasure | None:
+    """Its own, or else that of the tenant above that took it along."""
+    return Erasure.objects.filter(tenant__in=tenant.lineage, everyone=True).order_by("pk").first()
+
+
+@transaction.atomic
+def try_again(access: Access, tenant: Tenant) -> Erasure | None:
+    """Go on now with a deletion that has begun, and return its erasure. Return None if none has begun."""
+    erasure = erasure_of(tenant) if tenant.closed else None
+    if erasure:
+        access.require(Permission.MANAGE, erasure.tenant.parts[:-1])
+        waiting = Erasure.objects.filter(pk=erasure.pk, state=Erasure.State.DONE, clean_up=None).exclude(again_at=None)
+        waiting.update(state=Erasure.State.DRAFT, again_at=None)
+        erasure.start()
+    return erasure
+
+
+def finish_due() -> None:
+    """End each deletion whose erasure has been verified."""
+    waiting = Erasure.objects.filter(everyone=True, tenant__deleted_at=None, tenant__closed_at__isnull=False)
+    for erasure in waiting.order_by("pk"):
+        access = on_behalf(erasure.actor, erasure.actor_label)
+        if (receipt := erasure.receipt) and receipt.verified and not _unsettled(access, erasure.tenant):
+            finish(access, erasure.tenant)
+
+
+@transaction.atomic
+def finish(access: Access, tenant: Tenant) -> None:
+    """Staff may call this with a receipt that is not verified, where a store will never answer again."""
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    tenant = Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk)
+    if tenant.deleted_at:
+        return
+    if not (tenant.closed_at and (erasure := erasure_of(tenant)) and erasure.receipt):
+        raise Conflict("Its erasure has not issued a receipt yet.")
+    if unsettled := _unsettled(access, tenant):
+        raise Conflict(unsettled)
+    bury(replace(SYSTEM, actor=access.actor), tenant)
+
+
+@transaction.atomic
+def bury(access: Access, tenant: Tenant) -> None:
+    """Drop what an emptied tenant still has, but for its evidence and its usage."""
+    access.require(Permission.MANAGE, ())
+    access, above = access.within(tenant.parts), access
+    reach = Reach(access, Permission.MANAGE)
+    within, theirs = reach.tenants, in_scopes(reach.scopes)
+    members.remove(above, list(members.memberships(access)), force=True)
+    Staff.objects.filter(home__in=within).update(is_active=False)
+    Invitation.objects.filter(tenant__in=within).delete()
+    Key.objects.filter(agent__tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
+    for rule in rules.standing().filter(tenant__in=within):
+        rules.remove(access, rule.pk)
+    # Later rounds would look for their people in a tenant that is no longer there.
+    Erasure.objects.filter(tenant__in=within).update(state=Erasure.State.DONE, again_at=None, sealed="")
+    Copy.objects.filter(Q(source__in=within) | Q(target__in=within)).delete()
+    PeopleScan.objects.filter(tenant__in=within).delete()
+    _drop_latecomers(Subject(scopes=reach.scopes))
+    # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
+    for model in (Marker, Call, DailyRead, RemoteAdd):
+        model.objects.filter(theirs).delete()
+    Figure.objects.filter(theirs).delete()
+    Census.objects.filter(project__in=reach.projects).delete()
+    Survey.objects.filter(project__in=reach.projects).delete()  # So that those at Mem0 are counted again.
+    Connection.objects.filter(project__in=within).delete()
+    Extractor.objects.filter(project__in=within).delete()
+    # The product name, accent and logo stay, since its receipts carry them.
+    BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
+    Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
+    tree.entomb(above, tenant)
+
+
+def _drop_latecomers(who: Subject) -> None:
+    """Drop what staff above the tenant have added since its erasure, such as a note or a person's name."""
+    for holding in data_registry.everything():
+        if holding.find(who).exists():
+            holding.remove(who)
+
+
+def _unsettled(access: Access, tenant: Tenant) -> str:
+    within = covered(access.within(tenant.parts))
+    if jobs.held(access, tenant):
+        return jobs.HELD_HERE
+    busy = any(erasure.working for erasure in Erasure.objects.filter(tenant__in=within))
+    return "An erasure is at work here. Try again in a moment." if busy else ""

@@ -1,0 +1,153 @@
+"""How each tenant is doing, from stored counts, in a fixed number of queries."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, Max, Q
+from django.utils import timezone
+
+from memadmin.agents.models import Key
+from memadmin.agents.usage import monthly_usage
+from memadmin.core import spreadsheets
+from memadmin.core.access import Access, Permission
+from memadmin.site.tenant_admin import counts
+from memadmin.site.tenant_admin.counts import Tally
+from memadmin.site.tenant_admin.models import Census
+from memadmin.tenants import tree
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import covered
+
+EXPIRING = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class Use:
+    what: str
+    used: int
+    quota: int
+
+    @property
+    def percent(self) -> int:
+        return 100 * self.used // self.quota
+
+
+@dataclass
+class Standing:
+    """Its figures include those of the tenants below it. Its quotas are its own."""
+
+    tenant: Tenant
+    above: list[Tenant]  # Those that the viewer may see.
+    census: Census | None = None
+    tally: Tally | None = None  # None until it has been counted.
+    active_at: datetime | None = None
+    calls: int = 0
+    errors: int = 0
+    expiring: int = 0
+    uses: list[Use] = field(default_factory=list)
+    strays: list[tuple[str, Tally]] = field(default_factory=list)  # The `app_id`s in a project's data that are no app.
+
+    @property
+    def backend(self) -> str:
+        if not self.tenant.parent:
+            return ""
+        return remote.get_kind_display() if (remote := self.tenant.remote) else "Built-in store"
+
+    @property
+    def fullest(self) -> Use | None:
+        return max(self.uses, key=lambda use: use.used / use.quota, default=None)
+
+
+# Names go up, and figures down. One that is None comes last either way.
+ORDERS: dict[str, Callable[[Standing], Any]] = {
+    "name": lambda row: row.tenant.name.casefold(),
+    "backend": lambda row: row.backend or None,
+    "memories": lambda row: row.tally and -row.tally.memories,
+    "people": lambda row: row.tally and -row.tally.people,
+    "active": lambda row: row.active_at and -row.active_at.timestamp(),
+    "errors": lambda row: -row.errors,
+    "expiring": lambda row: -row.expiring,
+    "quota": lambda row: row.fullest and -row.fullest.used / row.fullest.quota,
+}
+
+
+def standings(access: Access) -> list[Standing]:
+    """As a tree: each after its parent."""
+    access.require(Permission.MANAGE)
+    tenants = covered(access, Permission.MANAGE)
+    visible = set(tenants)
+    rows = {each: Standing(each, [up for up in each.lineage[:-1] if up in visible]) for each in tenants}
+    _add_counts(rows)
+    _add_keys(rows)
+    for tenant, month in monthly_usage.this_month(access).items():
+        for row in (rows[each] for each in tenant.lineage if each in rows):
+            row.calls, row.errors = row.calls + month.calls, row.errors + month.errors
+        if tenant in rows and (quota := tenant.policy("call_quota")):
+            rows[tenant].uses.append(Use("calls this month", month.calls, quota))
+    return list(rows.values())
+
+
+def in_order(rows: list[Standing], order: str) -> list[Standing]:
+    """By one of `ORDERS`, which a leading "-" turns round. Any other leaves the tree as it is."""
+    if not (key := ORDERS.get(order.removeprefix("-"))):
+        return rows
+    known = sorted((row for row in rows if key(row) is not None), key=key, reverse=order.startswith("-"))
+    return known + [row for row in rows if key(row) is None]
+
+
+def deleted(access: Access) -> list[Tenant]:
+    """The tombstones that have a receipt of their own, and did not only go with their parent. Latest first."""
+    gone = (each for each in covered(access, Permission.MANAGE, deleted=True) if each.deleted_at)
+    alone = (each for each in gone if not (each.parent and each.parent.deleted_at == each.deleted_at))
+    return sorted((each for each in alone if tree.oversees(access, each)), key=lambda each: -each.pk)
+
+
+def usage_sheet(access: Access) -> Iterator[str]:
+    rows = (
+        (f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors)
+        for row in monthly_usage.by_month(access)
+    )
+    return iter([spreadsheets.BOM, *spreadsheets.write(("month", "tenant", "name", "calls", "writes", "errors"), rows)])
+
+
+def _add_counts(rows: dict[Tenant, Standing]) -> None:
+    projects = {each.project for each in rows if each.parent}
+    found = {each.project_id: each for each in Census.objects.filter(project__in=projects)}
+    for tenant, row in rows.items():
+        row.census = found.get(tenant.project.pk) if tenant.parent else None
+        if not (row.census and row.census.counted_at):
+            continue
+        row.census.project = tenant.project
+        row.tally = counts.tally(row.census, tenant.app_id)
+        row.active_at, own = row.tally.written_at, row.tally.memories
+        if not tenant.app_id:
+            apps = {each.slug for each in rows if each.parent_id == tenant.pk}
+            tallies = {app_id: Tally(**counts) for app_id, counts in row.census.apps.items()}
+            own -= sum(tally.memories for app_id, tally in tallies.items() if app_id in apps)
+            row.strays = [
+                (name, tally) for name, tally in sorted(tallies.items()) if tally.memories and name not in apps
+            ]
+            if org := rows.get(tenant.org):
+                _add_tally(org, row.tally)
+        if quota := tenant.policy("memory_quota"):
+            row.uses.append(Use("memories", own, quota))
+
+
+def _add_tally(org: Standing, more: Tally) -> None:
+    was = org.tally or Tally()
+    org.tally = Tally(was.memories + more.memories, was.people + more.people, was.exact and more.exact)
+    org.active_at = _later(org.active_at, more.written_at)
+
+
+def _add_keys(rows: dict[Tenant, Standing]) -> None:
+    now, by_pk = timezone.now(), {tenant.pk: tenant for tenant in rows}
+    soon = Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
+    keys = Key.objects.filter(agent__tenant__in=by_pk).values_list("agent__tenant").order_by()
+    for pk, used_at, expiring in keys.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
+        for row in (rows[each] for each in by_pk[pk].lineage if each in rows):
+            row.active_at, row.expiring = _later(row.active_at, used_at), row.expiring + expiring
+
+
+def _later(*moments: datetime | None) -> datetime | None:
+    return max(filter(None, moments), default=None)

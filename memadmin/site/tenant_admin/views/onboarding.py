@@ -1,0 +1,97 @@
+"""A new partner, step by step. Each step is saved as it is done, and any after the first can be skipped."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from memadmin.agents.keys.api_keys import find_key, issue_key
+from memadmin.core.access import Permission
+from memadmin.core.errors import NotFound
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
+from memadmin.site.tenant_admin import app_copies, partners
+from memadmin.site.tenant_admin.forms import AdminForm, KeyForm, PartnerForm
+from memadmin.tenants import tree
+from memadmin.tenants.brands import editor, hosts
+from memadmin.tenants.brands.forms import BrandForm
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.one_time_secrets import INVITATION, KEY, render_secret, shown_once
+from memadmin.tenants.roles import Role
+from memadmin.tenants.team.invitations import invite
+
+
+@form_view
+@needs(Permission.MANAGE)
+def app(request: StaffRequest) -> HttpResponse:
+    """Links fill it in: `like` from a partner's page, and `parent` and `adopt` for an `app_id` in the data."""
+    asked, chosen = request.GET, request.tenant
+    initial = {
+        "parent": asked.get("parent") or (chosen and chosen.parent and chosen.project.path),
+        "like": asked.get("like"),
+        **dict.fromkeys(("name", "slug", "adopt"), asked.get("adopt")),
+    }
+    form = PartnerForm(request.full_access, bound(request), initial=initial)
+    if form.is_valid():
+        with errors_on(form):
+            started = partners.start(request.full_access, **form.cleaned_data)
+            return redirect(_step(request, "partner_brand", started.app, left_out=started.left_out))
+    return render(request, "tenants/partner/app.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def brand(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant = _partner(request, pk)
+    form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
+    if form.is_valid():
+        with errors_on(form):
+            return editor.save(request, form, onward=_step(request, "partner_admin", tenant))
+    left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
+    return render(request, "tenants/partner/brand.html", editor.context_of(request, form) | {"left_out": left_out})
+
+
+@form_view
+@needs(Permission.MANAGE)
+@shown_once(INVITATION, onward="partner_key", with_pk=True)
+def admin(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant, form = _partner(request, pk), AdminForm(bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
+            if invited.link:
+                return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
+            toast(request, "The invitation is on its way.")
+            return redirect(_step(request, "partner_key", tenant))
+    context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
+    return render(request, "tenants/partner/admin.html", context)
+
+
+@form_view
+@needs(Permission.MANAGE)
+@shown_once(KEY, onward="tenant", with_pk=True)
+def key(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant = _partner(request, pk)
+    agents = list(tenant.agents.filter(deleted_at=None).order_by("read_only", "pk").values_list("name", flat=True))
+    form = KeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
+    if form.is_valid():
+        with errors_on(form):
+            token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
+            host = hosts.api_url(request, tenant)
+            context = {"tenant": tenant, "token": token, "key": find_key(token), "host": host}
+            return render_secret(request, "tenants/partner/first_memory.html", context)
+    return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})
+
+
+def _partner(request: StaffRequest, pk: int) -> Tenant:
+    tenant = tree.get_managed(request.full_access, pk)
+    if not tenant.app_id:
+        raise NotFound("There is no such app.")
+    tree.require_open(tenant)
+    return tenant
+
+
+def _step(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
+    """Return a step's path, with the app chosen in the switcher, so that the step already wears its brand."""
+    return links.href(request, step, tenant.pk, at=tenant.path, **query)

@@ -1,0 +1,188 @@
+"""The list of tenants, and each one's page. The switcher narrows the list, but not what may be done to one."""
+
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from memadmin.agents.usage import monthly_usage
+from memadmin.backends.contract import Count
+from memadmin.core.access import Permission
+from memadmin.core.web import links
+from memadmin.core.web.downloads import download
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import render_list, toast, wants
+from memadmin.insights.surveys import schedule
+from memadmin.insights.surveys.views import render_progress
+from memadmin.memories import people_index
+from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
+from memadmin.site.tenant_admin import counts, deletion, partners, summaries
+from memadmin.site.tenant_admin.forms import DeleteForm, ListForm, SettingsForm, TenantForm
+from memadmin.tenants import tree
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import Reach, covered
+
+COLUMNS = {
+    "name": "Tenant",
+    "backend": "Backend",
+    "memories": "Memories",
+    "people": "People",
+    "active": "Last active",
+    "errors": "Errors",
+    "expiring": "Keys expiring",
+    "quota": "Quota used",
+}
+MONTHS_SHOWN = 12
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def listing(request: StaffRequest) -> HttpResponse:
+    surveys = schedule.running(Reach(request.access, Permission.MANAGE).projects.values())
+    if wants(request, "surveys"):
+        return render_progress(request, surveys)
+    rows, order = summaries.standings(request.access), request.GET.get("sort", "")
+    text = request.GET.get("q", "").strip().casefold()
+    found = [row for row in rows if _is_named(row.tenant, text)]
+    context = {
+        "form": ListForm(request.GET),
+        "rows": summaries.in_order(found, order),
+        "as_tree": not text and order.removeprefix("-") not in COLUMNS,
+        "columns": [_column(name, order) for name in COLUMNS],
+        "counted_at": min(
+            (row.census.counted_at for row in rows if row.census and row.census.counted_at), default=None
+        ),
+        "surveys": surveys,
+        "strays": [row for row in found if row.strays and not row.tenant.closed],
+        "deleted": summaries.deleted(request.access),
+        "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
+    }
+    if not found:
+        context["remedies"] = helpful(
+            in_all_tenants(
+                request, lambda access: Count(sum(_is_named(each, text) for each in covered(access, Permission.MANAGE)))
+            ),
+            [Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))],
+        )
+    return render_list(request, "tenants/list.html", context)
+
+
+def _is_named(tenant: Tenant, text: str) -> bool:
+    return text in tenant.name.casefold() or text in tenant.slug.casefold()
+
+
+@require_POST
+@needs(Permission.MANAGE)
+def recount(request: StaffRequest) -> HttpResponse:
+    counts.ask_again(request.access)
+    if not schedule.running(Reach(request.access, Permission.MANAGE).projects.values()):  # Those show their progress.
+        toast(request, "Counting again. Reload in a few seconds.")
+    return redirect(links.href(request, "tenants"))
+
+
+@require_safe
+@needs(Permission.MANAGE)
+def usage_csv(request: StaffRequest) -> StreamingHttpResponse:
+    return download(
+        f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", summaries.usage_sheet(request.access)
+    )
+
+
+@form_view
+@needs(Permission.MANAGE)
+def new(request: StaffRequest) -> HttpResponse:
+    form = TenantForm(request.full_access, bound(request), initial={"parent": request.GET.get("at")})
+    if form.is_valid():
+        with errors_on(form):
+            tenant = partners.create(request.full_access, **form.cleaned_data)
+            toast(request, f"Created the {tenant.level}.")
+            return redirect(links.href(request, "tenant", tenant.pk, at=None))
+    return render(request, "tenants/new.html", {"form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def detail(request: StaffRequest, pk: int) -> HttpResponse:
+    access = request.full_access
+    tenant = tree.get_managed(access, pk, deleted=True)
+    if tenant.closed:
+        return _deletion(request, tenant)
+    form = SettingsForm(access, tenant, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            people_index.configure(access, tree.get_managed(access, pk), form.values)
+            toast(request, "Saved.")
+            return redirect(links.here(request))
+    within = access.within(tenant.parts)
+    context = {
+        "tenant": tenant,
+        "form": form,
+        "row": summaries.standings(within)[0],
+        "months": [month for month in monthly_usage.by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
+        "limits": tree.LIMITS,
+        "oversees": tree.oversees(access, tenant),
+        "suspended_above": next((above for above in tenant.lineage[:-1] if above.suspended_at), None),
+    }
+    return render(request, "tenants/detail.html", context)
+
+
+@require_POST
+@needs(Permission.MANAGE)
+def suspend(request: StaffRequest, pk: int) -> HttpResponse:
+    tenant, suspended = tree.get_managed(request.full_access, pk), "resume" not in request.GET
+    tree.suspend(request.full_access, tenant, suspended=suspended)
+    if suspended:
+        toast(request, "Suspended. Its keys and staff are shut out.", undo=links.here(request, resume=1))
+    else:
+        toast(request, "Resumed.")
+    return redirect(links.href(request, "tenant", pk))
+
+
+@form_view
+@needs(Permission.MANAGE)
+def delete(request: StaffRequest, pk: int) -> HttpResponse:
+    access = request.full_access
+    tenant, page = tree.get_managed(access, pk), links.href(request, "tenant", pk, at=None)
+    obstacles, form = list(deletion.obstacles(access, tenant)), DeleteForm(tenant, bound(request))
+    if tenant.closed:
+        if "finish" in request.POST:
+            deletion.finish(access, tenant)
+        return redirect(page)
+    if form.is_valid() and not obstacles:
+        with errors_on(form):
+            deletion.delete(access, tenant, **form.cleaned_data)
+            return redirect(page)
+    within = covered(access.within(tenant.parts))
+    context = {
+        "tenant": tenant,
+        "form": form,
+        "obstacles": obstacles,
+        "row": summaries.standings(access.within(tenant.parts))[0],
+        "below": within[1:],
+        "at_mem0": any(each.parent and each.remote for each in within),
+    }
+    return render(request, "tenants/delete.html", context)
+
+
+def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
+    erasure = deletion.erasure_of(tenant)
+    receipt = erasure and erasure.receipt
+    busy = erasure and not tenant.deleted_at and not erasure.error and (not receipt or receipt.verified)
+    context = {"tenant": tenant, "job": erasure, "receipt": receipt, "busy": busy}
+    if wants(request, "progress"):
+        return render(request, "tenants/deletion.html#progress", context) if busy else HttpResponseClientRefresh()
+    return render(request, "tenants/deletion.html", context)
+
+
+def _column(name: str, order: str) -> dict[str, str | bool]:
+    words = name in ("name", "backend")
+    ways = ("ascending", "descending") if words else ("descending", "ascending")
+    return {
+        "label": COLUMNS[name],
+        "number": not words,
+        "wide": name not in ("name", "memories", "quota"),
+        "sorted": {name: ways[0], f"-{name}": ways[1]}.get(order, ""),
+        "next": {name: f"-{name}", f"-{name}": ""}.get(order, name),
+    }

@@ -1,0 +1,88 @@
+"""Keeps a reload of a page that showed a secret from making another one. The secret itself is stored nowhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from memadmin.core.secrets import keyed_hash
+from memadmin.core.web import links
+from memadmin.tenants.middleware import StaffRequest
+from memadmin.tenants.signin.models import Attempts
+
+View = Callable[..., HttpResponse]
+
+REMEMBERED = timedelta(days=30)  # It outlasts a session, and the next sign-in voids the form's CSRF token.
+
+
+@dataclass(frozen=True)
+class Secret:
+    """What a reloaded page says in place of one kind of secret."""
+
+    title: str
+    remedy: str
+
+
+KEY = Secret(
+    "The key is shown only once",
+    "If you did not copy it, open the agent under Agents, and rotate the key on its Keys tab.",
+)
+INVITATION = Secret(
+    "The invitation link is shown only once",
+    "If you did not copy it, make a new one from the list of invitations under Settings › Staff.",
+)
+RESET_LINK = Secret("The reset link is shown only once", "If you did not copy it, make another on the member’s page.")
+RECOVERY_CODES = Secret(
+    "Recovery codes are shown only once", "If you did not save them, make new ones under Account security."
+)
+
+
+def shown_once(secret: Secret, *, onward: str, with_pk: bool = False) -> Callable[[View], View]:
+    """Make a view refuse to repeat a submission that it answered with `render_secret`.
+
+    `onward` is the route that the reloaded page leads to. `with_pk` gives it the view's own `pk`.
+    """
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: StaffRequest, **path: Any) -> HttpResponse:
+            digest = _submission(request)
+            if not digest:
+                return view(request, **path)
+            # Claimed before the act, so that a second copy which arrives meanwhile is refused too.
+            claim, is_first = Attempts.objects.get_or_create(
+                digest=digest, defaults={"count": 1, "until": timezone.now() + REMEMBERED}
+            )
+            if not is_first:
+                address = links.href(request, onward, path["pk"]) if with_pk else links.href(request, onward)
+                return render(request, "shown_already.html", {"secret": secret, "onward": address})
+            try:
+                return view(request, **path)
+            finally:
+                if not getattr(request, "shows_secret", False):
+                    claim.delete()
+
+        return guarded
+
+    return decorate
+
+
+def render_secret(request: StaffRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+    """Render the one page that shows a new secret."""
+    vars(request)["shows_secret"] = True
+    return render(request, template, context)
+
+
+def _submission(request: StaffRequest) -> str:
+    """Return a digest that a reload repeats, and a form that was opened afresh does not.
+
+    Django masks the CSRF token anew for each page that it renders, so the token tells the two apart.
+    """
+    if not request.POST.get("csrfmiddlewaretoken"):
+        return ""
+    return keyed_hash("submission", request.user.pk, request.path, request.POST.urlencode())

@@ -1,0 +1,19 @@
+"""How erasure and the access export treat this package's tables, and those below it. See `people.data_registry`."""
+
+from typing import Any
+
+from memadmin.tenants.brands.models import BrandImage
+from memadmin.tenants.models import Connection, Membership, RemoteAdd, Staff, Tenant
+from memadmin.tenants.signin.models import Attempts, SignInLink
+from memadmin.tenants.team.models import Invitation
+from memadmin.trail.models import Chain, Event, Mention
+
+HOLDINGS: list[Any] = []
+OTHERWISE = {
+    "They are about tenants and staff, and not about the people whom agents remember.": (
+        *(Tenant, Connection, Staff, Membership, SignInLink),
+        *(BrandImage, Invitation, Attempts),
+    ),
+    "It only says that an add is on its way to Mem0, and in which app.": (RemoteAdd,),
+    "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
+}

@@ -1,0 +1,27 @@
+"""The settings tabs that list the tenants and set one policy on each, such as Masking and Traces."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from memadmin.core.access import Permission
+from memadmin.core.web import links
+from memadmin.core.web.forms import form_view
+from memadmin.core.web.responses import toast
+from memadmin.tenants import tree
+from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.permissions import covered, get_tenant
+
+
+@form_view
+@needs(Permission.MANAGE)
+def edit_policy(request: StaffRequest, policy: str, **context: Any) -> HttpResponse:
+    """Show or save a policy. Its route gives the name of the `Tenant` field, and the page's title."""
+    if request.method == "POST":
+        tenant = get_tenant(request.access, request.POST.get("tenant", ""))
+        changed = tree.configure(request.access, tenant, {policy: request.POST.get(policy, "")})
+        toast(request, "Saved." if changed else "Nothing changed.")
+        return redirect(links.changed(request.path, at=request.GET.get("at")))
+    rows = [(tenant, tenant.policy(policy)) for tenant in covered(request.access, Permission.MANAGE)]
+    return render(request, "settings/policy.html", context | {"policy": policy, "rows": rows})
