@@ -196,7 +196,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-LOGIN_URL = "account_login"
+LOGIN_URL = "signin:account_login"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
 

@@ -1,31 +1,35 @@
-"""Every route. Each view says who may reach it; see `tenants.middleware`."""
+"""Every route. Each feature has its own namespace, and each view says who may reach it: see `tenants.middleware`."""
 
 from django.urls import include, path
 
 from memadmin import error_views
-from memadmin.agents.extraction.views import extractor
-from memadmin.site.monitoring import probes
-from memadmin.site.views import backend, first_steps
 
 urlpatterns = [
-    path("", include("memadmin.api.urls")),  # First, being asked most.
-    path("", first_steps.home, name="home"),
-    path("healthz", probes.healthz, name="healthz"),
-    path("readyz", probes.readyz, name="readyz"),
-    path("metrics", probes.metrics, name="metrics"),
-    path("projects/new/", first_steps.new_project, name="new_project"),
-    path("connect/", first_steps.connect_agent, name="connect_agent"),
-    path("connect/<int:key_id>/first-memory/", first_steps.first_memory, name="first_memory"),
-    path("settings/backend/", backend.backend, name="backend"),
-    path("settings/backend/health/", backend.health, name="backend_health"),
-    path("settings/extractor/", extractor, name="extractor"),
-    path("tenants/", include("memadmin.site.tenant_admin.urls")),
-    path("", include("memadmin.audit.urls")),
-    path("", include("memadmin.insights.urls")),
-    path("", include("memadmin.memories.urls")),
-    path("", include("memadmin.privacy.urls")),
-    path("", include("memadmin.tenants.urls")),
+    path("", include("memadmin.api.urls")),  # First, because it gets most requests.
     path("", include("memadmin.agents.urls")),
+    path("", include("memadmin.agents.extraction.urls")),
+    path("", include("memadmin.agents.keys.urls")),
+    path("", include("memadmin.agents.profiles.urls")),
+    path("", include("memadmin.audit.urls")),
+    path("", include("memadmin.insights.explain.urls")),
+    path("", include("memadmin.insights.overview.urls")),
+    path("", include("memadmin.insights.review.urls")),
+    path("", include("memadmin.insights.undo.urls")),
+    path("", include("memadmin.memories.masking.urls")),
+    path("", include("memadmin.memories.transfer.urls")),
+    path("", include("memadmin.privacy.urls")),
+    path("", include("memadmin.privacy.erasure.urls")),
+    path("", include("memadmin.privacy.evidence.urls")),
+    path("", include("memadmin.privacy.holds.urls")),
+    path("", include("memadmin.privacy.requests.urls")),
+    path("", include("memadmin.privacy.retention.urls")),
+    path("", include("memadmin.site.urls")),
+    path("", include("memadmin.site.monitoring.urls")),
+    path("", include("memadmin.site.tenant_admin.urls")),
+    path("", include("memadmin.tenants.brands.urls")),
+    path("", include("memadmin.tenants.signin.urls")),
+    path("", include("memadmin.tenants.team.urls")),
+    path("", include("memadmin.memories.urls")),  # After transfer, or a memory's handle would match "export".
 ]
 
 handler400 = error_views.bad_request

@@ -1,9 +1,10 @@
 """Reads the dashboard's answers as a browser would, without leaning on their layout."""
 
+from functools import cache
 from html.parser import HTMLParser
 
 from django.db import transaction
-from django.urls import reverse
+from django.urls import get_resolver, reverse
 
 from memadmin.core.access import COMMAND
 from memadmin.core.web.links import changed
@@ -12,8 +13,16 @@ from memadmin.memories.write import edits
 from memadmin.people.directory import digest_of
 
 
+@cache
+def namespaced(route):
+    """Find a route by its name alone, which is how the audit log and the metrics know it."""
+    features = get_resolver().namespace_dict
+    [namespace] = (name for name, (_, urls) in features.items() if name != "api" and route in urls.reverse_dict)
+    return f"{namespace}:{route}"
+
+
 def url(route, *args, **query):
-    return changed(reverse(route, args=args), **query)
+    return changed(reverse(route if ":" in route else namespaced(route), args=args), **query)
 
 
 def person_url(memory, route="person", **query):

@@ -183,7 +183,7 @@ OPEN_API_ROUTES = {"api:openapi-view", "api:openapi-json"}  # They describe the 
 def walk(patterns, prefix="", namespace=""):
     for each in patterns:
         if isinstance(each, URLResolver):
-            inner = f"{namespace}{each.namespace}:" if each.namespace else namespace
+            inner = f"{namespace}{each.namespace}:" if each.namespace == "api" else namespace
             yield from walk(each.url_patterns, prefix + str(each.pattern), inner)
         else:
             yield f"{namespace}{each.name}", prefix + str(each.pattern)
@@ -287,7 +287,7 @@ def visit(client, name, method, world, **query):
         transaction.set_rollback(True)
     if client.role not in READERS:
         assert SECRET.encode() not in response.getvalue(), name
-    to_sign_in = response.get("Location", "").startswith(f"{reverse('account_login')}?next=")
+    to_sign_in = response.get("Location", "").startswith(f"{reverse('signin:account_login')}?next=")
     return "sign in" if to_sign_in else response.status_code
 
 

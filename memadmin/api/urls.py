@@ -11,7 +11,7 @@ from memadmin.api.app import api
 from memadmin.api.auth import guarded
 from memadmin.api.errors import NotOffered
 from memadmin.api.resolvers import PREFIXES, LenientResolver, OpaqueConverter
-from memadmin.tenants.middleware import API_NAMESPACE
+from memadmin.core.web.routes import API_NAMESPACE
 
 _PUBLIC = ("openapi-view", "openapi-json")
 

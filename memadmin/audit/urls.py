@@ -1,9 +1,10 @@
-"""The routes of the audit log."""
+"""The routes of the audit log and the access review."""
 
 from django.urls import path
 
 from memadmin.audit import views
 
+app_name = "audit"
 urlpatterns = [
     path("audit/", views.audit, name="audit"),
     path("audit/export/", views.export, name="audit_export"),

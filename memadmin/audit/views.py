@@ -108,7 +108,7 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
 def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
         verification.start_over(request.access)
-        return redirect(links.href(request, "audit_chains"))
+        return redirect(links.href(request, "audit:audit_chains"))
     overview, fingerprint = verification.overview(request.access), signatures.fingerprint(signatures.public_key())
     return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
 

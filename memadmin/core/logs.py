@@ -8,14 +8,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from memadmin.core.outages import outage
+from memadmin.core.web.routes import get_route_name
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
-
-
-def route_of(request: Any) -> str:
-    """What stands for a request's path, which may name a person."""
-    match = getattr(request, "resolver_match", None)
-    return match.view_name if match else "no route"
 
 
 class DiscreetFormatter(logging.Formatter):
@@ -40,7 +35,7 @@ class JsonFormatter(logging.Formatter):
 
 def _entry(record: logging.LogRecord) -> dict[str, Any]:
     if request := getattr(record, "request", None):
-        message = f"{getattr(record, 'status_code', 'Failure')} at {route_of(request)}"
+        message = f"{getattr(record, 'status_code', 'Failure')} at {get_route_name(request)}"
     elif record.name.startswith("django.security"):
         message = "A suspicious request was refused."
     else:

@@ -2,19 +2,13 @@
 
 from django.urls import path
 
-from memadmin.memories.masking import unmask
-from memadmin.memories.masking import views as masking
-from memadmin.memories.transfer.views import copies, exports, imports
 from memadmin.memories.views import bulk, detail, lists, notices, people
-from memadmin.tenants.views import edit_policy
 
-MASKING_TAB = {"policy": "masking", "title": "Masking", "minutes": unmask.MINUTES}
-
+app_name = "memories"
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
     path("memories/add/", detail.add, name="add_memory"),
     path("memories/notices/dismiss/", notices.dismiss, name="dismiss_notices"),
-    path("memories/export/", exports.export, name="export"),
     path("memories/<str:handle>/", detail.detail, name="memory"),
     path("memories/<str:handle>/correct/", detail.correct, name="correct"),
     path("memories/<str:handle>/revert/", detail.revert, name="revert"),
@@ -24,21 +18,13 @@ urlpatterns = [
     path("memories/<str:handle>/unlock/", detail.lock, {"locked": False}, name="unlock"),
     path("memories/<str:handle>/restore/", detail.restore, name="restore"),
     path("memories/<str:handle>/purge/", detail.purge, name="purge"),
-    path("memories/<str:handle>/open/", masking.open_memory, name="open_memory"),
     path("trash/", lists.trash, name="trash"),
     path("bulk/", bulk.draft, name="draft_batch"),
     path("bulk/<int:pk>/", bulk.batch, name="batch"),
     path("bulk/<int:pk>/undo/", bulk.undo, name="undo_batch"),
-    path("settings/copy/", copies.new_copy, name="new_copy"),
-    path("settings/copy/<int:pk>/", copies.copy, name="copy"),
-    path("settings/import/", imports.new, name="import"),
-    path("settings/import/<int:pk>/", imports.upload, name="upload"),
-    path("settings/masking/", edit_policy, MASKING_TAB, name="masking"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),
-    path("people/<slug:digest>/open/", masking.open_person, name="open_person"),
-    path("people/<slug:digest>/mask/", masking.close_person, name="close_person"),
     path("people/<slug:digest>/details/", people.describe, name="describe_person"),
     path("people/<slug:digest>/ids/", people.link, name="link_alias"),
     path("people/<slug:digest>/ids/<slug:alias>/unlink/", people.unlink, name="unlink_alias"),

@@ -12,4 +12,5 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @require_safe
 @needs(Permission.AUDIT)
 def privacy(request: StaffRequest) -> HttpResponse:
-    return redirect(links.href(request, "requests" if request.access.allows(Permission.PRIVACY) else "receipts"))
+    first_tab = "requests:requests" if request.access.allows(Permission.PRIVACY) else "erasure:receipts"
+    return redirect(links.href(request, first_tab))

@@ -33,38 +33,38 @@ class Section:
 
 
 SETTINGS_TABS = (
-    Tab("backend", "Backend", Permission.MANAGE),
-    Tab("extractor", "Extractor", Permission.MANAGE),
-    Tab("brand", "Brand", Permission.MANAGE),
-    Tab("staff", "Staff", Permission.MANAGE),
-    Tab("masking", "Masking", Permission.MANAGE),
-    Tab("review_rules", "Review", Permission.MANAGE),
-    Tab("trace_policy", "Traces", Permission.MANAGE),
-    Tab("import", "Import", Permission.IMPORT),
-    Tab("new_copy", "Copy", Permission.IMPORT),
+    Tab("site:backend", "Backend", Permission.MANAGE),
+    Tab("extraction:extractor", "Extractor", Permission.MANAGE),
+    Tab("brands:brand", "Brand", Permission.MANAGE),
+    Tab("team:staff", "Staff", Permission.MANAGE),
+    Tab("masking:masking", "Masking", Permission.MANAGE),
+    Tab("review:review_rules", "Review", Permission.MANAGE),
+    Tab("explain:trace_policy", "Traces", Permission.MANAGE),
+    Tab("transfer:import", "Import", Permission.IMPORT),
+    Tab("transfer:new_copy", "Copy", Permission.IMPORT),
 )
 
 PRIVACY_TABS = (
-    Tab("requests", "Requests", Permission.PRIVACY),
-    Tab("holds", "Holds", Permission.PRIVACY),
-    Tab("retention", "Retention", Permission.PRIVACY),
-    Tab("receipts", "Receipts", Permission.AUDIT),
-    Tab("evidence", "Evidence", Permission.AUDIT),
-    Tab("access_review", "Access review", Permission.AUDIT),
+    Tab("requests:requests", "Requests", Permission.PRIVACY),
+    Tab("holds:holds", "Holds", Permission.PRIVACY),
+    Tab("retention:retention", "Retention", Permission.PRIVACY),
+    Tab("erasure:receipts", "Receipts", Permission.AUDIT),
+    Tab("evidence:evidence", "Evidence", Permission.AUDIT),
+    Tab("audit:access_review", "Access review", Permission.AUDIT),
 )
 
 SECTIONS = (
-    Section("memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
-    Section("people", "People", "users", Permission.READ, ("/people/",)),
-    Section("review", "Review", "list-checks", Permission.READ, ("/review/",)),
-    Section("traces", "Traces", "route", Permission.READ, ("/traces/",)),
-    Section("overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
-    Section("trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
-    Section("privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
-    Section("audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
-    Section("agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
-    Section("tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
-    Section("backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
+    Section("memories:memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
+    Section("memories:people", "People", "users", Permission.READ, ("/people/",)),
+    Section("review:review", "Review", "list-checks", Permission.READ, ("/review/",)),
+    Section("explain:traces", "Traces", "route", Permission.READ, ("/traces/",)),
+    Section("overview:overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
+    Section("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+    Section("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
+    Section("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
+    Section("agents:agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
+    Section("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
+    Section("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )
 
 
@@ -99,7 +99,7 @@ def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | N
 
     def url(tenant: Tenant | None) -> str:
         stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
-        return links.href(request, section.route if section and stays else "home", at=tenant and tenant.path)
+        return links.href(request, section.route if section and stays else "site:home", at=tenant and tenant.path)
 
     visible = set(tenants)
     everything = [{"tenant": None, "depth": 0, "url": url(None)}]

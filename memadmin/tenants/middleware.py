@@ -13,15 +13,13 @@ from django_htmx.middleware import HtmxDetails
 from memadmin.core.access import STRANGER, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.core.web import links
+from memadmin.core.web.routes import API_NAMESPACE, get_route_name
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import access_for, get_tenant, require_unsuspended
 from memadmin.tenants.security_events import record_refusal
 
 View = TypeVar("View", bound=Callable[..., Any])
-
-# Routes in this URL namespace take agents' keys, not sessions, and the API checks those itself.
-API_NAMESPACE = "api"
 
 
 class StaffRequest(HttpRequest):
@@ -67,9 +65,7 @@ class GateMiddleware(MiddlewareMixin):
         if not isinstance(error, Problem):
             return None
         if (isinstance(error, Forbidden) or error.code == "bad_link") and request.resolver_match:
-            record_refusal(
-                getattr(request, "access", STRANGER), code=error.code, route=request.resolver_match.view_name
-            )
+            record_refusal(getattr(request, "access", STRANGER), code=error.code, route=get_route_name(request))
         return problem_page(request, str(error), status=error.status)
 
 
@@ -82,7 +78,7 @@ def problem_page(request: HttpRequest, message: str, *, status: int) -> HttpResp
 
 def _page_to_return_to(request: StaffRequest) -> str:
     """Neither a fragment nor an address that only takes a POST is a page."""
-    plain = links.back(request, reverse("home")) if request.method == "POST" else request.get_full_path()
+    plain = links.back(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
     return request.htmx.current_url_abs_path or plain
 
 

@@ -1,11 +1,13 @@
 """Follows the dashboard's own links, and runs axe on one page of each kind that they lead to."""
 
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from django.urls import URLPattern, get_resolver, resolve
 from playwright.sync_api import expect
 
+from memadmin.core.web.routes import get_route_name
 from tests.browser.steps import faults
 
 pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes` opens each page on both.
@@ -45,7 +47,8 @@ def kind(url):
     """A route looks different with an item open beside it, and in one tenant."""
     parts = urlsplit(url)
     query = parse_qs(parts.query)
-    return resolve(parts.path).view_name, "open" in query, query.get("at", [""])[0].count("/") == 1
+    request = SimpleNamespace(resolver_match=resolve(parts.path))
+    return get_route_name(request), "open" in query, query.get("at", [""])[0].count("/") == 1
 
 
 def test_every_page_passes_axe_in_light_and_dark_and_fits_a_phone(page, demo):

@@ -25,7 +25,7 @@ EACH_ONE = ("request", "request_plan", "receipt", "access_export", "person", "te
 
 def kind(address):
     parts = urlsplit(address)
-    route = resolve(parts.path).view_name
+    route = resolve(parts.path).url_name
     return parts.path if route in EACH_ONE else route, "open" in parse_qs(parts.query)
 
 

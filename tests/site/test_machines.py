@@ -47,7 +47,7 @@ def test_machines_start_together_on_an_empty_database_and_share_all(tmp_path):
             post(link)
             # Too many to be imported in the request, so the other machine reads what this one stored.
             sheet = "memory,user_id\n" + "".join(f"Fact {n},alice\n" for n in range(450))
-            page = post(reverse("import"), {"file": ("facts.csv", sheet)}, tenant="acme/bot").url
+            page = post(reverse("transfer:import"), {"file": ("facts.csv", sheet)}, tenant="acme/bot").url
             wait_for(lambda: back.query("SELECT state FROM memories_upload") == [("done",)], "the check")
             post(page, act="confirm")
             wait_for(lambda: back.query("SELECT count(*) FROM local_row") == [(450,)], "the import")

@@ -50,7 +50,7 @@ def extractor(request: StaffRequest) -> HttpResponse:
     [project] = projects
     if "retry" in request.POST:
         toast(request, f"Adds queued again: {backlog.retry(request.access, project):,}.")
-        return redirect(links.href(request, "extractor"))
+        return redirect(links.href(request, "extraction:extractor"))
     stored, facts = configuration.get_extractor(request.access, project), None
     form = ExtractorForm(bound(request), initial=vars(stored))
     if form.is_valid():
@@ -60,7 +60,7 @@ def extractor(request: StaffRequest) -> HttpResponse:
             if "test" not in request.POST:
                 configuration.save(request.access, project, wanted)
                 toast(request, "Saved.")
-                return redirect(links.href(request, "extractor"))
+                return redirect(links.href(request, "extraction:extractor"))
             facts = configuration.try_out(request.access, project, wanted, sample)
     context = {
         "project": project,

@@ -43,7 +43,7 @@ class RotateForm(forms.Form):
 
 @form_view
 @needs(Permission.MANAGE)
-@shown_once(KEY, onward="agent_keys", with_pk=True)
+@shown_once(KEY, onward="keys:agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
     standing, form = overview.standing(request.access, pk), KeyForm(bound(request))
     agent = standing.agent
@@ -58,7 +58,7 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
 
 @form_view
 @needs(Permission.MANAGE)
-@shown_once(KEY, onward="agents")
+@shown_once(KEY, onward="agents:agents")
 def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
     key, form = get_key(request.access, prefix), RotateForm(bound(request))
     if form.is_valid():
@@ -74,7 +74,7 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "agents/revoke.html", {"agent": key.agent, "key": key})
     toast(request, f"Revoked {revoke_key(request.access, prefix).prefix}.")
-    return redirect(links.href(request, "agent_keys", key.agent_id))
+    return redirect(links.href(request, "keys:agent_keys", key.agent_id))
 
 
 def _show_once(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:

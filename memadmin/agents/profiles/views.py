@@ -99,7 +99,7 @@ def profile(request: StaffRequest, pk: int) -> HttpResponse:
             agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
             save_profile(request.access, agent.tenant, agent.name, form.cleaned_data)
             toast(request, "Saved.")
-            return redirect(links.href(request, "agent_profile", pk))
+            return redirect(links.href(request, "profiles:agent_profile", pk))
     return render(request, "agents/profile.html", {"agent": agent, "form": form, "presets": PRESETS, "chosen": preset})
 
 

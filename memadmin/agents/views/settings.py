@@ -36,6 +36,6 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
         with errors_on(form):
             deletion.delete_agent(request.access, pk, **form.cleaned_data)
             toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
-            return redirect(links.href(request, "agents"))
+            return redirect(links.href(request, "agents:agents"))
     context = {"agent": agent, "standing": standing, "unread": deletion.count_unread(agent), "form": form}
     return render(request, "agents/delete.html", context)

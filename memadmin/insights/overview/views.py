@@ -36,10 +36,10 @@ def overview(request: StaffRequest) -> HttpResponse:
         return render_progress(request, found.surveys)
 
     def written(span: Span) -> str:
-        return links.href(request, "memories", created_from=span.first, created_to=span.last, utc=1)
+        return links.href(request, "memories:memories", created_from=span.first, created_to=span.last, utc=1)
 
     def asked(span: Span, **filters: str) -> str:
-        return links.href(request, "traces", since=span.first, until=span.last, **filters)
+        return links.href(request, "explain:traces", since=span.first, until=span.last, **filters)
 
     def over_time(by_day: Counter[date], nouns: str, url: Callable[[Span], str]) -> charts.Columns:
         totals = ((span, span.total(by_day)) for span in found.spans)
@@ -50,7 +50,7 @@ def overview(request: StaffRequest) -> HttpResponse:
         return Bar(each.agent, each.share, text, asked(found.period, agent=each.agent, result="empty"))
 
     def of_memories(label: str, count: int, **filters: str) -> Bar:
-        return Bar(label, count, f"{count:,}", links.href(request, "memories", **filters))
+        return Bar(label, count, f"{count:,}", links.href(request, "memories:memories", **filters))
 
     classes = [of_memories(name.title() or "No class", n, memory_class=name or NO_CLASS) for name, n in found.classes]
     context = {
@@ -78,7 +78,9 @@ def overview(request: StaffRequest) -> HttpResponse:
 @needs(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     schedule.start_now(request.access)
-    return redirect(links.href(request, "overview", by=PeriodForm(request).required().cleaned_data["by"] or None))
+    return redirect(
+        links.href(request, "overview:overview", by=PeriodForm(request).required().cleaned_data["by"] or None)
+    )
 
 
 def _dates(span: Span) -> str:

@@ -81,7 +81,7 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
         case _:
             raise Invalid("Choose what to do with this item.")
     toast(request, done, undo=undo)
-    return redirect(links.changed(links.back(request, links.href(request, "review")), done=pk, open=None))
+    return redirect(links.changed(links.back(request, links.href(request, "review:review")), done=pk, open=None))
 
 
 @form_view
@@ -109,9 +109,9 @@ def _told(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, s
     if outcome.status is Status.PENDING:
         return PENDING_DELETE, ""
     if not outcome.before:
-        return with_report(trashed, memory.handle), links.href(request, "restore", memory.handle)
+        return with_report(trashed, memory.handle), links.href(request, "memories:restore", memory.handle)
     earlier = history.versions(memory)[-2]
-    undo = links.href(request, "revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
+    undo = links.href(request, "memories:revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
     return with_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
 
 

@@ -25,7 +25,7 @@ def choose(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             rollback = rollbacks.draft(request.access, request.user, **form.chosen())
             asked = {name: request.POST.get(name) for name in form.fields}  # To describe it, and to lead back.
-            return redirect(links.href(request, "rollback", rollback.pk, **asked))
+            return redirect(links.href(request, "undo:rollback", rollback.pk, **asked))
     return render(request, "undo/choose.html", {"form": form, "recent": rollbacks.recent(request.user)})
 
 
@@ -42,7 +42,7 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
             return redirect(links.here(request, verdict=None, after=None))
     keys = [key for key in rollbacks.suspects(request.access) if key.ref in job.actors]
     asked = {name: request.GET.get(name) for name in RunForm.base_fields}
-    context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo_run", **asked)}
+    context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo:undo_run", **asked)}
     if job.state == Rollback.State.FAILED and job.confirmed:
         context["changed"] = rollbacks.count_changed(job)
     if job.state == Rollback.State.DONE:

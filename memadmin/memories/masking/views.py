@@ -28,7 +28,7 @@ class OpeningForm(forms.Form):
 @needs(Permission.READ)
 def open_person(request: StaffRequest, digest: str) -> HttpResponse:
     person, _ = staff_reads.person(request.access, digest)
-    return _ask(request, unmask.open_person, digest, person.label, links.href(request, "person", digest))
+    return _ask(request, unmask.open_person, digest, person.label, links.href(request, "memories:person", digest))
 
 
 @form_view
@@ -36,7 +36,7 @@ def open_person(request: StaffRequest, digest: str) -> HttpResponse:
 def open_memory(request: StaffRequest, handle: str) -> HttpResponse:
     person = staff_reads.detail(request.access, handle).shown.person
     label = person.label if person else "this memory"
-    return _ask(request, unmask.open_memory, handle, label, links.href(request, "memories", open=handle))
+    return _ask(request, unmask.open_memory, handle, label, links.href(request, "memories:memories", open=handle))
 
 
 @require_POST
@@ -44,7 +44,7 @@ def open_memory(request: StaffRequest, handle: str) -> HttpResponse:
 def close_person(request: StaffRequest, digest: str) -> HttpResponse:
     unmask.close_person(request.access, digest)
     toast(request, "Masked again.")
-    return redirect(links.href(request, "person", digest))
+    return redirect(links.href(request, "memories:person", digest))
 
 
 def _ask(request: StaffRequest, act: Callable[..., None], what: str, label: str, onward: str) -> HttpResponse:

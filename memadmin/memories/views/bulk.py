@@ -23,14 +23,14 @@ def draft(request: StaffRequest) -> HttpResponse:
     filters, everything = MemoryFilters(request).required(), "all" in request.POST
     selection = filters.query() if everything else request.POST.getlist("memory")
     batch = bulk.draft(request.access, request.user, request.POST.get("kind", ""), selection)
-    return redirect(_url(request, "batch", batch.pk, all="1" if everything else None))
+    return redirect(_url(request, "memories:batch", batch.pk, all="1" if everything else None))
 
 
 @form_view
 @needs(Permission.WRITE)
 def batch(request: StaffRequest, pk: int) -> HttpResponse:
     batch = bulk.get_batch(request.user, pk)
-    context = {"batch": batch, "filters": MemoryFilters(request), "back": _url(request, "memories")}
+    context = {"batch": batch, "filters": MemoryFilters(request), "back": _url(request, "memories:memories")}
     if batch.state != Batch.State.DRAFT:
         if request.method == "POST":
             bulk.start(request.access, batch)
@@ -54,10 +54,10 @@ def undo(request: StaffRequest, pk: int) -> HttpResponse:
 
 def _onward(request: StaffRequest, batch: Batch) -> HttpResponse:
     if batch.state != Batch.State.DONE or batch.changed < batch.total:
-        return redirect(_url(request, "batch", batch.pk))
-    undo = "" if batch.undoes_id else links.href(request, "undo_batch", batch.pk)
+        return redirect(_url(request, "memories:batch", batch.pk))
+    undo = "" if batch.undoes_id else links.href(request, "memories:undo_batch", batch.pk)
     toast(request, f"{batch_summary(batch)}.", undo=undo)
-    return redirect(links.back(request, _url(request, "memories")))
+    return redirect(links.back(request, _url(request, "memories:memories")))
 
 
 def _url(request: StaffRequest, route: str, *args: int, **changes: str | None) -> str:

@@ -103,7 +103,7 @@ def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpRe
         toast(
             request,
             with_report(done, deleted.memory.handle) if wrong else done,
-            undo=links.href(request, "restore", deleted.memory.handle),
+            undo=links.href(request, "memories:restore", deleted.memory.handle),
         )
     return redirect(links.changed(_back(request), open=None))
 
@@ -134,4 +134,4 @@ def with_report(done: str, handle: str) -> str:
 
 
 def _back(request: StaffRequest) -> str:
-    return links.back(request, links.href(request, "memories"))
+    return links.back(request, links.href(request, "memories:memories"))

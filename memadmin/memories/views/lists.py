@@ -78,14 +78,14 @@ def in_memories(request: StaffRequest, text: str) -> Iterator[Remedy]:
     """For another list whose search found nothing."""
     if text:
         found = search.count(request.access, search.Query(text))
-        yield Remedy("Search the memories", links.href(request, "memories", q=text), found)
+        yield Remedy("Search the memories", links.href(request, "memories:memories", q=text), found)
 
 
 def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: search.Results) -> list[Remedy]:
     def in_trash(text: str) -> Iterator[Remedy]:
         if all(field.data == text for field in form.filters if field.data):  # The trash has none of the other filters.
             found = staff_reads.trash_count(request.access, text=text)
-            yield Remedy("Look in the trash", links.href(request, "trash", q=text), found)
+            yield Remedy("Look in the trash", links.href(request, "memories:trash", q=text), found)
 
     by_words = [("Search the text instead", {"words": "1"})] if results.reading is search.Reading.PERSON else []
     return for_filters(

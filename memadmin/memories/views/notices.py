@@ -30,4 +30,4 @@ def dismiss(request: StaffRequest) -> HttpResponse:
         pk=form.cleaned_data["notice"],
         person=form.cleaned_data["person"],
     )
-    return redirect(links.back(request, links.href(request, "memories")))
+    return redirect(links.back(request, links.href(request, "memories:memories")))

@@ -64,7 +64,7 @@ def describe(request: StaffRequest, digest: str) -> HttpResponse:
         with errors_on(form):
             profiles.describe(request.access, digest, **form.cleaned_data)
             toast(request, "Details saved.")
-            return redirect(links.href(request, "person", digest))
+            return redirect(links.href(request, "memories:person", digest))
         form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
     return pane(request, "people/describe.html", form=form, person=person)
 
@@ -81,7 +81,7 @@ def link(request: StaffRequest, digest: str) -> HttpResponse:
             if request.POST.get("seen") == alias:
                 aliases.link(request.access, digest, alias)
                 toast(request, "Linked. Agents now get one memory under these ids.")
-                return redirect(links.href(request, "person", person.digest))
+                return redirect(links.href(request, "memories:person", person.digest))
             others, joining = staff_reads.joining(request.access, digest, alias)
             context = {"seen": alias, "others": others, "joining": joining}
     return pane(request, "people/aliases.html", form=form, person=person, **context)
@@ -92,7 +92,7 @@ def link(request: StaffRequest, digest: str) -> HttpResponse:
 def unlink(request: StaffRequest, digest: str, alias: str) -> HttpResponse:
     aliases.unlink(request.access, digest, alias)
     toast(request, "Unlinked. That id is a person of its own again.")
-    return redirect(links.href(request, "person", digest))
+    return redirect(links.href(request, "memories:person", digest))
 
 
 @form_view
@@ -104,14 +104,14 @@ def keys(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             scan = people_index.configure(request.access, tenant, form.cleaned_data)
             toast(request, "Saved. The memories already stored are being read now." if scan else "Nothing changed.")
-            return redirect(links.href(request, "people"))
+            return redirect(links.href(request, "memories:people"))
     choices = [each for each in covered(request.access, Permission.MANAGE) if each.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
 def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: staff_reads.Dossier) -> list[Remedy]:
     theirs = search.about([dossier.person, *dossier.aliases])
-    trash = links.href(request, "trash", person=dossier.person.digest)
+    trash = links.href(request, "memories:trash", person=dossier.person.digest)
     return for_filters(
         request,
         form,

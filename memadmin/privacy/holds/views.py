@@ -35,7 +35,7 @@ def listing(request: StaffRequest) -> HttpResponse:
             fault = "" if form.person else targets.discover(access, tenant, text)
             try:
                 toast(request, _place(access, form))
-                return redirect(links.back(request, links.href(request, "holds")))
+                return redirect(links.back(request, links.href(request, "holds:holds")))
             except lookup.ChoiceNeeded as problem:
                 choice = _offer(access, problem) | {"fault": fault}
     visible = legal_holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
@@ -63,7 +63,7 @@ def listing(request: StaffRequest) -> HttpResponse:
 def release(request: StaffRequest, pk: int) -> HttpResponse:
     legal_holds.release(request.access, pk)
     toast(request, "Released.")
-    return redirect(links.href(request, "holds"))
+    return redirect(links.href(request, "holds:holds"))
 
 
 def _place(access: Access, form: HoldForm) -> str:

@@ -45,4 +45,4 @@ def remind() -> None:
 def _entry(request: Request, address: str) -> str:
     what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
     when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
-    return f"{what} {when}.\n{address}{reverse('request', args=[request.pk])}\n"
+    return f"{what} {when}.\n{address}{reverse('requests:request', args=[request.pk])}\n"

@@ -60,7 +60,7 @@ def new_rule(request: StaffRequest) -> HttpResponse:
                 rule = rules.add(request.access, tenant, form.cleaned_data)
                 runs.start(request.access, rule.pk)
                 toast(request, "Added the rule.")
-                return redirect(links.href(request, "retention_rule", rule.pk))
+                return redirect(links.href(request, "retention:retention_rule", rule.pk))
             rule = rules.draft(request.access, tenant, form.cleaned_data)
             context = {"form": form, "rule": rule, "preview": rule_matches.preview(request.access, rule)}
             return render(request, "retention/confirm.html", context)
@@ -85,11 +85,11 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.PRIVACY)
 def run_rule(request: StaffRequest, pk: int) -> HttpResponse:
     runs.start(request.access, pk)
-    return redirect(links.href(request, "retention_rule", pk))
+    return redirect(links.href(request, "retention:retention_rule", pk))
 
 
 @require_POST
 @needs(Permission.PRIVACY)
 def remove_rule(request: StaffRequest, pk: int) -> HttpResponse:
     toast(request, f"Removed {rules.remove(request.access, pk).reference}.")
-    return redirect(links.href(request, "retention"))
+    return redirect(links.href(request, "retention:retention"))

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-from memadmin.core.logs import request_id, route_of
+from memadmin.core.logs import request_id
+from memadmin.core.web.routes import get_route_name
 from memadmin.site.monitoring.metrics import count_request
 
 logger = logging.getLogger("memadmin.requests")
@@ -44,7 +45,7 @@ def _id_for(request: HttpRequest) -> str:
 
 
 def _record(request: HttpRequest, status: int, seconds: float) -> None:
-    route, method = route_of(request), request.method if request.method in _METHODS else "other"
+    route, method = get_route_name(request), request.method if request.method in _METHODS else "other"
     if settings.METRICS_TOKEN:
         count_request(route, method, status, seconds)
     if logger.isEnabledFor(logging.INFO):

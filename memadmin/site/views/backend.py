@@ -53,7 +53,7 @@ def backend(request: StaffRequest) -> HttpResponse:
             if "test" not in request.POST:
                 backend_change.connect(request.access, project, wanted)
                 toast(request, "Saved.")
-                return redirect(links.href(request, "backend"))
+                return redirect(links.href(request, "site:backend"))
             if wanted.kind != LOCAL:
                 tested, _ = connections.try_out(request.access, project, wanted)
     caveats = list(backend_change.caveats(request.full_access, project, tested or stored))

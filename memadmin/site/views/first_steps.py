@@ -72,7 +72,7 @@ def home(request: StaffRequest) -> HttpResponse:
     require_unsuspended(request.full_access)
     if not (offered := sections(request.access)):
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
-    return redirect(links.href(request, "new_project" if _lacks_project(request.access) else offered[0].route))
+    return redirect(links.href(request, "site:new_project" if _lacks_project(request.access) else offered[0].route))
 
 
 @form_view
@@ -87,19 +87,19 @@ def new_project(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             project, kind = form.save(access), form.cleaned_data.get("kind", LOCAL)
             if kind == LOCAL:
-                return redirect(links.href(request, "connect_agent", at=project.path))
+                return redirect(links.href(request, "site:connect_agent", at=project.path))
             tenant = backend_change.accept_offer(access, project, kind=kind, direct=form.cleaned_data["direct"])
-            return redirect(links.href(request, "memories", at=tenant.path))
+            return redirect(links.href(request, "memories:memories", at=tenant.path))
     mem0 = {name: value for name, value in settings.MEM0.items() if name != "API_KEY"} if offer else None
     return render(request, "site/project.html", {"form": form, "mem0": mem0})
 
 
 @form_view
 @needs(Permission.MANAGE)
-@shown_once(KEY, onward="agents")
+@shown_once(KEY, onward="agents:agents")
 def connect_agent(request: StaffRequest) -> HttpResponse:
     if _lacks_project(request.access):
-        return redirect(links.href(request, "new_project"))
+        return redirect(links.href(request, "site:new_project"))
     form = AgentForm(request.access, bound(request))
     if form.is_valid():
         with errors_on(form):

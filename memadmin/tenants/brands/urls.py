@@ -4,6 +4,7 @@ from django.urls import path
 
 from memadmin.tenants.brands import views
 
+app_name = "brands"
 urlpatterns = [
     path("brand/<slug:token>.png", views.image, name="brand_image"),
     path("settings/brand/", views.brand, name="brand"),

@@ -29,7 +29,7 @@ def brand(request: StaffRequest) -> HttpResponse:
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with errors_on(form):
-            return editor.save(request, form, onward=links.href(request, "brand"))
+            return editor.save(request, form, onward=links.href(request, "brands:brand"))
     context = editor.context_of(request, form) | {"address": hosts.url_for(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 

@@ -85,4 +85,4 @@ def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timede
         expires_at=timezone.now() + lifetime,
     )
     security_events.record_about(access, action, staff)
-    return hosts.url_for_staff(staff) + reverse("sign_in_link", args=[token])
+    return hosts.url_for_staff(staff) + reverse("signin:sign_in_link", args=[token])

@@ -22,4 +22,4 @@ class RequireTotpMiddleware(MiddlewareMixin):
             return None
         if staff.encrypted_totp or (request.resolver_match and request.resolver_match.url_name in BEFORE_SETTING_UP):
             return None
-        return redirect("totp_on") if totp.is_required(staff) else None
+        return redirect("signin:totp_on") if totp.is_required(staff) else None

@@ -25,10 +25,10 @@ def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> Htt
     """Sign in someone who has passed the first step, or ask for their code if they have two-step sign-in."""
     if not hosts.admits(request, staff):
         security_events.record_failure(staff, "other_host")
-        return redirect("account_inactive")
+        return redirect("signin:account_inactive")
     if not (staff.is_active and staff.memberships.exists()):
         security_events.record_failure(staff, "closed_account")
-        return redirect("account_inactive")
+        return redirect("signin:account_inactive")
     if not staff.encrypted_totp:
         return _sign_in(request, staff, next_url)
     request.session[_PENDING] = {
@@ -37,7 +37,7 @@ def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> Htt
         "expires_at": timezone.now().timestamp() + SECOND_STEP_SECONDS,
         "next": next_url,
     }
-    return redirect("sign_in_code")
+    return redirect("signin:sign_in_code")
 
 
 def get_pending_staff(request: HttpRequest) -> Staff | None:
@@ -85,4 +85,4 @@ def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
     request.session.pop(_PENDING, None)
     auth.login(request, staff)
     request.session[_SIGNED_IN_AT] = timezone.now().timestamp()
-    return HttpResponseRedirect(next_url) if next_url else redirect_to_next(request, "home")
+    return HttpResponseRedirect(next_url) if next_url else redirect_to_next(request, "site:home")

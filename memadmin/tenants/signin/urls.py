@@ -1,9 +1,10 @@
-"""The routes for signing in and out, and for one's own account."""
+"""The routes of signing in and out, and of one's own account."""
 
 from django.urls import path
 
 from memadmin.tenants.signin import views
 
+app_name = "signin"
 urlpatterns = [
     path("sign-in/", views.sign_in, name="account_login"),
     path("sign-in/code/", views.sign_in_code, name="sign_in_code"),

@@ -42,7 +42,7 @@ ELSEWHERE = "This link is not for this address. Open it just as it was sent."
 @form_view
 def sign_in(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
-        return sessions.redirect_to_next(request, "home")
+        return sessions.redirect_to_next(request, "site:home")
     next_url = sessions.get_next_url(request)
     form = SignInForm(bound(request))
     accounts = []
@@ -63,7 +63,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def sign_in_code(request: HttpRequest) -> HttpResponse:
     staff = sessions.get_pending_staff(request)
     if not staff:
-        return redirect("account_login")
+        return redirect("signin:account_login")
     form = CodeForm(bound(request))
     form.fields["code"].widget.attrs["autofocus"] = True
     if form.is_valid():
@@ -120,7 +120,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
         if not account:
             return sessions.begin_sign_in(request, staff)
         messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
-        return redirect("account_login")
+        return redirect("signin:account_login")
     context = {"form": form, "invitation": found, "account": account, "hosted": hosts.tenant_of(request)}
     return render(request, "account/invitation.html", context | ({"brand": found.tenant.brand} if found.tenant else {}))
 
@@ -133,7 +133,7 @@ def sso_start(request: HttpRequest) -> HttpResponse:
     # The browser must come back to the host that has its session, which may be a brand's.
     base, host = urlsplit(base_url()), request.get_host()
     proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
-    callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('sso_return')}"
+    callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('signin:sso_return')}"
     address, attempt = sso.begin(callback, hosts.tenant_of(request))
     request.session["sso"] = attempt | {"next": sessions.get_next_url(request)}
     return redirect(address)
@@ -161,12 +161,12 @@ def sign_out(request: StaffRequest) -> HttpResponse:
     if request.method != "POST":
         return render(request, "account/logout.html")
     sessions.sign_out(request, request.user)
-    return sessions.redirect_to_next(request, "account_login")
+    return sessions.redirect_to_next(request, "signin:account_login")
 
 
 @signed_in
 @form_view
-@shown_once(RECOVERY_CODES, onward="security")
+@shown_once(RECOVERY_CODES, onward="signin:security")
 def security(request: StaffRequest) -> HttpResponse:
     staff = request.user
     form = CodeForm(bound(request))
@@ -176,7 +176,7 @@ def security(request: StaffRequest) -> HttpResponse:
                 return _show_codes(request, totp.renew_codes(staff, form.cleaned_data["code"]))
             totp.turn_off(staff, form.cleaned_data["code"])
             messages.success(request, "Two-step sign-in is off.")
-            return redirect("security")
+            return redirect("signin:security")
     return render(request, "account/security.html", {"form": form, "required": totp.is_required(staff)})
 
 
@@ -184,7 +184,7 @@ def security(request: StaffRequest) -> HttpResponse:
 @form_view
 def change_password(request: StaffRequest) -> HttpResponse:
     if not request.user.has_usable_password():
-        return redirect("account_set_password")
+        return redirect("signin:account_set_password")
     return _password_page(request, ChangePasswordForm(bound(request)))
 
 
@@ -192,17 +192,17 @@ def change_password(request: StaffRequest) -> HttpResponse:
 @form_view
 def set_password(request: StaffRequest) -> HttpResponse:
     if request.user.has_usable_password():
-        return redirect("account_change_password")
+        return redirect("signin:account_change_password")
     return _password_page(request, NewPasswordForm(bound(request)))
 
 
 @signed_in
 @form_view
-@shown_once(RECOVERY_CODES, onward="security")
+@shown_once(RECOVERY_CODES, onward="signin:security")
 def totp_on(request: StaffRequest) -> HttpResponse:
     staff = request.user
     if staff.encrypted_totp:
-        return redirect("security")
+        return redirect("signin:security")
     secret = decrypt(request.session.setdefault("totp", encrypt(totp.new_secret())))
     asks_password = staff.has_usable_password() and not sessions.is_fresh(request)
     form = (ConfirmedCodeForm if asks_password else CodeForm)(bound(request))
@@ -226,7 +226,7 @@ def end_other_sessions(request: StaffRequest) -> HttpResponse:
     sign_out_elsewhere(request.user)
     update_session_auth_hash(request, request.user)
     messages.success(request, "You are signed out everywhere else.")
-    return redirect("security")
+    return redirect("signin:security")
 
 
 def _password_page(request: StaffRequest, form: NewPasswordForm) -> HttpResponse:
@@ -237,7 +237,7 @@ def _password_page(request: StaffRequest, form: NewPasswordForm) -> HttpResponse
             passwords.set_password(request.user, form.cleaned_data["password1"])
             update_session_auth_hash(request, request.user)
             messages.success(request, "Your password is saved, and your other sessions are ended.")
-            return redirect("security")
+            return redirect("signin:security")
     return render(request, "account/password_change.html", {"form": form})
 
 

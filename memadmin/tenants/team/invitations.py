@@ -135,7 +135,7 @@ def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mai
         expires_at=timezone.now() + LIFETIME,
     )
     _record(access, Action.STAFF_INVITED, invitation)
-    return invitation, hosts.url_for(tenant) + reverse("invitation", args=[token])
+    return invitation, hosts.url_for(tenant) + reverse("signin:invitation", args=[token])
 
 
 def _sender(invitation: Invitation) -> Access:

@@ -4,6 +4,7 @@ from django.urls import path
 
 from memadmin.tenants.team import views
 
+app_name = "team"
 urlpatterns = [
     path("settings/staff/", views.staff_list, name="staff"),
     path("settings/staff/<int:pk>/", views.member, name="member"),

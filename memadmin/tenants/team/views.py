@@ -28,7 +28,7 @@ from memadmin.tenants.team.forms import TENANT_ROLES, InviteForm, RoleForm
 
 @needs(Permission.MANAGE)
 @form_view
-@shown_once(INVITATION, onward="staff")
+@shown_once(INVITATION, onward="team:staff")
 def staff_list(request: StaffRequest) -> HttpResponse:
     form = InviteForm(request.access, bound(request))
     if form.is_valid():
@@ -53,14 +53,14 @@ def staff_list(request: StaffRequest) -> HttpResponse:
 
 @needs(Permission.MANAGE)
 @require_POST
-@shown_once(INVITATION, onward="staff")
+@shown_once(INVITATION, onward="team:staff")
 def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
     found = invitations.get_invitation(request.access, pk)
     if "again" in request.POST:
         return _sent(request, invitations.invite(request.full_access, found.tenant, found.email, Role(found.role)))
     invitations.withdraw(request.full_access, found)
     messages.success(request, "The invitation is withdrawn.")
-    return redirect(links.href(request, "staff"))
+    return redirect(links.href(request, "team:staff"))
 
 
 @needs(Permission.MANAGE)
@@ -69,12 +69,12 @@ def totp_rule(request: StaffRequest) -> HttpResponse:
     if not request.tenant:
         raise Invalid("Choose a tenant in the switcher first.")
     tree.configure(request.access, request.tenant, {"require_totp": "require" in request.POST})
-    return redirect(links.href(request, "staff"))
+    return redirect(links.href(request, "team:staff"))
 
 
 @needs(Permission.MANAGE)
 @form_view
-@shown_once(RESET_LINK, onward="member", with_pk=True)
+@shown_once(RESET_LINK, onward="team:member", with_pk=True)
 def member(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
     who, held = members.get_member(request.access, pk)
@@ -135,17 +135,17 @@ def _page_after(request: StaffRequest, who: Staff) -> str:
     if who == request.user:  # Someone who changed their own roles may no longer see this section.
         access = hosts.confine(request, access_for(who)).within(request.tenant.parts if request.tenant else ())
         if not access.allows(Permission.MANAGE):
-            return links.href(request, "home", at=None)
+            return links.href(request, "site:home", at=None)
     if members.memberships(access).filter(staff=who).exists():
         return links.here(request)
-    return links.href(request, "removed_member", who.pk)
+    return links.href(request, "team:removed_member", who.pk)
 
 
 def _sent(request: StaffRequest, invited: invitations.Invited) -> HttpResponse:
     if invited.link:
         return render_secret(request, "staff/invited.html", {"invited": invited})
     messages.success(request, "The invitation is on its way.")
-    return redirect(links.href(request, "staff"))
+    return redirect(links.href(request, "team:staff"))
 
 
 def _holder(membership: Membership) -> Staff:

@@ -18,7 +18,7 @@ register.filter("accent_tokens", colours.tokens)
 @register.filter
 def image_url(token: str) -> str:
     """A preview's image is not stored yet, and is its own URL."""
-    return token if token.startswith("data:") else reverse("brand_image", args=[token])
+    return token if token.startswith("data:") else reverse("brands:brand_image", args=[token])
 
 
 @register.filter

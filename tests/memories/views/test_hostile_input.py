@@ -107,5 +107,5 @@ def test_junk_in_a_path_is_not_found(support, app):
     junk = ["\0", f"{app.project.pk}.\0", f"{app.project.pk}.é", "9" * 30 + ".a", "."]
     for route in ("correct", "delete", "restore", "purge"):
         for handle in junk:
-            assert support.post(reverse(route, args=[handle]), {"confirm": "delete"}).status_code == 404
+            assert support.post(reverse(f"memories:{route}", args=[handle]), {"confirm": "delete"}).status_code == 404
     assert support.get(url("batch", 10**30)).status_code == 404

@@ -43,7 +43,7 @@ def new_copy(request: StaffRequest) -> HttpResponse:
             job = copy_jobs.begin(
                 request.full_access, request.user, **form.cleaned_data, dry_run="real" not in request.POST
             )
-            return redirect(links.href(request, "copy", job.pk))
+            return redirect(links.href(request, "transfer:copy", job.pk))
     recent = Copy.objects.filter(staff=request.user).select_related("source", "target").order_by("-pk")[:RECENT]
     return render(request, "transfer/copy_form.html", {"form": form, "recent": recent})
 

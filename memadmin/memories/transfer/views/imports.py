@@ -57,7 +57,7 @@ def _new(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             upload = uploads.receive(request.access, request.user, **form.cleaned_data)
-            return redirect(links.href(request, "upload", upload.pk))
+            return redirect(links.href(request, "transfer:upload", upload.pk))
     context = {"form": form, "recent": uploads.recent(request.access, request.user)}
     return render(request, "transfer/import.html", context)
 
@@ -88,7 +88,7 @@ def _act(request: StaffRequest, upload: Upload) -> HttpResponse:
         case "discard":
             uploads.discard(request.access, upload)
             toast(request, "The file was deleted.")
-            return redirect(links.href(request, "import"))
+            return redirect(links.href(request, "transfer:import"))
         case "dates":
             uploads.check_again(request.access, upload, date_order=request.POST.get("date_order", ""))
         case "retry":

@@ -41,7 +41,7 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         try:
             toast(request, _act(request, case))
-            return redirect(links.href(request, "request", pk))
+            return redirect(links.href(request, "requests:request", pk))
         except (Invalid, Conflict, Unavailable) as refusal:
             problem = str(refusal)
     return render(request, "privacy/request.html", _page(request, case) | _work(case) | {"problem": problem})

@@ -51,7 +51,7 @@ def listing(request: StaffRequest) -> HttpResponse:
     }
     if not rows:
         others = (
-            Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests", show=name), capped(lists[name]))
+            Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests:requests", show=name), capped(lists[name]))
             for name in LISTS
         )
         context["remedies"] = helpful(
@@ -71,18 +71,20 @@ def new(request: StaffRequest) -> HttpResponse:
             message = f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}."
             if request.access.allows(Permission.PRIVACY, raised.tenant.parts):
                 toast(request, message)
-                return redirect(links.href(request, "request", raised.pk))
+                return redirect(links.href(request, "requests:request", raised.pk))
             if not anonymization.is_of_one_person(raised):
                 message += " Nobody matches, or several do, so a privacy officer will choose who is meant."
             toast(request, message)
-            return redirect(links.back(request, links.href(request, "people")))
-    return render(request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "home"))})
+            return redirect(links.back(request, links.href(request, "memories:people")))
+    return render(
+        request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "site:home"))}
+    )
 
 
 @form_view
 @needs(Permission.PRIVACY)
 def lift(request: StaffRequest) -> HttpResponse:
-    form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests"))
+    form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests:requests"))
     context: dict[str, Any] = {"form": form, "back": back}
     if form.is_valid():
         with errors_on(form):
@@ -107,4 +109,4 @@ def approval(request: StaffRequest) -> HttpResponse:
     org, required = get_tenant(request.full_access, request.POST.get("org", "")), "require" in request.POST
     plans.set_approval(request.full_access, org, required=required)
     toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
-    return redirect(links.href(request, "requests"))
+    return redirect(links.href(request, "requests:requests"))

@@ -22,7 +22,11 @@ MENTION = "mention:"
 @needs(Permission.PRIVACY)
 def plan(request: StaffRequest, pk: int) -> HttpResponse:
     """Terms are personal, so they are posted, and never in a URL. New ones show what they find before a save."""
-    access, case, page = request.access, records.get_request(request.access, pk), links.href(request, "request", pk)
+    access, case, page = (
+        request.access,
+        records.get_request(request.access, pk),
+        links.href(request, "requests:request", pk),
+    )
     if case.state != Request.State.VERIFIED:
         return redirect(page)
     fault, offered = plans.discover(access, case), subjects.options(access, case)

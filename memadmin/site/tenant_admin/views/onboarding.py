@@ -36,7 +36,7 @@ def app(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             started = partners.start(request.full_access, **form.cleaned_data)
-            return redirect(_step(request, "partner_brand", started.app, left_out=started.left_out))
+            return redirect(_step(request, "tenant_admin:partner_brand", started.app, left_out=started.left_out))
     return render(request, "tenants/partner/app.html", {"form": form})
 
 
@@ -47,14 +47,14 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid():
         with errors_on(form):
-            return editor.save(request, form, onward=_step(request, "partner_admin", tenant))
+            return editor.save(request, form, onward=_step(request, "tenant_admin:partner_admin", tenant))
     left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
     return render(request, "tenants/partner/brand.html", editor.context_of(request, form) | {"left_out": left_out})
 
 
 @form_view
 @needs(Permission.MANAGE)
-@shown_once(INVITATION, onward="partner_key", with_pk=True)
+@shown_once(INVITATION, onward="tenant_admin:partner_key", with_pk=True)
 def admin(request: StaffRequest, pk: int) -> HttpResponse:
     tenant, form = _partner(request, pk), AdminForm(bound(request))
     if form.is_valid():
@@ -63,14 +63,14 @@ def admin(request: StaffRequest, pk: int) -> HttpResponse:
             if invited.link:
                 return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
             toast(request, "The invitation is on its way.")
-            return redirect(_step(request, "partner_key", tenant))
+            return redirect(_step(request, "tenant_admin:partner_key", tenant))
     context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
     return render(request, "tenants/partner/admin.html", context)
 
 
 @form_view
 @needs(Permission.MANAGE)
-@shown_once(KEY, onward="tenant", with_pk=True)
+@shown_once(KEY, onward="tenant_admin:tenant", with_pk=True)
 def key(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _partner(request, pk)
     agents = list(tenant.agents.filter(deleted_at=None).order_by("read_only", "pk").values_list("name", flat=True))

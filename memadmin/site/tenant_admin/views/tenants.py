@@ -79,7 +79,7 @@ def recount(request: StaffRequest) -> HttpResponse:
     counts.ask_again(request.access)
     if not schedule.running(Reach(request.access, Permission.MANAGE).projects.values()):  # Those show their progress.
         toast(request, "Counting again. Reload in a few seconds.")
-    return redirect(links.href(request, "tenants"))
+    return redirect(links.href(request, "tenant_admin:tenants"))
 
 
 @require_safe
@@ -98,7 +98,7 @@ def new(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             tenant = partners.create(request.full_access, **form.cleaned_data)
             toast(request, f"Created the {tenant.level}.")
-            return redirect(links.href(request, "tenant", tenant.pk, at=None))
+            return redirect(links.href(request, "tenant_admin:tenant", tenant.pk, at=None))
     return render(request, "tenants/new.html", {"form": form})
 
 
@@ -137,14 +137,14 @@ def suspend(request: StaffRequest, pk: int) -> HttpResponse:
         toast(request, "Suspended. Its keys and staff are shut out.", undo=links.here(request, resume=1))
     else:
         toast(request, "Resumed.")
-    return redirect(links.href(request, "tenant", pk))
+    return redirect(links.href(request, "tenant_admin:tenant", pk))
 
 
 @form_view
 @needs(Permission.MANAGE)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
-    tenant, page = tree.get_managed(access, pk), links.href(request, "tenant", pk, at=None)
+    tenant, page = tree.get_managed(access, pk), links.href(request, "tenant_admin:tenant", pk, at=None)
     obstacles, form = list(deletion.obstacles(access, tenant)), DeleteForm(tenant, bound(request))
     if tenant.closed:
         if "finish" in request.POST:
