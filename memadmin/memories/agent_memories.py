@@ -1,4 +1,4 @@
-"""What agents read and delete through Mem0's routes: one project's memories, without its records."""
+"""Reads and deletes for agents that use Mem0's routes. It sees one project's memories, without its records."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ _AMBIGUOUS = "Several apps have a memory with this id. Say which with `app_id`."
 
 
 @dataclass(frozen=True)
-class Listing:
+class MemoryListing:
     memories: list[Memory]
     total: Count
 
@@ -49,14 +49,14 @@ def search(
     return ranking(access, Question(query, where, limit, threshold, show_expired)).hits
 
 
-def ranking(access: Access, asked: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
-    """The search behind every route that has one. `brief` settles for as much as Mem0 gives."""
-    stores, backend = _open(access, brief=brief)
-    wanted = Search(
-        validation.clean_text(asked.query, "query"), asked.limit, asked.threshold, exact=exact, options=asked.options
-    )
-    states = by_state(latest_only=asked.latest_only, include_merged=asked.include_merged)
-    return backend.search(all_of(_served(stores, asked.where, show_expired=asked.show_expired), states), wanted)
+def ranking(access: Access, question: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
+    """Run the search behind every route that has one. With `brief`, as much as Mem0 gives is enough."""
+    stores = Stores(access, brief=brief)
+    query = validation.clean_text(question.query, "query")
+    request = Search(query, question.limit, question.threshold, exact=exact, options=question.options)
+    states = by_state(latest_only=question.latest_only, include_merged=question.include_merged)
+    where = _build_served_filter(stores, question.where, show_expired=question.show_expired)
+    return stores.project_backend.search(all_of(where, states), request)
 
 
 def by_state(*, latest_only: bool, include_merged: bool) -> Filter:
@@ -67,7 +67,7 @@ def by_state(*, latest_only: bool, include_merged: bool) -> Filter:
 
 
 def as_applied(stores: Stores, where: Filter) -> Filter:
-    """An agent's filter, with people kept apart and their aliases added."""
+    """Return an agent's filter with people kept apart and their aliases added."""
     return aliases.widen(stores.scopes, scopes.keep_people_apart(where))
 
 
@@ -80,13 +80,14 @@ def listing(
     show_expired: bool = False,
     latest_only: bool = False,
     include_merged: bool = False,
-) -> Listing:
-    """Newest first."""
-    stores, backend = _open(access)
+) -> MemoryListing:
+    """Return a page of memories, newest first, and their total."""
+    stores = Stores(access)
     states = by_state(latest_only=latest_only, include_merged=include_merged)
-    where = all_of(_served(stores, where, show_expired=show_expired), states)
-    count = backend.count(where)
-    return Listing(backend.page(where, limit=limit, offset=offset).memories if offset < count.value else [], count)
+    where = all_of(_build_served_filter(stores, where, show_expired=show_expired), states)
+    count = stores.project_backend.count(where)
+    memories = stores.project_backend.page(where, limit=limit, offset=offset).memories if offset < count.value else []
+    return MemoryListing(memories, count)
 
 
 def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
@@ -94,37 +95,40 @@ def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
 
 
 def require_within(access: Access, memory: Memory, where: Filter) -> None:
-    """Treat a memory that a filter does not reach as a missing one."""
+    """Treat a memory that a filter does not match as a missing one."""
     if not matches(as_applied(Stores(access), where), memory):
         raise NotFound(MISSING)
 
 
 def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
-    """Memories by public id, expired ones too, in the order asked for. If any is missing, that is an error."""
-    stores, backend = _open(access)
+    """Return memories by public id, expired ones too, in the order asked for. Raise if any is missing."""
+    stores = Stores(access)
     memory_ids = [validation.clean_id(memory_id, "memory_id") for memory_id in memory_ids]
-    found = _by_id(backend, memory_ids, app_id)
-    if moved := stores.new_ids([memory_id for memory_id in memory_ids if memory_id not in found]):
-        now = _by_id(backend, list(moved.values()), app_id)
-        found |= {old: now[new] for old, new in moved.items() if new in now}
-    if missing := [place for place, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]:
+    found = _find_by_id(stores.project_backend, memory_ids, app_id)
+    moved = stores.new_ids([memory_id for memory_id in memory_ids if memory_id not in found])
+    if moved:
+        current = _find_by_id(stores.project_backend, list(moved.values()), app_id)
+        found |= {old: current[new] for old, new in moved.items() if new in current}
+    missing = [number for number, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]
+    if missing:
         raise NotFound(MISSING if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
     return [found[memory_id] for memory_id in memory_ids]
 
 
 def by_handle(access: Access, handles: Sequence[str]) -> dict[str, Memory]:
-    """Those of the memories that still exist."""
+    """Return those of the memories that still exist, by handle."""
     return {memory.handle: memory for memory in Stores(access).get_many(handles) if not memory.namespace}
 
 
 def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tuple[Memory, list[history.Version]]:
-    """A memory and its revisions. One in the trash still has them, until it is deleted for good."""
+    """Return a memory and its revisions. One in the trash still has them, until it is deleted for good."""
     memory_id = validation.clean_id(memory_id, "memory_id")
     try:
         memory = get(access, memory_id, app_id=app_id)
     except NotFound:
         trashed = (row.memory for row in trash.in_trash(Stores(access)).filter(public_id=memory_id))
-        if not (found := [each for each in trashed if not each.namespace and app_id in (None, each.app_id)]):
+        found = [candidate for candidate in trashed if not candidate.namespace and app_id in (None, candidate.app_id)]
+        if not found:
             raise
         if len(found) > 1:
             raise Conflict(_AMBIGUOUS, code="ambiguous_id") from None
@@ -133,16 +137,18 @@ def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tu
 
 
 def own_history(access: Access, memory: Memory) -> list[HistoryEntry]:
-    """The backend's record of a memory that was just read. It also has what was done there directly."""
-    return _open(access)[1].history(memory)
+    """Return the backend's history of a memory that was just read, which includes what was done there directly."""
+    return Stores(access).project_backend.history(memory)
 
 
 def changes(
     access: Access, *, limit: int, offset: int = 0, app_id: str | None = None
 ) -> tuple[list[tuple[Memory, history.Version]], int]:
-    """Some revisions, newest first, and how many there are. Those of records are counted, but left out."""
+    """Return a page of revisions, newest first, and their total. Those of records are counted, but left out."""
     stores = Stores(access)
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), **({"app_id": app_id} if app_id else {}))
+    revisions = Revision.objects.filter(in_scopes(stores.scopes))
+    if app_id:
+        revisions = revisions.filter(app_id=app_id)
     handles = dict(revisions.order_by("-pk").values_list("pk", "handle")[offset : offset + limit])
     trashed = [row.memory for row in trash.in_trash(stores).filter(handle__in=set(handles.values()))]
     memories = [memory for memory in [*trashed, *stores.get_many(handles.values())] if not memory.namespace]
@@ -151,8 +157,7 @@ def changes(
 
 
 def entities(access: Access, field: Field) -> list[Group]:
-    _, backend = _open(access)
-    return backend.groups(_NOT_A_RECORD, field)
+    return Stores(access).project_backend.groups(_NOT_A_RECORD, field)
 
 
 def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> None:
@@ -171,14 +176,14 @@ def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> 
 
 def find_replaced(access: Access, memory: Memory) -> list[Memory]:
     """Return the same owner's memories that this one replaced, and those that they replaced in turn."""
-    stores, backend = _open(access)
+    stores = Stores(access)
     owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID]
     same_owner = all_of(*(exactly(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
     where = all_of(aliases.widen(stores.scopes, same_owner), _NOT_A_RECORD)
     by_replacement: dict[str, list[Memory]] = {}
-    for part in backend.walk(where):
-        handles = replacements.locate(stores, part)
-        for found in part:
+    for page in stores.project_backend.walk(where):
+        handles = replacements.locate(stores, page)
+        for found in page:
             if found.replaced_by and found.handle != memory.handle:
                 by_replacement.setdefault(handles[found.handle], []).append(found)
     chain = [memory]
@@ -198,39 +203,41 @@ def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.Tally:
         access.require(Permission.WIPE)
     stores = Stores(access)
     where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
-    return _discard_all(stores, where)
+    return _trash_matching(stores, where)
 
 
 def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.Tally:
     """Move every match to the trash, expired ones too. `ids` is an AND of owners, and `narrowing` is ANDed with it."""
     access.require(Permission.DELETE)
-    stores, backend = _open(access)
-    asked = all_of(ids, *narrowing)
+    stores = Stores(access)
+    backend = stores.project_backend
+    requested = all_of(ids, *narrowing)
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
     if set(scopes.stated(ids)) == set(map(present, scopes.OWNERS)):
         where = all_of(_NOT_A_RECORD, *(aliases.widen(stores.scopes, part) for part in narrowing))
     else:
-        where = _served(stores, asked, show_expired=True)
+        where = _build_served_filter(stores, requested, show_expired=True)
     # An app's own id, said again by its key, narrows nothing.
     one_app = stores.scopes[0].apps is not None
     owners = [owner for owner in scopes.OWNERS if not (one_app and owner is Field.APP_ID)]
-    has_wildcard = any(condition.op is Op.PRESENT and condition.field in owners for condition in scopes.stated(asked))
-    if has_wildcard or not scopes.is_confined(asked, owners):
+    stated = scopes.stated(requested)
+    has_wildcard = any(condition.op is Op.PRESENT and condition.field in owners for condition in stated)
+    if has_wildcard or not scopes.is_confined(requested, owners):
         access.require(Permission.WIPE)
     # A filter on more than ids can single out a memory, which must be no way round its lock.
-    wholesale = all(condition.field in scopes.OWNERS for condition, _ in conditions(asked))
+    wholesale = all(condition.field in scopes.OWNERS for condition, _ in conditions(requested))
     if not wholesale:
         for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
             memory_locks.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
-    return _discard_all(stores, where, wholesale=wholesale)
+    return _trash_matching(stores, where, wholesale=wholesale)
 
 
-def _discard_all(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.Tally:
-    tally = trash.discard_all(stores, Act(Action.MEMORY_DELETED), where, wholesale=wholesale)
-    return replace(tally, skipped_suspended=stores.skips_suspended)
+def _trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.Tally:
+    counts = trash.trash_matching(stores, Act(Action.MEMORY_DELETED), where, wholesale=wholesale)
+    return replace(counts, skipped_suspended=stores.skips_suspended)
 
 
-def _by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[str, Memory]:
+def _find_by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[str, Memory]:
     where = all_of(equals(Field.ID, *memory_ids), _NOT_A_RECORD, *([equals(Field.APP_ID, app_id)] if app_id else []))
     page = backend.page(where, limit=len(memory_ids))
     found = {memory.id: memory for memory in page.memories}
@@ -239,13 +246,7 @@ def _by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[
     return found
 
 
-def _open(access: Access, *, brief: bool = False) -> tuple[Stores, Backend]:
-    stores = Stores(access, brief=brief)
-    [scope] = stores.scopes  # A key belongs to one project.
-    return stores, stores.backend_of(scope.project_id)
-
-
-def _served(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
+def _build_served_filter(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
     if not scopes.stated(where):
         raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     return all_of(as_applied(stores, where), _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))

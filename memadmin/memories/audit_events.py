@@ -14,7 +14,7 @@ from memadmin.trail.models import Event
 
 
 def record(
-    reach: Reach,
+    tenants: Reach,
     action: Action,
     memories: Iterable[Memory] = (),
     people: Iterable[Person] = (),
@@ -22,15 +22,16 @@ def record(
     /,
     **details: chains.Detail,
 ) -> None:
-    """One event for each tenant touched. A read that showed nothing is recorded where the actor stands."""
-    if events := drafts(reach, action, memories, people, outcome, **details):
+    """Record one event for each tenant touched. A read that showed nothing goes on the chain of the actor's tenant."""
+    events = build_events(tenants, action, memories, people, outcome, **details)
+    if events:
         chains.extend(events)
     else:
-        security_events.record(reach.access, action, outcome, **details)
+        security_events.record(tenants.access, action, outcome, **details)
 
 
-def drafts(
-    reach: Reach,
+def build_events(
+    tenants: Reach,
     action: Action,
     memories: Iterable[Memory] = (),
     people: Iterable[Person] = (),
@@ -41,12 +42,12 @@ def drafts(
     handles: dict[str, set[str]] = defaultdict(set)
     digests: dict[str, set[str]] = defaultdict(set)
     for memory in memories:
-        chain = reach.home(memory.project_id, memory.app_id).chain
+        chain = tenants.home(memory.project_id, memory.app_id).chain
         handles[chain].update([memory.handle] if memory.key else [])  # One that Mem0 has yet to store has none.
         digests[chain].update(filter(None, [digest_of(memory)]))
     for person in people:
-        digests[reach.home(person.project_id, person.app_id).chain].add(person.digest)
-    actor = reach.access.actor
+        digests[tenants.home(person.project_id, person.app_id).chain].add(person.digest)
+    actor = tenants.access.actor
     return [
         chains.draft(chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details)
         for chain in sorted(digests)

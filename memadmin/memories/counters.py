@@ -1,6 +1,6 @@
 """Counts each project in the background, so that no page waits for a store.
 
-The built-in store is counted on a schedule. A project at Mem0 is counted by its surveys, and between them from
+The local store is counted on a schedule. A project at Mem0 is counted by its surveys, and between them from
 memadmin's own writes.
 """
 
@@ -25,7 +25,7 @@ LONG_INTERVAL = timedelta(minutes=15)
 
 
 class ProjectCounter(ListingReader, ABC):
-    """One count of one project. A subclass says what is counted, and how it is stored."""
+    """Counts one project once. A subclass says what is counted, and how it is stored."""
 
     model: ClassVar[Any]  # Has a one-to-one `project`, `counted_at`, `due_at` and `fault`.
     interval: ClassVar[timedelta]
@@ -34,7 +34,7 @@ class ProjectCounter(ListingReader, ABC):
 
     @abstractmethod
     def count_local(self) -> int:
-        """Count the built-in store, and return how many memories it holds."""
+        """Count the local store, and return how many memories it has."""
 
     @abstractmethod
     def save(self, *, whole: bool) -> None:
@@ -65,7 +65,7 @@ class ProjectCounter(ListingReader, ABC):
 
     @classmethod
     def count_due(cls) -> int:
-        """Count the project that has waited longest, and say whether there was one."""
+        """Count the project that has waited longest, and return 1, or 0 if none is due."""
         projects = Tenant.objects.filter(cls.scheduled, parent__isnull=False, parent__parent=None, deleted_at=None)
         projects = projects.alias(due_at=F(f"{cls.model._meta.model_name}__due_at"))
         due = projects.filter(Q(due_at=None) | Q(due_at__lte=timezone.now()))
@@ -76,9 +76,9 @@ class ProjectCounter(ListingReader, ABC):
 
     @classmethod
     def count(cls, project: Tenant) -> None:
-        # Put off first, so that a project whose count crashes cannot keep the others from their turn.
-        put_off = timezone.now() + LONG_INTERVAL
-        stored, _ = cls.model.objects.update_or_create(project=project, defaults={"due_at": put_off})
+        # It is postponed first, so that a project whose count crashes cannot keep the others from their turn.
+        postponed_to = timezone.now() + LONG_INTERVAL
+        stored, _ = cls.model.objects.update_or_create(project=project, defaults={"due_at": postponed_to})
         row = cls.model.objects.filter(pk=stored.pk)
         counter = cls(Stores(SYSTEM.within(project.parts)), project)
         interval = cls.interval
@@ -90,7 +90,8 @@ class ProjectCounter(ListingReader, ABC):
             with transaction.atomic():
                 if row.exists():  # A change of backend deletes it, so a count of the former one is not stored.
                     counter.save(whole=True)
-        row.filter(due_at=put_off).update(due_at=timezone.now() + interval)  # Unless someone has asked again meanwhile.
+        # The filter keeps the due time if someone has asked again meanwhile.
+        row.filter(due_at=postponed_to).update(due_at=timezone.now() + interval)
 
     @classmethod
     def _adjust_projects(cls, stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:

@@ -12,21 +12,14 @@ from memadmin.tenants.models import Tenant
 
 Narrow = Callable[[list[Memory]], list[Memory]]
 
-Finisher = Callable[[Sequence[str]], None]
-Reporter = Callable[[str], str]
-Sweeper = Callable[[Stores, Filter, Narrow], None]
-Expirer = Callable[[], None]
-Mover = Callable[[str, str], None]
-Adjuster = Callable[[Stores, list[Memory], list[Memory]], None]
-Estimator = Callable[[Tenant], int | None]
 
-FINISHERS: list[Finisher] = []
-REPORTERS: list[Reporter] = []
-SWEEPERS: list[Sweeper] = []
-EXPIRERS: list[Expirer] = []
-MOVERS: list[Mover] = []
-ADJUSTERS: list[Adjuster] = []
-ESTIMATORS: list[Estimator] = []
+FINISHERS: list[Callable[[Sequence[str]], None]] = []
+REPORTERS: list[Callable[[str], str]] = []
+SWEEPERS: list[Callable[[Stores, Filter, Narrow], None]] = []
+EXPIRERS: list[Callable[[], None]] = []
+MOVERS: list[Callable[[str, str], None]] = []
+ADJUSTERS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
+ESTIMATORS: list[Callable[[Tenant], int | None]] = []
 
 
 def finish(handles: Sequence[str]) -> None:
@@ -34,31 +27,31 @@ def finish(handles: Sequence[str]) -> None:
 
     It may call Mem0, so call it outside any transaction. What it cannot do now, a periodic task does later.
     """
-    for finisher in FINISHERS:
-        finisher(handles)
+    for hook in FINISHERS:
+        hook(handles)
 
 
 def report(handle: str) -> str:
-    """Return sentences for staff on what `finish` did about this memory, or a blank if there is nothing to say."""
-    return " ".join(filter(None, (reporter(handle) for reporter in REPORTERS)))
+    """Return sentences for staff on what `run_follow_ups` did about this memory, or else a blank."""
+    return " ".join(filter(None, (hook(handle) for hook in REPORTERS)))
 
 
 def sweep(stores: Stores, where: Filter, narrow: Narrow = list) -> None:
     """Drop the writes that wait outside the store, and that a delete of all that matches would have taken."""
-    for sweeper in SWEEPERS:
-        sweeper(stores, where, narrow)
+    for hook in SWEEPERS:
+        hook(stores, where, narrow)
 
 
-def expire() -> None:
+def drop_expired_writes() -> None:
     """Drop the writes that have waited outside the store for longer than the trash would keep them."""
-    for expirer in EXPIRERS:
-        expirer()
+    for hook in EXPIRERS:
+        hook()
 
 
-def move(former: str, handle: str) -> None:
+def move_to_handle(former: str, handle: str) -> None:
     """Give a restored memory what was kept under its former handle. Call it inside a transaction."""
-    for mover in MOVERS:
-        mover(former, handle)
+    for hook in MOVERS:
+        hook(former, handle)
 
 
 def adjust_counts(stores: Stores, *, left: list[Memory], arrived: list[Memory]) -> None:
@@ -68,11 +61,12 @@ def adjust_counts(stores: Stores, *, left: list[Memory], arrived: list[Memory]) 
     """
     left = [memory for memory in left if stores.projects[memory.project_id].remote]
     arrived = [memory for memory in arrived if stores.projects[memory.project_id].remote]
-    for adjuster in ADJUSTERS if left or arrived else ():
-        adjuster(stores, left, arrived)
+    if left or arrived:
+        for hook in ADJUSTERS:
+            hook(stores, left, arrived)
 
 
 def estimate_count(tenant: Tenant) -> int | None:
     """Return the stored count of an app's memories, or of a project's that are in no app. None if there is none."""
-    estimates = (estimator(tenant) for estimator in ESTIMATORS)
+    estimates = (hook(tenant) for hook in ESTIMATORS)
     return next((estimate for estimate in estimates if estimate is not None), None)

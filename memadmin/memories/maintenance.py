@@ -1,4 +1,4 @@
-"""The upkeep of the local store that the server, its periodic tasks and an erasure's clean-up ask for."""
+"""Maintains the local store for the server, its periodic tasks and an erasure's clean-up."""
 
 from django.db.models import Model
 

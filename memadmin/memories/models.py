@@ -1,4 +1,4 @@
-"""What memadmin keeps about memories, whichever backend holds them."""
+"""Stores what memadmin knows about memories, whichever backend has them."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -60,17 +60,17 @@ class Batch(Job):
 
     @cached_property
     def pending(self) -> int:
-        """How many of its changes Mem0 has yet to confirm."""
+        """Return how many of its changes Mem0 has yet to confirm."""
         return Pending.objects.filter(batch=self, state=Pending.State.PENDING).values("handle").distinct().count()
 
     @cached_property
     def unconfirmed(self) -> int:
-        """How many of its changes Mem0 was sent, and never carried out."""
+        """Return how many of its changes Mem0 was sent, and never carried out."""
         return Pending.objects.filter(batch=self, state=Pending.State.FAILED).values("handle").distinct().count()
 
     @property
     def stopped_short(self) -> bool:
-        """Whether it failed with work left. Its last change may have been confirmed since."""
+        """Return whether it failed with work left. Its last change may have been confirmed since."""
         return self.state == self.State.FAILED and self.changed < self.total
 
 
@@ -107,7 +107,7 @@ class Revision(AboutMemory):
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     note = models.TextField(blank=True)
-    partner = models.CharField(max_length=80, blank=True)  # Of a decision between two memories, the other's handle.
+    partner = models.CharField(max_length=80, blank=True)  # The other memory's handle, in a decision on two.
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="revisions")
 
 
@@ -164,7 +164,7 @@ class Pending(AboutMemory):
 
     class Kind(models.TextChoices):
         ADD = "add"
-        EXTRACT = "extract"  # Mem0 draws facts from messages.
+        EXTRACT = "extract"  # Mem0 extracts facts from messages.
         EDIT = "edit"
         DELETE = "delete"
         REDACT = "redact"  # A redaction is repeated until the writes that were pending then have ended.
@@ -175,21 +175,21 @@ class Pending(AboutMemory):
     state = models.CharField(max_length=10, choices=State, default=State.PENDING, db_index=True)
     kind = models.CharField(max_length=10, choices=Kind, default=Kind.EXTRACT)
     action = models.CharField(max_length=40, choices=action_choices)
-    account = models.CharField(max_length=32, blank=True)  # That of the connection which it was sent over.
+    account = models.CharField(max_length=32, blank=True)  # The account of the connection that sent it.
     code = models.CharField(max_length=40, blank=True)  # Why it is in doubt, or failed. Blank if Mem0 took it.
     check_at = models.DateTimeField(default=timezone.now)
     notice_at = models.DateTimeField(null=True, db_index=True)  # When it ended, until staff dismiss the notice.
     snapshot = models.JSONField(null=True)  # The memory that is deleted, or as the add or edit would leave it.
-    # Of an add:
+    # These describe an add.
     event = models.CharField(max_length=ID_LENGTH, blank=True)
     added = models.JSONField(default=list)  # Handles.
     once = models.BooleanField(default=False)
-    # Of an edit, the fields that it changes:
+    # These are the fields that an edit changes.
     before = models.JSONField(default=dict)
     after = models.JSONField(default=dict)
-    # Of a delete:
+    # This describes a delete.
     resent = models.BooleanField(default=False)
-    # Of its `Act`:
+    # These repeat its `Act`.
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)
     ticket = models.CharField(max_length=40, blank=True)
     note = models.TextField(blank=True)
@@ -207,7 +207,7 @@ class Pending(AboutMemory):
 
     @property
     def has_memory(self) -> bool:
-        """Whether its handle named a memory when it was sent, which that of a new add did not."""
+        """Return whether its handle named a memory when it was sent, which that of a new add did not."""
         return self.action not in (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 
     @property
@@ -216,7 +216,7 @@ class Pending(AboutMemory):
 
     @property
     def was_in_doubt(self) -> bool:
-        """Whether it did not go as its caller was told, or the caller was told nothing."""
+        """Return whether it did not go as its caller was told, or the caller was told nothing."""
         return bool(self.code) or self.resent
 
 

@@ -31,10 +31,10 @@ from memadmin.trail.actions import Action
 
 FEW_PEOPLE = 10
 
-_BARE = Q(~Exists(Revision.objects.filter(person=OuterRef("digest"))), typed_name="", typed_email="")
-_UNREMEMBERED = Q(
-    _BARE,
-    ~Exists(Person.objects.filter(alias_of=OuterRef("pk")).exclude(_BARE, spelling_of__isnull=False)),
+_NO_OWN_DATA = Q(~Exists(Revision.objects.filter(person=OuterRef("digest"))), typed_name="", typed_email="")
+_NOTHING_LEFT = Q(
+    _NO_OWN_DATA,
+    ~Exists(Person.objects.filter(alias_of=OuterRef("pk")).exclude(_NO_OWN_DATA, spelling_of__isnull=False)),
     alias_of__isnull=True,
 )
 
@@ -59,10 +59,10 @@ def rescan(project: Tenant) -> None:
 
 
 class PeopleReader(ListingReader):
-    """Agents that call Mem0 directly bring in people whom no write of ours has seen."""
+    """Lists the people of agents that call Mem0 directly, whom no write through memadmin has seen."""
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
-        _notice(self.stores, [memory for memory in memories if memory.subject], read_at)
+        _index_people(self.stores, [memory for memory in memories if memory.subject], read_at)
 
 
 class ScanRetrier(ListingReader):
@@ -86,43 +86,44 @@ connections.RESETTERS.append(_restart_scans)
 
 
 @job_handler(PeopleScan)
-def scan(job: PeopleScan) -> Iterator[int]:
-    """After a kill it starts over, which is safe: the newest memory's details win in any order."""
-    stores, position = Stores(SYSTEM.within(job.tenant.parts)), 0
+def scan_people(job: PeopleScan) -> Iterator[int]:
+    """Run a scan. After a kill it starts over, which is safe: the newest memory's details win in any order."""
+    stores = Stores(SYSTEM.within(job.tenant.parts))
+    position = 0
     if job.clears:
-        _clear_found(stores)
+        _clear_found_details(stores)
     unseen = set() if job.clears else set(directory.visible(stores).values_list("digest", flat=True))
     read_at = timezone.now()
     listings = (backend.walk(present(Field.SUBJECT), with_states=False) for backend in stores.backends)
     for memories in chain.from_iterable(listings):
-        _notice(stores, memories, read_at)
+        _index_people(stores, memories, read_at)
         unseen.difference_update(map(directory.digest_of, memories))
         position += len(memories)
         yield position
         read_at = timezone.now()
     for digests in chunks(sorted(unseen), FEW_PEOPLE):
-        yield position  # First, so that a scan that has lost its lease drops nobody.
+        yield position  # This comes first, so that a scan that has lost its lease drops nobody.
         _drop_absent(digests, unseen)
 
 
 def glance(stores: Stores) -> None:
     """List the people of the newest memories at Mem0, so that the list need not wait for a scan."""
 
-    def newest(backend: Backend) -> list[Memory]:
+    def read_newest(backend: Backend) -> list[Memory]:
         return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
 
-    for memories in filter(None, stores.ask_backends(newest)):
+    for memories in filter(None, stores.ask_backends(read_newest)):
         discovery.notice(stores, memories)
 
 
 def look_up(stores: Stores, text: str) -> None:
-    """Someone may have reached Mem0 directly since its people were last read."""
+    """List the person with this id, who may have reached Mem0 directly since its people were last read."""
 
-    def one_of_theirs(backend: Backend) -> list[Memory]:
+    def read_one_memory(backend: Backend) -> list[Memory]:
         return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
 
     if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
-        discovery.notice(stores, [memory for found in stores.ask_backends(one_of_theirs) for memory in found])
+        discovery.notice(stores, [memory for found in stores.ask_backends(read_one_memory) for memory in found])
 
 
 def forget(stores: Stores, purged: list[Memory]) -> None:
@@ -130,37 +131,39 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
     sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
     at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
     digests = directory.with_spellings({digest for digest, _ in sources if digest})
-    listed = Person.objects.filter(digest__in=digests - legal_holds.held(digests)).annotate(gone=_UNREMEMBERED)
+    listed = Person.objects.filter(digest__in=digests - legal_holds.held(digests)).annotate(gone=_NOTHING_LEFT)
     for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
-        unremembered = person.gone and not any(map(data_registry.outlive, [person, *person.spellings.all()]))
+        nothing_left = person.gone and not any(map(data_registry.outlive, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
-        if unremembered:
+        if nothing_left:
             person.delete()
         elif gave_details:
             person.clear_found()
             person.save(update_fields=Person.DETAILS)
         if (project := stores.projects[person.project_id]).remote:
-            if unremembered or gave_details:
+            if nothing_left or gave_details:
                 at_mem0[project].append(person)
-        elif gave_details and not unremembered:
-            theirs = _memories_of(person)
-            for memories in stores.backend_of(project.pk).walk(all_of(equals(Field.PROJECT_ID, project.pk), theirs)):
+        elif gave_details and not nothing_left:
+            their_memories = _build_person_filter(person)
+            for memories in stores.backend_of(project.pk).walk(
+                all_of(equals(Field.PROJECT_ID, project.pk), their_memories)
+            ):
                 discovery.notice(stores, memories)
-    for project, people in at_mem0.items():  # Mem0 may hold more of theirs, and is not called inside a transaction.
+    for project, people in at_mem0.items():  # Mem0 may have more of them, and is not called inside a transaction.
         if len(people) > FEW_PEOPLE:
             rescan(project)
         else:
-            transaction.on_commit(partial(_read_again, project, people))
+            transaction.on_commit(partial(_reindex_at_mem0, project, people))
 
 
 def drop_unremembered(digests: Iterable[str]) -> None:
-    Person.objects.filter(_UNREMEMBERED, digest__in=digests).delete()
+    Person.objects.filter(_NOTHING_LEFT, digest__in=digests).delete()
 
 
 @transaction.atomic
 def _drop_absent(digests: list[str], unseen: set[str]) -> None:
     """Unlist people who have no memory in the backend, as after a change of it, if nothing else is kept of them."""
-    for person in Person.objects.filter(_UNREMEMBERED, digest__in=digests):
+    for person in Person.objects.filter(_NOTHING_LEFT, digest__in=digests):
         spellings = [person, *person.spellings.all()]
         if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
             person.delete()
@@ -168,11 +171,12 @@ def _drop_absent(digests: list[str], unseen: set[str]) -> None:
 
 def _is_kept(spellings: list[Person]) -> bool:
     """Return whether a privacy officer may still need to find this person."""
-    who, ids = data_registry.Subject(spellings), [spelling.user_id for spelling in spellings]
+    subject = data_registry.Subject(spellings)
+    ids = [spelling.user_id for spelling in spellings]
     if local_tables.has_memories_of(spellings[0].project_id, ids):  # They are unseen while the project is at Mem0.
         return True
-    kept = [holding.find(who) for holding in data_registry.everything() if Person not in holding.stores]
-    kept.append(Marker.objects.filter(digest__in=who.digests))
+    kept = [source.find(subject) for source in data_registry.everything() if Person not in source.stores]
+    kept.append(Marker.objects.filter(digest__in=subject.digests))
     return (
         any(rows.exists() for rows in kept)
         or bool(legal_holds.on(spellings))
@@ -181,35 +185,33 @@ def _is_kept(spellings: list[Person]) -> bool:
 
 
 @transaction.atomic
-def _notice(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
-    if changed := discovery.notice(stores, _unredacted(memories, read_at)):
+def _index_people(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
+    """List these memories' people, but skip any memory that was redacted or destroyed after `read_at`."""
+    since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
+    outdated = set(since.values_list("handle", flat=True))
+    changed = discovery.notice(stores, [memory for memory in memories if memory.handle not in outdated])
+    if changed:
         audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
 
 
-def _read_again(project: Tenant, people: list[Person]) -> None:
+def _reindex_at_mem0(project: Tenant, people: list[Person]) -> None:
     """Look for these people's other memories at Mem0, without listing the whole project."""
-    stores, read_at = Stores(SYSTEM.within(project.parts)), timezone.now()
-    theirs = any_of(*map(_memories_of, people))
+    stores = Stores(SYSTEM.within(project.parts))
+    read_at = timezone.now()
+    their_memories = any_of(*map(_build_person_filter, people))
     try:
-        for memories in stores.backend_of(project.pk).walk(theirs, with_states=False):
-            _notice(stores, memories, read_at)
+        for memories in stores.backend_of(project.pk).walk(their_memories, with_states=False):
+            _index_people(stores, memories, read_at)
     except Problem:
         rescan(project)
 
 
-def _memories_of(person: Person) -> Filter:
+def _build_person_filter(person: Person) -> Filter:
     return all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
 
 
-def _unredacted(memories: list[Memory], read_at: datetime) -> list[Memory]:
-    """Leave out what may have been redacted or destroyed since the scan read it, with the name that it gave."""
-    since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
-    outdated = set(since.values_list("handle", flat=True))
-    return [memory for memory in memories if memory.handle not in outdated]
-
-
-def _clear_found(stores: Stores) -> None:
-    """What an earlier key found is no longer known to be a name or an address. A legal hold keeps it all the same."""
+def _clear_found_details(stores: Stores) -> None:
+    """Clear the names and addresses that an earlier metadata key found, unless a legal hold keeps them."""
     described = directory.visible(stores).exclude(found_name="", found_email="")
     for keys in chunks(list(described.values_list("pk", flat=True))):
         with transaction.atomic():

@@ -1,4 +1,4 @@
-"""Structured records, as agents remember, recall and forget them."""
+"""Stores, recalls and deletes the structured records of agents."""
 
 import hashlib
 import unicodedata
@@ -39,7 +39,7 @@ PAYLOAD = (
 
 @dataclass(frozen=True, repr=False)
 class Shelf:
-    """A namespace of one app, or of the project itself. The same name in another app is another shelf."""
+    """Names a namespace of one app, or of the project itself. The same name in another app is another namespace."""
 
     app_id: str | None
     namespace: str
@@ -65,8 +65,8 @@ def derive_id(*parts: object) -> str:
     return f"mem_{hashlib.sha256(canonical(parts).encode()).hexdigest()[:24]}"
 
 
-def draft(tenant: Tenant, row: edits.Row) -> Memory:
-    """A valid record that is not stored yet. With no id of its own, it gets one from its other fields."""
+def draft(tenant: Tenant, row: edits.MemoryFields) -> Memory:
+    """Return a valid, unsaved record. With no id of its own, it gets one from its other fields."""
     record = edits.placed(tenant, row)
     return replace(record, id=row.get("id") or derive_id(to_row(record, (*PAYLOAD, "namespace", "subject"))))
 
@@ -75,13 +75,15 @@ def check(access: Access, records: Sequence[Memory]) -> None:
     """Refuse now what `remember` would refuse later, for a caller that has several writes to make."""
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
-    suppression.require_storable(records := aliases.resolved(_respell(stores, records)))
+    records = aliases.resolved(_respell(stores, records))
+    suppression.require_storable(records)
     stores.require_fit_for_mem0(records)
     stored = stores.get_many(stores.places(records))
-    known = {_name(each): each for each in [*stored, *(row.memory for row in _in_trash(stores, records))]}
+    trashed = [row.memory for row in _find_trashed(stores, records)]
+    known = {_get_identity(record): record for record in [*stored, *trashed]}
     for record in records:
-        old = known.get(_name(record))
-        known[_name(record)] = _replaced(old, record) if old else record
+        old = known.get(_get_identity(record))
+        known[_get_identity(record)] = _replace_payload(old, record) if old else record
 
 
 def remember(access: Access, record: Memory) -> Memory:
@@ -89,59 +91,62 @@ def remember(access: Access, record: Memory) -> Memory:
     stores = Stores(access)
     stores.require(Permission.WRITE, [record])
     [record] = _respell(stores, [record])
-    if forgotten := _in_trash(stores, [record]):
+    trashed = _find_trashed(stores, [record])
+    if trashed:
         if not admitted(stores, [record])[0]:
             return record
         # Its id leads to its revisions, so it comes back, and what it said becomes one of them.
-        _replaced(forgotten[0].memory, record)
-        trash.bring_back(stores, Act(Action.MEMORY_RESTORED), forgotten)
+        _replace_payload(trashed[0].memory, record)  # It raises if the replacement would be refused.
+        trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trashed)
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
     if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
-    latest = edits.apply(stores, Act(Action.MEMORY_UPDATED), [outcome.memory], lambda old: _replaced(old, record))
+    act = Act(Action.MEMORY_UPDATED)
+    latest = edits.apply(stores, act, [outcome.memory], lambda old: _replace_payload(old, record))
     if not latest:
         raise Conflict("This record was forgotten while it was being replaced. Try again.")
     return latest[outcome.memory.handle]
 
 
 def keep_once(access: Access, records: Sequence[Memory]) -> None:
-    """Store those that are new. One that has since been corrected or deleted stays so."""
+    """Store the records that are new. One that has since been corrected or deleted stays so."""
     if not records:
         return
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
     records = _respell(stores, records)
-    gone = {_name(row.memory) for row in _in_trash(stores, records)}
-    fresh = {_name(record): record for record in reversed(records) if _name(record) not in gone}
-    commit(stores, Act(Action.MEMORY_ADDED), [Add(record) for record in reversed(fresh.values())])
+    trashed = {_get_identity(row.memory) for row in _find_trashed(stores, records)}
+    new = {_get_identity(record): record for record in reversed(records) if _get_identity(record) not in trashed}
+    commit(stores, Act(Action.MEMORY_ADDED), [Add(record) for record in reversed(new.values())])
 
 
 def is_known(access: Access, record: Memory) -> bool:
-    """Say whether `keep_once` would pass a record over, since its id is stored or in the trash."""
+    """Return whether `store_new` would skip a record, since its id is stored or in the trash."""
     stores = Stores(access)
     records = _respell(stores, [record])
-    return bool(_in_trash(stores, records) or stores.get_many(stores.places(records)))
+    return bool(_find_trashed(stores, records) or stores.get_many(stores.places(records)))
 
 
-def get(access: Access, shelf: Shelf, record_id: str) -> Memory:
-    if found := _find(Stores(access), shelf, record_id):
-        return min(found, key=lambda record: record.namespace != shelf.namespace)
+def get(access: Access, location: Shelf, record_id: str) -> Memory:
+    found = _find_by_id(Stores(access), location, record_id)
+    if found:
+        return min(found, key=lambda record: record.namespace != location.namespace)
     raise NotFound("There is no such record in this namespace. It may have expired, or been forgotten.")
 
 
-def forget(access: Access, shelf: Shelf, record_id: str) -> bool:
-    """Move a record to the trash, and say whether there was one."""
+def forget(access: Access, location: Shelf, record_id: str) -> bool:
+    """Move a record to the trash, and return whether there was one."""
     access.require(Permission.DELETE)
     stores = Stores(access)
-    stores.require_not_shut(shelf.app_id)  # It would otherwise say that there is no such record.
-    found = _find(stores, shelf, record_id)
+    stores.require_not_shut(location.app_id)  # It would otherwise say that there is no such record.
+    found = _find_by_id(stores, location, record_id)
     return bool(found and trash.discard(stores, Act(Action.MEMORY_DELETED), found).count)
 
 
-def question(shelf: Shelf, query: Query) -> Question:
+def question(location: Shelf, query: Query) -> Question:
     return Question(
         query.query or "",
-        all_of(*_on(shelf), *_conditions(query)),
+        all_of(*_build_namespace_filters(location), *_build_conditions(query)),
         query.limit,
         text_contains=query.text_contains or "",
         offset=query.offset,
@@ -149,36 +154,45 @@ def question(shelf: Shelf, query: Query) -> Question:
     )
 
 
-def recall(access: Access, asked: Question, *, brief: bool = False) -> list[Hit]:
-    """With no query, they come by time, and each scores 0."""
+def recall(access: Access, request: Question, *, brief: bool = False) -> list[Hit]:
+    """Return the records that answer a question. With no query, they come in order of time, and each scores 0."""
     stores = Stores(access, brief=brief)
-    backend, where = _backend(stores), _served(stores, asked.where)
-    end = asked.offset + asked.limit
-    if asked.query:
-        found = _ranked(backend, where, Search(asked.query, end, exact=bool(asked.text_contains or asked.offset)))
+    backend = stores.project_backend
+    where = _build_served_filter(stores, request.where)
+    end = request.offset + request.limit
+    if request.query:
+        found = _walk_hits(
+            backend, where, Search(request.query, end, exact=bool(request.text_contains or request.offset))
+        )
     else:
-        found = (Hit(record, 0) for record in backend.timeline(where, oldest_first=asked.oldest_first))
-    if asked.text_contains:
-        found = (hit for hit in found if contains(hit.memory, asked.text_contains))
-    return list(islice(found, asked.offset, end))
+        found = (Hit(record, 0) for record in backend.timeline(where, oldest_first=request.oldest_first))
+    if request.text_contains:
+        found = (hit for hit in found if contains(hit.memory, request.text_contains))
+    return list(islice(found, request.offset, end))
 
 
 def contains(record: Memory, words: str) -> bool:
-    wanted = _folded(words)
-    return any(wanted in _folded(text) for text in _texts(record))
+    texts = [record.wording]
+    if not record.text:
+        texts += _walk_strings(record.content)  # As JSON spells them, their quotes and line breaks would not be found.
+    folded_words = _fold_case(words)
+    return any(folded_words in _fold_case(text) for text in texts)
 
 
-def _conditions(query: Query) -> Iterator[Filter]:
+def _build_conditions(query: Query) -> Iterator[Filter]:
     listed = {Field.MEMORY_CLASS: query.classes, Field.KIND: query.kinds, Field.TAGS: query.tags_any}
-    yield from (equals(field, *wanted) for field, wanted in listed.items() if wanted)
+    yield from (equals(field, *values) for field, values in listed.items() if values)
     yield from (equals(Field.TAGS, tag) for tag in query.tags_all)
-    yield from (Condition(Field.OBSERVED_AT, op, at) for op, at in ((Op.GTE, query.since), (Op.LTE, query.until)) if at)
+    if query.since:
+        yield Condition(Field.OBSERVED_AT, Op.GTE, query.since)
+    if query.until:
+        yield Condition(Field.OBSERVED_AT, Op.LTE, query.until)
     if query.user_id:
         yield equals(Field.SUBJECT, query.user_id)
 
 
-def _ranked(backend: Backend, where: Filter, search: Search) -> Iterator[Hit]:
-    """Best first, asking for more only if the caller reads on."""
+def _walk_hits(backend: Backend, where: Filter, search: Search) -> Iterator[Hit]:
+    """Yield the hits, best first, and ask for more only if the caller reads on."""
     while hits := backend.search(where, search).hits:
         yield from hits
         if len(hits) < search.limit:
@@ -186,39 +200,33 @@ def _ranked(backend: Backend, where: Filter, search: Search) -> Iterator[Hit]:
         search = replace(search, limit=4 * search.limit, after=(hits[-1].score, hits[-1].tiebreak))
 
 
-def _texts(record: Memory) -> Iterator[str]:
-    yield record.wording
-    if not record.text:
-        yield from _strings(record.content)  # As JSON spells them, their quotes and line breaks would not be found.
-
-
-def _strings(value: object) -> Iterator[str]:
+def _walk_strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for child in value.values() if isinstance(value, dict) else value:
-            yield from _strings(child)
+            yield from _walk_strings(child)
 
 
-def _folded(text: str) -> str:
-    """Done here, because no database finds "STRASSE" in "Straße". Turkish has four letters i, which count as one."""
+def _fold_case(text: str) -> str:
+    """Fold case here, since no database finds "STRASSE" in "Straße". Turkish's four letters i count as one."""
     return unicodedata.normalize("NFC", text.casefold()).replace("i\u0307", "i").replace("\u0131", "i")
 
 
-def _replaced(old: Memory, new: Memory) -> Memory:
-    """`old` with `new`'s payload, or the very same object if that changes nothing."""
-    was, new = aliases.resolved([old, new])
-    if was.subject and new.subject and compose(was.subject) != compose(new.subject):
+def _replace_payload(old: Memory, new: Memory) -> Memory:
+    """Return `old` with `new`'s payload, or the very same object if that changes nothing."""
+    resolved, new = aliases.resolved([old, new])
+    if resolved.subject and new.subject and compose(resolved.subject) != compose(new.subject):
         # Its revisions would hand one person's words to the other, and hide them from the first one's erasure.
         raise Conflict("This `id` belongs to another person's record. Use another.", code="other_person", field="id")
     after = edits.edited(old, to_row(new, PAYLOAD))
     return replace(after, subject=new.subject, updated_at=timezone.now()) if new.subject and not old.subject else after
 
 
-def _find(stores: Stores, shelf: Shelf, record_id: str) -> list[Memory]:
+def _find_by_id(stores: Stores, location: Shelf, record_id: str) -> list[Memory]:
     """Return the record with this id. There may be one under each spelling of the namespace."""
-    where = _served(stores, all_of(*_on(shelf), equals(Field.ID, record_id)))
-    return _backend(stores).page(where, limit=len(list_spellings(shelf.namespace))).memories
+    where = _build_served_filter(stores, all_of(*_build_namespace_filters(location), equals(Field.ID, record_id)))
+    return stores.project_backend.page(where, limit=len(list_spellings(location.namespace))).memories
 
 
 def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
@@ -227,32 +235,27 @@ def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
     for record in records:
         drafts = [replace(record, namespace=spelling) for spelling in list_spellings(record.namespace or "")]
         if len(drafts) > 1:
-            stored = [*stores.get_many(stores.places(drafts)), *(row.memory for row in _in_trash(stores, drafts))]
-            names = set(map(_name, stored))
-            respelled.append(next((draft for draft in drafts if _name(draft) in names), record))
+            stored = [*stores.get_many(stores.places(drafts)), *(row.memory for row in _find_trashed(stores, drafts))]
+            names = set(map(_get_identity, stored))
+            respelled.append(next((draft for draft in drafts if _get_identity(draft) in names), record))
         else:
             respelled.append(record)
     return respelled
 
 
-def _on(shelf: Shelf) -> tuple[Filter, Filter]:
-    return exactly(Field.APP_ID, shelf.app_id), equals(Field.NAMESPACE, shelf.namespace)
+def _build_namespace_filters(location: Shelf) -> tuple[Filter, Filter]:
+    return exactly(Field.APP_ID, location.app_id), equals(Field.NAMESPACE, location.namespace)
 
 
-def _served(stores: Stores, where: Filter) -> Filter:
-    theirs = aliases.widen(stores.scopes, scopes.keep_people_apart(where))
-    # Every record has a time. Saying so lets the database use the index that holds only records.
-    return all_of(theirs, present(Field.OBSERVED_AT), Not(expired()))
+def _build_served_filter(stores: Stores, where: Filter) -> Filter:
+    expanded = aliases.widen(stores.scopes, scopes.keep_people_apart(where))
+    # Every record has a time. Saying so lets the database use the index that has only records.
+    return all_of(expanded, present(Field.OBSERVED_AT), Not(expired()))
 
 
-def _backend(stores: Stores) -> Backend:
-    [scope] = stores.scopes  # A key belongs to one project.
-    return stores.backend_of(scope.project_id)
+def _find_trashed(stores: Stores, records: Sequence[Memory]) -> list[Trashed]:
+    return [row for chunk in chunks(stores.places(records)) for row in trash.in_trash(stores).filter(handle__in=chunk)]
 
 
-def _in_trash(stores: Stores, records: Sequence[Memory]) -> list[Trashed]:
-    return [row for some in chunks(stores.places(records)) for row in trash.in_trash(stores).filter(handle__in=some)]
-
-
-def _name(record: Memory) -> tuple[str | None, ...]:
+def _get_identity(record: Memory) -> tuple[str | None, ...]:
     return record.app_id, record.namespace, record.id

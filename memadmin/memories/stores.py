@@ -1,4 +1,4 @@
-"""Opens the backends that an access reaches. This is where the tenant is added to every read and write.
+"""Opens the backends of an access's tenants. This is where the tenant is added to every read and write.
 
 Only `memories` touches a `Backend`. The packages above it read through the methods of `Stores`.
 """
@@ -36,7 +36,7 @@ MISSING = "There is no such memory here."
 
 @dataclass(frozen=True)
 class Shown:
-    """A memory with what a page says about it."""
+    """Pairs a memory with what a page says about it."""
 
     memory: Memory
     home: Tenant
@@ -48,7 +48,7 @@ class Shown:
 
 @dataclass(frozen=True)
 class Gap:
-    """A project whose memories a page does not show in full."""
+    """Names a project whose memories a page does not show in full."""
 
     project: Tenant
     fault: str  # Why it shows none of them. Blank if the listing only hit a cap.
@@ -56,7 +56,7 @@ class Gap:
 
 class Stores(Reach):
     def __init__(self, access: Access, permission: Permission = Permission.READ, *, brief: bool = False) -> None:
-        """`brief` is for a page, which shows what it can get quickly, and says in `gaps` what is missing."""
+        """Pass `brief` for a page, which shows what it can get quickly, and says in `gaps` what is missing."""
         super().__init__(access, permission)
         self.brief = brief
         self._faults: dict[int, str] = {}
@@ -64,12 +64,14 @@ class Stores(Reach):
     @cached_property
     def backends(self) -> list[Backend]:
         local = [scope for scope in self.scopes if not self.projects[scope.project_id].remote]
-        return [LocalStore(local, brief=self.brief), *self.remotes] if local or not self.remotes else [*self.remotes]
+        if self.remotes and not local:
+            return [*self.remotes]
+        return [LocalStore(local, brief=self.brief), *self.remotes]
 
     @cached_property
     def remotes(self) -> list[RemoteStore]:
         connections = ((scope, self.projects[scope.project_id].remote) for scope in self.scopes)
-        return [RemoteStore(scope, each.client(), brief=self.brief) for scope, each in connections if each]
+        return [RemoteStore(scope, remote.client(), brief=self.brief) for scope, remote in connections if remote]
 
     @property
     def uses_mem0(self) -> bool:
@@ -77,9 +79,15 @@ class Stores(Reach):
 
     @property
     def only_backend(self) -> Backend:
-        """The backend of stores that reach one project, or that were narrowed to one backend."""
+        """Return the backend of stores that have one project, or that were narrowed to one backend."""
         [backend] = self.backends
         return backend
+
+    @property
+    def project_backend(self) -> Backend:
+        """Return the backend of a key's project. A key belongs to exactly one."""
+        [scope] = self.scopes
+        return self.backend_of(scope.project_id)
 
     @property
     def title(self) -> str:
@@ -100,7 +108,7 @@ class Stores(Reach):
         return [self._narrow_to(remote) for remote in self.remotes]
 
     def split(self) -> list["Stores"]:
-        """Return these stores narrowed to each backend that may hold a memory of theirs, shown or not."""
+        """Return these stores narrowed to each backend that may have one of their memories, shown or not."""
         return [self.narrow_to_local(), *self.split_remotes()]
 
     def _narrow_to(self, backend: Backend) -> "Stores":
@@ -114,7 +122,7 @@ class Stores(Reach):
         return Veil(self)
 
     def ask_backends(self, question: Callable[[Backend], T]) -> list[T]:
-        """Each backend's answer. For a page, one that fails leaves a gap, and does not take the others with it."""
+        """Return each backend's answer. For a page, one that fails leaves a gap, and the others still answer."""
         answers = []
         for backend in self.backends:
             if not (self.brief and isinstance(backend, RemoteStore)):
@@ -132,22 +140,26 @@ class Stores(Reach):
 
     @property
     def gaps(self) -> list[Gap]:
-        cut = (each.client.project_id for each in self.remotes if each.cut_short)
-        return [Gap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *cut])]
+        capped = (remote.client.project_id for remote in self.remotes if remote.cut_short)
+        return [Gap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *capped])]
 
     @property
     def chunk(self) -> int:
-        """How many changes make one step of long work."""
+        """Return how many changes make one step of long work."""
         return limits.REMOTE_CHUNK if self.remotes else limits.CHUNK
 
     def backend_of(self, project_id: int) -> Backend:
-        return next(each for each in self.backends if any(scope.project_id == project_id for scope in each.scopes))
+        return next(backend for backend in self.backends for scope in backend.scopes if scope.project_id == project_id)
+
+    def get_remote(self, project_id: int) -> RemoteStore:
+        [remote] = [remote for remote in self.remotes if remote.client.project_id == project_id]
+        return remote
 
     def home_of(self, memory: Memory) -> Tenant:
         return self.home(memory.project_id, memory.app_id)
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
-        """Refuse memories whose tenant has been closed, or suspended if a key acts, since these stores were opened."""
+        """Refuse memories whose tenant has been deleted, or suspended if a key acts, since these stores were opened."""
         suspension.require_writable(self.access, *((self.home_of(memory), memory.app_id) for memory in memories))
 
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
@@ -158,7 +170,7 @@ class Stores(Reach):
             self.access.require(permission, self.home_of(memory).parts)
 
     def get_many(self, handles: Iterable[str]) -> list[Memory]:
-        """Those of the handles that exist and are in reach, each once. One that has moved is followed."""
+        """Return the accessible memories with these handles, each once. A handle that has moved is followed."""
         handles = list(dict.fromkeys(handles))
         found = {memory.handle: memory for memory in self._fetch(handles)}
         moved = self.forwards([handle for handle in handles if handle not in found])
@@ -166,39 +178,47 @@ class Stores(Reach):
 
     def _fetch(self, handles: Iterable[str]) -> list[Memory]:
         keys = defaultdict(list)
-        reached = {str(project_id): project_id for project_id in self.projects}
+        project_ids = {str(project_id): project_id for project_id in self.projects}
         for handle in handles:
             project, _, key = handle.partition(".")
-            if project in reached and key.isascii() and key.isprintable():
-                keys[reached[project]].append(key)
-        return [m for pk, some in keys.items() for m in self.backend_of(pk).get(some) if m.project_id == pk]
+            if project in project_ids and key.isascii() and key.isprintable():
+                keys[project_ids[project]].append(key)
+        memories = []
+        for project_id, project_keys in keys.items():
+            found = self.backend_of(project_id).get(project_keys)
+            memories += [memory for memory in found if memory.project_id == project_id]
+        return memories
 
     def places(self, memories: Sequence[Memory]) -> list[str]:
-        """The handle under which each of these would be found if its id had been stored here before."""
-        named = [(self.handle_for(m.project_id, m.app_id, m.namespace, m.id), m.app_id or "") for m in memories]
-        rows = Forward.objects.filter(former__in=[handle for handle, _ in named if self.remotes])
+        """Return the handle under which each memory would be found if its id had been stored here before."""
+        names = [(self.build_own_handle(memory), memory.app_id or "") for memory in memories]
+        rows = Forward.objects.filter(former__in=[handle for handle, _ in names if self.remotes])
         moved = {(row.former, row.app_id): row.handle for row in rows}
-        return [moved.get(name, name[0]) for name in named]
+        return [moved.get((handle, app_id), handle) for handle, app_id in names]
 
     def forwards(self, handles: list[str]) -> dict[str, str]:
-        """Where those of the handles lead that have a new key at Mem0."""
-        rows = Forward.objects.filter(in_scopes(scope for each in self.remotes for scope in each.scopes))
-        wanted = chunks(handle for handle in handles if self.remotes and handle.isprintable())
-        return {row.former: row.handle for some in wanted for row in rows.filter(former__in=some)}
+        """Return the new handle of each of these that has a new key at Mem0."""
+        rows = Forward.objects.filter(in_scopes(scope for remote in self.remotes for scope in remote.scopes))
+        handle_chunks = chunks(handle for handle in handles if self.remotes and handle.isprintable())
+        return {row.former: row.handle for chunk in handle_chunks for row in rows.filter(former__in=chunk)}
 
     def handle_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
-        """The handle that this public id has, or would have. It may have moved since: see `forwards`."""
+        """Return the handle that this public id has, or would have. It may have moved since: see `find_forwards`."""
         return f"{project_id}.{self.backend_of(project_id).key_for(project_id, app_id, namespace, memory_id)}"
 
+    def build_own_handle(self, memory: Memory) -> str:
+        return self.handle_for(memory.project_id, memory.app_id, memory.namespace, memory.id)
+
     def new_ids(self, memory_ids: Sequence[str]) -> dict[str, str]:
-        """The ids that Mem0 gave to memories that were restored, or brought in, under these."""
-        projects = [each.client.project_id for each in self.remotes]
+        """Return the ids that Mem0 gave to memories that were restored or imported under these ids."""
+        projects = [remote.client.project_id for remote in self.remotes]
         old = {self.handle_for(pk, None, None, memory_id): memory_id for pk in projects for memory_id in memory_ids}
         return {old[former]: handle.partition(".")[2] for former, handle in self.forwards(list(old)).items()}
 
     def get(self, handle: str, permission: Permission = Permission.READ) -> Memory:
         """Fetch a memory and authorise it, in one step."""
-        if not (found := self.get_many([handle])):
+        found = self.get_many([handle])
+        if not found:
             raise NotFound(MISSING)
         self.require(permission, found)
         return found[0]
@@ -225,7 +245,7 @@ class Stores(Reach):
         return [f"{project_id}.{key}" for keys in answers for project_id, key in keys]
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", oldest_first: bool = False) -> Page:
-        """Return a page of one project's memories. `finding.page` merges those of several backends."""
+        """Return a page of one project's memories. `read.search` merges those of several backends."""
         return self.only_backend.page(where, limit=limit, cursor=cursor, oldest_first=oldest_first)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
@@ -236,20 +256,22 @@ class Stores(Reach):
         return LocalStore(self.scopes).shares(since)
 
     def require_fit_for_mem0(self, memories: Sequence[Memory]) -> None:
-        """Refuse memories that Mem0 cannot hold. Nothing is sent."""
+        """Refuse memories that Mem0 cannot store. Nothing is sent."""
         for remote in self.remotes:
             remote.stage([Add(memory) for memory in memories])
 
     def total(self, counts: Sequence[Count]) -> Count:
-        """Only a floor, if a backend hit its cap or gave no answer."""
-        return Count(sum(each.value for each in counts), exact=all(each.exact for each in counts) and not self._faults)
+        """Add up counts. The sum is only a lower bound if a backend hit its cap or gave no answer."""
+        exact = all(count.exact for count in counts) and not self._faults
+        return Count(sum(count.value for count in counts), exact=exact)
 
     def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[Shown]:
         leaving: set[str] = set()
-        if from_elsewhere := [memory for memory in memories if self.projects[memory.project_id].remote]:
-            discovery.notice(self, from_elsewhere)  # Whoever wrote them may have gone straight to Mem0.
+        at_mem0 = [memory for memory in memories if self.projects[memory.project_id].remote]
+        if at_mem0:
+            discovery.notice(self, at_mem0)  # Whoever wrote them may have gone straight to Mem0.
             deletes = Pending.objects.filter(kind=Pending.Kind.DELETE, state=Pending.State.PENDING)
-            waiting = deletes.filter(handle__in=[memory.handle for memory in from_elsewhere])
+            waiting = deletes.filter(handle__in=[memory.handle for memory in at_mem0])
             leaving.update(waiting.values_list("handle", flat=True))
         people = {digest: person.main for digest, person in directory.people_of(memories).items()}
         return [

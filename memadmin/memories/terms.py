@@ -9,13 +9,13 @@ from typing import Any, Protocol
 from memadmin.core.secrets import keyed_hash
 
 BLANK = "[redacted]"
-FEWEST_DIGITS = 7  # A term with this many, and no more letters than digits, is a number: a card, an IBAN or a phone.
-WIDEST_GAP = 3  # Characters between two groups of a number, as in " - ".
+MIN_DIGITS = 7  # A term with this many, and no more letters than digits, is a number: a card, an IBAN or a phone.
+MAX_GAP = 3  # Characters between two groups of a number, as in " - ".
 Mark = tuple[int, str]
 
 # A letter or digit, but not of the scripts that are written without spaces, where a term can start anywhere.
 _WORD = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
-_SIGN = re.compile(r"[^\W_]")
+_ALPHANUMERIC = re.compile(r"[^\W_]")
 _INSIDE_A_WORD = re.compile(f"(?<={_WORD})(?={_WORD})")
 
 
@@ -27,57 +27,59 @@ class Terms:
     """Matches whole words only, so that "Ana" is not found in "banana"."""
 
     def __init__(self, terms: Iterable[str]) -> None:
-        given = {each.strip() for each in terms} - {""}
+        spellings = {term.strip() for term in terms} - {""}
         # There are two ways to write ë.
-        given |= {unicodedata.normalize(form, term) for term in given for form in ("NFC", "NFD")}
-        self._given = sorted(given, key=len, reverse=True)
-        self._clues = {_fold(max(term.split(), key=len)) for term in given}
-        self._numbers = sorted(filter(_is_number, {_Ungrouped(term).text for term in given}), key=len, reverse=True)
-        self.taken: set[str] = set()  # As they were spelled where `take_out` found them.
+        spellings |= {unicodedata.normalize(form, term) for term in spellings for form in ("NFC", "NFD")}
+        self._terms = sorted(spellings, key=len, reverse=True)
+        self._keywords = {_fold(max(term.split(), key=len)) for term in spellings}
+        ungrouped = {_UngroupedText(term).text for term in spellings}
+        self._numbers = sorted(filter(_is_number, ungrouped), key=len, reverse=True)
+        self.taken: set[str] = set()  # As they were spelled where `redact` found them.
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        """A blank is matched first, so that a term within it is left alone."""
-        return re.compile("|".join([re.escape(BLANK), *map(_pattern, self._given)]), re.IGNORECASE)
+        """Return the pattern of all terms. It matches the placeholder first, so that a term inside it is left alone."""
+        return re.compile("|".join([re.escape(BLANK), *map(_build_pattern, self._terms)]), re.IGNORECASE)
 
     @property
     def marks(self) -> list[Mark]:
-        """What lets `Marked` find the terms again, also in a spelling that has yet to be seen."""
-        spellings = {" ".join(term.split()) for term in self._given}
-        return sorted(set(map(mark, {*spellings, *self._numbers, *self.taken})))
+        """Return the marks with which `HashedTerms` finds the terms again, even in a spelling not yet seen."""
+        spellings = {" ".join(term.split()) for term in self._terms}
+        return sorted(set(map(hash_term, {*spellings, *self._numbers, *self.taken})))
 
     def occur_in(self, value: Any) -> bool:
-        return any(any(self._spans(text)) for text in _texts(value) if self.may_be_in(text))
+        return any(any(self._find_spans(text)) for text in _walk_texts(value) if self.may_be_in(text))
 
     def may_be_in(self, text: str) -> bool:
-        """Far quicker than the pattern, and never false where that would match."""
-        return any(map(_fold(text).__contains__, self._clues)) or self._may_hold_a_number(text)
+        """Return whether a term may be in the text. It is far quicker than the pattern, and misses no match."""
+        return any(map(_fold(text).__contains__, self._keywords)) or self._may_contain_number(text)
 
     def take_out(self, value: Any) -> Any:
         match value:
             case str():
-                return self._blanked(value)
+                return self._redact_text(value)
             case dict():
                 return {self.take_out(name): self.take_out(item) for name, item in value.items()}
             case list() | tuple():
                 return type(value)(map(self.take_out, value))
         return self.take_out(str(value)) if self.occur_in(value) else value
 
-    def _may_hold_a_number(self, text: str) -> bool:
-        digits = _digits(text) if self._numbers else ""
-        return len(digits) >= FEWEST_DIGITS and any(_digits(number) in digits for number in self._numbers)
+    def _may_contain_number(self, text: str) -> bool:
+        digits = _extract_digits(text) if self._numbers else ""
+        return len(digits) >= MIN_DIGITS and any(_extract_digits(number) in digits for number in self._numbers)
 
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def _find_spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield where the terms stand. Spans may overlap."""
         yield from (found.span() for found in self._pattern.finditer(text) if found[0] != BLANK)
-        if self._may_hold_a_number(text):
-            ungrouped = _Ungrouped(text)
+        if self._may_contain_number(text):
+            ungrouped = _UngroupedText(text)
             for number in self._numbers:
                 yield from ungrouped.spans(number)
 
-    def _blanked(self, text: str) -> str:
-        parts, done = [], 0
-        for start, end in sorted(self._spans(text)):
+    def _redact_text(self, text: str) -> str:
+        parts = []
+        done = 0
+        for start, end in sorted(self._find_spans(text)):
             self.taken.add(text[start:end])
             if start >= done:
                 parts += [text[done:start], BLANK]
@@ -86,7 +88,7 @@ class Terms:
 
 
 class Marked:
-    """Finds terms that are known only by their marks."""
+    """Finds terms that are known only by their marks: their lengths and keyed hashes."""
 
     def __init__(self, marks: Iterable[Iterable[Any]]) -> None:
         self._marks = {(length, digest) for length, digest in marks}
@@ -94,77 +96,81 @@ class Marked:
         self.found: set[str] = set()  # As they were spelled where `occur_in` found them.
 
     def occur_in(self, value: Any) -> bool:
-        parts = {part for text in set(_texts(value)) for part in self._candidates(text)}
-        found = {part for part in parts if mark(part) in self._marks}
+        parts = {part for text in set(_walk_texts(value)) for part in self._list_candidates(text)}
+        found = {part for part in parts if hash_term(part) in self._marks}
         self.found |= found
         return bool(found)
 
-    def _candidates(self, text: str) -> Iterator[str]:
+    def _list_candidates(self, text: str) -> Iterator[str]:
         for spelling in {text, " ".join(text.split())}:
             edges = set(range(len(spelling) + 1)) - {found.start() for found in _INSIDE_A_WORD.finditer(spelling)}
-            yield from (spelling[at : at + n] for at in edges for n in self._lengths if at + n in edges)
-        if len(_digits(text)) >= FEWEST_DIGITS:
-            signs = _Ungrouped(text).text
-            parts = (signs[at : at + n] for n in self._lengths for at in range(len(signs) - n + 1))
-            yield from filter(_is_number, parts)
+            for length in self._lengths:
+                yield from (spelling[start : start + length] for start in edges if start + length in edges)
+        if len(_extract_digits(text)) >= MIN_DIGITS:
+            characters = _UngroupedText(text).text
+            for length in self._lengths:
+                parts = (characters[start : start + length] for start in range(len(characters) - length + 1))
+                yield from filter(_is_number, parts)
 
 
-class _Ungrouped:
-    """A text's letters and digits, without what stands between the groups of a number."""
+class _UngroupedText:
+    """Keeps a text's letters and digits, without what stands between the groups of a number."""
 
     def __init__(self, original: str) -> None:
         self._original = original
-        self._places: list[int] = []  # Where each character of `text` stands in the original.
-        signs = []
-        for found in _SIGN.finditer(original):
-            if self._places and found.start() - self._places[-1] > WIDEST_GAP + 1:
-                signs.append(" ")
-                self._places.append(found.start())
-            signs.append(str(int(found[0])) if found[0].isdecimal() else found[0].lower()[0])
-            self._places.append(found.start())
-        self.text = "".join(signs)
+        self._offsets: list[int] = []  # Where each character of `text` stands in the original.
+        characters = []
+        for found in _ALPHANUMERIC.finditer(original):
+            if self._offsets and found.start() - self._offsets[-1] > MAX_GAP + 1:
+                characters.append(" ")
+                self._offsets.append(found.start())
+            characters.append(str(int(found[0])) if found[0].isdecimal() else found[0].lower()[0])
+            self._offsets.append(found.start())
+        self.text = "".join(characters)
 
     def spans(self, number: str) -> Iterator[tuple[int, int]]:
         """Yield where a number stands in the original, unless it is only a part of a longer one."""
-        at = self.text.find(number)
-        while at >= 0:
-            start, end = self._places[at], self._places[at + len(number) - 1] + 1
-            if not (self._runs_on(start) or self._runs_on(end)):
+        offset = self.text.find(number)
+        while offset >= 0:
+            start = self._offsets[offset]
+            end = self._offsets[offset + len(number) - 1] + 1
+            if not (self._is_inside_token(start) or self._is_inside_token(end)):
                 yield start, end
-            at = self.text.find(number, at + 1)
+            offset = self.text.find(number, offset + 1)
 
-    def _runs_on(self, place: int) -> bool:
-        pair = self._original[place - 1 : place + 1] if place else ""
+    def _is_inside_token(self, offset: int) -> bool:
+        pair = self._original[offset - 1 : offset + 1] if offset else ""
         return len(pair) == 2 and (pair.isdecimal() or (pair.isascii() and pair.isalpha()))
 
 
-def mark(term: str) -> Mark:
-    """What recognises a term again, without holding it."""
+def hash_term(term: str) -> Mark:
+    """Return a mark that recognises a term again without storing it."""
     return len(term), keyed_hash("term", term.lower())
 
 
-def _digits(text: str) -> str:
+def _extract_digits(text: str) -> str:
     digits = re.sub(r"\D+", "", text)
     return digits if digits.isascii() else "".join(str(int(digit)) for digit in digits)
 
 
-def _is_number(signs: str) -> bool:
-    return signs.isalnum() and len(_digits(signs)) >= max(FEWEST_DIGITS, len(signs) / 2)
+def _is_number(characters: str) -> bool:
+    return characters.isalnum() and len(_extract_digits(characters)) >= max(MIN_DIGITS, len(characters) / 2)
 
 
 def _fold(text: str) -> str:
-    """Makes equal all that `re.IGNORECASE` does, which takes Turkish's two other i's for the usual one."""
+    """Fold case as `re.IGNORECASE` does, which takes Turkish's two other i's for the usual one."""
     return text.casefold().replace("\u0131", "i").replace("\u0307", "")
 
 
-def _pattern(term: str) -> str:
-    start, end = (bool(re.match(_WORD, edge)) for edge in (term[0], term[-1]))
-    return f"(?<!{_WORD})" * start + r"\s+".join(map(re.escape, term.split())) + f"(?!{_WORD})" * end
+def _build_pattern(term: str) -> str:
+    start = f"(?<!{_WORD})" if re.match(_WORD, term[0]) else ""
+    end = f"(?!{_WORD})" if re.match(_WORD, term[-1]) else ""
+    return start + r"\s+".join(map(re.escape, term.split())) + end
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _walk_texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list | tuple):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _walk_texts(item)
     elif type(value) in (str, int):  # A phone or card number may have been stored as a number.
         yield str(value)

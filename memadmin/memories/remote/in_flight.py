@@ -14,26 +14,27 @@ from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import RemoteAdd
 
-UNANSWERED = timedelta(minutes=15)  # After this, an add that Mem0 never answered is taken to have landed or failed.
-QUEUED = timedelta(hours=24)  # The same, for one that Mem0 has taken and says that it is still working on.
+UNANSWERED_TIMEOUT = timedelta(minutes=15)  # By then, an add that Mem0 never answered has landed or failed.
+QUEUED_TIMEOUT = timedelta(hours=24)  # The same limit for an add that Mem0 says it is still working on.
 _POLLS = 10
 
 
-def begin(memories: Iterable[Memory]) -> list[RemoteAdd]:
-    """Note that these are about to be sent. Call it in the transaction that checks that their tenant is open."""
-    apps, until = {(memory.project_id, memory.app_id or "") for memory in memories}, timezone.now() + UNANSWERED
+def begin_adds(memories: Iterable[Memory]) -> list[RemoteAdd]:
+    """Record that these are about to be sent. Call it in the transaction that checks that their tenant is active."""
+    apps = {(memory.project_id, memory.app_id or "") for memory in memories}
+    until = timezone.now() + UNANSWERED_TIMEOUT
     return RemoteAdd.objects.bulk_create(RemoteAdd(project_id=pk, app_id=app_id, until=until) for pk, app_id in apps)
 
 
-def end(adds: Sequence[RemoteAdd], problem: Problem | None = None, *, event: str = "") -> None:
-    """Note how Mem0 answered. The adds stay in flight if it gave an `event` to ask after, or left them in doubt."""
+def end_adds(adds: Sequence[RemoteAdd], problem: Problem | None = None, *, event: str = "") -> None:
+    """Record how Mem0 answered. The adds stay in flight if it gave an `event` to poll, or left them in doubt."""
     if not adds or (isinstance(problem, Unavailable) and problem.in_doubt):
         return
-    ours = Q(pk__in=[add.pk for add in adds])
+    these_adds = Q(pk__in=[add.pk for add in adds])
     if event:
-        RemoteAdd.objects.filter(ours).update(event=event, until=timezone.now() + QUEUED)
+        RemoteAdd.objects.filter(these_adds).update(event=event, until=timezone.now() + QUEUED_TIMEOUT)
     else:
-        RemoteAdd.objects.filter(ours | Q(until__lt=timezone.now())).delete()
+        RemoteAdd.objects.filter(these_adds | Q(until__lt=timezone.now())).delete()
 
 
 def end_event(project_id: int, event: str) -> None:
@@ -51,7 +52,7 @@ def unfinished(stores: Stores) -> Unavailable | None:
     for _ in range(_POLLS):
         for add in adds.exclude(event=""):
             if backend.client.event(add.event).event:
-                break  # The others are asked after in the next poll.
+                break  # The others are checked in the next poll.
             add.delete()
         if not adds.exists():
             return None

@@ -20,7 +20,7 @@ from memadmin.memories.models import Pending, Revision
 from memadmin.memories.remote import in_flight
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.reasons import Reason
-from memadmin.memories.write.revisions import Act, about, differences
+from memadmin.memories.write.revisions import Act, about, diff_fields
 from memadmin.people import directory
 from memadmin.trail.actions import Action
 
@@ -28,13 +28,13 @@ Kind, State = Pending.Kind, Pending.State
 
 LEASE = timedelta(minutes=5)  # After this, a process that has not said how its change went is taken for dead.
 INTERRUPTED = "interrupted"  # A row's code until its process says how the call went.
-CHECKING = "The change may still go through. memadmin will check, and show the outcome in the list of memories."
-RESENDING = "The delete is pending. memadmin will send it again, and show the outcome in the list of memories."
+WILL_CHECK = "The change may still go through. memadmin will check, and show the outcome in the list of memories."
+WILL_RESEND = "The delete is pending. memadmin will send it again, and show the outcome in the list of memories."
 
 CLOCK_SKEW = timedelta(minutes=1)
 
 
-def draft(stores: Stores, act: Act, change: Change) -> Pending:
+def build_intent(stores: Stores, act: Act, change: Change) -> Pending:
     """Return an unsaved row with all that is needed to record the change, should this process not live to do so."""
     connection = stores.projects[change.memory.project_id].remote
     row = Pending(
@@ -58,7 +58,7 @@ def draft(stores: Stores, act: Act, change: Change) -> Pending:
     )
     if isinstance(change, Replace):
         row.kind = Kind.EDIT
-        row.before, row.after = differences(change.memory, change.after)
+        row.before, row.after = diff_fields(change.memory, change.after)
         if act.action is Action.MEMORY_REDACTED:
             row.before = {}
     elif isinstance(change, Add):
@@ -88,19 +88,19 @@ def load_change(row: Pending) -> Change:
 
 def read_outcome(stores: Stores, row: Pending) -> Outcome | None:
     """Ask Mem0 whether the change has landed. Return None if it has not, and a stale outcome if it never can."""
-    [remote] = [remote for remote in stores.remotes if remote.client.project_id == row.project_id]
+    remote = stores.get_remote(row.project_id)
     if row.kind == Kind.ADD:
-        candidates = remote.client.like(replace(row.memory, key="", origin=_origin(row)))
-        outcomes = [outcome for candidate in candidates if (outcome := recognise(row, candidate))]
+        candidates = remote.client.like(replace(row.memory, key="", origin=_get_origin(row)))
+        outcomes = list(filter(None, (match_outcome(row, candidate) for candidate in candidates)))
         recorded = find_recorded(outcome.memory for outcome in outcomes)
         return min(outcomes, key=lambda outcome: outcome.memory.handle in recorded, default=None)
     found = remote.get([row.memory.key])
     if row.kind == Kind.DELETE:
         return None if found else Outcome(Status.DONE, row.memory)
-    return recognise(row, found[0]) if found else Outcome(Status.STALE, row.memory)
+    return match_outcome(row, found[0]) if found else Outcome(Status.STALE, row.memory)
 
 
-def recognise(row: Pending, memory: Memory) -> Outcome | None:
+def match_outcome(row: Pending, memory: Memory) -> Outcome | None:
     """Return the outcome of an add or an edit, if this memory is what it would have made."""
     if row.kind == Kind.ADD:
         return Outcome(Status.DONE, memory) if _is_added(row, memory) else None
@@ -125,7 +125,7 @@ def find_recorded(memories: Iterable[Memory]) -> set[str]:
     return set(revisions.exclude(action=Action.MEMORY_REDACTED).values_list("handle", flat=True))
 
 
-def end(row: Pending, state: str, **fields: Any) -> bool:
+def end_intent(row: Pending, state: str, **fields: Any) -> bool:
     """End the wait and drop its text. Return whether this call did so, since several processes may try."""
     ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(state=state, **Pending.BLANK, **fields)
     in_flight.end_event(row.project_id, row.event)
@@ -140,20 +140,23 @@ def abandon_adds(digests: Iterable[str]) -> None:
     adds.update(state=State.FAILED, **Pending.BLANK)
 
 
-def _origin(row: Pending) -> str | None:
+def _get_origin(row: Pending) -> str | None:
     return row.memory.id if row.memory.namespace or not row.once else None
 
 
 def _is_added(row: Pending, memory: Memory) -> bool:
     sent = row.memory
-    if (memory.project_id, memory.app_id, memory.origin) != (sent.project_id, sent.app_id, _origin(row)):
+    if (memory.project_id, memory.app_id, memory.origin) != (sent.project_id, sent.app_id, _get_origin(row)):
         return False
     if memory.origin:
         return memory.namespace == sent.namespace
-    return _identity(memory) == _identity(sent) and memory.created_at >= sent.created_at - CLOCK_SKEW
+    return (
+        _list_owners_and_text(memory) == _list_owners_and_text(sent)
+        and memory.created_at >= sent.created_at - CLOCK_SKEW
+    )
 
 
-def _identity(memory: Memory) -> list[str]:
+def _list_owners_and_text(memory: Memory) -> list[str]:
     return [compose(part or "") for part in (memory.user_id, memory.agent_id, memory.run_id, memory.wording.strip())]
 
 
@@ -161,13 +164,13 @@ def _is_edited(row: Pending, memory: Memory) -> bool:
     stored = to_row(memory, EDITABLE)
     if row.before and all(canonical(stored[name]) == canonical(old) for name, old in row.before.items()):
         return False
-    wanted = [row.after]
+    expected = [row.after]
     if "metadata" in row.before:  # Mem0 Platform may merge metadata, and so keep a key that the edit removes.
-        wanted.append(row.after | {"metadata": row.before["metadata"] | row.after["metadata"]})
-    return _trimmed({name: stored[name] for name in row.after}) in map(_trimmed, wanted)
+        expected.append(row.after | {"metadata": row.before["metadata"] | row.after["metadata"]})
+    return _to_comparable({name: stored[name] for name in row.after}) in map(_to_comparable, expected)
 
 
-def _trimmed(fields: dict[str, Any]) -> str:
+def _to_comparable(fields: dict[str, Any]) -> str:
     """Return the fields without the detail that Mem0 may drop: space around the text, and parts of a second."""
     trimmed = dict(fields)
     if fields.get("memory"):

@@ -14,7 +14,7 @@ from memadmin.memories.write.reasons import ReasonCode
 from memadmin.tenants.permissions import Reach
 from memadmin.trail.actions import Action
 
-SHOWN = 3
+MAX_SHOWN = 3
 
 _NOUNS: dict[str, str] = {
     Action.MEMORY_ADDED: "add",
@@ -52,7 +52,7 @@ class Notice:
 
     @property
     def is_half_a_merge(self) -> bool:
-        """Whether the memory to keep has gained its duplicate's details, and the duplicate's delete was never sent."""
+        """Return whether the kept memory has gained its duplicate's details, but the duplicate was never deleted."""
         is_merge = bool(self.row.partner) and self.row.reason == ReasonCode.DUPLICATE
         return is_merge and self.row.kind == Pending.Kind.EDIT and self.row.state == Pending.State.SUCCEEDED
 
@@ -78,7 +78,7 @@ class Notice:
 
     @property
     def handle(self) -> str:
-        """The memory to open. An add that failed has none."""
+        """Return the handle of the memory to open. An add that failed has none."""
         return self.row.handle if self.row.has_memory or self.row.added else ""
 
 
@@ -90,26 +90,26 @@ class Notices:
 
 
 def find(access: Access, *, person: str = "", handle: str = "") -> Notices:
-    """Return the notices in reach, or those of one person or memory. None holds a memory's text."""
+    """Return the notices of the accessible tenants, or of one person or memory. None contains a memory's text."""
     read_at = timezone.now()
     if not Pending.objects.filter(notice_at__isnull=False).exists():  # Most pages need only this query.
         return Notices([], 0, read_at)
-    rows = _unseen(access, Permission.READ, person)
+    rows = _list_undismissed(access, Permission.READ, person)
     if handle:
         rows = rows.filter(handle=handle)
-    shown = list(rows.order_by("state", "-notice_at")[:SHOWN])
-    return Notices(list(map(Notice, shown)), rows.count() if len(shown) == SHOWN else len(shown), read_at)
+    shown = list(rows.order_by("state", "-notice_at")[:MAX_SHOWN])
+    return Notices(list(map(Notice, shown)), rows.count() if len(shown) == MAX_SHOWN else len(shown), read_at)
 
 
 def dismiss(access: Access, *, until: datetime, pk: int | None = None, person: str = "") -> None:
     """Dismiss one notice or all of them, for everyone. Those that came after `until` stay."""
-    rows = _unseen(access, Permission.WRITE, person).filter(notice_at__lte=until)
+    rows = _list_undismissed(access, Permission.WRITE, person).filter(notice_at__lte=until)
     if pk:
         rows = rows.filter(pk=pk)
     rows.update(notice_at=None)
 
 
-def _unseen(access: Access, permission: Permission, person: str) -> QuerySet[Pending]:
+def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[Pending]:
     rows = Pending.objects.filter(in_scopes(Reach(access, permission).scopes), notice_at__isnull=False)
     if not person:
         return rows

@@ -1,4 +1,4 @@
-"""Changes that are pending at Mem0, and adds whose facts it draws from messages. `settlement` follows them up."""
+"""Tracks pending changes at Mem0, and adds whose facts Mem0 extracts. `reconciliation` follows them up."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -35,80 +35,81 @@ Kind, State = Pending.Kind, Pending.State
 
 
 def extract(
-    access: Access, like: Memory, messages: Messages, *, wait: bool, options: AddOptions | None = None
+    access: Access, template: Memory, messages: Messages, *, wait: bool, options: AddOptions | None = None
 ) -> Pending | None:
-    """Have Mem0 draw facts from messages, giving them `like`'s other fields. None where it cannot do that safely."""
+    """Have Mem0 extract facts from messages, with `template`'s other fields. Return None if it cannot do so safely."""
     stores = Stores(access, Permission.WRITE)
-    stores.require(Permission.WRITE, [like])
-    [like] = aliases.resolved([like])
-    suppression.require_storable([like])
-    [remote] = [each for each in stores.remotes if each.client.project_id == like.project_id]
-    if not (remote.capabilities.extracts_for_apps if like.app_id else remote.capabilities.extracts):
+    stores.require(Permission.WRITE, [template])
+    [template] = aliases.resolved([template])
+    suppression.require_storable([template])
+    remote = stores.get_remote(template.project_id)
+    if not (remote.capabilities.extracts_for_apps if template.app_id else remote.capabilities.extracts):
         return None
-    # Mem0 keeps the messages, and serves what it draws from them, so they pass the same checks as memories.
+    # Mem0 keeps the messages, and serves what it extracts from them, so they pass the same checks as memories.
     # An image or a document cannot be read here, so only the fields beside it are checked.
     texts = [message["content"] if isinstance(message["content"], str) else "Attachment" for message in messages]
-    passed = admitted(stores, [replace(like, text=text) for text in texts])
-    kept = [(message, memory) for message, memory in zip(messages, passed, strict=True) if memory]
+    checked = admitted(stores, [replace(template, text=text) for text in texts])
+    kept = [(message, memory) for message, memory in zip(messages, checked, strict=True) if memory]
     if not kept:
         return None
-    like = kept[0][1]
+    template = kept[0][1]
     messages = [
         {**message, "content": memory.wording} if isinstance(message["content"], str) else message
         for message, memory in kept
     ]
     sent_at = timezone.now()
-    like = replace(like, sent_at=sent_at)
-    remote.client.add_body(like, messages, options)  # Refuses what Mem0 cannot hold.
+    template = replace(template, sent_at=sent_at)
+    remote.client.add_body(template, messages, options)  # Refuses what Mem0 cannot store.
     with transaction.atomic():
-        stores.require_writable([like])
-        suppression.require_storable([like])
-        audit_events.record(stores, Action.MEMORY_ADDED, [like], (), Event.Outcome.INTENDED)
-        adds = in_flight.begin([like])
-        intent = intents.draft(stores, Act(Action.MEMORY_ADDED), Add(replace(like, text=None)))
+        stores.require_writable([template])
+        suppression.require_storable([template])
+        audit_events.record(stores, Action.MEMORY_ADDED, [template], (), Event.Outcome.INTENDED)
+        adds = in_flight.begin_adds([template])
+        intent = intents.build_intent(stores, Act(Action.MEMORY_ADDED), Add(replace(template, text=None)))
         intent.kind, intent.at = Kind.EXTRACT, sent_at
         intent.save()
     try:
-        receipt = remote.client.add(like, messages, options)
+        receipt = remote.client.add(template, messages, options)
     except Problem as problem:
-        in_flight.end(adds, problem)
+        in_flight.end_adds(adds, problem)
         if not _recover(stores, intent, problem):
             raise
         return intent
-    in_flight.end(adds, event=receipt.event)
+    in_flight.end_adds(adds, event=receipt.event)
     with transaction.atomic():
-        tree.require_open(stores.home_of(like))  # If its deletion began meanwhile, that removes what Mem0 draws.
+        tree.require_open(stores.home_of(template))  # If its deletion began meanwhile, that removes the new facts.
         Pending.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
-        if erased := suppression.find_erasures([like])[0]:
-            _record(stores, intent, Event.Outcome.FAILED, erased.code)
+        refusal = suppression.find_erasures([template])[0]
+        if refusal:
+            _append_event(stores, intent, Event.Outcome.FAILED, refusal.code)
         else:
             sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account, "at": sent_at}
-            row = Pending.objects.create(**about(stores, like), **sent, event=receipt.event, added=receipt.added)
-    if erased:
-        with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to draw.
+            row = Pending.objects.create(**about(stores, template), **sent, event=receipt.event, added=receipt.added)
+    if refusal:
+        with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to extract.
             keys = writes.wait(remote.client, receipt).added
-            remove_unrecorded(stores, legal_holds.free(stores.get_many(f"{like.project_id}.{key}" for key in keys)))
-        raise erased
+            remove_unrecorded(stores, legal_holds.free(stores.get_many(f"{template.project_id}.{key}" for key in keys)))
+        raise refusal
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
-        _settle_receipt(stores, row, writes.wait(remote.client, receipt) if wait else receipt)
+        _reconcile_receipt(stores, row, writes.wait(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
         Pending.objects.filter(pk=row.pk).update(notice_at=None)  # The caller is told now.
         raise Unavailable(f"{remote.capabilities.title} failed to store the memory.", code="backend_failed")
     return row
 
 
-def count(stores: Stores, **narrowed: str) -> int:
+def count(stores: Stores, **lookups: str) -> int:
     if not stores.remotes:
         return 0
-    return Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **narrowed).count()
+    return Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **lookups).count()
 
 
 def deletes_of(handles: Iterable[str]) -> list[Pending]:
     rows = Pending.objects.filter(action=Action.MEMORY_DELETED, state=State.PENDING).defer("snapshot")
-    return [row for some in chunks(handles) for row in rows.filter(handle__in=some)]
+    return [row for chunk in chunks(handles) for row in rows.filter(handle__in=chunk)]
 
 
-def being_restored(handles: Iterable[str]) -> set[str]:
+def find_pending_restores(handles: Iterable[str]) -> set[str]:
     """Return those of the handles whose restore may yet land at Mem0."""
     rows = Pending.objects.filter(action=Action.MEMORY_RESTORED, state=State.PENDING, handle__in=handles)
     return set(rows.values_list("handle", flat=True))
@@ -118,33 +119,35 @@ def prune(lifetime: timedelta) -> None:
     Pending.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
 
 
-def confirm(deleted: list[Outcome]) -> list[Outcome]:
+def confirm_deletes(deleted: list[Outcome]) -> list[Outcome]:
     """End every wait for these deletes, and return those not yet in the trash. Two can delete one memory at once."""
-    handles = [each.memory.handle for each in deleted]
+    handles = [outcome.memory.handle for outcome in deleted]
     deletes = Pending.objects.filter(handle__in=handles, kind=Kind.DELETE)
     # A second wait left open would put its snapshot back in the trash, even after a delete for good.
     deletes.filter(state=State.PENDING).update(state=State.SUCCEEDED, **Pending.BLANK)
     deletes.filter(state=State.FAILED).update(notice_at=None)
-    there = set(Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True))
-    return list({each.memory.handle: each for each in deleted if each.memory.handle not in there}.values())
+    trashed = set(Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True))
+    unrecorded = {outcome.memory.handle: outcome for outcome in deleted if outcome.memory.handle not in trashed}
+    return list(unrecorded.values())
 
 
 @transaction.atomic
-def fail(stores: Stores, row: Pending, code: str) -> bool:
+def mark_failed(stores: Stores, row: Pending, code: str) -> bool:
     """End a change as failed, with an audit event and a notice. Return whether it was still open."""
-    if has_ended := intents.end(row, State.FAILED, code=code, added=[], notice_at=timezone.now()):
-        _record(stores, row, Event.Outcome.FAILED, code)
+    has_ended = intents.end_intent(row, State.FAILED, code=code, added=[], notice_at=timezone.now())
+    if has_ended:
+        _append_event(stores, row, Event.Outcome.FAILED, code)
     return has_ended
 
 
-def settle_extraction(stores: Stores, row: Pending) -> None:
-    """Record the facts that Mem0 has drawn from an add's messages, if it has finished."""
+def reconcile_extraction(stores: Stores, row: Pending) -> None:
+    """Record the facts that Mem0 has extracted from an add's messages, if it has finished."""
     if row.event:
-        _settle_receipt(stores, row, stores.remotes[0].client.event(row.event))
+        _reconcile_receipt(stores, row, stores.remotes[0].client.event(row.event))
     elif not row.code:
-        _settle_receipt(stores, row, Receipt(tuple(row.added)))
+        _reconcile_receipt(stores, row, Receipt(tuple(row.added)))
     elif suspension.closed([stores.home_of(row.memory)]):
-        fail(stores, row, "closed")
+        mark_failed(stores, row, "closed")
     elif facts := _find_facts(stores, row):
         _record_facts(stores, row, facts)
 
@@ -155,14 +158,14 @@ def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
     if not (isinstance(problem, Unavailable) and problem.in_doubt):
         with transaction.atomic():
             row.delete()
-            _record(stores, intent, Event.Outcome.FAILED, problem.code)
+            _append_event(stores, intent, Event.Outcome.FAILED, problem.code)
         return False
     row.update(code=problem.code, check_at=timezone.now())
     with suppress(Problem):  # The first failure is the one to report.
-        settle_extraction(stores, intent)
+        reconcile_extraction(stores, intent)
     if intent.state == State.SUCCEEDED:
         return bool(row.update(notice_at=None))
-    problem.extend_message(intents.CHECKING)
+    problem.extend_message(intents.WILL_CHECK)
     return False
 
 
@@ -177,42 +180,38 @@ def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
     backdated = sent.created_at.replace(microsecond=0) if row.at - sent.created_at > timedelta(minutes=1) else None
     return [
         memory
-        for part in stores.backend_of(row.project_id).walk(where)
-        for memory in part
+        for page in stores.backend_of(row.project_id).walk(where)
+        for memory in page
         if memory.sent_at == row.at
         # Some versions of Mem0 also give an add's metadata to an older memory that they revise.
         and (memory.created_at >= row.at - intents.CLOCK_SKEW or memory.created_at == backdated)
     ]
 
 
-def _settle_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
+def _reconcile_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
     if receipt.failed:
-        fail(stores, row, "backend_failed")
+        mark_failed(stores, row, "backend_failed")
     elif not receipt.event:
         found = stores.get_many(f"{row.project_id}.{key}" for key in receipt.added)
         _record_facts(stores, row, [memory for memory in found if (memory.app_id or "") == row.app_id])
 
 
-def _record_facts(stores: Stores, row: Pending, drawn: list[Memory]) -> None:
-    facts = _screened(stores, drawn)
+def _record_facts(stores: Stores, row: Pending, extracted: list[Memory]) -> None:
+    # Mem0's facts are seen only once it has stored them, so one that is withheld has to be deleted there.
+    withheld = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in extracted])
+    remove_unrecorded(stores, [extracted[index] for index in withheld])
+    facts = [memory for index, memory in enumerate(extracted) if index not in withheld]
     handles = [memory.handle for memory in facts]
-    news = {"handle": handles[0], "notice_at": timezone.now()} if row.was_in_doubt and facts else {}
+    notice = {"handle": handles[0], "notice_at": timezone.now()} if row.was_in_doubt and facts else {}
     with transaction.atomic():
-        if not intents.end(row, State.SUCCEEDED, added=handles, **news):
+        if not intents.end_intent(row, State.SUCCEEDED, added=handles, **notice):
             return
-        claimed = Revision.objects.filter(handle__in=handles, action=Action.MEMORY_ADDED)
-        recorded = set(claimed.values_list("handle", flat=True))
+        revisions = Revision.objects.filter(handle__in=handles, action=Action.MEMORY_ADDED)
+        recorded = set(revisions.values_list("handle", flat=True))
         new = [Outcome(Status.DONE, memory) for memory in facts if memory.handle not in recorded]
         remember(stores, Act(Action.MEMORY_ADDED), new)
         if not new:
-            _record(stores, row, Event.Outcome.DONE, "no_facts")
-
-
-def _screened(stores: Stores, drawn: list[Memory]) -> list[Memory]:
-    """Mem0's facts are seen only once it has stored them, so one that is withheld has to be taken back."""
-    aside = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in drawn])
-    remove_unrecorded(stores, [drawn[place] for place in aside])
-    return [memory for place, memory in enumerate(drawn) if place not in aside]
+            _append_event(stores, row, Event.Outcome.DONE, "no_facts")
 
 
 def remove_unrecorded(stores: Stores, memories: Iterable[Memory]) -> None:
@@ -221,7 +220,7 @@ def remove_unrecorded(stores: Stores, memories: Iterable[Memory]) -> None:
         list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
 
 
-def _record(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
+def _append_event(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
     chains.append(
         stores.home(row.project_id, row.app_id).chain,
         stores.access.actor,

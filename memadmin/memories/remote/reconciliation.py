@@ -8,7 +8,6 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome, Remove, Status
-from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Problem
@@ -26,15 +25,16 @@ from memadmin.trail.models import Event
 Kind, State = Pending.Kind, Pending.State
 
 FIRST_WAIT = timedelta(seconds=5)
-PATIENCE = timedelta(minutes=15)  # A change that Mem0 does not show by then has failed.
-QUEUE_PATIENCE = timedelta(hours=24)  # The same, for an add that Mem0 says it is still working on.
-OUTAGE_PATIENCE = timedelta(days=7)  # For so long, a Mem0 that cannot be read is asked again.
+CONFIRM_TIMEOUT = timedelta(minutes=15)  # A change that Mem0 does not show by then has failed.
+QUEUE_TIMEOUT = timedelta(hours=24)  # The same limit for an add that Mem0 says it is still working on.
+OUTAGE_TIMEOUT = timedelta(days=7)  # A Mem0 that cannot be read is asked again for this long.
 TOO_OLD_TO_RESEND = timedelta(hours=24)  # Such a delete may have come back with a copy of the database.
 
 
 def settle_due() -> int:
-    """Settle a few, and say how many. Each wait is as long as all before it, so a row costs few calls."""
-    now, failing = timezone.now(), set()
+    """Reconcile a few changes and return how many. Each wait is as long as all before it, so a row costs few calls."""
+    now = timezone.now()
+    failing = set()
     waiting = Pending.objects.filter(state=State.PENDING)
     due = list(waiting.filter(check_at__lte=now).order_by("check_at")[: limits.REMOTE_CHUNK])
     for row in due:
@@ -46,7 +46,7 @@ def settle_due() -> int:
                 settle(row, resend=True)
             except Problem:
                 failing.add(row.project_id)
-                if row.age > OUTAGE_PATIENCE:
+                if row.age > OUTAGE_TIMEOUT:
                     _give_up(intents.open_stores(row), row, "unreadable")
     return len(due)
 
@@ -56,30 +56,30 @@ def settle(row: Pending, *, resend: bool = False) -> None:
     stores = intents.open_stores(row)
     connection = stores.projects[row.project_id].remote if stores.remotes else None
     if not connection or row.account not in ("", connection.account):
-        pending.fail(stores, row, "disconnected")
+        pending.mark_failed(stores, row, "disconnected")
     elif row.kind == Kind.REDACT:
         _repeat_redaction(stores, row)
     elif row.kind == Kind.EXTRACT:
-        pending.settle_extraction(stores, row)
-        if row.state == State.PENDING and row.age > (QUEUE_PATIENCE if row.event else PATIENCE):
-            pending.fail(stores, row, "unconfirmed")
+        pending.reconcile_extraction(stores, row)
+        if row.state == State.PENDING and row.age > (QUEUE_TIMEOUT if row.event else CONFIRM_TIMEOUT):
+            pending.mark_failed(stores, row, "unconfirmed")
     elif row.event and (receipt := stores.remotes[0].client.event(row.event)).event:
-        if row.age > QUEUE_PATIENCE:
-            pending.fail(stores, row, "unconfirmed")
+        if row.age > QUEUE_TIMEOUT:
+            pending.mark_failed(stores, row, "unconfirmed")
     elif row.event and receipt.failed:
-        pending.fail(stores, row, "backend_failed")
+        pending.mark_failed(stores, row, "backend_failed")
     elif outcome := _read_outcome(stores, row):
-        _conclude(stores, row, outcome)
+        _complete_act(stores, row, outcome)
     elif row.kind == Kind.DELETE:
         if resend:
-            _pursue_delete(stores, row)
-    elif row.age > PATIENCE:
-        pending.fail(stores, row, "unconfirmed")
+            _resend_delete(stores, row)
+    elif row.age > CONFIRM_TIMEOUT:
+        pending.mark_failed(stores, row, "unconfirmed")
 
 
 def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
-    """A redaction has rewritten the row too, so what landed is recognised only once that is redacted as well."""
-    if row.kind != Kind.DELETE and row.age > PATIENCE:  # This is its last chance.
+    """Read the outcome. A redaction rewrites the row too, so what landed is recognised only once it is redacted."""
+    if row.kind != Kind.DELETE and row.age > CONFIRM_TIMEOUT:  # This is its last chance.
         repeats = Pending.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
         for repeat in repeats.filter(app_id=row.app_id, person__in=erasure.family_digests(row.person)):
             _repeat_redaction(intents.open_stores(repeat), repeat)
@@ -89,43 +89,39 @@ def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
 def _repeat_redaction(stores: Stores, row: Pending) -> None:
     is_last = not redaction.awaits_writes(row)  # Asked first, so that what has landed by then is read.
     try:
-        redaction.repeat(stores, row)
+        redaction.redact_late_writes(stores, row)
     except Conflict:
-        pending.fail(stores, row, "unfinished")
+        pending.mark_failed(stores, row, "unfinished")
         return
     if is_last:
-        intents.end(row, State.SUCCEEDED)
+        intents.end_intent(row, State.SUCCEEDED)
 
 
-def _conclude(stores: Stores, row: Pending, outcome: Outcome) -> None:
+def _complete_act(stores: Stores, row: Pending, outcome: Outcome) -> None:
     """Record the outcome, and do the rest of the act that the change was a part of."""
     if outcome.status is Status.STALE:
-        pending.fail(stores, row, "gone")
+        pending.mark_failed(stores, row, "gone")
         return
-    if row.action == Action.MEMORY_REDACTED:  # Done first, so that the row keeps the marks if this fails.
-        _finish_redaction(stores, row)
+    if row.action == Action.MEMORY_REDACTED:  # This comes first, so that the row keeps the marks if it fails.
+        try:
+            redaction.resume_redaction(
+                stores, row.handle, row.marks, intents.load_act(row).reason, copies=row.with_copies
+            )
+        except Conflict:
+            Pending.objects.filter(pk=row.pk).update(code="unfinished")
     former = row.handle
-    merged_into = merges.merged_into(former) if row.action == Action.MEMORY_RESTORED else ""
-    orphans = outcomes.record_late(stores, row, outcome, _find_partner(stores, row))
+    merged_into = merges.find_merge_target(former) if row.action == Action.MEMORY_RESTORED else ""
+    partner = None
+    if row.partner:
+        with suppress(NotFound):
+            partner, _ = trash.live_or_trashed(stores, row.partner)
+    orphans = outcomes.record_late(stores, row, outcome, partner)
     outcomes.remove_orphans(stores, orphans)
     if merged_into and not orphans:
         merges.take_back(stores, outcome.memory, former=former, into=merged_into)
 
 
-def _finish_redaction(stores: Stores, row: Pending) -> None:
-    try:
-        redaction.resume(stores, row.handle, row.marks, intents.load_act(row).reason, copies=row.with_copies)
-    except Conflict:
-        Pending.objects.filter(pk=row.pk).update(code="unfinished")
-
-
-def _find_partner(stores: Stores, row: Pending) -> Memory | None:
-    with suppress(NotFound):
-        return trash.live_or_trashed(stores, row.partner)[0] if row.partner else None
-    return None
-
-
-def _pursue_delete(stores: Stores, row: Pending) -> None:
+def _resend_delete(stores: Stores, row: Pending) -> None:
     """Send a delete again whose memory Mem0 still shows, or give it up."""
     was_resent = row.resent
     # A delete that Mem0 has taken gets some minutes to be carried out.
@@ -133,7 +129,7 @@ def _pursue_delete(stores: Stores, row: Pending) -> None:
         return
     with transaction.atomic():
         refusal = _find_refusal(stores, row)
-        is_over = row.age > PATIENCE and bool(refusal or was_resent)
+        is_over = row.age > CONFIRM_TIMEOUT and bool(refusal or was_resent)
         waiting = Pending.objects.filter(pk=row.pk, state=State.PENDING)
         may_send = not (refusal or is_over) and waiting.update(resent=True)
     if is_over:
@@ -143,12 +139,13 @@ def _pursue_delete(stores: Stores, row: Pending) -> None:
         if outcome.status is Status.PENDING:
             waiting.update(code="")
         elif outcome.status is Status.DONE:
-            _conclude(stores, row, outcome)
+            _complete_act(stores, row, outcome)
 
 
 def _find_refusal(stores: Stores, row: Pending) -> str:
     """Return the code of what now forbids the delete, or a blank. Call it inside a transaction."""
-    memory, home = row.memory, stores.home_of(row.memory)
+    memory = row.memory
+    home = stores.home_of(row.memory)
     try:
         guards.require_allowed(stores, intents.load_act(row), [Remove(memory)])
         if stores.access.actor.is_agent:
@@ -167,13 +164,13 @@ def _find_refusal(stores: Stores, row: Pending) -> str:
 
 def _give_up(stores: Stores, row: Pending, code: str) -> None:
     if row.kind != Kind.DELETE:
-        pending.fail(stores, row, code)
+        pending.mark_failed(stores, row, code)
         return
     memory = row.memory
     with transaction.atomic():
         # If Mem0 carries out the delete, or has done so unseen, the snapshot is the only copy of a held memory.
         if (not row.code or code == "unreadable") and not legal_holds.free([memory]):
             return
-        has_failed = pending.fail(stores, row, code)
+        has_failed = pending.mark_failed(stores, row, code)
     if has_failed and code != "unreadable" and row.partner and row.reason == merges.REASON.code:
         merges.take_back(stores, memory, former=row.handle, into=row.partner)

@@ -1,4 +1,4 @@
-"""Lets all that needs a project's whole listing at Mem0 share one, since a plan counts each page of it."""
+"""Lets all readers of a project's whole listing at Mem0 share one listing, since a plan counts each page of it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
@@ -10,7 +10,7 @@ from memadmin.tenants.models import Tenant
 
 
 class ListingReader:
-    """One user of a listing. `insights.surveys` calls its methods, in this order."""
+    """Reads a shared listing. `insights.surveys` calls its methods in this order."""
 
     def __init__(self, stores: Stores, project: Tenant) -> None:
         self.stores, self.project = stores, project
@@ -30,5 +30,5 @@ class ListingReader:
 
 
 # Each returns the readers that a project needs now. Its module must be imported by its package's `AppConfig.ready`.
-Opener = Callable[[Stores, Tenant], Iterable[ListingReader]]
-OPENERS: list[Opener] = []
+ReaderFactory = Callable[[Stores, Tenant], Iterable[ListingReader]]
+OPENERS: list[ReaderFactory] = []

@@ -25,42 +25,43 @@ from memadmin.trail.models import Event
 
 def commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
     """Write one memory at a time. Those before a failure stay changed and on record, and the failure counts them."""
-    # What is forbidden, or what Mem0 cannot hold, is refused before any of it is sent.
+    # What is forbidden, or what Mem0 cannot store, is refused before any of it is sent.
     guards.require_allowed(stores, act, changes)
     backend.stage(changes)
     written: list[Outcome] = []
     try:
         for chunk in chunks(changes, limits.REMOTE_CHUNK):
-            written += _commit(stores, act, backend, chunk)
+            written += _commit_chunk(stores, act, backend, chunk)
     except Problem as problem:
         problem.changed += _count_changed(written)
         raise
     return written
 
 
-def _commit(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
-    known = [_already_there(stores, act, change) for change in changes]
+def _commit_chunk(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
+    known = [_find_existing(stores, act, change) for change in changes]
     changes = [change for change, outcome in zip(changes, known, strict=True) if not outcome]
     if not changes:
         return list(filter(None, known))
-    rows, adds = _intend(stores, act, changes)
-    written, problem = [], None
+    rows, adds = _record_intents(stores, act, changes)
+    written = []
+    problem = None
     try:
         for change, row in zip(changes, rows, strict=True):
-            written.append(_write(stores, backend, change, row))
+            written.append(_send_change(stores, backend, change, row))
     except Problem as failure:
         problem = failure
     with transaction.atomic():
         if isinstance(problem, Unavailable) and problem.event:
-            in_flight.end(adds, event=problem.event)
+            in_flight.end_adds(adds, event=problem.event)
         else:
-            in_flight.end(adds, problem)
+            in_flight.end_adds(adds, problem)
         if problem:
             _record_failure(stores, act, changes[len(written) :], rows[len(written) :], problem)
         erased = _find_erased(changes, rows, written)
         written, orphans = _record_written(stores, act, changes, rows, written, erased)
     if erased:
-        outcomes.remove_orphans(stores, legal_holds.free([written[place].memory for place in erased]))
+        outcomes.remove_orphans(stores, legal_holds.free([written[index].memory for index in erased]))
         problem = problem or next(iter(erased.values()))
     if orphans:
         outcomes.remove_orphans(stores, orphans)
@@ -68,39 +69,40 @@ def _commit(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -
     if problem:
         problem.changed = _count_changed(written) - len(erased)
         raise problem
-    fresh = iter(written)
-    return [outcome or next(fresh) for outcome in known]
+    remaining = iter(written)
+    return [outcome or next(remaining) for outcome in known]
 
 
-def _already_there(stores: Stores, act: Act, change: Change) -> Outcome | None:
-    """An id that was brought in before leads to its memory, even one that has been corrected or restored since."""
+def _find_existing(stores: Stores, act: Act, change: Change) -> Outcome | None:
+    """Return the memory that an add's id already leads to, even one that has been corrected or restored since."""
     memory = change.memory
     if not isinstance(change, Add) or (change.once and not memory.namespace) or act.action is Action.MEMORY_RESTORED:
         return None
     [handle] = stores.places([memory])
     if Trashed.objects.filter(handle=handle, app_id=memory.app_id or "").exists():
         raise Conflict(IN_TRASH, code="in_trash")
-    found = stores.get_many([handle]) if handle != outcomes.former_handle(stores, memory) else []
+    found = stores.get_many([handle]) if handle != stores.build_own_handle(memory) else []
     return Outcome(Status.EXISTS, found[0]) if found else None
 
 
 @transaction.atomic
-def _intend(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[Pending], list[RemoteAdd]]:
+def _record_intents(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[Pending], list[RemoteAdd]]:
     """Store each change before Mem0 is asked, so that no crash can lose its revision or what undo needs."""
     guards.require_allowed(stores, act, changes)
-    outcomes.audit(stores, act, changes, Event.Outcome.INTENDED)
-    rows = Pending.objects.bulk_create(intents.draft(stores, act, change) for change in changes)
-    return rows, in_flight.begin(change.memory for change in changes if isinstance(change, Add))
+    outcomes.audit_unapplied(stores, act, changes, Event.Outcome.INTENDED)
+    rows = Pending.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
+    return rows, in_flight.begin_adds(change.memory for change in changes if isinstance(change, Add))
 
 
-def _write(stores: Stores, backend: Backend, change: Change, row: Pending) -> Outcome:
+def _send_change(stores: Stores, backend: Backend, change: Change, row: Pending) -> Outcome:
     """Send one change. If the answer leaves it in doubt, read again at once."""
     try:
         [outcome] = backend.stage([change])()
     except Unavailable as failure:
         if failure.in_doubt and not failure.event:
             with suppress(Problem):  # The first failure is the one to report.
-                if found := intents.read_outcome(stores, row):
+                found = intents.read_outcome(stores, row)
+                if found:
                     is_old = isinstance(change, Add) and intents.find_recorded([found.memory])
                     return Outcome(Status.EXISTS, found.memory) if is_old else found
         raise
@@ -112,22 +114,23 @@ def _record_failure(stores: Stores, act: Act, changes: list[Change], rows: list[
     if isinstance(problem, Unavailable) and problem.in_doubt:
         doubt = {"code": problem.code, "event": problem.event, "check_at": timezone.now()}
         Pending.objects.filter(pk=rows[0].pk).update(**doubt)
-        problem.extend_message(intents.RESENDING if isinstance(changes[0], Remove) else intents.CHECKING)
-        changes, rows = changes[1:], rows[1:]
+        problem.extend_message(intents.WILL_RESEND if isinstance(changes[0], Remove) else intents.WILL_CHECK)
+        changes = changes[1:]
+        rows = rows[1:]
     if changes:
         Pending.objects.filter(pk__in=[row.pk for row in rows]).delete()
-        outcomes.audit(stores, act, changes, Event.Outcome.FAILED, code=problem.code)
+        outcomes.audit_unapplied(stores, act, changes, Event.Outcome.FAILED, code=problem.code)
 
 
 def _find_erased(changes: list[Change], rows: list[Pending], written: list[Outcome]) -> dict[int, Problem]:
-    """Return, by place, the refusal of each add whose person's erasure began while it was on its way."""
+    """Return, by index, the refusal of each add whose person's erasure began while it was on its way."""
     sent = {
-        place: replace(changes[place].memory, sent_at=rows[place].at)
-        for place, outcome in enumerate(written)
-        if isinstance(changes[place], Add) and outcome.status is Status.DONE
+        index: replace(changes[index].memory, sent_at=rows[index].at)
+        for index, outcome in enumerate(written)
+        if isinstance(changes[index], Add) and outcome.status is Status.DONE
     }
     refusals = zip(sent, suppression.find_erasures(list(sent.values())), strict=True)
-    return {place: refusal for place, refusal in refusals if refusal}
+    return {index: refusal for index, refusal in refusals if refusal}
 
 
 def _record_written(
@@ -138,7 +141,7 @@ def _record_written(
     written: list[Outcome],
     erased: Collection[int],
 ) -> tuple[list[Outcome], list[Memory]]:
-    """Record the changes that Mem0 answered, as `outcomes.record` does. A delete that it only took stays pending."""
+    """Record the changes that Mem0 answered, as `record_outcomes` does. A delete that it only took stays pending."""
     stored = Pending.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
     # Another process may have read the outcome first, and recorded it.
     recorded = dict(stored.filter(state=Pending.State.SUCCEEDED).values_list("pk", "added"))
@@ -149,15 +152,17 @@ def _record_written(
     seen = zip(changes, written, strict=False)
     outcomes.catch_up([outcome.before or outcome.memory for change, outcome in seen if not isinstance(change, Add)])
     new = {
-        place: (changes[place], outcome)
-        for place, outcome in enumerate(written)
-        if place not in erased and outcome.memory.handle not in recorded.get(rows[place].pk, [])
+        index: (changes[index], outcome)
+        for index, outcome in enumerate(written)
+        if index not in erased and outcome.memory.handle not in recorded.get(rows[index].pk, [])
     }
     if erased:
-        outcomes.audit(stores, act, [changes[place] for place in erased], Event.Outcome.FAILED, code=suppression.ERASED)
-    adopted, orphans = outcomes.record(stores, act, list(new.values()))
-    by_place = dict(zip(new, adopted, strict=True))
-    return [by_place.get(place, outcome) for place, outcome in enumerate(written)], orphans
+        outcomes.audit_unapplied(
+            stores, act, [changes[index] for index in erased], Event.Outcome.FAILED, code=suppression.ERASED
+        )
+    adopted, orphans = outcomes.record_outcomes(stores, act, list(new.values()))
+    by_index = dict(zip(new, adopted, strict=True))
+    return [by_index.get(index, outcome) for index, outcome in enumerate(written)], orphans
 
 
 def _count_changed(written: Iterable[Outcome]) -> int:

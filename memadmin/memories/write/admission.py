@@ -1,4 +1,4 @@
-"""Puts what is stored by other means than `commit` through the checks of an add."""
+"""Runs the checks of an add on memories that are stored by other means than `commit`."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from memadmin.trail.actions import Action
 
 
 def admitted(stores: Stores, memories: Sequence[Memory]) -> list[Memory | None]:
-    """Each as an add would store it, or None if it is withheld."""
+    """Return each memory as an add would store it, or None if it is withheld."""
     act = Act(Action.MEMORY_ADDED)
     changes = checks.passed(stores, act, [Add(memory) for memory in aliases.resolved(memories)])
-    aside = checks.withheld(stores, act, changes)
-    return [None if place in aside else change.memory for place, change in enumerate(changes)]
+    withheld = checks.withheld(stores, act, changes)
+    return [None if index in withheld else change.memory for index, change in enumerate(changes)]

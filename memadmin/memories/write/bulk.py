@@ -1,4 +1,4 @@
-"""Deletes or tags many memories: counted first, done as a job, and undone as one."""
+"""Deletes or tags many memories as one batch, which is counted first, runs as a job, and can be undone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -42,8 +42,8 @@ _OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
 
 
 @dataclass(frozen=True)
-class Preview:
-    count: int  # How many it would reach, which leaves out those under a legal hold.
+class BulkPreview:
+    count: int  # It leaves out the memories under a legal hold.
     sample: list[Shown]
     undo_days: int
 
@@ -53,11 +53,16 @@ class Preview:
 
 
 def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batch:
-    """Fix which memories an act would reach: some handles, or all that match a query. Nothing changes yet."""
+    """Record which memories a batch will change: some handles, or all that match a query. Nothing changes yet."""
     if kind not in _OPPOSITES:
         raise Invalid("Choose whether to delete or to tag.")
-    stores, counted_at = Stores(access, _permission(kind)), timezone.now()
-    handles, held = _to_delete(stores, selection) if kind == Kind.DELETE else (_to_tag(stores, selection), 0)
+    stores = Stores(access, _get_permission(kind))
+    counted_at = timezone.now()
+    if kind == Kind.DELETE:
+        handles, held = _select_deletable(stores, selection)
+    else:
+        handles = _select_taggable(stores, selection)
+        held = 0
     total = len(handles) + held
     if not total:
         if kind == Kind.TAG and stores.veil.homes:
@@ -69,7 +74,8 @@ def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batc
 
 
 def get_batch(staff: Staff, pk: int) -> Batch:
-    if batch := Batch.objects.defer("handles").filter(staff=staff, pk=pk).first():
+    batch = Batch.objects.defer("handles").filter(staff=staff, pk=pk).first()
+    if batch:
         return batch
     raise NotFound("There is no such bulk act of yours.")
 
@@ -79,18 +85,18 @@ def recent(staff: Staff) -> list[Batch]:
     return list(started.select_related("undo").defer("handles", "undo__handles").order_by("-pk")[:SAMPLE_SIZE])
 
 
-def preview(access: Access, batch: Batch) -> Preview:
+def preview(access: Access, batch: Batch) -> BulkPreview:
     """Say what a draft would do now."""
-    _set_aside_held(access, batch)
+    _exclude_held(access, batch)
     stores = Stores(access)
     sample = stores.show(stores.get_many(batch.handles[:SAMPLE_SIZE]))
     audit_events.record(stores, Action.MEMORY_LISTED, [shown.memory for shown in sample], batch=batch.pk)
-    return Preview(len(batch.handles), sample, min((shown.home.undo_window.days for shown in sample), default=0))
+    return BulkPreview(len(batch.handles), sample, min((shown.home.undo_window.days for shown in sample), default=0))
 
 
 def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
-    """Run a draft, or go on with a batch that failed."""
-    access.require(_permission(batch.kind))
+    """Run a draft, or resume a batch that failed."""
+    access.require(_get_permission(batch.kind))
     if Batch.objects.filter(undoes=batch).exists():
         raise Conflict("This bulk act has been undone. Select the memories again to repeat it.")
     if batch.state == Batch.State.DRAFT:
@@ -104,7 +110,7 @@ def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_RE
 
 def undo(access: Access, batch: Batch) -> Batch:
     """Reverse all that a batch changed, and nothing else."""
-    access.require(_permission(batch.kind))
+    access.require(_get_permission(batch.kind))
     if batch.kind not in _OPPOSITES or batch.state not in (Batch.State.DONE, Batch.State.FAILED):
         raise Conflict("Only a bulk delete or tag that has ended can be undone.")
     if batch.pending:  # Those would land after the undo, and stay.
@@ -120,19 +126,19 @@ def undo(access: Access, batch: Batch) -> Batch:
 
 
 @job_handler(Batch)
-def work(batch: Batch) -> Iterator[int]:
+def run_batch(batch: Batch) -> Iterator[int]:
     act = Act(_ACTIONS[batch.kind], Reason(batch.reason, batch.ticket, retract=batch.retract), batch)
     position = batch.position
-    for handles in chunks(batch.handles[position:], _step(batch)):
-        # Read afresh for each chunk, so that taking a role away stops the work too.
-        stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _permission(batch.kind))
+    for handles in chunks(batch.handles[position:], _get_chunk_size(batch)):
+        # Permissions are read again for each chunk, so that taking a role away stops the work too.
+        stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _get_permission(batch.kind))
         if batch.kind == Kind.DELETE:
             held = trash.discard(stores, act, stores.get_many(handles)).held
             Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
         elif batch.kind == Kind.RESTORE:
             trash.bring_back(stores, act, trash.in_trash(stores).filter(handle__in=handles, batch=batch.undoes_id))
         else:
-            edits.apply(stores, act, stores.get_many(handles), lambda memory: _retagged(memory, batch))
+            edits.apply(stores, act, stores.get_many(handles), lambda memory: _retag(memory, batch))
         position += len(handles)
         yield position
 
@@ -141,39 +147,39 @@ def drop_old_drafts() -> None:
     Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME).delete()
 
 
-def _to_tag(stores: Stores, selection: Selection) -> list[str]:
+def _select_taggable(stores: Stores, selection: Selection) -> list[str]:
     if not isinstance(selection, search.Query):
         return [memory.handle for memory in stores.get_many(selection) if not stores.veil.hides(memory)]
-    # How many it changed would tell which masked memories had the tag.
+    # Masked memories are left out, since the count of changes would tell which of them had the tag.
     query = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
     return search.handles(stores, query, limit=limits.BULK_MEMORIES + 1)
 
 
-def _to_delete(stores: Stores, selection: Selection) -> tuple[list[str], int]:
-    """Return the handles of those that may be deleted, and how many others a legal hold keeps."""
-    parts: Iterable[list[Memory]]
+def _select_deletable(stores: Stores, selection: Selection) -> tuple[list[str], int]:
+    """Return the handles of the memories that may be deleted, and how many others a legal hold keeps."""
+    pages: Iterable[list[Memory]]
     if not isinstance(selection, search.Query):
-        parts = map(stores.get_many, chunks(dict.fromkeys(selection)))
+        pages = map(stores.get_many, chunks(dict.fromkeys(selection)))
     elif legal_holds.standing().exists():
-        parts = search.matching(stores, selection)
+        pages = search.matching(stores, selection)
     else:  # Keys alone are much quicker to read.
         return search.handles(stores, selection, limit=limits.BULK_MEMORIES + 1), 0
     handles: list[str] = []
     held = 0
-    for memories in parts:
-        going = trash.deletable(stores, memories)
-        handles += [memory.handle for memory in going]
-        held += len(memories) - len(going)
+    for memories in pages:
+        deletable = trash.deletable(stores, memories)
+        handles += [memory.handle for memory in deletable]
+        held += len(memories) - len(deletable)
         if len(handles) + held > limits.BULK_MEMORIES:
             break
     return handles, held
 
 
-def _set_aside_held(access: Access, batch: Batch) -> None:
-    """Take out of a draft what a hold has covered since it was counted. A release puts nothing back in unseen."""
+def _exclude_held(access: Access, batch: Batch) -> None:
+    """Remove from a draft the memories that were put on hold after it was counted. A release puts none back."""
     if batch.kind != Kind.DELETE or not legal_holds.standing().filter(placed_at__gte=batch.created_at).exists():
         return
-    handles, newly_held = _to_delete(Stores(access, Permission.DELETE), batch.handles)
+    handles, newly_held = _select_deletable(Stores(access, Permission.DELETE), batch.handles)
     if newly_held:
         unchanged = Batch.objects.filter(pk=batch.pk, state=Batch.State.DRAFT, held=batch.held)
         unchanged.update(handles=handles, held=batch.held + newly_held)
@@ -182,22 +188,23 @@ def _set_aside_held(access: Access, batch: Batch) -> None:
 
 def _launch(batch: Batch) -> None:
     batch.start()
-    if len(batch.handles) <= _step(batch):  # Quicker done than waited for.
+    if len(batch.handles) <= _get_chunk_size(batch):  # One chunk is quicker to run now than to wait for.
         batch.run()
         batch.refresh_from_db()
 
 
-def _step(batch: Batch) -> int:
+def _get_chunk_size(batch: Batch) -> int:
     projects = {handle.partition(".")[0] for handle in batch.handles}
     return limits.REMOTE_CHUNK if Connection.objects.filter(project__in=projects).exists() else limits.CHUNK
 
 
-def _permission(kind: str) -> Permission:
+def _get_permission(kind: str) -> Permission:
     return Permission.DELETE if kind in (Kind.DELETE, Kind.RESTORE) else Permission.WRITE
 
 
-def _retagged(memory: Memory, batch: Batch) -> Memory:
+def _retag(memory: Memory, batch: Batch) -> Memory:
     if memory.immutable:
         return memory
-    others = [tag for tag in memory.tags if tag != batch.tag]
-    return edits.edited(memory, {"tags": [*memory.tags, batch.tag] if batch.kind == Kind.TAG else others})
+    if batch.kind == Kind.TAG:
+        return edits.edited(memory, {"tags": [*memory.tags, batch.tag]})
+    return edits.edited(memory, {"tags": [tag for tag in memory.tags if tag != batch.tag]})

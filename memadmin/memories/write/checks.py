@@ -1,4 +1,4 @@
-"""What every change must pass before it is written. Packages above this one add their own.
+"""Runs the checks that every change must pass before it is written. Higher packages register their own.
 
 A module that registers anything here must be imported by its package's `AppConfig.ready`.
 """
@@ -13,9 +13,9 @@ from memadmin.tenants.models import Tenant
 
 # A check raises a `Problem` to refuse the whole write. Otherwise it returns the changes, in order, perhaps amended.
 Check = Callable[[Stores, Act, list[Change]], list[Change]]
-# A screen takes some changes aside, and returns their places. The rest of the write goes on without them.
+# A screen withholds some changes, and returns their indexes. The rest of the write goes on without them.
 Screen = Callable[[Stores, Act, Sequence[Change]], Iterable[int]]
-# A censor says what a project takes out of the text that is kept beside its memories, such as queries and feedback.
+# A censor returns a project's rewrite of the text that is stored beside its memories, such as queries and feedback.
 Censor = Callable[[Tenant], Rewrite | None]
 
 _CHECKS: list[Check] = []
@@ -39,14 +39,15 @@ def censor(function: Censor) -> Censor:
 
 
 def passed(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
-    for each in _CHECKS:
-        changes = each(stores, act, changes)
+    for run_check in _CHECKS:
+        changes = run_check(stores, act, changes)
     return changes
 
 
 def withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
-    return {place for each in _SCREENS for place in each(stores, act, changes)}
+    return {index for run_screen in _SCREENS for index in run_screen(stores, act, changes)}
 
 
 def censors(project: Tenant) -> list[Rewrite]:
-    return [rewrite for each in _CENSORS if (rewrite := each(project))]
+    rewrites = (get_rewrite(project) for get_rewrite in _CENSORS)
+    return [rewrite for rewrite in rewrites if rewrite]

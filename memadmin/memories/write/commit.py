@@ -21,7 +21,7 @@ from memadmin.memories.models import Trashed
 from memadmin.memories.remote.writes import commit_remotely
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, guards, repeats
-from memadmin.memories.write.revisions import IN_TRASH, Act, hand_over, remember
+from memadmin.memories.write.revisions import IN_TRASH, Act, move_related_data, remember
 from memadmin.people import aliases, suppression
 from memadmin.trail.actions import Action
 
@@ -84,7 +84,7 @@ class _Commit:
                 check_changes(backend.scopes, changes)
                 local_indexes = indexes
 
-        # The local store goes last, so that its transaction can also hold what follows the write.
+        # The local store goes last, so that its transaction can also include what follows the write.
         after_write = partial(self._after_write, local_indexes)
         if local_indexes:
             _commit_locally(self.stores, self.act, self._get_changes(local_indexes), after_write)
@@ -162,7 +162,7 @@ def _renew_repeats(stores: Stores, changes: list[Change], outcomes: list[Outcome
     renewed_earlier: set[str] = set()
     for _ in range(_RENEWAL_TRIES):
         current = _reload_repeats(stores, adds, outcomes) if may_be_stale else outcomes
-        renewals = repeats.plan(stores, adds, current)
+        renewals = repeats.plan_renewals(stores, adds, current)
         replacements = _merge_renewals(renewals.values())
         results = commit(stores, Act(Action.MEMORY_UPDATED), replacements)
         written = {result.memory.handle: result.memory for result in results if result.status is Status.DONE}
@@ -257,7 +257,9 @@ def _reconcile_trash(act: Act, changes: list[Change], outcomes: list[Outcome]) -
     if act.action is Action.MEMORY_RESTORED:
         _remove_from_trash([sent for sent, _ in added])
         for sent, stored in added:
-            hand_over(sent.handle, stored.handle)  # They differ if it was deleted while the project was at Mem0.
+            move_related_data(
+                sent.handle, stored.handle
+            )  # They differ if it was deleted while the project was at Mem0.
     elif Trashed.objects.filter(handle__in=[stored.handle for _, stored in added]).exists():
         raise Conflict(IN_TRASH, code="in_trash")
 

@@ -20,32 +20,34 @@ from memadmin.memories.stores import MISSING, Stores
 from memadmin.memories.write import checks
 from memadmin.memories.write.commit import Then, commit
 from memadmin.memories.write.reasons import Reason
-from memadmin.memories.write.revisions import Act, about, differences
+from memadmin.memories.write.revisions import Act, about, diff_fields
 from memadmin.people import directory, legal_holds
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_store
 from memadmin.trail.actions import Action
 
-Row = Mapping[str, Any]
+MemoryFields = Mapping[str, Any]
 Edit = Callable[[Memory], Memory]
 
 _RETRIES = 5
 _STALE = "Someone changed this memory while you were editing it."
 
 
-def add(access: Access, tenant: Tenant, rows: Sequence[Row], *, then: Then | None = None) -> list[Outcome]:
+def add(access: Access, tenant: Tenant, rows: Sequence[MemoryFields], *, then: Then | None = None) -> list[Outcome]:
     """Store new memories, all or none. Text that is already in its scope renews the memory that has it."""
     access.require(Permission.WRITE, tenant.parts)
-    stores, memories = Stores(access, Permission.WRITE), [placed(tenant, row) for row in rows]
+    stores = Stores(access, Permission.WRITE)
+    memories = [placed(tenant, row) for row in rows]
     # "That is already remembered" would confirm a guess at what is masked.
-    if (hidden := list(filter(stores.veil.hides, memories))) and directory.people_of(hidden):
+    hidden = [memory for memory in memories if stores.veil.hides(memory)]
+    if hidden and directory.people_of(hidden):
         raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
     changes = [Add(memory, once=not stores.veil.hides(memory)) for memory in memories]
     return commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
 
 
-def placed(tenant: Tenant, row: Row) -> Memory:
-    """A valid memory for this project or app."""
+def placed(tenant: Tenant, row: MemoryFields) -> Memory:
+    """Return a valid, unsaved memory for this project or app."""
     require_store(tenant)
     memory = from_row(tenant.project.pk, row)
     if tenant.app_id and memory.app_id not in (None, tenant.app_id):
@@ -53,25 +55,26 @@ def placed(tenant: Tenant, row: Row) -> Memory:
     return replace(memory, app_id=tenant.app_id or memory.app_id)
 
 
-def correct(access: Access, handle: str, fields: Row, *, reason: Reason, seen: str) -> Memory:
+def correct(access: Access, handle: str, fields: MemoryFields, *, reason: Reason, seen: str) -> Memory:
     """Change the given fields and keep the rest. `seen` is the fingerprint of the memory as it was shown."""
     if not reason.code:
         raise Invalid("Choose a reason for the correction.", field="reason")
-    return _replace_seen(Stores(access), handle, fields, Act(Action.MEMORY_CORRECTED, reason), seen)
+    return _replace_if_unchanged(Stores(access), handle, fields, Act(Action.MEMORY_CORRECTED, reason), seen)
 
 
 def revert(access: Access, handle: str, *, number: int, seen: str) -> Memory:
-    """Go back to how a memory stood at a revision. That is a new revision, so nothing is lost."""
+    """Return a memory to its state at a revision. That makes a new revision, so nothing is lost."""
     stores = Stores(access)
-    stores.veil.require_open(memory := stores.get(handle, Permission.WRITE))
+    memory = stores.get(handle, Permission.WRITE)
+    stores.veil.require_open(memory)
     versions = {version.number: version for version in history.versions(memory)}
     if number not in versions:
         raise NotFound("This memory has no such revision.")
-    return _replace_seen(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
+    return _replace_if_unchanged(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
 
 
-def update(access: Access, edits: Sequence[tuple[Memory, Row]]) -> list[Memory]:
-    """An agent's edits, which name no revision, and so apply to the latest. One bad edit stops them all."""
+def update(access: Access, edits: Sequence[tuple[Memory, MemoryFields]]) -> list[Memory]:
+    """Apply an agent's edits, which name no revision and so change the latest. One bad edit stops them all."""
     stores = Stores(access)
     stores.require(Permission.WRITE, (memory for memory, _ in edits))
     fields: dict[str, dict[str, Any]] = {}
@@ -85,31 +88,36 @@ def update(access: Access, edits: Sequence[tuple[Memory, Row]]) -> list[Memory]:
 
 
 def apply(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[str, Memory]:
-    """Apply `edit` to each memory, reading again any that changes meanwhile. Returns those left, by handle."""
+    """Apply `edit` to each memory, rereading any that changes meanwhile. Return those that remain, by handle."""
     latest: dict[str, Memory] = {}
     for _ in range(_RETRIES):
         latest |= {memory.handle: memory for memory in memories}
-        changes = [Replace(memory, after) for memory in memories if (after := edit(memory)) is not memory]
+        edited_pairs = ((memory, edit(memory)) for memory in memories)
+        changes = [Replace(before, after) for before, after in edited_pairs if after is not before]
         outcomes = commit(stores, act, changes)
         latest |= {outcome.memory.handle: outcome.memory for outcome in outcomes}
-        stale = [latest.pop(outcome.memory.handle).handle for outcome in outcomes if outcome.status is Status.STALE]
-        if not (memories := stores.get_many(stale)):
+        stale = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.STALE]
+        for handle in stale:
+            del latest[handle]
+        memories = stores.get_many(stale)
+        if not memories:
             return latest
     raise Conflict("Others keep changing this memory at the same moment. Try again.")
 
 
-def edited(memory: Memory, fields: Row) -> Memory:
-    """The memory with these fields changed, or the very same object if they change nothing."""
-    if fixed := [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE]:
+def edited(memory: Memory, fields: MemoryFields) -> Memory:
+    """Return the memory with these fields changed, or the very same object if they change nothing."""
+    fixed = [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE]
+    if fixed:
         raise Invalid(f"`{fixed[0]}` cannot be changed.", field=fixed[0])
     if memory.immutable:
         raise Conflict("This memory is immutable: it can be deleted, but not changed.", code="immutable")
     after = checked(replace(memory, updated_at=timezone.now(), **clean_fields(fields)))
-    return after if any(differences(memory, after)) else memory
+    return after if any(diff_fields(memory, after)) else memory
 
 
 def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
-    """Keep an agent's feedback on a memory, in place of any earlier. None withdraws it. A legal hold keeps it."""
+    """Store an agent's feedback on a memory, replacing any earlier. None withdraws it. A legal hold keeps it."""
     stores = Stores(access)
     stores.require(Permission.WRITE, [memory])
     if rating is not None and rating not in Feedback.Rating.values:
@@ -132,12 +140,13 @@ def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | No
         return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None
 
 
-def _replace_seen(stores: Stores, handle: str, fields: Row, act: Act, seen: str) -> Memory:
+def _replace_if_unchanged(stores: Stores, handle: str, fields: MemoryFields, act: Act, seen: str) -> Memory:
     memory = stores.get(handle, Permission.WRITE)
     stores.veil.require_open(memory)
     if memory.fingerprint != seen:
         raise Conflict(_STALE, code="stale")
-    if (after := edited(memory, fields)) is memory:
+    after = edited(memory, fields)
+    if after is memory:
         raise Invalid("That changes nothing.", code="unchanged")
     if after.wording == memory.wording:  # Nothing is called untrue, so the audit log must not say so.
         act = replace(act, reason=replace(act.reason, retract=False))

@@ -27,33 +27,33 @@ logger = logging.getLogger(__name__)
 
 
 def prune_local() -> int:
-    """Also finishes the pruning of records whose delete Mem0 has confirmed since."""
+    """Prune the local store's expired records, and finish pruning those whose delete Mem0 has confirmed since."""
     stores = Stores(SYSTEM)
     for backend in stores.backends:
         if not backend.capabilities.remote:
-            _discard(stores, [f"{project_id}.{key}" for project_id, key in backend.keys(_due())])
-    return _purge(stores)
+            _trash_expired(stores, [f"{project_id}.{key}" for project_id, key in backend.keys(_build_expired_filter())])
+    return _purge_expired(stores)
 
 
 class ExpiryReader(ListingReader):
-    """Mem0 cannot be asked what has expired, so expired records are picked from a listing."""
+    """Picks the expired records from a listing, since Mem0 cannot be asked what has expired."""
 
     def __init__(self, stores: Stores, project: Tenant) -> None:
         super().__init__(stores, project)
         self.expired: list[str] = []
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
-        self.expired += [memory.handle for memory in memories if memory.namespace and _is_due(memory)]
+        self.expired += [memory.handle for memory in memories if memory.namespace and _is_expired(memory)]
 
     def work(self) -> Iterator[object]:
         try:
             for handles in chunks(self.expired, limits.REMOTE_CHUNK):
-                _discard(self.stores, handles)
+                _trash_expired(self.stores, handles)
                 yield handles
         except Problem as problem:
             logger.warning("Could not prune all of project %s: %s", self.project.pk, problem.code)
         if self.expired:
-            _purge(self.stores)
+            _purge_expired(self.stores)
 
 
 def holds_records(project: Tenant) -> bool:
@@ -64,27 +64,28 @@ def holds_records(project: Tenant) -> bool:
 OPENERS.append(lambda stores, project: [ExpiryReader(stores, project)] if holds_records(project) else [])
 
 
-def _due() -> Filter:
+def _build_expired_filter() -> Filter:
     return all_of(present(Field.NAMESPACE), Condition(Field.EXPIRES_AT, Op.LTE, timezone.now()))
 
 
-def _discard(stores: Stores, handles: list[str]) -> None:
-    for some in chunks(handles):
-        records = [memory for memory in stores.get_many(some) if _is_due(memory)]
+def _trash_expired(stores: Stores, handles: list[str]) -> None:
+    for chunk in chunks(handles):
+        records = [memory for memory in stores.get_many(chunk) if _is_expired(memory)]
         with transactions.atomic_if_local(stores, records):
             removals = [Remove(record) for record in trash.deletable(stores, records)]
             outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
         # An agent may have written one again, with a later expiry, since it was read.
-        renewed = [each.memory.handle for each in outcomes if each.status is Status.DONE and not _is_due(each.memory)]
+        removed = [outcome.memory for outcome in outcomes if outcome.status is Status.DONE]
+        renewed = [record.handle for record in removed if not _is_expired(record)]
         trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trash.in_trash(stores).filter(handle__in=renewed))
 
 
-def _purge(stores: Stores) -> int:
-    """What staff or an agent deleted keeps its undo window."""
-    ours = trash.in_trash(stores).filter(actor=SYSTEM.actor.ref)
-    parts = (ours.filter(pk__in=some) for some in chunks(list(ours.values_list("pk", flat=True))))
-    return sum(trash.purge_many(stores, [row for row in rows if _is_due(row.memory)]) for rows in parts)
+def _purge_expired(stores: Stores) -> int:
+    """Purge the expired records that pruning trashed. What staff or an agent deleted keeps its undo window."""
+    pruned = trash.in_trash(stores).filter(actor=SYSTEM.actor.ref)
+    pages = (pruned.filter(pk__in=chunk) for chunk in chunks(list(pruned.values_list("pk", flat=True))))
+    return sum(trash.purge_rows(stores, [row for row in rows if _is_expired(row.memory)]) for rows in pages)
 
 
-def _is_due(memory: Memory) -> bool:
-    return matches(_due(), memory)
+def _is_expired(memory: Memory) -> bool:
+    return matches(_build_expired_filter(), memory)

@@ -1,4 +1,4 @@
-"""The refusals that depend on state which another connection can change while a write is being prepared."""
+"""Refuses a write because of state that another connection can change while the write is being prepared."""
 
 from collections.abc import Sequence
 
@@ -11,12 +11,12 @@ from memadmin.trail.actions import Action
 
 
 def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
-    """Refuse a write that a closed tenant, an erasure, a legal hold or a lock forbids.
+    """Refuse a write that an inactive tenant, an erasure, a legal hold or a lock forbids.
 
-    Call it inside the transaction that holds the write or, for Mem0, the one that records the intent.
+    Call it inside the write's transaction or, for Mem0, the one that records the intent.
     """
     added = [change.memory for change in changes if isinstance(change, Add)]
-    # Staff and rules may still change or delete what a closed tenant has, since that leaves it with no more.
+    # Staff and rules may still change or delete what an inactive tenant has, since that leaves it with no more.
     stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)
     suppression.require_storable(added)
     if act.action is Action.MEMORY_REDACTED:

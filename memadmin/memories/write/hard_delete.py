@@ -1,7 +1,7 @@
-"""Destroys memories outright, past the trash, and reads a backend again to see that they are gone."""
+"""Destroys memories without passing through the trash, and reads a backend again to verify that they are gone."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -31,8 +31,8 @@ HISTORIES_READ = 10
 
 
 @dataclass(frozen=True)
-class Reading:
-    """How many memories each way of reading still found."""
+class LeftoverCounts:
+    """Counts the memories that each way of reading still found."""
 
     list: int
     search: int
@@ -41,45 +41,46 @@ class Reading:
 
 
 class EntityOutcome(Enum):
-    """What came of trying to delete a user's entity at Mem0."""
+    """Says how an attempt to delete a user's entity at Mem0 ended."""
 
     DELETED = auto()
-    HAS_MEMORIES = auto()  # So no delete was sent.
+    HAS_MEMORIES = auto()  # No delete was sent.
     FAILED = auto()
     IN_DOUBT = auto()  # The delete was sent, and may yet run.
 
 
-def destroy(stores: Stores, memories: Sequence[Memory], counted: Callable[[int], None]) -> None:
-    """Remove one backend's memories with all that hangs on them. `counted` gets how many, in the same transaction."""
+def destroy(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
+    """Remove one backend's memories and their related data. `on_destroyed` gets the count, in the same transaction."""
     stores.require(Permission.PRIVACY, memories)
     backend = stores.backend_of(memories[0].project_id)
-    write = backend.stage([Remove(memory) for memory in memories])
     if backend.capabilities.remote:
-        _destroy_remotely(stores, memories, write, counted)
+        _destroy_remotely(stores, memories, on_destroyed)
         return
+    write = backend.stage([Remove(memory) for memory in memories])
     with transaction.atomic():
         legal_holds.require_free(memories)
-        _conclude(stores, [outcome.memory for outcome in write() if outcome.status is not Status.STALE], counted)
+        gone = [outcome.memory for outcome in write() if outcome.status is not Status.STALE]
+        _record_destroyed(stores, gone, on_destroyed)
 
 
 def destroy_one(access: Access, handle: str) -> Memory | None:
-    """Destroy a memory that is live or in the trash, and note that for a later restore. None if there is none."""
+    """Destroy a live or trashed memory, and record that for a later restore. Return None if there is no such memory."""
     stores = Stores(access)
     try:
         memory, trashed = trash.live_or_trashed(stores, handle)
     except NotFound:
         return None
 
-    def noted(count: int) -> None:
+    def record_destruction(count: int) -> None:
         Redaction.objects.create(handle=memory.handle)
         people_index.forget(stores, [memory])
 
     if trashed:
         with transaction.atomic():
             trash.purge(access, memory.handle)
-            noted(1)
+            record_destruction(1)
     else:
-        destroy(stores, [memory], noted)
+        destroy(stores, [memory], record_destruction)
     return memory
 
 
@@ -105,32 +106,34 @@ def delete_entity(connection: Connection, user_id: str) -> EntityOutcome:
 
 
 def read_again(
-    stores: Stores, where: Filter, gone: Sequence[Memory], covered: Callable[[Sequence[Memory]], list[Memory]]
-) -> Reading:
+    stores: Stores, where: Filter, gone: Sequence[Memory], select: Callable[[Sequence[Memory]], list[Memory]]
+) -> LeftoverCounts:
     """Look, in each way that an agent could, for the memories that were removed and for what `where` matches.
 
-    `covered` picks those of the matches that should be gone.
+    `select` picks the matches that should be gone.
     """
     backend = stores.only_backend
-    left, deadline = [memory.key for memory in gone], time.monotonic() + settings.OUTBOUND_SECONDS
-    while (left := [memory.key for memory in backend.get(left)]) and time.monotonic() < deadline:
+    deadline = time.monotonic() + settings.OUTBOUND_SECONDS
+    left = [memory.key for memory in backend.get([memory.key for memory in gone])]
+    while left and time.monotonic() < deadline:
         time.sleep(writes.POLL_SECONDS)  # Mem0 Platform deletes a little later.
-    listed = sum(len(covered(part)) for part in backend.walk(where))
+        left = [memory.key for memory in backend.get(left)]
+    listed = sum(len(select(page)) for page in backend.walk(where))
     hits = backend.search(where, Search(gone[0].wording if gone else "everything", limits.CHUNK)).hits
     history = Revision.objects.filter(handle__in=[memory.handle for memory in gone[: limits.ITEMS]]).count()
     for memory in gone[:HISTORIES_READ]:
         history += any(entry.old_text or entry.new_text for entry in backend.history(memory))
-    return Reading(listed, len(covered([hit.memory for hit in hits])), len(left), history)
+    return LeftoverCounts(listed, len(select([hit.memory for hit in hits])), len(left), history)
 
 
-def _destroy_remotely(
-    stores: Stores, memories: Sequence[Memory], write: Callable[[], Iterable[Outcome]], counted: Callable[[int], None]
-) -> None:
-    """No transaction reaches Mem0, so holds are read before each delete, and again after the last."""
+def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
+    """Destroy memories at Mem0. No transaction spans it, so holds are read before each delete and after the last."""
+    write = stores.backend_of(memories[0].project_id).stage([Remove(memory) for memory in memories])
     with transaction.atomic():
         legal_holds.require_free(memories)
         audit_events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.INTENDED)
-    outcomes, gone = iter(write()), []
+    outcomes = iter(write())
+    gone = []
     try:
         for memory in memories:
             legal_holds.require_free([memory])
@@ -143,27 +146,24 @@ def _destroy_remotely(
                 if not stores.get_many([memory.handle]):
                     gone.append(memory)
         erased = {memory.handle for memory in gone}
-        if left := [memory for memory in memories if memory.handle not in erased]:
+        left = [memory for memory in memories if memory.handle not in erased]
+        if left:
             audit_events.record(stores, Action.MEMORY_ERASED, left, (), Event.Outcome.FAILED, code=problem.code)
         raise
     finally:
         with transaction.atomic():
             free = legal_holds.free(gone)
-            _keep_in_trash(stores, [memory for memory in gone if memory not in free])
+            held = [Outcome(Status.DONE, memory) for memory in gone if memory not in free]
+            if held:  # A hold came while Mem0 was deleting them. As after an agent's delete, the trash keeps them.
+                remember(stores, Act(Action.MEMORY_DELETED), pending.confirm_deletes(held))
             hooks.adjust_counts(stores, left=free, arrived=[])
-            _conclude(stores, free, counted)
+            _record_destroyed(stores, free, on_destroyed)
     if len(free) < len(gone):
         raise Conflict(legal_holds.HELD, code="held")
 
 
-def _keep_in_trash(stores: Stores, held: list[Memory]) -> None:
-    """A hold came while Mem0 was deleting these. As after an agent's delete, the trash keeps them whole."""
-    if held:
-        remember(stores, Act(Action.MEMORY_DELETED), pending.confirm([Outcome(Status.DONE, memory) for memory in held]))
-
-
-def _conclude(stores: Stores, gone: list[Memory], counted: Callable[[int], None]) -> None:
+def _record_destroyed(stores: Stores, gone: list[Memory], on_destroyed: Callable[[int], None]) -> None:
     if gone:
         trash.forget([memory.handle for memory in gone])
         audit_events.record(stores, Action.MEMORY_ERASED, gone)
-        counted(len(gone))
+        on_destroyed(len(gone))

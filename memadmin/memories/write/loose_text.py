@@ -1,4 +1,4 @@
-"""Takes terms out of the text that hangs on no memory: traces, held writes, and messages that left no fact."""
+"""Redacts the text that belongs to no memory: traces, withheld writes, and messages that left no fact."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,17 +24,17 @@ from memadmin.trail.actions import Action
 
 WRITTEN = ("memory", "source", "metadata", "content", "tags", "categories", "kind")
 # A `Redaction` that is about no single memory has one of these before a digest or a key, in place of a handle.
-PERSON, TENANT = "person.", "tenant."
+PERSON_PREFIX, TENANT_PREFIX = "person.", "tenant."
 
 _NOBODY = Subject()
 
 
 @dataclass
 class Found:
-    """What has a term. Each row comes with whether a legal hold keeps it."""
+    """Lists the rows that contain a term, each with whether a legal hold keeps it."""
 
     traces: dict[int, bool] = field(default_factory=dict)
-    others: dict[str, dict[int, bool]] = field(default_factory=dict)  # By the label of their holding.
+    others: dict[str, dict[int, bool]] = field(default_factory=dict)  # By the label of their data source.
     people: set[str] = field(default_factory=set)  # The digests of those whose rows no hold keeps.
 
     @property
@@ -51,7 +51,7 @@ class Found:
 
 
 def rewrite_row(row: Mapping[str, Any], rewrite: Rewrite) -> dict[str, Any]:
-    """Rewrite the fields that hold free text, and leave ids and times as they are."""
+    """Rewrite the free-text fields, and leave ids and times as they are."""
     return {name: rewrite(value) if name in WRITTEN else value for name, value in row.items()}
 
 
@@ -59,123 +59,122 @@ def written(row: Mapping[str, Any]) -> list[Any]:
     return [row[name] for name in WRITTEN if name in row]
 
 
-def with_term(rows: QuerySet[Any], key: str, columns: Sequence[str], wanted: Search) -> list[Any]:
-    """Return `key` of each row with a term in one of these columns, which hold free text or a memory's fields."""
+def find_rows_with_term(rows: QuerySet[Any], key: str, columns: Sequence[str], terms: Search) -> list[Any]:
+    """Return `key` of each row with a term in one of these columns, which contain free text or a memory's fields."""
     return [
-        found
-        for found, *texts in rows.values_list(key, *columns).iterator()
-        if wanted.occur_in([written(text) if isinstance(text, dict) else text for text in texts])
+        row_key
+        for row_key, *texts in rows.values_list(key, *columns).iterator()
+        if terms.occur_in([written(text) if isinstance(text, dict) else text for text in texts])
     ]
 
 
-class Sweep:
-    """One search for terms. It reads outside any transaction, so that `rewrite` need only read what came since."""
+class LooseTextScan:
+    """Searches for terms outside any transaction, so that `rewrite` need only read the rows that came since."""
 
-    def __init__(self, extent: redaction.Extent, who: Subject, wanted: Search, *, apart: Subject = _NOBODY) -> None:
-        """In a whole tenant it passes by what is part of a memory's past, since staff choose for each memory."""
-        self._wanted, self._apart = wanted, participants.digests_of(apart)
+    def __init__(self, extent: redaction.Extent, subject: Subject, terms: Search, *, apart: Subject = _NOBODY) -> None:
+        """Run the search. In a whole tenant it skips memories' histories, since staff choose for each memory."""
+        self._terms = terms
+        self._excluded = participants.digests_of(apart)
         self._traces = extent.rows()
-        self._loose: list[tuple[Holding, tuple[str, ...], QuerySet[Any]]] = []
-        for holding in data_registry.everything():
-            if holding.loose:
-                rows = holding.find(who).exclude(person__in=apart.digests)
-                rows = rows.filter(holding.loose.unattached) if who.scopes else rows
-                self._loose.append((holding, holding.loose.columns, rows))
+        self._sources: list[tuple[Holding, tuple[str, ...], QuerySet[Any]]] = []
+        for source in data_registry.everything():
+            if source.loose:
+                rows = source.find(subject).exclude(person__in=apart.digests)
+                rows = rows.filter(source.loose.unattached) if subject.scopes else rows
+                self._sources.append((source, source.loose.columns, rows))
         self._keys: dict[str, set[int]] = {}
         self._read_up_to: dict[str, int] = {}
-        self._read()
+        self._read_new_rows()
 
     def found(self) -> Found:
-        return self._visit(None)
+        return self._collect_matches(None)
 
     def rewrite(self, rewrite: Rewrite) -> Found:
         """Rewrite what no legal hold keeps. Call it inside a transaction."""
-        self._read()
-        return self._visit(rewrite)
+        self._read_new_rows()
+        return self._collect_matches(rewrite)
 
-    def _read(self) -> None:
-        self._keys.setdefault("", set()).update(redaction.holding(self._unread("", self._traces), self._wanted))
-        for holding, columns, rows in self._loose:
-            keys = with_term(self._unread(holding.label, rows), "pk", columns, self._wanted)
-            self._keys.setdefault(holding.label, set()).update(keys)
+    def _read_new_rows(self) -> None:
+        self._keys.setdefault("", set()).update(redaction.holding(self._filter_unread("", self._traces), self._terms))
+        for source, columns, rows in self._sources:
+            keys = find_rows_with_term(self._filter_unread(source.label, rows), "pk", columns, self._terms)
+            self._keys.setdefault(source.label, set()).update(keys)
 
-    def _unread(self, name: str, rows: QuerySet[Any]) -> QuerySet[Any]:
+    def _filter_unread(self, name: str, rows: QuerySet[Any]) -> QuerySet[Any]:
         after = self._read_up_to.get(name)
         self._read_up_to[name] = rows.model._default_manager.aggregate(last=Max("pk"))["last"] or 0
         return rows if after is None else rows.filter(pk__gt=after)
 
-    def _visit(self, rewrite: Rewrite | None) -> Found:
+    def _collect_matches(self, rewrite: Rewrite | None) -> Found:
         found = Found()
-        for trace, is_held in self._fresh_traces():
+        for trace, is_held in self._reload_traces():
             found.traces[trace.pk] = is_held
             if not is_held:
                 found.people.update(trace.askers)
                 if rewrite:
                     redaction.rewrite_question(trace, rewrite)
                     trace.save(update_fields=["question"])
-        for holding, columns, rows in self._loose:
-            for row, is_held in self._fresh_rows(rows, self._keys[holding.label]):
-                found.others.setdefault(holding.label, {})[row.pk] = is_held
-                if not is_held:
-                    found.people.update(filter(None, [row.person]))
-                    if rewrite:
-                        _rewrite_columns(row, columns, rewrite)
+        for source, columns, rows in self._sources:
+            for chunk in chunks(self._keys[source.label]):
+                current = list(rows.model._default_manager.filter(pk__in=chunk))
+                held_people = legal_holds.held({row.person for row in current})
+                for row in current:
+                    found.others.setdefault(source.label, {})[row.pk] = row.person in held_people
+                    if row.person not in held_people:
+                        found.people.update(filter(None, [row.person]))
+                        if rewrite:
+                            rewrite_columns(row, columns, rewrite)
+                            row.save(update_fields=columns)
         return found
 
-    def _fresh_traces(self) -> Iterator[tuple[Trace, bool]]:
+    def _reload_traces(self) -> Iterator[tuple[Trace, bool]]:
         for traces in redaction.fetch(self._keys[""]):
             held = participants.held(traces)
             for trace in traces:
-                if self._apart.isdisjoint(trace.people) or participants.keeps_text(trace, self._apart, held):
+                if self._excluded.isdisjoint(trace.people) or participants.keeps_text(trace, self._excluded, held):
                     yield trace, participants.is_text_held(trace, held)
 
-    def _fresh_rows(self, rows: QuerySet[Any], keys: set[int]) -> Iterator[tuple[Any, bool]]:
-        for chunk in chunks(keys):
-            fresh = list(rows.model._default_manager.filter(pk__in=chunk))
-            held = legal_holds.held({row.person for row in fresh})
-            yield from ((row, row.person in held) for row in fresh)
 
-
-def around(project_id: int, app_id: str, family: Sequence[Person], handle: str = "") -> redaction.Around:
+def build_person_extent(project_id: int, app_id: str, family: Sequence[Person], handle: str = "") -> redaction.Around:
     return redaction.Around(project_id, app_id, frozenset([*erasure.person_refs(family), *filter(None, [handle])]))
 
 
 def extent_of(handle: str) -> redaction.Extent | None:
-    """Return the traces that the `Redaction` with this handle reaches, or None if what it names is gone."""
-    if handle.startswith(TENANT):
-        tenant = Tenant.objects.filter(pk=handle.removeprefix(TENANT)).first()
+    """Return the traces that the `Redaction` with this handle applies to, or None if what it names is gone."""
+    if handle.startswith(TENANT_PREFIX):
+        tenant = Tenant.objects.filter(pk=handle.removeprefix(TENANT_PREFIX)).first()
         return redaction.Within(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
-    if handle.startswith(PERSON):
-        family = erasure.families([handle.removeprefix(PERSON)])
-        return around(family[0].project_id, family[0].app_id, family) if family else None
+    if handle.startswith(PERSON_PREFIX):
+        family = erasure.families([handle.removeprefix(PERSON_PREFIX)])
+        return build_person_extent(family[0].project_id, family[0].app_id, family) if family else None
     revision = Revision.objects.filter(handle=handle).only("project", "app_id", "person").first()
     if not revision:
         return None
-    return around(revision.project_id, revision.app_id, erasure.families([revision.person]), handle)
+    return build_person_extent(revision.project_id, revision.app_id, erasure.families([revision.person]), handle)
 
 
-def sweep_tenant(scopes: Sequence[Scope], wanted: Search, *, apart: Subject = _NOBODY) -> Sweep:
-    """Look through a whole tenant, but for what goes anyway when the people in `apart` are erased."""
-    return Sweep(redaction.Within(scopes), Subject(scopes=scopes), wanted, apart=apart)
+def sweep_tenant(scopes: Sequence[Scope], terms: Search, *, apart: Subject = _NOBODY) -> LooseTextScan:
+    """Search a whole tenant, except for what is removed anyway when the people in `apart` are erased."""
+    return LooseTextScan(redaction.Within(scopes), Subject(scopes=scopes), terms, apart=apart)
 
 
-def scrub_tenant(stores: Stores, tenant: Tenant, wanted: Terms, *, apart: Subject = _NOBODY) -> Found:
-    """Take terms out of all that `sweep_tenant` finds, unless a legal hold keeps it."""
-    sweep = sweep_tenant(stores.scopes, wanted, apart=apart)
+def scrub_tenant(stores: Stores, tenant: Tenant, terms: Terms, *, apart: Subject = _NOBODY) -> Found:
+    """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
+    scan = sweep_tenant(stores.scopes, terms, apart=apart)
     with transaction.atomic():
-        found = sweep.rewrite(wanted.take_out)
-        # Even if nothing was found, since a trace may still wait in another process.
-        Redaction.objects.create(handle=f"{TENANT}{tenant.pk}", marks=wanted.marks)
+        found = scan.rewrite(terms.take_out)
+        # It is recorded even if nothing was found, since a trace may still wait in another process.
+        Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)
         if found.count > found.held:
             people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
             data_registry.drop_snapshots(Subject(people))
-            ours = [person for person in people if stores.covers(person.project_id, person.app_id)]
-            audit_events.record(stores, Action.MEMORY_REDACTED, (), ours, mentions=found.count - found.held)
+            accessible = [person for person in people if stores.covers(person.project_id, person.app_id)]
+            audit_events.record(stores, Action.MEMORY_REDACTED, (), accessible, mentions=found.count - found.held)
     return found
 
 
-def _rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:
+def rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:
+    """Rewrite columns that contain free text or a memory's fields, without saving the row."""
     for name in columns:
         value = getattr(row, name)
         setattr(row, name, rewrite_row(value, rewrite) if isinstance(value, dict) else rewrite(value))
-    row.save(update_fields=columns)

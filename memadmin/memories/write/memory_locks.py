@@ -19,7 +19,8 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
     if access.actor.is_agent:
         raise Forbidden("Only staff lock and unlock memories.", code="staff_only")
     stores = Stores(access)
-    stores.veil.require_open(memory := stores.get(handle, Permission.WRITE))
+    memory = stores.get(handle, Permission.WRITE)
+    stores.veil.require_open(memory)
     with transaction.atomic():
         tree.require_open(stores.home_of(memory))
         if locked:
@@ -31,7 +32,10 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
 
 
 def require_unlocked(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
-    """Deleting all of someone's memories passes a lock, since that is how they ask an agent to forget them."""
+    """Refuse an agent's change to a locked memory.
+
+    A delete-all is let through, since a person may have asked for it.
+    """
     if not stores.access.actor.is_agent or act.wholesale:
         return
     handles = [change.memory.handle for change in changes if not isinstance(change, Add)]

@@ -26,101 +26,105 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, repr=False)
-class _Gains:
-    """What one merge gave to the memory that stayed. Fields are named as in an export."""
+class _MergeGains:
+    """Lists what one merge gave to the memory that stayed. Fields are named as in an export."""
 
     labels: dict[str, set[str]] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     expiry: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # Each field before the merge, and after it.
 
-    def passed_on(self, onward: "_Gains") -> "_Gains":
+    def intersect(self, later: "_MergeGains") -> "_MergeGains":
         """Return the part of these gains that a later merge gave to yet another memory."""
-        return _Gains(
-            {name: labels & onward.labels.get(name, set()) for name, labels in self.labels.items()},
-            {key: value for key, value in self.metadata.items() if key in onward.metadata},
-            onward.expiry if self.expiry else {},
+        return _MergeGains(
+            {name: labels & later.labels.get(name, set()) for name, labels in self.labels.items()},
+            {key: value for key, value in self.metadata.items() if key in later.metadata},
+            later.expiry if self.expiry else {},
         )
 
 
-def can_absorb(kept: Memory, going: Memory) -> bool:
+def can_absorb(kept: Memory, duplicate: Memory) -> bool:
     """Return whether the fact would last as long as it does now. An immutable memory cannot take a later expiry."""
-    return not kept.immutable or _end_of(kept) >= _end_of(going)
+    return not kept.immutable or _get_expiry(kept) >= _get_expiry(duplicate)
 
 
-def absorb(stores: Stores, kept: Memory, going: Memory) -> None:
-    """Give `kept` the tags, categories, metadata and lock of `going`, and the later of their expiries."""
-    if not can_absorb(kept, going):
+def absorb(stores: Stores, kept: Memory, duplicate: Memory) -> None:
+    """Give `kept` the tags, categories, metadata and lock of `duplicate`, and the later of their expiries."""
+    if not can_absorb(kept, duplicate):
         raise Conflict("That copy expires sooner and is immutable, so the fact would be lost. Merge the other way.")
     if not kept.immutable:
-        act = Act(Action.MEMORY_CORRECTED, REASON, partner=going)
-        if not edits.apply(stores, act, [kept], lambda memory: _merged(memory, going)):
+        act = Act(Action.MEMORY_CORRECTED, REASON, partner=duplicate)
+        if not edits.apply(stores, act, [kept], lambda memory: _add_details(memory, duplicate)):
             raise Conflict("The copy to keep has just been deleted, so nothing was merged. Reload the queue.")
     with transaction.atomic():
-        lock = Lock.objects.filter(handle=going.handle).first()
+        lock = Lock.objects.filter(handle=duplicate.handle).first()
         if lock and not Lock.objects.filter(handle=kept.handle).exists():
-            # The copy keeps the time and the name of the original, which is how `take_back` knows it.
+            # The copy keeps the time and the name of the original, which is how `undo_merge` knows it.
             lock.pk, lock.handle = None, kept.handle
             lock.save()
             audit_events.record(stores, Action.MEMORY_LOCKED, [kept])
 
 
-def merged_into(handle: str) -> str:
-    """Return the handle of the memory that this one, which is in the trash, was merged into, or else a blank."""
+def find_merge_target(handle: str) -> str:
+    """Return the handle of the memory that this trashed one was merged into, or else a blank."""
     deleted = Revision.objects.filter(handle=handle, action=Action.MEMORY_DELETED).order_by("pk").last()
     return deleted.partner if deleted and deleted.reason == REASON.code else ""
 
 
-def take_back(stores: Stores, given_by: Memory, *, former: str, into: str) -> None:
-    """Take from the memory `into` what it gained from `given_by`, whose handle was then `former`.
+def take_back(stores: Stores, duplicate: Memory, *, former: str, into: str) -> None:
+    """Take from the memory `into` what it gained from `duplicate`, whose handle was then `former`.
 
     What anyone has changed since stays. If that memory has itself been merged away, its gains are followed.
     """
     into = stores.forwards([into]).get(into, into)
-    gains, visited = _gains(into, former), {into}
+    gains = _read_gains(into, former)
+    visited = {into}
     while not (found := stores.get_many([into])):
-        former, into = into, merged_into(into)
+        former = into
+        into = find_merge_target(into)
         if not into or into in visited:
             return
         visited.add(into)
-        gains = gains.passed_on(_gains(into, former))
+        gains = gains.intersect(_read_gains(into, former))
     [kept] = found
     if not kept.immutable:
-        act = Act(Action.MEMORY_REVERTED, partner=given_by)
-        edits.apply(stores, act, [kept], lambda memory: _without(memory, gains))
+        act = Act(Action.MEMORY_REVERTED, partner=duplicate)
+        edits.apply(stores, act, [kept], lambda memory: _remove_gains(memory, gains))
     with transaction.atomic():
-        for lock in Lock.objects.filter(handle=given_by.handle):
+        for lock in Lock.objects.filter(handle=duplicate.handle):
             removed, _ = Lock.objects.filter(handle=kept.handle, actor=lock.actor, at=lock.at).delete()
             if removed:
                 audit_events.record(stores, Action.MEMORY_UNLOCKED, [kept])
 
 
-def _end_of(memory: Memory) -> datetime:
+def _get_expiry(memory: Memory) -> datetime:
     last_day = datetime.combine(memory.expiration_date, time.max, UTC) if memory.expiration_date else _NEVER
     return min(last_day, memory.expires_at or _NEVER)
 
 
-def _merged(kept: Memory, going: Memory) -> Memory:
-    fields: dict[str, Any] = {name: list(dict.fromkeys(getattr(kept, name) + getattr(going, name))) for name in _LISTS}
-    fields["metadata"] = going.metadata | kept.metadata
-    if _end_of(going) > _end_of(kept):
-        fields |= to_row(going, _EXPIRY)
+def _add_details(kept: Memory, duplicate: Memory) -> Memory:
+    fields: dict[str, Any] = {
+        name: list(dict.fromkeys(getattr(kept, name) + getattr(duplicate, name))) for name in _LISTS
+    }
+    fields["metadata"] = duplicate.metadata | kept.metadata
+    if _get_expiry(duplicate) > _get_expiry(kept):
+        fields |= to_row(duplicate, _EXPIRY)
     return edits.edited(kept, fields)
 
 
-def _gains(handle: str, partner: str) -> _Gains:
-    """Read the latest merge from `partner`. One that has been taken back already gave nothing."""
+def _read_gains(handle: str, partner: str) -> _MergeGains:
+    """Return the gains of the latest merge from `partner`. A merge that has been undone has none."""
     revision = Revision.objects.filter(handle=handle, partner=partner).order_by("pk").last()
     if not revision or revision.action != Action.MEMORY_CORRECTED:
-        return _Gains()
+        return _MergeGains()
     before, after = revision.before, revision.after
-    return _Gains(
+    return _MergeGains(
         {name: set(after[name]) - set(before[name]) for name in _LISTS if name in after},
         {key: value for key, value in after.get("metadata", {}).items() if key not in before["metadata"]},
         {name: (before[name], after[name]) for name in _EXPIRY if name in after},
     )
 
 
-def _without(kept: Memory, gains: _Gains) -> Memory:
+def _remove_gains(kept: Memory, gains: _MergeGains) -> Memory:
     fields: dict[str, Any] = {
         name: [label for label in getattr(kept, name) if label not in gained] for name, gained in gains.labels.items()
     }

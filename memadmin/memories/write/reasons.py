@@ -1,4 +1,4 @@
-"""Why staff changed a memory."""
+"""Describes why staff changed a memory."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ class ReasonCode(models.TextChoices):
 
 @dataclass(frozen=True)
 class Reason:
-    """The code and the ticket go in the audit log. The note may be personal, so it stays with the revision."""
+    """Says why a memory changed. The audit log gets the code and ticket, but not the note, which may be personal."""
 
     code: str = ""
     ticket: str = ""
@@ -39,4 +39,4 @@ class Reason:
 
 
 NO_REASON = Reason()
-UNTRUE = Reason(ReasonCode.WRONG, retract=True)  # What the button "Retract as wrong" says.
+UNTRUE = Reason(ReasonCode.WRONG, retract=True)  # The button "Retract as wrong" gives this reason.

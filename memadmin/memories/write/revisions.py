@@ -1,4 +1,4 @@
-"""What a change leaves behind here, whichever backend took it: its revision, the trash and the audit event."""
+"""Records a change, whichever backend took it: its revision, its place in the trash and its audit event."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,27 +31,27 @@ class Act:
     batch: Batch | None = None
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
     forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
-    partner: Memory | None = None  # Of a decision between two memories, the one that this act does not change.
-    marks: tuple[tuple[int, str], ...] = ()  # Of a redaction: its terms' marks, with which the worker can finish it.
-    with_copies: bool = False  # Of a redaction: it reaches the person's other memories too.
+    partner: Memory | None = None  # In a decision between two memories, it is the one that does not change.
+    marks: tuple[tuple[int, str], ...] = ()  # The marks of a redaction's terms, so that the worker can finish it.
+    with_copies: bool = False  # The redaction applies to the person's other memories too.
     at: datetime | None = None  # When it was sent to Mem0, if it is recorded only later.
 
 
-Follower = Callable[[Stores, Act, list[Outcome]], None]
-_FOLLOWERS: list[Follower] = []
+ChangeListener = Callable[[Stores, Act, list[Outcome]], None]
+_LISTENERS: list[ChangeListener] = []
 
 
-def follower(function: Follower) -> Follower:
-    """Register a function that is told what was done, in the transaction that holds the revisions.
+def follower(function: ChangeListener) -> ChangeListener:
+    """Register a function that is told what was done, in the transaction that stores the revisions.
 
     Its module must be imported by its app's `AppConfig.ready`.
     """
-    _FOLLOWERS.append(function)
+    _LISTENERS.append(function)
     return function
 
 
 def about(stores: Stores, memory: Memory) -> dict[str, Any]:
-    """The fields of an `AboutMemory` row."""
+    """Return the fields of an `AboutMemory` row."""
     return {
         "handle": memory.handle,
         "project_id": memory.project_id,
@@ -62,28 +62,30 @@ def about(stores: Stores, memory: Memory) -> dict[str, Any]:
     }
 
 
-def differences(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The editable fields that differ: as they were, and as they are."""
-    old, new = to_row(before, EDITABLE), to_row(after, EDITABLE)
+def diff_fields(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the editable fields that differ: first as they were, then as they are."""
+    old = to_row(before, EDITABLE)
+    new = to_row(after, EDITABLE)
     names = [name for name in old if canonical(old[name]) != canonical(new[name])]
     return {name: old[name] for name in names}, {name: new[name] for name in names}
 
 
 def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
-    """Call it inside a transaction: on the local store, the write's own. Each call's changes get their own event."""
-    if not (done := [outcome for call in calls for outcome in call]):
+    """Record finished changes, with an event for each call. Call it inside a transaction: locally, the write's own."""
+    done = [outcome for call in calls for outcome in call]
+    if not done:
         return
     memories = [outcome.memory for outcome in done]
-    revisions = Revision.objects.bulk_create(_revision(stores, act, outcome) for outcome in done)
+    revisions = Revision.objects.bulk_create(_build_revision(stores, act, outcome) for outcome in done)
     if act.action is Action.MEMORY_DELETED:
-        Trashed.objects.bulk_create(_trashed(stores, act, memory) for memory in memories)
+        Trashed.objects.bulk_create(_build_trashed(stores, act, memory) for memory in memories)
         hooks.adjust_counts(stores, left=memories, arrived=[])
     else:
         replaced = [outcome.before for outcome in done if outcome.before]
         hooks.adjust_counts(stores, left=replaced, arrived=memories)
         discovery.notice(stores, memories, just_written=not stores.remotes)
-    for follow in _FOLLOWERS:
-        follow(stores, act, done)
+    for listener in _LISTENERS:
+        listener(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
     details: dict[str, chains.Detail] = {
@@ -94,22 +96,24 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         "forgets": act.forgets or None,
         "batch": act.batch.pk if act.batch else None,
     }
-    drafts = (audit_events.drafts(stores, act.action, (each.memory for each in call), **details) for call in calls)
-    chains.extend([event for some in drafts for event in some])
+    events = []
+    for call in calls:
+        events += audit_events.build_events(stores, act.action, (outcome.memory for outcome in call), **details)
+    chains.extend(events)
 
 
-def hand_over(former: str, handle: str) -> None:
+def move_related_data(former: str, handle: str) -> None:
     """Give a restored memory all that was kept under its old handle."""
     if former != handle:
         erasure.hand_over(former, handle)
-        hooks.move(former, handle)
+        hooks.move_to_handle(former, handle)
         for model in (Revision, Feedback, Forward, Lock):
             model.objects.filter(handle=former).update(handle=handle)
 
 
-def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
+def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
     keeps_old = act.action is not Action.MEMORY_REDACTED
-    before, after = differences(outcome.before, outcome.memory) if outcome.before and keeps_old else ({}, {})
+    before, after = diff_fields(outcome.before, outcome.memory) if outcome.before and keeps_old else ({}, {})
     return Revision(
         **about(stores, outcome.memory),
         at=act.at or timezone.now(),
@@ -124,7 +128,7 @@ def _revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
     )
 
 
-def _trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
+def _build_trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
     purge_at = timezone.now() + stores.home_of(memory).undo_window
     return Trashed(
         **about(stores, memory), public_id=memory.id, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch

@@ -14,5 +14,5 @@ def is_local(stores: Stores, memories: Iterable[Memory]) -> bool:
 
 
 def atomic_if_local(stores: Stores, memories: Iterable[Memory]) -> AbstractContextManager[None]:
-    """Return a transaction if the built-in store has all of these memories. None may stay open while Mem0 is called."""
+    """Return a transaction if the local store has all of these memories. None may stay open while Mem0 is called."""
     return transaction.atomic() if is_local(stores, memories) else nullcontext()

@@ -30,7 +30,7 @@ from memadmin.trail.actions import Action
 
 @dataclass
 class Tally:
-    """What a delete of many came to."""
+    """Counts the results of deleting many memories."""
 
     count: int = 0  # How many were still there to move.
     pending: list[str] = field(default_factory=list)  # The handles of those that Mem0 has yet to confirm.
@@ -52,26 +52,29 @@ def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
     """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
     with transactions.atomic_if_local(stores, memories):
-        going = deletable(stores, memories)
-        outcomes = commit(stores, act, [Remove(memory) for memory in going])
+        allowed = deletable(stores, memories)
+        outcomes = commit(stores, act, [Remove(memory) for memory in allowed])
     queued = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
-    return Tally(sum(outcome.status is not Status.STALE for outcome in outcomes), queued, len(memories) - len(going))
+    count = sum(outcome.status is not Status.STALE for outcome in outcomes)
+    return Tally(count, queued, held=len(memories) - len(allowed))
 
 
 def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
-    """Return those of the memories that `discard` would move now."""
+    """Return the memories that `trash_memories` would move now."""
     return memories if stores.access.actor.is_agent else legal_holds.free(memories)
 
 
-def discard_all(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> Tally:
+def trash_matching(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> Tally:
     names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scopes.stated(where))
-    deleted, act = Tally(), replace(act, wholesale=wholesale, forgets=names_person)
+    deleted = Tally()
+    act = replace(act, wholesale=wholesale, forgets=names_person)
     hooks.sweep(stores, where)
     try:
-        for tally in (discard(stores, act, some) for some in sweep(stores, where)):
-            deleted.count += tally.count
-            deleted.pending += tally.pending
-            deleted.held += tally.held
+        for memories in sweep(stores, where):
+            counts = discard(stores, act, memories)
+            deleted.count += counts.count
+            deleted.pending += counts.pending
+            deleted.held += counts.held
     except Problem as problem:
         problem.changed += deleted.count
         raise
@@ -80,18 +83,18 @@ def discard_all(stores: Stores, act: Act, where: Filter, *, wholesale: bool = Tr
 
 def sweep(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
     """Yield each match in one backend once, for a caller that deletes them. List again until nothing new shows."""
-    asked: set[str] = set()
+    seen: set[str] = set()
     while True:
-        before = len(asked)
+        seen_before = len(seen)
         try:
-            for part in stores.only_backend.walk(where):
-                fresh = [memory for memory in part if memory.key not in asked]
-                asked.update(memory.key for memory in fresh)
+            for page in stores.only_backend.walk(where):
+                fresh = [memory for memory in page if memory.key not in seen]
+                seen.update(memory.key for memory in fresh)
                 yield from chunks(fresh, stores.chunk)
         except Unavailable as failure:
-            if failure.code != "incomplete" or len(asked) == before:  # Deleting may have brought it under the cap.
+            if failure.code != "incomplete" or len(seen) == seen_before:  # Deleting may have brought it under the cap.
                 raise
-        if len(asked) == before:
+        if len(seen) == seen_before:
             return
 
 
@@ -99,8 +102,8 @@ def restore(access: Access, handle: str) -> Memory:
     """Bring a memory back. If it was merged into another, that one gives back what it gained."""
     stores = Stores(access)
     row = get_trashed(stores, handle)
-    into = merges.merged_into(handle)
-    memory = _unmerge(stores, row, into) if into else _restore(stores, row)
+    merge_target = merges.find_merge_target(handle)
+    memory = _unmerge(stores, row, merge_target) if merge_target else _restore(stores, row)
     hooks.finish([memory.handle])
     return memory
 
@@ -136,17 +139,20 @@ def purge(access: Access, handle: str) -> None:
     row = get_trashed(stores, handle)
     stores.veil.require_open(row.memory)
     legal_holds.require_free([row.memory])
-    if pending.being_restored([handle]):
+    if pending.find_pending_restores([handle]):
         raise Conflict("Its restore is pending at Mem0. Delete it for good once that has ended.", code="pending")
-    purge_many(stores, [row])
+    purge_rows(stores, [row])
 
 
 def purge_due() -> int:
-    """Empty the trash of what has passed its undo window, and say how much that was."""
-    hooks.expire()
-    purged, after, rows = 0, 0, Trashed.objects.filter(purge_at__lte=timezone.now()).order_by("pk")
-    while due := list(rows.filter(pk__gt=after)[: limits.CHUNK]):
-        purged, after = purged + purge_many(Stores(SYSTEM), due), due[-1].pk
+    """Purge what has passed its undo window, and return how many memories that was."""
+    hooks.drop_expired_writes()
+    purged = 0
+    last_pk = 0
+    rows = Trashed.objects.filter(purge_at__lte=timezone.now()).order_by("pk")
+    while due := list(rows.filter(pk__gt=last_pk)[: limits.CHUNK]):
+        purged += purge_rows(Stores(SYSTEM), due)
+        last_pk = due[-1].pk
     return purged
 
 
@@ -155,35 +161,41 @@ def in_trash(stores: Stores) -> QuerySet[Trashed]:
 
 
 def get_trashed(stores: Stores, handle: str) -> Trashed:
-    if row := in_trash(stores).filter(handle=handle).first():
+    row = in_trash(stores).filter(handle=handle).first()
+    if row:
         return row
     raise NotFound("That memory is not in the trash. It has been restored, or deleted for good.")
 
 
 def live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
     rows = in_trash(stores)
-    if not (trashed := rows.filter(handle=handle).first() if handle.isprintable() else None):
-        if live := stores.get_many([handle]):
+    trashed = rows.filter(handle=handle).first() if handle.isprintable() else None
+    if not trashed:
+        live = stores.get_many([handle])
+        if live:
             return live[0], None
-        if not (trashed := rows.filter(handle__in=stores.forwards([handle]).values()).first()):
-            raise NotFound(MISSING)
+        trashed = rows.filter(handle__in=stores.forwards([handle]).values()).first()
+    if not trashed:
+        raise NotFound(MISSING)
     return trashed.memory, trashed
 
 
 def forget(handles: Sequence[str]) -> None:
     """Drop all that any package keeps about these memories. Call it inside a transaction."""
-    for holding in data_registry.everything():
-        if holding.purge:
-            holding.purge(handles)
+    for source in data_registry.everything():
+        if source.purge:
+            source.purge(handles)
 
 
-def purge_many(stores: Stores, trashed: list[Trashed]) -> int:
+def purge_rows(stores: Stores, trashed: list[Trashed]) -> int:
     stores.require(Permission.PURGE, (row.memory for row in trashed))
     with transaction.atomic():
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
-        memories = [row.memory for row in Trashed.objects.select_for_update().filter(pk__in=[r.pk for r in trashed])]
-        returning = pending.being_restored([memory.handle for memory in memories])
-        if memories := legal_holds.free([memory for memory in memories if memory.handle not in returning]):
+        locked = Trashed.objects.select_for_update().filter(pk__in=[row.pk for row in trashed])
+        memories = [row.memory for row in locked]
+        restoring = pending.find_pending_restores([memory.handle for memory in memories])
+        memories = legal_holds.free([memory for memory in memories if memory.handle not in restoring])
+        if memories:
             handles = [memory.handle for memory in memories]
             # Mem0 gives a restored memory a new key, and a backup may still have it under the old one. Staff purge
             # one at a time. With several, one tenant's chain would name another's handles.

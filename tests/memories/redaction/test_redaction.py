@@ -154,7 +154,7 @@ def test_a_trace_that_is_stored_during_a_redaction_is_redacted_too(app, app_api)
     memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
     app_api.found(DOTTED, ALICE)
 
-    with barrier(loose_text, "Sweep", storage.flush):
+    with barrier(loose_text, "LooseTextScan", storage.flush):
         redaction.redact(COMMAND, memory.handle, [CARD])
 
     assert queries() == ["[redacted]"]

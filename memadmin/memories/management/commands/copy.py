@@ -24,28 +24,30 @@ class Command(BaseCommand):
         dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would be copied.")] = False,
         assign_app: Annotated[str, typer.Option(metavar="APP", help="The app for memories that have none.")] = "",
     ) -> None:
-        source, target = get_tenant(COMMAND, from_tenant), get_tenant(COMMAND, to_tenant)
+        source = get_tenant(COMMAND, from_tenant)
+        target = get_tenant(COMMAND, to_tenant)
         route = copies.Route(COMMAND, source, target, assign_app=assign_app)
         if not (dry_run or target.remote or download_model()):
             self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-        tally, comparison = copies.Tally(), verification.Comparison()
+        counts = copies.Tally()
+        comparison = verification.Comparison()
         total = route.source.count(EVERYTHING).value
         try:
-            self._work(copies.copy(route, tally, dry_run=dry_run), "Copying", total)
+            self._run_with_progress(copies.copy(route, counts, dry_run=dry_run), "Copying", total)
         except Unavailable as failure:
             failure.extend_message("What was copied stays. Run the command again to go on.")
             raise
         finally:
-            self._print(copy_jobs.tally_lines(tally, dry_run=dry_run))
+            self._print(copy_jobs.tally_lines(counts, dry_run=dry_run))
         if dry_run:
             return
-        self._work(verification.compare(route, comparison), "Comparing", total)
+        self._run_with_progress(verification.compare(route, comparison), "Comparing", total)
         self._print(copy_jobs.comparison_lines(comparison))
         if comparison.missing:
             raise Conflict(f"The copy is not whole. Missing from {target.path}: {comparison.missing:,}.")
 
-    def _work(self, steps: Iterator[int], description: str, total: int) -> None:
-        for _ in self.progress((each for size in steps for each in range(size)), description, total):
+    def _run_with_progress(self, steps: Iterator[int], description: str, total: int) -> None:
+        for _ in self.progress((index for size in steps for index in range(size)), description, total):
             pass
 
     def _print(self, lines: list[copy_jobs.Line]) -> None:

@@ -40,10 +40,10 @@ class Command(BaseCommand):
     ) -> str:
         patterns = langgraph.clean_patterns(namespace or [])
         target = get_tenant(COMMAND, tenant)
-        with _rereadable(file) as path:
+        with _make_rereadable(file) as path:
             source = Source(file.name, lambda: path.open("rb"), date_order or "", patterns)
             report = imports.check(self.progress(imports.read(target, source), "Checking"))
-            self._tell(source, report)
+            self._print_report(source, report)
             if report.bad and not skip_bad:
                 raise Invalid(
                     f"Bad rows: {report.bad:,} of {report.good + report.bad:,}. Nothing was stored. "
@@ -55,21 +55,21 @@ class Command(BaseCommand):
             if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
             lines = self.progress(imports.read(target, source), "Importing", report.good + report.bad)
-            tally = imports.Tally()
+            counts = imports.Tally()
             try:
-                imports.store(COMMAND, target, lines, tally)
+                imports.store(COMMAND, target, lines, counts)
             except Problem as problem:
-                problem.extend_message(f"{_summarise(tally)} Run the command again to go on.")
+                problem.extend_message(f"{_format_counts(counts)} Run the command again to go on.")
                 raise
-        for number in tally.differing_lines:
+        for number in counts.differing_lines:
             self.say(f"{source.unit} {number}: a different memory has this id, and was left as it is.")
-        for number in tally.too_large_lines:
+        for number in counts.too_large_lines:
             self.say(f"{source.unit} {number}: {imports.TOO_LARGE}.")
-        if tally.too_large and not skip_bad:
-            raise Invalid(f"{_summarise(tally)} Shorten that metadata, and run the command again.")
-        return _summarise(tally)
+        if counts.too_large and not skip_bad:
+            raise Invalid(f"{_format_counts(counts)} Shorten that metadata, and run the command again.")
+        return _format_counts(counts)
 
-    def _tell(self, source: Source, report: imports.Check) -> None:
+    def _print_report(self, source: Source, report: imports.Check) -> None:
         for note in source.notes:
             self.say(note)
         if not report.good + report.bad:
@@ -86,14 +86,14 @@ class Command(BaseCommand):
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
 
 
-def _summarise(tally: imports.Tally) -> str:
-    counts = {"Imported": tally.added} | tally.left_out
-    return " ".join(f"{name}: {count:,}." for name, count in counts.items())
+def _format_counts(counts: imports.Tally) -> str:
+    totals = {"Imported": counts.added} | counts.left_out
+    return " ".join(f"{name}: {count:,}." for name, count in totals.items())
 
 
 @contextmanager
-def _rereadable(file: Path) -> Iterator[Path]:
-    """A pipe can be read only once, and an import reads twice."""
+def _make_rereadable(file: Path) -> Iterator[Path]:
+    """Yield a path that can be read twice, as an import does. A pipe is copied to a temporary file."""
     if file.is_file():
         yield file
         return
