@@ -1,4 +1,4 @@
-"""The memory list's filters, from the URL to a query."""
+"""Turns the filters in a list's URL into a query."""
 
 import re
 from collections.abc import Iterator
@@ -65,9 +65,10 @@ class MemoryFilters(SearchForm):
     apart = ("q", "sort", "words", "exact", "utc")
 
     def clean_metadata(self) -> Filter | None:
-        if not self.cleaned_data["metadata"] or not (match := _METADATA.fullmatch(self.cleaned_data["metadata"])):
+        match = _METADATA.fullmatch(self.cleaned_data["metadata"])
+        if not match or not match[0]:
             return None
-        name, sign, text = match["name"], match["sign"], match["value"]
+        name, sign, text = match.group("name", "sign", "value")
         if not sign:
             return Condition(Field.METADATA, Op.PRESENT, name=name)
         if not name or not text:
@@ -82,31 +83,32 @@ class MemoryFilters(SearchForm):
         same = Condition(Field.METADATA, Op.IN, (text, typed), name)
         return Not(same) if sign == "!=" else same
 
-    def query(self) -> Query:
+    def build_query(self) -> Query:
         data = self.cleaned_data
-        where = And(tuple(self._conditions()))
-        return Query(
-            data["q"], where, data["person"], data["words"], oldest_first=data["sort"] == "oldest", exact=data["exact"]
-        )
+        where = And(tuple(self._build_conditions()))
+        oldest_first = data["sort"] == "oldest"
+        return Query(data["q"], where, data["person"], data["words"], oldest_first=oldest_first, exact=data["exact"])
 
-    def likely_changes(self) -> Iterator[Change]:
-        """An id that was typed into the wrong filter."""
+    def suggest_changes(self) -> Iterator[Change]:
+        """Yield the changes that would move an id that was typed into the wrong filter."""
         data = self.cleaned_data
         for given, meant in permutations(("person", "agent", "run"), 2):
             if data[given] and not data[meant]:
                 yield f"Filter by this id as the {meant}", {given: "", meant: data[given]}
 
-    def _conditions(self) -> Iterator[Filter]:
+    def _build_conditions(self) -> Iterator[Filter]:
         data = self.cleaned_data
         zone = UTC if data["utc"] else None
         yield from (equals(field, data[name]) for name, field in _EXACT.items() if data[name])
-        if chosen := data["memory_class"]:
-            yield Not(present(Field.MEMORY_CLASS)) if chosen == NO_CLASS else equals(Field.MEMORY_CLASS, chosen)
+        if data["memory_class"] == NO_CLASS:
+            yield Not(present(Field.MEMORY_CLASS))
+        elif data["memory_class"]:
+            yield equals(Field.MEMORY_CLASS, data["memory_class"])
         for prefix, field in (("created", Field.CREATED_AT), ("updated", Field.UPDATED_AT)):
-            if first := data[f"{prefix}_from"]:
-                yield Condition(field, Op.GTE, day_start(first, zone))
-            if last := data[f"{prefix}_to"]:
-                yield Condition(field, Op.LTE, day_end(last, zone))
+            if data[f"{prefix}_from"]:
+                yield Condition(field, Op.GTE, day_start(data[f"{prefix}_from"], zone))
+            if data[f"{prefix}_to"]:
+                yield Condition(field, Op.LTE, day_end(data[f"{prefix}_to"], zone))
         if data["metadata"]:
             yield data["metadata"]
         if data["expiry"]:
@@ -124,7 +126,7 @@ class TimelineFilters(FilterForm):
     agent = text_filter("Agent")
     run = text_filter("Run")
 
-    def where(self) -> Filter:
+    def build_filter(self) -> Filter:
         return And(tuple(equals(_EXACT[name], value) for name, value in self.cleaned_data.items() if value))
 
 

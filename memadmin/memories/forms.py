@@ -1,4 +1,4 @@
-"""The forms that change memories and people. They parse; the services hold the rules."""
+"""The forms that change memories and people. They only parse, and the services enforce the rules."""
 
 import csv
 from typing import Any
@@ -31,17 +31,17 @@ class LabelsField(forms.CharField):
     """A line of CSV, so that a label with a comma in it stays whole."""
 
     def prepare_value(self, value: Any) -> Any:
-        return ", ".join(map(self._quoted, value)) if isinstance(value, list) else value
+        return ", ".join(map(self._quote, value)) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
         line = " ".join((super().to_python(value) or "").splitlines())
         try:
-            return [label for part in next(csv.reader([line], skipinitialspace=True)) if (label := part.strip())]
+            return [part.strip() for part in next(csv.reader([line], skipinitialspace=True)) if part.strip()]
         except csv.Error:
             raise forms.ValidationError(f"Each is limited to {ID_LENGTH} characters.") from None
 
     @staticmethod
-    def _quoted(label: str) -> str:
+    def _quote(label: str) -> str:
         return '"{}"'.format(label.replace('"', '""')) if "," in label or label.startswith('"') else label
 
 
@@ -98,7 +98,7 @@ class AddForm(MemoryFields):
         super().__init__(*args, **kwargs)
         offer_tenants(self, access, Permission.WRITE)
 
-    def row(self) -> dict[str, Any]:
+    def build_row(self) -> dict[str, Any]:
         return {name: value for name, value in self.cleaned_data.items() if value != "" and name != "tenant"}
 
 
@@ -107,7 +107,7 @@ class ReasonForm(forms.Form):
     ticket = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
     retract = RetractField(label=RETRACT_MANY, help_text="An agent's write that repeats one is then held for review.")
 
-    def why(self) -> Reason:
+    def get_reason(self) -> Reason:
         data = self.cleaned_data
         return Reason(data["reason"], data["ticket"], data.get("note", ""), retract=data.get("retract", False))
 
@@ -132,9 +132,8 @@ class CorrectionForm(ReasonForm, MemoryFields):
         if memory.namespace:
             self.fields["memory"].required = False
             zone = timezone.get_current_timezone_name()
-            self.fields[
-                "expires_at"
-            ].help_text = f"In {zone} time. It is then deleted for good. Leave empty to keep it."
+            help_text = f"In {zone} time. It is then deleted for good. Leave empty to keep it."
+            self.fields["expires_at"].help_text = help_text
             if not memory.expiration_date:  # One kind of expiry is enough to choose from.
                 del self.fields["expiration_date"]
         else:
@@ -144,18 +143,19 @@ class CorrectionForm(ReasonForm, MemoryFields):
         for name in self.editable:
             self.fields[name].show_hidden_initial = True
 
-    def edits(self) -> dict[str, Any]:
+    def get_edits(self) -> dict[str, Any]:
         touched = (name for name in self.editable if name in self.changed_data)
         return {name: None if self.cleaned_data[name] == "" else self.cleaned_data[name] for name in touched}
 
-    def rebased(self, memory: Memory) -> "CorrectionForm":
-        """What was typed here, over the memory as someone else has left it."""
-        fresh, data = CorrectionForm(memory), self.data.copy()  # type: ignore[attr-defined]
+    def rebase(self, memory: Memory) -> "CorrectionForm":
+        """Return a form with what was typed here, over the memory as someone else has left it."""
+        fresh = CorrectionForm(memory)
+        data = self.data.copy()  # type: ignore[attr-defined]
         data["seen"] = memory.fingerprint
         for name in self.editable:
-            data[fresh[name].html_initial_name] = now = fresh[name].value() or ""
+            data[fresh[name].html_initial_name] = current = fresh[name].value() or ""
             if name not in self.changed_data:
-                data[name] = now
+                data[name] = current
         return CorrectionForm(memory, data)
 
 
@@ -171,6 +171,12 @@ class PurgeForm(forms.Form):
         error_messages={"invalid": "Type the word delete."},
         widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}),
     )
+
+
+class DismissalForm(forms.Form):
+    until = forms.DateTimeField()
+    notice = forms.IntegerField(required=False, min_value=1)
+    person = forms.SlugField(required=False)
 
 
 class TagForm(forms.Form):

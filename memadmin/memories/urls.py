@@ -2,13 +2,13 @@
 
 from django.urls import path
 
-from memadmin.memories.views import bulk, detail, lists, notices, people
+from memadmin.memories.views import bulk, detail, lists, people
 
 app_name = "memories"
 urlpatterns = [
     path("memories/", lists.memories, name="memories"),
     path("memories/add/", detail.add, name="add_memory"),
-    path("memories/notices/dismiss/", notices.dismiss, name="dismiss_notices"),
+    path("memories/notices/dismiss/", detail.dismiss_notices, name="dismiss_notices"),
     path("memories/<str:handle>/", detail.detail, name="memory"),
     path("memories/<str:handle>/correct/", detail.correct, name="correct"),
     path("memories/<str:handle>/revert/", detail.revert, name="revert"),

@@ -1,1 +1,1 @@
-"""Least exposure: where a tenant masks, support and viewers read only the people whom they have opened."""
+"""Masks memories, so that support staff and viewers read only the people whom they have unmasked."""

@@ -1,4 +1,4 @@
-"""Whom a member of staff has opened, and until when."""
+"""Stores whom a member of staff has unmasked, and until when."""
 
 from django.db import models
 

@@ -1,4 +1,4 @@
-"""Opens a person for a while, for a reason that the audit log keeps."""
+"""Unmasks a person for a while, for a reason that the audit log keeps."""
 
 from datetime import timedelta
 
@@ -30,13 +30,13 @@ class Purpose(models.TextChoices):
 
 
 def open_person(access: Access, digest: str, *, reason: str, ticket: str) -> None:
-    """With the aliases that they have now. An id that is linked later has to be opened anew."""
+    """Unmask a person with the aliases that they have now. An id that is linked later stays masked."""
     stores = Stores(access)
     _open(stores, [], directory.with_aliases([directory.get_person(stores, digest)]), reason, ticket)
 
 
 def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> None:
-    """Open its person or, if it is nobody's, the memory alone."""
+    """Unmask the memory's person or, if it is nobody's, the memory alone."""
     stores = Stores(access)
     memory, _ = trash.live_or_trashed(stores, handle)
     person = stores.show([memory])[0].person
@@ -47,7 +47,9 @@ def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> Non
 def close_person(access: Access, digest: str) -> None:
     stores = Stores(access)
     family = directory.with_aliases([directory.get_person(stores, digest)])
-    if Opening.objects.filter(actor=access.actor.ref, target__in=[each.digest for each in family]).delete()[0]:
+    digests = [person.digest for person in family]
+    deleted, _ = Opening.objects.filter(actor=access.actor.ref, target__in=digests).delete()
+    if deleted:
         audit_events.record(stores, Action.PERSON_MASKED, (), family)
 
 
@@ -57,14 +59,14 @@ def drop_lapsed() -> None:
 
 @transaction.atomic
 def _open(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
-    things: list[Memory | Person] = [*memories, *people]
+    items: list[Memory | Person] = [*memories, *people]
     if reason not in Purpose.values:
         raise Invalid("Choose a reason.", field="reason")
     if not REFERENCE.fullmatch(ticket):
         raise Invalid("A ticket is a reference with a number and no spaces, such as SUP-1042.", field="ticket")
-    if not any(map(stores.veil.covers, things)):
+    if not any(map(stores.veil.applies_to, items)):
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
-    for thing in things:
-        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=target_of(thing), defaults=until)
+    for item in items:
+        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=target_of(item), defaults=until)
     audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)

@@ -1,8 +1,7 @@
-"""The forms that open a masked person or memory, and mask a person again."""
+"""Unmasks a person or a memory, and masks a person again."""
 
 from collections.abc import Callable
 
-from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
@@ -12,16 +11,10 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.responses import toast
 from memadmin.memories.masking import unmask
+from memadmin.memories.masking.forms import UnmaskForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.views.detail import pane
 from memadmin.tenants.middleware import StaffRequest, needs
-
-
-class OpeningForm(forms.Form):
-    reason = forms.ChoiceField(
-        choices=[("", "Choose one"), *unmask.Purpose.choices], widget=forms.Select({"autofocus": True})
-    )
-    ticket = forms.CharField(widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
 
 
 @form_view
@@ -47,11 +40,11 @@ def close_person(request: StaffRequest, digest: str) -> HttpResponse:
     return redirect(links.href(request, "memories:person", digest))
 
 
-def _ask(request: StaffRequest, act: Callable[..., None], what: str, label: str, onward: str) -> HttpResponse:
-    form = OpeningForm(bound(request))
+def _ask(request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str) -> HttpResponse:
+    form = UnmaskForm(bound(request))
     if form.is_valid():
         with errors_on(form):
-            act(request.access, what, **form.cleaned_data)
+            act(request.access, target, **form.cleaned_data)
             toast(request, f"Open for {unmask.MINUTES} minutes.")
-            return redirect(links.back(request, onward))
+            return redirect(links.back(request, next_url))
     return pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=unmask.MINUTES)

@@ -1,4 +1,4 @@
-"""A memory's revisions, each with how the memory stood after it."""
+"""Lists a memory's revisions, each with the memory's state after it."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,7 +22,7 @@ class Version:
 
 
 def versions(memory: Memory) -> list[Version]:
-    """Oldest first. The caller has authorised the memory."""
+    """Return the versions, oldest first. The caller has authorised the memory."""
     revisions = list(Revision.objects.filter(handle=memory.handle).order_by("pk"))
     if not revisions or revisions[0].action not in (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED):
         # It was at Mem0 before memadmin changed it. How it stood then can be gone back to, like any revision.

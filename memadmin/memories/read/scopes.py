@@ -1,4 +1,4 @@
-"""What a filter says about whose memories are wanted."""
+"""Works out whose memories a filter asks for."""
 
 from collections.abc import Collection
 
@@ -12,6 +12,7 @@ from memadmin.backends.filters import (
     Or,
     all_of,
     any_of,
+    conditions,
     equals,
     present,
     required,
@@ -44,14 +45,9 @@ def asks_for_everyone(where: Filter) -> bool:
 
 
 def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
-    """The conditions on owners that a filter states positively, wildcards included."""
-    match where:
-        case And(items) | Or(items):
-            return [condition for item in items for condition in stated(item, negated=negated)]
-        case Not(item):
-            return stated(item, negated=not negated)
-        case _:
-            return [where] if where.field in OWNERS and not negated else []
+    """Return the conditions on owners that a filter states positively, wildcards included."""
+    parts = conditions(where, negated=negated)
+    return [condition for condition, is_negated in parts if condition.field in OWNERS and not is_negated]
 
 
 def is_confined(where: Filter, owners: Collection[Field]) -> bool:
@@ -68,7 +64,7 @@ def is_confined(where: Filter, owners: Collection[Field]) -> bool:
 
 
 def _named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | None:
-    """The people named, or None where a wildcard asks for everyone."""
+    """Return the ids of the people named, or None where a wildcard asks for everyone."""
     match where:
         case Not(item):
             return _named_people(item, negated=not negated)

@@ -1,4 +1,4 @@
-"""The dashboard's one search box: reads what was typed, and pages through every backend in reach as one list."""
+"""Runs the dashboard's search box: interprets what was typed, and pages through all backends as one list."""
 
 import heapq
 import json
@@ -41,7 +41,7 @@ class Query:
 
 
 class Reading(StrEnum):
-    """What the text was taken to be."""
+    """What the typed text was taken to be."""
 
     NOTHING = auto()
     MEMORY_ID = auto()
@@ -65,105 +65,118 @@ class Results:
 
 def find(access: Access, query: Query, *, cursor: str = "") -> Results:
     stores = Stores(access, brief=True)
-    reading, where = _read(stores, query)
-    if reading is Reading.WORDS:
+    kind, where = _read(stores, query)
+    if kind is Reading.WORDS:
         hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
-        hits, onward = take_page(hits, lambda hit: _encode([hit.score, hit.tiebreak]))
-        memories, scores = [hit.memory for hit in hits], {hit.memory.handle: hit.score for hit in hits}
+        hits, next_cursor = take_page(hits, lambda hit: _encode([hit.score, hit.tiebreak]))
+        memories = [hit.memory for hit in hits]
+        scores = {hit.memory.handle: hit.score for hit in hits}
     else:
-        memories, onward = page(stores, where, cursor, oldest_first=query.oldest_first)
-        total, scores = stores.count(where), {}
+        memories, next_cursor = page(stores, where, cursor, oldest_first=query.oldest_first)
+        total = stores.count(where)
+        scores = {}
     people, trashed = [], None
     if query.text and not cursor:
-        matcher = directory.exactly if reading is Reading.PERSON else directory.resembling
+        matcher = directory.exactly if kind is Reading.PERSON else directory.resembling
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
-        if reading is Reading.UNKNOWN_ADDRESS and not people:
+        if kind is Reading.UNKNOWN_ADDRESS and not people:
             people = lookup.similar_to(stores, query.text)
         trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
     audit_events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
-    placed = [(person, stores.home(person.project_id, person.app_id)) for person in people]
-    rows, in_trash = stores.show(memories, scores), trashed.handle if trashed else ""
-    skips = stores.veil.skips(query.where, by_words=reading is Reading.WORDS)
-    return Results(rows, total, onward, reading, placed, in_trash, stores.gaps, pending.count(stores), skips)
+    return Results(
+        people=[(person, stores.home(person.project_id, person.app_id)) for person in people],
+        rows=stores.show(memories, scores),
+        total=total,
+        next_cursor=next_cursor,
+        reading=kind,
+        trashed_handle=trashed.handle if trashed else "",
+        gaps=stores.gaps,
+        pending=pending.count(stores),
+        skips_masked=stores.veil.skips_masked(query.where, by_words=kind is Reading.WORDS),
+    )
 
 
 def count(access: Access, query: Query) -> Count:
-    """How many `find` would give. It shows nobody, so it is no read to audit."""
+    """Count what `find` would return. It shows nobody, so it is not audited."""
     stores = Stores(access, brief=True)
-    reading, where = _read(stores, query)
-    if reading is Reading.WORDS:
+    kind, where = _read(stores, query)
+    if kind is Reading.WORDS:
         return _ranked(stores, where, query.text, PAGE_SIZE + 1, exact=query.exact)[1]
     return stores.count(where)
 
 
 def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
-    """The handles of all that `find` would page through and that `stores` reaches, up to `limit`."""
-    # What the text means, and which memories are relevant, depend on all that was on show.
-    shown = Stores(stores.access)
-    reading, where = _read(shown, query)
-    if reading is Reading.WORDS:
-        out_of_reach = 0 if shown.scopes == stores.scopes else shown.count(where).value - stores.count(where).value
-        memories = (hit.memory for hit in _ranked(shown, where, query.text, limit + out_of_reach)[0])
-        return [m.handle for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes)][:limit]
+    """Return the handles of all that `find` would page through and that `stores` has access to, up to `limit`."""
+    # What the text means, and which memories are relevant, depend on all that the actor can read.
+    readable = Stores(stores.access)
+    kind, where = _read(readable, query)
+    if kind is Reading.WORDS:
+        excess = 0 if readable.scopes == stores.scopes else readable.count(where).value - stores.count(where).value
+        hits, _ = _ranked(readable, where, query.text, limit + excess)
+        return [memory.handle for memory in _keep_accessible(stores, hits)][:limit]
     found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
     return list(islice(found, limit))
 
 
 def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
-    """One page, merged from every backend, and the cursor of the next. A cursor holds a place in each backend."""
-    places = _decode(cursor) if cursor else {}
-    if not isinstance(places, dict) or not all(isinstance(place, str) for place in places.values()):
+    """Return a page merged from all backends, and the next page's cursor, which has a position in each of them."""
+    positions = _decode(cursor) if cursor else {}
+    if not isinstance(positions, dict) or not all(isinstance(position, str) for position in positions.values()):
         raise damaged_cursor()
 
     def read(backend: Backend) -> tuple[str, Page]:
         name = str(min((scope.project_id for scope in backend.scopes), default=0))
-        return name, backend.page(where, limit=PAGE_SIZE, cursor=places.get(name, ""), oldest_first=oldest_first)
+        return name, backend.page(where, limit=PAGE_SIZE, cursor=positions.get(name, ""), oldest_first=oldest_first)
 
     streams, more = [], False
     for name, part in stores.ask_backends(read):
-        streams.append([(memory, name, place) for memory, place in zip(part.memories, part.cursors, strict=True)])
+        streams.append([(memory, name, position) for memory, position in zip(part.memories, part.cursors, strict=True)])
         more |= part.more
     merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
-    places |= {name: place for _, name, place in merged[:PAGE_SIZE]}
-    return [memory for memory, _, _ in merged[:PAGE_SIZE]], _encode(places) if more or merged[PAGE_SIZE:] else ""
+    positions |= {name: position for _, name, position in merged[:PAGE_SIZE]}
+    next_cursor = _encode(positions) if more or merged[PAGE_SIZE:] else ""
+    return [memory for memory, _, _ in merged[:PAGE_SIZE]], next_cursor
 
 
 def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
-    """Every match, a chunk at a time. From the local store they come oldest first."""
+    """Yield every match, a chunk at a time. From the local store they come oldest first."""
     return (chunk for part in stores.walk(where) for chunk in chunks(part))
 
 
 def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
-    """All that `find` would page through and that `stores` reaches, a chunk at a time."""
-    shown = Stores(stores.access)
-    reading, where = _read(shown, query)
-    if reading is not Reading.WORDS:
+    """Yield all that `find` would page through and that `stores` has access to, a chunk at a time."""
+    readable = Stores(stores.access)
+    kind, where = _read(readable, query)
+    if kind is not Reading.WORDS:
         yield from walk(stores, where)
         return
-    after, at_once = None, 100 * PAGE_SIZE
-    while hits := _ranked(shown, where, query.text, at_once, after)[0]:
-        memories = (hit.memory for hit in hits)
-        yield from chunks(m for m in memories if any(s.holds(m.project_id, m.app_id) for s in stores.scopes))
+    after = None
+    batch_size = 100 * PAGE_SIZE
+    while hits := _ranked(readable, where, query.text, batch_size, after)[0]:
+        yield from chunks(_keep_accessible(stores, hits))
         after = hits[-1].score, hits[-1].tiebreak
-        if len(hits) < at_once:
+        if len(hits) < batch_size:
             return
 
 
+def _keep_accessible(stores: Stores, hits: list[Hit]) -> list[Memory]:
+    return [hit.memory for hit in hits if stores.covers(hit.memory.project_id, hit.memory.app_id)]
+
+
 def about(people: list[Person]) -> Filter:
-    """The memories that came from these people. The same id in another app is someone else."""
-    ids: dict[tuple[int, str], list[str]] = {}
+    """Match the memories that came from these people. The same id in another app is someone else."""
+    ids_by_app: dict[tuple[int, str], list[str]] = {}
     for person in people:
-        ids.setdefault((person.project_id, person.app_id), []).append(person.user_id)
-    return any_of(
-        *(
-            all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id), equals(Field.SUBJECT, *some))
-            for (project_id, app_id), some in ids.items()
-        )
+        ids_by_app.setdefault((person.project_id, person.app_id), []).append(person.user_id)
+    alternatives = (
+        all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id), equals(Field.SUBJECT, *user_ids))
+        for (project_id, app_id), user_ids in ids_by_app.items()
     )
+    return any_of(*alternatives)
 
 
 def spellings(memory_id: str) -> tuple[str, str]:
-    """An id as it was typed, and in lower case, since some tools print a UUID in capitals."""
+    """Return an id as it was typed and in lower case, since some tools print a UUID in capitals."""
     return memory_id, memory_id.lower()
 
 
@@ -174,7 +187,8 @@ def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
         return Reading.NOTHING, where
     if not query.as_words:
         people_index.look_up(stores, query.text)
-        if people := list(directory.exactly(stores, query.text)):
+        people = list(directory.exactly(stores, query.text))
+        if people:
             return Reading.PERSON, all_of(where, about(directory.with_aliases(people)))
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
@@ -197,8 +211,8 @@ def _ranked(
 ) -> tuple[list[Hit], Count]:
     search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
     rankings = stores.ask_backends(lambda backend: backend.search(where, search))
-    hits = sorted((hit for each in rankings for hit in each.hits), key=rank_order)
-    return hits[:limit], stores.total([each.total for each in rankings])
+    hits = sorted((hit for ranking in rankings for hit in ranking.hits), key=rank_order)
+    return hits[:limit], stores.total([ranking.total for ranking in rankings])
 
 
 def _last_hit(cursor: str) -> tuple[float, str] | None:

@@ -1,6 +1,7 @@
-"""What staff read besides search results: one memory, the trash, and people. Each read is audited."""
+"""Reads what staff see besides search results: one memory, the trash, and people. Each read is audited."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -53,7 +54,7 @@ class Detail:
 
     @property
     def last_editor(self) -> str:
-        """Blank if the memory has changed since our last revision, as it does by a direct call to Mem0."""
+        """Return who last changed the memory, or "" if that was not through memadmin, as in a direct call to Mem0."""
         last = self.versions[-1]
         return last.revision.actor_label if last.revision.pk and last.is_current else ""
 
@@ -72,7 +73,7 @@ class Listed:
     person: Person
     home: Tenant
     memories: Group | None
-    gap: Gap | None  # With one, `memories` is only a floor.
+    gap: Gap | None  # If set, `memories` is only a lower bound.
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Dossier:
 
     @property
     def moments(self) -> list[tuple[datetime, Shown | None, staff_reads.Entry | None]]:
-        """The timeline's memories and traces, newest first."""
+        """Return the timeline's memories and traces, newest first."""
         rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
         end = rows[-1][0] if rows and self.timeline.next_cursor else EPOCH
         asked = [(entry.trace.at, None, entry) for entry in self.traces if entry.trace.at >= end]
@@ -110,7 +111,7 @@ class Dossier:
 
 
 def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
-    """A memory, live or in the trash, with its revisions."""
+    """Return a memory, live or in the trash, with its revisions."""
     stores = Stores(access)
     memory, trashed = trash.live_or_trashed(stores, handle)
     stores.require(purpose, [memory])
@@ -122,13 +123,12 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
     served = staff_reads.servings(stores, memory) if purpose is Permission.READ else None
+    held = not legal_holds.free([memory])
     if shown.masked:
-        return Detail(
-            shown, [], None, trashed and _outline(trashed), may, held=not legal_holds.free([memory]), served=served
-        )
+        return Detail(shown, [], None, _outline(trashed) if trashed else None, may, held=held, served=served)
     feedback = Feedback.objects.filter(handle=memory.handle).first()
-    found = Detail(shown, history.versions(memory), feedback, trashed, may, held=not legal_holds.free([memory]))
-    found = replace(found, served=served, lock=Lock.objects.filter(handle=memory.handle).first())
+    lock = Lock.objects.filter(handle=memory.handle).first()
+    found = Detail(shown, history.versions(memory), feedback, trashed, may, held=held, lock=lock, served=served)
     if trashed or purpose is not Permission.READ:
         return found
     try:
@@ -143,22 +143,22 @@ def trashed_detail(access: Access, handle: str, purpose: Permission) -> Detail:
 
 
 def first_written(access: Access, *, actor: str) -> str | None:
-    """The handle of the first memory that an actor wrote, which says nothing about anyone."""
+    """Return the handle of the first memory that an actor wrote. It says nothing about anyone."""
     revisions = Revision.objects.filter(in_scopes(Stores(access).scopes), actor=actor)
     return revisions.order_by("pk").values_list("handle", flat=True).first()
 
 
 def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
-    """The trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
+    """Return a page of the trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
     stores = Stores(access)
     rows = _in_trash(stores, text, person).order_by("-pk")
     found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
     memories = [row.memory for row in found]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
-    coming = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
+    pending_count = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
     pairs = zip(stores.show(memories), found, strict=True)
     listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
-    return TrashPage(listed, rows.count(), next_cursor, coming, skips_masked=bool(text and stores.veil.homes))
+    return TrashPage(listed, rows.count(), next_cursor, pending_count, skips_masked=bool(text and stores.veil.homes))
 
 
 def trash_count(access: Access, *, text: str = "", person: str = "") -> Count:
@@ -171,24 +171,25 @@ def people_count(access: Access, *, text: str = "") -> Count:
 
 
 def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
-    """People by name. `after` is the digest of the last one seen."""
+    """Return a page of people, by name. `after` is the digest of the last one seen."""
     stores = Stores(access, brief=True)
     people_index.glance(stores)
     if text:
         people_index.look_up(stores, text)
     rows = everyone = directory.resembling(stores, text) if text else directory.listed(stores)
     if after:
-        if not (last := directory.visible(stores).filter(digest=after).first()):
+        last = directory.visible(stores).filter(digest=after).first()
+        if not last:
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
     people, next_cursor = take_page(rows, lambda person: person.digest)
     groups = _by_person(stores, people)
     audit_events.record(stores, Action.PERSON_LISTED, (), people)
     gaps = {gap.project.pk: gap for gap in stores.gaps}
-    listed = [
-        Listed(each, stores.home(each.project_id, each.app_id), groups.get(each.digest), gaps.get(each.project_id))
-        for each in people
-    ]
+    listed = []
+    for person in people:
+        home = stores.home(person.project_id, person.app_id)
+        listed.append(Listed(person, home, groups.get(person.digest), gaps.get(person.project_id)))
     return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
 
 
@@ -202,39 +203,42 @@ def person(access: Access, digest: str, purpose: Permission = Permission.READ) -
 
 
 def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
-    """All that is remembered about a person. `where` narrows only the timeline."""
-    reach = Stores(access)
-    person = directory.get_person(reach, digest)
+    """Return all that is remembered about a person. `where` narrows only the timeline."""
+    all_stores = Stores(access)
+    person = directory.get_person(all_stores, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
-    stores = Stores(access.within(reach.projects[person.project_id].parts), brief=True)
+    stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
     family = directory.with_aliases([person])
-    traces, asked = staff_reads.latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
-    theirs, where = search.about(family), stores.veil.narrowed(where)
-    memories, onward = search.page(stores, all_of(theirs, where), cursor)
+    traces, trace_count = staff_reads.latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
+    by_person = search.about(family)
+    in_timeline = all_of(by_person, stores.veil.narrowed(where))
+    memories, next_cursor = search.page(stores, in_timeline, cursor)
     audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
-    total, shown = stores.count(theirs), stores.count(all_of(theirs, where))
-    agents, runs = (_join_spellings(_groups(stores, theirs, by)) for by in (Field.AGENT_ID, Field.RUN_ID))
-    waiting = pending.count(stores, person=person.digest)
+    total = stores.count(by_person)
+    timeline_total = stores.count(in_timeline)
+    agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
+    runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
+    pending_count = pending.count(stores, person=person.digest)
     return Dossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
         total=total,
-        agents=agents,
-        runs=runs,
-        timeline=Results(stores.show(memories), shown, onward, gaps=stores.gaps, pending=waiting),
-        in_trash=trash.in_trash(stores).filter(person__in=[each.digest for each in family]).count(),
+        agents=list(agents.values()),
+        runs=list(runs.values()),
+        timeline=Results(stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=pending_count),
+        in_trash=trash.in_trash(stores).filter(person__in=[member.digest for member in family]).count(),
         aliases=family[1:],
         holds=legal_holds.on([person]).get(person.digest, []),
         stopped=suppression.is_stopped(person),
         masked=any(map(stores.veil.hides, family)),
-        open_until=stores.veil.opened.get(person.digest) if stores.veil.covers(person) else None,
-        asked=asked,
+        open_until=stores.veil.unmasked_until.get(person.digest) if stores.veil.applies_to(person) else None,
+        asked=trace_count,
         traces=traces,
     )
 
 
 def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Results]:
-    """Who and what linking an id to a person would join to them: their ids, and their newest memories."""
+    """Return the people whom linking this id would join to a person, and their newest memories."""
     stores = Stores(access)
     people_index.look_up(stores, user_id)
     others = aliases.joining(directory.get_person(stores, digest), user_id)
@@ -250,7 +254,7 @@ def _in_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
     if text:
         people = directory.digests(directory.resembling(stores, text))
         in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
-        in_text &= stores.veil.readable_rows()
+        in_text &= stores.veil.build_readable_q()
         rows = rows.filter(Q(person__in=people) | Q(public_id__in=search.spellings(text)) | in_text)
     return rows
 
@@ -260,23 +264,21 @@ def _outline(row: Trashed) -> Trashed:
 
 
 def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
-    """Each person's memories, under all their ids."""
-    family, mains = directory.with_aliases(people), {person.pk: person.digest for person in people}
-    main_of = {each.digest: mains[each.alias_of_id or each.pk] for each in family}
-    found: dict[str, Group] = {}
-    for group in _groups(stores, search.about(family), Field.SUBJECT):  # The latest comes first.
-        main = main_of[person_digest(group.project_id, group.app_id, group.value)]
-        found[main] = replace(found[main], count=found[main].count + group.count) if main in found else group
-    return found
+    """Count each person's memories under all their ids, by the digest of their main id."""
+    family = directory.with_aliases(people)
+    digests = {person.pk: person.digest for person in people}
+    main_digests = {member.digest: digests[member.alias_of_id or member.pk] for member in family}
+
+    def get_main_digest(group: Group) -> str:
+        return main_digests[person_digest(group.project_id, group.app_id, group.value)]
+
+    return _merge_groups(stores, search.about(family), Field.SUBJECT, get_main_digest)
 
 
-def _join_spellings(groups: list[Group]) -> list[Group]:
-    joined: dict[str, Group] = {}
-    for group in groups:
-        name = compose(group.value)
-        joined[name] = replace(joined[name], count=joined[name].count + group.count) if name in joined else group
-    return list(joined.values())
-
-
-def _groups(stores: Stores, where: Filter, by: Field) -> list[Group]:
-    return sorted(stores.groups(where, by), key=lambda group: group.last, reverse=True)
+def _merge_groups(stores: Stores, where: Filter, by: Field, get_key: Callable[[Group], str]) -> dict[str, Group]:
+    """Group memories by a field, latest first, and add up the groups that have the same key."""
+    merged: dict[str, Group] = {}
+    for group in sorted(stores.groups(where, by), key=lambda group: group.last, reverse=True):
+        key = get_key(group)
+        merged[key] = replace(merged[key], count=merged[key].count + group.count) if key in merged else group
+    return merged

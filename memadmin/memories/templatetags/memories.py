@@ -1,4 +1,4 @@
-"""Shows memories: with a search's matches marked, as a difference, or summed up."""
+"""Shows memories: with a search's matches marked, as a diff, or summed up, and with notices about them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -12,9 +12,14 @@ from django.utils.safestring import SafeString
 from memadmin.backends import words
 from memadmin.backends.contract import Count
 from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.memory import Memory
+from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.templatetags.ui import counted
 from memadmin.memories.models import Batch
+from memadmin.memories.read import replacements
 from memadmin.memories.remote import notices
+from memadmin.memories.stores import Stores
+from memadmin.memories.write import trash
 
 register = template.Library()
 
@@ -29,7 +34,7 @@ Piece = tuple[str, str]  # An element's name, and its text.
 
 @register.filter
 def excerpt(text: str, query: str | None = None) -> SafeString:
-    """A text from its start or, if it is long, from just before its first match, with the query's words marked."""
+    """Show a text from its start or, if it is long, from just before its first match. Mark the query's words."""
     terms = words.query_terms(query, typing=True) if query else []
     start = _opening(text, terms) if terms and len(text) > _IN_VIEW else 0
     shown = f"{'…' if start else ''}{text[start : start + EXCERPT]}{'…' if len(text) > start + EXCERPT else ''}"
@@ -49,16 +54,34 @@ def batch_summary(batch: Batch) -> str:
 
 @register.inclusion_tag("memories/notices.html", takes_context=True)
 def outcome_notices(context: template.RequestContext, person: str = "", handle: str = "") -> dict[str, Any]:
-    """Show how changes at Mem0 ended late: all in reach, or those of one person or memory."""
-    request: Any = context.request
-    found = notices.find(request.access, person=person, handle=handle)
+    """Show how changes at Mem0 ended late: all that the actor can read, or those of one person or memory."""
+    found = notices.find(context["request"].access, person=person, handle=handle)
     return {"notices": found, "person": person, "handle": handle, "may": context["may"]}
+
+
+@register.inclusion_tag("memories/replacement.html", takes_context=True)
+def replacement_notice(context: template.RequestContext, memory: Memory) -> dict[str, Any]:
+    """Say what took the place of a superseded or merged memory."""
+    stores = Stores(context["request"].access)
+    handle = replacements.locate(stores, [memory]).get(memory.handle)
+    notice = {"request": context["request"], "memory": memory, "handle": handle}
+    if not handle:
+        return notice
+    try:
+        _, trashed = trash.live_or_trashed(stores, handle)
+    except NotFound:
+        return notice | {"handle": None, "missing": True}
+    except Unavailable:  # The link can still be tried.
+        return notice
+    return notice | {"trashed": bool(trashed)}
 
 
 @register.filter
 def floored(count: Count) -> str:
-    """A count that may be short says so."""
-    return f"{count.value:,}" if count.exact else f"at least {count.value:,}" if count.value else "unknown"
+    """Format a count, and say so if it is only a lower bound."""
+    if count.exact:
+        return f"{count.value:,}"
+    return f"at least {count.value:,}" if count.value else "unknown"
 
 
 @register.filter
@@ -73,7 +96,7 @@ def get(mapping: dict[str, Any], key: str) -> Any:
 
 @register.filter
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
-    """In a template, `mapping.items` would find a key named "items" first."""
+    """Return the items as text. In a template, `mapping.items` would find a key named "items" first."""
     return [(name, value if isinstance(value, str) else canonical(value)) for name, value in mapping.items()]
 
 
@@ -98,26 +121,33 @@ def _marked(text: str, terms: list[words.Term]) -> Iterator[Piece]:
 def _tokens(value: Any) -> list[str]:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
-    return re.findall(r"\w+|\s+|.", "" if value is None else value if isinstance(value, str) else canonical(value))
+    elif not isinstance(value, str):
+        value = "" if value is None else canonical(value)
+    return re.findall(r"\w+|\s+|.", value)
 
 
 def _diff(old: list[str], new: list[str]) -> Iterator[Piece]:
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
-    gone, come = old[head : len(old) - tail], new[head : len(new) - tail]
-    runs = [("replace", 0, len(gone), 0, len(come))]
-    if len(gone) * len(come) <= _MOST_COMPARISONS:
+    head = _count_common_prefix(old, new)
+    tail = _count_common_prefix(old[head:][::-1], new[head:][::-1])
+    removed = old[head : len(old) - tail]
+    added = new[head : len(new) - tail]
+    opcodes = [("replace", 0, len(removed), 0, len(added))]
+    if len(removed) * len(added) <= _MOST_COMPARISONS:
         # Spaces are junk, or those between changed words would chop a phrase into pieces.
-        runs = list(SequenceMatcher(str.isspace, gone, come, autojunk=False).get_opcodes())
+        opcodes = list(SequenceMatcher(str.isspace, removed, added, autojunk=False).get_opcodes())
     yield "span", "".join(old[:head])
-    for kind, *edges in runs:
-        was, now = "".join(gone[edges[0] : edges[1]]), "".join(come[edges[2] : edges[3]])
-        yield from [("span", was)] if kind == "equal" else [("del", was), ("ins", now)]
+    for kind, old_start, old_end, new_start, new_end in opcodes:
+        if kind == "equal":
+            yield "span", "".join(removed[old_start:old_end])
+        else:
+            yield "del", "".join(removed[old_start:old_end])
+            yield "ins", "".join(added[new_start:new_end])
     yield "span", "".join(old[len(old) - tail :])
 
 
-def _shared(a: list[str], b: list[str]) -> int:
-    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+def _count_common_prefix(old: list[str], new: list[str]) -> int:
+    mismatches = (index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1])
+    return next(mismatches, min(len(old), len(new)))
 
 
 def _html(pieces: Iterable[Piece]) -> SafeString:

@@ -14,7 +14,8 @@ from memadmin.core.templatetags.ui import counted, exact
 register = template.Library()
 
 MOST_BRANCHES = 500  # Past these, what is left is shown as JSON, which costs a page far less.
-_OPEN_DEPTH, _OPEN_SIZE = 2, 12
+_OPEN_DEPTH = 2
+_OPEN_SIZE = 12
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def tree(content: Any) -> Node:
 
 @register.filter
 def readable(value: Any, field: str) -> Any:
-    """A field as a revision keeps it, for people."""
+    """Format a field's value, as a revision stores it, for people to read."""
     if value is not None and field in ("observed_at", "expires_at"):
         return exact(times.clean_milliseconds(value, field))
     if value is not None and field == "created_at":
@@ -41,13 +42,13 @@ def readable(value: Any, field: str) -> Any:
     return value
 
 
-def _node(name: str, value: Any, depth: int, made: Iterator[int]) -> Node:
-    so_far = next(made)
+def _node(name: str, value: Any, depth: int, counter: Iterator[int]) -> Node:
+    nodes_made = next(counter)
     if isinstance(value, str) and value.strip():
         return Node(name, value, "text")
-    if not (isinstance(value, dict | list) and value) or so_far + len(value) > MOST_BRANCHES:
+    if not (isinstance(value, dict | list) and value) or nodes_made + len(value) > MOST_BRANCHES:
         return Node(name, json.dumps(value, ensure_ascii=False))
-    named = value.items() if isinstance(value, dict) else enumerate(value, start=1)
-    children = tuple(_node(str(key), child, depth + 1, made) for key, child in named)
+    entries = value.items() if isinstance(value, dict) else enumerate(value, start=1)
+    children = tuple(_node(str(key), child, depth + 1, counter) for key, child in entries)
     size = counted(len(value), "field,fields" if isinstance(value, dict) else "item,items")
     return Node(name, size, children=children, open=depth <= _OPEN_DEPTH and len(value) <= _OPEN_SIZE)

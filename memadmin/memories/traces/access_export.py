@@ -1,4 +1,4 @@
-"""What a person's access export says of a trace: what they asked, and that they were served."""
+"""Words a trace for a person's access export: what they asked, and that they were served."""
 
 from functools import partial
 from typing import Any
@@ -15,12 +15,12 @@ NOT_ASKED = "The question is left out, because it is not known to be yours."
 SHARED = "The question is left out, because it is about other people too."
 
 
-def exporter(who: Subject) -> Export:
-    ids = {person.user_id for person in who.people}
-    namesakes = Person.objects.filter(folded_id__in=map(fold, ids), user_id__in=ids).exclude(digest__in=who.digests)
+def exporter(subject: Subject) -> Export:
+    ids = {person.user_id for person in subject.people}
+    namesakes = Person.objects.filter(folded_id__in=map(fold, ids), user_id__in=ids).exclude(digest__in=subject.digests)
     # An id that was asked about with no app may have meant any of those who have it now.
-    in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(who.digests)
-    return partial(_exported, participants.digests_of(who) - in_doubt, ids)
+    in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(subject.digests)
+    return partial(_exported, participants.digests_of(subject) - in_doubt, ids)
 
 
 def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
@@ -33,10 +33,9 @@ def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
         row |= {"query": question.query, "scope": in_words(question.where)}
     else:
         row["withheld"] = SHARED
-    places = sorted(place for digest in digests for place in trace.owners.get(digest, []))
-    hits = (Served(*trace.served[place]) for place in places)
+    positions = sorted(position for digest in digests for position in trace.owners.get(digest, []))
+    hits = (Served(*trace.served[position]) for position in positions)
     # A score says how close their memory is to the question, so it goes only with the question.
     scored = "query" in row
-    return row | {
-        "served": [{"memory_key": hit.handle, "score": hit.score if scored else None} for hit in hits if hit.handle]
-    }
+    row["served"] = [{"memory_key": hit.handle, "score": hit.score if scored else None} for hit in hits if hit.handle]
+    return row

@@ -1,4 +1,4 @@
-"""How traces are found for a person, erased, and dropped when their days are up."""
+"""Finds a person's traces, erases them, and deletes the traces that are past their retention."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
@@ -17,14 +17,13 @@ from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.terms import BLANK
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.queries import Served
 from memadmin.people.data_registry import Rewrite, Subject
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 
 
 def any_app(project_id: int, user_id: str) -> str:
-    """The ref of an id that was asked about before it was anyone's, by a key that did not say in which app."""
+    """Return the ref of an id that was asked about before it was anyone's, by a key that did not name an app."""
     return keyed_hash("id", project_id, user_id)
 
 
@@ -37,7 +36,7 @@ def person_refs(people: Iterable[Person]) -> list[str]:
 
 
 def refs_of(handles: Sequence[str]) -> set[str]:
-    """Return where the traces that served these memories are, with all others about their people, under any id."""
+    """Return the refs that lead to the traces that served these memories, and to all others about their people."""
     digests = set(Revision.objects.filter(handle__in=handles).exclude(person="").values_list("person", flat=True))
     return {*handles, *digests, *person_refs(families(digests))}
 
@@ -57,9 +56,13 @@ def of_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
     return Trace.objects.filter(with_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
 
 
-def about(who: Subject) -> QuerySet[Trace]:
-    found = Trace.objects.filter(with_refs(person_refs(who.people)))
-    return found | of_people_in(who.scopes) | Trace.objects.filter(in_scopes(who.scopes)) if who.scopes else found
+def about(subject: Subject) -> QuerySet[Trace]:
+    found = Trace.objects.filter(with_refs(person_refs(subject.people)))
+    return (
+        found | of_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
+        if subject.scopes
+        else found
+    )
 
 
 def delete(traces: QuerySet[Trace]) -> None:
@@ -67,20 +70,22 @@ def delete(traces: QuerySet[Trace]) -> None:
         Trace.objects.filter(pk__in=chunk).only("pk").delete()
 
 
-def erase(who: Subject) -> None:
+def erase(subject: Subject) -> None:
     """Delete these people's own traces, and take them out of the traces that are someone else's."""
-    if who.scopes:
-        delete(Trace.objects.filter(in_scopes(who.scopes)))
-    digests, refs = participants.digests_of(who), set(person_refs(who.people))
-    for chunk in chunks(list(about(who).values_list("pk", flat=True))):
+    if subject.scopes:
+        delete(Trace.objects.filter(in_scopes(subject.scopes)))
+    digests = participants.digests_of(subject)
+    refs = set(person_refs(subject.people))
+    for chunk in chunks(list(about(subject).values_list("pk", flat=True))):
         traces = list(Trace.objects.filter(pk__in=chunk))
-        held, emptied = participants.held(traces), []
+        held = participants.held(traces)
+        emptied = []
         for trace in traces:
-            gone = (digests & set(trace.people)) | _people_in(trace, who.scopes)
-            gone -= held.difference(who.digests)  # An id with no app may have meant a namesake who is held.
-            if participants.take_out(trace, gone, held):
+            removed = (digests & set(trace.people)) | _people_in(trace, subject.scopes)
+            removed -= held.difference(subject.digests)  # An id with no app may have meant a namesake who is held.
+            if participants.take_out(trace, removed, held):
                 trace.save(update_fields=["people", "askers", "owners", "served", "question"])
-                trace.refs.filter(ref__in=gone | refs).delete()
+                trace.refs.filter(ref__in=removed | refs).delete()
             else:
                 emptied.append(trace.pk)
         delete(Trace.objects.filter(pk__in=emptied))
@@ -88,45 +93,48 @@ def erase(who: Subject) -> None:
 
 def purge(handles: Sequence[str]) -> None:
     """Take memories out of the traces that served them. A query that was saved as one of them goes too."""
-    gone, refs = set(handles), refs_of(handles)
-    texts = set(Trashed.objects.filter(handle__in=gone).values_list("snapshot__memory", flat=True))
+    purged = set(handles)
+    refs = refs_of(handles)
+    texts = set(Trashed.objects.filter(handle__in=purged).values_list("snapshot__memory", flat=True))
     for trace in _with_any(refs):
-        served = [["", score, None] if key in gone else [key, score, seen] for key, score, seen in trace.served]
+        served = [
+            ["", score, None] if key in purged else [key, score, checksum] for key, score, checksum in trace.served
+        ]
         saved = trace.question["query"] in texts and _may_be_saved(trace, refs)
         _save(trace, served, trace.question | ({"query": BLANK} if saved else {}))
-    TraceRef.objects.filter(ref__in=gone).delete()
+    TraceRef.objects.filter(ref__in=purged).delete()
 
 
 def drop_checksums(handle: str, rewrite: Rewrite) -> None:
-    """Forget what a redacted memory's text added up to, which would confirm a guess at the terms."""
+    """Drop the checksums of a redacted memory's text, which would confirm a guess at the terms."""
     for trace in _with_any(refs_of([handle])):
         _save(trace, without_checksum(trace.served, handle), trace.question)
 
 
 def without_checksum(served: Iterable[Any], handle: str) -> list[Any]:
-    return [[key, score, None if key == handle else seen] for key, score, seen in served]
+    return [[key, score, None if key == handle else checksum] for key, score, checksum in served]
 
 
 def hand_over(former: str, handle: str) -> None:
     for trace in _with_any(refs_of([former, handle])):
-        served = (Served(*hit) for hit in trace.served)
-        _save(trace, [[handle if hit.handle == former else hit.handle, *hit[1:]] for hit in served], trace.question)
+        served = [[handle if key == former else key, *rest] for key, *rest in trace.served]
+        _save(trace, served, trace.question)
     TraceRef.objects.filter(ref=former).update(ref=handle)
 
 
 def prune() -> int:
-    """Drop the traces that are past their tenant's days, unless a legal hold stands on someone in them."""
-    homes = list(Tenant.objects.filter(parent__isnull=False, deleted_at=None))
-    dropped, now = 0, timezone.now()
-    for home in homes:
-        due = Trace.objects.filter(in_scopes([home.scope]), at__lte=now - timedelta(days=home.days_of_traces))
-        due = due.exclude(app_id__in=[each.slug for each in homes if each.parent_id == home.pk])
-        for some in chunks(list(due.values_list("pk", flat=True))):
-            with transaction.atomic():
-                dropped += _drop_unheld(some)
-    return dropped
+    """Delete the traces that are past their tenant's retention, unless someone in them is under a legal hold."""
+    tenants = list(Tenant.objects.filter(parent__isnull=False, deleted_at=None))
+    now = timezone.now()
+    deleted = 0
+    for tenant in tenants:
+        due = Trace.objects.filter(in_scopes([tenant.scope]), at__lte=now - timedelta(days=tenant.days_of_traces))
+        due = due.exclude(app_id__in=[app.slug for app in tenants if app.parent_id == tenant.pk])
+        deleted += sum(map(_drop_unheld, chunks(list(due.values_list("pk", flat=True)))))
+    return deleted
 
 
+@transaction.atomic
 def _drop_unheld(pks: Sequence[int]) -> int:
     traces = list(Trace.objects.filter(pk__in=pks).only("project", "people", "question"))
     held = participants.held(traces)
@@ -148,9 +156,10 @@ def _may_be_saved(trace: Trace, refs: set[str]) -> bool:
 
 
 def _with_any(refs: set[str]) -> Iterator[Trace]:
-    pks = {pk for some in chunks(refs) for pk in TraceRef.objects.filter(ref__in=some).values_list("trace", flat=True)}
-    for some in chunks(pks):
-        yield from Trace.objects.filter(pk__in=some).only("project", "people", "askers", "served", "question")
+    trace_ids = TraceRef.objects.values_list("trace", flat=True)
+    pks = {pk for chunk in chunks(refs) for pk in trace_ids.filter(ref__in=chunk)}
+    for chunk in chunks(pks):
+        yield from Trace.objects.filter(pk__in=chunk).only("project", "people", "askers", "served", "question")
 
 
 def _save(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:

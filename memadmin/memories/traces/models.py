@@ -7,7 +7,7 @@ from memadmin.tenants.models import Tenant
 
 
 class Trace(models.Model):
-    """One search, recall or context. It holds the question, and no memory's text."""
+    """One search, recall or context. It stores the question, and no memory's text."""
 
     class Kind(models.TextChoices):
         SEARCH = "search"

@@ -1,4 +1,4 @@
-"""Who is in a trace and in what role, whom a legal hold covers there, and how a person is taken out of one."""
+"""Says who is in a trace and who of them is under a legal hold, and takes people out of a trace."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -26,22 +26,23 @@ def named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
     }
 
 
-def digests_of(who: Subject) -> set[str]:
+def digests_of(subject: Subject) -> set[str]:
     """Return these people's digests, with those that stood for their ids before they were known in any app."""
-    unplaced = (person_digest(person.project_id, "", person.user_id) for person in who.people)
-    known = set(Person.objects.filter(digest__in=(drafts := set(unplaced))).values_list("digest", flat=True))
-    return {*who.digests, *(drafts - known)}
+    drafts = {person_digest(person.project_id, "", person.user_id) for person in subject.people}
+    known = set(Person.objects.filter(digest__in=drafts).values_list("digest", flat=True))
+    return {*subject.digests, *(drafts - known)}
 
 
 def held(traces: Sequence[Trace]) -> set[str]:
     """Return the digests of those in these traces who are under a legal hold. Some may have nothing but traces."""
-    if not (standing := list(legal_holds.standing())):
+    holds = list(legal_holds.standing())
+    if not holds:
         return set()
     digests = {digest for trace in traces for digest in trace.people}
     people = [person for chunk in chunks(digests) for person in Person.objects.filter(digest__in=chunk)]
     unlisted = _unlisted(traces, digests - {person.digest for person in people})
     found = {digest for chunk in chunks([*people, *unlisted]) for digest in legal_holds.on(chunk)}
-    found.update(digest for hold in standing for digest in hold.people)
+    found.update(digest for hold in holds for digest in hold.people)
     for draft in (person for person in unlisted if not person.app_id):
         same_id = {"project": draft.project_id, "folded_id": fold(draft.user_id), "user_id": draft.user_id}
         if legal_holds.on(list(Person.objects.filter(**same_id))):
@@ -54,27 +55,28 @@ def is_text_held(trace: Trace, held_digests: set[str]) -> bool:
     return not held_digests.isdisjoint(trace.askers or trace.people)
 
 
-def keeps_text(trace: Trace, gone: Collection[str], held_digests: set[str]) -> bool:
+def keeps_text(trace: Trace, removed: Collection[str], held_digests: set[str]) -> bool:
     """Say whether the question is someone else's, and so stays when these people are taken out."""
-    others_asked = bool(trace.askers) and not any(digest in gone for digest in trace.askers)
-    return others_asked or is_text_held(trace, held_digests.difference(gone))
+    others_asked = bool(trace.askers) and not any(digest in removed for digest in trace.askers)
+    return others_asked or is_text_held(trace, held_digests.difference(removed))
 
 
-def take_out(trace: Trace, gone: Collection[str], held_digests: set[str]) -> bool:
+def take_out(trace: Trace, removed: Collection[str], held_digests: set[str]) -> bool:
     """Take people out of a trace, in memory, and say whether what is left is worth keeping for someone else."""
-    left = {digest: app_id for digest, app_id in trace.people.items() if digest not in gone}
+    remaining = {digest: app_id for digest, app_id in trace.people.items() if digest not in removed}
     question = Question.load(trace.question)
-    if keeps_text(trace, gone, held_digests):
-        question = replace(question, where=_without_ids(question.where, trace.project_id, left))
-    elif any(digest in held_digests or digest in trace.askers for digest in left):
+    if keeps_text(trace, removed, held_digests):
+        question = replace(question, where=_without_ids(question.where, trace.project_id, remaining))
+    elif any(digest in held_digests or digest in trace.askers for digest in remaining):
         question = Question(BLANK, EVERYTHING, question.limit)
     else:
         return False
-    blanked = {place for digest, places in trace.owners.items() if digest in gone for place in places}
-    trace.served = [["", hit[1], None] if place in blanked else hit for place, hit in enumerate(trace.served)]
-    trace.owners = {digest: places for digest, places in trace.owners.items() if digest in left}
-    trace.askers = [digest for digest in trace.askers if digest in left]
-    trace.people, trace.question = left, question.dump()
+    blanked = {position for digest, positions in trace.owners.items() if digest in removed for position in positions}
+    trace.served = [["", hit[1], None] if position in blanked else hit for position, hit in enumerate(trace.served)]
+    trace.owners = {digest: positions for digest, positions in trace.owners.items() if digest in remaining}
+    trace.askers = [digest for digest in trace.askers if digest in remaining]
+    trace.people = remaining
+    trace.question = question.dump()
     return True
 
 
@@ -93,16 +95,16 @@ def _unlisted(traces: Iterable[Trace], digests: set[str]) -> list[Person]:
     return [draft for digest, draft in drafts.items() if digest in digests]
 
 
-def _without_ids(where: Filter, project_id: int, left: dict[str, str]) -> Filter:
+def _without_ids(where: Filter, project_id: int, remaining: dict[str, str]) -> Filter:
     """Blank each id in a filter that belongs to none of those who are left."""
 
-    def is_left(user_id: str) -> bool:
-        digests = (digest for app_id in set(left.values()) for digest in person_digests(project_id, app_id, user_id))
-        return any(digest in left for digest in digests)
+    def remains(user_id: str) -> bool:
+        app_ids = set(remaining.values())
+        return any(digest in remaining for app_id in app_ids for digest in person_digests(project_id, app_id, user_id))
 
     def blank(condition: Condition, negated: bool) -> Filter:
         if not _names_people(condition):
             return condition
-        return replace(condition, value=tuple(user_id if is_left(user_id) else BLANK for user_id in condition.value))
+        return replace(condition, value=tuple(user_id if remains(user_id) else BLANK for user_id in condition.value))
 
     return mapped(where, blank)

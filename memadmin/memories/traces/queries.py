@@ -1,4 +1,4 @@
-"""What an agent asked, in a form that can be stored and asked again."""
+"""Represents what an agent asked, in a form that can be stored and asked again."""
 
 import zlib
 from collections.abc import Callable
@@ -59,15 +59,15 @@ class Question:
         return cls(**fields)
 
     def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
-        """With its free text rewritten. Ids and times stay as they are."""
+        """Return the question with its free text rewritten. Ids and times stay as they are."""
 
-        def one(condition: Condition, _: bool) -> Filter:
+        def rewrite_condition(condition: Condition, _: bool) -> Filter:
             if condition.field in _FREE_TEXT:
                 return replace(condition, value=rewrite(condition.value), name=rewrite(condition.name))
             return condition
 
         texts = {"query": rewrite(self.query), "text_contains": rewrite(self.text_contains)}
-        return replace(self, where=mapped(self.where, one), **texts)
+        return replace(self, where=mapped(self.where, rewrite_condition), **texts)
 
 
 def free_text(stored: dict[str, Any]) -> list[Any]:
@@ -87,7 +87,7 @@ def mapped(where: Filter, change: Callable[[Condition, bool], Filter], *, negate
 
 
 def in_words(where: Filter, *, nested: bool = False) -> str:
-    """As in `user_id = alice or (agent_id = bot and no user_id)`."""
+    """Return a filter in words, as in `user_id = alice or (agent_id = bot and no user_id)`."""
     match where:
         case And(items) | Or(items):
             items = tuple(item for item in items if item != And(()))
@@ -119,7 +119,7 @@ def _dump(where: Filter) -> list[Any]:
             return ["NOT", _dump(item)]
         case _:
             values = where.value if where.op is Op.IN else [where.value]
-            spelled = (each.isoformat() if isinstance(each, date) else each for each in values)
+            spelled = (value.isoformat() if isinstance(value, date) else value for value in values)
             return [where.field.value, where.op.value, where.name, *spelled]
 
 
@@ -129,7 +129,9 @@ def _load(stored: list[Any]) -> Filter:
             return (And if word == "AND" else Or)(tuple(map(_load, items)))
         case ["NOT", item]:
             return Not(_load(item))
-    field, op, name, *values = Field(stored[0]), Op(stored[1]), *stored[2:]
+    field = Field(stored[0])
+    op = Op(stored[1])
+    name, *values = stored[2:]
     if op is not Op.PRESENT and field in (*_TIMES, Field.EXPIRATION_DATE):
-        values = [(datetime if field in _TIMES else date).fromisoformat(each) for each in values]
+        values = [(datetime if field in _TIMES else date).fromisoformat(value) for value in values]
     return Condition(field, op, tuple(values) if op is Op.IN else values[0], name)

@@ -1,4 +1,4 @@
-"""Gathers traces in memory, so that a search costs no write. `storing` takes them from here every few seconds."""
+"""Buffers traces in memory, so that a search costs no write. `storage` takes them from here every few seconds."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
@@ -48,23 +48,23 @@ class Note:
     named: set[str]  # The ids of who asked, and of who was asked about.
     askers: set[str]  # Those of them whose words the question may be.
     owners: dict[tuple[str, str], list[int]]  # By app and subject, the places of their memories among those served.
-    nobodys: list[str]  # The handles of those with no subject.
+    ownerless: list[str]  # The handles of those with no subject.
     weight: int
 
 
 @dataclass
 class Gathered:
-    notes: deque[Note] = field(default_factory=deque)
+    traces: deque[Note] = field(default_factory=deque)
     weight: int = 0
     asked: Counter[Asker] = field(default_factory=Counter)
     empty: Counter[Asker] = field(default_factory=Counter)
 
-    def add(self, notes: Iterable[Note]) -> None:
-        for each in notes:
-            self.notes.append(each)
-            self.weight += each.weight
+    def add(self, traces: Iterable[Note]) -> None:
+        for trace in traces:
+            self.traces.append(trace)
+            self.weight += trace.weight
         while self.weight > MOST_WAITING:
-            self.weight -= self.notes.popleft().weight
+            self.weight -= self.traces.popleft().weight
 
 
 buffer = Buffer(Gathered)
@@ -80,46 +80,48 @@ def note(
     by: Iterable[str | None] = (),
     at: datetime | None = None,
 ) -> None:
-    """`tenant` is the key's. `by` is whose words the query is, which its scope need not say."""
-    stated, now = [each for each, _ in conditions(question.where)], at or timezone.now()
+    """Buffer a trace. `tenant` is the key's, and `by` is whose words the query is, which its scope need not say."""
+    at = at or timezone.now()
     senders = {compose(sender) for sender in by if sender}
     named = senders | participants.named_ids(question.where)
     app_id = tenant.app_id or _one_app(question, found, named)
-    asker, notes = Asker(tenant.pk, app_id, access.actor.label, now.astimezone(UTC).date()), []
+    asker = Asker(tenant.pk, app_id, access.actor.label, at.astimezone(UTC).date())
+    traces = []
     if tenant.days_of_traces:
-        question, kept = replace(question, query=question.query[:QUERY_KEPT]), found[:SERVED_KEPT]
+        question = replace(question, query=question.query[:QUERY_KEPT])
+        kept = found[:SERVED_KEPT]
         served = [Served(memory.handle, score, checksum(memory.text)) for memory, score in kept]
         askers = senders or participants.named_ids(question.where, with_excluded=False)
         owners: dict[tuple[str, str], list[int]] = {}
-        for place, (memory, _) in enumerate(kept):
+        for position, (memory, _) in enumerate(kept):
             if memory.subject:
-                owners.setdefault((memory.app_id or "", compose(memory.subject)), []).append(place)
-        nobodys = [memory.handle for memory, _ in kept if not memory.subject]
-        text = len(question.query) + len(question.text_contains) + sum(len(str(each.value)) for each in stated)
-        weight = 1500 + 250 * (len(served) + len(stated)) + text
-        notes.append(Note(now, kind, asker, question, len(found), served, named, askers, owners, nobodys, weight))
-    with buffer.edit() as gathered:
-        gathered.asked[asker] += 1
-        gathered.empty[asker] += not found
-        gathered.add(notes)
+                owners.setdefault((memory.app_id or "", compose(memory.subject)), []).append(position)
+        ownerless = [memory.handle for memory, _ in kept if not memory.subject]
+        values = [str(condition.value) for condition, _ in conditions(question.where)]
+        text_size = len(question.query) + len(question.text_contains) + sum(map(len, values))
+        weight = 1500 + 250 * (len(served) + len(values)) + text_size
+        traces.append(Note(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight))
+    with buffer.edit() as batch:
+        batch.asked[asker] += 1
+        batch.empty[asker] += not found
+        batch.add(traces)
 
 
 def put_back(taken: Gathered) -> None:
     """Keep what could not be stored for the next try, ahead of what has been gathered since."""
-    with buffer.edit() as gathered:
-        gathered.asked.update(taken.asked)
-        gathered.empty.update(taken.empty)
-        taken.add(gathered.notes)
-        gathered.notes, gathered.weight = taken.notes, taken.weight
-
-
-def _apps_named(question: Question) -> set[str]:
-    stated = (each for each, _ in conditions(question.where) if each.field is Field.APP_ID and each.op is Op.IN)
-    return {value for each in stated for value in each.value}
+    with buffer.edit() as batch:
+        batch.asked.update(taken.asked)
+        batch.empty.update(taken.empty)
+        taken.add(batch.traces)
+        batch.traces = taken.traces
+        batch.weight = taken.weight
 
 
 def _one_app(question: Question, found: Found, named: set[str]) -> str:
-    """The app that a project's key kept to, if it did. That app's staff may then see the trace."""
-    apps = _apps_named(question) | {memory.app_id or "" for memory, _ in found}
+    """Return the app that a project's key kept to, if it did. That app's staff may then see the trace."""
+    apps = {memory.app_id or "" for memory, _ in found}
+    for condition, _ in conditions(question.where):
+        if condition.field is Field.APP_ID and condition.op is Op.IN:
+            apps.update(condition.value)
     # Of several people, one who got no hit may be another app's.
     return apps.pop() if len(apps) == 1 and (question.requires_app or (found and len(named) <= 1)) else ""

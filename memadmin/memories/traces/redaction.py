@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Q, QuerySet
 
@@ -31,7 +30,7 @@ class Around:
         unclaimed = Q(project=self.project_id, app_id__in={self.app_id, ""}, askers=[])
         return Trace.objects.filter(erasure.with_refs(self.refs) | unclaimed)
 
-    def covers(self, trace: Trace, refs: set[str]) -> bool:
+    def includes(self, trace: Trace, refs: set[str]) -> bool:
         nearby = trace.project_id == self.project_id and trace.app_id in (self.app_id, "")
         return not self.refs.isdisjoint(refs) or (nearby and not trace.askers)
 
@@ -43,15 +42,13 @@ class Within:
     scopes: Sequence[Scope]
 
     def rows(self) -> QuerySet[Trace]:
-        return Trace.objects.filter(in_scopes(self.scopes) | Q(pk__in=self._unplaced()))
+        # A project's key may ask about an app's people without naming the app.
+        about_people = erasure.of_people_in([scope for scope in self.scopes if scope.apps is not None])
+        return Trace.objects.filter(in_scopes(self.scopes) | Q(pk__in=about_people.values("pk")))
 
-    def covers(self, trace: Trace, refs: set[str]) -> bool:
-        apps = {trace.app_id, *([] if trace.app_id else trace.people.values())}
+    def includes(self, trace: Trace, refs: set[str]) -> bool:
+        apps = [trace.app_id] if trace.app_id else ["", *trace.people.values()]
         return any(scope.holds(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
-
-    def _unplaced(self) -> QuerySet[Trace, Any]:
-        """Return the keys of what a project's key asked about an app's people without naming the app."""
-        return erasure.of_people_in([scope for scope in self.scopes if scope.apps is not None]).values("pk")
 
 
 Extent = Around | Within

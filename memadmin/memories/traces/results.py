@@ -27,9 +27,8 @@ def as_traced(trace: Trace, memory: Memory, now: Explanation) -> Explanation:
     if moves and moves[-1] == Action.MEMORY_DELETED:
         return replace(now, cause=Cause.DELETED, detail=f"It was in the trash at the time of this search.{today}")
     if now.cause is Cause.DELETED:
-        return replace(
-            now, cause=Cause.UNKNOWN, detail=f"{_absent(trace)} It has been deleted since, so it has no score."
-        )
+        detail = f"{_absent(trace)} It has been deleted since, so it has no score."
+        return replace(now, cause=Cause.UNKNOWN, detail=detail)
     was_edited = any(revision.at > trace.at and revision.action not in _MOVES for revision in later)
     if was_edited and not now.cause:
         return replace(now, cause=Cause.CHANGED, detail=f"{_absent(trace)} It has been changed since.{today}")

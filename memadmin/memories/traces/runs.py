@@ -1,12 +1,11 @@
 """Ties a trace that names only a run to the people who spoke in that run, so that their erasure finds it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain
 
 from django.db import transaction
 
-from memadmin.backends.filters import Field, Filter, Op, all_of, conditions, equals, exactly
-from memadmin.backends.memory import Memory
+from memadmin.backends.filters import Field, Op, all_of, conditions, equals, exactly
 from memadmin.core.db.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.models import Trashed
@@ -27,16 +26,19 @@ def claim(stores: Stores, family: Sequence[Person]) -> None:
     if not family:
         return
     storage.flush()
-    project_id, app_id = family[0].project_id, family[0].app_id
-    if not (traces := _traces_by_run(project_id, app_id)):
+    project_id = family[0].project_id
+    app_id = family[0].app_id
+    traces = _traces_by_run(project_id, app_id)
+    if not traces:
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = trashed.filter(person__in=[person.digest for person in family])
-    own = chain(_walk(stores, search.about(list(family))), (row.memory for row in own_trash))
-    place = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
-    for run_id in {compose(memory.run_id) for memory in own if memory.run_id} & set(traces):
-        spoken = _walk(stores, all_of(place, equals(Field.RUN_ID, run_id)))
-        digests = {digest for memory in spoken if (digest := directory.digest_of(memory))}
+    own_live = chain.from_iterable(stores.walk(search.about(list(family))))
+    own_memories = chain(own_live, (row.memory for row in own_trash))
+    in_app = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
+    for run_id in {compose(memory.run_id) for memory in own_memories if memory.run_id} & set(traces):
+        run_memories = chain.from_iterable(stores.walk(all_of(in_app, equals(Field.RUN_ID, run_id))))
+        digests = set(filter(None, map(directory.digest_of, run_memories)))
         for spelling in list_spellings(run_id):
             in_run = trashed.filter(snapshot__run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
@@ -54,10 +56,6 @@ def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
                 for run_id in condition.value:
                     found.setdefault(compose(run_id), []).append(pk)
     return found
-
-
-def _walk(stores: Stores, where: Filter) -> Iterator[Memory]:
-    return (memory for part in stores.walk(where) for memory in part)
 
 
 @transaction.atomic

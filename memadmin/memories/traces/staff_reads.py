@@ -1,4 +1,4 @@
-"""What staff see of traces. Each read is audited, and what is masked from them stays so."""
+"""Reads traces for staff. Each read is audited, and what is masked from them stays masked."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -59,8 +59,8 @@ class Answer:
 
     score: float | None
     shown: Shown | None  # As it is now. None if it has been deleted for good.
-    version: history.Version | None = None  # None if it is masked, or was changed directly at Mem0.
-    trashed: bool = False
+    version: history.Version | None  # None if it is masked, or was changed directly at Mem0.
+    trashed: bool
 
 
 @dataclass(frozen=True)
@@ -71,61 +71,65 @@ class Servings:
     last: datetime | None
 
 
-def page(access: Access, wanted: Wanted, *, before: int | None = None) -> tuple[list[Entry], Count, str]:
-    """Some traces, newest first, how many there are, and the cursor of the next."""
+def page(access: Access, criteria: Wanted, *, before: int | None = None) -> tuple[list[Entry], Count, str]:
+    """Return a page of traces, newest first, how many there are, and the next page's cursor."""
     stores = Stores(access)
-    rows = everything = _matching(stores, wanted)
+    rows = everything = _matching(stores, criteria)
     if before:
-        if not (last := _visible(stores).filter(pk=before).values_list("at", flat=True).first()):
+        last = _visible(stores).filter(pk=before).values_list("at", flat=True).first()
+        if not last:
             raise damaged_cursor()
         rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
     pks, next_cursor = take_page(rows.order_by("-at", "-pk").values_list("pk", flat=True))
     return listed(stores, pks), capped(everything), next_cursor
 
 
-def count(access: Access, wanted: Wanted) -> Count:
-    return capped(_matching(Stores(access), wanted))
+def count(access: Access, criteria: Wanted) -> Count:
+    return capped(_matching(Stores(access), criteria))
 
 
 def entry(access: Access, pk: int) -> Entry:
     stores = Stores(access)
-    if not (found := _entries(stores, _visible(stores).filter(pk=pk))):
+    found = _entries(stores, _visible(stores).filter(pk=pk))
+    if not found:
         raise NotFound("There is no such trace here. It may have passed its days.")
     return found[0]
 
 
 def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
-    stores, found = Stores(access), entry(access, pk)
-    served = [Served(*each) for each in found.trace.served[:SERVED_SHOWN]]
-    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=[s.handle for s in served])}
-    memories = [*trashed.values(), *stores.get_many(each.handle for each in served if each.handle not in trashed)]
-    shown = {each.memory.handle: each for each in stores.show(memories)}
+    stores = Stores(access)
+    found = entry(access, pk)
+    hits = [Served(*hit) for hit in found.trace.served[:SERVED_SHOWN]]
+    handles = [hit.handle for hit in hits]
+    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
+    memories = [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
+    rows = {row.memory.handle: row for row in stores.show(memories)}
     audit_events.record(stores, Action.TRACE_VIEWED, memories, found.people)
-    return found, [
-        Answer(each.score, row, _version(row, each, found.trace.at), each.handle in trashed)
-        if (row := shown.get(each.handle))
-        else Answer(each.score, None)
-        for each in served
-    ]
+    served = []
+    for hit in hits:
+        row = rows.get(hit.handle)
+        served.append(Answer(hit.score, row, _version(row, hit, found.trace.at), hit.handle in trashed))
+    return found, served
 
 
 def servings(stores: Stores, memory: Memory) -> Servings:
-    rows, whole = _newest(stores, _memory_refs(memory))
+    rows, is_complete = _newest(stores, _memory_refs(memory))
     times = list(rows.filter(_serving(memory)).values_list("at", flat=True))
-    return Servings(Count(len(times), whole), max(times, default=None))
+    return Servings(Count(len(times), is_complete), max(times, default=None))
 
 
 def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
-    """For a person's page, whose own event covers them: their last traces, and how many they have."""
-    rows, whole = _newest(stores, person_refs(family))
+    """Return a person's last traces, and how many they have. The event of the person's page audits this read."""
+    rows, is_complete = _newest(stores, person_refs(family))
     entries = _entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
-    if others := {person for each in entries for person in each.people} - set(family):
+    others = {person for entry in entries for person in entry.people} - set(family)
+    if others:
         audit_events.record(stores, Action.TRACE_LISTED, (), others)
-    return entries, Count(rows.count(), whole)
+    return entries, Count(rows.count(), is_complete)
 
 
 def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
-    """Return those of these traces that are in reach, newest first."""
+    """Return those of these traces that are accessible, newest first."""
     traces = Trace.objects.filter(pk__in=pks).defer("served").order_by("-at", "-pk")
     entries = _entries(stores, [trace for trace in traces if stores.covers(trace.project_id, trace.app_id)])
     if entries:
@@ -138,7 +142,7 @@ def _visible(stores: Stores) -> QuerySet[Trace]:
 
 
 def _newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:
-    """The newest traces that have these refs, and whether those are all."""
+    """Return the newest traces that have these refs, and whether those are all."""
     found = TraceRef.objects.filter(ref__in=refs).order_by("-pk").values("trace")
     return _visible(stores).filter(pk__in=found[:NEWEST]), not found.order_by()[NEWEST:].exists()
 
@@ -151,20 +155,21 @@ def _serving(memory: Memory) -> Q:
     return Q(served__icontains=f'"{memory.handle}"')
 
 
-def _matching(stores: Stores, wanted: Wanted) -> QuerySet[Trace]:
-    rows = _visible(stores).filter(**{name: value for name in ("agent", "kind") if (value := getattr(wanted, name))})
-    if wanted.person:
-        family = directory.with_aliases([directory.get_person(stores, wanted.person)])
+def _matching(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
+    columns = {"agent": criteria.agent, "kind": criteria.kind}
+    rows = _visible(stores).filter(**{name: value for name, value in columns.items() if value})
+    if criteria.person:
+        family = directory.with_aliases([directory.get_person(stores, criteria.person)])
         rows = rows.filter(with_refs(person_refs(family)))
-    if wanted.memory:
-        memory, _ = trash.live_or_trashed(stores, wanted.memory)
+    if criteria.memory:
+        memory, _ = trash.live_or_trashed(stores, criteria.memory)
         rows = rows.filter(with_refs(_memory_refs(memory)), _serving(memory))
-    if wanted.empty is not None:
-        rows = rows.filter(count=0) if wanted.empty else rows.exclude(count=0)
-    if wanted.first_day:
-        rows = rows.filter(at__gte=day_start(wanted.first_day, UTC))
-    if wanted.last_day:
-        rows = rows.filter(at__lte=day_end(wanted.last_day, UTC))
+    if criteria.empty is not None:
+        rows = rows.filter(count=0) if criteria.empty else rows.exclude(count=0)
+    if criteria.first_day:
+        rows = rows.filter(at__gte=day_start(criteria.first_day, UTC))
+    if criteria.last_day:
+        rows = rows.filter(at__lte=day_end(criteria.last_day, UTC))
     return rows
 
 
@@ -173,33 +178,31 @@ def _entries(stores: Stores, rows: Iterable[Trace]) -> list[Entry]:
     digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
     known = directory.visible(stores).filter(digest__in=digests).select_related("alias_of")
     people = {person.digest: person.main for person in known}
-    return [
-        Entry(
-            trace,
-            stores.home(trace.project_id, trace.app_id),
-            list(dict.fromkeys(people[digest] for digest in list(trace.people)[:PEOPLE_SHOWN] if digest in people)),
-            None if _is_masked(stores, trace) else Question.load(trace.question),
-        )
-        for trace in traces
-    ]
+    entries = []
+    for trace in traces:
+        first_people = (people[digest] for digest in list(trace.people)[:PEOPLE_SHOWN] if digest in people)
+        home = stores.home(trace.project_id, trace.app_id)
+        question = None if _is_masked(stores, trace) else Question.load(trace.question)
+        entries.append(Entry(trace, home, list(dict.fromkeys(first_people)), question))
+    return entries
 
 
 def _is_masked(stores: Stores, trace: Trace) -> bool:
-    """Until everyone in it is open. One that is about nobody known stays masked wherever it could be from."""
-    people: Sequence[Person] = [
-        Person(digest=digest, project_id=trace.project_id, app_id=app_id) for digest, app_id in trace.people.items()
-    ]
+    """Return whether anyone in a trace is masked. One about nobody known is masked wherever it could be from."""
+    people = [Person(digest=key, project_id=trace.project_id, app_id=app_id) for key, app_id in trace.people.items()]
     if any(map(stores.veil.hides, people)):
         return True
     if trace.app_id:
         return not people and stores.home(trace.project_id, trace.app_id) in stores.veil.homes
-    placed = people and (trace.count or all(person.app_id for person in people))
-    return not placed and any(home.project.pk == trace.project_id for home in stores.veil.homes)
+    apps_are_known = people and (trace.count or all(person.app_id for person in people))
+    return not apps_are_known and any(home.project.pk == trace.project_id for home in stores.veil.homes)
 
 
-def _version(row: Shown, served: Served, at: datetime) -> history.Version | None:
-    if row.masked:
+def _version(row: Shown | None, hit: Served, at: datetime) -> history.Version | None:
+    if not row or row.masked:
         return None
-    before = [each for each in history.versions(row.memory) if each.revision.at <= at or each.number == 1]
-    alike = (each for each in reversed(before) if served.checksum in (None, checksum(each.state["memory"])))
-    return next(alike, None)
+    for version in reversed(history.versions(row.memory)):
+        existed = version.revision.at <= at or version.number == 1
+        if existed and hit.checksum in (None, checksum(version.state["memory"])):
+            return version
+    return None

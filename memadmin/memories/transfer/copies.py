@@ -116,44 +116,43 @@ def _list_ids(memories: list[Memory]) -> list[list[str]]:
     return [list(dict.fromkeys(known)) for known in ids]
 
 
-def copy(route: Route, tally: Tally, *, dry_run: bool = False) -> Iterator[int]:
+def copy(route: Route, counts: Tally, *, dry_run: bool = False) -> Iterator[int]:
     """Add what the target lacks, and change nothing that it has. Yield how many memories each step dealt with."""
     for chunk in route.read_chunks():
         adapted_memories = map(route.adapt_to_target, chunk)
         pairs = [(memory, adapted) for memory, adapted in zip(chunk, adapted_memories, strict=True) if adapted]
         found = route.find_counterparts([memory for memory, _ in pairs])
         missing = [pair for pair, counterpart in zip(pairs, found, strict=True) if not counterpart]
-        tally.other_app += len(chunk) - len(pairs)
-        tally.in_trash += found.count(True)
-        tally.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
+        counts.other_app += len(chunk) - len(pairs)
+        counts.in_trash += found.count(True)
+        counts.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
         if missing and not dry_run:
             audit_events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in missing])
-        _add(route.target, [replace(adapted, origin=None) for _, adapted in missing], tally, dry_run)
+        _add(route.target, [replace(adapted, origin=None) for _, adapted in missing], counts, dry_run)
         yield len(chunk)
 
 
-def _add(target: Stores, memories: list[Memory], tally: Tally, dry_run: bool) -> None:
+def _add(target: Stores, memories: list[Memory], counts: Tally, dry_run: bool) -> None:
     """Add the memories to the target. One that it refuses does not stop the others."""
     changes = [Add(memory) for memory in memories]
     if len(changes) > 1 and target.remotes:  # At Mem0, a refusal would not undo the earlier adds.
         for memory in memories:
-            _add(target, [memory], tally, dry_run)
+            _add(target, [memory], counts, dry_run)
         return
     try:
         if dry_run:
             target.require_writable(memories)
             suppression.require_storable(memories)
-            for backend in target.remotes:
-                backend.stage(changes)
+            target.require_fit_for_mem0(memories)
             statuses = [Status.DONE] * len(changes)
         else:
             statuses = [outcome.status for outcome in commit(target, Act(Action.MEMORY_IMPORTED), changes)]
     except (Invalid, Conflict) as problem:
         if len(memories) == 1:
-            tally.refused[str(problem)] += 1
+            counts.refused[str(problem)] += 1
             return
         for memory in memories:
-            _add(target, [memory], tally, dry_run)
+            _add(target, [memory], counts, dry_run)
     else:
-        tally.copied += statuses.count(Status.DONE)
-        tally.already_there += statuses.count(Status.EXISTS)
+        counts.copied += statuses.count(Status.DONE)
+        counts.already_there += statuses.count(Status.EXISTS)

@@ -47,40 +47,39 @@ def work(job: Copy) -> Iterator[int]:
     """
     route = copies.Route(access_for(job.staff), job.source, job.target, assign_app=job.assign_app)
     row = Copy.objects.filter(pk=job.pk)
-    tally = copies.Tally()
+    counts = copies.Tally()
     row.update(total=route.source.count(EVERYTHING).value, tally=[], comparison=[])
     copied_earlier = 0 if job.dry_run else job.copied
     try:
-        for position in _positions(copies.copy(route, tally, dry_run=job.dry_run)):
-            row.update(copied=copied_earlier + tally.copied)
+        for position in accumulate(copies.copy(route, counts, dry_run=job.dry_run), initial=0):
+            row.update(copied=copied_earlier + counts.copied)
             yield position
     except Problem:
-        _save_tally(job, tally, copied_earlier)
+        _save_tally(job, counts, copied_earlier)
         raise
-    _save_tally(job, tally, copied_earlier)
+    _save_tally(job, counts, copied_earlier)
     if not job.dry_run:
         comparison = verification.Comparison()
-        yield from _positions(verification.compare(route, comparison))
+        yield from accumulate(verification.compare(route, comparison), initial=0)
         row.update(comparison=[vars(line) for line in comparison_lines(comparison)])
 
 
-def _save_tally(job: Copy, tally: copies.Tally, copied_earlier: int) -> None:
+def _save_tally(job: Copy, counts: copies.Tally, copied_earlier: int) -> None:
     """Store the report. What the job's earlier runs copied counts as copied, though this run found it there."""
-    total = replace(
-        tally, copied=copied_earlier + tally.copied, already_there=max(tally.already_there - copied_earlier, 0)
-    )
+    already_there = max(counts.already_there - copied_earlier, 0)
+    total = replace(counts, copied=copied_earlier + counts.copied, already_there=already_there)
     lines = [vars(line) for line in tally_lines(total, dry_run=job.dry_run)]
     Copy.objects.filter(pk=job.pk).update(copied=total.copied, tally=lines)
 
 
-def tally_lines(tally: copies.Tally, *, dry_run: bool) -> list[Line]:
+def tally_lines(counts: copies.Tally, *, dry_run: bool) -> list[Line]:
     details = [
-        Line("Already there", tally.already_there),
-        Line("Left in the target's trash", tally.in_trash),
-        Line("Left behind, since they belong to another app", tally.other_app),
-        *(Line(f"Refused ({cause.rstrip('.')})", count, fault=True) for cause, count in tally.refused.items()),
+        Line("Already there", counts.already_there),
+        Line("Left in the target's trash", counts.in_trash),
+        Line("Left behind, since they belong to another app", counts.other_app),
+        *(Line(f"Refused ({cause.rstrip('.')})", count, fault=True) for cause, count in counts.refused.items()),
     ]
-    return [Line("Would be copied" if dry_run else "Copied", tally.copied), *(line for line in details if line.count)]
+    return [Line("Would be copied" if dry_run else "Copied", counts.copied), *(line for line in details if line.count)]
 
 
 def comparison_lines(comparison: verification.Comparison) -> list[Line]:
@@ -97,7 +96,3 @@ def comparison_lines(comparison: verification.Comparison) -> list[Line]:
         Line("The same on both sides", comparison.same),
         *(line for line in details if line.count),
     ]
-
-
-def _positions(steps: Iterator[int]) -> Iterator[int]:
-    return accumulate(steps, initial=0)

@@ -53,7 +53,8 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
             if _REWRITTEN_NOTE not in notes and any(map(_REWRITTEN.fullmatch, ids)):
                 notes.append(_REWRITTEN_NOTE)
             stripped = [cell.strip() for cell in cells]
-            if stripped != header and any(stripped) and not _is_fence(stripped):
+            is_fence = len(stripped) == 1 and _FENCE.fullmatch(stripped[0])
+            if stripped != header and any(stripped) and not is_fence:
                 if not short_line and any(header[len(cells) :]):
                     short_line = lines.number
                 try:
@@ -102,9 +103,9 @@ def _find_header(top: list[str]) -> tuple[int, str]:
     for index, line in enumerate(top):
         for separator in separators:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = set(map(field_name, cells)) - {None}
-            if names & {"memory", "namespace"}:
-                scores[index, separator] = len(names)
+            score = score_header(cells)
+            if score:
+                scores[index, separator] = score
     if not scores:
         raise Invalid(
             "The file is not JSON, and has no CSV header with a `memory` column "
@@ -113,13 +114,15 @@ def _find_header(top: list[str]) -> tuple[int, str]:
     return max(scores, key=scores.__getitem__)
 
 
+def score_header(cells: list[str]) -> int:
+    """Return how many of our field names a row has, or 0 if it cannot be the header."""
+    names = set(map(field_name, cells)) - {None}
+    return len(names) if names & {"memory", "namespace"} else 0
+
+
 def _named_separator(line: str) -> str:
     match = re.fullmatch(rf'"?sep=([{SEPARATORS}])"?[{SEPARATORS}\s]*', line, re.IGNORECASE)
     return match[1] if match else ""
-
-
-def _is_fence(cells: list[str]) -> bool:
-    return len(cells) == 1 and bool(_FENCE.fullmatch(cells[0]))
 
 
 def checked_header(header: list[str]) -> list[str]:
@@ -145,9 +148,7 @@ def _value(name: str | None, cell: str) -> Any:
     stripped = text.strip()
     if not stripped or (name in _NEVER_TEXT and stripped.lower() in _NULLS):
         return None
-    if name in TIMES and re.fullmatch(
-        r"\d{5}([.,]\d+)?", stripped
-    ):  # A date cell that has lost its format counts days.
+    if name in TIMES and re.fullmatch(r"\d{5}([.,]\d+)?", stripped):  # A date cell without its format counts days.
         return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(stripped.replace(",", ".")) * 86_400)))
     if name in ("version", "immutable"):
         return stripped.removesuffix(".0")
@@ -160,9 +161,7 @@ def _value(name: str | None, cell: str) -> Any:
     except Invalid:
         if name == "content" and not stripped.startswith(("{", "[")):
             return text
-        if (
-            "'" in stripped and len(stripped) <= limits.JSON_BYTES
-        ):  # pandas writes lists and objects as Python spells them.
+        if "'" in stripped and len(stripped) <= limits.JSON_BYTES:  # pandas spells lists and objects as Python does.
             with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
                 return json.loads(json.dumps(ast.literal_eval(stripped)))
         raise

@@ -15,12 +15,16 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.transfer import csv_files, jsonl, langgraph, mem0_json, openmemory, row_fields, xlsx
 
-_SHEET_SUFFIXES, _JSON_SUFFIXES = (".csv", ".tsv"), (".json", ".jsonl")
+_SHEET_SUFFIXES = (".csv", ".tsv")
+_JSON_SUFFIXES = (".json", ".jsonl")
 SUFFIXES = (*_SHEET_SUFFIXES, *_JSON_SUFFIXES)  # Those that say how a file is to be read.
 BACKUP_BYTES = 200 * limits.KIB**2
-_ZIP, _GZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+_ZIP = b"PK\x03\x04"
+_GZIP = b"\x1f\x8b"
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _ENCRYPTED = 0x1
-_PIECE, _OVERLAP = 256 * limits.KIB, 4 * limits.KIB
+_PIECE = 256 * limits.KIB
+_OVERLAP = 4 * limits.KIB
 # A tag, the end of one that was cut off, or the number by which a cell points at a shared text.
 _MARKUP = re.compile(r'<c [^<>]*t="s"[^<>]*><v>\d+|<[^<>]*>?|^[^<>]*>')
 
@@ -35,7 +39,7 @@ class Source:
     unit: str = "Line"  # What a row's number counts.
     notes: list[str] = field(default_factory=list)
 
-    def rows(self) -> Iterator[tuple[int, Any]]:
+    def read_rows(self) -> Iterator[tuple[int, Any]]:
         """Yield each row's number, and the row or the `Invalid` that it gives."""
         self.notes = []
         with self.open() as binary, _refuse_damage():
@@ -45,21 +49,20 @@ class Source:
     def read_texts(self) -> Iterator[str]:
         """Yield the file's text in overlapping pieces, including what is in no row, such as a title."""
         with self.open() as binary:
-            if not _is_zip(binary):
+            if _read_signature(binary) != _ZIP:
                 yield from _split(binary)
                 return
             with _refuse_damage(), ZipFile(binary) as archive:
                 for member in archive.infolist():
                     with archive.open(member) as file:
                         if member.filename.endswith(".xml"):
-                            yield from map(_strip_markup, _split(file))
+                            yield from (html.unescape(_MARKUP.sub("\n", xml)) for xml in _split(file))
                         elif member.filename.endswith((*SUFFIXES, ".txt")):
                             yield from _split(file)
 
     def measure_unpacked_size(self) -> int:
-        """Return the file's size once it is unpacked."""
         with self.open() as binary:
-            if _is_zip(binary):
+            if _read_signature(binary) == _ZIP:
                 with suppress(Invalid), _refuse_damage(), ZipFile(binary) as archive:
                     return sum(member.file_size for member in archive.infolist())
             return binary.seek(0, io.SEEK_END)
@@ -73,8 +76,7 @@ class Source:
             return problem
 
     def _read_any_format(self, binary: IO[bytes]) -> Iterator[tuple[int, Any]]:
-        start = binary.read(4)
-        binary.seek(0)
+        start = _read_signature(binary)
         if start == _OLD_WORKBOOK:
             raise Invalid("The file is an .xls workbook, or has a password. Save it as .xlsx with none, or as CSV.")
         if start.startswith(_GZIP):
@@ -116,17 +118,16 @@ def _refuse_damage() -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError:
-        raise Invalid(
-            "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
-        ) from None
+        message = "The file is not UTF-8 text. Save it as UTF-8 (in Excel, “CSV UTF-8”), and import it again."
+        raise Invalid(message) from None
     except (BadZipFile, zlib.error, EOFError, NotImplementedError):
         raise Invalid("The workbook or zip archive is damaged. Save or download it again.") from None
 
 
-def _is_zip(binary: IO[bytes]) -> bool:
-    start = binary.read(len(_ZIP))
+def _read_signature(binary: IO[bytes]) -> bytes:
+    signature = binary.read(4)
     binary.seek(0)
-    return start == _ZIP
+    return signature
 
 
 def _split(binary: IO[bytes]) -> Iterator[str]:
@@ -134,10 +135,6 @@ def _split(binary: IO[bytes]) -> Iterator[str]:
     while more := binary.read(_PIECE):
         piece = piece[-_OVERLAP:] + more
         yield piece.decode(errors="ignore")
-
-
-def _strip_markup(xml: str) -> str:
-    return html.unescape(_MARKUP.sub("\n", xml))
 
 
 def _as_text(binary: IO[bytes]) -> IO[str]:

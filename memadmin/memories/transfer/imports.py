@@ -84,11 +84,13 @@ def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
     require_open(tenant)
     apps = {} if tenant.app_id else suspension.by_app_id(suspension.children(tenant.pk))
     client = tenant.project.remote.client() if tenant.project.remote else None
-    for number, raw in islice(source.rows(), skip, None):
+    for number, raw in islice(source.read_rows(), skip, None):
         try:
             parsed = raw if isinstance(raw, Problem) else row_fields.parse(tenant, raw, date_order=source.date_order)
             if isinstance(parsed, row_fields.Parsed):
-                _require_app_open(apps, parsed.memory.app_id or "")
+                app_id = parsed.memory.app_id or ""
+                if app_id in apps and apps[app_id] is not suspension.Closure.SUSPENDED:
+                    raise suspension.refusal(apps[app_id], "app", app_id)
                 if client:
                     client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot store is a bad row too.
         except Problem as problem:
@@ -114,35 +116,32 @@ def check(lines: Iterable[Line], report: Check | None = None) -> Check:
     return report
 
 
-def store(access: Access, tenant: Tenant, lines: Iterable[Line], tally: Tally | None = None) -> Tally:
+def store(access: Access, tenant: Tenant, lines: Iterable[Line], counts: Tally | None = None) -> Tally:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
     stores = Stores(access.within(tenant.parts), Permission.IMPORT)
-    tally = tally or Tally()
+    counts = counts or Tally()
     require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
     for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
         good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.Parsed)]
-        tally.bad += len(chunk) - len(good)
+        counts.bad += len(chunk) - len(good)
         suppressed = _barred([parsed for _, parsed in good])
         refused = [parsed.memory for _, parsed in compress(good, suppressed)]
         if refused:
             audit_events.record(
                 stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=suppression.ERASED
             )
-            tally.erased += len(refused)
-        _store(stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], tally)
-    return tally
+            counts.erased += len(refused)
+        _store(
+            stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], counts
+        )
+    return counts
 
 
 def storable(lines: Iterable[Line]) -> list[Memory]:
     good = [parsed for _, parsed in lines if isinstance(parsed, row_fields.Parsed)]
     return [parsed.memory for parsed, is_suppressed in zip(good, _barred(good), strict=True) if not is_suppressed]
-
-
-def _require_app_open(apps: dict[str, suspension.Closure], app_id: str) -> None:
-    if app_id in apps and apps[app_id] is not suspension.Closure.SUSPENDED:
-        raise suspension.refusal(apps[app_id], "app", app_id)
 
 
 def _barred(rows: list[row_fields.Parsed]) -> list[bool]:
@@ -151,11 +150,11 @@ def _barred(rows: list[row_fields.Parsed]) -> list[bool]:
     return [isinstance(problem, Conflict) for problem in suppression.refusals([row.memory for row in rows], undated)]
 
 
-def _store(stores: Stores, lines: list[tuple[int, row_fields.Parsed]], tally: Tally) -> None:
+def _store(stores: Stores, lines: list[tuple[int, row_fields.Parsed]], counts: Tally) -> None:
     handles = stores.places([parsed.memory for _, parsed in lines])
     trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
     to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
-    tally.in_trash += len(lines) - len(to_add)
+    counts.in_trash += len(lines) - len(to_add)
     first_by_identity: dict[object, Memory] = {}
     for _, parsed in to_add:
         first_by_identity.setdefault(_name(parsed.memory), parsed.memory)
@@ -164,22 +163,22 @@ def _store(stores: Stores, lines: list[tuple[int, row_fields.Parsed]], tally: Ta
     except Invalid as refusal:
         if refusal.code != "metadata_too_large":  # Mem0 says so only once the row is sent.
             raise
-        tally.too_large += 1
-        tally.too_large_lines += [to_add[0][0]][: LISTED - len(tally.too_large_lines)]
+        counts.too_large += 1
+        counts.too_large_lines += [to_add[0][0]][: LISTED - len(counts.too_large_lines)]
         return
     outcome_by_identity = dict(zip(first_by_identity, outcomes, strict=True))
     for number, parsed in to_add:
         outcome = outcome_by_identity[_name(parsed.memory)]
         is_first = first_by_identity.pop(_name(parsed.memory), None)
         if is_first and outcome.status is Status.DONE:
-            tally.added += 1
+            counts.added += 1
         elif _agrees(outcome.memory, parsed, remote=bool(stores.remotes)):
-            tally.unchanged += 1
+            counts.unchanged += 1
         elif stores.remotes and _is_twin(outcome.memory, parsed.memory):
-            tally.twins += 1
+            counts.twins += 1
         else:
-            tally.differing += 1
-            tally.differing_lines += [number][: LISTED - len(tally.differing_lines)]
+            counts.differing += 1
+            counts.differing_lines += [number][: LISTED - len(counts.differing_lines)]
 
 
 def _name(memory: Memory) -> tuple[str | None, ...]:

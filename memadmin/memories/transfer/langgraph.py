@@ -10,7 +10,8 @@ from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.unicode import compose
 from memadmin.core.validation import clean_labels, load_json
 
-PERSON, ANY = "{user_id}", "*"
+PERSON = "{user_id}"
+ANY = "*"
 UNOWNED = "It has no `user_id`, and no pattern fits its namespace, so erasing its person would not remove it."
 ADVICE = (
     "Some LangGraph items have no `user_id`. Give a pattern for each kind of namespace, to say whose they are: "

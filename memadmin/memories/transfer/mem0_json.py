@@ -82,7 +82,8 @@ class _Document:
         self.events = self._parse_events(file)
         self.remaining_size = limits.BODY_BYTES
         self.items_read = 0
-        self.has_next_page = self.repeats_a_key = False
+        self.has_next_page = False
+        self.repeats_a_key = False
         self.left_out: set[str] = set()
 
     def read_items(self) -> Iterator[Any]:

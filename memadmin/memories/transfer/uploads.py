@@ -184,13 +184,13 @@ def drop_out_of_reach() -> int:
     return Upload.objects.filter(pk__in=lost).delete()[0]
 
 
-def naming(who: Subject) -> QuerySet[Upload]:
+def naming(subject: Subject) -> QuerySet[Upload]:
     """Return the waiting uploads in these people's tenants that contain one of their ids, or cannot be read."""
     found = []
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
         target = upload.tenant.scope
-        ids = [person.user_id for person in who.people if target.holds(person.project_id, person.app_id)]
-        if any(scope.holds(target.project_id, upload.tenant.app_id) for scope in who.scopes) or _holds(upload, ids):
+        ids = [person.user_id for person in subject.people if target.holds(person.project_id, person.app_id)]
+        if any(scope.holds(target.project_id, upload.tenant.app_id) for scope in subject.scopes) or _holds(upload, ids):
             found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
 
@@ -208,7 +208,7 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
     terms = Terms(ids)
     source = _source(upload)
     try:
-        in_rows = any(isinstance(row, Problem) or terms.occur_in(row) for _, row in source.rows())
+        in_rows = any(isinstance(row, Problem) or terms.occur_in(row) for _, row in source.read_rows())
         return in_rows or any(map(terms.occur_in, source.read_texts()))
     except NotFound:  # Its import has just ended.
         return False
@@ -229,21 +229,20 @@ def _check(upload: Upload) -> Iterator[int]:
     report = json.dumps({"check": asdict(check), "unit": source.unit, "notes": source.notes})
     if upload.report:
         upload_storage().delete(upload.report.name)
-    upload.save_progress(
-        report=upload_storage().save(uuid.uuid4().hex, ContentFile(report)), total=check.good + check.bad
-    )
+    name = upload_storage().save(uuid.uuid4().hex, ContentFile(report))
+    upload.save_progress(report=name, total=check.good + check.bad)
 
 
 def _store(upload: Upload) -> Iterator[int]:
-    tally = imports.Tally(**upload.tally)
+    counts = imports.Tally(**upload.tally)
     position = upload.position
     # With no row left, an earlier try may have deleted the file.
     rest = imports.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
     for lines in chunks(rest, _step(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
-        imports.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, tally)
+        imports.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, counts)
         position += len(lines)
-        upload.save_progress(tally=asdict(tally), position=position)  # Together, so that no row is counted twice.
+        upload.save_progress(tally=asdict(counts), position=position)  # Together, so that no row is counted twice.
         yield position
     _delete_files(upload)
 

@@ -2,13 +2,13 @@
 
 from django.urls import path
 
-from memadmin.memories.transfer.views import copies, exports, imports
+from memadmin.memories.transfer import views
 
 app_name = "transfer"
 urlpatterns = [
-    path("memories/export/", exports.export, name="export"),
-    path("settings/copy/", copies.new_copy, name="new_copy"),
-    path("settings/copy/<int:pk>/", copies.copy, name="copy"),
-    path("settings/import/", imports.new, name="import"),
-    path("settings/import/<int:pk>/", imports.upload, name="upload"),
+    path("memories/export/", views.export, name="export"),
+    path("settings/copy/", views.new_copy, name="new_copy"),
+    path("settings/copy/<int:pk>/", views.copy, name="copy"),
+    path("settings/import/", views.new_import, name="import"),
+    path("settings/import/<int:pk>/", views.upload, name="upload"),
 ]

@@ -39,7 +39,8 @@ def compare(route: Route, result: Comparison) -> Iterator[int]:
                 result.missing += 1
         yield len(chunk)
     count = route.target.count(EVERYTHING)
-    result.target, result.target_exact = count.value, count.exact
+    result.target = count.value
+    result.target_exact = count.exact
 
 
 def _compare_fields(memory: Memory, counterpart: Memory, result: Comparison, *, remote: bool) -> None:

@@ -109,9 +109,9 @@ def _find_header(sheet: Any) -> tuple[int, list[str]] | None:
     for number, values in enumerate(islice(sheet.iter_rows(values_only=True), csv_files.HEADER_WITHIN), start=1):
         _require_row_within_limit(values)
         header = [_text(value).strip() for value in values]
-        names = set(map(field_name, header)) - {None}
-        if names & {"memory", "namespace"}:
-            candidates.append((-len(names), number, header))
+        score = csv_files.score_header(header)
+        if score:
+            candidates.append((-score, number, header))
     return min(candidates)[1:] if candidates else None
 
 

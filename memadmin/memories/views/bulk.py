@@ -1,4 +1,4 @@
-"""A bulk act's pages: the count first, then progress, then one undo."""
+"""Shows a bulk act's pages: the count first, then progress, then one undo."""
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -19,9 +19,10 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @require_POST
 @needs(Permission.WRITE)
 def draft(request: StaffRequest) -> HttpResponse:
-    """The list's query string comes along, and stays with the batch's pages, to describe it and to lead back."""
-    filters, everything = MemoryFilters(request).required(), "all" in request.POST
-    selection = filters.query() if everything else request.POST.getlist("memory")
+    """Draft a batch. The list's query string stays with the batch's pages, to describe it and to lead back."""
+    filters = MemoryFilters(request).required()
+    everything = "all" in request.POST
+    selection = filters.build_query() if everything else request.POST.getlist("memory")
     batch = bulk.draft(request.access, request.user, request.POST.get("kind", ""), selection)
     return redirect(_url(request, "memories:batch", batch.pk, all="1" if everything else None))
 
@@ -39,7 +40,7 @@ def batch(request: StaffRequest, pk: int) -> HttpResponse:
     form = (TagForm if batch.kind == Batch.Kind.TAG else ReasonForm)(bound(request))
     if form.is_valid():
         with errors_on(form):
-            choices = {"reason": form.why()} if isinstance(form, ReasonForm) else form.cleaned_data
+            choices = {"reason": form.get_reason()} if isinstance(form, ReasonForm) else form.cleaned_data
             bulk.start(request.access, batch, **choices)
             return _onward(request, batch)
     preview = bulk.preview(request.access, batch)

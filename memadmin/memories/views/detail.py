@@ -1,4 +1,4 @@
-"""What staff do to one memory. A form fills the detail pane or, without JavaScript, a page of its own."""
+"""Lets staff act on one memory. A form fills the detail pane or, without JavaScript, a page of its own."""
 
 from typing import Any
 
@@ -13,8 +13,9 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.responses import toast, wants
 from memadmin.memories import hooks
-from memadmin.memories.forms import AddForm, CorrectionForm, PurgeForm, RevertForm
+from memadmin.memories.forms import AddForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
 from memadmin.memories.read import staff_reads
+from memadmin.memories.remote import notices
 from memadmin.memories.write import edits, memory_locks, repeats, trash
 from memadmin.memories.write.reasons import NO_REASON, UNTRUE
 from memadmin.tenants.middleware import StaffRequest, needs
@@ -48,29 +49,29 @@ def add(request: StaffRequest) -> HttpResponse:
     form = AddForm(request.access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            [outcome] = edits.add(request.access, form.cleaned_data["tenant"], [form.row()])
-            toast(request, f"{_ADDED[outcome.status]} {repeats.explain(outcome)}".strip())
-            return redirect(links.changed(_back(request), open=outcome.memory.handle))
+            [outcome] = edits.add(request.access, form.cleaned_data["tenant"], [form.build_row()])
+            message = f"{_ADDED[outcome.status]} {repeats.explain(outcome)}".strip()
+            return _finish(request, message, outcome.memory.handle)
     return pane(request, "memories/add.html", form=form)
 
 
 @form_view
 @needs(Permission.WRITE)
 def correct(request: StaffRequest, handle: str) -> HttpResponse:
-    shown = staff_reads.detail(request.access, handle, Permission.WRITE)
-    memory = shown.shown.memory
+    detail = staff_reads.detail(request.access, handle, Permission.WRITE)
+    memory = detail.shown.memory
     form = CorrectionForm(memory, bound(request))
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
     if conflict:
-        form = form.rebased(memory)
-    elif form.is_valid() and shown.trashed:
+        form = form.rebase(memory)
+    elif form.is_valid() and detail.trashed:
         form.add_error(None, "This memory is now in the trash. Restore it in another tab, then save again here.")
     elif form.is_valid():
         with errors_on(form):
-            edits.correct(request.access, handle, form.edits(), reason=form.why(), seen=form.cleaned_data["seen"])
-            toast(request, with_report("Corrected. Agents get the new version from now on.", handle))
-            return redirect(links.changed(_back(request), open=handle))
-    return pane(request, "memories/correct.html", form=form, detail=shown, conflict=conflict)
+            seen = form.cleaned_data["seen"]
+            edits.correct(request.access, handle, form.get_edits(), reason=form.get_reason(), seen=seen)
+            return _finish(request, with_report("Corrected. Agents get the new version from now on.", handle), handle)
+    return pane(request, "memories/correct.html", form=form, detail=detail, conflict=conflict)
 
 
 @require_POST
@@ -80,16 +81,14 @@ def revert(request: StaffRequest, handle: str) -> HttpResponse:
     if not form.is_valid():
         raise Invalid("Choose a revision to go back to.")
     edits.revert(request.access, handle, **form.cleaned_data)
-    toast(request, f"Went back to revision {form.cleaned_data['number']}.")
-    return redirect(links.changed(_back(request), open=handle))
+    return _finish(request, f"Went back to revision {form.cleaned_data['number']}.", handle)
 
 
 @require_POST
 @needs(Permission.WRITE)
 def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
     memory_locks.set_locked(request.access, handle, locked=locked)
-    toast(request, "Locked." if locked else "Unlocked. Agents can change it again.")
-    return redirect(links.changed(_back(request), open=handle))
+    return _finish(request, "Locked." if locked else "Unlocked. Agents can change it again.", handle)
 
 
 @require_POST
@@ -97,23 +96,18 @@ def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
 def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
     deleted = trash.delete(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
     if deleted.status is Status.PENDING:
-        toast(request, PENDING_DELETE)
-    else:
-        done = "Retracted. If an agent writes it again, it is held for review." if wrong else "Moved to the trash."
-        toast(
-            request,
-            with_report(done, deleted.memory.handle) if wrong else done,
-            undo=links.href(request, "memories:restore", deleted.memory.handle),
-        )
-    return redirect(links.changed(_back(request), open=None))
+        return _finish(request, PENDING_DELETE)
+    message = "Moved to the trash."
+    if wrong:
+        message = with_report("Retracted. If an agent writes it again, it is held for review.", deleted.memory.handle)
+    return _finish(request, message, undo=links.href(request, "memories:restore", deleted.memory.handle))
 
 
 @require_POST
 @needs(Permission.DELETE)
 def restore(request: StaffRequest, handle: str) -> HttpResponse:
     memory = trash.restore(request.access, handle)
-    toast(request, "Restored.")
-    return redirect(links.changed(_back(request), open=memory.handle))
+    return _finish(request, "Restored.", memory.handle)
 
 
 @form_view
@@ -122,15 +116,32 @@ def purge(request: StaffRequest, handle: str) -> HttpResponse:
     form = PurgeForm(bound(request))
     if form.is_valid():
         trash.purge(request.access, handle)
-        toast(request, "Deleted for good, with its revisions.")
-        return redirect(links.changed(_back(request), open=None))
-    shown = staff_reads.trashed_detail(request.access, handle, Permission.PURGE)
-    return pane(request, "memories/purge.html", form=form, detail=shown)
+        return _finish(request, "Deleted for good, with its revisions.")
+    detail = staff_reads.trashed_detail(request.access, handle, Permission.PURGE)
+    return pane(request, "memories/purge.html", form=form, detail=detail)
 
 
-def with_report(done: str, handle: str) -> str:
+@require_POST
+@needs(Permission.WRITE)
+def dismiss_notices(request: StaffRequest) -> HttpResponse:
+    """Dismiss the notices of how changes at Mem0 ended."""
+    form = DismissalForm(request.POST)
+    if not form.is_valid():
+        raise Invalid("Reload the page, and dismiss the notice again.")
+    data = form.cleaned_data
+    notices.dismiss(request.access, until=data["until"], pk=data["notice"], person=data["person"])
+    return redirect(_back(request))
+
+
+def with_report(message: str, handle: str) -> str:
     """Return the message with what followed from the act, such as the removal of other copies."""
-    return f"{done} {hooks.report(handle)}".strip()
+    return f"{message} {hooks.report(handle)}".strip()
+
+
+def _finish(request: StaffRequest, message: str, handle: str | None = None, *, undo: str = "") -> HttpResponse:
+    """Show the message, and go back to the list with this memory open, or with none."""
+    toast(request, message, undo=undo)
+    return redirect(links.changed(_back(request), open=handle))
 
 
 def _back(request: StaffRequest) -> str:

@@ -25,9 +25,9 @@ class Remedy:
     count: Count
 
 
-def helpful(*tries: Iterable[Remedy]) -> list[Remedy]:
-    """The first few that find something. Each try costs a count, so those after them are never made."""
-    return list(islice((each for each in chain(*tries) if each.count.value), MOST_SHOWN))
+def helpful(*candidates: Iterable[Remedy]) -> list[Remedy]:
+    """Return the first few remedies that find something. Each costs a count, so the later ones are never made."""
+    return list(islice((remedy for remedy in chain(*candidates) if remedy.count.value), MOST_SHOWN))
 
 
 def for_filters(
@@ -38,21 +38,19 @@ def for_filters(
     likely: Iterable[Change] = (),
     elsewhere: Iterable[Remedy] = (),
 ) -> list[Remedy]:
-    """Beside dropping each filter, it tries the page's own `likely` changes, and the same search `elsewhere`."""
+    """Try the page's own `likely` changes, dropping each filter, and the same search `elsewhere`."""
 
-    def tried(changes: Iterable[Change]) -> Iterator[Remedy]:
+    def try_changes(changes: Iterable[Change]) -> Iterator[Remedy]:
         for label, change in changes:
             changed = copy.copy(form)
             changed.cleaned_data = form.cleaned_data | change
             yield Remedy(label, links.here(request, after=None, open=None, **change), count(request.access, changed))
 
-    narrowing = (
-        field for field in form if field.data and (field.name not in form.apart or field.name in form.narrowing)
-    )
-    removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in narrowing)
-    unsearched = [("Clear the search", {"q": ""})] if form.cleaned_data.get("q") else []
+    filters = (field for field in form if field.name not in form.apart or field.name in form.narrowing)
+    removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in filters if field.data)
+    clearing = [("Clear the search", {"q": ""})] if form.cleaned_data.get("q") else []
     everywhere = in_all_tenants(request, lambda access: count(access, form))
-    return helpful(tried(likely), tried(removals), everywhere, elsewhere, tried(unsearched))
+    return helpful(try_changes(likely), try_changes(removals), everywhere, elsewhere, try_changes(clearing))
 
 
 def in_all_tenants(request: StaffRequest, count: Callable[[Access], Count]) -> Iterator[Remedy]:

@@ -1,4 +1,4 @@
-"""The lists of memories, each with the open memory beside it."""
+"""Shows the lists of memories, each with the open memory beside it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,9 +25,10 @@ from memadmin.tenants.permissions import Reach
 def beside_detail(
     request: StaffRequest, template: str, listing: Callable[[], dict[str, Any]], *, searchable: bool = True
 ) -> HttpResponse:
-    """A list, and the memory that `?open=` names. When htmx asks only for that, the list is not read."""
+    """Render a list, and the memory that `?open=` names. When htmx asks only for the memory, the list is not read."""
     context: dict[str, Any] = {"back": links.here(request)}
-    if handle := request.GET.get("open"):
+    handle = request.GET.get("open")
+    if handle:
         try:
             context["detail"] = staff_reads.detail(request.access, handle)
         except NotFound:
@@ -46,7 +47,7 @@ def memories(request: StaffRequest) -> HttpResponse:
         form = MemoryFilters(request)
         if not form.is_valid():
             return {"form": form}
-        results = search.find(request.access, form.query(), cursor=get_cursor(request))
+        results = search.find(request.access, form.build_query(), cursor=get_cursor(request))
         by_words = results.reading is search.Reading.WORDS
         return {
             "form": form,
@@ -65,8 +66,9 @@ def memories(request: StaffRequest) -> HttpResponse:
 def trash(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TrashFilters(request).required()
-        text, person = form.cleaned_data["q"], form.cleaned_data["person"]
-        page = staff_reads.trash_page(request.access, text=text, person=person, before=get_number_cursor(request))
+        data = form.cleaned_data
+        before = get_number_cursor(request)
+        page = staff_reads.trash_page(request.access, text=data["q"], person=data["person"], before=before)
         pager = build_pager(request, page.next_cursor)
         context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
         return context | {"remedies": [] if page.rows else _trash_remedies(request, form)}
@@ -75,7 +77,7 @@ def trash(request: StaffRequest) -> HttpResponse:
 
 
 def in_memories(request: StaffRequest, text: str) -> Iterator[Remedy]:
-    """For another list whose search found nothing."""
+    """Yield a search of the memories, for another list whose search found nothing."""
     if text:
         found = search.count(request.access, search.Query(text))
         yield Remedy("Search the memories", links.href(request, "memories:memories", q=text), found)
@@ -91,8 +93,8 @@ def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: search
     return for_filters(
         request,
         form,
-        lambda access, other: search.count(access, other.query()),
-        likely=[*by_words, *form.likely_changes()],
+        lambda access, other: search.count(access, other.build_query()),
+        likely=[*by_words, *form.suggest_changes()],
         elsewhere=in_trash(form.cleaned_data["q"] or form.cleaned_data["person"]),
     )
 
@@ -105,5 +107,7 @@ def _trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
 
 
 def _lacks_meaning(request: StaffRequest) -> bool:
-    """Only the own store needs our embedding model. Mem0 has its own."""
-    return not has_model() and not all(each.remote for each in Reach(request.access, Permission.READ).projects.values())
+    """Return whether a search goes by words alone. Only the local store needs our embedding model, not Mem0."""
+    if has_model():
+        return False
+    return not all(project.remote for project in Reach(request.access, Permission.READ).projects.values())

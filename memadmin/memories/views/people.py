@@ -1,4 +1,4 @@
-"""The list of people, and each one's page."""
+"""Shows the list of people, and each one's page."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def people(request: StaffRequest) -> HttpResponse:
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
-        dossier = staff_reads.dossier(request.access, digest, where=form.where(), cursor=get_cursor(request))
+        dossier = staff_reads.dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
         remedies = [] if dossier.moments or dossier.timeline.gaps else _timeline_remedies(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
@@ -72,9 +72,10 @@ def describe(request: StaffRequest, digest: str) -> HttpResponse:
 @form_view
 @needs(Permission.WRITE)
 def link(request: StaffRequest, digest: str) -> HttpResponse:
-    """Lists a person's ids. A new one is posted twice: to see what it would join, and to join it."""
+    """List a person's ids. A new one is posted twice: to see what it would join, and to join it."""
     person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
-    form, context = AliasForm(bound(request)), {}
+    form = AliasForm(bound(request))
+    context = {}
     if form.is_valid():
         alias = form.cleaned_data["alias"]
         with errors_on(form):
@@ -105,18 +106,18 @@ def keys(request: StaffRequest) -> HttpResponse:
             scan = people_index.configure(request.access, tenant, form.cleaned_data)
             toast(request, "Saved. The memories already stored are being read now." if scan else "Nothing changed.")
             return redirect(links.href(request, "memories:people"))
-    choices = [each for each in covered(request.access, Permission.MANAGE) if each.parent]
+    choices = [choice for choice in covered(request.access, Permission.MANAGE) if choice.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
 def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: staff_reads.Dossier) -> list[Remedy]:
-    theirs = search.about([dossier.person, *dossier.aliases])
-    trash = links.href(request, "memories:trash", person=dossier.person.digest)
+    by_person = search.about([dossier.person, *dossier.aliases])
+    trash_url = links.href(request, "memories:trash", person=dossier.person.digest)
     return for_filters(
         request,
         form,
         lambda access, other: search.count(
-            access.within(dossier.home.parts), search.Query(where=all_of(theirs, other.where()))
+            access.within(dossier.home.parts), search.Query(where=all_of(by_person, other.build_filter()))
         ),
-        elsewhere=[Remedy("Look in the trash", trash, Count(dossier.in_trash))],
+        elsewhere=[Remedy("Look in the trash", trash_url, Count(dossier.in_trash))],
     )

@@ -113,7 +113,7 @@ def test_a_langgraph_item_is_a_record_with_its_text_and_person(text):
 def test_a_langgraph_item_of_an_unknown_owner_is_refused(patterns, user_id):
     file = source(f"namespace,key,value,user_id\nfacts.alice,k,Tea,{user_id}".encode())
     file.namespaces = patterns
-    [(_, problem)] = file.rows()
+    [(_, problem)] = file.read_rows()
     assert (str(problem), file.notes) == (langgraph.UNOWNED, [langgraph.ADVICE])
 
 
@@ -141,7 +141,7 @@ def test_erasure_reaches_the_langgraph_items_of_a_persons_namespace(transactiona
 def test_a_workbook_gives_its_rows_and_names_the_cells_that_excel_spoilt():
     header = ["Memory", "User ID", "Created at", "Immutable"]
     rows = [["Title"], header, ["Tea", 42, datetime(2025, 2, 1), True], [], ["#N/A", "a"], ["Jam", 1.2e18]]  # noqa: DTZ001
-    found = dict(source(workbook(rows)).rows())
+    found = dict(source(workbook(rows)).read_rows())
     memory = row_fields.parse(PROJECT, found.pop(3)).memory
     assert (memory.text, memory.user_id, memory.immutable) == ("Tea", "42", True)
     assert memory.created_at == datetime(2025, 2, 1, tzinfo=UTC)
@@ -152,10 +152,10 @@ def test_a_workbook_that_cannot_be_read_whole_is_refused(monkeypatch):
     table = [["memory", "user_id"], ["Tea", "a"]]
     for data, cause in ((workbook(table, table), "2 sheets"), (workbook(table)[:-99], "damaged")):
         with pytest.raises(Invalid, match=cause):
-            list(source(data).rows())
+            list(source(data).read_rows())
     monkeypatch.setattr(xlsx_scan, "SHEET_BYTES", 10)
     with pytest.raises(TooLarge):
-        list(source(workbook(table)).rows())
+        list(source(workbook(table)).read_rows())
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -191,7 +191,7 @@ def test_a_workbook_gives_the_ids_that_it_shows():
         sheet["B2"].number_format = "00000"
 
     rows = [["memory", "user_id"], ["Tea", 42], ["Jam"], [], ["Figs", 7], ["Nuts", '=LOWER("Al")']]
-    found = dict(source(workbook(rows, edit=edit)).rows())
+    found = dict(source(workbook(rows, edit=edit)).read_rows())
     assert "no saved value" in str(found.pop(6))
     assert {number: row["user_id"] for number, row in found.items()} == {2: "00042", 3: "00042", 5: "7"}
 
@@ -210,7 +210,7 @@ def rewrite(data, name, old, new):
 def test_a_formula_gives_its_saved_value(saved, user_id):
     data = workbook([["memory", "user_id"], ["Tea", 7]])
     data = rewrite(data, "xl/worksheets/sheet2.xml", 't="n"><v>7</v>', saved)
-    assert list(source(data).rows()) == [(2, {"memory": "Tea", "user_id": user_id})]
+    assert list(source(data).read_rows()) == [(2, {"memory": "Tea", "user_id": user_id})]
 
 
 @pytest.mark.parametrize(
@@ -225,11 +225,11 @@ def test_a_formula_gives_its_saved_value(saved, user_id):
 def test_markup_that_would_fill_memory_is_refused(monkeypatch, name, tag, filler):
     monkeypatch.setattr(xlsx_scan, "HELD_ELEMENTS", 1000)
     data = workbook([["memory", "user_id"], *[["Tea", "a"]] * 600])
-    assert len(list(source(data).rows())) == 600
+    assert len(list(source(data).read_rows())) == 600
     with pytest.raises(TooLarge, match="markup"):
-        list(source(rewrite(data, name, tag, filler * 1001 + tag)).rows())
+        list(source(rewrite(data, name, tag, filler * 1001 + tag)).read_rows())
 
 
 def test_a_workbooks_row_has_the_limit_of_any_other():
     with pytest.raises(TooLarge, match="5 MiB"):
-        list(source(workbook([["memory"], ["x" * 32_000] * 200])).rows())
+        list(source(workbook([["memory"], ["x" * 32_000] * 200])).read_rows())

@@ -22,7 +22,7 @@ ROW = ["Likes tea", "alice", "hot|green", "true", "2025-03-31T14:05:00Z"]
 
 def read(text, name="", **options):
     source = Source(name, lambda: io.BytesIO(text.encode()), **options)
-    return list(source.rows())
+    return list(source.read_rows())
 
 
 def memories(text, date_order=""):

@@ -1,1 +1,0 @@
-"""The pages that import, export and copy memories."""
