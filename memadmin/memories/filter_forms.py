@@ -14,7 +14,7 @@ from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_json, load_json
 from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.memories.read.search import Query
-from memadmin.memories.views.empty_states import Change
+from memadmin.memories.views.empty_states import FilterChange
 
 NO_CLASS = "none"  # Only a record has one.
 _EXACT = {
@@ -30,13 +30,13 @@ _METADATA = re.compile(r"(?P<name>.*?)\s*(?:(?P<sign>!=|>=|<=|==?|>|<|~)\s*(?P<v
 _RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
 
 
-class SearchForm(FilterForm):
+class SearchBoxForm(FilterForm):
     q = forms.CharField(label="Search", required=False, max_length=1000)
 
     apart: tuple[str, ...] = ("q",)
 
 
-class MemoryFilters(SearchForm):
+class MemoryFilters(SearchBoxForm):
     sort = forms.ChoiceField(required=False, choices=[("", "Newest"), ("oldest", "Oldest")])
     words = forms.BooleanField(required=False)
     exact = forms.BooleanField(required=False)
@@ -89,7 +89,7 @@ class MemoryFilters(SearchForm):
         oldest_first = data["sort"] == "oldest"
         return Query(data["q"], where, data["person"], data["words"], oldest_first=oldest_first, exact=data["exact"])
 
-    def suggest_changes(self) -> Iterator[Change]:
+    def suggest_changes(self) -> Iterator[FilterChange]:
         """Yield the changes that would move an id that was typed into the wrong filter."""
         data = self.cleaned_data
         for given, meant in permutations(("person", "agent", "run"), 2):
@@ -130,7 +130,7 @@ class TimelineFilters(FilterForm):
         return And(tuple(equals(_EXACT[name], value) for name, value in self.cleaned_data.items() if value))
 
 
-class TrashFilters(SearchForm):
+class TrashFilters(SearchBoxForm):
     person = text_filter("Person")
 
     apart = ("q", "person")

@@ -84,7 +84,7 @@ class MemoryFields(forms.Form):
         return any(name in self.errors for name in self.folded)
 
 
-class AddForm(MemoryFields):
+class AddMemoryForm(MemoryFields):
     tenant = TenantField(label="Where")
     user_id = forms.CharField(label="Person's id", required=False, help_text="The user_id that agents know them by.")
     agent_id = forms.CharField(label="Agent's id", required=False)
@@ -183,7 +183,7 @@ class TagForm(forms.Form):
     tag = forms.CharField(widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
 
 
-class PersonForm(forms.Form):
+class PersonDetailsForm(forms.Form):
     name = forms.CharField(required=False, widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}))
     email = forms.CharField(label="Email address", required=False, widget=forms.EmailInput({"autocomplete": "off"}))
     seen = forms.CharField(widget=forms.HiddenInput)

@@ -18,7 +18,7 @@ from memadmin.people.models import Person
 from memadmin.tenants.permissions import Reach
 
 MASK = "Masked"
-_TELLING = (Field.TEXT, Field.METADATA, Field.CATEGORIES, Field.TAGS)
+_CONTENT_FIELDS = (Field.TEXT, Field.METADATA, Field.CATEGORIES, Field.TAGS)
 
 
 def masked(memory: Memory) -> Memory:
@@ -26,7 +26,7 @@ def masked(memory: Memory) -> Memory:
     return replace(memory, text=MASK, content=None, metadata={}, categories=(), tags=(), source=None, embedding=None)
 
 
-def target_of(item: Memory | Person) -> str:
+def get_unmask_target(item: Memory | Person) -> str:
     return item.digest if isinstance(item, Person) else digest_of(item) or item.handle
 
 
@@ -54,7 +54,7 @@ class Veil:
 
     def hides(self, item: Memory | Person) -> bool:
         """Return whether the text of this memory, or all text about this person, must be kept from the actor now."""
-        return self.applies_to(item) and target_of(item) not in self.unmasked_until
+        return self.applies_to(item) and get_unmask_target(item) not in self.unmasked_until
 
     def require_open(self, memory: Memory, *, field: str | None = None) -> None:
         if self.hides(memory):
@@ -62,7 +62,7 @@ class Veil:
 
     def skips_masked(self, where: Filter, *, by_words: bool = False) -> bool:
         """Return whether a search must leave masked memories out, since finding one would tell what it says."""
-        filters_content = (condition.field in _TELLING for condition, _ in conditions(where))
+        filters_content = (condition.field in _CONTENT_FIELDS for condition, _ in conditions(where))
         return bool(self.homes) and (by_words or any(filters_content))
 
     def narrowed(self, where: Filter, *, by_words: bool = False) -> Filter:

@@ -11,7 +11,7 @@ from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import REFERENCE
 from memadmin.memories import audit_events
 from memadmin.memories.masking.models import Opening
-from memadmin.memories.masking.policy import target_of
+from memadmin.memories.masking.policy import get_unmask_target
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.people import directory
@@ -29,10 +29,10 @@ class Purpose(models.TextChoices):
     PRIVACY = "privacy_request", "A privacy request"
 
 
-def open_person(access: Access, digest: str, *, reason: str, ticket: str) -> None:
+def unmask_person(access: Access, digest: str, *, reason: str, ticket: str) -> None:
     """Unmask a person with the aliases that they have now. An id that is linked later stays masked."""
     stores = Stores(access)
-    _open(stores, [], directory.with_aliases([directory.get_person(stores, digest)]), reason, ticket)
+    _unmask(stores, [], directory.with_aliases([directory.get_person(stores, digest)]), reason, ticket)
 
 
 def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> None:
@@ -40,11 +40,11 @@ def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> Non
     stores = Stores(access)
     memory, _ = trash.live_or_trashed(stores, handle)
     person = stores.show([memory])[0].person
-    _open(stores, [] if person else [memory], directory.with_aliases([person]) if person else [], reason, ticket)
+    _unmask(stores, [] if person else [memory], directory.with_aliases([person]) if person else [], reason, ticket)
 
 
 @transaction.atomic
-def close_person(access: Access, digest: str) -> None:
+def mask_person(access: Access, digest: str) -> None:
     stores = Stores(access)
     family = directory.with_aliases([directory.get_person(stores, digest)])
     digests = [person.digest for person in family]
@@ -58,7 +58,7 @@ def drop_lapsed() -> None:
 
 
 @transaction.atomic
-def _open(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
+def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
     items: list[Memory | Person] = [*memories, *people]
     if reason not in Purpose.values:
         raise Invalid("Choose a reason.", field="reason")
@@ -68,5 +68,5 @@ def _open(stores: Stores, memories: list[Memory], people: list[Person], reason: 
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
     for item in items:
-        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=target_of(item), defaults=until)
+        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=get_unmask_target(item), defaults=until)
     audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)

@@ -9,8 +9,8 @@ _POLICY_PAGE = {"policy": "masking", "title": "Masking", "minutes": unmask.MINUT
 
 app_name = "masking"
 urlpatterns = [
-    path("memories/<str:handle>/open/", views.open_memory, name="open_memory"),
+    path("memories/<str:handle>/open/", views.unmask_memory, name="open_memory"),
     path("settings/masking/", edit_policy, _POLICY_PAGE, name="masking"),
-    path("people/<slug:digest>/open/", views.open_person, name="open_person"),
-    path("people/<slug:digest>/mask/", views.close_person, name="close_person"),
+    path("people/<slug:digest>/open/", views.unmask_person, name="open_person"),
+    path("people/<slug:digest>/mask/", views.mask_person, name="close_person"),
 ]

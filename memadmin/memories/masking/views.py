@@ -13,38 +13,44 @@ from memadmin.core.web.responses import toast
 from memadmin.memories.masking import unmask
 from memadmin.memories.masking.forms import UnmaskForm
 from memadmin.memories.read import staff_reads
-from memadmin.memories.views.detail import pane
+from memadmin.memories.views.detail import render_pane
 from memadmin.tenants.middleware import StaffRequest, needs
 
 
 @form_view
 @needs(Permission.READ)
-def open_person(request: StaffRequest, digest: str) -> HttpResponse:
+def unmask_person(request: StaffRequest, digest: str) -> HttpResponse:
     person, _ = staff_reads.person(request.access, digest)
-    return _ask(request, unmask.open_person, digest, person.label, links.href(request, "memories:person", digest))
+    return _ask_for_reason(
+        request, unmask.unmask_person, digest, person.label, links.href(request, "memories:person", digest)
+    )
 
 
 @form_view
 @needs(Permission.READ)
-def open_memory(request: StaffRequest, handle: str) -> HttpResponse:
-    person = staff_reads.detail(request.access, handle).shown.person
+def unmask_memory(request: StaffRequest, handle: str) -> HttpResponse:
+    person = staff_reads.get_detail(request.access, handle).shown.person
     label = person.label if person else "this memory"
-    return _ask(request, unmask.open_memory, handle, label, links.href(request, "memories:memories", open=handle))
+    return _ask_for_reason(
+        request, unmask.open_memory, handle, label, links.href(request, "memories:memories", open=handle)
+    )
 
 
 @require_POST
 @needs(Permission.READ)
-def close_person(request: StaffRequest, digest: str) -> HttpResponse:
-    unmask.close_person(request.access, digest)
+def mask_person(request: StaffRequest, digest: str) -> HttpResponse:
+    unmask.mask_person(request.access, digest)
     toast(request, "Masked again.")
     return redirect(links.href(request, "memories:person", digest))
 
 
-def _ask(request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str) -> HttpResponse:
+def _ask_for_reason(
+    request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str
+) -> HttpResponse:
     form = UnmaskForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             act(request.access, target, **form.cleaned_data)
             toast(request, f"Open for {unmask.MINUTES} minutes.")
             return redirect(links.back(request, next_url))
-    return pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=unmask.MINUTES)
+    return render_pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=unmask.MINUTES)

@@ -27,10 +27,10 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.memories import agent_memories, records
 from memadmin.memories.read import search
 from memadmin.memories.stores import MISSING, Stores
-from memadmin.memories.traces.queries import WHOSE, Question, in_words, mapped
+from memadmin.memories.traces.queries import SCOPE_FIELDS, Question, in_words, map_conditions
 from memadmin.memories.write import trash
 
-NAMESAKES = 50
+MAX_MEMORIES_WITH_ID = 50
 
 
 class Cause(StrEnum):
@@ -66,7 +66,7 @@ def named(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple
     stores = Stores(access)
     ids = search.spellings(validation.clean_id(memory_id, "memory_id"))
     where = equals(Field.ID, *ids, *stores.new_ids(ids).values())
-    pages = stores.ask_backends(lambda store: store.page(where, limit=NAMESAKES))
+    pages = stores.ask_backends(lambda store: store.page(where, limit=MAX_MEMORIES_WITH_ID))
     live = [memory for page in pages for memory in page.memories]
     found = live or [row.memory for row in trash.in_trash(stores).filter(public_id__in=ids)]
     if not found:
@@ -100,17 +100,17 @@ def explain(access: Access, question: Question, memory: Memory, *, trashed: bool
     is_accessible = stores.covers(memory.project_id, memory.app_id)
     if is_accessible and stores.home_of(memory).stopped:
         return Explanation(Cause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
-    ranked = _place(hits, memory)
+    ranked = _find_hit(hits, memory)
     if ranked:
         return Explanation(None, f"It was returned, as hit {ranked[0]} of {len(hits)}.", hits, ranked)
     if trashed:
         return Explanation(Cause.DELETED, "It was deleted. Staff can restore it from the trash.", hits)
-    verdict = _barred(question, memory) or _filtered(stores, question, memory)
+    verdict = _explain_state(question, memory) or _explain_filter(stores, question, memory)
     if not verdict:
-        ranked = _ranked(access, question, memory)
-        verdict = _outranked(stores, question, memory, ranked)
-    candidates = _suggestions(access, question, memory, ranked) if is_accessible else ()
-    successful = (candidate for candidate in candidates if _place(run(access, candidate, memory), memory))
+        ranked = _find_rank(access, question, memory)
+        verdict = _explain_rank(stores, question, memory, ranked)
+    candidates = _suggest_questions(access, question, memory, ranked) if is_accessible else ()
+    successful = (candidate for candidate in candidates if _find_hit(run(access, candidate, memory), memory))
     return Explanation(*verdict, hits, ranked, next(successful, None))
 
 
@@ -127,11 +127,11 @@ def own_scope(memory: Memory) -> Filter:
     return all_of(exactly(Field.APP_ID, memory.app_id), equals(Field.NAMESPACE, memory.namespace), *by_subject)
 
 
-def _place(hits: list[Hit], memory: Memory) -> tuple[int, Hit] | None:
+def _find_hit(hits: list[Hit], memory: Memory) -> tuple[int, Hit] | None:
     return next(((rank, hit) for rank, hit in enumerate(hits, 1) if hit.memory.handle == memory.handle), None)
 
 
-def _barred(question: Question, memory: Memory) -> tuple[Cause, str] | None:
+def _explain_state(question: Question, memory: Memory) -> tuple[Cause, str] | None:
     if memory.expired and not question.show_expired:
         return Cause.EXPIRED, f"It expired on {memory.expires_at or memory.expiration_date:%Y-%m-%d}."
     states = agent_memories.by_state(latest_only=question.latest_only, include_merged=question.include_merged)
@@ -140,7 +140,7 @@ def _barred(question: Question, memory: Memory) -> tuple[Cause, str] | None:
     return None
 
 
-def _filtered(stores: Stores, question: Question, memory: Memory) -> tuple[Cause, str] | None:
+def _explain_filter(stores: Stores, question: Question, memory: Memory) -> tuple[Cause, str] | None:
     if not stores.covers(memory.project_id, memory.app_id):
         return Cause.SCOPE, "It belongs to another project or app than the agent's key."
     if bool(memory.namespace) != question.for_records:
@@ -148,36 +148,38 @@ def _filtered(stores: Stores, question: Question, memory: Memory) -> tuple[Cause
         return Cause.SCOPE, f"It is {reached}."
     applied = agent_memories.as_applied(stores, question.where)
     unmet = [(part, negated) for part, negated in conditions(applied) if matches(part, memory) == negated]
-    if not matches(mapped(applied, _ids_only), memory):
-        ids = {part.field: getattr(memory, part.field) for part, _ in unmet if part.field in WHOSE}
+    if not matches(map_conditions(applied, _keep_id_condition), memory):
+        ids = {part.field: getattr(memory, part.field) for part, _ in unmet if part.field in SCOPE_FIELDS}
         has = " and ".join(f"the {field} `{value}`" if value else f"no {field}" for field, value in ids.items())
         return Cause.SCOPE, f"It has {has or 'other ids'}, and the search is for `{in_words(question.where)}`."
     if not matches(applied, memory):
-        words = [f"`{'not ' * negated}{in_words(part)}`" for part, negated in unmet if part.field not in WHOSE]
+        words = [f"`{'not ' * negated}{in_words(part)}`" for part, negated in unmet if part.field not in SCOPE_FIELDS]
         return Cause.FILTER, f"It does not meet {' or '.join(words[:3]) or 'the filter'}."
     if question.text_contains and not records.contains(memory, question.text_contains):
         return Cause.FILTER, "It does not hold the words in `text_contains`."
     return None
 
 
-def _ids_only(condition: Condition, negated: bool) -> Filter:
+def _keep_id_condition(condition: Condition, negated: bool) -> Filter:
     """Keep a condition on an id, and replace any other by one that the memory passes."""
-    if condition.field in WHOSE:
+    if condition.field in SCOPE_FIELDS:
         return condition
     return Or(()) if negated else EVERYTHING
 
 
-def _ranked(access: Access, question: Question, memory: Memory) -> tuple[int, Hit] | None:
+def _find_rank(access: Access, question: Question, memory: Memory) -> tuple[int, Hit] | None:
     deep = replace(question, limit=limits.ITEMS, threshold=0, offset=0)
     hits = run(access, deep, memory)
-    ranked = _place(hits, memory)
+    ranked = _find_hit(hits, memory)
     if ranked or len(hits) < deep.limit or Stores(access).remotes or question.for_records:
         return ranked
     # Of a large scope only the likeliest were scored. Another would matter only if it beat the last of these.
-    return _place(run(access, deep, memory, exact=True), memory)
+    return _find_hit(run(access, deep, memory, exact=True), memory)
 
 
-def _outranked(stores: Stores, question: Question, memory: Memory, ranked: tuple[int, Hit] | None) -> tuple[Cause, str]:
+def _explain_rank(
+    stores: Stores, question: Question, memory: Memory, ranked: tuple[int, Hit] | None
+) -> tuple[Cause, str]:
     if ranked is None:
         edge = replace(question, limit=limits.ITEMS, offset=0)
         if len(run(stores.access, edge, memory)) < edge.limit:
@@ -185,7 +187,7 @@ def _outranked(stores: Stores, question: Question, memory: Memory, ranked: tuple
         return Cause.RANK, f"It is not among the best {limits.ITEMS:,}."
     rank, hit = ranked
     if hit.score < question.threshold:
-        return Cause.THRESHOLD, f"It scores {_floored(hit.score):g}, under the threshold of {question.threshold:g}."
+        return Cause.THRESHOLD, f"It scores {_round_down(hit.score):g}, under the threshold of {question.threshold:g}."
     if rank <= question.offset:
         return Cause.RANK, f"It ranks {rank}, and the offset passes the first {question.offset} by."
     if rank <= question.offset + question.limit:
@@ -193,25 +195,27 @@ def _outranked(stores: Stores, question: Question, memory: Memory, ranked: tuple
     return Cause.RANK, f"It ranks {rank}, and the limit is {question.limit}."
 
 
-def _suggestions(
+def _suggest_questions(
     access: Access, question: Question, memory: Memory, ranked: tuple[int, Hit] | None
 ) -> Iterator[Question]:
     """Yield questions that may find the memory, with the smallest change first."""
     if memory.namespace and (memory.expired or (not question.for_records and access.actor.is_agent)):
         return
-    if _filtered(Stores(access), question, memory):
+    if _explain_filter(Stores(access), question, memory):
         question = Question(question.query or memory.wording, own_scope(memory), question.limit, question.threshold)
     question = replace(question, offset=0, show_expired=question.show_expired or memory.expired)
     if not memory.is_current:
         question = replace(question, latest_only=False, include_merged=memory.lifecycle_state == MERGED)
     if question.for_records:
         question = replace(question, threshold=0)
-    ranked = ranked or _ranked(access, question, memory)
+    ranked = ranked or _find_rank(access, question, memory)
     if ranked:
         rank, hit = ranked
-        yield replace(question, limit=max(question.limit, rank), threshold=min(question.threshold, _floored(hit.score)))
+        yield replace(
+            question, limit=max(question.limit, rank), threshold=min(question.threshold, _round_down(hit.score))
+        )
     yield replace(question, query=memory.wording, threshold=0)
 
 
-def _floored(score: float) -> float:
+def _round_down(score: float) -> float:
     return max(math.floor(score * 1000) / 1000, 0)

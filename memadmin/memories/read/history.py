@@ -10,7 +10,7 @@ from memadmin.backends.serialization import to_row
 from memadmin.memories.models import Revision
 from memadmin.trail.actions import Action
 
-DIRECT = "a direct call to Mem0"
+DIRECT_CALL_LABEL = "a direct call to Mem0"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def versions(memory: Memory) -> list[Version]:
         # It was at Mem0 before memadmin changed it. How it stood then can be gone back to, like any revision.
         earlier = [revision.before["created_at"] for revision in revisions if "created_at" in revision.before]
         added_at = datetime.fromisoformat(earlier[0]) if earlier else memory.created_at  # A repeat moves the time.
-        revisions.insert(0, Revision(action=Action.MEMORY_ADDED, actor_label=DIRECT, at=added_at))
+        revisions.insert(0, Revision(action=Action.MEMORY_ADDED, actor_label=DIRECT_CALL_LABEL, at=added_at))
     state = current = to_row(memory, EDITABLE)
     found = []
     for number, revision in reversed(list(enumerate(revisions, start=1))):

@@ -20,7 +20,7 @@ from memadmin.backends.filters import (
 
 OWNERS = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID)
 ANYONES = present(Field.USER_ID)
-NOBODYS = Not(ANYONES)
+NO_USER_ID = Not(ANYONES)
 
 
 def keep_people_apart(where: Filter) -> Filter:
@@ -29,19 +29,19 @@ def keep_people_apart(where: Filter) -> Filter:
     It asks for people by their ids, or for all by a wildcard. With neither, it asks for those in the runs and apps
     that it names. One agent talks to everyone, so naming an agent asks for nobody.
     """
-    people = _named_people(where)
+    people = _find_named_people(where)
     if people is None:
         return where
     if people:
-        return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), NOBODYS))
-    places = _named_places(where)
+        return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), NO_USER_ID))
+    places = _find_named_scopes(where)
     if any(condition in places for condition in required(where)):
         return where
-    return all_of(where, any_of(*places, NOBODYS))
+    return all_of(where, any_of(*places, NO_USER_ID))
 
 
 def asks_for_everyone(where: Filter) -> bool:
-    return _named_people(where) is None
+    return _find_named_people(where) is None
 
 
 def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
@@ -63,13 +63,13 @@ def is_confined(where: Filter, owners: Collection[Field]) -> bool:
             return where.field in owners and where.op is Op.IN
 
 
-def _named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | None:
+def _find_named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | None:
     """Return the ids of the people named, or None where a wildcard asks for everyone."""
     match where:
         case Not(item):
-            return _named_people(item, negated=not negated)
+            return _find_named_people(item, negated=not negated)
         case And(items) | Or(items):
-            parts = [_named_people(item, negated=negated) for item in items]
+            parts = [_find_named_people(item, negated=negated) for item in items]
             named = frozenset().union(*filter(None, parts))
             # A wildcard widens alternatives, but beside a condition that names someone it only narrows.
             alternatives = isinstance(where, Or) != negated
@@ -80,16 +80,16 @@ def _named_people(where: Filter, *, negated: bool = False) -> frozenset[str] | N
             return frozenset()
 
 
-def _named_places(where: Filter, *, negated: bool = False) -> list[Condition]:
+def _find_named_scopes(where: Filter, *, negated: bool = False) -> list[Condition]:
     """Return the conditions that name a run or an app, or the namespace or subject of records."""
     match where:
         case Not(item):
-            return _named_places(item, negated=not negated)
+            return _find_named_scopes(item, negated=not negated)
         case And(items) | Or(items):
-            places = [place for item in items for place in _named_places(item, negated=negated)]
+            places = [place for item in items for place in _find_named_scopes(item, negated=negated)]
             if isinstance(where, Or) != negated:
                 return places
-            if (ANYONES if negated else NOBODYS) in items:
+            if (ANYONES if negated else NO_USER_ID) in items:
                 return []
             # Beside an agent, an app only says where that agent is. Clients repeat their key's app on every call.
             has_agent = any(condition.field is Field.AGENT_ID for condition in stated(where, negated=negated))

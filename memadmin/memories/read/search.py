@@ -27,7 +27,7 @@ from memadmin.trail.actions import Action
 
 PEOPLE_SHOWN = 6
 
-_ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being typed.
+_EMAIL_ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being typed.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Query:
     exact: bool = False  # Score every memory, where a large scope would be narrowed to the likeliest.
 
 
-class Reading(StrEnum):
+class QueryKind(StrEnum):
     """What the typed text was taken to be."""
 
     NOTHING = auto()
@@ -51,11 +51,11 @@ class Reading(StrEnum):
 
 
 @dataclass(frozen=True)
-class Results:
+class SearchResults:
     rows: list[Shown]
     total: Count
     next_cursor: str
-    reading: Reading = Reading.NOTHING
+    reading: QueryKind = QueryKind.NOTHING
     people: list[tuple[Person, Tenant]] = field(default_factory=list)
     trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
     gaps: list[Gap] = field(default_factory=list)
@@ -63,12 +63,12 @@ class Results:
     skips_masked: bool = False
 
 
-def find(access: Access, query: Query, *, cursor: str = "") -> Results:
+def find(access: Access, query: Query, *, cursor: str = "") -> SearchResults:
     stores = Stores(access, brief=True)
-    kind, where = _read(stores, query)
-    if kind is Reading.WORDS:
-        hits, total = _ranked(stores, where, query.text, PAGE_SIZE + 1, _last_hit(cursor), exact=query.exact)
-        hits, next_cursor = take_page(hits, lambda hit: _encode([hit.score, hit.tiebreak]))
+    kind, where = _interpret_query(stores, query)
+    if kind is QueryKind.WORDS:
+        hits, total = _rank_hits(stores, where, query.text, PAGE_SIZE + 1, _decode_last_hit(cursor), exact=query.exact)
+        hits, next_cursor = take_page(hits, lambda hit: _encode_cursor([hit.score, hit.tiebreak]))
         memories = [hit.memory for hit in hits]
         scores = {hit.memory.handle: hit.score for hit in hits}
     else:
@@ -77,13 +77,13 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
         scores = {}
     people, trashed = [], None
     if query.text and not cursor:
-        matcher = directory.exactly if kind is Reading.PERSON else directory.resembling
+        matcher = directory.exactly if kind is QueryKind.PERSON else directory.resembling
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
-        if kind is Reading.UNKNOWN_ADDRESS and not people:
+        if kind is QueryKind.UNKNOWN_ADDRESS and not people:
             people = lookup.similar_to(stores, query.text)
         trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
     audit_events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
-    return Results(
+    return SearchResults(
         people=[(person, stores.home(person.project_id, person.app_id)) for person in people],
         rows=stores.show(memories, scores),
         total=total,
@@ -92,16 +92,16 @@ def find(access: Access, query: Query, *, cursor: str = "") -> Results:
         trashed_handle=trashed.handle if trashed else "",
         gaps=stores.gaps,
         pending=pending.count(stores),
-        skips_masked=stores.veil.skips_masked(query.where, by_words=kind is Reading.WORDS),
+        skips_masked=stores.veil.skips_masked(query.where, by_words=kind is QueryKind.WORDS),
     )
 
 
-def count(access: Access, query: Query) -> Count:
+def count_matches(access: Access, query: Query) -> Count:
     """Count what `find` would return. It shows nobody, so it is not audited."""
     stores = Stores(access, brief=True)
-    kind, where = _read(stores, query)
-    if kind is Reading.WORDS:
-        return _ranked(stores, where, query.text, PAGE_SIZE + 1, exact=query.exact)[1]
+    kind, where = _interpret_query(stores, query)
+    if kind is QueryKind.WORDS:
+        return _rank_hits(stores, where, query.text, PAGE_SIZE + 1, exact=query.exact)[1]
     return stores.count(where)
 
 
@@ -109,10 +109,10 @@ def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
     """Return the handles of all that `find` would page through and that `stores` has access to, up to `limit`."""
     # What the text means, and which memories are relevant, depend on all that the actor can read.
     readable = Stores(stores.access)
-    kind, where = _read(readable, query)
-    if kind is Reading.WORDS:
+    kind, where = _interpret_query(readable, query)
+    if kind is QueryKind.WORDS:
         excess = 0 if readable.scopes == stores.scopes else readable.count(where).value - stores.count(where).value
-        hits, _ = _ranked(readable, where, query.text, limit + excess)
+        hits, _ = _rank_hits(readable, where, query.text, limit + excess)
         return [memory.handle for memory in _keep_accessible(stores, hits)][:limit]
     found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
     return list(islice(found, limit))
@@ -120,7 +120,7 @@ def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
 
 def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
     """Return a page merged from all backends, and the next page's cursor, which has a position in each of them."""
-    positions = _decode(cursor) if cursor else {}
+    positions = _decode_cursor(cursor) if cursor else {}
     if not isinstance(positions, dict) or not all(isinstance(position, str) for position in positions.values()):
         raise damaged_cursor()
 
@@ -134,7 +134,7 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
         more |= part.more
     merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
     positions |= {name: position for _, name, position in merged[:PAGE_SIZE]}
-    next_cursor = _encode(positions) if more or merged[PAGE_SIZE:] else ""
+    next_cursor = _encode_cursor(positions) if more or merged[PAGE_SIZE:] else ""
     return [memory for memory, _, _ in merged[:PAGE_SIZE]], next_cursor
 
 
@@ -146,13 +146,13 @@ def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
 def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
     """Yield all that `find` would page through and that `stores` has access to, a chunk at a time."""
     readable = Stores(stores.access)
-    kind, where = _read(readable, query)
-    if kind is not Reading.WORDS:
+    kind, where = _interpret_query(readable, query)
+    if kind is not QueryKind.WORDS:
         yield from walk(stores, where)
         return
     after = None
     batch_size = 100 * PAGE_SIZE
-    while hits := _ranked(readable, where, query.text, batch_size, after)[0]:
+    while hits := _rank_hits(readable, where, query.text, batch_size, after)[0]:
         yield from chunks(_keep_accessible(stores, hits))
         after = hits[-1].score, hits[-1].tiebreak
         if len(hits) < batch_size:
@@ -180,25 +180,25 @@ def spellings(memory_id: str) -> tuple[str, str]:
     return memory_id, memory_id.lower()
 
 
-def _read(stores: Stores, query: Query) -> tuple[Reading, Filter]:
-    where = all_of(query.where, _person_filter(stores, query.person)) if query.person else query.where
+def _interpret_query(stores: Stores, query: Query) -> tuple[QueryKind, Filter]:
+    where = all_of(query.where, _build_person_filter(stores, query.person)) if query.person else query.where
     where = stores.veil.narrowed(where)
     if not query.text:
-        return Reading.NOTHING, where
+        return QueryKind.NOTHING, where
     if not query.as_words:
         people_index.look_up(stores, query.text)
         people = list(directory.exactly(stores, query.text))
         if people:
-            return Reading.PERSON, all_of(where, about(directory.with_aliases(people)))
+            return QueryKind.PERSON, all_of(where, about(directory.with_aliases(people)))
         by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
         if stores.count(by_id).value:
-            return Reading.MEMORY_ID, all_of(where, by_id)
-        if _ADDRESS.fullmatch(query.text):
-            return Reading.UNKNOWN_ADDRESS, all_of(where, about([]))
-    return Reading.WORDS, stores.veil.narrowed(where, by_words=True)
+            return QueryKind.MEMORY_ID, all_of(where, by_id)
+        if _EMAIL_ADDRESS.fullmatch(query.text):
+            return QueryKind.UNKNOWN_ADDRESS, all_of(where, about([]))
+    return QueryKind.WORDS, stores.veil.narrowed(where, by_words=True)
 
 
-def _person_filter(stores: Stores, text: str) -> Filter:
+def _build_person_filter(stores: Stores, text: str) -> Filter:
     # An exact id comes first: a filter can lead to a bulk delete, and "Alice" may be someone other than "alice".
     people = list(directory.exactly(stores, text))
     if not people or directory.with_id(stores, text):
@@ -206,7 +206,7 @@ def _person_filter(stores: Stores, text: str) -> Filter:
     return about(directory.with_aliases(people))
 
 
-def _ranked(
+def _rank_hits(
     stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None, *, exact: bool = True
 ) -> tuple[list[Hit], Count]:
     search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
@@ -215,8 +215,8 @@ def _ranked(
     return hits[:limit], stores.total([ranking.total for ranking in rankings])
 
 
-def _last_hit(cursor: str) -> tuple[float, str] | None:
-    match _decode(cursor) if cursor else None:
+def _decode_last_hit(cursor: str) -> tuple[float, str] | None:
+    match _decode_cursor(cursor) if cursor else None:
         case None:
             return None
         case [float(score), str(tiebreak)]:
@@ -224,11 +224,11 @@ def _last_hit(cursor: str) -> tuple[float, str] | None:
     raise damaged_cursor()
 
 
-def _encode(value: object) -> str:
+def _encode_cursor(value: object) -> str:
     return urlsafe_base64_encode(json.dumps(value, separators=(",", ":")).encode())
 
 
-def _decode(cursor: str) -> object:
+def _decode_cursor(cursor: str) -> object:
     try:
         return json.loads(urlsafe_base64_decode(cursor))
     except (ValueError, RecursionError):

@@ -18,7 +18,7 @@ from memadmin.core.web.pagination import take_page
 from memadmin.memories import audit_events, people_index
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.read import history, search
-from memadmin.memories.read.search import Results
+from memadmin.memories.read.search import SearchResults
 from memadmin.memories.remote import outcomes, pending
 from memadmin.memories.stores import Gap, Shown, Stores
 from memadmin.memories.traces import staff_reads
@@ -28,12 +28,12 @@ from memadmin.people.models import Hold, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-JOINING_SHOWN = 5
+LINK_PREVIEW_SIZE = 5
 TRACES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Detail:
+class MemoryDetail:
     shown: Shown
     versions: list[history.Version]
     feedback: Feedback | None
@@ -43,7 +43,7 @@ class Detail:
     held: bool = False
     history_fault: str = ""
     lock: Lock | None = None
-    served: staff_reads.Servings | None = None
+    served: staff_reads.ServedCount | None = None
 
     @property
     def author(self) -> str:
@@ -69,7 +69,7 @@ class TrashPage:
 
 
 @dataclass(frozen=True)
-class Listed:
+class PersonRow:
     person: Person
     home: Tenant
     memories: Group | None
@@ -78,20 +78,20 @@ class Listed:
 
 @dataclass(frozen=True)
 class PeoplePage:
-    rows: list[Listed]
+    rows: list[PersonRow]
     total: int
     next_cursor: str
     gaps: list[Gap]
 
 
 @dataclass(frozen=True)
-class Dossier:
+class PersonDossier:
     person: Person
     home: Tenant
     total: Count
     agents: list[Group]
     runs: list[Group]
-    timeline: Results
+    timeline: SearchResults
     in_trash: int
     aliases: list[Person]
     holds: list[Hold]
@@ -110,7 +110,7 @@ class Dossier:
         return sorted([*rows, *asked], key=lambda moment: moment[0], reverse=True)
 
 
-def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> Detail:
+def get_detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> MemoryDetail:
     """Return a memory, live or in the trash, with its revisions."""
     stores = Stores(access)
     memory, trashed = trash.live_or_trashed(stores, handle)
@@ -122,13 +122,15 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
     [shown] = stores.show([memory])
     audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
-    served = staff_reads.servings(stores, memory) if purpose is Permission.READ else None
+    served = staff_reads.count_servings(stores, memory) if purpose is Permission.READ else None
     held = not legal_holds.free([memory])
     if shown.masked:
-        return Detail(shown, [], None, _outline(trashed) if trashed else None, may, held=held, served=served)
+        return MemoryDetail(
+            shown, [], None, _mask_trash_row(trashed) if trashed else None, may, held=held, served=served
+        )
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     lock = Lock.objects.filter(handle=memory.handle).first()
-    found = Detail(shown, history.versions(memory), feedback, trashed, may, held=held, lock=lock, served=served)
+    found = MemoryDetail(shown, history.versions(memory), feedback, trashed, may, held=held, lock=lock, served=served)
     if trashed or purpose is not Permission.READ:
         return found
     try:
@@ -137,9 +139,9 @@ def detail(access: Access, handle: str, purpose: Permission = Permission.READ) -
         return replace(found, history_fault=str(problem))
 
 
-def trashed_detail(access: Access, handle: str, purpose: Permission) -> Detail:
+def get_trashed_detail(access: Access, handle: str, purpose: Permission) -> MemoryDetail:
     trash.get_trashed(Stores(access), handle)
-    return detail(access, handle, purpose)
+    return get_detail(access, handle, purpose)
 
 
 def first_written(access: Access, *, actor: str) -> str | None:
@@ -148,29 +150,29 @@ def first_written(access: Access, *, actor: str) -> str | None:
     return revisions.order_by("pk").values_list("handle", flat=True).first()
 
 
-def trash_page(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
+def list_trash(access: Access, *, text: str = "", person: str = "", before: int | None = None) -> TrashPage:
     """Return a page of the trash, last deleted first. `text` is a person, a memory's id, or part of its text."""
     stores = Stores(access)
-    rows = _in_trash(stores, text, person).order_by("-pk")
+    rows = _search_trash(stores, text, person).order_by("-pk")
     found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
     memories = [row.memory for row in found]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
     pending_count = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
     pairs = zip(stores.show(memories), found, strict=True)
-    listed = [(shown, _outline(row) if shown.masked else row) for shown, row in pairs]
+    listed = [(shown, _mask_trash_row(row) if shown.masked else row) for shown, row in pairs]
     return TrashPage(listed, rows.count(), next_cursor, pending_count, skips_masked=bool(text and stores.veil.homes))
 
 
-def trash_count(access: Access, *, text: str = "", person: str = "") -> Count:
-    return capped(_in_trash(Stores(access), text, person))
+def count_trash(access: Access, *, text: str = "", person: str = "") -> Count:
+    return capped(_search_trash(Stores(access), text, person))
 
 
-def people_count(access: Access, *, text: str = "") -> Count:
+def count_people(access: Access, *, text: str = "") -> Count:
     stores = Stores(access)
     return capped(directory.resembling(stores, text) if text else directory.listed(stores))
 
 
-def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
+def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
     """Return a page of people, by name. `after` is the digest of the last one seen."""
     stores = Stores(access, brief=True)
     people_index.glance(stores)
@@ -183,13 +185,13 @@ def people_page(access: Access, *, text: str = "", after: str = "") -> PeoplePag
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
     people, next_cursor = take_page(rows, lambda person: person.digest)
-    groups = _by_person(stores, people)
+    groups = _count_by_person(stores, people)
     audit_events.record(stores, Action.PERSON_LISTED, (), people)
     gaps = {gap.project.pk: gap for gap in stores.gaps}
     listed = []
     for person in people:
         home = stores.home(person.project_id, person.app_id)
-        listed.append(Listed(person, home, groups.get(person.digest), gaps.get(person.project_id)))
+        listed.append(PersonRow(person, home, groups.get(person.digest), gaps.get(person.project_id)))
     return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
 
 
@@ -202,14 +204,14 @@ def person(access: Access, digest: str, purpose: Permission = Permission.READ) -
     return found, home
 
 
-def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> Dossier:
+def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> PersonDossier:
     """Return all that is remembered about a person. `where` narrows only the timeline."""
     all_stores = Stores(access)
     person = directory.get_person(all_stores, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
     family = directory.with_aliases([person])
-    traces, trace_count = staff_reads.latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
+    traces, trace_count = staff_reads.list_latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
     by_person = search.about(family)
     in_timeline = all_of(by_person, stores.veil.narrowed(where))
     memories, next_cursor = search.page(stores, in_timeline, cursor)
@@ -219,13 +221,15 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
     runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
     pending_count = pending.count(stores, person=person.digest)
-    return Dossier(
+    return PersonDossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
         total=total,
         agents=list(agents.values()),
         runs=list(runs.values()),
-        timeline=Results(stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=pending_count),
+        timeline=SearchResults(
+            stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=pending_count
+        ),
         in_trash=trash.in_trash(stores).filter(person__in=[member.digest for member in family]).count(),
         aliases=family[1:],
         holds=legal_holds.on([person]).get(person.digest, []),
@@ -237,17 +241,17 @@ def dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> 
     )
 
 
-def joining(access: Access, digest: str, user_id: str) -> tuple[list[Person], Results]:
+def preview_link(access: Access, digest: str, user_id: str) -> tuple[list[Person], SearchResults]:
     """Return the people whom linking this id would join to a person, and their newest memories."""
     stores = Stores(access)
     people_index.look_up(stores, user_id)
     others = aliases.joining(directory.get_person(stores, digest), user_id)
-    memories = search.page(stores, search.about(others), "")[0][:JOINING_SHOWN]
+    memories = search.page(stores, search.about(others), "")[0][:LINK_PREVIEW_SIZE]
     audit_events.record(stores, Action.PERSON_VIEWED, memories, others)
-    return others, Results(stores.show(memories), stores.count(search.about(others)), "")
+    return others, SearchResults(stores.show(memories), stores.count(search.about(others)), "")
 
 
-def _in_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
+def _search_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
     rows = trash.in_trash(stores)
     if person:
         rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
@@ -259,11 +263,11 @@ def _in_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
     return rows
 
 
-def _outline(row: Trashed) -> Trashed:
+def _mask_trash_row(row: Trashed) -> Trashed:
     return Trashed(at=row.at, purge_at=row.purge_at, actor_label=row.actor_label)
 
 
-def _by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
+def _count_by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
     """Count each person's memories under all their ids, by the digest of their main id."""
     family = directory.with_aliases(people)
     digests = {person.pk: person.digest for person in people}

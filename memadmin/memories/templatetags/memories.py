@@ -23,9 +23,9 @@ from memadmin.memories.write import trash
 
 register = template.Library()
 
-EXCERPT = 360
-_IN_VIEW = 160  # About how many characters a row has room for.
-_LEAD = 40  # Characters kept before a match.
+EXCERPT_LENGTH = 360
+_VISIBLE_LENGTH = 160  # About how many characters a row has room for.
+_CONTEXT_LENGTH = 40  # Characters kept before a match.
 # difflib is quadratic. Past this many pairs of words, the changed stretch is shown whole.
 _MOST_COMPARISONS = 1_000_000
 
@@ -36,14 +36,14 @@ Piece = tuple[str, str]  # An element's name, and its text.
 def excerpt(text: str, query: str | None = None) -> SafeString:
     """Show a text from its start or, if it is long, from just before its first match. Mark the query's words."""
     terms = words.query_terms(query, typing=True) if query else []
-    start = _opening(text, terms) if terms and len(text) > _IN_VIEW else 0
-    shown = f"{'…' if start else ''}{text[start : start + EXCERPT]}{'…' if len(text) > start + EXCERPT else ''}"
-    return _html(_marked(shown, terms) if terms else [("span", shown)])
+    start = _find_excerpt_start(text, terms) if terms and len(text) > _VISIBLE_LENGTH else 0
+    shown = f"{'…' if start else ''}{text[start : start + EXCERPT_LENGTH]}{'…' if len(text) > start + EXCERPT_LENGTH else ''}"
+    return _join_html(_mark_matches(shown, terms) if terms else [("span", shown)])
 
 
 @register.filter
 def diff_from(after: Any, before: Any) -> SafeString:
-    return _html(_diff(_tokens(before), _tokens(after)))
+    return _join_html(_diff_tokens(_tokenize(before), _tokenize(after)))
 
 
 @register.filter
@@ -100,15 +100,15 @@ def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, value if isinstance(value, str) else canonical(value)) for name, value in mapping.items()]
 
 
-def _opening(text: str, terms: list[words.Term]) -> int:
+def _find_excerpt_start(text: str, terms: list[words.Term]) -> int:
     start, end = next(words.spans(text, terms), (0, 0))
-    if end <= _IN_VIEW:
+    if end <= _VISIBLE_LENGTH:
         return 0
-    lead = max(start - _LEAD, 0)
+    lead = max(start - _CONTEXT_LENGTH, 0)
     return max(text.find(" ", lead, start) + 1, lead)
 
 
-def _marked(text: str, terms: list[words.Term]) -> Iterator[Piece]:
+def _mark_matches(text: str, terms: list[words.Term]) -> Iterator[Piece]:
     done = 0
     for start, end in words.spans(text, terms):
         if end > done:
@@ -118,7 +118,7 @@ def _marked(text: str, terms: list[words.Term]) -> Iterator[Piece]:
     yield "span", text[done:]
 
 
-def _tokens(value: Any) -> list[str]:
+def _tokenize(value: Any) -> list[str]:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
     elif not isinstance(value, str):
@@ -126,7 +126,7 @@ def _tokens(value: Any) -> list[str]:
     return re.findall(r"\w+|\s+|.", value)
 
 
-def _diff(old: list[str], new: list[str]) -> Iterator[Piece]:
+def _diff_tokens(old: list[str], new: list[str]) -> Iterator[Piece]:
     head = _count_common_prefix(old, new)
     tail = _count_common_prefix(old[head:][::-1], new[head:][::-1])
     removed = old[head : len(old) - tail]
@@ -150,5 +150,5 @@ def _count_common_prefix(old: list[str], new: list[str]) -> int:
     return next(mismatches, min(len(old), len(new)))
 
 
-def _html(pieces: Iterable[Piece]) -> SafeString:
+def _join_html(pieces: Iterable[Piece]) -> SafeString:
     return format_html_join("", "<{0}>{1}</{0}>", (piece for piece in pieces if piece[1]))

@@ -19,17 +19,17 @@ _OPEN_SIZE = 12
 
 
 @dataclass(frozen=True)
-class Node:
+class TreeNode:
     name: str
     text: str  # A leaf's value, or how much a branch holds.
     kind: str = "literal"
-    children: tuple["Node", ...] = ()
+    children: tuple["TreeNode", ...] = ()
     open: bool = False
 
 
 @register.filter
-def tree(content: Any) -> Node:
-    return _node("", content, 0, count())
+def tree(content: Any) -> TreeNode:
+    return _build_node("", content, 0, count())
 
 
 @register.filter
@@ -42,13 +42,13 @@ def readable(value: Any, field: str) -> Any:
     return value
 
 
-def _node(name: str, value: Any, depth: int, counter: Iterator[int]) -> Node:
+def _build_node(name: str, value: Any, depth: int, counter: Iterator[int]) -> TreeNode:
     nodes_made = next(counter)
     if isinstance(value, str) and value.strip():
-        return Node(name, value, "text")
+        return TreeNode(name, value, "text")
     if not (isinstance(value, dict | list) and value) or nodes_made + len(value) > MOST_BRANCHES:
-        return Node(name, json.dumps(value, ensure_ascii=False))
+        return TreeNode(name, json.dumps(value, ensure_ascii=False))
     entries = value.items() if isinstance(value, dict) else enumerate(value, start=1)
-    children = tuple(_node(str(key), child, depth + 1, counter) for key, child in entries)
+    children = tuple(_build_node(str(key), child, depth + 1, counter) for key, child in entries)
     size = counted(len(value), "field,fields" if isinstance(value, dict) else "item,items")
-    return Node(name, size, children=children, open=depth <= _OPEN_DEPTH and len(value) <= _OPEN_SIZE)
+    return TreeNode(name, size, children=children, open=depth <= _OPEN_DEPTH and len(value) <= _OPEN_SIZE)

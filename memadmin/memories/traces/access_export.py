@@ -7,7 +7,7 @@ from memadmin.core.times import to_iso
 from memadmin.memories.read import scopes
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.queries import Question, Served, in_words
+from memadmin.memories.traces.queries import Question, ServedHit, in_words
 from memadmin.people.data_registry import Export, Subject
 from memadmin.people.models import Person, fold, person_digest
 
@@ -20,13 +20,15 @@ def exporter(subject: Subject) -> Export:
     namesakes = Person.objects.filter(folded_id__in=map(fold, ids), user_id__in=ids).exclude(digest__in=subject.digests)
     # An id that was asked about with no app may have meant any of those who have it now.
     in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(subject.digests)
-    return partial(_exported, participants.digests_of(subject) - in_doubt, ids)
+    return partial(_export_trace, participants.digests_of(subject) - in_doubt, ids)
 
 
-def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
+def _export_trace(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
     row: dict[str, Any] = {"at": to_iso(trace.at), "kind": trace.kind, "agent": trace.agent}
     question = Question.load(trace.question)
-    only_them = ids.issuperset(participants.named_ids(question.where)) and not scopes.asks_for_everyone(question.where)
+    only_them = ids.issuperset(participants.find_named_ids(question.where)) and not scopes.asks_for_everyone(
+        question.where
+    )
     if digests.isdisjoint(trace.askers):
         row["withheld"] = NOT_ASKED
     elif digests.issuperset(trace.askers) and only_them:
@@ -34,7 +36,7 @@ def _exported(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
     else:
         row["withheld"] = SHARED
     positions = sorted(position for digest in digests for position in trace.owners.get(digest, []))
-    hits = (Served(*trace.served[position]) for position in positions)
+    hits = (ServedHit(*trace.served[position]) for position in positions)
     # A score says how close their memory is to the question, so it goes only with the question.
     scored = "query" in row
     row["served"] = [{"memory_key": hit.handle, "score": hit.score if scored else None} for hit in hits if hit.handle]

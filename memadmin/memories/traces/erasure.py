@@ -22,20 +22,20 @@ from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 
 
-def any_app(project_id: int, user_id: str) -> str:
+def hash_appless_id(project_id: int, user_id: str) -> str:
     """Return the ref of an id that was asked about before it was anyone's, by a key that did not name an app."""
     return keyed_hash("id", project_id, user_id)
 
 
-def with_refs(refs: Iterable[str]) -> Q:
+def match_refs(refs: Iterable[str]) -> Q:
     return Q(pk__in=TraceRef.objects.filter(ref__in=refs).values("trace"))
 
 
 def person_refs(people: Iterable[Person]) -> list[str]:
-    return [ref for person in people for ref in (person.digest, any_app(person.project_id, person.user_id))]
+    return [ref for person in people for ref in (person.digest, hash_appless_id(person.project_id, person.user_id))]
 
 
-def refs_of(handles: Sequence[str]) -> set[str]:
+def find_memory_refs(handles: Sequence[str]) -> set[str]:
     """Return the refs that lead to the traces that served these memories, and to all others about their people."""
     digests = set(Revision.objects.filter(handle__in=handles).exclude(person="").values_list("person", flat=True))
     return {*handles, *digests, *person_refs(families(digests))}
@@ -52,20 +52,20 @@ def family_digests(digest: str) -> list[str]:
     return [digest, *(person.digest for person in families([digest]))]
 
 
-def of_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
-    return Trace.objects.filter(with_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
+def find_by_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
+    return Trace.objects.filter(match_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
 
 
 def about(subject: Subject) -> QuerySet[Trace]:
-    found = Trace.objects.filter(with_refs(person_refs(subject.people)))
+    found = Trace.objects.filter(match_refs(person_refs(subject.people)))
     return (
-        found | of_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
+        found | find_by_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
         if subject.scopes
         else found
     )
 
 
-def delete(traces: QuerySet[Trace]) -> None:
+def delete_traces(traces: QuerySet[Trace]) -> None:
     for chunk in chunks(list(traces.values_list("pk", flat=True))):
         Trace.objects.filter(pk__in=chunk).only("pk").delete()
 
@@ -73,7 +73,7 @@ def delete(traces: QuerySet[Trace]) -> None:
 def erase(subject: Subject) -> None:
     """Delete these people's own traces, and take them out of the traces that are someone else's."""
     if subject.scopes:
-        delete(Trace.objects.filter(in_scopes(subject.scopes)))
+        delete_traces(Trace.objects.filter(in_scopes(subject.scopes)))
     digests = participants.digests_of(subject)
     refs = set(person_refs(subject.people))
     for chunk in chunks(list(about(subject).values_list("pk", flat=True))):
@@ -81,44 +81,44 @@ def erase(subject: Subject) -> None:
         held = participants.held(traces)
         emptied = []
         for trace in traces:
-            removed = (digests & set(trace.people)) | _people_in(trace, subject.scopes)
+            removed = (digests & set(trace.people)) | _find_people_in(trace, subject.scopes)
             removed -= held.difference(subject.digests)  # An id with no app may have meant a namesake who is held.
-            if participants.take_out(trace, removed, held):
+            if participants.remove_people(trace, removed, held):
                 trace.save(update_fields=["people", "askers", "owners", "served", "question"])
                 trace.refs.filter(ref__in=removed | refs).delete()
             else:
                 emptied.append(trace.pk)
-        delete(Trace.objects.filter(pk__in=emptied))
+        delete_traces(Trace.objects.filter(pk__in=emptied))
 
 
 def purge(handles: Sequence[str]) -> None:
     """Take memories out of the traces that served them. A query that was saved as one of them goes too."""
     purged = set(handles)
-    refs = refs_of(handles)
+    refs = find_memory_refs(handles)
     texts = set(Trashed.objects.filter(handle__in=purged).values_list("snapshot__memory", flat=True))
-    for trace in _with_any(refs):
+    for trace in _find_by_refs(refs):
         served = [
             ["", score, None] if key in purged else [key, score, checksum] for key, score, checksum in trace.served
         ]
         saved = trace.question["query"] in texts and _may_be_saved(trace, refs)
-        _save(trace, served, trace.question | ({"query": BLANK} if saved else {}))
+        _save_if_changed(trace, served, trace.question | ({"query": BLANK} if saved else {}))
     TraceRef.objects.filter(ref__in=purged).delete()
 
 
 def drop_checksums(handle: str, rewrite: Rewrite) -> None:
     """Drop the checksums of a redacted memory's text, which would confirm a guess at the terms."""
-    for trace in _with_any(refs_of([handle])):
-        _save(trace, without_checksum(trace.served, handle), trace.question)
+    for trace in _find_by_refs(find_memory_refs([handle])):
+        _save_if_changed(trace, drop_checksum(trace.served, handle), trace.question)
 
 
-def without_checksum(served: Iterable[Any], handle: str) -> list[Any]:
+def drop_checksum(served: Iterable[Any], handle: str) -> list[Any]:
     return [[key, score, None if key == handle else checksum] for key, score, checksum in served]
 
 
 def hand_over(former: str, handle: str) -> None:
-    for trace in _with_any(refs_of([former, handle])):
+    for trace in _find_by_refs(find_memory_refs([former, handle])):
         served = [[handle if key == former else key, *rest] for key, *rest in trace.served]
-        _save(trace, served, trace.question)
+        _save_if_changed(trace, served, trace.question)
     TraceRef.objects.filter(ref=former).update(ref=handle)
 
 
@@ -130,20 +130,20 @@ def prune() -> int:
     for tenant in tenants:
         due = Trace.objects.filter(in_scopes([tenant.scope]), at__lte=now - timedelta(days=tenant.days_of_traces))
         due = due.exclude(app_id__in=[app.slug for app in tenants if app.parent_id == tenant.pk])
-        deleted += sum(map(_drop_unheld, chunks(list(due.values_list("pk", flat=True)))))
+        deleted += sum(map(_delete_unheld, chunks(list(due.values_list("pk", flat=True)))))
     return deleted
 
 
 @transaction.atomic
-def _drop_unheld(pks: Sequence[int]) -> int:
+def _delete_unheld(pks: Sequence[int]) -> int:
     traces = list(Trace.objects.filter(pk__in=pks).only("project", "people", "question"))
     held = participants.held(traces)
     free = [trace.pk for trace in traces if held.isdisjoint(trace.people)]
-    delete(Trace.objects.filter(pk__in=free))
+    delete_traces(Trace.objects.filter(pk__in=free))
     return len(free)
 
 
-def _people_in(trace: Trace, scopes: Sequence[Scope]) -> set[str]:
+def _find_people_in(trace: Trace, scopes: Sequence[Scope]) -> set[str]:
     people = trace.people.items()
     return {digest for digest, app_id in people if any(scope.holds(trace.project_id, app_id) for scope in scopes)}
 
@@ -155,13 +155,13 @@ def _may_be_saved(trace: Trace, refs: set[str]) -> bool:
     return (is_nobodys or from_its_person) and not participants.is_text_held(trace, participants.held([trace]))
 
 
-def _with_any(refs: set[str]) -> Iterator[Trace]:
+def _find_by_refs(refs: set[str]) -> Iterator[Trace]:
     trace_ids = TraceRef.objects.values_list("trace", flat=True)
     pks = {pk for chunk in chunks(refs) for pk in trace_ids.filter(ref__in=chunk)}
     for chunk in chunks(pks):
         yield from Trace.objects.filter(pk__in=chunk).only("project", "people", "askers", "served", "question")
 
 
-def _save(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:
+def _save_if_changed(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:
     if (served, question) != (trace.served, trace.question):
         Trace.objects.filter(pk=trace.pk).update(served=served, question=question)

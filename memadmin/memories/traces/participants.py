@@ -8,7 +8,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.terms import BLANK
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.queries import Question, mapped
+from memadmin.memories.traces.queries import Question, map_conditions
 from memadmin.people import directory, legal_holds
 from memadmin.people.data_registry import Subject
 from memadmin.people.models import Person, fold, person_digest, person_digests
@@ -16,7 +16,7 @@ from memadmin.people.models import Person, fold, person_digest, person_digests
 _PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
 
-def named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
+def find_named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
     """Return the people's ids in a filter, composed. Those that it excludes stand under a NOT."""
     return {
         compose(user_id)
@@ -40,7 +40,7 @@ def held(traces: Sequence[Trace]) -> set[str]:
         return set()
     digests = {digest for trace in traces for digest in trace.people}
     people = [person for chunk in chunks(digests) for person in Person.objects.filter(digest__in=chunk)]
-    unlisted = _unlisted(traces, digests - {person.digest for person in people})
+    unlisted = _draft_unlisted(traces, digests - {person.digest for person in people})
     found = {digest for chunk in chunks([*people, *unlisted]) for digest in legal_holds.on(chunk)}
     found.update(digest for hold in holds for digest in hold.people)
     for draft in (person for person in unlisted if not person.app_id):
@@ -61,12 +61,12 @@ def keeps_text(trace: Trace, removed: Collection[str], held_digests: set[str]) -
     return others_asked or is_text_held(trace, held_digests.difference(removed))
 
 
-def take_out(trace: Trace, removed: Collection[str], held_digests: set[str]) -> bool:
+def remove_people(trace: Trace, removed: Collection[str], held_digests: set[str]) -> bool:
     """Take people out of a trace, in memory, and say whether what is left is worth keeping for someone else."""
     remaining = {digest: app_id for digest, app_id in trace.people.items() if digest not in removed}
     question = Question.load(trace.question)
     if keeps_text(trace, removed, held_digests):
-        question = replace(question, where=_without_ids(question.where, trace.project_id, remaining))
+        question = replace(question, where=_blank_ids(question.where, trace.project_id, remaining))
     elif any(digest in held_digests or digest in trace.askers for digest in remaining):
         question = Question(BLANK, EVERYTHING, question.limit)
     else:
@@ -84,18 +84,18 @@ def _names_people(condition: Condition) -> bool:
     return condition.field in _PERSON_FIELDS and condition.op is Op.IN
 
 
-def _unlisted(traces: Iterable[Trace], digests: set[str]) -> list[Person]:
+def _draft_unlisted(traces: Iterable[Trace], digests: set[str]) -> list[Person]:
     """Return drafts of those who have no row, as far as a filter gives their ids."""
     drafts = {}
     for trace in (trace for trace in traces if not digests.isdisjoint(trace.people)):
-        for user_id in list_spellings(*named_ids(Question.load(trace.question).where)):
+        for user_id in list_spellings(*find_named_ids(Question.load(trace.question).where)):
             for app_id in set(trace.people.values()):
                 draft = directory.draft(trace.project_id, app_id, user_id)
                 drafts[draft.digest] = draft
     return [draft for digest, draft in drafts.items() if digest in digests]
 
 
-def _without_ids(where: Filter, project_id: int, remaining: dict[str, str]) -> Filter:
+def _blank_ids(where: Filter, project_id: int, remaining: dict[str, str]) -> Filter:
     """Blank each id in a filter that belongs to none of those who are left."""
 
     def remains(user_id: str) -> bool:
@@ -107,4 +107,4 @@ def _without_ids(where: Filter, project_id: int, remaining: dict[str, str]) -> F
             return condition
         return replace(condition, value=tuple(user_id if remains(user_id) else BLANK for user_id in condition.value))
 
-    return mapped(where, blank)
+    return map_conditions(where, blank)

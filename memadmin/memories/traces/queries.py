@@ -10,18 +10,18 @@ from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.options import SearchOptions
 from memadmin.memories.read.scopes import OWNERS
 
-WHOSE = (*OWNERS, Field.SUBJECT, Field.NAMESPACE)
+SCOPE_FIELDS = (*OWNERS, Field.SUBJECT, Field.NAMESPACE)
 _FREE_TEXT = (Field.TEXT, Field.METADATA, Field.TAGS, Field.CATEGORIES, Field.KIND)
 _TIMES = (Field.CREATED_AT, Field.UPDATED_AT, Field.OBSERVED_AT, Field.EXPIRES_AT)
 
 
-class Served(NamedTuple):
+class ServedHit(NamedTuple):
     handle: str  # Blank once the memory has been deleted for good.
     score: float | None  # A recall with no query goes by time.
     checksum: int | None  # Of its text. With the trace's time, it names the revision, also at Mem0.
 
 
-def checksum(text: str | None) -> int:
+def compute_checksum(text: str | None) -> int:
     return zlib.crc32((text or "").encode(errors="replace"))
 
 
@@ -51,14 +51,14 @@ class Question:
 
     def dump(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value or name == "query"}
-        return given | {"where": _dump(self.where)}
+        return given | {"where": _dump_filter(self.where)}
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = stored | {"where": _load(stored["where"])}
+        fields: dict[str, Any] = stored | {"where": _load_filter(stored["where"])}
         return cls(**fields)
 
-    def rewritten(self, rewrite: Callable[[Any], Any]) -> Self:
+    def rewrite_text(self, rewrite: Callable[[Any], Any]) -> Self:
         """Return the question with its free text rewritten. Ids and times stay as they are."""
 
         def rewrite_condition(condition: Condition, _: bool) -> Filter:
@@ -67,21 +67,21 @@ class Question:
             return condition
 
         texts = {"query": rewrite(self.query), "text_contains": rewrite(self.text_contains)}
-        return replace(self, where=mapped(self.where, rewrite_condition), **texts)
+        return replace(self, where=map_conditions(self.where, rewrite_condition), **texts)
 
 
-def free_text(stored: dict[str, Any]) -> list[Any]:
-    """Return the parts of a stored question that `Question.rewritten` rewrites."""
-    stated = (condition for condition, _ in conditions(_load(stored["where"])) if condition.field in _FREE_TEXT)
+def list_free_text(stored: dict[str, Any]) -> list[Any]:
+    """Return the parts of a stored question that `Question.rewrite_text` rewrites."""
+    stated = (condition for condition, _ in conditions(_load_filter(stored["where"])) if condition.field in _FREE_TEXT)
     return [stored["query"], stored.get("text_contains"), *([condition.name, condition.value] for condition in stated)]
 
 
-def mapped(where: Filter, change: Callable[[Condition, bool], Filter], *, negated: bool = False) -> Filter:
+def map_conditions(where: Filter, change: Callable[[Condition, bool], Filter], *, negated: bool = False) -> Filter:
     match where:
         case And(items) | Or(items):
-            return type(where)(tuple(mapped(item, change, negated=negated) for item in items))
+            return type(where)(tuple(map_conditions(item, change, negated=negated) for item in items))
         case Not(item):
-            return Not(mapped(item, change, negated=not negated))
+            return Not(map_conditions(item, change, negated=not negated))
         case _:
             return change(where, negated)
 
@@ -95,40 +95,40 @@ def in_words(where: Filter, *, nested: bool = False) -> str:
             joined = (" and " if isinstance(where, And) else " or ").join(parts)
             return f"({joined})" if nested and len(parts) > 1 else joined
         case Not(Condition(op=Op.PRESENT) as condition):
-            return f"no {_name(condition)}"
+            return f"no {_format_field(condition)}"
         case Not(item):
             return f"not {in_words(item, nested=True)}"
         case Condition(op=Op.PRESENT):
-            return f"any {_name(where)}"
+            return f"any {_format_field(where)}"
         case Condition(op=Op.IN, value=values):
-            return f"{_name(where)} {'=' if len(values) == 1 else 'is one of'} {', '.join(map(str, values))}"
+            return f"{_format_field(where)} {'=' if len(values) == 1 else 'is one of'} {', '.join(map(str, values))}"
         case _:
             sign = {Op.GT: ">", Op.GTE: "≥", Op.LT: "<", Op.LTE: "≤"}.get(where.op, "contains")
-            return f"{_name(where)} {sign} {where.value}"
+            return f"{_format_field(where)} {sign} {where.value}"
 
 
-def _name(condition: Condition) -> str:
+def _format_field(condition: Condition) -> str:
     return f"metadata.{condition.name}" if condition.field is Field.METADATA else condition.field.value
 
 
-def _dump(where: Filter) -> list[Any]:
+def _dump_filter(where: Filter) -> list[Any]:
     match where:
         case And(items) | Or(items):
-            return ["AND" if isinstance(where, And) else "OR", *map(_dump, items)]
+            return ["AND" if isinstance(where, And) else "OR", *map(_dump_filter, items)]
         case Not(item):
-            return ["NOT", _dump(item)]
+            return ["NOT", _dump_filter(item)]
         case _:
             values = where.value if where.op is Op.IN else [where.value]
             spelled = (value.isoformat() if isinstance(value, date) else value for value in values)
             return [where.field.value, where.op.value, where.name, *spelled]
 
 
-def _load(stored: list[Any]) -> Filter:
+def _load_filter(stored: list[Any]) -> Filter:
     match stored:
         case ["AND" | "OR" as word, *items]:
-            return (And if word == "AND" else Or)(tuple(map(_load, items)))
+            return (And if word == "AND" else Or)(tuple(map(_load_filter, items)))
         case ["NOT", item]:
-            return Not(_load(item))
+            return Not(_load_filter(item))
     field = Field(stored[0])
     op = Op(stored[1])
     name, *values = stored[2:]

@@ -15,7 +15,7 @@ from memadmin.core.buffers import Buffer
 from memadmin.core.unicode import compose
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.queries import Question, Served, checksum
+from memadmin.memories.traces.queries import Question, ServedHit, compute_checksum
 from memadmin.tenants.models import Tenant
 
 QUERY_KEPT = 2000  # Characters.
@@ -26,7 +26,7 @@ MOST_WAITING = 20_000_000
 Found = Sequence[tuple[Memory, float | None]]
 
 
-class Asker(NamedTuple):
+class AgentDay(NamedTuple):
     """Who asked, in one day and app."""
 
     tenant_id: int  # The key's.
@@ -36,15 +36,15 @@ class Asker(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, slots=True)
-class Note:
+class PendingTrace:
     """A trace that has yet to be stored."""
 
     at: datetime
     kind: Trace.Kind
-    asker: Asker
+    asker: AgentDay
     question: Question
     count: int
-    served: list[Served]
+    served: list[ServedHit]
     named: set[str]  # The ids of who asked, and of who was asked about.
     askers: set[str]  # Those of them whose words the question may be.
     owners: dict[tuple[str, str], list[int]]  # By app and subject, the places of their memories among those served.
@@ -53,13 +53,13 @@ class Note:
 
 
 @dataclass
-class Gathered:
-    traces: deque[Note] = field(default_factory=deque)
+class TraceBatch:
+    traces: deque[PendingTrace] = field(default_factory=deque)
     weight: int = 0
-    asked: Counter[Asker] = field(default_factory=Counter)
-    empty: Counter[Asker] = field(default_factory=Counter)
+    asked: Counter[AgentDay] = field(default_factory=Counter)
+    empty: Counter[AgentDay] = field(default_factory=Counter)
 
-    def add(self, traces: Iterable[Note]) -> None:
+    def add(self, traces: Iterable[PendingTrace]) -> None:
         for trace in traces:
             self.traces.append(trace)
             self.weight += trace.weight
@@ -67,7 +67,7 @@ class Gathered:
             self.weight -= self.traces.popleft().weight
 
 
-buffer = Buffer(Gathered)
+buffer = Buffer(TraceBatch)
 
 
 def note(
@@ -83,15 +83,15 @@ def note(
     """Buffer a trace. `tenant` is the key's, and `by` is whose words the query is, which its scope need not say."""
     at = at or timezone.now()
     senders = {compose(sender) for sender in by if sender}
-    named = senders | participants.named_ids(question.where)
-    app_id = tenant.app_id or _one_app(question, found, named)
-    asker = Asker(tenant.pk, app_id, access.actor.label, at.astimezone(UTC).date())
+    named = senders | participants.find_named_ids(question.where)
+    app_id = tenant.app_id or _find_single_app(question, found, named)
+    asker = AgentDay(tenant.pk, app_id, access.actor.label, at.astimezone(UTC).date())
     traces = []
     if tenant.days_of_traces:
         question = replace(question, query=question.query[:QUERY_KEPT])
         kept = found[:SERVED_KEPT]
-        served = [Served(memory.handle, score, checksum(memory.text)) for memory, score in kept]
-        askers = senders or participants.named_ids(question.where, with_excluded=False)
+        served = [ServedHit(memory.handle, score, compute_checksum(memory.text)) for memory, score in kept]
+        askers = senders or participants.find_named_ids(question.where, with_excluded=False)
         owners: dict[tuple[str, str], list[int]] = {}
         for position, (memory, _) in enumerate(kept):
             if memory.subject:
@@ -100,14 +100,16 @@ def note(
         values = [str(condition.value) for condition, _ in conditions(question.where)]
         text_size = len(question.query) + len(question.text_contains) + sum(map(len, values))
         weight = 1500 + 250 * (len(served) + len(values)) + text_size
-        traces.append(Note(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight))
+        traces.append(
+            PendingTrace(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight)
+        )
     with buffer.edit() as batch:
         batch.asked[asker] += 1
         batch.empty[asker] += not found
         batch.add(traces)
 
 
-def put_back(taken: Gathered) -> None:
+def put_back(taken: TraceBatch) -> None:
     """Keep what could not be stored for the next try, ahead of what has been gathered since."""
     with buffer.edit() as batch:
         batch.asked.update(taken.asked)
@@ -117,7 +119,7 @@ def put_back(taken: Gathered) -> None:
         batch.weight = taken.weight
 
 
-def _one_app(question: Question, found: Found, named: set[str]) -> str:
+def _find_single_app(question: Question, found: Found, named: set[str]) -> str:
     """Return the app that a project's key kept to, if it did. That app's staff may then see the trace."""
     apps = {memory.app_id or "" for memory, _ in found}
     for condition, _ in conditions(question.where):

@@ -11,7 +11,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.memories.terms import Search
 from memadmin.memories.traces import erasure
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.queries import Question, free_text
+from memadmin.memories.traces.queries import Question, list_free_text
 from memadmin.people.data_registry import Rewrite
 
 
@@ -28,7 +28,7 @@ class Around:
 
     def rows(self) -> QuerySet[Trace]:
         unclaimed = Q(project=self.project_id, app_id__in={self.app_id, ""}, askers=[])
-        return Trace.objects.filter(erasure.with_refs(self.refs) | unclaimed)
+        return Trace.objects.filter(erasure.match_refs(self.refs) | unclaimed)
 
     def includes(self, trace: Trace, refs: set[str]) -> bool:
         nearby = trace.project_id == self.project_id and trace.app_id in (self.app_id, "")
@@ -43,7 +43,7 @@ class Within:
 
     def rows(self) -> QuerySet[Trace]:
         # A project's key may ask about an app's people without naming the app.
-        about_people = erasure.of_people_in([scope for scope in self.scopes if scope.apps is not None])
+        about_people = erasure.find_by_people_in([scope for scope in self.scopes if scope.apps is not None])
         return Trace.objects.filter(in_scopes(self.scopes) | Q(pk__in=about_people.values("pk")))
 
     def includes(self, trace: Trace, refs: set[str]) -> bool:
@@ -57,7 +57,7 @@ Extent = Around | Within
 def holding(rows: QuerySet[Trace], wanted: Search) -> list[int]:
     """Return the keys of the traces that have a term in their question."""
     questions = rows.values_list("pk", "question").iterator()
-    return [pk for pk, question in questions if wanted.occur_in(free_text(question))]
+    return [pk for pk, question in questions if wanted.occur_in(list_free_text(question))]
 
 
 def fetch(pks: Iterable[int]) -> Iterator[list[Trace]]:
@@ -66,4 +66,4 @@ def fetch(pks: Iterable[int]) -> Iterator[list[Trace]]:
 
 
 def rewrite_question(trace: Trace, rewrite: Rewrite) -> None:
-    trace.question = Question.load(trace.question).rewritten(rewrite).dump()
+    trace.question = Question.load(trace.question).rewrite_text(rewrite).dump()

@@ -28,7 +28,7 @@ def claim(stores: Stores, family: Sequence[Person]) -> None:
     storage.flush()
     project_id = family[0].project_id
     app_id = family[0].app_id
-    traces = _traces_by_run(project_id, app_id)
+    traces = _group_traces_by_run(project_id, app_id)
     if not traces:
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
@@ -43,10 +43,10 @@ def claim(stores: Stores, family: Sequence[Person]) -> None:
             in_run = trashed.filter(snapshot__run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
         for chunk in chunks(traces[run_id]):
-            _enter(chunk, digests, app_id)
+            _add_people(chunk, digests, app_id)
 
 
-def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
+def _group_traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
     """Return the keys of the traces whose asker is not known, by each run that they name."""
     unclaimed = Trace.objects.filter(project=project_id, app_id__in={app_id, ""}, askers=[])
     found: dict[str, list[int]] = {}
@@ -59,7 +59,7 @@ def _traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
 
 
 @transaction.atomic
-def _enter(pks: Sequence[int], digests: set[str], app_id: str) -> None:
+def _add_people(pks: Sequence[int], digests: set[str], app_id: str) -> None:
     for trace in Trace.objects.filter(pk__in=pks).only("people"):
         new = sorted(digests - set(trace.people))
         Trace.objects.filter(pk=trace.pk).update(people=trace.people | dict.fromkeys(new, app_id))

@@ -16,9 +16,9 @@ from memadmin.core.web.pagination import damaged_cursor, take_page
 from memadmin.memories import audit_events
 from memadmin.memories.read import history
 from memadmin.memories.stores import Shown, Stores
-from memadmin.memories.traces.erasure import person_refs, with_refs
+from memadmin.memories.traces.erasure import match_refs, person_refs
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.queries import Question, Served, checksum, in_words
+from memadmin.memories.traces.queries import Question, ServedHit, compute_checksum, in_words
 from memadmin.memories.write import trash
 from memadmin.people import directory
 from memadmin.people.models import Person
@@ -54,7 +54,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ServedMemory:
     """One memory, as it was served."""
 
     score: float | None
@@ -64,7 +64,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Servings:
+class ServedCount:
     """How often a memory is in the traces kept, and when last."""
 
     times: Count
@@ -74,9 +74,9 @@ class Servings:
 def page(access: Access, criteria: Wanted, *, before: int | None = None) -> tuple[list[Entry], Count, str]:
     """Return a page of traces, newest first, how many there are, and the next page's cursor."""
     stores = Stores(access)
-    rows = everything = _matching(stores, criteria)
+    rows = everything = _filter_traces(stores, criteria)
     if before:
-        last = _visible(stores).filter(pk=before).values_list("at", flat=True).first()
+        last = _filter_visible(stores).filter(pk=before).values_list("at", flat=True).first()
         if not last:
             raise damaged_cursor()
         rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
@@ -85,21 +85,21 @@ def page(access: Access, criteria: Wanted, *, before: int | None = None) -> tupl
 
 
 def count(access: Access, criteria: Wanted) -> Count:
-    return capped(_matching(Stores(access), criteria))
+    return capped(_filter_traces(Stores(access), criteria))
 
 
 def entry(access: Access, pk: int) -> Entry:
     stores = Stores(access)
-    found = _entries(stores, _visible(stores).filter(pk=pk))
+    found = _build_entries(stores, _filter_visible(stores).filter(pk=pk))
     if not found:
         raise NotFound("There is no such trace here. It may have passed its days.")
     return found[0]
 
 
-def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
+def detail(access: Access, pk: int) -> tuple[Entry, list[ServedMemory]]:
     stores = Stores(access)
     found = entry(access, pk)
-    hits = [Served(*hit) for hit in found.trace.served[:SERVED_SHOWN]]
+    hits = [ServedHit(*hit) for hit in found.trace.served[:SERVED_SHOWN]]
     handles = [hit.handle for hit in hits]
     trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
@@ -108,20 +108,22 @@ def detail(access: Access, pk: int) -> tuple[Entry, list[Answer]]:
     served = []
     for hit in hits:
         row = rows.get(hit.handle)
-        served.append(Answer(hit.score, row, _version(row, hit, found.trace.at), hit.handle in trashed))
+        served.append(
+            ServedMemory(hit.score, row, _find_served_version(row, hit, found.trace.at), hit.handle in trashed)
+        )
     return found, served
 
 
-def servings(stores: Stores, memory: Memory) -> Servings:
-    rows, is_complete = _newest(stores, _memory_refs(memory))
-    times = list(rows.filter(_serving(memory)).values_list("at", flat=True))
-    return Servings(Count(len(times), is_complete), max(times, default=None))
+def count_servings(stores: Stores, memory: Memory) -> ServedCount:
+    rows, is_complete = _find_newest(stores, _list_memory_refs(memory))
+    times = list(rows.filter(_match_served(memory)).values_list("at", flat=True))
+    return ServedCount(Count(len(times), is_complete), max(times, default=None))
 
 
-def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
+def list_latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
     """Return a person's last traces, and how many they have. The event of the person's page audits this read."""
-    rows, is_complete = _newest(stores, person_refs(family))
-    entries = _entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
+    rows, is_complete = _find_newest(stores, person_refs(family))
+    entries = _build_entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
     others = {person for entry in entries for person in entry.people} - set(family)
     if others:
         audit_events.record(stores, Action.TRACE_LISTED, (), others)
@@ -131,39 +133,39 @@ def latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[En
 def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
     """Return those of these traces that are accessible, newest first."""
     traces = Trace.objects.filter(pk__in=pks).defer("served").order_by("-at", "-pk")
-    entries = _entries(stores, [trace for trace in traces if stores.covers(trace.project_id, trace.app_id)])
+    entries = _build_entries(stores, [trace for trace in traces if stores.covers(trace.project_id, trace.app_id)])
     if entries:
         audit_events.record(stores, Action.TRACE_LISTED, (), [person for entry in entries for person in entry.people])
     return entries
 
 
-def _visible(stores: Stores) -> QuerySet[Trace]:
+def _filter_visible(stores: Stores) -> QuerySet[Trace]:
     return Trace.objects.filter(in_scopes(stores.scopes))
 
 
-def _newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:
+def _find_newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:
     """Return the newest traces that have these refs, and whether those are all."""
     found = TraceRef.objects.filter(ref__in=refs).order_by("-pk").values("trace")
-    return _visible(stores).filter(pk__in=found[:NEWEST]), not found.order_by()[NEWEST:].exists()
+    return _filter_visible(stores).filter(pk__in=found[:NEWEST]), not found.order_by()[NEWEST:].exists()
 
 
-def _memory_refs(memory: Memory) -> list[str]:
+def _list_memory_refs(memory: Memory) -> list[str]:
     return [*filter(None, [directory.digest_of(memory)]), memory.handle]
 
 
-def _serving(memory: Memory) -> Q:
+def _match_served(memory: Memory) -> Q:
     return Q(served__icontains=f'"{memory.handle}"')
 
 
-def _matching(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
+def _filter_traces(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
     columns = {"agent": criteria.agent, "kind": criteria.kind}
-    rows = _visible(stores).filter(**{name: value for name, value in columns.items() if value})
+    rows = _filter_visible(stores).filter(**{name: value for name, value in columns.items() if value})
     if criteria.person:
         family = directory.with_aliases([directory.get_person(stores, criteria.person)])
-        rows = rows.filter(with_refs(person_refs(family)))
+        rows = rows.filter(match_refs(person_refs(family)))
     if criteria.memory:
         memory, _ = trash.live_or_trashed(stores, criteria.memory)
-        rows = rows.filter(with_refs(_memory_refs(memory)), _serving(memory))
+        rows = rows.filter(match_refs(_list_memory_refs(memory)), _match_served(memory))
     if criteria.empty is not None:
         rows = rows.filter(count=0) if criteria.empty else rows.exclude(count=0)
     if criteria.first_day:
@@ -173,7 +175,7 @@ def _matching(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
     return rows
 
 
-def _entries(stores: Stores, rows: Iterable[Trace]) -> list[Entry]:
+def _build_entries(stores: Stores, rows: Iterable[Trace]) -> list[Entry]:
     traces = list(rows)
     digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
     known = directory.visible(stores).filter(digest__in=digests).select_related("alias_of")
@@ -198,11 +200,11 @@ def _is_masked(stores: Stores, trace: Trace) -> bool:
     return not apps_are_known and any(home.project.pk == trace.project_id for home in stores.veil.homes)
 
 
-def _version(row: Shown | None, hit: Served, at: datetime) -> history.Version | None:
+def _find_served_version(row: Shown | None, hit: ServedHit, at: datetime) -> history.Version | None:
     if not row or row.masked:
         return None
     for version in reversed(history.versions(row.memory)):
         existed = version.revision.at <= at or version.number == 1
-        if existed and hit.checksum in (None, checksum(version.state["memory"])):
+        if existed and hit.checksum in (None, compute_checksum(version.state["memory"])):
             return version
     return None

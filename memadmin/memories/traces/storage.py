@@ -13,17 +13,17 @@ from memadmin.core.db.chunks import chunks
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.terms import Marked, Terms
 from memadmin.memories.traces import participants, recorder
-from memadmin.memories.traces.erasure import any_app, without_checksum
+from memadmin.memories.traces.erasure import drop_checksum, hash_appless_id
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
-from memadmin.memories.traces.queries import free_text
-from memadmin.memories.traces.recorder import Gathered, Note
+from memadmin.memories.traces.queries import list_free_text
+from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.traces.redaction import rewrite_question
 from memadmin.memories.write import checks, loose_text
 from memadmin.people.models import Marker, Person, fold, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.suspension import Deletions
 
-Draft = tuple[Trace, set[str]]  # With its refs.
+TraceDraft = tuple[Trace, set[str]]  # With its refs.
 
 
 def flush() -> None:
@@ -32,20 +32,20 @@ def flush() -> None:
     if not batch.asked:
         return
     try:
-        traces = list(_censored(batch))  # First, so that no writer waits for it.
+        traces = list(_apply_censors(batch))  # First, so that no writer waits for it.
         with transaction.atomic():
-            tenants = _Homes(batch)
-            _count(batch, tenants)
-            _insert(list(_Batch(traces, tenants).build_allowed()))
+            tenants = _BatchTenants(batch)
+            _add_daily_counts(batch, tenants)
+            _insert(list(_TraceDrafter(traces, tenants).build_allowed()))
     except OperationalError:  # Any other error would come again, and hold up all later traces.
         recorder.put_back(batch)
         raise
 
 
-class _Homes:
+class _BatchTenants:
     """The tenants of a batch's traces, as they are now."""
 
-    def __init__(self, batch: Gathered) -> None:
+    def __init__(self, batch: TraceBatch) -> None:
         self.of_keys = Tenant.objects.in_bulk({asker.tenant_id for asker in batch.asked})
         self._find = cache(lambda path: Tenant.objects.filter(path=path).first())
 
@@ -57,20 +57,22 @@ class _Homes:
         return self._find(f"{tenant.path}/{app_id}") or tenant
 
 
-class _Batch:
-    def __init__(self, traces: Iterable[Note], tenants: _Homes) -> None:
+class _TraceDrafter:
+    def __init__(self, traces: Iterable[PendingTrace], tenants: _BatchTenants) -> None:
         self.traces = [pending for pending in traces if pending.asker.tenant_id in tenants.of_keys]
         self.tenants = tenants
         self.digest = cache(person_digest)
         self.deletions = Deletions()
         self.suppressed_apps = cache(lambda pk: set(Marker.objects.filter(project=pk).values_list("app_id").distinct()))
 
-    def build_allowed(self) -> Iterator[Draft]:
+    def build_allowed(self) -> Iterator[TraceDraft]:
         """Yield the traces without the people who may not be traced, as their erasure would have left them."""
         drafts = [(pending, *self._draft(pending)) for pending in self.traces]
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
         suppressions = {row.digest: row for chunk in chunks(digests) for row in Marker.objects.filter(digest__in=chunk)}
-        returned_at = _returned([digest for digest, suppression in suppressions.items() if suppression.erased_at])
+        returned_at = _find_first_revisions(
+            [digest for digest, suppression in suppressions.items() if suppression.erased_at]
+        )
         held = participants.held([trace for _, trace, _, _ in drafts]) if suppressions else set()
         for pending, trace, unplaced, namesakes in drafts:
             app_ids = {trace.app_id, *trace.people.values()}
@@ -83,16 +85,18 @@ class _Batch:
             for digest in suppressions.keys() & {*trace.people, *namesakes}:
                 suppression = suppressions[digest]
                 is_meant = digest in trace.people or namesakes[digest] <= set(unplaced)
-                if _bars(suppression, trace.at) or (is_meant and _is_away(suppression, trace.at, returned_at)):
+                if _is_suppressed(suppression, trace.at) or (
+                    is_meant and _is_still_erased(suppression, trace.at, returned_at)
+                ):
                     suppressed.add(digest)
             # An id that may have meant one of them goes too, unless a hold keeps the person who has it now.
             in_doubt = {namesake for digest in suppressed for namesake in namesakes.get(digest, ())}
             removed = suppressed | (in_doubt - held)
-            if removed.isdisjoint(trace.people) or participants.take_out(trace, removed, held):
+            if removed.isdisjoint(trace.people) or participants.remove_people(trace, removed, held):
                 refs = {ref for digest, ref in unplaced.items() if digest in trace.people}
                 yield trace, refs.union(trace.people, pending.ownerless)
 
-    def _draft(self, pending: Note) -> tuple[Trace, dict[str, str], dict[str, set[str]]]:
+    def _draft(self, pending: PendingTrace) -> tuple[Trace, dict[str, str], dict[str, set[str]]]:
         """Return the trace, the extra ref of each id in it that is nobody's yet, and whom else its ids could mean.
 
         The last gives, for each such digest, those in the trace who stand for the same id.
@@ -109,7 +113,7 @@ class _Batch:
                 apps = sorted({*apps, *self._apps_by_user_id[project_id, user_id]})
             if not apps:
                 apps = [""]
-                unplaced[self.digest(project_id, "", user_id)] = any_app(project_id, user_id)
+                unplaced[self.digest(project_id, "", user_id)] = hash_appless_id(project_id, user_id)
             meant = {self.digest(project_id, app, user_id) for app in apps}
             people.update((app, user_id) for app in apps)
             askers.update(meant if user_id in pending.askers else ())
@@ -132,7 +136,7 @@ class _Batch:
         )
         return trace, unplaced, namesakes
 
-    def _spans_apps(self, pending: Note) -> bool:
+    def _spans_apps(self, pending: PendingTrace) -> bool:
         """Say whether neither the key nor the question kept to one app. A recall of records always does."""
         key_app = self.tenants.of_keys[pending.asker.tenant_id].app_id
         return not (key_app or pending.question.requires_app or pending.question.for_records)
@@ -150,33 +154,33 @@ class _Batch:
         return found
 
 
-def _censored(batch: Gathered) -> Iterator[Note]:
-    censors = {pk: checks.censors(tenant.project) for pk, tenant in _Homes(batch).of_keys.items()}
+def _apply_censors(batch: TraceBatch) -> Iterator[PendingTrace]:
+    censors = {pk: checks.censors(tenant.project) for pk, tenant in _BatchTenants(batch).of_keys.items()}
     for pending in batch.traces:
         for rewrite in censors.get(pending.asker.tenant_id, []):
-            pending = replace(pending, question=pending.question.rewritten(rewrite))
+            pending = replace(pending, question=pending.question.rewrite_text(rewrite))
         yield pending
 
 
-def _bars(suppression: Marker, at: datetime) -> bool:
+def _is_suppressed(suppression: Marker, at: datetime) -> bool:
     return bool(
         suppression.stopped_at or suppression.erasing or (suppression.erased_at and at <= suppression.erased_at)
     )
 
 
-def _is_away(suppression: Marker, at: datetime, returned_at: dict[str, datetime]) -> bool:
+def _is_still_erased(suppression: Marker, at: datetime, returned_at: dict[str, datetime]) -> bool:
     """Return whether an erased person had no new memory yet. A search during an erasure is dated after its start."""
     first_memory_at = returned_at.get(suppression.digest)
     return bool(suppression.erased_at) and (not first_memory_at or at < first_memory_at)
 
 
-def _returned(digests: Sequence[str]) -> dict[str, datetime]:
+def _find_first_revisions(digests: Sequence[str]) -> dict[str, datetime]:
     """Return when something was first remembered again of each of these erased people."""
     firsts = Revision.objects.values_list("person").annotate(Min("at"))
     return {digest: at for chunk in chunks(digests) for digest, at in firsts.filter(person__in=chunk)}
 
 
-def _insert(drafts: list[Draft]) -> None:
+def _insert(drafts: list[TraceDraft]) -> None:
     if not drafts:
         return
     _redact_late(drafts)
@@ -184,7 +188,7 @@ def _insert(drafts: list[Draft]) -> None:
     TraceRef.objects.bulk_create(TraceRef(trace_id=trace.pk, ref=ref) for trace, refs in drafts for ref in refs)
 
 
-def _redact_late(drafts: list[Draft]) -> None:
+def _redact_late(drafts: list[TraceDraft]) -> None:
     """Repeat the redactions that were made while these waited."""
     for redaction in Redaction.objects.filter(at__gte=min(trace.at for trace, _ in drafts)).exclude(marks=[]):
         extent = loose_text.extent_of(redaction.handle)
@@ -194,12 +198,12 @@ def _redact_late(drafts: list[Draft]) -> None:
         marked = Marked(redaction.marks)
         held = participants.held(reached)
         for trace in reached:
-            trace.served = without_checksum(trace.served, redaction.handle)
-            if not participants.is_text_held(trace, held) and marked.occur_in(free_text(trace.question)):
+            trace.served = drop_checksum(trace.served, redaction.handle)
+            if not participants.is_text_held(trace, held) and marked.occur_in(list_free_text(trace.question)):
                 rewrite_question(trace, Terms(marked.found).take_out)
 
 
-def _count(batch: Gathered, tenants: _Homes) -> None:
+def _add_daily_counts(batch: TraceBatch, tenants: _BatchTenants) -> None:
     for asker, count in batch.asked.items():
         if asker.tenant_id in tenants.of_keys:
             names = {"tenant": tenants.get_home(asker.tenant_id, asker.app_id), "day": asker.day, "agent": asker.agent}

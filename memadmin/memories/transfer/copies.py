@@ -128,16 +128,16 @@ def copy(route: Route, counts: Tally, *, dry_run: bool = False) -> Iterator[int]
         counts.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
         if missing and not dry_run:
             audit_events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in missing])
-        _add(route.target, [replace(adapted, origin=None) for _, adapted in missing], counts, dry_run)
+        _add_memories(route.target, [replace(adapted, origin=None) for _, adapted in missing], counts, dry_run)
         yield len(chunk)
 
 
-def _add(target: Stores, memories: list[Memory], counts: Tally, dry_run: bool) -> None:
+def _add_memories(target: Stores, memories: list[Memory], counts: Tally, dry_run: bool) -> None:
     """Add the memories to the target. One that it refuses does not stop the others."""
     changes = [Add(memory) for memory in memories]
     if len(changes) > 1 and target.remotes:  # At Mem0, a refusal would not undo the earlier adds.
         for memory in memories:
-            _add(target, [memory], counts, dry_run)
+            _add_memories(target, [memory], counts, dry_run)
         return
     try:
         if dry_run:
@@ -152,7 +152,7 @@ def _add(target: Stores, memories: list[Memory], counts: Tally, dry_run: bool) -
             counts.refused[str(problem)] += 1
             return
         for memory in memories:
-            _add(target, [memory], counts, dry_run)
+            _add_memories(target, [memory], counts, dry_run)
     else:
         counts.copied += statuses.count(Status.DONE)
         counts.already_there += statuses.count(Status.EXISTS)

@@ -24,7 +24,7 @@ class Line:
 
 
 @transaction.atomic
-def begin(access: Access, staff: Staff, source: Tenant, target: Tenant, *, assign_app: str, dry_run: bool) -> Copy:
+def start_copy(access: Access, staff: Staff, source: Tenant, target: Tenant, *, assign_app: str, dry_run: bool) -> Copy:
     copies.Route(access, source, target, assign_app=assign_app)  # Refuses a copy that is not allowed.
     job = Copy.objects.create(staff=staff, source=source, target=target, assign_app=assign_app, dry_run=dry_run)
     job.start()
@@ -40,7 +40,7 @@ def get_copy(access: Access, staff: Staff, pk: int) -> Copy:
 
 
 @job_handler(Copy)
-def work(job: Copy) -> Iterator[int]:
+def run_copy(job: Copy) -> Iterator[int]:
     """Copy and verify with the permissions that the job's starter has now.
 
     After a kill, the job starts over and skips what the target already has.
@@ -55,16 +55,16 @@ def work(job: Copy) -> Iterator[int]:
             row.update(copied=copied_earlier + counts.copied)
             yield position
     except Problem:
-        _save_tally(job, counts, copied_earlier)
+        _save_counts(job, counts, copied_earlier)
         raise
-    _save_tally(job, counts, copied_earlier)
+    _save_counts(job, counts, copied_earlier)
     if not job.dry_run:
         comparison = verification.Comparison()
         yield from accumulate(verification.compare(route, comparison), initial=0)
         row.update(comparison=[vars(line) for line in comparison_lines(comparison)])
 
 
-def _save_tally(job: Copy, counts: copies.Tally, copied_earlier: int) -> None:
+def _save_counts(job: Copy, counts: copies.Tally, copied_earlier: int) -> None:
     """Store the report. What the job's earlier runs copied counts as copied, though this run found it there."""
     already_there = max(counts.already_there - copied_earlier, 0)
     total = replace(counts, copied=copied_earlier + counts.copied, already_there=already_there)

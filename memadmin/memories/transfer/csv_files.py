@@ -14,16 +14,16 @@ from memadmin.backends.serialization import CLEANERS
 from memadmin.core import limits, spreadsheets, times
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.validation import load_json
-from memadmin.memories.transfer.row_fields import TIMES, field_name
+from memadmin.memories.transfer.row_fields import TIME_FIELDS, get_field_name
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # Lines.
 
 _LISTS = ("categories", "tags")
 _JSON = (*_LISTS, "metadata", "content", "embedding")
-_NEVER_TEXT = (*_LISTS, *TIMES, "metadata", "embedding", "immutable", "version")
+_NEVER_TEXT = (*_LISTS, *TIME_FIELDS, "metadata", "embedding", "immutable", "version")
 _NULLS = ("null", "none", "nan", "n/a", "\\n")
-IDS = ("id", "user_id", "agent_id", "run_id", "subject")
+ID_FIELDS = ("id", "user_id", "agent_id", "run_id", "subject")
 _REWRITTEN = re.compile(r"\d+\.0|\d[.,]\d+E\+\d+")
 _REWRITTEN_NOTE = "Some ids look like 42.0 or 1.2E+11, as if a spreadsheet rewrote them. They are taken as they stand."
 _FENCE = re.compile(r"```\w*")  # Around a table that was copied from a chat.
@@ -34,18 +34,18 @@ csv.field_size_limit(limits.BODY_BYTES)
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
     """Yield the line on which each row starts, and the row or the `Invalid` that it gives."""
-    lines = _Lines(file)
+    lines = _LineReader(file)
     top = list(islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
         return
     header_index, separator = _find_header(top)
-    if any(line.strip(SEPARATORS + ' "\r\n') and not _named_separator(line) for line in top[:header_index]):
+    if any(line.strip(SEPARATORS + ' "\r\n') and not _find_declared_separator(line) for line in top[:header_index]):
         notes.append(f"The header is on line {header_index + 1}. What stands above it was left out.")
     reader = csv.reader(chain(top[header_index:], lines), delimiter=separator, skipinitialspace=True, strict=True)
     lines.number = header_index + 1
     try:
-        header = checked_header([cell.strip() for cell in next(reader)])
-        id_columns = [column for column, name in enumerate(header) if field_name(name) in IDS]
+        header = check_header([cell.strip() for cell in next(reader)])
+        id_columns = [column for column, name in enumerate(header) if get_field_name(name) in ID_FIELDS]
         lines.start_row(header_index + reader.line_num + 1)
         short_line = 0
         for cells in reader:
@@ -58,7 +58,7 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
                 if not short_line and any(header[len(cells) :]):
                     short_line = lines.number
                 try:
-                    yield lines.number, named_cells(header, cells)
+                    yield lines.number, build_row(header, cells)
                 except Invalid as problem:
                     yield lines.number, problem
             lines.start_row(header_index + reader.line_num + 1)
@@ -74,10 +74,10 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
 
 
 def write(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    return spreadsheets.write(CLEANERS, ([_cell(name, row[name]) for name in CLEANERS] for row in rows))
+    return spreadsheets.write(CLEANERS, ([_format_cell(name, row[name]) for name in CLEANERS] for row in rows))
 
 
-class _Lines:
+class _LineReader:
     """Reads a file's lines, up to the size limit for one row, which may span many of them."""
 
     def __init__(self, file: IO[str]) -> None:
@@ -98,7 +98,7 @@ class _Lines:
 
 def _find_header(top: list[str]) -> tuple[int, str]:
     """Return the index of the line, and the separator, that give the most of our field names. The first wins a tie."""
-    separators = _named_separator(top[0]) or SEPARATORS
+    separators = _find_declared_separator(top[0]) or SEPARATORS
     scores = {}
     for index, line in enumerate(top):
         for separator in separators:
@@ -116,16 +116,16 @@ def _find_header(top: list[str]) -> tuple[int, str]:
 
 def score_header(cells: list[str]) -> int:
     """Return how many of our field names a row has, or 0 if it cannot be the header."""
-    names = set(map(field_name, cells)) - {None}
+    names = set(map(get_field_name, cells)) - {None}
     return len(names) if names & {"memory", "namespace"} else 0
 
 
-def _named_separator(line: str) -> str:
+def _find_declared_separator(line: str) -> str:
     match = re.fullmatch(rf'"?sep=([{SEPARATORS}])"?[{SEPARATORS}\s]*', line, re.IGNORECASE)
     return match[1] if match else ""
 
 
-def checked_header(header: list[str]) -> list[str]:
+def check_header(header: list[str]) -> list[str]:
     columns: dict[str, int] = {}
     for column, name in enumerate(header, start=1):
         if name and columns.setdefault(name, column) != column:
@@ -133,22 +133,24 @@ def checked_header(header: list[str]) -> list[str]:
     return header
 
 
-def named_cells(header: list[str], cells: list[str]) -> dict[str, Any]:
+def build_row(header: list[str], cells: list[str]) -> dict[str, Any]:
     row = {}
     for column, cell in enumerate(cells):
         if column < len(header) and header[column]:
-            row[header[column]] = _value(field_name(header[column]), cell)
+            row[header[column]] = _parse_cell(get_field_name(header[column]), cell)
         elif cell.strip() and not (column == 0 and cell.isdecimal()):  # pandas and R number the rows there.
             raise Invalid(f"Column {column + 1} has a value but no name. If a cell holds the separator, quote it.")
     return row
 
 
-def _value(name: str | None, cell: str) -> Any:
+def _parse_cell(name: str | None, cell: str) -> Any:
     text = cell[1:] if cell.startswith("'") and spreadsheets.FORMULA.match(cell, 1) else cell
     stripped = text.strip()
     if not stripped or (name in _NEVER_TEXT and stripped.lower() in _NULLS):
         return None
-    if name in TIMES and re.fullmatch(r"\d{5}([.,]\d+)?", stripped):  # A date cell without its format counts days.
+    if name in TIME_FIELDS and re.fullmatch(
+        r"\d{5}([.,]\d+)?", stripped
+    ):  # A date cell without its format counts days.
         return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(stripped.replace(",", ".")) * 86_400)))
     if name in ("version", "immutable"):
         return stripped.removesuffix(".0")
@@ -167,9 +169,9 @@ def _value(name: str | None, cell: str) -> Any:
         raise
 
 
-def _cell(name: str, value: Any) -> str:
+def _format_cell(name: str, value: Any) -> str:
     if value is None or (name in (*_LISTS, "metadata") and not value):
         return ""
-    if name in TIMES and isinstance(value, int):  # A spreadsheet would round Unix milliseconds to 1.7E+12.
+    if name in TIME_FIELDS and isinstance(value, int):  # A spreadsheet would round Unix milliseconds to 1.7E+12.
         value = times.to_iso(times.EPOCH + value * times.MILLISECOND)
     return value if isinstance(value, str) and name not in _JSON else json.dumps(value, ensure_ascii=False)

@@ -53,7 +53,7 @@ def lines(rows: Iterator[dict[str, Any]], format: Format) -> Iterator[str]:
     """Return the file's lines. A failure to start is raised at once, while it can still be the whole answer."""
     first = list(islice(rows, 1))
     write = csv_files.write if format is Format.CSV else jsonl.write
-    return _marking_failure(write(chain(first, rows)))
+    return _mark_failure(write(chain(first, rows)))
 
 
 def _require_same_owners(stores: Stores, memories: list[Memory]) -> None:
@@ -63,7 +63,7 @@ def _require_same_owners(stores: Stores, memories: list[Memory]) -> None:
         raise Conflict("An app was deleted during the export. Export again.", code="closed")
 
 
-def _marking_failure(lines: Iterator[str]) -> Iterator[str]:
+def _mark_failure(lines: Iterator[str]) -> Iterator[str]:
     try:
         yield from lines
     except Exception:

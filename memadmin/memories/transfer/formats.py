@@ -50,15 +50,15 @@ class Source:
         """Yield the file's text in overlapping pieces, including what is in no row, such as a title."""
         with self.open() as binary:
             if _read_signature(binary) != _ZIP:
-                yield from _split(binary)
+                yield from _read_pieces(binary)
                 return
             with _refuse_damage(), ZipFile(binary) as archive:
                 for member in archive.infolist():
                     with archive.open(member) as file:
                         if member.filename.endswith(".xml"):
-                            yield from (html.unescape(_MARKUP.sub("\n", xml)) for xml in _split(file))
+                            yield from (html.unescape(_MARKUP.sub("\n", xml)) for xml in _read_pieces(file))
                         elif member.filename.endswith((*SUFFIXES, ".txt")):
-                            yield from _split(file)
+                            yield from _read_pieces(file)
 
     def measure_unpacked_size(self) -> int:
         with self.open() as binary:
@@ -82,7 +82,7 @@ class Source:
         if start.startswith(_GZIP):
             raise Invalid("The file is compressed. Unpack it or, if it is from OpenMemory, import the whole .zip.")
         if start != _ZIP:
-            yield from self._read_text_file(_as_text(binary))
+            yield from self._read_text_file(_open_as_text(binary))
             return
         with ZipFile(binary) as archive:
             if any(member.flag_bits & _ENCRYPTED for member in archive.infolist()):
@@ -98,7 +98,7 @@ class Source:
             if sum(member.file_size for member in archive.infolist()) > BACKUP_BYTES:
                 raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
             with archive.open(backup) as member:
-                yield from mem0_json.read(_as_text(member), self.notes)
+                yield from mem0_json.read(_open_as_text(member), self.notes)
 
     def _read_text_file(self, file: IO[str]) -> Iterator[tuple[int, Any]]:
         start = file.read(64 * limits.KIB).lstrip()
@@ -107,7 +107,7 @@ class Source:
         opens_as_json = start.startswith(("[", "{"))
         if suffix in _SHEET_SUFFIXES or not (suffix in _JSON_SUFFIXES or opens_as_json):
             return csv_files.read(file, self.notes)
-        if mem0_json.starts_one(start) or (suffix == ".json" and not opens_as_json):
+        if mem0_json.is_document(start) or (suffix == ".json" and not opens_as_json):
             self.unit = "Item"
             return mem0_json.read(file, self.notes)
         return jsonl.read(file)
@@ -130,12 +130,12 @@ def _read_signature(binary: IO[bytes]) -> bytes:
     return signature
 
 
-def _split(binary: IO[bytes]) -> Iterator[str]:
+def _read_pieces(binary: IO[bytes]) -> Iterator[str]:
     piece = b""
     while more := binary.read(_PIECE):
         piece = piece[-_OVERLAP:] + more
         yield piece.decode(errors="ignore")
 
 
-def _as_text(binary: IO[bytes]) -> IO[str]:
+def _open_as_text(binary: IO[bytes]) -> IO[str]:
     return io.TextIOWrapper(binary, encoding="utf-8-sig", newline="")

@@ -24,12 +24,12 @@ from memadmin.tenants.tree import require_open, require_store
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-LISTED = 50  # How many bad rows, or unknown fields, a report names. It counts them all.
+MOST_LISTED = 50  # How many bad rows, or unknown fields, a report names. It counts them all.
 
 ERASED = "Refused, since the person was erased or asked not to be remembered"
 TOO_LARGE = "Metadata over Mem0 Platform's limit of about 2,000 characters"
 
-Line = tuple[int, row_fields.Parsed | Problem]
+NumberedRow = tuple[int, row_fields.ParsedRow | Problem]
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Tally:
         return {name: count for name, count in counts.items() if count}
 
 
-def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
+def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[NumberedRow]:
     """Yield each row's number, and the parsed row or the problem with it."""
     require_store(tenant)
     require_open(tenant)
@@ -87,7 +87,7 @@ def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
     for number, raw in islice(source.read_rows(), skip, None):
         try:
             parsed = raw if isinstance(raw, Problem) else row_fields.parse(tenant, raw, date_order=source.date_order)
-            if isinstance(parsed, row_fields.Parsed):
+            if isinstance(parsed, row_fields.ParsedRow):
                 app_id = parsed.memory.app_id or ""
                 if app_id in apps and apps[app_id] is not suspension.Closure.SUSPENDED:
                     raise suspension.refusal(apps[app_id], "app", app_id)
@@ -98,25 +98,25 @@ def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[Line]:
         yield number, parsed
 
 
-def check(lines: Iterable[Line], report: Check | None = None) -> Check:
+def check(lines: Iterable[NumberedRow], report: Check | None = None) -> Check:
     report = report or Check()
     for chunk in chunks(lines):
         for number, parsed in chunk:
             if isinstance(parsed, Problem):
                 report.bad += 1
-                report.problems += [(number, str(parsed))][: LISTED - len(report.problems)]
+                report.problems += [(number, str(parsed))][: MOST_LISTED - len(report.problems)]
                 report.needs_date_order |= parsed.code == row_fields.DATE_ORDER
             else:
                 report.good += 1
-                report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:LISTED]
-        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.Parsed)]
-        refused = list(compress((number for number, _ in good), _barred([parsed for _, parsed in good])))
+                report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:MOST_LISTED]
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.ParsedRow)]
+        refused = list(compress((number for number, _ in good), _flag_suppressed([parsed for _, parsed in good])))
         report.erased += len(refused)
-        report.erased_lines += refused[: LISTED - len(report.erased_lines)]
+        report.erased_lines += refused[: MOST_LISTED - len(report.erased_lines)]
     return report
 
 
-def store(access: Access, tenant: Tenant, lines: Iterable[Line], counts: Tally | None = None) -> Tally:
+def store(access: Access, tenant: Tenant, lines: Iterable[NumberedRow], counts: Tally | None = None) -> Tally:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
     stores = Stores(access.within(tenant.parts), Permission.IMPORT)
@@ -124,72 +124,74 @@ def store(access: Access, tenant: Tenant, lines: Iterable[Line], counts: Tally |
     require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
     for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
-        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.Parsed)]
+        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.ParsedRow)]
         counts.bad += len(chunk) - len(good)
-        suppressed = _barred([parsed for _, parsed in good])
+        suppressed = _flag_suppressed([parsed for _, parsed in good])
         refused = [parsed.memory for _, parsed in compress(good, suppressed)]
         if refused:
             audit_events.record(
                 stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=suppression.ERASED
             )
             counts.erased += len(refused)
-        _store(
+        _store_chunk(
             stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], counts
         )
     return counts
 
 
-def storable(lines: Iterable[Line]) -> list[Memory]:
-    good = [parsed for _, parsed in lines if isinstance(parsed, row_fields.Parsed)]
-    return [parsed.memory for parsed, is_suppressed in zip(good, _barred(good), strict=True) if not is_suppressed]
+def list_storable(lines: Iterable[NumberedRow]) -> list[Memory]:
+    good = [parsed for _, parsed in lines if isinstance(parsed, row_fields.ParsedRow)]
+    return [
+        parsed.memory for parsed, is_suppressed in zip(good, _flag_suppressed(good), strict=True) if not is_suppressed
+    ]
 
 
-def _barred(rows: list[row_fields.Parsed]) -> list[bool]:
+def _flag_suppressed(rows: list[row_fields.ParsedRow]) -> list[bool]:
     """Return, for each row, whether a suppression of its person refuses it."""
     undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(row.given) for row in rows)
     return [isinstance(problem, Conflict) for problem in suppression.refusals([row.memory for row in rows], undated)]
 
 
-def _store(stores: Stores, lines: list[tuple[int, row_fields.Parsed]], counts: Tally) -> None:
+def _store_chunk(stores: Stores, lines: list[tuple[int, row_fields.ParsedRow]], counts: Tally) -> None:
     handles = stores.places([parsed.memory for _, parsed in lines])
     trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
     to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
     counts.in_trash += len(lines) - len(to_add)
     first_by_identity: dict[object, Memory] = {}
     for _, parsed in to_add:
-        first_by_identity.setdefault(_name(parsed.memory), parsed.memory)
+        first_by_identity.setdefault(_get_identity(parsed.memory), parsed.memory)
     try:
         outcomes = commit(stores, Act(Action.MEMORY_IMPORTED), [Add(memory) for memory in first_by_identity.values()])
     except Invalid as refusal:
         if refusal.code != "metadata_too_large":  # Mem0 says so only once the row is sent.
             raise
         counts.too_large += 1
-        counts.too_large_lines += [to_add[0][0]][: LISTED - len(counts.too_large_lines)]
+        counts.too_large_lines += [to_add[0][0]][: MOST_LISTED - len(counts.too_large_lines)]
         return
     outcome_by_identity = dict(zip(first_by_identity, outcomes, strict=True))
     for number, parsed in to_add:
-        outcome = outcome_by_identity[_name(parsed.memory)]
-        is_first = first_by_identity.pop(_name(parsed.memory), None)
+        outcome = outcome_by_identity[_get_identity(parsed.memory)]
+        is_first = first_by_identity.pop(_get_identity(parsed.memory), None)
         if is_first and outcome.status is Status.DONE:
             counts.added += 1
-        elif _agrees(outcome.memory, parsed, remote=bool(stores.remotes)):
+        elif _is_unchanged(outcome.memory, parsed, remote=bool(stores.remotes)):
             counts.unchanged += 1
-        elif stores.remotes and _is_twin(outcome.memory, parsed.memory):
+        elif stores.remotes and _is_repeat(outcome.memory, parsed.memory):
             counts.twins += 1
         else:
             counts.differing += 1
-            counts.differing_lines += [number][: LISTED - len(counts.differing_lines)]
+            counts.differing_lines += [number][: MOST_LISTED - len(counts.differing_lines)]
 
 
-def _name(memory: Memory) -> tuple[str | None, ...]:
+def _get_identity(memory: Memory) -> tuple[str | None, ...]:
     return memory.app_id, memory.namespace, memory.id
 
 
-def _is_twin(stored: Memory, memory: Memory) -> bool:
+def _is_repeat(stored: Memory, memory: Memory) -> bool:
     return memory.id not in (stored.id, stored.origin) and stored.wording.strip() == memory.wording.strip()
 
 
-def _agrees(stored: Memory, parsed: row_fields.Parsed, *, remote: bool) -> bool:
+def _is_unchanged(stored: Memory, parsed: row_fields.ParsedRow, *, remote: bool) -> bool:
     stored_row = to_row(stored)
     imported_row = to_row(parsed.memory)
     if remote:  # Mem0 makes its own ids and `updated_at`, keeps whole seconds, and may trim the text.

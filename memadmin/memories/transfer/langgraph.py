@@ -37,11 +37,11 @@ def _has_owner(fields: dict[str, Any]) -> bool:
 
 def to_fields(item: dict[str, Any]) -> dict[str, Any]:
     """Return the record's fields that stand for an item's namespace, key and value."""
-    namespace = _decoded(item["namespace"])
-    value = _decoded(item["value"])
+    namespace = _decode_cell(item["namespace"])
+    value = _decode_cell(item["value"])
     if isinstance(namespace, list) and all(isinstance(label, str) for label in namespace):
         namespace = ".".join(map(str.strip, namespace))  # LangGraph allows no full stop in a label.
-    fields = {"namespace": namespace, "id": item["key"], "content": value, "memory": _text(value)}
+    fields = {"namespace": namespace, "id": item["key"], "content": value, "memory": _find_text(value)}
     if isinstance(value, dict) and not _has_owner(item):
         fields["user_id"] = value.get("user_id")
     return fields
@@ -67,7 +67,7 @@ def find_person(item: dict[str, Any], patterns: Sequence[str]) -> str | None:
 
     A pattern that names a person comes before any that does not. An item that none fits is refused.
     """
-    namespace = _decoded(item["namespace"])
+    namespace = _decode_cell(item["namespace"])
     if not isinstance(namespace, list):
         namespace = str(namespace).split(".")
     labels = [str(label).strip() for label in namespace]
@@ -82,7 +82,7 @@ def _fits(part: str, label: str) -> bool:
     return bool(label) and (part in (PERSON, ANY) or compose(part) == compose(label))
 
 
-def _text(value: Any) -> str | None:
+def _find_text(value: Any) -> str | None:
     if isinstance(value, dict):  # LangMem nests it: {"kind": "Memory", "content": {"content": "…"}}.
         inner = value.get("content")
         candidates = [value.get(name) for name in _TEXTS] + [inner.get("content") if isinstance(inner, dict) else None]
@@ -90,7 +90,7 @@ def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _decoded(cell: Any) -> Any:
+def _decode_cell(cell: Any) -> Any:
     """Decode a list or an object that a table stores as text, in JSON's spelling or in Python's."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{", "(")) and len(cell) <= limits.JSON_BYTES:
         with suppress(Invalid):

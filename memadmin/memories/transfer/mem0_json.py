@@ -10,7 +10,7 @@ import ijson
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.transfer import openmemory, row_fields
-from memadmin.memories.transfer.row_fields import field_name
+from memadmin.memories.transfer.row_fields import get_field_name
 
 # The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
 _parser = ijson.get_backend("python")
@@ -24,7 +24,7 @@ _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
 
 
-def starts_one(start: str) -> bool:
+def is_document(start: str) -> bool:
     """Return whether a file that starts like this is a JSON document, and not JSON Lines."""
     first_line = start.partition("\n")[0].strip()
     if first_line.startswith("[") or first_line == "{":
@@ -45,15 +45,15 @@ def _is_memory(names: Iterable[str]) -> bool:
 
     Only text or content makes it one, since a page may well have a `version`, an `id` or a `namespace`.
     """
-    return any(field_name(name) in ("memory", "content") or name == "value" for name in names)
+    return any(get_field_name(name) in ("memory", "content") or name == "value" for name in names)
 
 
 def _find_owners(page: dict[str, Any]) -> dict[str, Any]:
-    named = {field_name(name): value for name, value in page.items() if value is not None and value != ""}
+    named = {get_field_name(name): value for name, value in page.items() if value is not None and value != ""}
     return {name: named[name] for name in _OWNERS if name in named}
 
 
-def _with_owners(item: Any, page: dict[str, Any]) -> Any:
+def _add_owners(item: Any, page: dict[str, Any]) -> Any:
     owners = _find_owners(page)
     if not (owners and isinstance(item, dict)):
         return item
@@ -62,7 +62,7 @@ def _with_owners(item: Any, page: dict[str, Any]) -> Any:
 
 def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
     """Yield each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
-    document = _Document(file)
+    document = _JsonDocument(file)
     try:
         yield from enumerate(document.read_items(), start=1)
     finally:
@@ -75,7 +75,7 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
         notes.append(f"Left out, since it stands beside the list of memories and not in each of them: {names}.")
 
 
-class _Document:
+class _JsonDocument:
     def __init__(self, file: IO[str]) -> None:
         self.parsed = ijson.sendable_list()
         self.parser = _parser.basic_parse_coro(self.parsed, multiple_values=True)
@@ -108,7 +108,7 @@ class _Document:
             if lists:
                 self._end_page(item)
                 for memories in lists:
-                    yield from (_with_owners(self._finish_item(memory), item) for memory in memories)
+                    yield from (_add_owners(self._finish_item(memory), item) for memory in memories)
             else:
                 yield self._finish_item(item)
 
@@ -121,8 +121,8 @@ class _Document:
             event, value = next(self.events)
             if key.lower() in _LISTS and event == "start_array" and not _is_memory(fields):
                 is_page = True
-                for item in map(openmemory.Backup(fields).convert_row, self._read_list()):
-                    row = _with_owners(item, fields)
+                for item in map(openmemory.OpenMemoryBackup(fields).convert_row, self._read_list()):
+                    row = _add_owners(item, fields)
                     missing.update(row_fields.list_missing(row, _OWNERS) if isinstance(row, dict) else ())
                     yield row
             elif is_page and event == "start_array":
@@ -141,7 +141,7 @@ class _Document:
 
     def _end_page(self, fields: dict[str, Any]) -> None:
         self.has_next_page = bool(fields.get("next"))
-        self.left_out |= {name for name in _LEFT_OUT if name in map(field_name, fields)}
+        self.left_out |= {name for name in _LEFT_OUT if name in map(get_field_name, fields)}
 
     def _skip_list(self) -> None:
         """Skip a list, such as a backup's history. It grows with the memories, so the limit is for each entry."""

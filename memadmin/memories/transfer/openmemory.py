@@ -13,13 +13,13 @@ def find_member(names: list[str]) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
-class Backup:
+class OpenMemoryBackup:
     """The user, apps and categories that a backup lists ahead of its memories."""
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        self.users = _names([fields.get("user")], "user_id")
-        self.apps = _names(fields.get("apps"), "name")
-        self.categories = _names(fields.get("categories"), "name")
+        self.users = _index_by_id([fields.get("user")], "user_id")
+        self.apps = _index_by_id(fields.get("apps"), "name")
+        self.categories = _index_by_id(fields.get("categories"), "name")
 
     def convert_row(self, item: Any) -> Any:
         """Return one of OpenMemory's memories in our fields, and anything else as it is."""
@@ -41,7 +41,7 @@ class Backup:
         return row
 
 
-def _names(entries: Any, name: str) -> dict[str, Any]:
+def _index_by_id(entries: Any, name: str) -> dict[str, Any]:
     if not isinstance(entries, list):
         return {}
     return {str(entry.get("id")): entry[name] for entry in entries if isinstance(entry, dict) and name in entry}

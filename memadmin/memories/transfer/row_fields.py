@@ -17,7 +17,7 @@ from memadmin.memories.transfer.models import DateOrder
 from memadmin.memories.write.edits import placed
 from memadmin.tenants.models import Tenant
 
-TIMES = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_at")
+TIME_FIELDS = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_at")
 DATE_ORDER = "date_order"  # The code of the error that is mended by choosing a date order.
 
 _NUMERIC_DATE = re.compile(r"\s*(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d./])(.*)")
@@ -35,37 +35,37 @@ _EXPORTED = {"id", "class", "kind", "content", "version", "observed_at", "create
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedRow:
     memory: Memory
     given: list[str]  # The fields that the row itself had.
     unknown_fields: list[str]  # These are kept in its metadata.
 
 
-def field_name(spelling: str) -> str | None:
+def get_field_name(spelling: str) -> str | None:
     """Return our name for a field, however it is spelled: "userId", "User ID" or "USER_ID"."""
-    return _NAMES.get(_squeezed(spelling))
+    return _NAMES.get(_normalize_name(spelling))
 
 
-def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
+def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> ParsedRow:
     if not isinstance(raw, dict):
         raise Invalid("A row must be a JSON object.")
     row: dict[str, Any] = {}
     unknown = {}
-    for spelling, value in _fields(raw):
-        name = field_name(spelling)
-        state = None if name else _find_withdrawal(_squeezed(spelling), value)
+    for spelling, value in _list_fields(raw):
+        name = get_field_name(spelling)
+        state = None if name else _find_withdrawal(_normalize_name(spelling), value)
         if state:
             raise Invalid(f"It is marked as {state}, and here agents would see it. Skip it, or remove the mark.")
         if value is None or (isinstance(value, str) and not value.strip() and name != "content"):
             continue
-        if name in TIMES and isinstance(value, str):
-            value = _year_first(value, name, date_order)
+        if name in TIME_FIELDS and isinstance(value, str):
+            value = _put_year_first(value, name, date_order)
         if name and row.setdefault(name, value) != value:
             raise Invalid(f"`{name}` is given twice, with different values.")
         # A flattened object, as from pandas, has a field for each of its keys.
         outer, _, inner = spelling.partition(".")
-        if not name and _squeezed(outer) not in _DERIVED:
-            unknown[inner if inner and field_name(outer) == "metadata" else spelling] = value
+        if not name and _normalize_name(outer) not in _DERIVED:
+            unknown[inner if inner and get_field_name(outer) == "metadata" else spelling] = value
     if unknown:
         metadata = validation.clean_object(row.get("metadata", {}), "metadata")
         if any(metadata.get(name, value) != value for name, value in unknown.items()):
@@ -79,13 +79,13 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> Parsed:
     if memory.text is None and content in ({}, [], "") and not is_exported:
         raise Invalid("`memory` and `content` are both missing or empty: a record needs one of them.", field="memory")
     if "id" not in row:
-        memory = replace(memory, id=_derived_id(tenant, memory, row))
-    return Parsed(memory, list(row), list(unknown))
+        memory = replace(memory, id=_derive_id(tenant, memory, row))
+    return ParsedRow(memory, list(row), list(unknown))
 
 
 def assign_person(raw: Any, patterns: Sequence[str]) -> Any:
     """Give a LangGraph item that names no person the one in its namespace. Any other row stays as it is."""
-    item = _as_item(raw) if isinstance(raw, dict) else None
+    item = _to_langgraph_item(raw) if isinstance(raw, dict) else None
     if not item or langgraph.is_owned(item):
         return raw
     return raw | {"user_id": langgraph.find_person(item, patterns)}
@@ -93,7 +93,7 @@ def assign_person(raw: Any, patterns: Sequence[str]) -> Any:
 
 def list_missing(raw: dict[str, Any], owners: Iterable[str]) -> list[str]:
     """Return those of these owners that a row does not name. Its `subject` stands for its `user_id`."""
-    given = {field_name(name) for name, value in _fields(raw) if value is not None and value != ""}
+    given = {get_field_name(name) for name, value in _list_fields(raw) if value is not None and value != ""}
     if "subject" in given:
         given.add("user_id")
     return [name for name in owners if name not in given]
@@ -115,7 +115,7 @@ def _find_withdrawal(name: str, value: Any) -> str | None:
 def _find_people(value: Any) -> Iterator[str]:
     """Yield the `user_id` of each object with a `memory`, at any depth of a value."""
     if isinstance(value, dict):
-        named = {field_name(str(name)): inner for name, inner in value.items()}
+        named = {get_field_name(str(name)): inner for name, inner in value.items()}
         if named.get("memory") and named.get("user_id"):
             yield str(named["user_id"]).strip()
         value = list(value.values())
@@ -124,20 +124,22 @@ def _find_people(value: Any) -> Iterator[str]:
             yield from _find_people(inner)
 
 
-def _as_item(raw: dict[str, Any]) -> dict[str, Any] | None:
-    named = {field_name(name) or _squeezed(name): value for name, value in raw.items() if value is not None}
+def _to_langgraph_item(raw: dict[str, Any]) -> dict[str, Any] | None:
+    named = {get_field_name(name) or _normalize_name(name): value for name, value in raw.items() if value is not None}
     return named if langgraph.is_item(named) else None
 
 
-def _fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
-    item = _as_item(raw)
+def _list_fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
+    item = _to_langgraph_item(raw)
     if not item:
         return list(raw.items())
-    others = [(name, value) for name, value in raw.items() if _squeezed(name) not in ("namespace", "key", "value")]
+    others = [
+        (name, value) for name, value in raw.items() if _normalize_name(name) not in ("namespace", "key", "value")
+    ]
     return [*langgraph.to_fields(item).items(), *others]
 
 
-def _year_first(text: str, name: str, order: str) -> str:
+def _put_year_first(text: str, name: str, order: str) -> str:
     """Rewrite 01/02/2025 in the order that was named. With none named, only a date with one meaning passes."""
     match = _NUMERIC_DATE.fullmatch(text)
     if not match:
@@ -156,7 +158,7 @@ def _year_first(text: str, name: str, order: str) -> str:
     return f"{year}-{month:0>2}-{day:0>2}{rest}"
 
 
-def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
+def _derive_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
     """Derive an id from the tenant and the cleaned fields, leaving out times that were filled in from the clock."""
     from_clock = {"created_at", "updated_at", "observed_at"} - set(row)
     fields = {name: value for name, value in to_row(memory).items() if value and name not in {"id", *from_clock}}
@@ -165,5 +167,5 @@ def _derived_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
     return f"mem_{digest[:12].hex()}" if memory.namespace else str(uuid.UUID(bytes=digest[:16], version=5))
 
 
-def _squeezed(spelling: str) -> str:
+def _normalize_name(spelling: str) -> str:
     return re.sub(r"[\s_-]", "", spelling).lower()

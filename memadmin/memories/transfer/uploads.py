@@ -46,7 +46,7 @@ _CHECKED_AT_ONCE = 256 * limits.KIB
 
 
 @dataclass(frozen=True)
-class Preview:
+class UploadPreview:
     check: imports.Check
     unit: str
     notes: list[str]
@@ -104,19 +104,19 @@ def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
     raise NotFound("There is no such import of yours. One that has ended, or was left, is cleared after a day.")
 
 
-def recent(access: Access, staff: Staff) -> list[Upload]:
+def list_recent(access: Access, staff: Staff) -> list[Upload]:
     uploads = Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT))
     return list(uploads.select_related("tenant").order_by("-pk")[:10])
 
 
-def preview(access: Access, upload: Upload) -> Preview:
+def build_preview(access: Access, upload: Upload) -> UploadPreview:
     access.require(Permission.IMPORT, upload.tenant.parts)
     upload.require_in_reach()
-    with _open(upload.report.name) as file:
+    with _open_file(upload.report.name) as file:
         report = json.load(file)
-    first = islice(imports.read(upload.tenant, _source(upload)), limits.CHUNK)
-    sample = imports.storable(first)[:SAMPLE_SIZE]
-    return Preview(imports.Check(**report["check"]), report["unit"], report["notes"], sample)
+    first = islice(imports.read(upload.tenant, _get_import_file(upload)), limits.CHUNK)
+    sample = imports.list_storable(first)[:SAMPLE_SIZE]
+    return UploadPreview(imports.Check(**report["check"]), report["unit"], report["notes"], sample)
 
 
 def check_again(access: Access, upload: Upload, *, date_order: str) -> None:
@@ -136,7 +136,7 @@ def confirm(access: Access, upload: Upload, *, skip_bad: bool) -> None:
     """Store the rows of a file that has been checked. Confirming twice does nothing."""
     if not upload.awaits_confirmation:
         return
-    if preview(access, upload).check.bad and not skip_bad:
+    if build_preview(access, upload).check.bad and not skip_bad:
         raise Invalid("The file has bad rows, so nothing was stored. Mend them, or choose to skip them.")
     _run_again(upload, confirmed=True)
 
@@ -158,10 +158,10 @@ def discard(access: Access, upload: Upload) -> None:
 
 
 @job_handler(Upload)
-def work(upload: Upload) -> Iterator[int]:
+def run_upload(upload: Upload) -> Iterator[int]:
     if upload.file:  # A worker may have died between deleting it and saying that the job was done.
         upload.require_in_reach()
-        yield from _store(upload) if upload.confirmed else _check(upload)
+        yield from _store_file(upload) if upload.confirmed else _check_file(upload)
 
 
 def drop_abandoned() -> None:
@@ -190,7 +190,9 @@ def naming(subject: Subject) -> QuerySet[Upload]:
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
         target = upload.tenant.scope
         ids = [person.user_id for person in subject.people if target.holds(person.project_id, person.app_id)]
-        if any(scope.holds(target.project_id, upload.tenant.app_id) for scope in subject.scopes) or _holds(upload, ids):
+        if any(scope.holds(target.project_id, upload.tenant.app_id) for scope in subject.scopes) or _contains_ids(
+            upload, ids
+        ):
             found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)
 
@@ -201,12 +203,12 @@ def withdraw(uploads: QuerySet[Upload]) -> None:
     uploads.update(state=State.FAILED, leased_until=None, error=WITHDRAWN)
 
 
-def _holds(upload: Upload, ids: list[str]) -> bool:
+def _contains_ids(upload: Upload, ids: list[str]) -> bool:
     if not ids:
         return False
     upload.require_in_reach()
     terms = Terms(ids)
-    source = _source(upload)
+    source = _get_import_file(upload)
     try:
         in_rows = any(isinstance(row, Problem) or terms.occur_in(row) for _, row in source.read_rows())
         return in_rows or any(map(terms.occur_in, source.read_texts()))
@@ -216,8 +218,8 @@ def _holds(upload: Upload, ids: list[str]) -> bool:
         return True
 
 
-def _check(upload: Upload) -> Iterator[int]:
-    source = _source(upload)
+def _check_file(upload: Upload) -> Iterator[int]:
+    source = _get_import_file(upload)
     check = imports.Check()
     try:
         for lines in chunks(imports.read(upload.tenant, source)):
@@ -233,12 +235,12 @@ def _check(upload: Upload) -> Iterator[int]:
     upload.save_progress(report=name, total=check.good + check.bad)
 
 
-def _store(upload: Upload) -> Iterator[int]:
+def _store_file(upload: Upload) -> Iterator[int]:
     counts = imports.Tally(**upload.tally)
     position = upload.position
     # With no row left, an earlier try may have deleted the file.
-    rest = imports.read(upload.tenant, _source(upload), skip=position) if position < upload.total else ()
-    for lines in chunks(rest, _step(upload)):
+    rest = imports.read(upload.tenant, _get_import_file(upload), skip=position) if position < upload.total else ()
+    for lines in chunks(rest, _get_step_size(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
         imports.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, counts)
         position += len(lines)
@@ -256,26 +258,26 @@ def _run_again(upload: Upload, **fields: object) -> None:
 
 def _launch(upload: Upload) -> None:
     if upload.confirmed:
-        quick = upload.total <= _step(upload)
+        quick = upload.total <= _get_step_size(upload)
     else:
-        quick = _source(upload).measure_unpacked_size() <= _CHECKED_AT_ONCE
+        quick = _get_import_file(upload).measure_unpacked_size() <= _CHECKED_AT_ONCE
     upload.start()
     if quick:  # Running it here is faster than waiting for a worker.
         upload.run()
         upload.refresh_from_db()
 
 
-def _step(upload: Upload) -> int:
+def _get_step_size(upload: Upload) -> int:
     """Return how many rows to store at once. At Mem0 it is one, so that an outage leaves no row uncounted."""
     return 1 if upload.tenant.project.remote else limits.CHUNK
 
 
-def _source(upload: Upload) -> Source:
+def _get_import_file(upload: Upload) -> Source:
     name = upload.file.name
-    return Source(name, lambda: _open(name), upload.date_order, upload.namespaces)
+    return Source(name, lambda: _open_file(name), upload.date_order, upload.namespaces)
 
 
-def _open(name: str) -> IO[bytes]:
+def _open_file(name: str) -> IO[bytes]:
     try:
         return upload_storage().open(name)
     except FileNotFoundError:

@@ -45,7 +45,7 @@ def _receive_upload(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             upload = uploads.receive(request.access, request.user, **form.cleaned_data)
             return redirect(links.href(request, "transfer:upload", upload.pk))
-    context = {"form": form, "recent": uploads.recent(request.access, request.user)}
+    context = {"form": form, "recent": uploads.list_recent(request.access, request.user)}
     return render(request, "transfer/import.html", context)
 
 
@@ -59,18 +59,18 @@ def upload(request: StaffRequest, pk: int) -> HttpResponse:
         with errors_on(form):
             uploads.set_namespaces(request.access, upload, form.cleaned_data["patterns"].splitlines())
     if request.method == "POST" and not form.errors:
-        return _act(request, upload)
+        return _handle_action(request, upload)
     context = {"upload": upload, "tally": imports.Tally(**upload.tally)}
     if wants(request, "progress"):
         running = upload.state == Upload.State.RUNNING
         return render(request, "transfer/upload.html#progress", context) if running else HttpResponseClientRefresh()
     if upload.awaits_confirmation:
-        context |= {"preview": uploads.preview(request.access, upload), "date_orders": DateOrder.choices}
+        context |= {"preview": uploads.build_preview(request.access, upload), "date_orders": DateOrder.choices}
         return render(request, "transfer/preview.html", context | {"form": form})
     return render(request, "transfer/upload.html", context)
 
 
-def _act(request: StaffRequest, upload: Upload) -> HttpResponse:
+def _handle_action(request: StaffRequest, upload: Upload) -> HttpResponse:
     match request.POST.get("act"):
         case "discard":
             uploads.discard(request.access, upload)
@@ -108,7 +108,7 @@ def new_copy(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             dry_run = "real" not in request.POST
-            job = copy_jobs.begin(request.full_access, request.user, **form.cleaned_data, dry_run=dry_run)
+            job = copy_jobs.start_copy(request.full_access, request.user, **form.cleaned_data, dry_run=dry_run)
             return redirect(links.href(request, "transfer:copy", job.pk))
     recent = Copy.objects.filter(staff=request.user).select_related("source", "target").order_by("-pk")[:RECENT_COPIES]
     return render(request, "transfer/copy_form.html", {"form": form, "recent": recent})

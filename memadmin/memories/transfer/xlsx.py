@@ -17,7 +17,7 @@ from openpyxl.utils.escape import unescape
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
 from memadmin.memories.transfer import csv_files, xlsx_scan
-from memadmin.memories.transfer.row_fields import field_name
+from memadmin.memories.transfer.row_fields import get_field_name
 
 MEMBER = "xl/workbook.xml"
 
@@ -30,14 +30,14 @@ def read(file: IO[bytes], archive: ZipFile, notes: list[str]) -> Iterator[tuple[
     try:
         parts = _scan_sheets(archive)
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
-            yield from _rows(book.worksheets, parts, notes)
+            yield from _read_rows(book.worksheets, parts, notes)
     except Problem:
         raise
     except Exception:  # openpyxl has no one error for damage, and its messages may quote a cell.
         raise Invalid("The workbook is damaged. Save it again, as .xlsx or as CSV UTF-8.") from None
 
 
-def _scan_sheets(archive: ZipFile) -> dict[str, xlsx_scan.Part]:
+def _scan_sheets(archive: ZipFile) -> dict[str, xlsx_scan.WorkbookPart]:
     """Return each sheet's part, by the sheet's title."""
     parts = xlsx_scan.scan(archive)
     parser = WorkbookParser(archive, MEMBER, keep_links=False)
@@ -45,7 +45,9 @@ def _scan_sheets(archive: ZipFile) -> dict[str, xlsx_scan.Part]:
     return {sheet.name: parts[link.target] for sheet, link in parser.find_sheets()}
 
 
-def _rows(worksheets: list[Any], parts: dict[str, xlsx_scan.Part], notes: list[str]) -> Iterator[tuple[int, Any]]:
+def _read_rows(
+    worksheets: list[Any], parts: dict[str, xlsx_scan.WorkbookPart], notes: list[str]
+) -> Iterator[tuple[int, Any]]:
     headers = [(sheet, _find_header(sheet)) for sheet in worksheets]
     tables = [(sheet, header) for sheet, header in headers if header]
     if not tables:
@@ -60,17 +62,17 @@ def _rows(worksheets: list[Any], parts: dict[str, xlsx_scan.Part], notes: list[s
         notes.append(f"Only sheet {worksheets.index(sheet) + 1} has a `memory` column. The others were left out.")
     if header_row > 1:
         notes.append(f"The header is on row {header_row}. What stands above it was left out.")
-    csv_files.checked_header(header)
+    csv_files.check_header(header)
     part = parts[sheet.title]
     for number, cells in _read_cells(sheet, part.merges, first=header_row + 1):
-        texts = [_format(cell) for cell in cells]
+        texts = [_format_cell(cell) for cell in cells]
         stripped = [text.strip() for text in texts]
         if number in part.uncomputed:
             yield number, Invalid("A formula has no saved value. Open the workbook in a spreadsheet, and save it.")
         elif any(stripped) and stripped != header:
             try:
                 _require_intact(header, cells)
-                yield number, csv_files.named_cells(header, texts)
+                yield number, csv_files.build_row(header, texts)
             except Invalid as problem:
                 yield number, problem
 
@@ -108,7 +110,7 @@ def _find_header(sheet: Any) -> tuple[int, list[str]] | None:
     candidates = []
     for number, values in enumerate(islice(sheet.iter_rows(values_only=True), csv_files.HEADER_WITHIN), start=1):
         _require_row_within_limit(values)
-        header = [_text(value).strip() for value in values]
+        header = [_format_value(value).strip() for value in values]
         score = csv_files.score_header(header)
         if score:
             candidates.append((-score, number, header))
@@ -119,18 +121,22 @@ def _require_intact(header: list[str], cells: list[Any]) -> None:
     for column, (name, cell) in enumerate(zip(header, cells, strict=False), start=1):
         if cell.data_type == "e":
             raise Invalid(f"Column {column} holds a formula's error. Mend the cell.")
-        if field_name(name) in csv_files.IDS and isinstance(cell.value, int | float) and abs(cell.value) >= _ROUNDED:
+        if (
+            get_field_name(name) in csv_files.ID_FIELDS
+            and isinstance(cell.value, int | float)
+            and abs(cell.value) >= _ROUNDED
+        ):
             raise Invalid(f"Column {column} holds an id as a number, which Excel rounds. Enter it again as text.")
 
 
-def _format(cell: Any) -> str:
+def _format_cell(cell: Any) -> str:
     """Return a cell's text. A format such as 00000 shows leading zeros, which are part of an id."""
     if type(cell.value) is int and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))
-    return _text(cell.value)
+    return _format_value(cell.value)
 
 
-def _text(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, date):

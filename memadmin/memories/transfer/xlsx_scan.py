@@ -10,8 +10,8 @@ from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 
 SHEET_BYTES = 200 * limits.KIB**2
-HELD_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are loaded into memory.
-HELD_ELEMENTS = 250_000  # openpyxl makes an object of each, which is far larger than its XML.
+LOADED_BYTES = 32 * limits.KIB**2  # Only sheets are streamed. Shared text and styles are loaded into memory.
+LOADED_ELEMENTS = 250_000  # openpyxl makes an object of each, which is far larger than its XML.
 MOST_SHEETS = 255
 
 _ENTRIES = {"worksheet": "row", "sst": "si"}  # By root element, those that openpyxl reads one at a time.
@@ -20,7 +20,7 @@ _REMEDY = "Save the sheet as CSV UTF-8, and import that."
 
 
 @dataclass
-class Part:
+class WorkbookPart:
     """What the scan found in one of the archive's files."""
 
     root: str = ""
@@ -28,14 +28,14 @@ class Part:
     uncomputed: set[int] = field(default_factory=set)  # The rows with a formula whose value was never saved.
 
 
-def scan(archive: ZipFile) -> dict[str, Part]:
+def scan(archive: ZipFile) -> dict[str, WorkbookPart]:
     """Return each part by its name, or refuse a workbook that is too large to read."""
     # `zipfile` never unpacks more than the size that a member declares.
     members = archive.infolist()
     sheets = [member for member in members if member.filename.startswith("xl/worksheets/")]
     total = sum(member.file_size for member in members)
     _require_size(total, sum(member.file_size for member in sheets))
-    scanner = _Scanner()
+    scanner = _XmlScanner()
     parts = {}
     for member in members:
         if not member.filename.startswith(_UNREAD):
@@ -46,17 +46,17 @@ def scan(archive: ZipFile) -> dict[str, Part]:
 
 
 def _require_size(total: int, streamed: int) -> None:
-    if streamed > SHEET_BYTES or total - streamed > HELD_BYTES:
+    if streamed > SHEET_BYTES or total - streamed > LOADED_BYTES:
         limit = "200 MiB of sheets, or 32 MiB of text and all else"
         raise TooLarge(f"Unpacked, the workbook is over the limit of {limit}. {_REMEDY}")
 
 
-class _Scanner:
+class _XmlScanner:
     def __init__(self) -> None:
         self.loaded_elements = self.sheets = 0
 
-    def read(self, file: IO[bytes]) -> Part:
-        self.part = Part()
+    def read(self, file: IO[bytes]) -> WorkbookPart:
+        self.part = WorkbookPart()
         self.row = 0
         self.element = ""
         self.depth = self.entry_depth = self.entry_start = self.entry_elements = 0
@@ -96,7 +96,7 @@ class _Scanner:
             self.sheets += element == "sheet" and self.part.root == "workbook"
             if element == "mergeCell":
                 self.part.merges.append(attributes["ref"])
-        if max(self.loaded_elements, self.entry_elements, self.depth) > HELD_ELEMENTS or self.sheets > MOST_SHEETS:
+        if max(self.loaded_elements, self.entry_elements, self.depth) > LOADED_ELEMENTS or self.sheets > MOST_SHEETS:
             raise TooLarge(f"The workbook is over the limit for sheets, formatted rows and other markup. {_REMEDY}")
 
     def _on_text(self, text: str) -> None:

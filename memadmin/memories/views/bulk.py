@@ -24,25 +24,25 @@ def draft(request: StaffRequest) -> HttpResponse:
     everything = "all" in request.POST
     selection = filters.build_query() if everything else request.POST.getlist("memory")
     batch = bulk.draft(request.access, request.user, request.POST.get("kind", ""), selection)
-    return redirect(_url(request, "memories:batch", batch.pk, all="1" if everything else None))
+    return redirect(_build_url(request, "memories:batch", batch.pk, all="1" if everything else None))
 
 
 @form_view
 @needs(Permission.WRITE)
 def batch(request: StaffRequest, pk: int) -> HttpResponse:
     batch = bulk.get_batch(request.user, pk)
-    context = {"batch": batch, "filters": MemoryFilters(request), "back": _url(request, "memories:memories")}
+    context = {"batch": batch, "filters": MemoryFilters(request), "back": _build_url(request, "memories:memories")}
     if batch.state != Batch.State.DRAFT:
         if request.method == "POST":
             bulk.start(request.access, batch)
-            return _onward(request, batch)
+            return _redirect_by_state(request, batch)
         return render(request, "memories/batch.html" + ("#progress" if wants(request, "progress") else ""), context)
     form = (TagForm if batch.kind == Batch.Kind.TAG else ReasonForm)(bound(request))
     if form.is_valid():
         with errors_on(form):
             choices = {"reason": form.get_reason()} if isinstance(form, ReasonForm) else form.cleaned_data
             bulk.start(request.access, batch, **choices)
-            return _onward(request, batch)
+            return _redirect_by_state(request, batch)
     preview = bulk.preview(request.access, batch)
     return render(request, "memories/batch_preview.html", context | {"form": form, "preview": preview})
 
@@ -50,17 +50,17 @@ def batch(request: StaffRequest, pk: int) -> HttpResponse:
 @require_POST
 @needs(Permission.WRITE)
 def undo(request: StaffRequest, pk: int) -> HttpResponse:
-    return _onward(request, bulk.undo(request.access, bulk.get_batch(request.user, pk)))
+    return _redirect_by_state(request, bulk.undo(request.access, bulk.get_batch(request.user, pk)))
 
 
-def _onward(request: StaffRequest, batch: Batch) -> HttpResponse:
+def _redirect_by_state(request: StaffRequest, batch: Batch) -> HttpResponse:
     if batch.state != Batch.State.DONE or batch.changed < batch.total:
-        return redirect(_url(request, "memories:batch", batch.pk))
+        return redirect(_build_url(request, "memories:batch", batch.pk))
     undo = "" if batch.undoes_id else links.href(request, "memories:undo_batch", batch.pk)
     toast(request, f"{batch_summary(batch)}.", undo=undo)
-    return redirect(links.back(request, _url(request, "memories:memories")))
+    return redirect(links.back(request, _build_url(request, "memories:memories")))
 
 
-def _url(request: StaffRequest, route: str, *args: int, **changes: str | None) -> str:
+def _build_url(request: StaffRequest, route: str, *args: int, **changes: str | None) -> str:
     kept = {name: value for name, value in request.GET.items() if name in MemoryFilters.base_fields}
     return links.href(request, route, *args, **kept, **changes)

@@ -13,7 +13,7 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.responses import toast, wants
 from memadmin.memories import hooks
-from memadmin.memories.forms import AddForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
+from memadmin.memories.forms import AddMemoryForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.remote import notices
 from memadmin.memories.write import edits, memory_locks, repeats, trash
@@ -21,22 +21,22 @@ from memadmin.memories.write.reasons import NO_REASON, UNTRUE
 from memadmin.tenants.middleware import StaffRequest, needs
 
 PENDING_DELETE = "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it."
-_ADDED = {
+_ADD_MESSAGES = {
     Status.DONE: "Memory added.",
     Status.RENEWED: "That was already remembered, so the stored memory was updated.",
     Status.EXISTS: "That is already remembered.",
 }
 
 
-def pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
-    context |= {"back": _back(request), "pane": template}
+def render_pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
+    context |= {"back": _get_back_url(request), "pane": template}
     return render(request, template if wants(request, "detail") else "memories/alone.html", context)
 
 
 @require_safe
 @needs(Permission.READ)
 def detail(request: StaffRequest, handle: str) -> HttpResponse:
-    return pane(request, "memories/detail.html", detail=staff_reads.detail(request.access, handle))
+    return render_pane(request, "memories/detail.html", detail=staff_reads.get_detail(request.access, handle))
 
 
 @form_view
@@ -46,19 +46,19 @@ def add(request: StaffRequest) -> HttpResponse:
     if digest := request.GET.get("person"):
         person, home = staff_reads.person(request.access, digest, Permission.WRITE)
         initial = {"tenant": home.path, "user_id": person.user_id, "app_id": "" if home.app_id else person.app_id}
-    form = AddForm(request.access, bound(request), initial=initial)
+    form = AddMemoryForm(request.access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
             [outcome] = edits.add(request.access, form.cleaned_data["tenant"], [form.build_row()])
-            message = f"{_ADDED[outcome.status]} {repeats.explain(outcome)}".strip()
+            message = f"{_ADD_MESSAGES[outcome.status]} {repeats.explain(outcome)}".strip()
             return _finish(request, message, outcome.memory.handle)
-    return pane(request, "memories/add.html", form=form)
+    return render_pane(request, "memories/add.html", form=form)
 
 
 @form_view
 @needs(Permission.WRITE)
 def correct(request: StaffRequest, handle: str) -> HttpResponse:
-    detail = staff_reads.detail(request.access, handle, Permission.WRITE)
+    detail = staff_reads.get_detail(request.access, handle, Permission.WRITE)
     memory = detail.shown.memory
     form = CorrectionForm(memory, bound(request))
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
@@ -71,7 +71,7 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
             seen = form.cleaned_data["seen"]
             edits.correct(request.access, handle, form.get_edits(), reason=form.get_reason(), seen=seen)
             return _finish(request, with_report("Corrected. Agents get the new version from now on.", handle), handle)
-    return pane(request, "memories/correct.html", form=form, detail=detail, conflict=conflict)
+    return render_pane(request, "memories/correct.html", form=form, detail=detail, conflict=conflict)
 
 
 @require_POST
@@ -117,8 +117,8 @@ def purge(request: StaffRequest, handle: str) -> HttpResponse:
     if form.is_valid():
         trash.purge(request.access, handle)
         return _finish(request, "Deleted for good, with its revisions.")
-    detail = staff_reads.trashed_detail(request.access, handle, Permission.PURGE)
-    return pane(request, "memories/purge.html", form=form, detail=detail)
+    detail = staff_reads.get_trashed_detail(request.access, handle, Permission.PURGE)
+    return render_pane(request, "memories/purge.html", form=form, detail=detail)
 
 
 @require_POST
@@ -130,7 +130,7 @@ def dismiss_notices(request: StaffRequest) -> HttpResponse:
         raise Invalid("Reload the page, and dismiss the notice again.")
     data = form.cleaned_data
     notices.dismiss(request.access, until=data["until"], pk=data["notice"], person=data["person"])
-    return redirect(_back(request))
+    return redirect(_get_back_url(request))
 
 
 def with_report(message: str, handle: str) -> str:
@@ -141,8 +141,8 @@ def with_report(message: str, handle: str) -> str:
 def _finish(request: StaffRequest, message: str, handle: str | None = None, *, undo: str = "") -> HttpResponse:
     """Show the message, and go back to the list with this memory open, or with none."""
     toast(request, message, undo=undo)
-    return redirect(links.changed(_back(request), open=handle))
+    return redirect(links.changed(_get_back_url(request), open=handle))
 
 
-def _back(request: StaffRequest) -> str:
+def _get_back_url(request: StaffRequest) -> str:
     return links.back(request, links.href(request, "memories:memories"))

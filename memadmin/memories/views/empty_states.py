@@ -13,7 +13,7 @@ from memadmin.core.web.filter_forms import FilterForm
 from memadmin.tenants.middleware import StaffRequest
 
 F = TypeVar("F", bound=FilterForm)
-Change = tuple[str, dict[str, str]]  # What to call it, and the new values of the form's fields.
+FilterChange = tuple[str, dict[str, str]]  # What to call it, and the new values of the form's fields.
 
 MOST_SHOWN = 3
 
@@ -35,12 +35,12 @@ def for_filters(
     form: F,
     count: Callable[[Access, F], Count],
     *,
-    likely: Iterable[Change] = (),
+    likely: Iterable[FilterChange] = (),
     elsewhere: Iterable[Remedy] = (),
 ) -> list[Remedy]:
     """Try the page's own `likely` changes, dropping each filter, and the same search `elsewhere`."""
 
-    def try_changes(changes: Iterable[Change]) -> Iterator[Remedy]:
+    def try_changes(changes: Iterable[FilterChange]) -> Iterator[Remedy]:
         for label, change in changes:
             changed = copy.copy(form)
             changed.cleaned_data = form.cleaned_data | change

@@ -30,7 +30,7 @@ def beside_detail(
     handle = request.GET.get("open")
     if handle:
         try:
-            context["detail"] = staff_reads.detail(request.access, handle)
+            context["detail"] = staff_reads.get_detail(request.access, handle)
         except NotFound:
             context["detail_missing"] = True
         except Unavailable as failure:
@@ -48,14 +48,14 @@ def memories(request: StaffRequest) -> HttpResponse:
         if not form.is_valid():
             return {"form": form}
         results = search.find(request.access, form.build_query(), cursor=get_cursor(request))
-        by_words = results.reading is search.Reading.WORDS
+        by_words = results.reading is search.QueryKind.WORDS
         return {
             "form": form,
             "results": results,
             "pager": build_pager(request, results.next_cursor),
             "marked": form.cleaned_data["q"] if by_words else "",
-            "words_alone": by_words and _lacks_meaning(request),
-            "remedies": [] if results.rows or results.gaps else _memory_remedies(request, form, results),
+            "words_alone": by_words and _lacks_embedding_model(request),
+            "remedies": [] if results.rows or results.gaps else _suggest_memory_remedies(request, form, results),
         }
 
     return beside_detail(request, "memories/list.html", listing)
@@ -68,45 +68,45 @@ def trash(request: StaffRequest) -> HttpResponse:
         form = TrashFilters(request).required()
         data = form.cleaned_data
         before = get_number_cursor(request)
-        page = staff_reads.trash_page(request.access, text=data["q"], person=data["person"], before=before)
+        page = staff_reads.list_trash(request.access, text=data["q"], person=data["person"], before=before)
         pager = build_pager(request, page.next_cursor)
         context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
-        return context | {"remedies": [] if page.rows else _trash_remedies(request, form)}
+        return context | {"remedies": [] if page.rows else _suggest_trash_remedies(request, form)}
 
     return beside_detail(request, "memories/trash.html", listing)
 
 
-def in_memories(request: StaffRequest, text: str) -> Iterator[Remedy]:
+def suggest_memory_search(request: StaffRequest, text: str) -> Iterator[Remedy]:
     """Yield a search of the memories, for another list whose search found nothing."""
     if text:
-        found = search.count(request.access, search.Query(text))
+        found = search.count_matches(request.access, search.Query(text))
         yield Remedy("Search the memories", links.href(request, "memories:memories", q=text), found)
 
 
-def _memory_remedies(request: StaffRequest, form: MemoryFilters, results: search.Results) -> list[Remedy]:
+def _suggest_memory_remedies(request: StaffRequest, form: MemoryFilters, results: search.SearchResults) -> list[Remedy]:
     def in_trash(text: str) -> Iterator[Remedy]:
         if all(field.data == text for field in form.filters if field.data):  # The trash has none of the other filters.
-            found = staff_reads.trash_count(request.access, text=text)
+            found = staff_reads.count_trash(request.access, text=text)
             yield Remedy("Look in the trash", links.href(request, "memories:trash", q=text), found)
 
-    by_words = [("Search the text instead", {"words": "1"})] if results.reading is search.Reading.PERSON else []
+    by_words = [("Search the text instead", {"words": "1"})] if results.reading is search.QueryKind.PERSON else []
     return for_filters(
         request,
         form,
-        lambda access, other: search.count(access, other.build_query()),
+        lambda access, other: search.count_matches(access, other.build_query()),
         likely=[*by_words, *form.suggest_changes()],
         elsewhere=in_trash(form.cleaned_data["q"] or form.cleaned_data["person"]),
     )
 
 
-def _trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
+def _suggest_trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
     def count(access: Access, other: TrashFilters) -> Count:
-        return staff_reads.trash_count(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
+        return staff_reads.count_trash(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
 
-    return for_filters(request, form, count, elsewhere=in_memories(request, form.cleaned_data["q"]))
+    return for_filters(request, form, count, elsewhere=suggest_memory_search(request, form.cleaned_data["q"]))
 
 
-def _lacks_meaning(request: StaffRequest) -> bool:
+def _lacks_embedding_model(request: StaffRequest) -> bool:
     """Return whether a search goes by words alone. Only the local store needs our embedding model, not Mem0."""
     if has_model():
         return False

@@ -14,12 +14,12 @@ from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.pagination import build_pager, get_cursor
 from memadmin.core.web.responses import render_list, toast
 from memadmin.memories import people_index
-from memadmin.memories.filter_forms import SearchForm, TimelineFilters
-from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonForm
+from memadmin.memories.filter_forms import SearchBoxForm, TimelineFilters
+from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonDetailsForm
 from memadmin.memories.read import search, staff_reads
-from memadmin.memories.views.detail import pane
+from memadmin.memories.views.detail import render_pane
 from memadmin.memories.views.empty_states import Remedy, for_filters
-from memadmin.memories.views.lists import beside_detail, in_memories
+from memadmin.memories.views.lists import beside_detail, suggest_memory_search
 from memadmin.people import aliases, directory, profiles
 from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.permissions import covered
@@ -28,15 +28,15 @@ from memadmin.tenants.permissions import covered
 @require_safe
 @needs(Permission.READ)
 def people(request: StaffRequest) -> HttpResponse:
-    form = SearchForm(request).required()
-    page = staff_reads.people_page(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
+    form = SearchBoxForm(request).required()
+    page = staff_reads.list_people(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
     context = {"form": form, "page": page, "pager": build_pager(request, page.next_cursor)}
     if not (page.rows or page.gaps):
         context["remedies"] = for_filters(
             request,
             form,
-            lambda access, other: staff_reads.people_count(access, text=other.cleaned_data["q"]),
-            elsewhere=in_memories(request, form.cleaned_data["q"]),
+            lambda access, other: staff_reads.count_people(access, text=other.cleaned_data["q"]),
+            elsewhere=suggest_memory_search(request, form.cleaned_data["q"]),
         )
     return render_list(request, "people/list.html", context)
 
@@ -46,9 +46,11 @@ def people(request: StaffRequest) -> HttpResponse:
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
-        dossier = staff_reads.dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
+        dossier = staff_reads.get_dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
-        remedies = [] if dossier.moments or dossier.timeline.gaps else _timeline_remedies(request, form, dossier)
+        remedies = (
+            [] if dossier.moments or dossier.timeline.gaps else _suggest_timeline_remedies(request, form, dossier)
+        )
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
 
     return beside_detail(request, "people/person.html", listing, searchable=False)
@@ -59,14 +61,16 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
 def describe(request: StaffRequest, digest: str) -> HttpResponse:
     person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
     seen = directory.details_fingerprint(person)
-    form = PersonForm(bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen})
+    form = PersonDetailsForm(
+        bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen}
+    )
     if form.is_valid():
         with errors_on(form):
             profiles.describe(request.access, digest, **form.cleaned_data)
             toast(request, "Details saved.")
             return redirect(links.href(request, "memories:person", digest))
         form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
-    return pane(request, "people/describe.html", form=form, person=person)
+    return render_pane(request, "people/describe.html", form=form, person=person)
 
 
 @form_view
@@ -83,9 +87,9 @@ def link(request: StaffRequest, digest: str) -> HttpResponse:
                 aliases.link(request.access, digest, alias)
                 toast(request, "Linked. Agents now get one memory under these ids.")
                 return redirect(links.href(request, "memories:person", person.digest))
-            others, joining = staff_reads.joining(request.access, digest, alias)
+            others, joining = staff_reads.preview_link(request.access, digest, alias)
             context = {"seen": alias, "others": others, "joining": joining}
-    return pane(request, "people/aliases.html", form=form, person=person, **context)
+    return render_pane(request, "people/aliases.html", form=form, person=person, **context)
 
 
 @require_POST
@@ -110,13 +114,15 @@ def keys(request: StaffRequest) -> HttpResponse:
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
-def _timeline_remedies(request: StaffRequest, form: TimelineFilters, dossier: staff_reads.Dossier) -> list[Remedy]:
+def _suggest_timeline_remedies(
+    request: StaffRequest, form: TimelineFilters, dossier: staff_reads.PersonDossier
+) -> list[Remedy]:
     by_person = search.about([dossier.person, *dossier.aliases])
     trash_url = links.href(request, "memories:trash", person=dossier.person.digest)
     return for_filters(
         request,
         form,
-        lambda access, other: search.count(
+        lambda access, other: search.count_matches(
             access.within(dossier.home.parts), search.Query(where=all_of(by_person, other.build_filter()))
         ),
         elsewhere=[Remedy("Look in the trash", trash_url, Count(dossier.in_trash))],

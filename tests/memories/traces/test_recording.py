@@ -70,7 +70,7 @@ def test_a_trace_names_the_revision_that_was_served_even_if_it_changed_before_th
         (1, "Lives in Austin"),
         (2, "Lives in Boston"),
     ]
-    assert staff_reads.servings(Stores(COMMAND), memory).times.value == 2
+    assert staff_reads.count_servings(Stores(COMMAND), memory).times.value == 2
 
 
 def test_a_search_writes_nothing_and_a_flush_takes_the_same_queries_for_one_or_many(app, app_api):
@@ -159,7 +159,7 @@ def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_goo
     storage.flush()
     trash.delete(COMMAND, memory.handle)
     memory = trash.restore(COMMAND, memory.handle)
-    assert staff_reads.servings(Stores(COMMAND), memory).times.value == 1
+    assert staff_reads.count_servings(Stores(COMMAND), memory).times.value == 1
     trash.delete(COMMAND, memory.handle)
     trash.purge(COMMAND, memory.handle)
     assert (queries(), Trace.objects.get().served[0][0]) == (["[redacted]"], "")

@@ -223,7 +223,7 @@ def test_a_formula_gives_its_saved_value(saved, user_id):
     ],
 )
 def test_markup_that_would_fill_memory_is_refused(monkeypatch, name, tag, filler):
-    monkeypatch.setattr(xlsx_scan, "HELD_ELEMENTS", 1000)
+    monkeypatch.setattr(xlsx_scan, "LOADED_ELEMENTS", 1000)
     data = workbook([["memory", "user_id"], *[["Tea", "a"]] * 600])
     assert len(list(source(data).read_rows())) == 600
     with pytest.raises(TooLarge, match="markup"):

@@ -149,7 +149,7 @@ rows = st.fixed_dictionaries(
         "embedding": st.lists(st.floats(-1, 1), max_size=3),
         "version": st.integers(1, 9),
     },
-).filter(lambda row: all(abs(row.get(name, 0)) not in range(3 * 10**10, 10**11) for name in row_fields.TIMES))
+).filter(lambda row: all(abs(row.get(name, 0)) not in range(3 * 10**10, 10**11) for name in row_fields.TIME_FIELDS))
 
 
 @given(st.lists(rows, max_size=3))
