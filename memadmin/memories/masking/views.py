@@ -21,9 +21,8 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @needs(Permission.READ)
 def unmask_person(request: StaffRequest, digest: str) -> HttpResponse:
     person, _ = staff_reads.person(request.access, digest)
-    return _ask_for_reason(
-        request, unmask.unmask_person, digest, person.label, links.href(request, "memories:person", digest)
-    )
+    next_url = links.href(request, "memories:person", digest)
+    return _ask_reason(request, unmask.unmask_person, digest, person.label, next_url)
 
 
 @form_view
@@ -31,9 +30,8 @@ def unmask_person(request: StaffRequest, digest: str) -> HttpResponse:
 def unmask_memory(request: StaffRequest, handle: str) -> HttpResponse:
     person = staff_reads.get_detail(request.access, handle).shown.person
     label = person.label if person else "this memory"
-    return _ask_for_reason(
-        request, unmask.open_memory, handle, label, links.href(request, "memories:memories", open=handle)
-    )
+    next_url = links.href(request, "memories:memories", open=handle)
+    return _ask_reason(request, unmask.open_memory, handle, label, next_url)
 
 
 @require_POST
@@ -44,7 +42,7 @@ def mask_person(request: StaffRequest, digest: str) -> HttpResponse:
     return redirect(links.href(request, "memories:person", digest))
 
 
-def _ask_for_reason(
+def _ask_reason(
     request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str
 ) -> HttpResponse:
     form = UnmaskForm(bound(request))

@@ -32,6 +32,8 @@ from memadmin.memories.write import trash
 
 MAX_MEMORIES_WITH_ID = 50
 
+RankedHit = tuple[int, Hit]
+
 
 class Cause(StrEnum):
     """Why a search does not return a memory. The first that applies is reported."""
@@ -54,7 +56,7 @@ class Explanation:
     cause: Cause | None
     detail: str
     hits: list[Hit]  # What the search returns.
-    own: tuple[int, Hit] | None = None  # The memory's rank and score, if the filter lets it in.
+    own: RankedHit | None = None  # The memory's rank and score, if the filter lets it in.
     suggestion: Question | None = None  # It has been run, and found the memory.
 
 
@@ -108,7 +110,7 @@ def explain(access: Access, question: Question, memory: Memory, *, trashed: bool
     verdict = _explain_state(question, memory) or _explain_filter(stores, question, memory)
     if not verdict:
         ranked = _find_rank(access, question, memory)
-        verdict = _explain_rank(stores, question, memory, ranked)
+        verdict = _explain_rank(access, question, memory, ranked)
     candidates = _suggest_questions(access, question, memory, ranked) if is_accessible else ()
     successful = (candidate for candidate in candidates if _find_hit(run(access, candidate, memory), memory))
     return Explanation(*verdict, hits, ranked, next(successful, None))
@@ -127,7 +129,7 @@ def own_scope(memory: Memory) -> Filter:
     return all_of(exactly(Field.APP_ID, memory.app_id), equals(Field.NAMESPACE, memory.namespace), *by_subject)
 
 
-def _find_hit(hits: list[Hit], memory: Memory) -> tuple[int, Hit] | None:
+def _find_hit(hits: list[Hit], memory: Memory) -> RankedHit | None:
     return next(((rank, hit) for rank, hit in enumerate(hits, 1) if hit.memory.handle == memory.handle), None)
 
 
@@ -167,7 +169,7 @@ def _keep_id_condition(condition: Condition, negated: bool) -> Filter:
     return Or(()) if negated else EVERYTHING
 
 
-def _find_rank(access: Access, question: Question, memory: Memory) -> tuple[int, Hit] | None:
+def _find_rank(access: Access, question: Question, memory: Memory) -> RankedHit | None:
     deep = replace(question, limit=limits.ITEMS, threshold=0, offset=0)
     hits = run(access, deep, memory)
     ranked = _find_hit(hits, memory)
@@ -177,12 +179,10 @@ def _find_rank(access: Access, question: Question, memory: Memory) -> tuple[int,
     return _find_hit(run(access, deep, memory, exact=True), memory)
 
 
-def _explain_rank(
-    stores: Stores, question: Question, memory: Memory, ranked: tuple[int, Hit] | None
-) -> tuple[Cause, str]:
+def _explain_rank(access: Access, question: Question, memory: Memory, ranked: RankedHit | None) -> tuple[Cause, str]:
     if ranked is None:
         edge = replace(question, limit=limits.ITEMS, offset=0)
-        if len(run(stores.access, edge, memory)) < edge.limit:
+        if len(run(access, edge, memory)) < edge.limit:
             return Cause.THRESHOLD, "It scores too low for the store to return it."
         return Cause.RANK, f"It is not among the best {limits.ITEMS:,}."
     rank, hit = ranked
@@ -196,7 +196,7 @@ def _explain_rank(
 
 
 def _suggest_questions(
-    access: Access, question: Question, memory: Memory, ranked: tuple[int, Hit] | None
+    access: Access, question: Question, memory: Memory, ranked: RankedHit | None
 ) -> Iterator[Question]:
     """Yield questions that may find the memory, with the smallest change first."""
     if memory.namespace and (memory.expired or (not question.for_records and access.actor.is_agent)):
@@ -211,9 +211,8 @@ def _suggest_questions(
     ranked = ranked or _find_rank(access, question, memory)
     if ranked:
         rank, hit = ranked
-        yield replace(
-            question, limit=max(question.limit, rank), threshold=min(question.threshold, _round_down(hit.score))
-        )
+        threshold = min(question.threshold, _round_down(hit.score))
+        yield replace(question, limit=max(question.limit, rank), threshold=threshold)
     yield replace(question, query=memory.wording, threshold=0)
 
 

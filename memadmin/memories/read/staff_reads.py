@@ -125,9 +125,8 @@ def get_detail(access: Access, handle: str, purpose: Permission = Permission.REA
     served = staff_reads.count_servings(stores, memory) if purpose is Permission.READ else None
     held = not legal_holds.free([memory])
     if shown.masked:
-        return MemoryDetail(
-            shown, [], None, _mask_trash_row(trashed) if trashed else None, may, held=held, served=served
-        )
+        masked_row = _mask_trash_row(trashed) if trashed else None
+        return MemoryDetail(shown, [], None, masked_row, may, held=held, served=served)
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     lock = Lock.objects.filter(handle=memory.handle).first()
     found = MemoryDetail(shown, history.versions(memory), feedback, trashed, may, held=held, lock=lock, served=served)
@@ -220,16 +219,15 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
     timeline_total = stores.count(in_timeline)
     agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
     runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
-    pending_count = pending.count(stores, person=person.digest)
+    unconfirmed = pending.count(stores, person=person.digest)
+    timeline = SearchResults(stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=unconfirmed)
     return PersonDossier(
         person=person,
         home=stores.home(person.project_id, person.app_id),
         total=total,
         agents=list(agents.values()),
         runs=list(runs.values()),
-        timeline=SearchResults(
-            stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=pending_count
-        ),
+        timeline=timeline,
         in_trash=trash.in_trash(stores).filter(person__in=[member.digest for member in family]).count(),
         aliases=family[1:],
         holds=legal_holds.on([person]).get(person.digest, []),

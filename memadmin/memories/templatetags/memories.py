@@ -37,7 +37,8 @@ def excerpt(text: str, query: str | None = None) -> SafeString:
     """Show a text from its start or, if it is long, from just before its first match. Mark the query's words."""
     terms = words.query_terms(query, typing=True) if query else []
     start = _find_excerpt_start(text, terms) if terms and len(text) > _VISIBLE_LENGTH else 0
-    shown = f"{'…' if start else ''}{text[start : start + EXCERPT_LENGTH]}{'…' if len(text) > start + EXCERPT_LENGTH else ''}"
+    end = start + EXCERPT_LENGTH
+    shown = f"{'…' if start else ''}{text[start:end]}{'…' if len(text) > end else ''}"
     return _join_html(_mark_matches(shown, terms) if terms else [("span", shown)])
 
 

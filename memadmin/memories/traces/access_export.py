@@ -26,9 +26,8 @@ def exporter(subject: Subject) -> Export:
 def _export_trace(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
     row: dict[str, Any] = {"at": to_iso(trace.at), "kind": trace.kind, "agent": trace.agent}
     question = Question.load(trace.question)
-    only_them = ids.issuperset(participants.find_named_ids(question.where)) and not scopes.asks_for_everyone(
-        question.where
-    )
+    named_ids = participants.find_named_ids(question.where)
+    only_them = ids.issuperset(named_ids) and not scopes.asks_for_everyone(question.where)
     if digests.isdisjoint(trace.askers):
         row["withheld"] = NOT_ASKED
     elif digests.issuperset(trace.askers) and only_them:

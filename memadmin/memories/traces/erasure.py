@@ -97,9 +97,7 @@ def purge(handles: Sequence[str]) -> None:
     refs = find_memory_refs(handles)
     texts = set(Trashed.objects.filter(handle__in=purged).values_list("snapshot__memory", flat=True))
     for trace in _find_by_refs(refs):
-        served = [
-            ["", score, None] if key in purged else [key, score, checksum] for key, score, checksum in trace.served
-        ]
+        served = [["", hit[1], None] if hit[0] in purged else hit for hit in trace.served]
         saved = trace.question["query"] in texts and _may_be_saved(trace, refs)
         _save_if_changed(trace, served, trace.question | ({"query": BLANK} if saved else {}))
     TraceRef.objects.filter(ref__in=purged).delete()

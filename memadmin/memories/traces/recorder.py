@@ -100,9 +100,7 @@ def note(
         values = [str(condition.value) for condition, _ in conditions(question.where)]
         text_size = len(question.query) + len(question.text_contains) + sum(map(len, values))
         weight = 1500 + 250 * (len(served) + len(values)) + text_size
-        traces.append(
-            PendingTrace(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight)
-        )
+        traces = [PendingTrace(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight)]
     with buffer.edit() as batch:
         batch.asked[asker] += 1
         batch.empty[asker] += not found
@@ -110,7 +108,7 @@ def note(
 
 
 def put_back(taken: TraceBatch) -> None:
-    """Keep what could not be stored for the next try, ahead of what has been gathered since."""
+    """Keep what could not be stored for the next try, ahead of what has been buffered since."""
     with buffer.edit() as batch:
         batch.asked.update(taken.asked)
         batch.empty.update(taken.empty)

@@ -108,9 +108,8 @@ def detail(access: Access, pk: int) -> tuple[Entry, list[ServedMemory]]:
     served = []
     for hit in hits:
         row = rows.get(hit.handle)
-        served.append(
-            ServedMemory(hit.score, row, _find_served_version(row, hit, found.trace.at), hit.handle in trashed)
-        )
+        version = _find_served_version(row, hit, found.trace.at)
+        served.append(ServedMemory(hit.score, row, version, hit.handle in trashed))
     return found, served
 
 

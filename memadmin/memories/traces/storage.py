@@ -37,7 +37,7 @@ def flush() -> None:
             tenants = _BatchTenants(batch)
             _add_daily_counts(batch, tenants)
             _insert(list(_TraceDrafter(traces, tenants).build_allowed()))
-    except OperationalError:  # Any other error would come again, and hold up all later traces.
+    except OperationalError:  # Any other error would come again, and block all later traces.
         recorder.put_back(batch)
         raise
 
@@ -70,9 +70,7 @@ class _TraceDrafter:
         drafts = [(pending, *self._draft(pending)) for pending in self.traces]
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
         suppressions = {row.digest: row for chunk in chunks(digests) for row in Marker.objects.filter(digest__in=chunk)}
-        returned_at = _find_first_revisions(
-            [digest for digest, suppression in suppressions.items() if suppression.erased_at]
-        )
+        returned_at = _find_first_revisions([row.digest for row in suppressions.values() if row.erased_at])
         held = participants.held([trace for _, trace, _, _ in drafts]) if suppressions else set()
         for pending, trace, unplaced, namesakes in drafts:
             app_ids = {trace.app_id, *trace.people.values()}
@@ -83,11 +81,8 @@ class _TraceDrafter:
                 continue
             suppressed = set()
             for digest in suppressions.keys() & {*trace.people, *namesakes}:
-                suppression = suppressions[digest]
                 is_meant = digest in trace.people or namesakes[digest] <= set(unplaced)
-                if _is_suppressed(suppression, trace.at) or (
-                    is_meant and _is_still_erased(suppression, trace.at, returned_at)
-                ):
+                if _is_suppressed(suppressions[digest], trace.at, returned_at.get(digest), is_meant=is_meant):
                     suppressed.add(digest)
             # An id that may have meant one of them goes too, unless a hold keeps the person who has it now.
             in_doubt = {namesake for digest in suppressed for namesake in namesakes.get(digest, ())}
@@ -162,16 +157,14 @@ def _apply_censors(batch: TraceBatch) -> Iterator[PendingTrace]:
         yield pending
 
 
-def _is_suppressed(suppression: Marker, at: datetime) -> bool:
-    return bool(
-        suppression.stopped_at or suppression.erasing or (suppression.erased_at and at <= suppression.erased_at)
-    )
-
-
-def _is_still_erased(suppression: Marker, at: datetime, returned_at: dict[str, datetime]) -> bool:
-    """Return whether an erased person had no new memory yet. A search during an erasure is dated after its start."""
-    first_memory_at = returned_at.get(suppression.digest)
-    return bool(suppression.erased_at) and (not first_memory_at or at < first_memory_at)
+def _is_suppressed(suppression: Marker, at: datetime, returned_at: datetime | None, *, is_meant: bool) -> bool:
+    if suppression.stopped_at or suppression.erasing:
+        return True
+    if not suppression.erased_at:
+        return False
+    # A search made while an erasure ran is dated after its start. So traces wait for a new memory of theirs.
+    has_returned = returned_at is not None and returned_at <= at
+    return at <= suppression.erased_at or (is_meant and not has_returned)
 
 
 def _find_first_revisions(digests: Sequence[str]) -> dict[str, datetime]:

@@ -27,6 +27,7 @@ ID_FIELDS = ("id", "user_id", "agent_id", "run_id", "subject")
 _REWRITTEN = re.compile(r"\d+\.0|\d[.,]\d+E\+\d+")
 _REWRITTEN_NOTE = "Some ids look like 42.0 or 1.2E+11, as if a spreadsheet rewrote them. They are taken as they stand."
 _FENCE = re.compile(r"```\w*")  # Around a table that was copied from a chat.
+_DAY_COUNT = re.compile(r"\d{5}([.,]\d+)?")  # A date cell that has lost its format counts days.
 _DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 csv.field_size_limit(limits.BODY_BYTES)
@@ -148,9 +149,7 @@ def _parse_cell(name: str | None, cell: str) -> Any:
     stripped = text.strip()
     if not stripped or (name in _NEVER_TEXT and stripped.lower() in _NULLS):
         return None
-    if name in TIME_FIELDS and re.fullmatch(
-        r"\d{5}([.,]\d+)?", stripped
-    ):  # A date cell without its format counts days.
+    if name in TIME_FIELDS and _DAY_COUNT.fullmatch(stripped):
         return times.to_iso(_DAY_ZERO + timedelta(seconds=round(float(stripped.replace(",", ".")) * 86_400)))
     if name in ("version", "immutable"):
         return stripped.removesuffix(".0")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress, islice
+from itertools import islice
 
 from memadmin.backends.contract import Add, Status
 from memadmin.backends.memory import Memory
@@ -29,6 +29,7 @@ MOST_LISTED = 50  # How many bad rows, or unknown fields, a report names. It cou
 ERASED = "Refused, since the person was erased or asked not to be remembered"
 TOO_LARGE = "Metadata over Mem0 Platform's limit of about 2,000 characters"
 
+GoodRow = tuple[int, row_fields.ParsedRow]
 NumberedRow = tuple[int, row_fields.ParsedRow | Problem]
 
 
@@ -109,8 +110,8 @@ def check(lines: Iterable[NumberedRow], report: Check | None = None) -> Check:
             else:
                 report.good += 1
                 report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:MOST_LISTED]
-        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.ParsedRow)]
-        refused = list(compress((number for number, _ in good), _flag_suppressed([parsed for _, parsed in good])))
+        _, suppressed = _split_suppressed(chunk)
+        refused = [number for number, _ in suppressed]
         report.erased += len(refused)
         report.erased_lines += refused[: MOST_LISTED - len(report.erased_lines)]
     return report
@@ -124,35 +125,32 @@ def store(access: Access, tenant: Tenant, lines: Iterable[NumberedRow], counts: 
     require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
     for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
-        good = [(number, parsed) for number, parsed in chunk if isinstance(parsed, row_fields.ParsedRow)]
-        counts.bad += len(chunk) - len(good)
-        suppressed = _flag_suppressed([parsed for _, parsed in good])
-        refused = [parsed.memory for _, parsed in compress(good, suppressed)]
-        if refused:
-            audit_events.record(
-                stores, Action.MEMORY_IMPORTED, refused, (), Event.Outcome.REFUSED, code=suppression.ERASED
-            )
+        allowed, suppressed = _split_suppressed(chunk)
+        counts.bad += len(chunk) - len(allowed) - len(suppressed)
+        if suppressed:
+            refused = [parsed.memory for _, parsed in suppressed]
+            outcome = Event.Outcome.REFUSED
+            audit_events.record(stores, Action.MEMORY_IMPORTED, refused, (), outcome, code=suppression.ERASED)
             counts.erased += len(refused)
-        _store_chunk(
-            stores, [line for line, is_suppressed in zip(good, suppressed, strict=True) if not is_suppressed], counts
-        )
+        _store_chunk(stores, allowed, counts)
     return counts
 
 
 def list_storable(lines: Iterable[NumberedRow]) -> list[Memory]:
-    good = [parsed for _, parsed in lines if isinstance(parsed, row_fields.ParsedRow)]
-    return [
-        parsed.memory for parsed, is_suppressed in zip(good, _flag_suppressed(good), strict=True) if not is_suppressed
-    ]
+    allowed, _ = _split_suppressed(lines)
+    return [parsed.memory for _, parsed in allowed]
 
 
-def _flag_suppressed(rows: list[row_fields.ParsedRow]) -> list[bool]:
-    """Return, for each row, whether a suppression of its person refuses it."""
-    undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(row.given) for row in rows)
-    return [isinstance(problem, Conflict) for problem in suppression.refusals([row.memory for row in rows], undated)]
+def _split_suppressed(lines: Iterable[NumberedRow]) -> tuple[list[GoodRow], list[GoodRow]]:
+    """Return the good rows that may be stored, and those that a suppression of their person refuses."""
+    good = [(number, parsed) for number, parsed in lines if isinstance(parsed, row_fields.ParsedRow)]
+    undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(parsed.given) for _, parsed in good)
+    refusals = list(zip(good, suppression.refusals([parsed.memory for _, parsed in good], undated), strict=True))
+    allowed = [row for row, refusal in refusals if not isinstance(refusal, Conflict)]
+    return allowed, [row for row, refusal in refusals if isinstance(refusal, Conflict)]
 
 
-def _store_chunk(stores: Stores, lines: list[tuple[int, row_fields.ParsedRow]], counts: Tally) -> None:
+def _store_chunk(stores: Stores, lines: list[GoodRow], counts: Tally) -> None:
     handles = stores.places([parsed.memory for _, parsed in lines])
     trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
     to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]

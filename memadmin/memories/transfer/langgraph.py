@@ -18,12 +18,13 @@ ADVICE = (
     f"`memories.{PERSON}` takes the person from the second part, and `docs.{ANY}` says that these are nobody's."
 )
 MOST_PATTERNS = 50
+COLUMNS = {"namespace", "key", "value"}
 
 _TEXTS = ("memory", "text", "content", "data")
 
 
 def is_item(fields: dict[str, Any]) -> bool:
-    return {"namespace", "key", "value"} <= fields.keys() and not {"memory", "content"} & fields.keys()
+    return fields.keys() >= COLUMNS and not {"memory", "content"} & fields.keys()
 
 
 def is_owned(item: dict[str, Any]) -> bool:

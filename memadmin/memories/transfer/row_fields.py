@@ -133,9 +133,7 @@ def _list_fields(raw: dict[str, Any]) -> list[tuple[str, Any]]:
     item = _to_langgraph_item(raw)
     if not item:
         return list(raw.items())
-    others = [
-        (name, value) for name, value in raw.items() if _normalize_name(name) not in ("namespace", "key", "value")
-    ]
+    others = [(name, value) for name, value in raw.items() if _normalize_name(name) not in langgraph.COLUMNS]
     return [*langgraph.to_fields(item).items(), *others]
 
 

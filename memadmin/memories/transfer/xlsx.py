@@ -16,8 +16,9 @@ from openpyxl.utils.escape import unescape
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
-from memadmin.memories.transfer import csv_files, xlsx_scan
+from memadmin.memories.transfer import csv_files
 from memadmin.memories.transfer.row_fields import get_field_name
+from memadmin.memories.transfer.xlsx_scan import WorkbookPart, scan
 
 MEMBER = "xl/workbook.xml"
 
@@ -37,17 +38,15 @@ def read(file: IO[bytes], archive: ZipFile, notes: list[str]) -> Iterator[tuple[
         raise Invalid("The workbook is damaged. Save it again, as .xlsx or as CSV UTF-8.") from None
 
 
-def _scan_sheets(archive: ZipFile) -> dict[str, xlsx_scan.WorkbookPart]:
+def _scan_sheets(archive: ZipFile) -> dict[str, WorkbookPart]:
     """Return each sheet's part, by the sheet's title."""
-    parts = xlsx_scan.scan(archive)
+    parts = scan(archive)
     parser = WorkbookParser(archive, MEMBER, keep_links=False)
     parser.parse()
     return {sheet.name: parts[link.target] for sheet, link in parser.find_sheets()}
 
 
-def _read_rows(
-    worksheets: list[Any], parts: dict[str, xlsx_scan.WorkbookPart], notes: list[str]
-) -> Iterator[tuple[int, Any]]:
+def _read_rows(worksheets: list[Any], parts: dict[str, WorkbookPart], notes: list[str]) -> Iterator[tuple[int, Any]]:
     headers = [(sheet, _find_header(sheet)) for sheet in worksheets]
     tables = [(sheet, header) for sheet, header in headers if header]
     if not tables:

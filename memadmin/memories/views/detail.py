@@ -43,8 +43,8 @@ def detail(request: StaffRequest, handle: str) -> HttpResponse:
 @needs(Permission.WRITE)
 def add(request: StaffRequest) -> HttpResponse:
     initial = {"tenant": request.tenant.path} if request.tenant else {}
-    if digest := request.GET.get("person"):
-        person, home = staff_reads.person(request.access, digest, Permission.WRITE)
+    if request.GET.get("person"):
+        person, home = staff_reads.person(request.access, request.GET["person"], Permission.WRITE)
         initial = {"tenant": home.path, "user_id": person.user_id, "app_id": "" if home.app_id else person.app_id}
     form = AddMemoryForm(request.access, bound(request), initial=initial)
     if form.is_valid():

@@ -55,7 +55,7 @@ def memories(request: StaffRequest) -> HttpResponse:
             "pager": build_pager(request, results.next_cursor),
             "marked": form.cleaned_data["q"] if by_words else "",
             "words_alone": by_words and _lacks_embedding_model(request),
-            "remedies": [] if results.rows or results.gaps else _suggest_memory_remedies(request, form, results),
+            "remedies": [] if results.rows or results.gaps else _suggest_for_memories(request, form, results),
         }
 
     return beside_detail(request, "memories/list.html", listing)
@@ -71,7 +71,7 @@ def trash(request: StaffRequest) -> HttpResponse:
         page = staff_reads.list_trash(request.access, text=data["q"], person=data["person"], before=before)
         pager = build_pager(request, page.next_cursor)
         context = {"form": form, "page": page, "pager": pager, "batches": bulk.recent(request.user)}
-        return context | {"remedies": [] if page.rows else _suggest_trash_remedies(request, form)}
+        return context | {"remedies": [] if page.rows else _suggest_for_trash(request, form)}
 
     return beside_detail(request, "memories/trash.html", listing)
 
@@ -83,7 +83,7 @@ def suggest_memory_search(request: StaffRequest, text: str) -> Iterator[Remedy]:
         yield Remedy("Search the memories", links.href(request, "memories:memories", q=text), found)
 
 
-def _suggest_memory_remedies(request: StaffRequest, form: MemoryFilters, results: search.SearchResults) -> list[Remedy]:
+def _suggest_for_memories(request: StaffRequest, form: MemoryFilters, results: search.SearchResults) -> list[Remedy]:
     def in_trash(text: str) -> Iterator[Remedy]:
         if all(field.data == text for field in form.filters if field.data):  # The trash has none of the other filters.
             found = staff_reads.count_trash(request.access, text=text)
@@ -99,7 +99,7 @@ def _suggest_memory_remedies(request: StaffRequest, form: MemoryFilters, results
     )
 
 
-def _suggest_trash_remedies(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
+def _suggest_for_trash(request: StaffRequest, form: TrashFilters) -> list[Remedy]:
     def count(access: Access, other: TrashFilters) -> Count:
         return staff_reads.count_trash(access, text=other.cleaned_data["q"], person=other.cleaned_data["person"])
 

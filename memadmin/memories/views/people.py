@@ -8,7 +8,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import all_of
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.pagination import build_pager, get_cursor
@@ -17,6 +17,7 @@ from memadmin.memories import people_index
 from memadmin.memories.filter_forms import SearchBoxForm, TimelineFilters
 from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonDetailsForm
 from memadmin.memories.read import search, staff_reads
+from memadmin.memories.read.staff_reads import PersonDossier
 from memadmin.memories.views.detail import render_pane
 from memadmin.memories.views.empty_states import Remedy, for_filters
 from memadmin.memories.views.lists import beside_detail, suggest_memory_search
@@ -48,9 +49,7 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
         form = TimelineFilters(request).required()
         dossier = staff_reads.get_dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
-        remedies = (
-            [] if dossier.moments or dossier.timeline.gaps else _suggest_timeline_remedies(request, form, dossier)
-        )
+        remedies = [] if dossier.moments or dossier.timeline.gaps else _suggest_for_timeline(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
 
     return beside_detail(request, "people/person.html", listing, searchable=False)
@@ -61,9 +60,8 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
 def describe(request: StaffRequest, digest: str) -> HttpResponse:
     person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
     seen = directory.details_fingerprint(person)
-    form = PersonDetailsForm(
-        bound(request), initial={"name": person.typed_name, "email": person.typed_email, "seen": seen}
-    )
+    initial = {"name": person.typed_name, "email": person.typed_email, "seen": seen}
+    form = PersonDetailsForm(bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
             profiles.describe(request.access, digest, **form.cleaned_data)
@@ -114,16 +112,13 @@ def keys(request: StaffRequest) -> HttpResponse:
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
-def _suggest_timeline_remedies(
-    request: StaffRequest, form: TimelineFilters, dossier: staff_reads.PersonDossier
-) -> list[Remedy]:
+def _suggest_for_timeline(request: StaffRequest, form: TimelineFilters, dossier: PersonDossier) -> list[Remedy]:
     by_person = search.about([dossier.person, *dossier.aliases])
+
+    def count(access: Access, changed: TimelineFilters) -> Count:
+        query = search.Query(where=all_of(by_person, changed.build_filter()))
+        return search.count_matches(access.within(dossier.home.parts), query)
+
     trash_url = links.href(request, "memories:trash", person=dossier.person.digest)
-    return for_filters(
-        request,
-        form,
-        lambda access, other: search.count_matches(
-            access.within(dossier.home.parts), search.Query(where=all_of(by_person, other.build_filter()))
-        ),
-        elsewhere=[Remedy("Look in the trash", trash_url, Count(dossier.in_trash))],
-    )
+    in_trash = Remedy("Look in the trash", trash_url, Count(dossier.in_trash))
+    return for_filters(request, form, count, elsewhere=[in_trash])
