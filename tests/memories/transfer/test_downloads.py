@@ -64,8 +64,8 @@ def test_a_bad_filter_is_refused_and_never_ignored(officer):
 def outage(monkeypatch):
     walk = LocalStore.walk
 
-    def failing(store, where):
-        yield from walk(store, where)
+    def failing(store, where, **options):
+        yield from walk(store, where, **options)
         raise Unavailable("Mem0 is down.", code="backend_down")
 
     monkeypatch.setattr(LocalStore, "walk", failing)
