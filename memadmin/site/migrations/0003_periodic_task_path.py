@@ -1,10 +1,12 @@
+from django.apps.registry import Apps
 from django.db import migrations
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 OLD_PATH = "memadmin.site.server.chores.run_chore"
 NEW_PATH = "memadmin.site.periodic_tasks.run_periodic_task"
 
 
-def rename_queued_tasks(apps, schema_editor):
+def rename_queued_tasks(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """Point the stored tasks at the function's new name, since the worker imports each by its path."""
     tasks = apps.get_model("django_tasks_database", "DBTaskResult").objects
     tasks.filter(task_path=OLD_PATH).update(task_path=NEW_PATH)
