@@ -15,9 +15,8 @@ def _request(row: Request) -> dict[str, Any]:
     """Leave out a request that may be a namesake's, and the note of one whose person has yet to be confirmed."""
     if not anonymization.is_of_one_person(row):
         return {}
-    note = row.note if row.chosen else None
-    asked = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": note}
-    return asked | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
+    details = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": row.note if row.chosen else None}
+    return details | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
 
 
 HOLDINGS = [

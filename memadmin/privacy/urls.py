@@ -1,10 +1,6 @@
-"""The routes of the Privacy section's first page."""
-
 from django.urls import path
 
 from memadmin.privacy import views
 
 app_name = "privacy"
-urlpatterns = [
-    path("privacy/", views.privacy, name="privacy"),
-]
+urlpatterns = [path("privacy/", views.privacy, name="privacy")]

@@ -1,4 +1,4 @@
-"""The section's front door."""
+"""Sends the viewer to the first tab of the Privacy section that they may see."""
 
 from django.http import HttpResponse
 from django.shortcuts import redirect

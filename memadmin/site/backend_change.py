@@ -25,11 +25,12 @@ def connect(access: Access, project: Tenant, wanted: Wanted) -> None:
 
 
 def caveats(access: Access, project: Tenant, connection: Connection | None) -> Iterator[str]:
-    """What someone who connects a project should know."""
+    """Yield what someone who connects a project should know."""
     if connection is None:
         return
-    if others := connections.sharing(connection):
-        names = {each.path if access.allows(Permission.MANAGE, each.parts) else "another project" for each in others}
+    others = connections.sharing(connection)
+    if others:
+        names = {other.path if access.allows(Permission.MANAGE, other.parts) else "another project" for other in others}
         yield (
             f"This Mem0 account is also connected to {', '.join(sorted(names))}. "
             "They see the same memories, and a change in one shows in the other."
@@ -43,14 +44,15 @@ def caveats(access: Access, project: Tenant, connection: Connection | None) -> I
 
 
 def has_offer(access: Access) -> bool:
-    """Whether the environment names a connection, before any has been made. Its key is for operators alone."""
+    """Return whether the environment names a connection, and none is stored yet. Its key is only for operators."""
     return bool(settings.MEM0["API_KEY"]) and access.allows(Permission.MANAGE, ()) and not Connection.objects.exists()
 
 
 def accept_offer(access: Access, project: Tenant, *, kind: str, direct: bool) -> Tenant:
-    """Connect a project as the environment says. Returns its app, if that names one, or else the project."""
+    """Connect a project as the environment says. Return the app that it names, or else the project."""
     access.require(Permission.MANAGE, ())
-    if (app_id := settings.MEM0["APP_ID"]) and not tree.SLUG.fullmatch(app_id):
+    app_id = settings.MEM0["APP_ID"]
+    if app_id and not tree.SLUG.fullmatch(app_id):
         raise Invalid("MEM0_APP_ID cannot name an app: use up to 64 letters, digits, dots, dashes and underscores.")
     wanted = Wanted(kind, settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"], direct=direct, trusted=True)
     connection, account = connections.try_out(access, project, wanted)

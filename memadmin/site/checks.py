@@ -17,10 +17,12 @@ def bucket_works(**_: Any) -> list[checks.CheckMessage]:
         storage = storages["uploads"]
         try:
             names_in(storage)
-            storage.open(name := storage.save("check", ContentFile(b""))).close()
+            name = storage.save("check", ContentFile(b""))
+            storage.open(name).close()
             storage.delete(name)
         except Exception as error:
-            if not (cause := outage(error)):
+            cause = outage(error)
+            if not cause:
                 raise
             return [checks.Error(str(cause), id="memadmin.E001")]
     return []

@@ -73,11 +73,11 @@ def sections(access: Access) -> list[Section]:
 
 
 def shell(request: StaffRequest) -> dict[str, Any]:
-    """A context processor. Fragments and error pages use little of this, so what needs a query is lazy."""
+    """Return the layout's context. Fragments and error pages use little of it, so what needs a query is lazy."""
     context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: appearance.of_request(request))}
-    if not (access := getattr(request, "access", None)):
+    access = getattr(request, "access", None)
+    if not access:
         return context
-    tenants: Any = SimpleLazyObject(lambda: covered(request.full_access))
     offered = sections(access)
     current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
     return context | {
@@ -89,23 +89,23 @@ def shell(request: StaffRequest) -> dict[str, Any]:
             for tab in (current.tabs if current else ())
             if access.allows(tab.permission)
         ],
-        "switcher": SimpleLazyObject(lambda: _switcher(request, tenants, current)),
+        "switcher": SimpleLazyObject(lambda: _switcher(request, current)),
     }
 
 
-def _switcher(request: StaffRequest, tenants: list[Tenant], section: Section | None) -> list[dict[str, Any]]:
-    """The tenants as a tree. A link stays in the section, where the viewer may see that section there."""
+def _switcher(request: StaffRequest, section: Section | None) -> list[dict[str, Any]]:
+    """Return the tenants as a tree. A link stays in the section, if the viewer may see that section there."""
     access = request.full_access
 
     def url(tenant: Tenant | None) -> str:
         stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
         return links.href(request, section.route if section and stays else "site:home", at=tenant and tenant.path)
 
+    tenants = covered(access)
     visible = set(tenants)
-    everything = [{"tenant": None, "depth": 0, "url": url(None)}]
     rows = [
-        {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": url(tenant)}
+        {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": build_url(tenant)}
         for tenant in tenants
     ]
     paths = set(access.paths())
-    return (everything if len(paths) > 1 or () in paths else []) + rows
+    return [{"tenant": None, "depth": 0, "url": build_url(None)}, *rows] if len(paths) > 1 or () in paths else rows

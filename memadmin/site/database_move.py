@@ -28,7 +28,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain
 
-# Those that no constraint needs.
+# The indexes that no constraint needs.
 _INDEXES = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
     WHERE indrelid = ANY(%s::regclass[]) AND NOT (indisunique OR indisexclusion)"""
 
@@ -36,7 +36,7 @@ Say = Callable[[str], None]
 
 
 def move(access: Access, file: Path, say: Say) -> int:
-    """Copy the SQLite file, which keeps its rows, into an empty PostgreSQL database. Returns how many rows."""
+    """Copy the SQLite file, which keeps its rows, into an empty PostgreSQL database. Return the row count."""
     access.require(Permission.MANAGE, ())
     if connection.vendor != "postgresql":
         raise Invalid("Set DATABASE_URL to the PostgreSQL database to move to. See docs/deployment.md.")
@@ -46,16 +46,16 @@ def move(access: Access, file: Path, say: Say) -> int:
     if is_older:
         say(f"Upgrading {file} to this release.")
         _migrate(file)
-    everything = apps.get_models(include_auto_created=True)
-    kinds = [model for model in everything if model._meta.managed and not model._meta.proxy]
-    tables = [_quoted(model._meta.db_table) for model in kinds]
+    all_models = apps.get_models(include_auto_created=True)
+    stored_models = [model for model in all_models if model._meta.managed and not model._meta.proxy]
+    tables = [_quoted(model._meta.db_table) for model in stored_models]
     with _opened(file) as source, transaction.atomic(), connection.cursor() as cursor:
         _require_fit(source, file)
         cursor.execute(f"TRUNCATE {', '.join(tables)}")  # Migrating made content types and permissions.
         indexes = cursor.execute(_INDEXES, [tables]).fetchall()
         for name, _ in indexes:  # Building an index at the end is far quicker than keeping it up.
             cursor.execute(f"DROP INDEX {name}")
-        rows = sum(_copy(source, cursor.cursor, model, say) for model in kinds)
+        rows = sum(_copy(source, cursor.cursor, model, say) for model in stored_models)
         say("Building the indexes.")
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         for _, definition in indexes:
@@ -69,7 +69,7 @@ def move(access: Access, file: Path, say: Say) -> int:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
-    """In WAL mode, SQLite gives an exclusive lock only while nothing else has the database open."""
+    """Open and lock the file. In WAL mode, SQLite gives an exclusive lock only while nothing else has it open."""
     if not file.is_file():
         raise Invalid(f"There is no SQLite database at {file}. Set MEMADMIN_DATA_DIR, or name the file with --from.")
     try:
@@ -106,7 +106,7 @@ def _migrate(file: Path) -> None:
 
 
 def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models.Model], say: Say) -> int:
-    """PostgreSQL parses each value as SQLite holds it, so no field's default or `auto_now` can change one."""
+    """Copy a table. PostgreSQL parses each value as SQLite stores it, so no default or `auto_now` can change one."""
     table = model._meta.db_table
     fields = [field for field in model._meta.local_concrete_fields if not field.generated]
     columns = [_quoted(field.column) for field in fields]
@@ -120,7 +120,8 @@ def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models
                 copy.write_row(row)
     except psycopg.Error as error:  # Its message would quote the row.
         raise Invalid(f"Nothing was moved. PostgreSQL refused a row of {table}: {type(error).__name__}.") from None
-    if count := cursor.rowcount:
+    count = cursor.rowcount
+    if count:
         say(f"{table}: {count:,}")
     # The audit log knows deleted things by their numbers, so the count goes on from the last one given out.
     for (last,) in source.execute("SELECT seq FROM sqlite_sequence WHERE name = ? AND seq > 0", [table]):
@@ -130,7 +131,8 @@ def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models
 
 def _copy_files() -> None:
     for store in stores():
-        old, new = FileSystemStorage(settings.DATA_DIR / store), storages[store]
+        old = FileSystemStorage(settings.DATA_DIR / store)
+        new = storages[store]
         for name in names_in(old):
             if not (new.exists(name) and new.size(name) == old.size(name)):
                 new.delete(name)  # What a move that was cut short left of it.

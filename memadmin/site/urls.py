@@ -1,5 +1,3 @@
-"""The routes of the first run, and of a project's backend."""
-
 from django.urls import path
 
 from memadmin.site.views import backend, first_steps

@@ -30,8 +30,13 @@ def corrected(memory, text, note=""):
     return edits.correct(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
 
 
+def find_people(tenant, user_id):
+    targets.discover(COMMAND, tenant, user_id)
+    return targets.look_up(COMMAND, tenant, user_id).best
+
+
 def start(tenant, user_id="alice", **options):
-    return jobs.erase(COMMAND, tenant, targets.people_with(COMMAND, tenant, user_id), **options)
+    return jobs.erase(COMMAND, tenant, find_people(tenant, user_id), **options)
 
 
 def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_app, erase):
@@ -189,7 +194,7 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
     MemoryFactory(**said, memory="Likes quokkas")
 
-    found = targets.mentions(COMMAND, app, ["zoë quokka"], apart=targets.people_with(COMMAND, app, "alice"))
+    found = targets.mentions(COMMAND, app, ["zoë quokka"], apart=find_people(app, "alice"))
     assert {each.shown.memory.handle: (each.in_trash, each.in_history) for each in found} == {
         **{live.handle: (False, False), doomed.handle: (False, False)},
         **{past.handle: (False, True), trashed.handle: (True, False)},

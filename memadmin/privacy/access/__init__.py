@@ -1,1 +1,1 @@
-"""The access export: all that is held on a person, in a download that expires."""
+"""The access export: all of a person's personal data, in a download that expires."""

@@ -14,6 +14,7 @@ from memadmin.core.jobs import job_handler
 from memadmin.core.storage.files import names_in
 from memadmin.core.storage.locations import this_place
 from memadmin.memories import audit_events
+from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.data_registry import Subject
@@ -29,7 +30,7 @@ from memadmin.trail.actions import Action
 
 
 def begin(access: Access, request: Request) -> None:
-    """It takes the place of the request's earlier export. Call it inside a transaction."""
+    """Start an export, which replaces the request's earlier one. Call it inside a transaction."""
     access.require(Permission.EXPORT, request.tenant.parts)
     if Marker.objects.filter(digest__in=request.people, erasing=True).exists():
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
@@ -40,30 +41,33 @@ def begin(access: Access, request: Request) -> None:
 
 @job_handler(AccessExport)
 def work(export: AccessExport) -> Iterator[int]:
-    """After a kill it starts over."""
-    request, row = export.request, AccessExport.objects.filter(pk=export.pk)
+    """Write the export's files. If the worker is killed, the job starts over."""
+    request = export.request
+    row = AccessExport.objects.filter(pk=export.pk)
     access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
     people = list(directory.visible(stores).filter(digest__in=_covered(request)))
-    handles = contents.trashed(people)
+    handles = list(Subject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
     with Draft() as draft:
-        memories, others = draft.rows(), []
-        for some in contents.memories(stores, people):
-            handles += [memory.handle for memory in some]
+        memories = draft.add_list()
+        others = []
+        for chunk in contents.memories(stores, people):
+            handles += [memory.handle for memory in chunk]
             row.update(handles=handles)
-            memories.extend(contents.with_sources(stores, some))
+            memories.extend(contents.with_sources(stores, chunk))
             yield len(memories)
-        for label, found in contents.other_data(people):
-            others.append({"what": label, "rows": (rows := draft.rows())})
-            for chunk in found:
+        for label, row_chunks in contents.other_data(people):
+            rows = draft.add_list()
+            others.append({"what": label, "rows": rows})
+            for chunk in row_chunks:
                 rows.extend(chunk)
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.document(stores, request.reference, people, memories, others)
-        files = draft.files(document, brand=appearance.shared(list(homes)))
+        files = draft.render(document, brand=appearance.shared(list(homes)))
         with transaction.atomic():
-            # Under the lock, so that an erasure either finds the files, or has taken the row and none are written.
+            # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
             if row.select_for_update().first():
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
                 audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
@@ -85,34 +89,35 @@ def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
     return export_storage().open(export.file(format))
 
 
-def about(who: Subject) -> QuerySet[AccessExport]:
-    return _sharing("people", anonymization.digests_of(who))
+def about(subject: Subject) -> QuerySet[AccessExport]:
+    return _sharing("people", anonymization.digests_of(subject))
 
 
 def withdraw_with(handles: Sequence[str]) -> None:
-    """A memory that is destroyed or redacted must not live on in an export."""
+    """Delete the exports that contain these memories: one that is destroyed or redacted must not live on there."""
     withdraw(_sharing("handles", set(handles)))
 
 
 def drop_of_split(digests: Sequence[str]) -> None:
-    """Delete the exports of a person whose ids have just been unlinked, since those now hold two people's data."""
+    """Delete the exports of a person whose ids have just been unlinked, since those now contain two people's data."""
     _drop(_sharing("people", set(digests)))
 
 
 def withdraw(exports: QuerySet[AccessExport]) -> None:
-    """Its callers promise that the files are gone when it returns."""
+    """Delete the exports, or refuse if a file is out of reach: callers promise that the files are gone afterwards."""
     for export in exports:
         export.require_in_reach()
     _drop(exports)
 
 
 def drop_out_of_reach() -> int:
-    _drop(lost := [export for export in AccessExport.objects.all() if export.out_of_reach])
+    lost = [export for export in AccessExport.objects.all() if export.out_of_reach]
+    _drop(lost)
     return len(lost)
 
 
 def drop_expired() -> None:
-    """Also any file that has no row, as after a restore."""
+    """Delete the expired exports, and any file that has no row, as after a restore."""
     _drop(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
     names = names_in(export_storage())
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
@@ -128,18 +133,19 @@ def _covered(request: Request) -> list[str]:
 
 
 def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
-    """Compared here, since SQLite cannot look inside a JSON list. There are only a week's exports."""
+    """Compare the lists in Python, since SQLite cannot look inside JSON lists. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
-    return AccessExport.objects.filter(pk__in=[pk for pk, some in rows if not wanted.isdisjoint(some)])
+    return AccessExport.objects.filter(pk__in=[pk for pk, values in rows if not wanted.isdisjoint(values)])
 
 
 def _drop(exports: Iterable[AccessExport]) -> None:
-    """A file that is kept elsewhere is left to `drop_expired` there."""
+    """Delete the exports. A file that is stored on another machine is left to `delete_expired` there."""
     for export in exports:
         with transaction.atomic():
             AccessExport.objects.filter(pk=export.pk).delete()
             _delete_files(export)
-            chain, reference = export.request.tenant.chain, export.request.reference
+            chain = export.request.tenant.chain
+            reference = export.request.reference
             chains.append(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
 
 

@@ -1,1 +1,1 @@
-"""Erases people: finds them, removes all that is held, reads again, cleans the files, and signs a receipt."""
+"""Erases people: finds them, removes their data, checks that it is gone, cleans the files, and signs a receipt."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.core.files.storage import storages
 from django.db import DatabaseError, transaction
@@ -25,8 +26,9 @@ _AWAITING_OPERATOR = timedelta(hours=1)  # Each try locks the tables, and only t
 
 
 def next_clean_up() -> CleanUp:
-    """Call it inside a transaction. It queues behind the erasures that are waiting, and so they share it."""
-    if not (waiting := CleanUp.objects.select_for_update().filter(begun_at=None).first()):
+    """Return a clean-up that is queued behind the waiting erasures, so that they share it. Needs a transaction."""
+    waiting = CleanUp.objects.select_for_update().filter(begun_at=None).first()
+    if not waiting:
         waiting = CleanUp.objects.create()
         waiting.start()
     return waiting
@@ -35,7 +37,8 @@ def next_clean_up() -> CleanUp:
 @job_handler(CleanUp)
 def work(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
-    files, bucket = scrubbed(), _swept_bucket()
+    files = scrubbed()
+    bucket = _swept_bucket()
     for erasure in clean_up.erasures.all():
         with transaction.atomic():
             again_at = min(filter(None, [erasure.again_at, _retry_at(files), _retry_at(bucket)]), default=None)
@@ -47,7 +50,8 @@ def work(clean_up: CleanUp) -> Iterator[int]:
 
 
 def scrubbed() -> dict[str, str]:
-    stores = [Erasure, *(store for holding in data_registry.everything() for store in holding.stores)]
+    """Rewrite the tables that store personal data, and return the result for the receipt."""
+    stores = [Erasure, *(store for source in data_registry.everything() for store in source.stores)]
     try:
         stores = [*maintenance.prepare_scrub(), *stores]
         if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
@@ -73,20 +77,21 @@ def scrubbed() -> dict[str, str]:
 
 def _swept_bucket() -> dict[str, str] | None:
     """Delete the old versions of uploads and exports, where those are kept in a bucket."""
-    names = [store for holding in data_registry.everything() for store in holding.stores if isinstance(store, str)]
-    sweeps = [sweep for name in names if (sweep := getattr(storages[name], "delete_old_versions", None))]
+    names = [store for source in data_registry.everything() for store in source.stores if isinstance(store, str)]
+    buckets: list[Any] = [storages[name] for name in names if hasattr(storages[name], "delete_old_versions")]
     try:
-        for sweep in sweeps:
-            sweep()
+        for bucket in buckets:
+            bucket.delete_old_versions()
     except Exception as error:
-        if not (cause := outage(error)):
+        cause = outage(error)
+        if not cause:
             raise
         return {
             "status": NOT_CLEAN,
             "code": _NOT_PERMITTED,
             "fault": f"Old versions of deleted files may remain. {cause} Its key must list and delete versions.",
         }
-    return {"status": CLEAN} if sweeps else None
+    return {"status": CLEAN} if buckets else None
 
 
 def _retry_at(result: dict[str, str] | None) -> datetime | None:

@@ -1,4 +1,4 @@
-"""A legal hold that is placed after an erasure began makes it wait, and meanwhile its people's writes are taken."""
+"""A legal hold placed after an erasure began makes it wait. Meanwhile, writes for its people are accepted."""
 
 from datetime import datetime
 
@@ -11,17 +11,17 @@ from memadmin.tenants.models import Tenant
 
 
 def is_held(erasure: Erasure) -> bool:
-    """Return whether a hold stands on one of its people. They are listed until its first round ends."""
+    """Return whether one of the erasure's people is under a legal hold. They are listed until its first round ends."""
     return bool(legal_holds.held(erasure.people))
 
 
 def reopened_at(erasure: Erasure) -> datetime | None:
-    """Return when a hold first let its people's writes in again, even one that has been released since."""
+    """Return when a hold first unblocked writes for the erasure's people, even if it has been released since."""
     if erasure.everyone:
         return None
-    # After a restore, it may also have to wait for one that is older than itself.
-    stood = Hold.objects.exclude(released_at__lte=erasure.created_at).select_related("tenant__parent__parent")
-    for hold in stood.order_by("placed_at"):
+    # After a restore, an erasure may also have to wait for a hold that is older than itself.
+    holds = Hold.objects.exclude(released_at__lte=erasure.created_at).select_related("tenant__parent__parent")
+    for hold in holds.order_by("placed_at"):
         if _covers(hold, erasure):
             return max(hold.placed_at, erasure.created_at)
     return None
@@ -33,10 +33,10 @@ def close_writes(erasure: Erasure) -> None:
 
 @transaction.atomic
 def open_writes(erasure: Erasure) -> None:
-    """Take its people's writes again, but for those whom another erasure is still removing."""
+    """Accept writes for the erasure's people again, except for those whom another erasure is still removing."""
     others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
-    busy = {digest for other in others if not other.waiting for digest in other.people}
-    Marker.objects.filter(digest__in=set(erasure.people) - busy).update(erasing=False)
+    still_erasing = {digest for other in others if not other.waiting for digest in other.people}
+    Marker.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
 
 
 def _covers(hold: Hold, erasure: Erasure) -> bool:

@@ -26,7 +26,6 @@ State = Erasure.State
 HELD_HERE = "A legal hold stands on someone here. It must be released first."
 UNKNOWN = "Nobody is held here under that id, so nothing was erased. Check its spelling, or find them by email address."
 RELINKED = "Their ids have been linked or unlinked just now, so nothing was erased. Look again at who is meant."
-_LINK = ("digest", "alias_of")
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,27 +37,24 @@ class Mentions:
     redact: Sequence[str] = ()
 
 
-_NO_MENTIONS = Mentions()
-
-
 def erase(
     access: Access,
     tenant: Tenant,
     people: Sequence[Person],
     *,
-    mentions: Mentions = _NO_MENTIONS,
+    mentions: Mentions | None = None,
     reference: str = "",
     stop: bool = False,
     allow_unknown: bool = False,
-    begun: Callable[[Erasure], object] = lambda erasure: None,
+    on_start: Callable[[Erasure], object] = lambda erasure: None,
 ) -> Erasure:
     """Begin to erase people, with their aliases. With `stop`, nothing new is remembered about them either.
 
-    If none of them is held here, it refuses unless `allow_unknown`, and the receipt then says that nobody was.
-    `begun` is called in the same transaction, so it can still refuse.
+    If none of them is known here, it refuses unless `allow_unknown`, and the receipt then says that nobody was.
+    `on_start` is called in the same transaction, so it can still refuse.
     """
-    access.require(Permission.PRIVACY, tenant.parts)
-    stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
+    stores = targets.open_stores(access, tenant)
+    mentions = mentions or Mentions()
     if not people:
         raise Invalid("Tick at least one match to erase.", field="people")
     if not all(stores.covers(person.project_id, person.app_id) for person in people):
@@ -67,14 +63,17 @@ def erase(
         trash.live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
     terms = targets.clean_terms(mentions.terms)
     with transaction.atomic():
-        listed = dict(Person.objects.filter(digest__in=[person.digest for person in people]).values_list(*_LINK))
+        stored = Person.objects.filter(digest__in=[person.digest for person in people])
+        listed = dict(stored.values_list("digest", "alias_of"))
         if not (listed or allow_unknown):
             raise Conflict(UNKNOWN, code="unknown_person")
         if any(listed.get(person.digest, person.alias_of_id) != person.alias_of_id for person in people):
             raise Conflict(RELINKED, code="stale_plan")
-        mains = dict.fromkeys(directory.enter(each.project_id, each.app_id, each.user_id).main for each in people)
+        entered = [directory.enter(person.project_id, person.app_id, person.user_id) for person in people]
+        mains = dict.fromkeys(person.main for person in entered)
         families = [directory.with_aliases([main]) for main in mains]
-        everybody, now = [person for family in families for person in family], timezone.now()
+        everybody = [person for family in families for person in family]
+        now = timezone.now()
         if legal_holds.on(everybody):
             raise Conflict(legal_holds.HELD, code="held")
         suppression.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
@@ -93,13 +92,13 @@ def erase(
             to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
             sealed=Secrets(ids, terms, typed).sealed(),
         )
-        begun(erasure)
+        on_start(erasure)
     return erasure
 
 
 @transaction.atomic
 def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
-    """Begin to erase all that a tenant holds. The caller has stopped its keys and staff."""
+    """Begin to erase all of a tenant's data. The caller has already locked out its keys and staff."""
     access.require(Permission.MANAGE, tenant.parts)
     if held(access, tenant):
         raise Conflict(HELD_HERE, code="held")
@@ -109,27 +108,29 @@ def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Er
 
 
 def held(access: Access, tenant: Tenant) -> bool:
-    """Whether a hold stands in a tenant, or from above on one of its people."""
+    """Return whether there is a legal hold in the tenant, or one placed from above on any of its people."""
     if not legal_holds.standing().exists():
         return False
     stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
     people = Person.objects.filter(in_scopes(stores.scopes))
-    return legal_holds.standing().filter(tenant__in=stores.tenants).exists() or any(
-        map(legal_holds.on, chunks(people.iterator()))
-    )
+    is_placed_here = legal_holds.standing().filter(tenant__in=stores.tenants).exists()
+    return is_placed_here or any(map(legal_holds.on, chunks(people.iterator())))
 
 
 def finish(erasure: Erasure) -> Receipt:
     """Do the work here, or wait while a worker does, and return the receipt."""
     while erasure.working:
-        (erasure if erasure.state == State.RUNNING else erasure.clean_up or erasure).run()
+        job = erasure if erasure.state == State.RUNNING else erasure.clean_up
+        (job or erasure).run()
         erasure.refresh_from_db()
         if erasure.clean_up and erasure.clean_up.state == State.FAILED:
             raise Unavailable(f"The clean-up stopped. {erasure.clean_up.error}", code="clean_up_failed")
-        time.sleep(0.05 * erasure.working)
+        if erasure.working:
+            time.sleep(0.05)
     if erasure.waiting:
         raise Conflict(WAITING, code="held")
-    if erasure.state == State.FAILED or not (receipt := erasure.receipt):
+    receipt = erasure.receipt
+    if erasure.state == State.FAILED or not receipt:
         raise Conflict(
             f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it.", code="erasure_failed"
         )
@@ -149,7 +150,7 @@ def repeat_due() -> None:
 
 
 def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
-    reference = reference and validation.clean_reference(reference, "reference")
+    reference = validation.clean_reference(reference, "reference") if reference else ""
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
     erasure = Erasure.objects.create(tenant=tenant, reference=reference, **actor, **fields)
     erasure.start()

@@ -1,16 +1,19 @@
-"""Mentions of a person outside other people's memories: in traces, held writes and messages that left no fact."""
+"""Removes the mentions of an erased person from other people's data, and previews that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Access
+from memadmin.core.errors import NotFound, Problem
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.memories.traces import staff_reads, storage
-from memadmin.memories.write import loose_text
+from memadmin.memories.write import hard_delete, loose_text, redaction
 from memadmin.people import directory
 from memadmin.people.data_registry import Subject
-from memadmin.people.models import Person
+from memadmin.people.models import Hold, Person
+from memadmin.privacy.erasure import targets
+from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure
 from memadmin.tenants.models import Tenant
 
 TRACES_SHOWN = 20
@@ -18,37 +21,76 @@ TRACES_SHOWN = 20
 
 @dataclass(frozen=True)
 class Preview:
-    """What an erasure with these terms would clean."""
+    """The traces, withheld writes and messages that left no fact, in which an erasure would redact the terms."""
 
     found: loose_text.Found
     shown: list[tuple[staff_reads.Entry, bool]]  # The newest traces, each with whether a legal hold keeps it.
 
 
-@dataclass(frozen=True)
-class Cleaned:
-    count: int  # How many traces, held writes and messages lost the terms.
-    held: int  # How many still have them, because of a legal hold.
-
-
 def preview(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> Preview:
-    """Find the terms in all but what goes anyway when the people in `apart` are erased."""
-    stores = _open(access, tenant)
+    """Find the terms in loose text, except in what is erased anyway with the people in `apart`."""
+    stores = _flush_and_open(access, tenant)
     found = loose_text.sweep_tenant(stores.scopes, Terms(terms), apart=_with_aliases(apart)).found()
     entries = staff_reads.listed(stores, sorted(found.traces)[-TRACES_SHOWN:])
     return Preview(found, [(entry, found.traces[entry.trace.pk]) for entry in entries])
 
 
-def clean(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> Cleaned:
-    """Take the terms out of what `preview` finds, unless a legal hold keeps it. Repeating it is safe."""
-    stores = _open(access, tenant)
-    found = loose_text.scrub_tenant(stores, tenant, Terms(terms), apart=_with_aliases(apart))
-    return Cleaned(found.count - found.held, found.held)
+def clean(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> loose_text.Found:
+    """Redact the terms in what `preview_loose_text` finds, unless a legal hold keeps it. It is safe to repeat."""
+    stores = _flush_and_open(access, tenant)
+    return loose_text.scrub_tenant(stores, tenant, Terms(terms), apart=_with_aliases(apart))
 
 
-def _open(access: Access, tenant: Tenant) -> Stores:
-    access.require(Permission.PRIVACY, tenant.parts)
+def mend(erasure: Erasure, stores: Stores) -> Iterator[None]:
+    """Delete or redact the chosen memories. One that fails or is held stays in its list, for the next round."""
+    terms = erasure.secrets.terms
+    fault = ""
+    held = 0
+    for field in ("to_delete", "to_redact"):
+        for handle in list(getattr(erasure, field)):
+            try:
+                if field == "to_delete":
+                    erasure.count(DELETED, bool(hard_delete.destroy_one(stores.access, handle)))
+                else:
+                    erasure.count(REDACTED, redaction.redact(stores.access, handle, terms, copies=False))
+            except NotFound:
+                pass
+            except Problem as problem:
+                if problem.code == "held":
+                    held += 1
+                else:
+                    fault = str(problem)
+                continue
+            erasure.keep(**{field: [other for other in getattr(erasure, field) if other != handle]})
+            yield
+    _clean_elsewhere(erasure, stores, terms)
+    finding: dict[str, object] = {"status": HELD, "held": held} if held else {"status": CLEAN}
+    if fault:
+        finding |= {"status": NOT_CLEAN, "fault": fault}
+    erasure.save_finding("mentions", finding)
+
+
+def needs_terms(erasure: Erasure) -> bool:
+    return bool(erasure.to_redact) or erasure.findings.get(ELSEWHERE, {}).get("status") == HELD
+
+
+def _clean_elsewhere(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> None:
+    """Scrub loose text. That reads all the tenant's traces, so held text is retried only after a hold is released."""
+    releases = Hold.objects.exclude(released_at=None).count()
+    previous = erasure.findings.get(ELSEWHERE, {})
+    is_due = not erasure.rounds or (previous.get("status") == HELD and previous["releases"] != releases)
+    if not (terms and is_due):
+        return
+    people = list(Person.objects.filter(digest__in=erasure.people))
+    found = clean(stores.access, erasure.tenant, terms, apart=people)
+    erasure.count(ELSEWHERE, found.count - found.held)
+    erasure.save_finding(ELSEWHERE, {"status": HELD if found.held else CLEAN, "held": found.held, "releases": releases})
+
+
+def _flush_and_open(access: Access, tenant: Tenant) -> Stores:
+    stores = targets.open_stores(access, tenant)
     storage.flush()  # Traces that wait in other processes are cleaned as they are stored, but cannot be counted.
-    return Stores(access.within(tenant.parts), Permission.PRIVACY)
+    return stores
 
 
 def _with_aliases(people: Sequence[Person]) -> Subject:

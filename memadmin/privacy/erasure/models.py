@@ -4,6 +4,7 @@ import json
 import uuid
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
@@ -13,10 +14,15 @@ from memadmin.core.limits import ID_LENGTH
 from memadmin.core.secrets import decrypt, encrypt
 from memadmin.tenants.models import Tenant
 
-CLEAN, NOT_CLEAN, UNCHECKED = "clean", "not_clean", "unchecked"  # What reading a store again can find.
+# The statuses of a store that has been read again.
+CLEAN = "clean"
+NOT_CLEAN = "not_clean"
+UNCHECKED = "unchecked"
 HELD = "held"  # A legal hold keeps something there.
-DELETED, REDACTED = "mentions.deleted", "mentions.redacted"
-ELSEWHERE = "mentions.elsewhere"  # In others' traces, held writes and messages.
+# Keys of an erasure's counts and findings.
+DELETED = "mentions.deleted"
+REDACTED = "mentions.redacted"
+ELSEWHERE = "mentions.elsewhere"  # In others' traces, withheld writes and messages.
 ENTITIES = "entities"
 WAITING = (
     "A legal hold was placed after this erasure began, so it waits. It goes on by itself once the hold is released."
@@ -55,7 +61,7 @@ class Erasure(Job):
     places = models.JSONField(default=list)  # Each one's project and app.
     to_delete = models.JSONField(default=list)  # The handles of others' memories that mention them.
     to_redact = models.JSONField(default=list)
-    sealed = models.TextField(blank=True)  # `Secrets`, encrypted.
+    sealed = models.TextField(blank=True)  # `ErasureSecrets`, encrypted.
 
     removed = models.JSONField(default=dict)  # Counts, by what was removed.
     findings = models.JSONField(default=dict)  # What reading again found, by store.
@@ -77,20 +83,23 @@ class Erasure(Job):
 
     @property
     def waiting(self) -> bool:
-        """Whether a legal hold has stopped it."""
+        """Return whether a legal hold has stopped the erasure."""
         return self.state == self.State.FAILED and self.error == WAITING
 
     @property
     def receipt(self) -> "Receipt | None":
-        """The latest, which stands in place of the others."""
+        """Return the latest receipt, which replaces the earlier ones."""
         return self.receipts.order_by("issued_at").last()
 
     def keep(self, **fields: object) -> None:
         Erasure.objects.filter(pk=self.pk).update(**fields)
         vars(self).update(fields)
 
-    def count(self, what: str, more: int) -> None:
-        self.keep(removed=self.removed | {what: self.removed.get(what, 0) + more})
+    def save_finding(self, name: str, finding: dict[str, Any]) -> None:
+        self.keep(findings=self.findings | {name: finding})
+
+    def count(self, label: str, amount: int) -> None:
+        self.keep(removed=self.removed | {label: self.removed.get(label, 0) + amount})
 
 
 class Receipt(models.Model):
@@ -105,7 +114,7 @@ class Receipt(models.Model):
 
     @property
     def nobody_held(self) -> bool:
-        """Whether the erasure matched nobody. The first receipts of version 1 lack the field."""
+        """Return whether the erasure matched nobody. The first receipts of version 1 lack the field."""
         return self.document.get("nobody_held", False)
 
     @property
@@ -115,12 +124,12 @@ class Receipt(models.Model):
 
     @property
     def clean_ups(self) -> list[dict[str, str]]:
-        """What became of the database's files, and of the bucket if there is one."""
+        """Return what became of the database's files, and of the bucket if there is one."""
         return [self.document[name] for name in ("files", "bucket") if self.document.get(name)]
 
     @property
     def only_held(self) -> bool:
-        """Whether a legal hold is all that keeps it from being verified."""
+        """Return whether a legal hold is all that keeps it from being verified."""
         parts = [*self.document["stores"], self.document["mentions"], *self.clean_ups]
         statuses = {part["status"] for part in parts}
         statuses.update(row.get("status", NOT_CLEAN) for row in self.document["other_data"] if row["still_found"])

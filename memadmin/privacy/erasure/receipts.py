@@ -33,7 +33,8 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-KIND, FORMAT_VERSION = "receipt", 1
+KIND = "receipt"
+FORMAT_VERSION = 1
 
 _OWN = {"id", "replaces", "issued_at", "next_check_at"}  # The fields in which any two receipts differ.
 _METHODS = {
@@ -67,19 +68,21 @@ NOT_REACHED = {
 }
 
 
-def issue(
-    erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None = None
-) -> Receipt:
+def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None) -> Receipt:
     """Sign a new receipt, unless a retry has ended just as the last receipt says."""
-    receipt_id, now, former = uuid.uuid4(), timezone.now(), erasure.receipt
+    receipt_id = uuid.uuid4()
+    now = timezone.now()
+    former = erasure.receipt
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
-    mentions, limits = _mentions(erasure), _limits(erasure, projects, bucket, again_at)
+    mentions = _mentions(erasure)
+    limits = _limits(erasure, projects, bucket, again_at)
     parts = [*erasure.findings.values(), mentions, files, *([bucket] if bucket else [])]
     stores = list(_stores(erasure, projects))
+    entity_counts = {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.left_by(erasure))}
     body = {
         "v": FORMAT_VERSION,
         "id": str(receipt_id),
-        "replaces": former and str(former.pk),
+        "replaces": str(former.pk) if former else None,
         "tenant": erasure.tenant.path,
         "reference": erasure.reference or None,
         "ordered_by": erasure.actor,
@@ -91,13 +94,13 @@ def issue(
         "people": erasure.people,
         "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
         "stores": stores,
-        "mem0_entities": _entities(erasure),
+        "mem0_entities": entity_counts if ENTITIES in erasure.findings else None,
         "other_data": list(_other_data(erasure)),
         "mentions": mentions,
         "files": {"method": _METHODS[connection.vendor], **files},
         "bucket": bucket,
         "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in limits],
-        "next_check_at": again_at and to_iso(again_at),
+        "next_check_at": to_iso(again_at) if again_at else None,
     }
     if former and not former.verified and all(former.document.get(name) == body[name] for name in body.keys() - _OWN):
         return former
@@ -116,28 +119,23 @@ def issue(
 
 def visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
-    found = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
-    return found.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
+    receipts = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
+    return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 
 def get_receipt(access: Access, pk: uuid.UUID) -> Receipt:
-    if receipt := visible(access).filter(pk=pk).first():
-        return receipt
-    raise NotFound("There is no such receipt here.")
+    receipt = visible(access).filter(pk=pk).first()
+    if not receipt:
+        raise NotFound("There is no such receipt here.")
+    return receipt
 
 
 def _stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str, Any]]:
     for number, (project_id, app_id) in enumerate(erasure.places):
         for name in (f"{number}.own", f"{number}.mem0"):
-            if found := erasure.findings.get(name):
+            if erasure.findings.get(name):
                 place = {"project": projects[project_id].path, "app_id": app_id or None}
-                yield {**place, "removed": erasure.removed.get(name, 0), **found}
-
-
-def _entities(erasure: Erasure) -> dict[str, int] | None:
-    if ENTITIES not in erasure.findings:
-        return None
-    return {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.left_by(erasure))}
+                yield {**place, "removed": erasure.removed.get(name, 0), **erasure.findings[name]}
 
 
 def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
@@ -147,17 +145,18 @@ def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
         if label == anonymization.LABEL and kept.get("undecided"):
             row |= {"undecided": kept["undecided"], "status": NOT_CLEAN if left else "not_reached"}
         yield row
-    if held := erasure.findings.get("returned", {}).get("held"):
+    held = erasure.findings.get("returned", {}).get("held")
+    if held:
         yield {"what": "Revisions and trash of memories found later", "removed": 0, "still_found": held, "status": HELD}
 
 
 def _mentions(erasure: Erasure) -> dict[str, Any]:
-    removed, found = erasure.removed, erasure.findings["mentions"]
-    mentions = {"deleted": removed.get(DELETED, 0), "redacted": removed.get(REDACTED, 0), **found}
-    held = found.get("held", 0) + erasure.findings.get(ELSEWHERE, {}).get("held", 0)
-    counts = {"elsewhere": removed.get(ELSEWHERE), "held": held}
+    finding = erasure.findings["mentions"]
+    mentions = {"deleted": erasure.removed.get(DELETED, 0), "redacted": erasure.removed.get(REDACTED, 0), **finding}
+    held = finding.get("held", 0) + erasure.findings.get(ELSEWHERE, {}).get("held", 0)
+    counts = {"elsewhere": erasure.removed.get(ELSEWHERE), "held": held}
     mentions |= {name: count for name, count in counts.items() if count}
-    if found["status"] == CLEAN and held:
+    if finding["status"] == CLEAN and held:
         mentions["status"] = HELD
     return mentions
 
@@ -173,7 +172,7 @@ def _limits(
         "undecided_requests": erasure.findings["kept"].get("undecided"),
         "write_ahead_log": connection.vendor == "postgresql",
         "bucket_versions": bucket and bucket["status"] != CLEAN,
-        "legal_hold": any(found["status"] == HELD for found in erasure.findings.values()),
+        "legal_hold": any(finding["status"] == HELD for finding in erasure.findings.values()),
         "held_questions": erasure.findings["kept"].get("held_questions"),
         "mem0_history": remotes,
         "mem0_messages": any(remote.kind == Connection.Kind.SERVER for remote in remotes),

@@ -1,4 +1,4 @@
-"""Erases what memadmin keeps beside a person's memories, and leaves what hangs on those that came since."""
+"""Erases the personal data that is stored beside a person's memories, except what belongs to newer memories."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,36 +32,36 @@ class Spared:
 
     memories: Sequence[Memory] = ()  # Those that are live.
     handles: set[str] = field(default_factory=set)  # Those in the trash too.
-    since: datetime | None = None  # When a legal hold let their writes in again.
+    since: datetime | None = None  # When a legal hold unblocked their writes.
 
 
-def forget_all(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -> None:
-    """End the first round. Call it inside a transaction."""
-    if legal_holds.on(list(who.rows(Person, "digest"))):
+def forget_all(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
+    """Erase every data source, which ends the first round. Call it inside a transaction."""
+    if legal_holds.on(list(subject.rows(Person, "digest"))):
         raise Conflict(legal_holds.HELD, code="held")
-    undecided = [request.reference for request in anonymization.undecided(who)]
-    shared = {"undecided": undecided, "held_questions": _count_held_questions(who)}
-    staying = _prepare(erasure, who, spared)
-    for holding in data_registry.everything():
-        count = _erase(holding, who, spared, staying)
-        if erasure.unknown and Person in holding.stores:
+    undecided = [request.reference for request in anonymization.undecided(subject)]
+    shared = {"undecided": undecided, "held_questions": _count_held_questions(subject)}
+    staying = _prepare(erasure, subject, spared)
+    for source in data_registry.everything():
+        count = _erase(source, subject, spared, staying)
+        if erasure.unknown and Person in source.stores:
             count = 0  # Only the erasure itself had listed them.
-        erasure.keep(removed=erasure.removed | {holding.label: max(count, erasure.removed.get(holding.label, 0))})
-    left = {
-        holding.label: outdated(holding.find(who), spared, staying).count() for holding in data_registry.everything()
+        erasure.keep(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
+    remaining = {
+        source.label: outdated(source.find(subject), spared, staying).count() for source in data_registry.everything()
     }
-    found = {"status": NOT_CLEAN if any(left.values()) else CLEAN, "still_found": left, **shared}
-    erasure.keep(findings=erasure.findings | {"kept": found})
+    finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining, **shared}
+    erasure.save_finding("kept", finding)
     hold_waits.open_writes(erasure)
     discovery.notice(stores, list(spared.memories))
-    _record(erasure, stores, who)
+    _record(erasure, stores, subject)
 
 
-def forget_again(erasure: Erasure, stores: Stores, who: Subject, spared: Spared) -> None:
-    """Erase what `forget_all` does, from a restored backup, and count nothing. Call it inside a transaction."""
-    staying = _prepare(erasure, who, spared)
-    for holding in data_registry.everything():
-        _erase(holding, who, spared, staying)
+def forget_again(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
+    """Erase what `erase_related` does from a restored backup, and count nothing. Call it inside a transaction."""
+    staying = _prepare(erasure, subject, spared)
+    for source in data_registry.everything():
+        _erase(source, subject, spared, staying)
     discovery.notice(stores, list(spared.memories))
 
 
@@ -70,17 +70,17 @@ def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int
 
     Return for how many memories a legal hold keeps that. Call it inside a transaction.
     """
-    who = Subject(people)
-    old = _old_handles(who, spared)
-    if legal_holds.held(who.digests):
+    subject = Subject(people)
+    old = _old_handles(subject, spared)
+    if legal_holds.held(subject.digests):
         return len(old)
     trash.forget(old)
-    people_index.drop_unremembered(set(who.digests) - set(map(directory.digest_of, spared.memories)))
+    people_index.drop_unremembered(set(subject.digests) - set(map(directory.digest_of, spared.memories)))
     return 0
 
 
 def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -> QuerySet[Any]:
-    """Narrow a holding's rows to those that the erasure covers. `staying` are the people who remain listed."""
+    """Narrow a data source's rows to those that must be erased. `staying` are the people who remain listed."""
     if rows.model is Person:
         return rows.exclude(digest__in=staying)
     if rows.model is Pending and spared.since:
@@ -92,31 +92,32 @@ def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -
     return rows
 
 
-def _prepare(erasure: Erasure, who: Subject, spared: Spared) -> list[str]:
-    """Part what is spared from what is old, and return the digests of the people who remain listed."""
+def _prepare(erasure: Erasure, subject: Subject, spared: Spared) -> list[str]:
+    """Separate what is spared from what is old, and return the digests of the people who remain listed."""
     staying = _renew_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
-        trash.forget(_old_handles(who, spared))
+        trash.forget(_old_handles(subject, spared))
     return staying
 
 
-def _erase(holding: Holding, who: Subject, spared: Spared, staying: Sequence[str]) -> int:
-    found = holding.find(who)
+def _erase(source: Holding, subject: Subject, spared: Spared, staying: Sequence[str]) -> int:
+    found = source.find(subject)
     rows = outdated(found, spared, staying)
     count = rows.count()
     if count and rows is found:
-        holding.remove(who)
+        source.remove(subject)
     elif count:
-        holding.erase(rows)
+        source.erase(rows)
     return count
 
 
-def _count_held_questions(who: Subject) -> int:
+def _count_held_questions(subject: Subject) -> int:
     """Count the traces whose question may be their words, and stays because it may be a held person's too."""
     if not legal_holds.standing().exists():
         return 0
-    count, digests = 0, set(who.digests)
-    for chunk in chunks(erasure.about(who).iterator()):
+    count = 0
+    digests = set(subject.digests)
+    for chunk in chunks(erasure.about(subject).iterator()):
         held = participants.held(chunk) - digests
         count += sum(
             not digests.isdisjoint(trace.askers or trace.people) and participants.is_text_held(trace, held)
@@ -125,12 +126,12 @@ def _count_held_questions(who: Subject) -> int:
     return count
 
 
-def _old_handles(who: Subject, spared: Spared) -> list[str]:
-    return list(set(who.rows(Revision).values_list("handle", flat=True)) - spared.handles)
+def _old_handles(subject: Subject, spared: Spared) -> list[str]:
+    return list(set(subject.rows(Revision).values_list("handle", flat=True)) - spared.handles)
 
 
 def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
-    """Take the old details and links from those of whom something new is kept, and return their digests."""
+    """Clear the old details and links of the people who have newer data, and return those who remain listed."""
     if not (spared.handles or spared.since):
         return []
     old_details = erasure.secrets.typed
@@ -154,11 +155,11 @@ def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
     return sorted(directory.with_spellings(staying))
 
 
-def _record(erasure: Erasure, stores: Stores, who: Subject) -> None:
-    homes: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
-    for person in who.people:
-        homes.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
-    for chain, digests in sorted(homes.items()):
+def _record(erasure: Erasure, stores: Stores, subject: Subject) -> None:
+    digests_by_chain: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
+    for person in subject.people:
+        digests_by_chain.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
+    for chain, digests in sorted(digests_by_chain.items()):
         chains.append(
             chain,
             stores.access.actor,

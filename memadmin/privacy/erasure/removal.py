@@ -1,4 +1,4 @@
-"""One round of an erasure: removes, and reads again. Every step is safe to repeat."""
+"""One round of an erasure, which removes data and then checks that it is gone. Every step is safe to repeat."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -24,7 +24,7 @@ from memadmin.memories.write import hard_delete, trash
 from memadmin.people import data_registry, directory, suppression
 from memadmin.people.data_registry import Subject
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import cleanup, entities, hold_waits, mention_removal, related_data
+from memadmin.privacy.erasure import cleanup, entities, hold_waits, mentions, related_data
 from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, Secrets
 from memadmin.privacy.erasure.related_data import Spared
 from memadmin.tenants.models import Tenant
@@ -40,7 +40,7 @@ _ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 
 @dataclass(frozen=True, repr=False)
 class Place:
-    """One person in one app, or all of a tenant's part of one project, with what this round has met there."""
+    """One person in one app, or all of a tenant's part of one project, with what this round has found there."""
 
     project: Tenant
     app_id: str
@@ -51,7 +51,7 @@ class Place:
 
 @job_handler(Erasure)
 def work(erasure: Erasure) -> Iterator[int]:
-    """A legal hold stops the first round where it is. In a later one, it only keeps what it covers."""
+    """Run a round. A legal hold stops the first round where it is. In a later one, it only keeps what it applies to."""
     if erasure.rounds:
         yield from _round(erasure)
         return
@@ -70,7 +70,7 @@ def work(erasure: Erasure) -> Iterator[int]:
 
 
 def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
-    """What came through memadmin for these people since: its handles, and the time from which some may be missing."""
+    """Return the handles added through memadmin since the erasure began, and the time from which some may be missing."""
     added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
     if not erasure.rounds:  # Their old revisions are still there.
         reopened_at = hold_waits.reopened_at(erasure)
@@ -103,47 +103,49 @@ def _require_free(erasure: Erasure) -> None:
 
 def _round(erasure: Erasure) -> Iterator[int]:
     access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
-    stores, position, before = Stores(access, Permission.PRIVACY), 0, _results(erasure)
-    places = list(_places(erasure, stores))
+    stores = Stores(access, Permission.PRIVACY)
+    position = 0
+    results_before = _results(erasure)
+    places = [
+        Place(stores.projects[project_id], app_id, [directory.draft(project_id, app_id, user_id) for user_id in ids])
+        for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True)
+    ]
     people = [person for place in places for person in place.people]
-    who = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+    subject = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
     if not erasure.rounds:
-        _count_hanging(erasure, who)
+        _count_hanging(erasure, subject)
     for number, place in enumerate(places):
         for store in Stores(access.within(place.project.parts), Permission.PRIVACY).split():
             name = f"{number}.{'mem0' if store.uses_mem0 else 'own'}"
-            if where := _where(erasure, place, remote=store.uses_mem0):
+            where = _where(erasure, place, remote=store.uses_mem0)
+            if where:
                 for position in _clear(erasure, store, place, where, name, position):  # noqa: B020
                     yield position
-    for _ in _delete_entities(erasure, who, places):
+    for _ in _delete_entities(erasure, subject, places):
         yield position
-    for _ in mention_removal.mend(erasure, stores):
+    for _ in mentions.mend(erasure, stores):
         yield position
     with transaction.atomic():
         spared = _spared(erasure, places)
         if erasure.rounds:
             _forget_returned(erasure, stores, people, spared)
         else:
-            related_data.forget_all(erasure, stores, who, spared)
-        changed = not erasure.rounds or _results(erasure) != before
-        _end_round(erasure, places, receipt=changed or not _files_clean(erasure))
+            related_data.forget_all(erasure, stores, subject, spared)
+        is_unchanged = erasure.rounds > 0 and _results(erasure) == results_before
+        files_are_clean = erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups)
+        _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_clean))
 
 
-def _count_hanging(erasure: Erasure, who: Subject) -> None:
-    """What hangs on memories goes with them, so it is counted first, and only once."""
+def _count_hanging(erasure: Erasure, subject: Subject) -> None:
+    """Count the rows that belong to memories. They are deleted with those, so this comes first, and only once."""
     spared = spared_so_far(erasure)
-    hanging = (holding for holding in data_registry.everything() if holding.purge)
-    counts = {holding.label: related_data.outdated(holding.find(who), spared).count() for holding in hanging}
+    dependent = (source for source in data_registry.everything() if source.purge)
+    counts = {source.label: related_data.outdated(source.find(subject), spared).count() for source in dependent}
     erasure.keep(removed=counts | erasure.removed)
 
 
-def _places(erasure: Erasure, stores: Stores) -> Iterator[Place]:
-    for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
-        yield Place(stores.projects[project_id], app_id, [directory.draft(project_id, app_id, each) for each in ids])
-
-
 def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
-    """What to read in one store, if anything."""
+    """Return the filter for what to read in one store, or None if there is nothing to read."""
     project = equals(Field.PROJECT_ID, place.project.pk)
     if erasure.rounds and not remote:
         return None
@@ -155,42 +157,42 @@ def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
 
 
 def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: str, position: int) -> Iterator[int]:
-    """A backend that fails is written down as unchecked, and does not keep the others from being erased."""
+    """Erase from one store. A backend that fails is recorded as unchecked, and does not stop the others."""
     remote = store.uses_mem0
-    covered = partial(_covered, erasure, remote=remote)
-    gone: list[Memory] = []
+    select_erasable = partial(_covered, erasure, remote=remote)
+    removed: list[Memory] = []
     try:
         if not erasure.rounds:
             runs.claim(store, place.people)
-        # Asked first, so that whatever has landed by then is in the sweep.
+        # This is asked first, so that every write that has arrived by then is in the sweep.
         unfinished = in_flight.unfinished(store) if erasure.everyone else None
         for found in trash.sweep(store, where):
-            old = covered(found)
-            going = {memory.handle for memory in old}
-            place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in going)
+            old = select_erasable(found)
+            old_handles = {memory.handle for memory in old}
+            place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in old_handles)
             if old:
                 hard_delete.destroy(store, old, partial(erasure.count, name))
-                gone += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(gone)]
+                removed += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(removed)]
                 place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
             position += len(found)
             yield position
         if unfinished:
             raise unfinished
-        reading = hard_delete.read_again(store, where, gone, covered)
-        # Mem0's history cannot be erased by anyone but Mem0, which the receipt says apart.
-        left = reading.list + reading.search + reading.get + (0 if remote else reading.history)
-        found_now: dict[str, Any] = {"status": NOT_CLEAN if left else CLEAN, "still_found": asdict(reading)}
+        reading = hard_delete.read_again(store, where, removed, select_erasable)
+        # Mem0's history cannot be erased by anyone but Mem0, which the receipt states separately.
+        remaining = reading.list + reading.search + reading.get + (0 if remote else reading.history)
+        finding: dict[str, Any] = {"status": NOT_CLEAN if remaining else CLEAN, "still_found": asdict(reading)}
     except Problem as problem:
         if problem.code != "held":
-            found_now = {"status": UNCHECKED, "fault": str(problem)}
+            finding = {"status": UNCHECKED, "fault": str(problem)}
         elif erasure.rounds:
-            found_now = {"status": HELD, "fault": "A legal hold keeps what was found here, until it is released."}
+            finding = {"status": HELD, "fault": "A legal hold keeps what was found here, until it is released."}
         else:
             raise
-    history = max(each.get("still_found", {}).get("history", 0) for each in (found_now, erasure.findings.get(name, {})))
-    if "still_found" in found_now:  # A later round no longer knows the ids to ask for.
-        found_now["still_found"]["history"] = history
-    erasure.keep(findings=erasure.findings | {name: {"store": store.title, **found_now}})
+    history = max(seen.get("still_found", {}).get("history", 0) for seen in (finding, erasure.findings.get(name, {})))
+    if "still_found" in finding:  # A later round no longer knows the ids to ask for.
+        finding["still_found"]["history"] = history
+    erasure.save_finding(name, {"store": store.title, **finding})
 
 
 def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
@@ -199,12 +201,12 @@ def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]
 
 def _covered(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
     """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
-    ours, unknown_from = arrivals(erasure)
+    new_handles, unknown_from = arrivals(erasure)
     new_from = _new_from(erasure, unknown_from) if remote else None
     return [
         memory
         for memory in (memories if erasure.everyone else _of_its_people(erasure, memories))
-        if memory.handle not in ours and not (new_from and memory.dated >= new_from)
+        if memory.handle not in new_handles and not (new_from and memory.dated >= new_from)
     ]
 
 
@@ -230,15 +232,15 @@ def _spared(erasure: Erasure, places: list[Place]) -> Spared:
     return Spared(live, handles, None if erasure.rounds else hold_waits.reopened_at(erasure))
 
 
-def _delete_entities(erasure: Erasure, who: Subject, places: list[Place]) -> Iterator[None]:
-    """This comes after every store, since one id may be erased in several apps."""
+def _delete_entities(erasure: Erasure, subject: Subject, places: list[Place]) -> Iterator[None]:
+    """Delete the entities at Mem0. This comes after every store, since one id may be erased in several apps."""
     for project in dict.fromkeys(place.project for place in places if place.project.remote):
-        there = [place for place in places if place.project == project]
-        cleared = {user_id for place in there for user_id in place.cleared_ids}
-        user_ids = {person.user_id for place in there for person in place.people}
+        project_places = [place for place in places if place.project == project]
+        cleared = {user_id for place in project_places for user_id in place.cleared_ids}
+        user_ids = {person.user_id for place in project_places for person in place.people}
         if erasure.everyone:
-            user_ids.update(who.rows(Person, "digest").filter(project=project).values_list("user_id", flat=True))
-        yield from entities.delete(erasure, who, project, user_ids | cleared, rewritten=cleared)
+            user_ids.update(subject.rows(Person, "digest").filter(project=project).values_list("user_id", flat=True))
+        yield from entities.delete(erasure, subject, project, user_ids | cleared, rewritten=cleared)
 
 
 def _forget_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
@@ -246,29 +248,26 @@ def _forget_returned(erasure: Erasure, stores: Stores, people: list[Person], spa
         return  # Not all of their new memories have been seen, so this waits for the next round.
     by_hash = [Person(digest=digest) for digest in erasure.people]
     held = related_data.forget_returned(stores, by_hash if erasure.new_from else people, spared)
-    erasure.keep(findings=erasure.findings | {"returned": {"status": HELD if held else CLEAN, "held": held}})
+    erasure.save_finding("returned", {"status": HELD if held else CLEAN, "held": held})
 
 
-def _end_round(erasure: Erasure, places: list[Place], *, receipt: bool) -> None:
-    now, remote = timezone.now(), any(place.project.remote for place in places)
-    later = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
+def _end_round(erasure: Erasure, places: list[Place], *, needs_receipt: bool) -> None:
+    now = timezone.now()
+    remote = any(place.project.remote for place in places)
+    recheck_times = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
     all_clean = all(found["status"] == CLEAN for found in erasure.findings.values())
-    again_at = next((at for at in later if at > now), None) if all_clean else now + RETRY
+    again_at = next((at for at in recheck_times if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
-    ids = [[each.user_id for each in place.people if again_at and place.project.remote] for place in places]
-    secrets = Secrets(ids, erasure.secrets.terms if mention_removal.needs_terms(erasure) else [])
+    ids = [[person.user_id for person in place.people if again_at and place.project.remote] for place in places]
+    secrets = Secrets(ids, erasure.secrets.terms if mentions.needs_terms(erasure) else [])
     erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
-    if receipt:
+    if needs_receipt:
         erasure.keep(clean_up_id=cleanup.next_clean_up().pk)
-    # In this transaction, so that a kill cannot make one round count as two.
+    # The state is saved in this transaction, so that a kill cannot make one round count as two.
     erasure.keep(state=Erasure.State.DONE)
 
 
 def _results(erasure: Erasure) -> tuple[object, ...]:
-    """Return what a new receipt is issued for when it changes."""
+    """Return the results that call for a new receipt when they change."""
     unclean = {name: found["status"] for name, found in erasure.findings.items() if found["status"] != CLEAN}
     return erasure.removed, unclean, entities.left_by(erasure)
-
-
-def _files_clean(erasure: Erasure) -> bool:
-    return bool(erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups))

@@ -1,4 +1,4 @@
-"""What an erasure would reach: the people who have an id, and the other memories that mention them."""
+"""Finds what an erasure would remove: the people who have an id, and the other memories that mention them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,8 @@ from memadmin.privacy.requests.models import Request
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-MOST_TERMS, SHORTEST_TERM = 20, 2
+MOST_TERMS = 20
+SHORTEST_TERM = 2
 
 
 @dataclass(frozen=True)
@@ -49,20 +50,22 @@ class Mention:
 
 
 def look_up(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
-    """Find whom an id or an email address may mean in the tenant. Call `discover` first."""
-    return lookup.look_up(_open(access, tenant), text)
+    """Find whom an id or an email address may mean in the tenant. Call `discover_people` first."""
+    return lookup.look_up(open_stores(access, tenant), text)
 
 
 def discover(access: Access, tenant: Tenant, text: str) -> str:
     """List those with this id or address who are not listed yet. Return a warning if Mem0 could not be asked."""
-    stores, text, fault = _open(access, tenant), validation.clean_id(text, "user_id"), ""
+    stores = open_stores(access, tenant)
+    text = validation.clean_id(text, "user_id")
+    fault = ""
     for remote in stores.split_remotes():  # Their memories may have gone straight to Mem0.
-        wanted: list[Filter] = [equals(Field.SUBJECT, text)]
+        filters: list[Filter] = [equals(Field.SUBJECT, text)]
         if "@" in text:
             keys = {home.policy("email_key") for home in stores.tenants if home.parent} - {"", None}
-            wanted += [Condition(Field.METADATA, Op.ICONTAINS, text, key) for key in sorted(keys)]
+            filters += [Condition(Field.METADATA, Op.ICONTAINS, text, key) for key in sorted(keys)]
         try:
-            for where in wanted:
+            for where in filters:
                 for memories in remote.walk(where):
                     discovery.notice(stores, memories)
         except Unavailable as failure:
@@ -74,21 +77,16 @@ def discover(access: Access, tenant: Tenant, text: str) -> str:
     return fault
 
 
-def people_with(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
-    """Return whoever has this id, alias or address in the tenant. The same id in two apps may be two people."""
-    discover(access, tenant, user_id)  # If that fails, the count and then the receipt will say so.
-    return look_up(access, tenant, user_id).best
-
-
 def everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
-    """The id in each project and app. Where nothing is found, erasing these still keeps old data from coming in."""
-    return directory.drafts(_open(access, tenant), validation.clean_id(user_id, "user_id"))
+    """Return a draft person in each project and app. Erasing them keeps old data out, even if nothing is found."""
+    return directory.drafts(open_stores(access, tenant), validation.clean_id(user_id, "user_id"))
 
 
 def preview(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[Match]:
-    stores, standing = _open(access, tenant), legal_holds.on(people)
+    stores = open_stores(access, tenant)
+    holds = legal_holds.on(people)
     audit_events.record(stores, Action.PERSON_VIEWED, (), people)
-    return [_match(stores, person, standing.get(person.digest, [])) for person in people]
+    return [_match(stores, person, holds.get(person.digest, [])) for person in people]
 
 
 def clean_terms(terms: Sequence[str]) -> list[str]:
@@ -99,26 +97,27 @@ def clean_terms(terms: Sequence[str]) -> list[str]:
 
 
 def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> list[Mention]:
-    """The memories that hold a term, now or in their past, apart from these people's own. It reads them all."""
-    stores = _open(access, tenant)
-    if not (terms := clean_terms(terms)):
+    """Return others' memories that contain a term, now or in their history. This reads every memory."""
+    stores = open_stores(access, tenant)
+    terms = clean_terms(terms)
+    if not terms:
         return []
-    theirs = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
+    own_digests = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
     found: dict[str, tuple[Memory, bool, bool]] = {}
-    for memory, in_trash, in_history in term_scan.mentioning(stores, Terms(terms), theirs):
+    for memory, in_trash, in_history in term_scan.mentioning(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
         if len(found) > limits.ITEMS:
             raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
     memories = [memory for memory, _, _ in found.values()]
     audit_events.record(stores, Action.MEMORY_SEARCHED, memories)
-    free = {memory.handle for memory in legal_holds.free(memories)}
+    not_held = {memory.handle for memory in legal_holds.free(memories)}
     return [
-        Mention(shown, in_trash, in_history, held=memory.handle not in free)
+        Mention(shown, in_trash, in_history, held=memory.handle not in not_held)
         for shown, (memory, in_trash, in_history) in zip(stores.show(memories), found.values(), strict=True)
     ]
 
 
-def _open(access: Access, tenant: Tenant) -> Stores:
+def open_stores(access: Access, tenant: Tenant) -> Stores:
     access.require(Permission.PRIVACY, tenant.parts)
     return Stores(access.within(tenant.parts), Permission.PRIVACY)
 
@@ -126,29 +125,31 @@ def _open(access: Access, tenant: Tenant) -> Stores:
 @transaction.atomic
 def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -> None:
     """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
-    markers = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
-    known = {*markers.values_list("digest", flat=True), *(person.digest for person in listed)}
-    who = Subject(sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id))
-    for holding in data_registry.everything():
+    suppressions = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
+    known = {*suppressions.values_list("digest", flat=True), *(person.digest for person in listed)}
+    subject = Subject(sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id))
+    for source in data_registry.everything():
         # A request names an id whether or not anybody has it.
-        if holding.exporter(who) and Request not in holding.stores and holding.find(who).exists():
+        if source.exporter(subject) and Request not in source.stores and source.find(subject).exists():
             # What names an id in no app is found under every app, and must not make a person in each.
             owners = list(listed)
-            for draft in who.people:
-                if holding.find(Subject([draft])).exclude(pk__in=holding.find(Subject(owners)).values("pk")).exists():
+            for draft in subject.people:
+                if source.find(Subject([draft])).exclude(pk__in=source.find(Subject(owners)).values("pk")).exists():
                     owners.append(directory.enter(draft.project_id, draft.app_id, draft.user_id))
 
 
-def _match(stores: Stores, person: Person, standing: list[Hold]) -> Match:
+def _match(stores: Stores, person: Person, holds: list[Hold]) -> Match:
     family = directory.with_aliases([person]) if person.pk else [person]
-    counts, fault = [], ""
+    counts = []
+    fault = ""
     for store in stores.split():
         try:
             counts.append(store.count(search.about(family)))
         except Unavailable as failure:
             counts.append(Count(0, exact=False))
             fault = str(failure)
-    others = {each.label: count for each in data_registry.everything() if (count := each.find(Subject(family)).count())}
+    totals = {source.label: source.find(Subject(family)).count() for source in data_registry.everything()}
+    others = {label: count for label, count in totals.items() if count}
     home = stores.home(person.project_id, person.app_id)
     aliases = list(person.shown_aliases) if person.pk else []
-    return Match(person, aliases, home, stores.total(counts), others, standing, fault)
+    return Match(person, aliases, home, stores.total(counts), others, holds, fault)

@@ -1,5 +1,3 @@
-"""The routes of erasure receipts."""
-
 from django.urls import path
 
 from memadmin.privacy.erasure import views

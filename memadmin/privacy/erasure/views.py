@@ -28,10 +28,9 @@ def listing(request: StaffRequest) -> HttpResponse:
 @needs(Permission.AUDIT)
 def receipt(request: StaffRequest, pk: uuid.UUID) -> HttpResponse:
     found = receipts.get_receipt(request.access, pk)
-    context = {"receipt": found, "latest": found.erasure.receipt, "signed": found.document}
-    return render(
-        request, "privacy/receipt.html", context | {"key": signatures.fingerprint(found.document["public_key"])}
-    )
+    key = signatures.fingerprint(found.document["public_key"])
+    context = {"receipt": found, "latest": found.erasure.receipt, "signed": found.document, "key": key}
+    return render(request, "privacy/receipt.html", context)
 
 
 @require_safe

@@ -18,8 +18,6 @@ from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-Row = dict[str, Any]
-
 _REQUEST = (
     *("reference", "kind", "law", "state", "people", "received_on", "due_on", "extended_at", "overdue", "closed_late"),
     *("raised_by", "raised_at", "verified_by", "verified_at", "approved_by", "approved_at"),
@@ -38,63 +36,56 @@ class Scope:
 
 
 def spans(scope: Scope) -> list[Span]:
-    """For each chain, the unbroken run from its first event in the period to its last."""
+    """Return, for each chain, the unbroken run from its first event in the period to its last."""
     found = []
     for tenant in sorted(scope.tenants, key=lambda tenant: tenant.chain):
         events = Event.objects.filter(chain=tenant.chain)
         ends = events.filter(at__range=(scope.since, scope.until)).aggregate(first=Min("seq"), last=Max("seq"))
         if ends["first"]:
-            first, last = events.get(seq=ends["first"]), events.get(seq=ends["last"])
+            first = events.get(seq=ends["first"])
+            last = events.get(seq=ends["last"])
             found.append(Span(tenant.chain, last.seq, last.hash, tenant.path, first.seq, first.prev))
     return found
 
 
-def receipts(covering: list[Span]) -> Iterator[Receipt]:
-    """Those whose issue is in the pack's log, which is what ties each to it."""
-    for span in covering:
-        issued = Event.objects.filter(
-            chain=span.chain, seq__range=(span.first, span.length), action=Action.RECEIPT_ISSUED
-        )
-        for some in chunks(list(issued.order_by("seq").values_list("details__receipt", flat=True))):
-            yield from Receipt.objects.filter(pk__in=some).order_by("issued_at")
+def receipts(log_spans: list[Span]) -> Iterator[Receipt]:
+    """Yield the receipts whose issue is in the pack's log, since that event ties a receipt to the pack."""
+    for span in log_spans:
+        events = Event.objects.filter(chain=span.chain, seq__range=(span.first, span.length))
+        issued = events.filter(action=Action.RECEIPT_ISSUED)
+        for receipt_ids in chunks(list(issued.order_by("seq").values_list("details__receipt", flat=True))):
+            yield from Receipt.objects.filter(pk__in=receipt_ids).order_by("issued_at")
 
 
-def requests(scope: Scope) -> Iterator[Row]:
-    """Those that were open at any time in the period, as they stand now."""
-    found = Request.objects.filter(_open_during(scope, "closed_at"), received_on__lte=scope.until.date())
-    found = found.filter(tenant__in=scope.tenants).select_related("tenant").prefetch_related("erasure__receipts")
-    for request in _in_chunks(found):
-        issued = sorted(request.erasure.receipts.all(), key=lambda each: each.issued_at) if request.erasure else []
-        yield {
-            "tenant": request.tenant.path,
-            **_fields(request, _REQUEST),
-            "receipts": [str(each.pk) for each in issued],
-        }
+def requests(scope: Scope) -> Iterator[dict[str, Any]]:
+    """Yield the requests that were open at any time in the period, as they are now."""
+    was_open = Q(closed_at=None) | Q(closed_at__gte=scope.since)
+    found = Request.objects.filter(was_open, received_on__lte=scope.until.date(), tenant__in=scope.tenants)
+    for request in _in_chunks(found.select_related("tenant").prefetch_related("erasure__receipts")):
+        issued = request.erasure.receipts.all() if request.erasure else []
+        receipt_ids = [str(receipt.pk) for receipt in sorted(issued, key=lambda receipt: receipt.issued_at)]
+        yield {"tenant": request.tenant.path, **_fields(request, _REQUEST), "receipts": receipt_ids}
 
 
-def holds(scope: Scope) -> Iterator[Row]:
-    found = Hold.objects.filter(_open_during(scope, "released_at"), placed_at__lte=scope.until)
+def holds(scope: Scope) -> Iterator[dict[str, Any]]:
+    found = Hold.objects.filter(Q(released_at=None) | Q(released_at__gte=scope.since), placed_at__lte=scope.until)
     for hold in _in_chunks(found.filter(tenant__in=scope.tenants).select_related("tenant")):
         yield {"tenant": hold.tenant.path, **_fields(hold, _HOLD)}
 
 
-def retention_runs(scope: Scope) -> Iterator[Row]:
+def retention_runs(scope: Scope) -> Iterator[dict[str, Any]]:
     found = RetentionRun.objects.filter(rule__tenant__in=scope.tenants, created_at__range=(scope.since, scope.until))
     for run in _in_chunks(found.select_related("rule__tenant")):
         yield {"tenant": run.rule.tenant.path, "rule": _fields(run.rule, _RULE), **_fields(run, _RUN)}
 
 
-def _open_during(scope: Scope, end: str) -> Q:
-    return Q((end, None)) | Q((f"{end}__gte", scope.since))
-
-
 def _in_chunks(rows: QuerySet[Any]) -> Iterator[Any]:
-    """In short queries, so that a slow download holds no cursor open."""
+    """Yield the rows from short queries, so that a slow download keeps no cursor open."""
     for pks in chunks(list(rows.order_by("pk").values_list("pk", flat=True))):
         yield from rows.filter(pk__in=pks).order_by("pk")
 
 
-def _fields(row: object, names: tuple[str, ...]) -> Row:
+def _fields(row: object, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: _plain(getattr(row, name)) for name in names}
 
 

@@ -27,32 +27,32 @@ File = tuple[str, Iterable[str]]
 
 
 def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) -> Iterator[bytes]:
-    """The ZIP's bytes, for a tenant and all below it."""
+    """Return the bytes of the ZIP for a tenant and all below it, as a stream."""
     access.require(Permission.AUDIT, tenant.parts)
     if until < since:
         raise Invalid("The period ends before it begins.", field="until")
-    reach = Reach(access.within(tenant.parts), Permission.AUDIT)
+    accessible = Reach(access.within(tenant.parts), Permission.AUDIT)
     chains.append(
         tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, since=str(since.date()), until=str(until.date())
     )
-    about = {
+    manifest = {
         "v": 1,
         "tenant": tenant.path,
         "since": to_iso(since),
         "until": to_iso(until),
         "made_by": access.actor.ref,
         "made_at": to_iso(timezone.now()),
-        "agents_call_mem0_directly": bool(reach.bypassed),
+        "agents_call_mem0_directly": bool(accessible.bypassed),
     }
-    tenants = covered(reach.access, Permission.AUDIT, deleted=True)
-    return _zipped(_files(contents.Scope(tenants, since, until), about), about)
+    tenants = covered(accessible.access, Permission.AUDIT, deleted=True)
+    return _zipped(_files(contents.Scope(tenants, since, until), manifest), manifest)
 
 
-def _files(scope: contents.Scope, about: dict[str, Any]) -> Iterator[File]:
+def _files(scope: contents.Scope, manifest: dict[str, Any]) -> Iterator[File]:
     spans = contents.spans(scope)
     fingerprint = signatures.fingerprint(signatures.public_key())
-    yield "README.txt", [render_to_string("privacy/evidence.txt", about | {"fingerprint": fingerprint})]
-    yield packs.CHECKPOINT, _document(exports.signed(about["tenant"], spans))
+    yield "README.txt", [render_to_string("privacy/evidence.txt", manifest | {"fingerprint": fingerprint})]
+    yield packs.CHECKPOINT, _document(exports.signed(manifest["tenant"], spans))
     yield packs.LOG, exports.lines(spans)
     for receipt in contents.receipts(spans):
         yield f"{packs.RECEIPTS}{receipt.pk}.json", _document(receipt.document)
@@ -61,21 +61,21 @@ def _files(scope: contents.Scope, about: dict[str, Any]) -> Iterator[File]:
     yield "retention-runs.jsonl", _lines(contents.retention_runs(scope))
 
 
-def _zipped(files: Iterable[File], about: dict[str, Any]) -> Iterator[bytes]:
-    pipe, hashes = _Pipe(), {}
-    with zipfile.ZipFile(pipe, "w") as archive:
+def _zipped(files: Iterable[File], manifest: dict[str, Any]) -> Iterator[bytes]:
+    buffer = _Pipe()
+    hashes = {}
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, parts in files:
             digest = hashlib.sha256()
             with archive.open(_entry(name), "w", force_zip64=name == packs.LOG) as file:
                 for data in map(str.encode, parts):
                     digest.update(data)
                     file.write(data)
-                    yield from pipe.drain()
+                    yield from buffer.drain()
             hashes[name] = digest.hexdigest()
-        archive.writestr(
-            _entry(packs.MANIFEST), "".join(_document(signatures.sign(packs.KIND, about | {"files": hashes})))
-        )
-    yield from pipe.drain()
+        signed = signatures.sign(packs.KIND, manifest | {"files": hashes})
+        archive.writestr(_entry(packs.MANIFEST), "".join(_document(signed)))
+    yield from buffer.drain()
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -88,12 +88,12 @@ def _document(document: dict[str, Any]) -> list[str]:
     return [json.dumps(document, indent=2), "\n"]
 
 
-def _lines(rows: Iterable[contents.Row]) -> Iterator[str]:
+def _lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     return (json.dumps(row) + "\n" for row in rows)
 
 
 class _Pipe(io.RawIOBase):
-    """It cannot seek, so zipfile writes straight on, and what it has written can be sent."""
+    """A buffer that cannot seek, so that zipfile only appends, and what it has written can be sent at once."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []

@@ -1,5 +1,3 @@
-"""The routes of legal holds."""
-
 from django.urls import path
 
 from memadmin.privacy.holds import views

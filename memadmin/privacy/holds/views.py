@@ -27,12 +27,13 @@ from memadmin.trail.actions import Action
 @form_view
 @needs(Permission.PRIVACY)
 def listing(request: StaffRequest) -> HttpResponse:
-    access, form = request.access, HoldForm(request, Permission.PRIVACY)
+    access = request.access
+    form = HoldForm(request, Permission.PRIVACY)
     choice: dict[str, Any] = {}
     if form.is_valid():
         with errors_on(form):
-            tenant, text = form.cleaned_data["tenant"], form.cleaned_data["user_id"]
-            fault = "" if form.person else targets.discover(access, tenant, text)
+            data = form.cleaned_data
+            fault = "" if form.person else targets.discover(access, data["tenant"], data["user_id"])
             try:
                 toast(request, _place(access, form))
                 return redirect(links.back(request, links.href(request, "holds:holds")))
@@ -40,9 +41,9 @@ def listing(request: StaffRequest) -> HttpResponse:
                 choice = _offer(access, problem) | {"fault": fault}
     visible = legal_holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
     shown, pager = paginate(request, visible)
-    reach = Reach(access, Permission.PRIVACY)
+    accessible = Reach(access, Permission.PRIVACY)
     records.record_shown(access, Action.PERSON_LISTED, shown)
-    people = list(directory.visible(reach).filter(digest__in=[digest for hold in shown for digest in hold.people]))
+    people = list(directory.visible(accessible).filter(digest__in=[digest for hold in shown for digest in hold.people]))
     names = names_of(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
     rows = [
         (
@@ -54,7 +55,7 @@ def listing(request: StaffRequest) -> HttpResponse:
         )
         for hold in shown
     ]
-    context = {"rows": rows, "pager": pager, "form": form, "bypassed": reach.bypassed}
+    context = {"rows": rows, "pager": pager, "form": form, "bypassed": accessible.bypassed}
     return render(request, "privacy/holds.html", choice | context)
 
 
@@ -68,17 +69,14 @@ def release(request: StaffRequest, pk: int) -> HttpResponse:
 
 def _place(access: Access, form: HoldForm) -> str:
     """Place the hold, and return what to say about it."""
-    reference = form.cleaned_data["reference"]
+    data = form.cleaned_data
+    reference = data["reference"]
     if form.person:
         legal_holds.place_on_person(access, form.person.digest, reference=reference)
         return _standing([form.person])
+    allow_unknown = form.is_confirmed("allow_unknown")
     found, people = legal_holds.place(
-        access,
-        form.cleaned_data["tenant"],
-        form.cleaned_data["user_id"],
-        reference=reference,
-        ticked=form.ticked,
-        allow_unknown=form.is_confirmed("allow_unknown"),
+        access, data["tenant"], data["user_id"], reference=reference, ticked=form.ticked, allow_unknown=allow_unknown
     )
     if not people:
         return legal_holds.ON_NOBODY
@@ -93,7 +91,8 @@ def _standing(people: list[Person]) -> str:
 
 
 def _offer(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
-    reach, found = Reach(access, Permission.PRIVACY), problem.candidates
-    audit_events.record(reach, Action.PERSON_LISTED, (), found.everyone)
-    offered = [(person, reach.home(person.project_id, person.app_id)) for person in found.everyone]
+    accessible = Reach(access, Permission.PRIVACY)
+    found = problem.candidates
+    audit_events.record(accessible, Action.PERSON_LISTED, (), found.everyone)
+    offered = [(person, accessible.home(person.project_id, person.app_id)) for person in found.everyone]
     return {"question": str(problem), "found": found, "offered": offered}

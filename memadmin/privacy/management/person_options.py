@@ -21,7 +21,7 @@ def place_of(person: Person) -> str:
 
 
 def listed(people: Sequence[Person]) -> str:
-    """List people by id and place. An id is quoted, since it may hold spaces or a terminal's control codes."""
+    """Format people by id and place. An id is quoted, since it may contain spaces or a terminal's control codes."""
     return ", ".join(f"{person.user_id!r} in {place_of(person)}" for person in people)
 
 
@@ -45,4 +45,4 @@ def advising(outcome: str) -> Iterator[None]:
     try:
         yield
     except lookup.ChoiceNeeded as problem:
-        raise Invalid(" ".join(filter(None, [outcome, advice(problem.candidates)])), code=problem.code) from None
+        raise Invalid(f"{outcome} {advice(problem.candidates)}", code=problem.code) from None

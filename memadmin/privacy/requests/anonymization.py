@@ -14,18 +14,18 @@ LABEL = "Ids and notes in privacy requests"
 _BLANK = dict.fromkeys(Request.PERSONAL, "")
 
 
-def digests_of(who: Subject) -> set[str]:
-    return {*who.digests, *who.rows(Person, "digest").values_list("digest", flat=True)}
+def digests_of(subject: Subject) -> set[str]:
+    return {*subject.digests, *subject.rows(Person, "digest").values_list("digest", flat=True)}
 
 
-def naming(who: Subject) -> QuerySet[Request]:
-    """Return these people's own requests that still hold an id or a note."""
-    return Request.objects.filter(pk__in=[request.pk for request, is_own in _concerning(who) if is_own])
+def naming(subject: Subject) -> QuerySet[Request]:
+    """Return these people's own requests that still contain an id or a note."""
+    return Request.objects.filter(pk__in=[request.pk for request, is_own in _concerning(subject) if is_own])
 
 
-def undecided(who: Subject) -> list[Request]:
+def undecided(subject: Subject) -> list[Request]:
     """Return the requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
-    return [request for request, is_own in _concerning(who) if not is_own]
+    return [request for request, is_own in _concerning(subject) if not is_own]
 
 
 def blank(requests: QuerySet[Request]) -> None:
@@ -33,13 +33,13 @@ def blank(requests: QuerySet[Request]) -> None:
 
 
 def has_open_request(person: Person) -> bool:
-    """Say whether a request still needs this person. Were they unlisted, it would take them for erased or unknown."""
+    """Return whether a request still needs this person. If unlisted, they would seem erased or unknown."""
     waiting = Request.objects.filter(state__in=Request.OPEN).exclude(**_BLANK)
     return any(person.digest in people for people in waiting.values_list("people", flat=True))
 
 
 def is_of_one_person(request: Request) -> bool:
-    """Say whether staff have chosen whom it is about, or only one person has ever matched it."""
+    """Return whether staff have chosen whom it is about, or only one person has ever matched it."""
     if request.chosen:
         return True
     rows = Person.objects.filter(digest__in=request.people).values_list("alias_of", "pk")
@@ -51,18 +51,18 @@ def may_be_of_someone_erased(request: Request) -> bool:
     return erased.exclude(digest__in=Person.objects.filter(digest__in=request.people).values("digest")).exists()
 
 
-def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
+def _concerning(subject: Subject) -> Iterator[tuple[Request, bool]]:
     """Yield each request that may be theirs, and whether it is to be treated as theirs."""
     named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
-    digests = digests_of(who)
-    listed = Person.objects.filter(digest__in=who.digests)  # An erasure's own copies of them hold only their ids.
+    digests = digests_of(subject)
+    listed = Person.objects.filter(digest__in=subject.digests)  # An erasure's own copies of them have only their ids.
     names = {name for person in listed for name in (person.folded_id, person.folded_email, person.folded_label)}
     for request in named.order_by("pk").iterator():
         tenant = request.tenant
-        if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in who.scopes):
+        if tenant.parent and any(scope.holds(tenant.project.pk, tenant.app_id) for scope in subject.scopes):
             yield request, True
         elif request.chosen:
-            if not digests.isdisjoint(request.chosen) or _was_raised_under(request, who):
+            if not digests.isdisjoint(request.chosen) or _was_raised_under(request, subject):
                 yield request, True
         elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
             possible = _possible(request)
@@ -71,19 +71,19 @@ def _concerning(who: Subject) -> Iterator[tuple[Request, bool]]:
 
 
 def _goes_with_them(request: Request, possible: set[str], digests: set[str]) -> bool:
-    """Decide on a request that may be a namesake's. Nobody can say any more whose an ended one was."""
+    """Decide on a request that may be a namesake's. Once it has ended, nobody can say any more whose it was."""
     if legal_holds.held(possible - digests):
         return False
     return not request.is_open or _gives_address(request, possible, digests)
 
 
-def _was_raised_under(request: Request, who: Subject) -> bool:
-    """An alias that a request was raised under may have been unlinked since."""
-    return any(person.user_id == request.user_id and person.digest in request.people for person in who.people)
+def _was_raised_under(request: Request, subject: Subject) -> bool:
+    """Return whether it was raised under one of these people's ids, even an alias that has since been unlinked."""
+    return any(person.user_id == request.user_id and person.digest in request.people for person in subject.people)
 
 
 def _gives_address(request: Request, possible: set[str], digests: set[str]) -> bool:
-    """Say whether its note holds an email address that these people have, and no namesake has."""
+    """Return whether its note contains an email address that these people have, and no namesake has."""
     addresses = dict(Person.objects.filter(digest__in=possible).values_list("digest", "folded_email"))
     others = {address for digest, address in addresses.items() if digest not in digests}
     note = fold(request.note)
@@ -94,7 +94,8 @@ def _possible(request: Request) -> set[str]:
     """Return those who matched when it was raised and are still here or, failing that, those who match now."""
     people = Person.objects.filter(digest__in=request.people)
     if request.user_id and not people.exists():
-        folded, tenant = fold(request.user_id), request.tenant
+        folded = fold(request.user_id)
+        tenant = request.tenant
         people = Person.objects.filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
         people = people.filter(project=tenant.project) if tenant.parent else people.filter(project__parent=tenant)
         people = people.filter(app_id=tenant.app_id) if tenant.app_id else people

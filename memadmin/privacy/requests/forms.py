@@ -1,4 +1,4 @@
-"""The forms of the request desk and of holds."""
+"""The forms of privacy requests and legal holds."""
 
 from typing import Any
 
@@ -11,8 +11,7 @@ from memadmin.core.web.forms import bound
 from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
-from memadmin.privacy.requests.deadlines import Law
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import Law, Request
 from memadmin.tenants.forms import tenant_labels
 from memadmin.tenants.middleware import StaffRequest
 from memadmin.tenants.permissions import covered
@@ -59,12 +58,12 @@ class HoldForm(WhoForm):
     reference = forms.CharField(help_text="A case number, such as CASE-1042.")
 
     def is_confirmed(self, name: str) -> bool:
-        """Say whether a box was ticked for the very id that is typed now, and not for an earlier one."""
+        """Return whether a box was ticked for the very id that is typed now, and not for an earlier one."""
         return self.data.get(name) == self.cleaned_data["user_id"]
 
 
 class PlanForm(forms.Form):
-    """The ticks and the mentions' choices are drawn beside what they choose, and are read from the POST."""
+    """The ticks and the choices for mentions are not fields: each is rendered in its row, and read from the POST."""
 
     terms = forms.CharField(
         label="Terms to look for",

@@ -16,19 +16,21 @@ from memadmin.privacy.requests import opt_outs, plans, records, subjects
 from memadmin.privacy.requests.models import Request
 from memadmin.trail.actions import Action
 
-Kind, State = Request.Kind, Request.State
+Kind = Request.Kind
+State = Request.State
 
 _CHANGED = "The matches have changed since they were ticked. Tick them again."
 
 
 def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
-    """`seen` is the plan's fingerprint. An erasure closes itself once verified; a correction is made by hand."""
+    """Run the plan whose fingerprint is `seen`. An erasure closes itself once verified; a correction is manual."""
     with transaction.atomic():
         request = _approved(access, pk, seen)
         people = plans.covered(access, request)
         if not people:
-            erased = subjects.is_erased(access, request)
-            raise Conflict(subjects.ERASED, code="erased") if erased else Conflict(_CHANGED, code="stale_plan")
+            if subjects.is_erased(access, request):
+                raise Conflict(subjects.ERASED, code="erased")
+            raise Conflict(_CHANGED, code="stale_plan")
         if request.kind != Kind.ERASURE:
             _begin(access, request, people)
             return
@@ -44,7 +46,7 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
             reference=request.reference,
             stop=plan.stop,
             allow_unknown=plan.nobody,
-            begun=partial(_begin_erasing, access, pk, seen),
+            on_start=partial(_begin_erasing, access, pk, seen),
         )
     except NotFound:
         raise Conflict("A memory that mentions them has gone since. Review the choice.", code="stale_plan") from None
@@ -52,7 +54,7 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
 
 @transaction.atomic
 def export_again(access: Access, pk: int) -> None:
-    """For an export that failed, expired, or went with a memory that was in it."""
+    """Replace an export that failed, expired, or was deleted with a memory that was in it."""
     request = records.locked(access, pk, State.RUNNING)
     if request.kind != Kind.ACCESS:
         raise Conflict("Only an access request has an export.", code="wrong_kind")
@@ -62,7 +64,7 @@ def export_again(access: Access, pk: int) -> None:
 
 
 def closable(access: Access, request: Request) -> bool:
-    if request.state in (State.RECEIVED, State.VERIFIED):  # An erasure got there first.
+    if request.state in (State.RECEIVED, State.VERIFIED):  # Another erasure may have removed them first.
         return subjects.options(access, request).nobody_is_left
     if request.erasure:  # One that cannot be verified may be closed on the receipt that says so.
         return request.is_open and not request.erasure.working and bool(request.erasure.receipt)
@@ -78,7 +80,7 @@ def close(access: Access, pk: int) -> None:
     if not closable(access, request):
         raise Conflict("This request has yet to be carried out in full.", code="not_done")
     if request.state != State.RUNNING:
-        erased = [digest for gone in subjects.options(access, request).erased for digest in gone.digests]
+        erased = [digest for person in subjects.options(access, request).erased for digest in person.digests]
         request.chosen = request.people = sorted(erased) or request.people
         if request.kind == Kind.STOP or request.plan.get("stop"):
             opt_outs.switch(access, erased, stop=True)
@@ -122,6 +124,5 @@ def _begin_erasing(access: Access, pk: int, seen: str, erasure: Erasure) -> None
 
 def _start(access: Access, request: Request) -> None:
     request.state = State.RUNNING
-    records.save(
-        access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=request.matched_nobody or None
-    )
+    nobody = request.matched_nobody or None
+    records.save(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=nobody)

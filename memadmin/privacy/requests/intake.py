@@ -1,4 +1,4 @@
-"""Takes a request in, and keeps its file: owner, identity, deadline and denial."""
+"""Takes a request in, and records its owner, identity check, deadline and denial."""
 
 from datetime import date
 
@@ -9,8 +9,8 @@ from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.people import directory
-from memadmin.privacy.requests import deadlines, records, subjects
-from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.requests import records, subjects
+from memadmin.privacy.requests.models import Request, calculate_due_date, today
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import Reach
@@ -37,26 +37,28 @@ def raise_request(
     """
     access.require(Permission.REQUEST, tenant.parts)
     tree.require_open(tenant)
-    user_id, note = validation.clean_id(user_id, "user_id"), note.strip() and validation.clean_text(note, "note")
+    user_id = validation.clean_id(user_id, "user_id")
+    note = validation.clean_text(note, "note") if note.strip() else ""
     if received_on > max(today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")
     if kind == Request.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
-    reach = Reach(access.within(tenant.parts), Permission.REQUEST)
-    chosen = directory.get_person(reach, person) if person else None
+    accessible = Reach(access.within(tenant.parts), Permission.REQUEST)
+    chosen = directory.get_person(accessible, person) if person else None
     officers = records.officers(tenant)
+    owners = [staff for staff in officers if staff.actor == access.actor] or officers
     request = Request(
         tenant=tenant,
         kind=Request.Kind(kind),
         law=law,
         user_id=user_id,
         note=note,
-        people=subjects.digests_of([chosen]) if chosen else subjects.possible_digests(reach, user_id),
+        people=subjects.digests_of([chosen]) if chosen else subjects.possible_digests(accessible, user_id),
         chosen=[chosen.digest] if chosen else [],
         from_page=bool(person),
-        owner=next((each for each in officers if each.actor == access.actor), officers[0] if officers else None),
+        owner=owners[0] if owners else None,
         received_on=received_on,
-        due_on=deadlines.due(law, received_on),
+        due_on=calculate_due_date(law, received_on),
         raised_by=access.actor.ref,
     )
     records.save(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
@@ -66,9 +68,11 @@ def raise_request(
 @transaction.atomic
 def assign(access: Access, pk: int, *, owner: str) -> None:
     request = records.locked(access, pk, *Request.OPEN)
-    if not (staff := next((each for each in records.officers(request.tenant) if each.email == owner), None)):
+    staff = next((officer for officer in records.officers(request.tenant) if officer.email == owner), None)
+    if not staff:
         raise Invalid("The owner must be a privacy officer or an admin of this tenant.", field="owner")
-    request.owner, request.reminded_on = staff, None
+    request.owner = staff
+    request.reminded_on = None
     records.save(access.actor, request, Action.PRIVACY_ASSIGNED, owner=staff.actor.ref)
 
 
@@ -76,7 +80,9 @@ def assign(access: Access, pk: int, *, owner: str) -> None:
 def verify(access: Access, pk: int) -> None:
     """Record that the requester is who they say they are. Nothing runs before that."""
     request = records.locked(access, pk, State.RECEIVED)
-    request.state, request.verified_by, request.verified_at = State.VERIFIED, access.actor.ref, timezone.now()
+    request.state = State.VERIFIED
+    request.verified_by = access.actor.ref
+    request.verified_at = timezone.now()
     records.save(access.actor, request, Action.PRIVACY_VERIFIED)
 
 
@@ -85,7 +91,8 @@ def extend(access: Access, pk: int) -> None:
     request = records.locked(access, pk, *Request.OPEN)
     if not request.extendable:
         raise Conflict("A request can be extended once, and only until its first due date.", code="not_extendable")
-    request.due_on, request.extended_at = request.extended_due_on, timezone.now()
+    request.due_on = request.extended_due_on
+    request.extended_at = timezone.now()
     records.save(access.actor, request, Action.PRIVACY_EXTENDED, due=str(request.due_on))
 
 

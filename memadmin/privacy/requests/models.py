@@ -1,22 +1,34 @@
-"""A privacy request, and an org's rule for approving them."""
+"""A privacy request, its legal deadline, and an org's rule for approving requests."""
 
 from datetime import date, timedelta
 
+from dateutil.relativedelta import relativedelta
 from django.db import models
 from django.utils import timezone
 
 from memadmin.core.limits import ID_LENGTH
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.privacy.requests import deadlines
 from memadmin.tenants.models import Staff, Tenant
 
 SOON = timedelta(days=7)
 
 
+class Law(models.TextChoices):
+    GDPR = "gdpr", "GDPR"
+    CCPA = "ccpa", "CCPA"
+
+
+# The usual period, and the extended one. Both count from the day of receipt, so a short month is not lost twice.
+_PERIODS: dict[str, tuple[relativedelta, relativedelta]] = {
+    Law.GDPR: (relativedelta(months=1), relativedelta(months=3)),
+    Law.CCPA: (relativedelta(days=45), relativedelta(days=90)),
+}
+
+
 class Request(models.Model):
     """One person's request to a tenant.
 
-    Only the fields in `PERSONAL` hold an id or text, and any erasure of the person blanks them. The rest is codes,
+    Only the fields in `PERSONAL` store an id or text, and any erasure of the person blanks them. The rest is codes,
     dates, actors as in the audit log, and keyed hashes, so it stays as evidence and an auditor may see it.
     """
 
@@ -47,7 +59,7 @@ class Request(models.Model):
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
     kind = models.CharField(max_length=10, choices=Kind)
-    law = models.CharField(max_length=10, choices=deadlines.Law)
+    law = models.CharField(max_length=10, choices=Law)
     state = models.CharField(max_length=10, choices=State, default=State.RECEIVED)
     people = models.JSONField(default=list)  # The digests of whom it may be about, aliases included.
     chosen = models.JSONField(default=list)  # Their main digests, once staff have said who is meant.
@@ -67,7 +79,7 @@ class Request(models.Model):
     raised_at = models.DateTimeField(default=timezone.now)
     verified_by = models.CharField(max_length=40, blank=True)
     verified_at = models.DateTimeField(null=True)
-    plan = models.JSONField(default=dict)  # What was ticked: see `planning.Plan`.
+    plan = models.JSONField(default=dict)  # What was ticked: see `plans.RequestPlan`.
     planned_by = models.CharField(max_length=40, blank=True)
     approved_plan = models.CharField(max_length=32, blank=True)  # Its fingerprint at the time.
     approved_by = models.CharField(max_length=40, blank=True)
@@ -82,17 +94,17 @@ class Request(models.Model):
 
     @property
     def reference(self) -> str:
-        """Its name in mail, in receipts and in the audit log."""
+        """Return the request's name in emails, in receipts and in the audit log."""
         return f"REQ-{self.pk}"
 
     @property
     def confirmation(self) -> str:
-        """What must be typed before an erasure."""
+        """Return what must be typed before an erasure."""
         return self.user_id if self.user_id.isprintable() and self.user_id else self.reference
 
     @property
     def matched_nobody(self) -> bool:
-        """Whether an officer chose the outcome "nobody is held here under that id"."""
+        """Return whether an officer chose the outcome that nobody is known here under that id."""
         return self.plan.get("nobody", False)
 
     @property
@@ -113,7 +125,7 @@ class Request(models.Model):
 
     @property
     def extendable(self) -> bool:
-        """Both laws want the person told within the first period."""
+        """Return whether it can be extended. Both laws want the person told within the first period."""
         return self.is_open and not self.extended_at and not self.overdue
 
     @property
@@ -122,7 +134,7 @@ class Request(models.Model):
 
     @property
     def extended_due_on(self) -> date:
-        return deadlines.due(self.law, self.received_on, extended=True)
+        return calculate_due_date(self.law, self.received_on, extended=True)
 
 
 class ApprovalRule(models.Model):
@@ -132,5 +144,10 @@ class ApprovalRule(models.Model):
 
 
 def today() -> date:
-    """In UTC, so that a request is overdue for every viewer at once."""
+    """Return today's date in UTC, so that a request is overdue for every viewer at once."""
     return timezone.now().date()
+
+
+def calculate_due_date(law: str, received_on: date, *, extended: bool = False) -> date:
+    """Return when the law wants a request answered. In a month that has no such day, that is its last day."""
+    return received_on + _PERIODS[law][extended]

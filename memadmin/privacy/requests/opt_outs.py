@@ -1,4 +1,4 @@
-"""Stops remembering people, and lifts that. It works on markers, since one who was erased has nothing else."""
+"""Stops remembering people, and lifts that. It works on suppressions, since an erased person has nothing else."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -44,15 +44,17 @@ def stopped(digests: Iterable[str]) -> QuerySet[Marker]:
 
 @transaction.atomic
 def switch(access: Access, digests: Iterable[str], *, stop: bool) -> int:
-    """Set or lift the stop on those of these markers that are in reach, and say how many changed."""
-    reach = Reach(access, Permission.PRIVACY)
-    markers = Marker.objects.filter(in_scopes(reach.scopes), digest__in=digests, stopped_at__isnull=stop)
-    homes: dict[str, list[str]] = {}
-    for marker in markers:
-        homes.setdefault(reach.home(marker.project_id, marker.app_id).chain, []).append(marker.digest)
-    for chain, people in sorted(homes.items()):
+    """Set or lift the stop on those of these suppressions that are accessible, and return how many changed."""
+    accessible = Reach(access, Permission.PRIVACY)
+    suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
+    digests_by_chain: dict[str, list[str]] = {}
+    for suppression in suppressions:
+        digests_by_chain.setdefault(accessible.home(suppression.project_id, suppression.app_id).chain, []).append(
+            suppression.digest
+        )
+    for chain, people in sorted(digests_by_chain.items()):
         chains.append(chain, access.actor, Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED, people=people)
-    return markers.update(stopped_at=timezone.now() if stop else None)
+    return suppressions.update(stopped_at=timezone.now() if stop else None)
 
 
 @transaction.atomic
@@ -60,10 +62,10 @@ def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str
     """Allow new memories of the person with this id or address. Data from before an erasure is still refused."""
     access.require(Permission.PRIVACY, tenant.parts)
     access = access.within(tenant.parts)
-    reach = Reach(access, Permission.PRIVACY)
-    found = lookup.look_up(reach, user_id)
-    matches = [*_stops_on(reach, found.matches), *_stops_on_id(reach, found.text)]
-    offered = matches or _stops_on(reach, found.similar or lookup.similar_to(reach, found.text))
+    accessible = Reach(access, Permission.PRIVACY)
+    found = lookup.look_up(accessible, user_id)
+    matches = [*_stops_on(accessible, found.matches), *_stops_on_id(accessible, found.text)]
+    offered = matches or _stops_on(accessible, found.similar or lookup.similar_to(accessible, found.text))
     chosen = [stop for stop in offered if stop.digests[0] in ticked]
     if not offered:
         raise Invalid(_NO_STOP, field="user_id")
@@ -79,24 +81,24 @@ def lift_person(access: Access, digest: str) -> None:
         raise Invalid("New memories of this person are allowed already.")
 
 
-def _stops_on(reach: Reach, people: list[Person]) -> list[Stop]:
+def _stops_on(accessible: Reach, people: list[Person]) -> list[Stop]:
     stops = []
     for person in people:
         digests = [member.digest for member in directory.with_aliases([person])]
         if stopped(digests).exists():
-            stops.append(Stop(digests, reach.home(person.project_id, person.app_id), person))
+            stops.append(Stop(digests, accessible.home(person.project_id, person.app_id), person))
     return stops
 
 
-def _stops_on_id(reach: Reach, user_id: str) -> list[Stop]:
+def _stops_on_id(accessible: Reach, user_id: str) -> list[Stop]:
     """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
-    places = Marker.objects.filter(in_scopes(reach.scopes)).values_list("project_id", "app_id").distinct()
+    places = Marker.objects.filter(in_scopes(accessible.scopes)).values_list("project_id", "app_id").distinct()
     digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]
     listed = Person.objects.filter(digest__in=digests).values("digest")
     stops: dict[datetime | None, Stop] = {}
     times: dict[tuple[int, str], datetime | None] = {}  # By place, where each spelling may have a stop of its own.
-    for marker in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
-        stopped_at = times.setdefault((marker.project_id, marker.app_id), marker.stopped_at)
-        home = reach.home(marker.project_id, marker.app_id)
-        stops.setdefault(stopped_at, Stop([], home, None)).digests.append(marker.digest)
+    for suppression in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
+        stopped_at = times.setdefault((suppression.project_id, suppression.app_id), suppression.stopped_at)
+        home = accessible.home(suppression.project_id, suppression.app_id)
+        stops.setdefault(stopped_at, Stop([], home, None)).digests.append(suppression.digest)
     return list(stops.values())

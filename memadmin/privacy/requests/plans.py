@@ -21,7 +21,9 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 State = Request.State
-KEEP, DELETE, REDACT = "", "delete", "redact"
+KEEP = ""
+DELETE = "delete"
+REDACT = "redact"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Plan:
     delete: list[str] = field(default_factory=list)  # The handles of others' memories.
     redact: list[str] = field(default_factory=list)
     stop: bool = False
-    nobody: bool = False  # Nobody is held under the id, so `people` are its digests in each project and app.
+    nobody: bool = False  # Nobody is known under the id, so `people` are its digests in each project and app.
 
 
 def terms(request: Request) -> list[str]:
@@ -51,13 +53,13 @@ def covered(access: Access, request: Request) -> list[Person]:
     """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
     plan = Plan(**request.plan)
     people = subjects.options(access, request).unknown if plan.nobody else subjects.chosen(access, request)
-    lost_terms = plan.redact and not request.sealed_terms  # To the erasure of another of its matches.
+    lost_terms = plan.redact and not request.sealed_terms  # The erasure of another of its matches blanked them.
     is_unchanged = set(subjects.digests_of(people)) == directory.with_spellings(plan.people)
     return people if is_unchanged and not lost_terms else []
 
 
 def act_for(mention: targets.Mention, choices: Mapping[str, str]) -> str:
-    """Return what is to be done with a mention. Unless the officer says so, no hold keeps one past its release."""
+    """Return what to do with a mention. By default a held one is redacted, once its hold is released."""
     return choices.get(mention.shown.memory.handle, REDACT if mention.held else KEEP)
 
 
@@ -74,16 +76,19 @@ def choose(
 
     `ticked` are digests, or `subjects.NOBODY` alone. `mentions` gives `KEEP`, `DELETE` or `REDACT` by handle.
     """
-    request, nobody = records.get_request(access, pk), subjects.NOBODY in ticked
+    request = records.get_request(access, pk)
+    nobody = subjects.NOBODY in ticked
     if nobody and len(ticked) > 1:
         raise Invalid("Tick either a person, or that nobody is held here, but not both.", field="people")
-    if nobody and (fault := discover(access, request)):
+    fault = discover(access, request) if nobody else ""
+    if fault:
         raise Unavailable(fault, code="backend_unavailable")
     apart = [person for person in subjects.options(access, request).people if person.digest in ticked]
-    words, mentions = targets.clean_terms(words), mentions or {}
+    words = targets.clean_terms(words)
     found = targets.mentions(access, request.tenant, words, apart=apart) if words else []
-    acts = {mention.shown.memory.handle: act_for(mention, mentions) for mention in found}
-    delete, redact = ([handle for handle in acts if acts[handle] == act] for act in (DELETE, REDACT))
+    actions = {mention.shown.memory.handle: act_for(mention, mentions or {}) for mention in found}
+    delete = [handle for handle, action in actions.items() if action == DELETE]
+    redact = [handle for handle, action in actions.items() if action == REDACT]
     with transaction.atomic():
         request = records.locked(access, pk, State.VERIFIED)
         offered = subjects.options(access, request)
@@ -92,9 +97,11 @@ def choose(
         people = offered.unknown if nobody else subjects.settle(request, offered, ticked)
         digests = subjects.digests_of(people)
         request.people = digests if nobody else request.people
-        request.plan, request.planned_by = asdict(Plan(digests, delete, redact, stop, nobody)), access.actor.ref
+        request.plan = asdict(Plan(digests, delete, redact, stop, nobody))
+        request.planned_by = access.actor.ref
         request.sealed_terms = encrypt(json.dumps(words)) if words and people else ""
-        request.approved_plan, request.approved_by, request.approved_at = "", "", None
+        request.approved_plan = request.approved_by = ""
+        request.approved_at = None
         counts = {"matches": 0 if nobody else len(people), "delete": len(delete), "redact": len(redact)}
         records.save(access.actor, request, Action.PRIVACY_PLANNED, **counts)
 
@@ -116,7 +123,9 @@ def approve(access: Access, pk: int, *, seen: str) -> None:
     require_seen(request, seen)
     if request.planned_by == access.actor.ref:
         raise Conflict("You chose what this request covers, so someone else must approve it.", code="own_approval")
-    request.approved_plan, request.approved_by, request.approved_at = seen, access.actor.ref, timezone.now()
+    request.approved_plan = seen
+    request.approved_by = access.actor.ref
+    request.approved_at = timezone.now()
     records.save(access.actor, request, Action.PRIVACY_APPROVED)
 
 
@@ -125,21 +134,26 @@ def requires_approval(org: Tenant) -> bool:
 
 
 def to_switch(required: bool) -> Permission:
-    """Only an admin turns the rule off, or it would not bind the officers."""
+    """Return the permission to set the rule. Only an admin turns it off, or it would not bind the officers."""
     return Permission.PRIVACY if required else Permission.MANAGE
 
 
 def may_switch(access: Access, org: Tenant, *, to: bool) -> bool:
-    """Say whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
+    """Return whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
     allowed = access.allows(to_switch(to), org.parts)
     return allowed and (to or policies.imposed_on(access, org, "approval") is None)
 
 
 @transaction.atomic
 def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
-    access.require(to_switch(required), org.org.parts)
-    leeway, label = policies.ON if required else None, "A second person's approval"
-    policies.decide(access, org.org, "approval", leeway, label=label, permission=to_switch(required))
-    rules = ApprovalRule.objects
-    if rules.get_or_create(org=org.org)[1] if required else rules.filter(org=org.org).delete()[0]:
-        chains.append(org.org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)
+    org = org.org
+    permission = to_switch(required)
+    access.require(permission, org.parts)
+    leeway = policies.ON if required else None
+    policies.decide(access, org, "approval", leeway, label="A second person's approval", permission=permission)
+    if required:
+        _, changed = ApprovalRule.objects.get_or_create(org=org)
+    else:
+        changed = ApprovalRule.objects.filter(org=org).delete()[0] > 0
+    if changed:
+        chains.append(org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)

@@ -38,7 +38,7 @@ def visible(access: Access, permission: Permission = Permission.PRIVACY) -> Quer
 
 
 def lists(access: Access) -> dict[str, QuerySet[Request]]:
-    """The open requests, the most urgent first, and the ended ones, the latest first."""
+    """Return the lists of requests by name. Open ones come most urgent first, and ended ones latest first."""
     waiting = visible(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
     return {
         "open": waiting,
@@ -55,13 +55,14 @@ def open_about(access: Access, person: Person) -> list[Request]:
 
 
 def get_request(access: Access, pk: int) -> Request:
-    if request := visible(access).filter(pk=pk).first():
-        return request
-    raise NotFound("There is no such request here.")
+    request = visible(access).filter(pk=pk).first()
+    if not request:
+        raise NotFound("There is no such request here.")
+    return request
 
 
 def locked(access: Access, pk: int, *states: str) -> Request:
-    """The request, to be changed, if it is in one of these states. Call it inside a transaction."""
+    """Lock and return the request, or refuse if it is not in one of these states. Call it inside a transaction."""
     request = Request.objects.select_for_update().get(pk=get_request(access, pk).pk)
     if request.state not in states:
         raise Conflict(_WHY_NOT[request.state], code="wrong_state")
@@ -74,8 +75,11 @@ def save(actor: Actor, request: Request, action: Action, **details: Any) -> None
 
 
 def end(actor: Actor, request: Request, denial: str = "") -> None:
-    request.state, request.denial = State.DENIED if denial else State.CLOSED, denial
-    request.closed_by, request.closed_at, request.sealed_terms = actor.ref, timezone.now(), ""
+    request.state = State.DENIED if denial else State.CLOSED
+    request.denial = denial
+    request.closed_by = actor.ref
+    request.closed_at = timezone.now()
+    request.sealed_terms = ""
     if anonymization.may_be_of_someone_erased(request) and not legal_holds.held(request.people):
         request.blank()  # No later erasure would come for its note.
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
@@ -98,9 +102,9 @@ def record_shown(access: Access, action: Action, rows: Iterable[Request | Hold])
 
 
 def officers(tenant: Tenant) -> list[Staff]:
-    """Who may work on the tenant's requests: its privacy officers, then its admins, then the operators."""
+    """Return who may work on the tenant's requests: its privacy officers, then its admins, then the operators."""
     roles = [role for role, permissions in PERMISSIONS.items() if Permission.PRIVACY in permissions]
-    there = Q(memberships__tenant__in=tenant.lineage) | Q(memberships__role=Role.OPERATOR)
-    found = Staff.objects.filter(there, is_active=True, memberships__role__in=roles)
+    has_membership = Q(memberships__tenant__in=tenant.lineage) | Q(memberships__role=Role.OPERATOR)
+    found = Staff.objects.filter(has_membership, is_active=True, memberships__role__in=roles)
     rank = Case(*(When(memberships__role=role, then=number) for number, role in enumerate(roles)))
     return list(dict.fromkeys(found.annotate(rank=rank).order_by("rank", "email")))

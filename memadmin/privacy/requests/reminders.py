@@ -17,25 +17,22 @@ logger = logging.getLogger(__name__)
 
 
 def remind() -> None:
-    """One mail for each owner. Where the owner may no longer work on a request, all who may are told."""
+    """Send one email to each owner. If the owner may no longer work on a request, tell everyone who may."""
     if not settings.SENDS_MAIL:
         return
     due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
-    piles: dict[Staff, list[Request]] = defaultdict(list)
+    requests_by_staff: dict[Staff, list[Request]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
         officers = records.officers(request.tenant)
-        for staff in [each for each in officers if each == request.owner] or officers:
-            piles[staff].append(request)
-    for staff, requests in piles.items():
+        for staff in [officer for officer in officers if officer == request.owner] or officers:
+            requests_by_staff[staff].append(request)
+    for staff, requests in requests_by_staff.items():
         overdue = sum(request.overdue for request in requests)
         subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
+        brand = appearance.shared([request.tenant for request in requests])
+        body = "\n".join(_entry(request, hosts.url_for_staff(staff)) for request in requests)
         try:
-            emails.send_as(
-                appearance.shared([request.tenant for request in requests]),
-                staff.email,
-                subject,
-                "\n".join(_entry(request, hosts.url_for_staff(staff)) for request in requests),
-            )
+            emails.send_as(brand, staff.email, subject, body)
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
@@ -43,6 +40,6 @@ def remind() -> None:
 
 
 def _entry(request: Request, address: str) -> str:
-    what = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
-    when = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
-    return f"{what} {when}.\n{address}{reverse('requests:request', args=[request.pk])}\n"
+    title = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
+    deadline = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
+    return f"{title} {deadline}.\n{address}{reverse('requests:request', args=[request.pk])}\n"

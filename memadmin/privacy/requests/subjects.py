@@ -1,4 +1,4 @@
-"""Settles whom a request is about. From then on it knows them by their digests, and never falls to a namesake."""
+"""Decides whom a request is about. From then on it knows them by their digests, and never passes to a namesake."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ NOBODY = "nobody"  # The tick for "nobody is held here under that id".
 
 @dataclass(frozen=True)
 class Erased:
-    """Someone who was erased, and of whom only markers are left."""
+    """Someone who was erased, and of whom only suppressions are left."""
 
     digests: list[str]
     home: Tenant
@@ -54,19 +54,20 @@ class Options:
 
 def options(access: Access, request: Request) -> Options:
     """Return whom the request may be about. Once those who were chosen are gone, nobody takes their place."""
-    reach = _reach(access, request)
-    known = directory.mains_of(reach, request.chosen or request.people)
-    drafts = directory.drafts(reach, request.user_id) if request.user_id else []
+    accessible = _reach(access, request)
+    known = directory.mains_of(accessible, request.chosen or request.people)
+    drafts = directory.drafts(accessible, request.user_id) if request.user_id else []
     if request.chosen and not known:
-        erased = _erased(reach, request.chosen)
-        return Options(erased=erased, unknown=[] if erased else [d for d in drafts if d.digest in request.chosen])
+        erased = _erased(accessible, request.chosen)
+        unknown = [] if erased else [draft for draft in drafts if draft.digest in request.chosen]
+        return Options(erased=erased, unknown=unknown)
     if request.from_page or not request.user_id:
-        return Options(known, lookup.sharing_an_address(reach, known), erased=_erased(reach, request.people))
-    found = lookup.look_up(reach, request.user_id)
-    erased = _once_held(_erased(reach, [*request.people, *digests_of(drafts)]))
+        return Options(known, lookup.sharing_an_address(accessible, known), erased=_erased(accessible, request.people))
+    found = lookup.look_up(accessible, request.user_id)
+    erased = _once_held(_erased(accessible, [*request.people, *digests_of(drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
     if matches or erased:
-        return Options(matches, lookup.sharing_an_address(reach, matches), erased=erased)
+        return Options(matches, lookup.sharing_an_address(accessible, matches), erased=erased)
     return Options(similar=found.similar, unknown=drafts)
 
 
@@ -90,27 +91,25 @@ def is_erased(access: Access, request: Request) -> bool:
 
 
 def has_come_back(request: Request) -> bool:
-    """Say whether its person was erased after it was raised, and is listed again for what was stored since."""
+    """Return whether its person was erased after it was raised, and is listed again for what was stored since."""
     listed = Person.objects.filter(digest__in=request.chosen or request.people).values("digest")
     return Marker.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
 
 
 def shares_address_elsewhere(access: Access, request: Request, offered: Options) -> bool:
-    """Say whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
-    others = lookup.sharing_an_address(
-        Reach(access.within(request.tenant.org.parts), Permission.PRIVACY), offered.matches
-    )
-    return any(person not in offered.people for person in others)
+    """Return whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
+    accessible = Reach(access.within(request.tenant.org.parts), Permission.PRIVACY)
+    return any(person not in offered.people for person in lookup.sharing_an_address(accessible, offered.matches))
 
 
 def is_in_doubt(request: Request, offered: Options) -> bool:
-    """Say whether there is a choice to make before anyone's identity can be checked."""
+    """Return whether there is a choice to make before anyone's identity can be checked."""
     return not request.chosen and bool(offered.people) and not ticked_at_first(request, offered)
 
 
 @transaction.atomic
 def identify(access: Access, pk: int, ticked: Collection[str]) -> None:
-    """Say who is asking, before their identity is verified."""
+    """Record who is asking, before their identity is verified."""
     request = records.locked(access, pk, Request.State.RECEIVED)
     people = settle(request, options(access, request), ticked)
     records.save(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
@@ -119,7 +118,7 @@ def identify(access: Access, pk: int, ticked: Collection[str]) -> None:
 def settle(request: Request, offered: Options, ticked: Collection[str]) -> list[Person]:
     """Write the choice on a locked request, which the caller saves, and return those chosen who are still here."""
     people = [person for person in offered.people if person.digest in ticked]
-    erased = [digest for gone in offered.erased if gone.digests[0] in ticked for digest in gone.digests]
+    erased = [digest for entry in offered.erased if entry.digests[0] in ticked for digest in entry.digests]
     if not (people or erased):
         raise Invalid("Tick at least one match.", field="people")
     request.chosen = sorted([*(person.digest for person in people), *erased])
@@ -136,7 +135,8 @@ def follow_unlink(digests: Sequence[str]) -> None:
 
     An open one that changes hands must be ticked again. Call it inside a transaction.
     """
-    split, family = set(digests), list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
+    split = set(digests)
+    family = list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
     for request in Request.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
         askers = list({person.main for person in family if _names(request.user_id, person)})
         if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
@@ -149,12 +149,12 @@ def follow_unlink(digests: Sequence[str]) -> None:
         records.save(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
 
 
-def possible_digests(reach: Reach, text: str) -> list[str]:
+def possible_digests(accessible: Reach, text: str) -> list[str]:
     """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
-    drafts = digests_of(directory.drafts(reach, text))
-    if not (matches := lookup.look_up(reach, text).matches):
+    drafts = digests_of(directory.drafts(accessible, text))
+    if not (matches := lookup.look_up(accessible, text).matches):
         return drafts
-    erased = (digest for gone in _once_held(_erased(reach, drafts)) for digest in gone.digests)
+    erased = (digest for entry in _once_held(_erased(accessible, drafts)) for digest in entry.digests)
     return sorted([*digests_of(matches), *erased])
 
 
@@ -173,22 +173,24 @@ def _names(text: str, person: Person) -> bool:
     return compose(text) == compose(person.user_id) or compose(text.lower()) == compose(person.email.lower())
 
 
-def _erased(reach: Reach, digests: Collection[str]) -> list[Erased]:
-    """One for each person, whose aliases were erased at the same moment. Whoever has come back since is left out."""
-    markers = Marker.objects.filter(in_scopes(reach.scopes), digest__in=digests)
-    markers = markers.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
-    families: dict[tuple[int, str, datetime], list[str]] = {}
-    for marker in markers.order_by("digest"):
-        if marker.erased_at:
-            families.setdefault((marker.project_id, marker.app_id, marker.erased_at), []).append(marker.digest)
-    return [Erased(ids, reach.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())]
+def _erased(accessible: Reach, digests: Collection[str]) -> list[Erased]:
+    """Return one entry for each erased person and their aliases. Whoever has come back since is left out."""
+    suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests)
+    suppressions = suppressions.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
+    families: dict[tuple[int, str, datetime], list[str]] = {}  # Aliases were erased at the same moment.
+    for suppression in suppressions.order_by("digest"):
+        if suppression.erased_at:
+            families.setdefault((suppression.project_id, suppression.app_id, suppression.erased_at), []).append(
+                suppression.digest
+            )
+    return [Erased(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())]
 
 
 def _once_held(erased: list[Erased]) -> list[Erased]:
-    """Leave out the markers of erasures that matched nobody."""
-    of_nobody = Erasure.objects.filter(unknown=True, created_at__in=[gone.at for gone in erased])
+    """Leave out the suppressions of erasures that matched nobody."""
+    of_nobody = Erasure.objects.filter(unknown=True, created_at__in=[entry.at for entry in erased])
     times = set(of_nobody.values_list("created_at", flat=True))
-    return [gone for gone in erased if gone.at not in times]
+    return [entry for entry in erased if entry.at not in times]
 
 
 def _reach(access: Access, request: Request) -> Reach:

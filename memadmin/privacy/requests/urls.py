@@ -1,5 +1,3 @@
-"""The routes of privacy requests."""
-
 from django.urls import path
 
 from memadmin.privacy.requests.views import detail, lists, plan

@@ -25,23 +25,23 @@ class RetentionRule(models.Model):
 
     @property
     def last_run(self) -> "RetentionRun | None":
-        """Only on the rules that `rules.listed` gives."""
+        """Return the latest run. Only the rules from `rules.list_rules` have this."""
         return next(iter(vars(self)["latest"]), None)
 
     @property
     def reference(self) -> str:
-        """Its name in the trash and in the audit log."""
+        """Return the rule's name in the trash and in the audit log."""
         return f"RULE-{self.pk}"
 
     @property
     def conditions(self) -> str:
-        said = [
+        parts = [
             self.memory_class and f"of the class {self.memory_class}",
             self.category and f"in the category “{self.category}”",
             self.age_days and f"older than {_days(self.age_days)}",
             self.idle_days and f"whose run has had no write for {_days(self.idle_days)}",
         ]
-        return "Memories " + ", ".join(part for part in said if part)
+        return "Memories " + ", ".join(part for part in parts if part)
 
 
 class RetentionRun(Job):
@@ -59,8 +59,10 @@ class RetentionRun(Job):
 
     @property
     def result(self) -> str:
-        moved = f"Moved {self.deleted:,} to the trash." + f" Legal holds kept {self.held:,}." * bool(self.held)
-        return f"{moved} {self.error}".strip() if not self.flag else self.get_flag_display()
+        if self.flag:
+            return self.get_flag_display()
+        held = f" Legal holds kept {self.held:,}." if self.held else ""
+        return f"Moved {self.deleted:,} to the trash.{held} {self.error}".strip()
 
 
 def _days(count: int) -> str:

@@ -1,4 +1,4 @@
-"""Which memories a retention rule reaches, and a preview of them."""
+"""Finds the memories that a retention rule applies to, and previews them."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -40,30 +40,31 @@ def open_stores(access: Access, rule: RetentionRule) -> Stores:
 
 
 def candidates(rule: RetentionRule, now: datetime) -> Filter:
-    """All that a filter can say of the rule. Whether a run is idle depends on its other memories: see `due`."""
+    """Return as much of the rule as a filter can express. Whether a run is idle is left to `select_due`."""
     ages = ((Field.CREATED_AT, rule.age_days), (Field.UPDATED_AT, rule.idle_days))
     return all_of(at_any_age(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days))
 
 
 def due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:
-    """Any write keeps the whole run, even one of a class or category that the rule does not name."""
+    """Drop the memories of active runs. Any write keeps a whole run, even in a class or category outside the rule."""
     if not rule.idle_days:
         return found
     recent = Condition(Field.UPDATED_AT, Op.GTE, now - timedelta(rule.idle_days))
-    theirs = equals(Field.RUN_ID, *{memory.run_id for memory in found})
-    active = {(run.app_id, compose(run.value)) for run in stores.groups(all_of(theirs, recent), Field.RUN_ID)}
+    same_runs = equals(Field.RUN_ID, *{memory.run_id for memory in found})
+    active = {(run.app_id, compose(run.value)) for run in stores.groups(all_of(same_runs, recent), Field.RUN_ID)}
     return [memory for memory in found if (memory.app_id, compose(memory.run_id or "")) not in active]
 
 
 def why_nothing(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
-    """Tells a misspelt rule from one whose time has not come."""
-    some = next(search.walk(stores, at_any_age(rule)), None)
-    return RetentionRun.Flag.NOT_YET if some else RetentionRun.Flag.NO_MATCH
+    """Tell a misspelt rule from one whose time has not come."""
+    first_chunk = next(search.walk(stores, at_any_age(rule)), None)
+    return RetentionRun.Flag.NOT_YET if first_chunk else RetentionRun.Flag.NO_MATCH
 
 
 def preview(access: Access, rule: RetentionRule) -> Preview:
-    """What the rule would move to the trash now. It need not be saved."""
-    stores, now = open_stores(access, rule), timezone.now()
+    """Return what the rule would move to the trash now. The rule need not be saved."""
+    stores = open_stores(access, rule)
+    now = timezone.now()
     where = candidates(rule, now)
     sample: list[Memory] = []
     read = going = held = 0
@@ -73,9 +74,11 @@ def preview(access: Access, rule: RetentionRule) -> Preview:
             exact = False
             break
         old = due(rule, stores, found, now)
-        free = trash.deletable(stores, old)
-        read, going, held = read + len(found), going + len(free), held + len(old) - len(free)
-        sample += free[: SAMPLE_SIZE - len(sample)]
+        deletable = trash.deletable(stores, old)
+        read += len(found)
+        going += len(deletable)
+        held += len(old) - len(deletable)
+        sample += deletable[: SAMPLE_SIZE - len(sample)]
     count = Count(going, exact)
     if not (exact or rule.idle_days or legal_holds.standing().exists()):
         count = stores.count(where)

@@ -21,21 +21,22 @@ CONDITIONS = ("memory_class", "category", "age_days", "idle_days")
 
 
 def draft(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
-    """A checked rule that is not saved, to preview or to add."""
+    """Return a validated rule that is not saved, to preview or to add."""
     access.require(Permission.PRIVACY, tenant.parts)
     tree.require_store(tenant)
     rule = RetentionRule(tenant=tenant)
     if not set_fields(rule, conditions, allowed=CONDITIONS):
         raise Invalid("Give a class, a category or a number of days. A rule with none would delete every memory.")
-    rule.category = rule.category and validation.clean_label(rule.category, "category")
+    rule.category = validation.clean_label(rule.category, "category") if rule.category else ""
     return rule
 
 
 @transaction.atomic
 def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
     rule = draft(access, tenant, conditions)
-    if twin := standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first():
-        raise Conflict(f"{tenant.path} already has this rule, as {twin.reference}.")
+    existing = standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
+    if existing:
+        raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
     rule.save()
     _decide(access, rule, policies.ON)
     chains.append(
@@ -66,31 +67,32 @@ def standing() -> QuerySet[RetentionRule]:
 
 
 def of_project(project: Tenant) -> QuerySet[RetentionRule]:
-    """Return the standing rules of a project and of its apps."""
+    """Return the active rules of a project and of its apps."""
     return standing().filter(Q(tenant=project) | Q(tenant__parent=project))
 
 
 def listed(access: Access) -> list[RetentionRule]:
-    """The rules that stand, each with its `last_run`."""
+    """Return the active rules, each with its `last_run`."""
     latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
     return list(_visible(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest))
 
 
 def from_above(access: Access) -> list[RetentionRule]:
-    """The rules of projects of which only some apps are in reach. They apply to those apps too."""
+    """Return the rules of projects of which only some apps are accessible. They apply to those apps too."""
     tenants = covered(access, Permission.PRIVACY)
     above = {tenant.project for tenant in tenants if tenant.app_id} - set(tenants)
     return list(standing().filter(tenant__in=above).order_by("pk"))
 
 
 def get_rule(access: Access, pk: int) -> RetentionRule:
-    if rule := _visible(access).filter(pk=pk).first():
-        return rule
-    raise NotFound("There is no such retention rule here.")
+    rule = _visible(access).filter(pk=pk).first()
+    if not rule:
+        raise NotFound("There is no such retention rule here.")
+    return rule
 
 
 def is_imposed(access: Access, rule: RetentionRule) -> bool:
-    """Say whether someone with a higher role added the rule, so that this actor cannot remove it."""
+    """Return whether someone with a higher role added the rule, so that this actor cannot remove it."""
     return policies.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
 
 

@@ -28,9 +28,10 @@ from memadmin.trail.models import Event
 
 State = RetentionRun.State
 
-EVERY, RETRY = timedelta(days=1), timedelta(hours=1)
+EVERY = timedelta(days=1)
+RETRY = timedelta(hours=1)
 MOST_FAILURES_COUNTED = 6  # By then the wait is a day.
-# At Mem0, `triage` sees to a rule each day. If it is this late, the rule runs by itself.
+# At Mem0, `survey_reader` checks a rule each day. If it is this late, the rule runs by itself.
 GRACE = timedelta(hours=2)
 
 
@@ -40,7 +41,8 @@ def start(access: Access, pk: int) -> RetentionRun:
     rule = rules.get_rule(access, pk)
     if not rules.standing().select_for_update().filter(pk=pk).first():
         raise NotFound("That retention rule has been removed.")
-    if not (run := rule.runs.filter(state=State.RUNNING).first()):
+    run = rule.runs.filter(state=State.RUNNING).first()
+    if not run:
         run = rule.runs.create(actor=access.actor.ref, actor_label=access.actor.label)
         run.start()
     return run
@@ -86,29 +88,30 @@ def work(run: RetentionRun) -> Iterator[int]:
 
 
 def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
-    rule, position = run.rule, run.position
+    rule = run.rule
+    position = run.position
     # Being old does not make a fact untrue, so nothing is retracted.
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
-    run.held = 0  # They are met again after a kill.
+    run.held = 0  # After a kill, the held memories are counted again.
     where = rule_matches.candidates(rule, run.created_at)
     if _stands(run):
         hooks.sweep(stores, where, lambda waiting: rule_matches.due(rule, stores, waiting, run.created_at))
     for found in trash.sweep(stores, where):
-        # In the own store, no write or hold slips in between the check and the delete, and the counts are exact.
+        # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
         with nullcontext() if stores.uses_mem0 else transaction.atomic():
             if not _stands(run):
                 return
-            tally = trash.discard(
-                stores, act, rule_matches.due(rule, stores, _afresh(stores, found, where), run.created_at)
-            )
-            run.deleted, run.held = run.deleted + tally.count, run.held + tally.held
+            due = rule_matches.due(rule, stores, _afresh(stores, found, where), run.created_at)
+            counts = trash.discard(stores, act, due)
+            run.deleted += counts.count
+            run.held += counts.held
             run.save(update_fields=["deleted", "held"])
         position += len(found)
         yield position
 
 
 def _afresh(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
-    """Drop those that have been edited out of the rule's reach since they were listed. Mem0 is not asked twice."""
+    """Drop the memories that were edited since the listing, and no longer match. Mem0 is not asked twice."""
     if not transactions.is_local(stores, found):
         return found
     return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]

@@ -22,13 +22,14 @@ AgentRun = tuple[str | None, str]  # An `app_id` and a `run_id`.
 
 
 class Triage(ListingReader):
-    """It deletes no memory itself. Where one is due, it starts a run, which reads Mem0 afresh."""
+    """Checks one rule, and deletes no memory itself. If one is due, it starts a run, which reads Mem0 again."""
 
     def __init__(self, rule: RetentionRule) -> None:
         super().__init__(rule_matches.open_stores(SYSTEM, rule), rule.tenant.project)
-        self.rule, self.now = rule, timezone.now()
+        self.rule = rule
+        self.now = timezone.now()
         self.where = rule_matches.candidates(rule, self.now)
-        self.free: set[AgentRun] = set()
+        self.deletable: set[AgentRun] = set()
         self.held: Counter[AgentRun] = Counter()
         self.active: set[AgentRun] = set()
         self.matches_at_any_age = False
@@ -42,14 +43,14 @@ class Triage(ListingReader):
             since = self.now - timedelta(rule.idle_days)
             self.active.update(_run_of(memory) for memory in memories if memory.updated_at >= since)
         old = [memory for memory in memories if matches(self.where, memory)]
-        free = {memory.handle for memory in trash.deletable(self.stores, old)} if old else set()
-        self.free.update(_run_of(memory) for memory in old if memory.handle in free)
-        self.held.update(_run_of(memory) for memory in old if memory.handle not in free)
+        deletable = {memory.handle for memory in trash.deletable(self.stores, old)} if old else set()
+        self.deletable.update(_run_of(memory) for memory in old if memory.handle in deletable)
+        self.held.update(_run_of(memory) for memory in old if memory.handle not in deletable)
 
     def finish(self, *, whole: bool) -> None:
         if not rules.standing().filter(pk=self.rule.pk).exists():
             return
-        if self.free - self.active or not whole:
+        if self.deletable - self.active or not whole:
             runs.start(SYSTEM, self.rule.pk)
             return
         hooks.sweep(self.stores, self.where, self._drop_active)

@@ -1,5 +1,3 @@
-"""The routes of the Retention tab."""
-
 from django.urls import path
 
 from memadmin.privacy.retention import views

@@ -28,7 +28,7 @@ def of_one_person(request: Request) -> bool:
 
 @register.filter
 def readable(row: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """A row's fields that hold something, as labels and text."""
+    """Return a row's fields that are not empty, as labels and text."""
     return [
         (name.replace("_", " ").capitalize(), _text(value))
         for name, value in row.items()

@@ -39,7 +39,7 @@ class Names:
 
 
 def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
-    """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` with a gap."""
+    """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` copied in part."""
     access.require(Permission.MANAGE, like.parts)
     names = Names(like)
     complete = {
@@ -47,7 +47,7 @@ def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
         "capture": _copy_agents(access, like, app, names),
         "retention": _copy_retention(access, like, app, names),
     }
-    return [kind for kind, whole in complete.items() if not whole]
+    return [kind for kind, is_complete in complete.items() if not is_complete]
 
 
 def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
@@ -56,45 +56,46 @@ def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> b
     inherited = {name: like.policy(name) for name in POLICIES}
     values |= {name: value for name, value in inherited.items() if value and value != app.policy(name)}
     values |= policies.copied(access, like, app)
-    telling = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
-    tree.configure(access, app, {name: value for name, value in values.items() if name not in telling})
-    return not telling
+    revealing = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
+    tree.configure(access, app, {name: value for name, value in values.items() if name not in revealing})
+    return not revealing
 
 
 def _copy_agents(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
-    whole, namespaces = True, dict[str, str]()
+    is_complete = True
+    namespaces: dict[str, str] = {}
     for number, agent in enumerate(like.agents.filter(deleted_at=None).order_by("pk"), start=1):
         capture = _capture(agent, names)
-        whole = whole and all(value == getattr(agent, name) for name, value in capture.items())
+        is_complete = is_complete and all(value == getattr(agent, name) for name, value in capture.items())
         settings = {name: getattr(agent, name) for name in _PROFILE} | capture
         if agent.shared_namespace.strip():  # Agents that shared records still do, and the others still do not.
             settings["shared_namespace"] = namespaces.setdefault(agent.shared_namespace, f"team-{len(namespaces) + 1}")
         save_profile(access, app, "assistant" if number == 1 else f"assistant-{number}", settings)
-    return whole
+    return is_complete
 
 
 def _capture(agent: Agent, names: Names) -> dict[str, Any]:
     def is_neutral(signal_type: str) -> bool:
         return signal_type in default_patterns() or not names.appear_in(signal_type)
 
-    cut = {
+    trimmed = {
         signal_type: {part: value for part, value in rule.items() if part in _RULE_PARTS}
         for signal_type, rule in agent.capture_rules.items()
         if is_neutral(signal_type)
     }
     return {
         "capture_patterns": list(filter(is_neutral, agent.capture_patterns)),
-        "capture_rules": {signal_type: rule for signal_type, rule in cut.items() if rule},
+        "capture_rules": {signal_type: rule for signal_type, rule in trimmed.items() if rule},
     }
 
 
 def _copy_retention(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
     """Leave out a whole rule and never just its category, without which it would delete more."""
-    standing = list(rules.standing().filter(tenant=like).order_by("pk"))
-    neutral = [rule for rule in standing if not names.appear_in(rule.category)]
+    active = list(rules.standing().filter(tenant=like).order_by("pk"))
+    neutral = [rule for rule in active if not names.appear_in(rule.category)]
     for rule in neutral:
         rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
-    return neutral == standing
+    return neutral == active
 
 
 def _words(text: str) -> list[str]:

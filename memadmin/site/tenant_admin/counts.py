@@ -41,7 +41,7 @@ class Tally:
 
 @dataclass
 class Tallies:
-    """A project's total, and a tally for each `app_id` in its data."""
+    """A project's total, and the counts for each `app_id` in its data."""
 
     total: Tally = Tally()
     apps: dict[str, Tally] = field(default_factory=dict)
@@ -58,12 +58,12 @@ class Tallies:
                 self.apps[memory.app_id] = self.apps.get(memory.app_id, Tally()).plus(count, written)
 
     def to_fields(self, project: Tenant) -> dict[str, Any]:
-        """Return a census's fields, with every app of the project and the largest strays."""
+        """Return the fields of a `Census`, with every app of the project and the largest unregistered ones."""
         registered = {app.slug for app in project.children.filter(deleted_at=None)}
-        strays = sorted(self.apps.keys() - registered, key=lambda app_id: (-self.apps[app_id].memories, app_id))
-        kept = registered.union(strays[:MOST_STRAYS])
+        unregistered = sorted(self.apps.keys() - registered, key=lambda app_id: (-self.apps[app_id].memories, app_id))
+        kept = registered.union(unregistered[:MOST_STRAYS])
         apps = {app_id: replace(self.apps.get(app_id, Tally()), exact=self.total.exact) for app_id in kept}
-        return {"total": asdict(self.total), "apps": {app_id: asdict(tally) for app_id, tally in apps.items()}}
+        return {"total": asdict(self.total), "apps": {app_id: asdict(counts) for app_id, counts in apps.items()}}
 
     def count_people(self, project: Tenant) -> None:
         mains = Person.objects.filter(project=project, alias_of=None)
@@ -80,44 +80,44 @@ class CensusCounter(ProjectCounter):
 
     def __init__(self, stores: Stores, project: Tenant) -> None:
         super().__init__(stores, project)
-        self.tallies = Tallies()
+        self.counts = Tallies()
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
-        self.tallies.add(memories)
+        self.counts.add(memories)
 
     def finish(self, *, whole: bool) -> None:
-        self.tallies.count_people(self.project)
+        self.counts.count_people(self.project)
         self.save(whole=whole)
 
     def count_local(self) -> int:
         groups = self.stores.groups(EVERYTHING, Field.APP_ID)
         apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
         written = max((group.last.timestamp() for group in groups), default=None)
-        self.tallies = Tallies(Tally(self.stores.count(EVERYTHING).value, written=written), apps)
-        self.tallies.count_people(self.project)
-        return self.tallies.total.memories
+        self.counts = Tallies(Tally(self.stores.count(EVERYTHING).value, written=written), apps)
+        self.counts.count_people(self.project)
+        return self.counts.total.memories
 
     def save(self, *, whole: bool) -> None:
-        self.tallies.total = replace(self.tallies.total, exact=whole)
-        self.update_row(**self.tallies.to_fields(self.project), counted_at=timezone.now(), fault="")
+        self.counts.total = replace(self.counts.total, exact=whole)
+        self.update_row(**self.counts.to_fields(self.project), counted_at=timezone.now(), fault="")
 
     def adjust(self, row: Census, left: list[Memory], arrived: list[Memory]) -> None:
-        tallies = Tallies.load(row)
-        tallies.add(arrived)
-        tallies.add(left, -1)
-        Census.objects.filter(pk=row.pk).update(**tallies.to_fields(self.project))
+        counts = Tallies.load(row)
+        counts.add(arrived)
+        counts.add(left, -1)
+        Census.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
 
     @transaction.atomic
     def refresh_remote(self) -> None:
         census = Census.objects.filter(project=self.project).exclude(counted_at=None).first()
         if census:
-            tallies = Tallies.load(census)
-            tallies.count_people(self.project)
-            self.update_row(**tallies.to_fields(self.project))
+            counts = Tallies.load(census)
+            counts.count_people(self.project)
+            self.update_row(**counts.to_fields(self.project))
 
 
 def ask_again(access: Access) -> None:
-    """Have the projects in reach counted at the worker's next turn."""
+    """Have the accessible projects counted at the worker's next turn."""
     Census.objects.filter(project__in=Reach(access, Permission.MANAGE).projects).update(due_at=timezone.now())
     schedule.start_now(access)
 

@@ -1,4 +1,4 @@
-"""Deletes a tenant: shuts it, erases all that it holds and, once there is a receipt, leaves a tombstone."""
+"""Deletes a tenant: deactivates it, erases all its data and, once there is a receipt, leaves a tombstone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,15 +32,15 @@ from memadmin.tenants.team.models import Invitation
 
 
 def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
-    """What must be settled before it can be deleted."""
+    """Yield what must be resolved before the tenant can be deleted."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     within = covered(access.within(tenant.parts))
     if jobs.held(access, tenant):
         yield jobs.HELD_HERE
     if Request.objects.filter(tenant__in=within, state__in=Request.OPEN).exists():
         yield "A privacy request is still open here. Close or deny it first."
-    for project in (each for each in within if each.level == "project"):
-        if project.remote and set(connections.sharing(project.remote)) - set(within):
+    for project in within:
+        if project.level == "project" and project.remote and set(connections.sharing(project.remote)) - set(within):
             yield (
                 f"Another project reads the same memories at Mem0 as {project.name} does, and would lose them. "
                 f"First change the backend of {project.name} to the built-in store."
@@ -59,7 +59,7 @@ def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
 
 
 def erasure_of(tenant: Tenant) -> Erasure | None:
-    """Its own, or else that of the tenant above that took it along."""
+    """Return the tenant's own erasure, or else that of the tenant above with which it was deleted."""
     return Erasure.objects.filter(tenant__in=tenant.lineage, everyone=True).order_by("pk").first()
 
 
@@ -80,21 +80,24 @@ def finish_due() -> None:
     waiting = Erasure.objects.filter(everyone=True, tenant__deleted_at=None, tenant__closed_at__isnull=False)
     for erasure in waiting.order_by("pk"):
         access = on_behalf(erasure.actor, erasure.actor_label)
-        if (receipt := erasure.receipt) and receipt.verified and not _unsettled(access, erasure.tenant):
+        receipt = erasure.receipt
+        if receipt and receipt.verified and not _unsettled(access, erasure.tenant):
             finish(access, erasure.tenant)
 
 
 @transaction.atomic
 def finish(access: Access, tenant: Tenant) -> None:
-    """Staff may call this with a receipt that is not verified, where a store will never answer again."""
+    """End a deletion. Staff may do so with a receipt that is not verified, if a store will never answer again."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     tenant = Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk)
     if tenant.deleted_at:
         return
-    if not (tenant.closed_at and (erasure := erasure_of(tenant)) and erasure.receipt):
+    erasure = erasure_of(tenant)
+    if not (tenant.closed_at and erasure and erasure.receipt):
         raise Conflict("Its erasure has not issued a receipt yet.")
-    if unsettled := _unsettled(access, tenant):
-        raise Conflict(unsettled)
+    reason = _unsettled(access, tenant)
+    if reason:
+        raise Conflict(reason)
     bury(replace(SYSTEM, actor=access.actor), tenant)
 
 
@@ -102,39 +105,38 @@ def finish(access: Access, tenant: Tenant) -> None:
 def bury(access: Access, tenant: Tenant) -> None:
     """Drop what an emptied tenant still has, but for its evidence and its usage."""
     access.require(Permission.MANAGE, ())
-    access, above = access.within(tenant.parts), access
-    reach = Reach(access, Permission.MANAGE)
-    within, theirs = reach.tenants, in_scopes(reach.scopes)
-    members.remove(above, list(members.memberships(access)), force=True)
+    tenant_access = access.within(tenant.parts)
+    accessible = Reach(tenant_access, Permission.MANAGE)
+    within = accessible.tenants
+    members.remove(access, list(members.memberships(tenant_access)), force=True)
     Staff.objects.filter(home__in=within).update(is_active=False)
     Invitation.objects.filter(tenant__in=within).delete()
     Key.objects.filter(agent__tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
     for rule in rules.standing().filter(tenant__in=within):
-        rules.remove(access, rule.pk)
+        rules.remove(tenant_access, rule.pk)
     # Later rounds would look for their people in a tenant that is no longer there.
     Erasure.objects.filter(tenant__in=within).update(state=Erasure.State.DONE, again_at=None, sealed="")
     Copy.objects.filter(Q(source__in=within) | Q(target__in=within)).delete()
     PeopleScan.objects.filter(tenant__in=within).delete()
-    _drop_latecomers(Subject(scopes=reach.scopes))
+    _drop_latecomers(Subject(scopes=accessible.scopes))
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
-    for model in (Marker, Call, DailyRead, RemoteAdd):
-        model.objects.filter(theirs).delete()
-    Figure.objects.filter(theirs).delete()
-    Census.objects.filter(project__in=reach.projects).delete()
-    Survey.objects.filter(project__in=reach.projects).delete()  # So that those at Mem0 are counted again.
+    for model in (Marker, Call, DailyRead, RemoteAdd, Figure):
+        model.objects.filter(in_scopes(accessible.scopes)).delete()
+    Census.objects.filter(project__in=accessible.projects).delete()
+    Survey.objects.filter(project__in=accessible.projects).delete()  # So that those at Mem0 are counted again.
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()
     # The product name, accent and logo stay, since its receipts carry them.
     BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
     Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
-    tree.entomb(above, tenant)
+    tree.entomb(access, tenant)
 
 
-def _drop_latecomers(who: Subject) -> None:
+def _drop_latecomers(subject: Subject) -> None:
     """Drop what staff above the tenant have added since its erasure, such as a note or a person's name."""
-    for holding in data_registry.everything():
-        if holding.find(who).exists():
-            holding.remove(who)
+    for source in data_registry.everything():
+        if source.find(subject).exists():
+            source.remove(subject)
 
 
 def _unsettled(access: Access, tenant: Tenant) -> str:

@@ -34,14 +34,16 @@ class TenantForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.tenants = {each.path: each for each in covered(access, Permission.MANAGE) if not each.closed}
+        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE) if not tenant.closed}
         self.labels = tenant_labels(self.tenants.values())
-        self._offer("parent", self.parents(access))
+        self._set_choices("parent", self.list_parents(access))
 
-    def parents(self, access: Access) -> list[tuple[str, str]]:
+    def list_parents(self, access: Access) -> list[tuple[str, str]]:
         kinds = {"org": "A project", "project": "An app"}
         below = [
-            (t.path, f"{kinds[t.level]} in {self.labels[t.path]}") for t in self.tenants.values() if t.level in kinds
+            (path, f"{kinds[tenant.level]} in {self.labels[path]}")
+            for path, tenant in self.tenants.items()
+            if tenant.level in kinds
         ]
         return [(TOP, "An org"), *below] if access.allows(Permission.MANAGE, ()) else below
 
@@ -52,12 +54,12 @@ class TenantForm(forms.Form):
     def asks_to_adopt(self) -> bool:
         return bool(self["adopt"].value() or self["adopt"].errors)
 
-    def _offer(self, name: str, choices: list[tuple[str, str]]) -> None:
+    def _set_choices(self, name: str, choices: list[tuple[str, str]]) -> None:
         field = self.fields[name]
         assert isinstance(field, forms.ChoiceField)
         field.choices = choices
 
-    def _at(self, level: str) -> list[tuple[str, str]]:
+    def _list_choices(self, level: str) -> list[tuple[str, str]]:
         return [(path, self.labels[path]) for path, tenant in self.tenants.items() if tenant.level == level]
 
 
@@ -76,10 +78,10 @@ class PartnerForm(TenantForm):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(access, *args, **kwargs)
-        self._offer("like", [("", "Blank"), *self._at("app")])
+        self._set_choices("like", [("", "Blank"), *self._list_choices("app")])
 
-    def parents(self, access: Access) -> list[tuple[str, str]]:
-        return self._at("project")
+    def list_parents(self, access: Access) -> list[tuple[str, str]]:
+        return self._list_choices("project")
 
     def clean_like(self) -> Tenant | None:
         return self.tenants.get(self.cleaned_data["like"])
@@ -102,9 +104,10 @@ class SettingsForm(forms.Form):
             self.fields[name].widget.attrs["placeholder"] = f"{inherited:,} (inherited)" if inherited else "No limit"
             self.fields[name].disabled = name in tree.LIMITS and not tree.oversees(access, tenant)
         self.initial["undo_days"] = tenant.undo_days and tenant.policy("undo_days")
-        if most := policies.most_days(access, tenant, "undo_days"):
-            self.fields["undo_days"].widget.attrs["max"] = most
-            self.fields["undo_days"].help_text = f"At most {most}, which is fixed from above."
+        max_days = policies.most_days(access, tenant, "undo_days")
+        if max_days:
+            self.fields["undo_days"].widget.attrs["max"] = max_days
+            self.fields["undo_days"].help_text = f"At most {max_days}, which is fixed from above."
 
     @property
     def values(self) -> dict[str, Any]:

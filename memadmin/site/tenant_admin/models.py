@@ -7,10 +7,10 @@ from memadmin.tenants.models import Tenant
 
 
 class Census(models.Model):
-    """What a project held when it was last counted."""
+    """A project's counts, from when it was last counted."""
 
     project = models.OneToOneField(Tenant, models.CASCADE, related_name="census")
-    total = models.JSONField(default=dict)  # A `census.Tally`.
+    total = models.JSONField(default=dict)  # A `counts.AppCounts`.
     apps = models.JSONField(default=dict)  # One for each `app_id`, registered or not.
     counted_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(default=timezone.now)

@@ -35,7 +35,7 @@ class Use:
 
 @dataclass
 class Standing:
-    """Its figures include those of the tenants below it. Its quotas are its own."""
+    """One row of the Tenants view. Its figures include those of the tenants below it. Its quotas are its own."""
 
     tenant: Tenant
     above: list[Tenant]  # Those that the viewer may see.
@@ -52,7 +52,7 @@ class Standing:
     def backend(self) -> str:
         if not self.tenant.parent:
             return ""
-        return remote.get_kind_display() if (remote := self.tenant.remote) else "Built-in store"
+        return self.tenant.remote.get_kind_display() if self.tenant.remote else "Built-in store"
 
     @property
     def fullest(self) -> Use | None:
@@ -73,34 +73,39 @@ ORDERS: dict[str, Callable[[Standing], Any]] = {
 
 
 def standings(access: Access) -> list[Standing]:
-    """As a tree: each after its parent."""
+    """Return a summary of each tenant in tree order, each after its parent."""
     access.require(Permission.MANAGE)
     tenants = covered(access, Permission.MANAGE)
     visible = set(tenants)
-    rows = {each: Standing(each, [up for up in each.lineage[:-1] if up in visible]) for each in tenants}
+    rows = {
+        tenant: Standing(tenant, [above for above in tenant.lineage[:-1] if above in visible]) for tenant in tenants
+    }
     _add_counts(rows)
     _add_keys(rows)
     for tenant, month in monthly_usage.this_month(access).items():
-        for row in (rows[each] for each in tenant.lineage if each in rows):
-            row.calls, row.errors = row.calls + month.calls, row.errors + month.errors
-        if tenant in rows and (quota := tenant.policy("call_quota")):
+        for row in (rows[above] for above in tenant.lineage if above in rows):
+            row.calls += month.calls
+            row.errors += month.errors
+        quota = tenant.policy("call_quota") if tenant in rows else None
+        if quota:
             rows[tenant].uses.append(Use("calls this month", month.calls, quota))
     return list(rows.values())
 
 
 def in_order(rows: list[Standing], order: str) -> list[Standing]:
-    """By one of `ORDERS`, which a leading "-" turns round. Any other leaves the tree as it is."""
-    if not (key := ORDERS.get(order.removeprefix("-"))):
+    """Sort by one of `ORDERS`, which a leading "-" reverses. Any other order leaves the tree as it is."""
+    key = ORDERS.get(order.removeprefix("-"))
+    if not key:
         return rows
     known = sorted((row for row in rows if key(row) is not None), key=key, reverse=order.startswith("-"))
     return known + [row for row in rows if key(row) is None]
 
 
 def deleted(access: Access) -> list[Tenant]:
-    """The tombstones that have a receipt of their own, and did not only go with their parent. Latest first."""
-    gone = (each for each in covered(access, Permission.MANAGE, deleted=True) if each.deleted_at)
-    alone = (each for each in gone if not (each.parent and each.parent.deleted_at == each.deleted_at))
-    return sorted((each for each in alone if tree.oversees(access, each)), key=lambda each: -each.pk)
+    """Return the deleted tenants that have a receipt of their own, and not only their parent's, latest first."""
+    tombstones = (tenant for tenant in covered(access, Permission.MANAGE, deleted=True) if tenant.deleted_at)
+    alone = (tenant for tenant in tombstones if not (tenant.parent and tenant.parent.deleted_at == tenant.deleted_at))
+    return sorted((tenant for tenant in alone if tree.oversees(access, tenant)), key=lambda tenant: -tenant.pk)
 
 
 def usage_sheet(access: Access) -> Iterator[str]:
@@ -112,41 +117,43 @@ def usage_sheet(access: Access) -> Iterator[str]:
 
 
 def _add_counts(rows: dict[Tenant, Standing]) -> None:
-    projects = {each.project for each in rows if each.parent}
-    found = {each.project_id: each for each in Census.objects.filter(project__in=projects)}
+    projects = {tenant.project for tenant in rows if tenant.parent}
+    found = {census.project_id: census for census in Census.objects.filter(project__in=projects)}
     for tenant, row in rows.items():
         row.census = found.get(tenant.project.pk) if tenant.parent else None
         if not (row.census and row.census.counted_at):
             continue
         row.census.project = tenant.project
         row.tally = counts.tally(row.census, tenant.app_id)
-        row.active_at, own = row.tally.written_at, row.tally.memories
+        row.active_at = row.tally.written_at
+        own_memories = row.tally.memories
         if not tenant.app_id:
-            apps = {each.slug for each in rows if each.parent_id == tenant.pk}
-            tallies = {app_id: Tally(**counts) for app_id, counts in row.census.apps.items()}
-            own -= sum(tally.memories for app_id, tally in tallies.items() if app_id in apps)
-            row.strays = [
-                (name, tally) for name, tally in sorted(tallies.items()) if tally.memories and name not in apps
-            ]
-            if org := rows.get(tenant.org):
-                _add_tally(org, row.tally)
-        if quota := tenant.policy("memory_quota"):
-            row.uses.append(Use("memories", own, quota))
+            apps = {app.slug for app in rows if app.parent_id == tenant.pk}
+            by_app = {app_id: Tally(**counts) for app_id, counts in row.census.apps.items()}
+            own_memories -= sum(app_counts.memories for app_id, app_counts in by_app.items() if app_id in apps)
+            row.strays = [(name, by_app[name]) for name in sorted(by_app.keys() - apps) if by_app[name].memories]
+            if tenant.org in rows:
+                _add_tally(rows[tenant.org], row.tally)
+        quota = tenant.policy("memory_quota")
+        if quota:
+            row.uses.append(Use("memories", own_memories, quota))
 
 
-def _add_tally(org: Standing, more: Tally) -> None:
-    was = org.tally or Tally()
-    org.tally = Tally(was.memories + more.memories, was.people + more.people, was.exact and more.exact)
-    org.active_at = _later(org.active_at, more.written_at)
+def _add_tally(org: Standing, added: Tally) -> None:
+    total = org.tally or Tally()
+    org.tally = Tally(total.memories + added.memories, total.people + added.people, total.exact and added.exact)
+    org.active_at = _later(org.active_at, added.written_at)
 
 
 def _add_keys(rows: dict[Tenant, Standing]) -> None:
-    now, by_pk = timezone.now(), {tenant.pk: tenant for tenant in rows}
+    now = timezone.now()
+    by_pk = {tenant.pk: tenant for tenant in rows}
     soon = Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
     keys = Key.objects.filter(agent__tenant__in=by_pk).values_list("agent__tenant").order_by()
     for pk, used_at, expiring in keys.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
-        for row in (rows[each] for each in by_pk[pk].lineage if each in rows):
-            row.active_at, row.expiring = _later(row.active_at, used_at), row.expiring + expiring
+        for row in (rows[above] for above in by_pk[pk].lineage if above in rows):
+            row.active_at = _later(row.active_at, used_at)
+            row.expiring += expiring
 
 
 def _later(*moments: datetime | None) -> datetime | None:

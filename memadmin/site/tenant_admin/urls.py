@@ -1,5 +1,3 @@
-"""The routes of the Tenants section."""
-
 from django.urls import path
 
 from memadmin.site.tenant_admin.views import onboarding, tenants

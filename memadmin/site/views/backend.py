@@ -1,41 +1,20 @@
 """The settings page that says where a project's memories live."""
 
-from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from memadmin.agents.usage import mem0_calls
 from memadmin.core.access import Permission
-from memadmin.core.private_network import MEM0_URL
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.responses import toast
 from memadmin.site import backend_change
+from memadmin.site.forms import BackendForm
 from memadmin.tenants import connections
 from memadmin.tenants.connections import LOCAL, Wanted
 from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.tenants.models import Connection
 from memadmin.tenants.permissions import managed_projects
-
-
-class BackendForm(forms.Form):
-    kind = forms.ChoiceField(label="Backend", choices=[(LOCAL, "The built-in store"), *Connection.Kind.choices])
-    url = forms.CharField(
-        label="URL", required=False, max_length=500, help_text=f"For Mem0 Platform, blank means {MEM0_URL}."
-    )
-    key = forms.CharField(
-        label="API key",
-        required=False,
-        max_length=2000,
-        help_text="Stored encrypted, and never shown again. Blank keeps the stored key.",
-        widget=forms.PasswordInput({"autocomplete": "off", "hx-preserve": "true"}),
-    )
-    direct = forms.BooleanField(
-        label="Agents also call Mem0 directly",
-        required=False,
-        help_text="Then the audit log, locks, holds and receipts say that they cannot cover those calls.",
-    )
 
 
 @form_view
@@ -45,7 +24,8 @@ def backend(request: StaffRequest) -> HttpResponse:
     if len(projects) != 1:
         return render(request, "settings/backends.html", {"projects": projects})
     [project] = projects
-    stored, tested = project.remote, None
+    stored = project.remote
+    tested = None
     form = BackendForm(bound(request), initial=vars(stored) if stored else {})
     if form.is_valid():
         wanted = Wanted(**form.cleaned_data)
@@ -65,9 +45,10 @@ def backend(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.MANAGE)
 def health(request: StaffRequest) -> HttpResponse:
-    """Asked for after the page has loaded, so that a backend that is down does not hold up its own settings."""
+    """Check the backend. The page asks after it has loaded, so that a backend that is down does not delay it."""
     projects = managed_projects(request.access)
-    if len(projects) != 1 or not (connection := projects[0].remote):
+    connection = projects[0].remote if len(projects) == 1 else None
+    if not connection:
         return HttpResponse(status=204)
     connections.check(connection)
     return render(request, "settings/health.html", {"connection": connection})

@@ -37,7 +37,7 @@ def receipt_without_clean_up(app):
     """For a test inside a transaction, where no clean-up can run."""
     erasure = jobs.erase(COMMAND, app, [directory.draft(app.project.pk, app.app_id, "gone")], allow_unknown=True)
     erasure.run()
-    return receipts.issue(erasure, {"status": "clean"}, None)
+    return receipts.issue(erasure, {"status": "clean"}, None, None)
 
 
 def fresh(request):

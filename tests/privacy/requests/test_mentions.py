@@ -87,7 +87,7 @@ def test_cleaning_passes_by_a_held_persons_trace_and_another_tenants(app, other_
 
     cleaned = mentions.clean(COMMAND, app, ["Liddell"], apart=[])
 
-    assert (cleaned.count, cleaned.held) == (1, 1)
+    assert (cleaned.count - cleaned.held, cleaned.held) == (1, 1)
     assert queries() == ["Bob on [redacted]", "Lena on Liddell", "A namesake on Liddell"]
 
 

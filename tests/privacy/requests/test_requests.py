@@ -6,8 +6,8 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases
 from memadmin.people.directory import digest_of
-from memadmin.privacy.requests import deadlines, plans
-from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.requests import plans
+from memadmin.privacy.requests.models import Request, calculate_due_date, today
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.pages import person_url, url
@@ -25,7 +25,7 @@ FORM = {"kind": "access", "law": "ccpa", "received_on": "2024-03-01"}
     ],
 )
 def test_each_law_sets_its_due_dates(law, received, due, extended):
-    dates = [str(deadlines.due(law, date.fromisoformat(received), extended=more)) for more in (False, True)]
+    dates = [str(calculate_due_date(law, date.fromisoformat(received), extended=more)) for more in (False, True)]
     assert dates == [due, extended]
 
 

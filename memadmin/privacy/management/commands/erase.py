@@ -1,5 +1,3 @@
-"""`memadmin erase`."""
-
 import json
 from typing import Annotated
 
@@ -33,10 +31,12 @@ class Command(BaseCommand):
         yes: Annotated[bool, typer.Option("--yes", help="Erase. There is no undo.")] = False,
     ) -> str | None:
         target = get_tenant(COMMAND, tenant)
-        if fault := targets.discover(COMMAND, target, user):
+        fault = targets.discover(COMMAND, target, user)
+        if fault:
             self.say(fault)
         found = targets.look_up(COMMAND, target, user)
-        if others := person_options.passed_over(found):
+        others = person_options.passed_over(found)
+        if others:
             self.say(f"This leaves out those who have the same email address: {person_options.listed(others)}.")
         if not yes:
             return self._preview(target, found, all_apps=all_apps)
@@ -46,14 +46,8 @@ class Command(BaseCommand):
             self.say(f"{request.reference} may be theirs or a namesake's. It keeps its note until you say who asked.")
         if not people:
             self.say(f"{lookup.NOBODY} The receipt says so, and older data under that id is refused from now on.")
-        erasure = jobs.erase(
-            COMMAND,
-            target,
-            people or targets.everywhere(COMMAND, target, user),
-            reference=reference,
-            stop=stop,
-            allow_unknown=not people,
-        )
+        to_erase = people or targets.everywhere(COMMAND, target, user)
+        erasure = jobs.erase(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
         receipt = jobs.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if receipt.only_held:
@@ -66,9 +60,8 @@ class Command(BaseCommand):
         if not found.matches:
             return person_options.advice(found)
         needs_choice = len(found.best) > 1 and not (all_apps and found.one_in_each_app)
-        self.say(
-            f"Nothing was erased. {person_options.advice(found) if needs_choice else 'To erase this, pass --yes.'}"
-        )
+        advice = person_options.advice(found) if needs_choice else "To erase this, pass --yes."
+        self.say(f"Nothing was erased. {advice}")
         return "\n".join(_described(match, found) for match in targets.preview(COMMAND, target, found.best))
 
 

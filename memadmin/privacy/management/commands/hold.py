@@ -1,5 +1,3 @@
-"""`memadmin hold`."""
-
 from typing import Annotated
 
 import typer
@@ -30,7 +28,8 @@ class Command(BaseCommand):
     ) -> str:
         """Keep all data of the person who has this id or email address in the tenant."""
         target = get_tenant(COMMAND, tenant)
-        if fault := targets.discover(COMMAND, target, user):
+        fault = targets.discover(COMMAND, target, user)
+        if fault:
             self.say(fault)
         with person_options.advising("No hold was placed."):
             found, people = legal_holds.place(
@@ -38,7 +37,8 @@ class Command(BaseCommand):
             )
         if Reach(COMMAND.within(target.parts), Permission.PRIVACY).bypassed:
             self.say(legal_holds.DIRECT)
-        if others := person_options.passed_over(found):
+        others = person_options.passed_over(found)
+        if others:
             self.say(f"It does not cover those who have the same email address: {person_options.listed(others)}.")
         if legal_holds.is_too_late(people):
             self.say(legal_holds.TOO_LATE)
@@ -49,8 +49,7 @@ class Command(BaseCommand):
     @command()
     def release(self, tenant: TenantArgument, user: User, reference: Reference, all_apps: AllApps = False) -> str:
         """Release the hold with this reference."""
+        target = get_tenant(COMMAND, tenant)
         with person_options.advising("No hold was released."):
-            count = legal_holds.release_id(
-                COMMAND, get_tenant(COMMAND, tenant), user, reference=reference, all_apps=all_apps
-            )
+            count = legal_holds.release_id(COMMAND, target, user, reference=reference, all_apps=all_apps)
         return f"Holds released: {count}."

@@ -1,5 +1,3 @@
-"""`memadmin retention`."""
-
 import time
 from typing import Annotated
 
@@ -32,14 +30,18 @@ class Command(BaseCommand):
         """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
         target = get_tenant(COMMAND, tenant)
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
-        seen = rule_matches.preview(COMMAND, rules.draft(COMMAND, target, conditions))
-        count = f"{'' if seen.going.exact else 'at least '}{seen.going.value:,}"
-        found = str(seen.flag.label) if seen.flag else f"Would go to the trash: {count}. Under a hold: {seen.held:,}."
+        preview = rule_matches.preview(COMMAND, rules.draft(COMMAND, target, conditions))
+        count = f"{'' if preview.going.exact else 'at least '}{preview.going.value:,}"
+        summary = (
+            str(preview.flag.label)
+            if preview.flag
+            else f"Would go to the trash: {count}. Under a hold: {preview.held:,}."
+        )
         if not yes:
             self.say("Nothing was added. To add this rule, pass --yes.")
-            return found
+            return summary
         rule = rules.add(COMMAND, target, conditions)
-        self.say(found)
+        self.say(summary)
         return _described(rule)
 
     @command(name="list")
@@ -57,7 +59,8 @@ class Command(BaseCommand):
             while run.state == run.State.RUNNING:  # Here, or in the server's worker.
                 run.run()
                 run.refresh_from_db()
-                time.sleep(0.2 * (run.state == run.State.RUNNING))
+                if run.state == run.State.RUNNING:
+                    time.sleep(0.2)
             failed += run.state == run.State.FAILED
             self.stdout.write(f"{_described(rule)}\t{run.result}")
         if failed:

@@ -1,14 +1,14 @@
-"""One request's page, the acts on it, and its export."""
+"""One request's page, the actions on it, and its export."""
 
 from typing import Any
 
-from django.http import FileResponse, HttpResponse
+from django.http import FileResponse, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from memadmin.audit.actors import names_of
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view
@@ -34,17 +34,24 @@ _FOR_NOBODY: dict[str, str] = {
 @form_view
 @needs(Permission.PRIVACY)
 def detail(request: StaffRequest, pk: int) -> HttpResponse:
-    case, problem = records.get_request(request.access, pk), None
+    privacy_request = records.get_request(request.access, pk)
+    problem = None
     if wants(request, "progress"):
-        polled = _work(case)
-        return render(request, "privacy/work.html#progress", polled) if polled["busy"] else HttpResponseClientRefresh()
+        context = _work(privacy_request)
+        return (
+            render(request, "privacy/work.html#progress", context) if context["busy"] else HttpResponseClientRefresh()
+        )
     if request.method == "POST":
         try:
-            toast(request, _act(request, case))
+            toast(request, _act(request.access, privacy_request, request.POST))
             return redirect(links.href(request, "requests:request", pk))
         except (Invalid, Conflict, Unavailable) as refusal:
             problem = str(refusal)
-    return render(request, "privacy/request.html", _page(request, case) | _work(case) | {"problem": problem})
+    return render(
+        request,
+        "privacy/request.html",
+        _page(request.access, privacy_request) | _work(privacy_request) | {"problem": problem},
+    )
 
 
 @require_safe
@@ -54,81 +61,93 @@ def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=f"REQ-{pk}.{format}", content_type=FORMATS[format])
 
 
-def _act(request: StaffRequest, case: Request) -> str:
-    access, given = request.access, request.POST
-    match given.get("act"):
+def _act(access: Access, privacy_request: Request, data: QueryDict) -> str:
+    """Do what the form asks, and return the message to show."""
+    pk = privacy_request.pk
+    match data.get("act"):
         case "identify":
-            subjects.identify(access, case.pk, given.getlist("people"))
+            subjects.identify(access, pk, data.getlist("people"))
             return "Saved. This request is now about them alone."
         case "verify":
-            if "people" in given:  # The ticks are in the same form, and must not be lost.
-                subjects.identify(access, case.pk, given.getlist("people"))
-            intake.verify(access, case.pk)
+            if "people" in data:  # The ticks are in the same form, and must not be lost.
+                subjects.identify(access, pk, data.getlist("people"))
+            intake.verify(access, pk)
             return "Identity verified."
         case "assign":
-            intake.assign(access, case.pk, owner=given.get("owner", ""))
+            intake.assign(access, pk, owner=data.get("owner", ""))
             return "Owner changed."
         case "extend":
-            intake.extend(access, case.pk)
+            intake.extend(access, pk)
             return "Extended. Tell them so, and why."
         case "deny":
-            intake.deny(access, case.pk, reason=given.get("reason", ""))
+            intake.deny(access, pk, reason=data.get("reason", ""))
             return "Denied. Tell them why, and that they may complain."
         case "approve":
-            plans.approve(access, case.pk, seen=given.get("seen", ""))
+            plans.approve(access, pk, seen=data.get("seen", ""))
             return "Approved."
         case "run":
-            fulfilment.carry_out(access, case.pk, seen=given.get("seen", ""), typed=given.get("confirm", ""))
-            if case.matched_nobody:
-                return f"Nobody is held here under that id. {_FOR_NOBODY[case.kind]}"
-            return "New memories of them are refused." if case.kind == Request.Kind.STOP else "Started."
+            fulfilment.carry_out(access, pk, seen=data.get("seen", ""), typed=data.get("confirm", ""))
+            if privacy_request.matched_nobody:
+                return f"Nobody is held here under that id. {_FOR_NOBODY[privacy_request.kind]}"
+            return "New memories of them are refused." if privacy_request.kind == Request.Kind.STOP else "Started."
         case "export":
-            fulfilment.export_again(access, case.pk)
+            fulfilment.export_again(access, pk)
             return "Started."
         case "close":
-            fulfilment.close(access, case.pk)
+            fulfilment.close(access, pk)
             return "Closed."
         case "lift":
-            opt_outs.switch(access, case.people, stop=False)
+            opt_outs.switch(access, privacy_request.people, stop=False)
             return "New memories of them are allowed again."
     raise Invalid("Nothing was done, since the form did not say what to do.")
 
 
-def _page(request: StaffRequest, case: Request) -> dict[str, Any]:
-    access = request.access
+def _page(access: Access, privacy_request: Request) -> dict[str, Any]:
     steps = [
-        ("Raised", case.raised_by, case.raised_at),
-        ("Identity verified", case.verified_by, case.verified_at),
-        ("Approved", case.approved_by, case.approved_at),
-        ("Denied" if case.denial else "Closed", case.closed_by, case.closed_at),
+        ("Raised", privacy_request.raised_by, privacy_request.raised_at),
+        ("Identity verified", privacy_request.verified_by, privacy_request.verified_at),
+        ("Approved", privacy_request.approved_by, privacy_request.approved_at),
+        ("Denied" if privacy_request.denial else "Closed", privacy_request.closed_by, privacy_request.closed_at),
     ]
-    offered = subjects.options(access, case)
-    meant = subjects.ticked_at_first(case, offered)
+    offered = subjects.options(access, privacy_request)
+    ticked = subjects.ticked_at_first(privacy_request, offered)
     names = names_of(actor for _, actor, at in steps if at)
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
-        "officers": records.officers(case.tenant),
+        "officers": records.officers(privacy_request.tenant),
         "denials": Request.Denial.choices,
-        "closable": fulfilment.closable(access, case),
-        "stopped": opt_outs.stopped(case.people).exists(),
-        "people": [person for person in offered.matches if person.digest in meant],
+        "closable": fulfilment.closable(access, privacy_request),
+        "stopped": opt_outs.stopped(privacy_request.people).exists(),
+        "people": [person for person in offered.matches if person.digest in ticked],
         "offered": offered,
-        "has_come_back": case.is_open and not case.erasure and subjects.has_come_back(case),
+        "has_come_back": privacy_request.is_open
+        and not privacy_request.erasure
+        and subjects.has_come_back(privacy_request),
     }
-    if case.state == Request.State.RECEIVED and subjects.is_in_doubt(case, offered):
-        return context | options_shown(access, case, offered) | {"in_doubt": True}
-    if case.state == Request.State.VERIFIED and (covered := plans.covered(access, case)):
-        matches = targets.preview(access, case.tenant, covered)
+    if privacy_request.state == Request.State.RECEIVED and subjects.is_in_doubt(privacy_request, offered):
+        return context | options_shown(access, privacy_request, offered) | {"in_doubt": True}
+    planned = plans.covered(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
+    if planned:
+        matches = targets.preview(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
-        if case.kind == Request.Kind.ERASURE:
-            undecided = [other.pk for other in anonymization.undecided(Subject(subjects.family_of(covered)))]
-            context["undecided"] = records.visible(access).filter(pk__in=undecided).exclude(pk=case.pk).order_by("pk")
-        return context | {"seen": plans.fingerprint(case), "needs_approval": plans.needs_approval(case)}
-    records.record_shown(access, Action.PERSON_VIEWED, [case])
+        if privacy_request.kind == Request.Kind.ERASURE:
+            undecided = [other.pk for other in anonymization.undecided(Subject(subjects.family_of(planned)))]
+            context["undecided"] = (
+                records.visible(access).filter(pk__in=undecided).exclude(pk=privacy_request.pk).order_by("pk")
+            )
+        return context | {
+            "seen": plans.fingerprint(privacy_request),
+            "needs_approval": plans.needs_approval(privacy_request),
+        }
+    records.record_shown(access, Action.PERSON_VIEWED, [privacy_request])
     return context
 
 
-def _work(case: Request) -> dict[str, Any]:
-    job = case.erasure or case.exports.first()
-    busy = case.erasure.working if case.erasure else job and job.state == job.State.RUNNING
-    return {"case": case, "job": job, "busy": busy and case.is_open}
+def _work(privacy_request: Request) -> dict[str, Any]:
+    job = privacy_request.erasure or privacy_request.exports.first()
+    busy = (
+        privacy_request.erasure.working
+        if privacy_request.erasure
+        else job is not None and job.state == job.State.RUNNING
+    )
+    return {"privacy_request": privacy_request, "job": job, "busy": busy and privacy_request.is_open}

@@ -1,4 +1,4 @@
-"""The list of requests, a new one, and the desk's settings."""
+"""The list of requests, a new one, and the approval rule."""
 
 from typing import Any
 
@@ -29,34 +29,36 @@ LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "end
 @require_safe
 @needs(Permission.PRIVACY)
 def listing(request: StaffRequest) -> HttpResponse:
-    lists, show = records.lists(request.access), request.GET.get("show") or "open"
+    lists = records.lists(request.access)
+    show = request.GET.get("show") or "open"
     if show not in lists:
         raise Invalid(f"`show` must be one of {', '.join(lists)}.")
     rows, pager = paginate(request, lists[show])
     records.record_shown(request.access, Action.PERSON_LISTED, rows)
-    whole = request.full_access
+    full_access = request.full_access
     orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
     for tenant in covered(request.access, Permission.PRIVACY):
-        orgs.setdefault(tenant.org, tenant.org if whole.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
+        orgs.setdefault(tenant.org, tenant.org if full_access.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
+    rules = []
+    for org, shown in orgs.items():
+        required = plans.requires_approval(org)
+        rules.append((shown, required, plans.may_switch(full_access, org, to=not required)))
+    tabs = [(name, label, lists[name].count()) for name, label in LISTS.items()]
     context = {
         "rows": rows,
         "pager": pager,
         "show": show,
-        "lists": [(name, label, lists[name].count()) for name, label in LISTS.items()],
+        "lists": tabs,
         "sends_mail": settings.SENDS_MAIL,
-        "rules": [
-            (shown, on := plans.requires_approval(org), plans.may_switch(whole, org, to=not on))
-            for org, shown in orgs.items()
-        ],
+        "rules": rules,
     }
     if not rows:
         others = (
             Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests:requests", show=name), capped(lists[name]))
             for name in LISTS
         )
-        context["remedies"] = helpful(
-            in_all_tenants(request, lambda access: capped(records.lists(access)[show])), others
-        )
+        everywhere = in_all_tenants(request, lambda access: capped(records.lists(access)[show]))
+        context["remedies"] = helpful(everywhere, others)
     return render(request, "privacy/requests.html", context)
 
 
@@ -76,15 +78,15 @@ def new(request: StaffRequest) -> HttpResponse:
                 message += " Nobody matches, or several do, so a privacy officer will choose who is meant."
             toast(request, message)
             return redirect(links.back(request, links.href(request, "memories:people")))
-    return render(
-        request, "privacy/new.html", {"form": form, "back": links.back(request, links.href(request, "site:home"))}
-    )
+    back = links.back(request, links.href(request, "site:home"))
+    return render(request, "privacy/new.html", {"form": form, "back": back})
 
 
 @form_view
 @needs(Permission.PRIVACY)
 def lift(request: StaffRequest) -> HttpResponse:
-    form, back = WhoForm(request, Permission.PRIVACY), links.back(request, links.href(request, "requests:requests"))
+    form = WhoForm(request, Permission.PRIVACY)
+    back = links.back(request, links.href(request, "requests:requests"))
     context: dict[str, Any] = {"form": form, "back": back}
     if form.is_valid():
         with errors_on(form):
@@ -106,7 +108,8 @@ def lift(request: StaffRequest) -> HttpResponse:
 @require_POST
 @needs(Permission.PRIVACY)
 def approval(request: StaffRequest) -> HttpResponse:
-    org, required = get_tenant(request.full_access, request.POST.get("org", "")), "require" in request.POST
+    org = get_tenant(request.full_access, request.POST.get("org", ""))
+    required = "require" in request.POST
     plans.set_approval(request.full_access, org, required=required)
     toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
     return redirect(links.href(request, "requests:requests"))

@@ -8,8 +8,7 @@ from django.shortcuts import redirect, render
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.privacy.erasure import targets
-from memadmin.privacy.erasure.mentions import preview as preview_mentions
+from memadmin.privacy.erasure import mentions, targets
 from memadmin.privacy.requests import plans, records, subjects
 from memadmin.privacy.requests.forms import PlanForm
 from memadmin.privacy.requests.models import Request
@@ -21,25 +20,27 @@ MENTION = "mention:"
 @form_view
 @needs(Permission.PRIVACY)
 def plan(request: StaffRequest, pk: int) -> HttpResponse:
-    """Terms are personal, so they are posted, and never in a URL. New ones show what they find before a save."""
-    access, case, page = (
-        request.access,
-        records.get_request(request.access, pk),
-        links.href(request, "requests:request", pk),
-    )
-    if case.state != Request.State.VERIFIED:
+    """Show or save the plan. Terms are personal, so they are posted. New terms show what they find before a save."""
+    access = request.access
+    privacy_request = records.get_request(access, pk)
+    page = links.href(request, "requests:request", pk)
+    if privacy_request.state != Request.State.VERIFIED:
         return redirect(page)
-    fault, offered = plans.discover(access, case), subjects.options(access, case)
+    fault = plans.discover(access, privacy_request)
+    offered = subjects.options(access, privacy_request)
     if offered.nobody_is_left:
         return redirect(page)
-    saved, words = plans.Plan(**case.plan), plans.terms(case)
+    saved = plans.Plan(**privacy_request.plan)
+    words = plans.terms(privacy_request)
     form = PlanForm(bound(request), initial={"terms": "\n".join(words), "stop": saved.stop})
-    ticked = subjects.ticked_at_first(case, offered)
+    ticked = subjects.ticked_at_first(privacy_request, offered)
     choices = dict.fromkeys(saved.delete, plans.DELETE) | dict.fromkeys(saved.redact, plans.REDACT)
     if form.is_bound:
-        ticked, words = request.POST.getlist("people"), form.cleaned_data["terms"] if form.is_valid() else []
+        ticked = request.POST.getlist("people")
+        words = form.cleaned_data["terms"] if form.is_valid() else []
         choices = {name.removeprefix(MENTION): act for name, act in request.POST.dict().items() if MENTION in name}
-    searched, mentions, elsewhere = "\n".join(words), [], None
+    found = []
+    elsewhere = None
     with errors_on(form):
         apart = [person for person in offered.people if person.digest in ticked]
         if form.is_valid() and "save" in request.POST and request.POST.get("searched", "").splitlines() == words:
@@ -47,20 +48,17 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
                 plans.choose(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
-        mentions = targets.mentions(access, case.tenant, words, apart=apart)
-        elsewhere = preview_mentions(access, case.tenant, words, apart=apart) if words else None
-    context: dict[str, Any] = {"case": case, "form": form, "fault": fault, "ticked": ticked, "searched": searched}
-    context["shares_address"] = subjects.shares_address_elsewhere(request.full_access, case, offered)
+        found = targets.mentions(access, privacy_request.tenant, words, apart=apart)
+        elsewhere = mentions.preview(access, privacy_request.tenant, words, apart=apart) if words else None
+    context: dict[str, Any] = {"privacy_request": privacy_request, "form": form, "fault": fault, "ticked": ticked}
+    context["shares_address"] = subjects.shares_address_elsewhere(request.full_access, privacy_request, offered)
     if not form.is_bound:  # A saved plan keeps what it does not list.
-        choices = {mention.shown.memory.handle: plans.KEEP for mention in mentions} | choices
-    rows = [(mention, plans.act_for(mention, choices)) for mention in mentions]
-    return render(
-        request,
-        "privacy/plan.html",
-        context | options_shown(access, case, offered) | {"mentions": rows, "elsewhere": elsewhere},
-    )
+        choices = {mention.shown.memory.handle: plans.KEEP for mention in found} | choices
+    rows = [(mention, plans.act_for(mention, choices)) for mention in found]
+    context |= {"searched": "\n".join(words), "mentions": rows, "elsewhere": elsewhere}
+    return render(request, "privacy/plan.html", context | options_shown(access, privacy_request, offered))
 
 
-def options_shown(access: Access, case: Request, offered: subjects.Options) -> dict[str, Any]:
+def options_shown(access: Access, privacy_request: Request, offered: subjects.Options) -> dict[str, Any]:
     """Return what `privacy/options.html` needs to list whom an officer may tick."""
-    return {"offered": offered, "matches": targets.preview(access, case.tenant, offered.people)}
+    return {"offered": offered, "matches": targets.preview(access, privacy_request.tenant, offered.people)}

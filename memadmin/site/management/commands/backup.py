@@ -1,5 +1,3 @@
-"""`memadmin backup`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -32,7 +30,8 @@ class Command(BaseCommand):
             contents = "every memory and the data folder's secrets" if secrets.included() else "every memory"
             self.say(f"Backed up to {file}. It holds {contents}, unencrypted, so keep it safe.")
             self.say("To encrypt it, pass --ask-passphrase or --passphrase-file FILE.")
-        if left_out := ", ".join(map(secrets.variable, secrets.left_out())):
+        left_out = ", ".join(map(secrets.variable, secrets.left_out()))
+        if left_out:
             self.say(f"Left out, as they come from the environment: {left_out}. A restore needs them, so keep a copy.")
         if file.resolve().is_relative_to(settings.DATA_DIR):
             self.say("Move it out of the data folder: it would be lost with that, and erasures do not reach it.")

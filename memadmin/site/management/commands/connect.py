@@ -1,5 +1,3 @@
-"""`memadmin connect`."""
-
 from enum import StrEnum
 from typing import Annotated
 
@@ -33,7 +31,9 @@ class Command(BaseCommand):
             bool | None, typer.Option(help="Whether agents also call Mem0 directly. By default, as it was.")
         ] = None,
     ) -> str:
-        tenant, url, key = get_tenant(COMMAND, project), url or settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"]
+        tenant = get_tenant(COMMAND, project)
+        url = url or settings.MEM0["BASE_URL"]
+        key = settings.MEM0["API_KEY"]
         if backend != LOCAL and not key.strip():
             raise Invalid("Set MEM0_API_KEY to Mem0's API key.")
         if backend == Kind.SERVER and not url:

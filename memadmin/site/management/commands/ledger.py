@@ -1,5 +1,3 @@
-"""`memadmin ledger`."""
-
 import json
 from pathlib import Path
 from typing import Annotated
@@ -24,11 +22,11 @@ class Command(BaseCommand):
     @command()
     def apply(self, file: Annotated[Path, typer.Argument(help="What `memadmin ledger` last printed.")]) -> str:
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
-        kept = document.read(file)
-        document.require_ours(kept)
-        counts = application.apply(COMMAND, [kept])
-        lines = [*report.changes(counts), *report.limits_of([kept])]
+        ledger = document.read(file)
+        document.require_ours(ledger)
+        counts = application.apply(COMMAND, [ledger])
+        lines = [*report.changes(counts), *report.limits_of([ledger])]
         if counts["lost"]:  # Otherwise the database was not behind the ledger, and nothing has been undone.
-            lines += [*report.undone_by_ledgers([kept]), *report.cautions()]
+            lines += [*report.undone_by_ledgers([ledger]), *report.cautions()]
         self.say(report.SIGNED_OUT)
         return "\n".join(lines)

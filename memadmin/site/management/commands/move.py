@@ -1,5 +1,3 @@
-"""`memadmin move`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +26,8 @@ class Command(BaseCommand):
         file = (file or settings.DATA_DIR / DATABASE).resolve()
         rows = database_move.move(COMMAND, file, self.say)
         self.say("Verifying the audit log.")
-        if broken := database_move.broken_chains():
+        broken = database_move.broken_chains()
+        if broken:
             raise Conflict(
                 f"Everything was moved, but these audit chains are not whole: {', '.join(broken)}. "
                 "Run `memadmin audit verify` on both databases to see whether they were before."

@@ -1,5 +1,3 @@
-"""`memadmin restore`."""
-
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +15,7 @@ class Command(BaseCommand):
     help = "Go back to a backup, keeping the erasures, holds, credentials, protections and requests made since."
 
     def prepare(self) -> None:
-        """The live database may be damaged, or in use."""
+        """Skip migrating, since the live database may be damaged, or in use."""
 
     def handle(
         self,
@@ -39,7 +37,7 @@ class Command(BaseCommand):
         yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
     ) -> str:
         restores.require_sqlite()
-        given = document.read(kept) if kept else None
+        ledger = document.read(kept) if kept else None
         with archive.opened(file, lambda: passphrases.get(passphrase_file)) as backup:
             restores.check(COMMAND, backup, replaced=replaced or ())
             if not yes:
@@ -48,6 +46,6 @@ class Command(BaseCommand):
                     f"{backup.made_at}, and lose the memories stored since, pass --yes."
                 )
             self.say("Unpacking the backup, and bringing it up to date.")
-            for line in restores.restore(COMMAND, backup, given, replaced=replaced or ()):
+            for line in restores.restore(COMMAND, backup, ledger, replaced=replaced or ()):
                 self.say(line)
         return f"Restored the backup of {backup.made_at}."

@@ -1,5 +1,3 @@
-"""`memadmin serve`."""
-
 from contextlib import nullcontext
 from enum import StrEnum
 from typing import Annotated
@@ -28,7 +26,7 @@ class Command(BaseCommand):
     help = "Run the dashboard, the agents' API and the job worker."
 
     def prepare(self) -> None:
-        """Migrating waits until the data folder is known to be the right one."""
+        """Put off migrating until the data folder is known to be the right one."""
 
     def handle(
         self,
@@ -42,8 +40,8 @@ class Command(BaseCommand):
             folder.claim()
         else:
             folder.refuse_demo()
-        holder, address = (nullcontext(), None) if only == Part.JOBS else bind_address.reserve(host, port)
-        with holder:
+        reservation, address = (nullcontext(), None) if only == Part.JOBS else bind_address.reserve(host, port)
+        with reservation:
             migrate()
             fetch_model(self.say)
             if demo and not seed.is_seeded():

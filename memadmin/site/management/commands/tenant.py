@@ -1,5 +1,3 @@
-"""`memadmin tenant`."""
-
 import json
 from typing import Annotated
 
@@ -50,7 +48,9 @@ class Command(BaseCommand):
     def list_(self) -> None:
         """List every tenant."""
         for tenant in covered(COMMAND):
-            state = "being deleted" if tenant.closed else "suspended" if tenant.stopped else ""
+            state = "suspended" if tenant.stopped else ""
+            if tenant.closed:
+                state = "being deleted"
             self.stdout.write("\t".join(filter(None, [tenant.path, tenant.name, state])))
 
     @command()
@@ -59,7 +59,9 @@ class Command(BaseCommand):
         target = get_tenant(COMMAND, tenant)
         was_suspended = bool(target.suspended_at)
         tree.suspend(COMMAND, target)
-        if any(place.parent and place.remote and place.remote.direct for place in _within(target)):
+        if any(
+            place.parent and place.remote and place.remote.direct for place in covered(COMMAND.within(target.parts))
+        ):
             self.say("Agents here also call Mem0 directly. A suspension cannot stop those calls.")
         return f"{target.path} was already suspended." if was_suspended else f"Suspended {target.path}."
 
@@ -102,10 +104,6 @@ class Command(BaseCommand):
         deletion.finish(COMMAND, erasure.tenant)
         self.say(f"Deleted {erasure.tenant.former_path}{'' if receipt.verified else ', but not verified'}.")
         return None
-
-
-def _within(tenant: Tenant) -> list[Tenant]:
-    return covered(COMMAND.within(tenant.parts))
 
 
 def _contents(tenant: Tenant) -> str:

@@ -25,13 +25,11 @@ from memadmin.tenants.team.invitations import invite
 @form_view
 @needs(Permission.MANAGE)
 def app(request: StaffRequest) -> HttpResponse:
-    """Links fill it in: `like` from a partner's page, and `parent` and `adopt` for an `app_id` in the data."""
-    asked, chosen = request.GET, request.tenant
-    initial = {
-        "parent": asked.get("parent") or (chosen and chosen.parent and chosen.project.path),
-        "like": asked.get("like"),
-        **dict.fromkeys(("name", "slug", "adopt"), asked.get("adopt")),
-    }
+    """Create the app. Links can fill in `like`, or `parent` and `adopt` for an `app_id` that is in the data."""
+    chosen = request.tenant
+    project_path = chosen.project.path if chosen and chosen.parent else None
+    initial = {"parent": request.GET.get("parent") or project_path, "like": request.GET.get("like")}
+    initial |= dict.fromkeys(("name", "slug", "adopt"), request.GET.get("adopt"))
     form = PartnerForm(request.full_access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
@@ -56,7 +54,8 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 @shown_once(INVITATION, onward="tenant_admin:partner_key", with_pk=True)
 def admin(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant, form = _partner(request, pk), AdminForm(bound(request))
+    tenant = _partner(request, pk)
+    form = AdminForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
@@ -93,5 +92,5 @@ def _partner(request: StaffRequest, pk: int) -> Tenant:
 
 
 def _step(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
-    """Return a step's path, with the app chosen in the switcher, so that the step already wears its brand."""
+    """Return a step's path, with the app chosen in the switcher, so that the step already shows its brand."""
     return links.href(request, step, tenant.pk, at=tenant.path, **query)

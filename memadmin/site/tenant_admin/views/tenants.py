@@ -43,29 +43,28 @@ def listing(request: StaffRequest) -> HttpResponse:
     surveys = schedule.running(Reach(request.access, Permission.MANAGE).projects.values())
     if wants(request, "surveys"):
         return render_progress(request, surveys)
-    rows, order = summaries.standings(request.access), request.GET.get("sort", "")
+    rows = summaries.standings(request.access)
+    order = request.GET.get("sort", "")
     text = request.GET.get("q", "").strip().casefold()
     found = [row for row in rows if _is_named(row.tenant, text)]
+    count_times = [row.census.counted_at for row in rows if row.census and row.census.counted_at]
     context = {
         "form": ListForm(request.GET),
         "rows": summaries.in_order(found, order),
         "as_tree": not text and order.removeprefix("-") not in COLUMNS,
         "columns": [_column(name, order) for name in COLUMNS],
-        "counted_at": min(
-            (row.census.counted_at for row in rows if row.census and row.census.counted_at), default=None
-        ),
+        "counted_at": min(count_times, default=None),
         "surveys": surveys,
         "strays": [row for row in found if row.strays and not row.tenant.closed],
         "deleted": summaries.deleted(request.access),
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
     if not found:
-        context["remedies"] = helpful(
-            in_all_tenants(
-                request, lambda access: Count(sum(_is_named(each, text) for each in covered(access, Permission.MANAGE)))
-            ),
-            [Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))],
+        everywhere = in_all_tenants(
+            request, lambda access: Count(sum(_is_named(tenant, text) for tenant in covered(access, Permission.MANAGE)))
         )
+        clear = Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))
+        context["remedies"] = helpful(everywhere, [clear])
     return render_list(request, "tenants/list.html", context)
 
 
@@ -85,9 +84,8 @@ def recount(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.MANAGE)
 def usage_csv(request: StaffRequest) -> StreamingHttpResponse:
-    return download(
-        f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", summaries.usage_sheet(request.access)
-    )
+    lines = summaries.usage_sheet(request.access)
+    return download(f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", lines)
 
 
 @form_view
@@ -131,7 +129,8 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
 @require_POST
 @needs(Permission.MANAGE)
 def suspend(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant, suspended = tree.get_managed(request.full_access, pk), "resume" not in request.GET
+    tenant = tree.get_managed(request.full_access, pk)
+    suspended = "resume" not in request.GET
     tree.suspend(request.full_access, tenant, suspended=suspended)
     if suspended:
         toast(request, "Suspended. Its keys and staff are shut out.", undo=links.here(request, resume=1))
@@ -144,8 +143,10 @@ def suspend(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
-    tenant, page = tree.get_managed(access, pk), links.href(request, "tenant_admin:tenant", pk, at=None)
-    obstacles, form = list(deletion.obstacles(access, tenant)), DeleteForm(tenant, bound(request))
+    tenant = tree.get_managed(access, pk)
+    page = links.href(request, "tenant_admin:tenant", pk, at=None)
+    obstacles = list(deletion.obstacles(access, tenant))
+    form = DeleteForm(tenant, bound(request))
     if tenant.closed:
         if "finish" in request.POST:
             deletion.finish(access, tenant)
@@ -161,14 +162,14 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
         "obstacles": obstacles,
         "row": summaries.standings(access.within(tenant.parts))[0],
         "below": within[1:],
-        "at_mem0": any(each.parent and each.remote for each in within),
+        "at_mem0": any(member.parent and member.remote for member in within),
     }
     return render(request, "tenants/delete.html", context)
 
 
 def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
     erasure = deletion.erasure_of(tenant)
-    receipt = erasure and erasure.receipt
+    receipt = erasure.receipt if erasure else None
     busy = erasure and not tenant.deleted_at and not erasure.error and (not receipt or receipt.verified)
     context = {"tenant": tenant, "job": erasure, "receipt": receipt, "busy": busy}
     if wants(request, "progress"):
@@ -177,12 +178,12 @@ def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
 
 
 def _column(name: str, order: str) -> dict[str, str | bool]:
-    words = name in ("name", "backend")
-    ways = ("ascending", "descending") if words else ("descending", "ascending")
+    is_text = name in ("name", "backend")
+    directions = ("ascending", "descending") if is_text else ("descending", "ascending")
     return {
         "label": COLUMNS[name],
-        "number": not words,
+        "number": not is_text,
         "wide": name not in ("name", "memories", "quota"),
-        "sorted": {name: ways[0], f"-{name}": ways[1]}.get(order, ""),
+        "sorted": {name: directions[0], f"-{name}": directions[1]}.get(order, ""),
         "next": {name: f"-{name}", f"-{name}": ""}.get(order, name),
     }
