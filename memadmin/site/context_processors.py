@@ -97,7 +97,7 @@ def _switcher(request: StaffRequest, section: Section | None) -> list[dict[str, 
     """Return the tenants as a tree. A link stays in the section, if the viewer may see that section there."""
     access = request.full_access
 
-    def url(tenant: Tenant | None) -> str:
+    def build_url(tenant: Tenant | None) -> str:
         stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
         return links.href(request, section.route if section and stays else "site:home", at=tenant and tenant.path)
 

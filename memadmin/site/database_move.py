@@ -48,7 +48,7 @@ def move(access: Access, file: Path, say: Say) -> int:
         _migrate(file)
     all_models = apps.get_models(include_auto_created=True)
     stored_models = [model for model in all_models if model._meta.managed and not model._meta.proxy]
-    tables = [_quoted(model._meta.db_table) for model in stored_models]
+    tables = [connection.ops.quote_name(model._meta.db_table) for model in stored_models]
     with _opened(file) as source, transaction.atomic(), connection.cursor() as cursor:
         _require_fit(source, file)
         cursor.execute(f"TRUNCATE {', '.join(tables)}")  # Migrating made content types and permissions.
@@ -108,15 +108,16 @@ def _migrate(file: Path) -> None:
 def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models.Model], say: Say) -> int:
     """Copy a table. PostgreSQL parses each value as SQLite stores it, so no default or `auto_now` can change one."""
     table = model._meta.db_table
+    quoted_table = connection.ops.quote_name(table)
     fields = [field for field in model._meta.local_concrete_fields if not field.generated]
-    columns = [_quoted(field.column) for field in fields]
+    columns = [connection.ops.quote_name(field.column) for field in fields]
     values = (
         f"{column} || ' microseconds'" if isinstance(field, models.DurationField) else column
         for field, column in zip(fields, columns, strict=True)
     )
     try:
-        with cursor.copy(f"COPY {_quoted(table)} ({', '.join(columns)}) FROM STDIN") as copy:
-            for row in source.execute(f"SELECT {', '.join(values)} FROM {_quoted(table)}"):
+        with cursor.copy(f"COPY {quoted_table} ({', '.join(columns)}) FROM STDIN") as copy:
+            for row in source.execute(f"SELECT {', '.join(values)} FROM {quoted_table}"):
                 copy.write_row(row)
     except psycopg.Error as error:  # Its message would quote the row.
         raise Invalid(f"Nothing was moved. PostgreSQL refused a row of {table}: {type(error).__name__}.") from None
@@ -142,7 +143,3 @@ def _copy_files() -> None:
 
 def broken_chains() -> list[str]:
     return [name for name in Chain.objects.values_list("name", flat=True) if chains.verify(name).fault]
-
-
-def _quoted(name: str) -> str:
-    return connection.ops.quote_name(name)

@@ -70,7 +70,7 @@ def work(erasure: Erasure) -> Iterator[int]:
 
 
 def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
-    """Return the handles added through memadmin since the erasure began, and the time from which some may be missing."""
+    """Return the handles that memadmin added since the erasure began, and the time from which some may be missing."""
     added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
     if not erasure.rounds:  # Their old revisions are still there.
         reopened_at = hold_waits.reopened_at(erasure)

@@ -133,21 +133,18 @@ def requires_approval(org: Tenant) -> bool:
     return ApprovalRule.objects.filter(org=org).exists()
 
 
-def to_switch(required: bool) -> Permission:
-    """Return the permission to set the rule. Only an admin turns it off, or it would not bind the officers."""
-    return Permission.PRIVACY if required else Permission.MANAGE
-
-
 def may_switch(access: Access, org: Tenant, *, to: bool) -> bool:
     """Return whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
-    allowed = access.allows(to_switch(to), org.parts)
-    return allowed and (to or policies.imposed_on(access, org, "approval") is None)
+    if to:
+        return access.allows(Permission.PRIVACY, org.parts)
+    return access.allows(Permission.MANAGE, org.parts) and policies.imposed_on(access, org, "approval") is None
 
 
 @transaction.atomic
 def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     org = org.org
-    permission = to_switch(required)
+    # Only an admin turns the rule off, or it would not bind the officers.
+    permission = Permission.PRIVACY if required else Permission.MANAGE
     access.require(permission, org.parts)
     leeway = policies.ON if required else None
     policies.decide(access, org, "approval", leeway, label="A second person's approval", permission=permission)

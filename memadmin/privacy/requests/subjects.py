@@ -102,11 +102,6 @@ def shares_address_elsewhere(access: Access, request: Request, offered: Options)
     return any(person not in offered.people for person in lookup.sharing_an_address(accessible, offered.matches))
 
 
-def is_in_doubt(request: Request, offered: Options) -> bool:
-    """Return whether there is a choice to make before anyone's identity can be checked."""
-    return not request.chosen and bool(offered.people) and not ticked_at_first(request, offered)
-
-
 @transaction.atomic
 def identify(access: Access, pk: int, ticked: Collection[str]) -> None:
     """Record who is asking, before their identity is verified."""

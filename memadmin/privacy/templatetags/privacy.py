@@ -12,6 +12,7 @@ from memadmin.privacy.requests import anonymization, records
 from memadmin.privacy.requests.models import Request
 
 register = template.Library()
+register.filter("of_one_person", anonymization.is_of_one_person)
 
 _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only numbers.
 
@@ -19,11 +20,6 @@ _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only num
 @register.simple_tag
 def open_requests(access: Access, person: Person) -> list[Request]:
     return records.open_about(access, person) if access.allows(Permission.REQUEST) else []
-
-
-@register.filter
-def of_one_person(request: Request) -> bool:
-    return anonymization.is_of_one_person(request)
 
 
 @register.filter

@@ -42,11 +42,12 @@ def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
     """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` copied in part."""
     access.require(Permission.MANAGE, like.parts)
     names = Names(like)
-    complete = {
-        "keys": _copy_policies(access, like, app, names),
-        "capture": _copy_agents(access, like, app, names),
-        "retention": _copy_retention(access, like, app, names),
-    }
+    complete = {"keys": _copy_policies(access, like, app, names), "capture": _copy_agents(access, like, app, names)}
+    for rule in rules.standing().filter(tenant=like).order_by("pk"):
+        if names.appear_in(rule.category):
+            complete["retention"] = False  # The whole rule is left out: without its category, it would delete more.
+        else:
+            rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
     return [kind for kind, is_complete in complete.items() if not is_complete]
 
 
@@ -87,15 +88,6 @@ def _capture(agent: Agent, names: Names) -> dict[str, Any]:
         "capture_patterns": list(filter(is_neutral, agent.capture_patterns)),
         "capture_rules": {signal_type: rule for signal_type, rule in trimmed.items() if rule},
     }
-
-
-def _copy_retention(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
-    """Leave out a whole rule and never just its category, without which it would delete more."""
-    active = list(rules.standing().filter(tenant=like).order_by("pk"))
-    neutral = [rule for rule in active if not names.appear_in(rule.category)]
-    for rule in neutral:
-        rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
-    return neutral == active
 
 
 def _words(text: str) -> list[str]:

@@ -118,7 +118,11 @@ def bury(access: Access, tenant: Tenant) -> None:
     Erasure.objects.filter(tenant__in=within).update(state=Erasure.State.DONE, again_at=None, sealed="")
     Copy.objects.filter(Q(source__in=within) | Q(target__in=within)).delete()
     PeopleScan.objects.filter(tenant__in=within).delete()
-    _drop_latecomers(Subject(scopes=accessible.scopes))
+    # Staff above the tenant may have added something since its erasure, such as a note or a person's name.
+    subject = Subject(scopes=accessible.scopes)
+    for source in data_registry.everything():
+        if source.find(subject).exists():
+            source.remove(subject)
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
     for model in (Marker, Call, DailyRead, RemoteAdd, Figure):
         model.objects.filter(in_scopes(accessible.scopes)).delete()
@@ -130,13 +134,6 @@ def bury(access: Access, tenant: Tenant) -> None:
     BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
     Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
     tree.entomb(access, tenant)
-
-
-def _drop_latecomers(subject: Subject) -> None:
-    """Drop what staff above the tenant have added since its erasure, such as a note or a person's name."""
-    for source in data_registry.everything():
-        if source.find(subject).exists():
-            source.remove(subject)
 
 
 def _unsettled(access: Access, tenant: Tenant) -> str:

@@ -19,7 +19,6 @@ from memadmin.privacy.access.models import FORMATS
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests import anonymization, fulfilment, intake, opt_outs, plans, records, subjects
 from memadmin.privacy.requests.models import Request
-from memadmin.privacy.requests.views.plan import options_shown
 from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.trail.actions import Action
 
@@ -124,8 +123,9 @@ def _page(access: Access, privacy_request: Request) -> dict[str, Any]:
         and not privacy_request.erasure
         and subjects.has_come_back(privacy_request),
     }
-    if privacy_request.state == Request.State.RECEIVED and subjects.is_in_doubt(privacy_request, offered):
-        return context | options_shown(access, privacy_request, offered) | {"in_doubt": True}
+    needs_choice = offered.people and not privacy_request.chosen and not ticked
+    if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Only then can an identity be checked.
+        return context | {"matches": targets.preview(access, privacy_request.tenant, offered.people), "in_doubt": True}
     planned = plans.covered(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
     if planned:
         matches = targets.preview(access, privacy_request.tenant, planned)

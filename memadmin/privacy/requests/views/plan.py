@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.privacy.erasure import mentions, targets
@@ -56,9 +56,5 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
         choices = {mention.shown.memory.handle: plans.KEEP for mention in found} | choices
     rows = [(mention, plans.act_for(mention, choices)) for mention in found]
     context |= {"searched": "\n".join(words), "mentions": rows, "elsewhere": elsewhere}
-    return render(request, "privacy/plan.html", context | options_shown(access, privacy_request, offered))
-
-
-def options_shown(access: Access, privacy_request: Request, offered: subjects.Options) -> dict[str, Any]:
-    """Return what `privacy/options.html` needs to list whom an officer may tick."""
-    return {"offered": offered, "matches": targets.preview(access, privacy_request.tenant, offered.people)}
+    context |= {"offered": offered, "matches": targets.preview(access, privacy_request.tenant, offered.people)}
+    return render(request, "privacy/plan.html", context)
