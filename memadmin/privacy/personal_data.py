@@ -11,7 +11,7 @@ from memadmin.privacy.requests.models import ApprovalRule, Request
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
 
-def _request(row: Request) -> dict[str, Any]:
+def _export_request(row: Request) -> dict[str, Any]:
     """Leave out a request that may be a namesake's, and the note of one whose person has yet to be confirmed."""
     if not anonymization.is_of_one_person(row):
         return {}
@@ -23,20 +23,20 @@ HOLDINGS = [
     Holding(
         "Access exports",
         (AccessExport, "exports"),
-        exports.about,
+        exports.find_exports,
         None,
-        erase=exports.withdraw,
-        purge=exports.withdraw_with,
-        redact=lambda handle, rewrite: exports.withdraw_with([handle]),
+        erase=exports.delete_exports,
+        purge=exports.delete_containing,
+        redact=lambda handle, rewrite: exports.delete_containing([handle]),
         is_snapshot=True,
-        unlink=exports.drop_of_split,
+        unlink=exports.delete_after_unlink,
     ),
     Holding(
         anonymization.LABEL,
         (Request,),
-        anonymization.naming,
-        _request,
-        erase=anonymization.blank,
+        anonymization.find_own_requests,
+        _export_request,
+        erase=anonymization.blank_requests,
         awaits=anonymization.has_open_request,
         unlink=subjects.follow_unlink,
     ),

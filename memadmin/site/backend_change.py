@@ -24,7 +24,7 @@ def connect(access: Access, project: Tenant, wanted: Wanted) -> None:
     people_index.rescan(project)
 
 
-def caveats(access: Access, project: Tenant, connection: Connection | None) -> Iterator[str]:
+def list_warnings(access: Access, project: Tenant, connection: Connection | None) -> Iterator[str]:
     """Yield what someone who connects a project should know."""
     if connection is None:
         return
@@ -43,12 +43,12 @@ def caveats(access: Access, project: Tenant, connection: Connection | None) -> I
         )
 
 
-def has_offer(access: Access) -> bool:
+def has_env_connection(access: Access) -> bool:
     """Return whether the environment names a connection, and none is stored yet. Its key is only for operators."""
     return bool(settings.MEM0["API_KEY"]) and access.allows(Permission.MANAGE, ()) and not Connection.objects.exists()
 
 
-def accept_offer(access: Access, project: Tenant, *, kind: str, direct: bool) -> Tenant:
+def connect_from_env(access: Access, project: Tenant, *, kind: str, direct: bool) -> Tenant:
     """Connect a project as the environment says. Return the app that it names, or else the project."""
     access.require(Permission.MANAGE, ())
     app_id = settings.MEM0["APP_ID"]

@@ -16,59 +16,59 @@ from memadmin.tenants.permissions import covered
 
 
 @dataclass(frozen=True)
-class Tab:
+class SectionTab:
     route: str
     label: str
     permission: Permission
 
 
 @dataclass(frozen=True)
-class Section:
+class SidebarSection:
     route: str
     label: str
     icon: str
     permission: Permission
     prefixes: tuple[str, ...]
-    tabs: tuple[Tab, ...] = ()
+    tabs: tuple[SectionTab, ...] = ()
 
 
 SETTINGS_TABS = (
-    Tab("site:backend", "Backend", Permission.MANAGE),
-    Tab("extraction:extractor", "Extractor", Permission.MANAGE),
-    Tab("brands:brand", "Brand", Permission.MANAGE),
-    Tab("team:staff", "Staff", Permission.MANAGE),
-    Tab("masking:masking", "Masking", Permission.MANAGE),
-    Tab("review:review_rules", "Review", Permission.MANAGE),
-    Tab("explain:trace_policy", "Traces", Permission.MANAGE),
-    Tab("transfer:import", "Import", Permission.IMPORT),
-    Tab("transfer:new_copy", "Copy", Permission.IMPORT),
+    SectionTab("site:backend", "Backend", Permission.MANAGE),
+    SectionTab("extraction:extractor", "Extractor", Permission.MANAGE),
+    SectionTab("brands:brand", "Brand", Permission.MANAGE),
+    SectionTab("team:staff", "Staff", Permission.MANAGE),
+    SectionTab("masking:masking", "Masking", Permission.MANAGE),
+    SectionTab("review:review_rules", "Review", Permission.MANAGE),
+    SectionTab("explain:trace_policy", "Traces", Permission.MANAGE),
+    SectionTab("transfer:import", "Import", Permission.IMPORT),
+    SectionTab("transfer:new_copy", "Copy", Permission.IMPORT),
 )
 
 PRIVACY_TABS = (
-    Tab("requests:requests", "Requests", Permission.PRIVACY),
-    Tab("holds:holds", "Holds", Permission.PRIVACY),
-    Tab("retention:retention", "Retention", Permission.PRIVACY),
-    Tab("erasure:receipts", "Receipts", Permission.AUDIT),
-    Tab("evidence:evidence", "Evidence", Permission.AUDIT),
-    Tab("audit:access_review", "Access review", Permission.AUDIT),
+    SectionTab("requests:requests", "Requests", Permission.PRIVACY),
+    SectionTab("holds:holds", "Holds", Permission.PRIVACY),
+    SectionTab("retention:retention", "Retention", Permission.PRIVACY),
+    SectionTab("erasure:receipts", "Receipts", Permission.AUDIT),
+    SectionTab("evidence:evidence", "Evidence", Permission.AUDIT),
+    SectionTab("audit:access_review", "Access review", Permission.AUDIT),
 )
 
 SECTIONS = (
-    Section("memories:memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
-    Section("memories:people", "People", "users", Permission.READ, ("/people/",)),
-    Section("review:review", "Review", "list-checks", Permission.READ, ("/review/",)),
-    Section("explain:traces", "Traces", "route", Permission.READ, ("/traces/",)),
-    Section("overview:overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
-    Section("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
-    Section("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
-    Section("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
-    Section("agents:agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
-    Section("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
-    Section("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
+    SidebarSection("memories:memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
+    SidebarSection("memories:people", "People", "users", Permission.READ, ("/people/",)),
+    SidebarSection("review:review", "Review", "list-checks", Permission.READ, ("/review/",)),
+    SidebarSection("explain:traces", "Traces", "route", Permission.READ, ("/traces/",)),
+    SidebarSection("overview:overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
+    SidebarSection("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+    SidebarSection("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
+    SidebarSection("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
+    SidebarSection("agents:agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
+    SidebarSection("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
+    SidebarSection("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )
 
 
-def sections(access: Access) -> list[Section]:
+def list_sections(access: Access) -> list[SidebarSection]:
     return [section for section in SECTIONS if access.allows(section.permission)]
 
 
@@ -78,7 +78,7 @@ def shell(request: StaffRequest) -> dict[str, Any]:
     access = getattr(request, "access", None)
     if not access:
         return context
-    offered = sections(access)
+    offered = list_sections(access)
     current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
     return context | {
         "may": {permission.value: access.allows(permission) for permission in Permission},
@@ -89,11 +89,11 @@ def shell(request: StaffRequest) -> dict[str, Any]:
             for tab in (current.tabs if current else ())
             if access.allows(tab.permission)
         ],
-        "switcher": SimpleLazyObject(lambda: _switcher(request, current)),
+        "switcher": SimpleLazyObject(lambda: _build_switcher(request, current)),
     }
 
 
-def _switcher(request: StaffRequest, section: Section | None) -> list[dict[str, Any]]:
+def _build_switcher(request: StaffRequest, section: SidebarSection | None) -> list[dict[str, Any]]:
     """Return the tenants as a tree. A link stays in the section, if the viewer may see that section there."""
     access = request.full_access
 

@@ -35,27 +35,27 @@ _INDEXES = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FRO
 Say = Callable[[str], None]
 
 
-def move(access: Access, file: Path, say: Say) -> int:
+def move_database(access: Access, file: Path, say: Say) -> int:
     """Copy the SQLite file, which keeps its rows, into an empty PostgreSQL database. Return the row count."""
     access.require(Permission.MANAGE, ())
     if connection.vendor != "postgresql":
         raise Invalid("Set DATABASE_URL to the PostgreSQL database to move to. See docs/deployment.md.")
-    with _opened(file) as source:
-        _require_fit(source, file)
-        is_older = _applied_migrations(source) != set(MigrationRecorder(connection).applied_migrations())
+    with _open_exclusively(file) as source:
+        _require_movable(source, file)
+        is_older = _read_migrations(source) != set(MigrationRecorder(connection).applied_migrations())
     if is_older:
         say(f"Upgrading {file} to this release.")
         _migrate(file)
     all_models = apps.get_models(include_auto_created=True)
     stored_models = [model for model in all_models if model._meta.managed and not model._meta.proxy]
     tables = [connection.ops.quote_name(model._meta.db_table) for model in stored_models]
-    with _opened(file) as source, transaction.atomic(), connection.cursor() as cursor:
-        _require_fit(source, file)
+    with _open_exclusively(file) as source, transaction.atomic(), connection.cursor() as cursor:
+        _require_movable(source, file)
         cursor.execute(f"TRUNCATE {', '.join(tables)}")  # Migrating made content types and permissions.
         indexes = cursor.execute(_INDEXES, [tables]).fetchall()
         for name, _ in indexes:  # Building an index at the end is far quicker than keeping it up.
             cursor.execute(f"DROP INDEX {name}")
-        rows = sum(_copy(source, cursor.cursor, model, say) for model in stored_models)
+        rows = sum(_copy_table(source, cursor.cursor, model, say) for model in stored_models)
         say("Building the indexes.")
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         for _, definition in indexes:
@@ -68,7 +68,7 @@ def move(access: Access, file: Path, say: Say) -> int:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[sqlite3.Connection]:
+def _open_exclusively(file: Path) -> Iterator[sqlite3.Connection]:
     """Open and lock the file. In WAL mode, SQLite gives an exclusive lock only while nothing else has it open."""
     if not file.is_file():
         raise Invalid(f"There is no SQLite database at {file}. Set MEMADMIN_DATA_DIR, or name the file with --from.")
@@ -82,10 +82,10 @@ def _opened(file: Path) -> Iterator[sqlite3.Connection]:
         raise Invalid(f"Nothing was moved. {file} is damaged, or is not a database of memadmin's.") from None
 
 
-def _require_fit(source: sqlite3.Connection, file: Path) -> None:
+def _require_movable(source: sqlite3.Connection, file: Path) -> None:
     if any(model._default_manager.exists() for model in (Tenant, Staff)):
         raise Conflict("The PostgreSQL database already holds an installation. Name an empty one in DATABASE_URL.")
-    if is_from_newer_release(_applied_migrations(source)):
+    if is_from_newer_release(_read_migrations(source)):
         raise Conflict(f"{file} is from a newer memadmin. Upgrade this one, and move again.")
     sample = "SELECT key, project_id, app_id, namespace, public_id FROM local_row LIMIT 1"
     for key, project, app, namespace, memory_id in source.execute(sample):
@@ -93,7 +93,7 @@ def _require_fit(source: sqlite3.Connection, file: Path) -> None:
             raise Conflict(f"{file} was written with another hash secret. Use its data folder, and a new database.")
 
 
-def _applied_migrations(source: sqlite3.Connection) -> set[tuple[str, str]]:
+def _read_migrations(source: sqlite3.Connection) -> set[tuple[str, str]]:
     return set(source.execute("SELECT app, name FROM django_migrations"))
 
 
@@ -105,7 +105,7 @@ def _migrate(file: Path) -> None:
         raise Conflict(f"Nothing was moved. {file} is from an older memadmin, and its upgrade failed as shown above.")
 
 
-def _copy(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models.Model], say: Say) -> int:
+def _copy_table(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[models.Model], say: Say) -> int:
     """Copy a table. PostgreSQL parses each value as SQLite stores it, so no default or `auto_now` can change one."""
     table = model._meta.db_table
     quoted_table = connection.ops.quote_name(table)
@@ -141,5 +141,5 @@ def _copy_files() -> None:
                     new.save(name, file)
 
 
-def broken_chains() -> list[str]:
+def find_broken_chains() -> list[str]:
     return [name for name in Chain.objects.values_list("name", flat=True) if chains.verify(name).fault]

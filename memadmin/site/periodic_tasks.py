@@ -34,7 +34,7 @@ from memadmin.memories.write.bulk import drop_old_drafts
 from memadmin.memories.write.trash import purge_due
 from memadmin.privacy.access.exports import drop_expired
 from memadmin.privacy.erasure.jobs import repeat_due
-from memadmin.privacy.requests.reminders import remind
+from memadmin.privacy.requests.reminders import send_reminders
 from memadmin.privacy.retention.runs import start_due
 from memadmin.site.backup.restores import drop_unfinished
 from memadmin.site.models import TaskSchedule
@@ -74,12 +74,12 @@ PERIODIC_TASKS = {
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
     "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
     "repeat_erasures": PeriodicTask(repeat_due, timedelta(minutes=1)),
-    "finish_deletions": PeriodicTask(deletion.finish_due, timedelta(seconds=TICK_SECONDS)),
+    "finish_deletions": PeriodicTask(deletion.finish_due_deletions, timedelta(seconds=TICK_SECONDS)),
     "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": PeriodicTask(start_due, timedelta(minutes=10)),
     "drop_unfinished_restore": PeriodicTask(drop_unfinished, timedelta(days=1), at_start=True),
-    "remind_owners": PeriodicTask(remind, timedelta(hours=1)),
+    "remind_owners": PeriodicTask(send_reminders, timedelta(hours=1)),
     "drop_expired_exports": PeriodicTask(drop_expired, timedelta(minutes=10)),
     "inspect_chains": PeriodicTask(inspect_due, timedelta(minutes=1), in_parts=True),
     "purge_due": PeriodicTask(purge_due, timedelta(minutes=10)),

@@ -31,8 +31,8 @@ def corrected(memory, text, note=""):
 
 
 def find_people(tenant, user_id):
-    targets.discover(COMMAND, tenant, user_id)
-    return targets.look_up(COMMAND, tenant, user_id).best
+    targets.discover_people(COMMAND, tenant, user_id)
+    return targets.look_up_people(COMMAND, tenant, user_id).best
 
 
 def start(tenant, user_id="alice", **options):
@@ -194,7 +194,7 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
     MemoryFactory(**said, memory="Likes quokkas")
 
-    found = targets.mentions(COMMAND, app, ["zoë quokka"], apart=find_people(app, "alice"))
+    found = targets.find_mentions(COMMAND, app, ["zoë quokka"], apart=find_people(app, "alice"))
     assert {each.shown.memory.handle: (each.in_trash, each.in_history) for each in found} == {
         **{live.handle: (False, False), doomed.handle: (False, False)},
         **{past.handle: (False, True), trashed.handle: (True, False)},
@@ -225,7 +225,9 @@ def test_a_mention_is_found_however_the_database_spells_it(app, other_app, term,
     memory = MemoryFactory(tenant=app, **fields)
     MemoryFactory(tenant=other_app, **fields)
     MemoryFactory(tenant=app, memory="Likes a banana", metadata={"café": "line\nbreak"})
-    assert [each.shown.memory.handle for each in targets.mentions(COMMAND, app, [term], apart=[])] == [memory.handle]
+    assert [each.shown.memory.handle for each in targets.find_mentions(COMMAND, app, [term], apart=[])] == [
+        memory.handle
+    ]
 
 
 def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
@@ -234,7 +236,7 @@ def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
     SourceMessage.objects.create(**said).facts.set(Revision.objects.all())
     SourceMessage.objects.create(**said)  # No fact came of this one.
 
-    [found] = targets.mentions(COMMAND, app, ["zoë"], apart=[])
+    [found] = targets.find_mentions(COMMAND, app, ["zoë"], apart=[])
 
     assert (found.shown.memory.handle, found.in_history) == (fact.handle, True)
 

@@ -30,14 +30,14 @@ NOT_INCLUDED = {
 }
 
 
-def memories(stores: Stores, people: list[Person]) -> Iterator[list[Memory]]:
+def read_memories(stores: Stores, people: list[Person]) -> Iterator[list[Memory]]:
     """Yield the people's memories in chunks. A store that fails stops this: a part must not pass for the whole."""
     for store in stores.split():
         for part in store.walk(search.about(people)):
             yield from chunks(part)
 
 
-def with_sources(stores: Stores, chunk: Sequence[Memory]) -> list[dict[str, Any]]:
+def serialize_memories(stores: Stores, chunk: Sequence[Memory]) -> list[dict[str, Any]]:
     """Return the export's rows, each with how it was stored. A memory that went straight to Mem0 has no origin."""
     revisions = Revision.objects.filter(handle__in=[memory.handle for memory in chunk]).defer("before", "after", "note")
     origins = {
@@ -51,7 +51,7 @@ def with_sources(stores: Stores, chunk: Sequence[Memory]) -> list[dict[str, Any]
     ]
 
 
-def person(stores: Stores, main: Person) -> dict[str, Any]:
+def _serialize_person(stores: Stores, main: Person) -> dict[str, Any]:
     home = stores.home(main.project_id, main.app_id)
     details = {"user_id": main.user_id, "name": main.name, "not_remembered": suppression.is_stopped(main)}
     return details | {"tenant": home.path, "product": home.brand["product_name"]}
@@ -63,10 +63,12 @@ def other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[di
     for source in data_registry.everything():
         export = source.exporter(subject)
         if export:
-            yield source.label, _exported(source.find(subject), export)
+            yield source.label, _export_in_chunks(source.find(subject), export)
 
 
-def document(stores: Stores, reference: str, people: list[Person], memories: Sized, others: Sized) -> dict[str, Any]:
+def build_document(
+    stores: Stores, reference: str, people: list[Person], memories: Sized, others: Sized
+) -> dict[str, Any]:
     remotes = [stores.projects[member.project_id].remote for member in people]
     applies = {"mem0": any(remotes), "mem0_direct": any(remote and remote.direct for remote in remotes)}
     return {
@@ -74,7 +76,7 @@ def document(stores: Stores, reference: str, people: list[Person], memories: Siz
         "v": FORMAT_VERSION,
         "reference": reference,
         "made_at": to_iso(timezone.now()),
-        "people": [person(stores, main) for main in people if main.alias_of not in people],
+        "people": [_serialize_person(stores, main) for main in people if main.alias_of not in people],
         "memories": memories,
         "other_data": others,
         "readers": [
@@ -85,7 +87,7 @@ def document(stores: Stores, reference: str, people: list[Person], memories: Siz
     }
 
 
-def _exported(rows: QuerySet[Any], export: Callable[[Any], dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+def _export_in_chunks(rows: QuerySet[Any], export: Callable[[Any], dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
     """Yield rows by their keys: the job writes between chunks, and SQLite refuses that while a cursor is open."""
     for keys in chunks(list(rows.order_by("pk").values_list("pk", flat=True))):
         exported = map(export, rows.model._default_manager.filter(pk__in=keys).order_by("pk"))

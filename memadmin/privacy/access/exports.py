@@ -20,7 +20,7 @@ from memadmin.people import directory
 from memadmin.people.data_registry import Subject
 from memadmin.people.models import Marker, Person
 from memadmin.privacy.access import contents
-from memadmin.privacy.access.files import Draft
+from memadmin.privacy.access.files import ExportWriter
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
 from memadmin.privacy.requests import anonymization, records
 from memadmin.privacy.requests.models import Request
@@ -29,33 +29,33 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-def begin(access: Access, request: Request) -> None:
+def start_export(access: Access, request: Request) -> None:
     """Start an export, which replaces the request's earlier one. Call it inside a transaction."""
     access.require(Permission.EXPORT, request.tenant.parts)
     if Marker.objects.filter(digest__in=request.people, erasing=True).exists():
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
-    _drop(request.exports.all())
+    _delete(request.exports.all())
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
-    AccessExport.objects.create(request=request, people=_covered(request), **actor).start()
+    AccessExport.objects.create(request=request, people=_get_chosen_digests(request), **actor).start()
 
 
 @job_handler(AccessExport)
-def work(export: AccessExport) -> Iterator[int]:
+def write_export(export: AccessExport) -> Iterator[int]:
     """Write the export's files. If the worker is killed, the job starts over."""
     request = export.request
     row = AccessExport.objects.filter(pk=export.pk)
     access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
-    people = list(directory.visible(stores).filter(digest__in=_covered(request)))
+    people = list(directory.visible(stores).filter(digest__in=_get_chosen_digests(request)))
     handles = list(Subject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
-    with Draft() as draft:
+    with ExportWriter() as draft:
         memories = draft.add_list()
         others = []
-        for chunk in contents.memories(stores, people):
+        for chunk in contents.read_memories(stores, people):
             handles += [memory.handle for memory in chunk]
             row.update(handles=handles)
-            memories.extend(contents.with_sources(stores, chunk))
+            memories.extend(contents.serialize_memories(stores, chunk))
             yield len(memories)
         for label, row_chunks in contents.other_data(people):
             rows = draft.add_list()
@@ -64,7 +64,7 @@ def work(export: AccessExport) -> Iterator[int]:
                 rows.extend(chunk)
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
-        document = contents.document(stores, request.reference, people, memories, others)
+        document = contents.build_document(stores, request.reference, people, memories, others)
         files = draft.render(document, brand=appearance.shared(list(homes)))
         with transaction.atomic():
             # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
@@ -89,56 +89,56 @@ def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
     return export_storage().open(export.file(format))
 
 
-def about(subject: Subject) -> QuerySet[AccessExport]:
-    return _sharing("people", anonymization.digests_of(subject))
+def find_exports(subject: Subject) -> QuerySet[AccessExport]:
+    return _find_overlapping("people", anonymization.collect_digests(subject))
 
 
-def withdraw_with(handles: Sequence[str]) -> None:
+def delete_containing(handles: Sequence[str]) -> None:
     """Delete the exports that contain these memories: one that is destroyed or redacted must not live on there."""
-    withdraw(_sharing("handles", set(handles)))
+    delete_exports(_find_overlapping("handles", set(handles)))
 
 
-def drop_of_split(digests: Sequence[str]) -> None:
+def delete_after_unlink(digests: Sequence[str]) -> None:
     """Delete the exports of a person whose ids have just been unlinked, since those now contain two people's data."""
-    _drop(_sharing("people", set(digests)))
+    _delete(_find_overlapping("people", set(digests)))
 
 
-def withdraw(exports: QuerySet[AccessExport]) -> None:
+def delete_exports(exports: QuerySet[AccessExport]) -> None:
     """Delete the exports, or refuse if a file is out of reach: callers promise that the files are gone afterwards."""
     for export in exports:
         export.require_in_reach()
-    _drop(exports)
+    _delete(exports)
 
 
 def drop_out_of_reach() -> int:
     lost = [export for export in AccessExport.objects.all() if export.out_of_reach]
-    _drop(lost)
+    _delete(lost)
     return len(lost)
 
 
 def drop_expired() -> None:
     """Delete the expired exports, and any file that has no row, as after a restore."""
-    _drop(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
+    _delete(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
     names = names_in(export_storage())
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
         export_storage().delete(name)
 
 
-def _covered(request: Request) -> list[str]:
+def _get_chosen_digests(request: Request) -> list[str]:
     """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
     mains = [person.main for person in Person.objects.filter(digest__in=request.chosen).select_related("alias_of")]
     ticked = directory.with_spellings(request.people)
     return sorted({person.digest for person in directory.with_aliases(mains)} & ticked)
 
 
-def _sharing(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
+def _find_overlapping(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     """Compare the lists in Python, since SQLite cannot look inside JSON lists. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
     return AccessExport.objects.filter(pk__in=[pk for pk, values in rows if not wanted.isdisjoint(values)])
 
 
-def _drop(exports: Iterable[AccessExport]) -> None:
+def _delete(exports: Iterable[AccessExport]) -> None:
     """Delete the exports. A file that is stored on another machine is left to `delete_expired` there."""
     for export in exports:
         with transaction.atomic():

@@ -17,7 +17,7 @@ from memadmin.privacy.access.models import FORMATS
 TEMPLATE = "privacy/export.html"
 
 
-class Rows:
+class SpooledList:
     """A long list, written to a file in each format as it grows. A placeholder stands for it in the document."""
 
     def __init__(self, files: Mapping[str, IO[bytes]]) -> None:
@@ -36,15 +36,15 @@ class Rows:
         self.files["html"].write(render_to_string(f"{TEMPLATE}#entries", {"rows": rows}).encode())
 
 
-class Draft(ExitStack):
+class ExportWriter(ExitStack):
     """Assembles an export in unnamed temporary files, so that a kill leaves none behind for an erasure to miss."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._lists: dict[str, Rows] = {}
+        self._lists: dict[str, SpooledList] = {}
 
-    def add_list(self) -> Rows:
-        rows = Rows({format: self._open_file() for format in FORMATS})
+    def add_list(self) -> SpooledList:
+        rows = SpooledList({format: self._open_file() for format in FORMATS})
         self._lists[rows.mark] = rows
         return rows
 

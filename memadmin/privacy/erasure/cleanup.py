@@ -25,7 +25,7 @@ _NOT_PERMITTED = "not_permitted"
 _AWAITING_OPERATOR = timedelta(hours=1)  # Each try locks the tables, and only the operator can change its result.
 
 
-def next_clean_up() -> CleanUp:
+def queue_clean_up() -> CleanUp:
     """Return a clean-up that is queued behind the waiting erasures, so that they share it. Needs a transaction."""
     waiting = CleanUp.objects.select_for_update().filter(begun_at=None).first()
     if not waiting:
@@ -35,15 +35,17 @@ def next_clean_up() -> CleanUp:
 
 
 @job_handler(CleanUp)
-def work(clean_up: CleanUp) -> Iterator[int]:
+def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
     files = scrubbed()
-    bucket = _swept_bucket()
+    bucket = _sweep_bucket()
     for erasure in clean_up.erasures.all():
         with transaction.atomic():
-            again_at = min(filter(None, [erasure.again_at, _retry_at(files), _retry_at(bucket)]), default=None)
+            again_at = min(
+                filter(None, [erasure.again_at, _get_retry_time(files), _get_retry_time(bucket)]), default=None
+            )
             if Erasure.objects.filter(pk=erasure.pk, clean_up=clean_up).update(clean_up=None, again_at=again_at):
-                receipt = receipts.issue(erasure, files, again_at, bucket)
+                receipt = receipts.issue_receipt(erasure, files, again_at, bucket)
                 if receipt.verified:
                     records.close_erased(SYSTEM.actor, erasure.pk)
     yield 1
@@ -75,7 +77,7 @@ def scrubbed() -> dict[str, str]:
     }
 
 
-def _swept_bucket() -> dict[str, str] | None:
+def _sweep_bucket() -> dict[str, str] | None:
     """Delete the old versions of uploads and exports, where those are kept in a bucket."""
     names = [store for source in data_registry.everything() for store in source.stores if isinstance(store, str)]
     buckets: list[Any] = [storages[name] for name in names if hasattr(storages[name], "delete_old_versions")]
@@ -94,7 +96,7 @@ def _swept_bucket() -> dict[str, str] | None:
     return {"status": CLEAN} if buckets else None
 
 
-def _retry_at(result: dict[str, str] | None) -> datetime | None:
+def _get_retry_time(result: dict[str, str] | None) -> datetime | None:
     if not result or result["status"] == CLEAN:
         return None
     return timezone.now() + (_AWAITING_OPERATOR if result.get("code") == _NOT_PERMITTED else RETRY)

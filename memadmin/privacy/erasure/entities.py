@@ -31,12 +31,12 @@ UNCONFIRMED = "mem0_entity_unconfirmed"
 _CALLS_OF_A_WRITE = 4
 
 
-def left_by(erasure: Erasure) -> dict[str, str]:
+def get_remaining(erasure: Erasure) -> dict[str, str]:
     """Return the reason why each remaining entity stays, by the keyed hash of its id."""
     return erasure.findings.get(ENTITIES, {}).get("left", {})
 
 
-def delete(
+def delete_entities(
     erasure: Erasure, subject: Subject, project: Tenant, user_ids: Collection[str], *, rewritten: Collection[str]
 ) -> Iterator[None]:
     """Delete the entities with these ids unless they are known to be gone. `rewritten` are ids with a late write."""
@@ -46,15 +46,17 @@ def delete(
     connections = list(Connection.objects.filter(account=project.remote.account))
     for user_id in sorted(user_ids):
         digest = suppression.fence_digest(project.pk, user_id)
-        if not (is_first or digest in left_by(erasure) or user_id in rewritten):
+        if not (is_first or digest in get_remaining(erasure) or user_id in rewritten):
             continue
         if any(connection.direct for connection in connections):
             reason_to_keep = DIRECT
         else:
-            reason_to_keep = _delete(
+            reason_to_keep = _delete_entity(
                 erasure, subject, project.remote, [connection.project_id for connection in connections], user_id
             )
-        remaining = {other: reason for other, reason in (left_by(erasure) | {digest: reason_to_keep}).items() if reason}
+        remaining = {
+            other: reason for other, reason in (get_remaining(erasure) | {digest: reason_to_keep}).items() if reason
+        }
         erasure.save_finding(ENTITIES, {"status": CLEAN, "left": remaining})
         # Mem0 confirms the delete of an entity that it never had, too.
         counts_for_all_spellings = user_id == compose(user_id) and user_id not in map(compose, rewritten)
@@ -63,10 +65,12 @@ def delete(
         yield
 
 
-def _delete(erasure: Erasure, subject: Subject, connection: Connection, project_ids: list[int], user_id: str) -> str:
+def _delete_entity(
+    erasure: Erasure, subject: Subject, connection: Connection, project_ids: list[int], user_id: str
+) -> str:
     """Return why the entity stays, or nothing if it has gone."""
     with transaction.atomic():
-        reason = _known_use(erasure, subject, project_ids, user_id)
+        reason = _find_reason_to_keep(erasure, subject, project_ids, user_id)
         if reason:
             return reason
         suppression.raise_fence(project_ids, user_id)
@@ -79,7 +83,7 @@ def _delete(erasure: Erasure, subject: Subject, connection: Connection, project_
     return IN_USE if outcome is EntityOutcome.HAS_MEMORIES and is_clean else UNCONFIRMED
 
 
-def _known_use(erasure: Erasure, subject: Subject, project_ids: list[int], user_id: str) -> str:
+def _find_reason_to_keep(erasure: Erasure, subject: Subject, project_ids: list[int], user_id: str) -> str:
     """Return why the entity must stay, as far as memadmin's own records tell."""
     people = Person.objects.filter(project__in=project_ids, folded_id=fold(user_id), user_id=user_id)
     # After the first round, whoever is listed under an erased id has come back.

@@ -15,31 +15,31 @@ def is_held(erasure: Erasure) -> bool:
     return bool(legal_holds.held(erasure.people))
 
 
-def reopened_at(erasure: Erasure) -> datetime | None:
+def get_unblock_time(erasure: Erasure) -> datetime | None:
     """Return when a hold first unblocked writes for the erasure's people, even if it has been released since."""
     if erasure.everyone:
         return None
     # After a restore, an erasure may also have to wait for a hold that is older than itself.
     holds = Hold.objects.exclude(released_at__lte=erasure.created_at).select_related("tenant__parent__parent")
     for hold in holds.order_by("placed_at"):
-        if _covers(hold, erasure):
+        if _applies_to(hold, erasure):
             return max(hold.placed_at, erasure.created_at)
     return None
 
 
-def close_writes(erasure: Erasure) -> None:
+def block_writes(erasure: Erasure) -> None:
     Marker.objects.filter(digest__in=erasure.people).update(erasing=True)
 
 
 @transaction.atomic
-def open_writes(erasure: Erasure) -> None:
+def unblock_writes(erasure: Erasure) -> None:
     """Accept writes for the erasure's people again, except for those whom another erasure is still removing."""
     others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
     still_erasing = {digest for other in others if not other.waiting for digest in other.people}
     Marker.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
 
 
-def _covers(hold: Hold, erasure: Erasure) -> bool:
+def _applies_to(hold: Hold, erasure: Erasure) -> bool:
     if not {hold.digest, *hold.people}.isdisjoint(erasure.people):
         return True
     for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):

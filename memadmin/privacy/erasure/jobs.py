@@ -80,7 +80,7 @@ def erase(
         intents.abandon_adds([person.digest for person in everybody])
         typed = [detail for person in everybody for detail in (person.typed_name, person.typed_email) if detail]
         ids = [[person.user_id for person in family] for family in families]
-        erasure = _start(
+        erasure = _create_erasure(
             access,
             tenant,
             reference,
@@ -100,14 +100,14 @@ def erase(
 def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
     """Begin to erase all of a tenant's data. The caller has already locked out its keys and staff."""
     access.require(Permission.MANAGE, tenant.parts)
-    if held(access, tenant):
+    if has_legal_hold(access, tenant):
         raise Conflict(HELD_HERE, code="held")
     scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
     places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
-    return _start(access, tenant, reference, everyone=True, places=places)
+    return _create_erasure(access, tenant, reference, everyone=True, places=places)
 
 
-def held(access: Access, tenant: Tenant) -> bool:
+def has_legal_hold(access: Access, tenant: Tenant) -> bool:
     """Return whether there is a legal hold in the tenant, or one placed from above on any of its people."""
     if not legal_holds.standing().exists():
         return False
@@ -149,7 +149,7 @@ def repeat_due() -> None:
             clean_up.start()
 
 
-def _start(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
+def _create_erasure(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:
     reference = validation.clean_reference(reference, "reference") if reference else ""
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
     erasure = Erasure.objects.create(tenant=tenant, reference=reference, **actor, **fields)

@@ -20,28 +20,32 @@ TRACES_SHOWN = 20
 
 
 @dataclass(frozen=True)
-class Preview:
+class LooseTextPreview:
     """The traces, withheld writes and messages that left no fact, in which an erasure would redact the terms."""
 
     found: loose_text.Found
     shown: list[tuple[staff_reads.Entry, bool]]  # The newest traces, each with whether a legal hold keeps it.
 
 
-def preview(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> Preview:
+def preview_loose_text(
+    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+) -> LooseTextPreview:
     """Find the terms in loose text, except in what is erased anyway with the people in `apart`."""
     stores = _flush_and_open(access, tenant)
-    found = loose_text.sweep_tenant(stores.scopes, Terms(terms), apart=_with_aliases(apart)).found()
+    found = loose_text.sweep_tenant(stores.scopes, Terms(terms), apart=_make_subject(apart)).found()
     entries = staff_reads.listed(stores, sorted(found.traces)[-TRACES_SHOWN:])
-    return Preview(found, [(entry, found.traces[entry.trace.pk]) for entry in entries])
+    return LooseTextPreview(found, [(entry, found.traces[entry.trace.pk]) for entry in entries])
 
 
-def clean(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> loose_text.Found:
+def scrub_loose_text(
+    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+) -> loose_text.Found:
     """Redact the terms in what `preview_loose_text` finds, unless a legal hold keeps it. It is safe to repeat."""
     stores = _flush_and_open(access, tenant)
-    return loose_text.scrub_tenant(stores, tenant, Terms(terms), apart=_with_aliases(apart))
+    return loose_text.scrub_tenant(stores, tenant, Terms(terms), apart=_make_subject(apart))
 
 
-def mend(erasure: Erasure, stores: Stores) -> Iterator[None]:
+def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
     """Delete or redact the chosen memories. One that fails or is held stays in its list, for the next round."""
     terms = erasure.secrets.terms
     fault = ""
@@ -63,7 +67,7 @@ def mend(erasure: Erasure, stores: Stores) -> Iterator[None]:
                 continue
             erasure.keep(**{field: [other for other in getattr(erasure, field) if other != handle]})
             yield
-    _clean_elsewhere(erasure, stores, terms)
+    _scrub_if_due(erasure, stores, terms)
     finding: dict[str, object] = {"status": HELD, "held": held} if held else {"status": CLEAN}
     if fault:
         finding |= {"status": NOT_CLEAN, "fault": fault}
@@ -74,7 +78,7 @@ def needs_terms(erasure: Erasure) -> bool:
     return bool(erasure.to_redact) or erasure.findings.get(ELSEWHERE, {}).get("status") == HELD
 
 
-def _clean_elsewhere(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> None:
+def _scrub_if_due(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> None:
     """Scrub loose text. That reads all the tenant's traces, so held text is retried only after a hold is released."""
     releases = Hold.objects.exclude(released_at=None).count()
     previous = erasure.findings.get(ELSEWHERE, {})
@@ -82,7 +86,7 @@ def _clean_elsewhere(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> 
     if not (terms and is_due):
         return
     people = list(Person.objects.filter(digest__in=erasure.people))
-    found = clean(stores.access, erasure.tenant, terms, apart=people)
+    found = scrub_loose_text(stores.access, erasure.tenant, terms, apart=people)
     erasure.count(ELSEWHERE, found.count - found.held)
     erasure.save_finding(ELSEWHERE, {"status": HELD if found.held else CLEAN, "held": found.held, "releases": releases})
 
@@ -93,5 +97,5 @@ def _flush_and_open(access: Access, tenant: Tenant) -> Stores:
     return stores
 
 
-def _with_aliases(people: Sequence[Person]) -> Subject:
+def _make_subject(people: Sequence[Person]) -> Subject:
     return Subject([*people, *directory.with_aliases([person for person in people if person.pk])])

@@ -36,7 +36,7 @@ from memadmin.trail.models import Event
 KIND = "receipt"
 FORMAT_VERSION = 1
 
-_OWN = {"id", "replaces", "issued_at", "next_check_at"}  # The fields in which any two receipts differ.
+_VARYING_FIELDS = {"id", "replaces", "issued_at", "next_check_at"}  # The fields in which any two receipts differ.
 _METHODS = {
     "sqlite": "The database was written anew with VACUUM, and its write-ahead log was truncated.",
     "postgresql": "The tables, their indexes and their statistics were written anew with VACUUM FULL.",
@@ -68,17 +68,19 @@ NOT_REACHED = {
 }
 
 
-def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None) -> Receipt:
+def issue_receipt(
+    erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None
+) -> Receipt:
     """Sign a new receipt, unless a retry has ended just as the last receipt says."""
     receipt_id = uuid.uuid4()
     now = timezone.now()
     former = erasure.receipt
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
-    mentions = _mentions(erasure)
-    limits = _limits(erasure, projects, bucket, again_at)
+    mentions = _describe_mentions(erasure)
+    limits = _list_not_reached(erasure, projects, bucket, again_at)
     parts = [*erasure.findings.values(), mentions, files, *([bucket] if bucket else [])]
-    stores = list(_stores(erasure, projects))
-    entity_counts = {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.left_by(erasure))}
+    stores = list(_describe_stores(erasure, projects))
+    entity_counts = {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.get_remaining(erasure))}
     body = {
         "v": FORMAT_VERSION,
         "id": str(receipt_id),
@@ -95,14 +97,18 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None, bu
         "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
         "stores": stores,
         "mem0_entities": entity_counts if ENTITIES in erasure.findings else None,
-        "other_data": list(_other_data(erasure)),
+        "other_data": list(_describe_other_data(erasure)),
         "mentions": mentions,
         "files": {"method": _METHODS[connection.vendor], **files},
         "bucket": bucket,
         "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in limits],
         "next_check_at": to_iso(again_at) if again_at else None,
     }
-    if former and not former.verified and all(former.document.get(name) == body[name] for name in body.keys() - _OWN):
+    if (
+        former
+        and not former.verified
+        and all(former.document.get(name) == body[name] for name in body.keys() - _VARYING_FIELDS)
+    ):
         return former
     document = signatures.sign(KIND, body)
     chains.append(
@@ -117,20 +123,20 @@ def issue(erasure: Erasure, files: dict[str, str], again_at: datetime | None, bu
     return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
 
-def visible(access: Access) -> QuerySet[Receipt]:
+def get_visible_receipts(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
     receipts = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
     return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 
 def get_receipt(access: Access, pk: uuid.UUID) -> Receipt:
-    receipt = visible(access).filter(pk=pk).first()
+    receipt = get_visible_receipts(access).filter(pk=pk).first()
     if not receipt:
         raise NotFound("There is no such receipt here.")
     return receipt
 
 
-def _stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str, Any]]:
+def _describe_stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str, Any]]:
     for number, (project_id, app_id) in enumerate(erasure.places):
         for name in (f"{number}.own", f"{number}.mem0"):
             if erasure.findings.get(name):
@@ -138,7 +144,7 @@ def _stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str,
                 yield {**place, "removed": erasure.removed.get(name, 0), **erasure.findings[name]}
 
 
-def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
+def _describe_other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
     kept = erasure.findings["kept"]
     for label, left in kept["still_found"].items():
         row = {"what": label, "removed": erasure.removed.get(label, 0), "still_found": left}
@@ -150,7 +156,7 @@ def _other_data(erasure: Erasure) -> Iterator[dict[str, Any]]:
         yield {"what": "Revisions and trash of memories found later", "removed": 0, "still_found": held, "status": HELD}
 
 
-def _mentions(erasure: Erasure) -> dict[str, Any]:
+def _describe_mentions(erasure: Erasure) -> dict[str, Any]:
     finding = erasure.findings["mentions"]
     mentions = {"deleted": erasure.removed.get(DELETED, 0), "redacted": erasure.removed.get(REDACTED, 0), **finding}
     held = finding.get("held", 0) + erasure.findings.get(ELSEWHERE, {}).get("held", 0)
@@ -161,12 +167,12 @@ def _mentions(erasure: Erasure) -> dict[str, Any]:
     return mentions
 
 
-def _limits(
+def _list_not_reached(
     erasure: Erasure, projects: dict[int, Tenant], bucket: dict[str, str] | None, again_at: datetime | None
 ) -> list[str]:
     remotes = [project.remote for project in projects.values() if project.remote]
     local = [project.chain for project in projects.values() if not project.remote]
-    left = entities.left_by(erasure).values()
+    left = entities.get_remaining(erasure).values()
     applies = {
         "no_subject": not erasure.everyone,
         "undecided_requests": erasure.findings["kept"].get("undecided"),

@@ -35,43 +35,44 @@ class Spared:
     since: datetime | None = None  # When a legal hold unblocked their writes.
 
 
-def forget_all(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
+def erase_related(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
     """Erase every data source, which ends the first round. Call it inside a transaction."""
     if legal_holds.on(list(subject.rows(Person, "digest"))):
         raise Conflict(legal_holds.HELD, code="held")
-    undecided = [request.reference for request in anonymization.undecided(subject)]
+    undecided = [request.reference for request in anonymization.find_undecided(subject)]
     shared = {"undecided": undecided, "held_questions": _count_held_questions(subject)}
-    staying = _prepare(erasure, subject, spared)
+    staying = _separate_spared(erasure, subject, spared)
     for source in data_registry.everything():
-        count = _erase(source, subject, spared, staying)
+        count = _erase_source(source, subject, spared, staying)
         if erasure.unknown and Person in source.stores:
             count = 0  # Only the erasure itself had listed them.
         erasure.keep(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
     remaining = {
-        source.label: outdated(source.find(subject), spared, staying).count() for source in data_registry.everything()
+        source.label: exclude_spared(source.find(subject), spared, staying).count()
+        for source in data_registry.everything()
     }
     finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining, **shared}
     erasure.save_finding("kept", finding)
-    hold_waits.open_writes(erasure)
+    hold_waits.unblock_writes(erasure)
     discovery.notice(stores, list(spared.memories))
-    _record(erasure, stores, subject)
+    _record_erasure(erasure, stores, subject)
 
 
 def forget_again(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
     """Erase what `erase_related` does from a restored backup, and count nothing. Call it inside a transaction."""
-    staying = _prepare(erasure, subject, spared)
+    staying = _separate_spared(erasure, subject, spared)
     for source in data_registry.everything():
-        _erase(source, subject, spared, staying)
+        _erase_source(source, subject, spared, staying)
     discovery.notice(stores, list(spared.memories))
 
 
-def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int:
+def erase_returned(stores: Stores, people: list[Person], spared: Spared) -> int:
     """End a later round: while Mem0 still showed an old memory, staff may have opened, edited or deleted it.
 
     Return for how many memories a legal hold keeps that. Call it inside a transaction.
     """
     subject = Subject(people)
-    old = _old_handles(subject, spared)
+    old = _list_old_handles(subject, spared)
     if legal_holds.held(subject.digests):
         return len(old)
     trash.forget(old)
@@ -79,7 +80,7 @@ def forget_returned(stores: Stores, people: list[Person], spared: Spared) -> int
     return 0
 
 
-def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -> QuerySet[Any]:
+def exclude_spared(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -> QuerySet[Any]:
     """Narrow a data source's rows to those that must be erased. `staying` are the people who remain listed."""
     if rows.model is Person:
         return rows.exclude(digest__in=staying)
@@ -92,17 +93,17 @@ def outdated(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -
     return rows
 
 
-def _prepare(erasure: Erasure, subject: Subject, spared: Spared) -> list[str]:
+def _separate_spared(erasure: Erasure, subject: Subject, spared: Spared) -> list[str]:
     """Separate what is spared from what is old, and return the digests of the people who remain listed."""
-    staying = _renew_people(erasure, spared)
+    staying = _reset_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
-        trash.forget(_old_handles(subject, spared))
+        trash.forget(_list_old_handles(subject, spared))
     return staying
 
 
-def _erase(source: Holding, subject: Subject, spared: Spared, staying: Sequence[str]) -> int:
+def _erase_source(source: Holding, subject: Subject, spared: Spared, staying: Sequence[str]) -> int:
     found = source.find(subject)
-    rows = outdated(found, spared, staying)
+    rows = exclude_spared(found, spared, staying)
     count = rows.count()
     if count and rows is found:
         source.remove(subject)
@@ -126,11 +127,11 @@ def _count_held_questions(subject: Subject) -> int:
     return count
 
 
-def _old_handles(subject: Subject, spared: Spared) -> list[str]:
+def _list_old_handles(subject: Subject, spared: Spared) -> list[str]:
     return list(set(subject.rows(Revision).values_list("handle", flat=True)) - spared.handles)
 
 
-def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
+def _reset_people(erasure: Erasure, spared: Spared) -> list[str]:
     """Clear the old details and links of the people who have newer data, and return those who remain listed."""
     if not (spared.handles or spared.since):
         return []
@@ -155,7 +156,7 @@ def _renew_people(erasure: Erasure, spared: Spared) -> list[str]:
     return sorted(directory.with_spellings(staying))
 
 
-def _record(erasure: Erasure, stores: Stores, subject: Subject) -> None:
+def _record_erasure(erasure: Erasure, stores: Stores, subject: Subject) -> None:
     digests_by_chain: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
     for person in subject.people:
         digests_by_chain.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)

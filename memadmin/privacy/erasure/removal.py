@@ -31,7 +31,7 @@ from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 # Mem0 may still be working on an add that it took before the erasure, so it is read again after each of these.
-LATER = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
+RECHECK_DELAYS = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
 # Anyone with its key can write straight to Mem0, and then only the time tells a late write from a new one.
 LATE_WRITES = timedelta(minutes=15)
 IN_FLIGHT = timedelta(minutes=1)  # Mem0 has a write of ours a moment before its revision is here.
@@ -39,7 +39,7 @@ _ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 
 
 @dataclass(frozen=True, repr=False)
-class Place:
+class ErasureTarget:
     """One person in one app, or all of a tenant's part of one project, with what this round has found there."""
 
     project: Tenant
@@ -50,22 +50,22 @@ class Place:
 
 
 @job_handler(Erasure)
-def work(erasure: Erasure) -> Iterator[int]:
+def run_erasure(erasure: Erasure) -> Iterator[int]:
     """Run a round. A legal hold stops the first round where it is. In a later one, it only keeps what it applies to."""
     if erasure.rounds:
-        yield from _round(erasure)
+        yield from _run_round(erasure)
         return
-    _cover_spellings(erasure)
+    _add_new_spellings(erasure)
     try:
-        _require_free(erasure)
-        hold_waits.close_writes(erasure)
-        for position in _round(erasure):
+        _require_no_hold(erasure)
+        hold_waits.block_writes(erasure)
+        for position in _run_round(erasure):
             yield position
-            _require_free(erasure)
+            _require_no_hold(erasure)
     except Conflict as refusal:
         if refusal.code != "held":
             raise
-        hold_waits.open_writes(erasure)
+        hold_waits.unblock_writes(erasure)
         raise Conflict(WAITING, code="held") from None
 
 
@@ -73,7 +73,7 @@ def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
     """Return the handles that memadmin added since the erasure began, and the time from which some may be missing."""
     added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
     if not erasure.rounds:  # Their old revisions are still there.
-        reopened_at = hold_waits.reopened_at(erasure)
+        reopened_at = hold_waits.get_unblock_time(erasure)
         added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
     adding = Pending.objects.filter(person__in=erasure.people, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
     since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
@@ -82,11 +82,11 @@ def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
 
 def spared_so_far(erasure: Erasure) -> Spared:
     """Return what is known to be new before any store is read. It lists no live memory."""
-    return _spared(erasure, [])
+    return _collect_spared(erasure, [])
 
 
 @transaction.atomic
-def _cover_spellings(erasure: Erasure) -> None:
+def _add_new_spellings(erasure: Erasure) -> None:
     """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
     people = Person.objects.filter(digest__in=directory.with_spellings(erasure.people) - set(erasure.people))
     for person in people:
@@ -96,55 +96,57 @@ def _cover_spellings(erasure: Erasure) -> None:
         suppression.mark([person], erased_at=erasure.created_at)
 
 
-def _require_free(erasure: Erasure) -> None:
+def _require_no_hold(erasure: Erasure) -> None:
     if hold_waits.is_held(erasure):
         raise Conflict(WAITING, code="held")
 
 
-def _round(erasure: Erasure) -> Iterator[int]:
+def _run_round(erasure: Erasure) -> Iterator[int]:
     access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
     stores = Stores(access, Permission.PRIVACY)
     position = 0
-    results_before = _results(erasure)
+    results_before = _summarize_results(erasure)
     places = [
-        Place(stores.projects[project_id], app_id, [directory.draft(project_id, app_id, user_id) for user_id in ids])
+        ErasureTarget(
+            stores.projects[project_id], app_id, [directory.draft(project_id, app_id, user_id) for user_id in ids]
+        )
         for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True)
     ]
     people = [person for place in places for person in place.people]
     subject = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
     if not erasure.rounds:
-        _count_hanging(erasure, subject)
+        _count_dependent_rows(erasure, subject)
     for number, place in enumerate(places):
         for store in Stores(access.within(place.project.parts), Permission.PRIVACY).split():
             name = f"{number}.{'mem0' if store.uses_mem0 else 'own'}"
-            where = _where(erasure, place, remote=store.uses_mem0)
+            where = _build_filter(erasure, place, remote=store.uses_mem0)
             if where:
-                for position in _clear(erasure, store, place, where, name, position):  # noqa: B020
+                for position in _clear_store(erasure, store, place, where, name, position):  # noqa: B020
                     yield position
     for _ in _delete_entities(erasure, subject, places):
         yield position
-    for _ in mentions.mend(erasure, stores):
+    for _ in mentions.remove_mentions(erasure, stores):
         yield position
     with transaction.atomic():
-        spared = _spared(erasure, places)
+        spared = _collect_spared(erasure, places)
         if erasure.rounds:
-            _forget_returned(erasure, stores, people, spared)
+            _erase_returned(erasure, stores, people, spared)
         else:
-            related_data.forget_all(erasure, stores, subject, spared)
-        is_unchanged = erasure.rounds > 0 and _results(erasure) == results_before
+            related_data.erase_related(erasure, stores, subject, spared)
+        is_unchanged = erasure.rounds > 0 and _summarize_results(erasure) == results_before
         files_are_clean = erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups)
         _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_clean))
 
 
-def _count_hanging(erasure: Erasure, subject: Subject) -> None:
+def _count_dependent_rows(erasure: Erasure, subject: Subject) -> None:
     """Count the rows that belong to memories. They are deleted with those, so this comes first, and only once."""
     spared = spared_so_far(erasure)
     dependent = (source for source in data_registry.everything() if source.purge)
-    counts = {source.label: related_data.outdated(source.find(subject), spared).count() for source in dependent}
+    counts = {source.label: related_data.exclude_spared(source.find(subject), spared).count() for source in dependent}
     erasure.keep(removed=counts | erasure.removed)
 
 
-def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
+def _build_filter(erasure: Erasure, place: ErasureTarget, *, remote: bool) -> Filter | None:
     """Return the filter for what to read in one store, or None if there is nothing to read."""
     project = equals(Field.PROJECT_ID, place.project.pk)
     if erasure.rounds and not remote:
@@ -156,10 +158,12 @@ def _where(erasure: Erasure, place: Place, *, remote: bool) -> Filter | None:
     return search.about(place.people) if place.people else None
 
 
-def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: str, position: int) -> Iterator[int]:
+def _clear_store(
+    erasure: Erasure, store: Stores, place: ErasureTarget, where: Filter, name: str, position: int
+) -> Iterator[int]:
     """Erase from one store. A backend that fails is recorded as unchecked, and does not stop the others."""
     remote = store.uses_mem0
-    select_erasable = partial(_covered, erasure, remote=remote)
+    select_erasable = partial(_select_erasable, erasure, remote=remote)
     removed: list[Memory] = []
     try:
         if not erasure.rounds:
@@ -169,7 +173,9 @@ def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: s
         for found in trash.sweep(store, where):
             old = select_erasable(found)
             old_handles = {memory.handle for memory in old}
-            place.spared.extend(memory for memory in _of_its_people(erasure, found) if memory.handle not in old_handles)
+            place.spared.extend(
+                memory for memory in _filter_by_people(erasure, found) if memory.handle not in old_handles
+            )
             if old:
                 hard_delete.destroy(store, old, partial(erasure.count, name))
                 removed += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(removed)]
@@ -195,44 +201,44 @@ def _clear(erasure: Erasure, store: Stores, place: Place, where: Filter, name: s
     erasure.save_finding(name, {"store": store.title, **finding})
 
 
-def _of_its_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
+def _filter_by_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
     return [memory for memory in memories if directory.digest_of(memory) in erasure.people]
 
 
-def _covered(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
+def _select_erasable(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
     """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
     new_handles, unknown_from = arrivals(erasure)
-    new_from = _new_from(erasure, unknown_from) if remote else None
+    new_from = _get_cutoff(erasure, unknown_from) if remote else None
     return [
         memory
-        for memory in (memories if erasure.everyone else _of_its_people(erasure, memories))
+        for memory in (memories if erasure.everyone else _filter_by_people(erasure, memories))
         if memory.handle not in new_handles and not (new_from and memory.dated >= new_from)
     ]
 
 
-def _new_from(erasure: Erasure, unknown_from: datetime) -> datetime | None:
+def _get_cutoff(erasure: Erasure, unknown_from: datetime) -> datetime | None:
     """Return the time from which a memory at Mem0 counts as new, though no revision says so."""
     latest = erasure.created_at + LATE_WRITES
-    opened_at = erasure.created_at if erasure.rounds else hold_waits.reopened_at(erasure)
+    opened_at = erasure.created_at if erasure.rounds else hold_waits.get_unblock_time(erasure)
     if opened_at and not erasure.everyone:
         return min(max(unknown_from - IN_FLIGHT, opened_at), latest)
     # What is there before that time has come was written before it, whatever date it claims.
     return latest if latest <= timezone.now() else None
 
 
-def _spared(erasure: Erasure, places: list[Place]) -> Spared:
+def _collect_spared(erasure: Erasure, places: list[ErasureTarget]) -> Spared:
     if erasure.everyone:
         return Spared()
     live = [memory for place in places for memory in place.spared]
     trashed = Trashed.objects.filter(person__in=erasure.people, project__connection__isnull=False)
     at_mem0 = [row.memory for row in trashed]
     new_trash = {memory.handle for memory in at_mem0}
-    new_trash -= {memory.handle for memory in _covered(erasure, at_mem0, remote=True)}
+    new_trash -= {memory.handle for memory in _select_erasable(erasure, at_mem0, remote=True)}
     handles = {*arrivals(erasure)[0], *new_trash, *(memory.handle for memory in live)}
-    return Spared(live, handles, None if erasure.rounds else hold_waits.reopened_at(erasure))
+    return Spared(live, handles, None if erasure.rounds else hold_waits.get_unblock_time(erasure))
 
 
-def _delete_entities(erasure: Erasure, subject: Subject, places: list[Place]) -> Iterator[None]:
+def _delete_entities(erasure: Erasure, subject: Subject, places: list[ErasureTarget]) -> Iterator[None]:
     """Delete the entities at Mem0. This comes after every store, since one id may be erased in several apps."""
     for project in dict.fromkeys(place.project for place in places if place.project.remote):
         project_places = [place for place in places if place.project == project]
@@ -240,21 +246,21 @@ def _delete_entities(erasure: Erasure, subject: Subject, places: list[Place]) ->
         user_ids = {person.user_id for place in project_places for person in place.people}
         if erasure.everyone:
             user_ids.update(subject.rows(Person, "digest").filter(project=project).values_list("user_id", flat=True))
-        yield from entities.delete(erasure, subject, project, user_ids | cleared, rewritten=cleared)
+        yield from entities.delete_entities(erasure, subject, project, user_ids | cleared, rewritten=cleared)
 
 
-def _forget_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
+def _erase_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
     if any(found["status"] in (UNCHECKED, HELD) for name, found in erasure.findings.items() if name.endswith(".mem0")):
         return  # Not all of their new memories have been seen, so this waits for the next round.
     by_hash = [Person(digest=digest) for digest in erasure.people]
-    held = related_data.forget_returned(stores, by_hash if erasure.new_from else people, spared)
+    held = related_data.erase_returned(stores, by_hash if erasure.new_from else people, spared)
     erasure.save_finding("returned", {"status": HELD if held else CLEAN, "held": held})
 
 
-def _end_round(erasure: Erasure, places: list[Place], *, needs_receipt: bool) -> None:
+def _end_round(erasure: Erasure, places: list[ErasureTarget], *, needs_receipt: bool) -> None:
     now = timezone.now()
     remote = any(place.project.remote for place in places)
-    recheck_times = (erasure.created_at + wait for wait in LATER if remote and not erasure.everyone)
+    recheck_times = (erasure.created_at + wait for wait in RECHECK_DELAYS if remote and not erasure.everyone)
     all_clean = all(found["status"] == CLEAN for found in erasure.findings.values())
     again_at = next((at for at in recheck_times if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
@@ -262,12 +268,12 @@ def _end_round(erasure: Erasure, places: list[Place], *, needs_receipt: bool) ->
     secrets = Secrets(ids, erasure.secrets.terms if mentions.needs_terms(erasure) else [])
     erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
     if needs_receipt:
-        erasure.keep(clean_up_id=cleanup.next_clean_up().pk)
+        erasure.keep(clean_up_id=cleanup.queue_clean_up().pk)
     # The state is saved in this transaction, so that a kill cannot make one round count as two.
     erasure.keep(state=Erasure.State.DONE)
 
 
-def _results(erasure: Erasure) -> tuple[object, ...]:
+def _summarize_results(erasure: Erasure) -> tuple[object, ...]:
     """Return the results that call for a new receipt when they change."""
     unclean = {name: found["status"] for name, found in erasure.findings.items() if found["status"] != CLEAN}
-    return erasure.removed, unclean, entities.left_by(erasure)
+    return erasure.removed, unclean, entities.get_remaining(erasure)

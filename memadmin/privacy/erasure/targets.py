@@ -24,12 +24,12 @@ from memadmin.privacy.requests.models import Request
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-MOST_TERMS = 20
-SHORTEST_TERM = 2
+MAX_TERMS = 20
+MIN_TERM_LENGTH = 2
 
 
 @dataclass(frozen=True)
-class Match:
+class PersonMatch:
     """One person, in one app."""
 
     person: Person
@@ -42,19 +42,19 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Mention:
+class MentioningMemory:
     shown: Shown
     in_trash: bool
     in_history: bool  # Only a revision, a note, feedback or a source message has the term.
     held: bool
 
 
-def look_up(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
+def look_up_people(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
     """Find whom an id or an email address may mean in the tenant. Call `discover_people` first."""
     return lookup.look_up(open_stores(access, tenant), text)
 
 
-def discover(access: Access, tenant: Tenant, text: str) -> str:
+def discover_people(access: Access, tenant: Tenant, text: str) -> str:
     """List those with this id or address who are not listed yet. Return a warning if Mem0 could not be asked."""
     stores = open_stores(access, tenant)
     text = validation.clean_id(text, "user_id")
@@ -77,26 +77,28 @@ def discover(access: Access, tenant: Tenant, text: str) -> str:
     return fault
 
 
-def everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
+def draft_everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
     """Return a draft person in each project and app. Erasing them keeps old data out, even if nothing is found."""
     return directory.drafts(open_stores(access, tenant), validation.clean_id(user_id, "user_id"))
 
 
-def preview(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[Match]:
+def preview_people(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[PersonMatch]:
     stores = open_stores(access, tenant)
     holds = legal_holds.on(people)
     audit_events.record(stores, Action.PERSON_VIEWED, (), people)
-    return [_match(stores, person, holds.get(person.digest, [])) for person in people]
+    return [_build_match(stores, person, holds.get(person.digest, [])) for person in people]
 
 
 def clean_terms(terms: Sequence[str]) -> list[str]:
     cleaned = list(validation.clean_labels([term for term in terms if term.strip()], "terms"))
-    if len(cleaned) > MOST_TERMS or any(len(term) < SHORTEST_TERM for term in cleaned):
-        raise Invalid(f"Give up to {MOST_TERMS} terms, each of {SHORTEST_TERM} characters or more.", field="terms")
+    if len(cleaned) > MAX_TERMS or any(len(term) < MIN_TERM_LENGTH for term in cleaned):
+        raise Invalid(f"Give up to {MAX_TERMS} terms, each of {MIN_TERM_LENGTH} characters or more.", field="terms")
     return cleaned
 
 
-def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]) -> list[Mention]:
+def find_mentions(
+    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+) -> list[MentioningMemory]:
     """Return others' memories that contain a term, now or in their history. This reads every memory."""
     stores = open_stores(access, tenant)
     terms = clean_terms(terms)
@@ -104,7 +106,7 @@ def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Seq
         return []
     own_digests = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
     found: dict[str, tuple[Memory, bool, bool]] = {}
-    for memory, in_trash, in_history in term_scan.mentioning(stores, Terms(terms), own_digests):
+    for memory, in_trash, in_history in term_scan.scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
         if len(found) > limits.ITEMS:
             raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
@@ -112,7 +114,7 @@ def mentions(access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Seq
     audit_events.record(stores, Action.MEMORY_SEARCHED, memories)
     not_held = {memory.handle for memory in legal_holds.free(memories)}
     return [
-        Mention(shown, in_trash, in_history, held=memory.handle not in not_held)
+        MentioningMemory(shown, in_trash, in_history, held=memory.handle not in not_held)
         for shown, (memory, in_trash, in_history) in zip(stores.show(memories), found.values(), strict=True)
     ]
 
@@ -138,7 +140,7 @@ def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -
                     owners.append(directory.enter(draft.project_id, draft.app_id, draft.user_id))
 
 
-def _match(stores: Stores, person: Person, holds: list[Hold]) -> Match:
+def _build_match(stores: Stores, person: Person, holds: list[Hold]) -> PersonMatch:
     family = directory.with_aliases([person]) if person.pk else [person]
     counts = []
     fault = ""
@@ -152,4 +154,4 @@ def _match(stores: Stores, person: Person, holds: list[Hold]) -> Match:
     others = {label: count for label, count in totals.items() if count}
     home = stores.home(person.project_id, person.app_id)
     aliases = list(person.shown_aliases) if person.pk else []
-    return Match(person, aliases, home, stores.total(counts), others, holds, fault)
+    return PersonMatch(person, aliases, home, stores.total(counts), others, holds, fault)

@@ -19,7 +19,7 @@ from memadmin.memories.write.loose_text import WRITTEN, written
 from memadmin.people import directory
 
 
-def mentioning(stores: Stores, terms: Terms, own_digests: set[str]) -> Iterator[tuple[Memory, bool, bool]]:
+def scan_for_terms(stores: Stores, terms: Terms, own_digests: set[str]) -> Iterator[tuple[Memory, bool, bool]]:
     """Yield others' memories that contain a term, each with whether it is trashed and whether the match is old."""
     for memory in stores.scan([ATTRIBUTES[name] for name in WRITTEN], terms):
         if directory.digest_of(memory) not in own_digests and terms.occur_in(written(to_row(memory))):
@@ -31,13 +31,13 @@ def mentioning(stores: Stores, terms: Terms, own_digests: set[str]) -> Iterator[
         for row in trash.in_trash(stores).filter(handle__in=keys):
             if terms.occur_in(written(row.snapshot)):
                 yield row.memory, True, False
-    for handle in sorted(_in_the_past(stores, terms, own_digests)):
+    for handle in sorted(_scan_history(stores, terms, own_digests)):
         with suppress(NotFound):  # It was deleted straight at Mem0.
             memory, trashed = trash.live_or_trashed(stores, handle)
             yield memory, bool(trashed), True
 
 
-def _in_the_past(stores: Stores, terms: Terms, own_digests: set[str]) -> set[str]:
+def _scan_history(stores: Stores, terms: Terms, own_digests: set[str]) -> set[str]:
     others = Q(in_scopes(stores.scopes), ~Q(person__in=own_digests))
     changes = Revision.objects.filter(others).exclude(before={}, note="").values_list("handle", "before", "note")
     return {

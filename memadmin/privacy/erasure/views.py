@@ -19,8 +19,10 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @require_safe
 @needs(Permission.AUDIT)
 def listing(request: StaffRequest) -> HttpResponse:
-    rows, pager = paginate(request, receipts.visible(request.access))
-    remedies = [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.visible(access))))
+    rows, pager = paginate(request, receipts.get_visible_receipts(request.access))
+    remedies = (
+        [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.get_visible_receipts(access))))
+    )
     return render(request, "privacy/receipts.html", {"rows": rows, "pager": pager, "remedies": remedies})
 
 

@@ -29,13 +29,13 @@ _RULE = ("reference", "memory_class", "category", "age_days", "idle_days")
 
 
 @dataclass(frozen=True)
-class Scope:
+class PackScope:
     tenants: list[Tenant]
     since: datetime
     until: datetime
 
 
-def spans(scope: Scope) -> list[Span]:
+def list_spans(scope: PackScope) -> list[Span]:
     """Return, for each chain, the unbroken run from its first event in the period to its last."""
     found = []
     for tenant in sorted(scope.tenants, key=lambda tenant: tenant.chain):
@@ -48,7 +48,7 @@ def spans(scope: Scope) -> list[Span]:
     return found
 
 
-def receipts(log_spans: list[Span]) -> Iterator[Receipt]:
+def read_receipts(log_spans: list[Span]) -> Iterator[Receipt]:
     """Yield the receipts whose issue is in the pack's log, since that event ties a receipt to the pack."""
     for span in log_spans:
         events = Event.objects.filter(chain=span.chain, seq__range=(span.first, span.length))
@@ -57,39 +57,39 @@ def receipts(log_spans: list[Span]) -> Iterator[Receipt]:
             yield from Receipt.objects.filter(pk__in=receipt_ids).order_by("issued_at")
 
 
-def requests(scope: Scope) -> Iterator[dict[str, Any]]:
+def read_requests(scope: PackScope) -> Iterator[dict[str, Any]]:
     """Yield the requests that were open at any time in the period, as they are now."""
     was_open = Q(closed_at=None) | Q(closed_at__gte=scope.since)
     found = Request.objects.filter(was_open, received_on__lte=scope.until.date(), tenant__in=scope.tenants)
-    for request in _in_chunks(found.select_related("tenant").prefetch_related("erasure__receipts")):
+    for request in _read_in_chunks(found.select_related("tenant").prefetch_related("erasure__receipts")):
         issued = request.erasure.receipts.all() if request.erasure else []
         receipt_ids = [str(receipt.pk) for receipt in sorted(issued, key=lambda receipt: receipt.issued_at)]
-        yield {"tenant": request.tenant.path, **_fields(request, _REQUEST), "receipts": receipt_ids}
+        yield {"tenant": request.tenant.path, **_serialize(request, _REQUEST), "receipts": receipt_ids}
 
 
-def holds(scope: Scope) -> Iterator[dict[str, Any]]:
+def read_holds(scope: PackScope) -> Iterator[dict[str, Any]]:
     found = Hold.objects.filter(Q(released_at=None) | Q(released_at__gte=scope.since), placed_at__lte=scope.until)
-    for hold in _in_chunks(found.filter(tenant__in=scope.tenants).select_related("tenant")):
-        yield {"tenant": hold.tenant.path, **_fields(hold, _HOLD)}
+    for hold in _read_in_chunks(found.filter(tenant__in=scope.tenants).select_related("tenant")):
+        yield {"tenant": hold.tenant.path, **_serialize(hold, _HOLD)}
 
 
-def retention_runs(scope: Scope) -> Iterator[dict[str, Any]]:
+def read_retention_runs(scope: PackScope) -> Iterator[dict[str, Any]]:
     found = RetentionRun.objects.filter(rule__tenant__in=scope.tenants, created_at__range=(scope.since, scope.until))
-    for run in _in_chunks(found.select_related("rule__tenant")):
-        yield {"tenant": run.rule.tenant.path, "rule": _fields(run.rule, _RULE), **_fields(run, _RUN)}
+    for run in _read_in_chunks(found.select_related("rule__tenant")):
+        yield {"tenant": run.rule.tenant.path, "rule": _serialize(run.rule, _RULE), **_serialize(run, _RUN)}
 
 
-def _in_chunks(rows: QuerySet[Any]) -> Iterator[Any]:
+def _read_in_chunks(rows: QuerySet[Any]) -> Iterator[Any]:
     """Yield the rows from short queries, so that a slow download keeps no cursor open."""
     for pks in chunks(list(rows.order_by("pk").values_list("pk", flat=True))):
         yield from rows.filter(pk__in=pks).order_by("pk")
 
 
-def _fields(row: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: _plain(getattr(row, name)) for name in names}
+def _serialize(row: object, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: _to_json(getattr(row, name)) for name in names}
 
 
-def _plain(value: object) -> object:
+def _to_json(value: object) -> object:
     if isinstance(value, datetime):
         return to_iso(value)
     if isinstance(value, date):

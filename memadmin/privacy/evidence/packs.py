@@ -23,7 +23,7 @@ from memadmin.tenants.permissions import Reach, covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-File = tuple[str, Iterable[str]]
+PackFile = tuple[str, Iterable[str]]
 
 
 def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) -> Iterator[bytes]:
@@ -45,54 +45,54 @@ def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) ->
         "agents_call_mem0_directly": bool(accessible.bypassed),
     }
     tenants = covered(accessible.access, Permission.AUDIT, deleted=True)
-    return _zipped(_files(contents.Scope(tenants, since, until), manifest), manifest)
+    return _stream_zip(_list_files(contents.PackScope(tenants, since, until), manifest), manifest)
 
 
-def _files(scope: contents.Scope, manifest: dict[str, Any]) -> Iterator[File]:
-    spans = contents.spans(scope)
+def _list_files(scope: contents.PackScope, manifest: dict[str, Any]) -> Iterator[PackFile]:
+    spans = contents.list_spans(scope)
     fingerprint = signatures.fingerprint(signatures.public_key())
     yield "README.txt", [render_to_string("privacy/evidence.txt", manifest | {"fingerprint": fingerprint})]
-    yield packs.CHECKPOINT, _document(exports.signed(manifest["tenant"], spans))
+    yield packs.CHECKPOINT, _format_json(exports.signed(manifest["tenant"], spans))
     yield packs.LOG, exports.lines(spans)
-    for receipt in contents.receipts(spans):
-        yield f"{packs.RECEIPTS}{receipt.pk}.json", _document(receipt.document)
-    yield "requests.jsonl", _lines(contents.requests(scope))
-    yield "holds.jsonl", _lines(contents.holds(scope))
-    yield "retention-runs.jsonl", _lines(contents.retention_runs(scope))
+    for receipt in contents.read_receipts(spans):
+        yield f"{packs.RECEIPTS}{receipt.pk}.json", _format_json(receipt.document)
+    yield "requests.jsonl", _format_json_lines(contents.read_requests(scope))
+    yield "holds.jsonl", _format_json_lines(contents.read_holds(scope))
+    yield "retention-runs.jsonl", _format_json_lines(contents.read_retention_runs(scope))
 
 
-def _zipped(files: Iterable[File], manifest: dict[str, Any]) -> Iterator[bytes]:
-    buffer = _Pipe()
+def _stream_zip(files: Iterable[PackFile], manifest: dict[str, Any]) -> Iterator[bytes]:
+    buffer = _StreamBuffer()
     hashes = {}
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, parts in files:
             digest = hashlib.sha256()
-            with archive.open(_entry(name), "w", force_zip64=name == packs.LOG) as file:
+            with archive.open(_make_zip_entry(name), "w", force_zip64=name == packs.LOG) as file:
                 for data in map(str.encode, parts):
                     digest.update(data)
                     file.write(data)
                     yield from buffer.drain()
             hashes[name] = digest.hexdigest()
         signed = signatures.sign(packs.KIND, manifest | {"files": hashes})
-        archive.writestr(_entry(packs.MANIFEST), "".join(_document(signed)))
+        archive.writestr(_make_zip_entry(packs.MANIFEST), "".join(_format_json(signed)))
     yield from buffer.drain()
 
 
-def _entry(name: str) -> zipfile.ZipInfo:
+def _make_zip_entry(name: str) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(name, timezone.now().timetuple()[:6])
     entry.compress_type = zipfile.ZIP_DEFLATED
     return entry
 
 
-def _document(document: dict[str, Any]) -> list[str]:
+def _format_json(document: dict[str, Any]) -> list[str]:
     return [json.dumps(document, indent=2), "\n"]
 
 
-def _lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+def _format_json_lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     return (json.dumps(row) + "\n" for row in rows)
 
 
-class _Pipe(io.RawIOBase):
+class _StreamBuffer(io.RawIOBase):
     """A buffer that cannot seek, so that zipfile only appends, and what it has written can be sent at once."""
 
     def __init__(self) -> None:

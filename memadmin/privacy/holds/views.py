@@ -33,12 +33,12 @@ def listing(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             data = form.cleaned_data
-            fault = "" if form.person else targets.discover(access, data["tenant"], data["user_id"])
+            fault = "" if form.person else targets.discover_people(access, data["tenant"], data["user_id"])
             try:
-                toast(request, _place(access, form))
+                toast(request, _place_hold(access, form))
                 return redirect(links.back(request, links.href(request, "holds:holds")))
             except lookup.ChoiceNeeded as problem:
-                choice = _offer(access, problem) | {"fault": fault}
+                choice = _offer_candidates(access, problem) | {"fault": fault}
     visible = legal_holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
     shown, pager = paginate(request, visible)
     accessible = Reach(access, Permission.PRIVACY)
@@ -67,13 +67,13 @@ def release(request: StaffRequest, pk: int) -> HttpResponse:
     return redirect(links.href(request, "holds:holds"))
 
 
-def _place(access: Access, form: HoldForm) -> str:
+def _place_hold(access: Access, form: HoldForm) -> str:
     """Place the hold, and return what to say about it."""
     data = form.cleaned_data
     reference = data["reference"]
     if form.person:
         legal_holds.place_on_person(access, form.person.digest, reference=reference)
-        return _standing([form.person])
+        return _describe_effect([form.person])
     allow_unknown = form.is_confirmed("allow_unknown")
     found, people = legal_holds.place(
         access, data["tenant"], data["user_id"], reference=reference, ticked=form.ticked, allow_unknown=allow_unknown
@@ -81,16 +81,16 @@ def _place(access: Access, form: HoldForm) -> str:
     if not people:
         return legal_holds.ON_NOBODY
     if set(people) < {*found.matches, *found.same_address} and not form.ticked:
-        return f"{_standing(people)} Someone else here has the same email address, and is not covered."
-    return _standing(people)
+        return f"{_describe_effect(people)} Someone else here has the same email address, and is not covered."
+    return _describe_effect(people)
 
 
-def _standing(people: list[Person]) -> str:
+def _describe_effect(people: list[Person]) -> str:
     effect = legal_holds.TOO_LATE if legal_holds.is_too_late(people) else "Nothing of theirs can be deleted."
     return f"The hold stands. {effect}"
 
 
-def _offer(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
+def _offer_candidates(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
     accessible = Reach(access, Permission.PRIVACY)
     found = problem.candidates
     audit_events.record(accessible, Action.PERSON_LISTED, (), found.everyone)

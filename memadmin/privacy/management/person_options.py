@@ -16,33 +16,33 @@ AllApps = Annotated[bool, typer.Option("--all-apps", help="Take the match in eve
 AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if nobody is held under that id.")]
 
 
-def place_of(person: Person) -> str:
+def format_place(person: Person) -> str:
     return "/".join(filter(None, [person.project.path, person.app_id]))
 
 
-def listed(people: Sequence[Person]) -> str:
+def format_people(people: Sequence[Person]) -> str:
     """Format people by id and place. An id is quoted, since it may contain spaces or a terminal's control codes."""
-    return ", ".join(f"{person.user_id!r} in {place_of(person)}" for person in people)
+    return ", ".join(f"{person.user_id!r} in {format_place(person)}" for person in people)
 
 
-def advice(found: lookup.Candidates) -> str:
+def format_advice(found: lookup.Candidates) -> str:
     """Say why the text does not name one person, and how to go on."""
     if not found.matches:
-        similar = f" Did you mean {listed(found.similar)}?" if found.similar else ""
+        similar = f" Did you mean {format_people(found.similar)}?" if found.similar else ""
         return f"{lookup.NOBODY}{similar} To go on with that id all the same, pass --allow-unknown."
     how = "Name one by app and id, or pass --all-apps." if found.one_in_each_app else "Name one by app and id."
-    return f"Several people match: {listed(found.best)}. {how}"
+    return f"Several people match: {format_people(found.best)}. {how}"
 
 
-def passed_over(found: lookup.Candidates) -> list[Person]:
+def list_skipped(found: lookup.Candidates) -> list[Person]:
     """Return those who have the same address as a match, and whom a command does not act on."""
     return [person for person in (*found.by_address, *found.same_address) if person not in found.best]
 
 
 @contextmanager
-def advising(outcome: str) -> Iterator[None]:
+def explain_choice(outcome: str) -> Iterator[None]:
     """Turn a need to choose into a message that starts with what was not done."""
     try:
         yield
     except lookup.ChoiceNeeded as problem:
-        raise Invalid(f"{outcome} {advice(problem.candidates)}", code=problem.code) from None
+        raise Invalid(f"{outcome} {format_advice(problem.candidates)}", code=problem.code) from None

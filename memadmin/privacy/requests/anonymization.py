@@ -14,21 +14,21 @@ LABEL = "Ids and notes in privacy requests"
 _BLANK = dict.fromkeys(Request.PERSONAL, "")
 
 
-def digests_of(subject: Subject) -> set[str]:
+def collect_digests(subject: Subject) -> set[str]:
     return {*subject.digests, *subject.rows(Person, "digest").values_list("digest", flat=True)}
 
 
-def naming(subject: Subject) -> QuerySet[Request]:
+def find_own_requests(subject: Subject) -> QuerySet[Request]:
     """Return these people's own requests that still contain an id or a note."""
-    return Request.objects.filter(pk__in=[request.pk for request, is_own in _concerning(subject) if is_own])
+    return Request.objects.filter(pk__in=[request.pk for request, is_own in _find_related(subject) if is_own])
 
 
-def undecided(subject: Subject) -> list[Request]:
+def find_undecided(subject: Subject) -> list[Request]:
     """Return the requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
-    return [request for request, is_own in _concerning(subject) if not is_own]
+    return [request for request, is_own in _find_related(subject) if not is_own]
 
 
-def blank(requests: QuerySet[Request]) -> None:
+def blank_requests(requests: QuerySet[Request]) -> None:
     requests.update(**_BLANK)
 
 
@@ -51,10 +51,10 @@ def may_be_of_someone_erased(request: Request) -> bool:
     return erased.exclude(digest__in=Person.objects.filter(digest__in=request.people).values("digest")).exists()
 
 
-def _concerning(subject: Subject) -> Iterator[tuple[Request, bool]]:
+def _find_related(subject: Subject) -> Iterator[tuple[Request, bool]]:
     """Yield each request that may be theirs, and whether it is to be treated as theirs."""
     named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
-    digests = digests_of(subject)
+    digests = collect_digests(subject)
     listed = Person.objects.filter(digest__in=subject.digests)  # An erasure's own copies of them have only their ids.
     names = {name for person in listed for name in (person.folded_id, person.folded_email, person.folded_label)}
     for request in named.order_by("pk").iterator():
@@ -65,16 +65,16 @@ def _concerning(subject: Subject) -> Iterator[tuple[Request, bool]]:
             if not digests.isdisjoint(request.chosen) or _was_raised_under(request, subject):
                 yield request, True
         elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
-            possible = _possible(request)
+            possible = _find_possible_people(request)
             if not digests.isdisjoint([*request.people, *possible]):
-                yield request, possible <= digests or _goes_with_them(request, possible, digests)
+                yield request, possible <= digests or _should_erase_ambiguous(request, possible, digests)
 
 
-def _goes_with_them(request: Request, possible: set[str], digests: set[str]) -> bool:
+def _should_erase_ambiguous(request: Request, possible: set[str], digests: set[str]) -> bool:
     """Decide on a request that may be a namesake's. Once it has ended, nobody can say any more whose it was."""
     if legal_holds.held(possible - digests):
         return False
-    return not request.is_open or _gives_address(request, possible, digests)
+    return not request.is_open or _note_has_own_address(request, possible, digests)
 
 
 def _was_raised_under(request: Request, subject: Subject) -> bool:
@@ -82,7 +82,7 @@ def _was_raised_under(request: Request, subject: Subject) -> bool:
     return any(person.user_id == request.user_id and person.digest in request.people for person in subject.people)
 
 
-def _gives_address(request: Request, possible: set[str], digests: set[str]) -> bool:
+def _note_has_own_address(request: Request, possible: set[str], digests: set[str]) -> bool:
     """Return whether its note contains an email address that these people have, and no namesake has."""
     addresses = dict(Person.objects.filter(digest__in=possible).values_list("digest", "folded_email"))
     others = {address for digest, address in addresses.items() if digest not in digests}
@@ -90,7 +90,7 @@ def _gives_address(request: Request, possible: set[str], digests: set[str]) -> b
     return any(address in note for address in set(addresses.values()) - others - {""})
 
 
-def _possible(request: Request) -> set[str]:
+def _find_possible_people(request: Request) -> set[str]:
     """Return those who matched when it was raised and are still here or, failing that, those who match now."""
     people = Person.objects.filter(digest__in=request.people)
     if request.user_id and not people.exists():

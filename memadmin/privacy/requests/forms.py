@@ -17,7 +17,7 @@ from memadmin.tenants.middleware import StaffRequest
 from memadmin.tenants.permissions import covered
 
 
-class WhoForm(forms.Form):
+class PersonLookupForm(forms.Form):
     """An id or an address in a tenant. With `?person=`, both are that person's, and are not asked for."""
 
     tenant = forms.ChoiceField(label="Where", help_text="It includes all that lies below it.")
@@ -43,7 +43,7 @@ class WhoForm(forms.Form):
         return self.cleaned_data | {"tenant": self.tenants.get(self.cleaned_data.get("tenant", ""))}
 
 
-class RequestForm(WhoForm):
+class RequestForm(PersonLookupForm):
     kind = forms.ChoiceField(label="They ask for", choices=Request.Kind.choices)
     law = forms.ChoiceField(choices=Law.choices, help_text="GDPR allows one month, and CCPA 45 days.")
     received_on = forms.DateField(initial=timezone.localdate, widget=forms.DateInput({"type": "date"}))
@@ -54,7 +54,7 @@ class RequestForm(WhoForm):
     )
 
 
-class HoldForm(WhoForm):
+class HoldForm(PersonLookupForm):
     reference = forms.CharField(help_text="A case number, such as CASE-1042.")
 
     def is_confirmed(self, name: str) -> bool:

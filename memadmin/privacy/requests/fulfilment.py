@@ -25,28 +25,28 @@ _CHANGED = "The matches have changed since they were ticked. Tick them again."
 def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
     """Run the plan whose fingerprint is `seen`. An erasure closes itself once verified; a correction is manual."""
     with transaction.atomic():
-        request = _approved(access, pk, seen)
+        request = _lock_approved(access, pk, seen)
         people = plans.covered(access, request)
         if not people:
             if subjects.is_erased(access, request):
                 raise Conflict(subjects.ERASED, code="erased")
             raise Conflict(_CHANGED, code="stale_plan")
         if request.kind != Kind.ERASURE:
-            _begin(access, request, people)
+            _begin_without_erasure(access, request, people)
             return
     if typed.split() != request.confirmation.split():
         raise Invalid("Nothing was erased, since what you typed does not match.", field="confirm")
-    plan = plans.Plan(**request.plan)
+    plan = plans.RequestPlan(**request.plan)
     try:  # Outside a transaction, since it first reads the mentions, which may be at Mem0.
         jobs.erase(
             access,
             request.tenant,
             people,
-            mentions=jobs.Mentions(plans.terms(request), plan.delete, plan.redact),
+            mentions=jobs.Mentions(plans.decrypt_terms(request), plan.delete, plan.redact),
             reference=request.reference,
             stop=plan.stop,
             allow_unknown=plan.nobody,
-            on_start=partial(_begin_erasing, access, pk, seen),
+            on_start=partial(_attach_erasure, access, pk, seen),
         )
     except NotFound:
         raise Conflict("A memory that mentions them has gone since. Review the choice.", code="stale_plan") from None
@@ -55,17 +55,17 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
 @transaction.atomic
 def export_again(access: Access, pk: int) -> None:
     """Replace an export that failed, expired, or was deleted with a memory that was in it."""
-    request = records.locked(access, pk, State.RUNNING)
+    request = records.lock_request(access, pk, State.RUNNING)
     if request.kind != Kind.ACCESS:
         raise Conflict("Only an access request has an export.", code="wrong_kind")
     if subjects.is_erased(access, request):
         raise Conflict(subjects.ERASED, code="erased")
-    exports.begin(access, request)
+    exports.start_export(access, request)
 
 
-def closable(access: Access, request: Request) -> bool:
+def is_closable(access: Access, request: Request) -> bool:
     if request.state in (State.RECEIVED, State.VERIFIED):  # Another erasure may have removed them first.
-        return subjects.options(access, request).nobody_is_left
+        return subjects.get_options(access, request).nobody_is_left
     if request.erasure:  # One that cannot be verified may be closed on the receipt that says so.
         return request.is_open and not request.erasure.working and bool(request.erasure.receipt)
     return request.state == State.RUNNING and not request.exports.exclude(state=Job.State.DONE).exists()
@@ -75,54 +75,54 @@ def closable(access: Access, request: Request) -> bool:
 def close(access: Access, pk: int) -> None:
     request = records.get_request(access, pk)
     # With nobody left there is no identity to check, unless closing it would refuse their memories.
-    needs_no_check = request.kind != Kind.STOP and closable(access, request)
-    request = records.locked(access, pk, *(Request.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)))
-    if not closable(access, request):
+    needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
+    request = records.lock_request(access, pk, *(Request.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)))
+    if not is_closable(access, request):
         raise Conflict("This request has yet to be carried out in full.", code="not_done")
     if request.state != State.RUNNING:
-        erased = [digest for person in subjects.options(access, request).erased for digest in person.digests]
+        erased = [digest for person in subjects.get_options(access, request).erased for digest in person.digests]
         request.chosen = request.people = sorted(erased) or request.people
         if request.kind == Kind.STOP or request.plan.get("stop"):
-            opt_outs.switch(access, erased, stop=True)
-    records.end(access.actor, request)
+            opt_outs.set_stopped(access, erased, stop=True)
+    records.end_request(access.actor, request)
 
 
-def _approved(access: Access, pk: int, seen: str) -> Request:
-    request = records.locked(access, pk, State.VERIFIED)
-    plans.require_seen(request, seen)
+def _lock_approved(access: Access, pk: int, seen: str) -> Request:
+    request = records.lock_request(access, pk, State.VERIFIED)
+    plans.require_unchanged(request, seen)
     if plans.needs_approval(request):
         raise Conflict("A second person must approve this request first.", code="not_approved")
     return request
 
 
-def _begin(access: Access, request: Request, people: list[Person]) -> None:
-    _start(access, request)
+def _begin_without_erasure(access: Access, request: Request, people: list[Person]) -> None:
+    _mark_running(access, request)
     if request.kind == Kind.ACCESS:
-        exports.begin(access, request)
+        exports.start_export(access, request)
     elif request.kind == Kind.STOP:
-        suppression.mark(subjects.family_of(people))
-        opt_outs.switch(access, request.people, stop=True)
-        records.end(access.actor, request)
+        suppression.mark(subjects.expand_aliases(people))
+        opt_outs.set_stopped(access, request.people, stop=True)
+        records.end_request(access.actor, request)
     elif request.matched_nobody:  # There is nothing to correct.
-        records.end(access.actor, request)
+        records.end_request(access.actor, request)
 
 
-def _begin_erasing(access: Access, pk: int, seen: str, erasure: Erasure) -> None:
+def _attach_erasure(access: Access, pk: int, seen: str, erasure: Erasure) -> None:
     """Refuse, inside the erasure's own transaction, unless it is of exactly those whom the plan covers."""
-    request = _approved(access, pk, seen)
-    plan = plans.Plan(**request.plan)
+    request = _lock_approved(access, pk, seen)
+    plan = plans.RequestPlan(**request.plan)
     if plan.nobody:  # The erasure has just listed the id itself, so only others count.
-        found = targets.look_up(access, request.tenant, request.user_id).matches if request.user_id else []
+        found = targets.look_up_people(access, request.tenant, request.user_id).matches if request.user_id else []
         is_as_planned = erasure.unknown and all(person.digest in plan.people for person in found)
     else:
         is_as_planned = bool(plans.covered(access, request))
     if not is_as_planned or sorted(erasure.people) != plan.people:
         raise Conflict(_CHANGED, code="stale_plan")
     request.erasure = erasure
-    _start(access, request)
+    _mark_running(access, request)
 
 
-def _start(access: Access, request: Request) -> None:
+def _mark_running(access: Access, request: Request) -> None:
     request.state = State.RUNNING
     nobody = request.matched_nobody or None
-    records.save(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=nobody)
+    records.save_request(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=nobody)

@@ -45,7 +45,7 @@ def raise_request(
         raise Invalid("Say what is wrong, and what it should be.", field="note")
     accessible = Reach(access.within(tenant.parts), Permission.REQUEST)
     chosen = directory.get_person(accessible, person) if person else None
-    officers = records.officers(tenant)
+    officers = records.list_officers(tenant)
     owners = [staff for staff in officers if staff.actor == access.actor] or officers
     request = Request(
         tenant=tenant,
@@ -53,7 +53,7 @@ def raise_request(
         law=law,
         user_id=user_id,
         note=note,
-        people=subjects.digests_of([chosen]) if chosen else subjects.possible_digests(accessible, user_id),
+        people=subjects.list_digests([chosen]) if chosen else subjects.find_possible_digests(accessible, user_id),
         chosen=[chosen.digest] if chosen else [],
         from_page=bool(person),
         owner=owners[0] if owners else None,
@@ -61,44 +61,44 @@ def raise_request(
         due_on=calculate_due_date(law, received_on),
         raised_by=access.actor.ref,
     )
-    records.save(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
+    records.save_request(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
     return request
 
 
 @transaction.atomic
-def assign(access: Access, pk: int, *, owner: str) -> None:
-    request = records.locked(access, pk, *Request.OPEN)
-    staff = next((officer for officer in records.officers(request.tenant) if officer.email == owner), None)
+def assign_owner(access: Access, pk: int, *, owner: str) -> None:
+    request = records.lock_request(access, pk, *Request.OPEN)
+    staff = next((officer for officer in records.list_officers(request.tenant) if officer.email == owner), None)
     if not staff:
         raise Invalid("The owner must be a privacy officer or an admin of this tenant.", field="owner")
     request.owner = staff
     request.reminded_on = None
-    records.save(access.actor, request, Action.PRIVACY_ASSIGNED, owner=staff.actor.ref)
+    records.save_request(access.actor, request, Action.PRIVACY_ASSIGNED, owner=staff.actor.ref)
 
 
 @transaction.atomic
 def verify(access: Access, pk: int) -> None:
     """Record that the requester is who they say they are. Nothing runs before that."""
-    request = records.locked(access, pk, State.RECEIVED)
+    request = records.lock_request(access, pk, State.RECEIVED)
     request.state = State.VERIFIED
     request.verified_by = access.actor.ref
     request.verified_at = timezone.now()
-    records.save(access.actor, request, Action.PRIVACY_VERIFIED)
+    records.save_request(access.actor, request, Action.PRIVACY_VERIFIED)
 
 
 @transaction.atomic
-def extend(access: Access, pk: int) -> None:
-    request = records.locked(access, pk, *Request.OPEN)
+def extend_deadline(access: Access, pk: int) -> None:
+    request = records.lock_request(access, pk, *Request.OPEN)
     if not request.extendable:
         raise Conflict("A request can be extended once, and only until its first due date.", code="not_extendable")
     request.due_on = request.extended_due_on
     request.extended_at = timezone.now()
-    records.save(access.actor, request, Action.PRIVACY_EXTENDED, due=str(request.due_on))
+    records.save_request(access.actor, request, Action.PRIVACY_EXTENDED, due=str(request.due_on))
 
 
 @transaction.atomic
 def deny(access: Access, pk: int, *, reason: str) -> None:
-    request = records.locked(access, pk, State.RECEIVED, State.VERIFIED)
+    request = records.lock_request(access, pk, State.RECEIVED, State.VERIFIED)
     if reason not in Request.Denial.values:
         raise Invalid("Choose the reason for the denial.", field="reason")
-    records.end(access.actor, request, reason)
+    records.end_request(access.actor, request, reason)

@@ -22,7 +22,7 @@ _NO_STOP = "Nobody with this id or email address has asked not to be remembered 
 
 
 @dataclass(frozen=True)
-class Stop:
+class OptOut:
     """One person's wish not to be remembered."""
 
     digests: list[str]
@@ -30,20 +30,20 @@ class Stop:
     person: Person | None  # None if they were erased, or never stored.
 
 
-class StopNotChosen(Invalid):
+class OptOutNotChosen(Invalid):
     """What was typed leads to several stops, or only near to some. The page offers them."""
 
-    def __init__(self, message: str, stops: list[Stop]) -> None:
+    def __init__(self, message: str, stops: list[OptOut]) -> None:
         super().__init__(message, code="choice_needed")
         self.stops = stops
 
 
-def stopped(digests: Iterable[str]) -> QuerySet[Marker]:
+def find_stopped(digests: Iterable[str]) -> QuerySet[Marker]:
     return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False)
 
 
 @transaction.atomic
-def switch(access: Access, digests: Iterable[str], *, stop: bool) -> int:
+def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     """Set or lift the stop on those of these suppressions that are accessible, and return how many changed."""
     accessible = Reach(access, Permission.PRIVACY)
     suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
@@ -64,41 +64,41 @@ def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str
     access = access.within(tenant.parts)
     accessible = Reach(access, Permission.PRIVACY)
     found = lookup.look_up(accessible, user_id)
-    matches = [*_stops_on(accessible, found.matches), *_stops_on_id(accessible, found.text)]
-    offered = matches or _stops_on(accessible, found.similar or lookup.similar_to(accessible, found.text))
+    matches = [*_find_for_people(accessible, found.matches), *_find_for_id(accessible, found.text)]
+    offered = matches or _find_for_people(accessible, found.similar or lookup.similar_to(accessible, found.text))
     chosen = [stop for stop in offered if stop.digests[0] in ticked]
     if not offered:
         raise Invalid(_NO_STOP, field="user_id")
     if not chosen and (ticked or len(matches) != 1):
-        raise StopNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
-    switch(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
+        raise OptOutNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
+    set_stopped(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
 
 
 @transaction.atomic
 def lift_person(access: Access, digest: str) -> None:
     person = directory.get_person(Reach(access, Permission.PRIVACY), digest)
-    if not switch(access, [member.digest for member in directory.with_aliases([person])], stop=False):
+    if not set_stopped(access, [member.digest for member in directory.with_aliases([person])], stop=False):
         raise Invalid("New memories of this person are allowed already.")
 
 
-def _stops_on(accessible: Reach, people: list[Person]) -> list[Stop]:
+def _find_for_people(accessible: Reach, people: list[Person]) -> list[OptOut]:
     stops = []
     for person in people:
         digests = [member.digest for member in directory.with_aliases([person])]
-        if stopped(digests).exists():
-            stops.append(Stop(digests, accessible.home(person.project_id, person.app_id), person))
+        if find_stopped(digests).exists():
+            stops.append(OptOut(digests, accessible.home(person.project_id, person.app_id), person))
     return stops
 
 
-def _stops_on_id(accessible: Reach, user_id: str) -> list[Stop]:
+def _find_for_id(accessible: Reach, user_id: str) -> list[OptOut]:
     """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
     places = Marker.objects.filter(in_scopes(accessible.scopes)).values_list("project_id", "app_id").distinct()
     digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]
     listed = Person.objects.filter(digest__in=digests).values("digest")
-    stops: dict[datetime | None, Stop] = {}
+    stops: dict[datetime | None, OptOut] = {}
     times: dict[tuple[int, str], datetime | None] = {}  # By place, where each spelling may have a stop of its own.
-    for suppression in stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
+    for suppression in find_stopped(digests).exclude(digest__in=listed).order_by("project_id", "app_id", "stopped_at"):
         stopped_at = times.setdefault((suppression.project_id, suppression.app_id), suppression.stopped_at)
         home = accessible.home(suppression.project_id, suppression.app_id)
-        stops.setdefault(stopped_at, Stop([], home, None)).digests.append(suppression.digest)
+        stops.setdefault(stopped_at, OptOut([], home, None)).digests.append(suppression.digest)
     return list(stops.values())

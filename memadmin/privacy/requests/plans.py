@@ -27,7 +27,7 @@ REDACT = "redact"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RequestPlan:
     people: list[str] = field(default_factory=list)  # The digests of the ticked matches, aliases included.
     delete: list[str] = field(default_factory=list)  # The handles of others' memories.
     redact: list[str] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Plan:
     nobody: bool = False  # Nobody is known under the id, so `people` are its digests in each project and app.
 
 
-def terms(request: Request) -> list[str]:
+def decrypt_terms(request: Request) -> list[str]:
     return json.loads(decrypt(request.sealed_terms)) if request.sealed_terms else []
 
 
@@ -43,22 +43,24 @@ def fingerprint(request: Request) -> str:
     return keyed_hash("plan", request.pk, json.dumps(request.plan, sort_keys=True), request.sealed_terms)
 
 
-def discover(access: Access, request: Request) -> str:
+def discover_matches(access: Access, request: Request) -> str:
     """List the matches who are not listed yet. Return a warning if Mem0 could not be asked."""
     is_searching = request.user_id and not request.from_page
-    return targets.discover(access, request.tenant, request.user_id) if is_searching else ""
+    return targets.discover_people(access, request.tenant, request.user_id) if is_searching else ""
 
 
 def covered(access: Access, request: Request) -> list[Person]:
     """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
-    plan = Plan(**request.plan)
-    people = subjects.options(access, request).unknown if plan.nobody else subjects.chosen(access, request)
+    plan = RequestPlan(**request.plan)
+    people = (
+        subjects.get_options(access, request).unknown if plan.nobody else subjects.get_chosen_people(access, request)
+    )
     lost_terms = plan.redact and not request.sealed_terms  # The erasure of another of its matches blanked them.
-    is_unchanged = set(subjects.digests_of(people)) == directory.with_spellings(plan.people)
+    is_unchanged = set(subjects.list_digests(people)) == directory.with_spellings(plan.people)
     return people if is_unchanged and not lost_terms else []
 
 
-def act_for(mention: targets.Mention, choices: Mapping[str, str]) -> str:
+def get_mention_action(mention: targets.MentioningMemory, choices: Mapping[str, str]) -> str:
     """Return what to do with a mention. By default a held one is redacted, once its hold is released."""
     return choices.get(mention.shown.memory.handle, REDACT if mention.held else KEEP)
 
@@ -80,33 +82,33 @@ def choose(
     nobody = subjects.NOBODY in ticked
     if nobody and len(ticked) > 1:
         raise Invalid("Tick either a person, or that nobody is held here, but not both.", field="people")
-    fault = discover(access, request) if nobody else ""
+    fault = discover_matches(access, request) if nobody else ""
     if fault:
         raise Unavailable(fault, code="backend_unavailable")
-    apart = [person for person in subjects.options(access, request).people if person.digest in ticked]
+    apart = [person for person in subjects.get_options(access, request).people if person.digest in ticked]
     words = targets.clean_terms(words)
-    found = targets.mentions(access, request.tenant, words, apart=apart) if words else []
-    actions = {mention.shown.memory.handle: act_for(mention, mentions or {}) for mention in found}
+    found = targets.find_mentions(access, request.tenant, words, apart=apart) if words else []
+    actions = {mention.shown.memory.handle: get_mention_action(mention, mentions or {}) for mention in found}
     delete = [handle for handle, action in actions.items() if action == DELETE]
     redact = [handle for handle, action in actions.items() if action == REDACT]
     with transaction.atomic():
-        request = records.locked(access, pk, State.VERIFIED)
-        offered = subjects.options(access, request)
+        request = records.lock_request(access, pk, State.VERIFIED)
+        offered = subjects.get_options(access, request)
         if nobody and not offered.unknown:
             raise Conflict("Someone matches this request now. Check the matches again.", code="stale_plan")
-        people = offered.unknown if nobody else subjects.settle(request, offered, ticked)
-        digests = subjects.digests_of(people)
+        people = offered.unknown if nobody else subjects.apply_choice(request, offered, ticked)
+        digests = subjects.list_digests(people)
         request.people = digests if nobody else request.people
-        request.plan = asdict(Plan(digests, delete, redact, stop, nobody))
+        request.plan = asdict(RequestPlan(digests, delete, redact, stop, nobody))
         request.planned_by = access.actor.ref
         request.sealed_terms = encrypt(json.dumps(words)) if words and people else ""
         request.approved_plan = request.approved_by = ""
         request.approved_at = None
         counts = {"matches": 0 if nobody else len(people), "delete": len(delete), "redact": len(redact)}
-        records.save(access.actor, request, Action.PRIVACY_PLANNED, **counts)
+        records.save_request(access.actor, request, Action.PRIVACY_PLANNED, **counts)
 
 
-def require_seen(request: Request, seen: str) -> None:
+def require_unchanged(request: Request, seen: str) -> None:
     if not request.plan:
         raise Conflict("Choose whom this request covers first.", code="not_planned")
     if seen != fingerprint(request):
@@ -118,22 +120,22 @@ def needs_approval(request: Request) -> bool:
 
 
 @transaction.atomic
-def approve(access: Access, pk: int, *, seen: str) -> None:
-    request = records.locked(access, pk, State.VERIFIED)
-    require_seen(request, seen)
+def approve_plan(access: Access, pk: int, *, seen: str) -> None:
+    request = records.lock_request(access, pk, State.VERIFIED)
+    require_unchanged(request, seen)
     if request.planned_by == access.actor.ref:
         raise Conflict("You chose what this request covers, so someone else must approve it.", code="own_approval")
     request.approved_plan = seen
     request.approved_by = access.actor.ref
     request.approved_at = timezone.now()
-    records.save(access.actor, request, Action.PRIVACY_APPROVED)
+    records.save_request(access.actor, request, Action.PRIVACY_APPROVED)
 
 
 def requires_approval(org: Tenant) -> bool:
     return ApprovalRule.objects.filter(org=org).exists()
 
 
-def may_switch(access: Access, org: Tenant, *, to: bool) -> bool:
+def may_set_approval(access: Access, org: Tenant, *, to: bool) -> bool:
     """Return whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
     if to:
         return access.allows(Permission.PRIVACY, org.parts)

@@ -31,7 +31,7 @@ _WHY_NOT: dict[str, str] = {
 }
 
 
-def visible(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[Request]:
+def get_visible_requests(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[Request]:
     access.require(permission)
     found = Request.objects.filter(tenant__in=covered(access, permission))
     return found.select_related("tenant__parent__parent", "owner")
@@ -39,29 +39,29 @@ def visible(access: Access, permission: Permission = Permission.PRIVACY) -> Quer
 
 def lists(access: Access) -> dict[str, QuerySet[Request]]:
     """Return the lists of requests by name. Open ones come most urgent first, and ended ones latest first."""
-    waiting = visible(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
+    waiting = get_visible_requests(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
     return {
         "open": waiting,
         "soon": waiting.filter(due_on__range=(today(), today() + SOON)),
         "overdue": waiting.filter(due_on__lt=today()),
-        "ended": visible(access).exclude(state__in=Request.OPEN).order_by("-closed_at", "pk"),
+        "ended": get_visible_requests(access).exclude(state__in=Request.OPEN).order_by("-closed_at", "pk"),
     }
 
 
-def open_about(access: Access, person: Person) -> list[Request]:
-    waiting = visible(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
+def list_open_for_person(access: Access, person: Person) -> list[Request]:
+    waiting = get_visible_requests(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
     digests = {member.digest for member in directory.with_aliases([person])}
     return [request for request in waiting if not digests.isdisjoint(request.chosen or request.people)]
 
 
 def get_request(access: Access, pk: int) -> Request:
-    request = visible(access).filter(pk=pk).first()
+    request = get_visible_requests(access).filter(pk=pk).first()
     if not request:
         raise NotFound("There is no such request here.")
     return request
 
 
-def locked(access: Access, pk: int, *states: str) -> Request:
+def lock_request(access: Access, pk: int, *states: str) -> Request:
     """Lock and return the request, or refuse if it is not in one of these states. Call it inside a transaction."""
     request = Request.objects.select_for_update().get(pk=get_request(access, pk).pk)
     if request.state not in states:
@@ -69,12 +69,12 @@ def locked(access: Access, pk: int, *states: str) -> Request:
     return request
 
 
-def save(actor: Actor, request: Request, action: Action, **details: Any) -> None:
+def save_request(actor: Actor, request: Request, action: Action, **details: Any) -> None:
     request.save()
     chains.append(request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details)
 
 
-def end(actor: Actor, request: Request, denial: str = "") -> None:
+def end_request(actor: Actor, request: Request, denial: str = "") -> None:
     request.state = State.DENIED if denial else State.CLOSED
     request.denial = denial
     request.closed_by = actor.ref
@@ -83,13 +83,13 @@ def end(actor: Actor, request: Request, denial: str = "") -> None:
     if anonymization.may_be_of_someone_erased(request) and not legal_holds.held(request.people):
         request.blank()  # No later erasure would come for its note.
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
-    save(actor, request, action, reason=denial, late=request.closed_late or None)
+    save_request(actor, request, action, reason=denial, late=request.closed_late or None)
 
 
 def close_erased(actor: Actor, erasure_id: int) -> None:
     """Close the request behind an erasure that is now verified. Call it inside a transaction."""
     for request in Request.objects.select_for_update().filter(erasure=erasure_id, state=State.RUNNING):
-        end(actor, request)
+        end_request(actor, request)
 
 
 @transaction.atomic
@@ -101,7 +101,7 @@ def record_shown(access: Access, action: Action, rows: Iterable[Request | Hold])
         chains.append(chain, access.actor, action, people=shown[chain])
 
 
-def officers(tenant: Tenant) -> list[Staff]:
+def list_officers(tenant: Tenant) -> list[Staff]:
     """Return who may work on the tenant's requests: its privacy officers, then its admins, then the operators."""
     roles = [role for role, permissions in PERMISSIONS.items() if Permission.PRIVACY in permissions]
     has_membership = Q(memberships__tenant__in=tenant.lineage) | Q(memberships__role=Role.OPERATOR)

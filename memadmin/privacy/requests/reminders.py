@@ -16,21 +16,21 @@ from memadmin.tenants.models import Staff
 logger = logging.getLogger(__name__)
 
 
-def remind() -> None:
+def send_reminders() -> None:
     """Send one email to each owner. If the owner may no longer work on a request, tell everyone who may."""
     if not settings.SENDS_MAIL:
         return
     due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
     requests_by_staff: dict[Staff, list[Request]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
-        officers = records.officers(request.tenant)
+        officers = records.list_officers(request.tenant)
         for staff in [officer for officer in officers if officer == request.owner] or officers:
             requests_by_staff[staff].append(request)
     for staff, requests in requests_by_staff.items():
         overdue = sum(request.overdue for request in requests)
         subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
         brand = appearance.shared([request.tenant for request in requests])
-        body = "\n".join(_entry(request, hosts.url_for_staff(staff)) for request in requests)
+        body = "\n".join(_format_entry(request, hosts.url_for_staff(staff)) for request in requests)
         try:
             emails.send_as(brand, staff.email, subject, body)
         except Unavailable as failure:  # They are tried again in the next run.
@@ -39,7 +39,7 @@ def remind() -> None:
             Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today())
 
 
-def _entry(request: Request, address: str) -> str:
+def _format_entry(request: Request, address: str) -> str:
     title = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
     deadline = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
     return f"{title} {deadline}.\n{address}{reverse('requests:request', args=[request.pk])}\n"

@@ -24,7 +24,7 @@ NOBODY = "nobody"  # The tick for "nobody is held here under that id".
 
 
 @dataclass(frozen=True)
-class Erased:
+class ErasedPerson:
     """Someone who was erased, and of whom only suppressions are left."""
 
     digests: list[str]
@@ -34,13 +34,13 @@ class Erased:
 
 
 @dataclass(frozen=True, repr=False)
-class Options:
+class SubjectOptions:
     """What an officer may tick."""
 
     matches: list[Person] = field(default_factory=list)
     same_address: list[Person] = field(default_factory=list)
     similar: list[Person] = field(default_factory=list)
-    erased: list[Erased] = field(default_factory=list)
+    erased: list[ErasedPerson] = field(default_factory=list)
     unknown: list[Person] = field(default_factory=list)  # If nobody has the id: drafts of it, where it may turn up.
 
     @property
@@ -52,41 +52,45 @@ class Options:
         return not (self.people or self.unknown)
 
 
-def options(access: Access, request: Request) -> Options:
+def get_options(access: Access, request: Request) -> SubjectOptions:
     """Return whom the request may be about. Once those who were chosen are gone, nobody takes their place."""
-    accessible = _reach(access, request)
+    accessible = _get_accessible(access, request)
     known = directory.mains_of(accessible, request.chosen or request.people)
     drafts = directory.drafts(accessible, request.user_id) if request.user_id else []
     if request.chosen and not known:
-        erased = _erased(accessible, request.chosen)
+        erased = _find_erased(accessible, request.chosen)
         unknown = [] if erased else [draft for draft in drafts if draft.digest in request.chosen]
-        return Options(erased=erased, unknown=unknown)
+        return SubjectOptions(erased=erased, unknown=unknown)
     if request.from_page or not request.user_id:
-        return Options(known, lookup.sharing_an_address(accessible, known), erased=_erased(accessible, request.people))
+        return SubjectOptions(
+            known, lookup.sharing_an_address(accessible, known), erased=_find_erased(accessible, request.people)
+        )
     found = lookup.look_up(accessible, request.user_id)
-    erased = _once_held(_erased(accessible, [*request.people, *digests_of(drafts)]))
+    erased = _exclude_unknown(_find_erased(accessible, [*request.people, *list_digests(drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
     if matches or erased:
-        return Options(matches, lookup.sharing_an_address(accessible, matches), erased=erased)
-    return Options(similar=found.similar, unknown=drafts)
+        return SubjectOptions(matches, lookup.sharing_an_address(accessible, matches), erased=erased)
+    return SubjectOptions(similar=found.similar, unknown=drafts)
 
 
-def ticked_at_first(request: Request, offered: Options) -> list[str]:
+def get_default_ticks(request: Request, offered: SubjectOptions) -> list[str]:
     """Return who was chosen before, or else the one match, if it has been the only one all along."""
     if request.chosen:
         return request.chosen
     if len(offered.matches) != 1 or offered.erased:
         return []
-    return [offered.matches[0].digest] if set(request.people) <= set(digests_of(offered.matches)) else []
+    return [offered.matches[0].digest] if set(request.people) <= set(list_digests(offered.matches)) else []
 
 
-def chosen(access: Access, request: Request) -> list[Person]:
+def get_chosen_people(access: Access, request: Request) -> list[Person]:
     """Return those of the chosen people who are still listed under the ids that they were chosen by."""
-    return list(directory.listed(_reach(access, request)).filter(digest__in=directory.with_spellings(request.chosen)))
+    return list(
+        directory.listed(_get_accessible(access, request)).filter(digest__in=directory.with_spellings(request.chosen))
+    )
 
 
 def is_erased(access: Access, request: Request) -> bool:
-    offered = options(access, request)
+    offered = get_options(access, request)
     return offered.nobody_is_left and bool(offered.erased)
 
 
@@ -96,31 +100,31 @@ def has_come_back(request: Request) -> bool:
     return Marker.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
 
 
-def shares_address_elsewhere(access: Access, request: Request, offered: Options) -> bool:
+def shares_address_elsewhere(access: Access, request: Request, offered: SubjectOptions) -> bool:
     """Return whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
     accessible = Reach(access.within(request.tenant.org.parts), Permission.PRIVACY)
     return any(person not in offered.people for person in lookup.sharing_an_address(accessible, offered.matches))
 
 
 @transaction.atomic
-def identify(access: Access, pk: int, ticked: Collection[str]) -> None:
+def identify_subject(access: Access, pk: int, ticked: Collection[str]) -> None:
     """Record who is asking, before their identity is verified."""
-    request = records.locked(access, pk, Request.State.RECEIVED)
-    people = settle(request, options(access, request), ticked)
-    records.save(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
+    request = records.lock_request(access, pk, Request.State.RECEIVED)
+    people = apply_choice(request, get_options(access, request), ticked)
+    records.save_request(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
 
 
-def settle(request: Request, offered: Options, ticked: Collection[str]) -> list[Person]:
+def apply_choice(request: Request, offered: SubjectOptions, ticked: Collection[str]) -> list[Person]:
     """Write the choice on a locked request, which the caller saves, and return those chosen who are still here."""
     people = [person for person in offered.people if person.digest in ticked]
     erased = [digest for entry in offered.erased if entry.digests[0] in ticked for digest in entry.digests]
     if not (people or erased):
         raise Invalid("Tick at least one match.", field="people")
     request.chosen = sorted([*(person.digest for person in people), *erased])
-    request.people = sorted([*digests_of(people), *erased])
+    request.people = sorted([*list_digests(people), *erased])
     if erased:  # Their erasure left it alone, since it might have been a namesake's.
         request.blank()
-    elif request.user_id and not any(_names(request.user_id, person) for person in family_of(people)):
+    elif request.user_id and not any(_is_id_or_address(request.user_id, person) for person in expand_aliases(people)):
         request.user_id = people[0].user_id  # What was typed may be someone else's id or address.
     return people
 
@@ -133,42 +137,42 @@ def follow_unlink(digests: Sequence[str]) -> None:
     split = set(digests)
     family = list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
     for request in Request.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
-        askers = list({person.main for person in family if _names(request.user_id, person)})
+        askers = list({person.main for person in family if _is_id_or_address(request.user_id, person)})
         if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
             continue
         request.chosen = sorted({*request.chosen} - split | {asker.digest for asker in askers})
         if request.is_open:
-            request.people = sorted({*request.people} - split | {*digests_of(askers)})
+            request.people = sorted({*request.people} - split | {*list_digests(askers)})
         if request.state == Request.State.RUNNING:
             request.state = Request.State.VERIFIED
-        records.save(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
+        records.save_request(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
 
 
-def possible_digests(accessible: Reach, text: str) -> list[str]:
+def find_possible_digests(accessible: Reach, text: str) -> list[str]:
     """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
-    drafts = digests_of(directory.drafts(accessible, text))
+    drafts = list_digests(directory.drafts(accessible, text))
     if not (matches := lookup.look_up(accessible, text).matches):
         return drafts
-    erased = (digest for entry in _once_held(_erased(accessible, drafts)) for digest in entry.digests)
-    return sorted([*digests_of(matches), *erased])
+    erased = (digest for entry in _exclude_unknown(_find_erased(accessible, drafts)) for digest in entry.digests)
+    return sorted([*list_digests(matches), *erased])
 
 
-def digests_of(people: Sequence[Person]) -> list[str]:
-    return sorted(person.digest for person in family_of(people))
+def list_digests(people: Sequence[Person]) -> list[str]:
+    return sorted(person.digest for person in expand_aliases(people))
 
 
-def family_of(people: Sequence[Person]) -> list[Person]:
+def expand_aliases(people: Sequence[Person]) -> list[Person]:
     """Return these people and their aliases. One who is not stored yet has only the spellings of their id."""
     stored = [person for person in people if person.pk]
     drafts = [draft for person in people if not person.pk for draft in directory.draft_spellings(person)]
     return [*directory.with_aliases(stored), *drafts]
 
 
-def _names(text: str, person: Person) -> bool:
+def _is_id_or_address(text: str, person: Person) -> bool:
     return compose(text) == compose(person.user_id) or compose(text.lower()) == compose(person.email.lower())
 
 
-def _erased(accessible: Reach, digests: Collection[str]) -> list[Erased]:
+def _find_erased(accessible: Reach, digests: Collection[str]) -> list[ErasedPerson]:
     """Return one entry for each erased person and their aliases. Whoever has come back since is left out."""
     suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests)
     suppressions = suppressions.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
@@ -178,15 +182,17 @@ def _erased(accessible: Reach, digests: Collection[str]) -> list[Erased]:
             families.setdefault((suppression.project_id, suppression.app_id, suppression.erased_at), []).append(
                 suppression.digest
             )
-    return [Erased(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())]
+    return [
+        ErasedPerson(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())
+    ]
 
 
-def _once_held(erased: list[Erased]) -> list[Erased]:
+def _exclude_unknown(erased: list[ErasedPerson]) -> list[ErasedPerson]:
     """Leave out the suppressions of erasures that matched nobody."""
     of_nobody = Erasure.objects.filter(unknown=True, created_at__in=[entry.at for entry in erased])
     times = set(of_nobody.values_list("created_at", flat=True))
     return [entry for entry in erased if entry.at not in times]
 
 
-def _reach(access: Access, request: Request) -> Reach:
+def _get_accessible(access: Access, request: Request) -> Reach:
     return Reach(access.within(request.tenant.parts), Permission.PRIVACY)

@@ -38,8 +38,8 @@ class RetentionRule(models.Model):
         parts = [
             self.memory_class and f"of the class {self.memory_class}",
             self.category and f"in the category “{self.category}”",
-            self.age_days and f"older than {_days(self.age_days)}",
-            self.idle_days and f"whose run has had no write for {_days(self.idle_days)}",
+            self.age_days and f"older than {_format_days(self.age_days)}",
+            self.idle_days and f"whose run has had no write for {_format_days(self.idle_days)}",
         ]
         return "Memories " + ", ".join(part for part in parts if part)
 
@@ -65,5 +65,5 @@ class RetentionRun(Job):
         return f"Moved {self.deleted:,} to the trash.{held} {self.error}".strip()
 
 
-def _days(count: int) -> str:
+def _format_days(count: int) -> str:
     return "1 day" if count == 1 else f"{count:,} days"

@@ -19,11 +19,11 @@ from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail.actions import Action
 
 SAMPLE_SIZE = 5
-MOST_READ = 5_000  # For a preview, which someone waits for.
+MAX_PREVIEW_READ = 5_000  # For a preview, which someone waits for.
 
 
 @dataclass(frozen=True)
-class Preview:
+class RulePreview:
     going: Count
     held: int
     sample: list[Shown]
@@ -39,13 +39,15 @@ def open_stores(access: Access, rule: RetentionRule) -> Stores:
     return Stores(access.within(rule.tenant.parts), Permission.PRIVACY)
 
 
-def candidates(rule: RetentionRule, now: datetime) -> Filter:
+def build_filter(rule: RetentionRule, now: datetime) -> Filter:
     """Return as much of the rule as a filter can express. Whether a run is idle is left to `select_due`."""
     ages = ((Field.CREATED_AT, rule.age_days), (Field.UPDATED_AT, rule.idle_days))
-    return all_of(at_any_age(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days))
+    return all_of(
+        build_ageless_filter(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days)
+    )
 
 
-def due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:
+def select_due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:
     """Drop the memories of active runs. Any write keeps a whole run, even in a class or category outside the rule."""
     if not rule.idle_days:
         return found
@@ -55,25 +57,25 @@ def due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime)
     return [memory for memory in found if (memory.app_id, compose(memory.run_id or "")) not in active]
 
 
-def why_nothing(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
+def explain_no_match(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
     """Tell a misspelt rule from one whose time has not come."""
-    first_chunk = next(search.walk(stores, at_any_age(rule)), None)
+    first_chunk = next(search.walk(stores, build_ageless_filter(rule)), None)
     return RetentionRun.Flag.NOT_YET if first_chunk else RetentionRun.Flag.NO_MATCH
 
 
-def preview(access: Access, rule: RetentionRule) -> Preview:
+def preview_rule(access: Access, rule: RetentionRule) -> RulePreview:
     """Return what the rule would move to the trash now. The rule need not be saved."""
     stores = open_stores(access, rule)
     now = timezone.now()
-    where = candidates(rule, now)
+    where = build_filter(rule, now)
     sample: list[Memory] = []
     read = going = held = 0
     exact = True
     for found in search.walk(stores, where):
-        if read >= MOST_READ:
+        if read >= MAX_PREVIEW_READ:
             exact = False
             break
-        old = due(rule, stores, found, now)
+        old = select_due(rule, stores, found, now)
         deletable = trash.deletable(stores, old)
         read += len(found)
         going += len(deletable)
@@ -83,11 +85,11 @@ def preview(access: Access, rule: RetentionRule) -> Preview:
     if not (exact or rule.idle_days or legal_holds.standing().exists()):
         count = stores.count(where)
     audit_events.record(stores, Action.MEMORY_LISTED, sample)
-    flag = why_nothing(stores, rule) if exact and not going + held else None
-    return Preview(count, held, stores.show(sample), flag)
+    flag = explain_no_match(stores, rule) if exact and not going + held else None
+    return RulePreview(count, held, stores.show(sample), flag)
 
 
-def at_any_age(rule: RetentionRule) -> Filter:
+def build_ageless_filter(rule: RetentionRule) -> Filter:
     named = ((Field.MEMORY_CLASS, rule.memory_class), (Field.CATEGORIES, rule.category))
     in_a_run = [present(Field.RUN_ID)] if rule.idle_days else []
     return all_of(*(equals(field, value) for field, value in named if value), *in_a_run)

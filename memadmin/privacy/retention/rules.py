@@ -20,7 +20,7 @@ from memadmin.trail.actions import Action
 CONDITIONS = ("memory_class", "category", "age_days", "idle_days")
 
 
-def draft(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
+def draft_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
     """Return a validated rule that is not saved, to preview or to add."""
     access.require(Permission.PRIVACY, tenant.parts)
     tree.require_store(tenant)
@@ -33,12 +33,12 @@ def draft(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> R
 
 @transaction.atomic
 def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
-    rule = draft(access, tenant, conditions)
+    rule = draft_rule(access, tenant, conditions)
     existing = standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
     if existing:
         raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
     rule.save()
-    _decide(access, rule, policies.ON)
+    _record_decision(access, rule, policies.ON)
     chains.append(
         tenant.chain,
         access.actor,
@@ -56,7 +56,7 @@ def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> Ret
 def remove(access: Access, pk: int) -> RetentionRule:
     """Stop a rule, and any run of it. Its row and its runs stay, as evidence."""
     rule = get_rule(access, pk)
-    _decide(access, rule, None)
+    _record_decision(access, rule, None)
     if standing().filter(pk=pk).update(removed_at=timezone.now()):
         chains.append(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
     return rule
@@ -71,13 +71,15 @@ def of_project(project: Tenant) -> QuerySet[RetentionRule]:
     return standing().filter(Q(tenant=project) | Q(tenant__parent=project))
 
 
-def listed(access: Access) -> list[RetentionRule]:
+def list_rules(access: Access) -> list[RetentionRule]:
     """Return the active rules, each with its `last_run`."""
     latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
-    return list(_visible(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest))
+    return list(
+        _get_visible_rules(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest)
+    )
 
 
-def from_above(access: Access) -> list[RetentionRule]:
+def list_inherited(access: Access) -> list[RetentionRule]:
     """Return the rules of projects of which only some apps are accessible. They apply to those apps too."""
     tenants = covered(access, Permission.PRIVACY)
     above = {tenant.project for tenant in tenants if tenant.app_id} - set(tenants)
@@ -85,7 +87,7 @@ def from_above(access: Access) -> list[RetentionRule]:
 
 
 def get_rule(access: Access, pk: int) -> RetentionRule:
-    rule = _visible(access).filter(pk=pk).first()
+    rule = _get_visible_rules(access).filter(pk=pk).first()
     if not rule:
         raise NotFound("There is no such retention rule here.")
     return rule
@@ -96,12 +98,12 @@ def is_imposed(access: Access, rule: RetentionRule) -> bool:
     return policies.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
 
 
-def _decide(access: Access, rule: RetentionRule, leeway: int | None) -> None:
+def _record_decision(access: Access, rule: RetentionRule, leeway: int | None) -> None:
     label = f"The rule {rule.reference}"
     policies.decide(access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY)
 
 
-def _visible(access: Access) -> QuerySet[RetentionRule]:
+def _get_visible_rules(access: Access) -> QuerySet[RetentionRule]:
     access.require(Permission.PRIVACY)
     rules = RetentionRule.objects.filter(tenant__in=covered(access, Permission.PRIVACY))
     return rules.select_related("tenant__parent__parent")

@@ -30,7 +30,7 @@ State = RetentionRun.State
 
 EVERY = timedelta(days=1)
 RETRY = timedelta(hours=1)
-MOST_FAILURES_COUNTED = 6  # By then the wait is a day.
+MAX_FAILURES_COUNTED = 6  # By then the wait is a day.
 # At Mem0, `survey_reader` checks a rule each day. If it is this late, the rule runs by itself.
 GRACE = timedelta(hours=2)
 
@@ -61,7 +61,7 @@ def start_due() -> None:
 
 def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
     """Return whether a failing rule must wait. The wait doubles with each failure in a row, up to a day."""
-    latest = rule.runs.order_by("-pk")[:MOST_FAILURES_COUNTED]
+    latest = rule.runs.order_by("-pk")[:MAX_FAILURES_COUNTED]
     failed = list(takewhile(lambda run: run.state == State.FAILED, latest))
     return bool(failed) and now - failed[0].created_at < min(RETRY * 2 ** (len(failed) - 1), EVERY)
 
@@ -70,21 +70,21 @@ def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: st
     """Record that a listing showed nothing for the rule to delete."""
     actor = stores.access.actor
     run = rule.runs.create(actor=actor.ref, actor_label=actor.label, state=State.DONE, held=held, flag=flag)
-    _end(run, stores)
+    _end_run(run, stores)
 
 
 @job_handler(RetentionRun)
-def work(run: RetentionRun) -> Iterator[int]:
+def run_rule(run: RetentionRun) -> Iterator[int]:
     stores = rule_matches.open_stores(on_behalf(run.actor, run.actor_label), run.rule)
     try:
         yield from _sweep(run, stores)
-        if not (run.deleted or run.held) and _stands(run):
-            run.flag = rule_matches.why_nothing(stores, run.rule)
+        if not (run.deleted or run.held) and _is_rule_active(run):
+            run.flag = rule_matches.explain_no_match(stores, run.rule)
     except Problem as problem:
         run.deleted += problem.changed
-        _end(run, stores, problem)
+        _end_run(run, stores, problem)
         raise
-    _end(run, stores)
+    _end_run(run, stores)
 
 
 def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
@@ -93,15 +93,15 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     # Being old does not make a fact untrue, so nothing is retracted.
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
     run.held = 0  # After a kill, the held memories are counted again.
-    where = rule_matches.candidates(rule, run.created_at)
-    if _stands(run):
-        hooks.sweep(stores, where, lambda waiting: rule_matches.due(rule, stores, waiting, run.created_at))
+    where = rule_matches.build_filter(rule, run.created_at)
+    if _is_rule_active(run):
+        hooks.sweep(stores, where, lambda waiting: rule_matches.select_due(rule, stores, waiting, run.created_at))
     for found in trash.sweep(stores, where):
         # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
         with nullcontext() if stores.uses_mem0 else transaction.atomic():
-            if not _stands(run):
+            if not _is_rule_active(run):
                 return
-            due = rule_matches.due(rule, stores, _afresh(stores, found, where), run.created_at)
+            due = rule_matches.select_due(rule, stores, _reload_matching(stores, found, where), run.created_at)
             counts = trash.discard(stores, act, due)
             run.deleted += counts.count
             run.held += counts.held
@@ -110,19 +110,19 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
         yield position
 
 
-def _afresh(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
+def _reload_matching(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
     """Drop the memories that were edited since the listing, and no longer match. Mem0 is not asked twice."""
     if not transactions.is_local(stores, found):
         return found
     return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]
 
 
-def _stands(run: RetentionRun) -> bool:
+def _is_rule_active(run: RetentionRun) -> bool:
     return rules.standing().filter(pk=run.rule_id).exists()
 
 
 @transaction.atomic
-def _end(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
+def _end_run(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
     run.finished_at = timezone.now()
     run.save(update_fields=["deleted", "held", "flag", "finished_at"])
     chains.append(

@@ -21,14 +21,14 @@ from memadmin.tenants.models import Tenant
 AgentRun = tuple[str | None, str]  # An `app_id` and a `run_id`.
 
 
-class Triage(ListingReader):
+class RetentionReader(ListingReader):
     """Checks one rule, and deletes no memory itself. If one is due, it starts a run, which reads Mem0 again."""
 
     def __init__(self, rule: RetentionRule) -> None:
         super().__init__(rule_matches.open_stores(SYSTEM, rule), rule.tenant.project)
         self.rule = rule
         self.now = timezone.now()
-        self.where = rule_matches.candidates(rule, self.now)
+        self.where = rule_matches.build_filter(rule, self.now)
         self.deletable: set[AgentRun] = set()
         self.held: Counter[AgentRun] = Counter()
         self.active: set[AgentRun] = set()
@@ -37,15 +37,15 @@ class Triage(ListingReader):
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         rule = self.rule
         memories = [memory for memory in memories if rule.tenant.scope.holds(memory.project_id, memory.app_id)]
-        at_any_age = rule_matches.at_any_age(rule)
+        at_any_age = rule_matches.build_ageless_filter(rule)
         self.matches_at_any_age |= any(matches(at_any_age, memory) for memory in memories)
         if rule.idle_days:
             since = self.now - timedelta(rule.idle_days)
-            self.active.update(_run_of(memory) for memory in memories if memory.updated_at >= since)
+            self.active.update(_get_agent_run(memory) for memory in memories if memory.updated_at >= since)
         old = [memory for memory in memories if matches(self.where, memory)]
         deletable = {memory.handle for memory in trash.deletable(self.stores, old)} if old else set()
-        self.deletable.update(_run_of(memory) for memory in old if memory.handle in deletable)
-        self.held.update(_run_of(memory) for memory in old if memory.handle not in deletable)
+        self.deletable.update(_get_agent_run(memory) for memory in old if memory.handle in deletable)
+        self.held.update(_get_agent_run(memory) for memory in old if memory.handle not in deletable)
 
     def finish(self, *, whole: bool) -> None:
         if not rules.standing().filter(pk=self.rule.pk).exists():
@@ -59,17 +59,17 @@ class Triage(ListingReader):
         runs.record_empty_run(self.stores, self.rule, held=held, flag="" if held else flag)
 
     def _drop_active(self, memories: list[Memory]) -> list[Memory]:
-        return [memory for memory in memories if _run_of(memory) not in self.active]
+        return [memory for memory in memories if _get_agent_run(memory) not in self.active]
 
 
-def _run_of(memory: Memory) -> AgentRun:
+def _get_agent_run(memory: Memory) -> AgentRun:
     return memory.app_id, compose(memory.run_id or "")
 
 
-def open_triages(stores: Stores, project: Tenant) -> Iterator[Triage]:
+def open_readers(stores: Stores, project: Tenant) -> Iterator[RetentionReader]:
     for rule in rules.of_project(project).select_related("tenant__parent__parent"):
         if not rule.runs.filter(created_at__gt=timezone.now() - runs.RETRY).exists():
-            yield Triage(rule)
+            yield RetentionReader(rule)
 
 
-OPENERS.append(open_triages)
+OPENERS.append(open_readers)

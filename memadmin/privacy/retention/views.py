@@ -22,7 +22,7 @@ RUNS_SHOWN = 30
 @require_safe
 @needs(Permission.PRIVACY)
 def retention(request: StaffRequest) -> HttpResponse:
-    context = {"rules": rules.listed(request.access), "from_above": rules.from_above(request.access)}
+    context = {"rules": rules.list_rules(request.access), "from_above": rules.list_inherited(request.access)}
     return render(request, "retention/rules.html", context)
 
 
@@ -39,8 +39,8 @@ def new_rule(request: StaffRequest) -> HttpResponse:
                 runs.start(request.access, rule.pk)
                 toast(request, "Added the rule.")
                 return redirect(links.href(request, "retention:retention_rule", rule.pk))
-            rule = rules.draft(request.access, tenant, form.cleaned_data)
-            context = {"form": form, "rule": rule, "preview": rule_matches.preview(request.access, rule)}
+            rule = rules.draft_rule(request.access, tenant, form.cleaned_data)
+            context = {"form": form, "rule": rule, "preview": rule_matches.preview_rule(request.access, rule)}
             return render(request, "retention/confirm.html", context)
     return render(request, "retention/new.html", {"form": form})
 
@@ -53,7 +53,7 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
     context["imposed"] = rules.is_imposed(request.access, rule)
     if "preview" in request.GET:
         try:
-            context["preview"] = rule_matches.preview(request.access, rule)
+            context["preview"] = rule_matches.preview_rule(request.access, rule)
         except Unavailable as failure:
             context["fault"] = str(failure)
     return render(request, "retention/rule.html", context)

@@ -19,22 +19,22 @@ _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only num
 
 @register.simple_tag
 def open_requests(access: Access, person: Person) -> list[Request]:
-    return records.open_about(access, person) if access.allows(Permission.REQUEST) else []
+    return records.list_open_for_person(access, person) if access.allows(Permission.REQUEST) else []
 
 
 @register.filter
 def readable(row: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return a row's fields that are not empty, as labels and text."""
     return [
-        (name.replace("_", " ").capitalize(), _text(value))
+        (name.replace("_", " ").capitalize(), _format_value(value))
         for name, value in row.items()
         if name not in _NOT_FOR_READING and value is not False and value not in (None, "", [], {}, ())
     ]
 
 
-def _text(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return ", ".join(value)
     if isinstance(value, dict):
-        return "\n".join(f"{name}: {_text(item)}" for name, item in value.items())
+        return "\n".join(f"{name}: {_format_value(item)}" for name, item in value.items())
     return value if isinstance(value, str) else as_json(value)

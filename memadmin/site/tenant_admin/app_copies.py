@@ -22,26 +22,26 @@ _PROFILE = ("scope_mode", "room_as_run", "context_limit", "auto_save", "namespac
 _RULE_PARTS = ("skip", "class")
 
 
-class Names:
+class PartnerNames:
     """Tells whether a label, such as a category or a signal's type, is named after a partner."""
 
     SHORT = 4  # A word this short counts only on its own, so that "web" is not found in "webhook".
 
     def __init__(self, partner: Tenant) -> None:
-        own = _words(f"{partner.name} {partner.slug} {partner.product_name}")
+        own = _split_words(f"{partner.name} {partner.slug} {partner.product_name}")
         self.words = {word for word in own if len(word) > 2 or not word.isascii()}
-        self.words.update(filter(None, ["".join(_words(partner.name))]))
+        self.words.update(filter(None, ["".join(_split_words(partner.name))]))
 
     def appear_in(self, label: str) -> bool:
-        words = _words(label)
+        words = _split_words(label)
         long = (word for word in self.words if len(word) > self.SHORT or not word.isascii())
         return not self.words.isdisjoint(words) or any(word in "".join(words) for word in long)
 
 
-def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
+def copy_settings(access: Access, like: Tenant, app: Tenant) -> list[str]:
     """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` copied in part."""
     access.require(Permission.MANAGE, like.parts)
-    names = Names(like)
+    names = PartnerNames(like)
     complete = {"keys": _copy_policies(access, like, app, names), "capture": _copy_agents(access, like, app, names)}
     for rule in rules.standing().filter(tenant=like).order_by("pk"):
         if names.appear_in(rule.category):
@@ -51,7 +51,7 @@ def copy(access: Access, like: Tenant, app: Tenant) -> list[str]:
     return [kind for kind, is_complete in complete.items() if not is_complete]
 
 
-def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
+def _copy_policies(access: Access, like: Tenant, app: Tenant, names: PartnerNames) -> bool:
     """Copy those that `like` sets, and those that it inherits and `app`, in another project, would not."""
     values = {name: getattr(like, name) for name in POLICIES}
     inherited = {name: like.policy(name) for name in POLICIES}
@@ -62,11 +62,11 @@ def _copy_policies(access: Access, like: Tenant, app: Tenant, names: Names) -> b
     return not revealing
 
 
-def _copy_agents(access: Access, like: Tenant, app: Tenant, names: Names) -> bool:
+def _copy_agents(access: Access, like: Tenant, app: Tenant, names: PartnerNames) -> bool:
     is_complete = True
     namespaces: dict[str, str] = {}
     for number, agent in enumerate(like.agents.filter(deleted_at=None).order_by("pk"), start=1):
-        capture = _capture(agent, names)
+        capture = _filter_capture_settings(agent, names)
         is_complete = is_complete and all(value == getattr(agent, name) for name, value in capture.items())
         settings = {name: getattr(agent, name) for name in _PROFILE} | capture
         if agent.shared_namespace.strip():  # Agents that shared records still do, and the others still do not.
@@ -75,7 +75,7 @@ def _copy_agents(access: Access, like: Tenant, app: Tenant, names: Names) -> boo
     return is_complete
 
 
-def _capture(agent: Agent, names: Names) -> dict[str, Any]:
+def _filter_capture_settings(agent: Agent, names: PartnerNames) -> dict[str, Any]:
     def is_neutral(signal_type: str) -> bool:
         return signal_type in default_patterns() or not names.appear_in(signal_type)
 
@@ -90,5 +90,5 @@ def _capture(agent: Agent, names: Names) -> dict[str, Any]:
     }
 
 
-def _words(text: str) -> list[str]:
+def _split_words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())

@@ -20,11 +20,11 @@ from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import Reach
 
-MOST_STRAYS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
+MAX_UNREGISTERED_APPS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
 
 
 @dataclass(frozen=True)
-class Tally:
+class AppCounts:
     memories: int = 0
     people: int = 0
     exact: bool = True  # False where Mem0's listing was cut short, and there may be more memories.
@@ -34,35 +34,35 @@ class Tally:
     def written_at(self) -> datetime | None:
         return datetime.fromtimestamp(self.written, timezone.get_current_timezone()) if self.written else None
 
-    def plus(self, memories: int, written: float | None) -> "Tally":
+    def plus(self, memories: int, written: float | None) -> "AppCounts":
         latest = max(filter(None, [self.written, written]), default=None)
         return replace(self, memories=max(self.memories + memories, 0), written=latest)
 
 
 @dataclass
-class Tallies:
+class ProjectCounts:
     """A project's total, and the counts for each `app_id` in its data."""
 
-    total: Tally = Tally()
-    apps: dict[str, Tally] = field(default_factory=dict)
+    total: AppCounts = AppCounts()
+    apps: dict[str, AppCounts] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, census: Census) -> "Tallies":
-        return cls(Tally(**census.total), {app_id: Tally(**counts) for app_id, counts in census.apps.items()})
+    def load(cls, census: Census) -> "ProjectCounts":
+        return cls(AppCounts(**census.total), {app_id: AppCounts(**counts) for app_id, counts in census.apps.items()})
 
     def add(self, memories: Iterable[Memory], count: int = 1) -> None:
         for memory in memories:
             written = memory.updated_at.timestamp()
             self.total = self.total.plus(count, written)
             if memory.app_id:
-                self.apps[memory.app_id] = self.apps.get(memory.app_id, Tally()).plus(count, written)
+                self.apps[memory.app_id] = self.apps.get(memory.app_id, AppCounts()).plus(count, written)
 
     def to_fields(self, project: Tenant) -> dict[str, Any]:
         """Return the fields of a `Census`, with every app of the project and the largest unregistered ones."""
         registered = {app.slug for app in project.children.filter(deleted_at=None)}
         unregistered = sorted(self.apps.keys() - registered, key=lambda app_id: (-self.apps[app_id].memories, app_id))
-        kept = registered.union(unregistered[:MOST_STRAYS])
-        apps = {app_id: replace(self.apps.get(app_id, Tally()), exact=self.total.exact) for app_id in kept}
+        kept = registered.union(unregistered[:MAX_UNREGISTERED_APPS])
+        apps = {app_id: replace(self.apps.get(app_id, AppCounts()), exact=self.total.exact) for app_id in kept}
         return {"total": asdict(self.total), "apps": {app_id: asdict(counts) for app_id, counts in apps.items()}}
 
     def count_people(self, project: Tenant) -> None:
@@ -70,7 +70,7 @@ class Tallies:
         people = dict(mains.values_list("app_id").annotate(Count("pk")).order_by())
         self.total = replace(self.total, people=sum(people.values()))
         for app_id in filter(None, {*self.apps, *people}):
-            self.apps[app_id] = replace(self.apps.get(app_id, Tally()), people=people.get(app_id, 0))
+            self.apps[app_id] = replace(self.apps.get(app_id, AppCounts()), people=people.get(app_id, 0))
 
 
 class CensusCounter(ProjectCounter):
@@ -80,7 +80,7 @@ class CensusCounter(ProjectCounter):
 
     def __init__(self, stores: Stores, project: Tenant) -> None:
         super().__init__(stores, project)
-        self.counts = Tallies()
+        self.counts = ProjectCounts()
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         self.counts.add(memories)
@@ -91,9 +91,9 @@ class CensusCounter(ProjectCounter):
 
     def count_local(self) -> int:
         groups = self.stores.groups(EVERYTHING, Field.APP_ID)
-        apps = {group.value: Tally(group.count, written=group.last.timestamp()) for group in groups}
+        apps = {group.value: AppCounts(group.count, written=group.last.timestamp()) for group in groups}
         written = max((group.last.timestamp() for group in groups), default=None)
-        self.counts = Tallies(Tally(self.stores.count(EVERYTHING).value, written=written), apps)
+        self.counts = ProjectCounts(AppCounts(self.stores.count(EVERYTHING).value, written=written), apps)
         self.counts.count_people(self.project)
         return self.counts.total.memories
 
@@ -102,7 +102,7 @@ class CensusCounter(ProjectCounter):
         self.update_row(**self.counts.to_fields(self.project), counted_at=timezone.now(), fault="")
 
     def adjust(self, row: Census, left: list[Memory], arrived: list[Memory]) -> None:
-        counts = Tallies.load(row)
+        counts = ProjectCounts.load(row)
         counts.add(arrived)
         counts.add(left, -1)
         Census.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
@@ -111,20 +111,20 @@ class CensusCounter(ProjectCounter):
     def refresh_remote(self) -> None:
         census = Census.objects.filter(project=self.project).exclude(counted_at=None).first()
         if census:
-            counts = Tallies.load(census)
+            counts = ProjectCounts.load(census)
             counts.count_people(self.project)
             self.update_row(**counts.to_fields(self.project))
 
 
-def ask_again(access: Access) -> None:
+def request_recount(access: Access) -> None:
     """Have the accessible projects counted at the worker's next turn."""
     Census.objects.filter(project__in=Reach(access, Permission.MANAGE).projects).update(due_at=timezone.now())
     schedule.start_now(access)
 
 
-def tally(census: Census, app_id: str | None) -> Tally:
+def get_counts(census: Census, app_id: str | None) -> AppCounts:
     unseen: dict[str, Any] = {"exact": census.total["exact"] and not census.project.remote}
-    return Tally(**(census.apps.get(app_id, unseen) if app_id else census.total))
+    return AppCounts(**(census.apps.get(app_id, unseen) if app_id else census.total))
 
 
 CensusCounter.register()

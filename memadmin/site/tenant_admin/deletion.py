@@ -31,11 +31,11 @@ from memadmin.tenants.team import members
 from memadmin.tenants.team.models import Invitation
 
 
-def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
+def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
     """Yield what must be resolved before the tenant can be deleted."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     within = covered(access.within(tenant.parts))
-    if jobs.held(access, tenant):
+    if jobs.has_legal_hold(access, tenant):
         yield jobs.HELD_HERE
     if Request.objects.filter(tenant__in=within, state__in=Request.OPEN).exists():
         yield "A privacy request is still open here. Close or deny it first."
@@ -50,7 +50,7 @@ def obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
 @transaction.atomic
 def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
     """Begin to delete a tenant, with all that lies below it. There is no way back."""
-    for obstacle in obstacles(access, tenant):
+    for obstacle in list_obstacles(access, tenant):
         raise Conflict(obstacle, code="not_deletable")
     if typed.split() != tenant.name.split():
         raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
@@ -58,15 +58,15 @@ def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
     return jobs.erase_everyone(access, tenant)
 
 
-def erasure_of(tenant: Tenant) -> Erasure | None:
+def get_erasure(tenant: Tenant) -> Erasure | None:
     """Return the tenant's own erasure, or else that of the tenant above with which it was deleted."""
     return Erasure.objects.filter(tenant__in=tenant.lineage, everyone=True).order_by("pk").first()
 
 
 @transaction.atomic
-def try_again(access: Access, tenant: Tenant) -> Erasure | None:
+def resume_deletion(access: Access, tenant: Tenant) -> Erasure | None:
     """Go on now with a deletion that has begun, and return its erasure. Return None if none has begun."""
-    erasure = erasure_of(tenant) if tenant.closed else None
+    erasure = get_erasure(tenant) if tenant.closed else None
     if erasure:
         access.require(Permission.MANAGE, erasure.tenant.parts[:-1])
         waiting = Erasure.objects.filter(pk=erasure.pk, state=Erasure.State.DONE, clean_up=None).exclude(again_at=None)
@@ -75,27 +75,27 @@ def try_again(access: Access, tenant: Tenant) -> Erasure | None:
     return erasure
 
 
-def finish_due() -> None:
+def finish_due_deletions() -> None:
     """End each deletion whose erasure has been verified."""
     waiting = Erasure.objects.filter(everyone=True, tenant__deleted_at=None, tenant__closed_at__isnull=False)
     for erasure in waiting.order_by("pk"):
         access = on_behalf(erasure.actor, erasure.actor_label)
         receipt = erasure.receipt
-        if receipt and receipt.verified and not _unsettled(access, erasure.tenant):
-            finish(access, erasure.tenant)
+        if receipt and receipt.verified and not _find_reason_to_wait(access, erasure.tenant):
+            finish_deletion(access, erasure.tenant)
 
 
 @transaction.atomic
-def finish(access: Access, tenant: Tenant) -> None:
+def finish_deletion(access: Access, tenant: Tenant) -> None:
     """End a deletion. Staff may do so with a receipt that is not verified, if a store will never answer again."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     tenant = Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk)
     if tenant.deleted_at:
         return
-    erasure = erasure_of(tenant)
+    erasure = get_erasure(tenant)
     if not (tenant.closed_at and erasure and erasure.receipt):
         raise Conflict("Its erasure has not issued a receipt yet.")
-    reason = _unsettled(access, tenant)
+    reason = _find_reason_to_wait(access, tenant)
     if reason:
         raise Conflict(reason)
     bury(replace(SYSTEM, actor=access.actor), tenant)
@@ -136,9 +136,9 @@ def bury(access: Access, tenant: Tenant) -> None:
     tree.entomb(access, tenant)
 
 
-def _unsettled(access: Access, tenant: Tenant) -> str:
+def _find_reason_to_wait(access: Access, tenant: Tenant) -> str:
     within = covered(access.within(tenant.parts))
-    if jobs.held(access, tenant):
+    if jobs.has_legal_hold(access, tenant):
         return jobs.HELD_HERE
     busy = any(erasure.working for erasure in Erasure.objects.filter(tenant__in=within))
     return "An erasure is at work here. Try again in a moment." if busy else ""

@@ -14,7 +14,7 @@ from memadmin.tenants.permissions import covered
 TOP = "/"  # No tenant has this path.
 
 
-class ListForm(forms.Form):
+class TenantSearchForm(forms.Form):
     """For the search box, which keeps the order while someone types."""
 
     q = forms.CharField(required=False)
@@ -87,7 +87,7 @@ class PartnerForm(TenantForm):
         return self.tenants.get(self.cleaned_data["like"])
 
 
-class SettingsForm(forms.Form):
+class TenantSettingsForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="Its id stays, so no key, memory or log is touched.")
     mem0_id = forms.CharField(label="Id at Mem0", required=False, help_text="Lets agents go on sending that id.")
     undo_days = forms.IntegerField(label="Undo window, in days", required=False, min_value=1, max_value=365)
@@ -115,7 +115,7 @@ class SettingsForm(forms.Form):
         return {name: self.cleaned_data[name] for name in self.changed_data}
 
 
-class DeleteForm(forms.Form):
+class DeleteTenantForm(forms.Form):
     typed = forms.CharField(widget=forms.TextInput({"autocomplete": "off", "spellcheck": "false"}))
 
     def __init__(self, tenant: Tenant, data: QueryDict | None) -> None:
@@ -123,9 +123,9 @@ class DeleteForm(forms.Form):
         self.fields["typed"].label = f"Type “{tenant.name}” to confirm"
 
 
-class AdminForm(forms.Form):
+class PartnerAdminForm(forms.Form):
     email = forms.EmailField(label="Their admin's email", widget=forms.EmailInput({"autofocus": True}))
 
 
-class KeyForm(forms.Form):
+class PartnerKeyForm(forms.Form):
     agent = forms.CharField(label="Agent's name", widget=forms.TextInput({"autofocus": True, "list": "agents"}))

@@ -15,17 +15,17 @@ from memadmin.tenants.models import Tenant
 
 
 @dataclass(frozen=True)
-class Started:
+class NewPartner:
     app: Tenant
     left_out: list[str]  # The kinds of setting that were not copied whole, since they could identify the other partner.
 
 
-def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "", adopt: bool = False) -> Tenant:
+def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str = "", adopt: bool = False) -> Tenant:
     """Create a tenant. An app takes over the memories that already have its id, so that must be meant."""
     if not adopt:
         _require_unused(access, parent, tree.slug_for(name, slug))
     tenant = tree.create(access, parent, name=name, slug=slug)
-    counts.ask_again(access.within(tenant.parts))
+    counts.request_recount(access.within(tenant.parts))
     return tenant
 
 
@@ -38,18 +38,18 @@ def start(
     adopt: bool = False,
     like: Tenant | None = None,
     with_brand: bool = False,
-) -> Started:
+) -> NewPartner:
     """Create an app that is set up as `like` is. `with_brand` says that both are one partner's, who has one brand."""
     if parent.level != "project":
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
         _require_unused(access, parent, tree.slug_for(name, slug))  # Mem0 is not called inside a transaction.
     with transaction.atomic():
-        app = create(access, parent, name=name, slug=slug, adopt=True)
-        left_out = app_copies.copy(access, like, app) if like else []
+        app = create_tenant(access, parent, name=name, slug=slug, adopt=True)
+        left_out = app_copies.copy_settings(access, like, app) if like else []
         if like and with_brand:
             appearance.copy(access, like, app)
-    return Started(app, left_out)
+    return NewPartner(app, left_out)
 
 
 def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:

@@ -13,7 +13,7 @@ from memadmin.agents.usage import monthly_usage
 from memadmin.core import spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.site.tenant_admin import counts
-from memadmin.site.tenant_admin.counts import Tally
+from memadmin.site.tenant_admin.counts import AppCounts
 from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
@@ -23,7 +23,7 @@ EXPIRING = timedelta(days=14)
 
 
 @dataclass(frozen=True)
-class Use:
+class QuotaUse:
     what: str
     used: int
     quota: int
@@ -34,19 +34,21 @@ class Use:
 
 
 @dataclass
-class Standing:
+class TenantSummary:
     """One row of the Tenants view. Its figures include those of the tenants below it. Its quotas are its own."""
 
     tenant: Tenant
     above: list[Tenant]  # Those that the viewer may see.
     census: Census | None = None
-    tally: Tally | None = None  # None until it has been counted.
+    tally: AppCounts | None = None  # None until it has been counted.
     active_at: datetime | None = None
     calls: int = 0
     errors: int = 0
     expiring: int = 0
-    uses: list[Use] = field(default_factory=list)
-    strays: list[tuple[str, Tally]] = field(default_factory=list)  # The `app_id`s in a project's data that are no app.
+    uses: list[QuotaUse] = field(default_factory=list)
+    strays: list[tuple[str, AppCounts]] = field(
+        default_factory=list
+    )  # The `app_id`s in a project's data that are no app.
 
     @property
     def backend(self) -> str:
@@ -55,12 +57,12 @@ class Standing:
         return self.tenant.remote.get_kind_display() if self.tenant.remote else "Built-in store"
 
     @property
-    def fullest(self) -> Use | None:
+    def fullest(self) -> QuotaUse | None:
         return max(self.uses, key=lambda use: use.used / use.quota, default=None)
 
 
 # Names go up, and figures down. One that is None comes last either way.
-ORDERS: dict[str, Callable[[Standing], Any]] = {
+ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
     "name": lambda row: row.tenant.name.casefold(),
     "backend": lambda row: row.backend or None,
     "memories": lambda row: row.tally and -row.tally.memories,
@@ -72,13 +74,14 @@ ORDERS: dict[str, Callable[[Standing], Any]] = {
 }
 
 
-def standings(access: Access) -> list[Standing]:
+def list_summaries(access: Access) -> list[TenantSummary]:
     """Return a summary of each tenant in tree order, each after its parent."""
     access.require(Permission.MANAGE)
     tenants = covered(access, Permission.MANAGE)
     visible = set(tenants)
     rows = {
-        tenant: Standing(tenant, [above for above in tenant.lineage[:-1] if above in visible]) for tenant in tenants
+        tenant: TenantSummary(tenant, [above for above in tenant.lineage[:-1] if above in visible])
+        for tenant in tenants
     }
     _add_counts(rows)
     _add_keys(rows)
@@ -88,11 +91,11 @@ def standings(access: Access) -> list[Standing]:
             row.errors += month.errors
         quota = tenant.policy("call_quota") if tenant in rows else None
         if quota:
-            rows[tenant].uses.append(Use("calls this month", month.calls, quota))
+            rows[tenant].uses.append(QuotaUse("calls this month", month.calls, quota))
     return list(rows.values())
 
 
-def in_order(rows: list[Standing], order: str) -> list[Standing]:
+def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]:
     """Sort by one of `ORDERS`, which a leading "-" reverses. Any other order leaves the tree as it is."""
     key = ORDERS.get(order.removeprefix("-"))
     if not key:
@@ -101,14 +104,14 @@ def in_order(rows: list[Standing], order: str) -> list[Standing]:
     return known + [row for row in rows if key(row) is None]
 
 
-def deleted(access: Access) -> list[Tenant]:
+def list_deleted(access: Access) -> list[Tenant]:
     """Return the deleted tenants that have a receipt of their own, and not only their parent's, latest first."""
     tombstones = (tenant for tenant in covered(access, Permission.MANAGE, deleted=True) if tenant.deleted_at)
     alone = (tenant for tenant in tombstones if not (tenant.parent and tenant.parent.deleted_at == tenant.deleted_at))
     return sorted((tenant for tenant in alone if tree.oversees(access, tenant)), key=lambda tenant: -tenant.pk)
 
 
-def usage_sheet(access: Access) -> Iterator[str]:
+def build_usage_csv(access: Access) -> Iterator[str]:
     rows = (
         (f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors)
         for row in monthly_usage.by_month(access)
@@ -116,7 +119,7 @@ def usage_sheet(access: Access) -> Iterator[str]:
     return iter([spreadsheets.BOM, *spreadsheets.write(("month", "tenant", "name", "calls", "writes", "errors"), rows)])
 
 
-def _add_counts(rows: dict[Tenant, Standing]) -> None:
+def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:
     projects = {tenant.project for tenant in rows if tenant.parent}
     found = {census.project_id: census for census in Census.objects.filter(project__in=projects)}
     for tenant, row in rows.items():
@@ -124,37 +127,37 @@ def _add_counts(rows: dict[Tenant, Standing]) -> None:
         if not (row.census and row.census.counted_at):
             continue
         row.census.project = tenant.project
-        row.tally = counts.tally(row.census, tenant.app_id)
+        row.tally = counts.get_counts(row.census, tenant.app_id)
         row.active_at = row.tally.written_at
         own_memories = row.tally.memories
         if not tenant.app_id:
             apps = {app.slug for app in rows if app.parent_id == tenant.pk}
-            by_app = {app_id: Tally(**counts) for app_id, counts in row.census.apps.items()}
+            by_app = {app_id: AppCounts(**counts) for app_id, counts in row.census.apps.items()}
             own_memories -= sum(app_counts.memories for app_id, app_counts in by_app.items() if app_id in apps)
             row.strays = [(name, by_app[name]) for name in sorted(by_app.keys() - apps) if by_app[name].memories]
             if tenant.org in rows:
-                _add_tally(rows[tenant.org], row.tally)
+                _add_to_org(rows[tenant.org], row.tally)
         quota = tenant.policy("memory_quota")
         if quota:
-            row.uses.append(Use("memories", own_memories, quota))
+            row.uses.append(QuotaUse("memories", own_memories, quota))
 
 
-def _add_tally(org: Standing, added: Tally) -> None:
-    total = org.tally or Tally()
-    org.tally = Tally(total.memories + added.memories, total.people + added.people, total.exact and added.exact)
-    org.active_at = _later(org.active_at, added.written_at)
+def _add_to_org(org: TenantSummary, added: AppCounts) -> None:
+    total = org.tally or AppCounts()
+    org.tally = AppCounts(total.memories + added.memories, total.people + added.people, total.exact and added.exact)
+    org.active_at = _pick_latest(org.active_at, added.written_at)
 
 
-def _add_keys(rows: dict[Tenant, Standing]) -> None:
+def _add_keys(rows: dict[Tenant, TenantSummary]) -> None:
     now = timezone.now()
     by_pk = {tenant.pk: tenant for tenant in rows}
     soon = Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
     keys = Key.objects.filter(agent__tenant__in=by_pk).values_list("agent__tenant").order_by()
     for pk, used_at, expiring in keys.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
         for row in (rows[above] for above in by_pk[pk].lineage if above in rows):
-            row.active_at = _later(row.active_at, used_at)
+            row.active_at = _pick_latest(row.active_at, used_at)
             row.expiring += expiring
 
 
-def _later(*moments: datetime | None) -> datetime | None:
+def _pick_latest(*moments: datetime | None) -> datetime | None:
     return max(filter(None, moments), default=None)

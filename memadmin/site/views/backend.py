@@ -36,7 +36,7 @@ def backend(request: StaffRequest) -> HttpResponse:
                 return redirect(links.href(request, "site:backend"))
             if wanted.kind != LOCAL:
                 tested, _ = connections.try_out(request.access, project, wanted)
-    caveats = list(backend_change.caveats(request.full_access, project, tested or stored))
+    caveats = list(backend_change.list_warnings(request.full_access, project, tested or stored))
     months = mem0_calls.by_month(request.access, project)
     context = {"project": project, "form": form, "tested": tested, "caveats": caveats, "months": months}
     return render(request, "settings/backend.html" + ("#form" if request.htmx else ""), context)

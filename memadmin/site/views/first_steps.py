@@ -12,7 +12,7 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.memories.read import staff_reads
 from memadmin.site import backend_change
-from memadmin.site.context_processors import sections
+from memadmin.site.context_processors import list_sections
 from memadmin.site.forms import AgentForm, Mem0ProjectForm, ProjectForm
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.connections import LOCAL
@@ -25,7 +25,7 @@ from memadmin.tenants.permissions import covered, require_unsuspended
 @signed_in
 def home(request: StaffRequest) -> HttpResponse:
     require_unsuspended(request.full_access)
-    offered = sections(request.access)
+    offered = list_sections(request.access)
     if not offered:
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
     return redirect(links.href(request, "site:new_project" if _lacks_project(request.access) else offered[0].route))
@@ -37,7 +37,7 @@ def new_project(request: StaffRequest) -> HttpResponse:
     if not _may_add_project(request.full_access):
         raise Forbidden("Only an org's admin may add a project.", code="needs_manage")
     access = request.full_access
-    offer = backend_change.has_offer(access)
+    offer = backend_change.has_env_connection(access)
     initial = {"org": request.tenant and request.tenant.org.slug, "direct": True}
     form = (Mem0ProjectForm if offer else ProjectForm)(bound(request), initial=initial)
     if form.is_valid():
@@ -46,7 +46,7 @@ def new_project(request: StaffRequest) -> HttpResponse:
             kind = form.cleaned_data.get("kind", LOCAL)
             if kind == LOCAL:
                 return redirect(links.href(request, "site:connect_agent", at=project.path))
-            tenant = backend_change.accept_offer(access, project, kind=kind, direct=form.cleaned_data["direct"])
+            tenant = backend_change.connect_from_env(access, project, kind=kind, direct=form.cleaned_data["direct"])
             return redirect(links.href(request, "memories:memories", at=tenant.path))
     mem0 = {name: value for name, value in settings.MEM0.items() if name != "API_KEY"} if offer else None
     return render(request, "site/project.html", {"form": form, "mem0": mem0})

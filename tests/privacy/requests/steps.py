@@ -37,7 +37,7 @@ def receipt_without_clean_up(app):
     """For a test inside a transaction, where no clean-up can run."""
     erasure = jobs.erase(COMMAND, app, [directory.draft(app.project.pk, app.app_id, "gone")], allow_unknown=True)
     erasure.run()
-    return receipts.issue(erasure, {"status": "clean"}, None, None)
+    return receipts.issue_receipt(erasure, {"status": "clean"}, None, None)
 
 
 def fresh(request):
@@ -54,4 +54,4 @@ def act(client, request, name, **data):
 def stop_remembering(people, *, stop=True):
     """What a request of that kind ends in, without the request."""
     suppression.mark(family := directory.with_aliases(people))
-    opt_outs.switch(COMMAND, [person.digest for person in family], stop=stop)
+    opt_outs.set_stopped(COMMAND, [person.digest for person in family], stop=stop)

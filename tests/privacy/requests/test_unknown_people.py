@@ -186,7 +186,7 @@ def test_the_holds_page_holds_only_the_namesake_who_is_ticked(officer, other_app
 
 
 def test_a_hold_on_someone_who_is_erased_as_it_is_placed_says_so(erase, hold, vera):
-    with barrier(targets, "discover", lambda: erase("vera")), pytest.raises(CommandError, match=NOBODY):
+    with barrier(targets, "discover_people", lambda: erase("vera")), pytest.raises(CommandError, match=NOBODY):
         hold("add", "vera")
     assert not Hold.objects.exists()
 
@@ -233,7 +233,7 @@ def test_an_unknown_address_lists_no_memories_at_mem0_either(support, project, a
 )
 def test_near_spellings_are_one_slip_away(app, other_project, vera, text, is_near):
     MemoryFactory(tenant=other_project, user_id="vera")
-    found = targets.look_up(COMMAND, app.org, text)
+    found = targets.look_up_people(COMMAND, app.org, text)
     assert (found.matches, [person.digest for person in found.similar]) == ([], [digest_of(vera)] * is_near)
     with pytest.raises(lookup.ChoiceNeeded):
         lookup.decide(found)

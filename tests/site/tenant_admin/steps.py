@@ -15,7 +15,7 @@ def call(token):
 
 
 def count_all():
-    counts.ask_again(COMMAND)
+    counts.request_recount(COMMAND)
     run_surveys()
     while CensusCounter.count_due():
         pass
@@ -27,8 +27,8 @@ def fresh(tenant):
 
 def work_off(tenant):
     """Do the worker's part of a deletion that has begun, and return its receipt."""
-    receipt = jobs.finish(deletion.erasure_of(fresh(tenant)))
-    deletion.finish_due()
+    receipt = jobs.finish(deletion.get_erasure(fresh(tenant)))
+    deletion.finish_due_deletions()
     return receipt
 
 

@@ -188,7 +188,7 @@ def test_what_staff_add_between_the_receipt_and_the_end_goes_too(app):
     enter(app.project.pk, "web", "alice")
     describe(COMMAND, digest_of(memory), name="Zyxalice", email="")
 
-    deletion.finish_due()
+    deletion.finish_due_deletions()
 
     assert_nothing_stays(receipt)
 
@@ -244,7 +244,7 @@ def test_a_deletion_is_not_verified_until_mem0_has_finished_drawing_facts(app, p
     assert not delete(app).verified
     platform.release()
     assert list(platform.texts())
-    deletion.try_again(COMMAND, fresh(app))
+    deletion.resume_deletion(COMMAND, fresh(app))
 
     assert_nothing_stays(work_off(app))
     assert (list(platform.texts()), RemoteAdd.objects.count()) == ([], 0)
@@ -257,5 +257,5 @@ def test_an_add_in_doubt_delays_the_receipt_for_a_while(app, mem0_server, connec
 
     assert not delete(app).verified
     with time_machine.travel(timezone.now() + timedelta(minutes=16)):
-        deletion.try_again(COMMAND, fresh(app))
+        deletion.resume_deletion(COMMAND, fresh(app))
         assert_nothing_stays(work_off(app))

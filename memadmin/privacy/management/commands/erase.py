@@ -31,22 +31,22 @@ class Command(BaseCommand):
         yes: Annotated[bool, typer.Option("--yes", help="Erase. There is no undo.")] = False,
     ) -> str | None:
         target = get_tenant(COMMAND, tenant)
-        fault = targets.discover(COMMAND, target, user)
+        fault = targets.discover_people(COMMAND, target, user)
         if fault:
             self.say(fault)
-        found = targets.look_up(COMMAND, target, user)
-        others = person_options.passed_over(found)
+        found = targets.look_up_people(COMMAND, target, user)
+        others = person_options.list_skipped(found)
         if others:
-            self.say(f"This leaves out those who have the same email address: {person_options.listed(others)}.")
+            self.say(f"This leaves out those who have the same email address: {person_options.format_people(others)}.")
         if not yes:
             return self._preview(target, found, all_apps=all_apps)
-        with person_options.advising("Nothing was erased."):
+        with person_options.explain_choice("Nothing was erased."):
             people = lookup.decide(found, all_apps=all_apps, allow_unknown=allow_unknown)
-        for request in anonymization.undecided(Subject(directory.with_aliases(people))):
+        for request in anonymization.find_undecided(Subject(directory.with_aliases(people))):
             self.say(f"{request.reference} may be theirs or a namesake's. It keeps its note until you say who asked.")
         if not people:
             self.say(f"{lookup.NOBODY} The receipt says so, and older data under that id is refused from now on.")
-        to_erase = people or targets.everywhere(COMMAND, target, user)
+        to_erase = people or targets.draft_everywhere(COMMAND, target, user)
         erasure = jobs.erase(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
         receipt = jobs.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
@@ -58,18 +58,18 @@ class Command(BaseCommand):
 
     def _preview(self, target: Tenant, found: lookup.Candidates, *, all_apps: bool) -> str:
         if not found.matches:
-            return person_options.advice(found)
+            return person_options.format_advice(found)
         needs_choice = len(found.best) > 1 and not (all_apps and found.one_in_each_app)
-        advice = person_options.advice(found) if needs_choice else "To erase this, pass --yes."
+        advice = person_options.format_advice(found) if needs_choice else "To erase this, pass --yes."
         self.say(f"Nothing was erased. {advice}")
-        return "\n".join(_described(match, found) for match in targets.preview(COMMAND, target, found.best))
+        return "\n".join(_format_match(match, found) for match in targets.preview_people(COMMAND, target, found.best))
 
 
-def _described(match: targets.Match, found: lookup.Candidates) -> str:
+def _format_match(match: targets.PersonMatch, found: lookup.Candidates) -> str:
     counts = {"Memories and records": f"{'' if match.memories.exact else 'at least '}{match.memories.value:,}"}
     counts |= {label: f"{count:,}" for label, count in match.others.items()}
     notes = [f"A legal hold stands, so it cannot be erased: {hold.reference}" for hold in match.holds]
     lines = [*(f"{label}: {count}" for label, count in counts.items()), *notes, *filter(None, [match.fault])]
     if compose(match.person.user_id) != compose(found.text):
         lines.insert(0, f"Id: {match.person.user_id!r}")
-    return "\n  ".join([person_options.place_of(match.person), *lines])
+    return "\n  ".join([person_options.format_place(match.person), *lines])

@@ -28,28 +28,30 @@ class Command(BaseCommand):
     ) -> str:
         """Keep all data of the person who has this id or email address in the tenant."""
         target = get_tenant(COMMAND, tenant)
-        fault = targets.discover(COMMAND, target, user)
+        fault = targets.discover_people(COMMAND, target, user)
         if fault:
             self.say(fault)
-        with person_options.advising("No hold was placed."):
+        with person_options.explain_choice("No hold was placed."):
             found, people = legal_holds.place(
                 COMMAND, target, user, reference=reference, all_apps=all_apps, allow_unknown=allow_unknown
             )
         if Reach(COMMAND.within(target.parts), Permission.PRIVACY).bypassed:
             self.say(legal_holds.DIRECT)
-        others = person_options.passed_over(found)
+        others = person_options.list_skipped(found)
         if others:
-            self.say(f"It does not cover those who have the same email address: {person_options.listed(others)}.")
+            self.say(
+                f"It does not cover those who have the same email address: {person_options.format_people(others)}."
+            )
         if legal_holds.is_too_late(people):
             self.say(legal_holds.TOO_LATE)
         if not people:
             return legal_holds.ON_NOBODY
-        return f"The hold {reference.strip()} stands on {person_options.listed(people)}."
+        return f"The hold {reference.strip()} stands on {person_options.format_people(people)}."
 
     @command()
     def release(self, tenant: TenantArgument, user: User, reference: Reference, all_apps: AllApps = False) -> str:
         """Release the hold with this reference."""
         target = get_tenant(COMMAND, tenant)
-        with person_options.advising("No hold was released."):
+        with person_options.explain_choice("No hold was released."):
             count = legal_holds.release_id(COMMAND, target, user, reference=reference, all_apps=all_apps)
         return f"Holds released: {count}."

@@ -30,7 +30,7 @@ class Command(BaseCommand):
         """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
         target = get_tenant(COMMAND, tenant)
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
-        preview = rule_matches.preview(COMMAND, rules.draft(COMMAND, target, conditions))
+        preview = rule_matches.preview_rule(COMMAND, rules.draft_rule(COMMAND, target, conditions))
         count = f"{'' if preview.going.exact else 'at least '}{preview.going.value:,}"
         summary = (
             str(preview.flag.label)
@@ -42,19 +42,19 @@ class Command(BaseCommand):
             return summary
         rule = rules.add(COMMAND, target, conditions)
         self.say(summary)
-        return _described(rule)
+        return _format_rule(rule)
 
     @command(name="list")
     def list_rules(self, tenant: Within = None) -> None:
         """List the rules, each with what its last run did."""
-        for rule in _rules(tenant):
-            self.stdout.write(f"{_described(rule)}\t{rule.last_run.result if rule.last_run else 'Has not run yet.'}")
+        for rule in _list_rules(tenant):
+            self.stdout.write(f"{_format_rule(rule)}\t{rule.last_run.result if rule.last_run else 'Has not run yet.'}")
 
     @command(name="run")
     def run_rules(self, tenant: Within = None) -> None:
         """Run the rules now, and wait. `serve` runs each once a day."""
         failed = 0
-        for rule in self.progress(_rules(tenant), "Running"):
+        for rule in self.progress(_list_rules(tenant), "Running"):
             run = runs.start(COMMAND, rule.pk)
             while run.state == run.State.RUNNING:  # Here, or in the server's worker.
                 run.run()
@@ -62,7 +62,7 @@ class Command(BaseCommand):
                 if run.state == run.State.RUNNING:
                     time.sleep(0.2)
             failed += run.state == run.State.FAILED
-            self.stdout.write(f"{_described(rule)}\t{run.result}")
+            self.stdout.write(f"{_format_rule(rule)}\t{run.result}")
         if failed:
             raise Conflict(f"Rules that did not finish: {failed}. The lines above say why.")
 
@@ -72,9 +72,9 @@ class Command(BaseCommand):
         return f"Removed {rules.remove(COMMAND, number).reference}."
 
 
-def _rules(tenant: str | None) -> list[RetentionRule]:
-    return rules.listed(COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts))
+def _list_rules(tenant: str | None) -> list[RetentionRule]:
+    return rules.list_rules(COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts))
 
 
-def _described(rule: RetentionRule) -> str:
+def _format_rule(rule: RetentionRule) -> str:
     return f"{rule.pk}\t{rule.tenant.path}\t{rule.conditions}"

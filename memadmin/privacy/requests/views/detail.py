@@ -36,20 +36,20 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     privacy_request = records.get_request(request.access, pk)
     problem = None
     if wants(request, "progress"):
-        context = _work(privacy_request)
+        context = _get_job_context(privacy_request)
         return (
             render(request, "privacy/work.html#progress", context) if context["busy"] else HttpResponseClientRefresh()
         )
     if request.method == "POST":
         try:
-            toast(request, _act(request.access, privacy_request, request.POST))
+            toast(request, _apply_action(request.access, privacy_request, request.POST))
             return redirect(links.href(request, "requests:request", pk))
         except (Invalid, Conflict, Unavailable) as refusal:
             problem = str(refusal)
     return render(
         request,
         "privacy/request.html",
-        _page(request.access, privacy_request) | _work(privacy_request) | {"problem": problem},
+        _get_page_context(request.access, privacy_request) | _get_job_context(privacy_request) | {"problem": problem},
     )
 
 
@@ -60,29 +60,29 @@ def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=f"REQ-{pk}.{format}", content_type=FORMATS[format])
 
 
-def _act(access: Access, privacy_request: Request, data: QueryDict) -> str:
+def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> str:
     """Do what the form asks, and return the message to show."""
     pk = privacy_request.pk
     match data.get("act"):
         case "identify":
-            subjects.identify(access, pk, data.getlist("people"))
+            subjects.identify_subject(access, pk, data.getlist("people"))
             return "Saved. This request is now about them alone."
         case "verify":
             if "people" in data:  # The ticks are in the same form, and must not be lost.
-                subjects.identify(access, pk, data.getlist("people"))
+                subjects.identify_subject(access, pk, data.getlist("people"))
             intake.verify(access, pk)
             return "Identity verified."
         case "assign":
-            intake.assign(access, pk, owner=data.get("owner", ""))
+            intake.assign_owner(access, pk, owner=data.get("owner", ""))
             return "Owner changed."
         case "extend":
-            intake.extend(access, pk)
+            intake.extend_deadline(access, pk)
             return "Extended. Tell them so, and why."
         case "deny":
             intake.deny(access, pk, reason=data.get("reason", ""))
             return "Denied. Tell them why, and that they may complain."
         case "approve":
-            plans.approve(access, pk, seen=data.get("seen", ""))
+            plans.approve_plan(access, pk, seen=data.get("seen", ""))
             return "Approved."
         case "run":
             fulfilment.carry_out(access, pk, seen=data.get("seen", ""), typed=data.get("confirm", ""))
@@ -96,27 +96,27 @@ def _act(access: Access, privacy_request: Request, data: QueryDict) -> str:
             fulfilment.close(access, pk)
             return "Closed."
         case "lift":
-            opt_outs.switch(access, privacy_request.people, stop=False)
+            opt_outs.set_stopped(access, privacy_request.people, stop=False)
             return "New memories of them are allowed again."
     raise Invalid("Nothing was done, since the form did not say what to do.")
 
 
-def _page(access: Access, privacy_request: Request) -> dict[str, Any]:
+def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any]:
     steps = [
         ("Raised", privacy_request.raised_by, privacy_request.raised_at),
         ("Identity verified", privacy_request.verified_by, privacy_request.verified_at),
         ("Approved", privacy_request.approved_by, privacy_request.approved_at),
         ("Denied" if privacy_request.denial else "Closed", privacy_request.closed_by, privacy_request.closed_at),
     ]
-    offered = subjects.options(access, privacy_request)
-    ticked = subjects.ticked_at_first(privacy_request, offered)
+    offered = subjects.get_options(access, privacy_request)
+    ticked = subjects.get_default_ticks(privacy_request, offered)
     names = names_of(actor for _, actor, at in steps if at)
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
-        "officers": records.officers(privacy_request.tenant),
+        "officers": records.list_officers(privacy_request.tenant),
         "denials": Request.Denial.choices,
-        "closable": fulfilment.closable(access, privacy_request),
-        "stopped": opt_outs.stopped(privacy_request.people).exists(),
+        "closable": fulfilment.is_closable(access, privacy_request),
+        "stopped": opt_outs.find_stopped(privacy_request.people).exists(),
         "people": [person for person in offered.matches if person.digest in ticked],
         "offered": offered,
         "has_come_back": privacy_request.is_open
@@ -125,15 +125,21 @@ def _page(access: Access, privacy_request: Request) -> dict[str, Any]:
     }
     needs_choice = offered.people and not privacy_request.chosen and not ticked
     if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Only then can an identity be checked.
-        return context | {"matches": targets.preview(access, privacy_request.tenant, offered.people), "in_doubt": True}
+        return context | {
+            "matches": targets.preview_people(access, privacy_request.tenant, offered.people),
+            "in_doubt": True,
+        }
     planned = plans.covered(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
     if planned:
-        matches = targets.preview(access, privacy_request.tenant, planned)
+        matches = targets.preview_people(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
         if privacy_request.kind == Request.Kind.ERASURE:
-            undecided = [other.pk for other in anonymization.undecided(Subject(subjects.family_of(planned)))]
+            undecided = [other.pk for other in anonymization.find_undecided(Subject(subjects.expand_aliases(planned)))]
             context["undecided"] = (
-                records.visible(access).filter(pk__in=undecided).exclude(pk=privacy_request.pk).order_by("pk")
+                records.get_visible_requests(access)
+                .filter(pk__in=undecided)
+                .exclude(pk=privacy_request.pk)
+                .order_by("pk")
             )
         return context | {
             "seen": plans.fingerprint(privacy_request),
@@ -143,7 +149,7 @@ def _page(access: Access, privacy_request: Request) -> dict[str, Any]:
     return context
 
 
-def _work(privacy_request: Request) -> dict[str, Any]:
+def _get_job_context(privacy_request: Request) -> dict[str, Any]:
     job = privacy_request.erasure or privacy_request.exports.first()
     busy = (
         privacy_request.erasure.working

@@ -17,7 +17,7 @@ from memadmin.core.web.responses import toast
 from memadmin.memories import audit_events
 from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
 from memadmin.privacy.requests import anonymization, intake, opt_outs, plans, records
-from memadmin.privacy.requests.forms import RequestForm, WhoForm
+from memadmin.privacy.requests.forms import PersonLookupForm, RequestForm
 from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import Reach, covered, get_tenant
@@ -42,7 +42,7 @@ def listing(request: StaffRequest) -> HttpResponse:
     rules = []
     for org, shown in orgs.items():
         required = plans.requires_approval(org)
-        rules.append((shown, required, plans.may_switch(full_access, org, to=not required)))
+        rules.append((shown, required, plans.may_set_approval(full_access, org, to=not required)))
     tabs = [(name, label, lists[name].count()) for name, label in LISTS.items()]
     context = {
         "rows": rows,
@@ -85,7 +85,7 @@ def new(request: StaffRequest) -> HttpResponse:
 @form_view
 @needs(Permission.PRIVACY)
 def lift(request: StaffRequest) -> HttpResponse:
-    form = WhoForm(request, Permission.PRIVACY)
+    form = PersonLookupForm(request, Permission.PRIVACY)
     back = links.back(request, links.href(request, "requests:requests"))
     context: dict[str, Any] = {"form": form, "back": back}
     if form.is_valid():
@@ -95,7 +95,7 @@ def lift(request: StaffRequest) -> HttpResponse:
                     opt_outs.lift_person(request.access, form.person.digest)
                 else:
                     opt_outs.lift(request.access, **form.cleaned_data, ticked=form.ticked)
-            except opt_outs.StopNotChosen as problem:
+            except opt_outs.OptOutNotChosen as problem:
                 people = [stop.person for stop in problem.stops if stop.person]
                 audit_events.record(Reach(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people)
                 context |= {"question": str(problem), "stops": problem.stops}

@@ -26,14 +26,14 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     page = links.href(request, "requests:request", pk)
     if privacy_request.state != Request.State.VERIFIED:
         return redirect(page)
-    fault = plans.discover(access, privacy_request)
-    offered = subjects.options(access, privacy_request)
+    fault = plans.discover_matches(access, privacy_request)
+    offered = subjects.get_options(access, privacy_request)
     if offered.nobody_is_left:
         return redirect(page)
-    saved = plans.Plan(**privacy_request.plan)
-    words = plans.terms(privacy_request)
+    saved = plans.RequestPlan(**privacy_request.plan)
+    words = plans.decrypt_terms(privacy_request)
     form = PlanForm(bound(request), initial={"terms": "\n".join(words), "stop": saved.stop})
-    ticked = subjects.ticked_at_first(privacy_request, offered)
+    ticked = subjects.get_default_ticks(privacy_request, offered)
     choices = dict.fromkeys(saved.delete, plans.DELETE) | dict.fromkeys(saved.redact, plans.REDACT)
     if form.is_bound:
         ticked = request.POST.getlist("people")
@@ -48,13 +48,13 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
                 plans.choose(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
-        found = targets.mentions(access, privacy_request.tenant, words, apart=apart)
-        elsewhere = mentions.preview(access, privacy_request.tenant, words, apart=apart) if words else None
+        found = targets.find_mentions(access, privacy_request.tenant, words, apart=apart)
+        elsewhere = mentions.preview_loose_text(access, privacy_request.tenant, words, apart=apart) if words else None
     context: dict[str, Any] = {"privacy_request": privacy_request, "form": form, "fault": fault, "ticked": ticked}
     context["shares_address"] = subjects.shares_address_elsewhere(request.full_access, privacy_request, offered)
     if not form.is_bound:  # A saved plan keeps what it does not list.
         choices = {mention.shown.memory.handle: plans.KEEP for mention in found} | choices
-    rows = [(mention, plans.act_for(mention, choices)) for mention in found]
+    rows = [(mention, plans.get_mention_action(mention, choices)) for mention in found]
     context |= {"searched": "\n".join(words), "mentions": rows, "elsewhere": elsewhere}
-    context |= {"offered": offered, "matches": targets.preview(access, privacy_request.tenant, offered.people)}
+    context |= {"offered": offered, "matches": targets.preview_people(access, privacy_request.tenant, offered.people)}
     return render(request, "privacy/plan.html", context)

@@ -13,7 +13,7 @@ from memadmin.tenants.models import Connection
 from memadmin.tenants.permissions import get_tenant
 
 
-class Kind(StrEnum):
+class BackendKind(StrEnum):
     OWN = LOCAL
     PLATFORM = Connection.Kind.PLATFORM.value
     SERVER = Connection.Kind.SERVER.value
@@ -25,7 +25,7 @@ class Command(BaseCommand):
     def handle(
         self,
         project: Annotated[str, typer.Argument(help="org/project.")],
-        backend: Annotated[Kind, typer.Option(case_sensitive=False)],
+        backend: Annotated[BackendKind, typer.Option(case_sensitive=False)],
         url: Annotated[str, typer.Option(help="By default MEM0_BASE_URL, or else Mem0 Platform's own.")] = "",
         direct: Annotated[
             bool | None, typer.Option(help="Whether agents also call Mem0 directly. By default, as it was.")
@@ -36,11 +36,13 @@ class Command(BaseCommand):
         key = settings.MEM0["API_KEY"]
         if backend != LOCAL and not key.strip():
             raise Invalid("Set MEM0_API_KEY to Mem0's API key.")
-        if backend == Kind.SERVER and not url:
+        if backend == BackendKind.SERVER and not url:
             raise Invalid("Give the server's address with --url, or in MEM0_BASE_URL.")
         if direct is None:
             direct = bool(tenant.parent and tenant.remote and tenant.remote.direct)
-        backend_change.connect(COMMAND, tenant, Wanted(Kind(backend).value, url, key, direct=direct, trusted=True))
-        for message in backend_change.caveats(COMMAND, tenant, tenant.remote):
+        backend_change.connect(
+            COMMAND, tenant, Wanted(BackendKind(backend).value, url, key, direct=direct, trusted=True)
+        )
+        for message in backend_change.list_warnings(COMMAND, tenant, tenant.remote):
             self.say(message)
         return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the built-in store'}."

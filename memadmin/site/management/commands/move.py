@@ -24,9 +24,9 @@ class Command(BaseCommand):
         ] = None,
     ) -> str:
         file = (file or settings.DATA_DIR / DATABASE).resolve()
-        rows = database_move.move(COMMAND, file, self.say)
+        rows = database_move.move_database(COMMAND, file, self.say)
         self.say("Verifying the audit log.")
-        broken = database_move.broken_chains()
+        broken = database_move.find_broken_chains()
         if broken:
             raise Conflict(
                 f"Everything was moved, but these audit chains are not whole: {', '.join(broken)}. "

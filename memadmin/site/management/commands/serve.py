@@ -17,7 +17,7 @@ from memadmin.tenants.models import Staff
 from memadmin.tenants.signin.links import issue_link
 
 
-class Part(StrEnum):
+class ServerPart(StrEnum):
     WEB = "web"
     JOBS = "jobs"
 
@@ -34,13 +34,15 @@ class Command(BaseCommand):
         host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
         port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
         workers: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="How many web processes.")] = 1,
-        only: Annotated[Part | None, typer.Option(help="Run just the web server, or just the job worker.")] = None,
+        only: Annotated[
+            ServerPart | None, typer.Option(help="Run just the web server, or just the job worker.")
+        ] = None,
     ) -> None:
         if demo:
             folder.claim()
         else:
             folder.refuse_demo()
-        reservation, address = (nullcontext(), None) if only == Part.JOBS else bind_address.reserve(host, port)
+        reservation, address = (nullcontext(), None) if only == ServerPart.JOBS else bind_address.reserve(host, port)
         with reservation:
             migrate()
             fetch_model(self.say)
@@ -49,7 +51,7 @@ class Command(BaseCommand):
                 seed.seed()
         if address:
             remember_address(address.url)
-        supervise(address, workers=workers, jobs=only != Part.WEB, on_ready=lambda: self.announce(address))
+        supervise(address, workers=workers, jobs=only != ServerPart.WEB, on_ready=lambda: self.announce(address))
 
     def announce(self, address: bind_address.Address | None) -> None:
         if connection.vendor == "sqlite":

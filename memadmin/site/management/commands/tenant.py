@@ -88,12 +88,12 @@ class Command(BaseCommand):
         """Erase all that a tenant holds, delete it, and print a signed receipt. Without --yes, show what would go."""
         target = get_tenant(COMMAND, tenant)
         if not yes:
-            obstacles = list(deletion.obstacles(COMMAND, target))
+            obstacles = list(deletion.list_obstacles(COMMAND, target))
             for obstacle in obstacles:
                 self.say(obstacle)
             self.say("Nothing was deleted." if obstacles else "Nothing was deleted. To delete this, pass --yes.")
-            return _contents(target)
-        erasure = deletion.try_again(COMMAND, target) or deletion.delete(COMMAND, target, typed=target.name)
+            return _describe_contents(target)
+        erasure = deletion.resume_deletion(COMMAND, target) or deletion.delete(COMMAND, target, typed=target.name)
         receipt = jobs.finish(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if not (receipt.verified or unverified):
@@ -101,12 +101,12 @@ class Command(BaseCommand):
                 "The tenant is closed, but its erasure is not verified: the receipt says why. `serve` tries again, and "
                 "so does this command. If a store will never answer, pass --finish-unverified."
             )
-        deletion.finish(COMMAND, erasure.tenant)
+        deletion.finish_deletion(COMMAND, erasure.tenant)
         self.say(f"Deleted {erasure.tenant.former_path}{'' if receipt.verified else ', but not verified'}.")
         return None
 
 
-def _contents(tenant: Tenant) -> str:
+def _describe_contents(tenant: Tenant) -> str:
     """List the tenants that a deletion would take, and count their memories."""
     stores = Stores(COMMAND.within(tenant.parts), brief=True)
     count = stores.count(EVERYTHING)

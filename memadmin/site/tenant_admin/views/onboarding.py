@@ -11,7 +11,7 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.responses import toast
 from memadmin.site.tenant_admin import app_copies, partners
-from memadmin.site.tenant_admin.forms import AdminForm, KeyForm, PartnerForm
+from memadmin.site.tenant_admin.forms import PartnerAdminForm, PartnerForm, PartnerKeyForm
 from memadmin.tenants import tree
 from memadmin.tenants.brands import editor, hosts
 from memadmin.tenants.brands.forms import BrandForm
@@ -34,18 +34,20 @@ def app(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             started = partners.start(request.full_access, **form.cleaned_data)
-            return redirect(_step(request, "tenant_admin:partner_brand", started.app, left_out=started.left_out))
+            return redirect(
+                _build_step_url(request, "tenant_admin:partner_brand", started.app, left_out=started.left_out)
+            )
     return render(request, "tenants/partner/app.html", {"form": form})
 
 
 @form_view
 @needs(Permission.MANAGE)
 def brand(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant = _partner(request, pk)
+    tenant = _get_partner(request, pk)
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
     if form.is_valid():
         with errors_on(form):
-            return editor.save(request, form, onward=_step(request, "tenant_admin:partner_admin", tenant))
+            return editor.save(request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant))
     left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
     return render(request, "tenants/partner/brand.html", editor.context_of(request, form) | {"left_out": left_out})
 
@@ -54,15 +56,15 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 @shown_once(INVITATION, onward="tenant_admin:partner_key", with_pk=True)
 def admin(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant = _partner(request, pk)
-    form = AdminForm(bound(request))
+    tenant = _get_partner(request, pk)
+    form = PartnerAdminForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
             if invited.link:
                 return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
             toast(request, "The invitation is on its way.")
-            return redirect(_step(request, "tenant_admin:partner_key", tenant))
+            return redirect(_build_step_url(request, "tenant_admin:partner_key", tenant))
     context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
     return render(request, "tenants/partner/admin.html", context)
 
@@ -71,9 +73,9 @@ def admin(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 @shown_once(KEY, onward="tenant_admin:tenant", with_pk=True)
 def key(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant = _partner(request, pk)
+    tenant = _get_partner(request, pk)
     agents = list(tenant.agents.filter(deleted_at=None).order_by("read_only", "pk").values_list("name", flat=True))
-    form = KeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
+    form = PartnerKeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
     if form.is_valid():
         with errors_on(form):
             token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
@@ -83,7 +85,7 @@ def key(request: StaffRequest, pk: int) -> HttpResponse:
     return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})
 
 
-def _partner(request: StaffRequest, pk: int) -> Tenant:
+def _get_partner(request: StaffRequest, pk: int) -> Tenant:
     tenant = tree.get_managed(request.full_access, pk)
     if not tenant.app_id:
         raise NotFound("There is no such app.")
@@ -91,6 +93,6 @@ def _partner(request: StaffRequest, pk: int) -> Tenant:
     return tenant
 
 
-def _step(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
+def _build_step_url(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
     """Return a step's path, with the app chosen in the switcher, so that the step already shows its brand."""
     return links.href(request, step, tenant.pk, at=tenant.path, **query)

@@ -18,7 +18,7 @@ from memadmin.insights.surveys.views import render_progress
 from memadmin.memories import people_index
 from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
 from memadmin.site.tenant_admin import counts, deletion, partners, summaries
-from memadmin.site.tenant_admin.forms import DeleteForm, ListForm, SettingsForm, TenantForm
+from memadmin.site.tenant_admin.forms import DeleteTenantForm, TenantForm, TenantSearchForm, TenantSettingsForm
 from memadmin.tenants import tree
 from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.models import Tenant
@@ -43,39 +43,40 @@ def listing(request: StaffRequest) -> HttpResponse:
     surveys = schedule.running(Reach(request.access, Permission.MANAGE).projects.values())
     if wants(request, "surveys"):
         return render_progress(request, surveys)
-    rows = summaries.standings(request.access)
+    rows = summaries.list_summaries(request.access)
     order = request.GET.get("sort", "")
     text = request.GET.get("q", "").strip().casefold()
-    found = [row for row in rows if _is_named(row.tenant, text)]
+    found = [row for row in rows if _matches_search(row.tenant, text)]
     count_times = [row.census.counted_at for row in rows if row.census and row.census.counted_at]
     context = {
-        "form": ListForm(request.GET),
-        "rows": summaries.in_order(found, order),
+        "form": TenantSearchForm(request.GET),
+        "rows": summaries.sort_summaries(found, order),
         "as_tree": not text and order.removeprefix("-") not in COLUMNS,
-        "columns": [_column(name, order) for name in COLUMNS],
+        "columns": [_describe_column(name, order) for name in COLUMNS],
         "counted_at": min(count_times, default=None),
         "surveys": surveys,
         "strays": [row for row in found if row.strays and not row.tenant.closed],
-        "deleted": summaries.deleted(request.access),
+        "deleted": summaries.list_deleted(request.access),
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
     if not found:
         everywhere = in_all_tenants(
-            request, lambda access: Count(sum(_is_named(tenant, text) for tenant in covered(access, Permission.MANAGE)))
+            request,
+            lambda access: Count(sum(_matches_search(tenant, text) for tenant in covered(access, Permission.MANAGE))),
         )
         clear = Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))
         context["remedies"] = helpful(everywhere, [clear])
     return render_list(request, "tenants/list.html", context)
 
 
-def _is_named(tenant: Tenant, text: str) -> bool:
+def _matches_search(tenant: Tenant, text: str) -> bool:
     return text in tenant.name.casefold() or text in tenant.slug.casefold()
 
 
 @require_POST
 @needs(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
-    counts.ask_again(request.access)
+    counts.request_recount(request.access)
     if not schedule.running(Reach(request.access, Permission.MANAGE).projects.values()):  # Those show their progress.
         toast(request, "Counting again. Reload in a few seconds.")
     return redirect(links.href(request, "tenant_admin:tenants"))
@@ -84,7 +85,7 @@ def recount(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.MANAGE)
 def usage_csv(request: StaffRequest) -> StreamingHttpResponse:
-    lines = summaries.usage_sheet(request.access)
+    lines = summaries.build_usage_csv(request.access)
     return download(f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", lines)
 
 
@@ -94,7 +95,7 @@ def new(request: StaffRequest) -> HttpResponse:
     form = TenantForm(request.full_access, bound(request), initial={"parent": request.GET.get("at")})
     if form.is_valid():
         with errors_on(form):
-            tenant = partners.create(request.full_access, **form.cleaned_data)
+            tenant = partners.create_tenant(request.full_access, **form.cleaned_data)
             toast(request, f"Created the {tenant.level}.")
             return redirect(links.href(request, "tenant_admin:tenant", tenant.pk, at=None))
     return render(request, "tenants/new.html", {"form": form})
@@ -106,8 +107,8 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
     tenant = tree.get_managed(access, pk, deleted=True)
     if tenant.closed:
-        return _deletion(request, tenant)
-    form = SettingsForm(access, tenant, bound(request))
+        return _render_deletion(request, tenant)
+    form = TenantSettingsForm(access, tenant, bound(request))
     if form.is_valid():
         with errors_on(form):
             people_index.configure(access, tree.get_managed(access, pk), form.values)
@@ -117,7 +118,7 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     context = {
         "tenant": tenant,
         "form": form,
-        "row": summaries.standings(within)[0],
+        "row": summaries.list_summaries(within)[0],
         "months": [month for month in monthly_usage.by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
         "limits": tree.LIMITS,
         "oversees": tree.oversees(access, tenant),
@@ -145,11 +146,11 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
     tenant = tree.get_managed(access, pk)
     page = links.href(request, "tenant_admin:tenant", pk, at=None)
-    obstacles = list(deletion.obstacles(access, tenant))
-    form = DeleteForm(tenant, bound(request))
+    obstacles = list(deletion.list_obstacles(access, tenant))
+    form = DeleteTenantForm(tenant, bound(request))
     if tenant.closed:
         if "finish" in request.POST:
-            deletion.finish(access, tenant)
+            deletion.finish_deletion(access, tenant)
         return redirect(page)
     if form.is_valid() and not obstacles:
         with errors_on(form):
@@ -160,15 +161,15 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
         "tenant": tenant,
         "form": form,
         "obstacles": obstacles,
-        "row": summaries.standings(access.within(tenant.parts))[0],
+        "row": summaries.list_summaries(access.within(tenant.parts))[0],
         "below": within[1:],
         "at_mem0": any(member.parent and member.remote for member in within),
     }
     return render(request, "tenants/delete.html", context)
 
 
-def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
-    erasure = deletion.erasure_of(tenant)
+def _render_deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
+    erasure = deletion.get_erasure(tenant)
     receipt = erasure.receipt if erasure else None
     busy = erasure and not tenant.deleted_at and not erasure.error and (not receipt or receipt.verified)
     context = {"tenant": tenant, "job": erasure, "receipt": receipt, "busy": busy}
@@ -177,7 +178,7 @@ def _deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
     return render(request, "tenants/deletion.html", context)
 
 
-def _column(name: str, order: str) -> dict[str, str | bool]:
+def _describe_column(name: str, order: str) -> dict[str, str | bool]:
     is_text = name in ("name", "backend")
     directions = ("ascending", "descending") if is_text else ("descending", "ascending")
     return {
