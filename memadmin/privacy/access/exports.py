@@ -60,8 +60,8 @@ def write_export(export: AccessExport) -> Iterator[int]:
         for label, row_chunks in contents.other_data(people):
             rows = draft.add_list()
             others.append({"what": label, "rows": rows})
-            for chunk in row_chunks:
-                rows.extend(chunk)
+            for row_chunk in row_chunks:
+                rows.extend(row_chunk)
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)

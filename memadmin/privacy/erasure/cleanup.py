@@ -41,9 +41,8 @@ def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     bucket = _sweep_bucket()
     for erasure in clean_up.erasures.all():
         with transaction.atomic():
-            again_at = min(
-                filter(None, [erasure.again_at, _get_retry_time(files), _get_retry_time(bucket)]), default=None
-            )
+            retry_times = [erasure.again_at, _get_retry_time(files), _get_retry_time(bucket)]
+            again_at = min(filter(None, retry_times), default=None)
             if Erasure.objects.filter(pk=erasure.pk, clean_up=clean_up).update(clean_up=None, again_at=again_at):
                 receipt = receipts.issue_receipt(erasure, files, again_at, bucket)
                 if receipt.verified:

@@ -54,9 +54,8 @@ def delete_entities(
             reason_to_keep = _delete_entity(
                 erasure, subject, project.remote, [connection.project_id for connection in connections], user_id
             )
-        remaining = {
-            other: reason for other, reason in (get_remaining(erasure) | {digest: reason_to_keep}).items() if reason
-        }
+        reasons = get_remaining(erasure) | {digest: reason_to_keep}
+        remaining = {other: reason for other, reason in reasons.items() if reason}
         erasure.save_finding(ENTITIES, {"status": CLEAN, "left": remaining})
         # Mem0 confirms the delete of an entity that it never had, too.
         counts_for_all_spellings = user_id == compose(user_id) and user_id not in map(compose, rewritten)

@@ -104,11 +104,8 @@ def issue_receipt(
         "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in limits],
         "next_check_at": to_iso(again_at) if again_at else None,
     }
-    if (
-        former
-        and not former.verified
-        and all(former.document.get(name) == body[name] for name in body.keys() - _VARYING_FIELDS)
-    ):
+    compared = body.keys() - _VARYING_FIELDS
+    if former and not former.verified and all(former.document.get(name) == body[name] for name in compared):
         return former
     document = signatures.sign(KIND, body)
     chains.append(
@@ -123,14 +120,14 @@ def issue_receipt(
     return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
 
-def get_visible_receipts(access: Access) -> QuerySet[Receipt]:
+def get_visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
     receipts = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
     return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 
 def get_receipt(access: Access, pk: uuid.UUID) -> Receipt:
-    receipt = get_visible_receipts(access).filter(pk=pk).first()
+    receipt = get_visible(access).filter(pk=pk).first()
     if not receipt:
         raise NotFound("There is no such receipt here.")
     return receipt

@@ -106,12 +106,10 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
     stores = Stores(access, Permission.PRIVACY)
     position = 0
     results_before = _summarize_results(erasure)
-    places = [
-        ErasureTarget(
-            stores.projects[project_id], app_id, [directory.draft(project_id, app_id, user_id) for user_id in ids]
-        )
-        for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True)
-    ]
+    places = []
+    for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
+        drafts = [directory.draft(project_id, app_id, user_id) for user_id in ids]
+        places.append(ErasureTarget(stores.projects[project_id], app_id, drafts))
     people = [person for place in places for person in place.people]
     subject = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
     if not erasure.rounds:
@@ -173,9 +171,8 @@ def _clear_store(
         for found in trash.sweep(store, where):
             old = select_erasable(found)
             old_handles = {memory.handle for memory in old}
-            place.spared.extend(
-                memory for memory in _filter_by_people(erasure, found) if memory.handle not in old_handles
-            )
+            found_for_people = _filter_by_people(erasure, found)
+            place.spared.extend(memory for memory in found_for_people if memory.handle not in old_handles)
             if old:
                 hard_delete.destroy(store, old, partial(erasure.count, name))
                 removed += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(removed)]
@@ -195,7 +192,8 @@ def _clear_store(
             finding = {"status": HELD, "fault": "A legal hold keeps what was found here, until it is released."}
         else:
             raise
-    history = max(seen.get("still_found", {}).get("history", 0) for seen in (finding, erasure.findings.get(name, {})))
+    findings = (finding, erasure.findings.get(name, {}))
+    history = max(result.get("still_found", {}).get("history", 0) for result in findings)
     if "still_found" in finding:  # A later round no longer knows the ids to ask for.
         finding["still_found"]["history"] = history
     erasure.save_finding(name, {"store": store.title, **finding})

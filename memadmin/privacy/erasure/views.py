@@ -19,10 +19,8 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @require_safe
 @needs(Permission.AUDIT)
 def listing(request: StaffRequest) -> HttpResponse:
-    rows, pager = paginate(request, receipts.get_visible_receipts(request.access))
-    remedies = (
-        [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.get_visible_receipts(access))))
-    )
+    rows, pager = paginate(request, receipts.get_visible(request.access))
+    remedies = [] if rows else helpful(in_all_tenants(request, lambda access: capped(receipts.get_visible(access))))
     return render(request, "privacy/receipts.html", {"rows": rows, "pager": pager, "remedies": remedies})
 
 

@@ -33,7 +33,8 @@ class PersonLookupForm(forms.Form):
         self.fields["tenant"].choices = tenant_labels(self.tenants.values())  # type: ignore[attr-defined]
         self.ticked = request.POST.getlist("people")  # Among the candidates that the page offered.
         self.person: Person | None = None
-        if digest := request.GET.get("person"):
+        digest = request.GET.get("person")
+        if digest:
             self.person, self.home = staff_reads.person(request.access, digest, permission)
             del self.fields["tenant"], self.fields["user_id"]
 

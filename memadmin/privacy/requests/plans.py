@@ -52,9 +52,10 @@ def discover_matches(access: Access, request: Request) -> str:
 def covered(access: Access, request: Request) -> list[Person]:
     """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
     plan = RequestPlan(**request.plan)
-    people = (
-        subjects.get_options(access, request).unknown if plan.nobody else subjects.get_chosen_people(access, request)
-    )
+    if plan.nobody:
+        people = subjects.get_options(access, request).unknown
+    else:
+        people = subjects.get_chosen_people(access, request)
     lost_terms = plan.redact and not request.sealed_terms  # The erasure of another of its matches blanked them.
     is_unchanged = set(subjects.list_digests(people)) == directory.with_spellings(plan.people)
     return people if is_unchanged and not lost_terms else []

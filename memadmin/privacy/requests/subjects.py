@@ -84,9 +84,8 @@ def get_default_ticks(request: Request, offered: SubjectOptions) -> list[str]:
 
 def get_chosen_people(access: Access, request: Request) -> list[Person]:
     """Return those of the chosen people who are still listed under the ids that they were chosen by."""
-    return list(
-        directory.listed(_get_accessible(access, request)).filter(digest__in=directory.with_spellings(request.chosen))
-    )
+    listed = directory.listed(_get_accessible(access, request))
+    return list(listed.filter(digest__in=directory.with_spellings(request.chosen)))
 
 
 def is_erased(access: Access, request: Request) -> bool:
@@ -151,7 +150,8 @@ def follow_unlink(digests: Sequence[str]) -> None:
 def find_possible_digests(accessible: Reach, text: str) -> list[str]:
     """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
     drafts = list_digests(directory.drafts(accessible, text))
-    if not (matches := lookup.look_up(accessible, text).matches):
+    matches = lookup.look_up(accessible, text).matches
+    if not matches:
         return drafts
     erased = (digest for entry in _exclude_unknown(_find_erased(accessible, drafts)) for digest in entry.digests)
     return sorted([*list_digests(matches), *erased])

@@ -42,9 +42,8 @@ def open_stores(access: Access, rule: RetentionRule) -> Stores:
 def build_filter(rule: RetentionRule, now: datetime) -> Filter:
     """Return as much of the rule as a filter can express. Whether a run is idle is left to `select_due`."""
     ages = ((Field.CREATED_AT, rule.age_days), (Field.UPDATED_AT, rule.idle_days))
-    return all_of(
-        build_ageless_filter(rule), *(Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days)
-    )
+    old_enough = [Condition(field, Op.LTE, now - timedelta(days)) for field, days in ages if days]
+    return all_of(build_ageless_filter(rule), *old_enough)
 
 
 def select_due(rule: RetentionRule, stores: Stores, found: list[Memory], now: datetime) -> list[Memory]:

@@ -74,9 +74,8 @@ def of_project(project: Tenant) -> QuerySet[RetentionRule]:
 def list_rules(access: Access) -> list[RetentionRule]:
     """Return the active rules, each with its `last_run`."""
     latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
-    return list(
-        _get_visible_rules(access).filter(removed_at=None).order_by("tenant__path", "pk").prefetch_related(latest)
-    )
+    rules = _get_visible_rules(access).filter(removed_at=None)
+    return list(rules.order_by("tenant__path", "pk").prefetch_related(latest))
 
 
 def list_inherited(access: Access) -> list[RetentionRule]:

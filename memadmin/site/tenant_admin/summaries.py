@@ -24,7 +24,7 @@ EXPIRING = timedelta(days=14)
 
 @dataclass(frozen=True)
 class QuotaUse:
-    what: str
+    label: str
     used: int
     quota: int
 
@@ -46,9 +46,7 @@ class TenantSummary:
     errors: int = 0
     expiring: int = 0
     uses: list[QuotaUse] = field(default_factory=list)
-    strays: list[tuple[str, AppCounts]] = field(
-        default_factory=list
-    )  # The `app_id`s in a project's data that are no app.
+    strays: list[tuple[str, AppCounts]] = field(default_factory=list)  # `app_id`s in a project's data that have no app.
 
     @property
     def backend(self) -> str:

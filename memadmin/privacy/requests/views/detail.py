@@ -124,23 +124,17 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
         and subjects.has_come_back(privacy_request),
     }
     needs_choice = offered.people and not privacy_request.chosen and not ticked
-    if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Only then can an identity be checked.
-        return context | {
-            "matches": targets.preview_people(access, privacy_request.tenant, offered.people),
-            "in_doubt": True,
-        }
+    if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Staff must choose before the identity check.
+        matches = targets.preview_people(access, privacy_request.tenant, offered.people)
+        return context | {"matches": matches, "in_doubt": True}
     planned = plans.covered(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
     if planned:
         matches = targets.preview_people(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
         if privacy_request.kind == Request.Kind.ERASURE:
             undecided = [other.pk for other in anonymization.find_undecided(Subject(subjects.expand_aliases(planned)))]
-            context["undecided"] = (
-                records.get_visible_requests(access)
-                .filter(pk__in=undecided)
-                .exclude(pk=privacy_request.pk)
-                .order_by("pk")
-            )
+            others = records.get_visible_requests(access).exclude(pk=privacy_request.pk)
+            context["undecided"] = others.filter(pk__in=undecided).order_by("pk")
         return context | {
             "seen": plans.fingerprint(privacy_request),
             "needs_approval": plans.needs_approval(privacy_request),

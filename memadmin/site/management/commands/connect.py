@@ -40,9 +40,8 @@ class Command(BaseCommand):
             raise Invalid("Give the server's address with --url, or in MEM0_BASE_URL.")
         if direct is None:
             direct = bool(tenant.parent and tenant.remote and tenant.remote.direct)
-        backend_change.connect(
-            COMMAND, tenant, Wanted(BackendKind(backend).value, url, key, direct=direct, trusted=True)
-        )
+        wanted = Wanted(BackendKind(backend).value, url, key, direct=direct, trusted=True)
+        backend_change.connect(COMMAND, tenant, wanted)
         for message in backend_change.list_warnings(COMMAND, tenant, tenant.remote):
             self.say(message)
         return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the built-in store'}."

@@ -33,10 +33,9 @@ def app(request: StaffRequest) -> HttpResponse:
     form = PartnerForm(request.full_access, bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            started = partners.start(request.full_access, **form.cleaned_data)
-            return redirect(
-                _build_step_url(request, "tenant_admin:partner_brand", started.app, left_out=started.left_out)
-            )
+            partner = partners.start(request.full_access, **form.cleaned_data)
+            next_step = _build_step_url(request, "tenant_admin:partner_brand", partner.app, left_out=partner.left_out)
+            return redirect(next_step)
     return render(request, "tenants/partner/app.html", {"form": form})
 
 
