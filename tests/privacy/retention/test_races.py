@@ -10,8 +10,8 @@ from tests.privacy.retention.test_rules import aged, apply, left
 def test_a_memory_that_leaves_the_rules_category_after_it_was_listed_stays(app, monkeypatch):
     memory, walk = aged(app, "Is allergic to peanuts", 40, categories=["support"]), LocalStore.walk
 
-    def walk_then_edit(backend, where):
-        for part in walk(backend, where):
+    def walk_then_edit(backend, where, **options):
+        for part in walk(backend, where, **options):
             if part:
                 elsewhere(lambda: correct(memory, categories=["health"]))
             yield part
