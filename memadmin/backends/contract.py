@@ -93,7 +93,7 @@ class Parts:
     context: float  # The best match among the same person's memories of the same day.
 
 
-def tiebreak(created_at: datetime, handle: str) -> str:
+def make_tiebreak(created_at: datetime, handle: str) -> str:
     """Return what orders hits of equal score: the newest first, and then by handle."""
     remaining = (datetime.max.replace(tzinfo=UTC) - created_at) // timedelta(microseconds=1)
     return f"{remaining:018}.{handle}"
@@ -107,7 +107,7 @@ class Hit:
 
     @property
     def tiebreak(self) -> str:
-        return tiebreak(self.memory.created_at, self.memory.handle)
+        return make_tiebreak(self.memory.created_at, self.memory.handle)
 
 
 def rank_order(hit: Hit) -> tuple[float, str]:

@@ -25,8 +25,8 @@ _MAX_TOKENS = 256
 _NAME_LENGTH = 200
 
 _loaded: dict[str, "Embedder | None"] = {}  # None for a model whose files are here but do not work.
-_loading = threading.Lock()
-_beside = ThreadPoolExecutor(os.cpu_count(), "embedder")
+_loading_lock = threading.Lock()
+_executor = ThreadPoolExecutor(os.cpu_count(), "embedder")
 
 
 class Embedder:
@@ -39,7 +39,7 @@ class Embedder:
         options.intra_op_num_threads = 1  # Requests already run side by side.
         source = Tokenizer.from_file(tokenizer)
         source.padding, source.truncation = None, Truncation(_MAX_TOKENS)
-        self.name = _stamp(name, weights)
+        self.name = _name_model(name, weights)
         self._tokenizer = source.compile()
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
@@ -56,7 +56,7 @@ class Embedder:
 
     def begin(self, text: str) -> Future[np.ndarray]:
         """Embed on another core, while the caller goes on."""
-        return _beside.submit(self.embed, text)
+        return _executor.submit(self.embed, text)
 
     def pack(self, text: str) -> bytes:
         """A vector as it is stored: one byte a dimension, which costs no quality."""
@@ -75,8 +75,8 @@ def unpack(packed: Sequence[bytes | None], size: int) -> np.ndarray:
 def get_embedder() -> Embedder | None:
     """The configured model, if it is on this machine. Never touches the network."""
     name = settings.EMBEDDING_MODEL
-    with _loading:
-        if name not in _loaded and (files := _files(name)):
+    with _loading_lock:
+        if name not in _loaded and (files := _find_files(name)):
             try:
                 _loaded[name] = Embedder(name, *files)
             except Exception as error:  # onnxruntime and tokenizers raise many kinds, with no common base.
@@ -88,23 +88,23 @@ def get_embedder() -> Embedder | None:
     return _loaded.get(name)
 
 
-def model_name() -> str:
+def get_model_name() -> str:
     """What the configured model's vectors are stored with, or "" if there is none. It does not load the model."""
     if (name := settings.EMBEDDING_MODEL) in _loaded:
         return embedder.name if (embedder := _loaded[name]) else ""
-    return _stamp(name, files[0]) if (files := _files(name)) else ""
+    return _name_model(name, files[0]) if (files := _find_files(name)) else ""
 
 
 def has_model() -> bool:
     """Whether the model is here and, as far as is known without loading it, works."""
     name = settings.EMBEDDING_MODEL
-    return _loaded[name] is not None if name in _loaded else _files(name) is not None
+    return _loaded[name] is not None if name in _loaded else _find_files(name) is not None
 
 
 def download_model() -> bool:
     """Fetch the model into the user's cache unless it is here already, and say whether it is here now."""
     name = settings.EMBEDDING_MODEL
-    if name and not _files(name) and not Path(name).expanduser().is_absolute():
+    if name and not _find_files(name) and not Path(name).expanduser().is_absolute():
         from huggingface_hub import errors, hf_hub_download
 
         try:
@@ -118,26 +118,26 @@ def download_model() -> bool:
     return has_model()
 
 
-def _stamp(name: str, weights: Path) -> str:
+def _name_model(name: str, weights: Path) -> str:
     """The digest tells apart two models that were kept under one name."""
-    return f"{name[-_NAME_LENGTH:]}@{_digest(weights, weights.stat().st_mtime_ns)}"
+    return f"{name[-_NAME_LENGTH:]}@{_hash_file(weights, weights.stat().st_mtime_ns)}"
 
 
 @cache
-def _digest(path: Path, changed_at: int) -> str:
+def _hash_file(path: Path, changed_at: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
-def _files(name: str) -> tuple[Path, Path] | None:
+def _find_files(name: str) -> tuple[Path, Path] | None:
     if not name:
         return None
-    tokenizer, *weights = (_file(name, file) for file in (_TOKENIZER, *_WEIGHTS))
+    tokenizer, *weights = (_find_file(name, file) for file in (_TOKENIZER, *_WEIGHTS))
     best = next(filter(None, weights), None)
     return (best, tokenizer) if best and tokenizer else None
 
 
-def _file(name: str, file: str) -> Path | None:
+def _find_file(name: str, file: str) -> Path | None:
     if (folder := Path(name).expanduser()).is_absolute():
         return folder / file if (folder / file).is_file() else None
     from huggingface_hub import errors, try_to_load_from_cache

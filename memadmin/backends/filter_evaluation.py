@@ -9,7 +9,7 @@ from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.memory import Memory
 from memadmin.backends.spellings import add_spellings
 
-RANGES = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
+RANGE_OPERATORS = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
 
 
 def matches(where: Filter, memory: Memory) -> bool:
@@ -25,13 +25,13 @@ def _matches(where: Filter, memory: Memory) -> bool:
         case Not(item):
             return not _matches(item, memory)
         case Condition(field=Field.METADATA):
-            return _metadata_meets(where, memory.metadata.get(where.name))
+            return _meets_metadata_condition(where, memory.metadata.get(where.name))
         case Condition(field=Field.TAGS):
-            return any(_meets(where, tag) for tag in memory.tags)
+            return any(_meets_condition(where, tag) for tag in memory.tags)
         case Condition(field=Field.CATEGORIES):
-            return any(_meets(where, category) for category in memory.all_categories)
+            return any(_meets_condition(where, category) for category in memory.all_categories)
         case _:
-            return _meets(where, getattr(memory, where.field))
+            return _meets_condition(where, getattr(memory, where.field))
 
 
 def canonical(value: Any) -> str:
@@ -41,13 +41,13 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
 
 
-def as_number(value: Any) -> float | None:
+def to_number(value: Any) -> float | None:
     if type(value) not in (int, float):
         return None
     return float(max(min(value, 1e308), -1e308))
 
 
-def _meets(condition: Condition, actual: Any) -> bool:
+def _meets_condition(condition: Condition, actual: Any) -> bool:
     if actual is None:
         return False
     match condition.op:
@@ -60,10 +60,10 @@ def _meets(condition: Condition, actual: Any) -> bool:
         case Op.ICONTAINS:
             return bool(re.search(re.escape(condition.value), actual, re.IGNORECASE))
         case op:
-            return RANGES[op](actual, condition.value)
+            return RANGE_OPERATORS[op](actual, condition.value)
 
 
-def _metadata_meets(condition: Condition, actual: Any) -> bool:
+def _meets_metadata_condition(condition: Condition, actual: Any) -> bool:
     op, wanted = condition.op, condition.value
     if actual is None or op is Op.PRESENT:
         return actual is not None
@@ -72,7 +72,11 @@ def _metadata_meets(condition: Condition, actual: Any) -> bool:
     if isinstance(actual, list) and op is Op.CONTAINS:
         return canonical(wanted) in map(canonical, actual)
     if isinstance(actual, list) and op is Op.ICONTAINS:
-        return isinstance(wanted, str) and any(isinstance(item, str) and _meets(condition, item) for item in actual)
+        return isinstance(wanted, str) and any(
+            isinstance(item, str) and _meets_condition(condition, item) for item in actual
+        )
     if isinstance(actual, str) and isinstance(wanted, str):
-        return _meets(condition, actual)
-    return op in RANGES and {type(actual), type(wanted)} <= {int, float} and RANGES[op](actual, wanted)
+        return _meets_condition(condition, actual)
+    return (
+        op in RANGE_OPERATORS and {type(actual), type(wanted)} <= {int, float} and RANGE_OPERATORS[op](actual, wanted)
+    )

@@ -111,18 +111,18 @@ def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condit
             yield where, negated
 
 
-def conjuncts(where: Filter) -> Iterator[Filter]:
+def iter_conjuncts(where: Filter) -> Iterator[Filter]:
     """Yield the parts that the filter joins with AND."""
     if isinstance(where, And):
         for item in where.items:
-            yield from conjuncts(item)
+            yield from iter_conjuncts(item)
     else:
         yield where
 
 
 def required(where: Filter) -> Iterator[Condition]:
     """The conditions that every match meets."""
-    return (part for part in conjuncts(where) if isinstance(part, Condition))
+    return (part for part in iter_conjuncts(where) if isinstance(part, Condition))
 
 
 def expired() -> Filter:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from django.db import connection, transaction
 from django.db.models import Q
 
-from memadmin.backends.embedder import get_embedder, model_name
+from memadmin.backends.embedder import get_embedder, get_model_name
 from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.local.approximate_index.quantization import sketch_of
 from memadmin.backends.local.conversion import to_memory
@@ -23,7 +23,7 @@ def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
 
 def fill_vectors(limit: int = limits.CHUNK) -> int:
     """Embed some of the memories stored without the present model, and say how many."""
-    if not (name := model_name()):
+    if not (name := get_model_name()):
         return 0
     # Two ranges, where "not equal" would read the whole index.
     behind = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
@@ -48,4 +48,4 @@ def compact_text_index() -> None:
 
 def start_cache_tidying() -> None:
     """Start the thread that drops deleted memories from this process's search cache."""
-    threading.Thread(target=sqlite.keep_tidy, daemon=True).start()
+    threading.Thread(target=sqlite.prune_cache_forever, daemon=True).start()

@@ -9,7 +9,7 @@ from django.db.models.functions import Cast
 
 from memadmin.backends.contract import Count, Scope, TextMatcher
 
-COUNTED = 10_000  # A page counts no further.
+COUNT_LIMIT = 10_000  # A page counts no further.
 
 
 def in_scopes(scopes: Iterable[Scope]) -> Q:
@@ -27,8 +27,8 @@ def unindexed(condition: Q | Exists) -> Q:
 
 
 def capped(rows: QuerySet[Any], limit: int | None = None) -> Count:
-    """Count rows up to `limit`. The default is `COUNTED`, which is quick enough for a page."""
-    limit = limit or COUNTED
+    """Count rows up to `limit`. The default is `COUNT_LIMIT`, which is quick enough for a page."""
+    limit = limit or COUNT_LIMIT
     found = rows.order_by()[: limit + 1].count()
     return Count(min(found, limit), exact=found <= limit)
 

@@ -122,10 +122,10 @@ def checked(memory: Memory) -> Memory:
 
 def to_row(memory: Memory, attributes: Iterable[str] | None = None) -> dict[str, Any]:
     wanted = set(attributes or ATTRIBUTES.values())
-    return {name: _dump(name, getattr(memory, attr)) for name, attr in ATTRIBUTES.items() if attr in wanted}
+    return {name: _dump_value(name, getattr(memory, attr)) for name, attr in ATTRIBUTES.items() if attr in wanted}
 
 
-def _dump(name: str, value: Any) -> Any:
+def _dump_value(name: str, value: Any) -> Any:
     if isinstance(value, datetime):
         return times.to_milliseconds(value) if CLEANERS[name] is times.clean_milliseconds else times.to_iso(value)
     if isinstance(value, date):

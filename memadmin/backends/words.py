@@ -20,7 +20,7 @@ _WORD = regex.compile(
 _IS_UNSPACED = regex.compile(f"[{_UNSPACED}]")
 _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{Mn}+")
 _JSON_ESCAPE = regex.compile(r"\\(?:u[0-9a-f]{4}|.)")
-_FILLER = frozenset(
+_STOP_WORDS = frozenset(
     """a about am an and any are as at be been being but by can could d did do does for from had has have he her hers
     him his how i if in into is it its ll m me my of on or our re s she should so some t than that the their them there
     these they this those to us ve was we were what when where which who whom whose why will with would you your
@@ -35,7 +35,7 @@ class Term:
     prefix: bool = False
 
     def count(self, indexes: Sequence[str]) -> list[int]:
-        """How often it stands in each `index`."""
+        """How often it stands in each `build_index_text`."""
         if not self.prefix:
             needle = f" {self.text} "
             return [index.count(needle) for index in indexes]
@@ -43,29 +43,29 @@ class Term:
         return [index.count(in_stem) or index.count(in_word) for index in indexes]
 
 
-def index(memory: Memory) -> str:
+def build_index_text(memory: Memory) -> str:
     """A memory's terms, each with a space of its own on both sides, so that `str.count` finds them.
 
     Its month and year are among them, because people ask what happened "in June". Words that stemming shortened
     follow, each after a tab, because someone typing "adoption" passes "adoptio", which is no prefix of "adopt".
     """
     wording = memory.text or _JSON_ESCAPE.sub(" ", memory.wording)
-    every = list(_split(" ".join([wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"])))
-    stems = _stem(every)
+    every = list(_split_words(" ".join([wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"])))
+    stems = _stem_words(every)
     longer = dict.fromkeys(word for word, stem in zip(every, stems, strict=True) if not stem.startswith(word))
     return "".join([*(f" {stem} " for stem in stems), *(f"\t{word}" for word in longer)])
 
 
 def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Term]:
-    every = list(_split(text))
-    telling = [word for word in every if word not in _FILLER] or every
-    stems = list(dict.fromkeys(_stem(telling)))[:limit]
-    unfinished = _stem(every[-1:]) if typing and not _IS_UNSPACED.match("".join(every[-1:])) else []
+    every = list(_split_words(text))
+    telling = [word for word in every if word not in _STOP_WORDS] or every
+    stems = list(dict.fromkeys(_stem_words(telling)))[:limit]
+    unfinished = _stem_words(every[-1:]) if typing and not _IS_UNSPACED.match("".join(every[-1:])) else []
     return [Term(stem, prefix=stem in unfinished) for stem in stems]
 
 
 def stems(text: str) -> list[str]:
-    return _stem(list(_split(text)))
+    return _stem_words(list(_split_words(text)))
 
 
 def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
@@ -73,36 +73,36 @@ def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     pieces = (
         (match.start() + offset, piece)
         for match in _WORD.finditer(text, concurrent=False)
-        for offset, piece in (_pieces(match[0]) if match["unspaced"] else [(0, match[0])])
+        for offset, piece in (_split_unspaced(match[0]) if match["unspaced"] else [(0, match[0])])
     )
     whole, starts = {term.text for term in terms}, tuple(term.text for term in terms if term.prefix)
     for some in chunks(pieces):  # Whoever wants only the first does not pay for the rest of a long text.
-        folded = [_fold(piece) for _, piece in some]
-        for (start, piece), word, stem in zip(some, folded, _stem(folded), strict=True):
+        folded = [_fold_text(piece) for _, piece in some]
+        for (start, piece), word, stem in zip(some, folded, _stem_words(folded), strict=True):
             if stem in whole or stem.startswith(starts) or word.startswith(starts):
                 yield start, start + len(piece)
 
 
-def _split(text: str) -> Iterator[str]:
-    for match in _WORD.finditer(_fold(text), concurrent=False):  # Or each word would let other threads in.
+def _split_words(text: str) -> Iterator[str]:
+    for match in _WORD.finditer(_fold_text(text), concurrent=False):  # Or each word would let other threads in.
         if match["unspaced"]:
-            yield from (piece for _, piece in _pieces(match[0]))
+            yield from (piece for _, piece in _split_unspaced(match[0]))
         else:
             yield match[0]
 
 
-def _pieces(run: str) -> list[tuple[int, str]]:
+def _split_unspaced(run: str) -> list[tuple[int, str]]:
     """Scripts written without spaces are matched by single characters and pairs of them."""
     return [(at, run[at : at + size]) for at in range(len(run)) for size in (1, 2) if at + size <= len(run)]
 
 
-def _fold(text: str) -> str:
+def _fold_text(text: str) -> str:
     if text.isascii():
         return text.lower()
     return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()))
 
 
-def _stem(words: list[str]) -> list[str]:
+def _stem_words(words: list[str]) -> list[str]:
     if not hasattr(_local, "stemmer"):  # A stemmer keeps state, so threads cannot share one.
         _local.stemmer = Stemmer.Stemmer("english", 0)  # No cache: each thread would keep 10,000 of people's words.
     return _local.stemmer.stemWords(words)

@@ -48,7 +48,7 @@ def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     families: dict[Person, list[str]] = {}
     for alias in _aliases_of(ids, folded, scopes):
         families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
-    return _widened(where, families) if families else where
+    return _add_aliases(where, families) if families else where
 
 
 def _may_have_aliases(folded: set[str]) -> bool:
@@ -72,7 +72,7 @@ def resolved(memories: Sequence[Memory]) -> list[Memory]:
             return memory
         return replace(memory, subject=main.user_id, user_id=memory.user_id and main.user_id)
 
-    return list(map(under_main, memories, directory.mains_for(memories)))
+    return list(map(under_main, memories, directory.find_main_people(memories)))
 
 
 def joining(person: Person, user_id: str) -> list[Person]:
@@ -92,7 +92,7 @@ def link(access: Access, digest: str, user_id: str) -> None:
     person, home = _open(access, digest)
     if not (others := joining(person, user_id)):
         others = [directory.enter(person.project_id, person.app_id, validation.clean_id(user_id, "alias"))]
-    _link(access, home, person, others)
+    _link_people(access, home, person, others)
 
 
 @transaction.atomic
@@ -104,7 +104,7 @@ def unlink(access: Access, digest: str, alias_digest: str) -> None:
     person, home = _open(access, digest)
     if not (alias := person.shown_aliases.filter(digest=alias_digest).first()):
         raise NotFound("This person has no such alias.")
-    separate(access, home, person, _with_companions(person, alias))
+    separate(access, home, person, _list_linked_with(person, alias))
 
 
 @transaction.atomic
@@ -114,14 +114,14 @@ def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
     wanted = {compose(user_id): user_id for user_id in user_ids}
     wanted.pop(compose(person.user_id), None)
     if len(wanted) > limits.ALIASES:
-        raise _too_many()
+        raise _make_too_many_error()
     had = {compose(alias.user_id): alias for alias in person.shown_aliases}
     new = [directory.enter(person.project_id, person.app_id, wanted[name]) for name in wanted if name not in had]
     if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
         message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
         raise Conflict(message, code="alias_taken", field="aliases")
     separate(access, home, person, [alias for name, alias in had.items() if name not in wanted])
-    _link(access, home, person, new)
+    _link_people(access, home, person, new)
 
 
 def _open(access: Access, digest: str) -> tuple[Person, Tenant]:
@@ -132,14 +132,14 @@ def _open(access: Access, digest: str) -> tuple[Person, Tenant]:
     return person, home
 
 
-def _link(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:
+def _link_people(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:
     if not others:
         return
     if person.shown_aliases.count() + len(others) > limits.ALIASES:
-        raise _too_many()
+        raise _make_too_many_error()
     digests = [each.digest for each in (person, *others)]
     # Or the new main id would be a way round "stop remembering me".
-    suppression.require_open(directory.with_spellings(digests))
+    suppression.require_not_suppressed(directory.with_spellings(digests))
     joined = Person.objects.filter(pk__in=[other.pk for other in others])
     joined.filter(Q(came_with=None) | Q(alias_of=None)).update(came_with=F("alias_of"))
     joined.update(alias_of=person)
@@ -171,7 +171,7 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
     chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=[each.digest for each in (person, *aliases)])
 
 
-def _with_companions(person: Person, alias: Person) -> list[Person]:
+def _list_linked_with(person: Person, alias: Person) -> list[Person]:
     """Return an alias with the ids that came with it, and those that came with them."""
     others, found = list(person.shown_aliases), [alias]
     for member in found:
@@ -179,7 +179,7 @@ def _with_companions(person: Person, alias: Person) -> list[Person]:
     return found
 
 
-def _too_many() -> TooLarge:
+def _make_too_many_error() -> TooLarge:
     return TooLarge(f"A person can have up to {limits.ALIASES} aliases.", field="aliases")
 
 
@@ -188,12 +188,12 @@ def _named(where: Filter) -> Iterator[str]:
     return (user_id for each in named for user_id in each.value)
 
 
-def _widened(where: Filter, families: dict[Person, list[str]]) -> Filter:
+def _add_aliases(where: Filter, families: dict[Person, list[str]]) -> Filter:
     match where:
         case And(items) | Or(items):
-            return replace(where, items=tuple(_widened(item, families) for item in items))
+            return replace(where, items=tuple(_add_aliases(item, families) for item in items))
         case Not(item):
-            return Not(_widened(item, families))
+            return Not(_add_aliases(item, families))
         case Condition(field, Op.IN, named) if field in _PERSON_FIELDS:
             spellings = set(list_spellings(*named))
             theirs = {person: ids for person, ids in families.items() if not spellings.isdisjoint(ids)}

@@ -36,7 +36,7 @@ class Subject:
         return model._default_manager.filter(Q((f"{column}__in", self.digests)) | in_scopes(self.scopes))
 
 
-def _delete(rows: QuerySet[Any]) -> None:
+def _delete_rows(rows: QuerySet[Any]) -> None:
     rows.delete()
 
 
@@ -56,7 +56,7 @@ class Holding:
     stores: tuple[Store, ...]
     find: Callable[[Subject], QuerySet[Any]]  # After `remove`, it must find nothing.
     export: Export | None  # A row, as its person may see it. None if it is not for them.
-    erase: Callable[[QuerySet[Any]], None] = _delete
+    erase: Callable[[QuerySet[Any]], None] = _delete_rows
     # For what hangs on a memory, whoever that is about. Each is given handles, inside a transaction.
     purge: Callable[[Sequence[str]], object] | None = None
     redact: Callable[[str, Rewrite], None] | None = None
@@ -84,7 +84,7 @@ class Holding:
 @cache
 def everything() -> list[Holding]:
     """Higher packages first, so that a person's own row goes last."""
-    return [holding for module in _modules() for holding in module.HOLDINGS]
+    return [holding for module in _import_modules() for holding in module.HOLDINGS]
 
 
 def outlive(person: Person) -> bool:
@@ -101,10 +101,10 @@ def drop_snapshots(who: Subject) -> None:
 
 def otherwise() -> dict[Store, str]:
     """The stores that are no holding, each with the reason why erasure may pass it by."""
-    return {store: why for module in _modules() for why, stores in module.OTHERWISE.items() for store in stores}
+    return {store: why for module in _import_modules() for why, stores in module.OTHERWISE.items() for store in stores}
 
 
-def _modules() -> Iterator[ModuleType]:
+def _import_modules() -> Iterator[ModuleType]:
     for app in apps.get_app_configs():
         if app.name.startswith("memadmin.") and module_has_submodule(app.module, "personal_data"):
             yield import_module(f"{app.name}.personal_data")

@@ -58,44 +58,44 @@ def get_person(reach: Reach, digest: str) -> Person:
 
 def with_id(reach: Reach, user_id: str) -> list[Person]:
     """The people, one in each app at most, who have exactly this id or alias."""
-    return list(known_by(reach, Q(folded_id=fold(user_id), user_id__in=list_spellings(user_id))))
+    return list(filter_people(reach, Q(folded_id=fold(user_id), user_id__in=list_spellings(user_id))))
 
 
 def with_addresses(reach: Reach, folded: Collection[str]) -> QuerySet[Person]:
     """Return the people who have one of these folded email addresses, under any of their ids."""
-    return known_by(reach, Q(folded_email__in=folded))
+    return filter_people(reach, Q(folded_email__in=folded))
 
 
 def mains_of(reach: Reach, digests: Collection[str]) -> list[Person]:
     """Return the people whom these digests now lead to."""
-    return list(known_by(reach, Q(digest__in=digests)))
+    return list(filter_people(reach, Q(digest__in=digests)))
 
 
 def exactly(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose whole id, name or email address is `text`, in any letter case."""
     folded = fold(text)
-    return known_by(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+    return filter_people(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
 def resembling(reach: Reach, text: str) -> QuerySet[Person]:
     """People whose id or email address starts with `text`, or whose name has words that start with its words."""
     folded = fold(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
-    return known_by(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
+    return filter_people(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 
 def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
-    return {person.digest: person for person in _with_digests(set(filter(None, map(digest_of, memories))))}
+    return {person.digest: person for person in _load_people(set(filter(None, map(digest_of, memories))))}
 
 
-def mains_for(memories: Sequence[Memory]) -> list[Person | None]:
+def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
     """Return each memory's person, if they are listed. Whoever is listed has a row under their composed id."""
     digests = [m.subject and person_digest(m.project_id, m.app_id, compose(m.subject)) for m in memories]
-    mains = {person.digest: person.main for person in _with_digests(set(filter(None, digests)))}
+    mains = {person.digest: person.main for person in _load_people(set(filter(None, digests)))}
     return [mains.get(digest or "") for digest in digests]
 
 
-def _with_digests(digests: set[str]) -> list[Person]:
+def _load_people(digests: set[str]) -> list[Person]:
     sql = f"SELECT * FROM people_person WHERE digest IN ({placeholders(digests)})"
     people = list(Person.objects.raw(sql, list(digests)))
     prefetch_related_objects([person for person in people if person.alias_of_id], "alias_of")
@@ -104,12 +104,12 @@ def _with_digests(digests: set[str]) -> list[Person]:
 
 def enter(project_id: int, app_id: str | None, user_id: str) -> Person:
     """Return the row that shows this id, and not its main id's. It is made if nothing has been stored under it yet."""
-    insert([draft(project_id, app_id, user_id)])
+    insert_people([draft(project_id, app_id, user_id)])
     person = Person.objects.get(digest=person_digest(project_id, app_id, user_id))
     return person.spelling_of or person
 
 
-def insert(people: list[Person]) -> None:
+def insert_people(people: list[Person]) -> None:
     """Store the drafts that are not listed yet, each under every spelling of its id."""
     Person.objects.bulk_create(people, ignore_conflicts=True)
     for person in people:
@@ -164,6 +164,6 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     return person
 
 
-def known_by(reach: Reach, condition: Q) -> QuerySet[Person]:
+def filter_people(reach: Reach, condition: Q) -> QuerySet[Person]:
     """An alias that meets the condition leads to its person."""
     return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))

@@ -18,14 +18,14 @@ def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) 
     Unless this transaction has `just_written` the memories, an erasure may have run since they were read.
     """
     if just_written:
-        return _save(*_noticed(reach, memories))
-    if not any(_noticed(reach, memories)):  # Most pages show nothing new, and need not wait for the write lock.
+        return _save_changes(*_find_changes(reach, memories))
+    if not any(_find_changes(reach, memories)):  # Most pages show nothing new, and need not wait for the write lock.
         return []
     with transaction.atomic():
-        return _save(*_noticed(reach, _unerased(reach, memories)))
+        return _save_changes(*_find_changes(reach, _drop_erased(reach, memories)))
 
 
-def _unerased(reach: Reach, memories: list[Memory]) -> list[Memory]:
+def _drop_erased(reach: Reach, memories: list[Memory]) -> list[Memory]:
     """Leave out the memories that an erasure, of their person or of their tenant, has removed or will remove."""
     homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
     lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
@@ -41,7 +41,7 @@ def _unerased(reach: Reach, memories: list[Memory]) -> list[Memory]:
     return kept
 
 
-def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
+def _find_changes(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
     """Return, unsaved, the people who are new, those whose row differs, and those whose name or address does."""
     known, new, touched, changed = directory.people_of(memories), [], {}, {}
     for memory in memories:
@@ -51,7 +51,7 @@ def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[P
             new.append(known.setdefault(digest, directory.draft(memory.project_id, memory.app_id, memory.subject)))
         person, home = known[digest], reach.home(memory.project_id, memory.app_id)
         for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
-            found, since = _detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
+            found, since = _clean_detail(memory.metadata.get(home.policy(policy))), getattr(person, f"{attribute}_at")
             if not found or (since and memory.created_at < since):
                 continue
             if getattr(person, attribute) not in ("", found) and person.pk and legal_holds.on([person]):
@@ -67,12 +67,12 @@ def _noticed(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[P
     return new, list(touched.values()), list(changed.values())
 
 
-def _save(new: list[Person], touched: list[Person], changed: list[Person]) -> list[Person]:
+def _save_changes(new: list[Person], touched: list[Person], changed: list[Person]) -> list[Person]:
     if touched or new:
         Person.objects.bulk_update([person for person in touched if person.pk], Person.DETAILS)
-        directory.insert(new)
+        directory.insert_people(new)
     return changed
 
 
-def _detail(value: Any) -> str:
+def _clean_detail(value: Any) -> str:
     return value.strip() if isinstance(value, str) and len(value) <= limits.ID_LENGTH else ""

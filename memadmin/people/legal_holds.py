@@ -113,14 +113,14 @@ def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str)
     reach = Reach(access.within(tenant.parts), Permission.PRIVACY)
     known = [person.digest for person in directory.with_id(reach, user_id)]
     here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
-    return _place(access, tenant, id_digest(user_id), known or here, reference)
+    return _place_hold(access, tenant, id_digest(user_id), known or here, reference)
 
 
 @transaction.atomic
 def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
     reach = Reach(access, Permission.PRIVACY)
     person = directory.get_person(reach, digest)
-    return _place(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
+    return _place_hold(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
 
 
 @transaction.atomic
@@ -153,18 +153,18 @@ def release(access: Access, pk: int) -> None:
     if not may_release(access, hold):
         raise Forbidden(FROM_ABOVE, code="set_from_above")
     if standing().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
-        _record(access, hold, Action.HOLD_RELEASED)
+        _record_event(access, hold, Action.HOLD_RELEASED)
 
 
-def _place(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
+def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
     names = {"tenant": tenant, "digest": digest, "reference": validation.clean_reference(reference, "reference")}
     depth = access.depth(Permission.PRIVACY, tenant.parts)
     # The same hold from a lower role does not stand in for this one, since that role could release it.
     if not (hold := standing().filter(**names, placed_depth__lte=depth).first()):
         hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref, placed_depth=depth)
-        _record(access, hold, Action.HOLD_PLACED)
+        _record_event(access, hold, Action.HOLD_PLACED)
     return hold
 
 
-def _record(access: Access, hold: Hold, action: Action) -> None:
+def _record_event(access: Access, hold: Hold, action: Action) -> None:
     chains.append(hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference)

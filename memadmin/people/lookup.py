@@ -96,18 +96,18 @@ def similar_to(reach: Reach, text: str) -> list[Person]:
     """Return the few people whose id, address or name is closest to `text`, the closest first."""
     folded = fold(text)
     mailbox, at, _ = folded.partition("@")
-    near = _one_slip_from("folded_id", folded) | _one_slip_from("folded_email", folded)
+    near = _match_one_typo("folded_id", folded) | _match_one_typo("folded_email", folded)
     if mailbox:  # The same mailbox at another domain, or as an id.
         near |= Q(folded_email__startswith=f"{mailbox}@") | Q(folded_id=mailbox)
     found = [*directory.exactly(reach, text)[:MOST_SUGGESTED]]
-    others = [*directory.known_by(reach, near)[:_MOST_COMPARED]]
+    others = [*directory.filter_people(reach, near)[:_MOST_COMPARED]]
     if not at and len(folded) >= _SHORTEST_MISSPELT:
         others += directory.resembling(reach, text)[:MOST_SUGGESTED]
-    found += sorted(others, key=lambda person: -_likeness(folded, person))
+    found += sorted(others, key=lambda person: -_measure_similarity(folded, person))
     return list(dict.fromkeys(found))[:MOST_SUGGESTED]
 
 
-def _one_slip_from(column: str, text: str) -> Q:
+def _match_one_typo(column: str, text: str) -> Q:
     """Match what differs from `text` in one spot: a letter that is wrong, missing or extra, or two that are swapped."""
     if not _SHORTEST_MISSPELT <= len(text) <= _LONGEST_MISSPELT:
         return Q((column, text))
@@ -128,6 +128,6 @@ def _one_slip_from(column: str, text: str) -> Q:
     return Q((f"{column}__in", swapped)) | (half_is_whole & slipped)
 
 
-def _likeness(folded: str, person: Person) -> float:
+def _measure_similarity(folded: str, person: Person) -> float:
     spellings = (person.folded_id, person.folded_email, person.folded_label)
     return max(SequenceMatcher(None, folded, spelling).ratio() for spelling in spellings)

@@ -6,10 +6,12 @@ from memadmin.people.data_registry import Holding
 from memadmin.people.models import Hold, Marker, Person
 
 
-def _details(person: Person) -> dict[str, Any]:
+def _export_person(person: Person) -> dict[str, Any]:
     alias_of = person.alias_of and person.alias_of.user_id
     return {"user_id": person.user_id, "alias_of": alias_of, "name": person.name, "email": person.email}
 
 
-HOLDINGS = [Holding("Ids, aliases, names and addresses", (Person,), lambda who: who.rows(Person, "digest"), _details)]
+HOLDINGS = [
+    Holding("Ids, aliases, names and addresses", (Person,), lambda who: who.rows(Person, "digest"), _export_person)
+]
 OTHERWISE = {"They name a person only by a keyed hash.": (Hold, Marker)}

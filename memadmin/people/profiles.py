@@ -31,7 +31,7 @@ def introduce(
     access.require(Permission.WRITE, tenant.parts)
     suspension.require_writable(access, (tenant, app_id))
     person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
-    suppression.require_open(directory.with_spellings([person.digest]))
+    suppression.require_not_suppressed(directory.with_spellings([person.digest]))
     if other_ids is not None:
         if compose(person.user_id) not in map(compose, [user_id, *other_ids]):
             raise Conflict(

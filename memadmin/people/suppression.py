@@ -24,7 +24,7 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
     fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
     wanted = set(filter(None, [*chain(*digests), *fences]))
     markers = {marker.digest: marker for some in chunks(wanted) for marker in Marker.objects.filter(digest__in=some)}
-    closed = {digest: _closed(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
+    closed = {digest: _find_refusal(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
     found: list[Problem | None] = []
     for memory, spellings, fence in zip(memories, digests, fences, strict=True):
         theirs = [markers[digest] for digest in spellings if digest in markers]
@@ -34,7 +34,7 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
             found.append(Conflict(message, code=ERASED))
         else:
             problem = next(filter(None, map(closed.get, spellings)), None)
-            found.append(problem or _fenced(markers.get(fence or "")))
+            found.append(problem or _find_fence_refusal(markers.get(fence or "")))
     return found
 
 
@@ -53,16 +53,16 @@ def predating_erasure(memories: Sequence[Memory]) -> set[str]:
     return {memory.handle for memory, problem in zip(memories, find_erasures(memories), strict=True) if problem}
 
 
-def require_open(digests: Iterable[str]) -> None:
+def require_not_suppressed(digests: Iterable[str]) -> None:
     """Refuse to store anything new about people who are being erased, or who asked not to be remembered."""
-    for problem in filter(None, map(_closed, Marker.objects.filter(digest__in=digests))):
+    for problem in filter(None, map(_find_refusal, Marker.objects.filter(digest__in=digests))):
         raise problem
 
 
 def require_not_erasing(digests: Iterable[str]) -> None:
     """Refuse to change which ids are a person's while those are being erased."""
     if Marker.objects.filter(digest__in=digests, erasing=True).exists():
-        raise _being_erased()
+        raise _make_erasing_error()
 
 
 def is_stopped(person: Person) -> bool:
@@ -91,20 +91,20 @@ def lower_fence(project_ids: Iterable[int], user_id: str) -> None:
     Marker.objects.filter(digest__in=[fence_digest(project_id, user_id) for project_id in project_ids]).delete()
 
 
-def _fenced(fence: Marker | None) -> Problem | None:
+def _find_fence_refusal(fence: Marker | None) -> Problem | None:
     if fence and fence.erasing and fence.erased_at and fence.erased_at > timezone.now() - FENCE_LIFETIME:
         message = "Nothing can be stored under this id for the moment. Try again shortly."
         return Unavailable(message, code="erasing", status=503, retry_after=5)
     return None
 
 
-def _being_erased() -> Unavailable:
+def _make_erasing_error() -> Unavailable:
     return Unavailable("This person is being erased. Try again shortly.", code="erasing", status=503, retry_after=5)
 
 
-def _closed(marker: Marker) -> Problem | None:
+def _find_refusal(marker: Marker) -> Problem | None:
     if marker.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
     if marker.erasing and not legal_holds.held([marker.digest]):  # A hold stops the erasure, perhaps for years.
-        return _being_erased()
+        return _make_erasing_error()
     return None

@@ -72,7 +72,7 @@ def extend(drafts: Sequence[Event]) -> None:
             event.seq = tip.length + 1
             event.prev = tip.head
             event.at = timezone.now()
-            event.hash = _hash(event)
+            event.hash = _hash_event(event)
             tip.length, tip.head = event.seq, event.hash
         Event.objects.bulk_create(drafts)
         Mention.objects.bulk_create(
@@ -100,7 +100,7 @@ def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None =
     head = prev
     until = tip.length if most is None else min(tip.length, after + most)
     for event in events(name, after=after or -1, until=until):
-        fault = _fault(event, seq=last_sound + 1, prev=head)
+        fault = _find_fault(event, seq=last_sound + 1, prev=head)
         if fault:
             return Verdict(name, last_sound, fault)
         last_sound, head = event.seq, event.hash
@@ -124,10 +124,10 @@ def events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> 
         after = chunk[-1].seq
 
 
-def _fault(event: Event, *, seq: int, prev: str) -> str:
+def _find_fault(event: Event, *, seq: int, prev: str) -> str:
     if event.seq != seq:
         return "is missing"
-    if not _is_as_hashed(event):
+    if not _has_valid_hash(event):
         return "was changed"
     if event.prev != prev:
         return "does not follow the event before it"
@@ -144,12 +144,12 @@ def _must_have_begun(name: str) -> bool:
     return name != INSTALLATION or Chain.objects.exclude(name=INSTALLATION).exists()
 
 
-def _is_as_hashed(event: Event) -> bool:
+def _has_valid_hash(event: Event) -> bool:
     try:
-        return event.hash == _hash(event)
+        return event.hash == _hash_event(event)
     except (rfc8785.CanonicalizationError, AttributeError):  # A number that JSON cannot hold, or a time that is none.
         return False
 
 
-def _hash(event: Event) -> str:
+def _hash_event(event: Event) -> str:
     return hashlib.sha256(rfc8785.dumps(event.body())).hexdigest()

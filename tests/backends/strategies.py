@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 
 from hypothesis import strategies as st
 
-from memadmin.backends.filter_evaluation import RANGES
+from memadmin.backends.filter_evaluation import RANGE_OPERATORS
 from memadmin.backends.filters import And, Condition, Field, Not, Op, Or
 from tests.backends.memories import make
 
@@ -52,14 +52,14 @@ def _conditions(fields, values, ops, names=st.just("")):  # noqa: B008
     )
 
 
-_ANY_OP = [*RANGES, Op.CONTAINS, Op.ICONTAINS]
+_ANY_OP = [*RANGE_OPERATORS, Op.CONTAINS, Op.ICONTAINS]
 _WORDED = [Field.TEXT, Field.USER_ID, Field.AGENT_ID, Field.APP_ID, Field.SUBJECT, Field.NAMESPACE, Field.KIND]
 metadata_conditions = _conditions([Field.METADATA], json_values, _ANY_OP, keys)
 conditions = st.one_of(
     metadata_conditions,
     _conditions([*_WORDED, Field.ID, Field.MEMORY_CLASS, Field.TAGS, Field.CATEGORIES], texts, _ANY_OP),
-    _conditions([Field.CREATED_AT, Field.OBSERVED_AT, Field.EXPIRES_AT], moments, list(RANGES)),
-    _conditions([Field.EXPIRATION_DATE], days, list(RANGES)),
+    _conditions([Field.CREATED_AT, Field.OBSERVED_AT, Field.EXPIRES_AT], moments, list(RANGE_OPERATORS)),
+    _conditions([Field.EXPIRATION_DATE], days, list(RANGE_OPERATORS)),
 )
 
 

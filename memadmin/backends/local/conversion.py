@@ -4,24 +4,35 @@ from collections.abc import Iterator
 from typing import Any
 
 from memadmin.backends import words
-from memadmin.backends.filter_evaluation import as_number, canonical
+from memadmin.backends.filter_evaluation import canonical, to_number
 from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 
-TEXTS = ("text", "user_id", "agent_id", "run_id", "app_id", "subject", "namespace", "memory_class", "kind", "source")
-_LISTS = ("categories", "tags")
-_AS_THEY_ARE = (
+TEXT_FIELDS = (
+    "text",
+    "user_id",
+    "agent_id",
+    "run_id",
+    "app_id",
+    "subject",
+    "namespace",
+    "memory_class",
+    "kind",
+    "source",
+)
+_LIST_FIELDS = ("categories", "tags")
+_PLAIN_FIELDS = (
     *("key", "project_id", "metadata", "content", "embedding", "immutable", "version"),
     *("created_at", "updated_at", "observed_at", "expires_at", "expiration_date", "lifecycle_state", "replaced_by"),
 )
 
 
 def to_memory(row: StoredMemory) -> Memory:
-    fields: dict[str, Any] = {name: getattr(row, name) for name in _AS_THEY_ARE}
-    fields |= {name: getattr(row, name) or None for name in TEXTS}
-    fields |= {name: tuple(getattr(row, name)) for name in _LISTS}
+    fields: dict[str, Any] = {name: getattr(row, name) for name in _PLAIN_FIELDS}
+    fields |= {name: getattr(row, name) or None for name in TEXT_FIELDS}
+    fields |= {name: tuple(getattr(row, name)) for name in _LIST_FIELDS}
     return Memory(id=row.public_id, **fields)
 
 
@@ -29,10 +40,10 @@ def to_stored_memory(memory: Memory) -> StoredMemory:
     return StoredMemory(
         public_id=memory.id,
         content_hash=_hash_content(memory),
-        terms=words.index(memory),
-        **{name: getattr(memory, name) for name in _AS_THEY_ARE},
-        **{name: getattr(memory, name) or "" for name in TEXTS},
-        **{name: list(getattr(memory, name)) for name in _LISTS},
+        terms=words.build_index_text(memory),
+        **{name: getattr(memory, name) for name in _PLAIN_FIELDS},
+        **{name: getattr(memory, name) or "" for name in TEXT_FIELDS},
+        **{name: list(getattr(memory, name)) for name in _LIST_FIELDS},
     )
 
 
@@ -44,7 +55,7 @@ def _hash_content(memory: Memory) -> str:
 
 def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
     def facet(kind: Facet.Kind, value: Any, name: str = "") -> Facet:
-        return Facet(row=row, kind=kind, name=name, number=as_number(value), **facet_value(value))
+        return Facet(row=row, kind=kind, name=name, number=to_number(value), **to_facet_fields(value))
 
     yield from (facet(Facet.Kind.TAG, tag) for tag in memory.tags)
     yield from (facet(Facet.Kind.CATEGORY, category) for category in memory.all_categories)
@@ -55,5 +66,5 @@ def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
             yield from (facet(Facet.Kind.ITEM, item, name) for item in value)
 
 
-def facet_value(value: Any) -> dict[str, Any]:
+def to_facet_fields(value: Any) -> dict[str, Any]:
     return {"is_text": isinstance(value, str), "value": value if isinstance(value, str) else canonical(value)}

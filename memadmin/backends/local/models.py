@@ -10,7 +10,7 @@ FACET_START = models.Func("value", template=f"substr(%(expressions)s, 1, {START_
 FACET_NAME = models.Func("name", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
 
 
-def _label() -> models.CharField:
+def _label_field() -> models.CharField:
     return models.CharField(max_length=ID_LENGTH, blank=True)
 
 
@@ -19,15 +19,15 @@ class StoredMemory(models.Model):
 
     key = models.CharField(max_length=32, unique=True)
     project_id = models.PositiveBigIntegerField()
-    public_id = _label()
-    user_id = _label()
-    agent_id = _label()
-    run_id = _label()
-    app_id = _label()
-    subject = _label()
-    namespace = _label()
-    memory_class = _label()
-    kind = _label()
+    public_id = _label_field()
+    user_id = _label_field()
+    agent_id = _label_field()
+    run_id = _label_field()
+    app_id = _label_field()
+    subject = _label_field()
+    namespace = _label_field()
+    memory_class = _label_field()
+    kind = _label_field()
     created_at = models.DateTimeField()
     updated_at = models.DateTimeField()
     observed_at = models.DateTimeField(null=True)

@@ -30,7 +30,7 @@ Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, 
 Pair = tuple[np.ndarray, np.ndarray]
 
 
-class _Read(NamedTuple):
+class _CandidateArrays(NamedTuple):
     """Each array has a row for each candidate."""
 
     ids: np.ndarray
@@ -69,11 +69,11 @@ def demote_scores(scores: Scores, leaders: Scores) -> Scores:
     return replace(scores, values=np.minimum(scores.values, scaled).round(6))
 
 
-def rarity(holders: np.ndarray, population: int) -> np.ndarray:
+def compute_rarity(holders: np.ndarray, population: int) -> np.ndarray:
     return np.log1p((np.maximum(population - holders, 0) + 0.5) / (holders + 0.5))
 
 
-class Query:
+class SearchQuery:
     """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
 
     def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
@@ -97,7 +97,7 @@ class Query:
 
 
 class Scorer:
-    def __init__(self, query: Query, sample: Sequence[Candidate]) -> None:
+    def __init__(self, query: SearchQuery, sample: Sequence[Candidate]) -> None:
         """`sample` is the whole of a small scope, or the first rows of a large one."""
         self.query, self._sample = query, self._read(query, sample)
         # What all of a scope's memories have in common, such as the person's name, tells none of them apart.
@@ -121,10 +121,10 @@ class Scorer:
         return self._mix(ids, days, *self._by_words(frequencies, lengths, rarities), closeness, meaning)
 
     @staticmethod
-    def _read(query: Query, rows: Sequence[Candidate]) -> _Read:
+    def _read(query: SearchQuery, rows: Sequence[Candidate]) -> _CandidateArrays:
         row_ids, indexes, packed, days = zip(*rows, strict=True)
         counts = np.array([term.count(indexes) for term in query.terms], np.float32)
-        return _Read(
+        return _CandidateArrays(
             np.array(row_ids),
             np.array([*map(hash, days)]),
             counts.reshape(len(query.terms), len(rows)).T,
@@ -135,7 +135,7 @@ class Scorer:
     def _by_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> Pair:
         """Each row's score by words, and the share of the query's words that it has."""
         found = frequencies > 0
-        rarities = rarity(found.sum(axis=0), len(found)) if rarities is None else rarities
+        rarities = compute_rarity(found.sum(axis=0), len(found)) if rarities is None else rarities
         stretch = 1 - BM25_B + BM25_B * lengths / self._sample.lengths.mean()
         bm25 = (frequencies / (frequencies + BM25_K1 * stretch[:, None])) @ rarities
         coverage = found @ rarities / (rarities.sum() or 1)
@@ -155,7 +155,7 @@ class Scorer:
         by_words, coverage, closeness, meaning = measures
         weight = MEANING_WEIGHT if self.query.dimensions else 0
         own, plain = (weight * cosine + (1 - weight) * by_words for cosine in (meaning, closeness))
-        context = _best_of_each(days, own)
+        context = _find_group_maxima(days, own)
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
         bar = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
         # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT` it falls.
@@ -165,7 +165,7 @@ class Scorer:
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))
 
 
-def _best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _find_group_maxima(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each value, the best in its group: an answer often stands beside the memory that matches the question."""
     _, members = np.unique(groups, return_inverse=True)
     best = np.full(members.max() + 1, -np.inf)

@@ -8,9 +8,9 @@ from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
 
-from memadmin.backends.filter_evaluation import RANGES, as_number, canonical
+from memadmin.backends.filter_evaluation import RANGE_OPERATORS, canonical, to_number
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
-from memadmin.backends.local.conversion import TEXTS, facet_value
+from memadmin.backends.local.conversion import TEXT_FIELDS, to_facet_fields
 from memadmin.backends.local.models import Facet
 from memadmin.backends.querysets import unindexed
 
@@ -33,33 +33,33 @@ def _compile(where: Filter, joins: bool) -> Q:
             return Q(*_compile_deepest_first(items, joins)) if items else ALWAYS
         case Or(items):
             return Q(*_compile_deepest_first(items, joins), _connector=Q.OR) if items else NEVER
-        case Not(Condition(field, Op.PRESENT)) if field in TEXTS:
+        case Not(Condition(field, Op.PRESENT)) if field in TEXT_FIELDS:
             return Q((field.value, ""))  # In a form that an index can seek to.
         case Not(item):
             return ~_compile(item, joins)
         case Condition(field=Field.METADATA):
-            return _has_facet(Q(name=where.name) & _metadata(where.op, where.value), joins)
+            return _has_facet(Q(name=where.name) & _compile_metadata(where.op, where.value), joins)
         case Condition(field=Field.TAGS | Field.CATEGORIES):
             kind = Facet.Kind.TAG if where.field is Field.TAGS else Facet.Kind.CATEGORY
             return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
         case _:
             column = "public_id" if where.field is Field.ID else where.field.value
             # SQL's null would stay unknown under NOT, where a filter means "no match".
-            has_value = ~Q((column, "")) if column in TEXTS else Q((f"{column}__isnull", False))
+            has_value = ~Q((column, "")) if column in TEXT_FIELDS else Q((f"{column}__isnull", False))
             return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
 
 
 def _compile_deepest_first(items: Iterable[Filter], joins: bool) -> list[Q]:
     """Before 3.46, SQLite's parser has a stack of 100, and what stands left of a bracket stays on it."""
-    return [_compile(item, joins) for item in sorted(items, key=_depth, reverse=True)]
+    return [_compile(item, joins) for item in sorted(items, key=_measure_depth, reverse=True)]
 
 
-def _depth(where: Filter) -> int:
+def _measure_depth(where: Filter) -> int:
     match where:
         case And(items) | Or(items):
-            return 1 + max(map(_depth, items), default=0)
+            return 1 + max(map(_measure_depth, items), default=0)
         case Not(item):
-            return 1 + _depth(item)
+            return 1 + _measure_depth(item)
         case _:
             return 0
 
@@ -77,7 +77,7 @@ def _compare(column: str, op: Op, value: Any) -> Q:
             return Q((f"{column}__{op}", value))
 
 
-def _metadata(op: Op, value: Any) -> Q:
+def _compile_metadata(op: Op, value: Any) -> Q:
     whole = Q(kind=Facet.Kind.VALUE)
     if op is Op.PRESENT:
         return whole
@@ -85,15 +85,15 @@ def _metadata(op: Op, value: Any) -> Q:
         texts = [item for item in value if isinstance(item, str)]
         others = [canonical(item) for item in value if not isinstance(item, str)]
         return whole & (Q(is_text=True, value__in=texts) | Q(is_text=False, value__in=others))
-    if op in RANGES and (number := as_number(value)) is not None:
-        return whole & _number_range(op, value, number)
+    if op in RANGE_OPERATORS and (number := to_number(value)) is not None:
+        return whole & _compile_number_range(op, value, number)
     as_text = Q(is_text=True) & _compare("value", op, value) if isinstance(value, str) else NEVER
     if op is Op.CONTAINS:
-        return (whole & as_text) | Q(kind=Facet.Kind.ITEM, **facet_value(value))
+        return (whole & as_text) | Q(kind=Facet.Kind.ITEM, **to_facet_fields(value))
     return as_text & (Q(kind__in=[Facet.Kind.VALUE, Facet.Kind.ITEM]) if op is Op.ICONTAINS else whole)
 
 
-def _number_range(op: Op, bound: float, rounded: float) -> Q:
+def _compile_number_range(op: Op, bound: float, rounded: float) -> Q:
     """Compare as floats. Where rounding makes a tie, both are whole numbers of one sign, and their digits decide."""
     if abs(rounded) < _EXACT_FLOATS:
         return _compare("number", op, rounded)

@@ -29,18 +29,18 @@ from memadmin.backends.local import search as local_search
 from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, StoredMemory
-from memadmin.backends.local.selective_filters import narrowing
+from memadmin.backends.local.selective_filters import build_index_condition
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.backends.querysets import COUNTED, capped, in_scopes, scan_columns
+from memadmin.backends.querysets import COUNT_LIMIT, capped, in_scopes, scan_columns
 from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import EPOCH
 from memadmin.core.web.pagination import damaged_cursor
 
-_SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
-_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
+_MOST_SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
+_MOST_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -78,13 +78,13 @@ class LocalStore:
         where = add_spellings(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
         rows = (
-            StoredMemory.objects.filter(compile_filter(where), narrowing(where, _SORTED))
+            StoredMemory.objects.filter(compile_filter(where), build_index_condition(where, _MOST_SORTED))
             .defer("vector", "terms")
             .order_by(*order)
         )
         if cursor:
-            rows = rows.filter(_after(cursor, "gt" if oldest_first else "lt"))
-        parts = [rows.filter(in_scopes(scopes)) for scopes in _by_index(self.scopes)]
+            rows = rows.filter(_build_cursor_condition(cursor, "gt" if oldest_first else "lt"))
+        parts = [rows.filter(in_scopes(scopes)) for scopes in _group_by_index(self.scopes)]
         end = offset + limit + 1
         if len(parts) == 1:
             found = list(parts[0][offset:end])
@@ -115,11 +115,11 @@ class LocalStore:
         return self._rows(where).values_list("project_id", "key").iterator()
 
     def count(self, where: Filter) -> Count:
-        rows = self._rows(where).filter(narrowing(add_spellings(where), 10 * COUNTED))
+        rows = self._rows(where).filter(build_index_condition(add_spellings(where), 10 * COUNT_LIMIT))
         return capped(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        return local_search.search(self.scopes, add_spellings(where), search)
+        return local_search.run_search(self.scopes, add_spellings(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
@@ -133,7 +133,7 @@ class LocalStore:
         classes = rows.values_list("app_id", "memory_class").annotate(counted)
         yield from (Share(app or None, By.CLASS, name, n) for app, name, n in classes)
         named = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
-        for some in chunks(named.annotate(n=counted, example=Min("pk")).order_by("-n")[:_CATEGORIES]):
+        for some in chunks(named.annotate(n=counted, example=Min("pk")).order_by("-n")[:_MOST_CATEGORIES]):
             examples = StoredMemory.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
             found = ((app, name, n, examples[pk]) for app, name, n, pk in some if pk in examples)
             yield from (Share(app or None, By.CATEGORY, name, n, to_memory(row)) for app, name, n, row in found)
@@ -168,13 +168,13 @@ class LocalStore:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
 
 
-def _by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:
+def _group_by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:
     """Groups that one index gives in order. Asked for several at once, SQLite would sort all their rows."""
     whole = [scope for scope in scopes if scope.apps is None]
     return ([whole] if whole else []) + [[scope] for scope in scopes if scope.apps is not None]
 
 
-def _after(cursor: str, beyond: str) -> Q:
+def _build_cursor_condition(cursor: str, beyond: str) -> Q:
     try:
         microseconds, pk = map(int, cursor.split("."))
         moment = EPOCH + microseconds * _MICROSECOND

@@ -18,18 +18,18 @@ Staged = list[tuple[Change, tuple[Memory, StoredMemory]]]
 
 
 def stage(changes: Sequence[Change]) -> Staged:
-    staged = [(change, _draft(change)) for change in changes]
-    _embed([(memory, row) for change, (memory, row) in staged if not isinstance(change, Remove)])
+    staged = [(change, _draft_row(change)) for change in changes]
+    _add_vectors([(memory, row) for change, (memory, row) in staged if not isinstance(change, Remove)])
     return staged
 
 
-def _draft(change: Change) -> tuple[Memory, StoredMemory]:
+def _draft_row(change: Change) -> tuple[Memory, StoredMemory]:
     memory = change.after if isinstance(change, Replace) else change.memory
     memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
     return memory, StoredMemory(key=memory.key) if isinstance(change, Remove) else to_stored_memory(memory)
 
 
-def _embed(drafts: list[tuple[Memory, StoredMemory]]) -> None:
+def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
     if not drafts or not (embedder := get_embedder()):
         return
     vectors = _find_vectors({row.content_hash for _, row in drafts}, embedder.name)

@@ -12,7 +12,7 @@ from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.pushdown import Lead
+from memadmin.backends.remote.pushdown import Lookup
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt
@@ -22,7 +22,7 @@ Messages = Sequence[Mapping[str, Any]]  # A `content` is text or, where Mem0 rea
 
 
 @dataclass(frozen=True)
-class Fetched:
+class ListedBatch:
     """The memories that one call of a listing returned."""
 
     memories: list[Memory]
@@ -72,7 +72,7 @@ class Client(ABC):
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
         """Yield every memory that the lookups select, perhaps with extras and repeats. A cap ends it with no `last`.
 
         Every match meets the `hints`, so they may narrow it. `hidden` also looks for what a quick listing can miss, as
@@ -81,7 +81,7 @@ class Client(ABC):
 
     @abstractmethod
     def search(
-        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
         """Yield the best `limit` hits of each call that the search takes."""
 
@@ -134,7 +134,7 @@ class Client(ABC):
             entries = [
                 HistoryEntry(
                     str(item.get("event")),
-                    wire.time_of(item.get(self.history_time)),
+                    wire.parse_time(item.get(self.history_time)),
                     item.get("old_memory"),
                     item.get("new_memory"),
                 )
@@ -194,11 +194,11 @@ class Client(ABC):
         if not (self.capabilities.reads_media or all(isinstance(turn["content"], str) for turn in messages or ())):
             message = f"{self.title} cannot read images or documents. Describe them in text."
             raise Invalid(message, code="unsupported", field="messages")
-        metadata = wire.metadata_of(memory, self.dialect)
+        metadata = wire.encode_metadata(memory, self.dialect)
         optional = {"metadata": metadata, "expiration_date": memory.expiration_date and str(memory.expiration_date)}
         return {
-            "messages": messages or [{"role": "user", "content": wire.text_of(memory)}],
-            **wire.owners_of(memory, self.dialect),
+            "messages": messages or [{"role": "user", "content": wire.encode_text(memory)}],
+            **wire.encode_owners(memory, self.dialect),
             **({} if messages else {"infer": False}),
             **{name: value for name, value in optional.items() if value},
         }

@@ -17,9 +17,16 @@ from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writes
-from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.platform_filters import ANY_OWNER, IDS, Clause, build_query, match_owners, names_owner
-from memadmin.backends.remote.pushdown import Lead, respell
+from memadmin.backends.remote.client import Client, ListedBatch, Messages, Receipt
+from memadmin.backends.remote.platform_filters import (
+    ANY_OWNER,
+    OWNER_FIELDS,
+    Clause,
+    build_query,
+    has_owner,
+    match_owners,
+)
+from memadmin.backends.remote.pushdown import Lookup, spell_lookup
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.times import EPOCH
@@ -27,7 +34,7 @@ from memadmin.core.unicode import compose, list_spellings
 
 PAGE_SIZE = 200
 PASSES = 3
-IDS_A_CALL = 1_000
+IDS_PER_CALL = 1_000
 METADATA_CHARACTERS = 2_000  # Mem0 does not document this limit. Its users report it.
 
 
@@ -57,13 +64,13 @@ class Platform(Client):
         with self.expecting():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
         query = build_query(lookups, hints, ANY_OWNER, listing=True)
-        if all(map(names_owner, lookups)):
+        if all(map(has_owner, lookups)):
             yield from self._read_all(query)
             return
         # A page about one person can take the wildcards on trust. An erasure, or an empty answer, cannot.
-        mixed = any(map(names_owner, lookups))
+        mixed = any(map(has_owner, lookups))
         trusted = mixed and not hidden
         try:
             for fetched in self._read_all(query):
@@ -82,22 +89,24 @@ class Platform(Client):
         query = build_query([{}], (), ANY_OWNER, listing=True)
         return bool(self.results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query)))
 
-    def _list_by_entity(self, lookups: list[Lead], hints: Sequence[Filter]) -> Iterator[Fetched]:
+    def _list_by_entity(self, lookups: list[Lookup], hints: Sequence[Filter]) -> Iterator[ListedBatch]:
         for query in self._build_entity_queries(lookups, hints, listing=True):
             for fetched in self._read_all(query):
-                yield Fetched(fetched.memories)
+                yield ListedBatch(fetched.memories)
             if not fetched.last:
                 return
-        yield Fetched([], last=True)
+        yield ListedBatch([], last=True)
 
-    def _build_entity_queries(self, lookups: list[Lead], hints: Sequence[Filter], *, listing: bool) -> Iterator[Clause]:
+    def _build_entity_queries(
+        self, lookups: list[Lookup], hints: Sequence[Filter], *, listing: bool
+    ) -> Iterator[Clause]:
         """Yield queries that cover the lookups with no wildcard, by naming every user, agent, app and run."""
-        named = [lookup for lookup in lookups if names_owner(lookup)]
+        named = [lookup for lookup in lookups if has_owner(lookup)]
         if named:
             yield build_query(named, hints, {}, listing=listing)
-        unnamed = [lookup for lookup in lookups if not names_owner(lookup)]
+        unnamed = [lookup for lookup in lookups if not has_owner(lookup)]
         # One query names all four kinds of id, or a memory would be listed once for each that it has.
-        for batch in chunks(sorted(self._read_entities()), IDS_A_CALL):
+        for batch in chunks(sorted(self._read_entities()), IDS_PER_CALL):
             yield build_query(unnamed, hints, match_owners(batch), listing=listing)
 
     def _read_entities(self) -> set[tuple[str, str]]:
@@ -111,7 +120,7 @@ class Platform(Client):
                 for entity in self.results(answer):
                     seen.add(f"{entity['type']}/{entity['name']}")
                     field = f"{entity['type']}_id"
-                    if field not in IDS:
+                    if field not in OWNER_FIELDS:
                         raise self.service.garbled()
                     if entity["name"] != "*":
                         owners.add((field, str(entity["name"])))
@@ -123,7 +132,7 @@ class Platform(Client):
             raise Unavailable(message, code="incomplete")
         return owners
 
-    def _read_all(self, body: dict[str, Any]) -> Iterator[Fetched]:
+    def _read_all(self, body: dict[str, Any]) -> Iterator[ListedBatch]:
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
         setbacks = 0
         fewest = math.inf
@@ -138,7 +147,7 @@ class Platform(Client):
                 setbacks += 1
             fewest = min(fewest, total)
 
-    def _read_pages(self, body: dict[str, Any]) -> Iterator[Fetched]:
+    def _read_pages(self, body: dict[str, Any]) -> Iterator[ListedBatch]:
         keys: set[str] = set()
         totals: list[int] = []
         for number in count(1):
@@ -153,19 +162,19 @@ class Platform(Client):
                 totals.append(int(answer["count"]))
                 ended = not answer.get("next") or len(keys) == known
             is_complete = ended and totals == sorted(totals) and len(keys) >= totals[0]
-            yield Fetched(memories, last=is_complete, total=totals[-1])
+            yield ListedBatch(memories, last=is_complete, total=totals[-1])
             if ended:
                 return
 
     def search(
-        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
         def run(query: Clause) -> list[Hit]:
             body = {**options, "query": text, "top_k": limit, "threshold": 0, **query}
             return self.hits(self.ask("POST", "/v3/memories/search/", body=body))
 
         query = build_query(lookups, hints, ANY_OWNER, listing=False)
-        if all(map(names_owner, lookups)):
+        if all(map(has_owner, lookups)):
             yield run(query)
             return
         with suppress(Invalid):  # As in a listing, Mem0 may refuse the wildcards, or ignore them.
@@ -189,17 +198,17 @@ class Platform(Client):
 
     def _find_current(self, memories: Sequence[Memory]) -> set[str]:
         """Return the keys of those that Mem0 lists with `latest_only`."""
-        owners = match_owners(next(iter(wire.owners_of(memory, self.dialect).items())) for memory in memories)
+        owners = match_owners(next(iter(wire.encode_owners(memory, self.dialect).items())) for memory in memories)
         keys = [memory.key for memory in memories]
         query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": keys}]}, listing=True)
         return {memory.key for fetched in self._read_pages(query) for memory in fetched.memories}
 
     def like(self, memory: Memory) -> list[Memory]:
-        lookup = wire.owners_of(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
+        lookup = wire.encode_owners(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
         text = memory.wording.strip()
         by_text = not memory.origin and len(list_spellings(text)) == 1
         hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
-        batches = self.listing(respell(lookup), hints, hidden=True)
+        batches = self.listing(spell_lookup(lookup), hints, hidden=True)
         listed = [candidate for batch in batches for candidate in batch.memories]
         if memory.origin:
             return listed
@@ -214,7 +223,7 @@ class Platform(Client):
             # Given both ids, Mem0 gives each fact only its speaker's, and the agent's would be served to everyone.
             body.pop("agent_id", None)
         if memory.origin or wire.is_backdated(memory):
-            body["timestamp"] = _seconds(memory.created_at)
+            body["timestamp"] = _to_seconds(memory.created_at)
         if memory.immutable:
             body["immutable"] = True
         with self._explain_metadata_limit(body):
@@ -226,15 +235,15 @@ class Platform(Client):
         return self._parse_receipt(answer, event_id) if answer else Receipt(event=event_id)
 
     def update(self, before: Memory, after: Memory) -> None:
-        body: dict[str, Any] = {"text": wire.text_of(after)}
-        old_metadata = wire.metadata_of(before, self.dialect)
-        metadata = wire.metadata_of(after, self.dialect)
+        body: dict[str, Any] = {"text": wire.encode_text(after)}
+        old_metadata = wire.encode_metadata(before, self.dialect)
+        metadata = wire.encode_metadata(after, self.dialect)
         if metadata != old_metadata:
             body["metadata"] = metadata  # The whole of it, since Mem0 does not say whether it replaces or merges.
         if after.expiration_date != before.expiration_date:
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         if after.created_at != before.created_at:
-            body["timestamp"] = _seconds(after.created_at)
+            body["timestamp"] = _to_seconds(after.created_at)
         with self._explain_metadata_limit(body):
             self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
@@ -293,5 +302,5 @@ class Platform(Client):
             return Receipt(self.added(answer.get("results") or []), failed=answer["status"] == "FAILED")
 
 
-def _seconds(moment: datetime) -> int:
+def _to_seconds(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(seconds=1)

@@ -7,18 +7,18 @@ from typing import Any
 
 from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.pushdown import Lead
+from memadmin.backends.remote.pushdown import Lookup
 from memadmin.core.times import to_iso
 
 Clause = dict[str, Any]
 
-IDS = ("user_id", "agent_id", "app_id", "run_id")
+OWNER_FIELDS = ("user_id", "agent_id", "app_id", "run_id")
 # Mem0 refuses a filter that has only wildcards. One literal id beside them, which need not exist, satisfies it.
-ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in IDS)]}
+ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in OWNER_FIELDS)]}
 
 
-def names_owner(lookup: Lead) -> bool:
-    return bool(_literal_ids(lookup))
+def has_owner(lookup: Lookup) -> bool:
+    return bool(_build_id_clauses(lookup))
 
 
 def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
@@ -29,12 +29,12 @@ def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
     return {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
 
 
-def build_query(lookups: list[Lead], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
+def build_query(lookups: list[Lookup], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
     """Return the part of a request that selects memories. `owners` stands in for a lookup that names none."""
-    clauses = [_group("OR", [_lead_clause(lookup, owners) for lookup in lookups])]
-    hint_clauses = (_hint_clause(hint, listing) for hint in hints if isinstance(hint, Condition))
+    clauses = [_join_clauses("OR", [_build_lookup_clause(lookup, owners) for lookup in lookups])]
+    hint_clauses = (_build_hint_clause(hint, listing) for hint in hints if isinstance(hint, Condition))
     clauses.extend(filter(None, hint_clauses))
-    query = {"filters": _group("AND", clauses), "show_expired": True}
+    query = {"filters": _join_clauses("AND", clauses), "show_expired": True}
     # Lists and searches do not give a memory's state, so only Mem0 can filter by it.
     if CURRENT in hints:
         query["latest_only"] = True
@@ -43,16 +43,16 @@ def build_query(lookups: list[Lead], hints: Sequence[Filter], owners: Clause, *,
     return query
 
 
-def _lead_clause(lookup: Lead, owners: Clause) -> Clause:
+def _build_lookup_clause(lookup: Lookup, owners: Clause) -> Clause:
     metadata_clauses = [{"metadata": {name: lookup[name]}} for name in (wire.SUBJECT, wire.ID) if name in lookup]
-    return _group("AND", (_literal_ids(lookup) or [owners]) + metadata_clauses)
+    return _join_clauses("AND", (_build_id_clauses(lookup) or [owners]) + metadata_clauses)
 
 
-def _literal_ids(lookup: Lead) -> list[Clause]:
-    return [{name: lookup[name]} for name in IDS if lookup.get(name, "*") != "*"]
+def _build_id_clauses(lookup: Lookup) -> list[Clause]:
+    return [{name: lookup[name]} for name in OWNER_FIELDS if lookup.get(name, "*") != "*"]
 
 
-def _hint_clause(hint: Condition, listing: bool) -> Clause | None:
+def _build_hint_clause(hint: Condition, listing: bool) -> Clause | None:
     match hint:
         case Condition(Field.CREATED_AT, Op.LTE, moment) if moment.year < 9999:
             return {"created_at": {"lte": to_iso(moment + timedelta(seconds=1))}}
@@ -65,7 +65,7 @@ def _hint_clause(hint: Condition, listing: bool) -> Clause | None:
     return None
 
 
-def _group(operator: str, clauses: list[Clause]) -> Clause:
+def _join_clauses(operator: str, clauses: list[Clause]) -> Clause:
     """Return the clauses in an object of their own, since Mem0 drops an OR that stands beside an AND."""
     return clauses[0] if len(clauses) == 1 else {operator: clauses}
 

@@ -9,13 +9,13 @@ from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.client import Client, Fetched, Messages, Receipt
-from memadmin.backends.remote.pushdown import Lead, respell
+from memadmin.backends.remote.client import Client, ListedBatch, Messages, Receipt
+from memadmin.backends.remote.pushdown import Lookup, spell_lookup
 from memadmin.core.errors import Invalid, Unavailable
 
 CAP = 1_000
 COUNTED_ROWS = 10_000  # Its list of entities looks at no more than this.
-FEW_LEADS = 4
+FEW_LOOKUPS = 4
 EXTRACTION_SECONDS = 120
 _IDS = ("user_id", "agent_id", "run_id")
 # It keeps metadata beside its own fields, so a key named like one of those could change a memory's owner.
@@ -49,12 +49,12 @@ class Server(Client):
         self._list_by_ids({"user_id": "memadmin-ping"})
         return Account()
 
-    def listing(self, lookups: list[Lead], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[Fetched]:
+    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
         # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
-        if len(lookups) > FEW_LEADS or not all(map(_ids if hidden else _is_narrow, lookups)):
+        if len(lookups) > FEW_LOOKUPS or not all(map(_pick_ids if hidden else _is_narrow, lookups)):
             everything = self._list_everything()
             is_complete = everything is not None and len(everything) < CAP
-            yield Fetched(everything or [], last=is_complete)
+            yield ListedBatch(everything or [], last=is_complete)
             if is_complete:
                 return
         if not all(map(_is_narrow, lookups)):
@@ -62,25 +62,25 @@ class Server(Client):
             return
         searched = False
         for lookup in lookups:
-            ids = _ids(lookup)
+            ids = _pick_ids(lookup)
             answers = [self._list_by_ids(ids)] if ids else []
-            yield from map(Fetched, answers)
+            yield from map(ListedBatch, answers)
             if lookup != ids and (not ids or len(answers[0]) >= CAP):  # Other apps' memories may have filled the cap.
                 answers = self._list_by_search(lookup)
                 searched = True
-                yield Fetched([memory for answer in answers for memory in answer])
+                yield ListedBatch([memory for answer in answers for memory in answer])
             if max(map(len, answers)) >= CAP:
                 yield from self._list_by_entity()
                 return
         if hidden and searched and not self._search_reads_every_row():
             yield from self._list_by_entity()
         else:
-            yield Fetched([], last=True)
+            yield ListedBatch([], last=True)
 
     def search(
-        self, lookups: list[Lead], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
+        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
     ) -> Iterator[list[Hit]]:
-        if len(lookups) > FEW_LEADS and not all(map(_ids, lookups)):
+        if len(lookups) > FEW_LOOKUPS and not all(map(_pick_ids, lookups)):
             lookups = [{}]
         for lookup in lookups:
             metadata = {
@@ -88,7 +88,7 @@ class Server(Client):
             }
             for ids in _list_search_owners(lookup):
                 body = {"query": text, "filters": ids | metadata, "top_k": limit, "threshold": 0, "show_expired": True}
-                yield self.hits(self.ask("POST", "/search", body=body | {"explain": True}) if _takes(ids) else [])
+                yield self.hits(self.ask("POST", "/search", body=body | {"explain": True}) if _accepts_ids(ids) else [])
 
     def score(self, item: Mapping[str, Any]) -> float:
         """Return a score to which shared words only add.
@@ -102,18 +102,18 @@ class Server(Client):
         return semantic + (1 - semantic) * (float(details["raw_score"]) - semantic)
 
     def like(self, memory: Memory) -> list[Memory]:
-        spellings = respell(wire.owners_of(memory, self.dialect))
+        spellings = spell_lookup(wire.encode_owners(memory, self.dialect))
         return [found for owners in spellings for found in self._find_like(memory, owners)]
 
-    def _find_like(self, memory: Memory, owners: Lead) -> list[Memory]:
+    def _find_like(self, memory: Memory, owners: Lookup) -> list[Memory]:
         listed = self._list_by_ids(owners)
         if len(listed) < CAP:
             return listed
         lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
-        return [hit.memory for hits in self.search([lookup], (), wire.text_of(memory), 50, {}) for hit in hits]
+        return [hit.memory for hits in self.search([lookup], (), wire.encode_text(memory), 50, {}) for hit in hits]
 
     def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
-        if not _takes(wire.owners_of(memory, self.dialect)):
+        if not _accepts_ids(wire.encode_owners(memory, self.dialect)):
             raise Invalid("The Mem0 server takes no `user_id`, `agent_id` or `run_id` with a space in it.")
         return super().add_body(memory, messages, options)
 
@@ -125,10 +125,10 @@ class Server(Client):
         return Receipt(self.added(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
     def update(self, before: Memory, after: Memory) -> None:
-        old_metadata = wire.metadata_of(before, self.dialect)
-        metadata = wire.metadata_of(after, self.dialect)
+        old_metadata = wire.encode_metadata(before, self.dialect)
+        metadata = wire.encode_metadata(after, self.dialect)
         # It merges metadata, so a key is removed by making it null.
-        body: dict[str, Any] = {"text": wire.text_of(after), "metadata": dict.fromkeys(old_metadata) | metadata}
+        body: dict[str, Any] = {"text": wire.encode_text(after), "metadata": dict.fromkeys(old_metadata) | metadata}
         if after.expiration_date != before.expiration_date:
             body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
@@ -147,11 +147,11 @@ class Server(Client):
             lines.append(f"Never extract facts about: {options['excludes']}")
         return "\n".join(filter(None, lines))
 
-    def _list_by_ids(self, ids: Lead) -> list[Memory]:
+    def _list_by_ids(self, ids: Lookup) -> list[Memory]:
         params = ids | {"top_k": str(CAP), "show_expired": "true"}
-        return self.memories(self.ask("GET", "/memories", params=params)) if _takes(ids) else []
+        return self.memories(self.ask("GET", "/memories", params=params)) if _accepts_ids(ids) else []
 
-    def _list_by_search(self, lookup: Lead) -> list[list[Memory]]:
+    def _list_by_search(self, lookup: Lookup) -> list[list[Memory]]:
         return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", CAP, {})]
 
     def _search_reads_every_row(self) -> bool:
@@ -167,7 +167,7 @@ class Server(Client):
                 raise
             return None
 
-    def _list_by_entity(self) -> Iterator[Fetched]:
+    def _list_by_entity(self) -> Iterator[ListedBatch]:
         """Past the cap, list each user, run and agent apart, and prove by their counts that nothing is missing."""
         with self.expecting():
             entities = self.results(self.ask("GET", "/entities"))
@@ -178,31 +178,33 @@ class Server(Client):
             if seen[name, value] < total and name in _IDS and value != "*":
                 new_memories = [memory for memory in self._list_by_ids({name: value}) if memory.key not in keys]
                 keys.update(memory.key for memory in new_memories)
-                seen.update(owner for memory in new_memories for owner in wire.owners_of(memory, self.dialect).items())
-                yield Fetched(new_memories)
-        yield Fetched(
+                seen.update(
+                    owner for memory in new_memories for owner in wire.encode_owners(memory, self.dialect).items()
+                )
+                yield ListedBatch(new_memories)
+        yield ListedBatch(
             [], last=len(keys) < COUNTED_ROWS and all(seen[owner] >= total for owner, total in totals.items())
         )
 
 
-def _ids(lookup: Lead) -> Lead:
+def _pick_ids(lookup: Lookup) -> Lookup:
     return {name: lookup[name] for name in _IDS if name in lookup}
 
 
-def _list_search_owners(lookup: Lead) -> list[Lead]:
+def _list_search_owners(lookup: Lookup) -> list[Lookup]:
     """Return the lookup's owner ids or, since a search needs an owner, a wildcard for each that a match may have."""
-    if _ids(lookup):
-        return [_ids(lookup)]
+    if _pick_ids(lookup):
+        return [_pick_ids(lookup)]
     if wire.ID in lookup:
         return [{"run_id": "*"}]  # A record has a run.
     names = ("agent_id", "run_id") if wire.SUBJECT in lookup else _IDS
     return [{name: "*"} for name in names]
 
 
-def _is_narrow(lookup: Lead) -> bool:
+def _is_narrow(lookup: Lookup) -> bool:
     return bool(set(lookup) - {"app_id"})
 
 
-def _takes(ids: Lead) -> bool:
+def _accepts_ids(ids: Lookup) -> bool:
     """Return whether the server accepts these ids. It stores none with a space in it, and answers 502 to one."""
     return not any(character.isspace() for value in ids.values() for character in value)

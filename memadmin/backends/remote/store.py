@@ -23,11 +23,11 @@ from memadmin.backends.contract import (
     rank_order,
 )
 from memadmin.backends.filter_evaluation import matches
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, conjuncts
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, iter_conjuncts
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writes
-from memadmin.backends.remote.client import MOST_HITS, Client, Fetched
-from memadmin.backends.remote.pushdown import KEY, find_leads
+from memadmin.backends.remote.client import MOST_HITS, Client, ListedBatch
+from memadmin.backends.remote.pushdown import KEY, find_lookups
 from memadmin.backends.spellings import add_spellings
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.times import EPOCH
@@ -36,7 +36,7 @@ from memadmin.core.web.pagination import damaged_cursor
 # How many calls one listing may take: for a page that someone is waiting for, and for anything else but a walk.
 BRIEF_CALLS, COUNTING_CALLS, MOST_CALLS = 10, 3, 250
 _MICROSECOND = timedelta(microseconds=1)
-Place = tuple[datetime, str]
+Position = tuple[datetime, str]
 
 
 class RemoteStore:
@@ -49,11 +49,11 @@ class RemoteStore:
         self._brief = brief
         self._apps = scope.app_filter
         # One request asks several questions about the same memories. A write forgets the answers.
-        self._listings: dict[str, tuple[list[Fetched], Iterator[Fetched]]] = {}
+        self._listings: dict[str, tuple[list[ListedBatch], Iterator[ListedBatch]]] = {}
         self._states: dict[str, tuple[str | None, str | None]] = {}  # By key: the state, and the replacement.
         self._calls = BRIEF_CALLS if brief else MOST_CALLS
 
-    key_for = staticmethod(wire.key_for)
+    key_for = staticmethod(wire.derive_key)
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         found = [memory for memory in map(self.client.get, keys) if memory and self._is_in_scope(memory)]
@@ -72,7 +72,7 @@ class RemoteStore:
             # Mem0 promises no order. Where it is seen to list the newest first, the rest need not be read.
             if newest_first.observe(fetched) and not oldest_first and newest_first.has_passed(found[end:]):
                 break
-        found.sort(key=_place, reverse=not oldest_first)
+        found.sort(key=_get_position, reverse=not oldest_first)
         cursors = [f"{(memory.created_at - EPOCH) // _MICROSECOND}.{memory.key}" for memory in found[offset:end]]
         memories = self._add_states(found[offset:end]) if self._brief else found[offset:end]
         return Page(memories, cursors, more=len(found) > end)
@@ -104,15 +104,15 @@ class RemoteStore:
         where = add_spellings(all_of(self._apps, where))
         lookups = [
             {name: value for name, value in lookup.items() if name != KEY}
-            for lookup in find_leads(where, self._scope.project_id)
+            for lookup in find_lookups(where, self._scope.project_id)
         ]
-        hints = list(conjuncts(where))
+        hints = list(iter_conjuncts(where))
         reranked = search.options.get("rerank") and "rerank" in self.capabilities.search_options
         last_score, last_tiebreak = search.after or (2.0, "")
         # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
         for top_k in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
             answers = list(self.client.search(lookups, hints, search.text, top_k, search.options)) if lookups else []
-            answers = [[_credited(hit, search.text) for hit in hits] for hits in answers]
+            answers = [[_boost_word_match(hit, search.text) for hit in hits] for hits in answers]
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({hit.memory.key: hit for hit in above_threshold if matches(where, hit.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
@@ -177,7 +177,7 @@ class RemoteStore:
         for _, matching in self._read_matches(where, self._calls):
             yield from matching
 
-    def _read_matches(self, where: Filter, calls: int | None) -> Iterator[tuple[Fetched, list[Memory]]]:
+    def _read_matches(self, where: Filter, calls: int | None) -> Iterator[tuple[ListedBatch, list[Memory]]]:
         """Yield each call's answer, with the matches in it that are new."""
         where = add_spellings(all_of(self._apps, where))
         seen: set[str] = set()
@@ -191,13 +191,13 @@ class RemoteStore:
                 return
         self._report_incomplete(always=calls is None)
 
-    def _fetch_candidates(self, where: Filter, calls: int | None) -> Iterator[Fetched]:
-        lookups = find_leads(where, self._scope.project_id)
+    def _fetch_candidates(self, where: Filter, calls: int | None) -> Iterator[ListedBatch]:
+        lookups = find_lookups(where, self._scope.project_id)
         keys = dict.fromkeys(lookup[KEY] for lookup in lookups if KEY in lookup)
         lookups = [lookup for lookup in lookups if KEY not in lookup]
-        hints = list(conjuncts(where))
+        hints = list(iter_conjuncts(where))
         if keys or not lookups:
-            yield Fetched(self.get(list(keys)), last=not lookups)
+            yield ListedBatch(self.get(list(keys)), last=not lookups)
         if calls is None:
             yield from self.client.listing(lookups, hints, hidden=True)
             return
@@ -234,7 +234,7 @@ class _Order:
     def __init__(self) -> None:
         self.times: list[datetime] = []
 
-    def observe(self, fetched: Fetched) -> bool:
+    def observe(self, fetched: ListedBatch) -> bool:
         """Note a batch's times, and return whether the listing is now known to come newest first."""
         self.times += [memory.created_at for memory in fetched.memories]
         return (
@@ -246,24 +246,24 @@ class _Order:
         return bool(beyond) and self.times[-1] < beyond[0].created_at
 
 
-def _place(memory: Memory) -> Place:
+def _get_position(memory: Memory) -> Position:
     return memory.created_at, memory.key
 
 
-def _is_past(memory: Memory, edge: Place | None, *, oldest_first: bool) -> bool:
+def _is_past(memory: Memory, edge: Position | None, *, oldest_first: bool) -> bool:
     if edge is None:
         return True
-    return _place(memory) > edge if oldest_first else _place(memory) < edge
+    return _get_position(memory) > edge if oldest_first else _get_position(memory) < edge
 
 
-def _credited(hit: Hit, text: str) -> Hit:
+def _boost_word_match(hit: Hit, text: str) -> Hit:
     """Score a memory that has every word of the query as relevant, however little Mem0 scores it."""
     query_words = set(re.findall(r"\w+", text.casefold()))
     memory_words = set(re.findall(r"\w+", hit.memory.wording.casefold()))
     return Hit(hit.memory, max(hit.score, RELEVANT)) if query_words and query_words <= memory_words else hit
 
 
-def _parse_cursor(cursor: str) -> Place:
+def _parse_cursor(cursor: str) -> Position:
     try:
         microseconds, key = cursor.split(".")
         return EPOCH + int(microseconds) * _MICROSECOND, key

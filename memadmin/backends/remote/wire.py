@@ -45,7 +45,7 @@ def is_key(text: str) -> bool:
     return bool(_UUID.fullmatch(text))
 
 
-def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+def derive_key(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
     """Return a memory's key, which is its id at Mem0.
 
     Any other id gets a key that Mem0 never uses, so that a `Forward` can lead from it to the real one.
@@ -53,7 +53,7 @@ def key_for(project_id: int, app_id: str | None, namespace: str | None, memory_i
     return memory_id if is_key(memory_id) and not namespace else keyed_hash("remote", project_id, namespace, memory_id)
 
 
-def run_for(namespace: str) -> str:
+def derive_run_id(namespace: str) -> str:
     return f"memadmin-{hashlib.sha256(namespace.encode()).hexdigest()[:24]}"
 
 
@@ -61,21 +61,21 @@ def is_backdated(memory: Memory) -> bool:
     return abs(timezone.now() - memory.created_at) > timedelta(minutes=1)
 
 
-def text_of(memory: Memory) -> str:
+def encode_text(memory: Memory) -> str:
     """Return the text to send. Mem0 Platform keeps a text only once in a scope, so a record's ends with its id."""
-    return memory.wording + _suffix(memory.id) if memory.namespace else memory.wording
+    return memory.wording + _format_suffix(memory.id) if memory.namespace else memory.wording
 
 
-def owners_of(memory: Memory, dialect: Dialect) -> dict[str, str]:
+def encode_owners(memory: Memory, dialect: Dialect) -> dict[str, str]:
     if memory.namespace and memory.run_id:
         raise Invalid("At Mem0, a record cannot have a `run_id`: its namespace is kept there.", field="run_id")
-    run_id = run_for(memory.namespace) if memory.namespace else memory.run_id
+    run_id = derive_run_id(memory.namespace) if memory.namespace else memory.run_id
     app_id = memory.app_id if dialect.has_apps else None
     ids = {"user_id": memory.user_id, "agent_id": memory.agent_id, "run_id": run_id, "app_id": app_id}
     return {name: str(value) for name, value in ids.items() if value} or {"run_id": _NO_OWNER}
 
 
-def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
+def encode_metadata(memory: Memory, dialect: Dialect) -> dict[str, Any]:
     reserved = [name for name in _RESERVED if name in memory.metadata]
     if reserved:
         raise Invalid(f"The metadata key `{reserved[0]}` is reserved for memadmin.", code="reserved", field="metadata")
@@ -105,50 +105,50 @@ def metadata_of(memory: Memory, dialect: Dialect) -> dict[str, Any]:
 def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Memory:
     """Build a memory from Mem0's item. It is taken as it is, even past our limits, if its shape is right."""
     metadata = dict(item.get("metadata") or {})
-    reserved = {name: _text(metadata.pop(name, None)) for name in _RESERVED}
-    carried = _carried(reserved[CARRIED])
+    reserved = {name: _to_text(metadata.pop(name, None)) for name in _RESERVED}
+    carried = _decode_carried(reserved[CARRIED])
     metadata = _pick_plain_metadata(metadata, dialect)
     key = item["id"].lower()
     if not is_key(key):
         raise ValueError("Not one of Mem0's ids.")
-    created_at = time_of(item.get("created_at")) or time_of(item.get("updated_at")) or times.EPOCH
-    user_id = _text(item.get("user_id"))
-    run_id = _text(item.get("run_id") or item.get("session_id"))
-    expiry = time_of(item.get("expiration_date"))
+    created_at = parse_time(item.get("created_at")) or parse_time(item.get("updated_at")) or times.EPOCH
+    user_id = _to_text(item.get("user_id"))
+    run_id = _to_text(item.get("run_id") or item.get("session_id"))
+    expiry = parse_time(item.get("expiration_date"))
     memory = Memory(
         project_id=project_id,
         id=key,
         key=key,
         origin=reserved[ID],
-        sent_at=time_of(reserved[SENT]),
-        text=_text(item.get("memory")) or "",
+        sent_at=parse_time(reserved[SENT]),
+        text=_to_text(item.get("memory")) or "",
         user_id=user_id,
-        agent_id=_text(item.get("agent_id")),
+        agent_id=_to_text(item.get("agent_id")),
         run_id=None if run_id == _NO_OWNER else run_id,
-        app_id=_text(item.get("app_id")) if dialect.has_apps else reserved[APP],
+        app_id=_to_text(item.get("app_id")) if dialect.has_apps else reserved[APP],
         subject=user_id or reserved[SUBJECT],
-        categories=tuple(filter(None, map(_text, item.get("categories") or ()))),
+        categories=tuple(filter(None, map(_to_text, item.get("categories") or ()))),
         created_at=created_at,
-        updated_at=time_of(item.get("updated_at")) or created_at,
+        updated_at=parse_time(item.get("updated_at")) or created_at,
         expiration_date=times.clean_date(item["expiration_date"], "expiration_date") if expiry else None,
         immutable=item.get("immutable") is True,
     )
-    if not (memory.origin and carried.get("namespace") and run_id == run_for(carried["namespace"])):
+    if not (memory.origin and carried.get("namespace") and run_id == derive_run_id(carried["namespace"])):
         carried = {name: value for name, value in carried.items() if name not in ("namespace", "text")}
     if dialect.keeps_times and abs(carried.get("created_at", created_at) - created_at) >= timedelta(seconds=1):
         del carried["created_at"]  # The time has since been changed directly at Mem0.
     memory = replace(memory, **carried | {"metadata": metadata | carried.get("metadata", {})})
     if memory.namespace and memory.origin:
-        text = memory.text and memory.text.removesuffix(_suffix(memory.origin))
+        text = memory.text and memory.text.removesuffix(_format_suffix(memory.origin))
         # A record is replaced only by a write to its id, whatever Mem0 makes of its text.
         return replace(memory, id=memory.origin, run_id=None, text=text, lifecycle_state=None, replaced_by=None)
     state = _state_of(item)
     if state:
-        return replace(memory, lifecycle_state=state, replaced_by=_text(item.get("replaced_by")))
+        return replace(memory, lifecycle_state=state, replaced_by=_to_text(item.get("replaced_by")))
     return memory
 
 
-def time_of(value: object) -> datetime | None:
+def parse_time(value: object) -> datetime | None:
     with suppress(Invalid):
         return times.clean_time(value, "time")
     return None
@@ -171,7 +171,7 @@ def _state_of(item: Mapping[str, Any]) -> str | None:
     return SUPERSEDED if item.get("replaced_by") else None
 
 
-def _carried(text: str | None) -> dict[str, Any]:
+def _decode_carried(text: str | None) -> dict[str, Any]:
     """Decode the carried fields.
 
     Whoever calls Mem0 directly can write anything here, so they never name an owner, and junk is ignored.
@@ -180,14 +180,14 @@ def _carried(text: str | None) -> dict[str, Any]:
         row = json.loads(text or "{}")
         allowed = (*_ALWAYS_CARRIED, "metadata", "memory")
         fields = clean_fields({name: value for name, value in row.items() if name in allowed})
-        created_at = time_of(row.get("created_at"))
+        created_at = parse_time(row.get("created_at"))
         return fields | {"created_at": created_at} if created_at else fields
     return {}
 
 
-def _suffix(record_id: str) -> str:
+def _format_suffix(record_id: str) -> str:
     return f"\n[{record_id}]"
 
 
-def _text(value: object) -> str | None:
+def _to_text(value: object) -> str | None:
     return str(value) if value not in (None, "") else None

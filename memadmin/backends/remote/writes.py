@@ -51,8 +51,8 @@ def _write(client: Client, change: Change) -> Outcome:
     stored = _read_back(client, current.key)
     if stored is None:
         return Outcome(Status.STALE, current)
-    if _gist(stored) == _gist(current) != _gist(change.after):
-        raise _unconfirmed(client, "took the change, but does not show it")
+    if _serialize_editable(stored) == _serialize_editable(current) != _serialize_editable(change.after):
+        raise _make_unconfirmed_error(client, "took the change, but does not show it")
     return Outcome(Status.DONE, stored, before=current)
 
 
@@ -61,14 +61,14 @@ def _add(client: Client, change: Add) -> Outcome:
     keeps_id = change.memory.namespace or not change.once
     memory = replace(change.memory, key="", origin=change.memory.id if keeps_id else None, sent_at=None)
     with _before_write():
-        existing = _existing(client, memory)
+        existing = _find_existing(client, memory)
     if existing:
         return Outcome(Status.EXISTS, existing)
     receipt = client.add(memory)
     with _after_write(receipt.event):
         receipt = wait(client, receipt)
         if receipt.event:
-            raise _unconfirmed(client, "has not confirmed the memory yet")
+            raise _make_unconfirmed_error(client, "has not confirmed the memory yet")
     if receipt.failed:
         raise Unavailable(f"{client.title} failed to store the memory.", code="backend_failed")
     read_back = [_read_back(client, key) for key in receipt.added]
@@ -81,10 +81,10 @@ def _add(client: Client, change: Add) -> Outcome:
     duplicate = _find_duplicate([*stored, *candidates], memory)
     if duplicate:
         return Outcome(Status.EXISTS, duplicate)
-    raise _unconfirmed(client, "took the memory, but does not show it")
+    raise _make_unconfirmed_error(client, "took the memory, but does not show it")
 
 
-def _existing(client: Client, memory: Memory) -> Memory | None:
+def _find_existing(client: Client, memory: Memory) -> Memory | None:
     if not memory.origin:
         return _find_duplicate(
             [other for other in client.like(memory) if other.is_current and not other.expired], memory
@@ -106,9 +106,11 @@ def _make_duplicate_key(memory: Memory) -> tuple[object, ...]:
     return memory.app_id, *(compose(name) if name else name for name in names)
 
 
-def _gist(memory: Memory) -> str:
+def _serialize_editable(memory: Memory) -> str:
     """Serialize the fields that an edit can change, without the detail that Mem0 may trim."""
-    trimmed = replace(memory, text=wire.text_of(memory).strip(), created_at=memory.created_at.replace(microsecond=0))
+    trimmed = replace(
+        memory, text=wire.encode_text(memory).strip(), created_at=memory.created_at.replace(microsecond=0)
+    )
     return canonical(to_row(trimmed, EDITABLE))
 
 
@@ -137,5 +139,5 @@ def _after_write(event: str = "") -> Iterator[None]:
         raise
 
 
-def _unconfirmed(client: Client, what: str) -> Unavailable:
+def _make_unconfirmed_error(client: Client, what: str) -> Unavailable:
     return Unavailable(f"{client.title} {what}.", code="unconfirmed", status=504, in_doubt=True)

@@ -99,7 +99,7 @@ def test_what_few_memories_have_costs_no_more_as_the_store_grows(where):
 
 
 def test_a_page_stops_counting_and_says_so(monkeypatch):
-    monkeypatch.setattr("memadmin.backends.querysets.COUNTED", 2)
+    monkeypatch.setattr("memadmin.backends.querysets.COUNT_LIMIT", 2)
     put(LocalStore(PROJECT), "Tea", "Coffee", "Cocoa")
     assert LocalStore(PROJECT, brief=True).count(EVERYTHING) == Count(2, exact=False)
     assert LocalStore(PROJECT).count(EVERYTHING) == Count(3)

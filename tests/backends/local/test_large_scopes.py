@@ -25,7 +25,7 @@ PEANUTS = "I'm allergic to peanuts."
 @pytest.fixture(autouse=True)
 def _small_limits(monkeypatch):
     monkeypatch.setattr(search, "SMALL_SCOPE", 20)
-    monkeypatch.setattr(search, "SHORTLIST", 10)
+    monkeypatch.setattr(search, "SHORTLIST_SIZE", 10)
 
 
 def crowd(store, size=60, **fields):
@@ -94,7 +94,7 @@ def test_better_matches_outside_the_filter_or_the_tenant_neither_show_nor_crowd_
 @pytest.mark.postgresql
 @pytest.mark.parametrize("where", [equals(Field.USER_ID, "alice"), equals(Field.SUBJECT, "alice", "carol")])
 def test_other_people_do_not_use_up_a_lookup(monkeypatch, store, where):
-    monkeypatch.setattr(shortlists, "_HOLDERS_IN_POSTGRESQL", 20)
+    monkeypatch.setattr(shortlists, "_POSTINGS_IN_POSTGRESQL", 20)
     put(store, *(make("cello", user_id="bob", id=f"b{number}") for number in range(60)))
     crowd(store)
     put(store, "Has a cello")
@@ -103,8 +103,8 @@ def test_other_people_do_not_use_up_a_lookup(monkeypatch, store, where):
 
 @pytest.mark.postgresql
 def test_a_word_that_only_later_memories_share_does_not_use_up_the_others_lookup(monkeypatch, store):
-    monkeypatch.setattr(shortlists, "_HOLDERS_IN_POSTGRESQL", 40)
-    monkeypatch.setattr(shortlists.Request, "shares", np.zeros(2))  # The sample has neither word.
+    monkeypatch.setattr(shortlists, "_POSTINGS_IN_POSTGRESQL", 40)
+    monkeypatch.setattr(shortlists.ShortlistRequest, "shares", np.zeros(2))  # The sample has neither word.
     crowd(store)
     put(store, "Has a cello")
     assert "Has a cello" in found(store, "train cello", limit=5)
@@ -157,19 +157,19 @@ def test_memories_stored_before_sketches_existed_get_theirs(store):
 
 def test_tidying_drops_deleted_memories_from_the_cache(store):
     def cached():
-        return len(sqlite.compare(store.scopes, EVERYTHING, None)[0])
+        return len(sqlite.compare_signs(store.scopes, EVERYTHING, None)[0])
 
     memories = crowd(store)
     assert cached() == 60
     write(store, *map(Remove, memories[10:50]))
-    sqlite.tidy()
+    sqlite.prune_cache()
     assert cached() == 20
 
 
 @pytest.mark.parametrize(("count", "size"), [(0, 3), (3, 3), (4, 3), (100, 3), (12_000, 6000)])
 def test_sketches_are_tried_once_each_and_the_best_first(count, size):
     estimates = np.random.default_rng(count).integers(0, 9, count)
-    groups = [each for each in shortlists._best_first(estimates, size) if len(each)]
+    groups = [each for each in shortlists._iter_best_first(estimates, size) if len(each)]
     assert sorted(place for each in groups for place in each) == list(range(count))
     assert all(estimates[one].min() >= estimates[other].max() for one, other in pairwise(groups))
 
@@ -191,4 +191,4 @@ def test_another_apps_words_move_no_score_whether_or_not_the_app_is_looked_up(mo
     with CaptureQueriesContext(connection) as queries:
         assert scores() == pytest.approx(alone, abs=0.002)
     lookups = "".join(query["sql"] for query in queries if "tsquery" in query["sql"])
-    assert (postgresql._lexeme(Field.APP_ID, "web") in lookups) == looked_up
+    assert (postgresql._make_lexeme(Field.APP_ID, "web") in lookups) == looked_up

@@ -74,8 +74,8 @@ def test_spans_point_into_the_text_as_written(text, query, marked):
 
 
 def test_the_first_span_is_found_without_reading_all_of_a_long_text(monkeypatch):
-    text, terms, stemmed, stem = "tea " + "cake " * 5000 + "tea", words.query_terms("tea"), [], words._stem
+    text, terms, stemmed, stem = "tea " + "cake " * 5000 + "tea", words.query_terms("tea"), [], words._stem_words
     assert list(words.spans(text, terms)) == [(0, 3), (len(text) - 3, len(text))]
-    monkeypatch.setattr(words, "_stem", lambda some: stemmed.extend(some) or stem(some))
+    monkeypatch.setattr(words, "_stem_words", lambda some: stemmed.extend(some) or stem(some))
     assert next(words.spans(text, terms)) == (0, 3)
     assert len(stemmed) < 1000

@@ -86,6 +86,6 @@ def test_a_listing_by_name_reads_a_memory_once_however_many_ids_it_has(platform,
 
 
 def test_more_ids_than_one_call_takes_are_all_asked_for(filled, store_on, monkeypatch):
-    monkeypatch.setattr("memadmin.backends.remote.platform.IDS_A_CALL", 3)
+    monkeypatch.setattr("memadmin.backends.remote.platform.IDS_PER_CALL", 3)
     store = store_on(filled)
     assert walk(store) == set(found(store, "tea")) == TEXTS

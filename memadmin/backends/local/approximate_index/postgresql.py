@@ -9,16 +9,16 @@ from django.db.models import BooleanField, F, FloatField, Func, QuerySet, Value
 from django.db.models.expressions import RawSQL
 
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
-from memadmin.backends.local.approximate_index.quantization import OWNERS, SIGN_BITS, owner_code
+from memadmin.backends.local.approximate_index.quantization import OWNER_FIELDS, SIGN_BITS, hash_owner
 from memadmin.backends.local.models import StoredMemory
 
-Found = tuple[int, int, bytes | None, str]  # A sketch's id, project, signs and tokens.
+SketchRow = tuple[int, int, bytes | None, str]  # A sketch's id, project, signs and tokens.
 
 _MOST_NEIGHBOURS = 1000  # pgvector's limit for `ef_search`.
 _MOST_OWNERS = 100  # A longer list costs more to look up than it saves.
-_OWNER_LEXEMES = ", ".join(f"'{n}' || substr(encode(owners, 'hex'), {8 * n + 1}, 8)" for n in range(len(OWNERS)))
+_OWNER_LEXEMES = ", ".join(f"'{n}' || substr(encode(owners, 'hex'), {8 * n + 1}, 8)" for n in range(len(OWNER_FIELDS)))
 # With the limit inside, the planner would walk the table in the hope of early matches.
-_HOLDING = f"""
+_BY_TOKENS_SQL = f"""
     WITH held AS MATERIALIZED (
         SELECT id, project_id, signs, tokens FROM local_sketch
         WHERE array_to_tsvector(string_to_array(tokens, ' ') || ARRAY[{_OWNER_LEXEMES}]) @@ %s::tsquery
@@ -32,58 +32,62 @@ class _Distance(Func):
     output_field = FloatField()
 
 
-def holding(choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Filter, most: int) -> list[Found]:
+def find_by_tokens(
+    choices: Sequence[Sequence[Sequence[str]]], where: Filter, lead: Filter, most: int
+) -> list[SketchRow]:
     """Sketches that have a token of each lookup of any one choice, and whose owners may match.
 
     The index is asked for the owners of `lead`, which `where` implies. That changes the time, and never the answer.
     """
-    words = _any([_all(map(_any, lookups)) for lookups in choices])
+    words = _join_any([_join_all(map(_join_any, lookups)) for lookups in choices])
     with connection.cursor() as cursor:
-        cursor.execute(_HOLDING.format(owned=_owned(where)), [_all([words, _owners(lead)]), most])
+        cursor.execute(
+            _BY_TOKENS_SQL.format(owned=_build_owner_sql(where)), [_join_all([words, _build_owner_query(lead)]), most]
+        )
         return cursor.fetchall()
 
 
-def nearest(rows: QuerySet[StoredMemory], where: Filter, signs: bytes, size: int) -> list[Found]:
+def find_nearest(rows: QuerySet[StoredMemory], where: Filter, signs: bytes, size: int) -> list[SketchRow]:
     """The sketches of the rows that are closest to the signs. Each of the rows meets `where`."""
     distance = _Distance(F("sketch__signs"), Value(f"x{signs.hex()}"))
-    owned = RawSQL(_owned(where), [], BooleanField())  # Spares a look at the rows of other owners' sketches.
+    owned = RawSQL(_build_owner_sql(where), [], BooleanField())  # Spares a look at the rows of other owners' sketches.
     columns = ("sketch", "project_id", "sketch__signs", "sketch__tokens")
     found = rows.filter(owned, sketch__isnull=False).values_list(*columns)
     with connection.cursor() as cursor:
         cursor.execute(f"SET hnsw.ef_search = {min(size, _MOST_NEIGHBOURS)}; SET hnsw.iterative_scan = relaxed_order")
     near = list(found.order_by(distance)[:size])
     # The index gives up on a scope that is a small part of the table. Adding 0 makes it an exact scan of that scope.
-    return cast(list[Found], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
+    return cast(list[SketchRow], near if len(near) == size else list(found.order_by(distance + 0.0)[:size]))
 
 
-def _owned(where: Filter) -> str:
-    """`_owners` as SQL, which tests each sketch with no index. `coalesce` keeps it out of the planner's estimates."""
-    tests = re.sub(r"(\d)(\w{8})", r"substr(owners, 4 * \1 + 1, 4) = decode('\2', 'hex')", _owners(where))
+def _build_owner_sql(where: Filter) -> str:
+    """`_build_owner_query` as SQL, which tests each sketch with no index. `coalesce` keeps it out of the planner's estimates."""
+    tests = re.sub(r"(\d)(\w{8})", r"substr(owners, 4 * \1 + 1, 4) = decode('\2', 'hex')", _build_owner_query(where))
     return f"coalesce({tests.replace('&', 'AND').replace('|', 'OR') or 'true'}, false)"
 
 
-def _owners(where: Filter) -> str:
+def _build_owner_query(where: Filter) -> str:
     """A text query that the sketch of every matching memory meets, and perhaps others. Empty, if that is all."""
     match where:
         case And(items):
-            return _all(map(_owners, items))
+            return _join_all(map(_build_owner_query, items))
         case Or(items):
-            return _any([*map(_owners, items)])
-        case Condition(field, Op.IN, values) if field in OWNERS and len(values) <= _MOST_OWNERS:
-            return _any([_lexeme(field, value) for value in values])
-        case Not(Condition(field, Op.PRESENT)) if field in OWNERS:
-            return _lexeme(field, "")
+            return _join_any([*map(_build_owner_query, items)])
+        case Condition(field, Op.IN, values) if field in OWNER_FIELDS and len(values) <= _MOST_OWNERS:
+            return _join_any([_make_lexeme(field, value) for value in values])
+        case Not(Condition(field, Op.PRESENT)) if field in OWNER_FIELDS:
+            return _make_lexeme(field, "")
         case _:
             return ""
 
 
-def _lexeme(field: Field, value: str) -> str:
-    return f"{OWNERS.index(field)}{owner_code(value).to_bytes(4, 'little').hex()}"
+def _make_lexeme(field: Field, value: str) -> str:
+    return f"{OWNER_FIELDS.index(field)}{hash_owner(value).to_bytes(4, 'little').hex()}"
 
 
-def _all(queries: Iterable[str]) -> str:
+def _join_all(queries: Iterable[str]) -> str:
     return " & ".join(filter(None, queries))
 
 
-def _any(queries: Sequence[str]) -> str:
+def _join_any(queries: Sequence[str]) -> str:
     return f"({' | '.join(queries)})" if queries and all(queries) else ""

@@ -9,8 +9,8 @@ from memadmin.backends.filters import Field
 from memadmin.backends.local.models import Sketch, StoredMemory
 
 SIGN_BITS = 384
-OWNERS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
-START = 4  # A word that is still being typed is looked up by this many of its first letters.
+OWNER_FIELDS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
+PREFIX_LENGTH = 4  # A word that is still being typed is looked up by this many of its first letters.
 _NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated text is.
 _MOST_TOKENS = 50_000  # PostgreSQL's tsvector holds a megabyte.
 
@@ -22,27 +22,27 @@ def sketch_of(row: StoredMemory) -> Sketch:
 def fields_of(row: StoredMemory) -> dict[str, object]:
     """Return the fields of a row's sketch. The released migration `sketch_stored_rows` relies on exactly these."""
     stems = dict.fromkeys(row.terms.split())
-    tokens = dict.fromkeys(token(row.project_id, word) for word in [*stems, *starts(stems)])
+    tokens = dict.fromkeys(hash_word(row.project_id, word) for word in [*stems, *list_prefixes(stems)])
     return {
         "project_id": row.project_id,
-        "owners": np.array([owner_code(getattr(row, field)) for field in OWNERS], "<u4").tobytes(),
-        "signs": signs(np.frombuffer(row.vector, np.int8)) if row.vector else None,
+        "owners": np.array([hash_owner(getattr(row, field)) for field in OWNER_FIELDS], "<u4").tobytes(),
+        "signs": quantize_vector(np.frombuffer(row.vector, np.int8)) if row.vector else None,
         "tokens": " ".join(list(tokens)[:_MOST_TOKENS]),
     }
 
 
-def signs(vector: np.ndarray) -> bytes:
+def quantize_vector(vector: np.ndarray) -> bytes:
     """Two vectors differ in a share of their signs that grows with the angle between them."""
     return np.packbits(vector[:SIGN_BITS] > 0).tobytes().ljust(SIGN_BITS // 8, b"\0")
 
 
-def columns(many_signs: Iterable[bytes | None]) -> np.ndarray:
+def stack_signs(many_signs: Iterable[bytes | None]) -> np.ndarray:
     """A column of 64-bit words for each sketch."""
     joined = b"".join(each or _NO_SIGNS for each in many_signs)
     return np.frombuffer(joined, np.uint64).reshape(-1, SIGN_BITS // 64).T.copy()
 
 
-def differing(their_columns: np.ndarray, query: bytes | None) -> np.ndarray:
+def count_differing_signs(their_columns: np.ndarray, query: bytes | None) -> np.ndarray:
     """In how many signs each column differs from the query's. Without a query, all are alike."""
     counts = np.zeros(their_columns.shape[1], np.uint16)
     for words, word in zip(their_columns, np.frombuffer(query, np.uint64), strict=True) if query else ():
@@ -50,14 +50,14 @@ def differing(their_columns: np.ndarray, query: bytes | None) -> np.ndarray:
     return counts
 
 
-def owner_code(value: str) -> int:
+def hash_owner(value: str) -> int:
     return crc32(value.encode())
 
 
-def starts(words: Iterable[str]) -> list[str]:
-    return [f"{word[:START]}*" for word in words if len(word) >= START]
+def list_prefixes(words: Iterable[str]) -> list[str]:
+    return [f"{word[:PREFIX_LENGTH]}*" for word in words if len(word) >= PREFIX_LENGTH]
 
 
-def token(project_id: int, word: str) -> str:
+def hash_word(project_id: int, word: str) -> str:
     """Text indexes keep deleted entries for a while, so they get a short hash that many words share, and no word."""
     return f"{crc32(f'{project_id} {word}'.encode()) & 0xFFFFFF:x}"

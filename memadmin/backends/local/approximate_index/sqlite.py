@@ -17,49 +17,49 @@ from django.db.models import Max, QuerySet
 from memadmin.backends.contract import Scope
 from memadmin.backends.filters import And, Condition, Filter, Not, Op, Or, all_of
 from memadmin.backends.local.approximate_index import quantization
-from memadmin.backends.local.approximate_index.quantization import OWNERS, owner_code
+from memadmin.backends.local.approximate_index.quantization import OWNER_FIELDS, hash_owner
 from memadmin.backends.local.models import Sketch
 
 _BLOCK = 32_768  # Small enough to stay in the processor's cache.
-TIDY_SECONDS, IDLE_SECONDS = 60, 3600
+PRUNE_SECONDS, IDLE_SECONDS = 60, 3600
 
 
 @dataclass(frozen=True)
-class _Block:
+class _SketchBlock:
     """Each array has a column for each memory."""
 
     ids: np.ndarray
     owners: np.ndarray
     signs: np.ndarray
 
-    def only(self, chosen: np.ndarray) -> "_Block":
-        return _Block(self.ids[chosen], self.owners[:, chosen], self.signs[:, chosen])
+    def only(self, chosen: np.ndarray) -> "_SketchBlock":
+        return _SketchBlock(self.ids[chosen], self.owners[:, chosen], self.signs[:, chosen])
 
-    def __add__(self, other: "_Block") -> "_Block":
-        return _Block(*(np.concatenate([vars(self)[name], vars(other)[name]], axis=-1) for name in vars(self)))
+    def __add__(self, other: "_SketchBlock") -> "_SketchBlock":
+        return _SketchBlock(*(np.concatenate([vars(self)[name], vars(other)[name]], axis=-1) for name in vars(self)))
 
 
 @dataclass
-class _Project:
-    blocks: list[_Block]
+class _ProjectCache:
+    blocks: list[_SketchBlock]
     newest: int = 0
     used_at: float = 0
 
 
-_projects: dict[int, _Project] = {}
+_projects: dict[int, _ProjectCache] = {}
 _lock = threading.Lock()
 
 
-def compare(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tuple[np.ndarray, np.ndarray]:
+def compare_signs(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted ids of the sketches that may be in scope, and in how many signs each differs from the query's."""
     ids, differing = [np.zeros(0, np.int64)], [np.zeros(0, np.uint16)]
-    for scope, blocks in zip(scopes, _caught_up([scope.project_id for scope in scopes]), strict=True):
+    for scope, blocks in zip(scopes, _refresh_cache([scope.project_id for scope in scopes]), strict=True):
         wanted = where if scope.apps is None else all_of(where, scope.app_filter)
         for block in blocks:
             chosen = _may_match(block, wanted)
             if not chosen.any():
                 continue
-            counts = quantization.differing(block.signs, signs)
+            counts = quantization.count_differing_signs(block.signs, signs)
             ids.append(block.ids if chosen.all() else block.ids[chosen])
             differing.append(counts if chosen.all() else counts[chosen])
     every, counts = np.concatenate(ids), np.concatenate(differing)
@@ -67,7 +67,7 @@ def compare(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tupl
     return every[order], counts[order]
 
 
-def tidy() -> None:
+def prune_cache() -> None:
     """Let go of what has been deleted or erased since it was read, and of projects that nobody searches."""
     for project_id, project in list(_projects.items()):
         rows = Sketch.objects.filter(project_id=project_id).values_list("pk", flat=True)
@@ -75,29 +75,29 @@ def tidy() -> None:
             if time.monotonic() - project.used_at > IDLE_SECONDS:
                 del _projects[project_id]
             elif rows.filter(pk__lte=project.newest).count() != sum(len(block.ids) for block in project.blocks):
-                project.blocks = [_still_stored(block, rows) for block in project.blocks if len(block.ids)]
+                project.blocks = [_drop_deleted(block, rows) for block in project.blocks if len(block.ids)]
 
 
-def keep_tidy() -> None:
+def prune_cache_forever() -> None:
     while True:
-        time.sleep(TIDY_SECONDS)
+        time.sleep(PRUNE_SECONDS)
         with suppress(DatabaseError):  # It is tried again.
-            tidy()
+            prune_cache()
 
 
 def clear() -> None:
     _projects.clear()
 
 
-def _still_stored(block: _Block, rows: "QuerySet[Sketch, int]") -> _Block:
+def _drop_deleted(block: _SketchBlock, rows: "QuerySet[Sketch, int]") -> _SketchBlock:
     stored = rows.filter(pk__range=(int(block.ids[0]), int(block.ids[-1])))
     return block if stored.count() == len(block.ids) else block.only(np.isin(block.ids, list(stored)))
 
 
-def _caught_up(project_ids: list[int]) -> list[list[_Block]]:
+def _refresh_cache(project_ids: list[int]) -> list[list[_SketchBlock]]:
     with _lock:
         newest = Sketch.objects.aggregate(newest=Max("pk"))["newest"] or 0
-        projects = {pk: _projects.setdefault(pk, _Project([])) for pk in project_ids}
+        projects = {pk: _projects.setdefault(pk, _ProjectCache([])) for pk in project_ids}
         for project_id, project in projects.items():
             while project.newest < newest:
                 _read_block(project_id, project, newest)
@@ -105,32 +105,32 @@ def _caught_up(project_ids: list[int]) -> list[list[_Block]]:
         return [projects[pk].blocks for pk in project_ids]
 
 
-def _read_block(project_id: int, project: _Project, newest: int) -> None:
+def _read_block(project_id: int, project: _ProjectCache, newest: int) -> None:
     rows = Sketch.objects.filter(project_id=project_id, pk__gt=project.newest, pk__lte=newest).order_by("pk")
     found = list(rows.values_list("pk", "owners", "signs")[:_BLOCK])
     project.newest = found[-1][0] if len(found) == _BLOCK else newest
     if found:
         ids, owners, signs = zip(*found, strict=True)
-        block = _Block(
+        block = _SketchBlock(
             np.array(ids),
-            np.frombuffer(b"".join(owners), "<u4").reshape(-1, len(OWNERS)).T.copy(),
-            quantization.columns(signs),
+            np.frombuffer(b"".join(owners), "<u4").reshape(-1, len(OWNER_FIELDS)).T.copy(),
+            quantization.stack_signs(signs),
         )
         # The list is replaced and not changed, since another thread may be reading it.
         has_room = project.blocks and len(project.blocks[-1].ids) + len(ids) <= _BLOCK
         project.blocks = [*project.blocks[:-1], project.blocks[-1] + block] if has_room else [*project.blocks, block]
 
 
-def _may_match(block: _Block, where: Filter) -> np.ndarray:
+def _may_match(block: _SketchBlock, where: Filter) -> np.ndarray:
     """True for every sketch whose memory matches, and perhaps for others."""
     match where:
         case And(items):
             return reduce(np.logical_and, (_may_match(block, item) for item in items), np.array(True))
         case Or(items):
             return reduce(np.logical_or, (_may_match(block, item) for item in items), np.array(False))
-        case Condition(field, Op.IN, values) if field in OWNERS:
-            return np.isin(block.owners[OWNERS.index(field)], np.array([*map(owner_code, values)], np.uint32))
-        case Not(Condition(field, Op.PRESENT)) if field in OWNERS:
-            return block.owners[OWNERS.index(field)] == owner_code("")
+        case Condition(field, Op.IN, values) if field in OWNER_FIELDS:
+            return np.isin(block.owners[OWNER_FIELDS.index(field)], np.array([*map(hash_owner, values)], np.uint32))
+        case Not(Condition(field, Op.PRESENT)) if field in OWNER_FIELDS:
+            return block.owners[OWNER_FIELDS.index(field)] == hash_owner("")
         case _:
             return np.array(True)
