@@ -1,9 +1,10 @@
-"""What the service layer asks of a store of memories."""
+"""Defines what the service layer asks of a store of memories."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
+from operator import attrgetter
 from typing import Any, Protocol
 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
@@ -16,7 +17,7 @@ RELEVANT = 0.3
 
 @dataclass(frozen=True)
 class Scope:
-    """A project, only some of its apps, or all of it but some apps."""
+    """A whole project, only some of its apps, or all of it except some apps."""
 
     project_id: int
     apps: frozenset[str] | None = None
@@ -39,13 +40,11 @@ class Capabilities:
     """What a backend can do. Services and pages ask this, and never which backend it is."""
 
     title: str
-    remote: bool = False  # Its writes cannot share a transaction with ours, and others may write to it too.
-    keeps_ids: bool = True
-    keeps_duplicates: bool = True  # Whether the same owners can have the same text twice.
-    extracts: bool = False  # It can draw facts from a conversation.
+    remote: bool = False  # It makes its own ids, cannot share our transactions, and others may write to it too.
+    extracts: bool = False  # It can extract facts from a conversation.
     extracts_for_apps: bool = False
     listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.
-    reads_media: bool = False  # It can draw facts from a message's image or document.
+    reads_media: bool = False  # It can extract facts from a message's image or document.
     takes_feedback: bool = False
     keeps_entities: bool = False  # It lists a user even after their last memory has gone.
     add_options: frozenset[str] = frozenset()  # The `AddOptions` that it applies. It refuses the others.
@@ -63,7 +62,7 @@ class Account:
 @dataclass(frozen=True)
 class Page:
     memories: list[Memory]
-    cursors: list[str]  # For each memory, where a listing goes on after it.
+    cursors: list[str]  # For each memory, the cursor that continues the listing after it.
     more: bool
 
 
@@ -86,7 +85,7 @@ class Search:
 
 @dataclass(frozen=True)
 class Parts:
-    """What a score of the own store is made of. `docs/search.md` says how."""
+    """The parts of a score in the local store. `docs/search.md` says how they are combined."""
 
     meaning: float
     words: float
@@ -134,7 +133,7 @@ class Group:
 
 
 class By(StrEnum):
-    DAY = auto()  # Of its creation, in UTC.
+    DAY = auto()  # The day of its creation, in UTC.
     CLASS = auto()
     CATEGORY = auto()
 
@@ -181,13 +180,12 @@ Change = Add | Replace | Remove
 
 
 def check_changes(scopes: Sequence[Scope], changes: Sequence[Change]) -> None:
-    def name(memory: Memory) -> tuple[object, ...]:
-        return memory.project_id, memory.app_id, memory.namespace, memory.id
-
+    """Refuse a change that lies outside the scopes, or that would move a memory."""
+    get_address = attrgetter("project_id", "app_id", "namespace", "id")
     for change in changes:
         if not any(scope.holds(change.memory.project_id, change.memory.app_id) for scope in scopes):
             raise ValueError("A change lies outside this store's scopes.")
-        if isinstance(change, Replace) and name(change.after) != name(change.memory):
+        if isinstance(change, Replace) and get_address(change.after) != get_address(change.memory):
             raise ValueError("A replacement cannot move a memory.")
 
 
@@ -203,16 +201,16 @@ class Status(StrEnum):
 @dataclass(frozen=True)
 class Outcome:
     status: Status
-    memory: Memory  # As it now stands or, once removed, as it last stood.
+    memory: Memory  # As it is now or, once removed, as it last was.
     before: Memory | None = None  # What a replacement replaced.
-    unapplied: tuple[str, ...] = ()  # Of a repeated add: a code for each part that was left out.
+    unapplied: tuple[str, ...] = ()  # For a repeated add: a code for each part that was left out.
 
 
 class TextMatcher(Protocol):
     """Looks for some terms in what people wrote."""
 
     def may_be_in(self, text: str) -> bool:
-        """Return quickly whether a term could be in the text. It is never false where `occur_in` is true."""
+        """Return quickly whether a term could be in the text. It is never false if `occur_in` is true."""
 
     def occur_in(self, value: Any) -> bool:
         """Return whether a term is in any text of this JSON value."""
@@ -226,26 +224,26 @@ class Backend(Protocol):
     cut_short: bool  # Whether a read for a page has hit a cap. Any other read that does so fails.
 
     def key_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
-        """The key that a memory with this public id has, or would have."""
+        """Return the key that a memory with this public id has, or would have."""
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
-        """Those of the keys that exist, in the order asked for."""
+        """Return the memories with these keys, in the same order. A missing one is left out."""
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
-        """Memories by creation time."""
+        """Return a page of the matches, ordered by creation time."""
 
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
-        """Every match, a part at a time. If it cannot reach them all, it fails after the last that it could.
+        """Yield every match, in batches. If some cannot be read, raise after the last batch that can.
 
         A caller that only counts or scans turns `with_states` off. That spares Mem0 Platform calls, but its superseded
         and merged memories then look current.
         """
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
-        """Every record that matches, by when it was observed and then by id."""
+        """Yield every record that matches, ordered by when it was observed and then by id."""
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
-        """The project and key of every match."""
+        """Yield the project and key of every match."""
 
     def count(self, where: Filter) -> Count: ...
 
@@ -260,7 +258,7 @@ class Backend(Protocol):
         """Return, by key, those of the memories' stored vectors that can be compared with each other."""
 
     def history(self, memory: Memory) -> list[HistoryEntry]:
-        """Its own record of a memory's changes, oldest first, if it keeps one."""
+        """Return the backend's own record of a memory's changes, oldest first, if it keeps one."""
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         """Do what is slow and changes nothing. Return the write itself, which yields an outcome for each change."""

@@ -21,7 +21,6 @@ logger = logging.getLogger(__name__)
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 256
-
 _NAME_LENGTH = 200
 
 _loaded: dict[str, "Embedder | None"] = {}  # None for a model whose files are here but do not work.
@@ -38,42 +37,43 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Requests already run side by side.
         source = Tokenizer.from_file(tokenizer)
-        source.padding, source.truncation = None, Truncation(_MAX_TOKENS)
+        source.padding = None
+        source.truncation = Truncation(_MAX_TOKENS)
         self.name = _name_model(name, weights)
         self._tokenizer = source.compile()
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
-        if (trial := self.embed("a trial")).ndim != 1:
+        trial = self.embed("a trial")
+        if trial.ndim != 1:
             raise ValueError("The model does not give a vector for each token.")
         self.dimensions = len(trial)
 
     def embed(self, text: str) -> np.ndarray:
-        """A unit vector. Texts go one at a time: in a quantised model, a batch's texts change each other's vectors."""
+        """Return a unit vector. Texts go singly, since in a quantized model a batch's texts affect each other."""
         ids = np.array([self._tokenizer.encode(text[: _MAX_TOKENS * 16]).ids], dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0].mean(axis=0)
         return vector / np.linalg.norm(vector)
 
-    def begin(self, text: str) -> Future[np.ndarray]:
-        """Embed on another core, while the caller goes on."""
+    def embed_in_background(self, text: str) -> Future[np.ndarray]:
         return _executor.submit(self.embed, text)
 
     def pack(self, text: str) -> bytes:
-        """A vector as it is stored: one byte a dimension, which costs no quality."""
+        """Return a vector with one byte for each dimension, which costs no quality."""
         vector = self.embed(text)
         return np.round(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes()
 
 
 def unpack(packed: Sequence[bytes | None], size: int) -> np.ndarray:
-    """Stored vectors as unit vectors, with zeros where there is none."""
+    """Return stored vectors as unit vectors, with zeros for a missing one."""
     blank = bytes(size)
-    floats = np.frombuffer(b"".join(each or blank for each in packed), np.int8).reshape(-1, size).astype(np.float32)
+    floats = np.frombuffer(b"".join(vector or blank for vector in packed), np.int8).reshape(-1, size).astype(np.float32)
     floats /= np.maximum(np.sqrt(np.einsum("ij,ij->i", floats, floats)), 1)[:, None]
     return floats
 
 
 def get_embedder() -> Embedder | None:
-    """The configured model, if it is on this machine. Never touches the network."""
+    """Return the configured model, if it is on this machine. This never touches the network."""
     name = settings.EMBEDDING_MODEL
     with _loading_lock:
         if name not in _loaded and (files := _find_files(name)):
@@ -89,20 +89,22 @@ def get_embedder() -> Embedder | None:
 
 
 def get_model_name() -> str:
-    """What the configured model's vectors are stored with, or "" if there is none. It does not load the model."""
-    if (name := settings.EMBEDDING_MODEL) in _loaded:
-        return embedder.name if (embedder := _loaded[name]) else ""
-    return _name_model(name, files[0]) if (files := _find_files(name)) else ""
+    """Return the name that the model's vectors are stored with, or "" if there is no model. This does not load it."""
+    name = settings.EMBEDDING_MODEL
+    if name in _loaded:
+        return getattr(_loaded[name], "name", "")
+    files = _find_files(name)
+    return _name_model(name, files[0]) if files else ""
 
 
 def has_model() -> bool:
-    """Whether the model is here and, as far as is known without loading it, works."""
+    """Return whether the model is here and, as far as is known without loading it, works."""
     name = settings.EMBEDDING_MODEL
     return _loaded[name] is not None if name in _loaded else _find_files(name) is not None
 
 
 def download_model() -> bool:
-    """Fetch the model into the user's cache unless it is here already, and say whether it is here now."""
+    """Fetch the model into the user's cache unless it is here already, and return whether it is here now."""
     name = settings.EMBEDDING_MODEL
     if name and not _find_files(name) and not Path(name).expanduser().is_absolute():
         from huggingface_hub import errors, hf_hub_download
@@ -119,7 +121,7 @@ def download_model() -> bool:
 
 
 def _name_model(name: str, weights: Path) -> str:
-    """The digest tells apart two models that were kept under one name."""
+    """Return the name with a hash of the weights, which tells apart two models that had the same name."""
     return f"{name[-_NAME_LENGTH:]}@{_hash_file(weights, weights.stat().st_mtime_ns)}"
 
 
@@ -138,11 +140,13 @@ def _find_files(name: str) -> tuple[Path, Path] | None:
 
 
 def _find_file(name: str, file: str) -> Path | None:
-    if (folder := Path(name).expanduser()).is_absolute():
+    folder = Path(name).expanduser()
+    if folder.is_absolute():
         return folder / file if (folder / file).is_file() else None
     from huggingface_hub import errors, try_to_load_from_cache
 
-    with suppress(errors.HFValidationError):
-        if isinstance(cached := try_to_load_from_cache(name, file), str):
-            return Path(cached)
-    return None
+    try:
+        cached = try_to_load_from_cache(name, file)
+    except errors.HFValidationError:
+        return None
+    return Path(cached) if isinstance(cached, str) else None

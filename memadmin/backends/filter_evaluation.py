@@ -5,9 +5,8 @@ import operator
 import re
 from typing import Any
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, add_spellings
 from memadmin.backends.memory import Memory
-from memadmin.backends.spellings import add_spellings
 
 RANGE_OPERATORS = {Op.GT: operator.gt, Op.GTE: operator.ge, Op.LT: operator.lt, Op.LTE: operator.le}
 
@@ -35,7 +34,7 @@ def _matches(where: Filter, memory: Memory) -> bool:
 
 
 def canonical(value: Any) -> str:
-    """JSON in one spelling, so that 1 equals 1.0 but neither true nor "1"."""
+    """Return a value's JSON in one spelling, so that 1 equals 1.0 but neither true nor "1"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return json.dumps(value, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
@@ -64,7 +63,8 @@ def _meets_condition(condition: Condition, actual: Any) -> bool:
 
 
 def _meets_metadata_condition(condition: Condition, actual: Any) -> bool:
-    op, wanted = condition.op, condition.value
+    op = condition.op
+    wanted = condition.value
     if actual is None or op is Op.PRESENT:
         return actual is not None
     if op is Op.IN:

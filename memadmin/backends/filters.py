@@ -1,13 +1,14 @@
-"""The typed tree that every filter is parsed into, and that each backend compiles."""
+"""Defines the typed tree that every filter is parsed into, and that each backend compiles."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any
 
 from django.utils import timezone
 
 from memadmin.backends.memory import MERGED
+from memadmin.core.unicode import list_spellings
 
 
 class Field(StrEnum):
@@ -95,12 +96,12 @@ def present(field: Field) -> Condition:
 
 
 def exactly(field: Field, value: str | None) -> Filter:
-    """Equal to `value`, where None means that there is none."""
+    """Match this value or, for None, the memories that have no value in the field."""
     return equals(field, value) if value else Not(present(field))
 
 
 def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condition, bool]]:
-    """Each condition, and whether it stands under a NOT."""
+    """Yield each condition, and whether it is negated."""
     match where:
         case And(items) | Or(items):
             for item in items:
@@ -121,11 +122,42 @@ def iter_conjuncts(where: Filter) -> Iterator[Filter]:
 
 
 def required(where: Filter) -> Iterator[Condition]:
-    """The conditions that every match meets."""
+    """Yield the conditions that every match meets."""
     return (part for part in iter_conjuncts(where) if isinstance(part, Condition))
 
 
 def expired() -> Filter:
-    """Mem0's date is visible through its last day, in UTC; a record's time is not."""
+    """Match expired memories. Mem0's expiration date lasts to the end of its day in UTC, unlike a record's time."""
     now = timezone.now()
     return any_of(Condition(Field.EXPIRATION_DATE, Op.LT, now.date()), Condition(Field.EXPIRES_AT, Op.LTE, now))
+
+
+def map_conditions(where: Filter, rewrite: Callable[[Condition], Filter]) -> Filter:
+    """Return the filter with each condition replaced by what `rewrite` returns for it."""
+    match where:
+        case And(items) | Or(items):
+            return replace(where, items=tuple(map_conditions(item, rewrite) for item in items))
+        case Not(item):
+            return Not(map_conditions(item, rewrite))
+    return rewrite(where)
+
+
+def add_spellings(where: Filter) -> Filter:
+    """Return the filter with its texts both composed and decomposed, since a store keeps each text as it came."""
+    return map_conditions(where, _spell_condition)
+
+
+def _spell_condition(condition: Condition) -> Filter:
+    match condition:
+        case Condition(Field.ID | Field.APP_ID):
+            return condition  # A memory's key is made from its id, and an app's id is a boundary between tenants.
+        case Condition(op=Op.IN, value=values) if any(map(_may_vary, values)):
+            others = [value for value in values if not _may_vary(value)]
+            return replace(condition, value=(*others, *list_spellings(*filter(_may_vary, values))))
+        case Condition(op=Op.CONTAINS | Op.ICONTAINS, value=text) if _may_vary(text):
+            return any_of(*(replace(condition, value=spelling) for spelling in list_spellings(text)))
+    return condition
+
+
+def _may_vary(value: Any) -> bool:
+    return isinstance(value, str) and not value.isascii()

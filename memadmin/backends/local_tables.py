@@ -1,4 +1,4 @@
-"""Work on the local store's tables as a whole, which the `Backend` contract does not cover."""
+"""Works on the local store's tables as a whole, which the `Backend` contract does not cover."""
 
 import threading
 from collections.abc import Collection
@@ -22,14 +22,16 @@ def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
 
 
 def fill_vectors(limit: int = limits.CHUNK) -> int:
-    """Embed some of the memories stored without the present model, and say how many."""
-    if not (name := get_model_name()):
+    """Embed some of the memories that were stored without the present model, and return how many."""
+    name = get_model_name()
+    if not name:
         return 0
-    # Two ranges, where "not equal" would read the whole index.
-    behind = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
-    if not behind or not (embedder := get_embedder()):  # An idle worker does without the model's memory.
+    # Two ranges are used because "not equal" would read the whole index.
+    rows = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
+    embedder = get_embedder() if rows else None  # An idle worker saves the memory that the model takes.
+    if not embedder:
         return 0
-    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in behind]
+    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in rows]
     with transaction.atomic():
         for row, vector in vectors:
             unchanged = StoredMemory.objects.filter(pk=row.pk, content_hash=row.content_hash)

@@ -1,4 +1,4 @@
-"""The one type for a memory: Mem0's fields and a structured record's."""
+"""Defines the one type for a memory, which has Mem0's fields and a structured record's."""
 
 import hashlib
 import json
@@ -11,8 +11,8 @@ from django.utils import timezone
 from memadmin.core.secrets import keyed_hash
 
 CLASSES = ("episodic", "semantic", "procedural", "working")
-# Why a memory is no longer current: a newer one contradicts it, or a fuller one says the same.
-SUPERSEDED, MERGED = "superseded", "merged"
+SUPERSEDED = "superseded"  # A newer memory contradicts it.
+MERGED = "merged"  # A fuller memory says the same.
 
 # What an edit can change, and so what a revision keeps.
 EDITABLE = (
@@ -27,7 +27,7 @@ class Memory:
     id: str
     key: str = ""  # The backend's private name for it, once it is stored.
     origin: str | None = None  # The id that it came with, at a backend that makes its own ids.
-    sent_at: datetime | None = None  # Of a fact that Mem0 drew from messages: when memadmin sent those.
+    sent_at: datetime | None = None  # For a fact that Mem0 extracted: when memadmin sent the messages.
     text: str | None = None
     user_id: str | None = None
     agent_id: str | None = None
@@ -56,7 +56,7 @@ class Memory:
 
     @property
     def handle(self) -> str:
-        """Names it across projects, in URLs and in the audit log, and says nothing about it."""
+        """The name for it across projects, in URLs and in the audit log. It reveals nothing about the memory."""
         return f"{self.project_id}.{self.key}"
 
     @property
@@ -66,12 +66,12 @@ class Memory:
 
     @property
     def has_content(self) -> bool:
-        """Zero and false are content too."""
+        """Whether it has content. Zero and false count as content."""
         return self.content not in (None, {})
 
     @property
     def all_categories(self) -> tuple[str, ...]:
-        """`metadata.category` counts as a category."""
+        """Its categories, together with any in `metadata.category`."""
         extra = self.metadata.get("category")
         named = [item for item in (extra if isinstance(extra, list) else [extra]) if isinstance(item, str) and item]
         return tuple(dict.fromkeys([*self.categories, *named]))
@@ -84,9 +84,8 @@ class Memory:
     @property
     def expired(self) -> bool:
         now = timezone.now()
-        return bool(
-            (self.expiration_date and self.expiration_date < now.date()) or (self.expires_at and self.expires_at <= now)
-        )
+        is_past_date = self.expiration_date is not None and self.expiration_date < now.date()
+        return is_past_date or (self.expires_at is not None and self.expires_at <= now)
 
     @property
     def is_current(self) -> bool:
@@ -95,7 +94,7 @@ class Memory:
 
     @property
     def fingerprint(self) -> str:
-        """Differs after any edit. An edit carries the one that it saw, which is how a conflict is found."""
+        """A hash that differs after any edit. An edit carries the one that it saw, which reveals a conflict."""
         state = [self.updated_at, *(getattr(self, name) for name in EDITABLE)]
         return hashlib.sha256(json.dumps(state, sort_keys=True, default=str).encode()).hexdigest()[:16]
 

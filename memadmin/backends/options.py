@@ -1,4 +1,4 @@
-"""The options of a caller that are passed on to Mem0, under Mem0 Platform's names and as JSON values."""
+"""Defines the caller's options that are passed on to Mem0, under Mem0 Platform's names and as JSON values."""
 
 from typing import Any, TypedDict
 
@@ -20,7 +20,7 @@ class AddOptions(TypedDict, total=False):
 
 
 class SearchOptions(TypedDict, total=False):
-    """These guide Mem0 as it ranks. A trace keeps them, so none may hold free text."""
+    """These guide Mem0 as it ranks. A trace keeps them, so none may contain free text."""
 
     rerank: bool
     keyword_search: bool

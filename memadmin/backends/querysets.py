@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db.models import BooleanField, Exists, Func, Q, QuerySet, TextField
@@ -16,9 +18,9 @@ def in_scopes(scopes: Iterable[Scope]) -> Q:
     """Return the condition for rows in these scopes, on any table with `project_id` and `app_id` columns."""
     scopes = list(scopes)
     whole = Q(project_id__in=[scope.project_id for scope in scopes if scope.apps is None and not scope.without])
-    parts = (Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None)
-    rests = (Q(~Q(app_id__in=scope.without), project_id=scope.project_id) for scope in scopes if scope.without)
-    return Q(whole, *parts, *rests, _connector=Q.OR)
+    only_apps = [Q(project_id=scope.project_id, app_id__in=scope.apps) for scope in scopes if scope.apps is not None]
+    other_apps = [Q(~Q(app_id__in=scope.without), project_id=scope.project_id) for scope in scopes if scope.without]
+    return reduce(or_, only_apps + other_apps, whole)
 
 
 def unindexed(condition: Q | Exists) -> Q:
@@ -29,16 +31,16 @@ def unindexed(condition: Q | Exists) -> Q:
 def capped(rows: QuerySet[Any], limit: int | None = None) -> Count:
     """Count rows up to `limit`. The default is `COUNT_LIMIT`, which is quick enough for a page."""
     limit = limit or COUNT_LIMIT
-    found = rows.order_by()[: limit + 1].count()
-    return Count(min(found, limit), exact=found <= limit)
+    count = rows.order_by()[: limit + 1].count()
+    return Count(min(count, limit), exact=count <= limit)
 
 
 def scan_columns(rows: QuerySet, key: str, columns: Sequence[str], matcher: TextMatcher) -> Iterator[str]:
     """Yield the key of each row with a term in these columns. Making models would take ten times as long."""
     is_json = [rows.model._meta.get_field(name).get_internal_type() == "JSONField" for name in columns]
-    for found, *texts in rows.values_list(key, *(Cast(name, TextField()) for name in columns)).iterator():
+    for row_key, *texts in rows.values_list(key, *(Cast(name, TextField()) for name in columns)).iterator():
         flat = " ".join(filter(None, texts))
         if "\\" in flat or matcher.may_be_in(flat):  # In JSON, an escape may stand for any letter.
             values = [json.loads(text) if text and parse else text for text, parse in zip(texts, is_json, strict=True)]
             if matcher.occur_in(values):
-                yield found
+                yield row_key

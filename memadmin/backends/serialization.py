@@ -1,4 +1,4 @@
-"""A memory as a JSON object: the form in which it is imported, exported, and kept in the trash and in revisions."""
+"""Converts memories to and from rows: the JSON objects of imports, exports, the trash and revisions."""
 
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +14,8 @@ from memadmin.core.errors import Invalid
 
 
 def _clean_class(value: object, field: str) -> str:
-    if (name := validation.clean_label(value, field).lower()) not in CLASSES:
+    name = validation.clean_label(value, field).lower()
+    if name not in CLASSES:
         raise Invalid(f"`{field}` must be one of {', '.join(CLASSES)}.", field=field)
     return name
 
@@ -67,21 +68,22 @@ CLEANERS: dict[str, Callable[[Any, str], Any]] = {
     "replaced_by": validation.clean_id,
 }
 ATTRIBUTES = {name: {"memory": "text", "class": "memory_class"}.get(name, name) for name in CLEANERS}
-_EMPTY: dict[str, Callable[[], Any]] = {"categories": tuple, "tags": tuple, "metadata": dict, "immutable": bool}
 
 
 def clean_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     """Turn a row's fields into `Memory` attributes. A null stands for the field's empty value."""
-    if unknown := [name for name in row if name not in CLEANERS]:
-        raise Invalid(f"A memory has no field `{unknown[0]}`.", field=unknown[0])
+    for name in row:
+        if name not in CLEANERS:
+            raise Invalid(f"A memory has no field `{name}`.", field=name)
+    empty = {"categories": (), "tags": (), "metadata": {}, "immutable": False}
     return {
-        ATTRIBUTES[name]: _EMPTY.get(name, type(None))() if value is None else CLEANERS[name](value, name)
+        ATTRIBUTES[name]: empty.get(name) if value is None else CLEANERS[name](value, name)
         for name, value in row.items()
     }
 
 
 def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
-    """A valid memory, with defaults for what the row leaves out."""
+    """Return a valid memory, with defaults for what the row leaves out."""
     fields = clean_fields({name: value for name, value in row.items() if value is not None})
     fields.setdefault("id", str(uuid.uuid4()))
     fields.setdefault("created_at", fields.get("updated_at") or timezone.now())
@@ -92,7 +94,7 @@ def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
 
 
 def load_row(project_id: int, row: Mapping[str, Any]) -> Memory:
-    """The reverse of `to_row`, with no checks: what another system stored may lie outside our own limits."""
+    """Reverse `to_row` without checks, since what another system stored may lie outside our own limits."""
     as_written = (validation.clean_id, validation.clean_text, validation.clean_object)
     fields = {ATTRIBUTES[name]: value for name, value in row.items() if CLEANERS[name] in as_written}
     others = {name: value for name, value in row.items() if ATTRIBUTES[name] not in fields}
@@ -101,7 +103,7 @@ def load_row(project_id: int, row: Mapping[str, Any]) -> Memory:
 
 
 def checked(memory: Memory) -> Memory:
-    """Hold the rules that span fields, and give a record its defaults. Adds and edits both end here."""
+    """Enforce the rules that span fields, and give a record its defaults. Adds and edits both end here."""
     if memory.created_at is None:
         raise Invalid("`created_at` cannot be empty.", field="created_at")
     if memory.replaced_by and memory.is_current:  # Mem0's listings give the link alone.
@@ -109,9 +111,8 @@ def checked(memory: Memory) -> Memory:
     if memory.namespace is not None:
         if not memory.is_current:
             raise Invalid("A record cannot be superseded or merged: `recall` would serve it.", field="lifecycle_state")
-        observed_at = times.clean_milliseconds(memory.created_at, "created_at")
         defaults: dict[str, Any] = {"memory_class": "episodic", "kind": "event", "content": {}, "version": 1}
-        defaults["observed_at"] = observed_at
+        defaults["observed_at"] = times.clean_milliseconds(memory.created_at, "created_at")
         return replace(memory, **{name: value for name, value in defaults.items() if getattr(memory, name) is None})
     if memory.text is None:
         raise Invalid("`memory` is missing: a memory needs text.", field="memory")

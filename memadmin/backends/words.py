@@ -34,65 +34,69 @@ class Term:
     text: str
     prefix: bool = False
 
-    def count(self, indexes: Sequence[str]) -> list[int]:
-        """How often it stands in each `build_index_text`."""
+    def count(self, index_texts: Sequence[str]) -> list[int]:
+        """Return how often the term occurs in each of these texts from `build_index_text`."""
         if not self.prefix:
             needle = f" {self.text} "
-            return [index.count(needle) for index in indexes]
-        in_stem, in_word = f" {self.text}", f"\t{self.text}"
-        return [index.count(in_stem) or index.count(in_word) for index in indexes]
+            return [text.count(needle) for text in index_texts]
+        stem_start = f" {self.text}"
+        word_start = f"\t{self.text}"
+        return [text.count(stem_start) or text.count(word_start) for text in index_texts]
 
 
 def build_index_text(memory: Memory) -> str:
-    """A memory's terms, each with a space of its own on both sides, so that `str.count` finds them.
+    """Return a memory's terms, each with a space of its own on both sides, so that `str.count` finds them.
 
     Its month and year are among them, because people ask what happened "in June". Words that stemming shortened
     follow, each after a tab, because someone typing "adoption" passes "adoptio", which is no prefix of "adopt".
     """
     wording = memory.text or _JSON_ESCAPE.sub(" ", memory.wording)
-    every = list(_split_words(" ".join([wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"])))
-    stems = _stem_words(every)
-    longer = dict.fromkeys(word for word, stem in zip(every, stems, strict=True) if not stem.startswith(word))
-    return "".join([*(f" {stem} " for stem in stems), *(f"\t{word}" for word in longer)])
+    words = _split_words(" ".join([wording, *memory.tags, *memory.all_categories, f"{memory.created_at:%B %Y}"]))
+    stems = _stem_words(words)
+    shortened = dict.fromkeys(word for word, stem in zip(words, stems, strict=True) if not stem.startswith(word))
+    return "".join([*(f" {stem} " for stem in stems), *(f"\t{word}" for word in shortened)])
 
 
 def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Term]:
-    every = list(_split_words(text))
-    telling = [word for word in every if word not in _STOP_WORDS] or every
-    stems = list(dict.fromkeys(_stem_words(telling)))[:limit]
-    unfinished = _stem_words(every[-1:]) if typing and not _IS_UNSPACED.match("".join(every[-1:])) else []
+    words = _split_words(text)
+    keywords = [word for word in words if word not in _STOP_WORDS] or words
+    stems = list(dict.fromkeys(_stem_words(keywords)))[:limit]
+    unfinished = _stem_words(words[-1:]) if typing and not _IS_UNSPACED.match("".join(words[-1:])) else []
     return [Term(stem, prefix=stem in unfinished) for stem in stems]
 
 
 def stems(text: str) -> list[str]:
-    return _stem_words(list(_split_words(text)))
+    return _stem_words(_split_words(text))
 
 
 def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
-    """Where the terms stand in `text`, in order. Spans may overlap."""
+    """Yield the start and end of each place where a term occurs in `text`, in order. Spans may overlap."""
     pieces = (
         (match.start() + offset, piece)
         for match in _WORD.finditer(text, concurrent=False)
         for offset, piece in (_split_unspaced(match[0]) if match["unspaced"] else [(0, match[0])])
     )
-    whole, starts = {term.text for term in terms}, tuple(term.text for term in terms if term.prefix)
-    for some in chunks(pieces):  # Whoever wants only the first does not pay for the rest of a long text.
-        folded = [_fold_text(piece) for _, piece in some]
-        for (start, piece), word, stem in zip(some, folded, _stem_words(folded), strict=True):
-            if stem in whole or stem.startswith(starts) or word.startswith(starts):
+    whole = {term.text for term in terms}
+    prefixes = tuple(term.text for term in terms if term.prefix)
+    for chunk in chunks(pieces):  # Whoever wants only the first does not pay for the rest of a long text.
+        folded = [_fold_text(piece) for _, piece in chunk]
+        for (start, piece), word, stem in zip(chunk, folded, _stem_words(folded), strict=True):
+            if stem in whole or stem.startswith(prefixes) or word.startswith(prefixes):
                 yield start, start + len(piece)
 
 
-def _split_words(text: str) -> Iterator[str]:
+def _split_words(text: str) -> list[str]:
+    words = []
     for match in _WORD.finditer(_fold_text(text), concurrent=False):  # Or each word would let other threads in.
         if match["unspaced"]:
-            yield from (piece for _, piece in _split_unspaced(match[0]))
+            words += [piece for _, piece in _split_unspaced(match[0])]
         else:
-            yield match[0]
+            words.append(match[0])
+    return words
 
 
 def _split_unspaced(run: str) -> list[tuple[int, str]]:
-    """Scripts written without spaces are matched by single characters and pairs of them."""
+    """Return each character and each pair of characters, after its offset. Scripts without spaces match by these."""
     return [(at, run[at : at + size]) for at in range(len(run)) for size in (1, 2) if at + size <= len(run)]
 
 

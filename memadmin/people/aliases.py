@@ -1,85 +1,69 @@
 """Makes several ids in one app one person: a write goes to the main id, and a read covers them all."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 from django.db.models.functions import Coalesce
 
+from memadmin.backends import filters
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import (
-    And,
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    Or,
-    all_of,
-    any_of,
-    conditions,
-    equals,
-    exactly,
-)
+from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, any_of, equals
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, validation
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Access
 from memadmin.core.db.sql import fetch_rows, placeholders
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import data_registry, directory, legal_holds, suppression
 from memadmin.people.models import Person, fold
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
-
-_PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
 
 def widen(scopes: Sequence[Scope], where: Filter) -> Filter:
     """Wherever the filter names a person, name their other ids too. Those count only in the person's own app."""
-    ids = set(list_spellings(*_named(where)))
+    named_ids = [user_id for condition, _ in filters.conditions(where) for user_id in _get_user_ids(condition)]
+    ids = set(list_spellings(*named_ids))
     folded = set(map(fold, ids))
     if not ids or not _may_have_aliases(folded):
         return where
+    named = Person.objects.filter(in_scopes(scopes), folded_id__in=folded, user_id__in=ids)
+    mains = named.values(main=Coalesce("alias_of", "pk"))
     families: dict[Person, list[str]] = {}
-    for alias in _aliases_of(ids, folded, scopes):
+    for alias in Person.objects.filter(alias_of__in=mains).select_related("alias_of"):
         families.setdefault(alias.main, [alias.main.user_id]).append(alias.user_id)
-    return _add_aliases(where, families) if families else where
+    return filters.map_conditions(where, lambda condition: _add_aliases(condition, families))
 
 
 def _may_have_aliases(folded: set[str]) -> bool:
-    """Return whether any of the ids has an alias in any app. Few have, and this is far cheaper than `_aliases_of`."""
+    """Return whether any of the ids has an alias in any app. Few have, and this is far cheaper than listing them."""
     sql = f"""SELECT 1 FROM people_person named
         JOIN people_person alias ON alias.alias_of_id = coalesce(named.alias_of_id, named.id)
         WHERE named.folded_id IN ({placeholders(folded)}) LIMIT 1"""
     return bool(fetch_rows(sql, folded))
 
 
-def _aliases_of(ids: set[str], folded: set[str], scopes: Sequence[Scope]) -> QuerySet[Person]:
-    named = Person.objects.filter(in_scopes(scopes), folded_id__in=folded, user_id__in=ids)
-    return Person.objects.filter(alias_of__in=named.values(main=Coalesce("alias_of", "pk"))).select_related("alias_of")
-
-
 def resolved(memories: Sequence[Memory]) -> list[Memory]:
-    """The memories, each under its person's main id."""
-
-    def under_main(memory: Memory, main: Person | None) -> Memory:
-        if not main or main.user_id == memory.subject:
-            return memory
-        return replace(memory, subject=main.user_id, user_id=memory.user_id and main.user_id)
-
-    return list(map(under_main, memories, directory.find_main_people(memories)))
+    """Return the memories, each under its person's main id."""
+    moved = []
+    for memory, main in zip(memories, directory.find_main_people(memories), strict=True):
+        if main and main.user_id != memory.subject:
+            memory = replace(memory, subject=main.user_id, user_id=main.user_id if memory.user_id else memory.user_id)
+        moved.append(memory)
+    return moved
 
 
 def joining(person: Person, user_id: str) -> list[Person]:
-    """Who would become part of `person` if this id were linked: whoever has it now, with their aliases."""
+    """Return who would become part of `person` if this id were linked: whoever has it now, with their aliases."""
     user_id = validation.clean_id(user_id, "alias")
     known = Person.objects.filter(project=person.project_id, app_id=person.app_id, folded_id=fold(user_id))
-    if not (other := known.filter(user_id__in=list_spellings(user_id)).first()):
+    other = known.filter(user_id__in=list_spellings(user_id)).first()
+    if not other:
         return []
     if other.main == person:
         raise Invalid("That is already one of this person's ids.", field="alias")
@@ -89,47 +73,45 @@ def joining(person: Person, user_id: str) -> list[Person]:
 @transaction.atomic
 def link(access: Access, digest: str, user_id: str) -> None:
     """Make an id, and any that are linked to it, aliases of a person."""
-    person, home = _open(access, digest)
-    if not (others := joining(person, user_id)):
+    person, home = directory.get_writable_person(access, digest)
+    others = joining(person, user_id)
+    if not others:
         others = [directory.enter(person.project_id, person.app_id, validation.clean_id(user_id, "alias"))]
     _link_people(access, home, person, others)
 
 
 @transaction.atomic
 def unlink(access: Access, digest: str, alias_digest: str) -> None:
-    """The alias takes with it the ids that it came with, and what was stored under them all.
+    """Unlink an alias, together with the ids that it came with and what was stored under them all.
 
-    What was written through them since is the main id's.
+    What was written through them while they were linked stays with the main id.
     """
-    person, home = _open(access, digest)
-    if not (alias := person.shown_aliases.filter(digest=alias_digest).first()):
+    person, home = directory.get_writable_person(access, digest)
+    alias = person.shown_aliases.filter(digest=alias_digest).first()
+    if not alias:
         raise NotFound("This person has no such alias.")
-    separate(access, home, person, _list_linked_with(person, alias))
+    others = list(person.shown_aliases)
+    leaving = [alias]
+    for member in leaving:  # The list grows, so it also gets the ids that came with those.
+        leaving.extend(other for other in others if other.came_with_id == member.pk)
+    separate(access, home, person, leaving)
 
 
 @transaction.atomic
 def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
-    """Replace a person's aliases. It takes none from someone else: staff do that, seeing what would be joined."""
-    person, home = _open(access, digest)
+    """Replace a person's aliases. None is taken from someone else: staff do that, seeing what would be joined."""
+    person, home = directory.get_writable_person(access, digest)
     wanted = {compose(user_id): user_id for user_id in user_ids}
     wanted.pop(compose(person.user_id), None)
     if len(wanted) > limits.ALIASES:
         raise _make_too_many_error()
-    had = {compose(alias.user_id): alias for alias in person.shown_aliases}
-    new = [directory.enter(person.project_id, person.app_id, wanted[name]) for name in wanted if name not in had]
+    current = {compose(alias.user_id): alias for alias in person.shown_aliases}
+    new = [directory.enter(person.project_id, person.app_id, wanted[name]) for name in wanted if name not in current]
     if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
         message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
         raise Conflict(message, code="alias_taken", field="aliases")
-    separate(access, home, person, [alias for name, alias in had.items() if name not in wanted])
+    separate(access, home, person, [alias for name, alias in current.items() if name not in wanted])
     _link_people(access, home, person, new)
-
-
-def _open(access: Access, digest: str) -> tuple[Person, Tenant]:
-    reach = Reach(access, Permission.READ)
-    person = directory.get_person(reach, digest)
-    home = reach.home(person.project_id, person.app_id)
-    access.require(Permission.WRITE, home.parts)
-    return person, home
 
 
 def _link_people(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:
@@ -137,8 +119,8 @@ def _link_people(access: Access, home: Tenant, person: Person, others: list[Pers
         return
     if person.shown_aliases.count() + len(others) > limits.ALIASES:
         raise _make_too_many_error()
-    digests = [each.digest for each in (person, *others)]
-    # Or the new main id would be a way round "stop remembering me".
+    digests = [member.digest for member in (person, *others)]
+    # Otherwise the new main id would be a way round "stop remembering me".
     suppression.require_not_suppressed(directory.with_spellings(digests))
     joined = Person.objects.filter(pk__in=[other.pk for other in others])
     joined.filter(Q(came_with=None) | Q(alias_of=None)).update(came_with=F("alias_of"))
@@ -165,45 +147,30 @@ def separate(access: Access, home: Tenant, person: Person, aliases: list[Person]
         Person.objects.filter(pk=alias.pk).update(alias_of=None if main is alias else main, came_with=came_with)
         alias.spellings.update(alias_of=main)
     person.aliases.filter(came_with__in=aliases).update(came_with=None)  # An agent has listed them to stay.
-    for holding in data_registry.everything():
-        if holding.unlink:
-            holding.unlink(family)
-    chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=[each.digest for each in (person, *aliases)])
-
-
-def _list_linked_with(person: Person, alias: Person) -> list[Person]:
-    """Return an alias with the ids that came with it, and those that came with them."""
-    others, found = list(person.shown_aliases), [alias]
-    for member in found:
-        found.extend(other for other in others if other.came_with_id == member.pk)
-    return found
+    for source in data_registry.everything():
+        if source.unlink:
+            source.unlink(family)
+    digests = [member.digest for member in (person, *aliases)]
+    chains.append(home.chain, access.actor, Action.PERSON_UNLINKED, people=digests)
 
 
 def _make_too_many_error() -> TooLarge:
     return TooLarge(f"A person can have up to {limits.ALIASES} aliases.", field="aliases")
 
 
-def _named(where: Filter) -> Iterator[str]:
-    named = (each for each, _ in conditions(where) if each.op is Op.IN and each.field in _PERSON_FIELDS)
-    return (user_id for each in named for user_id in each.value)
+def _get_user_ids(condition: Condition) -> tuple[str, ...]:
+    return condition.value if condition.op is Op.IN and condition.field in (Field.USER_ID, Field.SUBJECT) else ()
 
 
-def _add_aliases(where: Filter, families: dict[Person, list[str]]) -> Filter:
-    match where:
-        case And(items) | Or(items):
-            return replace(where, items=tuple(_add_aliases(item, families) for item in items))
-        case Not(item):
-            return Not(_add_aliases(item, families))
-        case Condition(field, Op.IN, named) if field in _PERSON_FIELDS:
-            spellings = set(list_spellings(*named))
-            theirs = {person: ids for person, ids in families.items() if not spellings.isdisjoint(ids)}
-            exact = (
-                all_of(
-                    equals(Field.PROJECT_ID, each.project_id), exactly(Field.APP_ID, each.app_id), equals(field, *ids)
-                )
-                for each, ids in theirs.items()
-            )
-            # The first part is implied by the second, but it is the one that an index can seek to.
-            every_id = dict.fromkeys([*named, *(user_id for ids in theirs.values() for user_id in ids)])
-            return all_of(equals(field, *every_id), any_of(where, *exact)) if theirs else where
-    return where
+def _add_aliases(condition: Condition, families: dict[Person, list[str]]) -> Filter:
+    spellings = set(list_spellings(*_get_user_ids(condition)))
+    named = {person: ids for person, ids in families.items() if not spellings.isdisjoint(ids)}
+    if not named:
+        return condition
+    in_own_app = []
+    for person, ids in named.items():
+        in_app = (equals(Field.PROJECT_ID, person.project_id), filters.exactly(Field.APP_ID, person.app_id))
+        in_own_app.append(all_of(*in_app, equals(condition.field, *ids)))
+    # The first part is implied by the second, but it is the one that an index can seek to.
+    every_id = dict.fromkeys(chain(condition.value, *named.values()))
+    return all_of(equals(condition.field, *every_id), any_of(condition, *in_own_app))

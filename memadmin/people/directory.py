@@ -16,6 +16,7 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people.models import Person, fold, person_digest
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import Reach
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -30,7 +31,7 @@ def visible(reach: Reach) -> QuerySet[Person]:
 
 
 def listed(reach: Reach) -> QuerySet[Person]:
-    """Each person once, under their main id."""
+    """Return each visible person once, under their main id."""
     return visible(reach).filter(alias_of=None)
 
 
@@ -46,24 +47,29 @@ def with_spellings(digests: Collection[str]) -> set[str]:
 
 
 def digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
-    """A subquery for the digests of these people and of their aliases."""
+    """Return a subquery for the digests of these people and of their aliases."""
     return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
 
 
 def get_person(reach: Reach, digest: str) -> Person:
-    if person := visible(reach).filter(digest=digest).select_related("alias_of").first():
-        return person.main
-    raise NotFound("There is no such person here.")
+    person = visible(reach).filter(digest=digest).select_related("alias_of").first()
+    if not person:
+        raise NotFound("There is no such person here.")
+    return person.main
+
+
+def get_writable_person(access: Access, digest: str) -> tuple[Person, Tenant]:
+    """Return a person whom the caller may change, and their tenant."""
+    reach = Reach(access, Permission.READ)
+    person = get_person(reach, digest)
+    home = reach.home(person.project_id, person.app_id)
+    access.require(Permission.WRITE, home.parts)
+    return person, home
 
 
 def with_id(reach: Reach, user_id: str) -> list[Person]:
-    """The people, one in each app at most, who have exactly this id or alias."""
+    """Return the people, one in each app at most, who have exactly this id or alias."""
     return list(filter_people(reach, Q(folded_id=fold(user_id), user_id__in=list_spellings(user_id))))
-
-
-def with_addresses(reach: Reach, folded: Collection[str]) -> QuerySet[Person]:
-    """Return the people who have one of these folded email addresses, under any of their ids."""
-    return filter_people(reach, Q(folded_email__in=folded))
 
 
 def mains_of(reach: Reach, digests: Collection[str]) -> list[Person]:
@@ -72,13 +78,13 @@ def mains_of(reach: Reach, digests: Collection[str]) -> list[Person]:
 
 
 def exactly(reach: Reach, text: str) -> QuerySet[Person]:
-    """People whose whole id, name or email address is `text`, in any letter case."""
+    """Return the people whose whole id, name or email address is `text`, in any letter case."""
     folded = fold(text)
     return filter_people(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
 def resembling(reach: Reach, text: str) -> QuerySet[Person]:
-    """People whose id or email address starts with `text`, or whose name has words that start with its words."""
+    """Return the people whose id or address starts with `text`, or whose name's words start with its words."""
     folded = fold(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
     return filter_people(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
@@ -90,9 +96,12 @@ def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
 
 def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
     """Return each memory's person, if they are listed. Whoever is listed has a row under their composed id."""
-    digests = [m.subject and person_digest(m.project_id, m.app_id, compose(m.subject)) for m in memories]
+    digests = [
+        person_digest(memory.project_id, memory.app_id, compose(memory.subject)) if memory.subject else ""
+        for memory in memories
+    ]
     mains = {person.digest: person.main for person in _load_people(set(filter(None, digests)))}
-    return [mains.get(digest or "") for digest in digests]
+    return [mains.get(digest) for digest in digests]
 
 
 def _load_people(digests: set[str]) -> list[Person]:
@@ -123,7 +132,8 @@ def _link_spellings(person: Person) -> None:
     spellings = [spelling for spelling in draft_spellings(person) if len(spelling.user_id) <= limits.ID_LENGTH]
     Person.objects.bulk_create(spellings, ignore_conflicts=True)
     rows = Person.objects.filter(digest__in=with_spellings([spelling.digest for spelling in spellings]))
-    if shown := rows.filter(spelling_of=None).order_by("pk").first():
+    shown = rows.filter(spelling_of=None).order_by("pk").first()
+    if shown:
         rows.exclude(pk=shown.pk).update(spelling_of=shown, alias_of=shown.main)
 
 
@@ -150,10 +160,7 @@ def details_fingerprint(person: Person) -> str:
 @transaction.atomic
 def describe(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
     """Set the name and email address that a person is found by. A blank one falls back to the metadata's."""
-    reach = Reach(access, Permission.READ)
-    person = get_person(reach, digest)
-    home = reach.home(person.project_id, person.app_id)
-    access.require(Permission.WRITE, home.parts)
+    person, home = get_writable_person(access, digest)
     if seen is not None and seen != details_fingerprint(person):
         raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
     person.typed_name = validation.clean_label(name, "name") if name.strip() else ""
@@ -165,5 +172,5 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
 
 
 def filter_people(reach: Reach, condition: Q) -> QuerySet[Person]:
-    """An alias that meets the condition leads to its person."""
+    """Return the visible people who meet the condition, either themselves or through an alias."""
     return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))

@@ -1,4 +1,4 @@
-"""Legal holds. While one stands, nothing of the person's is destroyed."""
+"""Places and releases legal holds. While a hold is active, nothing of the person's is destroyed."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -30,22 +30,23 @@ def standing() -> QuerySet[Hold]:
 
 
 def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
-    """The holds on each of these people who has any, by digest. A hold on one of their ids holds them all."""
-    if not (people and (holds := list(standing()))):
+    """Return, by digest, the holds on each of these people who has any. A hold on one id covers all their ids."""
+    holds = list(standing()) if people else []
+    if not holds:
         return {}
     mains = {person.alias_of_id or person.pk for person in people} - {None}
     relatives: dict[int, list[Person]] = {}
     for relative in Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)):
         relatives.setdefault(relative.alias_of_id or relative.pk, []).append(relative)
     projects = Tenant.objects.in_bulk({person.project_id for person in people})
-    found = {}
+    found: dict[str, list[Hold]] = {}
     for person in people:
         family = relatives.get(person.alias_of_id or person.pk) or [person, *directory.draft_spellings(person)]
-        names = {digest for each in family for digest in (each.digest, id_digest(each.user_id))}
-        place = (*projects[person.project_id].parts, person.app_id)
-        if theirs := [h for h in holds if h.digest in names and place[: len(h.tenant.parts)] == h.tenant.parts]:
-            found[person.digest] = theirs
-    return found
+        digests = {digest for member in family for digest in (member.digest, id_digest(member.user_id))}
+        path = (*projects[person.project_id].parts, person.app_id)
+        by_digest = [hold for hold in holds if hold.digest in digests]
+        found[person.digest] = [hold for hold in by_digest if path[: len(hold.tenant.parts)] == hold.tenant.parts]
+    return {digest: covering for digest, covering in found.items() if covering}
 
 
 def held(digests: Iterable[str]) -> set[str]:
@@ -53,14 +54,15 @@ def held(digests: Iterable[str]) -> set[str]:
 
 
 def free(memories: Sequence[Memory]) -> list[Memory]:
-    """Those of the memories that no hold covers."""
+    """Return those of the memories that no hold covers."""
     if not standing().exists():
         return list(memories)
     # Someone who has only ever reached Mem0 directly has no row yet.
-    drafts = [directory.draft(each.project_id, each.app_id, each.subject) for each in memories if each.subject]
+    owners = {(memory.project_id, memory.app_id, memory.subject) for memory in memories if memory.subject}
+    drafts = [directory.draft(*owner) for owner in owners]
     known = directory.people_of(memories)
-    kept = on([known.get(draft.digest, draft) for draft in drafts])
-    return [memory for memory in memories if directory.digest_of(memory) not in kept]
+    holds = on([known.get(draft.digest, draft) for draft in drafts])
+    return [memory for memory in memories if directory.digest_of(memory) not in holds]
 
 
 def require_free(memories: Sequence[Memory]) -> None:
@@ -69,7 +71,7 @@ def require_free(memories: Sequence[Memory]) -> None:
 
 
 def is_too_late(people: Sequence[Person]) -> bool:
-    """Say whether an erasure of any of these people is under way."""
+    """Return whether an erasure of any of these people is under way."""
     return Marker.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
 
 
@@ -89,7 +91,7 @@ def place(
     all_apps: bool = False,
     allow_unknown: bool = False,
 ) -> tuple[lookup.Candidates, list[Person]]:
-    """Hold whom an id or an email address means, as `lookup.decide` settles it. Return who was found, and who is held.
+    """Hold the people whom an id or an email address means. Return the candidates, and those of them who are held.
 
     People who were ticked, or found by address, are held alone. An exact id is also held wherever it turns up later.
     """
@@ -125,9 +127,10 @@ def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
 
 @transaction.atomic
 def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
-    """Release the holds with this reference on the person with an id or address, and say how many there were."""
+    """Release the holds with this reference on the person with an id or address, and return how many there were."""
     access.require(Permission.PRIVACY, tenant.parts)
-    access, reference = access.within(tenant.parts), validation.clean_reference(reference, "reference")
+    access = access.within(tenant.parts)
+    reference = validation.clean_reference(reference, "reference")
     found = lookup.look_up(Reach(access, Permission.PRIVACY), user_id)
     named = list(visible(access).filter(reference=reference, released_at=None))
     covering = {person: set(named).intersection(on([person]).get(person.digest, [])) for person in found.best}
@@ -148,7 +151,8 @@ def may_release(access: Access, hold: Hold) -> bool:
 
 @transaction.atomic
 def release(access: Access, pk: int) -> None:
-    if not (hold := visible(access).filter(pk=pk).first()):
+    hold = visible(access).filter(pk=pk).first()
+    if not hold:
         raise NotFound("There is no such hold here.")
     if not may_release(access, hold):
         raise Forbidden(FROM_ABOVE, code="set_from_above")
@@ -157,11 +161,12 @@ def release(access: Access, pk: int) -> None:
 
 
 def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:
-    names = {"tenant": tenant, "digest": digest, "reference": validation.clean_reference(reference, "reference")}
+    fields = {"tenant": tenant, "digest": digest, "reference": validation.clean_reference(reference, "reference")}
     depth = access.depth(Permission.PRIVACY, tenant.parts)
     # The same hold from a lower role does not stand in for this one, since that role could release it.
-    if not (hold := standing().filter(**names, placed_depth__lte=depth).first()):
-        hold = Hold.objects.create(**names, people=people, placed_by=access.actor.ref, placed_depth=depth)
+    hold = standing().filter(**fields, placed_depth__lte=depth).first()
+    if not hold:
+        hold = Hold.objects.create(**fields, people=people, placed_by=access.actor.ref, placed_depth=depth)
         _record_event(access, hold, Action.HOLD_PLACED)
     return hold
 

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from functools import reduce
+from operator import or_
 
 from django.db.models import Q
 from django.db.models.functions import Length
-from django.db.models.lookups import Range
+from django.db.models.lookups import Exact, Range
 
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
@@ -20,7 +22,8 @@ SEVERAL = "Several people match, so choose who is meant."
 MOST_SUGGESTED = 5
 MOST_SHARING = 20  # An address that more people have is a placeholder, and says nothing about who they are.
 _MOST_COMPARED = 200
-_SHORTEST_MISSPELT, _LONGEST_MISSPELT = 3, 80
+_SHORTEST_MISSPELT = 3
+_LONGEST_MISSPELT = 80
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +68,7 @@ def look_up(reach: Reach, text: str) -> Candidates:
     """Find people by id or address, and suggest near spellings if there are none."""
     text = validation.clean_id(text, "user_id")
     by_id = directory.with_id(reach, text)
-    by_address = [person for person in directory.with_addresses(reach, [fold(text)]) if person not in by_id]
+    by_address = [other for other in directory.filter_people(reach, Q(folded_email=fold(text))) if other not in by_id]
     if not (by_id or by_address):
         return Candidates(text, similar=similar_to(reach, text))
     return Candidates(text, by_id, by_address, sharing_an_address(reach, [*by_id, *by_address]))
@@ -87,8 +90,8 @@ def decide(
 def sharing_an_address(reach: Reach, people: Sequence[Person]) -> list[Person]:
     """Return the others who have the email address of one of these people, and so may be the same person."""
     addresses = {person.folded_email for person in directory.with_aliases(people)} - {""}
-    others = directory.with_addresses(reach, addresses).exclude(pk__in=[person.pk for person in people])
-    found = list(others[: MOST_SHARING + 1])
+    others = directory.filter_people(reach, Q(folded_email__in=addresses))
+    found = list(others.exclude(pk__in=[person.pk for person in people])[: MOST_SHARING + 1])
     return found if len(found) <= MOST_SHARING else []
 
 
@@ -109,23 +112,20 @@ def similar_to(reach: Reach, text: str) -> list[Person]:
 
 def _match_one_typo(column: str, text: str) -> Q:
     """Match what differs from `text` in one spot: a letter that is wrong, missing or extra, or two that are swapped."""
-    if not _SHORTEST_MISSPELT <= len(text) <= _LONGEST_MISSPELT:
+    size = len(text)
+    if not _SHORTEST_MISSPELT <= size <= _LONGEST_MISSPELT:
         return Q((column, text))
 
-    def around(start: int, end: int) -> Q:
+    def match_around(start: int, end: int) -> Q:
         return Q((f"{column}__startswith", text[:start]), (f"{column}__endswith", text[end:]))
 
-    def of_length(shortest: int, longest: int) -> Q:
-        return Q(Range(Length(column), (shortest, longest)))
-
-    size = len(text)
-    changed = Q(*(around(spot, spot + 1) for spot in range(size)), _connector=Q.OR)
-    longer = Q(*(around(spot, spot) for spot in range(size + 1)), _connector=Q.OR)
+    changed = reduce(or_, (match_around(spot, spot + 1) for spot in range(size)))
+    longer = reduce(or_, (match_around(spot, spot) for spot in range(size + 1)))
     swapped = [text[:spot] + text[spot + 1] + text[spot] + text[spot + 2 :] for spot in range(size - 1)]
-    # A slip leaves one half whole, which rules most rows out in two comparisons.
+    # A typo leaves one half whole, which rules most rows out in two comparisons.
     half_is_whole = Q((f"{column}__startswith", text[: size // 2])) | Q((f"{column}__endswith", text[size // 2 :]))
-    slipped = (of_length(size - 1, size) & changed) | (of_length(size + 1, size + 1) & longer)
-    return Q((f"{column}__in", swapped)) | (half_is_whole & slipped)
+    mistyped = Q(Range(Length(column), (size - 1, size)), changed) | Q(Exact(Length(column), size + 1), longer)
+    return Q((f"{column}__in", swapped)) | (half_is_whole & mistyped)
 
 
 def _measure_similarity(folded: str, person: Person) -> float:

@@ -1,4 +1,4 @@
-"""People, the legal holds on them, and the markers that erasure leaves."""
+"""Stores people, the legal holds on them, and the suppressions that erasure leaves."""
 
 import unicodedata
 
@@ -12,7 +12,7 @@ from memadmin.tenants.models import LEVELS, Tenant
 
 
 def person_digest(project_id: int, app_id: str | None, user_id: str) -> str:
-    """Stands for a person in the audit log and in URLs."""
+    """Return the keyed hash that stands for a person in the audit log and in URLs."""
     return keyed_hash("person", project_id, app_id or None, user_id)
 
 
@@ -22,7 +22,7 @@ def person_digests(project_id: int, app_id: str | None, user_id: str) -> list[st
 
 
 def id_digest(user_id: str) -> str:
-    """Stands for an id in whichever app it turns up."""
+    """Return the keyed hash that stands for an id in any app."""
     return keyed_hash("id", user_id)
 
 
@@ -87,7 +87,9 @@ class Person(models.Model):
         self.refold()
 
     def refold(self) -> None:
-        self.folded_id, self.folded_email, self.folded_label = fold(self.user_id), fold(self.email), fold(self.label)
+        self.folded_id = fold(self.user_id)
+        self.folded_email = fold(self.email)
+        self.folded_label = fold(self.label)
 
 
 class Hold(models.Model):
@@ -106,11 +108,11 @@ class Hold(models.Model):
 
 
 class Marker(models.Model):
-    """What may no longer be stored about a person. It is all that is left of one who was erased."""
+    """A suppression: what may no longer be stored about a person. It is all that is left of one who was erased."""
 
     digest = models.CharField(max_length=32, unique=True)
     project = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
-    erased_at = models.DateTimeField(null=True)  # Nothing dated before this.
-    erasing = models.BooleanField(default=False)  # Nothing for the moment.
-    stopped_at = models.DateTimeField(null=True)  # Nothing at all: they asked not to be remembered.
+    erased_at = models.DateTimeField(null=True)  # Refuses whatever is dated before this.
+    erasing = models.BooleanField(default=False)  # Refuses everything for the moment.
+    stopped_at = models.DateTimeField(null=True)  # Refuses everything, because they asked not to be remembered.

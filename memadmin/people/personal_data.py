@@ -1,4 +1,4 @@
-"""How erasure and the access export treat this package's tables. See `people.data_registry`."""
+"""Declares how erasure and the access export treat this package's tables. See `people.data_registry`."""
 
 from typing import Any
 
@@ -7,11 +7,13 @@ from memadmin.people.models import Hold, Marker, Person
 
 
 def _export_person(person: Person) -> dict[str, Any]:
-    alias_of = person.alias_of and person.alias_of.user_id
+    alias_of = person.alias_of.user_id if person.alias_of else None
     return {"user_id": person.user_id, "alias_of": alias_of, "name": person.name, "email": person.email}
 
 
 HOLDINGS = [
-    Holding("Ids, aliases, names and addresses", (Person,), lambda who: who.rows(Person, "digest"), _export_person)
+    Holding(
+        "Ids, aliases, names and addresses", (Person,), lambda subject: subject.rows(Person, "digest"), _export_person
+    )
 ]
 OTHERWISE = {"They name a person only by a keyed hash.": (Hold, Marker)}

@@ -27,20 +27,18 @@ def introduce(
     email: str | None,
     other_ids: Sequence[str] | None,
 ) -> list[Person]:
-    """What is None stays as it is. Returns the person, and then their aliases."""
+    """Set a person's details, except those that are None. Return the person, and then their aliases."""
     access.require(Permission.WRITE, tenant.parts)
     suspension.require_writable(access, (tenant, app_id))
     person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
     suppression.require_not_suppressed(directory.with_spellings([person.digest]))
     if other_ids is not None:
         if compose(person.user_id) not in map(compose, [user_id, *other_ids]):
-            raise Conflict(
-                "This id is another person's alias. Set `aliases` on their main id, or list that id among them.",
-                code="alias_taken",
-                field="aliases",
-            )
+            message = "This id is another person's alias. Set `aliases` on their main id, or list that id among them."
+            raise Conflict(message, code="alias_taken", field="aliases")
         aliases.set_aliases(access, person.digest, [user_id, *other_ids])
-    name, email = person.typed_name if name is None else name, person.typed_email if email is None else email
+    name = person.typed_name if name is None else name
+    email = person.typed_email if email is None else email
     person = describe(access, person.digest, name=name, email=email)
     return [person, *person.shown_aliases]
 
@@ -52,7 +50,7 @@ def describe(access: Access, digest: str, *, name: str, email: str, seen: str | 
     after = directory.describe(access, digest, name=name, email=email, seen=seen)
     # What metadata gave stays in its memory, so staff may type over it.
     for detail in ("name", "email"):
-        kept = [f"typed_{detail}", *([detail] if access.actor.is_agent else [])]
+        kept = [f"typed_{detail}", detail] if access.actor.is_agent else [f"typed_{detail}"]
         replaced = any(getattr(before, attribute) not in ("", getattr(after, attribute)) for attribute in kept)
         if replaced and legal_holds.on([before]):
             raise Conflict(HELD, code="held", field=detail)

@@ -13,29 +13,34 @@ from memadmin.core.secrets import keyed_hash
 from memadmin.people import legal_holds
 from memadmin.people.models import Marker, Person, person_digests
 
-ERASED, STOPPED = "erased", "not_remembered"
-FENCE_LIFETIME = timedelta(minutes=15)  # So that no kill, and no delete that Mem0 loses, shuts an id out for good.
+ERASED = "erased"
+STOPPED = "not_remembered"
+# A write block expires, so that neither a killed process nor a delete that Mem0 loses blocks an id for good.
+_BLOCK_LIFETIME = timedelta(minutes=15)
 
 
 def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
-    """For each memory, why it may not be stored. `undated` marks those whose time was filled in from the clock."""
-    digests = [person_digests(m.project_id, m.app_id, m.subject) if m.subject else [] for m in memories]
+    """Return why each memory may not be stored, or None. `undated` flags those whose time came from the clock."""
+    digests = [
+        person_digests(memory.project_id, memory.app_id, memory.subject) if memory.subject else []
+        for memory in memories
+    ]
+    blocks = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
+    wanted = set(chain(*digests, blocks)) - {""}
+    stored = {row.digest: row for chunk in chunks(wanted) for row in Marker.objects.filter(digest__in=chunk)}
+    by_digest = {digest: _find_refusal(stored[digest]) for digest in stored.keys() & set(chain(*digests))}
     flags = iter(undated)
-    fences = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else None for memory in memories]
-    wanted = set(filter(None, [*chain(*digests), *fences]))
-    markers = {marker.digest: marker for some in chunks(wanted) for marker in Marker.objects.filter(digest__in=some)}
-    closed = {digest: _find_refusal(markers[digest]) for digest in markers.keys() & set(chain(*digests))}
-    found: list[Problem | None] = []
-    for memory, spellings, fence in zip(memories, digests, fences, strict=True):
-        theirs = [markers[digest] for digest in spellings if digest in markers]
-        no_date = next(flags, False)
-        if any(marker.erased_at and (no_date or memory.dated < marker.erased_at) for marker in theirs):
+    problems: list[Problem | None] = []
+    for memory, spellings, block in zip(memories, digests, blocks, strict=True):
+        rows = [stored[digest] for digest in spellings if digest in stored]
+        is_undated = next(flags, False)
+        if any(row.erased_at and (is_undated or memory.dated < row.erased_at) for row in rows):
             message = "This person has been erased, so data from before then, or with no date, is not stored."
-            found.append(Conflict(message, code=ERASED))
+            problems.append(Conflict(message, code=ERASED))
         else:
-            problem = next(filter(None, map(closed.get, spellings)), None)
-            found.append(problem or _find_fence_refusal(markers.get(fence or "")))
-    return found
+            problem = next(filter(None, map(by_digest.get, spellings)), None)
+            problems.append(problem or _find_block_refusal(stored.get(block)))
+    return problems
 
 
 def require_storable(memories: Sequence[Memory]) -> None:
@@ -91,20 +96,21 @@ def lower_fence(project_ids: Iterable[int], user_id: str) -> None:
     Marker.objects.filter(digest__in=[fence_digest(project_id, user_id) for project_id in project_ids]).delete()
 
 
-def _find_fence_refusal(fence: Marker | None) -> Problem | None:
-    if fence and fence.erasing and fence.erased_at and fence.erased_at > timezone.now() - FENCE_LIFETIME:
-        message = "Nothing can be stored under this id for the moment. Try again shortly."
-        return Unavailable(message, code="erasing", status=503, retry_after=5)
+def _find_block_refusal(block: Marker | None) -> Problem | None:
+    if block and block.erasing and block.erased_at and block.erased_at > timezone.now() - _BLOCK_LIFETIME:
+        return _make_erasing_error("Nothing can be stored under this id for the moment.")
     return None
 
 
-def _make_erasing_error() -> Unavailable:
-    return Unavailable("This person is being erased. Try again shortly.", code="erasing", status=503, retry_after=5)
+def _make_erasing_error(message: str = "This person is being erased.") -> Unavailable:
+    return Unavailable(f"{message} Try again shortly.", code="erasing", status=503, retry_after=5)
 
 
-def _find_refusal(marker: Marker) -> Problem | None:
-    if marker.stopped_at:
+def _find_refusal(suppression: Marker) -> Problem | None:
+    if suppression.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
-    if marker.erasing and not legal_holds.held([marker.digest]):  # A hold stops the erasure, perhaps for years.
+    if suppression.erasing and not legal_holds.held(
+        [suppression.digest]
+    ):  # A hold stops the erasure, perhaps for years.
         return _make_erasing_error()
     return None

@@ -25,10 +25,7 @@ _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 
 
 def append(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
-    """Record an event from the arguments of `draft_event`.
-
-    Call it in the transaction of the change that it describes.
-    """
+    """Record an event from the arguments of `draft_event`. Call it in the transaction of the change itself."""
     event = draft(chain, actor, action, **facts)
     extend([event])
     return event
@@ -73,7 +70,8 @@ def extend(drafts: Sequence[Event]) -> None:
             event.prev = tip.head
             event.at = timezone.now()
             event.hash = _hash_event(event)
-            tip.length, tip.head = event.seq, event.hash
+            tip.length = event.seq
+            tip.head = event.hash
         Event.objects.bulk_create(drafts)
         Mention.objects.bulk_create(
             Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories
@@ -103,7 +101,8 @@ def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None =
         fault = _find_fault(event, seq=last_sound + 1, prev=head)
         if fault:
             return Verdict(name, last_sound, fault)
-        last_sound, head = event.seq, event.hash
+        last_sound = event.seq
+        head = event.hash
     if last_sound != until or (not last_sound and _must_have_begun(name)):
         return Verdict(name, min(last_sound, until), "is missing")
     if until < tip.length:
@@ -127,7 +126,11 @@ def events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> 
 def _find_fault(event: Event, *, seq: int, prev: str) -> str:
     if event.seq != seq:
         return "is missing"
-    if not _has_valid_hash(event):
+    try:
+        is_intact = event.hash == _hash_event(event)
+    except (rfc8785.CanonicalizationError, AttributeError):  # A number that JSON cannot express, or a missing time.
+        is_intact = False
+    if not is_intact:
         return "was changed"
     if event.prev != prev:
         return "does not follow the event before it"
@@ -137,18 +140,8 @@ def _find_fault(event: Event, *, seq: int, prev: str) -> str:
 
 
 def _must_have_begun(name: str) -> bool:
-    """Return whether a chain must have an event.
-
-    A tenant's chain begins when the tenant is created, and the installation's when the first org is.
-    """
+    """Return whether a chain must have an event. A tenant's begins with it, the installation's with the first org."""
     return name != INSTALLATION or Chain.objects.exclude(name=INSTALLATION).exists()
-
-
-def _has_valid_hash(event: Event) -> bool:
-    try:
-        return event.hash == _hash_event(event)
-    except (rfc8785.CanonicalizationError, AttributeError):  # A number that JSON cannot hold, or a time that is none.
-        return False
 
 
 def _hash_event(event: Event) -> str:

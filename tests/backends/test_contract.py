@@ -18,7 +18,7 @@ WEB = Scope(PROJECT, frozenset({"web"}))
 
 def kept(backend, memory):
     """Its row, less what a backend may set for itself."""
-    own = {"id": not (backend.capabilities.keeps_ids or memory.namespace), "updated_at": backend.capabilities.remote}
+    own = {"id": backend.capabilities.remote and not memory.namespace, "updated_at": backend.capabilities.remote}
     return {name: value for name, value in to_row(memory).items() if not own.get(name)}
 
 
@@ -53,7 +53,7 @@ def test_get_keeps_the_order_asked_for_and_skips_what_is_missing(backend):
 def test_a_key_can_be_worked_out_from_the_public_id(backend):
     [stored] = put(backend, make(id="m1", app_id="web"))
     assert backend.key_for(PROJECT, "web", None, stored.id) == stored.key
-    assert (stored.id if backend.capabilities.keeps_ids else stored.origin) == "m1"
+    assert (stored.origin if backend.capabilities.remote else stored.id) == "m1"
 
 
 def test_staging_alone_changes_nothing(backend):
@@ -71,7 +71,7 @@ def test_a_taken_id_is_not_overwritten(backend):
 def test_an_id_is_unique_only_within_its_app_and_namespace(backend):
     put(backend, make(id="m1"), make(id="m1", app_id="web"), make(id="m1", namespace="n"))
     assert backend.count(EVERYTHING) == Count(3)
-    assert backend.count(equals(Field.ID, "m1")) == Count(3 if backend.capabilities.keeps_ids else 1)
+    assert backend.count(equals(Field.ID, "m1")) == Count(1 if backend.capabilities.remote else 3)
 
 
 def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
@@ -83,7 +83,7 @@ def test_adding_once_skips_the_same_text_only_in_the_same_scope(backend):
 def test_the_text_of_an_expired_memory_is_added_again_where_a_store_can_keep_it_twice(backend):
     put(backend, make(expiration_date="2020-01-01"))
     [outcome] = write(backend, Add(make(), once=True))
-    expected = (Status.DONE, False) if backend.capabilities.keeps_duplicates else (Status.EXISTS, True)
+    expected = (Status.EXISTS, True) if backend.capabilities.title == "Mem0 Platform" else (Status.DONE, False)
     assert (outcome.status, outcome.memory.expired) == expected
 
 

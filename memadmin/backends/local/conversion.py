@@ -1,4 +1,4 @@
-"""Converts between a `Memory` and the rows that hold it."""
+"""Converts between a `Memory` and the rows that store it."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -15,7 +15,7 @@ _LONGEST_MESSAGE = 2000  # Characters.
 
 def is_chat(text: str) -> bool:
     """Return whether a long query's end matters more than its start."""
-    was_cut = len(text) == limits.QUERY_END  # See `values.clean_query`.
+    was_cut = len(text) == limits.QUERY_END  # See `validation.clean_query`.
     if was_cut or len(text) > _LONGEST_MESSAGE:
         return True
     questions = _QUESTION.findall(last_sentences(text))
@@ -25,8 +25,8 @@ def is_chat(text: str) -> bool:
 def last_sentences(text: str) -> str:
     """Return the fewest whole sentences at the end of `text` that say something, within the limit."""
     end = text.rstrip()[-limits.QUERY_END :]
-    for found in reversed(list(_BREAK.finditer(end))):
-        sentences = end[found.end() :]
+    for boundary in reversed(list(_BREAK.finditer(end))):
+        sentences = end[boundary.end() :]
         if len(words.stems(sentences)) >= _FEWEST_WORDS:
             return sentences
     return end

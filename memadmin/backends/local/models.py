@@ -15,7 +15,7 @@ def _label_field() -> models.CharField:
 
 
 class StoredMemory(models.Model):
-    """A `Memory`, with "" where it has no id or label, and what search needs of it."""
+    """A `Memory`, with "" for a missing id or label, and with the terms and vector that search needs."""
 
     key = models.CharField(max_length=32, unique=True)
     project_id = models.PositiveBigIntegerField()
@@ -66,7 +66,7 @@ class StoredMemory(models.Model):
             models.Index(fields=["project_id", "agent_id", "created_at"], name="row_by_agent"),
             models.Index(fields=["project_id", "run_id", "created_at"], name="row_by_run"),
             models.Index(fields=["project_id", "public_id"], name="row_by_id"),
-            # These two hold only records, and the migration `record_indexes` describes them.
+            # These two index only records, and the migration `record_indexes` describes them.
             models.Index(
                 fields=["project_id", "app_id", "namespace", "observed_at", "public_id"],
                 name="row_by_namespace",
@@ -75,7 +75,7 @@ class StoredMemory(models.Model):
             models.Index(
                 fields=["project_id", "expires_at"], name="row_by_expiry", condition=models.Q(expires_at__isnull=False)
             ),
-            # These are for `narrowing` alone, and the migration `narrowing_indexes` keeps other queries off them.
+            # These are for `selective_filters` alone. The migration `narrowing_indexes` keeps other queries off them.
             models.Index(fields=["updated_at"], name="row_of_update"),
             models.Index(
                 fields=["expiration_date"], name="row_of_last_day", condition=models.Q(expiration_date__isnull=False)
@@ -110,7 +110,7 @@ class Facet(models.Model):
 
 
 class Sketch(models.Model):
-    """What `sketches` makes of a row. It is replaced whenever the row changes, and never updated.
+    """A memory's entry in the approximate index. It is replaced whenever the memory changes, and never updated.
 
     The migration `sketches` indexes it: on SQLite with triggers, which a migration that rebuilds the table would drop.
     """

@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from memadmin.backends import words
-from memadmin.backends.contract import RELEVANT, Parts, Search
+from memadmin.backends.contract import RELEVANT, Search
 from memadmin.backends.embedder import Embedder, unpack
 from memadmin.backends.local import long_queries
 from memadmin.core.db.chunks import chunks
 
 MEANING_WEIGHT = 0.65
-BM25_K1, BM25_B = 1.2, 0.4
+BM25_K1 = 1.2
+BM25_B = 0.4
 CONTEXT_WEIGHT = 0.3
 # A long query's end is its last sentences. What leads up to them counts for less, and only by its meaning.
-_BACKGROUND_LENGTH, _BACKGROUND_WEIGHT = 1000, 0.5
+_BACKGROUND_LENGTH = 1000
+_BACKGROUND_WEIGHT = 0.5
 _RUNNER_UP = 0.9  # How far above `RELEVANT` the start of a chat may score, as a share of how far its end does.
 _CENTRE_DAMPING = 10  # A few memories say little about what is usual in their scope.
 # A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
@@ -26,8 +28,8 @@ RELEVANT_COVERAGE = 0.6
 # One word in common lifts the cosine of unrelated texts ("max pod count", "a dog called Max"), so the bar rises.
 RELEVANT_COSINE_SHARING_A_WORD = 0.3
 
-Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, and whose day it is from.
-Pair = tuple[np.ndarray, np.ndarray]
+Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, and its day joined to its person.
+ArrayPair = tuple[np.ndarray, np.ndarray]
 
 
 class _CandidateArrays(NamedTuple):
@@ -45,9 +47,6 @@ class Scores:
     row_ids: np.ndarray
     values: np.ndarray
     parts: np.ndarray  # A row for each score, and a column for each field of `Parts`.
-
-    def parts_of(self, place: int) -> Parts:
-        return Parts(*self.parts[place].round(3).tolist())
 
 
 def merge_scores(first: Scores, second: Scores) -> Scores:
@@ -69,24 +68,24 @@ def demote_scores(scores: Scores, leaders: Scores) -> Scores:
     return replace(scores, values=np.minimum(scores.values, scaled).round(6))
 
 
-def compute_rarity(holders: np.ndarray, population: int) -> np.ndarray:
-    return np.log1p((np.maximum(population - holders, 0) + 0.5) / (holders + 0.5))
+def compute_rarity(occurrences: np.ndarray, population: int) -> np.ndarray:
+    return np.log1p((np.maximum(population - occurrences, 0) + 0.5) / (occurrences + 0.5))
 
 
-class SearchQuery:
-    """What is searched for. The model works on its vector while the caller reads the scope and counts words."""
+class EncodedQuery:
+    """A query's terms and vector. The model makes the vector while the caller reads the scope and counts words."""
 
     def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
         texts = [search.text]
         if by_end:
             texts = [long_queries.last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
-        self._vectors = [embedder.begin(text) for text in texts] if embedder else []
+        self._vectors = [embedder.embed_in_background(text) for text in texts] if embedder else []
         self.dimensions = embedder.dimensions if embedder else 0
         self.terms = words.query_terms(texts[0], typing=search.typing)
 
     @cached_property
     def vector(self) -> np.ndarray:
-        """Empty if there is no model."""
+        """The query's unit vector, which is empty if there is no model."""
         if not self._vectors:
             return np.zeros(0, np.float32)
         question, *background = (vector.result() for vector in self._vectors)
@@ -97,77 +96,78 @@ class SearchQuery:
 
 
 class Scorer:
-    def __init__(self, query: SearchQuery, sample: Sequence[Candidate]) -> None:
+    def __init__(self, query: EncodedQuery, sample: Sequence[Candidate]) -> None:
         """`sample` is the whole of a small scope, or the first rows of a large one."""
-        self.query, self._sample = query, self._read(query, sample)
+        self.query = query
+        self._sample = self._read_arrays(sample)
         # What all of a scope's memories have in common, such as the person's name, tells none of them apart.
         self.centre = self._sample.vectors.sum(axis=0) / (len(sample) + _CENTRE_DAMPING)
 
-    def shares(self) -> np.ndarray:
-        """For each term, the share of the sample that has it."""
+    def measure_term_shares(self) -> np.ndarray:
+        """Return, for each term, the share of the sample that has it."""
         return (self._sample.frequencies > 0).mean(axis=0)
 
     def score_sample(self) -> Scores:
         ids, days, frequencies, lengths, vectors = self._sample
-        by_words, coverage = self._by_words(frequencies, lengths, None)
-        return self._mix(ids, days, by_words, coverage, *self._cosines(vectors))
+        by_words, coverage = self._score_words(frequencies, lengths, None)
+        return self._combine(ids, days, by_words, coverage, *self._measure_cosines(vectors))
 
     def score(self, rows: Iterable[Candidate], rarities: np.ndarray | None = None) -> Scores:
-        """Only a few numbers a row are kept in memory. Without `rarities`, the rows are the whole scope."""
-        parts = (self._read(self.query, chunk) for chunk in chunks(rows, 4096))
-        if not (measured := [(*kept, *self._cosines(vectors)) for *kept, vectors in parts]):
+        """Score rows, keeping only a few numbers of each in memory. Without `rarities`, they are the whole scope."""
+        measured = []
+        for chunk in chunks(rows, 4096):
+            *kept, vectors = self._read_arrays(chunk)
+            measured.append((*kept, *self._measure_cosines(vectors)))
+        if not measured:
             return Scores(np.array([], int), np.array([]), np.zeros((0, 3)))
         ids, days, frequencies, lengths, closeness, meaning = map(np.concatenate, zip(*measured, strict=True))
-        return self._mix(ids, days, *self._by_words(frequencies, lengths, rarities), closeness, meaning)
+        return self._combine(ids, days, *self._score_words(frequencies, lengths, rarities), closeness, meaning)
 
-    @staticmethod
-    def _read(query: SearchQuery, rows: Sequence[Candidate]) -> _CandidateArrays:
-        row_ids, indexes, packed, days = zip(*rows, strict=True)
-        counts = np.array([term.count(indexes) for term in query.terms], np.float32)
+    def _read_arrays(self, rows: Sequence[Candidate]) -> _CandidateArrays:
+        row_ids, index_texts, packed, days = zip(*rows, strict=True)
+        counts = np.array([term.count(index_texts) for term in self.query.terms], np.float32)
+        dimensions = self.query.dimensions
         return _CandidateArrays(
-            np.array(row_ids),
-            np.array([*map(hash, days)]),
-            counts.reshape(len(query.terms), len(rows)).T,
-            np.array([index.count(" ") for index in indexes]),
-            unpack(packed, query.dimensions) if query.dimensions else np.zeros((len(rows), 0), np.float32),
+            ids=np.array(row_ids),
+            days=np.array([*map(hash, days)]),
+            frequencies=counts.reshape(len(self.query.terms), len(rows)).T,
+            lengths=np.array([text.count(" ") for text in index_texts]),
+            vectors=unpack(packed, dimensions) if dimensions else np.zeros((len(rows), 0), np.float32),
         )
 
-    def _by_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> Pair:
-        """Each row's score by words, and the share of the query's words that it has."""
+    def _score_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> ArrayPair:
+        """Return each row's score by words, and the share of the query's words that it has."""
         found = frequencies > 0
         rarities = compute_rarity(found.sum(axis=0), len(found)) if rarities is None else rarities
-        stretch = 1 - BM25_B + BM25_B * lengths / self._sample.lengths.mean()
-        bm25 = (frequencies / (frequencies + BM25_K1 * stretch[:, None])) @ rarities
+        length_norm = 1 - BM25_B + BM25_B * lengths / self._sample.lengths.mean()
+        bm25 = (frequencies / (frequencies + BM25_K1 * length_norm[:, None])) @ rarities
         coverage = found @ rarities / (rarities.sum() or 1)
         return (bm25 / (bm25.max() or 1) + coverage) / 2, coverage
 
-    def _cosines(self, vectors: np.ndarray) -> Pair:
-        """Each vector's cosine with the query's: as they are, and once the centre is taken from both."""
-        usualness, missing = vectors @ self.centre, ~vectors.any(axis=1)
+    def _measure_cosines(self, vectors: np.ndarray) -> ArrayPair:
+        """Return each vector's cosine with the query's: as they are, and with the centre subtracted from both."""
+        along_centre = vectors @ self.centre
+        closeness = vectors @ self.query.vector
+        centred_query = self.query.vector - self.centre
         # The cosine of (vector - centre) with (query - centre), multiplied out to spare a copy of the vectors.
-        spans = np.sqrt(1 - 2 * usualness + self.centre @ self.centre)
-        closeness, apart = vectors @ self.query.vector, self.query.vector - self.centre
-        meaning = (closeness - usualness - self.centre @ apart) / (spans * (np.linalg.norm(apart) or 1))
-        meaning[missing] = 0
+        norms = np.sqrt(1 - 2 * along_centre + self.centre @ self.centre) * (np.linalg.norm(centred_query) or 1)
+        meaning = (closeness - along_centre - self.centre @ centred_query) / norms
+        meaning[~vectors.any(axis=1)] = 0  # These rows have no vector.
         return closeness, meaning
 
-    def _mix(self, ids: np.ndarray, days: np.ndarray, *measures: np.ndarray) -> Scores:
+    def _combine(self, ids: np.ndarray, days: np.ndarray, *measures: np.ndarray) -> Scores:
         by_words, coverage, closeness, meaning = measures
         weight = MEANING_WEIGHT if self.query.dimensions else 0
         own, plain = (weight * cosine + (1 - weight) * by_words for cosine in (meaning, closeness))
-        context = _find_group_maxima(days, own)
+        # The context is the best score of the same day: an answer often lies beside the memory that matches a question.
+        _, day_numbers = np.unique(days, return_inverse=True)
+        best_of_day = np.full(day_numbers.max() + 1, -np.inf)
+        np.maximum.at(best_of_day, day_numbers, own)
+        context = best_of_day[day_numbers]
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
-        bar = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
+        threshold = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
         # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT` it falls.
         above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT, RELEVANT + 0.02, 1])
         below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
-        values = np.where((closeness >= bar) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
+        values = np.where((closeness >= threshold) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))
-
-
-def _find_group_maxima(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each value, the best in its group: an answer often stands beside the memory that matches the question."""
-    _, members = np.unique(groups, return_inverse=True)
-    best = np.full(members.max() + 1, -np.inf)
-    np.maximum.at(best, members, values)
-    return best[members]

@@ -1,4 +1,4 @@
-"""Leads a filter that few memories meet through an index. A listing by time would otherwise try it on every one."""
+"""Answers a filter that few memories meet from an index. A listing by time would otherwise test every memory."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,25 +16,30 @@ _TIMES = (Field.UPDATED_AT, Field.EXPIRES_AT, Field.EXPIRATION_DATE)
 
 
 def build_index_condition(where: Filter, at_most: int) -> Q:
-    """A condition that `where` implies, and that an index answers with so many rows at most, if there is one."""
-    if any(each.field in _INDEXED_IDS and each.op is Op.IN for each in required(where)):
+    """Return a condition that `where` implies, and that an index answers with `at_most` rows, or else `ALWAYS`."""
+    if any(condition.field in _INDEXED_IDS and condition.op is Op.IN for condition in required(where)):
         return ALWAYS
-    return next((Q(pk__in=ids) for ids in _iter_lookups(where) if ids[: at_most + 1].count() <= at_most), ALWAYS)
+    for first, *others in _iter_lookups(where):
+        row_ids = first.union(*others, all=True) if others else first
+        if row_ids[: at_most + 1].count() <= at_most:
+            return Q(pk__in=row_ids)
+    return ALWAYS
 
 
-def _iter_lookups(where: Filter) -> Iterator[QuerySet[Any, Any]]:
-    """Sets of row ids, of all tenants. Each holds every match."""
+def _iter_lookups(where: Filter) -> Iterator[list[QuerySet[Any, Any]]]:
+    """Yield lists of one or two queries for row ids, across all tenants. Each list's union includes every match."""
     match where:
         case And(items):
-            yield from (lead for item in items for lead in _iter_lookups(item))
-        case Or(items):
-            leads = [lead for item in items if (lead := next(_iter_lookups(item), None)) is not None]
-            if 0 < len(leads) == len(items) <= 2 and not any(lead.query.combinator for lead in leads):
-                yield leads[0].union(*leads[1:], all=True)
+            for item in items:
+                yield from _iter_lookups(item)
+        case Or(items) if 0 < len(items) <= 2:
+            lookups = [next(_iter_lookups(item), []) for item in items]
+            if all(len(queries) == 1 for queries in lookups):
+                yield [query for [query] in lookups]
         case Condition(Field.TAGS | Field.CATEGORIES | Field.METADATA, Op.IN, values):
             starts = [to_facet_fields(value)["value"][:START_LENGTH] for value in values]
-            yield Facet.objects.alias(start=FACET_START).filter(start__in=starts).values("row")
+            yield [Facet.objects.alias(start=FACET_START).filter(start__in=starts).values("row")]
         case Condition(Field.METADATA, name=name) if name:
-            yield Facet.objects.alias(start=FACET_NAME).filter(~Q(name=""), start=name[:START_LENGTH]).values("row")
+            yield [Facet.objects.alias(start=FACET_NAME).filter(~Q(name=""), start=name[:START_LENGTH]).values("row")]
         case Condition(field, op) if field in _TIMES or (field in _LABELS and op is Op.IN):
-            yield StoredMemory.objects.filter(compile_filter(where)).values("pk")
+            yield [StoredMemory.objects.filter(compile_filter(where)).values("pk")]

@@ -1,7 +1,8 @@
 """Compiles a filter into a query on the local store."""
 
 import re
-from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
@@ -24,15 +25,20 @@ _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take h
 
 
 def compile_filter(where: Filter) -> Q:
-    return _compile(where, joins=sum(each.field in _FACETS for each, _ in conditions(where)) <= _MOST_JOINS)
+    facet_count = sum(condition.field in _FACETS for condition, _ in conditions(where))
+    return _compile(where, joins=facet_count <= _MOST_JOINS)
 
 
 def _compile(where: Filter, joins: bool) -> Q:
     match where:
-        case And(items):
-            return Q(*_compile_deepest_first(items, joins)) if items else ALWAYS
-        case Or(items):
-            return Q(*_compile_deepest_first(items, joins), _connector=Q.OR) if items else NEVER
+        case And(()):
+            return ALWAYS
+        case Or(()):
+            return NEVER
+        case And(items) | Or(items):
+            # The deepest goes first. Before 3.46, SQLite's parser stacks what precedes a bracket, and stops at 100.
+            parts = [_compile(item, joins) for item in sorted(items, key=_measure_depth, reverse=True)]
+            return Q(*parts) if isinstance(where, And) else reduce(or_, parts)
         case Not(Condition(field, Op.PRESENT)) if field in TEXT_FIELDS:
             return Q((field.value, ""))  # In a form that an index can seek to.
         case Not(item):
@@ -49,19 +55,13 @@ def _compile(where: Filter, joins: bool) -> Q:
             return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
 
 
-def _compile_deepest_first(items: Iterable[Filter], joins: bool) -> list[Q]:
-    """Before 3.46, SQLite's parser has a stack of 100, and what stands left of a bracket stays on it."""
-    return [_compile(item, joins) for item in sorted(items, key=_measure_depth, reverse=True)]
-
-
 def _measure_depth(where: Filter) -> int:
     match where:
         case And(items) | Or(items):
             return 1 + max(map(_measure_depth, items), default=0)
         case Not(item):
             return 1 + _measure_depth(item)
-        case _:
-            return 0
+    return 0
 
 
 def _compare(column: str, op: Op, value: Any) -> Q:
@@ -85,7 +85,8 @@ def _compile_metadata(op: Op, value: Any) -> Q:
         texts = [item for item in value if isinstance(item, str)]
         others = [canonical(item) for item in value if not isinstance(item, str)]
         return whole & (Q(is_text=True, value__in=texts) | Q(is_text=False, value__in=others))
-    if op in RANGE_OPERATORS and (number := to_number(value)) is not None:
+    number = to_number(value)
+    if op in RANGE_OPERATORS and number is not None:
         return whole & _compile_number_range(op, value, number)
     as_text = Q(is_text=True) & _compare("value", op, value) if isinstance(value, str) else NEVER
     if op is Op.CONTAINS:
@@ -97,7 +98,8 @@ def _compile_number_range(op: Op, bound: float, rounded: float) -> Q:
     """Compare as floats. Where rounding makes a tie, both are whole numbers of one sign, and their digits decide."""
     if abs(rounded) < _EXACT_FLOATS:
         return _compare("number", op, rounded)
-    digits, length = canonical(bound), Length("value")
+    digits = canonical(bound)
+    length = Length("value")
     by_size = op if rounded > 0 else _MIRRORED[op]
     by_length = GreaterThan if by_size in (Op.GT, Op.GTE) else LessThan
     by_digits = Q(by_length(length, len(digits))) | Q(Exact(length, len(digits)), _compare("value", by_size, digits))
@@ -105,5 +107,5 @@ def _compile_number_range(op: Op, bound: float, rounded: float) -> Q:
 
 
 def _has_facet(condition: Q, joins: bool) -> Q:
-    found = Exists(Facet.objects.filter(condition, row=OuterRef("pk")))
-    return Q(found) if joins else unindexed(found)
+    exists = Exists(Facet.objects.filter(condition, row=OuterRef("pk")))
+    return Q(exists) if joins else unindexed(exists)

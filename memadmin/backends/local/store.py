@@ -1,4 +1,4 @@
-"""The `Backend` over memadmin's own tables. One instance serves any number of projects."""
+"""Implements `Backend` over memadmin's own tables. One instance serves any number of projects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -24,22 +24,21 @@ from memadmin.backends.contract import (
     TextMatcher,
     check_changes,
 )
-from memadmin.backends.filters import Field, Filter
-from memadmin.backends.local import search as local_search
+from memadmin.backends.filters import Field, Filter, add_spellings
 from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, StoredMemory
+from memadmin.backends.local.search import run_search
 from memadmin.backends.local.selective_filters import build_index_condition
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory, derive_key
 from memadmin.backends.querysets import COUNT_LIMIT, capped, in_scopes, scan_columns
-from memadmin.backends.spellings import add_spellings
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import EPOCH
 from memadmin.core.web.pagination import damaged_cursor
 
-_MOST_SORTED = 5000  # So many rows are sorted faster than a listing by time would come upon them.
+_MOST_SORTED = 5000  # Sorting this many rows is faster than finding them in a listing by time.
 _MOST_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -61,82 +60,85 @@ class _RowSet:
 class LocalStore:
     capabilities = Capabilities("The built-in store")
     cut_short = False
+    key_for = staticmethod(derive_key)
 
     def __init__(self, scopes: Sequence[Scope], *, brief: bool = False) -> None:
-        self.scopes, self._brief = scopes, brief
-
-    key_for = staticmethod(derive_key)
+        self.scopes = scopes
+        self._brief = brief
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
         everything = StoredMemory.objects.defer("vector", "terms")
         rows = (row for chunk in chunks(keys) for row in everything.filter(key__in=chunk))
-        found = {row.key: to_memory(row) for row in rows if self._holds(row)}
+        found = {row.key: to_memory(row) for row in rows if self._is_in_scope(row)}
         return [found[key] for key in keys if key in found]
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
         where = add_spellings(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
-        rows = (
-            StoredMemory.objects.filter(compile_filter(where), build_index_condition(where, _MOST_SORTED))
-            .defer("vector", "terms")
-            .order_by(*order)
-        )
+        rows = StoredMemory.objects.filter(compile_filter(where), build_index_condition(where, _MOST_SORTED))
+        rows = rows.defer("vector", "terms").order_by(*order)
         if cursor:
             rows = rows.filter(_build_cursor_condition(cursor, "gt" if oldest_first else "lt"))
-        parts = [rows.filter(in_scopes(scopes)) for scopes in _group_by_index(self.scopes)]
+        # One index gives each group's rows in order. Asked for several groups at once, SQLite would sort them all.
+        groups = [[scope for scope in self.scopes if scope.apps is None]]
+        groups += [[scope] for scope in self.scopes if scope.apps is not None]
+        queries = [rows.filter(in_scopes(scopes)) for scopes in groups if scopes]
         end = offset + limit + 1
-        if len(parts) == 1:
-            found = list(parts[0][offset:end])
+        if len(queries) == 1:
+            found = list(queries[0][offset:end])
         else:
-            heads = (row for part in parts for row in part[:end])
+            heads = (row for query in queries for row in query[:end])
             found = sorted(heads, key=lambda row: (row.created_at, row.pk), reverse=not oldest_first)[offset:end]
-        return Page(
-            memories=[to_memory(row) for row in found[:limit]],
-            cursors=[f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]],
-            more=len(found) > limit,
-        )
+        cursors = [f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]]
+        return Page([to_memory(row) for row in found[:limit]], cursors, more=len(found) > limit)
 
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
-        cursor, more = "", True
         seen = _RowSet()  # A repeat gives a memory a later time, at which the walk would meet it again.
-        while more and (part := self.page(where, limit=limits.CHUNK, cursor=cursor, oldest_first=True)).memories:
-            row_ids = [int(place.rpartition(".")[2]) for place in part.cursors]
-            if unseen := list(compress(part.memories, map(seen.add, row_ids))):
-                yield unseen
-            cursor, more = part.cursors[-1], part.more
+        page = self.page(where, limit=limits.CHUNK, oldest_first=True)
+        while page.memories:
+            is_new = [seen.add(int(cursor.rpartition(".")[2])) for cursor in page.cursors]
+            if any(is_new):
+                yield list(compress(page.memories, is_new))
+            if not page.more:
+                return
+            page = self.page(where, limit=limits.CHUNK, cursor=page.cursors[-1], oldest_first=True)
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
         order = ("observed_at", "public_id") if oldest_first else ("-observed_at", "-public_id")
-        rows = self._rows(where).filter(observed_at__isnull=False).defer("vector", "terms").order_by(*order)
+        rows = self._select_rows(where).filter(observed_at__isnull=False).defer("vector", "terms").order_by(*order)
         return map(to_memory, rows.iterator(chunk_size=50))
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
-        return self._rows(where).values_list("project_id", "key").iterator()
+        return self._select_rows(where).values_list("project_id", "key").iterator()
 
     def count(self, where: Filter) -> Count:
-        rows = self._rows(where).filter(build_index_condition(add_spellings(where), 10 * COUNT_LIMIT))
+        rows = self._select_rows(where).filter(build_index_condition(add_spellings(where), 10 * COUNT_LIMIT))
         return capped(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        return local_search.run_search(self.scopes, add_spellings(where), search)
+        return run_search(self.scopes, add_spellings(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
-        rows = self._rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
+        rows = (
+            self._select_rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
+        )
         totals = rows.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
 
     def shares(self, since: datetime) -> Iterator[Share]:
-        rows, counted = StoredMemory.objects.filter(in_scopes(self.scopes)), RowCount("pk")
+        rows = StoredMemory.objects.filter(in_scopes(self.scopes))
         days = rows.filter(created_at__gte=since).values_list("app_id", TruncDate("created_at", tzinfo=UTC))
-        yield from (Share(app or None, By.DAY, day.isoformat(), n) for app, day, n in days.annotate(counted))
-        classes = rows.values_list("app_id", "memory_class").annotate(counted)
-        yield from (Share(app or None, By.CLASS, name, n) for app, name, n in classes)
-        named = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
-        for some in chunks(named.annotate(n=counted, example=Min("pk")).order_by("-n")[:_MOST_CATEGORIES]):
-            examples = StoredMemory.objects.defer("vector", "terms").in_bulk([pk for *_, pk in some])
-            found = ((app, name, n, examples[pk]) for app, name, n, pk in some if pk in examples)
-            yield from (Share(app or None, By.CATEGORY, name, n, to_memory(row)) for app, name, n, row in found)
+        for app_id, day, count in days.annotate(RowCount("pk")):
+            yield Share(app_id or None, By.DAY, day.isoformat(), count)
+        for app_id, name, count in rows.values_list("app_id", "memory_class").annotate(RowCount("pk")):
+            yield Share(app_id or None, By.CLASS, name, count)
+        categories = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
+        for chunk in chunks(categories.annotate(n=RowCount("pk"), example=Min("pk")).order_by("-n")[:_MOST_CATEGORIES]):
+            examples = StoredMemory.objects.defer("vector", "terms").in_bulk([pk for *_, pk in chunk])
+            for app_id, name, count, pk in chunk:
+                if pk in examples:
+                    yield Share(app_id or None, By.CATEGORY, name, count, to_memory(examples[pk]))
 
     def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
         rows = StoredMemory.objects.filter(in_scopes(self.scopes))
@@ -146,7 +148,7 @@ class LocalStore:
     def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
         """Return the vectors of the model that made most of them."""
         by_model: dict[str, dict[str, bytes]] = {}
-        for keys in chunks(memory.key for memory in memories if self._holds(memory)):
+        for keys in chunks(memory.key for memory in memories if self._is_in_scope(memory)):
             rows = StoredMemory.objects.filter(key__in=keys).values_list("key", "vector_model", "vector")
             for key, model, vector in rows:
                 if vector:
@@ -161,17 +163,11 @@ class LocalStore:
         staged = writes.stage(changes)
         return lambda: iter(writes.write(staged))
 
-    def _rows(self, where: Filter) -> QuerySet[StoredMemory]:
+    def _select_rows(self, where: Filter) -> QuerySet[StoredMemory]:
         return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
 
-    def _holds(self, item: StoredMemory | Memory) -> bool:
+    def _is_in_scope(self, item: StoredMemory | Memory) -> bool:
         return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
-
-
-def _group_by_index(scopes: Sequence[Scope]) -> list[list[Scope]]:
-    """Groups that one index gives in order. Asked for several at once, SQLite would sort all their rows."""
-    whole = [scope for scope in scopes if scope.apps is None]
-    return ([whole] if whole else []) + [[scope] for scope in scopes if scope.apps is not None]
 
 
 def _build_cursor_condition(cursor: str, beyond: str) -> Q:

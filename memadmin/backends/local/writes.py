@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Literal
 
 from django.db import connection
 
@@ -14,60 +13,59 @@ from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.backends.memory import Memory, derive_key
 from memadmin.core.db.sql import fetch_rows, placeholders
 
-Staged = list[tuple[Change, tuple[Memory, StoredMemory]]]
+Staged = list[tuple[Change, Memory, StoredMemory]]  # Each change, with the memory and the unsaved row that it leaves.
+_HASH_COLUMN = "twin"  # The column of `StoredMemory.content_hash`.
 
 
 def stage(changes: Sequence[Change]) -> Staged:
-    staged = [(change, _draft_row(change)) for change in changes]
-    _add_vectors([(memory, row) for change, (memory, row) in staged if not isinstance(change, Remove)])
+    """Draft each change's row, with its vector. This is the slow part of a write, and it stores nothing."""
+    staged: Staged = []
+    for change in changes:
+        memory = change.after if isinstance(change, Replace) else change.memory
+        memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
+        row = StoredMemory(key=memory.key) if isinstance(change, Remove) else to_stored_memory(memory)
+        staged.append((change, memory, row))
+    _add_vectors([(memory, row) for change, memory, row in staged if not isinstance(change, Remove)])
     return staged
 
 
-def _draft_row(change: Change) -> tuple[Memory, StoredMemory]:
-    memory = change.after if isinstance(change, Replace) else change.memory
-    memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
-    return memory, StoredMemory(key=memory.key) if isinstance(change, Remove) else to_stored_memory(memory)
-
-
 def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
-    if not drafts or not (embedder := get_embedder()):
+    """Give each row a vector, reusing any that this model has already made of the same text."""
+    embedder = get_embedder() if drafts else None
+    if not embedder:
         return
-    vectors = _find_vectors({row.content_hash for _, row in drafts}, embedder.name)
+    hashes = {row.content_hash for _, row in drafts}
+    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders(hashes)})"
+    vectors = {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == embedder.name}
     for memory, row in drafts:
         if row.content_hash not in vectors:
             vectors[row.content_hash] = embedder.pack(memory.wording)
-        row.vector, row.vector_model = vectors[row.content_hash], embedder.name
+        row.vector = vectors[row.content_hash]
+        row.vector_model = embedder.name
 
 
-def _find_vectors(content_hashes: Collection[str], model: str) -> dict[str, bytes]:
-    """Return the vectors that this model has already made of the same texts."""
-    # "twin" is the column of `content_hash`.
-    sql = f"SELECT twin, vector_model, vector FROM local_row WHERE twin IN ({placeholders(content_hashes)})"
-    rows = fetch_rows(sql, content_hashes)
-    return {content_hash: vector for content_hash, made_by, vector in rows if made_by == model}
-
-
-def _lock_rows(field: Literal["key", "content_hash"], values: Collection[str]) -> list[StoredMemory]:
+def _lock_rows(column: str, values: Collection[str]) -> list[StoredMemory]:
     """Return the rows with one of these values, locked until the transaction ends."""
     if not values:
         return []
-    column = StoredMemory._meta.get_field(field).column
-    lock = "FOR UPDATE" if connection.features.has_select_for_update else ""
+    lock = "" if connection.vendor == "sqlite" else "FOR UPDATE"  # SQLite's write lock covers the whole database.
     sql = f'SELECT * FROM local_row WHERE "{column}" IN ({placeholders(values)}) {lock}'
     return list(StoredMemory.objects.raw(sql, list(values)))
 
 
 def write(staged: Staged) -> list[Outcome]:
-    stored = {row.key: row for row in _lock_rows("key", [row.key for _, (_, row) in staged])}
-    asked_once = {row.content_hash for change, (_, row) in staged if isinstance(change, Add) and change.once}
-    same_text = ((row.content_hash, to_memory(row)) for row in _lock_rows("content_hash", asked_once))
+    stored = {row.key: row for row in _lock_rows("key", [row.key for _, _, row in staged])}
+    asked_once = {row.content_hash for change, _, row in staged if isinstance(change, Add) and change.once}
+    same_text = ((row.content_hash, to_memory(row)) for row in _lock_rows(_HASH_COLUMN, asked_once))
     by_hash = {content_hash: memory for content_hash, memory in same_text if memory.is_current and not memory.expired}
-    outcomes, dropped = [], []
+    outcomes = []
+    dropped = []
     written: dict[str, tuple[StoredMemory, Memory]] = {}
-    for change, (memory, row) in staged:
+    for change, memory, row in staged:
         current = to_memory(stored[row.key]) if row.key in stored else None
         if isinstance(change, Add):
-            if existing := current or (change.once and by_hash.get(row.content_hash)):
+            existing = current or (by_hash.get(row.content_hash) if change.once else None)
+            if existing:
                 outcomes.append(Outcome(Status.EXISTS, existing))
                 continue
             by_hash[row.content_hash] = memory

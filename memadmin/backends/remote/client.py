@@ -13,6 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.pushdown import Lookup
+from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt
@@ -46,6 +47,8 @@ class Client(ABC):
     memory_path: ClassVar[str]
     history_path: ClassVar[str]
     history_time: ClassVar[str]
+    auth_header: ClassVar[str]
+    auth_prefix: ClassVar[str] = ""  # What precedes the key in that header.
 
     def __init__(self, project_id: int, url: str, encrypted_key: str, *, trusted: bool) -> None:
         self.project_id = project_id
@@ -56,16 +59,8 @@ class Client(ABC):
     @cached_property
     def service(self) -> Service:
         """Build the HTTP service on first use, so that a key that cannot be read fails only what needs it."""
-        return Service(
-            self.title,
-            self._url,
-            (self.auth_header(decrypt(self._encrypted_key)),),
-            self._trusted,
-            project_id=self.project_id,
-        )
-
-    @abstractmethod
-    def auth_header(self, key: str) -> tuple[str, str]: ...
+        header = (self.auth_header, self.auth_prefix + decrypt(self._encrypted_key))
+        return Service(self.title, self._url, (header,), self._trusted, project_id=self.project_id)
 
     @abstractmethod
     def ping(self) -> Account:
@@ -122,31 +117,26 @@ class Client(ABC):
         item = self.ask("GET", self.memory_path.format(key), missing=True) if wire.is_key(key) else None
         if item is None:
             return None
-        [memory] = self.memories([item])
+        [memory] = self.parse_memories([item])
         return memory if memory.key == key else None
 
     def delete(self, key: str) -> None:
         self.ask("DELETE", self.memory_path.format(key), missing=True)
 
     def history(self, key: str) -> list[HistoryEntry]:
-        items = self.results(self.ask("GET", self.history_path.format(key), missing=True) or [])
-        with self.expecting():
-            entries = [
-                HistoryEntry(
-                    str(item.get("event")),
-                    wire.parse_time(item.get(self.history_time)),
-                    item.get("old_memory"),
-                    item.get("new_memory"),
-                )
-                for item in items
-                if str(item.get("memory_id") or key).lower() == key
-            ]
+        items = self.read_results(self.ask("GET", self.history_path.format(key), missing=True) or [])
+        with self.expect_shape():
+            entries = [self._parse_entry(item) for item in items if str(item.get("memory_id") or key).lower() == key]
         # The order is not promised, and a time can be null, but an add comes first and a delete last.
         if entries and (entries[0].event == "DELETE" or entries[-1].event == "ADD"):
             entries.reverse()
         if all(entry.at for entry in entries):
             entries.sort(key=lambda entry: entry.at or 0)
         return sorted(entries, key=lambda entry: {"ADD": 0, "DELETE": 2}.get(entry.event, 1))
+
+    def _parse_entry(self, item: Mapping[str, Any]) -> HistoryEntry:
+        at = wire.parse_time(item.get(self.history_time))
+        return HistoryEntry(str(item.get("event")), at, item.get("old_memory"), item.get("new_memory"))
 
     def ask(self, method: str, path: str, *, missing: bool = False, **options: Any) -> Any:
         """Call Mem0 and return the answer's JSON, or None for a 404 if `missing` allows one."""
@@ -163,23 +153,23 @@ class Client(ABC):
         message = f"{self.title} refused this ({response.status_code}). It may not take one of the ids or values."
         raise Invalid(message, code="backend_refused")
 
-    def memories(self, items: Any) -> list[Memory]:
-        with self.expecting():
-            return [wire.to_memory(self.project_id, item, self.dialect) for item in self.results(items)]
+    def parse_memories(self, items: Any) -> list[Memory]:
+        with self.expect_shape():
+            return [wire.to_memory(self.project_id, item, self.dialect) for item in self.read_results(items)]
 
-    def hits(self, items: Any) -> list[Hit]:
-        with self.expecting():
-            scores = [min(max(self.score(item), 0.0), 1.0) for item in self.results(items)]
-        return list(map(Hit, self.memories(items), scores))
+    def parse_hits(self, items: Any) -> list[Hit]:
+        with self.expect_shape():
+            scores = [min(max(self.parse_score(item), 0.0), 1.0) for item in self.read_results(items)]
+        return list(map(Hit, self.parse_memories(items), scores))
 
-    def score(self, item: Mapping[str, Any]) -> float:
+    def parse_score(self, item: Mapping[str, Any]) -> float:
         return float(item.get("score") or 0)
 
-    def added(self, items: Any) -> tuple[str, ...]:
-        with self.expecting():
-            return tuple(item["id"].lower() for item in self.results(items) if item.get("event", "ADD") == "ADD")
+    def parse_added_keys(self, items: Any) -> tuple[str, ...]:
+        with self.expect_shape():
+            return tuple(item["id"].lower() for item in self.read_results(items) if item.get("event", "ADD") == "ADD")
 
-    def results(self, body: Any) -> list[Any]:
+    def read_results(self, body: Any) -> list[Any]:
         items = body.get("results") if isinstance(body, dict) else body
         if not isinstance(items, list):
             raise self.service.garbled()
@@ -194,8 +184,7 @@ class Client(ABC):
         if not (self.capabilities.reads_media or all(isinstance(turn["content"], str) for turn in messages or ())):
             message = f"{self.title} cannot read images or documents. Describe them in text."
             raise Invalid(message, code="unsupported", field="messages")
-        metadata = wire.encode_metadata(memory, self.dialect)
-        optional = {"metadata": metadata, "expiration_date": memory.expiration_date and str(memory.expiration_date)}
+        optional = {"metadata": wire.encode_metadata(memory, self.dialect), **to_row(memory, ["expiration_date"])}
         return {
             "messages": messages or [{"role": "user", "content": wire.encode_text(memory)}],
             **wire.encode_owners(memory, self.dialect),
@@ -204,7 +193,7 @@ class Client(ABC):
         }
 
     @contextmanager
-    def expecting(self) -> Iterator[None]:
+    def expect_shape(self) -> Iterator[None]:
         """Treat an answer of an unexpected shape as a failure, so that it never passes for an empty result."""
         try:
             yield

@@ -43,8 +43,6 @@ class Platform(Client):
     capabilities = Capabilities(
         title,
         remote=True,
-        keeps_ids=False,
-        keeps_duplicates=False,
         extracts=True,
         extracts_for_apps=True,
         reads_media=True,
@@ -54,14 +52,15 @@ class Platform(Client):
         search_options=SearchOptions.__optional_keys__,
     )
     dialect = wire.Dialect(has_apps=True, has_categories=True, keeps_times=True)
-    memory_path, history_path, history_time = "/v1/memories/{}/", "/v1/memories/{}/history/", "created_at"
-
-    def auth_header(self, key: str) -> tuple[str, str]:
-        return "Authorization", f"Token {key}"
+    memory_path = "/v1/memories/{}/"
+    history_path = "/v1/memories/{}/history/"
+    history_time = "created_at"
+    auth_header = "Authorization"
+    auth_prefix = "Token "
 
     def ping(self) -> Account:
         answer = self.ask("GET", "/v1/ping/")
-        with self.expecting():
+        with self.expect_shape():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
     def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
@@ -73,11 +72,11 @@ class Platform(Client):
         mixed = any(map(has_owner, lookups))
         trusted = mixed and not hidden
         try:
-            for fetched in self._read_all(query):
-                trusted = trusted or (bool(fetched.memories) and not mixed)
-                if fetched.last and not (trusted or self._wildcards_match()):
+            for batch in self._read_all(query):
+                trusted = trusted or (bool(batch.memories) and not mixed)
+                if batch.last and not (trusted or self._wildcards_match()):
                     break
-                yield fetched
+                yield batch
             else:
                 return
         except Invalid:  # Mem0 does not document the way in which wildcards are used here, so it may refuse it.
@@ -87,13 +86,15 @@ class Platform(Client):
     def _wildcards_match(self) -> bool:
         """Return whether wildcards find any memory at all. If not, the project is empty or Mem0 ignores them."""
         query = build_query([{}], (), ANY_OWNER, listing=True)
-        return bool(self.results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query)))
+        return bool(
+            self.read_results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query))
+        )
 
     def _list_by_entity(self, lookups: list[Lookup], hints: Sequence[Filter]) -> Iterator[ListedBatch]:
         for query in self._build_entity_queries(lookups, hints, listing=True):
-            for fetched in self._read_all(query):
-                yield ListedBatch(fetched.memories)
-            if not fetched.last:
+            for batch in self._read_all(query):
+                yield ListedBatch(batch.memories)
+            if not batch.last:
                 return
         yield ListedBatch([], last=True)
 
@@ -106,8 +107,8 @@ class Platform(Client):
             yield build_query(named, hints, {}, listing=listing)
         unnamed = [lookup for lookup in lookups if not has_owner(lookup)]
         # One query names all four kinds of id, or a memory would be listed once for each that it has.
-        for batch in chunks(sorted(self._read_entities()), IDS_PER_CALL):
-            yield build_query(unnamed, hints, match_owners(batch), listing=listing)
+        for owners in chunks(sorted(self._read_entities()), IDS_PER_CALL):
+            yield build_query(unnamed, hints, match_owners(owners), listing=listing)
 
     def _read_entities(self) -> set[tuple[str, str]]:
         """Return the ids that Mem0 knows, each after the name of its field."""
@@ -116,8 +117,8 @@ class Platform(Client):
         for number in count(1):
             answer = self.ask("GET", "/v1/entities/", params={"page": number, "page_size": PAGE_SIZE})
             known = len(seen)
-            with self.expecting():
-                for entity in self.results(answer):
+            with self.expect_shape():
+                for entity in self.read_results(answer):
                     seen.add(f"{entity['type']}/{entity['name']}")
                     field = f"{entity['type']}_id"
                     if field not in OWNER_FIELDS:
@@ -137,12 +138,12 @@ class Platform(Client):
         setbacks = 0
         fewest = math.inf
         while setbacks < PASSES:
-            for fetched in self._read_pages(body):
-                yield fetched
-            if fetched.last:
+            for batch in self._read_pages(body):
+                yield batch
+            if batch.last:
                 return
             # A caller that deletes as it reads makes many slip past, but each pass leaves fewer.
-            total = fetched.total or 0
+            total = batch.total or 0
             if total > fewest * 0.9 - 1:
                 setbacks += 1
             fewest = min(fewest, total)
@@ -155,10 +156,10 @@ class Platform(Client):
             answer = self.ask("POST", "/v3/memories/", params=params, body=body, missing=number > 1)
             if answer is None and totals:
                 return
-            memories = self.memories(answer)
+            memories = self.parse_memories(answer)
             known = len(keys)
             keys.update(memory.key for memory in memories)
-            with self.expecting():
+            with self.expect_shape():
                 totals.append(int(answer["count"]))
                 ended = not answer.get("next") or len(keys) == known
             is_complete = ended and totals == sorted(totals) and len(keys) >= totals[0]
@@ -171,7 +172,7 @@ class Platform(Client):
     ) -> Iterator[list[Hit]]:
         def run(query: Clause) -> list[Hit]:
             body = {**options, "query": text, "top_k": limit, "threshold": 0, **query}
-            return self.hits(self.ask("POST", "/v3/memories/search/", body=body))
+            return self.parse_hits(self.ask("POST", "/v3/memories/search/", body=body))
 
         query = build_query(lookups, hints, ANY_OWNER, listing=False)
         if all(map(has_owner, lookups)):
@@ -190,18 +191,15 @@ class Platform(Client):
         Only a read by id gives a memory's state, so one listing of the current ones shows which to read.
         """
         suspects: list[str] = []
-        for batch in chunks(memories, PAGE_SIZE):
-            keys = [memory.key for memory in batch]
-            current = self._find_current(batch) if len(batch) > 1 else set()
+        for chunk in chunks(memories, PAGE_SIZE):
+            keys = [memory.key for memory in chunk]
+            current: set[str] = set()
+            if len(keys) > 1:
+                owners = match_owners(next(iter(wire.encode_owners(memory, self.dialect).items())) for memory in chunk)
+                query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": keys}]}, listing=True)
+                current = {memory.key for batch in self._read_pages(query) for memory in batch.memories}
             suspects += [key for key in keys if key not in current]
         return [memory for memory in map(self.get, suspects) if memory and not memory.is_current]
-
-    def _find_current(self, memories: Sequence[Memory]) -> set[str]:
-        """Return the keys of those that Mem0 lists with `latest_only`."""
-        owners = match_owners(next(iter(wire.encode_owners(memory, self.dialect).items())) for memory in memories)
-        keys = [memory.key for memory in memories]
-        query = build_query([{}], [CURRENT], {"AND": [owners, {"memory_ids": keys}]}, listing=True)
-        return {memory.key for fetched in self._read_pages(query) for memory in fetched.memories}
 
     def like(self, memory: Memory) -> list[Memory]:
         lookup = wire.encode_owners(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
@@ -235,13 +233,10 @@ class Platform(Client):
         return self._parse_receipt(answer, event_id) if answer else Receipt(event=event_id)
 
     def update(self, before: Memory, after: Memory) -> None:
-        body: dict[str, Any] = {"text": wire.encode_text(after)}
-        old_metadata = wire.encode_metadata(before, self.dialect)
+        body = wire.encode_update(before, after)
         metadata = wire.encode_metadata(after, self.dialect)
-        if metadata != old_metadata:
+        if metadata != wire.encode_metadata(before, self.dialect):
             body["metadata"] = metadata  # The whole of it, since Mem0 does not say whether it replaces or merges.
-        if after.expiration_date != before.expiration_date:
-            body["expiration_date"] = after.expiration_date and str(after.expiration_date)
         if after.created_at != before.created_at:
             body["timestamp"] = _to_seconds(after.created_at)
         with self._explain_metadata_limit(body):
@@ -268,38 +263,35 @@ class Platform(Client):
         """Return whether any memory in the account has this id, in whichever app, shown or not."""
         if user_id == "*":  # Mem0 takes it for everybody.
             return True
-        fetched = next(self.listing([{"user_id": user_id}], (), hidden=True))
-        return bool(fetched.memories or fetched.total or not fetched.last)
+        batch = next(self.listing([{"user_id": user_id}], (), hidden=True))
+        return bool(batch.memories or batch.total or not batch.last)
 
     def delete_user(self, user_id: str) -> bool:
         """Delete an entity, with every memory that has its id, and return whether Mem0 did so."""
         if user_id in ("*", ".", ".."):  # In a path, these would name something else.
             return False
         answer = self.ask("DELETE", f"/v2/entities/user/{quote(user_id, safe='')}/", missing=True)
-        with self.expecting():
+        with self.expect_shape():
             event_id = (answer or {}).get("event_id")
-        try:
-            return not event_id or self._wait_for_event(str(event_id)) == "SUCCEEDED"
-        except Unavailable as failure:
-            failure.in_doubt = True  # The delete itself was taken.
-            raise
+        with writes.mark_failures(in_doubt=True):  # The delete itself was taken.
+            return not event_id or self._wait_for_success(str(event_id))
 
-    def _wait_for_event(self, event_id: str) -> str:
-        """Wait for an event to end, for as long as one call may take."""
+    def _wait_for_success(self, event_id: str) -> bool:
+        """Wait for an event to end, for as long as one call may take, and return whether it succeeded."""
         deadline = time.monotonic() + settings.OUTBOUND_SECONDS
         while time.monotonic() < deadline:
             answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
-            with self.expecting():
+            with self.expect_shape():
                 if answer and answer["status"] in ("SUCCEEDED", "FAILED"):
-                    return answer["status"]
+                    return answer["status"] == "SUCCEEDED"
             time.sleep(writes.POLL_SECONDS)
         raise Unavailable(f"{self.title} has not confirmed the delete yet.", code="unconfirmed", status=504)
 
     def _parse_receipt(self, answer: Any, event_id: str = "") -> Receipt:
-        with self.expecting():
+        with self.expect_shape():
             if answer["status"] in ("PENDING", "RUNNING"):
                 return Receipt(event=event_id or str(answer["event_id"]))
-            return Receipt(self.added(answer.get("results") or []), failed=answer["status"] == "FAILED")
+            return Receipt(self.parse_added_keys(answer.get("results") or []), failed=answer["status"] == "FAILED")
 
 
 def _to_seconds(moment: datetime) -> int:

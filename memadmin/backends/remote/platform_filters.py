@@ -31,7 +31,11 @@ def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
 
 def build_query(lookups: list[Lookup], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
     """Return the part of a request that selects memories. `owners` stands in for a lookup that names none."""
-    clauses = [_join_clauses("OR", [_build_lookup_clause(lookup, owners) for lookup in lookups])]
+    alternatives = []
+    for lookup in lookups:
+        metadata_clauses = [{"metadata": {name: lookup[name]}} for name in (wire.SUBJECT, wire.ID) if name in lookup]
+        alternatives.append(_join_clauses("AND", (_build_id_clauses(lookup) or [owners]) + metadata_clauses))
+    clauses = [_join_clauses("OR", alternatives)]
     hint_clauses = (_build_hint_clause(hint, listing) for hint in hints if isinstance(hint, Condition))
     clauses.extend(filter(None, hint_clauses))
     query = {"filters": _join_clauses("AND", clauses), "show_expired": True}
@@ -41,11 +45,6 @@ def build_query(lookups: list[Lookup], hints: Sequence[Filter], owners: Clause, 
     elif NOT_MERGED not in hints:
         query["include_merged"] = True
     return query
-
-
-def _build_lookup_clause(lookup: Lookup, owners: Clause) -> Clause:
-    metadata_clauses = [{"metadata": {name: lookup[name]}} for name in (wire.SUBJECT, wire.ID) if name in lookup]
-    return _join_clauses("AND", (_build_id_clauses(lookup) or [owners]) + metadata_clauses)
 
 
 def _build_id_clauses(lookup: Lookup) -> list[Clause]:
@@ -60,15 +59,11 @@ def _build_hint_clause(hint: Condition, listing: bool) -> Clause | None:
             return {"created_at": {"gte": to_iso(moment.replace(microsecond=0))}}
         case Condition(Field.TEXT, Op.CONTAINS | Op.ICONTAINS, text) if listing:  # A search answers 500.
             return {"keywords": {hint.op.value: text}}
-        case Condition(Field.METADATA, Op.IN, values, name) if _is_one_text(values):
-            return {"metadata": {name: values[0]}}
+        case Condition(Field.METADATA, Op.IN, [str(text), *others], name) if text != "*":
+            return {"metadata": {name: text}} if all(other == text for other in others) else None
     return None
 
 
 def _join_clauses(operator: str, clauses: list[Clause]) -> Clause:
     """Return the clauses in an object of their own, since Mem0 drops an OR that stands beside an AND."""
     return clauses[0] if len(clauses) == 1 else {operator: clauses}
-
-
-def _is_one_text(values: tuple[Any, ...]) -> bool:
-    return bool(values) and isinstance(values[0], str) and values[0] != "*" and values.count(values[0]) == len(values)

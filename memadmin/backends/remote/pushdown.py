@@ -64,7 +64,8 @@ def _build_value_lookups(field: Field, value: str) -> list[Lookup]:
 def _intersect(left: list[Lookup], right: list[Lookup]) -> list[Lookup]:
     if min(len(left), len(right)) > 2 and len(left) * len(right) > MOST_LOOKUPS**2 // 8:
         return min(left, right, key=len)  # Either side alone still covers every match.
-    return [a | b for a in left for b in right if all(a.get(name, value) == value for name, value in b.items())]
+    pairs = product(left, right)
+    return [first | second for first, second in pairs if first | second == second | first]  # No field has two values.
 
 
 def _drop_redundant(lookups: list[Lookup]) -> list[Lookup]:

@@ -18,6 +18,7 @@ COUNTED_ROWS = 10_000  # Its list of entities looks at no more than this.
 FEW_LOOKUPS = 4
 EXTRACTION_SECONDS = 120
 _IDS = ("user_id", "agent_id", "run_id")
+_METADATA_KEYS = {"app_id": wire.APP}
 # It keeps metadata beside its own fields, so a key named like one of those could change a memory's owner.
 _OWN_KEYS = (
     *(*_IDS, "id", "data", "hash", "created_at", "updated_at", "expiration_date"),
@@ -31,7 +32,6 @@ class Server(Client):
     capabilities = Capabilities(
         title,
         remote=True,
-        keeps_ids=False,
         extracts=True,
         listing_cap=CAP,
         add_options=frozenset({"custom_instructions", "includes", "excludes"}),
@@ -39,10 +39,10 @@ class Server(Client):
     dialect = wire.Dialect(
         has_apps=False, has_categories=False, keeps_times=False, own_keys=frozenset(_OWN_KEYS), keeps_nulls=False
     )
-    memory_path, history_path, history_time = "/memories/{}", "/memories/{}/history", "updated_at"
-
-    def auth_header(self, key: str) -> tuple[str, str]:
-        return "X-API-Key", key
+    memory_path = "/memories/{}"
+    history_path = "/memories/{}/history"
+    history_time = "updated_at"
+    auth_header = "X-API-Key"
 
     def ping(self) -> Account:
         # It has no route for health, and this one also needs its database.
@@ -72,7 +72,8 @@ class Server(Client):
             if max(map(len, answers)) >= CAP:
                 yield from self._list_by_entity()
                 return
-        if hidden and searched and not self._search_reads_every_row():
+        # A search may miss rows if it goes through the index, where even the widest gives only a few dozen.
+        if hidden and searched and all(len(answer) <= CAP // 4 for answer in self._list_by_search({})):
             yield from self._list_by_entity()
         else:
             yield ListedBatch([], last=True)
@@ -83,34 +84,31 @@ class Server(Client):
         if len(lookups) > FEW_LOOKUPS and not all(map(_pick_ids, lookups)):
             lookups = [{}]
         for lookup in lookups:
-            metadata = {
-                wire.APP if name == "app_id" else name: value for name, value in lookup.items() if name not in _IDS
-            }
+            metadata = {_METADATA_KEYS.get(name, name): value for name, value in lookup.items() if name not in _IDS}
             for ids in _list_search_owners(lookup):
                 body = {"query": text, "filters": ids | metadata, "top_k": limit, "threshold": 0, "show_expired": True}
-                yield self.hits(self.ask("POST", "/search", body=body | {"explain": True}) if _accepts_ids(ids) else [])
+                yield self.parse_hits(
+                    self.ask("POST", "/search", body=body | {"explain": True}) if _accepts_ids(ids) else []
+                )
 
-    def score(self, item: Mapping[str, Any]) -> float:
-        """Return a score to which shared words only add.
-
-        The server halves every score once any memory shares a word with the query.
-        """
+    def parse_score(self, item: Mapping[str, Any]) -> float:
+        """Return a score to which shared words only add. The server halves all scores if any memory shares a word."""
         details = item.get("score_details")
         if not details:
-            return super().score(item)
+            return super().parse_score(item)
         semantic = float(details["semantic_score"])
         return semantic + (1 - semantic) * (float(details["raw_score"]) - semantic)
 
     def like(self, memory: Memory) -> list[Memory]:
-        spellings = spell_lookup(wire.encode_owners(memory, self.dialect))
-        return [found for owners in spellings for found in self._find_like(memory, owners)]
-
-    def _find_like(self, memory: Memory, owners: Lookup) -> list[Memory]:
-        listed = self._list_by_ids(owners)
-        if len(listed) < CAP:
-            return listed
-        lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
-        return [hit.memory for hits in self.search([lookup], (), wire.encode_text(memory), 50, {}) for hit in hits]
+        copies = []
+        for owners in spell_lookup(wire.encode_owners(memory, self.dialect)):
+            listed = self._list_by_ids(owners)
+            if len(listed) >= CAP:
+                lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
+                answers = self.search([lookup], (), wire.encode_text(memory), 50, {})
+                listed = [hit.memory for hits in answers for hit in hits]
+            copies += listed
+        return copies
 
     def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
         if not _accepts_ids(wire.encode_owners(memory, self.dialect)):
@@ -122,15 +120,13 @@ class Server(Client):
         if options:
             body["prompt"] = self._build_prompt(options)
         seconds = EXTRACTION_SECONDS if messages else None
-        return Receipt(self.added(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
+        return Receipt(self.parse_added_keys(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
     def update(self, before: Memory, after: Memory) -> None:
         old_metadata = wire.encode_metadata(before, self.dialect)
         metadata = wire.encode_metadata(after, self.dialect)
         # It merges metadata, so a key is removed by making it null.
-        body: dict[str, Any] = {"text": wire.encode_text(after), "metadata": dict.fromkeys(old_metadata) | metadata}
-        if after.expiration_date != before.expiration_date:
-            body["expiration_date"] = after.expiration_date and str(after.expiration_date)
+        body = wire.encode_update(before, after) | {"metadata": dict.fromkeys(old_metadata) | metadata}
         self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
     def _build_prompt(self, options: AddOptions) -> str:
@@ -138,7 +134,7 @@ class Server(Client):
         instructions = options.get("custom_instructions")
         if not instructions:
             configuration = self.ask("GET", "/configure")
-            with self.expecting():
+            with self.expect_shape():
                 instructions = str(configuration.get("custom_instructions") or "")
         lines = [instructions]
         if options.get("includes"):
@@ -149,14 +145,10 @@ class Server(Client):
 
     def _list_by_ids(self, ids: Lookup) -> list[Memory]:
         params = ids | {"top_k": str(CAP), "show_expired": "true"}
-        return self.memories(self.ask("GET", "/memories", params=params)) if _accepts_ids(ids) else []
+        return self.parse_memories(self.ask("GET", "/memories", params=params)) if _accepts_ids(ids) else []
 
     def _list_by_search(self, lookup: Lookup) -> list[list[Memory]]:
         return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", CAP, {})]
-
-    def _search_reads_every_row(self) -> bool:
-        """Return whether a search reads every row. Through the index, even the widest gives only a few dozen."""
-        return any(len(hits) > CAP // 4 for hits in self.search([{}], (), "memory", CAP, {}))
 
     def _list_everything(self) -> list[Memory] | None:
         """List the whole store, or return None if the key is not an admin's, and may list only by an id."""
@@ -169,8 +161,8 @@ class Server(Client):
 
     def _list_by_entity(self) -> Iterator[ListedBatch]:
         """Past the cap, list each user, run and agent apart, and prove by their counts that nothing is missing."""
-        with self.expecting():
-            entities = self.results(self.ask("GET", "/entities"))
+        with self.expect_shape():
+            entities = self.read_results(self.ask("GET", "/entities"))
             totals = {(f"{entity['type']}_id", str(entity["id"])): int(entity["total_memories"]) for entity in entities}
         keys: set[str] = set()
         seen: Counter[tuple[str, str | None]] = Counter()
@@ -182,9 +174,8 @@ class Server(Client):
                     owner for memory in new_memories for owner in wire.encode_owners(memory, self.dialect).items()
                 )
                 yield ListedBatch(new_memories)
-        yield ListedBatch(
-            [], last=len(keys) < COUNTED_ROWS and all(seen[owner] >= total for owner, total in totals.items())
-        )
+        has_all = all(seen[owner] >= total for owner, total in totals.items())
+        yield ListedBatch([], last=has_all and len(keys) < COUNTED_ROWS)
 
 
 def _pick_ids(lookup: Lookup) -> Lookup:

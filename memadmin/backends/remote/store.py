@@ -1,10 +1,12 @@
 """Implements `Backend` for a project at Mem0. Mem0 gives candidates, and the tenant and filter are applied here."""
 
+import operator
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice, pairwise
+from itertools import chain, islice
 
 from memadmin.backends.contract import (
     RELEVANT,
@@ -23,23 +25,26 @@ from memadmin.backends.contract import (
     rank_order,
 )
 from memadmin.backends.filter_evaluation import matches
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, all_of, iter_conjuncts
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, add_spellings, all_of, iter_conjuncts
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import MOST_HITS, Client, ListedBatch
 from memadmin.backends.remote.pushdown import KEY, find_lookups
-from memadmin.backends.spellings import add_spellings
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.times import EPOCH
 from memadmin.core.web.pagination import damaged_cursor
 
-# How many calls one listing may take: for a page that someone is waiting for, and for anything else but a walk.
-BRIEF_CALLS, COUNTING_CALLS, MOST_CALLS = 10, 3, 250
+BRIEF_CALLS = 10  # How many calls a listing may take for a page that someone is waiting for.
+COUNTING_CALLS = 3  # The same, for a count on such a page.
+MOST_CALLS = 250  # The same, for anything else but a walk.
+_ORDER_PROOF = 50  # This many different times in falling order are no accident.
 _MICROSECOND = timedelta(microseconds=1)
-Position = tuple[datetime, str]
+_get_position = operator.attrgetter("created_at", "key")
 
 
 class RemoteStore:
+    key_for = staticmethod(wire.derive_key)
+
     def __init__(self, scope: Scope, client: Client, *, brief: bool = False) -> None:
         self.scopes: Sequence[Scope] = [scope]
         self.capabilities = client.capabilities
@@ -47,13 +52,10 @@ class RemoteStore:
         self.cut_short = False
         self._scope = scope
         self._brief = brief
-        self._apps = scope.app_filter
-        # One request asks several questions about the same memories. A write forgets the answers.
+        # One request asks several questions about the same memories. A write clears the answers.
         self._listings: dict[str, tuple[list[ListedBatch], Iterator[ListedBatch]]] = {}
         self._states: dict[str, tuple[str | None, str | None]] = {}  # By key: the state, and the replacement.
         self._calls = BRIEF_CALLS if brief else MOST_CALLS
-
-    key_for = staticmethod(wire.derive_key)
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         found = [memory for memory in map(self.client.get, keys) if memory and self._is_in_scope(memory)]
@@ -64,13 +66,17 @@ class RemoteStore:
         edge = _parse_cursor(cursor) if cursor else None
         if edge:
             where = all_of(where, Condition(Field.CREATED_AT, Op.GTE if oldest_first else Op.LTE, edge[0]))
+        is_past = operator.gt if oldest_first else operator.lt
         end = offset + limit
         found: list[Memory] = []
-        newest_first = _Order()
-        for fetched, matching in self._read_matches(where, self._calls):
-            found += [memory for memory in matching if _is_past(memory, edge, oldest_first=oldest_first)]
-            # Mem0 promises no order. Where it is seen to list the newest first, the rest need not be read.
-            if newest_first.observe(fetched) and not oldest_first and newest_first.has_passed(found[end:]):
+        times: list[datetime] = []
+        for batch, matching in self._read_matches(where, self._calls):
+            found += [memory for memory in matching if not edge or is_past(_get_position(memory), edge)]
+            times += [memory.created_at for memory in batch.memories]
+            # Mem0 promises no order. If it is seen to list the newest first, what lies past the page need not be read.
+            is_past_page = len(found) > end and times[-1] < found[end].created_at
+            is_newest_first = len(set(times)) >= _ORDER_PROOF and times == sorted(times, reverse=True)
+            if is_past_page and is_newest_first and batch.total and not oldest_first:
                 break
         found.sort(key=_get_position, reverse=not oldest_first)
         cursors = [f"{(memory.created_at - EPOCH) // _MICROSECOND}.{memory.key}" for memory in found[offset:end]]
@@ -84,7 +90,7 @@ class RemoteStore:
                 self._states.clear()  # A walk runs in constant memory.
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
-        records = [memory for memory in self._iter_matches(where) if memory.observed_at]
+        records = [memory for memory in self._list_matches(where) if memory.observed_at]
         return iter(sorted(records, key=lambda record: (record.observed_at, record.id), reverse=not oldest_first))
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
@@ -93,19 +99,18 @@ class RemoteStore:
     def count(self, where: Filter) -> Count:
         value = 0
         was_cut = self.cut_short
-        for fetched, matching in self._read_matches(where, COUNTING_CALLS if self._brief else MOST_CALLS):
-            if fetched.total and where == EVERYTHING == self._apps:
-                return Count(fetched.total)
+        for batch, matching in self._read_matches(where, COUNTING_CALLS if self._brief else MOST_CALLS):
+            if batch.total and where == EVERYTHING == self._scope.app_filter:
+                return Count(batch.total)
             value += len(matching)
         self.cut_short = was_cut  # A count says for itself when it is only a floor.
-        return Count(value, exact=fetched.last)
+        return Count(value, exact=batch.last)
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        where = add_spellings(all_of(self._apps, where))
-        lookups = [
-            {name: value for name, value in lookup.items() if name != KEY}
-            for lookup in find_lookups(where, self._scope.project_id)
-        ]
+        where = add_spellings(all_of(self._scope.app_filter, where))
+        lookups = find_lookups(where, self._scope.project_id)
+        for lookup in lookups:
+            lookup.pop(KEY, None)
         hints = list(iter_conjuncts(where))
         reranked = search.options.get("rerank") and "rerank" in self.capabilities.search_options
         last_score, last_tiebreak = search.after or (2.0, "")
@@ -118,9 +123,8 @@ class RemoteStore:
             if not reranked:  # A reranker's order need not be that of the scores.
                 hits.sort(key=rank_order)
             unseen = [hit for hit in hits if rank_order(hit) > (-last_score, last_tiebreak)]
-            may_have_more = any(
-                len(answer) >= top_k and min(hit.score for hit in answer) >= search.threshold for answer in answers
-            )
+            full_answers = (answer for answer in answers if len(answer) >= top_k)
+            may_have_more = any(min(hit.score for hit in answer) >= search.threshold for answer in full_answers)
             if not may_have_more or len(unseen) >= search.limit:
                 break
         else:
@@ -133,21 +137,19 @@ class RemoteStore:
         return Ranking(best, Count(len(hits), exact=not may_have_more))
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
-        groups: dict[tuple[str | None, str], Group] = {}
-        for memory in self._iter_matches(where):
-            value = getattr(memory, field)
-            if not value:
-                continue
-            empty = Group(memory.project_id, memory.app_id, value, 0, memory.created_at, memory.updated_at)
-            group = groups.get((memory.app_id, value), empty)
-            first = min(group.first, memory.created_at)
-            last = max(group.last, memory.updated_at)
-            groups[memory.app_id, value] = Group(memory.project_id, memory.app_id, value, group.count + 1, first, last)
-        return list(groups.values())
+        members: dict[tuple[str | None, str], list[Memory]] = defaultdict(list)
+        for memory in self._list_matches(where):
+            if getattr(memory, field):
+                members[memory.app_id, getattr(memory, field)].append(memory)
+        groups = []
+        for (app_id, value), memories in members.items():
+            first = min(memory.created_at for memory in memories)
+            last = max(memory.updated_at for memory in memories)
+            groups.append(Group(self._scope.project_id, app_id, value, len(memories), first, last))
+        return groups
 
     def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
-        for memories in self.walk(EVERYTHING, with_states=False):
-            yield from memories
+        return chain.from_iterable(self.walk(EVERYTHING, with_states=False))
 
     def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
         return {}  # Mem0 does not give them out.
@@ -173,21 +175,19 @@ class RemoteStore:
             completed.append(replace(memory, lifecycle_state=state, replaced_by=link) if state else memory)
         return completed
 
-    def _iter_matches(self, where: Filter) -> Iterator[Memory]:
-        for _, matching in self._read_matches(where, self._calls):
-            yield from matching
+    def _list_matches(self, where: Filter) -> list[Memory]:
+        return [memory for _, matching in self._read_matches(where, self._calls) for memory in matching]
 
     def _read_matches(self, where: Filter, calls: int | None) -> Iterator[tuple[ListedBatch, list[Memory]]]:
         """Yield each call's answer, with the matches in it that are new."""
-        where = add_spellings(all_of(self._apps, where))
+        where = add_spellings(all_of(self._scope.app_filter, where))
         seen: set[str] = set()
-        for fetched in self._fetch_candidates(where, calls):
-            matching = {
-                memory.key: memory for memory in fetched.memories if memory.key not in seen and matches(where, memory)
-            }
+        for batch in self._fetch_candidates(where, calls):
+            unseen = (memory for memory in batch.memories if memory.key not in seen)
+            matching = {memory.key: memory for memory in unseen if matches(where, memory)}
             seen.update(matching)
-            yield fetched, list(matching.values())
-            if fetched.last:
+            yield batch, list(matching.values())
+            if batch.last:
                 return
         self._report_incomplete(always=calls is None)
 
@@ -205,9 +205,9 @@ class RemoteStore:
         cached, listing = self._listings.setdefault(cache_key, ([], self.client.listing(lookups, hints)))
         yield from list(cached)
         try:
-            for fetched in islice(listing, calls):
-                cached.append(fetched)
-                yield fetched
+            for batch in islice(listing, calls):
+                cached.append(batch)
+                yield batch
         except Problem:
             self._listings.pop(cache_key, None)  # Kept, the broken listing would look like one that hit a cap.
             raise
@@ -226,36 +226,6 @@ class RemoteStore:
         return self._scope.holds(memory.project_id, memory.app_id)
 
 
-class _Order:
-    """Watches whether a listing comes newest first."""
-
-    ENOUGH = 50  # Different times in falling order, past which that is no accident.
-
-    def __init__(self) -> None:
-        self.times: list[datetime] = []
-
-    def observe(self, fetched: ListedBatch) -> bool:
-        """Note a batch's times, and return whether the listing is now known to come newest first."""
-        self.times += [memory.created_at for memory in fetched.memories]
-        return (
-            bool(fetched.total) and len(set(self.times)) >= self.ENOUGH and all(a >= b for a, b in pairwise(self.times))
-        )
-
-    def has_passed(self, beyond: list[Memory]) -> bool:
-        """Return whether the listing has moved on from the time of the first memory beyond the page."""
-        return bool(beyond) and self.times[-1] < beyond[0].created_at
-
-
-def _get_position(memory: Memory) -> Position:
-    return memory.created_at, memory.key
-
-
-def _is_past(memory: Memory, edge: Position | None, *, oldest_first: bool) -> bool:
-    if edge is None:
-        return True
-    return _get_position(memory) > edge if oldest_first else _get_position(memory) < edge
-
-
 def _boost_word_match(hit: Hit, text: str) -> Hit:
     """Score a memory that has every word of the query as relevant, however little Mem0 scores it."""
     query_words = set(re.findall(r"\w+", text.casefold()))
@@ -263,7 +233,7 @@ def _boost_word_match(hit: Hit, text: str) -> Hit:
     return Hit(hit.memory, max(hit.score, RELEVANT)) if query_words and query_words <= memory_words else hit
 
 
-def _parse_cursor(cursor: str) -> Position:
+def _parse_cursor(cursor: str) -> tuple[datetime, str]:
     try:
         microseconds, key = cursor.split(".")
         return EPOCH + int(microseconds) * _MICROSECOND, key

@@ -18,7 +18,10 @@ from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 
 # One key carries the fields, as JSON text. Mem0 filters only top-level values, so three have keys of their own.
-CARRIED, APP, SUBJECT, ID = "memadmin", "memadmin_app", "memadmin_subject", "memadmin_id"
+CARRIED = "memadmin"
+APP = "memadmin_app"
+SUBJECT = "memadmin_subject"
+ID = "memadmin_id"
 SENT = "memadmin_sent"  # Mem0 copies it to each fact of an add, which tells those from any that others wrote.
 _RESERVED = (CARRIED, APP, SUBJECT, ID, SENT)
 _ALWAYS_CARRIED = (
@@ -66,6 +69,12 @@ def encode_text(memory: Memory) -> str:
     return memory.wording + _format_suffix(memory.id) if memory.namespace else memory.wording
 
 
+def encode_update(before: Memory, after: Memory) -> dict[str, Any]:
+    """Return the part of an update that both kinds of Mem0 take: the text, and the expiration date if it changed."""
+    body = {"text": encode_text(after)}
+    return body if after.expiration_date == before.expiration_date else body | to_row(after, ["expiration_date"])
+
+
 def encode_owners(memory: Memory, dialect: Dialect) -> dict[str, str]:
     if memory.namespace and memory.run_id:
         raise Invalid("At Mem0, a record cannot have a `run_id`: its namespace is kept there.", field="run_id")
@@ -76,9 +85,9 @@ def encode_owners(memory: Memory, dialect: Dialect) -> dict[str, str]:
 
 
 def encode_metadata(memory: Memory, dialect: Dialect) -> dict[str, Any]:
-    reserved = [name for name in _RESERVED if name in memory.metadata]
-    if reserved:
-        raise Invalid(f"The metadata key `{reserved[0]}` is reserved for memadmin.", code="reserved", field="metadata")
+    for name in _RESERVED:
+        if name in memory.metadata:
+            raise Invalid(f"The metadata key `{name}` is reserved for memadmin.", code="reserved", field="metadata")
     row = to_row(memory)
     carried = {name: row[name] for name in _ALWAYS_CARRIED if row[name] or (name == "content" and memory.namespace)}
     if memory.key and dialect.has_categories:
@@ -142,7 +151,9 @@ def to_memory(project_id: int, item: Mapping[str, Any], dialect: Dialect) -> Mem
         text = memory.text and memory.text.removesuffix(_format_suffix(memory.origin))
         # A record is replaced only by a write to its id, whatever Mem0 makes of its text.
         return replace(memory, id=memory.origin, run_id=None, text=text, lifecycle_state=None, replaced_by=None)
-    state = _state_of(item)
+    state = str(item.get("lifecycle_state")).lower()
+    if state not in (SUPERSEDED, MERGED):  # A listing gives at most the link to a memory's replacement.
+        state = SUPERSEDED if item.get("replaced_by") else ""
     if state:
         return replace(memory, lifecycle_state=state, replaced_by=_to_text(item.get("replaced_by")))
     return memory
@@ -161,14 +172,6 @@ def _pick_plain_metadata(metadata: Mapping[str, Any], dialect: Dialect) -> dict[
         for name, value in metadata.items()
         if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
     }
-
-
-def _state_of(item: Mapping[str, Any]) -> str | None:
-    """Return why Mem0 considers a memory outdated. A listing gives at most the link to its replacement."""
-    state = str(item.get("lifecycle_state")).lower()
-    if state in (SUPERSEDED, MERGED):
-        return state
-    return SUPERSEDED if item.get("replaced_by") else None
 
 
 def _decode_carried(text: str | None) -> dict[str, Any]:

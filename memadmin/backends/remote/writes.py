@@ -38,7 +38,7 @@ def wait(client: Client, receipt: Receipt) -> Receipt:
 def _write(client: Client, change: Change) -> Outcome:
     if isinstance(change, Add):
         return _add(client, change)
-    with _before_write():
+    with mark_failures(in_doubt=False):
         current = client.get(change.memory.key)
     if current is None or current.app_id != change.memory.app_id:  # Mem0 does not know whose it is, so we check.
         return Outcome(Status.STALE, change.memory)
@@ -60,12 +60,12 @@ def _add(client: Client, change: Add) -> Outcome:
     # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
     keeps_id = change.memory.namespace or not change.once
     memory = replace(change.memory, key="", origin=change.memory.id if keeps_id else None, sent_at=None)
-    with _before_write():
+    with mark_failures(in_doubt=False):
         existing = _find_existing(client, memory)
     if existing:
         return Outcome(Status.EXISTS, existing)
     receipt = client.add(memory)
-    with _after_write(receipt.event):
+    with mark_failures(in_doubt=True, event=receipt.event):
         receipt = wait(client, receipt)
         if receipt.event:
             raise _make_unconfirmed_error(client, "has not confirmed the memory yet")
@@ -76,7 +76,7 @@ def _add(client: Client, change: Add) -> Outcome:
     if stored and stored[0].origin == memory.origin:
         return Outcome(Status.DONE, stored[0])
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
-    with _after_write():
+    with mark_failures(in_doubt=True):
         candidates = client.like(replace(memory, origin=None))
     duplicate = _find_duplicate([*stored, *candidates], memory)
     if duplicate:
@@ -86,13 +86,11 @@ def _add(client: Client, change: Add) -> Outcome:
 
 def _find_existing(client: Client, memory: Memory) -> Memory | None:
     if not memory.origin:
-        return _find_duplicate(
-            [other for other in client.like(memory) if other.is_current and not other.expired], memory
-        )
-    for other in [client.get(memory.origin), *client.like(memory)]:
-        if not other or memory.origin not in (other.origin, other.key):
-            continue
-        if (other.app_id, other.namespace) == (memory.app_id, memory.namespace):
+        current = [other for other in client.like(memory) if other.is_current and not other.expired]
+        return _find_duplicate(current, memory)
+    for other in filter(None, [client.get(memory.origin), *client.like(memory)]):
+        is_same_place = (other.app_id, other.namespace) == (memory.app_id, memory.namespace)
+        if is_same_place and memory.origin in (other.origin, other.key):
             return other
     return None
 
@@ -115,29 +113,20 @@ def _serialize_editable(memory: Memory) -> str:
 
 
 def _read_back(client: Client, key: str) -> Memory | None:
-    with _after_write():
+    with mark_failures(in_doubt=True):
         return client.get(key)
 
 
 @contextmanager
-def _before_write() -> Iterator[None]:
-    """Mark a failure as certain, since nothing has been sent that could change the memory."""
+def mark_failures(*, in_doubt: bool, event: str = "") -> Iterator[None]:
+    """Mark a failure as certain, if nothing has been sent that could change the memory, or else as in doubt."""
     try:
         yield
     except Unavailable as failure:
-        failure.in_doubt = False
+        failure.in_doubt = in_doubt
+        failure.event = event
         raise
 
 
-@contextmanager
-def _after_write(event: str = "") -> Iterator[None]:
-    """Mark a failure as in doubt, since Mem0 has taken the write itself."""
-    try:
-        yield
-    except Unavailable as failure:
-        failure.in_doubt, failure.event = True, event
-        raise
-
-
-def _make_unconfirmed_error(client: Client, what: str) -> Unavailable:
-    return Unavailable(f"{client.title} {what}.", code="unconfirmed", status=504, in_doubt=True)
+def _make_unconfirmed_error(client: Client, problem: str) -> Unavailable:
+    return Unavailable(f"{client.title} {problem}.", code="unconfirmed", status=504, in_doubt=True)

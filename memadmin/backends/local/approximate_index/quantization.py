@@ -1,4 +1,4 @@
-"""A memory in a few bytes, by which a large scope is narrowed to a shortlist before it is scored."""
+"""Reduces a memory to a sketch of a few bytes, by which a large scope is narrowed to a shortlist."""
 
 from collections.abc import Iterable
 from zlib import crc32
@@ -12,7 +12,7 @@ SIGN_BITS = 384
 OWNER_FIELDS = (Field.APP_ID, Field.USER_ID, Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
 PREFIX_LENGTH = 4  # A word that is still being typed is looked up by this many of its first letters.
 _NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated text is.
-_MOST_TOKENS = 50_000  # PostgreSQL's tsvector holds a megabyte.
+_MOST_TOKENS = 50_000  # PostgreSQL's tsvector is limited to a megabyte.
 
 
 def sketch_of(row: StoredMemory) -> Sketch:
@@ -32,21 +32,22 @@ def fields_of(row: StoredMemory) -> dict[str, object]:
 
 
 def quantize_vector(vector: np.ndarray) -> bytes:
-    """Two vectors differ in a share of their signs that grows with the angle between them."""
+    """Return a bit for each sign. The wider the angle between two vectors, the more of their signs differ."""
     return np.packbits(vector[:SIGN_BITS] > 0).tobytes().ljust(SIGN_BITS // 8, b"\0")
 
 
-def stack_signs(many_signs: Iterable[bytes | None]) -> np.ndarray:
-    """A column of 64-bit words for each sketch."""
-    joined = b"".join(each or _NO_SIGNS for each in many_signs)
+def stack_signs(vectors: Iterable[bytes | None]) -> np.ndarray:
+    """Return an array with a column of 64-bit words for each quantized vector."""
+    joined = b"".join(signs or _NO_SIGNS for signs in vectors)
     return np.frombuffer(joined, np.uint64).reshape(-1, SIGN_BITS // 64).T.copy()
 
 
-def count_differing_signs(their_columns: np.ndarray, query: bytes | None) -> np.ndarray:
-    """In how many signs each column differs from the query's. Without a query, all are alike."""
-    counts = np.zeros(their_columns.shape[1], np.uint16)
-    for words, word in zip(their_columns, np.frombuffer(query, np.uint64), strict=True) if query else ():
-        counts += np.bitwise_count(words ^ word)
+def count_differing_signs(columns: np.ndarray, query: bytes | None) -> np.ndarray:
+    """Return how many of each column's signs differ from the query's. Without a query, none do."""
+    counts = np.zeros(columns.shape[1], np.uint16)
+    if query:
+        for words, word in zip(columns, np.frombuffer(query, np.uint64), strict=True):
+            counts += np.bitwise_count(words ^ word)
     return counts
 
 
@@ -59,5 +60,5 @@ def list_prefixes(words: Iterable[str]) -> list[str]:
 
 
 def hash_word(project_id: int, word: str) -> str:
-    """Text indexes keep deleted entries for a while, so they get a short hash that many words share, and no word."""
+    """Return a short hash that many words share. Text indexes get no words, since deleted entries linger there."""
     return f"{crc32(f'{project_id} {word}'.encode()) & 0xFFFFFF:x}"

@@ -1,6 +1,6 @@
 """Keeps the sketches of large projects in this process, since SQLite has no index for vectors.
 
-A sketch is never changed, and ids only grow, so catching up is one short query. About 80 bytes a memory.
+A sketch is never changed, and ids only grow, so catching up is one short query. A memory takes about 80 bytes.
 """
 
 import threading
@@ -20,8 +20,9 @@ from memadmin.backends.local.approximate_index import quantization
 from memadmin.backends.local.approximate_index.quantization import OWNER_FIELDS, hash_owner
 from memadmin.backends.local.models import Sketch
 
-_BLOCK = 32_768  # Small enough to stay in the processor's cache.
-PRUNE_SECONDS, IDLE_SECONDS = 60, 3600
+_BLOCK_SIZE = 32_768  # Small enough to stay in the processor's cache.
+PRUNE_SECONDS = 60
+IDLE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,6 @@ class _SketchBlock:
     ids: np.ndarray
     owners: np.ndarray
     signs: np.ndarray
-
-    def only(self, chosen: np.ndarray) -> "_SketchBlock":
-        return _SketchBlock(self.ids[chosen], self.owners[:, chosen], self.signs[:, chosen])
 
     def __add__(self, other: "_SketchBlock") -> "_SketchBlock":
         return _SketchBlock(*(np.concatenate([vars(self)[name], vars(other)[name]], axis=-1) for name in vars(self)))
@@ -51,8 +49,9 @@ _lock = threading.Lock()
 
 
 def compare_signs(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted ids of the sketches that may be in scope, and in how many signs each differs from the query's."""
-    ids, differing = [np.zeros(0, np.int64)], [np.zeros(0, np.uint16)]
+    """Return the sorted ids of the sketches that may match, and how many of each one's signs differ from `signs`."""
+    ids = [np.zeros(0, np.int64)]
+    differing = [np.zeros(0, np.uint16)]
     for scope, blocks in zip(scopes, _refresh_cache([scope.project_id for scope in scopes]), strict=True):
         wanted = where if scope.apps is None else all_of(where, scope.app_filter)
         for block in blocks:
@@ -62,13 +61,13 @@ def compare_signs(scopes: Sequence[Scope], where: Filter, signs: bytes | None) -
             counts = quantization.count_differing_signs(block.signs, signs)
             ids.append(block.ids if chosen.all() else block.ids[chosen])
             differing.append(counts if chosen.all() else counts[chosen])
-    every, counts = np.concatenate(ids), np.concatenate(differing)
-    order = np.argsort(every, kind="stable") if len(scopes) > 1 else slice(None)
-    return every[order], counts[order]
+    all_ids = np.concatenate(ids)
+    order = np.argsort(all_ids, kind="stable") if len(scopes) > 1 else slice(None)
+    return all_ids[order], np.concatenate(differing)[order]
 
 
 def prune_cache() -> None:
-    """Let go of what has been deleted or erased since it was read, and of projects that nobody searches."""
+    """Drop the sketches that have been deleted or erased since they were read, and the projects nobody searches."""
     for project_id, project in list(_projects.items()):
         rows = Sketch.objects.filter(project_id=project_id).values_list("pk", flat=True)
         with _lock:
@@ -91,7 +90,10 @@ def clear() -> None:
 
 def _drop_deleted(block: _SketchBlock, rows: "QuerySet[Sketch, int]") -> _SketchBlock:
     stored = rows.filter(pk__range=(int(block.ids[0]), int(block.ids[-1])))
-    return block if stored.count() == len(block.ids) else block.only(np.isin(block.ids, list(stored)))
+    if stored.count() == len(block.ids):
+        return block
+    kept = np.isin(block.ids, list(stored))
+    return _SketchBlock(block.ids[kept], block.owners[:, kept], block.signs[:, kept])
 
 
 def _refresh_cache(project_ids: list[int]) -> list[list[_SketchBlock]]:
@@ -107,22 +109,19 @@ def _refresh_cache(project_ids: list[int]) -> list[list[_SketchBlock]]:
 
 def _read_block(project_id: int, project: _ProjectCache, newest: int) -> None:
     rows = Sketch.objects.filter(project_id=project_id, pk__gt=project.newest, pk__lte=newest).order_by("pk")
-    found = list(rows.values_list("pk", "owners", "signs")[:_BLOCK])
-    project.newest = found[-1][0] if len(found) == _BLOCK else newest
-    if found:
-        ids, owners, signs = zip(*found, strict=True)
-        block = _SketchBlock(
-            np.array(ids),
-            np.frombuffer(b"".join(owners), "<u4").reshape(-1, len(OWNER_FIELDS)).T.copy(),
-            quantization.stack_signs(signs),
-        )
+    sketches = list(rows.values_list("pk", "owners", "signs")[:_BLOCK_SIZE])
+    project.newest = sketches[-1][0] if len(sketches) == _BLOCK_SIZE else newest
+    if sketches:
+        ids, owners, signs = zip(*sketches, strict=True)
+        owner_columns = np.frombuffer(b"".join(owners), "<u4").reshape(-1, len(OWNER_FIELDS)).T.copy()
+        block = _SketchBlock(np.array(ids), owner_columns, quantization.stack_signs(signs))
         # The list is replaced and not changed, since another thread may be reading it.
-        has_room = project.blocks and len(project.blocks[-1].ids) + len(ids) <= _BLOCK
+        has_room = project.blocks and len(project.blocks[-1].ids) + len(ids) <= _BLOCK_SIZE
         project.blocks = [*project.blocks[:-1], project.blocks[-1] + block] if has_room else [*project.blocks, block]
 
 
 def _may_match(block: _SketchBlock, where: Filter) -> np.ndarray:
-    """True for every sketch whose memory matches, and perhaps for others."""
+    """Return a mask that is true for every sketch whose memory matches, and perhaps for others."""
     match where:
         case And(items):
             return reduce(np.logical_and, (_may_match(block, item) for item in items), np.array(True))
@@ -132,5 +131,4 @@ def _may_match(block: _SketchBlock, where: Filter) -> np.ndarray:
             return np.isin(block.owners[OWNER_FIELDS.index(field)], np.array([*map(hash_owner, values)], np.uint32))
         case Not(Condition(field, Op.PRESENT)) if field in OWNER_FIELDS:
             return block.owners[OWNER_FIELDS.index(field)] == hash_owner("")
-        case _:
-            return np.array(True)
+    return np.array(True)
