@@ -76,7 +76,8 @@ def get_embedder() -> Embedder | None:
     """Return the configured model, if it is on this machine. This never touches the network."""
     name = settings.EMBEDDING_MODEL
     with _loading_lock:
-        if name not in _loaded and (files := _find_files(name)):
+        files = None if name in _loaded else _find_files(name)
+        if files:
             try:
                 _loaded[name] = Embedder(name, *files)
             except Exception as error:  # onnxruntime and tokenizers raise many kinds, with no common base.

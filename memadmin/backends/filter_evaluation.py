@@ -72,11 +72,9 @@ def _meets_metadata_condition(condition: Condition, actual: Any) -> bool:
     if isinstance(actual, list) and op is Op.CONTAINS:
         return canonical(wanted) in map(canonical, actual)
     if isinstance(actual, list) and op is Op.ICONTAINS:
-        return isinstance(wanted, str) and any(
-            isinstance(item, str) and _meets_condition(condition, item) for item in actual
-        )
+        texts = [item for item in actual if isinstance(item, str)]
+        return isinstance(wanted, str) and any(_meets_condition(condition, text) for text in texts)
     if isinstance(actual, str) and isinstance(wanted, str):
         return _meets_condition(condition, actual)
-    return (
-        op in RANGE_OPERATORS and {type(actual), type(wanted)} <= {int, float} and RANGE_OPERATORS[op](actual, wanted)
-    )
+    are_numbers = {type(actual), type(wanted)} <= {int, float}
+    return are_numbers and op in RANGE_OPERATORS and RANGE_OPERATORS[op](actual, wanted)

@@ -10,18 +10,8 @@ from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 
-TEXT_FIELDS = (
-    "text",
-    "user_id",
-    "agent_id",
-    "run_id",
-    "app_id",
-    "subject",
-    "namespace",
-    "memory_class",
-    "kind",
-    "source",
-)
+_OWNER_FIELDS = ("user_id", "agent_id", "run_id", "app_id", "subject")
+TEXT_FIELDS = ("text", *_OWNER_FIELDS, "namespace", "memory_class", "kind", "source")
 _LIST_FIELDS = ("categories", "tags")
 _PLAIN_FIELDS = (
     *("key", "project_id", "metadata", "content", "embedding", "immutable", "version"),

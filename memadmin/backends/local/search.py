@@ -14,7 +14,7 @@ from memadmin.backends.local import long_queries
 from memadmin.backends.local.approximate_index import shortlists
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.backends.local.scores import Scorer, Scores, EncodedQuery, demote_scores, merge_scores
+from memadmin.backends.local.scores import EncodedQuery, Scorer, Scores, demote_scores, merge_scores
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits

@@ -140,9 +140,8 @@ def _pick_shortlist(
 
 def _iter_best_first(estimates: np.ndarray, size: int) -> Iterator[np.ndarray]:
     """Yield positions in groups that grow. The first is usually enough, so it is found without a full sort."""
-    first = (
-        np.argpartition(-estimates, size)[:size] if size < min(len(estimates), _ROWS_PER_QUERY) else np.zeros(0, int)
-    )
+    is_small_part = size < min(len(estimates), _ROWS_PER_QUERY)
+    first = np.argpartition(-estimates, size)[:size] if is_small_part else np.zeros(0, int)
     yield first
     ranked = np.argsort(-estimates)
     rest = ranked[~np.isin(ranked, first)]
