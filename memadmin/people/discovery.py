@@ -33,10 +33,9 @@ def _drop_erased(reach: Reach, memories: list[Memory]) -> list[Memory]:
     kept = []
     for memory, home in zip(memories, homes, strict=True):
         suppression = suppressions.get(directory.digest_of(memory))
-        is_erased = (
-            suppression and suppression.erased_at and (suppression.erasing or memory.dated < suppression.erased_at)
-        )
-        if not is_erased and deleted.isdisjoint(tenant.pk for tenant in home.lineage):
+        if suppression and suppression.erased_at and (suppression.erasing or memory.dated < suppression.erased_at):
+            continue
+        if deleted.isdisjoint(tenant.pk for tenant in home.lineage):
             kept.append(memory)
     return kept
 

@@ -11,9 +11,6 @@ def _export_person(person: Person) -> dict[str, Any]:
     return {"user_id": person.user_id, "alias_of": alias_of, "name": person.name, "email": person.email}
 
 
-HOLDINGS = [
-    Holding(
-        "Ids, aliases, names and addresses", (Person,), lambda subject: subject.rows(Person, "digest"), _export_person
-    )
-]
+_LABEL = "Ids, aliases, names and addresses"
+HOLDINGS = [Holding(_LABEL, (Person,), lambda subject: subject.rows(Person, "digest"), _export_person)]
 OTHERWISE = {"They name a person only by a keyed hash.": (Hold, Marker)}
