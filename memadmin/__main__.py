@@ -47,7 +47,7 @@ def main() -> None:
 
 
 def run_command() -> None:
-    """Run a command, and store the count of its calls to Mem0, even if it fails."""
+    """Run a command, and store the count of its calls to Mem0 even if it fails."""
     from memadmin.agents.usage import activity  # Needs Django set up.
 
     try:
@@ -58,7 +58,7 @@ def run_command() -> None:
 
 
 def migrate() -> None:
-    """Django's own command, which must wait its turn like ours."""
+    """Run Django's own `migrate` under the same lock as our commands."""
     from memadmin.core.cli.base import turn_to_migrate  # Needs Django set up.
 
     try:
@@ -69,8 +69,8 @@ def migrate() -> None:
 
 
 def overview() -> str:
-    ours = {name: app for name, app in sorted(get_commands().items()) if app.startswith("memadmin.")}
-    commands = "\n".join(f"  {name:<8}{load_command_class(app, name).help}" for name, app in ours.items())
+    apps = {name: app for name, app in sorted(get_commands().items()) if app.startswith("memadmin.")}
+    commands = "\n".join(f"  {name:<8}{load_command_class(app, name).help}" for name, app in apps.items())
     return (
         "Usage: memadmin COMMAND [OPTIONS]\n\n"
         "Look after what AI agents remember. To look around, run `memadmin serve --demo`.\n\n"

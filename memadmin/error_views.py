@@ -7,7 +7,6 @@ from django.template.loader import render_to_string
 
 from memadmin.api.errors import error_response, explained
 from memadmin.api.resolvers import is_api_path
-from memadmin.core.errors import Problem
 from memadmin.core.outages import outage
 from memadmin.tenants.middleware import problem_page
 
@@ -21,7 +20,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
         "The request was too large or malformed, or it named a host that this server does not answer to "
         "(see MEMADMIN_BASE_URL)."
     )
-    return _answer(request, message, "bad_request", 400)
+    return _render_error(request, message, "bad_request", 400)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -29,22 +28,21 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if problem := outage(sys.exception()):
-        return _during_outage(request, problem)
-    return _answer(request, "Something went wrong on our side. The server's log has more.", "server_error", 500)
-
-
-def _during_outage(request: HttpRequest, problem: Problem) -> HttpResponse:
+    problem = outage(sys.exception())
+    if not problem:
+        return _render_error(
+            request, "Something went wrong on our side. The server's log has more.", "server_error", 500
+        )
     if is_api_path(request.path_info):
         return explained(problem, None)
     headers = {"Retry-After": str(problem.retry_after)}
     if "HX-Request" in request.headers:
         return HttpResponse(str(problem), "text/plain; charset=utf-8", problem.status, headers=headers)
-    # Without the request, since the shell and the brand would ask the database.
+    # The template gets no request, since the context processors would query the database.
     return HttpResponse(render_to_string("outage.html", {"message": problem}), status=problem.status, headers=headers)
 
 
-def _answer(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
+def _render_error(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
     if is_api_path(request.path_info):
         return error_response(message, code, status)
     return problem_page(request, message, status=status)

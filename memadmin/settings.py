@@ -19,7 +19,8 @@ ROOT_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.
 
 env = environ.Env()
 # Never the working folder's .env: another project's DATABASE_URL would get our tables.
-if env_file := env.str("MEMADMIN_ENV_FILE", default=str(ROOT_DIR / ".env")):
+env_file = env.str("MEMADMIN_ENV_FILE", default=str(ROOT_DIR / ".env"))
+if env_file:
     if "MEMADMIN_ENV_FILE" in env and not Path(env_file).is_file():
         raise ImproperlyConfigured(f"MEMADMIN_ENV_FILE names {env_file}, which is not a file.")
     env.read_env(env_file)
@@ -43,20 +44,21 @@ if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BA
     raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")
 
 
-def _unless_demo(variable: str) -> str:
-    """The demo never touches a real installation's database, nor signs with its secrets."""
+def _read_unless_demo(variable: str) -> str:
+    """Return a variable, or "" in the demo, which must never use a real installation's database or secrets."""
     return "" if DEMO else env.str(variable, default="")
 
 
 # Mem0's own variables, for `connect` and the first-run page.
 MEM0 = {
-    name: _unless_demo(f"MEM0_{name}").strip() for name in ("API_KEY", "BASE_URL", "ORG_ID", "PROJECT_ID", "APP_ID")
+    name: _read_unless_demo(f"MEM0_{name}").strip()
+    for name in ("API_KEY", "BASE_URL", "ORG_ID", "PROJECT_ID", "APP_ID")
 }
 
-SECRET_KEY = _unless_demo("MEMADMIN_SESSION_SECRET") or load_secret(DATA_DIR, "session")
-HASH_SECRET = _unless_demo("MEMADMIN_HASH_SECRET") or load_secret(DATA_DIR, "hash")
-ENCRYPTION_SECRET = _unless_demo("MEMADMIN_ENCRYPTION_SECRET") or load_secret(DATA_DIR, "encryption")
-SIGNING_SECRET = _unless_demo("MEMADMIN_SIGNING_SECRET") or load_secret(DATA_DIR, "signing")
+SECRET_KEY = _read_unless_demo("MEMADMIN_SESSION_SECRET") or load_secret(DATA_DIR, "session")
+HASH_SECRET = _read_unless_demo("MEMADMIN_HASH_SECRET") or load_secret(DATA_DIR, "hash")
+ENCRYPTION_SECRET = _read_unless_demo("MEMADMIN_ENCRYPTION_SECRET") or load_secret(DATA_DIR, "encryption")
+SIGNING_SECRET = _read_unless_demo("MEMADMIN_SIGNING_SECRET") or load_secret(DATA_DIR, "signing")
 
 # Django
 
@@ -113,7 +115,6 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "memadmin.core.web.middleware.page_middleware",
-    "memadmin.tenants.signin.middleware.RequireTotpMiddleware",
     "memadmin.tenants.middleware.GateMiddleware",
 ]
 
@@ -143,7 +144,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [ROOT_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 
-FILES = _unless_demo("MEMADMIN_FILES").strip()
+FILES = _read_unless_demo("MEMADMIN_FILES").strip()
 STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
     **{name: storage_settings(FILES or str(DATA_DIR), name) for name in ("exports", "uploads")},
@@ -151,7 +152,7 @@ STORAGES = {
 
 # Database
 
-if _database_url := _unless_demo("DATABASE_URL"):
+if _database_url := _read_unless_demo("DATABASE_URL"):
     DATABASES = {"default": env.db_url_config(_database_url)}
 else:
     _database_file = DATA_DIR / "memadmin.sqlite3"
@@ -181,7 +182,8 @@ DT_RICH_TRACEBACK_CONFIG = False  # django-typer would restyle every traceback i
 
 # Mail
 
-SENDS_MAIL = bool(_email_url := _unless_demo("MEMADMIN_EMAIL_URL").strip())
+_email_url = _read_unless_demo("MEMADMIN_EMAIL_URL").strip()
+SENDS_MAIL = bool(_email_url)
 if SENDS_MAIL:
     if not re.fullmatch(r"smtp(\+tls|\+ssl)?://([^/?#]*@)?([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}/?", _email_url):
         raise ImproperlyConfigured("Write MEMADMIN_EMAIL_URL like smtp+tls://user:password@mail.example.com:587.")
@@ -200,9 +202,9 @@ LOGIN_URL = "signin:account_login"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
 
-OIDC_ISSUER = _unless_demo("MEMADMIN_OIDC_ISSUER").strip()
-OIDC_CLIENT_ID = _unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()
-OIDC_CLIENT_SECRET = _unless_demo("MEMADMIN_OIDC_CLIENT_SECRET").strip()
+OIDC_ISSUER = _read_unless_demo("MEMADMIN_OIDC_ISSUER").strip()
+OIDC_CLIENT_ID = _read_unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()
+OIDC_CLIENT_SECRET = _read_unless_demo("MEMADMIN_OIDC_CLIENT_SECRET").strip()
 if OIDC_ISSUER and not re.fullmatch(
     r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?(/[^\s?#]*)?", OIDC_ISSUER
 ):
@@ -249,7 +251,8 @@ if 0 < len(METRICS_TOKEN) < 16:
     raise ImproperlyConfigured("MEMADMIN_METRICS_TOKEN needs at least 16 characters.")
 
 _formatters = {"text": "memadmin.core.logs.DiscreetFormatter", "json": "memadmin.core.logs.JsonFormatter"}
-if (_log_format := env.str("MEMADMIN_LOG_FORMAT", default="").strip().lower() or "text") not in _formatters:
+_log_format = env.str("MEMADMIN_LOG_FORMAT", default="").strip().lower() or "text"
+if _log_format not in _formatters:
     raise ImproperlyConfigured("MEMADMIN_LOG_FORMAT must be text or json.")
 LOGGING = {
     "version": 1,

@@ -1,1 +1,1 @@
-"""What every package stands on: access, errors, limits, secrets and jobs."""
+"""What every package uses: access, errors, limits, secrets and jobs."""

@@ -24,7 +24,7 @@ class Permission(StrEnum):
     MANAGE = auto()
 
 
-_DOING = {
+_DESCRIPTIONS = {
     Permission.READ: "read memories",
     Permission.WRITE: "add or change memories",
     Permission.DELETE: "delete or restore memories",
@@ -65,23 +65,23 @@ class Grant:
 class Access:
     actor: Actor
     grants: tuple[Grant, ...]
-    authorised_earlier: bool = field(default=False, kw_only=True)  # See `on_behalf`.
+    authorised_earlier: bool = field(default=False, kw_only=True)  # See `on_behalf_of`.
     previews_key: bool = field(default=False, kw_only=True)  # See `as_preview`.
     # When a key's call began. The id of an app that was deleted after that still means the deleted app.
     since: datetime | None = field(default=None, kw_only=True, compare=False)
 
     @property
     def is_key(self) -> bool:
-        """Whether an agent's key acts, as opposed to memadmin finishing some work in a key's name."""
+        """Whether an agent's key is acting, and not memadmin finishing some work in a key's name."""
         return self.actor.is_agent and not self.authorised_earlier
 
     def allows(self, permission: Permission, path: TenantPath | None = None) -> bool:
-        """Whether the permission is held at `path`, or anywhere if no path is given."""
-        return any(path is None or _contains(held, path) for held in self.paths(permission))
+        """Return whether the actor has the permission at `path`, or anywhere if no path is given."""
+        return any(path is None or path_contains(granted, path) for granted in self.paths(permission))
 
     def require(self, permission: Permission, path: TenantPath | None = None) -> None:
         if not self.allows(permission, path):
-            raise Forbidden(f"You may not {_DOING[permission]} here.", code=f"needs_{permission}")
+            raise Forbidden(f"You may not {_DESCRIPTIONS[permission]} here.", code=f"needs_{permission}")
 
     def paths(self, permission: Permission | None = None) -> list[TenantPath]:
         return [grant.path for grant in self.grants if permission is None or permission in grant.permissions]
@@ -89,21 +89,25 @@ class Access:
     def depth(self, permission: Permission, path: TenantPath) -> int:
         """Return how far down the tree the highest role that allows this was given: 0 for an operator, 3 at an app."""
         self.require(permission, path)
-        grants = (grant for grant in self.grants if permission in grant.permissions and _contains(grant.path, path))
+        grants = (grant for grant in self.grants if permission in grant.permissions and path_contains(grant.path, path))
         return min(len(grant.path) - grant.narrowed_by for grant in grants)
 
     def within(self, path: TenantPath) -> "Access":
-        """The part of this access that lies at or below `path`."""
-        overlapping = (grant for grant in self.grants if _contains(grant.path, path) or _contains(path, grant.path))
+        """Return the part of this access that lies at or below `path`."""
+        overlapping = (grant for grant in self.grants if paths_overlap(grant.path, path))
         return replace(self, grants=tuple(grant.narrowed_to(path) for grant in overlapping))
 
     def as_preview(self) -> "Access":
-        """Return this access, to one project, without the apps that no key reaches. It shows what an agent gets."""
+        """Return this access to one project without its inactive apps, which shows what an agent would get."""
         return replace(self, previews_key=True)
 
 
-def _contains(outer: TenantPath, inner: TenantPath) -> bool:
+def path_contains(outer: TenantPath, inner: TenantPath) -> bool:
     return inner[: len(outer)] == outer
+
+
+def paths_overlap(first: TenantPath, second: TenantPath) -> bool:
+    return path_contains(first, second) or path_contains(second, first)
 
 
 _EVERYTHING = (Grant((), frozenset(Permission)),)
@@ -114,5 +118,5 @@ STRANGER = Access(Actor("stranger", "Not signed in"), ())
 
 
 def on_behalf(ref: str, label: str) -> Access:
-    """For work that was authorised when it began: it goes on whatever becomes of that role, in that actor's name."""
+    """Return the access for work that was authorised when it began. It goes on even if the actor loses their role."""
     return replace(SYSTEM, actor=Actor(ref, label), authorised_earlier=True)

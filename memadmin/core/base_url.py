@@ -4,11 +4,11 @@ from django.conf import settings
 
 
 def base_url() -> str:
-    """The configured address, else the one that `serve` last listened on."""
+    """Return the configured address, or else the one that `serve` last listened on."""
     if settings.BASE_URL:
         return settings.BASE_URL
-    last = settings.DATA_DIR / "address"
-    return last.read_text() if last.exists() else "http://127.0.0.1:8000"
+    file = settings.DATA_DIR / "address"
+    return file.read_text() if file.exists() else "http://127.0.0.1:8000"
 
 
 def remember_address(url: str) -> None:

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Buffer(Generic[T]):
-    """Holds what the threads of one process have gathered since the last flush."""
+    """Stores what the threads of one process have gathered since the last flush."""
 
     def __init__(self, make_empty: Callable[[], T]) -> None:
         self._make_empty = make_empty

@@ -2,7 +2,7 @@
 
 
 class Problem(Exception):
-    """Something the caller can understand: `code` is for programs and the audit log, the message for people."""
+    """A failure that the caller can understand. `code` is for programs and the audit log, the message for people."""
 
     status = 400
     code = "invalid"
@@ -34,7 +34,7 @@ class Forbidden(Problem):
 
 
 class NotFound(Problem):
-    """Missing, or another tenant's: the two look the same."""
+    """The object is missing, or is another tenant's. The two look the same."""
 
     status = 404
     code = "not_found"
@@ -59,7 +59,8 @@ class Unavailable(Problem):
         in_doubt: bool = False,
     ) -> None:
         super().__init__(message, code=code)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
         self.passing = passing  # Whether trying again soon may help.
         self.in_doubt = in_doubt  # Whether the service may have done what was asked, all the same.
         self.event = ""  # The id under which the service has queued it, if it gave one.

@@ -46,52 +46,53 @@ class Job(models.Model):
     def start(self) -> None:
         """Queue a draft, or a failed job to go on from where it stopped. Starting twice does nothing."""
         with transaction.atomic():
-            startable = self._row().filter(state__in=[self.State.DRAFT, self.State.FAILED])
+            startable = self._own_row().filter(state__in=[self.State.DRAFT, self.State.FAILED])
             if startable.update(state=self.State.RUNNING, attempts=0, error="", leased_until=None):
                 run_job.enqueue(self._meta.label, self.pk)
         self.refresh_from_db()
 
     def run(self) -> None:
         lease = timezone.now() + LEASE
-        if not _unclaimed(self._row()).update(leased_until=lease, attempts=models.F("attempts") + 1):
+        if not _filter_unleased(self._own_row()).update(leased_until=lease, attempts=models.F("attempts") + 1):
             return
         self.refresh_from_db()
         if self.attempts > MAX_ATTEMPTS:  # Each worker that took it died.
-            self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
+            self._save_if_leased(state=self.State.FAILED, error=_UNEXPECTED)
             return
         try:
             for position in self.steps():
-                if not self._save_if_held(position=position, attempts=1, leased_until=timezone.now() + LEASE):
+                if not self._save_if_leased(position=position, attempts=1, leased_until=timezone.now() + LEASE):
                     return
         except Problem as problem:
-            self._save_if_held(state=self.State.FAILED, error=str(problem))
+            self._save_if_leased(state=self.State.FAILED, error=str(problem))
         except Exception as error:
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
-            if (cause := outage(error)) and not cause.passing:
-                self._save_if_held(state=self.State.FAILED, error=str(cause))
-            elif cause:  # No fault of the job's, so it does not count, and goes on when that has passed.
+            cause = outage(error)
+            if cause and not cause.passing:
+                self._save_if_leased(state=self.State.FAILED, error=str(cause))
+            elif cause:  # An outage is not the job's fault, so the attempt does not count.
                 with suppress(DatabaseError):
-                    self._save_if_held(attempts=0)
+                    self._save_if_leased(attempts=0)
             elif self.attempts >= MAX_ATTEMPTS:
-                self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
+                self._save_if_leased(state=self.State.FAILED, error=_UNEXPECTED)
         else:
-            self._save_if_held(state=self.State.DONE, leased_until=None)
+            self._save_if_leased(state=self.State.DONE, leased_until=None)
 
     def give_way(self) -> None:
         """Go to the back of the queue, so that other work gets its turn. The next yield ends this run."""
         with transaction.atomic():
-            if self._row().filter(leased_until=self.leased_until).update(leased_until=None, attempts=0):
+            if self._own_row().filter(leased_until=self.leased_until).update(leased_until=None, attempts=0):
                 run_job.using(priority=-20).enqueue(self._meta.label, self.pk)
 
-    def _save_if_held(self, **fields: object) -> bool:
-        """A worker that was slow may find that another has the job now, and must not write over its progress."""
-        if held := bool(self._row().filter(leased_until=self.leased_until).update(**fields)):
-            for name, value in fields.items():
-                setattr(self, name, value)
-        return held
+    def _save_if_leased(self, **fields: object) -> bool:
+        """Save the fields unless another worker has the job now, so that a slow one cannot overwrite its progress."""
+        if not self._own_row().filter(leased_until=self.leased_until).update(**fields):
+            return False
+        vars(self).update(fields)
+        return True
 
-    def _row(self) -> models.QuerySet:
+    def _own_row(self) -> models.QuerySet:
         return type(self)._default_manager.filter(pk=self.pk)
 
 
@@ -121,12 +122,12 @@ def run_job(model: str, pk: int) -> None:
 
 
 def resume_stalled() -> None:
-    """Queue again every job that no worker holds."""
+    """Queue every running job again whose lease is missing or has run out."""
     for model in apps.get_models():
         if issubclass(model, Job):
-            for pk in _unclaimed(model._default_manager.all()).values_list("pk", flat=True):
+            for pk in _filter_unleased(model._default_manager.all()).values_list("pk", flat=True):
                 run_job.enqueue(model._meta.label, pk)
 
 
-def _unclaimed(jobs: models.QuerySet) -> models.QuerySet:
+def _filter_unleased(jobs: models.QuerySet) -> models.QuerySet:
     return jobs.filter(state=Job.State.RUNNING).exclude(leased_until__gt=timezone.now())

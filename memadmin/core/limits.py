@@ -16,7 +16,7 @@ ID_LENGTH = 255
 ALIASES = 50
 BULK_MEMORIES = 100_000
 
-# Rows to a transaction in long work, so that SQLite's one writer is never held for long.
+# Rows to a transaction in long work, so that SQLite's one writer is never busy for long.
 CHUNK = 200
 REMOTE_CHUNK = 10  # At Mem0, each takes a few calls.
 DEFAULT_TOP_K = 10  # The hits of a search that does not say how many.

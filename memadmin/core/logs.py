@@ -17,7 +17,7 @@ class DiscreetFormatter(logging.Formatter):
     """Logs a route's name in place of its path, and an exception's type and frames without its message."""
 
     def format(self, record: logging.LogRecord) -> str:
-        entry = _entry(record)
+        entry = _build_entry(record)
         source = f"{record.name} [{entry['request_id']}]" if "request_id" in entry else record.name
         line = f"{self.formatTime(record)} {record.levelname} {source}: {entry['message']}"
         if "outage" in entry:  # Every call fails alike, and its frames would only bury the cause.
@@ -26,15 +26,18 @@ class DiscreetFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
-    """The same, as one object a line."""
+    """Logs what `TextFormatter` does, as one JSON object a line."""
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        return json.dumps({"time": time, "level": record.levelname.lower(), "logger": record.name} | _entry(record))
+        return json.dumps(
+            {"time": time, "level": record.levelname.lower(), "logger": record.name} | _build_entry(record)
+        )
 
 
-def _entry(record: logging.LogRecord) -> dict[str, Any]:
-    if request := getattr(record, "request", None):
+def _build_entry(record: logging.LogRecord) -> dict[str, Any]:
+    request = getattr(record, "request", None)
+    if request:
         message = f"{getattr(record, 'status_code', 'Failure')} at {get_route_name(request)}"
     elif record.name.startswith("django.security"):
         message = "A suspicious request was refused."
@@ -42,9 +45,10 @@ def _entry(record: logging.LogRecord) -> dict[str, Any]:
         message = record.getMessage()
     entry = {"message": message, **getattr(record, "facts", {})}
     # Django logs a failed response after the last middleware has returned.
-    if known_by := getattr(request, "id", "") or request_id.get():
-        entry["request_id"] = known_by
-    if record.exc_info and (error := record.exc_info[1]):
+    if logged_id := getattr(request, "id", "") or request_id.get():
+        entry["request_id"] = logged_id
+    error = record.exc_info[1] if record.exc_info else None
+    if error:
         entry |= {"error": type(error).__qualname__, "frames": "".join(traceback.format_tb(error.__traceback__))}
         if cause := outage(error):
             entry["outage"] = cause.code

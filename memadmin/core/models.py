@@ -10,14 +10,14 @@ from memadmin.core.secrets import SECRET_SETTINGS
 
 
 class SecretMark(models.Model):
-    """Enough to know a secret again, and no more."""
+    """A digest that is enough to recognise a secret, and no more."""
 
     name = models.CharField(max_length=20, primary_key=True)
     mark = models.CharField(max_length=16)
 
 
 def require_nothing_to_move() -> None:
-    """To a new database, the SQLite installation's files would be orphans, which periodic tasks delete."""
+    """Refuse a new database beside a SQLite installation, whose files the periodic tasks would delete as orphans."""
     file = settings.DATA_DIR / "memadmin.sqlite3"
     if connection.vendor == "postgresql" and file.is_file() and file.stat().st_size and not SecretMark.objects.exists():
         raise Conflict(
@@ -27,29 +27,27 @@ def require_nothing_to_move() -> None:
 
 
 def require_same_secrets() -> None:
-    """Refuse a secret that this machine made up for itself. One that was set is a rotation, but for the hash secret."""
-    ours = {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
-    if alone := connection.vendor == "sqlite":  # There, a new file in `secrets/` is a rotation too.
-        ours = {"hash": ours["hash"]}
+    """Refuse a changed hash secret, or one that this machine generated for itself. Any other change is a rotation."""
+    is_sqlite = connection.vendor == "sqlite"
+    names = ["hash"] if is_sqlite else SECRET_SETTINGS  # On SQLite, a new file in `secrets/` is a rotation too.
+    secrets = {name: getattr(settings, SECRET_SETTINGS[name]) for name in names}
+    marks = {name: hmac.digest(secret.encode(), b"mark", "sha256")[:8].hex() for name, secret in secrets.items()}
     known = dict(SecretMark.objects.values_list("name", "mark"))
-    new = [name for name in ours if known.get(name) != _mark(ours[name])]
-    if wrong := [name for name in new if name in known and (name == "hash" or _is_in_folder(name, ours[name]))]:
-        if alone:
-            raise Conflict(
-                "This database was written with another hash secret. Unset MEMADMIN_HASH_SECRET or give it the old "
-                "value. If `secrets/hash` in the data folder was lost, `memadmin restore` brings it back."
-            )
+    changed = [name for name in names if known.get(name) != marks[name]]
+    wrong = [name for name in changed if name in known and (name == "hash" or _is_in_folder(name, secrets[name]))]
+    if wrong and is_sqlite:
+        raise Conflict(
+            "This database was written with another hash secret. Unset MEMADMIN_HASH_SECRET or give it the old "
+            "value. If `secrets/hash` in the data folder was lost, `memadmin restore` brings it back."
+        )
+    if wrong:
         variables = ", ".join(f"MEMADMIN_{name.upper()}_SECRET" for name in wrong)
         raise Conflict(
             f"This database is used with other secrets than this machine has. Set {variables} as on the other "
             "machines. Secrets that were never set are in `secrets/`, in the first machine's data folder."
         )
-    for name in new:
-        SecretMark(name, _mark(ours[name])).save()
-
-
-def _mark(secret: str) -> str:
-    return hmac.digest(secret.encode(), b"mark", "sha256")[:8].hex()
+    for name in changed:
+        SecretMark(name, marks[name]).save()
 
 
 def _is_in_folder(name: str, secret: str) -> bool:

@@ -25,25 +25,29 @@ RETRY_SECONDS = 5
 
 def outage(error: BaseException | None) -> Unavailable | None:
     if type(error).__module__.partition(".")[0] in _S3_CLIENT:  # It has already tried again, where that might help.
-        cause = getattr(error, "response", None) or {}
-        named = cause.get("Error", {}).get("Code") or type(error).__name__
+        response = getattr(error, "response", None) or {}
+        reason = response.get("Error", {}).get("Code") or type(error).__name__
         message = (
-            f"The bucket for files cannot be used ({named}). The operator should check MEMADMIN_FILES and its keys."
+            f"The bucket for files cannot be used ({reason}). The operator should check MEMADMIN_FILES and its keys."
         )
         return Unavailable(message, code="bucket_failed", status=503, retry_after=RETRY_SECONDS)
-    if not (code := _code(error)):
+    code = _find_code(error)
+    if not code:
         return None
     return Unavailable(_MESSAGES[code], code=code, status=503, retry_after=RETRY_SECONDS, passing=True)
 
 
-def _code(error: BaseException | None) -> str | None:
+def _find_code(error: BaseException | None) -> str | None:
     if isinstance(error, OSError):
         return "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
     if not isinstance(error, DatabaseError | InterfaceError):
         return None
     cause = error.__cause__ or error
     if state := getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None):
-        return next((code for code, starts in _CAUSES.items() if state.startswith(starts)), None)
+        return next((code for code, prefixes in _CAUSES.items() if state.startswith(prefixes)), None)
     # With no state, no server answered.
-    lost = type(cause).__module__ == "psycopg" and type(cause).__name__ in ("OperationalError", "InterfaceError")
-    return "database_down" if lost else None
+    is_disconnected = type(cause).__module__ == "psycopg" and type(cause).__name__ in (
+        "OperationalError",
+        "InterfaceError",
+    )
+    return "database_down" if is_disconnected else None

@@ -16,19 +16,19 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def clean_url(value: str, field: str = "url") -> str:
-    """A service's base URL, with no slash at its end."""
+    """Return a service's base URL, with no slash at its end."""
     try:
         url = httpx.URL(value.strip())
-        sound = url.scheme in ("http", "https") and url.host.encode("idna") and 0 <= (url.port or 0) < 2**16
+        is_valid = url.scheme in ("http", "https") and url.host.encode("idna") and 0 <= (url.port or 0) < 2**16
     except (httpx.InvalidURL, UnicodeError):
-        sound = False
-    if not sound or "%" in url.host or url.userinfo or url.query or url.fragment or len(value) > 500:
+        is_valid = False
+    if not is_valid or "%" in url.host or url.userinfo or url.query or url.fragment or len(value) > 500:
         raise Invalid(f"Write `{field}` like https://host or http://host:8888, with no password or query.", field=field)
     return str(url).rstrip("/?#")
 
 
 def is_allowed(url: str) -> bool:
-    """Whether the operator's settings let the dashboard use this host, private or not."""
+    """Return whether the operator's settings let the dashboard use this host even if it is private."""
     parsed = httpx.URL(url)
     return not {parsed.host, parsed.netloc.decode()}.isdisjoint(settings.PRIVATE_HOSTS)
 
@@ -61,29 +61,26 @@ class PublicTransport(httpx.BaseTransport):
         self._pools: dict[tuple[bytes, str | None], httpx.BaseTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        host, proxy = request.url.raw_host, find_proxy(request.url)
+        host = request.url.raw_host
+        proxy = find_proxy(request.url)
         # Mem0's own host is known to be public. In many networks, only the proxy could look it up.
         is_known = proxy and f"{request.url.scheme}://{request.url.netloc.decode()}" == MEM0_URL
         addresses = [] if is_known else _resolve_public(host, proxied=bool(proxy))
         if (host, proxy) not in self._pools:
-            self._pools[host, proxy] = _open_pool(proxy)
+            try:
+                self._pools[host, proxy] = httpx.HTTPTransport(proxy=proxy)
+            except (ImportError, ValueError, httpx.InvalidURL):  # SOCKS needs a package that memadmin does not install.
+                raise httpx.ProxyError("The proxy's URL is not an HTTP or HTTPS one.") from None
         pool = self._pools[host, proxy]
         if proxy and request.url.scheme == "https":
             return pool.handle_request(request)
-        if proxy:  # It answers for an address that is out of its reach, so only one is tried, and IPv4 is the safer.
+        if proxy:  # It answers even for an unreachable address, so only one can be tried, and IPv4 is the safer.
             addresses = [min(addresses, key=lambda address: ipaddress.ip_address(address).version)]
         *others, last = addresses[:MOST_ADDRESSES]
         for address in others:
             with suppress(httpx.ConnectError):
-                return pool.handle_request(_pinned(request, address))
-        return pool.handle_request(_pinned(request, last))
-
-
-def _open_pool(proxy: str | None) -> httpx.HTTPTransport:
-    try:
-        return httpx.HTTPTransport(proxy=proxy)
-    except (ImportError, ValueError, httpx.InvalidURL):  # SOCKS needs a package that memadmin does not install.
-        raise httpx.ProxyError("The proxy's URL is not an HTTP or HTTPS one.") from None
+                return pool.handle_request(_pin_to_address(request, address))
+        return pool.handle_request(_pin_to_address(request, last))
 
 
 def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
@@ -109,7 +106,7 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
     return addresses
 
 
-def _pinned(request: httpx.Request, address: str) -> httpx.Request:
+def _pin_to_address(request: httpx.Request, address: str) -> httpx.Request:
     # For plain HTTP, the only handshake is with a proxy, which has a name of its own.
     server_name = {"sni_hostname": request.url.raw_host.decode()} if request.url.scheme == "https" else {}
     return httpx.Request(

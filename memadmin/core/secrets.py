@@ -45,44 +45,45 @@ def load_secret(data_dir: Path, name: str) -> str:
             draft.flush()
             os.fsync(draft.fileno())
             path.hardlink_to(draft.name)
-    if not (secret := path.read_text().strip()):
+    secret = path.read_text().strip()
+    if not secret:
         raise ImproperlyConfigured(f"The secret {path} is empty. Restore it from a backup.")
     return secret
 
 
 def keyed_hash(*parts: str | int | None) -> str:
-    """A stand-in for `parts` that only this installation can compute, and nobody can reverse."""
-    keyed = _keyed(settings.HASH_SECRET).copy()  # Quicker than `hmac.digest`, which also lets other threads in.
+    """Return a digest of `parts` that only this installation can compute, and nobody can reverse."""
+    keyed = _get_hmac(settings.HASH_SECRET).copy()  # Quicker than `hmac.digest`, which also lets other threads in.
     keyed.update(json.dumps(parts).encode())
     return keyed.hexdigest()[:32]
 
 
 @cache
-def _keyed(secret: str) -> hmac.HMAC:
+def _get_hmac(secret: str) -> hmac.HMAC:
     return hmac.new(secret.encode(), digestmod="sha256")
 
 
 def token_digest(token: str) -> str:
-    """What is stored in place of a random token. Tokens are too long to guess, so a plain hash does."""
+    """Return what is stored in place of a random token. Tokens are too long to guess, so a plain hash is enough."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 
 def encrypt(text: str) -> str:
-    return _cipher().encrypt(text.encode()).decode()
+    return _get_cipher().encrypt(text.encode()).decode()
 
 
 def decrypt(token: str) -> str:
     try:
-        return _cipher().decrypt(token).decode()
+        return _get_cipher().decrypt(token).decode()
     except InvalidToken:
         message = "A stored key cannot be read, since the encryption secret has changed. An admin must enter it again."
         raise Unavailable(message, code="unreadable_key") from None
 
 
 def ledger_cipher(hash_secret: str) -> Fernet:
-    """Return what seals a ledger. The hash secret is the only one that every backup of an installation agrees on."""
+    """Return the ledger's cipher. The hash secret is the only one that all backups of an installation agree on."""
     return Fernet(base64.urlsafe_b64encode(hmac.digest(hash_secret.encode(), b"ledger", "sha256")))
 
 
-def _cipher() -> Fernet:
+def _get_cipher() -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(settings.ENCRYPTION_SECRET.encode()).digest()))

@@ -13,13 +13,13 @@ from memadmin.core.errors import Invalid
 
 
 def sign(kind: str, body: Mapping[str, Any]) -> dict[str, Any]:
-    """The signature covers every other field, as canonical JSON. With `kind` among them, none passes for another."""
+    """Return a document signed as canonical JSON. `kind` is signed too, so that no kind passes for another."""
     document = {"kind": kind, **body, "public_key": public_key()}
-    return document | {"signature": _key().sign(rfc8785.dumps(document)).hex()}
+    return document | {"signature": _get_private_key().sign(rfc8785.dumps(document)).hex()}
 
 
 def verify(kind: str, document: object) -> dict[str, Any]:
-    """The document, if its own key signed it. Whose key that is, only its `fingerprint` can tell."""
+    """Return the document if its own key signed it. Only that key's fingerprint can tell whose it is."""
     if not isinstance(document, dict) or document.get("kind") != kind:
         raise Invalid(f"This is not a {kind} of memadmin's.", code="not_signed")
     body = {name: value for name, value in document.items() if name != "signature"}
@@ -32,11 +32,11 @@ def verify(kind: str, document: object) -> dict[str, Any]:
 
 
 def public_key() -> str:
-    return _key().public_key().public_bytes_raw().hex()
+    return _get_private_key().public_key().public_bytes_raw().hex()
 
 
 def fingerprint(key: str) -> str:
-    """The SHA-256 of a public key's 32 bytes."""
+    """Return the SHA-256 of a public key's 32 bytes."""
     return hashlib.sha256(bytes.fromhex(key)).hexdigest()
 
 
@@ -44,5 +44,5 @@ def digest(document: Mapping[str, Any]) -> str:
     return hashlib.sha256(rfc8785.dumps(dict(document))).hexdigest()
 
 
-def _key() -> Ed25519PrivateKey:
+def _get_private_key() -> Ed25519PrivateKey:
     return Ed25519PrivateKey.from_private_bytes(hashlib.sha256(settings.SIGNING_SECRET.encode()).digest())

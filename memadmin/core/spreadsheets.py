@@ -14,12 +14,12 @@ def write(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[s
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
     for cells in chain([header], rows):
-        writer.writerow(map(_cell, cells))
+        writer.writerow(map(_escape_cell, cells))
         yield buffer.getvalue()
         buffer.seek(0)
         buffer.truncate()
 
 
-def _cell(value: object) -> str:
+def _escape_cell(value: object) -> str:
     text = "" if value is None else str(value)
     return f"'{text}" if FORMULA.match(text) else text

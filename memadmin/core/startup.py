@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def for_good() -> Iterator[None]:
-    """What is loaded inside is never collected. Walking it would slow the start, and stall a request now and then."""
+    """Never collect what the block loads. Scanning it would slow the start, and stall a request now and then."""
     gc.disable()
     try:
         yield

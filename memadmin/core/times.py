@@ -18,7 +18,7 @@ _PACKED = re.compile(r"((?:19|20|21)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])
 
 
 def clean_time(value: object, field: str) -> datetime:
-    """A time from ISO 8601, Unix seconds or milliseconds, or any spelling that has only one meaning."""
+    """Parse a time from ISO 8601, Unix seconds or milliseconds, or any spelling that has only one meaning."""
     return _parse(value, field).astimezone(UTC)
 
 
@@ -27,7 +27,7 @@ def clean_date(value: object, field: str) -> date:
 
 
 def clean_milliseconds(value: object, field: str) -> datetime:
-    """A record's time: a number is always Unix milliseconds, and anything finer is dropped."""
+    """Parse a record's time. A number is always Unix milliseconds, and anything finer is dropped."""
     return EPOCH + to_milliseconds(_parse(value, field, milliseconds=True)) * MILLISECOND
 
 
@@ -41,7 +41,8 @@ def to_milliseconds(moment: datetime) -> int:
 
 def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime:
     may_be_packed = isinstance(value, str) or (isinstance(value, int) and not milliseconds)
-    if may_be_packed and (packed := _PACKED.fullmatch(str(value).strip())):
+    packed = _PACKED.fullmatch(str(value).strip()) if may_be_packed else None
+    if packed:
         value = "T".join(filter(None, packed.groups()))
     elif isinstance(value, str) and re.fullmatch(r"\s*\d{9,15}(\.\d+)?\s*", value):
         value = float(value)
@@ -52,7 +53,7 @@ def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime
         elif isinstance(value, date):
             moment = datetime.fromisoformat(value.isoformat())
         elif isinstance(value, str) and len(value) <= _LONGEST_SPELLING:
-            moment = _spelled(value.strip(), field)
+            moment = _parse_text(value.strip(), field)
         else:
             raise ValueError
         moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -61,11 +62,11 @@ def _parse(value: object, field: str, *, milliseconds: bool = False) -> datetime
     raise Invalid(f"`{field}` is not a date or time. Write it like 2025-03-31 or 2025-03-31T14:05:00Z.", field=field)
 
 
-def _spelled(text: str, field: str) -> datetime:
+def _parse_text(text: str, field: str) -> datetime:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
 
-    def zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
+    def get_zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
         if name and offset is None:
             raise Invalid(f"`{field}` names its zone in letters, which is ambiguous. Use an offset.", field=field)
         return None if offset is None else tz.tzoffset(None, offset)
@@ -76,7 +77,7 @@ def _spelled(text: str, field: str) -> datetime:
     year_first = bool(re.match(r"\d{4}\D", text))
     # Two readings that differ in every guess agree only if nothing was guessed.
     first, second = (
-        parser.parse(text, default=datetime(year, n, n), dayfirst=swap, yearfirst=swap, tzinfos=zone)  # noqa: DTZ001
+        parser.parse(text, default=datetime(year, n, n), dayfirst=swap, yearfirst=swap, tzinfos=get_zone)  # noqa: DTZ001
         for year, n, swap in ((2000, 1, False), (2004, 3, not year_first))
     )
     if first != second:

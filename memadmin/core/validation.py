@@ -30,7 +30,7 @@ def clean_string(value: object, field: str) -> str:
 
 
 def clean_text(value: object, field: str) -> str:
-    """Text that is not blank, kept exactly as it came."""
+    """Return text that is not blank, exactly as it came."""
     text = clean_string(value, field)
     if len(text.encode()) > limits.TEXT_BYTES:
         raise TooLarge(f"`{field}` is over the limit of {limits.TEXT_BYTES // limits.KIB} KiB.", field=field)
@@ -40,14 +40,14 @@ def clean_text(value: object, field: str) -> str:
 
 
 def clean_query(value: object, field: str) -> str:
-    """Return a query, or the end of one that is over the limit. Such a one is a whole chat, whose question is last."""
+    """Return a query, or only its end if it is over the limit. So long a query is a chat, whose question is last."""
     if isinstance(value, str) and len(value.encode(errors="replace")) > limits.TEXT_BYTES:
         value = value.rstrip()[-limits.QUERY_END :]
     return clean_text(value, field)
 
 
 def clean_label(value: object, field: str) -> str:
-    """A short name, such as a tag. A whole number counts as its digits."""
+    """Return a short name, such as a tag. A whole number counts as its digits."""
     label = clean_string(str(value) if type(value) is int else value, field).strip()
     if not label:
         raise Invalid(f"`{field}` is blank.", field=field)
@@ -57,14 +57,15 @@ def clean_label(value: object, field: str) -> str:
 
 
 def clean_id(value: object, field: str) -> str:
-    """The one place where ids are trimmed, for reads, writes and deletes alike. Letter case is kept."""
-    if (label := clean_label(value, field)) == WILDCARD:
+    """Return an id with its letter case kept. This is the one place that trims ids, for reads, writes and deletes."""
+    label = clean_label(value, field)
+    if label == WILDCARD:
         raise Invalid(f"`{field}` cannot be `*`, which is Mem0's wildcard and nobody's id.", field=field)
     return label
 
 
 def clean_labels(value: object, field: str) -> tuple[str, ...]:
-    """A list of labels, with repeats dropped and order kept."""
+    """Return a list's labels in order, without duplicates."""
     if not isinstance(value, list | tuple):
         raise Invalid(f"`{field}` must be a list.", field=field)
     if len(value) > limits.ITEMS:
@@ -82,25 +83,23 @@ def clean_email(value: object, field: str) -> str:
 
 
 def clean_reference(value: object, field: str) -> str:
-    if not REFERENCE.fullmatch(reference := clean_label(value, field)):
-        raise Invalid(
-            f"`{field}` goes in the audit log, so it needs a digit and no spaces, as in CASE-1042.", field=field
-        )
+    reference = clean_label(value, field)
+    if not REFERENCE.fullmatch(reference):
+        message = f"`{field}` goes in the audit log, so it needs a digit and no spaces, as in CASE-1042."
+        raise Invalid(message, field=field)
     return reference
 
 
 def clean_flag(value: object, field: str) -> bool:
-    flag = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}.get(
-        str(value).strip().lower()
-    )
-    if flag is None:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "1", "false", "no", "0"):
         raise Invalid(f"`{field}` must be true or false.", field=field)
-    return flag
+    return word in ("true", "yes", "1")
 
 
 def clean_json(value: Any, field: str) -> Any:
     too_large = TooLarge(f"`{field}` is over the limit of {limits.JSON_BYTES // limits.KIB} KiB.", field=field)
-    for count, leaf in enumerate(_leaves(value, field, depth=1)):
+    for count, leaf in enumerate(_walk_leaves(value, field, depth=1)):
         if 2 * count > limits.JSON_BYTES:  # Each takes a character and a comma at least.
             raise too_large
         if isinstance(leaf, str):
@@ -118,33 +117,33 @@ def clean_object(value: object, field: str) -> dict[str, Any]:
     return clean_json(value, field)
 
 
-def load_json(text: str | bytes, what: str) -> Any:
+def load_json(text: str | bytes, source: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=lambda pairs: _unambiguous(pairs, what))
+        return json.loads(text, object_pairs_hook=lambda pairs: _build_object(pairs, source))
     except json.JSONDecodeError as error:
-        raise Invalid(f"{what} is not valid JSON: {error.msg} (character {error.pos + 1}).") from None
+        raise Invalid(f"{source} is not valid JSON: {error.msg} (character {error.pos + 1}).") from None
     except RecursionError:
-        raise Invalid(f"{what} is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large") from None
+        raise Invalid(f"{source} is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large") from None
     except ValueError:
-        raise Invalid(f"{what} is not UTF-8 text, or holds a number with too many digits.") from None
+        raise Invalid(f"{source} is not UTF-8 text, or holds a number with too many digits.") from None
 
 
-def _unambiguous(pairs: list[tuple[str, Any]], what: str) -> dict[str, Any]:
-    """Left alone, `json` keeps a repeated key's last value and drops the others unseen."""
-    found: dict[str, Any] = {}
+def _build_object(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+    """Refuse a key that is given twice with different values. `json` would silently keep only the last."""
+    result: dict[str, Any] = {}
     for name, value in pairs:
-        if found.setdefault(name, value) is not value and found[name] != value:
-            raise Invalid(f"{what} gives {json.dumps(name[:40])} twice, with different values.")
-    return found
+        if result.setdefault(name, value) is not value and result[name] != value:
+            raise Invalid(f"{source} gives {json.dumps(name[:40])} twice, with different values.")
+    return result
 
 
-def _leaves(value: Any, field: str, depth: int) -> Iterator[Any]:
+def _walk_leaves(value: Any, field: str, depth: int) -> Iterator[Any]:
     if not isinstance(value, dict | list):
         yield value
         return
     if depth > limits.JSON_DEPTH:
-        raise Invalid(
-            f"`{field}` is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large", field=field
-        )
-    for child in [*value, *value.values()] if isinstance(value, dict) else value:
-        yield from _leaves(child, field, depth + 1)
+        message = f"`{field}` is nested past the limit of {limits.JSON_DEPTH} levels."
+        raise Invalid(message, code="too_large", field=field)
+    children = [*value, *value.values()] if isinstance(value, dict) else value
+    for child in children:
+        yield from _walk_leaves(child, field, depth + 1)

@@ -31,10 +31,11 @@ class Wanted:
 
 
 def try_out(access: Access, project: Tenant, wanted: Wanted) -> tuple[Connection, Account]:
-    """A connection that works, not yet stored, and the account that it leads to."""
+    """Return a connection that works but is not stored yet, and the account that it leads to."""
     _require_project(access, project)
     url = clean_url(wanted.url.strip() or (MEM0_URL if wanted.kind == Connection.Kind.PLATFORM else ""))
-    stored, key = project.remote, wanted.key.strip()
+    stored = project.remote
+    key = wanted.key.strip()
     same = stored if stored and (stored.kind, stored.url) == (wanted.kind, url) else None
     if not (key or same):
         raise Invalid("Give Mem0's API key. A stored one is never sent to a new address.", field="key")
@@ -67,7 +68,8 @@ def store(access: Access, project: Tenant, connection: Connection | None, accoun
         for tenant, mem0_id in ((project.org, account.org_id), (project, account.project_id)):
             if mem0_id and access.allows(Permission.MANAGE, tenant.parts):
                 Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_id)
-        kind, direct = (str(connection.kind), connection.direct) if connection else (LOCAL, False)
+        kind = str(connection.kind) if connection else LOCAL
+        direct = connection.direct if connection else False
         chains.append(project.chain, access.actor, Action.BACKEND_CONNECTED, backend=kind, direct=direct)
     project.refresh_from_db()
 
@@ -79,8 +81,9 @@ def reset_counts(project: Tenant) -> None:
 
 
 def check(connection: Connection) -> None:
-    """Note whether the backend answers now."""
-    connection.checked_at, connection.fault = timezone.now(), ""
+    """Record whether the backend answers now."""
+    connection.checked_at = timezone.now()
+    connection.fault = ""
     try:
         connection.client().ping()
     except Problem as problem:
@@ -89,7 +92,7 @@ def check(connection: Connection) -> None:
 
 
 def sharing(connection: Connection) -> list[Tenant]:
-    """The other projects that see the same data."""
+    """Return the other projects that see the same data."""
     return list(Tenant.objects.filter(connection__account=connection.account).exclude(pk=connection.project_id))
 
 

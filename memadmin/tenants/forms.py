@@ -19,16 +19,19 @@ class TenantField(forms.ChoiceField):
 
 
 def tenant_labels(tenants: Collection[Tenant]) -> dict[str, str]:
-    """A label for each path. It names only those above that are among `tenants`, and the id where two read alike."""
-    seen = set(tenants)
-    names = {each: " › ".join(above.name for above in each.lineage if above in seen) for each in tenants}
+    """Return a label for each path. It names only ancestors among `tenants`, and adds the path if two read alike."""
+    visible = set(tenants)
+    names = {
+        tenant: " › ".join(ancestor.name for ancestor in tenant.lineage if ancestor in visible) for tenant in tenants
+    }
     uses = Counter(names.values())
-    return {each.path: name if uses[name] == 1 else f"{name} ({each.path})" for each, name in names.items()}
+    return {tenant.path: name if uses[name] == 1 else f"{name} ({tenant.path})" for tenant, name in names.items()}
 
 
 def offer_tenants(form: forms.Form, access: Access, permission: Permission, name: str = "tenant") -> None:
-    """Fill a form's field with the projects and apps where the permission is held."""
-    field, tenants = form.fields[name], covered(access, permission)
+    """Fill a form's field with the projects and apps where the actor has the permission."""
+    field = form.fields[name]
+    tenants = covered(access, permission)
     assert isinstance(field, TenantField)
     field.tenants = {tenant.path: tenant for tenant in tenants if tenant.parent}
     field.choices = [(path, label) for path, label in tenant_labels(tenants).items() if path in field.tenants]

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.middleware import HtmxDetails
@@ -18,8 +18,11 @@ from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import access_for, get_tenant, require_unsuspended
 from memadmin.tenants.security_events import record_refusal
+from memadmin.tenants.signin import totp
 
 View = TypeVar("View", bound=Callable[..., Any])
+
+ROUTES_WITHOUT_TOTP = ("totp_on", "account_logout")  # For staff who have yet to set up two-step sign-in.
 
 
 class StaffRequest(HttpRequest):
@@ -31,32 +34,36 @@ class StaffRequest(HttpRequest):
 
 
 def public(view: View) -> View:
-    return _mark(view, "public")
+    return _set_rule(view, "public")
 
 
 def signed_in(view: View) -> View:
-    return _mark(view, "signed_in")
+    return _set_rule(view, "signed_in")
 
 
 def needs(permission: Permission) -> Callable[[View], View]:
-    """Let in whoever holds the permission somewhere in the chosen tenant. The service then checks exactly where."""
-    return lambda view: _mark(view, permission)
+    """Admit whoever has the permission anywhere in the chosen tenant. The service then checks exactly where."""
+    return lambda view: _set_rule(view, permission)
 
 
-def _mark(view: View, gate: str) -> View:
-    vars(view)["gate"] = gate
+def _set_rule(view: View, rule: str) -> View:
+    vars(view)["access_rule"] = rule
     return view
 
 
 class GateMiddleware(MiddlewareMixin):
     def process_view(self, request: StaffRequest, view: Callable[..., Any], *args: Any) -> HttpResponse | None:
-        gate = getattr(view, "gate", None)
-        if gate == "public" or (request.resolver_match and API_NAMESPACE in request.resolver_match.namespaces):
+        rule = getattr(view, "access_rule", None)
+        if rule == "public" or (request.resolver_match and API_NAMESPACE in request.resolver_match.namespaces):
             return None
         if not request.user.is_authenticated:
-            return redirect_to_login(_page_to_return_to(request))
+            return redirect_to_login(_get_return_url(request))
+        # This is checked on each request, so that a tenant's new rule also applies to sessions that are open.
+        lacks_totp = not request.user.encrypted_totp and get_route_name(request) not in ROUTES_WITHOUT_TOTP
+        if rule and lacks_totp and totp.is_required(request.user):
+            return redirect("signin:totp_on")
         try:
-            _admit(request, gate)
+            _authorize(request, rule)
         except Problem as problem:
             return self.process_exception(request, problem)
         return None
@@ -70,28 +77,30 @@ class GateMiddleware(MiddlewareMixin):
 
 
 def problem_page(request: HttpRequest, message: str, *, status: int) -> HttpResponse:
-    """An error as a page or, for htmx, as the plain text that the browser shows in a toast."""
+    """Render an error as a page or, for htmx, as the plain text that the browser shows in a toast."""
     if getattr(request, "htmx", False):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
     return render(request, "problem.html", {"message": message, "status": status}, status=status)
 
 
-def _page_to_return_to(request: StaffRequest) -> str:
-    """Neither a fragment nor an address that only takes a POST is a page."""
-    plain = links.back(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
-    return request.htmx.current_url_abs_path or plain
+def _get_return_url(request: StaffRequest) -> str:
+    """Return the page to show after signing in. It is never a fragment, or an address that only takes a POST."""
+    url = links.back(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
+    return request.htmx.current_url_abs_path or url
 
 
-def _admit(request: StaffRequest, gate: str | None) -> None:
-    request.access = request.full_access = hosts.confine(request, held := access_for(request.user))
+def _authorize(request: StaffRequest, rule: str | None) -> None:
+    staff_access = access_for(request.user)
+    request.access = request.full_access = hosts.confine(request, staff_access)
     request.tenant = None
-    if isinstance(gate, Permission):
-        require_unsuspended(held)
+    if isinstance(rule, Permission):
+        require_unsuspended(staff_access)
     paths = {"/".join(path) for path in request.access.paths()}
-    if path := request.GET.get("at") or (paths.pop() if len(paths) == 1 else ""):
+    path = request.GET.get("at") or (paths.pop() if len(paths) == 1 else "")
+    if path:
         request.tenant = get_tenant(request.access, path)
         request.access = request.access.within(request.tenant.parts)
-    if isinstance(gate, Permission):
-        request.access.require(gate)
-    elif gate != "signed_in":
+    if isinstance(rule, Permission):
+        request.access.require(rule)
+    elif rule != "signed_in":
         raise Forbidden("This page has not said who may open it.", code="no_gate")

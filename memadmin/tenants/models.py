@@ -36,6 +36,11 @@ def without_tombstones(path: str) -> str:
     return "/".join(part.partition("~")[0] for part in path.split("/"))
 
 
+def get_parts(tenant: "Tenant | None") -> TenantPath:
+    """Return a tenant's path. None is the installation, whose path is empty."""
+    return tenant.parts if tenant else ()
+
+
 class TenantManager(models.Manager["Tenant"]):
     def get_queryset(self) -> models.QuerySet["Tenant"]:
         return super().get_queryset().select_related("parent__parent", "connection", "parent__connection")
@@ -87,7 +92,7 @@ class Tenant(models.Model):
     memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     review_rules = models.JSONField(default=dict, blank=True)  # What a project does with each detector's finds.
     require_totp = models.BooleanField(default=False)
-    imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `protections`.
+    imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `policies`.
 
     objects = TenantManager()
     may_have_connection = True  # `get_with_ancestors` finds out, which spares `remote` a query.
@@ -112,7 +117,7 @@ class Tenant(models.Model):
 
     @property
     def lineage(self) -> list["Tenant"]:
-        """From its org down to itself."""
+        """Its org, and each tenant from there down to itself."""
         return [*(self.parent.lineage if self.parent else []), self]
 
     @property
@@ -133,12 +138,12 @@ class Tenant(models.Model):
 
     @property
     def closed(self) -> bool:
-        return any(each.closed_at for each in self.lineage)
+        return any(tenant.closed_at for tenant in self.lineage)
 
     @property
     def stopped(self) -> bool:
-        """Whether its keys and staff are shut out, by a suspension or a deletion here or above."""
-        return any(each.suspended_at or each.closed_at for each in self.lineage)
+        """Whether its keys and staff are refused, because of a suspension or a deletion here or above."""
+        return any(tenant.suspended_at or tenant.closed_at for tenant in self.lineage)
 
     @property
     def app_id(self) -> str | None:
@@ -163,38 +168,35 @@ class Tenant(models.Model):
         return {name: self.policy(name) or "" for name in BRAND}
 
     @property
-    def accent_in_use(self) -> str:
-        return self.policy("accent")
-
-    @property
     def undo_window(self) -> timedelta:
         return timedelta(days=self.policy("undo_days"))
 
     @property
     def days_of_traces(self) -> Any:
-        """Unlike other policies, it can be set to 0, which turns traces off."""
+        """How long traces are kept. Unlike other policies it can be set to 0, which turns traces off."""
         return self.policy("trace_days")
 
     def policy(self, name: str) -> Any:
         """Return the value in force. For a policy that protects people, that is the strictest from the org down."""
-        own, inherited = getattr(self, name), self.parent.policy(name) if self.parent else DEFAULTS.get(name)
+        own = getattr(self, name)
+        inherited = self.parent.policy(name) if self.parent else DEFAULTS.get(name)
         if name in DAYS and own is not None:
-            return min(own, self.most_days(name)) if self.parent else own
+            return min(own, self.get_max_days(name)) if self.parent else own
         if name == "masking" and inherited == "on":
             return inherited
         return own or inherited
 
-    def has_chosen(self, name: str) -> bool:
-        """Say whether one of `DAYS` is set here or above, so that the default does not apply."""
+    def has_explicit_value(self, name: str) -> bool:
+        """Return whether one of `DAYS` is set here or above, so that the default does not apply."""
         return any(getattr(tenant, name) is not None for tenant in self.lineage)
 
-    def most_days(self, name: str) -> int:
+    def get_max_days(self, name: str) -> int:
         """Return the longest that a project's or an app's own value for one of `DAYS` can count for.
 
         Where nothing is set above, the org keeps to the default, and only its admins and operators make exceptions.
         """
         assert self.parent
-        if self.parent.has_chosen(name):
+        if self.parent.has_explicit_value(name):
             return self.parent.policy(name)
         exceptions = (days for depth, days in self.imposed.get(name, {}).items() if int(depth) <= ORG_DEPTH)
         return min(exceptions, default=self.parent.policy(name))
@@ -223,8 +225,8 @@ class Connection(models.Model):
         return self.client().capabilities
 
     def client(self) -> Client:
-        speaks = Platform if self.kind == self.Kind.PLATFORM else Server
-        return speaks(self.project_id, self.url, self.encrypted_key, trusted=self.trusted)
+        client_class = Platform if self.kind == self.Kind.PLATFORM else Server
+        return client_class(self.project_id, self.url, self.encrypted_key, trusted=self.trusted)
 
 
 class RemoteAdd(models.Model):
@@ -258,10 +260,10 @@ class Staff(AbstractBaseUser):
         ]
 
     def get_session_auth_hash(self) -> str:
-        plain = super().get_session_auth_hash()
-        return salted_hmac(self.session_salt, plain, algorithm="sha256").hexdigest() if self.session_salt else plain
+        digest = super().get_session_auth_hash()
+        return salted_hmac(self.session_salt, digest, algorithm="sha256").hexdigest() if self.session_salt else digest
 
-    def may_hold_role_at(self, tenant: Tenant | None) -> bool:
+    def may_have_role_at(self, tenant: Tenant | None) -> bool:
         return self.home is None or (tenant is not None and self.home in tenant.lineage)
 
     @property

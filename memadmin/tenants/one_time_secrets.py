@@ -17,7 +17,7 @@ from memadmin.tenants.signin.models import Attempts
 
 View = Callable[..., HttpResponse]
 
-REMEMBERED = timedelta(days=30)  # It outlasts a session, and the next sign-in voids the form's CSRF token.
+CLAIM_LIFETIME = timedelta(days=30)  # It outlasts a session, and the next sign-in voids the CSRF token.
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,13 @@ def shown_once(secret: Secret, *, onward: str, with_pk: bool = False) -> Callabl
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: StaffRequest, **path: Any) -> HttpResponse:
-            digest = _submission(request)
-            if not digest:
+            if not request.POST.get("csrfmiddlewaretoken"):
                 return view(request, **path)
-            # Claimed before the act, so that a second copy which arrives meanwhile is refused too.
+            # Django masks the CSRF token anew for each page, so a reload repeats this digest and a fresh form does not.
+            digest = keyed_hash("submission", request.user.pk, request.path, request.POST.urlencode())
+            # It is claimed before the view runs, so that a second copy which arrives meanwhile is refused too.
             claim, is_first = Attempts.objects.get_or_create(
-                digest=digest, defaults={"count": 1, "until": timezone.now() + REMEMBERED}
+                digest=digest, defaults={"count": 1, "until": timezone.now() + CLAIM_LIFETIME}
             )
             if not is_first:
                 address = links.href(request, onward, path["pk"]) if with_pk else links.href(request, onward)
@@ -76,13 +77,3 @@ def render_secret(request: StaffRequest, template: str, context: dict[str, Any])
     """Render the one page that shows a new secret."""
     vars(request)["shows_secret"] = True
     return render(request, template, context)
-
-
-def _submission(request: StaffRequest) -> str:
-    """Return a digest that a reload repeats, and a form that was opened afresh does not.
-
-    Django masks the CSRF token anew for each page that it renders, so the token tells the two apart.
-    """
-    if not request.POST.get("csrfmiddlewaretoken"):
-        return ""
-    return keyed_hash("submission", request.user.pk, request.path, request.POST.urlencode())

@@ -1,4 +1,4 @@
-"""Resolves an `Access` into the tenants that it covers."""
+"""Resolves an `Access` into its accessible tenants."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,14 +10,14 @@ from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission, TenantPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import suspension
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import Staff, Tenant, get_parts
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
 
 
 @dataclass(frozen=True)
 class AccessAt(Access):
-    """An access to one project or app that has just been read, and need not be again. It is for one request."""
+    """An access to one project or app, which carries that tenant to spare a query. Use it for one request only."""
 
     tenant: Tenant
 
@@ -28,19 +28,15 @@ class AccessAt(Access):
 
 def access_for(staff: Staff) -> Access:
     memberships = staff.memberships.select_related("tenant__parent__parent") if staff.is_active else []
-    memberships = [held for held in memberships if not (held.tenant and held.tenant.stopped)]
-    grants = (Grant(held.tenant.parts if held.tenant else (), PERMISSIONS[held.role]) for held in memberships)
+    memberships = [role for role in memberships if not (role.tenant and role.tenant.stopped)]
+    grants = (Grant(get_parts(role.tenant), PERMISSIONS[role.role]) for role in memberships)
     return Access(staff.actor, tuple(grants))
 
 
 def require_unsuspended(access: Access) -> None:
     """Tell someone whose every role is suspended why they can do nothing."""
-    if (
-        not access.grants
-        and (staff := staff_of(access))
-        and staff.memberships.exists()
-        and not access_for(staff).grants
-    ):
+    staff = None if access.grants else staff_of(access)
+    if staff and staff.memberships.exists() and not access_for(staff).grants:
         raise Forbidden("Your team's access is suspended. Ask whoever runs this service for you.", code="suspended")
 
 
@@ -50,23 +46,19 @@ def staff_of(access: Access) -> Staff | None:
 
 
 def covered(access: Access, permission: Permission | None = None, *, deleted: bool = False) -> list[Tenant]:
-    """The tenants where the permission is held (any permission, if none is named), parents first."""
+    """Return the tenants where the actor has the permission (or any, if none is named), parents first."""
     paths = access.paths(permission)
     if isinstance(access, AccessAt) and paths == [access.tenant.parts]:
-        found = _with_apps(access.tenant)
+        apps = [] if access.tenant.app_id else suspension.children(access.tenant.pk)
+        for app in apps:
+            app.parent = access.tenant
+        tenants = [access.tenant, *apps]
     else:
-        found = _under(paths)
-    return sorted((tenant for tenant in found if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
+        tenants = _load_subtrees(paths)
+    return sorted((tenant for tenant in tenants if deleted or not tenant.deleted_at), key=lambda tenant: tenant.parts)
 
 
-def _with_apps(tenant: Tenant) -> list[Tenant]:
-    apps = [] if tenant.app_id else suspension.children(tenant.pk)
-    for app in apps:
-        app.parent = tenant
-    return [tenant, *apps]
-
-
-def _under(roots: list[TenantPath]) -> list[Tenant]:
+def _load_subtrees(roots: list[TenantPath]) -> list[Tenant]:
     """Return the tenants at or below the roots, each with its parents and their connections."""
     # Parents are read as rows of their own. Joining them to every row makes a query that is slow to build.
     rows = Tenant.objects.select_related(None).select_related("connection").order_by()
@@ -79,16 +71,16 @@ def _under(roots: list[TenantPath]) -> list[Tenant]:
     for tenant in tenants.values():
         if tenant.parent_id in tenants:
             tenant.parent = tenants[tenant.parent_id]
-    wanted = set(roots)
+    root_set = set(roots)
     return [
         tenant
         for tenant in tenants.values()
-        if any(tenant.parts[:depth] in wanted for depth in range(len(tenant.parts) + 1))
+        if any(tenant.parts[:depth] in root_set for depth in range(len(tenant.parts) + 1))
     ]
 
 
 def split_path(path: str) -> TenantPath:
-    """Without the spaces and outer slashes that a typed one may have."""
+    """Split a typed path, without the spaces and outer slashes that it may have."""
     return tuple(part.strip() for part in path.strip().strip("/").split("/"))
 
 
@@ -96,8 +88,8 @@ def get_tenant(access: Access, path: str, permission: Permission | None = None) 
     """Fetch a tenant and authorise it, in one step."""
     parts = split_path(path)
     tenant = Tenant.objects.filter(path="/".join(parts)).first() if path.isprintable() else None
-    gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log is left.
-    if tenant is None or gone or not any(access.allows(held, parts) for held in Permission):
+    is_gone = tenant is not None and tenant.deleted_at and permission is not Permission.AUDIT  # Only its log stays.
+    if tenant is None or is_gone or not any(access.allows(granted, parts) for granted in Permission):
         raise NotFound(f"There is no tenant “{path}”.")
     if permission:
         access.require(permission, parts)
@@ -109,12 +101,12 @@ def managed_projects(access: Access) -> list[Tenant]:
 
 
 def chain_of(tenant: Tenant | None) -> str:
-    """None is the installation."""
+    """Return a tenant's audit chain. None is the installation."""
     return tenant.chain if tenant else INSTALLATION
 
 
 def home_chains(access: Access) -> list[str]:
-    """Where to record an act that is about no one memory or person: at each tenant that the actor acts in."""
+    """Return the chain of each tenant that the actor acts in, for events that are about no one memory or person."""
     paths = {"/".join(path) for path in access.paths()}
     if not paths or "" in paths:
         return [INSTALLATION]
@@ -122,9 +114,9 @@ def home_chains(access: Access) -> list[str]:
 
 
 class Reach:
-    """Where an access holds one permission. Making one refuses an access that holds it nowhere.
+    """The tenants where an access has one permission. Creating it refuses an access that has the permission nowhere.
 
-    A key's reach leaves out the apps that are suspended, being deleted or deleted.
+    For a key, it leaves out the apps that are suspended, being deleted or deleted.
     """
 
     def __init__(self, access: Access, permission: Permission) -> None:
@@ -132,11 +124,11 @@ class Reach:
         self.access = access
         tenants = covered(access, permission, deleted=True)
         self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
-        self._shut_apps: dict[str, suspension.Closure] = {}
+        self._inactive_apps: dict[str, suspension.Closure] = {}
         if access.is_key and (not tenants or tenants[0].stopped):  # Its own project or app comes first.
             raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
         if access.is_key or access.previews_key:
-            self._shut_apps = suspension.by_app_id([app for app in tenants if app.app_id], since=access.since)
+            self._inactive_apps = suspension.by_app_id([app for app in tenants if app.app_id], since=access.since)
         self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
         self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
 
@@ -145,9 +137,9 @@ class Reach:
         apps: dict[int, set[str | None]] = {}
         for project_id, app_id in self._homes:
             apps.setdefault(project_id, set()).add(app_id)
-        shut = frozenset(self._shut_apps)
+        inactive = frozenset(self._inactive_apps)
         return [
-            Scope(pk, without=shut) if None in ids else Scope(pk, frozenset(filter(None, ids)))
+            Scope(pk, without=inactive) if None in ids else Scope(pk, frozenset(filter(None, ids)))
             for pk, ids in apps.items()
         ]
 
@@ -155,13 +147,13 @@ class Reach:
         return any(scope.holds(project_id, app_id) for scope in self.scopes)
 
     def require_not_shut(self, app_id: str | None) -> None:
-        """Tell a key that names an app why it no longer reaches it."""
-        if app_id in self._shut_apps:
-            raise suspension.refusal(self._shut_apps[app_id], "app", app_id)
+        """Tell a key that names an inactive app why it can no longer use it."""
+        if app_id in self._inactive_apps:
+            raise suspension.refusal(self._inactive_apps[app_id], "app", app_id)
 
     @property
     def skips_suspended(self) -> bool:
-        return suspension.Closure.SUSPENDED in self._shut_apps.values()
+        return suspension.Closure.SUSPENDED in self._inactive_apps.values()
 
     @property
     def bypassed(self) -> list[Tenant]:
@@ -169,5 +161,5 @@ class Reach:
         return [project for project in self.projects.values() if project.remote and project.remote.direct]
 
     def home(self, project_id: int, app_id: str | None) -> Tenant:
-        """The app or, for an `app_id` that is not registered, the project."""
+        """Return the app or, for an `app_id` that is not registered, the project."""
         return self._homes.get((project_id, app_id or None)) or self._homes[project_id, None]

@@ -30,7 +30,7 @@ def decide(
     label: str,
     permission: Permission = Permission.MANAGE,
 ) -> bool:
-    """Refuse to loosen what a higher role has set, and bind lower roles to this choice. Say whether that is new.
+    """Refuse to loosen what a higher role has set, and bind lower roles to this choice. Return whether that is new.
 
     Call it inside the transaction that changes the protection.
     """
@@ -41,7 +41,8 @@ def decide(
         limit = f" It can be {bound} days at most." if name in DAYS else ""
         message = f"{label} was set for {tenant.name} by someone with a higher role, so only they can loosen it.{limit}"
         raise Forbidden(message, code="set_from_above", field=name)
-    depth, before = access.depth(permission, tenant.parts), tenant.imposed
+    depth = access.depth(permission, tenant.parts)
+    before = tenant.imposed
     bounds = {level: value for level, value in before.get(name, {}).items() if int(level) < depth}
     if leeway is not None and depth < len(tenant.parts):
         bounds[str(depth)] = leeway
@@ -56,30 +57,31 @@ def imposed_on(access: Access, tenant: Tenant, name: str, permission: Permission
 
 
 def settle(access: Access, tenant: Tenant, name: str) -> bool:
-    """Check and note the value that `tenant` has just been given for one of `LABELS`, as `decide` does."""
-    value, above = getattr(tenant, name), Tenant.objects.get(pk=tenant.pk).parent
-    rebound = decide(access, tenant, name, _leeway(name, value), label=LABELS[name])
-    if name == "masking" and value == "off" and above and above.policy(name) == "on":
+    """Check and record the value that `tenant` has just been given for one of `LABELS`, as `decide` does."""
+    value = getattr(tenant, name)
+    parent = Tenant.objects.get(pk=tenant.pk).parent
+    binds_anew = decide(access, tenant, name, _get_leeway(name, value), label=LABELS[name])
+    if name == "masking" and value == "off" and parent and parent.policy(name) == "on":
         message = f"Masking is on above {tenant.name}, so it cannot be turned off here."
         raise Invalid(message, code="set_from_above", field=name)
-    if name in DAYS and value is not None and above:
-        most = _days_left_by(access, above, tenant, name)
-        if most is not None and value > most:
-            message = f"{LABELS[name]} can be no longer here than in {above.name}, where it is {most} days."
+    if name in DAYS and value is not None and parent:
+        max_days = _get_parent_limit(access, parent, tenant, name)
+        if max_days is not None and value > max_days:
+            message = f"{LABELS[name]} can be no longer here than in {parent.name}, where it is {max_days} days."
             raise Invalid(message, code="set_from_above", field=name)
-    return rebound
+    return binds_anew
 
 
 def most_days(access: Access, tenant: Tenant, name: str) -> int | None:
     """Return the most days that this actor may set, or None if nothing above limits them."""
-    inherited = _days_left_by(access, tenant.parent, tenant, name) if tenant.parent else None
+    inherited = _get_parent_limit(access, tenant.parent, tenant, name) if tenant.parent else None
     imposed = imposed_on(access, tenant, name)
     return min((days for days in (inherited, imposed) if days is not None), default=None)
 
 
 def is_fixed_on(access: Access, tenant: Tenant, name: str) -> bool:
-    """Say whether masking or two-step sign-in is on here, and this actor cannot turn it off here."""
-    inherited = tenant.parent is not None and _leeway(name, tenant.parent.policy(name)) == ON
+    """Return whether masking or two-step sign-in is on here, and this actor cannot turn it off here."""
+    inherited = tenant.parent is not None and _get_leeway(name, tenant.parent.policy(name)) == ON
     return inherited or imposed_on(access, tenant, name) is not None
 
 
@@ -87,23 +89,23 @@ def copied(access: Access, source: Tenant, target: Tenant) -> Mapping[str, Any]:
     """Return the settings that make a new tenant as strict as `source`, or as near as its own place allows."""
     values = {}
     for name in LABELS:
-        wanted = source.policy(name)
-        most = most_days(access, target, name) if name in DAYS else None
-        if _leeway(name, wanted) is None or (most is not None and wanted > most):
+        value = source.policy(name)
+        max_days = most_days(access, target, name) if name in DAYS else None
+        if _get_leeway(name, value) is None or (max_days is not None and value > max_days):
             continue
-        if getattr(source, name) == wanted or wanted != target.policy(name):
-            values[name] = wanted
+        if getattr(source, name) == value or value != target.policy(name):
+            values[name] = value
     return values
 
 
-def _days_left_by(access: Access, above: Tenant, tenant: Tenant, name: str) -> int | None:
+def _get_parent_limit(access: Access, parent: Tenant, tenant: Tenant, name: str) -> int | None:
     """Return the limit that comes from the tenant above. The default binds only those who could not change it."""
-    if above.has_chosen(name):
-        return above.policy(name)
-    return None if access.depth(Permission.MANAGE, tenant.parts) <= ORG_DEPTH else tenant.most_days(name)
+    if parent.has_explicit_value(name):
+        return parent.policy(name)
+    return None if access.depth(Permission.MANAGE, tenant.parts) <= ORG_DEPTH else tenant.get_max_days(name)
 
 
-def _leeway(name: str, value: Any) -> int | None:
+def _get_leeway(name: str, value: Any) -> int | None:
     if name in DAYS:
         return value
     return ON if value is True or value == "on" else None

@@ -29,7 +29,7 @@ def record_refusal(access: Access, *, code: str, route: str) -> None:
 
 
 def record_about(access: Access, action: Action, staff: Staff | None) -> None:
-    """An act on an account, recorded at each tenant that the account acts in."""
+    """Record an action on an account, at each tenant that the account acts in."""
     for chain in home_chains(access_for(staff)) if staff else [chains.INSTALLATION]:
         chains.append(chain, access.actor, action, staff=staff.actor.ref if staff else None)
 

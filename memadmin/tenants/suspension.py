@@ -1,7 +1,7 @@
 """Says which tenants are suspended, being deleted or deleted, and refuses to write to them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -20,14 +20,14 @@ class Closure(StrEnum):
     DELETED = "has been deleted"
 
 
-def refusal(closure: Closure, level: str, slug: str) -> Problem:
+def refusal(state: Closure, level: str, slug: str) -> Problem:
     """Return the error for a write to a tenant in this state."""
-    state = f"The {level} “{slug}” {closure}"
-    if closure is Closure.SUSPENDED:
-        return Forbidden(f"{state}. Ask whoever runs this service.", code="suspended")
-    if closure is Closure.DELETED and level == "app":
-        return Conflict(f"{state}. Nothing is stored under its id until a new app has that id.", code="closed")
-    return Conflict(f"{state}.", code="closed")
+    sentence = f"The {level} “{slug}” {state}"
+    if state is Closure.SUSPENDED:
+        return Forbidden(f"{sentence}. Ask whoever runs this service.", code="suspended")
+    if state is Closure.DELETED and level == "app":
+        return Conflict(f"{sentence}. Nothing is stored under its id until a new app has that id.", code="closed")
+    return Conflict(f"{sentence}.", code="closed")
 
 
 def children(pk: int) -> list[Tenant]:
@@ -35,50 +35,43 @@ def children(pk: int) -> list[Tenant]:
 
 
 def by_app_id(apps: Sequence[Tenant], *, since: datetime | None = None) -> dict[str, Closure]:
-    """Return the closure of each id among one project's apps. A deleted app's lasts until a new app takes its id.
+    """Return the state of each inactive id among one project's apps. An id stays deleted until a new app takes it.
 
     An app that took the id only after `since` does not count, since the caller cannot have meant it.
     """
-    found = {app.former_slug: Closure.DELETED for app in apps if app.deleted_at}
+    states = {app.former_slug: Closure.DELETED for app in apps if app.deleted_at}
     for app in apps:
-        if app.deleted_at or (app.slug in found and since and app.created_at > since):
+        if app.deleted_at or (app.slug in states and since and app.created_at > since):
             continue
-        found.pop(app.slug, None)
-        if closure := _closure_of(app):
-            found[app.slug] = closure
-    return found
-
-
-def refusals(access: Access, destinations: Collection[Destination]) -> dict[Destination, Problem]:
-    """Return why nothing may be written to some of these, as the database has it now. A suspension stops only keys."""
-    lineages = {tenant.pk for home, _ in destinations for tenant in home.lineage}
-    stopped = {tenant.pk: tenant for tenant in _stopped(lineages)} if lineages else {}
-    projects = {home.pk for home, app_id in destinations if app_id and not home.app_id}
-    apps = {pk: by_app_id(children(pk), since=access.since) for pk in projects}
-    found = {}
-    for home, app_id in destinations:
-        above = [stopped[tenant.pk] for tenant in home.lineage if tenant.pk in stopped]
-        states = [(_closure_of(tenant), tenant.level, tenant.former_slug) for tenant in above]
-        if app_id and home.pk in apps:
-            states.append((apps[home.pk].get(app_id), "app", app_id))
-        for closure, level, slug in states:
-            if closure and (access.is_key or closure is not Closure.SUSPENDED):
-                found[home, app_id] = refusal(closure, level, slug)
-    return found
+        states.pop(app.slug, None)
+        if state := _get_state(app):
+            states[app.slug] = state
+    return states
 
 
 def require_writable(access: Access, *destinations: Destination) -> None:
-    """Refuse a write to a closed tenant. Call it inside the write's transaction, or a deletion could pass it by."""
-    for problem in refusals(access, set(destinations)).values():
-        raise problem
+    """Refuse a write to a tenant that is inactive in the database now. A suspension stops only keys.
+
+    Call it inside the write's transaction, or a deletion could miss the write.
+    """
+    inactive = _load_inactive(home for home, _ in destinations)
+    projects = {home.pk for home, app_id in destinations if app_id and not home.app_id}
+    apps = {pk: by_app_id(children(pk), since=access.since) for pk in projects}
+    for home, app_id in set(destinations):
+        ancestors = [inactive[tenant.pk] for tenant in home.lineage if tenant.pk in inactive]
+        states = [(_get_state(tenant), tenant.level, tenant.former_slug) for tenant in ancestors]
+        if app_id and home.pk in apps:
+            states.append((apps[home.pk].get(app_id), "app", app_id))
+        for state, level, slug in reversed(states):  # The error names the lowest one.
+            if state and (access.is_key or state is not Closure.SUSPENDED):
+                raise refusal(state, level, slug)
 
 
 def closed(tenants: Iterable[Tenant]) -> set[Tenant]:
     """Return those of the tenants whose deletion has begun or ended, as the database has it now."""
     tenants = set(tenants)
-    lineages = {above.pk for tenant in tenants for above in tenant.lineage}
-    pks = {tenant.pk for tenant in _stopped(lineages) if tenant.closed_at} if lineages else set()
-    return {tenant for tenant in tenants if any(above.pk in pks for above in tenant.lineage)}
+    pks = {pk for pk, tenant in _load_inactive(tenants).items() if tenant.closed_at}
+    return {tenant for tenant in tenants if any(ancestor.pk in pks for ancestor in tenant.lineage)}
 
 
 class Deletions:
@@ -88,7 +81,7 @@ class Deletions:
         self._apps: dict[int, defaultdict[str, list[Tenant]]] = {}
 
     def took(self, project_id: int, app_id: str, at: datetime) -> bool:
-        """Say whether a deletion covers what was noted under this `app_id` at that time."""
+        """Return whether what was buffered under this `app_id` at that time has been deleted with its app."""
         if not app_id:
             return False
         if project_id not in self._apps:
@@ -96,17 +89,19 @@ class Deletions:
             for app in children(project_id):
                 self._apps[project_id][app.former_slug].append(app)
         owners = self._apps[project_id][app_id]
-        has_heir = any(not app.closed_at and app.created_at <= at for app in owners)
-        return any(app.closed_at for app in owners) and not has_heir
+        has_successor = any(not app.closed_at and app.created_at <= at for app in owners)
+        return any(app.closed_at for app in owners) and not has_successor
 
 
-def _stopped(pks: set[int]) -> list[Tenant]:
+def _load_inactive(tenants: Iterable[Tenant]) -> dict[int, Tenant]:
+    """Read afresh those of the tenants and their ancestors that are suspended or deleted."""
+    pks = {ancestor.pk for tenant in tenants for ancestor in tenant.lineage}
     sql = f"""SELECT * FROM tenants_tenant
         WHERE id IN ({placeholders(pks)}) AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)"""
-    return list(Tenant.objects.raw(sql, list(pks)))
+    return {tenant.pk: tenant for tenant in Tenant.objects.raw(sql, list(pks))} if pks else {}
 
 
-def _closure_of(tenant: Tenant) -> Closure | None:
+def _get_state(tenant: Tenant) -> Closure | None:
     if tenant.deleted_at:
         return Closure.DELETED
     if tenant.closed_at:

@@ -1,4 +1,4 @@
-"""Creates, configures, suspends and retires orgs, projects and apps."""
+"""Creates, configures, suspends and deletes orgs, projects and apps."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.tenants import policies, suspension
 from memadmin.tenants.brands.hosts import clean_host
-from memadmin.tenants.models import LEVELS, Tenant
+from memadmin.tenants.models import LEVELS, Tenant, get_parts
 from memadmin.tenants.permissions import chain_of, covered, split_path
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -50,17 +50,18 @@ def add_tenant(access: Access, path: str) -> Tenant:
     access.require(Permission.MANAGE, parts)
     tenant = None
     for depth, slug in enumerate(parts):
-        parent, here = tenant, "/".join(parts[: depth + 1])
-        same_path = Tenant.objects.filter(path__iexact=here)
+        parent = tenant
+        subpath = "/".join(parts[: depth + 1])
+        same_path = Tenant.objects.filter(path__iexact=subpath)
         tenant = same_path.first() if same_path.exists() else None  # `first` joins five tables, which is slow to build.
         if tenant is None:
             access.require(Permission.MANAGE, parts[:depth])
-            tenant = Tenant.objects.create(parent=parent, path=here, name=slug)
+            tenant = Tenant.objects.create(parent=parent, path=subpath, name=slug)
             chains.append(tenant.chain, access.actor, Action.TENANT_ADDED)
             # The chain above names the new one, so that a whole chain cannot go missing unnoticed.
             chains.append(chain_of(parent), access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
-        elif tenant.path != here:
-            raise Conflict(f"“{tenant.path}” exists, and differs from “{here}” only in letter case.")
+        elif tenant.path != subpath:
+            raise Conflict(f"“{tenant.path}” exists, and differs from “{subpath}” only in letter case.")
         else:
             require_open(tenant)
     assert tenant is not None
@@ -81,11 +82,10 @@ def slug_for(name: str, slug: str = "") -> str:
 @transaction.atomic
 def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "") -> Tenant:
     """Create one tenant, which must be new: an org, or what comes below `parent`."""
-    above = parent.parts if parent else ()
-    access.require(Permission.MANAGE, above)
-    path = "/".join([*above, slug_for(name, slug)])
-    if taken := Tenant.objects.filter(path__iexact=path).first():
-        raise Conflict(f"“{taken.name}” already has the id “{taken.slug}” there. Choose another.", field="slug")
+    access.require(Permission.MANAGE, get_parts(parent))
+    path = "/".join([*get_parts(parent), slug_for(name, slug)])
+    if existing := Tenant.objects.filter(path__iexact=path).first():
+        raise Conflict(f"“{existing.name}” already has the id “{existing.slug}” there. Choose another.", field="slug")
     tenant = add_tenant(access, path)
     configure(access, tenant, {"name": name})
     return tenant
@@ -99,7 +99,7 @@ def get_managed(access: Access, pk: int, *, deleted: bool = False) -> Tenant:
 
 
 def oversees(access: Access, tenant: Tenant) -> bool:
-    """Limits, suspension and deletion are decided one level up."""
+    """Return whether the actor manages the level above, where limits, suspension and deletion are decided."""
     return access.allows(Permission.MANAGE, tenant.parts[:-1])
 
 
@@ -115,8 +115,9 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         values = {**values, "host": clean_host(str(values["host"]), tenant)}
     changed = set_fields(tenant, values, allowed=SETTINGS)
     # Setting the value that a lower role had chosen changes something too, since they can then no longer loosen it.
-    rebound = [name for name in policies.LABELS if name in values and policies.settle(access, tenant, name)]
-    if changed := list(dict.fromkeys([*changed, *rebound])):
+    imposed = [name for name in policies.LABELS if name in values and policies.settle(access, tenant, name)]
+    changed = list(dict.fromkeys([*changed, *imposed]))
+    if changed:
         tenant.save(update_fields=changed)
         chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
     return changed
@@ -124,18 +125,18 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
 
 @transaction.atomic
 def suspend(access: Access, tenant: Tenant, *, suspended: bool = True) -> None:
-    """Shut out the keys and staff at and below a tenant, or let them in again. Each request reads this afresh."""
+    """Refuse the keys and staff at and below a tenant, or admit them again. Each request reads this afresh."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     require_open(tenant)
-    at, action = (timezone.now(), Action.TENANT_SUSPENDED) if suspended else (None, Action.TENANT_RESUMED)
+    at = timezone.now() if suspended else None
     if Tenant.objects.filter(pk=tenant.pk, suspended_at__isnull=suspended).update(suspended_at=at):
         tenant.suspended_at = at
-        chains.append(tenant.chain, access.actor, action)
+        chains.append(tenant.chain, access.actor, Action.TENANT_SUSPENDED if suspended else Action.TENANT_RESUMED)
 
 
 @transaction.atomic
 def close(access: Access, tenant: Tenant) -> None:
-    """Shut out its keys and staff for good, as its deletion begins."""
+    """Mark a tenant as being deleted, which refuses its keys and staff for good."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     require_open(tenant)
     tenant.closed_at = timezone.now()
@@ -147,14 +148,15 @@ def close(access: Access, tenant: Tenant) -> None:
 def entomb(access: Access, tenant: Tenant) -> None:
     """Leave tombstones for a tenant that has been emptied, and for those below it. Their slugs are then free."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    now, paths = timezone.now(), {tenant.parent_id: tenant.parts[:-1]}
-    for each in covered(access.within(tenant.parts), deleted=True):
-        paths[each.pk] = (*paths[each.parent_id], each.slug if each.deleted_at else f"{each.slug}~{each.pk}")
-        Tenant.objects.filter(pk=each.pk).update(
-            path="/".join(paths[each.pk]), closed_at=each.closed_at or now, deleted_at=each.deleted_at or now
+    now = timezone.now()
+    paths = {tenant.parent_id: tenant.parts[:-1]}
+    for node in covered(access.within(tenant.parts), deleted=True):
+        paths[node.pk] = (*paths[node.parent_id], node.slug if node.deleted_at else f"{node.slug}~{node.pk}")
+        Tenant.objects.filter(pk=node.pk).update(
+            path="/".join(paths[node.pk]), closed_at=node.closed_at or now, deleted_at=node.deleted_at or now
         )
-        if not each.deleted_at:
-            chains.append(each.chain, access.actor, Action.TENANT_DELETED)
+        if not node.deleted_at:
+            chains.append(node.chain, access.actor, Action.TENANT_DELETED)
     chains.append(chain_of(tenant.parent), access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
     tenant.refresh_from_db()
 

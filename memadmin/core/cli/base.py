@@ -40,7 +40,8 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
         except Exception as error:
-            if (cause := outage(error)) or isinstance(error, OSError | OperationalError):
+            cause = outage(error)
+            if cause or isinstance(error, OSError | OperationalError):
                 raise CommandError(str(cause or error)) from None
             raise
 
@@ -48,7 +49,7 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
         migrate()
 
     def say(self, message: str) -> None:
-        """Tell the person at the terminal, keeping standard output for results."""
+        """Write to standard error, which keeps standard output for results."""
         self.stderr.write(message, style_func=str)
 
     def progress(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
@@ -57,7 +58,7 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
 
 
 def migrate(*, claim: bool = True) -> None:
-    """Only a command that is about to replace the database's rows may leave it unclaimed."""
+    """Migrate, and check that the database is this installation's. Only a restore or a move may skip that `claim`."""
     with turn_to_migrate():
         connection.prepare_database()
         if not is_migrated():

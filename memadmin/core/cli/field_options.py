@@ -20,7 +20,7 @@ def parse_assignments(options: Iterable[str]) -> dict[str, str]:
 
 
 def set_fields(row: models.Model, values: Mapping[str, object], *, allowed: Collection[str]) -> list[str]:
-    """Validate and assign each value, without saving. Returns the names of the fields that changed."""
+    """Validate and assign each value without saving, and return the names of the fields that changed."""
     changed = []
     for name, value in values.items():
         if name not in allowed:

@@ -16,7 +16,7 @@ class GroupCommit(Generic[T]):
     """Lets the items that arrive during one transaction share the next. No item waits for a group to fill."""
 
     def __init__(self, write: Callable[[list[T]], None]) -> None:
-        """`write` runs in a transaction, on any caller's thread. It may get an item again after a rollback."""
+        """Take `write`, which runs in a transaction on any caller's thread, and gets items again after a rollback."""
         self._write = write
         self._changed = threading.Condition()
         self._waiting: dict[Hashable, dict[Future[None], T]] = {}

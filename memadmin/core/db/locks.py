@@ -1,4 +1,4 @@
-"""Locks that hold across every process on one database, and end with their holder."""
+"""Locks that are shared by every process on one database, and are released when their owner ends."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,12 +11,12 @@ _KEY = "hashtext('memadmin'), hashtext(%s)"  # With two parts, it never meets th
 
 
 def exclusive(name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
-    """Says whether the lock was had, which is always so with `wait`."""
-    return _in_postgresql(name, wait) if connection.vendor == "postgresql" else _in_file(name, wait)
+    """Take a named lock for a block, and yield whether it was taken. With `wait`, it always is."""
+    return _advisory_lock(name, wait) if connection.vendor == "postgresql" else _file_lock(name, wait)
 
 
 @contextmanager
-def _in_file(name: str, wait: bool) -> Iterator[bool]:
+def _file_lock(name: str, wait: bool) -> Iterator[bool]:
     lock = FileLock(settings.DATA_DIR / f"{name}.lock")
     with suppress(Timeout):
         lock.acquire(blocking=wait)
@@ -27,13 +27,14 @@ def _in_file(name: str, wait: bool) -> Iterator[bool]:
 
 
 @contextmanager
-def _in_postgresql(name: str, wait: bool) -> Iterator[bool]:
+def _advisory_lock(name: str, wait: bool) -> Iterator[bool]:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {'pg_advisory_lock' if wait else 'pg_try_advisory_lock'}({_KEY})", [name])
-        held, session = wait or cursor.fetchone()[0], connection.connection
+        is_taken = wait or cursor.fetchone()[0]
+    session = connection.connection
     try:
-        yield held
+        yield is_taken
     finally:
-        if held and connection.connection is session:  # A session that has ended took its locks with it.
+        if is_taken and connection.connection is session:  # A session that has ended took its locks with it.
             with suppress(DatabaseError), connection.cursor() as cursor:
                 cursor.execute(f"SELECT pg_advisory_unlock({_KEY})", [name])

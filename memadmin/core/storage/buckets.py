@@ -35,7 +35,7 @@ class BucketStorage(S3Storage):
             client.delete_object(Bucket=self.bucket_name, Key=version["Key"], VersionId=version["VersionId"])
 
     def _is_versioned(self) -> bool:
-        """Asking takes a permission of its own. Any key can see whether a delete leaves a marker."""
+        """Find out by whether a delete leaves a delete marker. Asking outright takes a permission of its own."""
         probe = self.bucket.Object(f"{self.location}/versioning-check")
         probe.put(Body=b"")
         return bool(probe.delete().get("DeleteMarker"))

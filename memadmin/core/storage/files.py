@@ -1,4 +1,4 @@
-"""Where uploads and exports are kept: in a folder, or in an S3 bucket."""
+"""Configures Django's storages for uploads and exports, and lists their files."""
 
 import re
 from importlib.util import find_spec
@@ -12,12 +12,13 @@ from memadmin.core.limits import KIB
 
 
 def storage_settings(place: str, name: str) -> dict[str, Any]:
-    """An entry for STORAGES, at `name` under a folder's path or under s3://bucket/prefix."""
+    """Return an entry for STORAGES, at `name` under a folder's path or under s3://bucket/prefix."""
     if Path(place).is_absolute():
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}
         options = {"location": Path(place, name), **private}
         return {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": options}
-    if not (bucket := re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)((/[\w.-]+)*)/?", place)):
+    bucket = re.fullmatch(r"s3://([a-z0-9][a-z0-9.-]+)((/[\w.-]+)*)/?", place)
+    if not bucket:
         raise ImproperlyConfigured("Write MEMADMIN_FILES as a folder's absolute path, or like s3://bucket/prefix.")
     if not (find_spec("storages") and find_spec("boto3")):
         raise ImproperlyConfigured("MEMADMIN_FILES names a bucket, so install memadmin with its `s3` extra.")

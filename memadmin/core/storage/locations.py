@@ -8,7 +8,7 @@ from memadmin.core.errors import Conflict
 
 
 def this_place() -> str:
-    """On SQLite, files are beside the database, wherever its folder is taken."""
+    """Return where this machine stores files. On SQLite that is blank, since they move with the database's folder."""
     return "" if connection.vendor == "sqlite" else (settings.FILES or str(settings.DATA_DIR)).rstrip("/")
 
 

@@ -1,1 +1,0 @@
-"""The design system's template tags."""

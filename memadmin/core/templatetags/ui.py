@@ -38,7 +38,7 @@ def here(context: template.RequestContext, **changes: Any) -> str:
 
 @register.simple_block_tag
 def empty_state(content: str, symbol: str, title: str) -> str:
-    """An empty state. Its content says why, and offers the next step."""
+    """Render an empty state, whose content says why it is empty and offers the next step."""
     return render_to_string("ui/empty.html", {"content": content, "symbol": symbol, "title": title})
 
 
@@ -49,7 +49,7 @@ def notice(content: str, tone: str = "info") -> str:
 
 @register.simple_block_tag
 def snippet(content: str, title: str) -> str:
-    """Code to copy."""
+    """Render code with a button that copies it."""
     return render_to_string("ui/snippet.html", {"content": SafeString(content.strip()), "title": title})
 
 
@@ -60,13 +60,13 @@ def with_back(url: str, back: str) -> str:
 
 @register.filter
 def closed(url: str) -> str:
-    """A list's URL with nothing open beside it."""
+    """Return a list's URL with no item open beside the list."""
     return links.changed(url, open=None)
 
 
 @register.filter
 def ago(moment: datetime) -> SafeString:
-    """A relative time, with the exact one in the viewer's zone on hover."""
+    """Render a relative time, with the exact one in the viewer's zone on hover."""
     now = timezone.now()
     if abs((now - moment).total_seconds()) < 60:
         words = "just now"
@@ -89,9 +89,9 @@ def exact(moment: datetime) -> str:
 
 @register.filter
 def counted(number: int, nouns: str) -> str:
-    """`3|counted:"memory,memories"` gives "3 memories"."""
-    one, many = nouns.split(",")
-    return f"{number:,} {one if number == 1 else many}"
+    """Return a number with its noun: `3|counted:"memory,memories"` gives "3 memories"."""
+    singular, plural = nouns.split(",")
+    return f"{number:,} {singular if number == 1 else plural}"
 
 
 @register.filter
@@ -101,7 +101,7 @@ def as_json(value: Any) -> str:
 
 @register.filter
 def ticked(message: str) -> SafeString:
-    """An error's message, with its `names` as code."""
+    """Render an error's message, with its `names` as code."""
     return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message)))
 
 

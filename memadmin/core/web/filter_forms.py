@@ -40,7 +40,7 @@ def day_filter(label: str) -> forms.DateField:
 
 
 def day_start(day: date, zone: tzinfo | None = None) -> datetime:
-    """In the viewer's zone, unless another is given."""
+    """Return the day's first moment, in the viewer's zone unless another is given."""
     return timezone.make_aware(datetime.combine(day, time.min), zone)
 
 
@@ -58,7 +58,7 @@ class FilterForm(forms.Form):
         self.request = request
 
     def required(self) -> Self:
-        """For filters that have no controls to show an error on. A bad one is refused, never ignored."""
+        """Raise if a filter is bad, so that it is never ignored. This is for pages with no control to show it on."""
         for field in self:
             if field.errors:
                 raise Invalid(f"{field.label}: {field.errors[0]}")
@@ -86,5 +86,5 @@ class FilterForm(forms.Form):
 
     @property
     def carried(self) -> list[tuple[str, str]]:
-        """What the filter form must send along, for the rest of the page's state to stay."""
+        """The parameters that the form must send along, so that the rest of the page's state stays."""
         return [(name, self.data[name]) for name in ("at", *self.apart) if self.data.get(name)]

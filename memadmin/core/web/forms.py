@@ -1,4 +1,4 @@
-"""Draws every form with the design system's partials, and shows a service's refusal on its field."""
+"""Renders every form with the design system's partials, and shows a service's refusal on its field."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,9 +27,10 @@ def errors_on(form: forms.BaseForm) -> Iterator[None]:
     try:
         yield
     except (Invalid, Conflict, Forbidden, Unavailable) as problem:
-        if isinstance(problem, Forbidden) and problem.field not in form.fields:
-            raise  # No slip in a field, but a want of rights, which the gate records.
+        name = problem.field if problem.field in form.fields else None
+        if isinstance(problem, Forbidden) and not name:
+            raise  # A missing permission is no mistake in a field, and the middleware must record it.
         message = str(problem)
-        if name := problem.field if problem.field in form.fields else None:
+        if name:
             message = message.replace(f"`{name}`", str(form[name].label))
         form.add_error(name, message)

@@ -9,7 +9,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 
 
 def href(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
-    """A route's URL, in the tenant that the switcher has chosen."""
+    """Return a route's URL, in the tenant that is chosen in the switcher."""
     return changed(reverse(route, args=args), **{"at": request.GET.get("at")} | query)
 
 
@@ -18,7 +18,7 @@ def here(request: HttpRequest, **changes: Any) -> str:
 
 
 def changed(url: str, **changes: Any) -> str:
-    """The URL with these parameters replaced. Blank ones, given or already there, are dropped."""
+    """Return the URL with these parameters replaced. Blank ones, given or already there, are dropped."""
     parts = urlsplit(url)
     query = [
         (name, item)
@@ -30,12 +30,12 @@ def changed(url: str, **changes: Any) -> str:
 
 
 def back(request: HttpRequest, default: str) -> str:
-    """The page that an act was started from, which travels in `?back=`."""
+    """Return the page that an action was started from, which travels in `?back=`."""
     url = request.GET.get("back", "")
     safe = url.startswith("/") and url.isprintable() and url_has_allowed_host_and_scheme(url, allowed_hosts=None)
     return url if safe else default
 
 
 def is_row_number(text: str) -> bool:
-    """Whether a database could hold it."""
+    """Return whether the text is a number that fits a database's integer column."""
     return text.isdecimal() and len(text) < 19

@@ -47,7 +47,8 @@ def take_page(
 ) -> tuple[list[T], str]:
     """Return the first page of `rows`, and the cursor of its last row if more rows follow."""
     found = list(rows[: size + 1])
-    return found[:size], str(cursor_of(found[size - 1])) if len(found) > size else ""
+    next_cursor = str(cursor_of(found[size - 1])) if len(found) > size else ""
+    return found[:size], next_cursor
 
 
 def paginate(request: HttpRequest, rows: Sequence[T] | QuerySet[Any, T]) -> tuple[list[T], Pager]:

@@ -16,14 +16,14 @@ def wants(request: HttpRequest, element_id: str) -> bool:
 
 
 def render_list(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
-    """A list page or, while someone types in its search box, only its `workspace` partial."""
+    """Render a list page or, while someone types in its search box, only its `workspace` partial."""
     if not wants(request, "workspace"):
         return render(request, template, context)
     # A search gets one entry in the browser's history, however many keys it took.
-    remember = replace_url if "q=" in request.headers.get("HX-Current-URL", "") else push_url
-    return remember(render(request, f"{template}#workspace", context), links.here(request))
+    set_url = replace_url if "q=" in request.headers.get("HX-Current-URL", "") else push_url
+    return set_url(render(request, f"{template}#workspace", context), links.here(request))
 
 
 def toast(request: HttpRequest, message: str, *, undo: str = "") -> None:
-    """Say on the next page what was done. It travels in a cookie, so it must hold nothing personal."""
+    """Say on the next page what was done. It travels in a cookie, so it must contain nothing personal."""
     messages.success(request, message, extra_tags=undo)

@@ -23,7 +23,7 @@ IMAGES = ("logo", "favicon")
 
 @transaction.atomic
 def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
-    """Set some of the brand, and name what changed. Blank is inherited. An image is what `images.redraw` gave.
+    """Set some of the brand, and return the changed fields. Blanks are inherited. Images come from `images.reencode`.
 
     A host that is in use is changed or cleared only if `leaving` names it.
     """
@@ -35,22 +35,23 @@ def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: 
         changed = tree.configure(access, tenant, {name: values[name] for name in WORDS if name in values})
     except IntegrityError:
         raise hosts.taken() from None
-    if drawn := [kind for kind in IMAGES if kind in values and (values[kind] or getattr(tenant, kind))]:
-        for kind in drawn:
-            BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
-            setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
-            if values[kind]:
-                BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
-        tenant.save(update_fields=drawn)
-        chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=drawn)
-    return changed + drawn
+    changed_images = [kind for kind in IMAGES if kind in values and (values[kind] or getattr(tenant, kind))]
+    for kind in changed_images:
+        BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
+        setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
+        if values[kind]:
+            BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
+    if changed_images:
+        tenant.save(update_fields=changed_images)
+        chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed_images)
+    return changed + changed_images
 
 
 def copy(access: Access, source: Tenant, target: Tenant) -> list[str]:
     """Give `target` what `source` sets itself, but for the host and the support link, which are its alone."""
     access.require(Permission.MANAGE, source.parts)
-    words = {"product_name": source.product_name, "accent": source.accent}
-    return save(access, target, words | {kind: png(getattr(source, kind)) for kind in IMAGES})
+    texts = {"product_name": source.product_name, "accent": source.accent}
+    return save(access, target, texts | {kind: png(getattr(source, kind)) for kind in IMAGES})
 
 
 def png(token: str) -> bytes:
@@ -59,25 +60,26 @@ def png(token: str) -> bytes:
 
 
 def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
-    """The brand that they all have, else that of the lowest tenant above them all. None is the installation."""
+    """Return the brand that all the tenants have, or else their nearest common ancestor's. None is the installation."""
     present = [tenant for tenant in tenants if tenant]
     if not present or len(present) < len(tenants):
         return DEFAULT_BRAND
     if all(tenant.brand == present[0].brand for tenant in present):
         return present[0].brand
-    above = [each for each in present[0].lineage if all(each in tenant.lineage for tenant in present)]
-    return above[-1].brand if above else DEFAULT_BRAND
+    common = [ancestor for ancestor in present[0].lineage if all(ancestor in tenant.lineage for tenant in present)]
+    return common[-1].brand if common else DEFAULT_BRAND
 
 
 def of_staff(staff: Staff) -> dict[str, Any]:
-    return shared([held.tenant for held in staff.memberships.select_related("tenant__parent__parent")])
+    return shared([role.tenant for role in staff.memberships.select_related("tenant__parent__parent")])
 
 
 def of_request(request: HttpRequest) -> dict[str, Any]:
-    """The chosen tenant's, else the host's, else that of the visitor's own tenants."""
+    """Return the brand of the chosen tenant, or else of the host, or else of the visitor's own tenants."""
     if tenant := getattr(request, "tenant", None) or hosts.tenant_of(request):
         return tenant.brand
-    with suppress(DatabaseError):  # The page may be the one that says so.
-        if isinstance(staff := getattr(request, "user", None), Staff):
+    staff = getattr(request, "user", None)
+    with suppress(DatabaseError):  # This may be the page that reports the database's failure.
+        if isinstance(staff, Staff):
             return of_staff(staff)
     return DEFAULT_BRAND

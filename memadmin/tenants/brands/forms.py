@@ -56,7 +56,8 @@ class BrandForm(forms.Form):
         self.chosen: dict[str, bytes] = {}
 
     def clean_accent(self) -> str:
-        if not (digits := self.cleaned_data["accent"].lower().removeprefix("#")):
+        digits = self.cleaned_data["accent"].lower().removeprefix("#")
+        if not digits:
             return ""
         if not re.fullmatch(r"([0-9a-f]{3}){1,2}", digits):
             raise ValidationError("Write a colour like #0f766e.")
@@ -67,7 +68,7 @@ class BrandForm(forms.Form):
             self.cleaned_data["host"] = hosts.clean_host(self.cleaned_data.get("host", ""), self.tenant)
         for kind in IMAGES:
             self._read_image(kind)
-            self._keep(kind)
+            self._keep_image(kind)
 
     @property
     def shown_fields(self) -> list[forms.BoundField]:
@@ -82,13 +83,13 @@ class BrandForm(forms.Form):
         return self.tenant.host not in ("", self.cleaned_data["host"])
 
     def values(self) -> dict[str, Any]:
-        """For `branding.save`. An image that was neither sent nor removed stays."""
-        given = self.cleaned_data
-        words = {name: given[name] for name in WORDS if name not in self.errors}
-        return words | {kind: "" for kind in IMAGES if given.get(f"remove_{kind}")} | self.chosen
+        """Return the values for `appearance.save_brand`. An image that was neither sent nor removed is left out."""
+        data = self.cleaned_data
+        texts = {name: data[name] for name in WORDS if name not in self.errors}
+        return texts | {kind: "" for kind in IMAGES if data.get(f"remove_{kind}")} | self.chosen
 
     def preview(self) -> dict[str, Any]:
-        """The brand as it would be, with the fields that are valid so far."""
+        """Return the brand as it would be, with the fields that are valid so far."""
         brand = self.tenant.brand
         if self.is_valid() or self.errors:
             for name, value in self.values().items():
@@ -98,7 +99,8 @@ class BrandForm(forms.Form):
 
     def _read_image(self, kind: str) -> None:
         """Take the file that was just chosen, or else the one that was kept from an earlier try."""
-        kept, file = self.cleaned_data.get(f"kept_{kind}"), self.cleaned_data.get(kind)
+        kept = self.cleaned_data.get(f"kept_{kind}")
+        file = self.cleaned_data.get(kind)
         with errors_on(self):
             if kept and not self.cleaned_data.get(f"remove_{kind}"):
                 self.chosen[kind] = images.from_data_url(kept, kind)
@@ -106,7 +108,7 @@ class BrandForm(forms.Form):
             if file:
                 self.chosen[kind] = images.redraw(file, kind)
 
-    def _keep(self, kind: str) -> None:
+    def _keep_image(self, kind: str) -> None:
         """Put the chosen image in the data that the form shows next."""
         shown = {f"kept_{kind}": ""}
         if kind in self.chosen:

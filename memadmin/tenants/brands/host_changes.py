@@ -21,15 +21,14 @@ class Users:
 
 
 def cut_off(host: str) -> str:
-    """Return the warning for a host that is changed or cleared."""
     return f"{host} stops answering at once, for staff, for agents, and for the links that were sent out."
 
 
 def count_users(access: Access, tenant: Tenant) -> Users:
     """Count in the tenant, and in those below it that have no host of their own."""
     below = covered(access.within(tenant.parts), Permission.MANAGE)
-    served, now = [place for place in below if hosts.owner(place) == tenant], timezone.now()
-    invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=now)
-    sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=now)
+    served = [descendant for descendant in below if hosts.owner(descendant) == tenant]
+    invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=timezone.now())
+    sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=timezone.now())
     staff = Staff.objects.filter(memberships__tenant__in=served).distinct()
     return Users(staff=staff.count(), links=invitations.count() + sign_in_links.count())

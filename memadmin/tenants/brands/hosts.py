@@ -1,4 +1,4 @@
-"""A brand's host name. It is looked up on each request, so a change holds at once in every process."""
+"""A brand's host name. It is looked up on each request, so a change applies at once in every process."""
 
 import re
 from collections.abc import Callable
@@ -8,26 +8,26 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 
-from memadmin.core.access import Access
+from memadmin.core.access import Access, path_contains, paths_overlap
 from memadmin.core.base_url import base_url
 from memadmin.core.errors import Conflict, Invalid
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import Staff, Tenant, get_parts
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 NAME = re.compile(rf"(?=.{{1,253}}\Z)({_LABEL}\.)+(?=[a-z]){_LABEL}")
 
 
 def clean_host(text: str, tenant: Tenant | None) -> str:
-    """The name as browsers send it, if it is free for this tenant. A pasted address is fine."""
-    if not (text := text.strip()):
+    """Return the name as browsers send it, if it is free for this tenant. A pasted address is accepted."""
+    if not text.strip():
         return ""
     try:
-        host = re.sub(r"^https?://|\.?/?$", "", text.lower()).encode("idna").decode()
+        host = re.sub(r"^https?://|\.?/?$", "", text.strip().lower()).encode("idna").decode()
     except UnicodeError:
         host = ""
     if not NAME.fullmatch(host):
         raise Invalid("Write a host name like memory.example.com, with no port or path.", field="host")
-    if _is_own(host):
+    if _is_own_host(host):
         raise Conflict("That is this installation's own host name, which serves every tenant.", field="host")
     if Tenant.objects.filter(host=host).exclude(pk=tenant.pk if tenant else 0).exists():
         raise taken()
@@ -39,14 +39,16 @@ def taken() -> Conflict:
 
 
 def host_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    """Lets a brand's host past Django's checks of Host and Origin. Those still decide on every other name."""
+    """Let a brand's host past Django's checks of Host and Origin, which still decide on every other name."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         host, port = split_domain_port(request.META.get("HTTP_HOST", ""))
-        if not _is_own(host) and NAME.fullmatch(host) and (tenant := Tenant.objects.filter(host=host).first()):
+        tenant = Tenant.objects.filter(host=host).first() if not _is_own_host(host) and NAME.fullmatch(host) else None
+        if tenant:
             if settings.BASE_URL:  # A proxy may have ended TLS, and dropped the port.
                 base = urlsplit(settings.BASE_URL)
-                request.META["wsgi.url_scheme"], port = base.scheme, str(base.port or "")
+                request.META["wsgi.url_scheme"] = base.scheme
+                port = str(base.port or "")
             vars(request).update(host_tenant=tenant, get_host=lambda: f"{host}:{port}" if port else host)
         return get_response(request)
 
@@ -54,50 +56,49 @@ def host_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Call
 
 
 def tenant_of(request: HttpRequest) -> Tenant | None:
-    """Whose host the request came to. None on the installation's own."""
+    """Return the tenant whose host the request came to, or None on the installation's own."""
     return getattr(request, "host_tenant", None)
 
 
 def confine(request: HttpRequest, access: Access) -> Access:
-    """The part of an access that this request's host serves."""
-    return access.within(tenant.parts) if (tenant := tenant_of(request)) else access
+    return access.within(get_parts(tenant_of(request)))
 
 
 def admits(request: HttpRequest, staff: Staff) -> bool:
-    """Whether they hold a role at, above or below the host's tenant."""
-    if not (tenant := tenant_of(request)):
-        return True
-    paths = (held.tenant.parts if held.tenant else () for held in staff.memberships.select_related("tenant"))
-    return any(path[: len(tenant.parts)] == tenant.parts[: len(path)] for path in paths)
+    """Return whether they have a role at, above or below the host's tenant. The installation's host admits everyone."""
+    tenant = tenant_of(request)
+    roles = staff.memberships.select_related("tenant")
+    return not tenant or any(paths_overlap(get_parts(role.tenant), tenant.parts) for role in roles)
 
 
 def serves(request: HttpRequest, tenant: Tenant | None) -> bool:
-    return not (owner := tenant_of(request)) or (tenant is not None and tenant.parts[: len(owner.parts)] == owner.parts)
+    return path_contains(get_parts(tenant_of(request)), get_parts(tenant))
 
 
 def owner(tenant: Tenant | None) -> Tenant | None:
-    """The nearest tenant, at or above this one, that has a host."""
-    return next((each for each in reversed(tenant.lineage if tenant else []) if each.host), None)
+    """Return the nearest tenant, at or above this one, that has a host."""
+    return next((ancestor for ancestor in reversed(tenant.lineage if tenant else []) if ancestor.host), None)
 
 
 def url_for(tenant: Tenant | None) -> str:
-    """Where a tenant's staff and agents reach us: its host, with the installation's scheme and port."""
-    if not (found := owner(tenant)):
+    """Return the URL for a tenant's staff and agents: its host, with the installation's scheme and port."""
+    host_owner = owner(tenant)
+    if not host_owner:
         return base_url()
     base = urlsplit(base_url())
-    return f"{base.scheme}://{found.host}" + (f":{base.port}" if base.port else "")
+    return f"{base.scheme}://{host_owner.host}" + (f":{base.port}" if base.port else "")
 
 
 def url_for_staff(staff: Staff | None) -> str:
-    """Where to send someone to sign in. A host's owner could listen in, so only their own accounts go to it."""
+    """Return where someone signs in. A host's owner could listen in, so only that owner's accounts are sent to it."""
     return url_for(staff.home if staff else None)
 
 
 def api_url(request: HttpRequest, tenant: Tenant) -> str:
-    """For the snippets that a page hands to a tenant's developers."""
+    """Return the base URL for the snippets that a page shows to a tenant's developers."""
     return url_for(tenant) if owner(tenant) else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
 
 
-def _is_own(host: str) -> bool:
-    """Only names count: under a pattern such as `.example.com`, a brand may take one."""
+def _is_own_host(host: str) -> bool:
+    """Return whether ALLOWED_HOSTS names the host exactly. A brand may take a name under `.example.com`."""
     return any(host == allowed.lower().removeprefix(".") for allowed in settings.ALLOWED_HOSTS)

@@ -1,4 +1,4 @@
-"""Draws an uploaded image afresh as a small PNG, so that nothing of the file but its pixels is ever served."""
+"""Re-encodes an uploaded image as a small PNG, so that nothing of the file but its pixels is ever served."""
 
 import io
 import struct
@@ -28,7 +28,10 @@ def redraw(file: IO[bytes], kind: str) -> bytes:
         with Image.open(io.BytesIO(data), formats=FORMATS) as opened:
             if max(opened.size) > MAX_SIDE:
                 raise Invalid(_TOO_WIDE, field=kind)
-            image = _in_colour(ImageOps.exif_transpose(opened))
+            image = ImageOps.exif_transpose(opened)
+            if image.mode == "I;16":  # Pillow would clip sixteen bits of grey to white, and not scale them.
+                image = image.point(lambda value: value * (1 / 257))
+            image = image.convert("RGBA")
     except Image.DecompressionBombError:
         raise Invalid(_TOO_WIDE, field=kind) from None
     except (OSError, ValueError, SyntaxError, EOFError, IndexError, TypeError, struct.error):
@@ -37,9 +40,10 @@ def redraw(file: IO[bytes], kind: str) -> bytes:
         raise Invalid("The file is damaged, or is not a PNG, JPEG, WebP, GIF or ICO image.", field=kind) from None
     image.thumbnail(BOXES[kind])
     size = (max(image.size),) * 2 if kind == "favicon" else image.size
-    fresh = Image.new("RGBA", size)
-    fresh.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
-    fresh.save(png := io.BytesIO(), "PNG", optimize=True)
+    canvas = Image.new("RGBA", size)
+    canvas.paste(image, ((size[0] - image.width) // 2, (size[1] - image.height) // 2))
+    png = io.BytesIO()
+    canvas.save(png, "PNG", optimize=True)
     return png.getvalue()
 
 
@@ -48,15 +52,9 @@ def data_url(png: bytes) -> str:
 
 
 def from_data_url(url: str, kind: str) -> bytes:
-    """Read back what `data_url` gave to a browser. It is drawn afresh, as any upload is."""
+    """Read back what `to_data_url` gave to a browser, and re-encode it like any upload."""
     try:
         data = b64decode(url.removeprefix(_DATA_URL))
     except ValueError:
         data = b""
     return redraw(io.BytesIO(data), kind)
-
-
-def _in_colour(image: Image.Image) -> Image.Image:
-    if image.mode == "I;16":  # Pillow would clip sixteen bits of grey to white, and not scale them.
-        image = image.point(lambda value: value * (1 / 257))
-    return image.convert("RGBA")

@@ -6,7 +6,7 @@ from django.db import models
 
 
 class BrandImage(models.Model):
-    """A logo or a favicon. The tenant's field of that name holds its token, so no page has to read this table."""
+    """A logo or a favicon. The tenant's field of that name stores its token, so no page has to read this table."""
 
     tenant = models.ForeignKey("tenants.Tenant", models.CASCADE, related_name="+")
     token = models.CharField(max_length=32, unique=True)

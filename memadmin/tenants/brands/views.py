@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.utils.cache import patch_cache_control
 from django.views.decorators.http import require_safe
 
-from memadmin.core.access import Permission
+from memadmin.core.access import Permission, paths_overlap
 from memadmin.core.errors import NotFound
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
@@ -23,7 +23,8 @@ YEAR = 365 * 24 * 60 * 60
 @form_view
 @needs(Permission.MANAGE)
 def brand(request: StaffRequest) -> HttpResponse:
-    tenant, tenants = request.tenant, covered(request.access, Permission.MANAGE)
+    tenant = request.tenant
+    tenants = covered(request.access, Permission.MANAGE)
     if tenant is None or tenant not in tenants:
         return render(request, "brands/choose.html", {"tenants": tenants})
     form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
@@ -37,7 +38,7 @@ def brand(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.MANAGE)
 def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
-    """A file, because the CSP lets no fragment bring a style of its own."""
+    """Serve the preview's colours as a file, because the CSP lets no fragment bring a style of its own."""
     if not re.fullmatch(r"[0-9a-fA-F]{6}", digits):
         raise NotFound("That is not a colour.")
     return HttpResponse(f".brand-sample {{ {colours.tokens('#' + digits)} }}", content_type="text/css")
@@ -46,10 +47,11 @@ def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
 @public
 @require_safe
 def image(request: HttpRequest, token: str) -> HttpResponse:
-    """Open to all, since the sign-in page shows it. A new image has a new token."""
-    found, serving = BrandImage.objects.filter(token=token).first(), hosts.tenant_of(request)
-    if not found or (serving and not hosts.serves(request, found.tenant) and found.tenant not in serving.lineage):
+    """Serve an image to anyone, since the sign-in page shows it. It never changes, as a new image has a new token."""
+    stored = BrandImage.objects.filter(token=token).first()
+    host_tenant = hosts.tenant_of(request)
+    if not stored or (host_tenant and not paths_overlap(host_tenant.parts, stored.tenant.parts)):
         raise NotFound("There is no such image.")
-    response = HttpResponse(bytes(found.png), content_type="image/png")
+    response = HttpResponse(bytes(stored.png), content_type="image/png")
     patch_cache_control(response, max_age=YEAR, immutable=True)
     return response

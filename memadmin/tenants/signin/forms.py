@@ -45,10 +45,10 @@ class NewPasswordForm(forms.Form):
     )
 
     def clean_password2(self) -> Any:
-        again = self.cleaned_data["password2"]
-        if self.cleaned_data.get("password1", again) != again:
+        repeated = self.cleaned_data["password2"]
+        if self.cleaned_data.get("password1", repeated) != repeated:
             raise forms.ValidationError("The two passwords differ.")
-        return again
+        return repeated
 
 
 class ChangePasswordForm(NewPasswordForm):

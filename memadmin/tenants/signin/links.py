@@ -26,19 +26,19 @@ MAILED_LIFETIME = timedelta(hours=1)
 
 @transaction.atomic
 def issue_link(access: Access, staff: Staff | None) -> str:
-    """A URL that signs `staff` in. With None, it creates the operator, and works only while there are no staff."""
+    """Return a URL that signs `staff` in. With None it creates the operator, as long as there are no staff."""
     # A link opens the whole account, whatever tenants that belongs to.
     access.require(Permission.MANAGE, ())
-    return _issue(access, staff, Action.STAFF_LINK_ISSUED, LIFETIME)
+    return _create_link(access, staff, Action.STAFF_LINK_ISSUED, LIFETIME)
 
 
 @transaction.atomic
 def issue_reset(access: Access, staff: Staff, *, lifetime: timedelta = LIFETIME) -> str:
-    """A URL that asks `staff` for a new password, and then signs them in."""
+    """Return a URL that asks `staff` for a new password, and then signs them in."""
     require_keeper(access, staff)
     if access.actor.ref == staff.actor.ref:
         raise Conflict("Change your own password under Account security, which asks for the old one.")
-    return _issue(access, staff, Action.STAFF_RESET_ISSUED, lifetime)
+    return _create_link(access, staff, Action.STAFF_RESET_ISSUED, lifetime)
 
 
 def find_link(token: str) -> SignInLink:
@@ -67,14 +67,14 @@ def use_link(token: str, *, email: str = "", password: str = "") -> Staff:
 
 @transaction.atomic
 def store_password(staff: Staff, hashed: str) -> None:
-    """It ends the account's sessions, and its unused links."""
+    """Store a password's hash, which ends the account's sessions and voids its unused links."""
     staff.password = hashed
     staff.save(update_fields=["password"])
     SignInLink.objects.filter(staff=staff).delete()
     security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
 
 
-def _issue(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
+def _create_link(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
     token = secrets.token_urlsafe(32)
     SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
     SignInLink.objects.create(

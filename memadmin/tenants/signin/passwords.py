@@ -1,46 +1,46 @@
 """Checks, changes and resets passwords."""
 
 import logging
-from collections.abc import Callable
+from functools import partial
 
 from django.contrib.auth.hashers import make_password
+from django.http import HttpRequest
 from django_tasks import task
 
 from memadmin.core.access import STRANGER, SYSTEM
 from memadmin.core.errors import Invalid
 from memadmin.tenants import emails, security_events
-from memadmin.tenants.brands import appearance
+from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import links, throttle
 
 logger = logging.getLogger(__name__)
 
-Among = Callable[[Staff], bool]  # Which accounts the host knows.
-
-HASHES = 2  # For every try, so that its time does not tell how many accounts the address has.
+HASHES = 2  # Every try computes this many, so that its time does not tell how many accounts the address has.
 
 
-def opened_by(email: str, password: str, *, client: str, among: Among = bool) -> list[Staff]:
-    """Return the address's accounts that have this password. One with no role left is closed."""
+def opened_by(request: HttpRequest, email: str, password: str) -> list[Staff]:
+    """Return the address's accounts on this host that have the password. If none has a role left, return just one."""
+    client = throttle.client_of(request)
     email = email.lower()
     candidates = Staff.objects.filter(email=email).select_related("home").order_by("pk")
-    accounts = [staff for staff in candidates if among(staff)]
+    accounts = [staff for staff in candidates if hosts.admits(request, staff)]
     throttle.CLIENTS.take(client)
-    _take_guess(email, accounts)
-    opened = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
+    throttle.PASSWORDS.take(email, audit=partial(_record_failure, accounts))
+    matches = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
     for _ in range(HASHES - sum(staff.has_usable_password() for staff in accounts)):
         make_password(password)
-    if not opened:
+    if not matches:
         _record_failure(accounts, "bad_password")
         raise Invalid("The email address or the password is wrong.")
     throttle.CLIENTS.give_back(client)
     throttle.PASSWORDS.give_back(email)
-    return [staff for staff in opened if staff.memberships.exists()] or opened[:1]
+    return [staff for staff in matches if staff.memberships.exists()] or matches[:1]
 
 
 def confirm(staff: Staff, password: str, *, field: str) -> None:
     """Ask someone who is signed in for their password again."""
-    _take_guess(staff.email, [staff])
+    throttle.PASSWORDS.take(staff.email, audit=partial(security_events.record_failure, staff))
     if not staff.check_password(password):
         security_events.record_failure(staff, "bad_password")
         raise Invalid("That is not your password.", field=field)
@@ -51,13 +51,13 @@ def set_password(staff: Staff, password: str) -> None:
     links.store_password(staff, make_password(password))
 
 
-def ask_for_reset(email: str, *, client: str, among: Among = bool) -> None:
-    """The worker sends the mail, so neither the answer nor its time tells whether the address has an account."""
+def ask_for_reset(request: HttpRequest, email: str) -> None:
+    """Queue the emails. The worker sends them, so no answer or delay tells whether the address has an account."""
     email = email.lower()
-    throttle.CLIENTS.take(client)
+    throttle.CLIENTS.take(throttle.client_of(request))
     throttle.RESETS.take(email)
     for staff in Staff.objects.filter(email=email, is_active=True, memberships__isnull=False).distinct():
-        if among(staff):
+        if hosts.admits(request, staff):
             mail_reset.enqueue(staff.pk)
 
 
@@ -70,15 +70,6 @@ def mail_reset(pk: int) -> None:
             emails.send(appearance.of_staff(staff), staff.email, "mail/reset.txt", staff=staff, link=link)
     except Exception:
         logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
-
-
-def _take_guess(email: str, accounts: list[Staff]) -> None:
-    try:
-        throttle.PASSWORDS.take(email)
-    except throttle.Throttled as refusal:
-        if refusal.first:
-            _record_failure(accounts, refusal.code)
-        raise
 
 
 def _record_failure(accounts: list[Staff], code: str) -> None:

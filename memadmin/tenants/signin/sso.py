@@ -9,6 +9,7 @@ from urllib.parse import quote_plus, urlsplit
 import httpx
 from django.conf import settings
 from django.db.models import F
+from django.utils.crypto import constant_time_compare
 from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
@@ -44,31 +45,27 @@ def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
 
 def finish(attempt: Attempt | None, host: Tenant | None, *, state: str, code: str) -> Staff:
     """Return the member of staff whose address the provider vouches for. It creates nobody."""
-    here = host.chain if host else ""
-    if (
-        not attempt
-        or attempt.get("host") != here
-        or not secrets.compare_digest(attempt["state"].encode(), state.encode())
-    ):
+    host_chain = host.chain if host else ""
+    if not attempt or attempt.get("host") != host_chain or not constant_time_compare(attempt["state"], state):
         raise Forbidden("This sign-on was not started in this browser, or is over. Start again.", code="sso_state")
     if not code:
         raise Forbidden("The provider did not sign you in.", code="sso_denied")
     provider = _discover()
-    tokens = _redeem(provider, attempt, code)
-    claims = _verified(provider, tokens.get("id_token"), attempt["nonce"])
+    tokens = _redeem_code(provider, attempt, code)
+    claims = _verify_token(provider, tokens.get("id_token"), attempt["nonce"])
     if "email_verified" not in claims and "userinfo_endpoint" in provider:
-        about = _call(provider["userinfo_endpoint"], authorization=f"Bearer {tokens.get('access_token')}")
-        claims = about if about.get("sub") == claims["sub"] else {}
+        userinfo = _call(provider["userinfo_endpoint"], authorization=f"Bearer {tokens.get('access_token')}")
+        claims = userinfo if userinfo.get("sub") == claims["sub"] else {}
     email = claims.get("email")
     if claims.get("email_verified") not in (True, "true") or not isinstance(email, str):
         raise Forbidden("The provider has not verified your email address.", code="sso_unverified")
     # Beyond ASCII, a change of case can turn one address into another.
-    known = email.lower() if email.isascii() and email.isprintable() else ""
-    return _account(known, host)
+    address = email.lower() if email.isascii() and email.isprintable() else ""
+    return _find_account(address, host)
 
 
-def _account(email: str, host: Tenant | None) -> Staff:
-    """A host's owner could catch the code that the provider sends there, so it opens only their own accounts."""
+def _find_account(email: str, host: Tenant | None) -> Staff:
+    """Return the address's account. A host's owner could catch the provider's code, so a host opens only their own."""
     accounts = Staff.objects.filter(email=email, memberships__isnull=False).order_by(F("home").asc(nulls_first=True))
     for staff in accounts:
         if not host or (staff.home and host in staff.home.lineage):
@@ -95,8 +92,9 @@ def _discover() -> dict[str, Any]:
     return provider
 
 
-def _redeem(provider: dict[str, Any], attempt: Attempt, code: str) -> dict[str, Any]:
-    client, secret = settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET
+def _redeem_code(provider: dict[str, Any], attempt: Attempt, code: str) -> dict[str, Any]:
+    client = settings.OIDC_CLIENT_ID
+    secret = settings.OIDC_CLIENT_SECRET
     form = {
         "grant_type": "authorization_code",
         "code": code,
@@ -109,9 +107,9 @@ def _redeem(provider: dict[str, Any], attempt: Attempt, code: str) -> dict[str, 
     return _call(provider["token_endpoint"], form=form, authorization=f"Basic {pair}")
 
 
-def _verified(provider: dict[str, Any], token: object, nonce: str) -> dict[str, Any]:
+def _verify_token(provider: dict[str, Any], token: object, nonce: str) -> dict[str, Any]:
     keys: Any = _call(provider["jwks_uri"])
-    wanted = jwt.JWTClaimsRegistry(
+    expected = jwt.JWTClaimsRegistry(
         leeway=LEEWAY_SECONDS,
         iss={"essential": True, "value": provider["issuer"]},
         aud={"essential": True, "value": settings.OIDC_CLIENT_ID},
@@ -122,7 +120,7 @@ def _verified(provider: dict[str, Any], token: object, nonce: str) -> dict[str, 
     )
     try:
         claims = jwt.decode(str(token), KeySet.import_key_set(keys), ALGORITHMS).claims
-        wanted.validate(claims)
+        expected.validate(claims)
     except (JoseError, ValueError, KeyError, TypeError):
         message = "The provider's token is not signed by it, not meant for this sign-on, or has expired."
         raise Forbidden(message, code="sso_token") from None
@@ -130,7 +128,7 @@ def _verified(provider: dict[str, Any], token: object, nonce: str) -> dict[str, 
 
 
 def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = "") -> dict[str, Any]:
-    """Only the issuer's own host, which the operator named, may be a private one."""
+    """Call the provider. Only the issuer's own host, which the operator named, may be a private one."""
     service = Service(NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
     headers = {"Authorization": authorization} if authorization else {}
     refused = Unavailable(

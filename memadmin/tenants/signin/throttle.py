@@ -2,6 +2,7 @@
 
 import ipaddress
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -22,34 +23,40 @@ class Throttled(Invalid):
     status = 429
     code = "throttled"
 
-    def __init__(self, what: str, wait: timedelta, *, first: bool) -> None:
+    def __init__(self, label: str, wait: timedelta) -> None:
         self.retry_after = max(1, math.ceil(wait.total_seconds()))
         minutes = math.ceil(self.retry_after / 60)
-        super().__init__(f"Too many {what}. Try again in {f'{minutes} minutes' if minutes > 1 else 'a minute'}.")
-        self.first = first  # Only the first refusal is audited, so that a flood cannot fill the log.
+        delay = f"{minutes} minutes" if minutes > 1 else "a minute"
+        super().__init__(f"Too many {label}. Try again in {delay}.")
 
 
 @dataclass(frozen=True)
 class Limit:
-    what: str
-    most: int
+    label: str
+    max_tries: int
     window: timedelta
 
-    def take(self, key: str | int) -> None:
-        """Call it outside any transaction that a wrong guess would roll back."""
-        now, digest = timezone.now(), keyed_hash(self.what, key)
+    def take(self, key: str | int, *, audit: Callable[[str], None] | None = None) -> None:
+        """Count a try, or refuse it. Call this outside any transaction that a wrong guess would roll back."""
+        now = timezone.now()
+        digest = keyed_hash(self.label, key)
         with transaction.atomic():
             row, _ = Attempts.objects.select_for_update().get_or_create(digest=digest, defaults={"until": now})
             if row.until <= now:
-                row.count, row.until = 0, now + self.window
+                row.count = 0
+                row.until = now + self.window
             row.count += 1
             row.save()
-        if row.count > self.most:
-            raise Throttled(self.what, row.until - now, first=row.count == self.most + 1)
+        if (
+            audit and row.count == self.max_tries + 1
+        ):  # Only the first refusal is audited, so a flood cannot fill the log.
+            audit(Throttled.code)
+        if row.count > self.max_tries:
+            raise Throttled(self.label, row.until - now)
 
     def give_back(self, key: str | int) -> None:
-        """A success never clears the count, or one account could buy guesses at another."""
-        Attempts.objects.filter(digest=keyed_hash(self.what, key), count__gt=0).update(count=F("count") - 1)
+        """Uncount one try that succeeded. Clearing the whole count would let one account buy guesses at another."""
+        Attempts.objects.filter(digest=keyed_hash(self.label, key), count__gt=0).update(count=F("count") - 1)
 
 
 PASSWORDS = Limit("wrong passwords", 5, timedelta(minutes=5))  # By address.
@@ -67,7 +74,7 @@ def client_of(request: HttpRequest) -> str:
         hops = forwarded.split(",")
         if len(hops) < settings.PROXY_COUNT:
             raise ImproperlyConfigured("X-Forwarded-For has fewer addresses than MEMADMIN_PROXY_COUNT.")
-        # Entries further left are the visitor's own words.
+        # Entries further left come from the visitor, who can forge them.
         address = hops[-settings.PROXY_COUNT].strip() or address
     host, port = split_domain_port(address)
     try:

@@ -20,10 +20,10 @@ from memadmin.tenants.signin import throttle
 from memadmin.tenants.team.members import end_sessions, require_keeper
 from memadmin.trail.actions import Action
 
-PERIOD, DIGITS = 30, 6
+PERIOD = 30
+DIGITS = 6
 RECOVERY_CODES = 10
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # Without those that look alike.
-_WRONG = "That code is wrong, or has been used."
 
 
 def new_secret() -> str:
@@ -32,11 +32,11 @@ def new_secret() -> str:
 
 def uri(secret: str, *, email: str, issuer: str) -> str:
     """Return what the QR code says to an authenticator app."""
-    return _generator(secret).get_provisioning_uri(email, issuer.replace(":", " "))
+    return _make_generator(secret).get_provisioning_uri(email, issuer.replace(":", " "))
 
 
 def is_required(staff: Staff) -> bool:
-    """Return whether any of their roles is held at or below a tenant that requires it."""
+    """Return whether any of their roles is at or below a tenant that requires it."""
     return staff.memberships.filter(
         Q(tenant__require_totp=True)
         | Q(tenant__parent__require_totp=True)
@@ -47,10 +47,11 @@ def is_required(staff: Staff) -> bool:
 @transaction.atomic
 def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
     """Turn on two-step sign-in, and return the recovery codes. Sessions that never gave a code end."""
-    step = _step_of(secret, _plain(code))
+    step = _find_step(secret, _normalize_code(code))
     if not step:
         raise Invalid("That code is wrong. Check that your phone's clock is right.", field="code")
-    staff.encrypted_totp, staff.totp_step = encrypt(secret), step
+    staff.encrypted_totp = encrypt(secret)
+    staff.totp_step = step
     staff.save(update_fields=["encrypted_totp", "totp_step"])
     end_sessions(staff)
     security_events.record(access_for(staff), Action.STAFF_TOTP_ADDED)
@@ -58,16 +59,11 @@ def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
 
 
 def verify(staff: Staff, code: str) -> None:
-    """Spend a code of either kind."""
-    try:
-        throttle.CODES.take(staff.pk)
-    except throttle.Throttled as refusal:
-        if refusal.first:
-            security_events.record_failure(staff, refusal.code)
-        raise
-    if not _spend(staff.pk, _plain(code)):
+    """Spend a time-based code or a recovery code."""
+    throttle.CODES.take(staff.pk, audit=lambda error_code: security_events.record_failure(staff, error_code))
+    if not _spend_code(staff.pk, _normalize_code(code)):
         security_events.record_failure(staff, "bad_code")
-        raise Invalid(_WRONG, field="code")
+        raise Invalid("That code is wrong, or has been used.", field="code")
     throttle.CODES.give_back(staff.pk)
 
 
@@ -79,9 +75,9 @@ def renew_codes(staff: Staff, code: str) -> list[str]:
 
 
 def turn_off(staff: Staff, code: str) -> None:
-    """Where a tenant requires it, the next page sets it up again, which is how one moves to a new phone."""
+    """Turn it off. Where a tenant requires it, the next page sets it up again, which is how one changes phones."""
     verify(staff, code)
-    _clear(access_for(staff), staff)
+    _clear_totp(access_for(staff), staff)
 
 
 @transaction.atomic
@@ -90,33 +86,35 @@ def reset(access: Access, staff: Staff) -> None:
     require_keeper(access, staff)
     if access.actor.ref == staff.actor.ref:
         raise Conflict("Turn off your own under Account security, which asks for a code.")
-    _clear(access, staff)
+    _clear_totp(access, staff)
     end_sessions(staff)
 
 
 @transaction.atomic
-def _clear(access: Access, staff: Staff) -> None:
-    staff.encrypted_totp, staff.recovery_digests = "", []
+def _clear_totp(access: Access, staff: Staff) -> None:
+    staff.encrypted_totp = ""
+    staff.recovery_digests = []
     staff.save(update_fields=["encrypted_totp", "recovery_digests"])
     security_events.record_about(access, Action.STAFF_TOTP_REMOVED, staff)
 
 
 @transaction.atomic
-def _spend(pk: int, code: str) -> bool:
+def _spend_code(pk: int, code: str) -> bool:
     staff = Staff.objects.select_for_update().get(pk=pk)
     digest = keyed_hash("recovery", pk, code)
     if digest in staff.recovery_digests:
         staff.recovery_digests.remove(digest)
         security_events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
-    elif staff.encrypted_totp and (step := _step_of(_secret_of(staff), code)) > staff.totp_step:
-        staff.totp_step = step
     else:
-        return False
+        step = _find_step(_decrypt_secret(staff), code) if staff.encrypted_totp else 0
+        if step <= staff.totp_step:
+            return False
+        staff.totp_step = step
     staff.save(update_fields=["recovery_digests", "totp_step"])
     return True
 
 
-def _secret_of(staff: Staff) -> str:
+def _decrypt_secret(staff: Staff) -> str:
     try:
         return decrypt(staff.encrypted_totp)
     except Unavailable:
@@ -131,16 +129,17 @@ def _issue_codes(staff: Staff) -> list[str]:
     return [f"{code[:4]}-{code[4:8]}-{code[8:]}" for code in codes]
 
 
-def _step_of(secret: str, code: str) -> int:
+def _find_step(secret: str, code: str) -> int:
     """Return the half-minute that the code is for, or 0. A clock may be one step out."""
-    now, generator = int(timezone.now().timestamp()) // PERIOD, _generator(secret)
+    now = int(timezone.now().timestamp()) // PERIOD
+    generator = _make_generator(secret)
     steps = (now + 1, now, now - 1)
     return next((step for step in steps if hmac.compare_digest(generator.generate(step * PERIOD), code.encode())), 0)
 
 
-def _generator(secret: str) -> TOTP:
+def _make_generator(secret: str) -> TOTP:
     return TOTP(base64.b32decode(secret), DIGITS, SHA1(), PERIOD)
 
 
-def _plain(code: str) -> str:
+def _normalize_code(code: str) -> str:
     return "".join(code.lower().replace("-", " ").split())

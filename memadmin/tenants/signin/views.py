@@ -1,14 +1,13 @@
 """The ways in (a password, a link, an invitation or single sign-on), and the pages of one's own account."""
 
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 import segno
-from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
+from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -22,20 +21,11 @@ from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.middleware import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
 from memadmin.tenants.one_time_secrets import RECOVERY_CODES, render_secret, shown_once
-from memadmin.tenants.signin import links, passwords, sessions, sso, throttle, totp
-from memadmin.tenants.signin.forms import (
-    ChangePasswordForm,
-    CodeForm,
-    ConfirmedCodeForm,
-    EmailForm,
-    NewPasswordForm,
-    OperatorForm,
-    SignInForm,
-)
+from memadmin.tenants.signin import forms, links, passwords, sessions, sso, throttle, totp
 from memadmin.tenants.team import invitations
 from memadmin.tenants.team.members import sign_out_elsewhere
 
-ELSEWHERE = "This link is not for this address. Open it just as it was sent."
+WRONG_HOST = "This link is not for this address. Open it just as it was sent."
 
 
 @public
@@ -44,13 +34,11 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
         return sessions.redirect_to_next(request, "site:home")
     next_url = sessions.get_next_url(request)
-    form = SignInForm(bound(request))
+    form = forms.SignInForm(bound(request))
     accounts = []
     if form.is_valid():
         with errors_on(form):
-            email, password = form.cleaned_data["login"], form.cleaned_data["password"]
-            client = throttle.client_of(request)
-            accounts = passwords.opened_by(email, password, client=client, among=partial(hosts.admits, request))
+            accounts = passwords.opened_by(request, form.cleaned_data["login"], form.cleaned_data["password"])
     for staff in accounts:
         if len(accounts) == 1 or str(staff.pk) == request.POST.get("account"):
             return sessions.begin_sign_in(request, staff, next_url)
@@ -64,7 +52,7 @@ def sign_in_code(request: HttpRequest) -> HttpResponse:
     staff = sessions.get_pending_staff(request)
     if not staff:
         return redirect("signin:account_login")
-    form = CodeForm(bound(request))
+    form = forms.CodeForm(bound(request))
     form.fields["code"].widget.attrs["autofocus"] = True
     if form.is_valid():
         with errors_on(form):
@@ -76,12 +64,12 @@ def sign_in_code(request: HttpRequest) -> HttpResponse:
 @public
 @form_view
 def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
-    """Only the button spends the link, since chat apps and mail scanners open links to preview them."""
+    """Show a link's page. Only its button spends the link, since chat apps and mail scanners open links too."""
     link = links.find_link(token)
     if link.staff and not hosts.admits(request, link.staff):
-        raise NotFound(ELSEWHERE, code="bad_link")
-    form_class = forms.Form if link.staff else OperatorForm
-    form = NewPasswordForm(bound(request)) if link.resets else form_class(bound(request))
+        raise NotFound(WRONG_HOST, code="bad_link")
+    form_class = Form if link.staff else forms.OperatorForm
+    form = forms.NewPasswordForm(bound(request)) if link.resets else form_class(bound(request))
     if form.is_valid():
         password = form.cleaned_data.get("password1") or form.cleaned_data.get("password", "")
         staff = links.use_link(token, email=form.cleaned_data.get("email", ""), password=password)
@@ -95,13 +83,11 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
 @public
 @form_view
 def forgotten(request: HttpRequest) -> HttpResponse:
-    form = EmailForm(bound(request))
+    form = forms.EmailForm(bound(request))
     asked = False
     if settings.SENDS_MAIL and form.is_valid():
         with errors_on(form):
-            passwords.ask_for_reset(
-                form.cleaned_data["email"], client=throttle.client_of(request), among=partial(hosts.admits, request)
-            )
+            passwords.ask_for_reset(request, form.cleaned_data["email"])
             asked = True
     return render(request, "account/forgotten.html", {"form": form, "asked": asked, "mails": settings.SENDS_MAIL})
 
@@ -112,9 +98,9 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
     found = invitations.find(token)
     visitor = request.user if isinstance(request.user, Staff) else None
     if not hosts.serves(request, found.tenant):
-        raise NotFound(ELSEWHERE, code="bad_link")
+        raise NotFound(WRONG_HOST, code="bad_link")
     account = invitations.account_for(found, visitor)
-    form = (forms.Form if account else NewPasswordForm)(bound(request))
+    form = (Form if account else forms.NewPasswordForm)(bound(request))
     if form.is_valid():
         staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
         if not account:
@@ -128,10 +114,11 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
 @public
 @require_GET
 def sso_start(request: HttpRequest) -> HttpResponse:
-    """Reached by a link: after a form, the CSP's form-action would block the redirect to the provider."""
+    """Redirect to the provider. A link leads here, since the CSP would block this redirect after a form."""
     throttle.CLIENTS.take(throttle.client_of(request))
     # The browser must come back to the host that has its session, which may be a brand's.
-    base, host = urlsplit(base_url()), request.get_host()
+    base = urlsplit(base_url())
+    host = request.get_host()
     proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
     callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('signin:sso_return')}"
     address, attempt = sso.begin(callback, hosts.tenant_of(request))
@@ -143,8 +130,8 @@ def sso_start(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sso_return(request: HttpRequest) -> HttpResponse:
     attempt = request.session.pop("sso", None)
-    state, code = request.GET.get("state", ""), request.GET.get("code", "")
-    staff = sso.finish(attempt, hosts.tenant_of(request), state=state, code=code)
+    host = hosts.tenant_of(request)
+    staff = sso.finish(attempt, host, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
     throttle.CLIENTS.give_back(throttle.client_of(request))
     return sessions.begin_sign_in(request, staff, attempt["next"])
 
@@ -169,7 +156,7 @@ def sign_out(request: StaffRequest) -> HttpResponse:
 @shown_once(RECOVERY_CODES, onward="signin:security")
 def security(request: StaffRequest) -> HttpResponse:
     staff = request.user
-    form = CodeForm(bound(request))
+    form = forms.CodeForm(bound(request))
     if staff.encrypted_totp and form.is_valid():
         with errors_on(form):
             if "off" not in request.POST:
@@ -182,18 +169,21 @@ def security(request: StaffRequest) -> HttpResponse:
 
 @signed_in
 @form_view
-def change_password(request: StaffRequest) -> HttpResponse:
-    if not request.user.has_usable_password():
-        return redirect("signin:account_set_password")
-    return _password_page(request, ChangePasswordForm(bound(request)))
-
-
-@signed_in
-@form_view
-def set_password(request: StaffRequest) -> HttpResponse:
-    if request.user.has_usable_password():
-        return redirect("signin:account_change_password")
-    return _password_page(request, NewPasswordForm(bound(request)))
+def edit_password(request: StaffRequest, has_password: bool) -> HttpResponse:
+    """Change the password, or set a first one. Each has its own route, which redirects if the other one applies."""
+    staff = request.user
+    if staff.has_usable_password() != has_password:
+        return redirect("signin:account_set_password" if has_password else "signin:account_change_password")
+    form = (forms.ChangePasswordForm if has_password else forms.NewPasswordForm)(bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            if has_password:
+                passwords.confirm(staff, form.cleaned_data["oldpassword"], field="oldpassword")
+            passwords.set_password(staff, form.cleaned_data["password1"])
+            update_session_auth_hash(request, staff)
+            messages.success(request, "Your password is saved, and your other sessions are ended.")
+            return redirect("signin:security")
+    return render(request, "account/password_change.html", {"form": form})
 
 
 @signed_in
@@ -205,7 +195,7 @@ def totp_on(request: StaffRequest) -> HttpResponse:
         return redirect("signin:security")
     secret = decrypt(request.session.setdefault("totp", encrypt(totp.new_secret())))
     asks_password = staff.has_usable_password() and not sessions.is_fresh(request)
-    form = (ConfirmedCodeForm if asks_password else CodeForm)(bound(request))
+    form = (forms.ConfirmedCodeForm if asks_password else forms.CodeForm)(bound(request))
     if form.is_valid():
         with errors_on(form):
             if "password" in form.fields:
@@ -227,18 +217,6 @@ def end_other_sessions(request: StaffRequest) -> HttpResponse:
     update_session_auth_hash(request, request.user)
     messages.success(request, "You are signed out everywhere else.")
     return redirect("signin:security")
-
-
-def _password_page(request: StaffRequest, form: NewPasswordForm) -> HttpResponse:
-    if form.is_valid():
-        with errors_on(form):
-            if "oldpassword" in form.fields:
-                passwords.confirm(request.user, form.cleaned_data["oldpassword"], field="oldpassword")
-            passwords.set_password(request.user, form.cleaned_data["password1"])
-            update_session_auth_hash(request, request.user)
-            messages.success(request, "Your password is saved, and your other sessions are ended.")
-            return redirect("signin:security")
-    return render(request, "account/password_change.html", {"form": form})
 
 
 def _show_codes(request: StaffRequest, codes: list[str]) -> HttpResponse:

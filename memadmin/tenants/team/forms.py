@@ -22,16 +22,17 @@ class RoleForm(forms.Form):
     def __init__(self, access: Access, *args: Any) -> None:
         super().__init__(*args)
         self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
-        places = list(tenant_labels(self.tenants.values()).items())
+        choices = list(tenant_labels(self.tenants.values()).items())
         if access.allows(Permission.MANAGE, ()):
             self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
-            places.append((EVERYWHERE, "The whole installation"))
-        if len(places) > 1:  # The first is the widest, which nobody should grant by oversight.
-            places.insert(0, ("", "Choose…"))
-        self.fields["tenant"] = forms.ChoiceField(label="Where", choices=places)
+            choices.append((EVERYWHERE, "The whole installation"))
+        if len(choices) > 1:  # The first is the widest, which nobody should grant by oversight.
+            choices.insert(0, ("", "Choose…"))
+        self.fields["tenant"] = forms.ChoiceField(label="Where", choices=choices)
 
-    def chosen(self) -> tuple[Role, Tenant | None]:
-        role, tenant = Role(self.cleaned_data["role"]), self.tenants.get(self.cleaned_data["tenant"])
+    def get_choice(self) -> tuple[Role, Tenant | None]:
+        role = Role(self.cleaned_data["role"])
+        tenant = self.tenants.get(self.cleaned_data["tenant"])
         if (role == Role.OPERATOR) != (tenant is None):
             raise Invalid("The whole installation goes with the role Operator, and with no other.", field="tenant")
         return role, tenant

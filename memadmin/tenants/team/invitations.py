@@ -17,7 +17,7 @@ from memadmin.core.secrets import token_digest
 from memadmin.core.validation import clean_email
 from memadmin.tenants import emails, security_events
 from memadmin.tenants.brands import appearance, hosts
-from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import access_for, chain_of, covered, staff_of
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
@@ -46,13 +46,13 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     throttle.INVITATIONS.take(access.actor.ref)
     fault = ""
     if settings.SENDS_MAIL:
-        invitation, link = _offer(access, tenant, email, role, mailed=True)
+        invitation, link = _create_invitation(access, tenant, email, role, mailed=True)
         try:
             emails.send(appearance.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link)
             return Invited(invitation)
         except Unavailable as failure:
             fault = str(failure)
-    return Invited(*_offer(access, tenant, email, role, mailed=False), fault)
+    return Invited(*_create_invitation(access, tenant, email, role, mailed=False), fault)
 
 
 def waiting(access: Access) -> QuerySet[Invitation]:
@@ -69,26 +69,24 @@ def get_invitation(access: Access, pk: int) -> Invitation:
 
 @transaction.atomic
 def withdraw(access: Access, invitation: Invitation) -> None:
-    access.require(Permission.MANAGE, invitation.tenant.parts if invitation.tenant else ())
-    _record(access, Action.STAFF_UNINVITED, invitation)
+    access.require(Permission.MANAGE, get_parts(invitation.tenant))
+    _record_event(access, Action.STAFF_UNINVITED, invitation)
     invitation.delete()
 
 
 def find(token: str) -> Invitation:
-    """An invitation is only as good as its sender's rights are now."""
+    """Return a token's invitation. It is valid only while its sender still has the right to send it."""
     found = Invitation.objects.filter(digest=token_digest(token), expires_at__gt=timezone.now()).first()
-    vouching = found and (found.home or found.tenant)
-    if not found or not _sender(found).allows(Permission.MANAGE, vouching.parts if vouching else ()):
+    if not found or not _get_sender_access(found).allows(Permission.MANAGE, get_parts(found.home or found.tenant)):
         raise NotFound("This invitation has been used or withdrawn, or has expired. Ask for another.", code="bad_link")
     return found
 
 
 def account_for(invitation: Invitation, visitor: Staff | None) -> Staff | None:
-    """The account in use that would get the role. With none, accepting sets one up."""
-    if visitor and visitor.email == invitation.email and visitor.may_hold_role_at(invitation.tenant):
+    """Return the account in use that would get the role. If there is none, accepting sets one up."""
+    if visitor and visitor.email == invitation.email and visitor.may_have_role_at(invitation.tenant):
         return visitor
-    same = Staff.objects.filter(email=invitation.email, home=invitation.home)
-    return same.filter(memberships__isnull=False).first()
+    return Staff.objects.filter(email=invitation.email, home=invitation.home, memberships__isnull=False).first()
 
 
 def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
@@ -97,14 +95,15 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
     with transaction.atomic():
         Invitation.objects.select_for_update().filter(digest=token_digest(token)).first()
         invitation = find(token)
-        if new := not (staff := account_for(invitation, visitor)):
+        staff = account_for(invitation, visitor)
+        is_new = staff is None
+        if staff is None:
             if not password:
                 raise Invalid("Choose a password.", field="password")
-            afresh = {"password": hashed, "encrypted_totp": "", "recovery_digests": []}
-            staff, _ = Staff.objects.update_or_create(email=invitation.email, home=invitation.home, defaults=afresh)
-        assert staff is not None
-        add_role(_sender(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
-        if new:
+            defaults = {"password": hashed, "encrypted_totp": "", "recovery_digests": []}
+            staff, _ = Staff.objects.update_or_create(email=invitation.email, home=invitation.home, defaults=defaults)
+        add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
+        if is_new:
             security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
         invitation.delete()
         return staff
@@ -115,13 +114,16 @@ def prune_invitations() -> None:
 
 
 @transaction.atomic
-def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool) -> tuple[Invitation, str]:
+def _create_invitation(
+    access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool
+) -> tuple[Invitation, str]:
     # Whoever copies a link can open it too, so it leads only to an account within what they manage already.
     # So can whoever owns the host that it leads to.
-    home, host = None, hosts.owner(tenant)
+    home = None
+    host = hosts.owner(tenant)
     if tenant and (host or not (mailed or access.allows(Permission.MANAGE, ()))):
-        within = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
-        home = next(above for above in within if access.allows(Permission.MANAGE, above.parts))
+        candidates = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
+        home = next(ancestor for ancestor in candidates if access.allows(Permission.MANAGE, ancestor.parts))
     token = secrets.token_urlsafe(32)
     Invitation.objects.filter(email=email, tenant=tenant).delete()
     invitation = Invitation.objects.create(
@@ -134,15 +136,14 @@ def _offer(access: Access, tenant: Tenant | None, email: str, role: Role, *, mai
         mailed=mailed,
         expires_at=timezone.now() + LIFETIME,
     )
-    _record(access, Action.STAFF_INVITED, invitation)
+    _record_event(access, Action.STAFF_INVITED, invitation)
     return invitation, hosts.url_for(tenant) + reverse("signin:invitation", args=[token])
 
 
-def _sender(invitation: Invitation) -> Access:
+def _get_sender_access(invitation: Invitation) -> Access:
     return access_for(invitation.issued_by) if invitation.issued_by else COMMAND
 
 
-def _record(access: Access, action: Action, invitation: Invitation) -> None:
-    chains.append(
-        chain_of(invitation.tenant), access.actor, action, role=str(invitation.role), mailed=invitation.mailed
-    )
+def _record_event(access: Access, action: Action, invitation: Invitation) -> None:
+    chain = chain_of(invitation.tenant)
+    chains.append(chain, access.actor, action, role=str(invitation.role), mailed=invitation.mailed)

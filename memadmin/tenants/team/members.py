@@ -10,7 +10,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
 from memadmin.tenants import security_events
-from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import access_for, chain_of, covered
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.signin.models import SignInLink
@@ -20,13 +20,13 @@ from memadmin.trail.actions import Action
 
 
 def require_grantable(access: Access, role: Role, tenant: Tenant | None) -> None:
-    """Nobody grants more than they hold."""
+    """Refuse to grant a role that has more permissions than the actor does."""
     if role == Role.OPERATOR and tenant:
         raise Invalid("An operator runs the whole installation, so takes no tenant. For one tenant, use `admin`.")
     if role != Role.OPERATOR and not tenant:
         raise Invalid(f"The role `{role}` is held at a tenant. Name one with --at.")
     for permission in (Permission.MANAGE, *PERMISSIONS[role]):
-        access.require(permission, tenant.parts if tenant else ())
+        access.require(permission, get_parts(tenant))
 
 
 @transaction.atomic
@@ -44,14 +44,14 @@ def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None)
 @transaction.atomic
 def add_role(access: Access, staff: Staff, *, role: Role, tenant: Tenant | None) -> None:
     require_grantable(access, role, tenant)
-    if staff.home and not staff.may_hold_role_at(tenant):
+    if staff.home and not staff.may_have_role_at(tenant):
         raise Conflict(
             f"Only the admins of {staff.home.name} vouch for this account, so it holds roles there alone. "
             "Send an invitation instead."
         )
     membership, created = Membership.objects.get_or_create(staff=staff, tenant=tenant, role=role)
     if created:
-        _record(access, Action.STAFF_GRANTED, membership)
+        _record_event(access, Action.STAFF_GRANTED, membership)
 
 
 @transaction.atomic
@@ -63,25 +63,25 @@ def change_role(access: Access, membership: Membership, role: Role) -> None:
 
 @transaction.atomic
 def remove_roles(access: Access, staff: Staff, *, tenant: Tenant | None, force: bool = False) -> int:
-    """Take away someone's roles at and below a tenant, or all that `access` manages, and say how many there were."""
-    held = list(memberships(access.within(tenant.parts if tenant else ())).filter(staff=staff))
-    remove(access, held, force=force)
-    return len(held)
+    """Remove someone's roles at and below a tenant, or all that `access` manages, and return how many there were."""
+    roles = list(memberships(access.within(get_parts(tenant))).filter(staff=staff))
+    remove(access, roles, force=force)
+    return len(roles)
 
 
 @transaction.atomic
-def remove(access: Access, held: list[Membership], *, force: bool = False) -> None:
-    """Each request reads the roles afresh, so this holds at once. `force` lets a tenant's last admin go."""
+def remove(access: Access, roles: list[Membership], *, force: bool = False) -> None:
+    """Remove roles. Each request reads them afresh, so this applies at once. `force` lets a tenant's last admin go."""
     if force:
         access.require(Permission.MANAGE, ())
-    for membership in held:
-        access.require(Permission.MANAGE, membership.tenant.parts if membership.tenant else ())
+    for membership in roles:
+        access.require(Permission.MANAGE, get_parts(membership.tenant))
         if membership.role == Role.OPERATOR or (membership.role == Role.ADMIN and not force):
-            _require_successor(access, membership, held)
-    for membership in held:
+            _require_successor(access, membership, roles)
+    for membership in roles:
         if Membership.objects.filter(pk=membership.pk).delete()[0]:
-            _record(access, Action.STAFF_REMOVED, membership)
-            _close_doors(access, membership)
+            _record_event(access, Action.STAFF_REMOVED, membership)
+            _revoke_links_and_sessions(access, membership)
 
 
 def end_sessions(staff: Staff) -> None:
@@ -104,30 +104,32 @@ def memberships(access: Access, permission: Permission = Permission.MANAGE) -> Q
 
 
 def get_member(access: Access, pk: int) -> tuple[Staff, list[Membership]]:
-    """Someone, with those of their roles that `access` manages."""
-    if held := list(memberships(access).filter(staff=pk)):
-        return held[0].staff, held
-    raise NotFound("There is no such member of staff.")
+    """Return someone, with those of their roles that `access` manages."""
+    roles = list(memberships(access).filter(staff=pk))
+    if not roles:
+        raise NotFound("There is no such member of staff.")
+    return roles[0].staff, roles
 
 
 def accounts_of(access: Access, email: str) -> list[Staff]:
     access.require(Permission.MANAGE, ())
-    if found := list(Staff.objects.filter(email=clean_email(email, "email").lower()).select_related("home")):
-        return found
-    raise NotFound("No staff member has that email address. Add one with `memadmin staff add`.")
+    accounts = list(Staff.objects.filter(email=clean_email(email, "email").lower()).select_related("home"))
+    if not accounts:
+        raise NotFound("No staff member has that email address. Add one with `memadmin staff add`.")
+    return accounts
 
 
 def get_staff(access: Access, email: str) -> Staff:
-    found = accounts_of(access, email)
-    first, *others = [staff for staff in found if not staff.home] or found
+    accounts = accounts_of(access, email)
+    first, *others = [staff for staff in accounts if not staff.home] or accounts
     if others:
         raise Conflict("That address has accounts in several tenants. Choose one on the Staff page.")
     return first
 
 
 def is_keeper(access: Access, staff: Staff) -> bool:
-    """A reset opens the whole account, so it takes the right to manage all that the account can ever hold."""
-    return access.allows(Permission.MANAGE, staff.home.parts if staff.home else ())
+    """Return whether the actor manages every tenant that the account could have a role in, since a reset opens all."""
+    return access.allows(Permission.MANAGE, get_parts(staff.home))
 
 
 def require_keeper(access: Access, staff: Staff) -> None:
@@ -135,35 +137,38 @@ def require_keeper(access: Access, staff: Staff) -> None:
         raise Forbidden("You may not reset this account. An operator can.", code="not_keeper")
 
 
-def _require_successor(access: Access, leaving: Membership, held: list[Membership]) -> None:
-    """An admin further up counts, but only for those who can see them."""
+def _require_successor(access: Access, leaving: Membership, removed: list[Membership]) -> None:
+    """Refuse to remove the last admin or operator. An admin further up counts only if the actor can see them."""
     # Locked, so that two admins cannot remove each other at the same moment.
     peers = Membership.objects.select_for_update(of=["self"]).filter(role=leaving.role, staff__is_active=True)
-    if tenant := leaving.tenant:
-        peers = peers.filter(tenant__in=[at for at in tenant.lineage if access.allows(Permission.MANAGE, at.parts)])
-    if not set(peers.order_by("pk")) - set(held):
-        who = f"admin of {tenant.name}" if tenant else "operator"
-        raise Conflict(f"That is the last {who}. Add another one first.", code="last_admin")
+    tenant = leaving.tenant
+    if tenant:
+        peers = peers.filter(
+            tenant__in=[node for node in tenant.lineage if access.allows(Permission.MANAGE, node.parts)]
+        )
+    if not set(peers.order_by("pk")) - set(removed):
+        title = f"admin of {tenant.name}" if tenant else "operator"
+        raise Conflict(f"That is the last {title}. Add another one first.", code="last_admin")
 
 
-def _close_doors(access: Access, gone: Membership) -> None:
-    staff = gone.staff
+def _revoke_links_and_sessions(access: Access, removed: Membership) -> None:
+    staff = removed.staff
     SignInLink.objects.filter(staff=staff).delete()
-    waiting = Invitation.objects.filter(email=staff.email)
-    if gone.tenant:
-        waiting = waiting.filter(tenant__in=covered(access.within(gone.tenant.parts)))
-    waiting.delete()
-    if gone.role in (Role.ADMIN, Role.OPERATOR):  # They may have kept a copy of any link that they made.
+    received = Invitation.objects.filter(email=staff.email)
+    if removed.tenant:
+        received = received.filter(tenant__in=covered(access.within(removed.tenant.parts)))
+    received.delete()
+    if removed.role in (Role.ADMIN, Role.OPERATOR):  # They may have kept a copy of any link that they made.
         SignInLink.objects.filter(issued_by=staff).delete()
-        left = {held.tenant for held in staff.memberships.filter(role__in=[Role.ADMIN, Role.OPERATOR])}
-        for sent in Invitation.objects.filter(issued_by=staff):
-            vouching = sent.home or sent.tenant
-            if left.isdisjoint([None, *(vouching.lineage if vouching else [])]):
-                sent.delete()
+        managed = {role.tenant for role in staff.memberships.filter(role__in=[Role.ADMIN, Role.OPERATOR])}
+        for invitation in Invitation.objects.filter(issued_by=staff):
+            tenant = invitation.home or invitation.tenant
+            if managed.isdisjoint([None, *(tenant.lineage if tenant else [])]):
+                invitation.delete()
     if not staff.memberships.exists():
         end_sessions(staff)
 
 
-def _record(access: Access, action: Action, membership: Membership) -> None:
+def _record_event(access: Access, action: Action, membership: Membership) -> None:
     chain = chain_of(membership.tenant)
     chains.append(chain, access.actor, action, staff=membership.staff.actor.ref, role=str(membership.role))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from memadmin.core.access import Access, Permission, TenantPath
+from memadmin.core.access import Access, Permission, TenantPath, paths_overlap
 from memadmin.core.errors import NotFound
-from memadmin.tenants.models import Membership, Staff, Tenant
+from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import covered
 from memadmin.tenants.team import invitations, members
 from memadmin.tenants.team.models import Invitation
@@ -16,23 +16,22 @@ from memadmin.trail.models import Event
 class Leftovers:
     roles: list[Membership]  # Of every account with the address.
     invitations: list[Invitation]
-    # Whether the viewer can see every role that could reach here. If not, they are told so of everyone alike,
+    # Whether the viewer can see every role that could apply here. If not, they are told so of everyone alike,
     # since an answer that depended on the address would tell them who works further up.
     complete: bool
 
 
-def find(access: Access, email: str, *, here: list[TenantPath]) -> Leftovers:
+def find(access: Access, email: str, *, paths: list[TenantPath]) -> Leftovers:
     """Return the roles and invitations that `access` manages at, above or below any of these paths."""
 
-    def reaches_here(tenant: Tenant | None) -> bool:
-        parts = tenant.parts if tenant else ()
-        return any(parts[: len(path)] == path[: len(parts)] for path in here)
+    def overlaps(tenant: Tenant | None) -> bool:
+        return any(paths_overlap(get_parts(tenant), path) for path in paths)
 
     roles = members.memberships(access).filter(staff__email=email, staff__is_active=True)
-    offers = invitations.waiting(access).filter(email=email)
+    pending = invitations.waiting(access).filter(email=email)
     return Leftovers(
-        roles=[role for role in roles if reaches_here(role.tenant)],
-        invitations=[offer for offer in offers if reaches_here(offer.tenant) and not offer.expired],
+        roles=[role for role in roles if overlaps(role.tenant)],
+        invitations=[invitation for invitation in pending if overlaps(invitation.tenant) and not invitation.expired],
         complete=access.allows(Permission.MANAGE, ()),
     )
 

@@ -1,6 +1,5 @@
 """Puts a brand's colours and images into a page."""
 
-from base64 import b64encode
 from urllib.parse import quote
 
 from django import template
@@ -8,7 +7,7 @@ from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
 
-from memadmin.tenants.brands import appearance, colours
+from memadmin.tenants.brands import appearance, colours, images
 from memadmin.tenants.models import DEFAULT_BRAND
 
 register = template.Library()
@@ -17,19 +16,19 @@ register.filter("accent_tokens", colours.tokens)
 
 @register.filter
 def image_url(token: str) -> str:
-    """A preview's image is not stored yet, and is its own URL."""
+    """Return an image's URL. A preview's image is not stored yet, so its token is already a data URL."""
     return token if token.startswith("data:") else reverse("brands:brand_image", args=[token])
 
 
 @register.filter
 def embedded(token: str) -> str:
-    """For a file that is opened away from the server."""
-    return f"data:image/png;base64,{b64encode(appearance.png(token)).decode()}"
+    """Return an image as a data URL, for a file that is opened away from the server."""
+    return images.data_url(appearance.png(token))
 
 
 @register.filter
 def favicon_url(brand: dict[str, str]) -> str:
-    """A brand with a name of its own and no image gets its first letter."""
+    """Return the favicon's URL. A brand with a name of its own and no image gets its first letter."""
     if token := brand["favicon"] or brand["logo"]:
         return image_url(token)
     if brand["product_name"] == DEFAULT_BRAND["product_name"]:

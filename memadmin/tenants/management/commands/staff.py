@@ -9,7 +9,7 @@ from django_typer.management import command
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import NotFound
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Tenant, get_parts
 from memadmin.tenants.permissions import get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import links, totp
@@ -26,7 +26,7 @@ class Command(BaseCommand):
     @command()
     def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = None) -> str:
         """Grant a role, and print a single-use sign-in link."""
-        member = members.grant_role(COMMAND, email, role=role, tenant=_tenant(at))
+        member = members.grant_role(COMMAND, email, role=role, tenant=_parse_at(at))
         return links.issue_link(COMMAND, member)
 
     @command()
@@ -38,14 +38,17 @@ class Command(BaseCommand):
     @command()
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
         """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
-        accounts, tenant = members.accounts_of(COMMAND, email), _tenant(at)
+        accounts = members.accounts_of(COMMAND, email)
+        tenant = _parse_at(at)
         with transaction.atomic():
-            removed = sum(members.remove_roles(COMMAND, each, tenant=tenant, force=force) for each in accounts)
-            left = remaining_access.find(COMMAND, accounts[0].email, here=[tenant.parts if tenant else ()])
+            removed = sum(members.remove_roles(COMMAND, staff, tenant=tenant, force=force) for staff in accounts)
+            remaining = remaining_access.find(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
         if not removed:
-            hints = _warnings(left) or ["`memadmin staff list` shows where they do."]
+            hints = _list_warnings(remaining) or ["`memadmin staff list` shows where they do."]
             raise NotFound(" ".join(["They hold no role there.", *hints]))
-        self.say(" ".join([f"Roles removed: {removed}.", *(_warnings(left) or ["They have no access there now."])]))
+        self.say(
+            " ".join([f"Roles removed: {removed}.", *(_list_warnings(remaining) or ["They have no access there now."])])
+        )
 
     @command(name="reset-totp")
     def reset_totp(self, email: str) -> None:
@@ -56,25 +59,25 @@ class Command(BaseCommand):
     @command(name="list")
     def list_(self) -> None:
         """List each role that someone holds."""
-        for held in members.memberships(COMMAND):
-            self.stdout.write(f"{held.staff.email}\t{held.role}\t{held.tenant.path if held.tenant else ''}")
+        for role in members.memberships(COMMAND):
+            self.stdout.write(f"{role.staff.email}\t{role.role}\t{role.tenant.path if role.tenant else ''}")
 
 
-def _warnings(left: remaining_access.Leftovers) -> list[str]:
+def _list_warnings(remaining: remaining_access.Leftovers) -> list[str]:
     warnings = []
-    if left.roles:
-        roles = ", ".join(_describe(held.role, held.tenant) for held in left.roles)
+    if remaining.roles:
+        roles = ", ".join(_describe_role(role.role, role.tenant) for role in remaining.roles)
         warnings.append(f"This address still has access there, as {roles}. Leave out --at to remove every role.")
-    if left.invitations:
-        roles = ", ".join(_describe(offer.role, offer.tenant) for offer in left.invitations)
+    if remaining.invitations:
+        roles = ", ".join(_describe_role(invitation.role, invitation.tenant) for invitation in remaining.invitations)
         warnings.append(f"This address is still invited as {roles}. Withdraw that on the Staff page.")
     return warnings
 
 
-def _describe(role: str, tenant: Tenant | None) -> str:
+def _describe_role(role: str, tenant: Tenant | None) -> str:
     return f"{role} at {tenant.path}" if tenant else role
 
 
-def _tenant(at: str | None) -> Tenant | None:
-    """An empty `--at`, as an unset shell variable gives, is an error and not "everywhere"."""
+def _parse_at(at: str | None) -> Tenant | None:
+    """Return the tenant of `--at`. An empty one, as an unset shell variable gives, is an error and not "everywhere"."""
     return None if at is None else get_tenant(COMMAND, at)

@@ -13,7 +13,7 @@ from django.db.backends.postgresql import base, operations
 from memadmin.core.db.engines import WAIT_SECONDS
 from memadmin.core.db.engines.postgresql import requirements, schema
 
-_TURN = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
+_TAKE_LOCK = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
 
 
 class DatabaseOperations(operations.DatabaseOperations):
@@ -31,7 +31,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.execute_wrappers.append(_read_past_nul)
+        self.execute_wrappers.append(_replace_nuls)
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
@@ -42,14 +42,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not autocommit:
             try:
                 with self.wrap_database_errors:
-                    self.connection.execute(_TURN)
+                    self.connection.execute(_TAKE_LOCK)
             except DatabaseError:
                 self.close()  # Or it would stay in a failed transaction.
                 raise
 
 
-def _read_past_nul(execute: Callable[..., Any], sql: str, params: Any, *args: Any) -> Any:
-    """No stored text has a NUL, so a search for one should find nothing. PostgreSQL would refuse the query."""
+def _replace_nuls(execute: Callable[..., Any], sql: str, params: Any, *args: Any) -> Any:
+    """Make a search for a NUL find nothing, since no stored text has one. PostgreSQL would refuse the query."""
     if isinstance(params, list | tuple) and sql.startswith("SELECT"):
-        params = [each.replace("\0", "\uffff") if isinstance(each, str) and "\0" in each else each for each in params]
+        params = [arg.replace("\0", "\uffff") if isinstance(arg, str) and "\0" in arg else arg for arg in params]
     return execute(sql, params, *args)

@@ -7,27 +7,28 @@ from django.db.models import JSONField, Lookup, Transform
 from django.db.models.expressions import Col
 
 
-class _CastsJson:
-    _looking = False
+class _JsonCastMixin:
+    _in_lookup = False
 
     def compile(self, node: Any) -> tuple[str, Any]:
-        outside = self._looking
-        self._looking = outside or isinstance(node, Lookup | Transform)
+        was_in_lookup = self._in_lookup
+        self._in_lookup = was_in_lookup or isinstance(node, Lookup | Transform)
         try:
             sql, params = super().compile(node)  # type: ignore[misc]
         finally:
-            self._looking = outside
-        is_json = outside and isinstance(node, Col) and isinstance(node.target, JSONField)
+            self._in_lookup = was_in_lookup
+        is_json = was_in_lookup and isinstance(node, Col) and isinstance(node.target, JSONField)
         return f"{sql}::jsonb" if is_json else sql, params
 
 
-class SQLCompiler(_CastsJson, compiler.SQLCompiler): ...
+class SQLCompiler(_JsonCastMixin, compiler.SQLCompiler): ...
 
 
-class SQLDeleteCompiler(_CastsJson, compiler.SQLDeleteCompiler): ...
+class SQLDeleteCompiler(_JsonCastMixin, compiler.SQLDeleteCompiler): ...
 
 
-class SQLUpdateCompiler(_CastsJson, compiler.SQLUpdateCompiler): ...
+class SQLUpdateCompiler(_JsonCastMixin, compiler.SQLUpdateCompiler): ...
 
 
-SQLAggregateCompiler, SQLInsertCompiler = compiler.SQLAggregateCompiler, compiler.SQLInsertCompiler
+SQLAggregateCompiler = compiler.SQLAggregateCompiler
+SQLInsertCompiler = compiler.SQLInsertCompiler

@@ -1,4 +1,4 @@
-"""What memadmin needs of a PostgreSQL server, checked before migrating so that each lack gets one message."""
+"""Checks the PostgreSQL server before migrating, so that each unmet requirement gets one clear message."""
 
 import re
 
@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from django.db import DatabaseError
 from django.db.backends.utils import CursorWrapper
 
-PGVECTOR = (0, 8)  # The first with iterative index scans.
+MIN_PGVECTOR = (0, 8)  # The first with iterative index scans.
 
 
 def require_all(cursor: CursorWrapper) -> None:
@@ -15,8 +15,8 @@ def require_all(cursor: CursorWrapper) -> None:
         "FROM (SELECT) AS always LEFT JOIN pg_available_extensions ON name = 'vector'"
     )
     encoding, available, installed = cursor.fetchone()
-    if lack := lacking(encoding, available, installed):
-        raise CommandError(lack)
+    if message := lacking(encoding, available, installed):
+        raise CommandError(message)
     if not installed:
         try:
             cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
@@ -29,13 +29,13 @@ def require_all(cursor: CursorWrapper) -> None:
 def lacking(encoding: str, available: str | None, installed: str | None) -> str:
     if encoding != "UTF8":
         return f"The database's encoding is {encoding}. Create one with `ENCODING 'UTF8' TEMPLATE template0`."
-    if _will_do(installed or available):
+    if _is_supported(installed or available):
         return ""
-    wanted = f"memadmin needs pgvector {'.'.join(map(str, PGVECTOR))} or later"
-    if _will_do(available):
-        return f"{wanted}, and this database has {installed}. Run `ALTER EXTENSION vector UPDATE` in it."
-    return f"{wanted}, and the PostgreSQL server has {installed or available or 'none'}. See docs/deployment.md."
+    requirement = f"memadmin needs pgvector {'.'.join(map(str, MIN_PGVECTOR))} or later"
+    if _is_supported(available):
+        return f"{requirement}, and this database has {installed}. Run `ALTER EXTENSION vector UPDATE` in it."
+    return f"{requirement}, and the PostgreSQL server has {installed or available or 'none'}. See docs/deployment.md."
 
 
-def _will_do(version: str | None) -> bool:
-    return tuple(map(int, re.findall(r"\d+", version or ""))) >= PGVECTOR
+def _is_supported(version: str | None) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version or ""))) >= MIN_PGVECTOR
