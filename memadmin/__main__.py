@@ -37,7 +37,7 @@ def main() -> None:
     with startup.for_good():
         django.setup()
     if args in ([], ["-h"], ["--help"], ["help"]):
-        print(overview())
+        print(format_overview())
         return
     sys.argv[0] = "memadmin"  # For usage lines, however it was started.
     if args[0] == "migrate" and not {"-h", "--help"} & set(args):
@@ -59,16 +59,16 @@ def run_command() -> None:
 
 def migrate() -> None:
     """Run Django's own `migrate` under the same lock as our commands."""
-    from memadmin.core.cli.base import turn_to_migrate  # Needs Django set up.
+    from memadmin.core.cli.base import migration_lock  # Needs Django set up.
 
     try:
-        with turn_to_migrate():
+        with migration_lock():
             execute_from_command_line(sys.argv)
     except CommandError as error:
         sys.exit(str(error))
 
 
-def overview() -> str:
+def format_overview() -> str:
     apps = {name: app for name, app in sorted(get_commands().items()) if app.startswith("memadmin.")}
     commands = "\n".join(f"  {name:<8}{load_command_class(app, name).help}" for name, app in apps.items())
     return (

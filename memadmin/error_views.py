@@ -8,11 +8,11 @@ from django.template.loader import render_to_string
 from memadmin.api.errors import error_response, explained
 from memadmin.api.resolvers import is_api_path
 from memadmin.core.outages import outage
-from memadmin.tenants.middleware import problem_page
+from memadmin.tenants.middleware import render_problem
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return problem_page(request, "This form has expired. Reload the page, and try again.", status=403)
+    return render_problem(request, "This form has expired. Reload the page, and try again.", status=403)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -24,7 +24,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return problem_page(request, "There is no page at this address.", status=404)
+    return render_problem(request, "There is no page at this address.", status=404)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
@@ -45,4 +45,4 @@ def server_error(request: HttpRequest) -> HttpResponse:
 def _render_error(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
     if is_api_path(request.path_info):
         return error_response(message, code, status)
-    return problem_page(request, message, status=status)
+    return render_problem(request, message, status=status)

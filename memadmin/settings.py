@@ -11,7 +11,7 @@ from django.core.exceptions import ImproperlyConfigured
 from memadmin.core import limits
 from memadmin.core.db import engines
 from memadmin.core.secrets import load_secret, private_folder
-from memadmin.core.storage.files import storage_settings
+from memadmin.core.storage.files import build_storage_settings
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # A wheel carries templates/ and static/ inside the package; a checkout keeps them beside it.
@@ -115,7 +115,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "memadmin.core.web.middleware.page_middleware",
-    "memadmin.tenants.middleware.GateMiddleware",
+    "memadmin.tenants.middleware.AccessMiddleware",
 ]
 
 TEMPLATES = [
@@ -137,7 +137,7 @@ TEMPLATES = [
         },
     }
 ]
-FORM_RENDERER = "memadmin.core.web.forms.Renderer"
+FORM_RENDERER = "memadmin.core.web.forms.FormRenderer"
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 
 STATIC_URL = "/static/"
@@ -147,7 +147,7 @@ WHITENOISE_USE_FINDERS = True  # No collectstatic step.
 FILES = _read_unless_demo("MEMADMIN_FILES").strip()
 STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
-    **{name: storage_settings(FILES or str(DATA_DIR), name) for name in ("exports", "uploads")},
+    **{name: build_storage_settings(FILES or str(DATA_DIR), name) for name in ("exports", "uploads")},
 }
 
 # Database

@@ -3,7 +3,7 @@
 from django.conf import settings
 
 
-def base_url() -> str:
+def get_base_url() -> str:
     """Return the configured address, or else the one that `serve` last listened on."""
     if settings.BASE_URL:
         return settings.BASE_URL

@@ -15,13 +15,13 @@ import httpx
 from django.conf import settings
 
 from memadmin.core.errors import Unavailable
-from memadmin.core.private_network import PublicTransport, is_allowed
+from memadmin.core.private_network import PublicTransport, is_allowed_private_host
 
 ATTEMPTS = 3
 BACKOFF_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 5  # If a service asks for a longer one, that is passed on to the caller.
 CONNECT_SECONDS = 5
-LARGEST_ANSWER = 128 * 2**20  # Bytes.
+MAX_RESPONSE_BYTES = 128 * 2**20  # Bytes.
 # A call occupies one of the web server's threads, so slow services must never be able to occupy them all.
 CALLS_TO_ONE = 8
 CALLS_TO_ALL = 24
@@ -76,7 +76,7 @@ class Service:
         seconds: float | None = None,
     ) -> httpx.Response:
         """Return any 2xx or 4xx answer but a 401, 402, 407 or 429. `safe` says that repeating the call is harmless."""
-        client = _client(private=self.trusted or is_allowed(self.url))
+        client = _get_client(private=self.trusted or is_allowed_private_host(self.url))
         timeout = httpx.Timeout(seconds or settings.OUTBOUND_SECONDS, connect=CONNECT_SECONDS)
         all_headers = [*self.headers, *(headers or {}).items()]
         request = client.build_request(
@@ -146,7 +146,7 @@ class Service:
         with closing(client.send(request, stream=True)) as response:
             for part in response.iter_bytes():
                 content += part
-                if len(content) > LARGEST_ANSWER:
+                if len(content) > MAX_RESPONSE_BYTES:
                     raise self.garbled()
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("The answer took too long.")
@@ -206,7 +206,7 @@ class Service:
 
 
 @cache
-def _client(*, private: bool) -> httpx.Client:
+def _get_client(*, private: bool) -> httpx.Client:
     """Return the client that all tenants share. It therefore keeps no cookie, and it follows no redirect."""
     client = httpx.Client(transport=None if private else PublicTransport(), headers={"User-Agent": "memadmin"})
     client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))

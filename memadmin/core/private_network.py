@@ -10,7 +10,7 @@ from django.conf import settings
 
 from memadmin.core.errors import Invalid, Unavailable
 
-MOST_ADDRESSES = 8
+MAX_ADDRESSES = 8
 MEM0_URL = "https://api.mem0.ai"
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -27,13 +27,13 @@ def clean_url(value: str, field: str = "url") -> str:
     return str(url).rstrip("/?#")
 
 
-def is_allowed(url: str) -> bool:
+def is_allowed_private_host(url: str) -> bool:
     """Return whether the operator's settings let the dashboard use this host even if it is private."""
     parsed = httpx.URL(url)
     return not {parsed.host, parsed.netloc.decode()}.isdisjoint(settings.PRIVATE_HOSTS)
 
 
-def is_public(address: str) -> bool:
+def is_public_address(address: str) -> bool:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):  # Some of these only wrap an IPv4 address.
         ip = ip.ipv4_mapped or ip.sixtofour or (ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip)
@@ -76,7 +76,7 @@ class PublicTransport(httpx.BaseTransport):
             return pool.handle_request(request)
         if proxy:  # It answers even for an unreachable address, so only one can be tried, and IPv4 is the safer.
             addresses = [min(addresses, key=lambda address: ipaddress.ip_address(address).version)]
-        *others, last = addresses[:MOST_ADDRESSES]
+        *others, last = addresses[:MAX_ADDRESSES]
         for address in others:
             with suppress(httpx.ConnectError):
                 return pool.handle_request(_pin_to_address(request, address))
@@ -97,7 +97,7 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
             status=503,
             passing=True,
         ) from None
-    if not all(map(is_public, addresses)):
+    if not all(map(is_public_address, addresses)):
         raise Unavailable(
             "That URL leads to a private or loopback address. An operator can allow its host in "
             "MEMADMIN_PRIVATE_HOSTS, or set it from the command line.",

@@ -12,7 +12,7 @@ from memadmin.core.errors import Unavailable
 from memadmin.tenants.models import DEFAULT_BRAND
 
 
-def send(brand: Mapping[str, Any], to: str, template: str, **context: Any) -> bool:
+def send_template(brand: Mapping[str, Any], to: str, template: str, **context: Any) -> bool:
     """Send a template whose first line is the subject, and return whether email is set up."""
     text = render_to_string(template, {"brand": brand} | context)
     subject, _, body = text.strip().partition("\n")

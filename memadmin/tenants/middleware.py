@@ -51,7 +51,7 @@ def _set_rule(view: View, rule: str) -> View:
     return view
 
 
-class GateMiddleware(MiddlewareMixin):
+class AccessMiddleware(MiddlewareMixin):
     def process_view(self, request: StaffRequest, view: Callable[..., Any], *args: Any) -> HttpResponse | None:
         rule = getattr(view, "access_rule", None)
         if rule == "public" or (request.resolver_match and API_NAMESPACE in request.resolver_match.namespaces):
@@ -73,10 +73,10 @@ class GateMiddleware(MiddlewareMixin):
             return None
         if (isinstance(error, Forbidden) or error.code == "bad_link") and request.resolver_match:
             record_refusal(getattr(request, "access", STRANGER), code=error.code, route=get_route_name(request))
-        return problem_page(request, str(error), status=error.status)
+        return render_problem(request, str(error), status=error.status)
 
 
-def problem_page(request: HttpRequest, message: str, *, status: int) -> HttpResponse:
+def render_problem(request: HttpRequest, message: str, *, status: int) -> HttpResponse:
     """Render an error as a page or, for htmx, as the plain text that the browser shows in a toast."""
     if getattr(request, "htmx", False):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
@@ -91,7 +91,7 @@ def _get_return_url(request: StaffRequest) -> str:
 
 def _authorize(request: StaffRequest, rule: str | None) -> None:
     staff_access = access_for(request.user)
-    request.access = request.full_access = hosts.confine(request, staff_access)
+    request.access = request.full_access = hosts.restrict_to_host(request, staff_access)
     request.tenant = None
     if isinstance(rule, Permission):
         require_unsuspended(staff_access)

@@ -26,7 +26,7 @@ __all__ = ["Attempts", "BrandImage", "Invitation", "SignInLink"]
 
 LEVELS = ("org", "project", "app")
 DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14, "require_totp": False}
-DAYS = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
+DAY_POLICIES = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
 ORG_DEPTH = 1
 BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
 DEFAULT_BRAND: dict[str, Any] = {name: DEFAULTS.get(name, "") for name in BRAND}
@@ -180,18 +180,18 @@ class Tenant(models.Model):
         """Return the value in force. For a policy that protects people, that is the strictest from the org down."""
         own = getattr(self, name)
         inherited = self.parent.policy(name) if self.parent else DEFAULTS.get(name)
-        if name in DAYS and own is not None:
+        if name in DAY_POLICIES and own is not None:
             return min(own, self.get_max_days(name)) if self.parent else own
         if name == "masking" and inherited == "on":
             return inherited
         return own or inherited
 
     def has_explicit_value(self, name: str) -> bool:
-        """Return whether one of `DAYS` is set here or above, so that the default does not apply."""
+        """Return whether one of `DAY_POLICIES` is set here or above, so that the default does not apply."""
         return any(getattr(tenant, name) is not None for tenant in self.lineage)
 
     def get_max_days(self, name: str) -> int:
-        """Return the longest that a project's or an app's own value for one of `DAYS` can count for.
+        """Return the longest that a project's or an app's own value for one of `DAY_POLICIES` can count for.
 
         Where nothing is set above, the org keeps to the default, and only its admins and operators make exceptions.
         """

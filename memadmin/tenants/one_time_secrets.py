@@ -21,28 +21,30 @@ CLAIM_LIFETIME = timedelta(days=30)  # It outlasts a session, and the next sign-
 
 
 @dataclass(frozen=True)
-class Secret:
+class SecretNotice:
     """What a reloaded page says in place of one kind of secret."""
 
     title: str
     remedy: str
 
 
-KEY = Secret(
+KEY = SecretNotice(
     "The key is shown only once",
     "If you did not copy it, open the agent under Agents, and rotate the key on its Keys tab.",
 )
-INVITATION = Secret(
+INVITATION = SecretNotice(
     "The invitation link is shown only once",
     "If you did not copy it, make a new one from the list of invitations under Settings › Staff.",
 )
-RESET_LINK = Secret("The reset link is shown only once", "If you did not copy it, make another on the member’s page.")
-RECOVERY_CODES = Secret(
+RESET_LINK = SecretNotice(
+    "The reset link is shown only once", "If you did not copy it, make another on the member’s page."
+)
+RECOVERY_CODES = SecretNotice(
     "Recovery codes are shown only once", "If you did not save them, make new ones under Account security."
 )
 
 
-def shown_once(secret: Secret, *, onward: str, with_pk: bool = False) -> Callable[[View], View]:
+def shown_once(secret: SecretNotice, *, onward: str, with_pk: bool = False) -> Callable[[View], View]:
     """Make a view refuse to repeat a submission that it answered with `render_secret`.
 
     `onward` is the route that the reloaded page leads to. `with_pk` gives it the view's own `pk`.

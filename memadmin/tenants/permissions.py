@@ -105,7 +105,7 @@ def chain_of(tenant: Tenant | None) -> str:
     return tenant.chain if tenant else INSTALLATION
 
 
-def home_chains(access: Access) -> list[str]:
+def list_actor_chains(access: Access) -> list[str]:
     """Return the chain of each tenant that the actor acts in, for events that are about no one memory or person."""
     paths = {"/".join(path) for path in access.paths()}
     if not paths or "" in paths:

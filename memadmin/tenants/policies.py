@@ -10,7 +10,7 @@ from typing import Any
 
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden, Invalid
-from memadmin.tenants.models import DAYS, ORG_DEPTH, Tenant
+from memadmin.tenants.models import DAY_POLICIES, ORG_DEPTH, Tenant
 
 LABELS = {
     "masking": "Masking",
@@ -38,7 +38,7 @@ def decide(
     tenant.imposed = row.values_list("imposed", flat=True).get()
     bound = imposed_on(access, tenant, name, permission)
     if bound is not None and (leeway is None or leeway > bound):
-        limit = f" It can be {bound} days at most." if name in DAYS else ""
+        limit = f" It can be {bound} days at most." if name in DAY_POLICIES else ""
         message = f"{label} was set for {tenant.name} by someone with a higher role, so only they can loosen it.{limit}"
         raise Forbidden(message, code="set_from_above", field=name)
     depth = access.depth(permission, tenant.parts)
@@ -56,7 +56,7 @@ def imposed_on(access: Access, tenant: Tenant, name: str, permission: Permission
     return min((value for level, value in tenant.imposed.get(name, {}).items() if int(level) < depth), default=None)
 
 
-def settle(access: Access, tenant: Tenant, name: str) -> bool:
+def enforce_setting(access: Access, tenant: Tenant, name: str) -> bool:
     """Check and record the value that `tenant` has just been given for one of `LABELS`, as `decide` does."""
     value = getattr(tenant, name)
     parent = Tenant.objects.get(pk=tenant.pk).parent
@@ -64,7 +64,7 @@ def settle(access: Access, tenant: Tenant, name: str) -> bool:
     if name == "masking" and value == "off" and parent and parent.policy(name) == "on":
         message = f"Masking is on above {tenant.name}, so it cannot be turned off here."
         raise Invalid(message, code="set_from_above", field=name)
-    if name in DAYS and value is not None and parent:
+    if name in DAY_POLICIES and value is not None and parent:
         max_days = _get_parent_limit(access, parent, tenant, name)
         if max_days is not None and value > max_days:
             message = f"{LABELS[name]} can be no longer here than in {parent.name}, where it is {max_days} days."
@@ -90,7 +90,7 @@ def copied(access: Access, source: Tenant, target: Tenant) -> Mapping[str, Any]:
     values = {}
     for name in LABELS:
         value = source.policy(name)
-        max_days = most_days(access, target, name) if name in DAYS else None
+        max_days = most_days(access, target, name) if name in DAY_POLICIES else None
         if _get_leeway(name, value) is None or (max_days is not None and value > max_days):
             continue
         if getattr(source, name) == value or value != target.policy(name):
@@ -106,6 +106,6 @@ def _get_parent_limit(access: Access, parent: Tenant, tenant: Tenant, name: str)
 
 
 def _get_leeway(name: str, value: Any) -> int | None:
-    if name in DAYS:
+    if name in DAY_POLICIES:
         return value
     return ON if value is True or value == "on" else None

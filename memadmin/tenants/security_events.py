@@ -5,7 +5,7 @@ from django.db import transaction
 
 from memadmin.core.access import STRANGER, Access
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for, home_chains
+from memadmin.tenants.permissions import access_for, list_actor_chains
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -17,7 +17,7 @@ def record(
     access: Access, action: Action, outcome: Event.Outcome = Event.Outcome.DONE, **details: chains.Detail
 ) -> None:
     with transaction.atomic():
-        for chain in home_chains(access):
+        for chain in list_actor_chains(access):
             chains.append(chain, access.actor, action, outcome=outcome, people=(), memories=(), **details)
 
 
@@ -28,11 +28,11 @@ def record_refusal(access: Access, *, code: str, route: str) -> None:
     record(access, Action.REQUEST_REFUSED, Event.Outcome.REFUSED, code=code, route=route)
 
 
-def record_about(access: Access, action: Action, staff: Staff | None) -> None:
+def record_account_event(access: Access, action: Action, staff: Staff | None) -> None:
     """Record an action on an account, at each tenant that the account acts in."""
-    for chain in home_chains(access_for(staff)) if staff else [chains.INSTALLATION]:
+    for chain in list_actor_chains(access_for(staff)) if staff else [chains.INSTALLATION]:
         chains.append(chain, access.actor, action, staff=staff.actor.ref if staff else None)
 
 
-def record_failure(staff: Staff, code: str) -> None:
+def record_failed_sign_in(staff: Staff, code: str) -> None:
     record(access_for(staff), Action.STAFF_SIGNED_IN, Event.Outcome.REFUSED, code=code)

@@ -115,7 +115,7 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         values = {**values, "host": clean_host(str(values["host"]), tenant)}
     changed = set_fields(tenant, values, allowed=SETTINGS)
     # Setting the value that a lower role had chosen changes something too, since they can then no longer loosen it.
-    imposed = [name for name in policies.LABELS if name in values and policies.settle(access, tenant, name)]
+    imposed = [name for name in policies.LABELS if name in values and policies.enforce_setting(access, tenant, name)]
     changed = list(dict.fromkeys([*changed, *imposed]))
     if changed:
         tenant.save(update_fields=changed)

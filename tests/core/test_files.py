@@ -20,7 +20,7 @@ from moto.core import enable_iam_authentication
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.core.storage.files import storage_settings
+from memadmin.core.storage.files import build_storage_settings
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.privacy.access import exports
@@ -48,7 +48,7 @@ def in_bucket(monkeypatch):
     with mock_aws():
         bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="files")
         for name in ("exports", "uploads"):  # Changing the setting would part later tests' storages from the fields'.
-            monkeypatch.setitem(storages._storages, name, storages.create_storage(storage_settings(BUCKET, name)))
+            monkeypatch.setitem(storages._storages, name, storages.create_storage(build_storage_settings(BUCKET, name)))
         for field in ("file", "report"):
             monkeypatch.setattr(Upload._meta.get_field(field), "storage", storages["uploads"])
         yield lambda: [each.key for each in bucket.objects.all()]

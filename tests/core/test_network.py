@@ -7,7 +7,7 @@ import pytest
 
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.outbound import Service
-from memadmin.core.private_network import PublicTransport, clean_url, is_public
+from memadmin.core.private_network import PublicTransport, clean_url, is_public_address
 from tests.fakes import FakeService
 
 PUBLIC = "93.184.216.34"
@@ -55,12 +55,12 @@ def fetch():
     ],
 )
 def test_an_address_that_is_private_or_wraps_a_private_one_is_not_public(address):
-    assert not is_public(address)
+    assert not is_public_address(address)
 
 
 @pytest.mark.parametrize("address", [PUBLIC, f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}", "2606:2800:220:1::1"])
 def test_a_public_address_is_public(address):
-    assert is_public(address)
+    assert is_public_address(address)
 
 
 def test_a_request_goes_to_the_address_that_was_checked_under_its_own_name(dns, sent):

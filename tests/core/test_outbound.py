@@ -130,7 +130,7 @@ def test_an_answer_that_trickles_in_times_out(service, clock):
 def test_an_answer_may_be_compressed_but_not_endless(fake, service, monkeypatch):
     fake.fail(200, body=gzip.compress(b"[]" + b" " * 5000), headers={"Content-Encoding": "gzip"}, times=2)
     assert service.json(service.call("GET", "/")) == []
-    monkeypatch.setattr(outbound, "LARGEST_ANSWER", 1000)
+    monkeypatch.setattr(outbound, "MAX_RESPONSE_BYTES", 1000)
     assert failure_of(service).code == "backend_garbled"
 
 

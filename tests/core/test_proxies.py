@@ -67,9 +67,11 @@ def addresses(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
     monkeypatch.setattr(socket, "create_connection", create_connection)
     monkeypatch.setattr(
-        private_network, "is_public", lambda address, real=private_network.is_public: address == PUBLIC or real(address)
+        private_network,
+        "is_public_address",
+        lambda address, real=private_network.is_public_address: address == PUBLIC or real(address),
     )
-    monkeypatch.setattr(outbound, "_client", outbound._client.__wrapped__)
+    monkeypatch.setattr(outbound, "_get_client", outbound._get_client.__wrapped__)
     return known
 
 

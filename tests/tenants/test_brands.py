@@ -127,7 +127,7 @@ def test_only_a_logos_pixels_are_served(admin, app):
 
 @pytest.mark.parametrize(("mode", "colour"), [("I;16", 0x8080), ("L", 0x80), ("LA", (0x80, 255))])
 def test_grey_stays_grey(mode, colour):
-    drawn = Image.open(io.BytesIO(images.redraw(io.BytesIO(picture(mode=mode, colour=colour)), "favicon")))
+    drawn = Image.open(io.BytesIO(images.reencode(io.BytesIO(picture(mode=mode, colour=colour)), "favicon")))
     assert (drawn.size, drawn.getpixel((20, 20))) == ((40, 40), (128, 128, 128, 255))
 
 
@@ -139,7 +139,7 @@ def test_a_damaged_image_is_drawn_or_refused(format, damage):
     for place, byte in damage.items():
         data[place % len(data)] = byte
     try:
-        assert images.redraw(io.BytesIO(data), "logo").startswith(b"\x89PNG")
+        assert images.reencode(io.BytesIO(data), "logo").startswith(b"\x89PNG")
     except Invalid:
         assert damage
 
@@ -150,18 +150,18 @@ def test_a_damaged_image_is_drawn_or_refused(format, damage):
 @example(b"\xff\xff\x00")
 @example(b"\x77\x77\x77")
 def test_text_is_readable_on_any_accent_in_light_and_dark(accent):
-    css = (settings.ROOT_DIR / "static/css/base.css").read_text() + colours.tokens(f"#{accent.hex()}")
+    css = (settings.ROOT_DIR / "static/css/base.css").read_text() + colours.build_tokens(f"#{accent.hex()}")
     found = re.findall(r"--([\w-]+): light-dark\((#\w+), (#\w+)\)", re.sub(r"#fff\b", "#ffffff", css))
     pairs = [("on-accent", "accent"), ("on-accent", "accent-hover"), ("text", "accent-soft"), ("muted", "accent-soft")]
     pairs += [("accent-text", ground) for ground in ("canvas", "surface", "raised", "hover", "accent-soft")]
     for scheme in (0, 1):
         token = {name: both[scheme] for name, *both in found}
-        assert [pair for pair in pairs if colours.contrast(*map(token.get, pair)) < 4.5] == []
+        assert [pair for pair in pairs if colours.get_contrast(*map(token.get, pair)) < 4.5] == []
 
 
 def test_contrast_is_wcags():
-    assert colours.contrast("#000000", "#ffffff") == pytest.approx(21)
-    assert colours.contrast("#777777", "#ffffff") == pytest.approx(4.48, abs=0.005)
+    assert colours.get_contrast("#000000", "#ffffff") == pytest.approx(21)
+    assert colours.get_contrast("#777777", "#ffffff") == pytest.approx(4.48, abs=0.005)
 
 
 @pytest.mark.parametrize("host", [HOST, "testserver"])
@@ -271,7 +271,7 @@ def test_staff_of_two_apps_get_their_orgs_name_in_mail_and_in_their_authenticato
     TenantFactory(path="acme", product_name="Acme Memory")
     client = sign_in("viewer", globex, email=ANA)
     StaffFactory(email=ANA, role="viewer", tenant=other_app)
-    with patch.object(totp, "uri", wraps=totp.uri) as uri:
+    with patch.object(totp, "get_provisioning_uri", wraps=totp.get_provisioning_uri) as uri:
         client.get(url("totp_on"))
     Client().post(url("forgot_password"), {"email": ANA})
     steps.work()

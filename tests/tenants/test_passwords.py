@@ -8,7 +8,7 @@ from django.core.cache import cache
 from django.test import Client
 from django.utils import timezone
 
-from memadmin.tenants.signin.throttle import client_of
+from memadmin.tenants.signin.throttle import get_client_address
 from memadmin.trail.models import Event
 from tests.core.processes import memadmin, python
 from tests.pages import url
@@ -110,7 +110,7 @@ def test_one_client_is_limited_across_addresses_and_a_proxy_can_name_it(db, sett
 )
 def test_the_client_is_whom_the_outermost_proxy_saw(rf, settings, proxies, forwarded, address):
     settings.PROXY_COUNT = proxies
-    assert client_of(rf.get("/", headers={"X-Forwarded-For": forwarded})) == address
+    assert get_client_address(rf.get("/", headers={"X-Forwarded-For": forwarded})) == address
 
 
 @pytest.mark.parametrize(("proxies", "forwarded", "status"), [(1, "unknown", 403), (2, "192.0.2.1", 500)])

@@ -59,7 +59,7 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
 
 def migrate(*, claim: bool = True) -> None:
     """Migrate, and check that the database is this installation's. Only a restore or a move may skip that `claim`."""
-    with turn_to_migrate():
+    with migration_lock():
         connection.prepare_database()
         if not is_migrated():
             call_command("migrate", verbosity=0, interactive=False)
@@ -74,7 +74,7 @@ def is_migrated() -> bool:
 
 
 @contextmanager
-def turn_to_migrate() -> Iterator[None]:
+def migration_lock() -> Iterator[None]:
     """Wait until no other process is migrating this database, on any machine."""
     with ExitStack() as stack:
         try:

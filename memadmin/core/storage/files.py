@@ -11,7 +11,7 @@ from django.core.files.storage import Storage
 from memadmin.core.limits import KIB
 
 
-def storage_settings(place: str, name: str) -> dict[str, Any]:
+def build_storage_settings(place: str, name: str) -> dict[str, Any]:
     """Return an entry for STORAGES, at `name` under a folder's path or under s3://bucket/prefix."""
     if Path(place).is_absolute():
         private = {"file_permissions_mode": 0o600, "directory_permissions_mode": 0o700}

@@ -13,7 +13,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
 form_view = require_http_methods(["GET", "HEAD", "POST"])
 
 
-class Renderer(TemplatesSetting):
+class FormRenderer(TemplatesSetting):
     form_template_name = "ui/form.html"
     field_template_name = "ui/field.html"
 

@@ -17,8 +17,8 @@ from memadmin.tenants.models import BRAND, DEFAULT_BRAND, Staff, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-WORDS = ("product_name", "accent", "support_url", "host")
-IMAGES = ("logo", "favicon")
+TEXT_FIELDS = ("product_name", "accent", "support_url", "host")
+IMAGE_FIELDS = ("logo", "favicon")
 
 
 @transaction.atomic
@@ -32,10 +32,10 @@ def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: 
     if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
         raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
     try:
-        changed = tree.configure(access, tenant, {name: values[name] for name in WORDS if name in values})
+        changed = tree.configure(access, tenant, {name: values[name] for name in TEXT_FIELDS if name in values})
     except IntegrityError:
-        raise hosts.taken() from None
-    changed_images = [kind for kind in IMAGES if kind in values and (values[kind] or getattr(tenant, kind))]
+        raise hosts.make_in_use_error() from None
+    changed_images = [kind for kind in IMAGE_FIELDS if kind in values and (values[kind] or getattr(tenant, kind))]
     for kind in changed_images:
         BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
         setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
@@ -51,7 +51,7 @@ def copy(access: Access, source: Tenant, target: Tenant) -> list[str]:
     """Give `target` what `source` sets itself, but for the host and the support link, which are its alone."""
     access.require(Permission.MANAGE, source.parts)
     texts = {"product_name": source.product_name, "accent": source.accent}
-    return save(access, target, texts | {kind: png(getattr(source, kind)) for kind in IMAGES})
+    return save(access, target, texts | {kind: png(getattr(source, kind)) for kind in IMAGE_FIELDS})
 
 
 def png(token: str) -> bytes:
@@ -70,16 +70,16 @@ def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
     return common[-1].brand if common else DEFAULT_BRAND
 
 
-def of_staff(staff: Staff) -> dict[str, Any]:
+def get_staff_brand(staff: Staff) -> dict[str, Any]:
     return shared([role.tenant for role in staff.memberships.select_related("tenant__parent__parent")])
 
 
 def of_request(request: HttpRequest) -> dict[str, Any]:
     """Return the brand of the chosen tenant, or else of the host, or else of the visitor's own tenants."""
-    if tenant := getattr(request, "tenant", None) or hosts.tenant_of(request):
+    if tenant := getattr(request, "tenant", None) or hosts.get_host_tenant(request):
         return tenant.brand
     staff = getattr(request, "user", None)
     with suppress(DatabaseError):  # This may be the page that reports the database's failure.
         if isinstance(staff, Staff):
-            return of_staff(staff)
+            return get_staff_brand(staff)
     return DEFAULT_BRAND

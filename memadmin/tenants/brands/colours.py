@@ -13,18 +13,18 @@ SCHEMES = ((WHITE, "#f1f1f4", 0.08), ("#17181c", "#22242a", 0.12))
 
 
 @lru_cache(maxsize=256)
-def tokens(accent: str) -> str:
+def build_tokens(accent: str) -> str:
     """Return the CSS declarations for an accent, each with its light and its dark value."""
     light, dark = (_build_palette(accent.lower(), *scheme) for scheme in SCHEMES)
     return " ".join(f"--{name}: light-dark({light[name]}, {dark[name]});" for name in light)
 
 
-def ink(fill: str) -> str:
+def choose_text_colour(fill: str) -> str:
     """Return the colour for text on `fill`. Where white is not readable, black always is."""
-    return WHITE if contrast(fill, WHITE) >= READABLE else BLACK
+    return WHITE if get_contrast(fill, WHITE) >= READABLE else BLACK
 
 
-def contrast(first: str, second: str) -> float:
+def get_contrast(first: str, second: str) -> float:
     darker, lighter = sorted([_get_luminance(first), _get_luminance(second)])
     return (lighter + 0.05) / (darker + 0.05)
 
@@ -34,8 +34,8 @@ def _build_palette(accent: str, surface: str, closest: str, share: float) -> dic
     soft = _mix(fill, surface, share)
     return {
         "accent": fill,
-        "accent-hover": _mix(fill, BLACK if ink(fill) == WHITE else WHITE, 0.88),
-        "on-accent": ink(fill),
+        "accent-hover": _mix(fill, BLACK if choose_text_colour(fill) == WHITE else WHITE, 0.88),
+        "on-accent": choose_text_colour(fill),
         "accent-soft": soft,
         # Thin type needs some room above the least that passes.
         "accent-text": _add_contrast(_add_contrast(accent, closest, READABLE + 1), soft, READABLE + 1),
@@ -46,7 +46,7 @@ def _add_contrast(colour: str, background: str, ratio: float) -> str:
     """Return the same hue, made just dark or light enough to have this contrast with the background."""
     hue, lightness, saturation = colorsys.rgb_to_hls(*_parse_hex(colour))
     step = -0.005 if _get_luminance(background) > 0.5 else 0.005
-    while contrast(colour, background) < ratio:
+    while get_contrast(colour, background) < ratio:
         lightness = min(1, max(0, lightness + step))
         colour = _format_hex(colorsys.hls_to_rgb(hue, lightness, saturation))
     return colour

@@ -14,17 +14,24 @@ from memadmin.tenants.middleware import StaffRequest
 def save(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse:
     """Save a valid form, and lead to the path `onward`."""
     tenant = form.tenant
-    host_tenant = hosts.tenant_of(request)
+    host_tenant = hosts.get_host_tenant(request)
     changed = appearance.save(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
     if host_tenant and host_tenant == tenant and host_tenant.host != tenant.host:
         # This page's host has moved, so it would refuse a request for an image. The CSP lets no form be redirected
         # to another host, so the answer is a link.
         brand = tenant.brand
-        brand |= {kind: images.data_url(appearance.png(brand[kind])) for kind in appearance.IMAGES if brand[kind]}
-        context = {"tenant": tenant, "brand": brand, "old_host": host_tenant.host, "address": hosts.url_for(tenant)}
+        brand |= {
+            kind: images.to_data_url(appearance.png(brand[kind])) for kind in appearance.IMAGE_FIELDS if brand[kind]
+        }
+        context = {
+            "tenant": tenant,
+            "brand": brand,
+            "old_host": host_tenant.host,
+            "address": hosts.get_tenant_url(tenant),
+        }
         return render(request, "brands/moved.html", context | {"onward": onward})
     if "host" in changed:
-        toast(request, f"Saved. Its address is now {hosts.url_for(tenant)}.")
+        toast(request, f"Saved. Its address is now {hosts.get_tenant_url(tenant)}.")
     else:
         toast(request, "Saved." if changed else "Nothing changed.")
     return redirect(onward)

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 
 from memadmin.core.web.forms import errors_on
 from memadmin.tenants.brands import hosts, images
-from memadmin.tenants.brands.appearance import IMAGES, WORDS
+from memadmin.tenants.brands.appearance import IMAGE_FIELDS, TEXT_FIELDS
 from memadmin.tenants.brands.models import validate_support_url
 from memadmin.tenants.models import DEFAULT_BRAND, Tenant
 
@@ -46,11 +46,11 @@ class BrandForm(forms.Form):
     kept_favicon = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, tenant: Tenant, **kwargs: Any) -> None:
-        kwargs.setdefault("initial", {name: getattr(tenant, name) for name in WORDS})
+        kwargs.setdefault("initial", {name: getattr(tenant, name) for name in TEXT_FIELDS})
         super().__init__(*args, **kwargs)
         self.tenant = tenant
         self.inherited = tenant.parent.brand if tenant.parent else DEFAULT_BRAND
-        for name in WORDS:
+        for name in TEXT_FIELDS:
             if self.inherited[name] and self.inherited[name] != DEFAULT_BRAND["product_name"]:
                 self.fields[name].widget.attrs["placeholder"] = self.inherited[name]
         self.chosen: dict[str, bytes] = {}
@@ -66,14 +66,14 @@ class BrandForm(forms.Form):
     def clean(self) -> None:
         with errors_on(self):
             self.cleaned_data["host"] = hosts.clean_host(self.cleaned_data.get("host", ""), self.tenant)
-        for kind in IMAGES:
+        for kind in IMAGE_FIELDS:
             self._read_image(kind)
             self._keep_image(kind)
 
     @property
     def shown_fields(self) -> list[forms.BoundField]:
         """Return the visible fields, with a box to remove an image only where there is one."""
-        absent = [f"remove_{kind}" for kind in IMAGES if not (getattr(self.tenant, kind) or kind in self.chosen)]
+        absent = [f"remove_{kind}" for kind in IMAGE_FIELDS if not (getattr(self.tenant, kind) or kind in self.chosen)]
         return [field for field in self.visible_fields() if field.name not in (*absent, "leaving")]
 
     @property
@@ -85,15 +85,15 @@ class BrandForm(forms.Form):
     def values(self) -> dict[str, Any]:
         """Return the values for `appearance.save_brand`. An image that was neither sent nor removed is left out."""
         data = self.cleaned_data
-        texts = {name: data[name] for name in WORDS if name not in self.errors}
-        return texts | {kind: "" for kind in IMAGES if data.get(f"remove_{kind}")} | self.chosen
+        texts = {name: data[name] for name in TEXT_FIELDS if name not in self.errors}
+        return texts | {kind: "" for kind in IMAGE_FIELDS if data.get(f"remove_{kind}")} | self.chosen
 
     def preview(self) -> dict[str, Any]:
         """Return the brand as it would be, with the fields that are valid so far."""
         brand = self.tenant.brand
         if self.is_valid() or self.errors:
             for name, value in self.values().items():
-                shown = images.data_url(value) if isinstance(value, bytes) else value
+                shown = images.to_data_url(value) if isinstance(value, bytes) else value
                 brand[name] = shown or self.inherited[name]
         return brand
 
@@ -106,12 +106,12 @@ class BrandForm(forms.Form):
                 self.chosen[kind] = images.from_data_url(kept, kind)
         with errors_on(self):
             if file:
-                self.chosen[kind] = images.redraw(file, kind)
+                self.chosen[kind] = images.reencode(file, kind)
 
     def _keep_image(self, kind: str) -> None:
         """Put the chosen image in the data that the form shows next."""
         shown = {f"kept_{kind}": ""}
         if kind in self.chosen:
-            shown = {f"kept_{kind}": images.data_url(self.chosen[kind]), f"remove_{kind}": ""}
+            shown = {f"kept_{kind}": images.to_data_url(self.chosen[kind]), f"remove_{kind}": ""}
             self[kind].help_text = f"The {kind} that you chose is kept. Choose a file only to replace it."
         self.data = dict(self.data.items()) | shown

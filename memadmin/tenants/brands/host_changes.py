@@ -13,7 +13,7 @@ from memadmin.tenants.team.models import Invitation
 
 
 @dataclass(frozen=True)
-class Users:
+class HostUsage:
     """Counts who is sent to a tenant's own host."""
 
     staff: int
@@ -24,11 +24,11 @@ def cut_off(host: str) -> str:
     return f"{host} stops answering at once, for staff, for agents, and for the links that were sent out."
 
 
-def count_users(access: Access, tenant: Tenant) -> Users:
+def count_users(access: Access, tenant: Tenant) -> HostUsage:
     """Count in the tenant, and in those below it that have no host of their own."""
     below = covered(access.within(tenant.parts), Permission.MANAGE)
-    served = [descendant for descendant in below if hosts.owner(descendant) == tenant]
+    served = [descendant for descendant in below if hosts.find_host_owner(descendant) == tenant]
     invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=timezone.now())
     sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=timezone.now())
     staff = Staff.objects.filter(memberships__tenant__in=served).distinct()
-    return Users(staff=staff.count(), links=invitations.count() + sign_in_links.count())
+    return HostUsage(staff=staff.count(), links=invitations.count() + sign_in_links.count())

@@ -9,12 +9,12 @@ from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 
 from memadmin.core.access import Access, path_contains, paths_overlap
-from memadmin.core.base_url import base_url
+from memadmin.core.base_url import get_base_url
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.tenants.models import Staff, Tenant, get_parts
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-NAME = re.compile(rf"(?=.{{1,253}}\Z)({_LABEL}\.)+(?=[a-z]){_LABEL}")
+HOST_NAME = re.compile(rf"(?=.{{1,253}}\Z)({_LABEL}\.)+(?=[a-z]){_LABEL}")
 
 
 def clean_host(text: str, tenant: Tenant | None) -> str:
@@ -25,16 +25,16 @@ def clean_host(text: str, tenant: Tenant | None) -> str:
         host = re.sub(r"^https?://|\.?/?$", "", text.strip().lower()).encode("idna").decode()
     except UnicodeError:
         host = ""
-    if not NAME.fullmatch(host):
+    if not HOST_NAME.fullmatch(host):
         raise Invalid("Write a host name like memory.example.com, with no port or path.", field="host")
     if _is_own_host(host):
         raise Conflict("That is this installation's own host name, which serves every tenant.", field="host")
     if Tenant.objects.filter(host=host).exclude(pk=tenant.pk if tenant else 0).exists():
-        raise taken()
+        raise make_in_use_error()
     return host
 
 
-def taken() -> Conflict:
+def make_in_use_error() -> Conflict:
     return Conflict("That host name is already in use.", field="host")
 
 
@@ -43,7 +43,9 @@ def host_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Call
 
     def middleware(request: HttpRequest) -> HttpResponse:
         host, port = split_domain_port(request.META.get("HTTP_HOST", ""))
-        tenant = Tenant.objects.filter(host=host).first() if not _is_own_host(host) and NAME.fullmatch(host) else None
+        tenant = (
+            Tenant.objects.filter(host=host).first() if not _is_own_host(host) and HOST_NAME.fullmatch(host) else None
+        )
         if tenant:
             if settings.BASE_URL:  # A proxy may have ended TLS, and dropped the port.
                 base = urlsplit(settings.BASE_URL)
@@ -55,48 +57,52 @@ def host_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Call
     return middleware
 
 
-def tenant_of(request: HttpRequest) -> Tenant | None:
+def get_host_tenant(request: HttpRequest) -> Tenant | None:
     """Return the tenant whose host the request came to, or None on the installation's own."""
     return getattr(request, "host_tenant", None)
 
 
-def confine(request: HttpRequest, access: Access) -> Access:
-    return access.within(get_parts(tenant_of(request)))
+def restrict_to_host(request: HttpRequest, access: Access) -> Access:
+    return access.within(get_parts(get_host_tenant(request)))
 
 
-def admits(request: HttpRequest, staff: Staff) -> bool:
+def admits_staff(request: HttpRequest, staff: Staff) -> bool:
     """Return whether they have a role at, above or below the host's tenant. The installation's host admits everyone."""
-    tenant = tenant_of(request)
+    tenant = get_host_tenant(request)
     roles = staff.memberships.select_related("tenant")
     return not tenant or any(paths_overlap(get_parts(role.tenant), tenant.parts) for role in roles)
 
 
 def serves(request: HttpRequest, tenant: Tenant | None) -> bool:
-    return path_contains(get_parts(tenant_of(request)), get_parts(tenant))
+    return path_contains(get_parts(get_host_tenant(request)), get_parts(tenant))
 
 
-def owner(tenant: Tenant | None) -> Tenant | None:
+def find_host_owner(tenant: Tenant | None) -> Tenant | None:
     """Return the nearest tenant, at or above this one, that has a host."""
     return next((ancestor for ancestor in reversed(tenant.lineage if tenant else []) if ancestor.host), None)
 
 
-def url_for(tenant: Tenant | None) -> str:
+def get_tenant_url(tenant: Tenant | None) -> str:
     """Return the URL for a tenant's staff and agents: its host, with the installation's scheme and port."""
-    host_owner = owner(tenant)
+    host_owner = find_host_owner(tenant)
     if not host_owner:
-        return base_url()
-    base = urlsplit(base_url())
+        return get_base_url()
+    base = urlsplit(get_base_url())
     return f"{base.scheme}://{host_owner.host}" + (f":{base.port}" if base.port else "")
 
 
 def url_for_staff(staff: Staff | None) -> str:
     """Return where someone signs in. A host's owner could listen in, so only that owner's accounts are sent to it."""
-    return url_for(staff.home if staff else None)
+    return get_tenant_url(staff.home if staff else None)
 
 
 def api_url(request: HttpRequest, tenant: Tenant) -> str:
     """Return the base URL for the snippets that a page shows to a tenant's developers."""
-    return url_for(tenant) if owner(tenant) else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+    return (
+        get_tenant_url(tenant)
+        if find_host_owner(tenant)
+        else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
+    )
 
 
 def _is_own_host(host: str) -> bool:

@@ -19,7 +19,7 @@ _DATA_URL = "data:image/png;base64,"
 _TOO_WIDE = f"The image is over the limit of {MAX_SIDE:,} pixels a side."
 
 
-def redraw(file: IO[bytes], kind: str) -> bytes:
+def reencode(file: IO[bytes], kind: str) -> bytes:
     file.seek(0)
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
@@ -47,7 +47,7 @@ def redraw(file: IO[bytes], kind: str) -> bytes:
     return png.getvalue()
 
 
-def data_url(png: bytes) -> str:
+def to_data_url(png: bytes) -> str:
     return _DATA_URL + b64encode(png).decode()
 
 
@@ -57,4 +57,4 @@ def from_data_url(url: str, kind: str) -> bytes:
         data = b64decode(url.removeprefix(_DATA_URL))
     except ValueError:
         data = b""
-    return redraw(io.BytesIO(data), kind)
+    return reencode(io.BytesIO(data), kind)

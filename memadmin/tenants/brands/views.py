@@ -31,7 +31,7 @@ def brand(request: StaffRequest) -> HttpResponse:
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with errors_on(form):
             return editor.save(request, form, onward=links.href(request, "brands:brand"))
-    context = editor.context_of(request, form) | {"address": hosts.url_for(tenant)}
+    context = editor.context_of(request, form) | {"address": hosts.get_tenant_url(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 
 
@@ -41,7 +41,7 @@ def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
     """Serve the preview's colours as a file, because the CSP lets no fragment bring a style of its own."""
     if not re.fullmatch(r"[0-9a-fA-F]{6}", digits):
         raise NotFound("That is not a colour.")
-    return HttpResponse(f".brand-sample {{ {colours.tokens('#' + digits)} }}", content_type="text/css")
+    return HttpResponse(f".brand-sample {{ {colours.build_tokens('#' + digits)} }}", content_type="text/css")
 
 
 @public
@@ -49,7 +49,7 @@ def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
 def image(request: HttpRequest, token: str) -> HttpResponse:
     """Serve an image to anyone, since the sign-in page shows it. It never changes, as a new image has a new token."""
     stored = BrandImage.objects.filter(token=token).first()
-    host_tenant = hosts.tenant_of(request)
+    host_tenant = hosts.get_host_tenant(request)
     if not stored or (host_tenant and not paths_overlap(host_tenant.parts, stored.tenant.parts)):
         raise NotFound("There is no such image.")
     response = HttpResponse(bytes(stored.png), content_type="image/png")

@@ -17,7 +17,7 @@ from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import access_for, staff_of
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import SignInLink
-from memadmin.tenants.team.members import grant_role, require_keeper
+from memadmin.tenants.team.members import grant_role, require_may_reset
 from memadmin.trail.actions import Action
 
 LIFETIME = timedelta(hours=24)
@@ -35,7 +35,7 @@ def issue_link(access: Access, staff: Staff | None) -> str:
 @transaction.atomic
 def issue_reset(access: Access, staff: Staff, *, lifetime: timedelta = LIFETIME) -> str:
     """Return a URL that asks `staff` for a new password, and then signs them in."""
-    require_keeper(access, staff)
+    require_may_reset(access, staff)
     if access.actor.ref == staff.actor.ref:
         raise Conflict("Change your own password under Account security, which asks for the old one.")
     return _create_link(access, staff, Action.STAFF_RESET_ISSUED, lifetime)
@@ -84,5 +84,5 @@ def _create_link(access: Access, staff: Staff | None, action: Action, lifetime: 
         resets=action == Action.STAFF_RESET_ISSUED,
         expires_at=timezone.now() + lifetime,
     )
-    security_events.record_about(access, action, staff)
+    security_events.record_account_event(access, action, staff)
     return hosts.url_for_staff(staff) + reverse("signin:sign_in_link", args=[token])

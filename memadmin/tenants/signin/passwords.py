@@ -19,12 +19,12 @@ logger = logging.getLogger(__name__)
 HASHES = 2  # Every try computes this many, so that its time does not tell how many accounts the address has.
 
 
-def opened_by(request: HttpRequest, email: str, password: str) -> list[Staff]:
+def authenticate(request: HttpRequest, email: str, password: str) -> list[Staff]:
     """Return the address's accounts on this host that have the password. If none has a role left, return just one."""
-    client = throttle.client_of(request)
+    client = throttle.get_client_address(request)
     email = email.lower()
     candidates = Staff.objects.filter(email=email).select_related("home").order_by("pk")
-    accounts = [staff for staff in candidates if hosts.admits(request, staff)]
+    accounts = [staff for staff in candidates if hosts.admits_staff(request, staff)]
     throttle.CLIENTS.take(client)
     throttle.PASSWORDS.take(email, audit=partial(_record_failure, accounts))
     matches = [staff for staff in accounts if staff.has_usable_password() and staff.check_password(password)]
@@ -38,11 +38,11 @@ def opened_by(request: HttpRequest, email: str, password: str) -> list[Staff]:
     return [staff for staff in matches if staff.memberships.exists()] or matches[:1]
 
 
-def confirm(staff: Staff, password: str, *, field: str) -> None:
+def confirm_password(staff: Staff, password: str, *, field: str) -> None:
     """Ask someone who is signed in for their password again."""
-    throttle.PASSWORDS.take(staff.email, audit=partial(security_events.record_failure, staff))
+    throttle.PASSWORDS.take(staff.email, audit=partial(security_events.record_failed_sign_in, staff))
     if not staff.check_password(password):
-        security_events.record_failure(staff, "bad_password")
+        security_events.record_failed_sign_in(staff, "bad_password")
         raise Invalid("That is not your password.", field=field)
     throttle.PASSWORDS.give_back(staff.email)
 
@@ -54,10 +54,10 @@ def set_password(staff: Staff, password: str) -> None:
 def ask_for_reset(request: HttpRequest, email: str) -> None:
     """Queue the emails. The worker sends them, so no answer or delay tells whether the address has an account."""
     email = email.lower()
-    throttle.CLIENTS.take(throttle.client_of(request))
+    throttle.CLIENTS.take(throttle.get_client_address(request))
     throttle.RESETS.take(email)
     for staff in Staff.objects.filter(email=email, is_active=True, memberships__isnull=False).distinct():
-        if hosts.admits(request, staff):
+        if hosts.admits_staff(request, staff):
             mail_reset.enqueue(staff.pk)
 
 
@@ -67,13 +67,15 @@ def mail_reset(pk: int) -> None:
         staff = Staff.objects.get(pk=pk)
         if staff.memberships.exists():
             link = links.issue_reset(SYSTEM, staff, lifetime=links.MAILED_LIFETIME)
-            emails.send(appearance.of_staff(staff), staff.email, "mail/reset.txt", staff=staff, link=link)
+            emails.send_template(
+                appearance.get_staff_brand(staff), staff.email, "mail/reset.txt", staff=staff, link=link
+            )
     except Exception:
         logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
 
 
 def _record_failure(accounts: list[Staff], code: str) -> None:
     for staff in accounts:
-        security_events.record_failure(staff, code)
+        security_events.record_failed_sign_in(staff, code)
     if not accounts:
         security_events.record_refusal(STRANGER, code="unknown_account", route="account_login")

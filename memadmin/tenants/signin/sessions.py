@@ -23,11 +23,11 @@ _SIGNED_IN_AT = "signed_in_at"
 
 def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> HttpResponse:
     """Sign in someone who has passed the first step, or ask for their code if they have two-step sign-in."""
-    if not hosts.admits(request, staff):
-        security_events.record_failure(staff, "other_host")
+    if not hosts.admits_staff(request, staff):
+        security_events.record_failed_sign_in(staff, "other_host")
         return redirect("signin:account_inactive")
     if not (staff.is_active and staff.memberships.exists()):
-        security_events.record_failure(staff, "closed_account")
+        security_events.record_failed_sign_in(staff, "closed_account")
         return redirect("signin:account_inactive")
     if not staff.encrypted_totp:
         return _sign_in(request, staff, next_url)

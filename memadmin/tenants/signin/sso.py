@@ -18,14 +18,14 @@ from memadmin.core.errors import Forbidden, NotFound, Unavailable
 from memadmin.core.outbound import Service
 from memadmin.tenants.models import Staff, Tenant
 
-NAME = "The sign-on provider"
+PROVIDER_NAME = "The sign-on provider"
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
 LEEWAY_SECONDS = 60
 
 Attempt = dict[str, str]  # Kept in the session between the two halves.
 
 
-def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
+def begin_sign_on(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
     """Return where to send the browser, and what its return must match."""
     attempt = {name: secrets.token_urlsafe(48) for name in ("state", "nonce", "verifier")}
     attempt |= {"callback": callback, "host": host.chain if host else ""}
@@ -43,7 +43,7 @@ def begin(callback: str, host: Tenant | None) -> tuple[str, Attempt]:
     return str(httpx.URL(_discover()["authorization_endpoint"]).copy_merge_params(query)), attempt
 
 
-def finish(attempt: Attempt | None, host: Tenant | None, *, state: str, code: str) -> Staff:
+def finish_sign_on(attempt: Attempt | None, host: Tenant | None, *, state: str, code: str) -> Staff:
     """Return the member of staff whose address the provider vouches for. It creates nobody."""
     host_chain = host.chain if host else ""
     if not attempt or attempt.get("host") != host_chain or not constant_time_compare(attempt["state"], state):
@@ -84,11 +84,11 @@ def _discover() -> dict[str, Any]:
         raise NotFound("Single sign-on is not set up here.")
     provider = _call(settings.OIDC_ISSUER.rstrip("/") + "/.well-known/openid-configuration")
     if str(provider.get("issuer")).rstrip("/") != settings.OIDC_ISSUER.rstrip("/"):
-        raise Unavailable(f"{NAME} names another issuer than MEMADMIN_OIDC_ISSUER does.", code="sso_issuer")
+        raise Unavailable(f"{PROVIDER_NAME} names another issuer than MEMADMIN_OIDC_ISSUER does.", code="sso_issuer")
     schemes = ("https://", f"{urlsplit(settings.OIDC_ISSUER).scheme}://")
     needed = {"authorization_endpoint", "token_endpoint", "jwks_uri", *provider.keys() & {"userinfo_endpoint"}}
     if not all(str(provider.get(name)).startswith(schemes) for name in needed):
-        raise Unavailable(f"{NAME} lacks an endpoint, or has one without HTTPS.", code="sso_endpoints")
+        raise Unavailable(f"{PROVIDER_NAME} lacks an endpoint, or has one without HTTPS.", code="sso_endpoints")
     return provider
 
 
@@ -129,10 +129,10 @@ def _verify_token(provider: dict[str, Any], token: object, nonce: str) -> dict[s
 
 def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = "") -> dict[str, Any]:
     """Call the provider. Only the issuer's own host, which the operator named, may be a private one."""
-    service = Service(NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
+    service = Service(PROVIDER_NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
     headers = {"Authorization": authorization} if authorization else {}
     refused = Unavailable(
-        f"{NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*.", code="sso_refused"
+        f"{PROVIDER_NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*.", code="sso_refused"
     )
     try:
         response = service.call("POST" if form else "GET", "", form=form, headers=headers, safe=not form)

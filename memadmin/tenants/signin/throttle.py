@@ -31,7 +31,7 @@ class Throttled(Invalid):
 
 
 @dataclass(frozen=True)
-class Limit:
+class AttemptLimit:
     label: str
     max_tries: int
     window: timedelta
@@ -59,14 +59,14 @@ class Limit:
         Attempts.objects.filter(digest=keyed_hash(self.label, key), count__gt=0).update(count=F("count") - 1)
 
 
-PASSWORDS = Limit("wrong passwords", 5, timedelta(minutes=5))  # By address.
-CODES = Limit("wrong codes", 5, timedelta(minutes=15))  # By account.
-CLIENTS = Limit("attempts from your network", 30, timedelta(minutes=1))
-RESETS = Limit("requests for that address", 3, timedelta(hours=1))
-INVITATIONS = Limit("invitations", 100, timedelta(hours=1))  # By inviter.
+PASSWORDS = AttemptLimit("wrong passwords", 5, timedelta(minutes=5))  # By address.
+CODES = AttemptLimit("wrong codes", 5, timedelta(minutes=15))  # By account.
+CLIENTS = AttemptLimit("attempts from your network", 30, timedelta(minutes=1))
+RESETS = AttemptLimit("requests for that address", 3, timedelta(hours=1))
+INVITATIONS = AttemptLimit("invitations", 100, timedelta(hours=1))  # By inviter.
 
 
-def client_of(request: HttpRequest) -> str:
+def get_client_address(request: HttpRequest) -> str:
     """Return the visitor's IP address. Behind proxies, that is the one which the outermost of them saw."""
     address = request.META.get("REMOTE_ADDR", "")
     forwarded = request.headers.get("X-Forwarded-For")

@@ -17,7 +17,7 @@ from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import access_for
 from memadmin.tenants.signin import throttle
-from memadmin.tenants.team.members import end_sessions, require_keeper
+from memadmin.tenants.team.members import end_sessions, require_may_reset
 from memadmin.trail.actions import Action
 
 PERIOD = 30
@@ -30,7 +30,7 @@ def new_secret() -> str:
     return base64.b32encode(secrets.token_bytes(20)).decode()
 
 
-def uri(secret: str, *, email: str, issuer: str) -> str:
+def get_provisioning_uri(secret: str, *, email: str, issuer: str) -> str:
     """Return what the QR code says to an authenticator app."""
     return _make_generator(secret).get_provisioning_uri(email, issuer.replace(":", " "))
 
@@ -60,9 +60,9 @@ def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
 
 def verify(staff: Staff, code: str) -> None:
     """Spend a time-based code or a recovery code."""
-    throttle.CODES.take(staff.pk, audit=lambda error_code: security_events.record_failure(staff, error_code))
+    throttle.CODES.take(staff.pk, audit=lambda error_code: security_events.record_failed_sign_in(staff, error_code))
     if not _spend_code(staff.pk, _normalize_code(code)):
-        security_events.record_failure(staff, "bad_code")
+        security_events.record_failed_sign_in(staff, "bad_code")
         raise Invalid("That code is wrong, or has been used.", field="code")
     throttle.CODES.give_back(staff.pk)
 
@@ -83,7 +83,7 @@ def turn_off(staff: Staff, code: str) -> None:
 @transaction.atomic
 def reset(access: Access, staff: Staff) -> None:
     """Turn off two-step sign-in for someone who has lost both their phone and their recovery codes."""
-    require_keeper(access, staff)
+    require_may_reset(access, staff)
     if access.actor.ref == staff.actor.ref:
         raise Conflict("Turn off your own under Account security, which asks for a code.")
     _clear_totp(access, staff)
@@ -95,7 +95,7 @@ def _clear_totp(access: Access, staff: Staff) -> None:
     staff.encrypted_totp = ""
     staff.recovery_digests = []
     staff.save(update_fields=["encrypted_totp", "recovery_digests"])
-    security_events.record_about(access, Action.STAFF_TOTP_REMOVED, staff)
+    security_events.record_account_event(access, Action.STAFF_TOTP_REMOVED, staff)
 
 
 @transaction.atomic

@@ -8,7 +8,7 @@ app_name = "signin"
 urlpatterns = [
     path("sign-in/", views.sign_in, name="account_login"),
     path("sign-in/code/", views.sign_in_code, name="sign_in_code"),
-    path("sign-in/forgotten/", views.forgotten, name="forgot_password"),
+    path("sign-in/forgotten/", views.forgot_password, name="forgot_password"),
     path("sign-in/sso/", views.sso_start, name="sso_start"),
     path("sign-in/sso/return/", views.sso_return, name="sso_return"),
     path("sign-in/<slug:token>/", views.sign_in_link, name="sign_in_link"),
@@ -19,5 +19,5 @@ urlpatterns = [
     path("account/password/set/", views.edit_password, {"has_password": False}, name="account_set_password"),
     path("account/two-step/", views.totp_on, name="totp_on"),
     path("account/sessions/end/", views.end_other_sessions, name="end_sessions"),
-    path("account/inactive/", views.account_closed, name="account_inactive"),
+    path("account/inactive/", views.account_inactive, name="account_inactive"),
 ]

@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST, require_safe
 
-from memadmin.core.base_url import base_url
+from memadmin.core.base_url import get_base_url
 from memadmin.core.errors import NotFound
 from memadmin.core.secrets import decrypt, encrypt
 from memadmin.core.web.forms import bound, errors_on, form_view
@@ -38,7 +38,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     accounts = []
     if form.is_valid():
         with errors_on(form):
-            accounts = passwords.opened_by(request, form.cleaned_data["login"], form.cleaned_data["password"])
+            accounts = passwords.authenticate(request, form.cleaned_data["login"], form.cleaned_data["password"])
     for staff in accounts:
         if len(accounts) == 1 or str(staff.pk) == request.POST.get("account"):
             return sessions.begin_sign_in(request, staff, next_url)
@@ -66,7 +66,7 @@ def sign_in_code(request: HttpRequest) -> HttpResponse:
 def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     """Show a link's page. Only its button spends the link, since chat apps and mail scanners open links too."""
     link = links.find_link(token)
-    if link.staff and not hosts.admits(request, link.staff):
+    if link.staff and not hosts.admits_staff(request, link.staff):
         raise NotFound(WRONG_HOST, code="bad_link")
     form_class = Form if link.staff else forms.OperatorForm
     form = forms.NewPasswordForm(bound(request)) if link.resets else form_class(bound(request))
@@ -75,14 +75,14 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
         staff = links.use_link(token, email=form.cleaned_data.get("email", ""), password=password)
         return sessions.begin_sign_in(request, staff)
     context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
-    if link.staff and not hosts.tenant_of(request):
-        context["brand"] = appearance.of_staff(link.staff)
+    if link.staff and not hosts.get_host_tenant(request):
+        context["brand"] = appearance.get_staff_brand(link.staff)
     return render(request, "account/link.html", context)
 
 
 @public
 @form_view
-def forgotten(request: HttpRequest) -> HttpResponse:
+def forgot_password(request: HttpRequest) -> HttpResponse:
     form = forms.EmailForm(bound(request))
     asked = False
     if settings.SENDS_MAIL and form.is_valid():
@@ -99,7 +99,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
     visitor = request.user if isinstance(request.user, Staff) else None
     if not hosts.serves(request, found.tenant):
         raise NotFound(WRONG_HOST, code="bad_link")
-    account = invitations.account_for(found, visitor)
+    account = invitations.find_account(found, visitor)
     form = (Form if account else forms.NewPasswordForm)(bound(request))
     if form.is_valid():
         staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
@@ -107,7 +107,7 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
             return sessions.begin_sign_in(request, staff)
         messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
         return redirect("signin:account_login")
-    context = {"form": form, "invitation": found, "account": account, "hosted": hosts.tenant_of(request)}
+    context = {"form": form, "invitation": found, "account": account, "hosted": hosts.get_host_tenant(request)}
     return render(request, "account/invitation.html", context | ({"brand": found.tenant.brand} if found.tenant else {}))
 
 
@@ -115,13 +115,13 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
 @require_GET
 def sso_start(request: HttpRequest) -> HttpResponse:
     """Redirect to the provider. A link leads here, since the CSP would block this redirect after a form."""
-    throttle.CLIENTS.take(throttle.client_of(request))
+    throttle.CLIENTS.take(throttle.get_client_address(request))
     # The browser must come back to the host that has its session, which may be a brand's.
-    base = urlsplit(base_url())
+    base = urlsplit(get_base_url())
     host = request.get_host()
     proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
     callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('signin:sso_return')}"
-    address, attempt = sso.begin(callback, hosts.tenant_of(request))
+    address, attempt = sso.begin_sign_on(callback, hosts.get_host_tenant(request))
     request.session["sso"] = attempt | {"next": sessions.get_next_url(request)}
     return redirect(address)
 
@@ -130,15 +130,15 @@ def sso_start(request: HttpRequest) -> HttpResponse:
 @require_GET
 def sso_return(request: HttpRequest) -> HttpResponse:
     attempt = request.session.pop("sso", None)
-    host = hosts.tenant_of(request)
-    staff = sso.finish(attempt, host, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
-    throttle.CLIENTS.give_back(throttle.client_of(request))
+    host = hosts.get_host_tenant(request)
+    staff = sso.finish_sign_on(attempt, host, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
+    throttle.CLIENTS.give_back(throttle.get_client_address(request))
     return sessions.begin_sign_in(request, staff, attempt["next"])
 
 
 @public
 @require_safe
-def account_closed(request: HttpRequest) -> HttpResponse:
+def account_inactive(request: HttpRequest) -> HttpResponse:
     return render(request, "account/account_inactive.html")
 
 
@@ -178,7 +178,7 @@ def edit_password(request: StaffRequest, has_password: bool) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             if has_password:
-                passwords.confirm(staff, form.cleaned_data["oldpassword"], field="oldpassword")
+                passwords.confirm_password(staff, form.cleaned_data["oldpassword"], field="oldpassword")
             passwords.set_password(staff, form.cleaned_data["password1"])
             update_session_auth_hash(request, staff)
             messages.success(request, "Your password is saved, and your other sessions are ended.")
@@ -199,13 +199,15 @@ def totp_on(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with errors_on(form):
             if "password" in form.fields:
-                passwords.confirm(staff, form.cleaned_data["password"], field="password")
+                passwords.confirm_password(staff, form.cleaned_data["password"], field="password")
             codes = totp.turn_on(staff, secret, form.cleaned_data["code"])
             del request.session["totp"]
             update_session_auth_hash(request, staff)
             return _show_codes(request, codes)
     issuer = appearance.of_request(request)["product_name"]
-    picture = segno.make(totp.uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(scale=4, light="#fff")
+    picture = segno.make(totp.get_provisioning_uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(
+        scale=4, light="#fff"
+    )
     context = {"form": form, "secret": secret, "picture": picture, "required": totp.is_required(staff)}
     return render(request, "account/totp_on.html", context)
 

@@ -31,13 +31,13 @@ KEPT_AFTER_EXPIRY = timedelta(days=30)
 
 
 @dataclass(frozen=True, repr=False)
-class Invited:
+class InvitationResult:
     invitation: Invitation
     link: str = ""  # To copy. Blank if it was mailed: then only the address's owner may ever see it.
     fault: str = ""  # Why the mail was not sent.
 
 
-def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Invited:
+def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> InvitationResult:
     """Offer a role, by mail or else by a link to copy. Call it outside a transaction, since it may send mail."""
     require_grantable(access, role, tenant)
     email = clean_email(email, "email").lower()
@@ -48,21 +48,23 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     if settings.SENDS_MAIL:
         invitation, link = _create_invitation(access, tenant, email, role, mailed=True)
         try:
-            emails.send(appearance.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link)
-            return Invited(invitation)
+            emails.send_template(
+                appearance.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link
+            )
+            return InvitationResult(invitation)
         except Unavailable as failure:
             fault = str(failure)
-    return Invited(*_create_invitation(access, tenant, email, role, mailed=False), fault)
+    return InvitationResult(*_create_invitation(access, tenant, email, role, mailed=False), fault)
 
 
-def waiting(access: Access) -> QuerySet[Invitation]:
+def list_invitations(access: Access) -> QuerySet[Invitation]:
     access.require(Permission.MANAGE)
     rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
     return rows if access.allows(Permission.MANAGE, ()) else rows.filter(tenant__in=covered(access, Permission.MANAGE))
 
 
 def get_invitation(access: Access, pk: int) -> Invitation:
-    if invitation := waiting(access).filter(pk=pk).first():
+    if invitation := list_invitations(access).filter(pk=pk).first():
         return invitation
     raise NotFound("That invitation has been accepted or withdrawn.")
 
@@ -82,7 +84,7 @@ def find(token: str) -> Invitation:
     return found
 
 
-def account_for(invitation: Invitation, visitor: Staff | None) -> Staff | None:
+def find_account(invitation: Invitation, visitor: Staff | None) -> Staff | None:
     """Return the account in use that would get the role. If there is none, accepting sets one up."""
     if visitor and visitor.email == invitation.email and visitor.may_have_role_at(invitation.tenant):
         return visitor
@@ -95,7 +97,7 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
     with transaction.atomic():
         Invitation.objects.select_for_update().filter(digest=token_digest(token)).first()
         invitation = find(token)
-        staff = account_for(invitation, visitor)
+        staff = find_account(invitation, visitor)
         is_new = staff is None
         if staff is None:
             if not password:
@@ -120,7 +122,7 @@ def _create_invitation(
     # Whoever copies a link can open it too, so it leads only to an account within what they manage already.
     # So can whoever owns the host that it leads to.
     home = None
-    host = hosts.owner(tenant)
+    host = hosts.find_host_owner(tenant)
     if tenant and (host or not (mailed or access.allows(Permission.MANAGE, ()))):
         candidates = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
         home = next(ancestor for ancestor in candidates if access.allows(Permission.MANAGE, ancestor.parts))
@@ -137,7 +139,7 @@ def _create_invitation(
         expires_at=timezone.now() + LIFETIME,
     )
     _record_event(access, Action.STAFF_INVITED, invitation)
-    return invitation, hosts.url_for(tenant) + reverse("signin:invitation", args=[token])
+    return invitation, hosts.get_tenant_url(tenant) + reverse("signin:invitation", args=[token])
 
 
 def _get_sender_access(invitation: Invitation) -> Access:

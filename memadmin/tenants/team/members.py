@@ -111,7 +111,7 @@ def get_member(access: Access, pk: int) -> tuple[Staff, list[Membership]]:
     return roles[0].staff, roles
 
 
-def accounts_of(access: Access, email: str) -> list[Staff]:
+def list_accounts(access: Access, email: str) -> list[Staff]:
     access.require(Permission.MANAGE, ())
     accounts = list(Staff.objects.filter(email=clean_email(email, "email").lower()).select_related("home"))
     if not accounts:
@@ -120,20 +120,20 @@ def accounts_of(access: Access, email: str) -> list[Staff]:
 
 
 def get_staff(access: Access, email: str) -> Staff:
-    accounts = accounts_of(access, email)
+    accounts = list_accounts(access, email)
     first, *others = [staff for staff in accounts if not staff.home] or accounts
     if others:
         raise Conflict("That address has accounts in several tenants. Choose one on the Staff page.")
     return first
 
 
-def is_keeper(access: Access, staff: Staff) -> bool:
+def may_reset(access: Access, staff: Staff) -> bool:
     """Return whether the actor manages every tenant that the account could have a role in, since a reset opens all."""
     return access.allows(Permission.MANAGE, get_parts(staff.home))
 
 
-def require_keeper(access: Access, staff: Staff) -> None:
-    if not is_keeper(access, staff):
+def require_may_reset(access: Access, staff: Staff) -> None:
+    if not may_reset(access, staff):
         raise Forbidden("You may not reset this account. An operator can.", code="not_keeper")
 
 

@@ -13,7 +13,7 @@ from memadmin.trail.models import Event
 
 
 @dataclass(frozen=True)
-class Leftovers:
+class RemainingAccess:
     roles: list[Membership]  # Of every account with the address.
     invitations: list[Invitation]
     # Whether the viewer can see every role that could apply here. If not, they are told so of everyone alike,
@@ -21,15 +21,15 @@ class Leftovers:
     complete: bool
 
 
-def find(access: Access, email: str, *, paths: list[TenantPath]) -> Leftovers:
+def find_remaining_access(access: Access, email: str, *, paths: list[TenantPath]) -> RemainingAccess:
     """Return the roles and invitations that `access` manages at, above or below any of these paths."""
 
     def overlaps(tenant: Tenant | None) -> bool:
         return any(paths_overlap(get_parts(tenant), path) for path in paths)
 
     roles = members.memberships(access).filter(staff__email=email, staff__is_active=True)
-    pending = invitations.waiting(access).filter(email=email)
-    return Leftovers(
+    pending = invitations.list_invitations(access).filter(email=email)
+    return RemainingAccess(
         roles=[role for role in roles if overlaps(role.tenant)],
         invitations=[invitation for invitation in pending if overlaps(invitation.tenant) and not invitation.expired],
         complete=access.allows(Permission.MANAGE, ()),

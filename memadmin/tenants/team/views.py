@@ -47,7 +47,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
         "roles": SUMMARIES.items(),
         "members": [(staff, list(roles)) for staff, roles in by_staff],
         "pager": pager,
-        "invitations": invitations.waiting(request.access),
+        "invitations": invitations.list_invitations(request.access),
         "inherited": request.tenant and any(parent.require_totp for parent in request.tenant.lineage[:-1]),
         "sets_rule": request.tenant and request.access.allows(Permission.MANAGE, request.tenant.parts),
     }
@@ -85,7 +85,7 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
     staff, roles = members.get_member(request.access, pk)
     action = request.POST.get("act")
     form = RoleForm(request.access, request.POST if action == "add" else None)
-    may_reset_account = staff != request.user and members.is_keeper(access, staff)
+    may_reset_account = staff != request.user and members.may_reset(access, staff)
     context = {"member": staff, "held": roles, "form": form, "choices": TENANT_ROLES, "keeper": may_reset_account}
     context["other_roles"] = [role for role in _find_remaining(request, staff).roles if role not in roles]
     try:
@@ -101,14 +101,16 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
 
 @needs(Permission.MANAGE)
 @require_safe
-def removed(request: StaffRequest, pk: int) -> HttpResponse:
+def removed_member(request: StaffRequest, pk: int) -> HttpResponse:
     """Say what access is left, which is read afresh on each visit."""
     staff = remaining_access.get_former_member(request.access, pk)
     return render(request, "staff/removed.html", {"member": staff, "leftovers": _find_remaining(request, staff)})
 
 
-def _find_remaining(request: StaffRequest, staff: Staff) -> remaining_access.Leftovers:
-    return remaining_access.find(request.full_access, staff.email, paths=request.access.paths(Permission.MANAGE))
+def _find_remaining(request: StaffRequest, staff: Staff) -> remaining_access.RemainingAccess:
+    return remaining_access.find_remaining_access(
+        request.full_access, staff.email, paths=request.access.paths(Permission.MANAGE)
+    )
 
 
 def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], form: RoleForm) -> str:
@@ -139,7 +141,7 @@ def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], 
 def _get_next_page(request: StaffRequest, staff: Staff) -> str:
     access = request.access
     if staff == request.user:  # Someone who changed their own roles may no longer see this section.
-        access = hosts.confine(request, access_for(staff)).within(get_parts(request.tenant))
+        access = hosts.restrict_to_host(request, access_for(staff)).within(get_parts(request.tenant))
         if not access.allows(Permission.MANAGE):
             return links.href(request, "site:home", at=None)
     if members.memberships(access).filter(staff=staff).exists():
@@ -147,7 +149,7 @@ def _get_next_page(request: StaffRequest, staff: Staff) -> str:
     return links.href(request, "team:removed_member", staff.pk)
 
 
-def _report_invitation(request: StaffRequest, invited: invitations.Invited) -> HttpResponse:
+def _report_invitation(request: StaffRequest, invited: invitations.InvitationResult) -> HttpResponse:
     if invited.link:
         return render_secret(request, "staff/invited.html", {"invited": invited})
     messages.success(request, "The invitation is on its way.")

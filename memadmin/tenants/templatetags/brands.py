@@ -11,7 +11,7 @@ from memadmin.tenants.brands import appearance, colours, images
 from memadmin.tenants.models import DEFAULT_BRAND
 
 register = template.Library()
-register.filter("accent_tokens", colours.tokens)
+register.filter("accent_tokens", colours.build_tokens)
 
 
 @register.filter
@@ -23,7 +23,7 @@ def image_url(token: str) -> str:
 @register.filter
 def embedded(token: str) -> str:
     """Return an image as a data URL, for a file that is opened away from the server."""
-    return images.data_url(appearance.png(token))
+    return images.to_data_url(appearance.png(token))
 
 
 @register.filter
@@ -33,5 +33,5 @@ def favicon_url(brand: dict[str, str]) -> str:
         return image_url(token)
     if brand["product_name"] == DEFAULT_BRAND["product_name"]:
         return static("icon.svg")
-    context = {"brand": brand, "ink": colours.ink(brand["accent"])}
+    context = {"brand": brand, "ink": colours.choose_text_colour(brand["accent"])}
     return f"data:image/svg+xml,{quote(render_to_string('brands/letter.svg', context))}"

@@ -38,11 +38,11 @@ class Command(BaseCommand):
     @command()
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
         """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
-        accounts = members.accounts_of(COMMAND, email)
+        accounts = members.list_accounts(COMMAND, email)
         tenant = _parse_at(at)
         with transaction.atomic():
             removed = sum(members.remove_roles(COMMAND, staff, tenant=tenant, force=force) for staff in accounts)
-            remaining = remaining_access.find(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
+            remaining = remaining_access.find_remaining_access(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
         if not removed:
             hints = _list_warnings(remaining) or ["`memadmin staff list` shows where they do."]
             raise NotFound(" ".join(["They hold no role there.", *hints]))
@@ -63,7 +63,7 @@ class Command(BaseCommand):
             self.stdout.write(f"{role.staff.email}\t{role.role}\t{role.tenant.path if role.tenant else ''}")
 
 
-def _list_warnings(remaining: remaining_access.Leftovers) -> list[str]:
+def _list_warnings(remaining: remaining_access.RemainingAccess) -> list[str]:
     warnings = []
     if remaining.roles:
         roles = ", ".join(_describe_role(role.role, role.tenant) for role in remaining.roles)

@@ -9,7 +9,7 @@ from django.db.backends.utils import CursorWrapper
 MIN_PGVECTOR = (0, 8)  # The first with iterative index scans.
 
 
-def require_all(cursor: CursorWrapper) -> None:
+def require_supported_server(cursor: CursorWrapper) -> None:
     cursor.execute(
         "SELECT current_setting('server_encoding'), default_version, installed_version "
         "FROM (SELECT) AS always LEFT JOIN pg_available_extensions ON name = 'vector'"
