@@ -177,4 +177,4 @@ def test_a_queued_call_gives_up_at_its_deadline_and_frees_its_place(service, cro
     settings.OUTBOUND_SECONDS = 0.01
     failure = failure_of(service, safe=False)
     assert (failure.code, failure.in_doubt) == ("backend_busy", False)
-    assert all(service._lane.queue_places.acquire(blocking=False) for _ in range(outbound.QUEUED_FOR_ONE))
+    assert all(service._limiter.queue_places.acquire(blocking=False) for _ in range(outbound.QUEUED_FOR_ONE))
