@@ -167,7 +167,9 @@ def test_contrast_is_wcags():
 @pytest.mark.parametrize("host", [HOST, "testserver"])
 def test_a_partners_pages_carry_its_brand_and_never_ours(sign_in, globex, host):
     memory, admin = MemoryFactory(tenant=globex), on_host(sign_in("admin", globex), host)
-    routes = {each.route for section in context_processors.SECTIONS for each in (section, *section.tabs)} - {"evidence"}
+    routes = {each.route for section in context_processors.SECTIONS for each in (section, *section.tabs)} - {
+        "evidence:evidence"
+    }
     addresses = [*map(url, routes), url("security"), url("memory", memory.handle), url("memory", "0.0"), "/nowhere"]
     for address in [*addresses, url("receipt", receipt_without_clean_up(globex).pk)]:
         text = admin.get(address, follow=True).text
