@@ -16,8 +16,11 @@ TEXTS = st.text(max_size=40) | st.lists(WORDS, max_size=8).map(" ".join)
 @given(TEXTS, TEXTS)
 def test_comparing_is_symmetric_and_nothing_conflicts_with_being_repeated(one, other):
     a, b = pairs.Fact(one), pairs.Fact(other)
-    assert (pairs.duplicates(a, b), pairs.conflicts(a, b)) == (pairs.duplicates(b, a), pairs.conflicts(b, a))
-    assert pairs.duplicates(a, a)
+    assert (pairs.are_duplicates(a, b), pairs.are_in_conflict(a, b)) == (
+        pairs.are_duplicates(b, a),
+        pairs.are_in_conflict(b, a),
+    )
+    assert pairs.are_duplicates(a, a)
 
 
 @given(TEXTS.filter(bool))
@@ -80,6 +83,6 @@ def test_the_libraries_are_not_loaded_until_a_text_needs_them():
     ],
 )
 def test_a_sign_or_a_single_letter_tells_two_facts_apart(one, other):
-    assert not pairs.duplicates(pairs.Fact(one), pairs.Fact(other))
+    assert not pairs.are_duplicates(pairs.Fact(one), pairs.Fact(other))
     retracted = restatements.retracted(one)
     assert (retracted.is_in(restatements.said(one.lower())), retracted.is_in(restatements.said(other))) == (True, False)

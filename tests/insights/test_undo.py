@@ -288,7 +288,7 @@ def test_a_long_undo_is_a_job_whose_steps_can_be_repeated(support, app, bot, mon
     assert "Looking at 5 memories" in page.text
     Rollback.objects.get().run()
     confirm(support, page)
-    next(rollbacks.work(Rollback.objects.get()))  # A worker that was killed before it could save its place.
+    next(rollbacks.run_rollback(Rollback.objects.get()))  # A worker that was killed before it could save its place.
 
     Rollback.objects.get().run()
 

@@ -92,7 +92,7 @@ def is_held(before, after, written, rival=""):
 
 
 def are_duplicates(one, other):
-    return pairs.duplicates(pairs.Fact(one, ONE_VECTOR), pairs.Fact(other, ONE_VECTOR))
+    return pairs.are_duplicates(pairs.Fact(one, ONE_VECTOR), pairs.Fact(other, ONE_VECTOR))
 
 
 def both_ways(texts):
@@ -114,7 +114,7 @@ def test_the_old_wording_is_always_held_and_the_corrected_one_never(edit):
 def test_in_another_language_only_the_same_words_are_a_repeat_or_a_duplicate(texts):
     one, more = texts
     for other in (more, f"{more} {one}", f"{one} {more}", f"{one.upper()}."):
-        same = word_comparison.words(one) == word_comparison.words(other)
+        same = word_comparison.normalize_words(one) == word_comparison.normalize_words(other)
         assert (is_held(one, "", other), are_duplicates(one, other)) == (same, same)
 
 

@@ -38,9 +38,12 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     seed.seed()
     memories, now = [to_memory(row) for row in StoredMemory.objects.all()], timezone.now()
     written = [
-        entry for app in content.read("installation")["apps"] for e in content.entries(app["file"]) for entry in e
+        entry
+        for app in content.load_file("installation")["apps"]
+        for e in content.list_memories(app["file"])
+        for entry in e
     ]
-    played = [*review.SAID, *bad_run.KNOWN, *bad_run.GARBLED]
+    played = [*review.NOORS_MEMORIES, *bad_run.IVOS_MEMORIES, *bad_run.GARBLED]
 
     assert len(memories) + Trashed.objects.count() == len(written) + len(played) > 250
     assert min(memory.created_at for memory in memories) < now - timedelta(days=180)

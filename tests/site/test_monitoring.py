@@ -59,7 +59,7 @@ def test_metrics_show_jobs_the_queue_and_a_database_that_is_down(scrape, monkeyp
     assert [found["memadmin_jobs", "privacy.cleanup", state] for state in ("failed", "running")] == [1, 0]
     assert found["memadmin_tasks_waiting",] == found["memadmin_database_up",] == 1
     assert found["memadmin_task_wait_seconds",] > 0
-    monkeypatch.setattr(metrics, "_jobs", fail)
+    monkeypatch.setattr(metrics, "_measure_jobs", fail)
     assert scrape()["memadmin_database_up",] == 0
 
 

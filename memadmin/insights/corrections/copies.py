@@ -19,8 +19,8 @@ from memadmin.core.errors import Problem
 from memadmin.insights.corrections import fingerprints, retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import copy_check
-from memadmin.insights.detectors.claims import phrasing, whole
-from memadmin.insights.review.detection import EVENTS
+from memadmin.insights.detectors.claims import list_content_stems, parse_claim
+from memadmin.insights.review.detection import EVENT_CLASSES
 from memadmin.memories import hooks
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.read import search
@@ -37,13 +37,13 @@ logger = logging.getLogger(__name__)
 
 Fate = Retraction.Fate
 
-STEP = 50
-SECOND_LOOK = timedelta(minutes=1)  # A write that passed the screen just before the retraction has landed by then.
-RETRY = timedelta(minutes=5)
+BATCH_SIZE = 50
+RECHECK_DELAY = timedelta(minutes=1)  # A write that passed the screen just before the retraction has landed by then.
+RETRY_DELAY = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
-class Copies:
+class CopyReport:
     """What became of the other memories that said what was retracted from one. Each list holds handles."""
 
     trashed: list[str]
@@ -53,26 +53,26 @@ class Copies:
     unfinished: bool  # The backend failed, so some may still be served.
 
 
-def of_memory(handle: str) -> Copies:
+def get_copy_report(handle: str) -> CopyReport:
     """Leave out those that someone has restored, deleted or changed since."""
     rows = list(Retraction.objects.filter(handle=handle, undone=False))
     found: dict[str, list[str]] = defaultdict(list)
     for row in rows:
-        handled = _changed_since(row, [Action.MEMORY_CORRECTED, Action.MEMORY_DELETED, Action.MEMORY_UPDATED])
+        handled = _find_changed_since(row, [Action.MEMORY_CORRECTED, Action.MEMORY_DELETED, Action.MEMORY_UPDATED])
         for copy, fate in (row.copies or {}).items():
             if fate != Fate.LEFT or copy not in handled:
                 found[fate].append(copy)
     trashed = Trashed.objects.filter(handle__in=found[Fate.TRASHED]).values_list("handle", flat=True)
     waiting = [row.handle for row in pending.deletes_of(found[Fate.TRASHED])]
     unfinished = bool(found[Fate.FOUND]) or any(row.copies is None for row in rows)
-    return Copies(list(trashed), waiting, found[Fate.CORRECTED], list(dict.fromkeys(found[Fate.LEFT])), unfinished)
+    return CopyReport(list(trashed), waiting, found[Fate.CORRECTED], list(dict.fromkeys(found[Fate.LEFT])), unfinished)
 
 
 def report(handle: str) -> str:
-    return summary(of_memory(handle))
+    return summary(get_copy_report(handle))
 
 
-def summary(copies: Copies) -> str:
+def summary(copies: CopyReport) -> str:
     sentences = [
         f"{len(handles):,} other {pluralize(len(handles), forms)} {what}"
         for handles, forms, what in (
@@ -88,70 +88,72 @@ def summary(copies: Copies) -> str:
     return " ".join(sentences)
 
 
-def settle(handles: Sequence[str]) -> None:
-    _settle(Retraction.objects.filter(handle__in=handles, due_at__lte=timezone.now()))
+def process_copies(handles: Sequence[str]) -> None:
+    _process(Retraction.objects.filter(handle__in=handles, due_at__lte=timezone.now()))
 
 
 def settle_due() -> int:
     """See to the retractions of bulk acts and of Mem0's late deletes, and to those that failed. Say how many."""
-    due = list(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:STEP])
-    _settle(due)
+    due = list(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:BATCH_SIZE])
+    _process(due)
     return len(due)
 
 
-def _settle(due: Iterable[Retraction]) -> None:
+def _process(due: Iterable[Retraction]) -> None:
     """One person's memories are read once, however many of them were retracted."""
     groups = defaultdict(list)
     for row in due:
         groups[row.project_id, row.person or row.scope, row.actor].append(row)
     failing = set()
     for (project_id, *_), rows in groups.items():
-        Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY)
+        Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY_DELAY)
         if project_id in failing or rows[0].project.closed:
             continue
         try:
             stores = Stores(on_behalf(rows[0].actor, rows[0].actor_label).within(rows[0].project.parts))
             for row in (row for row in rows if row.undone):
-                _bring_back(stores, row)
-            _remove(stores, [row for row in rows if not row.undone])
+                _restore_copies(stores, row)
+            _remove_copies(stores, [row for row in rows if not row.undone])
         except Problem as problem:
             failing.add(project_id)
             logger.warning("Could not see to a retraction's copies in project %s (%s).", project_id, problem.code)
 
 
-def _remove(stores: Stores, rows: list[Retraction]) -> None:
+def _remove_copies(stores: Stores, rows: list[Retraction]) -> None:
     if not rows:
         return
-    person, where = _owner(stores, rows[0])
+    person, where = _find_owner(stores, rows[0])
     retracted = {row.pk: fingerprints.from_row(row) for row in rows}
     # Reading a memory's claims takes far longer than seeing that it shares no word with any of these.
-    keywords = [{*phrasing(row.text), *whole(row.text).terms} for row in rows]
+    keywords = [{*list_content_stems(row.text), *parse_claim(row.text).terms} for row in rows]
     wanted = set().union(*keywords) if all(keywords) else None
     suspects = defaultdict(list)
     for memory in (memory for part in (search.walk(stores, where) if where else []) for memory in part):
-        if memory.memory_class not in EVENTS and (wanted is None or wanted.intersection(phrasing(memory.wording))):
+        if memory.memory_class not in EVENT_CLASSES and (
+            wanted is None or wanted.intersection(list_content_stems(memory.wording))
+        ):
             said = retractions.said_by(memory, person)
             for row in (row for row in rows if memory.handle != row.handle and retracted[row.pk].is_in(said)):
                 suspects[row.pk].append(memory.handle)
     for row in rows:
         # In the own store, no edit, unlink or undo slips in between the check and the delete.
         with nullcontext() if row.project.remote else transaction.atomic():
-            _deal_with(stores, row, suspects[row.pk], person)
+            _apply_retraction(stores, row, suspects[row.pk], person)
 
 
-def _deal_with(stores: Stores, due: Retraction, suspects: list[str], person: Person | None) -> None:
+def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], person: Person | None) -> None:
     pk, memories = due.pk, stores.get_many(suspects)
     strangers = set() if person else _of_other_runs(stores, due, memories)
     with transaction.atomic():
         if not (row := Retraction.objects.filter(pk=pk, undone=False).first()):
             return
         # Staff who put a copy back, or wrote it anew, meant it. Asking Mem0 twice to delete one would not help.
-        settled = _changed_since(row, [Action.MEMORY_RESTORED, Action.MEMORY_REVERTED], suspects)
+        settled = _find_changed_since(row, [Action.MEMORY_RESTORED, Action.MEMORY_REVERTED], suspects)
         settled.update(waiting.handle for waiting in pending.deletes_of(suspects))
         restating = [memories[place] for place, pks in retractions.restated(memories).items() if pk in pks]
         found = [memory for memory in restating if memory.handle not in settled]
         free = {memory.handle for memory in legal_holds.free(found)}
-        fates = {memory.handle: _fate(row, memory, person, is_free=memory.handle in free) for memory in found}
+        fates = {memory.handle: _decide_fate(row, memory, person, is_free=memory.handle in free) for memory in found}
         fates |= dict.fromkeys(strangers.intersection(fates), Fate.LEFT)
         intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}
         Retraction.objects.filter(pk=pk).update(copies=(row.copies or {}) | intended)
@@ -164,11 +166,11 @@ def _deal_with(stores: Stores, due: Retraction, suspects: list[str], person: Per
             return edits.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
 
         edits.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), staying, corrected)
-    _conclude(pk, fates)
+    _save_fates(pk, fates)
 
 
 @transaction.atomic
-def _conclude(pk: int, fates: dict[str, str]) -> None:
+def _save_fates(pk: int, fates: dict[str, str]) -> None:
     """Look again while Mem0 has yet to confirm a delete, since it may never carry it out."""
     if not (row := Retraction.objects.filter(pk=pk, undone=False).first()):
         return
@@ -176,19 +178,19 @@ def _conclude(pk: int, fates: dict[str, str]) -> None:
     known = {handle: Fate.TRASHED if fate == Fate.FOUND else fate for handle, fate in (row.copies or {}).items()}
     row.copies = known | fates
     if pending.deletes_of(row.copies):
-        row.due_at = timezone.now() + RETRY
+        row.due_at = timezone.now() + RETRY_DELAY
     else:
-        row.due_at = row.at + SECOND_LOOK if row.at + SECOND_LOOK > timezone.now() else None
+        row.due_at = row.at + RECHECK_DELAY if row.at + RECHECK_DELAY > timezone.now() else None
     row.save(update_fields=["copies", "due_at"])
 
 
 def _of_other_runs(stores: Stores, row: Retraction, memories: list[Memory]) -> set[str]:
     """Where no `user_id` tells visitors apart, another run may be someone of whom the same words are true."""
-    runs = {memory.run_id for memory in retractions.live_or_trashed(stores, [row.handle] if memories else [])}
+    runs = {memory.run_id for memory in retractions.get_live_or_trashed(stores, [row.handle] if memories else [])}
     return {memory.handle for memory in memories if memory.run_id not in runs}
 
 
-def _fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bool) -> str:
+def _decide_fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bool) -> str:
     if not copy_check.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
         return Fate.LEFT
     if is_free:
@@ -196,10 +198,10 @@ def _fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bo
     return Fate.CORRECTED if row.correction and memory.text and not memory.immutable else Fate.LEFT
 
 
-def _bring_back(stores: Stores, row: Retraction) -> None:
+def _restore_copies(stores: Stores, row: Retraction) -> None:
     """A copy that was restored and deleted again is someone's own decision, and stays in the trash."""
     handles = {handle for handle, fate in (row.copies or {}).items() if fate in (Fate.FOUND, Fate.TRASHED)}
-    handles -= _changed_since(row, [Action.MEMORY_RESTORED])
+    handles -= _find_changed_since(row, [Action.MEMORY_RESTORED])
     is_waiting = bool(pending.deletes_of(handles))
     trashed = list(trash.in_trash(stores).filter(handle__in=handles))
     restating = retractions.restated([copy.memory for copy in trashed])
@@ -208,24 +210,24 @@ def _bring_back(stores: Stores, row: Retraction) -> None:
         row.delete()
 
 
-def _owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter | None]:
+def _find_owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter | None]:
     """Return the person, if it is a person's, and a filter for all of their memories."""
     if row.person:
         person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
         return (person.main, search.about(directory.with_aliases([person.main]))) if person else (None, None)
-    for memory in retractions.live_or_trashed(stores, [row.handle]):
+    for memory in retractions.get_live_or_trashed(stores, [row.handle]):
         ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
         ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
         return None, all_of(Not(present(Field.SUBJECT)), *(exactly(field, value) for field, value in ids.items()))
     return None, None
 
 
-def _changed_since(row: Retraction, actions: list[Action], handles: Collection[str] | None = None) -> set[str]:
+def _find_changed_since(row: Retraction, actions: list[Action], handles: Collection[str] | None = None) -> set[str]:
     """Return those of the handles, or else of its copies, to which one of these was done after the retraction."""
     later = Revision.objects.filter(action__in=actions, at__gte=row.at).values_list("handle", flat=True)
     wanted = (row.copies or {}) if handles is None else handles
     return {handle for part in chunks(wanted) for handle in later.filter(handle__in=part)}
 
 
-hooks.FINISHERS.append(settle)
+hooks.FINISHERS.append(process_copies)
 hooks.REPORTERS.append(report)

@@ -7,58 +7,60 @@ from typing import Any
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.detectors import restatements
 from memadmin.insights.detectors.claims import Claim
-from memadmin.insights.detectors.details import Details
+from memadmin.insights.detectors.details import ClaimDetails
 from memadmin.insights.detectors.language import English
-from memadmin.insights.detectors.restatements import Error, Retracted, Veil
+from memadmin.insights.detectors.restatements import Hasher, RetractedText, WrongClaim
 
 COLUMNS = ("wordings", "errors", "standing", "allowed")
 
 
-def veil_of(project_id: int) -> Veil:
+def get_hasher(project_id: int) -> Hasher:
     return cache(partial(keyed_hash, "claim", project_id))
 
 
-def hashed(project_id: int, text: str, correction: str, rival: str = "") -> Retracted:
-    return restatements.retracted(text, correction, rival).veiled(veil_of(project_id))
+def hash_retraction(project_id: int, text: str, correction: str, rival: str = "") -> RetractedText:
+    return restatements.retracted(text, correction, rival).veiled(get_hasher(project_id))
 
 
-def rehashed(project_id: int, text: str, correction: str, stored: Retracted) -> Retracted:
+def rehash_retraction(project_id: int, text: str, correction: str, stored: RetractedText) -> RetractedText:
     """Read a retraction's text again, and take back no more than before: it may have spared some of its clauses."""
-    fresh = hashed(project_id, text, correction)
+    fresh = hash_retraction(project_id, text, correction)
     wrong = frozenset().union(*(error.wrong for error in stored.errors))
     unchanged = [error.claim for error in stored.errors]
     errors = [replace(e, wrong=e.wrong & wrong) for e in fresh.errors if e.wrong & wrong or e.claim in unchanged]
     wordings = fresh.wordings
     if len(errors) < len(fresh.errors):
-        wordings &= stored.wordings | restatements.said(text).veiled(veil_of(project_id)).whole
-    return Retracted(wordings, errors, fresh.standing + [c for c in stored.standing if not correction], stored.allowed)
+        wordings &= stored.wordings | restatements.said(text).veiled(get_hasher(project_id)).whole
+    return RetractedText(
+        wordings, errors, fresh.standing + [c for c in stored.standing if not correction], stored.allowed
+    )
 
 
-def to_columns(retracted: Retracted) -> dict[str, Any]:
+def to_columns(retracted: RetractedText) -> dict[str, Any]:
     return {
         "wordings": sorted(retracted.wordings),
-        "errors": [_dumped(error.claim, error.wrong) for error in retracted.errors],
-        "standing": [_dumped(claim) for claim in retracted.standing],
+        "errors": [_dump_claim(error.claim, error.wrong) for error in retracted.errors],
+        "standing": [_dump_claim(claim) for claim in retracted.standing],
         "allowed": sorted(retracted.allowed),
     }
 
 
-def from_columns(wordings: list[str], errors: list[Any], standing: list[Any], allowed: list[str]) -> Retracted:
-    loaded = [Error(_loaded(*stored), frozenset(stored[2])) for stored in errors]
-    return Retracted(frozenset(wordings), loaded, [_loaded(*stored) for stored in standing], frozenset(allowed))
+def from_columns(wordings: list[str], errors: list[Any], standing: list[Any], allowed: list[str]) -> RetractedText:
+    loaded = [WrongClaim(_load_claim(*stored), frozenset(stored[2])) for stored in errors]
+    return RetractedText(frozenset(wordings), loaded, [_load_claim(*stored) for stored in standing], frozenset(allowed))
 
 
-def from_row(row: Any) -> Retracted:
+def from_row(row: Any) -> RetractedText:
     return from_columns(*(getattr(row, name) for name in COLUMNS))
 
 
-def _dumped(claim: Claim, wrong: frozenset[str] = frozenset()) -> list[Any]:
+def _dump_claim(claim: Claim, wrong: frozenset[str] = frozenset()) -> list[Any]:
     details = [list(claim.details.signs), sorted(map(list, claim.details.roles)), int(claim.english)]
     return [list(claim.terms), sorted(claim.frame), sorted(wrong), details]
 
 
-def _loaded(terms: list[str], frame: list[str], _wrong: list[str], details: list[Any] | None = None) -> Claim:
+def _load_claim(terms: list[str], frame: list[str], _wrong: list[str], details: list[Any] | None = None) -> Claim:
     """One that lost its text before details were kept has none."""
     signs, roles, english = details or ([], [], English.SURELY)
     pairs = frozenset((question, answer) for question, answer in roles)
-    return Claim(tuple(terms), frozenset(frame), Details(tuple(signs), pairs), English(english))
+    return Claim(tuple(terms), frozenset(frame), ClaimDetails(tuple(signs), pairs), English(english))

@@ -26,41 +26,43 @@ from memadmin.trail.actions import Action
 
 MOST_REWORDED = 200  # Of one person's retractions, the latest are known in other words too.
 
-_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
+_AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
 
 _Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `fingerprints.COLUMNS`.
 
 
 @follower
-def keep_up(stores: Stores, act: Act, done: list[Outcome]) -> None:
+def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if stores.access.actor.is_agent:
         return
     reworded = [outcome for outcome in done if not outcome.before or outcome.before.wording != outcome.memory.wording]
     memories = [outcome.memory for outcome in reworded]
-    if act.action in _VOUCHING:
-        _vouch_for(reworded)
+    if act.action in _AFFIRMING:
+        _accept_as_true(reworded)
     elif act.action is Action.MEMORY_REVERTED:
         for place, pks in restated(memories).items():
             _undo(Retraction.objects.filter(pk__in=pks, handle=memories[place].handle))
     elif act.action is Action.MEMORY_RESTORED:
         _undo(Retraction.objects.filter(handle__in=[memory.handle for memory in memories], correction=""))
     if act.reason.retract and act.action in _RETRACTING:
-        Retraction.objects.bulk_create(_draft(stores, act, outcome) for outcome in reworded)
+        Retraction.objects.bulk_create(_build_retraction(stores, act, outcome) for outcome in reworded)
 
 
 def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     """By place, the retractions that each memory says again, latest first. With none to check, it is one query."""
     digests = [directory.digest_of(memory) for memory in memories]
-    owners = [digest or scope_of(memory) for digest, memory in zip(digests, memories, strict=True)]
-    rows = [row for part in chunks(set(filter(None, digests))) for row in _of_families(part)]
-    scopes = {spelled: scope_of(memory) for memory in memories if not memory.subject for spelled in _scopes_of(memory)}
+    owners = [digest or hash_scope(memory) for digest, memory in zip(digests, memories, strict=True)]
+    rows = [row for part in chunks(set(filter(None, digests))) for row in _get_for_people(part)]
+    scopes = {
+        spelled: hash_scope(memory) for memory in memories if not memory.subject for spelled in _scopes_of(memory)
+    }
     rows += [(row[0], scopes[row[1]], *row[2:]) for part in chunks(scopes) for row in _of_scopes(part)]
     if not rows:
         return {}
     known = Person.objects.filter(digest__in={*owners, *(row[1] for row in rows)}).select_related("alias_of")
     mains = {person.digest: person.main for person in known}
-    by_owner: dict[Person | str, list[tuple[int, restatements.Retracted]]] = defaultdict(list)
+    by_owner: dict[Person | str, list[tuple[int, restatements.RetractedText]]] = defaultdict(list)
     for pk, owner, wordings, errors, standing, allowed in sorted({row[0]: row for row in rows}.values(), reverse=True):
         latest = by_owner[mains.get(owner, owner)]
         if len(latest) >= MOST_REWORDED:
@@ -75,29 +77,29 @@ def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     return found
 
 
-def said_by(memory: Memory, person: Person | None) -> restatements.Said:
+def said_by(memory: Memory, person: Person | None) -> restatements.ParsedText:
     """Return a memory's words in the form in which retractions keep them."""
     return restatements.said(memory.wording, person.label if person else "").veiled(
-        fingerprints.veil_of(memory.project_id)
+        fingerprints.get_hasher(memory.project_id)
     )
 
 
-def scope_of(memory: Memory) -> str:
+def hash_scope(memory: Memory) -> str:
     """Return what stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
-    return _hash_scope(memory, compose(memory.agent_id or memory.run_id or ""))
+    return _hash_owner_id(memory, compose(memory.agent_id or memory.run_id or ""))
 
 
 def _scopes_of(memory: Memory) -> list[str]:
     """Return the owner's hash under each spelling of its id, since stored ones were not always composed."""
-    return [_hash_scope(memory, name) for name in list_spellings(memory.agent_id or memory.run_id or "")]
+    return [_hash_owner_id(memory, name) for name in list_spellings(memory.agent_id or memory.run_id or "")]
 
 
-def _hash_scope(memory: Memory, name: str) -> str:
+def _hash_owner_id(memory: Memory, name: str) -> str:
     agent_id, run_id = (name, None) if memory.agent_id else (None, name or None)
     return keyed_hash("scope", memory.project_id, memory.app_id, agent_id, run_id)
 
 
-def live_or_trashed(stores: Stores, handles: list[str]) -> list[Memory]:
+def get_live_or_trashed(stores: Stores, handles: list[str]) -> list[Memory]:
     """Return those of these memories that have not been deleted for good."""
     trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
     return [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
@@ -112,12 +114,12 @@ def redact(handle: str, rewrite: Rewrite) -> None:
         text, correction = rewrite(row.text), rewrite(row.correction)
         if (text, correction) != (row.text, row.correction):
             columns = fingerprints.to_columns(
-                fingerprints.rehashed(row.project_id, text, correction, fingerprints.from_row(row))
+                fingerprints.rehash_retraction(row.project_id, text, correction, fingerprints.from_row(row))
             )
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
-def _of_families(digests: Collection[str]) -> list[_Row]:
+def _get_for_people(digests: Collection[str]) -> list[_Row]:
     """Return the retractions of these people, under any of their ids. One may come more than once."""
     sql = f"""SELECT retraction.id, person, wordings, errors, standing, allowed FROM people_person named
         JOIN people_person member ON member.id = coalesce(named.alias_of_id, named.id)
@@ -132,7 +134,7 @@ def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
     return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *fingerprints.COLUMNS)
 
 
-def _vouch_for(written: list[Outcome]) -> None:
+def _accept_as_true(written: list[Outcome]) -> None:
     """What staff write is true. A retracted fact that they only left standing beside their edit stays retracted."""
     for place, pks in restated([outcome.memory for outcome in written]).items():
         memory, before = written[place].memory, written[place].before
@@ -152,14 +154,16 @@ def _undo(rows: QuerySet[Retraction]) -> None:
             row.delete()
 
 
-def _draft(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
+def _build_retraction(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     memory = outcome.memory
     text, correction = (outcome.before.wording, memory.wording) if outcome.before else (memory.wording, "")
-    retracted = fingerprints.hashed(memory.project_id, text, correction, act.partner.wording if act.partner else "")
+    retracted = fingerprints.hash_retraction(
+        memory.project_id, text, correction, act.partner.wording if act.partner else ""
+    )
     return Retraction(
         **about(stores, memory),
         **fingerprints.to_columns(retracted),
-        scope="" if memory.subject else scope_of(memory),
+        scope="" if memory.subject else hash_scope(memory),
         text=text,
         correction=correction,
         due_at=timezone.now(),

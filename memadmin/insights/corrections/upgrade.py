@@ -19,7 +19,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
 from memadmin.insights.corrections import fingerprints, retractions, withheld_writes
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import claims, pairs, restatements
-from memadmin.insights.detectors.restatements import Retracted
+from memadmin.insights.detectors.restatements import RetractedText
 from memadmin.insights.review.models import HAS_WRITE, Item
 from memadmin.memories import records
 from memadmin.memories.models import Lock, Revision
@@ -36,9 +36,9 @@ from memadmin.trail.models import Event
 
 logger = logging.getLogger(__name__)
 
-STEP = 50
+BATCH_SIZE = 50
 
-_VOUCHING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED)
+_AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED)
 
 
 def recheck_due() -> int:
@@ -54,7 +54,7 @@ def recheck_due() -> int:
         try:
             for row in unread.filter(project=project):
                 _reread(stores, row)
-            for item in marked.filter(project=project).exclude(app_id__in=shut).order_by("pk")[:STEP]:
+            for item in marked.filter(project=project).exclude(app_id__in=shut).order_by("pk")[:BATCH_SIZE]:
                 with nullcontext() if project.remote else transaction.atomic():
                     _recheck(stores, item)
                 count += 1
@@ -70,40 +70,40 @@ def _projects(rows: QuerySet[Item] | QuerySet[Retraction]) -> list[int]:
 def _reread(stores: Stores, row: Retraction) -> None:
     unchanged = Retraction.objects.filter(pk=row.pk, text=row.text, correction=row.correction)
     if row.correction:
-        retracted = fingerprints.hashed(row.project_id, row.text, row.correction)
+        retracted = fingerprints.hash_retraction(row.project_id, row.text, row.correction)
     else:
-        retracted = fingerprints.rehashed(row.project_id, row.text, "", fingerprints.from_row(row))
+        retracted = fingerprints.rehash_retraction(row.project_id, row.text, "", fingerprints.from_row(row))
     # Keeping one of a conflict used to retract all that the other said, its allergy too.
-    for kept in retractions.live_or_trashed(stores, [row.rival] if row.rival else []):
-        if pairs.disputed(row.text, kept.wording):
-            retracted = fingerprints.hashed(row.project_id, row.text, "", kept.wording)
+    for kept in retractions.get_live_or_trashed(stores, [row.rival] if row.rival else []):
+        if pairs.find_disputed_claims(row.text, kept.wording):
+            retracted = fingerprints.hash_retraction(row.project_id, row.text, "", kept.wording)
     if row.correction and not row.errors and _has_ended(stores, row, retracted):
         unchanged.delete()
     else:
         unchanged.update(**fingerprints.to_columns(retracted) if row.text else {}, reread=False, rival="")
 
 
-def _has_ended(stores: Stores, row: Retraction, retracted: Retracted) -> bool:
+def _has_ended(stores: Stores, row: Retraction, retracted: RetractedText) -> bool:
     """Return whether staff have taken back a correction for which the upgrade found no retraction."""
     # The first release stored one whenever a correction dropped a word stem, so only staff can have removed it.
     if _drops_a_stem(row.text, row.correction):
         return True
     person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
     family = [member.digest for member in directory.with_aliases([person.main])] if person else [row.person]
-    later = Revision.objects.filter(person__in=family, at__gt=row.at, action__in=_VOUCHING)
+    later = Revision.objects.filter(person__in=family, at__gt=row.at, action__in=_AFFIRMING)
     by_staff = list(later.exclude(actor__startswith="key:"))
     texts = [revision.after.get("memory") or "" for revision in by_staff]
     added = [revision.handle for revision in by_staff if revision.action == Action.MEMORY_ADDED]
-    texts += [memory.wording for memory in retractions.live_or_trashed(stores, added)]
-    veil = fingerprints.veil_of(row.project_id)
+    texts += [memory.wording for memory in retractions.get_live_or_trashed(stores, added)]
+    veil = fingerprints.get_hasher(row.project_id)
     return any(retracted.is_in(restatements.said(text).veiled(veil)) for text in texts)
 
 
 def _drops_a_stem(text: str, correction: str) -> bool:
-    kept = claims.claims(correction)
+    kept = claims.parse_claims(correction)
     return not all(
         any(new.frame == old.frame and new.bag >= old.bag and new.runs_like(old) for new in kept)
-        for old in claims.claims(text)
+        for old in claims.parse_claims(text)
     )
 
 
@@ -115,16 +115,16 @@ def _recheck(stores: Stores, item: Item) -> None:
         retraction = Retraction.objects.get(pk=still[0][0])
         rows.update(recheck=False, retraction=retraction, handle=retraction.handle)
         return
-    is_unwanted = suppression.refusals([written])[0] or _may_be_forgotten(stores, item, written)
-    if is_unwanted or not _store(stores, item, written):
+    is_unwanted = suppression.refusals([written])[0] or _may_be_deleted(stores, item, written)
+    if is_unwanted or not _try_to_store(stores, item, written):
         rows.update(recheck=False)  # It is for staff to decide, or ends with the trash window.
     else:
         with transaction.atomic():
             rows.delete()
-            withheld_writes.record(stores, [written], "released")
+            withheld_writes.record_decision(stores, [written], "released")
 
 
-def _may_be_forgotten(stores: Stores, item: Item, written: Memory) -> bool:
+def _may_be_deleted(stores: Stores, item: Item, written: Memory) -> bool:
     """Whether an agent has since deleted all of the person's memories, which used to leave held writes behind."""
     if not (person := directory.people_of([written]).get(item.person)):
         return False
@@ -136,7 +136,7 @@ def _may_be_forgotten(stores: Stores, item: Item, written: Memory) -> bool:
     return not stores.page(older, limit=1).memories
 
 
-def _store(stores: Stores, item: Item, written: Memory) -> bool:
+def _try_to_store(stores: Stores, item: Item, written: Memory) -> bool:
     """Make the write as the agent meant it, unless that would overwrite something newer, or is refused."""
     targets = stores.get_many(stores.places([written]) if written.namespace else filter(None, [item.other]))
     is_locked = Lock.objects.filter(handle__in=[target.handle for target in targets]).exists()

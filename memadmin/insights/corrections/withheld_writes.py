@@ -20,30 +20,30 @@ from memadmin.memories.stores import Stores
 from memadmin.people import directory, legal_holds
 from memadmin.trail.actions import Action
 
-Write = tuple[Item, Memory]
+ItemAndWrite = tuple[Item, Memory]
 
 
-def sweep(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
+def drop_matching(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
     """Drop the writes that a delete-all or a retention rule matches."""
-    for writes in _writes(Item.objects.filter(HAS_WRITE, in_scopes(stores.scopes), dismissed=False)):
+    for writes in _load_in_chunks(Item.objects.filter(HAS_WRITE, in_scopes(stores.scopes), dismissed=False)):
         if found := [memory for _, memory in writes if matches(where, memory)]:
             due = narrow(found)
             _drop(stores, [(item, memory) for item, memory in writes if memory in due], "forgotten")
 
 
-def expire() -> None:
+def drop_expired() -> None:
     """Drop the writes that nobody decided within the trash window, and those that only a hold has kept."""
     stores, now = Stores(SYSTEM), timezone.now()
 
     def is_due(item: Item, memory: Memory) -> bool:
         return item.dismissed or (not item.recheck and item.at + stores.home_of(memory).undo_window <= now)
 
-    for writes in _writes(Item.objects.filter(HAS_WRITE, project__in=list(stores.projects))):
+    for writes in _load_in_chunks(Item.objects.filter(HAS_WRITE, project__in=list(stores.projects))):
         if due := [write for write in writes if is_due(*write)]:
             _drop(stores, due, "expired")
 
 
-def move(former: str, handle: str) -> None:
+def replace_handle(former: str, handle: str) -> None:
     Retraction.objects.filter(handle=former).update(handle=handle)
     held = Item.objects.filter(kind=Item.Kind.RELEARNED)
     held.filter(handle=former).update(handle=handle)
@@ -54,11 +54,11 @@ def written(item: Item) -> Memory:
     return load_row(item.project_id, item.snapshot or {})
 
 
-def record(stores: Stores, memories: Sequence[Memory], decision: str) -> None:
+def record_decision(stores: Stores, memories: Sequence[Memory], decision: str) -> None:
     audit_events.record(stores, Action.MEMORY_REVIEWED, memories, kind=Item.Kind.RELEARNED.value, decision=decision)
 
 
-def _writes(rows: QuerySet[Item]) -> Iterator[list[Write]]:
+def _load_in_chunks(rows: QuerySet[Item]) -> Iterator[list[ItemAndWrite]]:
     after = 0
     while items := list(rows.filter(pk__gt=after).order_by("pk")[: limits.CHUNK]):
         yield [(item, written(item)) for item in items]
@@ -66,8 +66,8 @@ def _writes(rows: QuerySet[Item]) -> Iterator[list[Write]]:
 
 
 @transaction.atomic
-def _drop(stores: Stores, writes: list[Write], decision: str) -> None:
-    """An agent's delete-all takes a write out of the queue even under a hold. `expire` drops it after the release."""
+def _drop(stores: Stores, writes: list[ItemAndWrite], decision: str) -> None:
+    """An agent's delete-all takes a write out of the queue even under a hold. `drop_expired` drops it after the release."""
     there = set(Item.objects.filter(HAS_WRITE, pk__in=[item.pk for item, _ in writes]).values_list("pk", flat=True))
     writes = [(item, memory) for item, memory in writes if item.pk in there]
     free = set(map(directory.digest_of, legal_holds.free([memory for _, memory in writes])))
@@ -77,9 +77,9 @@ def _drop(stores: Stores, writes: list[Write], decision: str) -> None:
         Item.objects.filter(pk__in=there).update(dismissed=True, recheck=False)
         going = writes
     if going:
-        record(stores, [memory for _, memory in going], decision)
+        record_decision(stores, [memory for _, memory in going], decision)
 
 
-hooks.SWEEPERS.append(sweep)
-hooks.EXPIRERS.append(expire)
-hooks.MOVERS.append(move)
+hooks.SWEEPERS.append(drop_matching)
+hooks.EXPIRERS.append(drop_expired)
+hooks.MOVERS.append(replace_handle)

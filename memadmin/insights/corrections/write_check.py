@@ -13,7 +13,7 @@ from memadmin.backends.serialization import load_row, to_row
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors.claims import phrasing
+from memadmin.insights.detectors.claims import list_content_stems
 from memadmin.insights.review.models import Item
 from memadmin.memories import audit_events
 from memadmin.memories.stores import Stores
@@ -26,13 +26,13 @@ _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
 
 
 @checks.screen
-def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
+def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
     is_preview = stores.access.previews_key
     by_agent = stores.access.actor.is_agent or is_preview
     if not by_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
         return []
-    written = [(place, memory) for place, change in enumerate(changes) if (memory := _newly_said(change))]
-    if not (found := _restated([memory for _, memory in written])):
+    written = [(place, memory) for place, change in enumerate(changes) if (memory := _get_reworded(change))]
+    if not (found := _find_restated([memory for _, memory in written])):
         return []
     held = []
     with transaction.atomic():
@@ -41,12 +41,12 @@ def hold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Itera
         for at, (latest, *_) in found.items():
             if retraction := standing.get(latest):
                 if not is_preview:
-                    _hold(stores, retraction, changes[written[at][0]], written[at][1])
+                    _withhold(stores, retraction, changes[written[at][0]], written[at][1])
                 held.append(written[at][0])
     return held
 
 
-def _restated(memories: list[Memory]) -> dict[int, list[int]]:
+def _find_restated(memories: list[Memory]) -> dict[int, list[int]]:
     """Read each memory as it is, and without its speaker's name, which an add puts in front of a named message."""
     readings = list(enumerate(memories))
     for place, memory in enumerate(memories):
@@ -56,13 +56,13 @@ def _restated(memories: list[Memory]) -> dict[int, list[int]]:
     return {readings[at][0]: again for at, again in sorted(found.items(), reverse=True)}
 
 
-def _newly_said(change: Change) -> Memory | None:
+def _get_reworded(change: Change) -> Memory | None:
     if isinstance(change, Replace):
         return change.after if change.after.wording != change.memory.wording else None
     return change.memory if isinstance(change, Add) else None
 
 
-def _renew(item: Item, said: Memory) -> None:
+def _merge_repeat(item: Item, said: Memory) -> None:
     """Give a held add what its repeat brings. No revision keeps the old values, so a legal hold leaves it as it is."""
     if not item.snapshot or item.other or said.namespace or not legal_holds.free([said]):
         return
@@ -73,10 +73,10 @@ def _renew(item: Item, said: Memory) -> None:
         Item.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
 
 
-def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
+def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
     """The same words again are only counted, so an agent that insists neither floods the queue nor reopens it."""
     item, is_new = Item.objects.get_or_create(
-        key=keyed_hash("relearned", retraction.pk, *phrasing(memory.wording)),
+        key=keyed_hash("relearned", retraction.pk, *list_content_stems(memory.wording)),
         defaults={
             "kind": Item.Kind.RELEARNED,
             "project_id": memory.project_id,
@@ -92,5 +92,5 @@ def _hold(stores: Stores, retraction: Retraction, change: Change, memory: Memory
     if not is_new:
         Item.objects.filter(pk=item.pk).update(times=F("times") + 1)
         if isinstance(change, Add):
-            _renew(item, memory)
+            _merge_repeat(item, memory)
     audit_events.record(stores, Action.MEMORY_WITHHELD, [memory])

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from memadmin.backends import words
-from memadmin.insights.detectors.details import NO_DETAILS, Details, read_details
-from memadmin.insights.detectors.language import English, english
-from memadmin.insights.detectors.word_comparison import sentences
+from memadmin.insights.detectors.details import NO_DETAILS, ClaimDetails, read_details
+from memadmin.insights.detectors.language import English, detect_english
+from memadmin.insights.detectors.word_comparison import split_sentences
 
 MOST_CHARACTERS = 4_000
 MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for it.
@@ -16,12 +16,12 @@ MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for
 NOT = "not"
 
 
-def _stems(text: str) -> frozenset[str]:
+def _stem_set(text: str) -> frozenset[str]:
     return frozenset(words.stems(text))
 
 
 # Longer forms come first, since each rule sees what the earlier ones left.
-_SAME = [
+_SYNONYMS = [
     (re.compile(pattern), plain)
     for pattern, plain in {
         r"n't\b|\bcannot\b|\bno longer\b|\b(?:do|does|did|is|are|ca|wo)nt\b": " not ",
@@ -45,26 +45,26 @@ _SAME = [
         r"(?<= )(?:[dms]\b|a(?=[.,;!?]|$))": r"\g<0>letter",
     }.items()
 ]
-_JOINT = re.compile(r"(,? (?:and|but|so(?! much| far)|because)\b)", re.IGNORECASE)
+_CONJUNCTION = re.compile(r"(,? (?:and|but|so(?! much| far)|because)\b)", re.IGNORECASE)
 _NEW_SUBJECT = re.compile(r" (?:i|my|we|the user)\b", re.IGNORECASE)
-_FILLER = _stems(
+_FILLER = _stem_set(
     """a an the i me my am is are be been being do does has have having he she him her his they them their we our you
     your it its this that s m re ve d in at on of to for with by as from user customer client person currently
     now still really also very actually just again these days right yes well ok please remember said says
     mentioned told note too where who years old"""
-) - _stems("used")
-_OF_CHANGE = _stems("again now")
+) - _stem_set("used")
+_OF_CHANGE = _stem_set("again now")
 # What changes a claim's meaning, however many other words are shared.
 _MOODS = {
-    NOT: _stems("not no never nor neither without stopped quit nicht kein keine pas nunca não non 不 没 ない せん"),
-    "past": _stems("formerly previously was were had did once until ago former ex left"),
-    "unsure": _stems("will ll would might may maybe if whether want plan hope wish considering thinking ask near"),
+    NOT: _stem_set("not no never nor neither without stopped quit nicht kein keine pas nunca não non 不 没 ない せん"),
+    "past": _stem_set("formerly previously was were had did once until ago former ex left"),
+    "unsure": _stem_set("will ll would might may maybe if whether want plan hope wish considering thinking ask near"),
 }
-_OTHERS = _stems(
+_OTHER_PEOPLE = _stem_set(
     """mother mom mum father dad parent sister brother son daughter child children kid wife husband partner girlfriend
     boyfriend friend colleague boss neighbor neighbour aunt uncle cousin grandmother grandfather family roommate"""
 )
-_SILENT = _FILLER.union(*_MOODS.values(), _stems("and but so because"))
+_STOP_WORDS = _FILLER.union(*_MOODS.values(), _stem_set("and but so because"))
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Claim:
 
     terms: tuple[str, ...]  # The stems that carry its meaning, in order.
     frame: frozenset[str]  # Whether it is denied, past, unsure or a question, and who else it is about.
-    details: Details = NO_DETAILS
+    details: ClaimDetails = NO_DETAILS
     english: English = English.SURELY
 
     @cached_property
@@ -129,20 +129,20 @@ class Claim:
 
 
 @dataclass(frozen=True, repr=False)
-class Part:
+class ParsedClause:
     """A clause of a sentence, with its claim."""
 
     text: str  # As it was written, without the word that joins it to the next.
     claim: Claim
 
 
-def whole(text: str) -> Claim:
+def parse_claim(text: str) -> Claim:
     """Return one claim for the whole text."""
     text = text[:MOST_CHARACTERS]
-    return _claim(text, english(text))
+    return _build_claim(text, detect_english(text))
 
 
-def phrasing(text: str) -> list[str]:
+def list_content_stems(text: str) -> list[str]:
     """Return the text's own stems without filler.
 
     "I moved back" makes the same claim as "lives in", but tells of a change.
@@ -150,43 +150,48 @@ def phrasing(text: str) -> list[str]:
     return [stem for stem in words.stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
 
 
-def claims(text: str) -> list[Claim]:
+def parse_claims(text: str) -> list[Claim]:
     """Return a claim for each clause."""
-    return [part.claim for part in parts(text)]
+    return [part.claim for part in parse_clauses(text)]
 
 
-def parts(text: str) -> list[Part]:
+def parse_clauses(text: str) -> list[ParsedClause]:
     """Return the clauses that claim something."""
-    return [part for sentence in sentences(text[:MOST_CHARACTERS]) for part in _parts(sentence) if part.claim.terms]
+    return [
+        part
+        for sentence in split_sentences(text[:MOST_CHARACTERS])
+        for part in _parse_sentence(sentence)
+        if part.claim.terms
+    ]
 
 
-def _parts(sentence: str) -> Iterator[Part]:
-    language = english(sentence)
+def _parse_sentence(sentence: str) -> Iterator[ParsedClause]:
+    language = detect_english(sentence)
     other_people: frozenset[str] = frozenset()
-    for clause, conjunction in _clauses(sentence) if language else [(sentence, "")]:
-        claim = _claim(clause + conjunction, language)
+    for clause, conjunction in _split_clauses(sentence) if language else [(sentence, "")]:
+        claim = _build_claim(clause + conjunction, language)
         # All of "Her sister has a dog and lives in Austin" is about the sister.
-        if claim.frame & _OTHERS or _NEW_SUBJECT.match(clause):
-            other_people = claim.frame & _OTHERS
-        yield Part(clause.strip(), replace(claim, details=claim.details.with_subjects(other_people)))
+        if claim.frame & _OTHER_PEOPLE or _NEW_SUBJECT.match(clause):
+            other_people = claim.frame & _OTHER_PEOPLE
+        yield ParsedClause(clause.strip(), replace(claim, details=claim.details.with_subjects(other_people)))
 
 
-def in_usual_words(text: str) -> str:
+def replace_synonyms(text: str) -> str:
     """Return the text in lower case, with one word for each set of synonyms."""
     text = text.casefold().replace("’", "'")
-    for pattern, synonym in _SAME:
+    for pattern, synonym in _SYNONYMS:
         text = pattern.sub(synonym, text)
     return text
 
 
-def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
+def _split_clauses(sentence: str) -> Iterator[tuple[str, str]]:
     """Yield each clause with the conjunction after it.
 
     A single word after "and" belongs to a list, and is no clause.
     """
-    clause, *rest = _JOINT.split(sentence)
+    clause, *rest = _CONJUNCTION.split(sentence)
     for conjunction, part in zip(rest[::2], rest[1::2], strict=True):
-        is_short = len(set(words.stems(in_usual_words(part))) - _SILENT) < 2
+        is_short = len(set(words.stems(replace_synonyms(part))) - _STOP_WORDS) < 2
         if conjunction.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
             clause += conjunction + part
         else:
@@ -195,13 +200,13 @@ def _clauses(sentence: str) -> Iterator[tuple[str, str]]:
     yield clause, ""
 
 
-def _claim(text: str, language: English) -> Claim:
-    normalized = in_usual_words(text)
+def _build_claim(text: str, language: English) -> Claim:
+    normalized = replace_synonyms(text)
     stems = words.stems(normalized)
     frame = {mood for mood, mood_words in _MOODS.items() if not mood_words.isdisjoint(stems)}
     # "Her sister lives in Austin" is about someone else, and "lives in Austin with her sister" is not.
-    frame |= _OTHERS.intersection(stems[: stems.index("with")] if "with" in stems else stems)
+    frame |= _OTHER_PEOPLE.intersection(stems[: stems.index("with")] if "with" in stems else stems)
     if normalized.rstrip().endswith("?"):
         frame.add("question")
-    terms = tuple(dict.fromkeys(stem for stem in stems if stem not in _SILENT))
-    return Claim(terms, frozenset(frame), read_details(text, normalized, _SILENT), language)
+    terms = tuple(dict.fromkeys(stem for stem in stems if stem not in _STOP_WORDS))
+    return Claim(terms, frozenset(frame), read_details(text, normalized, _STOP_WORDS), language)

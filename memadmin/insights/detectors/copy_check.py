@@ -8,7 +8,7 @@ from memadmin.backends import words
 from memadmin.insights.detectors import claims, language, word_comparison
 
 _SUBJECTS = ("i ' m", "i am", "i", "my", "the user ' s", "the user", "user ' s", "user", "the customer", "customer")
-_IDLE = frozenset({"a", "an", "the", "is", "are", "in", "currently"})
+_FILLER = frozenset({"a", "an", "the", "is", "are", "in", "currently"})
 
 Statement = tuple[str, ...]
 
@@ -18,39 +18,39 @@ def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> 
 
     `name` is the person's, which may open a statement.
     """
-    if word_comparison.words(text) == word_comparison.words(retracted):
+    if word_comparison.normalize_words(text) == word_comparison.normalize_words(retracted):
         return True
-    subjects = [*_SUBJECTS, word_comparison.words(name), *word_comparison.words(name).split()[:1]]
-    known = {*_statements(retracted, subjects), *_statements(correction, subjects)}
-    return known.issuperset(_statements(text, subjects))
+    subjects = [*_SUBJECTS, word_comparison.normalize_words(name), *word_comparison.normalize_words(name).split()[:1]]
+    known = {*_list_statements(retracted, subjects), *_list_statements(correction, subjects)}
+    return known.issuperset(_list_statements(text, subjects))
 
 
-def _statements(text: str, subjects: list[str]) -> list[Statement]:
+def _list_statements(text: str, subjects: list[str]) -> list[Statement]:
     statements: list[Statement] = []
-    for sentence in word_comparison.sentences(text):
-        parts = claims.parts(sentence) if language.english(sentence) else []
-        clauses = [_spoken(part.text, subjects) for part in parts]
+    for sentence in word_comparison.split_sentences(text):
+        parts = claims.parse_clauses(sentence) if language.detect_english(sentence) else []
+        clauses = [_drop_subject(part.text, subjects) for part in parts]
         # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
         is_divisible = len(clauses) > 1 and all(clause and language.is_verb(clause[0]) for clause in clauses)
         if is_divisible and sentence.endswith(parts[-1].text):
-            statements += map(_bare, clauses)
+            statements += map(_to_statement, clauses)
         elif parts:
-            statements.append(_bare(_spoken(sentence, subjects)))
+            statements.append(_to_statement(_drop_subject(sentence, subjects)))
         else:
-            statements.append((word_comparison.words(sentence),))
+            statements.append((word_comparison.normalize_words(sentence),))
     return statements
 
 
-def _spoken(text: str, subjects: list[str]) -> list[str]:
+def _drop_subject(text: str, subjects: list[str]) -> list[str]:
     """Return an English text's usual words, without the opening ones that only name its person."""
-    normalized = word_comparison.words(claims.in_usual_words(text))
+    normalized = word_comparison.normalize_words(claims.replace_synonyms(text))
     subject = next((subject for subject in subjects if normalized.startswith(f"{subject} ")), "")
     return normalized.removeprefix(subject).split()
 
 
-def _bare(tokens: list[str]) -> Statement:
+def _to_statement(tokens: list[str]) -> Statement:
     """Drop filler, and stem only the opening verb, so that "I live in" and "Lives in" are one statement."""
-    kept = [word for word in tokens if word not in _IDLE]
+    kept = [word for word in tokens if word not in _FILLER]
     if kept and language.is_verb(kept[0]):
         kept[:1] = words.stems(kept[0].replace("have", "has"))
     return tuple(kept)

@@ -21,14 +21,14 @@ _CAPITALS = regex.compile(r"(?<=\w )(?:A|[A-Z]{2,3})\b")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}[\p{L}\p{M}]+")
 _ENDING = regex.compile(r"(?:[eisy]|ed|ing){1,3}$")
 _DOUBLED = regex.compile(r"(.)\1$")
-_JOINTS = _words("and but so because ,")
+_CONJUNCTIONS = _words("and but so because ,")
 _PREPOSITIONS = _words("from to with for by at in on as")
 _VERBS = {"is": "is", "am": "is", "are": "is", "m": "is", "has": "has", "have": "has"}
 _PRONOUNS = {
     word: group.split()[0] for group in ("she her hers", "he him his", "they them their") for word in group.split()
 }
 _DENIALS = _words("not no never nor neither without stopped quit")
-_SHADES = frozenset(
+_MODIFIERS = frozenset(
     words.stems("never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near")
 )
 _ASIDES = _words("now too again also still currently really actually please days")
@@ -47,7 +47,7 @@ _PIVOTS = frozenset(
 
 
 @dataclass(frozen=True, repr=False)
-class Details:
+class ClaimDetails:
     signs: tuple[str, ...] = ()  # In order: numbers as written, currencies, am and pm, and words such as a final "on".
     roles: frozenset[tuple[str, str]] = frozenset()  # Questions, such as what stands before "Rome", with their answers.
 
@@ -55,14 +55,14 @@ class Details:
     def features(self) -> frozenset[str]:
         return frozenset(self.signs).union(answer for _, answer in self.roles)
 
-    def with_subjects(self, others: Iterable[str]) -> "Details":
-        return Details(self.signs, self.roles | {_role("about", sorted(others))})
+    def with_subjects(self, others: Iterable[str]) -> "ClaimDetails":
+        return ClaimDetails(self.signs, self.roles | {_build_role("about", sorted(others))})
 
-    def veiled(self, hash_term: Callable[[str], str]) -> "Details":
+    def veiled(self, hash_term: Callable[[str], str]) -> "ClaimDetails":
         roles = frozenset((hash_term(question), hash_term(answer)) for question, answer in self.roles)
-        return Details(tuple(map(hash_term, self.signs)), roles)
+        return ClaimDetails(tuple(map(hash_term, self.signs)), roles)
 
-    def agree(self, other: "Details") -> bool:
+    def agree(self, other: "ClaimDetails") -> bool:
         """Return whether neither contradicts the other. Either may leave out what the other says."""
         fewer, more = sorted((self.signs, other.signs), key=len)
         remaining = iter(more)
@@ -71,10 +71,10 @@ class Details:
         return in_order and all(answers.get(question, answer) == answer for question, answer in other.roles)
 
 
-NO_DETAILS = Details()
+NO_DETAILS = ClaimDetails()
 
 
-def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> Details:
+def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> ClaimDetails:
     """Return a text's details.
 
     `normalized` is the text in lower case with its synonyms replaced, and `stop_words` are stems that are no terms.
@@ -85,35 +85,35 @@ def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> Deta
     # "IT" and "vitamin A" only look like filler.
     capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in stop_words and not text.isupper()]
     answers: dict[str, list[str]] = defaultdict(list)
-    for question, answer in (*_roles(tokens, terms), *_spellings(text, tokens, terms)):
+    for question, answer in (*_find_roles(tokens, terms), *_find_spellings(text, tokens, terms)):
         if answers[question][-1:] != [answer]:
             answers[question].append(answer)
     answers["denials"] = [str(sum(token in _DENIALS for token in tokens))]
     possessed = stems[1:2] if _POSSESSIVES.intersection(tokens[:1]) else []
     answers["whose"] = list(_DEPENDANTS.intersection(possessed))
     answers["pivots"] = sorted(_PIVOTS.intersection(stems))
-    signs = [*_signs(tokens, stems, terms), *(word for word in capitals if word not in ("am", *tokens[-1:]))]
-    return Details(tuple(signs), frozenset(_role(question, values) for question, values in answers.items()))
+    signs = [*_find_signs(tokens, stems, terms), *(word for word in capitals if word not in ("am", *tokens[-1:]))]
+    return ClaimDetails(tuple(signs), frozenset(_build_role(question, values) for question, values in answers.items()))
 
 
-def _role(question: str, answers: Sequence[str]) -> tuple[str, str]:
+def _build_role(question: str, answers: Sequence[str]) -> tuple[str, str]:
     return question, f"{question}: {' '.join(answers)}"
 
 
-def _signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterator[str]:
+def _find_signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterator[str]:
     for index, token in enumerate(tokens):
         before = tokens[index - 1] if index else ""
         after = tokens[index + 1] if index + 1 < len(tokens) else ","
         is_time = token in ("am", "pm") and before[-1:].isdecimal()
         # Filler that leads to nothing is the point of its sentence: "Alerts are on", "The answer is yes".
-        is_last = after in _JOINTS and not terms[index] and token not in _ASIDES and token not in _JOINTS
+        is_last = after in _CONJUNCTIONS and not terms[index] and token not in _ASIDES and token not in _CONJUNCTIONS
         if _SIGN.match(token) or is_time or (is_last and index) or (token == "right" and after != "now"):
             yield token
-        elif stems[index] in _SHADES:
+        elif stems[index] in _MODIFIERS:
             yield stems[index]
 
 
-def _spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
+def _find_spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
     """Yield the spellings that a stem hides.
 
     One stem can stand for two words, "animals" and "anime", or for two names, "Ann" and "Anne".
@@ -126,7 +126,7 @@ def _spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple
             yield f"word {term}", _DOUBLED.sub(r"\1", _ENDING.sub("", token))
 
 
-def _roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
+def _find_roles(tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
     """Yield the role of each preposition, denial, "is" and "has". Each applies to the next term."""
     last_term = ""
     waiting: list[str] = []

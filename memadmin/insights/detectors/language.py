@@ -15,17 +15,17 @@ class English(IntEnum):
     SURELY = 2
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def _forms(verb: str) -> list[str]:
+def _conjugate(verb: str) -> list[str]:
     root = verb.removesuffix("e")
     present = f"{verb}es" if verb.endswith(("ch", "sh", "o")) else f"{verb}s"
     return [verb, present, f"{root}ed", f"{root}ing"]
 
 
-_VERBS = _words(
+_VERBS = word_set(
     """agree allow arrive ask attend avoid bake believe belong book bring build buy call celebrate check choose climb
     collect come commute cook cycle dislike drink drive earn eat employ enjoy exercise expect feel find finish follow
     give grow hate help hike hope join keep know learn leave like listen live look love make manage marry meet move need
@@ -33,18 +33,18 @@ _VERBS = _words(
     sell send share sing sleep smoke speak spend stay study suffer support swim take talk teach think train travel turn
     visit volunteer wake walk want watch wear weigh wish work write"""
 )
-_VERB_FORMS = frozenset(form for verb in _VERBS for form in _forms(verb))
+_VERB_FORMS = frozenset(form for verb in _VERBS for form in _conjugate(verb))
 _ONLY_ENGLISH = _VERB_FORMS.union(
-    _words(
+    word_set(
         """she they them their his your does doesn didn isn aren cannot been would could should never from about
         without when which who that this these those every always usually currently goes went uses used flies flew
         studies tries bought sold ate drank wrote spoke took gave born based named name afraid allergic allergy
         allergies favorite favourite birthday married children daughter husband wife years pronouns"""
     )
 )
-_ALSO_ENGLISH = _words("the and with not is are was were am has have had my her our i")
+_ALSO_ENGLISH = word_set("the and with not is are was were am has have had my her our i")
 # Denials and other small, frequent words of languages in Latin letters. None is an everyday English word.
-_FOREIGN = _words(
+_FOREIGN = word_set(
     """nicht nichts kein keine keinen nie niemals ohne ist und ich sie ein eine mit der das mein meine sehr
     niet geen nooit niets zonder een het ik hij zij zijn haar mijn ook naar
     ne pas jamais aucun aucune sans est elle il je le les une sa ses dans avec pour mon ou
@@ -66,7 +66,7 @@ def is_verb(word: str) -> bool:
     return word in _VERB_FORMS or word in ("is", "am", "has", "have")
 
 
-def english(sentence: str) -> English:
+def detect_english(sentence: str) -> English:
     """Return how surely a sentence is in English.
 
     Names say nothing about the language around them, so a capitalised word counts only at the start.

@@ -10,11 +10,11 @@ import numpy as np
 
 from memadmin.backends.embedder import unpack
 from memadmin.insights.detectors import word_comparison
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, claims, parts, whole
-from memadmin.insights.detectors.slots import Slot, slots
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, parse_claim, parse_claims, parse_clauses
+from memadmin.insights.detectors.slots import Slot, find_slots
 
 DUPLICATE, CONFLICT = "duplicate", "conflict"
-CLOSE = 0.85  # The cosine at which a few more words still say the same.
+MIN_SIMILARITY = 0.85  # The cosine at which a few more words still say the same.
 MOST_CANDIDATES = 30
 
 
@@ -27,7 +27,7 @@ class Fact:
 
     @cached_property
     def words(self) -> str:
-        return word_comparison.words(self.text) or self.text
+        return word_comparison.normalize_words(self.text) or self.text
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -36,15 +36,15 @@ class Fact:
 
     @cached_property
     def whole(self) -> Claim:
-        return whole(self.text)
+        return parse_claim(self.text)
 
     @cached_property
     def claims(self) -> list[Claim]:
-        return claims(self.text)
+        return parse_claims(self.text)
 
     @cached_property
     def slots(self) -> dict[Slot, frozenset[str]]:
-        return slots(self.text)
+        return find_slots(self.text)
 
 
 def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, int, int]]:
@@ -63,14 +63,14 @@ def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, in
         candidates.update(other for slot in facts[index].slots for other in indexes_by_key[slot][-MOST_CANDIDATES:])
         candidates.discard(index)
         nearest_first = sorted(candidates, key=lambda other: (other > index, abs(other - index)))
-        for kind, is_match in ((DUPLICATE, duplicates), (CONFLICT, conflicts)):
+        for kind, is_match in ((DUPLICATE, are_duplicates), (CONFLICT, are_in_conflict)):
             for other in nearest_first:
                 if is_match(facts[index], facts[other]):
                     yield kind, min(index, other), max(index, other)
                     break
 
 
-def duplicates(one: Fact, other: Fact) -> bool:
+def are_duplicates(one: Fact, other: Fact) -> bool:
     """Return whether two texts say the same.
 
     Vectors put opposites close together, so they only confirm what the words allow.
@@ -81,7 +81,7 @@ def duplicates(one: Fact, other: Fact) -> bool:
         return True
     if not (one.vector and other.vector):
         return False
-    return float(np.dot(*unpack([one.vector, other.vector], len(one.vector)))) >= CLOSE
+    return float(np.dot(*unpack([one.vector, other.vector], len(one.vector)))) >= MIN_SIMILARITY
 
 
 def may_be_duplicates(one: Fact, other: Fact) -> bool:
@@ -101,7 +101,7 @@ def may_be_duplicates(one: Fact, other: Fact) -> bool:
     return len(one.claims) == len(other.claims) and all(map(Claim.restates, one.claims, other.claims))
 
 
-def conflicts(one: Fact, other: Fact) -> bool:
+def are_in_conflict(one: Fact, other: Fact) -> bool:
     """Return whether one text denies the other, or they fill a slot differently.
 
     "Austin" does not conflict with "Austin, Texas".
@@ -110,18 +110,18 @@ def conflicts(one: Fact, other: Fact) -> bool:
     return any(a - b and b - a for a, b in values) or any(_denies(a, b) for a in one.claims for b in other.claims)
 
 
-def disputed(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:
+def find_disputed_claims(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:
     """Return the claims of `text` that conflict with `rival`, each with the terms that the conflict is about."""
     fact, other = Fact(text), Fact(rival)
     contested = (slot for slot in fact.slots.keys() & other.slots.keys() if other.slots[slot] - fact.slots[slot])
-    values = {slot: whole(" ".join(fact.slots[slot] - other.slots[slot])).bag for slot in contested}
+    values = {slot: parse_claim(" ".join(fact.slots[slot] - other.slots[slot])).bag for slot in contested}
     disputes = []
-    for part in parts(text):
-        filled = {name for name, *_ in slots(part.text)}
+    for part in parse_clauses(text):
+        filled = {name for name, *_ in find_slots(part.text)}
         terms = part.claim.bag & frozenset().union(*(values[slot] for slot in values if slot[0] in filled))
         if any(_denies(part.claim, claim) for claim in other.claims):
             disputes.append((part.claim, part.claim.bag))
-        elif terms or conflicts(Fact(part.text), other):
+        elif terms or are_in_conflict(Fact(part.text), other):
             disputes.append((part.claim, terms or part.claim.bag - other.whole.bag))
     return disputes
 

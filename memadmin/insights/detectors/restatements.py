@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from memadmin.insights.detectors import pairs, word_comparison
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, claims, whole
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, parse_claim, parse_claims
 
-Veil = Callable[[str], str]
+Hasher = Callable[[str], str]
 
 _IN_WORDS = "words: "
 
 
 @dataclass(frozen=True, repr=False)
-class Sentence:
+class ParsedSentence:
     words: str
     readings: list[list[Claim]]  # For each clause: its claim, and perhaps that claim without the person's name.
 
@@ -22,11 +22,11 @@ class Sentence:
 
 
 @dataclass(frozen=True, repr=False)
-class Said:
+class ParsedText:
     """A text, in the forms in which it is compared with what was retracted."""
 
     whole: frozenset[str]  # Letter for letter, and word for word.
-    sentences: list[Sentence]
+    sentences: list[ParsedSentence]
 
     @property
     def wordings(self) -> frozenset[str]:
@@ -36,26 +36,26 @@ class Said:
     def claims(self) -> list[Claim]:
         return [claim for sentence in self.sentences for claim in sentence.claims]
 
-    def veiled(self, hash_term: Veil) -> "Said":
+    def veiled(self, hash_term: Hasher) -> "ParsedText":
         sentences = [
-            Sentence(
+            ParsedSentence(
                 hash_term(sentence.words),
                 [[claim.veiled(hash_term) for claim in clause] for clause in sentence.readings],
             )
             for sentence in self.sentences
         ]
-        return Said(frozenset(map(hash_term, self.whole)), sentences)
+        return ParsedText(frozenset(map(hash_term, self.whole)), sentences)
 
 
 @dataclass(frozen=True, repr=False)
-class Error:
+class WrongClaim:
     """A claim that a correction took back."""
 
     claim: Claim
     wrong: frozenset[str]  # Those of its terms, or else of its details, that the correction dropped.
 
-    def veiled(self, hash_term: Veil) -> "Error":
-        return Error(self.claim.veiled(hash_term), frozenset(map(hash_term, self.wrong)))
+    def veiled(self, hash_term: Hasher) -> "WrongClaim":
+        return WrongClaim(self.claim.veiled(hash_term), frozenset(map(hash_term, self.wrong)))
 
     def is_in(self, claim: Claim) -> bool:
         """Return whether a claim repeats this error.
@@ -72,22 +72,22 @@ class Error:
 
 
 @dataclass(frozen=True, repr=False)
-class Retracted:
+class RetractedText:
     """The wordings and claims that a correction took back."""
 
     wordings: frozenset[str]  # The old text and its changed sentences. They are recognised in any language.
-    errors: list[Error]  # Its wrong claims, which are recognised in other English words too.
+    errors: list[WrongClaim]  # Its wrong claims, which are recognised in other English words too.
     standing: list[Claim]  # What is said in their place.
     allowed: frozenset[str] = frozenset()  # Whole texts that staff have written since, although they contain an error.
 
-    def veiled(self, hash_term: Veil) -> "Retracted":
+    def veiled(self, hash_term: Hasher) -> "RetractedText":
         errors = [error.veiled(hash_term) for error in self.errors]
         standing = [claim.veiled(hash_term) for claim in self.standing]
-        return Retracted(
+        return RetractedText(
             frozenset(map(hash_term, self.wordings)), errors, standing, frozenset(map(hash_term, self.allowed))
         )
 
-    def is_in(self, text: Said) -> bool:
+    def is_in(self, text: ParsedText) -> bool:
         if not self.allowed.isdisjoint(text.whole):
             return False
         if not self.wordings.isdisjoint(text.wordings):
@@ -100,22 +100,22 @@ class Retracted:
         return any(claim.repeats(other) or claim == other for claim in clause for other in self.standing)
 
 
-def said(text: str, name: str = "") -> Said:
+def said(text: str, name: str = "") -> ParsedText:
     """Read a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
-    name_terms = whole(name).bag
+    name_terms = parse_claim(name).bag
     length = 0
-    sentences: list[Sentence] = []
-    for sentence in word_comparison.sentences(text):
+    sentences: list[ParsedSentence] = []
+    for sentence in word_comparison.split_sentences(text):
         length += len(sentence)
-        sentence_claims = claims(sentence) if length <= MOST_CHARACTERS or not sentences else []
+        sentence_claims = parse_claims(sentence) if length <= MOST_CHARACTERS or not sentences else []
         readings = [
             [claim, claim.without(name_terms)] if claim.terms[0] in name_terms else [claim] for claim in sentence_claims
         ]
-        sentences.append(Sentence(_in_words(sentence), readings))
-    return Said(frozenset({f"letters: {text}", _in_words(text)}), sentences)
+        sentences.append(ParsedSentence(_to_wording(sentence), readings))
+    return ParsedText(frozenset({f"letters: {text}", _to_wording(text)}), sentences)
 
 
-def retracted(before: str, after: str = "", rival: str = "") -> Retracted:
+def retracted(before: str, after: str = "", rival: str = "") -> RetractedText:
     """Return what `before` said that `after` no longer does.
 
     `rival` is a memory that staff kept in a conflict with it. Only what conflicts with that one is taken back.
@@ -125,7 +125,7 @@ def retracted(before: str, after: str = "", rival: str = "") -> Retracted:
     true_claims = [claim for text in true_texts for claim in text.claims]
     # "Thanks!" is no fact, although it stood beside one.
     factual = [sentence for sentence in old.sentences if len(old.sentences) == 1 or not _is_a_lone_word(sentence)]
-    disputed = dict(pairs.disputed(before, rival)) if rival else {}
+    disputed = dict(pairs.find_disputed_claims(before, rival)) if rival else {}
     wordings = set(old.whole)
     errors = []
     for sentence in factual:
@@ -134,23 +134,25 @@ def retracted(before: str, after: str = "", rival: str = "") -> Retracted:
         if wrong or not (sentence.claims or disputed):
             wordings.add(sentence.words)
         errors += [
-            Error(claim, disputed.get(claim) or _dropped(claim, true_claims)) for claim in wrong if claim.english
+            WrongClaim(claim, disputed.get(claim) or _find_dropped(claim, true_claims))
+            for claim in wrong
+            if claim.english
         ]
     for text in true_texts:
         wordings -= text.wordings
-    return Retracted(frozenset(wordings), errors, true_claims if errors else [])
+    return RetractedText(frozenset(wordings), errors, true_claims if errors else [])
 
 
-def _in_words(text: str) -> str:
-    return _IN_WORDS + (word_comparison.words(text) or text)
+def _to_wording(text: str) -> str:
+    return _IN_WORDS + (word_comparison.normalize_words(text) or text)
 
 
-def _is_a_lone_word(sentence: Sentence) -> bool:
+def _is_a_lone_word(sentence: ParsedSentence) -> bool:
     is_factual = any(claim.english or len(claim.terms) > 1 for claim in sentence.claims)
     return not is_factual and len(sentence.words.removeprefix(_IN_WORDS).split()) < 2
 
 
-def _dropped(claim: Claim, true_claims: list[Claim]) -> frozenset[str]:
+def _find_dropped(claim: Claim, true_claims: list[Claim]) -> frozenset[str]:
     same_frame = (other for other in true_claims if other.frame == claim.frame)
     alike = [other for other in same_frame if other.bag == claim.bag or other.runs_like(claim)]
     if not alike:

@@ -62,38 +62,38 @@ _TOKEN = re.compile(r"[\w+/=.:-]{20,}", re.ASCII)
 _LONGEST_TOKEN = 4_000
 
 
-def cards(text: str) -> Iterator[str]:
+def find_cards(text: str) -> Iterator[str]:
     for match in _CARD.finditer(text):
         digits = re.sub(r"\D", "", match[0])
-        if not (_ISSUER.fullmatch(digits) and _valid("luhn", digits)):
+        if not (_ISSUER.fullmatch(digits) and _is_valid("luhn", digits)):
             continue
-        named_otherwise = _is_another_number(text, match.start()) or _NO_CARD.search(_before(text, match.start()))
-        if not named_otherwise and not any(match[0] in iban for iban in ibans(_around(text, match))):
+        named_otherwise = _is_another_number(text, match.start()) or _NO_CARD.search(_text_before(text, match.start()))
+        if not named_otherwise and not any(match[0] in iban for iban in find_ibans(_around(text, match))):
             yield match[0]
 
 
-def ibans(text: str) -> Iterator[str]:
+def find_ibans(text: str) -> Iterator[str]:
     for match in _IBAN.finditer(text):
         groups = match[0].split(" ")  # A short word after it looks like its last group.
         for end in range(len(groups), 0, -1):
             number = " ".join(groups[:end])
-            if _valid("iban", number, check_country=False):
+            if _is_valid("iban", number, check_country=False):
                 yield number
                 break
 
 
-def national_ids(text: str) -> Iterator[str]:
+def find_national_ids(text: str) -> Iterator[str]:
     if not re.search(r"\d{3}", text):
         return
     for module, distinctive, bare, names in _NATIONAL_IDS:
         for pattern in filter(None, (distinctive, bare)):
             for match in re.finditer(rf"(?<![\w.-]){pattern}(?![\w-]|\.\d)", text):
-                named = pattern is distinctive or re.search(rf"(?i)\b(?:{names})\b", _before(text, match.start()))
-                if named and not _is_another_number(text, match.start()) and _valid(module, match[0]):
+                named = pattern is distinctive or re.search(rf"(?i)\b(?:{names})\b", _text_before(text, match.start()))
+                if named and not _is_another_number(text, match.start()) and _is_valid(module, match[0]):
                     yield match[0]
 
 
-def emails(text: str) -> Iterator[str]:
+def find_emails(text: str) -> Iterator[str]:
     for address in _EMAIL.findall(text) if "@" in text else []:
         try:
             validate_email(address)
@@ -103,7 +103,7 @@ def emails(text: str) -> Iterator[str]:
             yield address
 
 
-def phones(text: str) -> Iterator[str]:
+def find_phones(text: str) -> Iterator[str]:
     """Yield the numbers that have a country code, are in North America's notation, or follow a word about phones."""
     if not _DIGITS.search(text):
         return
@@ -112,12 +112,14 @@ def phones(text: str) -> Iterator[str]:
     for region in _PHONE_REGIONS if _ABOUT_PHONES.search(text) else _PHONE_REGIONS[:1]:
         for match in phonenumbers.PhoneNumberMatcher(text, region, max_tries=200):
             distinctive = re.match(r"\(?\+|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}$", match.raw_string)
-            named = _ABOUT_PHONES.search(_before(text, match.start)) and sum(map(str.isdigit, match.raw_string)) > 8
+            named = (
+                _ABOUT_PHONES.search(_text_before(text, match.start)) and sum(map(str.isdigit, match.raw_string)) > 8
+            )
             if (distinctive or named) and not _is_another_number(text, match.start):
                 yield match.raw_string
 
 
-def api_keys(text: str) -> Iterator[str]:
+def find_api_keys(text: str) -> Iterator[str]:
     """Yield API keys and private keys.
 
     Only detect-secrets' patterns are used, since its own scan can ask a key's issuer whether the key works.
@@ -126,7 +128,7 @@ def api_keys(text: str) -> Iterator[str]:
     for token in _TOKEN.findall(text):
         if re.search(r"(?i)example|x{8}", token):
             continue
-        for pattern in _key_patterns():
+        for pattern in _load_key_patterns():
             match = pattern.search(token[:_LONGEST_TOKEN])
             if match:
                 yield token[match.start() :].rstrip(".:")  # A pattern may cover only a key's beginning.
@@ -134,54 +136,54 @@ def api_keys(text: str) -> Iterator[str]:
 
 
 DETECTORS: dict[str, Callable[[str], Iterable[str]]] = {
-    "card": cards,
-    "iban": ibans,
-    "national_id": national_ids,
-    "email": emails,
-    "phone": phones,
-    "api_key": api_keys,
+    "card": find_cards,
+    "iban": find_ibans,
+    "national_id": find_national_ids,
+    "email": find_emails,
+    "phone": find_phones,
+    "api_key": find_api_keys,
 }
 
 
 def find(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
     """Return, by kind, what the detectors find in a text or anywhere in JSON, as it is spelled there."""
-    texts = list(_texts(value))
+    texts = list(_list_texts(value))
     matches = {kind: {match for text in texts for match in DETECTORS[kind](text)} for kind in kinds}
     return {kind: found for kind, found in matches.items() if found}
 
 
-def _texts(value: Any, name: str = "") -> Iterator[str]:
+def _list_texts(value: Any, name: str = "") -> Iterator[str]:
     """Yield each text or integer in a value, after its key, which may be the word that names it."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _texts(item, key)
+            yield from _list_texts(item, key)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _texts(item, name)
+            yield from _list_texts(item, name)
     elif type(value) in (str, int):
         yield f"{name.replace('_', ' ')}: {value}" if name else str(value)
 
 
-def _before(text: str, at: int) -> str:
+def _text_before(text: str, at: int) -> str:
     return text[max(0, at - CONTEXT) : at]
 
 
 def _around(text: str, match: re.Match[str]) -> str:
-    return _before(text, match.start()) + text[match.start() : match.end() + CONTEXT]
+    return _text_before(text, match.start()) + text[match.start() : match.end() + CONTEXT]
 
 
 def _is_another_number(text: str, at: int) -> bool:
     """Return whether the nearest naming word calls the number at `at` an order number, or the like."""
-    match = _OTHER_NUMBER.search(_before(text, at))
+    match = _OTHER_NUMBER.search(_text_before(text, at))
     return bool(match and not _ABOUT_PHONES.search(match[0]) and not re.search(r"(?i)card|visa|\bwith\b", match[0]))
 
 
-def _valid(module: str, number: str, **options: bool) -> bool:
+def _is_valid(module: str, number: str, **options: bool) -> bool:
     return bool(import_module(f"stdnum.{module}").is_valid(number, **options))
 
 
 @cache
-def _key_patterns() -> list[re.Pattern[str]]:
+def _load_key_patterns() -> list[re.Pattern[str]]:
     names = (path.split(".") for path in _KEY_PLUGINS)
     plugins = (getattr(import_module(f"detect_secrets.plugins.{module}"), name) for module, name in names)
     return [re.compile(_MORE_KEYS), *(pattern for plugin in plugins for pattern in plugin.denylist)]

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, whole
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, parse_claim
 
 Slot = tuple[str, tuple[str, ...], frozenset[str]]  # Its name, and the terms and frame that say whose it is.
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|tember|ober|ember)?\b"
 _NUMBERS = {word: str(n) for n, word in enumerate(("one", "two", "three", "four", "five", "six", "seven", "eight"), 1)}
-_JOINT = r"(?:an?|the|my|his|her|their|our|and|but|with|in|on|at|for|since|because|when|as|to|from|last|this|now)\b"
+_STOP_WORD = r"(?:an?|the|my|his|her|their|our|and|but|with|in|on|at|for|since|because|when|as|to|from|last|this|now)\b"
 # "Lives in a flat" names no town, and no rival of one. After a comma, only a capital goes on: "Austin, Texas".
-_WORD = rf"(?!{_JOINT})[\w@/+-]+(?:\.\w+)*"
+_WORD = rf"(?!{_STOP_WORD})[\w@/+-]+(?:\.\w+)*"
 _WORDS = rf"(?P<value>{_WORD}(?:(?: |, (?=(?-i:[A-Z]))){_WORD}){{0,3}})"
 _NAME = rf"(?:the (?=(?-i:[A-Z])))?{_WORDS}"
 _ONE_OF = r"birthday|time ?zone|size|blood type|email|address|phone number|job title|favou?rite \w+(?: \w+)?"
@@ -35,7 +35,7 @@ _SLOTS = {
 _SENTENCE = re.compile(r"(?<=[.!?;\n])\s+")
 
 
-def slots(text: str) -> dict[Slot, frozenset[str]]:
+def find_slots(text: str) -> dict[Slot, frozenset[str]]:
     return dict(slot for sentence in _SENTENCE.split(text[:MOST_CHARACTERS]) for slot in _in_sentence(sentence))
 
 
@@ -46,8 +46,8 @@ def _in_sentence(sentence: str) -> Iterator[tuple[Slot, frozenset[str]]]:
         match = pattern.search(sentence)
         if not match:
             continue
-        owner = whole(sentence[: match.start()])
+        owner = parse_claim(sentence[: match.start()])
         if owner.is_plain and not owner.denied:
             value = _NUMBERS.get(match["value"].lower(), match["value"])
-            slot_name = " ".join((name, *whole(match.groupdict().get("of", "")).terms))
+            slot_name = " ".join((name, *parse_claim(match.groupdict().get("of", "")).terms))
             yield (slot_name, owner.terms, owner.frame), frozenset(re.findall(r"\w+", value.casefold()))

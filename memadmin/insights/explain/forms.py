@@ -34,13 +34,13 @@ class TraceFilters(FilterForm):
         return Wanted(data["person"], data["memory"], data["agent"], data["kind"], empty, data["since"], data["until"])
 
 
-class StartForm(FilterForm):
+class ReplayStartForm(FilterForm):
     trace = forms.IntegerField(required=False, min_value=1, max_value=2**62)
     memory = text_filter("Memory")
     suggested = forms.BooleanField(required=False)
 
 
-class SearchForm(forms.Form):
+class ReplayForm(forms.Form):
     """What is left blank stays as in the trace or, without one, as the memory's own scope has it."""
 
     query = forms.CharField(required=False, max_length=2000, widget=forms.TextInput({"autocomplete": "off"}))

@@ -13,7 +13,7 @@ from memadmin.core.web.forms import errors_on
 from memadmin.core.web.pagination import build_pager, get_number_cursor
 from memadmin.core.web.responses import wants
 from memadmin.insights.explain import replay
-from memadmin.insights.explain.forms import SearchForm, StartForm, TraceFilters
+from memadmin.insights.explain.forms import ReplayForm, ReplayStartForm, TraceFilters
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import staff_reads
 from memadmin.memories.traces.queries import in_words
@@ -48,20 +48,20 @@ def traces(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.READ)
 def explain(request: StaffRequest) -> HttpResponse:
-    chosen, form = StartForm(request).required().cleaned_data, SearchForm(request.GET)
+    chosen, form = ReplayStartForm(request).required().cleaned_data, ReplayForm(request.GET)
     context: dict[str, Any] = {"form": form, "suggested": chosen["suggested"]}
     try:
-        begun = replay.start(request.access, trace=chosen["trace"], memory=chosen["memory"])
+        begun = replay.load_start(request.access, trace=chosen["trace"], memory=chosen["memory"])
     except (NotFound, Conflict) as problem:
-        begun, context["missing"] = replay.start(request.access, trace=chosen["trace"], memory=""), str(problem)
-    context |= {"entry": begun.entry, "expected": replay.show(request.access, begun)}
+        begun, context["missing"] = replay.load_start(request.access, trace=chosen["trace"], memory=""), str(problem)
+    context |= {"entry": begun.entry, "expected": replay.show_memory(request.access, begun)}
     if (begun.entry or begun.memory) and form.is_valid():
         [project] = Stores(begun.access).projects.values()
         with errors_on(form):
             if asked := form.question(begun.question, begun.memory, project):
-                context["run"] = run = replay.run(request.access, begun, asked, suggested=chosen["suggested"])
+                context["run"] = run = replay.run_search(request.access, begun, asked, suggested=chosen["suggested"])
                 shown = {name: getattr(run.asked, name) for name in ("query", "limit", "threshold")}
-                context |= {"form": SearchForm(initial=request.GET.dict() | shown), "scope": in_words(run.asked.where)}
+                context |= {"form": ReplayForm(initial=request.GET.dict() | shown), "scope": in_words(run.asked.where)}
                 if better := run.explanation and run.explanation.suggestion:
                     context["better_scope"] = in_words(better.where)
     return render(request, "insights/explain.html", context)

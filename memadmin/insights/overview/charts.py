@@ -17,7 +17,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnChart:
     bars: list[Bar]
     top: int  # Of the scale.
 
@@ -35,13 +35,13 @@ class Columns:
         return [(place * self.width, 100 - bar.length, bar) for place, bar in enumerate(self.bars)]
 
 
-def columns(bars: Sequence[Bar]) -> Columns:
+def build_column_chart(bars: Sequence[Bar]) -> ColumnChart:
     highest = max(bar.value for bar in bars)
     top = next(tick for power in count() for step in (2, 4, 6, 8, 10) if (tick := step * 10**power) >= highest)
-    return Columns(scaled(bars, top), top)
+    return ColumnChart(scale_bars(bars, top), top)
 
 
-def scaled(bars: Sequence[Bar], full: float | None = None) -> list[Bar]:
+def scale_bars(bars: Sequence[Bar], full: float | None = None) -> list[Bar]:
     """Against `full`, or else the longest."""
     full = full or max((bar.value for bar in bars), default=0)
     return [replace(bar, length=max(100 * bar.value / full, THINNEST) if bar.value else 0) for bar in bars]

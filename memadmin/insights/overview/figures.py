@@ -23,7 +23,7 @@ RANKED = 10
 
 
 @dataclass(frozen=True)
-class Span:
+class DateRange:
     """Whole days in UTC."""
 
     first: date
@@ -34,7 +34,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Asking:
+class AgentRecalls:
     agent: str
     count: int
     empty: int
@@ -45,11 +45,11 @@ class Asking:
 
 
 @dataclass(frozen=True)
-class Overview:
-    spans: list[Span]
+class OverviewFigures:
+    spans: list[DateRange]
     writes: Counter[date]
     recalls: Counter[date]
-    agents: list[Asking]  # The most often empty first.
+    agents: list[AgentRecalls]  # The most often empty first.
     classes: list[tuple[str, int]]
     categories: list[tuple[str, int]]
     skips_masked: bool  # Categories tell what a memory says.
@@ -61,18 +61,18 @@ class Overview:
     requests: dict[str, Count]  # By the name of their list. Empty for those who may not see requests.
 
     @property
-    def period(self) -> Span:
-        return Span(self.spans[0].first, self.spans[-1].last)
+    def period(self) -> DateRange:
+        return DateRange(self.spans[0].first, self.spans[-1].last)
 
     def floor(self, count: int) -> Count:
         """A count of memories, which may be short."""
         return Count(count, exact=not self.uncounted and all(each.whole for each in self.stocktakes))
 
 
-def overview(access: Access, *, weekly: bool = False) -> Overview:
-    stores, spans = Stores(access), _spans(weekly)
+def get_figures(access: Access, *, weekly: bool = False) -> OverviewFigures:
+    stores, spans = Stores(access), _list_spans(weekly)
     asked = DailyRecall.objects.filter(tenant__in=stores.tenants, day__gte=spans[0].first)
-    agents = (Asking(*row) for row in asked.values_list("agent").annotate(Sum("count"), Sum("empty")))
+    agents = (AgentRecalls(*row) for row in asked.values_list("agent").annotate(Sum("count"), Sum("empty")))
     figures = Figure.objects.filter(in_scopes(stores.scopes))
     tallies = {by: Counter[str]() for by in By}
     for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
@@ -80,29 +80,29 @@ def overview(access: Access, *, weekly: bool = False) -> Overview:
             tallies[By(by)][value] += count
     stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
     lists = records.lists(access) if access.allows(Permission.PRIVACY) else {}
-    return Overview(
+    return OverviewFigures(
         spans=spans,
         writes=Counter({date.fromisoformat(day): count for day, count in tallies[By.DAY].items()}),
         recalls=Counter(dict(asked.values_list("day").annotate(Sum("count")))),
         agents=sorted(agents, key=lambda each: (-each.share, -each.count, each.agent)),
-        classes=_ranked(tallies[By.CLASS]),
-        categories=_ranked(tallies[By.CATEGORY]),
+        classes=_rank(tallies[By.CLASS]),
+        categories=_rank(tallies[By.CATEGORY]),
         skips_masked=bool(stores.veil.homes),
         stocktakes=stocktakes,
         uncounted=sum(each.counted_at is not None for each in stocktakes) < len(stores.projects),
         at_mem0=stores.uses_mem0,
         surveys=schedule.running(stores.projects.values()),
-        reviews=capped(queue.open_items(stores)),
+        reviews=capped(queue.get_open_items(stores)),
         requests={name: capped(lists[name]) for name in ("soon", "overdue") if lists},
     )
 
 
-def _spans(weekly: bool) -> list[Span]:
+def _list_spans(weekly: bool) -> list[DateRange]:
     """Oldest first. The last ends today."""
     today, (days, count) = timezone.now().astimezone(UTC).date(), (7, WEEKS_SHOWN) if weekly else (1, DAYS_SHOWN)
     ends = (today - timedelta(days * back) for back in reversed(range(count)))
-    return [Span(end - timedelta(days - 1), end) for end in ends]
+    return [DateRange(end - timedelta(days - 1), end) for end in ends]
 
 
-def _ranked(tally: Counter[str]) -> list[tuple[str, int]]:
+def _rank(tally: Counter[str]) -> list[tuple[str, int]]:
     return sorted(tally.items(), key=lambda pair: (-pair[1], pair[0]))[:RANKED]

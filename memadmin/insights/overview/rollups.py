@@ -41,15 +41,15 @@ class FigureCounter(ProjectCounter):
         self.figures: dict[tuple[str, By, str], Figure] = {}
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
-        self._add(_shares(memories))
+        self._add(_list_shares(memories))
 
     def count_local(self) -> int:
-        self._add(self.stores.count_local_shares(_first_day()))
+        self._add(self.stores.count_local_shares(_get_first_day()))
         return sum(figure.count for figure in self.figures.values() if figure.by == By.CLASS)
 
     def save(self, *, whole: bool) -> None:
         figures = self.figures.values()
-        common = _common([figure for figure in figures if figure.by == By.CATEGORY])
+        common = _find_commonest([figure for figure in figures if figure.by == By.CATEGORY])
         kept = [figure for figure in figures if figure.by != By.CATEGORY or figure.value in common]
         Figure.objects.filter(project=self.project).delete()
         Figure.objects.bulk_create(kept, batch_size=limits.CHUNK)
@@ -57,8 +57,8 @@ class FigureCounter(ProjectCounter):
         self.update_row(counted_at=self.started, whole=whole, fault="")
 
     def adjust(self, row: Stocktake, left: list[Memory], arrived: list[Memory]) -> None:
-        self._add(_shares(arrived))
-        self._add(_shares(left, -1))
+        self._add(_list_shares(arrived))
+        self._add(_list_shares(left, -1))
         for change in self.figures.values():
             if change.count:
                 _apply(change)
@@ -75,12 +75,12 @@ class FigureCounter(ProjectCounter):
             self.figures[name].count += share.count
 
 
-def _first_day() -> datetime:
+def _get_first_day() -> datetime:
     return day_start(timezone.now().astimezone(UTC).date() - timedelta(DAYS), UTC)
 
 
-def _shares(memories: Iterable[Memory], count: int = 1) -> Iterator[Share]:
-    since = _first_day()
+def _list_shares(memories: Iterable[Memory], count: int = 1) -> Iterator[Share]:
+    since = _get_first_day()
     for memory in memories:
         if memory.created_at >= since:
             yield Share(memory.app_id, By.DAY, memory.created_at.astimezone(UTC).date().isoformat(), count)
@@ -102,7 +102,7 @@ def _apply(change: Figure) -> None:
         change.save()
 
 
-def _estimate(tenant: Tenant) -> int | None:
+def _estimate_count(tenant: Tenant) -> int | None:
     if not Stocktake.objects.filter(project=tenant.project, whole=True).exclude(counted_at=None).exists():
         return None
     figures = Figure.objects.filter(project=tenant.project, app_id=tenant.app_id or "", by=By.CLASS)
@@ -114,7 +114,7 @@ def _reset(project: Tenant) -> None:
         model.objects.filter(project=project).delete()
 
 
-def _common(categories: list[Figure]) -> set[str]:
+def _find_commonest(categories: list[Figure]) -> set[str]:
     tallies: dict[str | None, Counter[str]] = {}
     for each in categories:
         for place in (None, each.app_id):
@@ -142,7 +142,7 @@ def _drop(figures: QuerySet[Figure]) -> None:
 
 FigureCounter.register()
 hooks.ADJUSTERS.append(_outdate_surveys)
-hooks.ESTIMATORS.append(_estimate)
+hooks.ESTIMATORS.append(_estimate_count)
 connections.RESETTERS.append(_reset)
 
 HOLDING = Holding(

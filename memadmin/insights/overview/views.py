@@ -16,7 +16,7 @@ from memadmin.core.web.filter_forms import FilterForm
 from memadmin.core.web.responses import wants
 from memadmin.insights.overview import charts, figures
 from memadmin.insights.overview.charts import Bar
-from memadmin.insights.overview.figures import Asking, Span
+from memadmin.insights.overview.figures import AgentRecalls, DateRange
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories.filter_forms import NO_CLASS
@@ -31,21 +31,23 @@ class PeriodForm(FilterForm):
 @needs(Permission.READ)
 def overview(request: StaffRequest) -> HttpResponse:
     weekly = bool(PeriodForm(request).required().cleaned_data["by"])
-    found = figures.overview(request.access, weekly=weekly)
+    found = figures.get_figures(request.access, weekly=weekly)
     if wants(request, "surveys"):
         return render_progress(request, found.surveys)
 
-    def written(span: Span) -> str:
+    def written(span: DateRange) -> str:
         return links.href(request, "memories:memories", created_from=span.first, created_to=span.last, utc=1)
 
-    def asked(span: Span, **filters: str) -> str:
+    def asked(span: DateRange, **filters: str) -> str:
         return links.href(request, "explain:traces", since=span.first, until=span.last, **filters)
 
-    def over_time(by_day: Counter[date], nouns: str, url: Callable[[Span], str]) -> charts.Columns:
+    def over_time(by_day: Counter[date], nouns: str, url: Callable[[DateRange], str]) -> charts.ColumnChart:
         totals = ((span, span.total(by_day)) for span in found.spans)
-        return charts.columns([Bar(_dates(span), total, counted(total, nouns), url(span)) for span, total in totals])
+        return charts.build_column_chart(
+            [Bar(_format_span(span), total, counted(total, nouns), url(span)) for span, total in totals]
+        )
 
-    def of_agent(each: Asking) -> Bar:
+    def of_agent(each: AgentRecalls) -> Bar:
         text = f"{each.share:.0%} · {each.empty:,} of {each.count:,}"
         return Bar(each.agent, each.share, text, asked(found.period, agent=each.agent, result="empty"))
 
@@ -66,9 +68,9 @@ def overview(request: StaffRequest) -> HttpResponse:
         "empty": sum(each.empty for each in found.agents),
         "empty_url": asked(found.period, result="empty"),
         "recalls": over_time(found.recalls, "recall,recalls", asked),
-        "agents": charts.scaled([*map(of_agent, found.agents)], 1),
-        "classes": charts.scaled(classes),
-        "categories": charts.scaled([of_memories(name, n, category=name) for name, n in found.categories]),
+        "agents": charts.scale_bars([*map(of_agent, found.agents)], 1),
+        "classes": charts.scale_bars(classes),
+        "categories": charts.scale_bars([of_memories(name, n, category=name) for name, n in found.categories]),
         "counted_at": min((each.counted_at for each in found.stocktakes if each.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)
@@ -83,5 +85,5 @@ def recount(request: StaffRequest) -> HttpResponse:
     )
 
 
-def _dates(span: Span) -> str:
+def _format_span(span: DateRange) -> str:
     return f"{span.last:%-d %b}" if span.first == span.last else f"{span.first:%-d %b} to {span.last:%-d %b}"

@@ -23,15 +23,15 @@ from memadmin.trail.actions import Action
 logger = logging.getLogger(__name__)
 
 WINDOW = 500  # How many of a person's memories one is compared with.
-STEP = 50
+BATCH_SIZE = 50
 
 
 def follow() -> int:
     """Look at a few changes, and say how many. Transactions take turns, so no row appears behind a bookmark."""
-    return _follow(Revision) + _follow(Feedback)
+    return _follow_table(Revision) + _follow_table(Feedback)
 
 
-def _follow(model: type[Revision | Feedback]) -> int:
+def _follow_table(model: type[Revision | Feedback]) -> int:
     table = model._meta.db_table
     if not (bookmark := Bookmark.objects.filter(table=table).first()):  # What came before is for the first scan.
         last = model.objects.order_by("pk").values_list("pk", flat=True).last() or 0
@@ -46,17 +46,17 @@ def _follow(model: type[Revision | Feedback]) -> int:
             imported.add(project_id)
             continue
         handles[project_id].append(handle)
-        if sum(map(len, handles.values())) == STEP:
+        if sum(map(len, handles.values())) == BATCH_SIZE:
             break
     for project in Tenant.objects.filter(pk__in={*handles, *imported}, deleted_at=None):
-        if not _look_at(project, handles[project.pk]) or project.pk in imported:
+        if not _examine_changes(project, handles[project.pk]) or project.pk in imported:
             Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
     if count:
         bookmark.save()
     return count
 
 
-def _look_at(project: Tenant, handles: list[str]) -> bool:
+def _examine_changes(project: Tenant, handles: list[str]) -> bool:
     """False if its backend failed, which must not hold up other projects."""
     stores = Stores(SYSTEM.within(project.parts))
     touched = Q(handle__in=handles) | Q(other__in=handles)
@@ -64,9 +64,9 @@ def _look_at(project: Tenant, handles: list[str]) -> bool:
     try:
         # A memory that has lost its partner may have another.
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])
-        queue.still_true(stores, items, memories)
+        queue.validate_items(stores, items, memories)
         for where, fresh in group_by_owner(memories):
-            detection.examine(stores, fresh, stores.page(where, limit=WINDOW).memories)
+            detection.examine_memories(stores, fresh, stores.page(where, limit=WINDOW).memories)
     except Problem as problem:
         logger.warning("The review queue could not read project %s (%s), and will scan it.", project.pk, problem.code)
         return False
@@ -77,12 +77,12 @@ def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Me
     people, groups = directory.people_of(memories), defaultdict(list)
     for memory in memories:
         person = people.get(directory.digest_of(memory))
-        groups[person.main if person else _scope_of(memory)].append(memory)
+        groups[person.main if person else _build_scope_filter(memory)].append(memory)
     for owner, theirs in groups.items():
         yield owner if isinstance(owner, Filter) else search.about(directory.with_aliases([owner])), theirs
 
 
-def _scope_of(memory: Memory) -> Filter:
+def _build_scope_filter(memory: Memory) -> Filter:
     ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id, Field.RUN_ID: memory.run_id}
     whose = equals(Field.SUBJECT, memory.subject) if memory.subject else Not(present(Field.SUBJECT))
     return all_of(whose, *(exactly(field, value) for field, value in ids.items()))

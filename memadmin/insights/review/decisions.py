@@ -30,8 +30,8 @@ _CHANGED = "Its memory has changed since this was shown, so nothing was done. Re
 
 
 @dataclass(frozen=True, repr=False)
-class Choice:
-    """What keeping one memory of a pair would do to the other. The queue shows it, and `keep` carries it out."""
+class PairResolution:
+    """What keeping one memory of a pair would do to the other. The queue shows it, and `keep_one` carries it out."""
 
     kept: Memory
     going: Memory
@@ -41,7 +41,7 @@ class Choice:
 
 def dismiss(access: Access, pk: int) -> None:
     """Leave the memories as they are, and never raise this again. A held write is dropped."""
-    with _deciding(access, pk, *Kind) as (stores, case), transaction.atomic():
+    with _open_for_decision(access, pk, *Kind) as (stores, case), transaction.atomic():
         if case.item.kind == Kind.RELEARNED:
             legal_holds.require_free(case.memories)
         Item.objects.filter(pk=pk).update(dismissed=True, snapshot=None)
@@ -51,7 +51,7 @@ def dismiss(access: Access, pk: int) -> None:
 def accept(access: Access, pk: int) -> str:
     """Store a held write as the agent meant it, and end its retraction. Return sentences on what was left out."""
     left_out = ""
-    with _deciding(access, pk, Kind.RELEARNED) as (stores, case):
+    with _open_for_decision(access, pk, Kind.RELEARNED) as (stores, case):
         [written] = case.memories
         if written.namespace:
             records.remember(access, written)
@@ -73,28 +73,32 @@ def accept(access: Access, pk: int) -> str:
     return left_out
 
 
-def choice(case: queue.Case, *, newer: bool) -> Choice:
+def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
     going, kept = case.memories if newer else reversed(case.memories)
     if case.item.kind == Kind.DUPLICATE:
         if remainders.lists_more(going.wording, kept.wording):
-            return Choice(kept, going, obstacle="It names something that the other does not, so it is not merged away.")
+            return PairResolution(
+                kept, going, obstacle="It names something that the other does not, so it is not merged away."
+            )
         if not merges.can_absorb(kept, going):
-            return Choice(kept, going, obstacle="It outlasts the other, which is immutable, so it is not merged away.")
-        return Choice(kept, going)
-    remainder = remainders.remainder(going.wording, kept.wording)
+            return PairResolution(
+                kept, going, obstacle="It outlasts the other, which is immutable, so it is not merged away."
+            )
+        return PairResolution(kept, going)
+    remainder = remainders.find_remainder(going.wording, kept.wording)
     if remainder is None or (remainder and going.immutable):
         remedy = "Delete it if none of that matters." if going.immutable else "Correct it, so that the rest stays."
-        return Choice(kept, going, obstacle=f"It says more than the part in conflict. {remedy}")
-    return Choice(kept, going, remainder)
+        return PairResolution(kept, going, obstacle=f"It says more than the part in conflict. {remedy}")
+    return PairResolution(kept, going, remainder)
 
 
-def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outcome:
+def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outcome:
     """Keep one of a pair, and return what became of the other.
 
     A duplicate is merged into the one that stays. A rival loses only the part in conflict, which `retract` retracts.
     """
-    with _deciding(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
-        chosen = choice(case, newer=newer)
+    with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
+        chosen = plan_resolution(case, newer=newer)
         stores.require(Permission.DELETE, [chosen.going])
         legal_holds.require_free(case.memories)
         if chosen.obstacle:
@@ -103,7 +107,7 @@ def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outc
             outcome = _merge(stores, chosen)
         else:
             reason = Reason(ReasonCode.OUTDATED if newer else ReasonCode.WRONG, retract=retract)
-            outcome = _give_way(stores, chosen, reason)
+            outcome = _trash_or_shorten(stores, chosen, reason)
         _close(stores, case, "merged" if case.item.kind == Kind.DUPLICATE else "kept")
     hooks.finish([outcome.memory.handle])
     return outcome
@@ -111,7 +115,7 @@ def keep(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outc
 
 def retract(access: Access, pk: int) -> Outcome:
     """Agree with negative feedback."""
-    with _deciding(access, pk, Kind.FEEDBACK) as (stores, case):
+    with _open_for_decision(access, pk, Kind.FEEDBACK) as (stores, case):
         stores.require(Permission.DELETE, case.memories)
         outcome = _apply(stores, Act(Action.MEMORY_DELETED, UNTRUE), Remove(case.memories[0]))
         _close(stores, case, "retracted")
@@ -120,31 +124,31 @@ def retract(access: Access, pk: int) -> Outcome:
 
 
 def redact(access: Access, pk: int) -> None:
-    stores, case = _open(access, pk, Kind.SENSITIVE)
+    stores, case = _load_case(access, pk, Kind.SENSITIVE)
     if not redaction.redact(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
         raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
     _close(stores, case, "redacted")
 
 
 @contextmanager
-def _deciding(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.Case]]:
+def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.ReviewCase]]:
     """Open an item. In the built-in store, it is read again in a transaction that holds the whole decision."""
-    stores, case = _open(access, pk, *kinds)
+    stores, case = _load_case(access, pk, *kinds)
     if transactions.is_local(stores, case.memories):
         with transaction.atomic():
-            yield _open(access, pk, *kinds)
+            yield _load_case(access, pk, *kinds)
     else:
         yield stores, case
 
 
-def _open(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Case]:
+def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.ReviewCase]:
     stores = Stores(access)
-    if not (item := queue.open_items(stores).filter(pk=pk).first()):
+    if not (item := queue.get_open_items(stores).filter(pk=pk).first()):
         raise NotFound("There is no such item here. Someone may have settled it just now.")
     access.require(Permission.WRITE, stores.home(item.project_id, item.app_id).parts)
     if item.kind not in kinds:
         raise Invalid("That cannot be done with this kind of item.")
-    if not (cases := queue.read(stores, [item])):
+    if not (cases := queue.load_cases(stores, [item])):
         raise Conflict(_CHANGED)
     if not _are_one_persons(cases[0].memories):
         Item.objects.filter(pk=pk).delete()
@@ -159,12 +163,12 @@ def _are_one_persons(memories: list[Memory]) -> bool:
     return len({mains.get(digest, digest) for digest in map(directory.digest_of, memories)}) == 1
 
 
-def _merge(stores: Stores, chosen: Choice) -> Outcome:
+def _merge(stores: Stores, chosen: PairResolution) -> Outcome:
     """The copy goes last, so that a failure at Mem0 loses nothing."""
     kept, going = chosen.kept, chosen.going
     merges.absorb(stores, kept, going)
     try:
-        return _give_way(stores, chosen, merges.REASON)
+        return _trash_or_shorten(stores, chosen, merges.REASON)
     except Problem as problem:
         # No transaction rolls Mem0 back. A delete in doubt may still land, and the merge must then stand.
         is_in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
@@ -174,7 +178,7 @@ def _merge(stores: Stores, chosen: Choice) -> Outcome:
         raise
 
 
-def _give_way(stores: Stores, chosen: Choice, reason: Reason) -> Outcome:
+def _trash_or_shorten(stores: Stores, chosen: PairResolution, reason: Reason) -> Outcome:
     if chosen.remainder:
         shortened = Replace(chosen.going, edits.edited(chosen.going, {"memory": chosen.remainder}))
         return _apply(stores, Act(Action.MEMORY_CORRECTED, reason, partner=chosen.kept), shortened)
@@ -189,10 +193,10 @@ def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
 
 
 @transaction.atomic
-def _close(stores: Stores, case: queue.Case, decision: str) -> None:
+def _close(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
     Item.objects.filter(pk=case.item.pk).delete()
     _record(stores, case, decision)
 
 
-def _record(stores: Stores, case: queue.Case, decision: str) -> None:
+def _record(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
     audit_events.record(stores, Action.MEMORY_REVIEWED, case.memories, kind=case.item.kind, decision=decision)

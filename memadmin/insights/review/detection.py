@@ -23,18 +23,18 @@ from memadmin.people import directory, suppression
 
 Kind = Item.Kind
 
-EVENTS = ("episodic", "working")  # Records of what happened, which may well happen twice.
+EVENT_CLASSES = ("episodic", "working")  # Records of what happened, which may well happen twice.
 
 
 @dataclass(frozen=True, repr=False)
-class Past:
+class MemoryHistories:
     """What memadmin keeps beside some memories, read in two queries."""
 
     states: dict[str, list[tuple[datetime, dict[str, Any]]]]
     feedback: dict[str, Feedback]
 
     @classmethod
-    def of(cls, memories: Iterable[Memory]) -> "Past":
+    def of(cls, memories: Iterable[Memory]) -> "MemoryHistories":
         past = cls(defaultdict(list), {})
         for handles in chunks(memory.handle for memory in memories):
             for handle, at, before in Revision.objects.filter(handle__in=handles).values_list("handle", "at", "before"):
@@ -52,10 +52,10 @@ class Past:
     def secrets(self, stores: Stores, memory: Memory, kinds: Iterable[str]) -> dict[str, set[str]]:
         """Sensitive data in a memory, or in what it said before."""
         rows = [to_row(memory), *(before for _, before in self.states[memory.handle])]
-        return sensitive.find([rules.scanned(stores.home_of(memory), row) for row in rows], kinds)
+        return sensitive.find([rules.list_scanned_values(stores.home_of(memory), row) for row in rows], kinds)
 
 
-def key_of(kind: str, memories: Sequence[Memory], found: Iterable[str] = ()) -> str:
+def hash_finding(kind: str, memories: Sequence[Memory], found: Iterable[str] = ()) -> str:
     """It changes with the words, so a dismissal covers what was seen and no more."""
     what = sorted(found) or [memory.wording for memory in memories]
     return keyed_hash("review", kind, *(memory.handle for memory in memories), *what)
@@ -66,35 +66,42 @@ def age_order(memory: Memory) -> tuple[datetime, str]:
     return memory.created_at, memory.key
 
 
-def examine(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> None:
+def examine_memories(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> None:
     """Look at some memories of one person, or of nobody, and compare them with each other and with those beside."""
     if not fresh:
         return
-    on = [name for name, rule in rules.rules_of(stores.home_of(fresh[0]).project).items() if rule != rules.Rule.OFF]
-    found = [*_singles(stores, fresh, on), *(pair for pair in _pairs(stores, fresh, beside) if pair.kind in on)]
+    on = [
+        name for name, rule in rules.get_rules(stores.home_of(fresh[0]).project).items() if rule != rules.ReviewRule.OFF
+    ]
+    found = [
+        *_find_single_items(stores, fresh, on),
+        *(pair for pair in _find_pair_items(stores, fresh, beside) if pair.kind in on),
+    ]
     if found:
         with transaction.atomic():
             # Whoever was erased while the detectors ran must not be left with an item.
             refused = zip(fresh, suppression.refusals(fresh), strict=True)
             gone = {memory.handle for memory, why in refused if why and why.code != suppression.STOPPED}
-            strangers = {item.key for item in unlinks.of_two_people(found, [*fresh, *beside])}  # Unlinked meanwhile.
+            strangers = {
+                item.key for item in unlinks.find_cross_person_pairs(found, [*fresh, *beside])
+            }  # Unlinked meanwhile.
             wanted = (item for item in found if gone.isdisjoint(item.handles) and item.key not in strangers)
             Item.objects.bulk_create(wanted, ignore_conflicts=True)
 
 
-def _singles(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Iterator[Item]:
-    past, kinds = Past.of(memories), [name for name in on if name in rules.SENSITIVE]
+def _find_single_items(stores: Stores, memories: Sequence[Memory], on: list[str]) -> Iterator[Item]:
+    past, kinds = MemoryHistories.of(memories), [name for name in on if name in rules.SENSITIVE]
     for memory in memories:
         for detector, found in past.secrets(stores, memory, kinds).items():
-            yield _item(Kind.SENSITIVE, [memory], found, detector=detector)
+            yield _build_item(Kind.SENSITIVE, [memory], found, detector=detector)
         if Kind.FEEDBACK in on and past.complaint(memory):
-            yield _item(Kind.FEEDBACK, [memory])
+            yield _build_item(Kind.FEEDBACK, [memory])
 
 
-def _pairs(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
+def _find_pair_items(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) -> Iterator[Item]:
     shelves = defaultdict(list)
     for memory in {each.handle: each for each in (*beside, *fresh)}.values():
-        if memory.text and not memory.expired and memory.is_current and memory.memory_class not in EVENTS:
+        if memory.text and not memory.expired and memory.is_current and memory.memory_class not in EVENT_CLASSES:
             owners = () if memory.subject else (compose(memory.agent_id or ""), compose(memory.run_id or ""))
             shelves[memory.app_id, memory.namespace, bool(memory.user_id), *owners].append(memory)
     new = {memory.handle for memory in fresh}
@@ -108,14 +115,14 @@ def _pairs(stores: Stores, fresh: Sequence[Memory], beside: Sequence[Memory]) ->
             if kind == Kind.DUPLICATE and len(retractions.restated(pair)) == 1:
                 continue
             # A dismissal stands when the two change places.
-            if not Item.objects.filter(key=key_of(kind, pair[::-1]), dismissed=True).exists():
-                yield _item(kind, pair)
+            if not Item.objects.filter(key=hash_finding(kind, pair[::-1]), dismissed=True).exists():
+                yield _build_item(kind, pair)
 
 
-def _item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> Item:
+def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> Item:
     first, *second = memories
     return Item(
-        key=key_of(kind, memories, found),
+        key=hash_finding(kind, memories, found),
         kind=kind,
         detector=detector,
         project_id=first.project_id,

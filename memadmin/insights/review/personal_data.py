@@ -52,7 +52,7 @@ HOLDINGS = [
         redact=_redact,
         outlives_memories=True,
         loose=Loose(("snapshot",)),
-        unlink=unlinks.separate,
+        unlink=unlinks.separate_people,
     ),
     Holding(
         "Retracted facts",

@@ -15,7 +15,7 @@ from memadmin.core.web.pagination import take_page
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
 from memadmin.insights.review import rules, unlinks
-from memadmin.insights.review.detection import Past, age_order, key_of
+from memadmin.insights.review.detection import MemoryHistories, age_order, hash_finding
 from memadmin.insights.review.models import Item
 from memadmin.memories import audit_events
 from memadmin.memories.models import Feedback
@@ -31,7 +31,7 @@ MOST_COUNTED = 1_000  # Of each kind, on the queue's page.
 
 
 @dataclass(frozen=True, repr=False)
-class Case:
+class ReviewCase:
     """An item with what it takes to decide it."""
 
     item: Item
@@ -41,13 +41,13 @@ class Case:
 
 
 @dataclass(frozen=True, repr=False)
-class Entry:
+class QueueEntry:
     """A case as this viewer may see it. One that is masked tells only its kind, and whose it is."""
 
     pk: int
     kind: Kind
     shown: list[Shown]
-    case: Case | None
+    case: ReviewCase | None
     retraction: Retraction | None
     may_decide: bool
     held: bool
@@ -62,8 +62,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Page:
-    entries: list[Entry]
+class QueuePage:
+    entries: list[QueueEntry]
     counts: list[tuple[Kind, Count]]
     next_cursor: str
     gaps: list[Gap]
@@ -73,28 +73,28 @@ class Page:
         return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
-def open_items(reach: Reach) -> QuerySet[Item]:
+def get_open_items(reach: Reach) -> QuerySet[Item]:
     return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
 
 
 def count_about(access: Access, person: Person) -> Count:
-    return count(access, person=person.digest)
+    return count_items(access, person=person.digest)
 
 
-def count(access: Access, *, kind: str = "", person: str = "") -> Count:
-    rows = _about(open_items(Reach(access, Permission.READ)), person)
+def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
+    rows = _filter_by_person(get_open_items(Reach(access, Permission.READ)), person)
     return capped(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
 
 
-def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> Page:
+def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> QueuePage:
     """Open items, newest first."""
     stores = Stores(access)
-    rows = _about(open_items(stores), person)
+    rows = _filter_by_person(get_open_items(stores), person)
     items, next_cursor = _take_newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
     cases, gaps = [], []
     for project_id in {item.project_id for item in items}:
         try:
-            cases += read(stores, [item for item in items if item.project_id == project_id])
+            cases += load_cases(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
@@ -102,19 +102,19 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
         stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True
     )
     counts = [(each, capped(rows.filter(kind=each), MOST_COUNTED)) for each in Kind]
-    return Page(list(_entries(stores, cases)), counts, next_cursor, gaps)
+    return QueuePage(list(_build_entries(stores, cases)), counts, next_cursor, gaps)
 
 
-def read(stores: Stores, items: Sequence[Item]) -> list[Case]:
+def load_cases(stores: Stores, items: Sequence[Item]) -> list[ReviewCase]:
     handles = (handle for item in items if item.kind != Kind.RELEARNED for handle in item.handles)
-    return still_true(stores, items, stores.get_many(handles))
+    return validate_items(stores, items, stores.get_many(handles))
 
 
-def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[Case]:
+def validate_items(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[ReviewCase]:
     """The cases of these items. Those whose memories have changed or gone since are dropped from the queue."""
-    by_handle, past = {memory.handle: memory for memory in memories}, Past.of(memories)
-    strangers = unlinks.of_two_people(items, memories)
-    cases = {item.pk: None if item in strangers else _case(stores, item, by_handle, past) for item in items}
+    by_handle, past = {memory.handle: memory for memory in memories}, MemoryHistories.of(memories)
+    strangers = unlinks.find_cross_person_pairs(items, memories)
+    cases = {item.pk: None if item in strangers else _build_case(stores, item, by_handle, past) for item in items}
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
     if settled := [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]:
@@ -124,7 +124,7 @@ def still_true(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]
     return list(filter(None, cases.values()))
 
 
-def _about(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
+def _filter_by_person(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
     """By key, or SQLite would start from the tenant's index and read all its items. Blank means anyone."""
     if not digest:
         return rows
@@ -139,12 +139,12 @@ def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], st
     return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
 
 
-def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) -> Case | None:
+def _build_case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: MemoryHistories) -> ReviewCase | None:
     if item.kind == Kind.RELEARNED:
-        return Case(item, [load_row(item.project_id, item.snapshot or {})])
+        return ReviewCase(item, [load_row(item.project_id, item.snapshot or {})])
     if not all(handle in by_handle for handle in item.handles):
         return None
-    case = Case(item, [by_handle[handle] for handle in item.handles])
+    case = ReviewCase(item, [by_handle[handle] for handle in item.handles])
     if item.other and not all(memory.is_current for memory in case.memories):
         return None  # One has been superseded or merged, which settles the pair.
     if case.memories != sorted(case.memories, key=age_order):
@@ -155,16 +155,16 @@ def _case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: Past) 
         case = replace(case, found=past.secrets(stores, case.memories[0], [item.detector]).get(item.detector, set()))
     elif item.kind == Kind.FEEDBACK and not (case := replace(case, feedback=past.complaint(case.memories[0]))).feedback:
         return None
-    return case if key_of(item.kind, case.memories, case.found) == item.key else None
+    return case if hash_finding(item.kind, case.memories, case.found) == item.key else None
 
 
-def _entries(stores: Stores, cases: list[Case]) -> Iterator[Entry]:
+def _build_entries(stores: Stores, cases: list[ReviewCase]) -> Iterator[QueueEntry]:
     memories = [memory for case in cases for memory in case.memories]
     everything, free = iter(stores.show(memories)), set(map(directory.digest_of, legal_holds.free(memories)))
     for case in cases:
         shown = [next(everything) for _ in case.memories]
         masked = any(each.masked for each in shown)
-        yield Entry(
+        yield QueueEntry(
             pk=case.item.pk,
             kind=Kind(case.item.kind),
             shown=shown,

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from memadmin.insights.detectors import pairs
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, whole
+from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, parse_claim
 
 _AUXILIARY = r"(?:am|is|are|was|were|has|have|had|do|does|did|can|cannot|will)(?:n['’]t)?"
 _VERB = rf"""(?:{_AUXILIARY}|allergic|based|born|married|moved|relocated|studies|goes
@@ -24,7 +24,7 @@ _SENTENCE_END = re.compile(
     | (?-i:(?<=[.!?;])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)(?<!\b[A-Z][a-z]{{2}}\.)\s+(?![a-z\d\s]))""",
     _FLAGS,
 )
-_JOINT = re.compile(rf"(,?\ (?:and|but)\ |,\ )(?={_STATEMENT})", _FLAGS)
+_CONJUNCTION = re.compile(rf"(,?\ (?:and|but)\ |,\ )(?={_STATEMENT})", _FLAGS)
 _SUBJECT = re.compile(rf"(.*?){_ADVERB}(?:\b{_VERB}|['’](?:m|re|ve)\b)", _FLAGS)
 _OWN_SUBJECT = re.compile(_PRONOUN, _FLAGS)
 _STANDS_AFTER_A_DENIAL = re.compile(rf"{_PRONOUN}|{_AUXILIARY}\b", _FLAGS)
@@ -38,48 +38,48 @@ class _Clause:
     text: str
 
 
-def remainder(going: str, kept: str) -> str | None:
+def find_remainder(going: str, kept: str) -> str | None:
     """Return what should stay of the text `going` when `kept` wins.
 
     It is blank if that is nothing, and None if it takes a person to tell the rest from the part in conflict.
     """
     if len(going) > MOST_CHARACTERS:
         return None
-    winner, sentences = pairs.Fact(kept), _sentences(going)
+    winner, sentences = pairs.Fact(kept), _split_sentences(going)
     clauses = [clause for sentence in sentences for clause in sentence]
-    contested = [clause for clause in clauses if pairs.conflicts(pairs.Fact(clause.text), winner)]
+    contested = [clause for clause in clauses if pairs.are_in_conflict(pairs.Fact(clause.text), winner)]
     if not contested or not all(_is_only_the_conflict(clause.text, winner) for clause in contested):
         return None
-    said = [pairs.Fact(clause.text) for sentence in _sentences(kept) for clause in sentence]
+    said = [pairs.Fact(clause.text) for sentence in _split_sentences(kept) for clause in sentence]
     staying = [
         clause
         for clause in clauses
-        if clause not in contested and not any(pairs.duplicates(pairs.Fact(clause.text), fact) for fact in said)
+        if clause not in contested and not any(pairs.are_duplicates(pairs.Fact(clause.text), fact) for fact in said)
     ]
     # "Her sister lives in Denver. She is vegan." and "Lives in Denver and likes it there" lean on the part that goes.
-    is_about_another = any(whole(clause.text).frame - {NOT} for clause in contested)
+    is_about_another = any(parse_claim(clause.text).frame - {NOT} for clause in contested)
     if staying and (is_about_another or any(_POINTS_BACK.search(clause.text) for clause in staying)):
         return None
-    rebuilt = [_rebuilt(sentence, staying) for sentence in sentences]
+    rebuilt = [_rebuild_sentence(sentence, staying) for sentence in sentences]
     if None in rebuilt:
         return None
     text = " ".join(filter(None, rebuilt)).removesuffix(";")
-    return text if rebuilt[0] else _capitalised(text)
+    return text if rebuilt[0] else _capitalise(text)
 
 
 def lists_more(going: str, kept: str) -> bool:
     """Return whether one of two near duplicates names something more: "peanuts and shellfish" beside "peanuts"."""
-    return len(_LIST.findall(going)) > len(_LIST.findall(kept)) and not whole(going).bag <= whole(kept).bag
+    return len(_LIST.findall(going)) > len(_LIST.findall(kept)) and not parse_claim(going).bag <= parse_claim(kept).bag
 
 
-def _capitalised(text: str) -> str:
+def _capitalise(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def _sentences(text: str) -> list[list[_Clause]]:
+def _split_sentences(text: str) -> list[list[_Clause]]:
     sentences = []
     for sentence in filter(None, _SENTENCE_END.split(text.strip())):
-        parts = ["", *_JOINT.split(sentence)]
+        parts = ["", *_CONJUNCTION.split(sentence)]
         sentences.append([_Clause(joint, part) for joint, part in zip(parts[::2], parts[1::2], strict=True)])
     return sentences
 
@@ -90,10 +90,10 @@ def _is_only_the_conflict(text: str, winner: pairs.Fact) -> bool:
     disputed = set().union(*(slots[slot] - winner.slots[slot] for slot in slots.keys() & winner.slots.keys()))
     # A value that has capitals ends with them: "Works at Acme remotely" says more than where.
     allowed = len(disputed & pairs.Fact(text).names or disputed) or (0 if _LIST.search(text) else 1)
-    return len(whole(text).bag - whole(winner.text).bag) <= allowed
+    return len(parse_claim(text).bag - parse_claim(winner.text).bag) <= allowed
 
 
-def _rebuilt(sentence: list[_Clause], staying: list[_Clause]) -> str | None:
+def _rebuild_sentence(sentence: list[_Clause], staying: list[_Clause]) -> str | None:
     """Return the sentence with only the clauses that stay, or None if they would then say something else."""
     text, subject, is_denied, follows_a_cut = "", "", False, False
     for clause in sentence:
@@ -102,18 +102,18 @@ def _rebuilt(sentence: list[_Clause], staying: list[_Clause]) -> str | None:
             opening = _SUBJECT.match(clause.text)
             subject = opening[1].strip() if opening else ""
         if clause not in staying:
-            is_denied, follows_a_cut = is_denied or whole(clause.text).denied, True
+            is_denied, follows_a_cut = is_denied or parse_claim(clause.text).denied, True
             continue
         words = clause.text
         if follows_a_cut and not has_subject:
-            if whole(subject).frame or (is_denied and not _STANDS_AFTER_A_DENIAL.match(words)):
+            if parse_claim(subject).frame or (is_denied and not _STANDS_AFTER_A_DENIAL.match(words)):
                 return None
             if not text.casefold().startswith(subject.casefold()):
                 words = f"{subject} {words}"
         if text:
             text += clause.joint + words
         else:
-            text = _capitalised(words) if follows_a_cut else words
+            text = _capitalise(words) if follows_a_cut else words
         follows_a_cut = False
     if text and follows_a_cut and sentence[-1].text.endswith((".", "!", ";")):
         text += sentence[-1].text[-1]

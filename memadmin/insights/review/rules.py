@@ -26,7 +26,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-class Rule(models.TextChoices):
+class ReviewRule(models.TextChoices):
     OFF = "off", "Ignore"
     FLAG = "flag", "Flag for review"
     REDACT = "redact", "Redact on write"
@@ -42,24 +42,24 @@ SENSITIVE = {
     "api_key": "API key",
 }
 LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
-DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, Rule.FLAG)  # `docs/detectors.md` has the figures behind these.
+DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, ReviewRule.FLAG)  # `docs/detectors.md` has the figures behind these.
 
-_LEEWAY: dict[str, int] = {Rule.REFUSE: 0, Rule.REDACT: 1, Rule.FLAG: 2}  # See `tenants.policies`.
+_LEEWAY: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.FLAG: 2}  # See `tenants.policies`.
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
 
-def rules_of(project: Tenant) -> dict[str, str]:
+def get_rules(project: Tenant) -> dict[str, str]:
     return DEFAULTS | project.review_rules
 
 
-def choices(detector: str) -> list[Rule]:
-    return list(Rule) if detector in SENSITIVE else [Rule.OFF, Rule.FLAG]
+def list_choices(detector: str) -> list[ReviewRule]:
+    return list(ReviewRule) if detector in SENSITIVE else [ReviewRule.OFF, ReviewRule.FLAG]
 
 
-def allowed(access: Access, project: Tenant, detector: str) -> list[Rule]:
+def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list[ReviewRule]:
     """Return the choices that are no looser than what someone with a higher role has set."""
     bound = policies.imposed_on(access, project, f"review:{detector}")
-    return [rule for rule in choices(detector) if bound is None or (rule in _LEEWAY and _LEEWAY[rule] <= bound)]
+    return [rule for rule in list_choices(detector) if bound is None or (rule in _LEEWAY and _LEEWAY[rule] <= bound)]
 
 
 @transaction.atomic
@@ -69,10 +69,10 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     if project.level != "project":
         raise Invalid("Review rules are set on a project.")
     for detector, rule in wanted.items():
-        if detector not in LABELS or rule not in choices(detector):
+        if detector not in LABELS or rule not in list_choices(detector):
             raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
     project.refresh_from_db(fields=["review_rules"])
-    before = rules_of(project)
+    before = get_rules(project)
     if not (changed := {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}):
         return
     for detector in changed.keys() & SENSITIVE.keys():
@@ -80,15 +80,15 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
         policies.decide(access, project, f"review:{detector}", _LEEWAY.get(changed[detector]), label=label)
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
-    off = [detector for detector, rule in changed.items() if rule == Rule.OFF]
+    off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
     Item.objects.filter(models.Q(kind__in=off) | models.Q(detector__in=off), project=project, dismissed=False).delete()
-    if any(before[detector] == Rule.OFF for detector in changed):
+    if any(before[detector] == ReviewRule.OFF for detector in changed):
         Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]
     chains.append(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
 
 
-def scanned(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
+def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
     """A row's free text, but for the metadata key in which the tenant keeps people's email addresses on purpose."""
     metadata = {key: value for key, value in (row.get("metadata") or {}).items() if not _is_address(home, key, value)}
     return [metadata, *(row.get(name) for name in WRITTEN if name != "metadata")]
@@ -97,7 +97,7 @@ def scanned(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
 @checks.check
 def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     """An import or a restore keeps every field, and is only flagged."""
-    return [_guarded(stores, change) for change in changes] if act.action in _WRITES else changes
+    return [_guard_change(stores, change) for change in changes] if act.action in _WRITES else changes
 
 
 @checks.censor
@@ -108,37 +108,37 @@ def censor_sensitive(project: Tenant) -> Rewrite | None:
         found = sensitive.find(value, strict)
         return Terms(chain(*found.values())).take_out(value) if found else value
 
-    return take_out if (strict := _strict(project)) else None
+    return take_out if (strict := _get_strict_rules(project)) else None
 
 
-def _strict(project: Tenant) -> dict[str, str]:
-    return {kind: rule for kind, rule in project.review_rules.items() if rule in (Rule.REDACT, Rule.REFUSE)}
+def _get_strict_rules(project: Tenant) -> dict[str, str]:
+    return {kind: rule for kind, rule in project.review_rules.items() if rule in (ReviewRule.REDACT, ReviewRule.REFUSE)}
 
 
-def _guarded(stores: Stores, change: Change) -> Change:
+def _guard_change(stores: Stores, change: Change) -> Change:
     home = stores.home_of(change.memory)
-    strict = _strict(home.project)
+    strict = _get_strict_rules(home.project)
     if not (strict and isinstance(change, Add | Replace)):
         return change
     memory = change.after if isinstance(change, Replace) else change.memory
-    found = sensitive.find(scanned(home, _row(memory)), strict)
+    found = sensitive.find(list_scanned_values(home, _get_written_fields(memory)), strict)
     if isinstance(change, Replace):  # What was there before is for the queue, and does not block other edits.
-        had = sensitive.find(scanned(home, _row(change.memory)), found)
+        had = sensitive.find(list_scanned_values(home, _get_written_fields(change.memory)), found)
         found = {kind: new for kind, some in found.items() if (new := some - had.get(kind, set()))}
-    if refused := [SENSITIVE[kind] for kind in found if strict[kind] == Rule.REFUSE]:
+    if refused := [SENSITIVE[kind] for kind in found if strict[kind] == ReviewRule.REFUSE]:
         raise Invalid(f"This project refuses sensitive data of this kind: {', '.join(refused)}.", code="sensitive")
     if not found:
         return change
-    clean = _redacted(home, memory, Terms(chain(*found.values())))
+    clean = _redact(home, memory, Terms(chain(*found.values())))
     return replace(change, after=clean) if isinstance(change, Replace) else replace(change, memory=clean)
 
 
-def _row(memory: Memory) -> dict[str, Any]:
+def _get_written_fields(memory: Memory) -> dict[str, Any]:
     return {name: getattr(memory, ATTRIBUTES[name]) for name in WRITTEN}
 
 
-def _redacted(home: Tenant, memory: Memory, terms: Terms) -> Memory:
-    fields = {ATTRIBUTES[name]: terms.take_out(value) for name, value in _row(memory).items()}
+def _redact(home: Tenant, memory: Memory, terms: Terms) -> Memory:
+    fields = {ATTRIBUTES[name]: terms.take_out(value) for name, value in _get_written_fields(memory).items()}
     fields["metadata"] |= {key: value for key, value in memory.metadata.items() if _is_address(home, key, value)}
     return replace(memory, **fields)
 

@@ -67,7 +67,7 @@ class ReviewReader(ListingReader):
         for owner, theirs in group_by_owner(self.memories):
             earlier: list[Memory] = []
             for window in chunks(theirs, WINDOW):
-                detection.examine(self.stores, window, earlier)
+                detection.examine_memories(self.stores, window, earlier)
                 earlier = window
             yield owner
 
@@ -78,15 +78,15 @@ class ReviewReader(ListingReader):
             Scan.objects.get_or_create(project=self.project, state=Scan.State.DRAFT)
 
 
-def latest(project: Tenant) -> Scan | None:
+def get_latest_scan(project: Tenant) -> Scan | None:
     return Scan.objects.filter(project=project).exclude(state=Scan.State.DRAFT).order_by("pk").last()
 
 
 @transaction.atomic
-def start(access: Access, project: Tenant) -> Scan:
+def start_scan(access: Access, project: Tenant) -> Scan:
     """Begin a scan, or go on with one that failed. While one runs, this does nothing."""
     access.require(Permission.MANAGE, project.parts)
-    if (scan := latest(project)) and scan.state == Scan.State.RUNNING:
+    if (scan := get_latest_scan(project)) and scan.state == Scan.State.RUNNING:
         return scan
     if not (scan and scan.state == Scan.State.FAILED):
         Scan.objects.filter(project=project).delete()
@@ -105,11 +105,11 @@ def start_due() -> None:
     unready = set(PeopleScan.objects.filter(state=Scan.State.RUNNING).values_list("tenant", flat=True))
     for project in Reach(SYSTEM, Permission.READ).projects.values():
         if not project.closed and project.pk not in unready and _is_due(project, scans.get(project.pk, [])):
-            start(SYSTEM, project)
+            start_scan(SYSTEM, project)
 
 
 @job_handler(Scan)
-def work(scan: Scan) -> Iterator[int]:
+def run_scan(scan: Scan) -> Iterator[int]:
     """Each person in turn, and last the memories that are nobody's."""
     if scan.project.closed:
         return
@@ -127,7 +127,7 @@ def work(scan: Scan) -> Iterator[int]:
         person = people.filter(pk__gt=scan.after).first()
         where = search.about(directory.with_aliases([person])) if person else Not(present(Field.SUBJECT))
         page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
-        detection.examine(stores, page.memories, earlier)
+        detection.examine_memories(stores, page.memories, earlier)
         if page.more:
             scan.cursor, earlier = page.cursors[-1], page.memories
         elif person:

@@ -25,20 +25,22 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import managed_projects
 
 
-class Filters(forms.Form):
+class QueueFilterForm(forms.Form):
     kind = forms.ChoiceField(choices=Item.Kind.choices, required=False)
     person = forms.SlugField(required=False)
 
 
 class RulesForm(forms.Form):
     def __init__(self, access: Access, project: Tenant, data: QueryDict | None) -> None:
-        super().__init__(data, initial=rules.rules_of(project))
+        super().__init__(data, initial=rules.get_rules(project))
         for name, label in rules.LABELS.items():
-            allowed = rules.allowed(access, project, name)
+            allowed = rules.list_allowed_choices(access, project, name)
             self.fields[name] = forms.ChoiceField(
                 label=label,
                 choices=[(rule.value, rule.label) for rule in allowed],
-                help_text="" if allowed == rules.choices(name) else "Fixed from above. It can only be made stricter.",
+                help_text=""
+                if allowed == rules.list_choices(name)
+                else "Fixed from above. It can only be made stricter.",
             )
 
 
@@ -46,14 +48,14 @@ class RulesForm(forms.Form):
 @needs(Permission.READ)
 def review(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
-        if not (filters := Filters(request.GET)).is_valid():
+        if not (filters := QueueFilterForm(request.GET)).is_valid():
             raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
         page = queue.page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
         return {
             "page": page,
             "pager": build_pager(request, page.next_cursor),
-            "focus": _next_after(request, page),
-            "remedies": [] if page.entries or page.gaps else _remedies(request, filters.cleaned_data),
+            "focus": _find_next_focus(request, page),
+            "remedies": [] if page.entries or page.gaps else _list_remedies(request, filters.cleaned_data),
         }
 
     return beside_detail(request, "review/queue.html", listing, searchable=False)
@@ -74,10 +76,10 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             decisions.redact(access, pk)
             done = "Redacted, with its revisions and all else that is kept about it."
         case "retract":
-            done, undo = _told(request, decisions.retract(access, pk), "Retracted, and moved to the trash.")
+            done, undo = _describe_outcome(request, decisions.retract(access, pk), "Retracted, and moved to the trash.")
         case "older" | "newer" as which:
-            outcome = decisions.keep(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
-            done, undo = _told(request, outcome, "Kept one, and trashed the other.")
+            outcome = decisions.keep_one(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
+            done, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
     toast(request, done, undo=undo)
@@ -92,7 +94,7 @@ def settings(request: StaffRequest) -> HttpResponse:
         return render(request, "review/rules.html", {"projects": projects})
     [project] = projects
     if "scan" in request.POST:
-        scans.start(request.access, project)
+        scans.start_scan(request.access, project)
         return redirect(request.get_full_path())
     form = RulesForm(request.access, project, bound(request))
     if form.is_valid():
@@ -100,10 +102,12 @@ def settings(request: StaffRequest) -> HttpResponse:
             rules.set_rules(request.access, project, form.cleaned_data)
             toast(request, "Saved.")
             return redirect(request.get_full_path())
-    return render(request, "review/rules.html", {"project": project, "form": form, "job": scans.latest(project)})
+    return render(
+        request, "review/rules.html", {"project": project, "form": form, "job": scans.get_latest_scan(project)}
+    )
 
 
-def _told(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, str]:
+def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, str]:
     """Return what to say of the memory that gave way, and where Undo leads."""
     memory = outcome.memory
     if outcome.status is Status.PENDING:
@@ -115,19 +119,21 @@ def _told(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, s
     return with_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
 
 
-def _remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:
+def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:
     def without(name: str, label: str) -> Remedy:
         url = links.here(request, after=None, done=None, open=None, **{name: None})
-        return Remedy(label, url, queue.count(request.access, **filters | {name: ""}))
+        return Remedy(label, url, queue.count_items(request.access, **filters | {name: ""}))
 
     # Deciding the last item of a later page leaves that page empty, too.
-    first = Remedy("Go to the first page", links.here(request, after=None), queue.count(request.access, **filters))
+    first = Remedy(
+        "Go to the first page", links.here(request, after=None), queue.count_items(request.access, **filters)
+    )
     labels = {"kind": "Show all kinds", "person": "Show everyone's"}
     wider = (without(name, label) for name, label in labels.items() if filters[name])
-    return helpful([first], wider, in_all_tenants(request, lambda access: queue.count(access, **filters)))
+    return helpful([first], wider, in_all_tenants(request, lambda access: queue.count_items(access, **filters)))
 
 
-def _next_after(request: StaffRequest, page: queue.Page) -> int | None:
+def _find_next_focus(request: StaffRequest, page: queue.QueuePage) -> int | None:
     """After a decision, the keyboard goes on with the item below it."""
     done = request.GET.get("done", "")
     if not (links.is_row_number(done) and page.entries) or request.GET.get("open"):

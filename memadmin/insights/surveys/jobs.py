@@ -15,7 +15,7 @@ from memadmin.memories.stores import Stores
 
 
 @job_handler(Survey)
-def work(survey: Survey) -> Iterator[int]:
+def run_survey(survey: Survey) -> Iterator[int]:
     stores = Stores(SYSTEM.within(survey.project.parts))
     if not stores.uses_mem0:
         return

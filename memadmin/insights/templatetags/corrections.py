@@ -14,7 +14,7 @@ MOST_LINKS = 5  # Of each kind.
 
 @register.inclusion_tag("corrections/copies.html", takes_context=True)
 def retracted_copies(context: template.Context, memory: Memory) -> dict[str, Any]:
-    found = copies.of_memory(memory.handle)
+    found = copies.get_copy_report(memory.handle)
     kinds = {"Memory to check": found.left, "Copy in the trash": found.trashed, "Corrected copy": found.corrected}
     links = [
         (f"{label} ({number})" if len(handles) > 1 else label, handle)

@@ -9,8 +9,8 @@ register.simple_tag(queue.count_about, name="open_reviews")
 
 
 @register.simple_tag
-def review_choices(case: queue.Case) -> dict[str, decisions.Choice]:
+def review_choices(case: queue.ReviewCase) -> dict[str, decisions.PairResolution]:
     """Return what each decision on a pair would do, by the decision's name."""
     if case.item.kind not in (decisions.Kind.CONFLICT, decisions.Kind.DUPLICATE):
         return {}
-    return {"older": decisions.choice(case, newer=False), "newer": decisions.choice(case, newer=True)}
+    return {"older": decisions.plan_resolution(case, newer=False), "newer": decisions.plan_resolution(case, newer=True)}

@@ -14,7 +14,7 @@ from django.db.models import Q, QuerySet
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
 from memadmin.insights.undo.models import Rollback
-from memadmin.insights.undo.plans import by_its_keys
+from memadmin.insights.undo.plans import match_keys
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
@@ -28,46 +28,46 @@ Conversation = tuple[str, str]  # A key, and the digest of a person's main id.
 
 
 @dataclass
-class Blame:
+class Attribution:
     """The changes to one memory that does not carry the run's id."""
 
     revisions: list[int] = field(default_factory=list)  # Those that were the run's.
     doubtful: bool = False  # Its keys made others too, which may or may not have been.
 
 
-def beside(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> dict[str, Blame]:
+def attribute_changes(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> dict[str, Attribution]:
     """Return, by handle, what the run's keys did in the rollback's time to memories that are not `in_run`."""
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), by_its_keys(rollback)).order_by("pk")
+    revisions = Revision.objects.filter(in_scopes(stores.scopes), match_keys(rollback)).order_by("pk")
     adds = revisions.filter(action=Action.MEMORY_ADDED)
-    own = [row for handles in chunks(in_run) for row in _rows(adds.filter(handle__in=handles))]
+    own = [row for handles in chunks(in_run) for row in _read_rows(adds.filter(handle__in=handles))]
     if not own:
         return {}
-    mains = _main_ids({person for _, _, _, person, _ in own if person})
+    mains = _get_main_digests({person for _, _, _, person, _ in own if person})
     own_times: dict[Conversation, list[datetime]] = defaultdict(list)
     for _, _, actor, person, at in sorted(own):
         own_times[actor, mains.get(person, "")].append(at)
     start, end = min(map(min, own_times.values())) - PAUSE, max(map(max, own_times.values())) + PAUSE
     by_keys = Q(actor__in={actor for actor, _ in own_times})
-    rivals = _other_runs(stores, adds.filter(by_keys, at__range=(start, end + PAUSE)), mains, in_run)
+    rivals = _find_other_runs(stores, adds.filter(by_keys, at__range=(start, end + PAUSE)), mains, in_run)
 
-    found: dict[str, Blame] = defaultdict(Blame)
+    found: dict[str, Attribution] = defaultdict(Attribution)
     changes = revisions.filter(by_keys, at__gte=rollback.since, at__lt=rollback.before)
-    for pk, handle, actor, person, at in _rows(changes.exclude(action=Action.MEMORY_ADDED)):
+    for pk, handle, actor, person, at in _read_rows(changes.exclude(action=Action.MEMORY_ADDED)):
         if handle in in_run:
             continue
         conversation = actor, mains.get(person, "")
-        if person in mains and _is_the_runs(at, own_times.get(conversation, []), rivals[conversation].values()):
+        if person in mains and _belongs_to_run(at, own_times.get(conversation, []), rivals[conversation].values()):
             found[handle].revisions.append(pk)
         elif person in mains or start <= at <= end:
             found[handle].doubtful = True
     return found
 
 
-def _rows(revisions: QuerySet[Revision]) -> Iterable[tuple[int, str, str, str, datetime]]:
+def _read_rows(revisions: QuerySet[Revision]) -> Iterable[tuple[int, str, str, str, datetime]]:
     return revisions.values_list("pk", "handle", "actor", "person", "at").iterator()
 
 
-def _main_ids(digests: Collection[str]) -> dict[str, str]:
+def _get_main_digests(digests: Collection[str]) -> dict[str, str]:
     """Return the digest of the main id, for every id that these people have."""
     mains = {digest: digest for digest in digests}
     for part in chunks(digests):
@@ -77,11 +77,11 @@ def _main_ids(digests: Collection[str]) -> dict[str, str]:
     return mains
 
 
-def _other_runs(
+def _find_other_runs(
     stores: Stores, adds: QuerySet[Revision], mains: dict[str, str], in_run: Collection[str]
 ) -> dict[Conversation, dict[str, list[datetime]]]:
     """Return when each other run of these people added a memory."""
-    rows = [row for row in _rows(adds) if row[3] in mains and row[1] not in in_run]
+    rows = [row for row in _read_rows(adds) if row[3] in mains and row[1] not in in_run]
     times: dict[Conversation, dict[str, list[datetime]]] = defaultdict(lambda: defaultdict(list))
     for part in chunks(rows):
         handles = [handle for _, handle, _, _, _ in part]
@@ -93,7 +93,7 @@ def _other_runs(
     return times
 
 
-def _is_the_runs(at: datetime, own: list[datetime], rivals: Iterable[list[datetime]]) -> bool:
+def _belongs_to_run(at: datetime, own: list[datetime], rivals: Iterable[list[datetime]]) -> bool:
     """Return whether a change at this time was the run's. Each list has the times of a run's adds, in order."""
     earlier = bisect_right(own, at)
     if not earlier or at - own[earlier - 1] > PAUSE:

@@ -6,7 +6,7 @@ from memadmin.core.jobs import Job
 from memadmin.tenants.models import Staff
 
 
-class Verdict(models.TextChoices):
+class UndoVerdict(models.TextChoices):
     REMOVE = "remove", "Added by it"
     REVERT = "revert", "Changed by it"
     RESTORE = "restore", "Deleted by it"
@@ -19,7 +19,7 @@ class Verdict(models.TextChoices):
     GONE = "gone", "Deleted for good"
 
 
-UNDOABLE = (Verdict.REMOVE, Verdict.REVERT, Verdict.RESTORE)
+UNDOABLE = (UndoVerdict.REMOVE, UndoVerdict.REVERT, UndoVerdict.RESTORE)
 
 
 class Rollback(Job):
@@ -39,7 +39,7 @@ class Entry(models.Model):
     rollback = models.ForeignKey(Rollback, models.CASCADE, related_name="entries", db_index=False)
     place = models.PositiveIntegerField()
     handle = models.CharField(max_length=80)
-    verdict = models.CharField(max_length=10, choices=Verdict, blank=True)
+    verdict = models.CharField(max_length=10, choices=UndoVerdict, blank=True)
     # Of a memory that does not carry the run's id: the revisions that were the run's, and whether others may have been.
     revisions = models.JSONField(null=True)
     doubtful = models.BooleanField(default=False)

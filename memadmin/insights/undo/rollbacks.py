@@ -22,8 +22,8 @@ from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import PAGE_SIZE, take_page
 from memadmin.insights.undo import attribution
-from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, Verdict
-from memadmin.insights.undo.plans import Plan, blamed, plans
+from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, UndoVerdict
+from memadmin.insights.undo.plans import UndoPlan, build_plans, match_bad_revisions
 from memadmin.memories import audit_events
 from memadmin.memories.models import Forward, Lock, Pending, Revision, Trashed
 from memadmin.memories.read import search
@@ -44,13 +44,13 @@ NOTE = "A bad run was undone."
 
 
 @dataclass(frozen=True)
-class Row:
+class UndoPreviewRow:
     entry: Entry
     shown: Shown
     changes: list[tuple[str, object, object]]  # A field's name, its value now, and the one it would go back to.
 
 
-def suspects(access: Access) -> list[Key]:
+def list_keys(access: Access) -> list[Key]:
     """The keys of the tenants in reach, and those of a project above that have acted in them."""
     homes = covered(access, Permission.DELETE)
     acted = Event.objects.filter(actor=OuterRef("as_actor"), chain__in=[home.chain for home in homes])
@@ -71,7 +71,7 @@ def draft(
     stores = Stores(access, Permission.DELETE)
     rollback = Rollback(staff=staff, actors=[key.ref for key in keys], since=since, before=min(before, timezone.now()))
     rollback.of_a_run = bool(run_id)
-    entries = _touched(stores, rollback, run_id and validation.clean_id(run_id, "run"))
+    entries = _build_entries(stores, rollback, run_id and validation.clean_id(run_id, "run"))
     if not entries and run_id:
         raise Invalid(
             "No agent wrote a memory with this run's id here in that time. Try an earlier start. "
@@ -96,13 +96,13 @@ def get_rollback(staff: Staff, pk: int) -> Rollback:
     raise NotFound("There is no such undo of yours.")
 
 
-def recent(staff: Staff) -> list[Rollback]:
+def list_recent(staff: Staff) -> list[Rollback]:
     return list(Rollback.objects.filter(staff=staff, confirmed=True).order_by("-pk")[:RECENT])
 
 
-def tally(rollback: Rollback) -> dict[Verdict, int]:
+def count_verdicts(rollback: Rollback) -> dict[UndoVerdict, int]:
     counts = dict(rollback.entries.values_list("verdict").annotate(Count("pk")))
-    return {verdict: counts[verdict] for verdict in Verdict if verdict in counts}
+    return {verdict: counts[verdict] for verdict in UndoVerdict if verdict in counts}
 
 
 def doubtful(rollback: Rollback) -> int:
@@ -118,25 +118,27 @@ def count_changed(rollback: Rollback) -> int:
     return revisions.values("handle").distinct().count()
 
 
-def unconfirmed(rollback: Rollback) -> dict[str, int]:
+def count_unconfirmed(rollback: Rollback) -> dict[str, int]:
     """Return how many of its deletes Mem0 has not carried out, by their state."""
-    removed = rollback.entries.filter(verdict=Verdict.REMOVE).values("handle")
+    removed = rollback.entries.filter(verdict=UndoVerdict.REMOVE).values("handle")
     deletes = Pending.objects.filter(handle__in=removed, at__gte=rollback.created_at, action=Action.MEMORY_DELETED)
     waiting = deletes.exclude(state=Pending.State.SUCCEEDED).exclude(handle__in=Trashed.objects.values("handle"))
     return dict(waiting.values_list("state").annotate(Count("handle", distinct=True)))
 
 
-def page(access: Access, rollback: Rollback, verdict: Verdict, *, after: int | None = None) -> tuple[list[Row], str]:
+def get_page(
+    access: Access, rollback: Rollback, verdict: UndoVerdict, *, after: int | None = None
+) -> tuple[list[UndoPreviewRow], str]:
     """Some of the memories with one verdict, and the cursor of the next."""
     stores = Stores(access)
     entries = rollback.entries.filter(verdict=verdict, place__gt=-1 if after is None else after).order_by("place")
     shown_entries, next_cursor = take_page(entries, lambda entry: entry.place, min(PAGE_SIZE, stores.chunk))
-    found = plans(stores, rollback, shown_entries)
+    found = build_plans(stores, rollback, shown_entries)
     listed = [(entry, found[entry.handle]) for entry in shown_entries if entry.handle in found]
     memories = [plan.memory for _, plan in listed]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
     rows = [
-        Row(entry, shown, [] if shown.masked else _changes(plan))
+        UndoPreviewRow(entry, shown, [] if shown.masked else _changes(plan))
         for (entry, plan), shown in zip(listed, stores.show(memories), strict=True)
     ]
     return rows, next_cursor
@@ -168,7 +170,7 @@ def retry(access: Access, rollback: Rollback) -> None:
 
 
 @job_handler(Rollback)
-def work(rollback: Rollback) -> Iterator[int]:
+def run_rollback(rollback: Rollback) -> Iterator[int]:
     position = rollback.position
     while position < rollback.total:
         # Read afresh for each chunk, so that taking a role away stops the work too.
@@ -180,9 +182,11 @@ def work(rollback: Rollback) -> Iterator[int]:
         if rollback.confirmed:
             _carry_out(stores, rollback, [entry for entry in entries if entry.verdict in UNDOABLE])
         else:
-            entries = [entry for entry in entries if entry.verdict != Verdict.DOUBTFUL]
-            found = plans(stores, rollback, entries)
-            _judge({entry: found[entry.handle].verdict if entry.handle in found else Verdict.GONE for entry in entries})
+            entries = [entry for entry in entries if entry.verdict != UndoVerdict.DOUBTFUL]
+            found = build_plans(stores, rollback, entries)
+            _save_verdicts(
+                {entry: found[entry.handle].verdict if entry.handle in found else UndoVerdict.GONE for entry in entries}
+            )
         yield position
 
 
@@ -192,10 +196,10 @@ def drop_old() -> None:
     Rollback.objects.filter(unwanted).delete()
 
 
-def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
+def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
     """Return an unsaved entry for each memory that the rollback has something to say about."""
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), blamed(rollback)).order_by("pk")
-    in_run = _in_run(stores, run_id) if run_id else None
+    revisions = Revision.objects.filter(in_scopes(stores.scopes), match_bad_revisions(rollback)).order_by("pk")
+    in_run = _find_run_handles(stores, run_id) if run_id else None
     handles: dict[str, None] = {}
     for handle in revisions.values_list("handle", flat=True).iterator():
         if in_run is None or handle in in_run:
@@ -204,15 +208,15 @@ def _touched(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
             break
     entries = [Entry(handle=handle) for handle in handles]
     if in_run:
-        for handle, blame in attribution.beside(stores, rollback, in_run).items():
-            verdict = "" if blame.revisions else Verdict.DOUBTFUL
+        for handle, blame in attribution.attribute_changes(stores, rollback, in_run).items():
+            verdict = "" if blame.revisions else UndoVerdict.DOUBTFUL
             entries.append(Entry(handle=handle, revisions=blame.revisions, doubtful=blame.doubtful, verdict=verdict))
     if len(entries) > limits.BULK_MEMORIES:
         raise Invalid(f"One undo takes up to {limits.BULK_MEMORIES:,} memories. Shorten the time.", field="since")
     return entries
 
 
-def _in_run(stores: Stores, run_id: str) -> set[str]:
+def _find_run_handles(stores: Stores, run_id: str) -> set[str]:
     live = search.handles(stores, search.Query(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1)
     if len(live) > limits.BULK_MEMORIES:
         raise Invalid(f"This run has over {limits.BULK_MEMORIES:,} memories. Choose its agent instead.", field="run")
@@ -230,16 +234,19 @@ def _launch(stores: Stores, rollback: Rollback) -> None:
 
 def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None:
     """Each memory is judged again, since it may have changed after the preview."""
-    found = plans(stores, rollback, entries)
-    wanted: dict[Entry, Plan] = {}
-    left: dict[Entry, Verdict] = {}
+    found = build_plans(stores, rollback, entries)
+    wanted: dict[Entry, UndoPlan] = {}
+    left: dict[Entry, UndoVerdict] = {}
     for entry in entries:
         if not (plan := found.get(entry.handle)):
-            left[entry] = Verdict.GONE
-        elif plan.verdict in (entry.verdict, Verdict.REVERT):  # The second is the rest of a restore that was cut off.
+            left[entry] = UndoVerdict.GONE
+        elif plan.verdict in (
+            entry.verdict,
+            UndoVerdict.REVERT,
+        ):  # The second is the rest of a restore that was cut off.
             wanted[entry] = plan
-        elif plan.verdict is not Verdict.UNCHANGED:
-            left[entry] = Verdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
+        elif plan.verdict is not UndoVerdict.UNCHANGED:
+            left[entry] = UndoVerdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
     reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE, retract=rollback.retract)
     memories = {entry: plan.memory for entry, plan in wanted.items()}
     for action in (Action.MEMORY_RESTORED, Action.MEMORY_REVERTED):
@@ -253,10 +260,10 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
         for entry, outcome in zip(changes, commit(stores, act, [*changes.values()]), strict=True):
             memories[entry] = outcome.memory
             if outcome.status is not Status.DONE:
-                left[entry] = Verdict.OVERTAKEN
+                left[entry] = UndoVerdict.OVERTAKEN
                 del memories[entry]
-    _judge(left)
-    going = {entry: memory for entry, memory in memories.items() if wanted[entry].verdict is Verdict.REMOVE}
+    _save_verdicts(left)
+    going = {entry: memory for entry, memory in memories.items() if wanted[entry].verdict is UndoVerdict.REMOVE}
     for project_id in {memory.project_id for memory in going.values()}:
         part = {entry: memory for entry, memory in going.items() if memory.project_id == project_id}
         with transactions.atomic_if_local(stores, part.values()):
@@ -271,26 +278,26 @@ def _remove(stores: Stores, going: dict[Entry, Memory], reason: Reason) -> None:
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
     locked = set(Lock.objects.filter(handle__in=fingerprints).values_list("handle", flat=True))
     free = {memory.handle for memory in trash.deletable(stores, memories)}
-    left: dict[Entry, Verdict] = {}
+    left: dict[Entry, UndoVerdict] = {}
     for entry, memory in going.items():
         if fingerprints.get(memory.handle) != memory.fingerprint:
-            left[entry] = Verdict.OVERTAKEN
+            left[entry] = UndoVerdict.OVERTAKEN
         elif memory.handle in locked:
-            left[entry] = Verdict.LOCKED
+            left[entry] = UndoVerdict.LOCKED
         elif memory.handle not in free:
-            left[entry] = Verdict.HELD
-    _judge(left)
+            left[entry] = UndoVerdict.HELD
+    _save_verdicts(left)
     trash.discard(stores, Act(Action.MEMORY_DELETED, reason), [going[entry] for entry in going if entry not in left])
 
 
 @transaction.atomic
-def _judge(verdicts: dict[Entry, Verdict]) -> None:
+def _save_verdicts(verdicts: dict[Entry, UndoVerdict]) -> None:
     for verdict in set(verdicts.values()):
         Entry.objects.filter(pk__in=[entry.pk for entry in verdicts if verdicts[entry] is verdict]).update(
             verdict=verdict
         )
 
 
-def _changes(plan: Plan) -> list[tuple[str, object, object]]:
+def _changes(plan: UndoPlan) -> list[tuple[str, object, object]]:
     now = to_row(plan.memory, EDITABLE)
-    return [(name, now[name], value) for name, value in plan.fields.items() if plan.verdict is not Verdict.REMOVE]
+    return [(name, now[name], value) for name, value in plan.fields.items() if plan.verdict is not UndoVerdict.REMOVE]

@@ -20,13 +20,13 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @needs(Permission.DELETE)
 def choose(request: StaffRequest) -> HttpResponse:
     initial = {"since": timezone.now() - timedelta(days=1)} | request.GET.dict()
-    form = RunForm(rollbacks.suspects(request.access), bound(request), initial=initial)
+    form = RunForm(rollbacks.list_keys(request.access), bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
             rollback = rollbacks.draft(request.access, request.user, **form.chosen())
             asked = {name: request.POST.get(name) for name in form.fields}  # To describe it, and to lead back.
             return redirect(links.href(request, "undo:rollback", rollback.pk, **asked))
-    return render(request, "undo/choose.html", {"form": form, "recent": rollbacks.recent(request.user)})
+    return render(request, "undo/choose.html", {"form": form, "recent": rollbacks.list_recent(request.user)})
 
 
 @form_view
@@ -40,18 +40,18 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
             else:
                 rollbacks.confirm(request.access, job, **form.cleaned_data)
             return redirect(links.here(request, verdict=None, after=None))
-    keys = [key for key in rollbacks.suspects(request.access) if key.ref in job.actors]
+    keys = [key for key in rollbacks.list_keys(request.access) if key.ref in job.actors]
     asked = {name: request.GET.get(name) for name in RunForm.base_fields}
     context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo:undo_run", **asked)}
     if job.state == Rollback.State.FAILED and job.confirmed:
         context["changed"] = rollbacks.count_changed(job)
     if job.state == Rollback.State.DONE:
-        counts = rollbacks.tally(job)
+        counts = rollbacks.count_verdicts(job)
         verdict = next((each for each in counts if each == request.GET.get("verdict")), next(iter(counts)))
-        rows, onward = rollbacks.page(request.access, job, verdict, after=get_number_cursor(request))
+        rows, onward = rollbacks.get_page(request.access, job, verdict, after=get_number_cursor(request))
         undoable = {each: count for each, count in counts.items() if each in UNDOABLE}
         left = {each: count for each, count in counts.items() if each not in UNDOABLE}
         context |= {"undoable": undoable, "left": left, "total": sum(undoable.values())}
-        context |= {"doubtful": rollbacks.doubtful(job), "unconfirmed": rollbacks.unconfirmed(job)}
+        context |= {"doubtful": rollbacks.doubtful(job), "unconfirmed": rollbacks.count_unconfirmed(job)}
         context |= {"verdict": verdict, "rows": rows, "pager": build_pager(request, onward)}
     return render(request, "undo/rollback.html", context)

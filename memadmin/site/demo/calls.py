@@ -13,7 +13,7 @@ from memadmin.core.errors import Problem
 from memadmin.people.models import Person
 
 
-def play() -> None:
+def add_calls() -> None:
     now = timezone.now()
     Key.objects.update(created_at=F("created_at") - timedelta(days=240))
     keys = list(Key.objects.select_related("agent__tenant").order_by("pk"))

@@ -17,26 +17,26 @@ _LATER = ("updated", "corrected", "feedback", "deleted")
 
 
 @dataclass(frozen=True)
-class Entry:
+class DemoMemory:
     agent: str
     row: dict[str, Any]  # Named as in an export.
     later: dict[str, Any]  # What then happens to it.
 
 
-def read(name: str) -> dict[str, Any]:
+def load_file(name: str) -> dict[str, Any]:
     return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def entries(name: str) -> Iterator[list[Entry]]:
+def list_memories(name: str) -> Iterator[list[DemoMemory]]:
     """An app's memories, a person at a time."""
-    app = read(name)
+    app = load_file(name)
     for person in app["people"]:
-        yield [_entry(app["agent"], person, place, *line) for place, line in enumerate(person["memories"])]
+        yield [_build_memory(app["agent"], person, place, *line) for place, line in enumerate(person["memories"])]
 
 
-def _entry(
+def _build_memory(
     agent: str, person: dict[str, Any], place: int, days: int, category: str, text: str, more: dict | None = None
-) -> Entry:
+) -> DemoMemory:
     row = dict(more or {})
     later = {name: row.pop(name) for name in _LATER if name in row}
     user_id = person.get("user_id")
@@ -46,7 +46,7 @@ def _entry(
     if (expires_in := row.pop("expires_in", None)) is not None:
         end = timezone.now() + timedelta(days=expires_in)
         row |= {"expires_at": end} if "namespace" in row else {"expiration_date": end.date()}
-    return Entry(row["agent_id"], row, later)
+    return DemoMemory(row["agent_id"], row, later)
 
 
 def _moment(days_ago: int, user_id: str | None) -> datetime:

@@ -11,7 +11,7 @@ def claim() -> None:
     """Mark the data folder as the demo's, unless a real installation uses it."""
     if settings.DEMO_MARKER.is_file():
         return
-    if _in_real_use():
+    if _is_in_real_use():
         raise Conflict(
             f"{settings.DATA_DIR} holds a real installation's data, and the demo never mixes with that. "
             "Unset MEMADMIN_DATA_DIR to give the demo a folder of its own, or name an empty one."
@@ -27,7 +27,7 @@ def refuse_demo() -> None:
         )
 
 
-def _in_real_use() -> bool:
+def _is_in_real_use() -> bool:
     # Its database may be elsewhere, but an installation that has been served leaves its address here.
     if (settings.DATA_DIR / "address").exists():
         return True

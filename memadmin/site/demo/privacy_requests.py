@@ -13,7 +13,7 @@ from memadmin.tenants.team.members import get_staff
 Kind = Request.Kind
 
 
-def play(access: Access) -> None:
+def add_requests(access: Access) -> None:
     support, officer = (
         access_for(get_staff(access, f"{name}@example.com")) for name in ("sam.support", "petra.privacy")
     )

@@ -17,13 +17,13 @@ from memadmin.site.demo import content
 from memadmin.tenants.models import Tenant
 
 DAYS = 13
-EACH = 7  # Questions for each person.
+QUESTIONS_PER_PERSON = 7  # Questions for each person.
 
 
-def ask(app: Tenant, file: str, user_id: str, *, as_agent: Callable[[str], Access]) -> None:
-    plan, rng = content.read("questions")[file], random.Random(f"{file} {user_id}")
+def ask_questions(app: Tenant, file: str, user_id: str, *, as_agent: Callable[[str], Access]) -> None:
+    plan, rng = content.load_file("questions")[file], random.Random(f"{file} {user_id}")
     talker, searcher = map(as_agent, plan["agents"])
-    for turn in reversed(range(EACH)):
+    for turn in reversed(range(QUESTIONS_PER_PERSON)):
         text, theirs = plan["questions"][turn % len(plan["questions"])], equals(Field.USER_ID, user_id)
         at = timezone.now() - timedelta(days=rng.uniform(1, DAYS) if turn else rng.uniform(0.02, 1))
         if turn % 2:

@@ -14,7 +14,7 @@ NOOR = {
     "user_id": "cus_1310",
     "metadata": {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"},
 }
-SAID = (
+NOORS_MEMORIES = (
     "Is vegetarian",
     "Works at Fernwood Labs and is allergic to sesame",
     "Prefers the night train to flying",
@@ -24,14 +24,14 @@ SAID = (
 )
 
 
-def play(access: Access) -> None:
+def fill_review_queue(access: Access) -> None:
     trips, support = get_tenant(access, TRIPS), access_for(get_staff(access, "sam.support@example.com"))
     agent = api_keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
     change_feed.follow()
-    diet, *_ = (edits.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in SAID)
+    diet, *_ = (edits.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in NOORS_MEMORIES)
     why = Reason("wrong", "SUP-2301", retract=True)
     edits.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=why, seen=diet.fingerprint)
     memory_locks.set_locked(support, diet.handle, locked=True)
     edits.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
     for project in Reach(access, Permission.READ).projects.values():
-        scans.start(access, project).run()
+        scans.start_scan(access, project).run()

@@ -42,7 +42,7 @@ def operator() -> Staff:
 def seed() -> None:
     if is_seeded():
         return
-    plan, access = content.read("installation"), access_for(operator())
+    plan, access = content.load_file("installation"), access_for(operator())
     for path, values in plan["tenants"].items():
         tree.configure(access, tree.add_tenant(access, path), values)
     for member in plan["staff"]:
@@ -50,25 +50,25 @@ def seed() -> None:
     invite(access, get_tenant(access, plan["apps"][0]["tenant"]), "nora.new@example.com", Role.SUPPORT)
     for app in plan["apps"]:
         support = access_for(get_staff(access, app["support"]))
-        _fill(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
+        _fill_app(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
     for rule in plan["retention"]:
         rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
-    review.play(access)
-    bad_run.play(access)
-    calls.play()
-    privacy_requests.play(access)
+    review.fill_review_queue(access)
+    bad_run.add_bad_run(access)
+    calls.add_calls()
+    privacy_requests.add_requests(access)
     while CensusCounter.count_due() or FigureCounter.count_due():
         pass
 
 
-def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:
+def _fill_app(app: Tenant, file: str, *, access: Access, support: Access) -> None:
     @cache
     def as_agent(name: str) -> Access:
         key = api_keys.find_key(api_keys.issue_key(access, app, agent=name))
         assert key is not None
         return api_keys.access_for_key(key)
 
-    for entries in content.entries(file):
+    for entries in content.list_memories(file):
         added = []
         for agent in dict.fromkeys(entry.agent for entry in entries):
             own = [entry for entry in entries if entry.agent == agent]
@@ -78,12 +78,12 @@ def _fill(app: Tenant, file: str, *, access: Access, support: Access) -> None:
                 Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
                 added.append((outcome.memory, entry))
         if user_id := entries[0].row["user_id"]:
-            questions.ask(app, file, user_id, as_agent=as_agent)
+            questions.ask_questions(app, file, user_id, as_agent=as_agent)
         for memory, entry in added:
-            _play(memory, entry.later, agent=as_agent(entry.agent), support=support)
+            _apply_later_changes(memory, entry.later, agent=as_agent(entry.agent), support=support)
 
 
-def _play(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
+def _apply_later_changes(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
     if text := later.get("updated"):
         [memory] = edits.update(agent, [(memory, {"memory": text})])
     if feedback := later.get("feedback"):

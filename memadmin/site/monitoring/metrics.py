@@ -20,10 +20,10 @@ from memadmin.core.jobs import Job
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # With it, each process counts in a file there, and any can add them up.
 
 _BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
-_own = CollectorRegistry()
-_requests = Counter("memadmin_requests", "Requests answered.", ["route", "method", "status"], registry=_own)
+_registry = CollectorRegistry()
+_requests = Counter("memadmin_requests", "Requests answered.", ["route", "method", "status"], registry=_registry)
 _seconds = Histogram(
-    "memadmin_request_seconds", "Time until an answer began.", ["route"], registry=_own, buckets=_BUCKETS
+    "memadmin_request_seconds", "Time until an answer began.", ["route"], registry=_registry, buckets=_BUCKETS
 )
 
 
@@ -33,10 +33,10 @@ def count_request(route: str, method: str, status: int, seconds: float) -> None:
     times.observe(seconds)
 
 
-def exposition() -> bytes:
+def render_metrics() -> bytes:
     registry = CollectorRegistry()
-    registry.register(MultiProcessCollector(None) if FOLDER_VARIABLE in os.environ else _own)
-    registry.register(_State())
+    registry.register(MultiProcessCollector(None) if FOLDER_VARIABLE in os.environ else _registry)
+    registry.register(_StateCollector())
     return generate_latest(registry)
 
 
@@ -45,7 +45,7 @@ def _series(route: str, method: str, status: int) -> tuple[Counter, Histogram]:
     return _requests.labels(route, method, status), _seconds.labels(route)
 
 
-class _State:
+class _StateCollector:
     """Read at each scrape, so it covers the workers on every machine."""
 
     def collect(self) -> Iterator[Metric]:
@@ -54,14 +54,14 @@ class _State:
         yield info
         yield GaugeMetricFamily("memadmin_model_ready", "Whether this machine has the embedding model.", has_model())
         try:
-            work = [_jobs(), *_queue()]
+            work = [_measure_jobs(), *_measure_queue()]
         except DatabaseError:
             work = []
         yield GaugeMetricFamily("memadmin_database_up", "Whether the database answers.", bool(work))
         yield from work
 
 
-def _jobs() -> Metric:
+def _measure_jobs() -> Metric:
     jobs = GaugeMetricFamily("memadmin_jobs", "Jobs that are running or have failed.", labels=["kind", "state"])
     states = [Job.State.RUNNING.value, Job.State.FAILED.value]
     for model in (model for model in apps.get_models() if issubclass(model, Job)):
@@ -71,7 +71,7 @@ def _jobs() -> Metric:
     return jobs
 
 
-def _queue() -> Iterator[Metric]:
+def _measure_queue() -> Iterator[Metric]:
     waiting = DBTaskResult.objects.ready().aggregate(count=Count("pk"), since=Min("enqueued_at"))
     longest = (timezone.now() - waiting["since"]).total_seconds() if waiting["since"] else 0
     yield GaugeMetricFamily("memadmin_tasks_waiting", "Jobs and chores that wait for a worker.", waiting["count"])

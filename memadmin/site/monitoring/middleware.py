@@ -25,7 +25,7 @@ def monitor_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> C
         started = time.perf_counter()
         if request.path_info in _ANY_HOST:
             request.META["HTTP_HOST"] = "localhost"
-        known_by = vars(request)["id"] = _id_for(request)
+        known_by = vars(request)["id"] = _choose_request_id(request)
         token = request_id.set(known_by)
         try:
             response = get_response(request)
@@ -38,7 +38,7 @@ def monitor_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> C
     return middleware
 
 
-def _id_for(request: HttpRequest) -> str:
+def _choose_request_id(request: HttpRequest) -> str:
     """A proxy's id is kept, so that the two logs can be joined. A caller's might be a person's."""
     given = request.META.get("HTTP_X_REQUEST_ID", "")
     return given if settings.PROXY_COUNT and _PROXYS_ID.fullmatch(given) else secrets.token_hex(16)

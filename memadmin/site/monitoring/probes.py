@@ -9,7 +9,7 @@ from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from memadmin.core.cli.base import is_migrated
-from memadmin.site.monitoring.metrics import exposition
+from memadmin.site.monitoring.metrics import render_metrics
 from memadmin.tenants.middleware import public
 from memadmin.tenants.models import Tenant
 
@@ -23,8 +23,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
     try:
         Tenant.objects.exists()
     except DatabaseError:
-        return _say(_NO_DATABASE, 503)
-    return _say("ok")
+        return _plain_response(_NO_DATABASE, 503)
+    return _plain_response("ok")
 
 
 @public
@@ -33,12 +33,12 @@ def readyz(request: HttpRequest) -> HttpResponse:
     global _seen_migrated
     try:
         if _is_read_only():
-            return _say("The database takes no writes.", 503)
+            return _plain_response("The database takes no writes.", 503)
         if not (_seen_migrated := _seen_migrated or is_migrated()):
-            return _say("The database is not migrated.", 503)
+            return _plain_response("The database is not migrated.", 503)
     except DatabaseError:
-        return _say(_NO_DATABASE, 503)
-    return _say("ok")
+        return _plain_response(_NO_DATABASE, 503)
+    return _plain_response("ok")
 
 
 @public
@@ -48,10 +48,10 @@ def metrics(request: HttpRequest) -> HttpResponse:
         raise Http404
     given = request.headers.get("Authorization", "")
     if not hmac.compare_digest(given.encode(), f"Bearer {settings.METRICS_TOKEN}".encode()):
-        refusal = _say("Send MEMADMIN_METRICS_TOKEN as a bearer token.", 401)
+        refusal = _plain_response("Send MEMADMIN_METRICS_TOKEN as a bearer token.", 401)
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
-    return HttpResponse(exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(render_metrics(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _is_read_only() -> bool:
@@ -61,5 +61,5 @@ def _is_read_only() -> bool:
         return cursor.fetchone()[0] in (1, "on")
 
 
-def _say(message: str, status: int = 200) -> HttpResponse:
+def _plain_response(message: str, status: int = 200) -> HttpResponse:
     return HttpResponse(f"{message}\n", status=status, content_type="text/plain")

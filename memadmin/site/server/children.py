@@ -19,7 +19,7 @@ _STDIN, _STDERR = 0, 2
 _FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}  # glibc would give each thread a heap, and each would keep what it once needed.
 
 
-class Child:
+class ChildProcess:
     """A module that runs in a process group of its own, so that whatever it starts can be ended with it."""
 
     def __init__(self, name: str, module: str, *args: str, env: Mapping[str, str]) -> None:
@@ -62,7 +62,7 @@ class Child:
         )
 
 
-def stop(children: Sequence[Child]) -> None:
+def stop_children(children: Sequence[ChildProcess]) -> None:
     """Let each finish what it is doing, for a few seconds. A job that is cut short goes on after the next start."""
     for child in children:
         child.terminate()

@@ -16,7 +16,7 @@ from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics
 from memadmin.site.server import children
 from memadmin.site.server.bind_address import Address, is_healthy
-from memadmin.site.server.children import Child
+from memadmin.site.server.children import ChildProcess
 
 START_SECONDS = 120
 POLL_SECONDS = 0.2
@@ -28,15 +28,17 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
             signal.signal(number, lambda received, frame: signals.append(received))
-    running: list[Child] = []
+    running: list[ChildProcess] = []
     with ExitStack() as stack:
         counting = stack.enter_context(_metrics_folder())
         stack.callback(_leave_one_file)
-        stack.callback(children.stop, running)
+        stack.callback(children.stop_children, running)
         env = {"MEMADMIN_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, *([address.name] if address else [])])}
         if address:
             arguments = address.ip, str(address.port), str(workers)
-            running.append(web := Child("web server", "memadmin.site.server.web", *arguments, env=env | counting))
+            running.append(
+                web := ChildProcess("web server", "memadmin.site.server.web", *arguments, env=env | counting)
+            )
             deadline = time.monotonic() + START_SECONDS
             while not is_healthy(address):
                 if signals:
@@ -45,7 +47,7 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
                     raise Problem("The web server did not start. The messages above say why.")
                 time.sleep(POLL_SECONDS / 4)
         if jobs:
-            running.append(Child("job worker", "memadmin.site.server.worker", env=env))
+            running.append(ChildProcess("job worker", "memadmin.site.server.worker", env=env))
         on_ready()
         # On a thread, since it may wait long for the database, and a signal must not.
         # With no worker here too: periodic tasks that pile up are how the metrics show that there is none anywhere.

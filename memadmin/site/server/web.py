@@ -34,11 +34,11 @@ def main(ip: str, port: str, workers: str) -> None:
         log_level=LogLevels.error,
         log_dictconfig=copy.deepcopy(settings.LOGGING),
     )
-    server.serve(target_loader=load, wrap_loader=False)
+    server.serve(target_loader=load_application, wrap_loader=False)
 
 
 @startup.for_good()
-def load() -> Callable[..., Any]:
+def load_application() -> Callable[..., Any]:
     """Runs in each process that granian forks to answer requests, and spares the first of them the slow imports."""
     follow_parent()
     logging.getLogger("_granian.utils").addFilter(keep_frames_only)

@@ -181,8 +181,8 @@ def test_a_merge_that_loses_a_race_changes_nothing(project, rival):
         "hold": lambda: legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1"),
         "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts", reason=Reason("other")),
     }
-    with barrier(queue, "read", rivals[rival]), pytest.raises(Conflict):
-        decisions.keep(COMMAND, Item.objects.get().pk, newer=False)
+    with barrier(queue, "load_cases", rivals[rival]), pytest.raises(Conflict):
+        decisions.keep_one(COMMAND, Item.objects.get().pk, newer=False)
     assert (len(texts()), memory(BLUE).metadata) == (2, {})
 
 
@@ -191,5 +191,5 @@ def test_a_merge_that_fails_part_way_changes_nothing(project, monkeypatch):
     waiting()
     monkeypatch.setattr(Trashed.objects, "bulk_create", lambda rows: 1 / 0)
     with suppress(ZeroDivisionError):
-        decisions.keep(COMMAND, Item.objects.get().pk, newer=False)
+        decisions.keep_one(COMMAND, Item.objects.get().pk, newer=False)
     assert (texts(), memory(BLUE).metadata, Item.objects.count()) == ([BLUE, AGAIN], {}, 1)

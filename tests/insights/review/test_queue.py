@@ -23,7 +23,7 @@ ANA, BEA = "My name is Ana", "My name is Bea"
 
 
 def scan(project):
-    while (job := scans.start(COMMAND, project)).run() or job.state == "running":
+    while (job := scans.start_scan(COMMAND, project)).run() or job.state == "running":
         pass
     assert job.state == "done"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.insights.review.remainders import lists_more, remainder
+from memadmin.insights.review.remainders import find_remainder, lists_more
 
 SEATTLE = "Lives in Seattle"
 
@@ -24,7 +24,7 @@ SEATTLE = "Lives in Seattle"
     ],
 )
 def test_only_the_part_in_conflict_goes(going, kept, left):
-    assert remainder(going, kept) == left
+    assert find_remainder(going, kept) == left
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_only_the_part_in_conflict_goes(going, kept, left):
     ids=lambda text: text[:40],
 )
 def test_a_text_is_not_cut_where_that_could_lose_a_fact_or_make_one_up(going, kept):
-    assert remainder(going, kept) is None
+    assert find_remainder(going, kept) is None
 
 
 def test_a_near_duplicate_with_a_longer_list_says_more():

@@ -217,6 +217,6 @@ def test_a_lost_conflict_no_longer_blocks_what_else_the_memory_said(any_backend,
 def test_a_pair_that_was_wrongly_called_duplicates_is_no_longer_offered(api, project):
     say(api, ["Живёт в Москве", "Не живёт в Москве"])
     older, newer = stored()
-    key = detection.key_of("duplicate", [older, newer])
+    key = detection.hash_finding("duplicate", [older, newer])
     Item.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
     assert queue.page(COMMAND).entries == []
