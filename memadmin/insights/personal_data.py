@@ -1,14 +1,74 @@
 """How erasure and the access export treat this package's tables and files. See `people.data_registry`."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from memadmin.core.times import to_iso
+from memadmin.insights.corrections import retractions
+from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.overview import rollups
 from memadmin.insights.overview.models import Stocktake
-from memadmin.insights.review import personal_data
-from memadmin.insights.review.models import Bookmark, Scan
+from memadmin.insights.review import unlinks
+from memadmin.insights.review.models import HAS_WRITE, Bookmark, Item, Scan
 from memadmin.insights.surveys.models import Survey
 from memadmin.insights.undo.models import Entry, Rollback
-from memadmin.people.data_registry import Holding, Store
+from memadmin.memories.models import Trashed
+from memadmin.memories.write.loose_text import rewrite_row
+from memadmin.people.data_registry import Holding, Loose, Rewrite, Store
 
-HOLDINGS: list[Holding] = [*personal_data.HOLDINGS, rollups.HOLDING]
+
+def _export_retraction(row: Retraction) -> dict[str, Any]:
+    texts = {"retracted": row.text or None, "corrected_to": row.correction or None}
+    return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor, **texts}
+
+
+def _export_item(row: Item) -> dict[str, Any]:
+    fields = {"kind": row.detector or row.kind, "dismissed": row.dismissed, "held": row.snapshot}
+    return {"memory_keys": row.handles, "at": to_iso(row.at), **fields}
+
+
+def _purge(handles: Sequence[str]) -> None:
+    """Drop the items about these memories, and the withheld writes that would bring their words back.
+
+    When a retracted memory merely ages out of the trash, a write that repeats it keeps its own time to be decided.
+    """
+    Item.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).exclude(kind=Item.Kind.RELEARNED).delete()
+    aged_out = Trashed.objects.filter(handle__in=handles, purge_at__lte=timezone.now()).values("handle")
+    repeats = Q(handle__in=handles) & ~Q(handle__in=aged_out)
+    Item.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()
+
+
+def _redact(handle: str, rewrite: Rewrite) -> None:
+    for item in Item.objects.filter(Q(handle=handle) | Q(other=handle), HAS_WRITE):
+        Item.objects.filter(pk=item.pk).update(snapshot=rewrite_row(item.snapshot or {}, rewrite))
+
+
+HOLDINGS: list[Holding] = [
+    Holding(
+        "Review items and held writes",
+        (Item,),
+        lambda subject: subject.rows(Item),
+        _export_item,
+        purge=_purge,
+        redact=_redact,
+        outlives_memories=True,
+        loose=Loose(("snapshot",)),
+        unlink=unlinks.separate_people,
+    ),
+    Holding(
+        "Retracted facts",
+        (Retraction,),
+        lambda subject: subject.rows(Retraction),
+        _export_retraction,
+        purge=retractions.drop_text,
+        redact=retractions.redact,
+        outlives_memories=True,
+    ),
+    rollups.HOLDING,
+]
 OTHERWISE: dict[str, tuple[Store, ...]] = {
     "They only say how far the review queue has read.": (Bookmark, Scan),
     "They hold only private keys, times and codes.": (Entry, Rollback),

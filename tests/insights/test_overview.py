@@ -136,4 +136,4 @@ def test_before_the_first_count_no_figure_passes_for_zero(app, support):
 
 @pytest.mark.parametrize(("highest", "top"), [(0, 2), (7, 8), (10, 10), (11, 20), (61_000, 80_000)])
 def test_a_scale_ends_at_a_round_number(highest, top):
-    assert charts.build_column_chart([charts.Bar("", highest, "", "")]).top == top
+    assert charts.ColumnChart([charts.Bar("", highest, "", "")]).top == top

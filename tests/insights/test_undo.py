@@ -251,7 +251,7 @@ def test_a_hold_or_an_edit_during_the_undo_keeps_the_memory_and_is_reported(supp
         "held": lambda: legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1"),
         "overtaken": lambda: correct(memory, memory="Right"),
     }
-    with barrier(rollbacks, "plans", rivals[verdict]):
+    with barrier(rollbacks, "build_plans", rivals[verdict]):
         done = confirm(support, page)
     assert (verdicts(done), bool(stored(memory))) == ({verdict: 1}, True)
 

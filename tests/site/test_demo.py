@@ -15,7 +15,7 @@ from memadmin.core.errors import Conflict
 from memadmin.insights.review.models import Item
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
-from memadmin.site.demo import bad_run, content, folder, review, seed
+from memadmin.site.demo import content, folder, incidents, seed
 from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
@@ -43,7 +43,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
         for e in content.list_memories(app["file"])
         for entry in e
     ]
-    played = [*review.NOORS_MEMORIES, *bad_run.IVOS_MEMORIES, *bad_run.GARBLED]
+    played = [*incidents.NOORS_MEMORIES, *incidents.IVOS_MEMORIES, *incidents.GARBLED]
 
     assert len(memories) + Trashed.objects.count() == len(written) + len(played) > 250
     assert min(memory.created_at for memory in memories) < now - timedelta(days=180)
@@ -67,7 +67,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     mayas = [memory.text for memory in sorted(memories, key=lambda m: m.created_at) if memory.user_id == "cus_1042"]
     assert re.search("Lives in Austin.*Moved to Denver", " ".join(mayas))
 
-    spoiled = Person.objects.get(user_id=bad_run.IVO["user_id"])  # There, staff add and a key deletes.
+    spoiled = Person.objects.get(user_id=incidents.IVO["user_id"])  # There, staff add and a key deletes.
 
     def actors(action):
         events = Event.objects.filter(action=action).exclude(mentions__ref=spoiled.digest)

@@ -1,1 +1,1 @@
-"""Corrections that stay: what staff retracted, and the screen that keeps agents from relearning it."""
+"""What staff retracted, and the write check that keeps agents from relearning it."""

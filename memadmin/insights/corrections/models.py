@@ -18,15 +18,15 @@ class Retraction(AboutMemory):
     scope = models.CharField(max_length=32, blank=True, db_index=True)
     text = models.TextField(blank=True)
     correction = models.TextField(blank=True)
-    # The fields of `relearning.Retracted`, as `hashing` stores them.
+    # The fields of `restatements.RetractedText`, as `fingerprints` stores them.
     wordings = models.JSONField(default=list)
     errors = models.JSONField(default=list)
     standing = models.JSONField(default=list)
     allowed = models.JSONField(default=list)
 
     copies = models.JSONField(null=True)  # The fate of other memories that said it, by handle. None until looked for.
-    due_at = models.DateTimeField(null=True, db_index=True)  # When its copies are next seen to.
-    undone = models.BooleanField(default=False)  # It holds nothing any more, and goes once its copies are back.
+    due_at = models.DateTimeField(null=True, db_index=True)  # When its copies are next processed.
+    undone = models.BooleanField(default=False)  # It withholds nothing, and is deleted once its copies are back.
     reread = models.BooleanField(default=False)  # Set by an upgrade, until a periodic task has hashed its text anew.
     # Set by an upgrade: the memory that staff kept in a conflict, until a periodic task narrows this to it.
     rival = models.CharField(max_length=80, blank=True)

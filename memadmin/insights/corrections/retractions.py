@@ -1,8 +1,7 @@
-"""Notes what staff take back, and forgets it when they put it back."""
+"""Records what staff retract, and drops the record when they put the fact back."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -29,8 +28,6 @@ MOST_REWORDED = 200  # Of one person's retractions, the latest are known in othe
 _AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
 
-_Row = tuple[int, str, Any, Any, Any, Any]  # A retraction's key, its owner, and `fingerprints.COLUMNS`.
-
 
 @follower
 def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
@@ -41,8 +38,8 @@ def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if act.action in _AFFIRMING:
         _accept_as_true(reworded)
     elif act.action is Action.MEMORY_REVERTED:
-        for place, pks in restated(memories).items():
-            _undo(Retraction.objects.filter(pk__in=pks, handle=memories[place].handle))
+        for index, pks in restated(memories).items():
+            _undo(Retraction.objects.filter(pk__in=pks, handle=memories[index].handle))
     elif act.action is Action.MEMORY_RESTORED:
         _undo(Retraction.objects.filter(handle__in=[memory.handle for memory in memories], correction=""))
     if act.reason.retract and act.action in _RETRACTING:
@@ -50,48 +47,35 @@ def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
 
 
 def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
-    """By place, the retractions that each memory says again, latest first. With none to check, it is one query."""
+    """Return, by index, the retractions that each memory repeats, latest first. With none to check, it is one query."""
     digests = [directory.digest_of(memory) for memory in memories]
     owners = [digest or hash_scope(memory) for digest, memory in zip(digests, memories, strict=True)]
-    rows = [row for part in chunks(set(filter(None, digests))) for row in _get_for_people(part)]
-    scopes = {
-        spelled: hash_scope(memory) for memory in memories if not memory.subject for spelled in _scopes_of(memory)
-    }
-    rows += [(row[0], scopes[row[1]], *row[2:]) for part in chunks(scopes) for row in _of_scopes(part)]
+    rows = {row: row.person for chunk in chunks(set(filter(None, digests))) for row in _get_for_people(chunk)}
+    rows |= _get_for_scopes([memory for memory in memories if not memory.subject])
     if not rows:
         return {}
-    known = Person.objects.filter(digest__in={*owners, *(row[1] for row in rows)}).select_related("alias_of")
-    mains = {person.digest: person.main for person in known}
-    by_owner: dict[Person | str, list[tuple[int, restatements.RetractedText]]] = defaultdict(list)
-    for pk, owner, wordings, errors, standing, allowed in sorted({row[0]: row for row in rows}.values(), reverse=True):
-        latest = by_owner[mains.get(owner, owner)]
-        if len(latest) >= MOST_REWORDED:
-            errors, standing = [], []
-        latest.append((pk, fingerprints.from_columns(wordings, errors, standing, allowed)))
+    people = Person.objects.filter(digest__in={*owners, *rows.values()}).select_related("alias_of")
+    mains = {person.digest: person.main for person in people}
+    by_owner: dict[Person | str, dict[int, restatements.RetractedText]] = defaultdict(dict)
+    for row in sorted(rows, key=lambda row: -row.pk):
+        latest = by_owner[mains.get(rows[row], rows[row])]
+        latest[row.pk] = fingerprints.from_row(row, with_claims=len(latest) < MOST_REWORDED)
     found = {}
-    for place, (memory, owner) in enumerate(zip(memories, owners, strict=True)):
-        if standing := by_owner.get(mains.get(owner, owner)):
-            said = said_by(memory, mains.get(owner))
-            if again := [pk for pk, retracted in standing if retracted.is_in(said)]:
-                found[place] = again
-    return found
+    for index, (memory, owner) in enumerate(zip(memories, owners, strict=True)):
+        candidates = by_owner.get(mains.get(owner, owner))
+        if candidates:
+            text = hash_memory(memory, mains.get(owner))
+            found[index] = [pk for pk, retracted in candidates.items() if retracted.is_in(text)]
+    return {index: pks for index, pks in found.items() if pks}
 
 
-def said_by(memory: Memory, person: Person | None) -> restatements.ParsedText:
-    """Return a memory's words in the form in which retractions keep them."""
-    return restatements.said(memory.wording, person.label if person else "").veiled(
-        fingerprints.get_hasher(memory.project_id)
-    )
+def hash_memory(memory: Memory, person: Person | None) -> restatements.ParsedText:
+    return fingerprints.hash_text(memory.project_id, memory.wording, person.label if person else "")
 
 
 def hash_scope(memory: Memory) -> str:
     """Return what stands for the owner of a memory that is no person's: its agent, or else its run, or else its app."""
     return _hash_owner_id(memory, compose(memory.agent_id or memory.run_id or ""))
-
-
-def _scopes_of(memory: Memory) -> list[str]:
-    """Return the owner's hash under each spelling of its id, since stored ones were not always composed."""
-    return [_hash_owner_id(memory, name) for name in list_spellings(memory.agent_id or memory.run_id or "")]
 
 
 def _hash_owner_id(memory: Memory, name: str) -> str:
@@ -111,42 +95,47 @@ def drop_text(handles: Sequence[str]) -> None:
 
 def redact(handle: str, rewrite: Rewrite) -> None:
     for row in Retraction.objects.filter(handle=handle).exclude(text=""):
-        text, correction = rewrite(row.text), rewrite(row.correction)
+        text = rewrite(row.text)
+        correction = rewrite(row.correction)
         if (text, correction) != (row.text, row.correction):
-            columns = fingerprints.to_columns(
-                fingerprints.rehash_retraction(row.project_id, text, correction, fingerprints.from_row(row))
-            )
+            columns = fingerprints.to_columns(fingerprints.rehash_retraction(row, text, correction))
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
-def _get_for_people(digests: Collection[str]) -> list[_Row]:
+def _get_for_people(digests: Collection[str]) -> Iterable[Retraction]:
     """Return the retractions of these people, under any of their ids. One may come more than once."""
     sql = f"""SELECT retraction.id, person, wordings, errors, standing, allowed FROM people_person named
         JOIN people_person member ON member.id = coalesce(named.alias_of_id, named.id)
             OR member.alias_of_id = coalesce(named.alias_of_id, named.id)
         JOIN insights_retraction retraction ON retraction.person = member.digest
         WHERE named.digest IN ({placeholders(digests)}) AND NOT undone"""
-    found = Retraction.objects.raw(sql, list(digests))
-    return [(row.pk, row.person, row.wordings, row.errors, row.standing, row.allowed) for row in found]
+    return Retraction.objects.raw(sql, list(digests))
 
 
-def _of_scopes(scopes: Collection[str]) -> QuerySet[Retraction, _Row]:
-    return Retraction.objects.filter(scope__in=scopes, undone=False).values_list("pk", "scope", *fingerprints.COLUMNS)
+def _get_for_scopes(memories: list[Memory]) -> dict[Retraction, str]:
+    """Map the retractions in these memories' scopes to `hash_scope`. A stored scope may hash any spelling of its id."""
+    scopes = {}
+    for memory in memories:
+        for spelling in list_spellings(memory.agent_id or memory.run_id or ""):
+            scopes[_hash_owner_id(memory, spelling)] = hash_scope(memory)
+    rows = Retraction.objects.filter(undone=False).only("scope", *fingerprints.COLUMNS)
+    return {row: scopes[row.scope] for chunk in chunks(scopes) for row in rows.filter(scope__in=chunk)}
 
 
-def _accept_as_true(written: list[Outcome]) -> None:
-    """What staff write is true. A retracted fact that they only left standing beside their edit stays retracted."""
-    for place, pks in restated([outcome.memory for outcome in written]).items():
-        memory, before = written[place].memory, written[place].before
+def _accept_as_true(outcomes: list[Outcome]) -> None:
+    """End the retractions of what staff wrote. A retracted fact that their edit only left in place stays retracted."""
+    for index, pks in restated([outcome.memory for outcome in outcomes]).items():
+        before = outcomes[index].before
         untouched = set(pks).intersection(restated([before]).get(0, [])) if before else set()
         Retraction.objects.filter(pk__in=set(pks) - untouched).delete()
         for row in Retraction.objects.filter(pk__in=untouched):
-            row.allowed = sorted({*row.allowed, *(said_by(memory, None).whole - set(row.wordings))})
+            new_wordings = hash_memory(outcomes[index].memory, None).full_wordings - set(row.wordings)
+            row.allowed = sorted({*row.allowed, *new_wordings})
             row.save(update_fields=["allowed"])
 
 
 def _undo(rows: QuerySet[Retraction]) -> None:
-    """Bringing copies back may call Mem0, so it is left to `copies.settle`."""
+    """End retractions. Restoring their copies may call Mem0, so that is left to `copies.process_copies`."""
     for row in rows:
         if {Retraction.Fate.FOUND, Retraction.Fate.TRASHED}.intersection((row.copies or {}).values()):
             Retraction.objects.filter(pk=row.pk).update(undone=True, due_at=timezone.now())
@@ -156,7 +145,8 @@ def _undo(rows: QuerySet[Retraction]) -> None:
 
 def _build_retraction(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     memory = outcome.memory
-    text, correction = (outcome.before.wording, memory.wording) if outcome.before else (memory.wording, "")
+    text = (outcome.before or memory).wording
+    correction = memory.wording if outcome.before else ""
     retracted = fingerprints.hash_retraction(
         memory.project_id, text, correction, act.partner.wording if act.partner else ""
     )

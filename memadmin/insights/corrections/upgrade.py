@@ -1,4 +1,4 @@
-"""Finishes an upgrade: reads older retractions by today's rules, and stores the held writes that nothing holds now.
+"""Finishes an upgrade: parses older retractions again, and stores the withheld writes that no retraction matches now.
 
 A migration only marks them, since it can call neither Mem0 nor the detectors.
 """
@@ -7,27 +7,20 @@ import logging
 from contextlib import nullcontext
 
 from django.db import transaction
-from django.db.models import QuerySet
-from django.utils import timezone
+from django.db.models import Q
 
-from memadmin.backends.contract import Add
 from memadmin.backends.filters import Condition, Field, Op, all_of
 from memadmin.backends.memory import Memory
-from memadmin.backends.serialization import to_row
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
 from memadmin.insights.corrections import fingerprints, retractions, withheld_writes
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import claims, pairs, restatements
+from memadmin.insights.detectors import claims, pairs
 from memadmin.insights.detectors.restatements import RetractedText
 from memadmin.insights.review.models import HAS_WRITE, Item
-from memadmin.memories import records
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import edits
-from memadmin.memories.write.commit import commit
-from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, suppression
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -42,19 +35,19 @@ _AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERT
 
 
 def recheck_due() -> int:
-    """Recheck a few writes of each project, and say how many. A suspended tenant's wait until it is resumed."""
+    """Recheck a few writes of each project, and return their number. A suspended tenant's wait for its return."""
     marked = Item.objects.filter(HAS_WRITE, recheck=True, dismissed=False)
     unread = Retraction.objects.filter(reread=True).order_by("pk")
     count = 0
-    for project in Tenant.objects.filter(pk__in={*_projects(marked), *_projects(unread)}):
+    for project in Tenant.objects.filter(Q(pk__in=marked.values("project")) | Q(pk__in=unread.values("project"))):
         if project.stopped:
             continue
         stores = Stores(SYSTEM.within(project.parts))
-        shut = [app.app_id for app in stores.tenants if app.stopped]
+        inactive_apps = [app.app_id for app in stores.tenants if app.stopped]
         try:
             for row in unread.filter(project=project):
                 _reread(stores, row)
-            for item in marked.filter(project=project).exclude(app_id__in=shut).order_by("pk")[:BATCH_SIZE]:
+            for item in marked.filter(project=project).exclude(app_id__in=inactive_apps).order_by("pk")[:BATCH_SIZE]:
                 with nullcontext() if project.remote else transaction.atomic():
                     _recheck(stores, item)
                 count += 1
@@ -63,17 +56,13 @@ def recheck_due() -> int:
     return count
 
 
-def _projects(rows: QuerySet[Item] | QuerySet[Retraction]) -> list[int]:
-    return list(rows.values_list("project", flat=True).distinct())
-
-
 def _reread(stores: Stores, row: Retraction) -> None:
     unchanged = Retraction.objects.filter(pk=row.pk, text=row.text, correction=row.correction)
     if row.correction:
         retracted = fingerprints.hash_retraction(row.project_id, row.text, row.correction)
     else:
-        retracted = fingerprints.rehash_retraction(row.project_id, row.text, "", fingerprints.from_row(row))
-    # Keeping one of a conflict used to retract all that the other said, its allergy too.
+        retracted = fingerprints.rehash_retraction(row, row.text, "")
+    # A row from an earlier release retracts all that the loser of a conflict said, its allergy too.
     for kept in retractions.get_live_or_trashed(stores, [row.rival] if row.rival else []):
         if pairs.find_disputed_claims(row.text, kept.wording):
             retracted = fingerprints.hash_retraction(row.project_id, row.text, "", kept.wording)
@@ -95,24 +84,25 @@ def _has_ended(stores: Stores, row: Retraction, retracted: RetractedText) -> boo
     texts = [revision.after.get("memory") or "" for revision in by_staff]
     added = [revision.handle for revision in by_staff if revision.action == Action.MEMORY_ADDED]
     texts += [memory.wording for memory in retractions.get_live_or_trashed(stores, added)]
-    veil = fingerprints.get_hasher(row.project_id)
-    return any(retracted.is_in(restatements.said(text).veiled(veil)) for text in texts)
+    return any(retracted.is_in(fingerprints.hash_text(row.project_id, text)) for text in texts)
 
 
 def _drops_a_stem(text: str, correction: str) -> bool:
     kept = claims.parse_claims(correction)
     return not all(
-        any(new.frame == old.frame and new.bag >= old.bag and new.runs_like(old) for new in kept)
+        any(new.frame == old.frame and new.bag >= old.bag and new.has_same_order(old) for new in kept)
         for old in claims.parse_claims(text)
     )
 
 
 def _recheck(stores: Stores, item: Item) -> None:
-    written, rows = withheld_writes.written(item), Item.objects.filter(pk=item.pk, recheck=True)
+    written = item.withheld_memory
+    rows = Item.objects.filter(pk=item.pk, recheck=True)
     if not rows.exists():
         return
-    if still := retractions.restated([written]):
-        retraction = Retraction.objects.get(pk=still[0][0])
+    repeated = retractions.restated([written])
+    if repeated:
+        retraction = Retraction.objects.get(pk=repeated[0][0])
         rows.update(recheck=False, retraction=retraction, handle=retraction.handle)
         return
     is_unwanted = suppression.refusals([written])[0] or _may_be_deleted(stores, item, written)
@@ -125,12 +115,14 @@ def _recheck(stores: Stores, item: Item) -> None:
 
 
 def _may_be_deleted(stores: Stores, item: Item, written: Memory) -> bool:
-    """Whether an agent has since deleted all of the person's memories, which used to leave held writes behind."""
-    if not (person := directory.people_of([written]).get(item.person)):
+    """Return whether an agent has since deleted all the person's memories. Earlier releases kept withheld writes."""
+    person = directory.people_of([written]).get(item.person)
+    if not person:
         return False
     family = directory.with_aliases([person.main])
     deletes = Event.objects.filter(action=Action.MEMORY_DELETED, actor__startswith="key:", at__gt=item.at)
-    if not (last := deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()):
+    last = deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()
+    if not last:
         return False
     older = all_of(search.about(family), Condition(Field.CREATED_AT, Op.LT, last.at))
     return not stores.page(older, limit=1).memories
@@ -144,14 +136,7 @@ def _try_to_store(stores: Stores, item: Item, written: Memory) -> bool:
         return False
     try:
         with nullcontext() if stores.uses_mem0 else transaction.atomic():
-            if written.namespace:
-                records.remember(stores.access, written)
-            elif targets:
-                fields = to_row(written, ("text", "metadata", "categories"))
-                edits.apply(stores, Act(Action.MEMORY_UPDATED), targets, lambda old: edits.edited(old, fields))
-            else:
-                row = {**to_row(written), "id": None, "updated_at": timezone.now()}
-                commit(stores, Act(Action.MEMORY_ADDED), [Add(edits.placed(stores.home_of(written), row), once=True)])
+            withheld_writes.store_write(stores, written, targets)
     except (Conflict, Forbidden, Invalid):
         return False
     return True

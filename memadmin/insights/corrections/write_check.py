@@ -1,4 +1,4 @@
-"""Holds an agent's write for review when it says again what staff retracted."""
+"""Withholds an agent's write for review when it repeats what staff retracted."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from django.db.models import F
 
 from memadmin.backends.contract import Add, Change, Replace
 from memadmin.backends.memory import Memory
-from memadmin.backends.serialization import load_row, to_row
+from memadmin.backends.serialization import to_row
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
@@ -22,7 +22,7 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, legal_holds, suppression
 from memadmin.trail.actions import Action
 
-_NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)
+_NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)  # An add puts the speaker's name in front of a named message.
 
 
 @checks.screen
@@ -31,50 +31,48 @@ def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> I
     by_agent = stores.access.actor.is_agent or is_preview
     if not by_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
         return []
-    written = [(place, memory) for place, change in enumerate(changes) if (memory := _get_reworded(change))]
-    if not (found := _find_restated([memory for _, memory in written])):
+    written = {}
+    for index, change in enumerate(changes):
+        if isinstance(change, Add):
+            written[index] = change.memory
+        elif isinstance(change, Replace) and change.after.wording != change.memory.wording:
+            written[index] = change.after
+    retraction_pks = _find_restated(written)
+    if not retraction_pks:
         return []
-    held = []
     with transaction.atomic():
-        suppression.require_storable([written[at][1] for at in found])
-        standing = Retraction.objects.filter(undone=False).in_bulk([latest for latest, *_ in found.values()])
-        for at, (latest, *_) in found.items():
-            if retraction := standing.get(latest):
-                if not is_preview:
-                    _withhold(stores, retraction, changes[written[at][0]], written[at][1])
-                held.append(written[at][0])
-    return held
+        suppression.require_storable([written[index] for index in retraction_pks])
+        in_force = Retraction.objects.filter(undone=False).in_bulk(retraction_pks.values())
+        withheld = [index for index, pk in retraction_pks.items() if pk in in_force]
+        for index in [] if is_preview else withheld:
+            _withhold(stores, in_force[retraction_pks[index]], changes[index], written[index])
+    return withheld
 
 
-def _find_restated(memories: list[Memory]) -> dict[int, list[int]]:
-    """Read each memory as it is, and without its speaker's name, which an add puts in front of a named message."""
-    readings = list(enumerate(memories))
-    for place, memory in enumerate(memories):
-        if named := _NAMED.fullmatch(memory.text or ""):
-            readings.append((place, replace(memory, text=named[1])))
+def _find_restated(memories: dict[int, Memory]) -> dict[int, int]:
+    """Return, by index, the latest retraction that each memory repeats, with or without its speaker's name."""
+    readings = list(memories.items())
+    for index, memory in memories.items():
+        named = _NAMED.fullmatch(memory.text or "")
+        if named:
+            readings.append((index, replace(memory, text=named[1])))
     found = retractions.restated([memory for _, memory in readings])
-    return {readings[at][0]: again for at, again in sorted(found.items(), reverse=True)}
+    return {readings[position][0]: pks[0] for position, pks in sorted(found.items(), reverse=True)}
 
 
-def _get_reworded(change: Change) -> Memory | None:
-    if isinstance(change, Replace):
-        return change.after if change.after.wording != change.memory.wording else None
-    return change.memory if isinstance(change, Add) else None
-
-
-def _merge_repeat(item: Item, said: Memory) -> None:
-    """Give a held add what its repeat brings. No revision keeps the old values, so a legal hold leaves it as it is."""
-    if not item.snapshot or item.other or said.namespace or not legal_holds.free([said]):
+def _merge_repeat(item: Item, repeat: Memory) -> None:
+    """Merge a repeat into a withheld add. No revision keeps the old values, so a legal hold prevents it."""
+    if not item.snapshot or item.other or repeat.namespace or not legal_holds.free([repeat]):
         return
-    held = load_row(item.project_id, item.snapshot)
-    if (held.user_id, held.agent_id, held.run_id) == (said.user_id, said.agent_id, said.run_id):
-        merged, _ = repeats.merge(held, said, is_backdated=said.created_at < held.created_at)
-        renewed = replace(merged, created_at=max(held.created_at, said.created_at))
+    withheld = item.withheld_memory
+    if (withheld.user_id, withheld.agent_id, withheld.run_id) == (repeat.user_id, repeat.agent_id, repeat.run_id):
+        merged, _ = repeats.merge(withheld, repeat, is_backdated=repeat.created_at < withheld.created_at)
+        renewed = replace(merged, created_at=max(withheld.created_at, repeat.created_at))
         Item.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
 
 
 def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
-    """The same words again are only counted, so an agent that insists neither floods the queue nor reopens it."""
+    """Queue the write. A repeat is only counted, so an agent that insists neither floods the queue nor reopens it."""
     item, is_new = Item.objects.get_or_create(
         key=keyed_hash("relearned", retraction.pk, *list_content_stems(memory.wording)),
         defaults={

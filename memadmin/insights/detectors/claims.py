@@ -84,7 +84,7 @@ class Claim:
         return frozenset(self.terms)
 
     @property
-    def denied(self) -> bool:
+    def is_denied(self) -> bool:
         return NOT in self.frame
 
     @property
@@ -92,15 +92,12 @@ class Claim:
         """Return whether the claim is about the present, and is neither unsure nor a question."""
         return self.frame.isdisjoint({"question", "unsure", "past"})
 
-    def without(self, terms: frozenset[str]) -> "Claim":
-        return replace(self, terms=tuple(term for term in self.terms if term not in terms))
-
-    def veiled(self, hash_term: Callable[[str], str]) -> "Claim":
+    def hashed(self, hash_term: Callable[[str], str]) -> "Claim":
         terms = tuple(map(hash_term, self.terms))
         frame = frozenset(map(hash_term, self.frame))
-        return Claim(terms, frame, self.details.veiled(hash_term), self.english)
+        return Claim(terms, frame, self.details.hashed(hash_term), self.english)
 
-    def runs_like(self, other: "Claim") -> bool:
+    def has_same_order(self, other: "Claim") -> bool:
         """Return whether the shared terms are in the same order, allowing for a rotation.
 
         "Blue is my color" matches "my color is blue", but "coffee over tea" does not match "tea over coffee".
@@ -125,7 +122,7 @@ class Claim:
         else:
             near = fewer.bag < more.bag and len(fewer.bag) >= max(2, len(more.bag) - MOST_EXTRAS)
             near = near and bool(fewer.english) and more.english is English.SURELY
-        return near and self.frame == other.frame and self.details.agree(other.details) and self.runs_like(other)
+        return near and self.frame == other.frame and self.details.agree(other.details) and self.has_same_order(other)
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,26 +140,18 @@ def parse_claim(text: str) -> Claim:
 
 
 def list_content_stems(text: str) -> list[str]:
-    """Return the text's own stems without filler.
-
-    "I moved back" makes the same claim as "lives in", but tells of a change.
-    """
+    """Return the stems without filler. Unlike claims, they tell "I moved back", a change, from "lives in"."""
     return [stem for stem in words.stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
 
 
 def parse_claims(text: str) -> list[Claim]:
     """Return a claim for each clause."""
-    return [part.claim for part in parse_clauses(text)]
+    return [clause.claim for clause in parse_clauses(text)]
 
 
 def parse_clauses(text: str) -> list[ParsedClause]:
     """Return the clauses that claim something."""
-    return [
-        part
-        for sentence in split_sentences(text[:MOST_CHARACTERS])
-        for part in _parse_sentence(sentence)
-        if part.claim.terms
-    ]
+    return [clause for sentence in split_sentences(text[:MOST_CHARACTERS]) for clause in _parse_sentence(sentence)]
 
 
 def _parse_sentence(sentence: str) -> Iterator[ParsedClause]:
@@ -173,7 +162,8 @@ def _parse_sentence(sentence: str) -> Iterator[ParsedClause]:
         # All of "Her sister has a dog and lives in Austin" is about the sister.
         if claim.frame & _OTHER_PEOPLE or _NEW_SUBJECT.match(clause):
             other_people = claim.frame & _OTHER_PEOPLE
-        yield ParsedClause(clause.strip(), replace(claim, details=claim.details.with_subjects(other_people)))
+        if claim.terms:
+            yield ParsedClause(clause.strip(), replace(claim, details=claim.details.with_subjects(other_people)))
 
 
 def replace_synonyms(text: str) -> str:
@@ -185,10 +175,7 @@ def replace_synonyms(text: str) -> str:
 
 
 def _split_clauses(sentence: str) -> Iterator[tuple[str, str]]:
-    """Yield each clause with the conjunction after it.
-
-    A single word after "and" belongs to a list, and is no clause.
-    """
+    """Yield each clause with the conjunction after it. A single word after "and" belongs to a list instead."""
     clause, *rest = _CONJUNCTION.split(sentence)
     for conjunction, part in zip(rest[::2], rest[1::2], strict=True):
         is_short = len(set(words.stems(replace_synonyms(part))) - _STOP_WORDS) < 2

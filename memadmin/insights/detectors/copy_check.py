@@ -28,13 +28,13 @@ def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> 
 def _list_statements(text: str, subjects: list[str]) -> list[Statement]:
     statements: list[Statement] = []
     for sentence in word_comparison.split_sentences(text):
-        parts = claims.parse_clauses(sentence) if language.detect_english(sentence) else []
-        clauses = [_drop_subject(part.text, subjects) for part in parts]
+        parsed = claims.parse_clauses(sentence) if language.detect_english(sentence) else []
+        clauses = [_drop_subject(clause.text, subjects) for clause in parsed]
         # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
         is_divisible = len(clauses) > 1 and all(clause and language.is_verb(clause[0]) for clause in clauses)
-        if is_divisible and sentence.endswith(parts[-1].text):
+        if is_divisible and sentence.endswith(parsed[-1].text):
             statements += map(_to_statement, clauses)
-        elif parts:
+        elif parsed:
             statements.append(_to_statement(_drop_subject(sentence, subjects)))
         else:
             statements.append((word_comparison.normalize_words(sentence),))

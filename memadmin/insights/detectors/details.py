@@ -9,11 +9,7 @@ from itertools import pairwise
 import regex
 
 from memadmin.backends import words
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from memadmin.insights.detectors.language import word_set
 
 _TOKEN = regex.compile(r"(?:(?<!\w)[-−])?\d+(?:[.,:/]\d+)*|[ap]\.m\b|[\p{L}\p{M}]+|[\p{Sc}\p{Sm}\p{So}%‰,]")
 _SIGN = regex.compile(r"[-−]?\d|[\p{Sc}\p{Sm}\p{So}%‰]")
@@ -21,20 +17,20 @@ _CAPITALS = regex.compile(r"(?<=\w )(?:A|[A-Z]{2,3})\b")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}[\p{L}\p{M}]+")
 _ENDING = regex.compile(r"(?:[eisy]|ed|ing){1,3}$")
 _DOUBLED = regex.compile(r"(.)\1$")
-_CONJUNCTIONS = _words("and but so because ,")
-_PREPOSITIONS = _words("from to with for by at in on as")
+_CONJUNCTIONS = word_set("and but so because ,")
+_PREPOSITIONS = word_set("from to with for by at in on as")
 _VERBS = {"is": "is", "am": "is", "are": "is", "m": "is", "has": "has", "have": "has"}
 _PRONOUNS = {
     word: group.split()[0] for group in ("she her hers", "he him his", "they them their") for word in group.split()
 }
-_DENIALS = _words("not no never nor neither without stopped quit")
+_DENIALS = word_set("not no never nor neither without stopped quit")
 _MODIFIERS = frozenset(
     words.stems("never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near")
 )
-_ASIDES = _words("now too again also still currently really actually please days")
+_ASIDES = word_set("now too again also still currently really actually please days")
 # "Her dog is allergic" is not about her. Relatives are in a claim's frame, which cannot gain words.
 _DEPENDANTS = frozenset(words.stems("client customer patient student tenant landlord doctor baby pet dog puppy cat"))
-_POSSESSIVES = _words("my her his our their your")
+_POSSESSIVES = word_set("my her his our their your")
 # A word more or less is often harmless, but never one of these.
 _PIVOTS = frozenset(
     words.stems(
@@ -58,7 +54,7 @@ class ClaimDetails:
     def with_subjects(self, others: Iterable[str]) -> "ClaimDetails":
         return ClaimDetails(self.signs, self.roles | {_build_role("about", sorted(others))})
 
-    def veiled(self, hash_term: Callable[[str], str]) -> "ClaimDetails":
+    def hashed(self, hash_term: Callable[[str], str]) -> "ClaimDetails":
         roles = frozenset((hash_term(question), hash_term(answer)) for question, answer in self.roles)
         return ClaimDetails(tuple(map(hash_term, self.signs)), roles)
 
@@ -114,10 +110,7 @@ def _find_signs(tokens: list[str], stems: list[str], terms: list[str]) -> Iterat
 
 
 def _find_spellings(text: str, tokens: list[str], terms: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield the spellings that a stem hides.
-
-    One stem can stand for two words, "animals" and "anime", or for two names, "Ann" and "Anne".
-    """
+    """Yield the spellings that a stem hides. One stands for both "animals" and "anime", or "Ann" and "Anne"."""
     names = {name.casefold() for name in _NAME.findall(text) if not text.isupper()}
     for token, term in zip(tokens, terms, strict=True):
         if term and token in names:

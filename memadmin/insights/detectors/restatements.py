@@ -1,7 +1,7 @@
 """Tells whether a text says again what a correction took back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memadmin.insights.detectors import pairs, word_comparison
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, parse_claim, parse_claims
@@ -25,26 +25,19 @@ class ParsedSentence:
 class ParsedText:
     """A text, in the forms in which it is compared with what was retracted."""
 
-    whole: frozenset[str]  # Letter for letter, and word for word.
+    full_wordings: frozenset[str]  # The whole text, letter for letter and word for word.
     sentences: list[ParsedSentence]
 
     @property
     def wordings(self) -> frozenset[str]:
-        return self.whole.union(sentence.words for sentence in self.sentences)
+        return self.full_wordings.union(sentence.words for sentence in self.sentences)
 
-    @property
-    def claims(self) -> list[Claim]:
-        return [claim for sentence in self.sentences for claim in sentence.claims]
-
-    def veiled(self, hash_term: Hasher) -> "ParsedText":
-        sentences = [
-            ParsedSentence(
-                hash_term(sentence.words),
-                [[claim.veiled(hash_term) for claim in clause] for clause in sentence.readings],
-            )
-            for sentence in self.sentences
-        ]
-        return ParsedText(frozenset(map(hash_term, self.whole)), sentences)
+    def hashed(self, hash_term: Hasher) -> "ParsedText":
+        sentences = []
+        for sentence in self.sentences:
+            readings = [[claim.hashed(hash_term) for claim in clause] for clause in sentence.readings]
+            sentences.append(ParsedSentence(hash_term(sentence.words), readings))
+        return ParsedText(frozenset(map(hash_term, self.full_wordings)), sentences)
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,9 +46,6 @@ class WrongClaim:
 
     claim: Claim
     wrong: frozenset[str]  # Those of its terms, or else of its details, that the correction dropped.
-
-    def veiled(self, hash_term: Hasher) -> "WrongClaim":
-        return WrongClaim(self.claim.veiled(hash_term), frozenset(map(hash_term, self.wrong)))
 
     def is_in(self, claim: Claim) -> bool:
         """Return whether a claim repeats this error.
@@ -77,18 +67,18 @@ class RetractedText:
 
     wordings: frozenset[str]  # The old text and its changed sentences. They are recognised in any language.
     errors: list[WrongClaim]  # Its wrong claims, which are recognised in other English words too.
-    standing: list[Claim]  # What is said in their place.
+    true_claims: list[Claim]  # What is said in their place.
     allowed: frozenset[str] = frozenset()  # Whole texts that staff have written since, although they contain an error.
 
-    def veiled(self, hash_term: Hasher) -> "RetractedText":
-        errors = [error.veiled(hash_term) for error in self.errors]
-        standing = [claim.veiled(hash_term) for claim in self.standing]
-        return RetractedText(
-            frozenset(map(hash_term, self.wordings)), errors, standing, frozenset(map(hash_term, self.allowed))
-        )
+    def hashed(self, hash_term: Hasher) -> "RetractedText":
+        errors = [
+            WrongClaim(error.claim.hashed(hash_term), frozenset(map(hash_term, error.wrong))) for error in self.errors
+        ]
+        true_claims = [claim.hashed(hash_term) for claim in self.true_claims]
+        return RetractedText(frozenset(map(hash_term, self.wordings)), errors, true_claims)
 
     def is_in(self, text: ParsedText) -> bool:
-        if not self.allowed.isdisjoint(text.whole):
+        if not self.allowed.isdisjoint(text.full_wordings):
             return False
         if not self.wordings.isdisjoint(text.wordings):
             return True
@@ -97,20 +87,20 @@ class RetractedText:
         return not all(map(self._is_still_true, wrong))
 
     def _is_still_true(self, clause: list[Claim]) -> bool:
-        return any(claim.repeats(other) or claim == other for claim in clause for other in self.standing)
+        return any(claim.repeats(other) or claim == other for claim in clause for other in self.true_claims)
 
 
 def said(text: str, name: str = "") -> ParsedText:
-    """Read a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
+    """Parse a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
     name_terms = parse_claim(name).bag
     length = 0
     sentences: list[ParsedSentence] = []
     for sentence in word_comparison.split_sentences(text):
         length += len(sentence)
-        sentence_claims = parse_claims(sentence) if length <= MOST_CHARACTERS or not sentences else []
-        readings = [
-            [claim, claim.without(name_terms)] if claim.terms[0] in name_terms else [claim] for claim in sentence_claims
-        ]
+        readings = []
+        for claim in parse_claims(sentence) if length <= MOST_CHARACTERS or not sentences else []:
+            nameless = replace(claim, terms=tuple(term for term in claim.terms if term not in name_terms))
+            readings.append([claim, nameless] if claim.terms[0] in name_terms else [claim])
         sentences.append(ParsedSentence(_to_wording(sentence), readings))
     return ParsedText(frozenset({f"letters: {text}", _to_wording(text)}), sentences)
 
@@ -122,11 +112,11 @@ def retracted(before: str, after: str = "", rival: str = "") -> RetractedText:
     """
     old = said(before)
     true_texts = [said(text) for text in (after, rival) if text]
-    true_claims = [claim for text in true_texts for claim in text.claims]
+    true_claims = [claim for text in true_texts for sentence in text.sentences for claim in sentence.claims]
     # "Thanks!" is no fact, although it stood beside one.
     factual = [sentence for sentence in old.sentences if len(old.sentences) == 1 or not _is_a_lone_word(sentence)]
     disputed = dict(pairs.find_disputed_claims(before, rival)) if rival else {}
-    wordings = set(old.whole)
+    wordings = set(old.full_wordings)
     errors = []
     for sentence in factual:
         candidates = (claim for claim in sentence.claims if claim in disputed or not disputed)
@@ -154,7 +144,7 @@ def _is_a_lone_word(sentence: ParsedSentence) -> bool:
 
 def _find_dropped(claim: Claim, true_claims: list[Claim]) -> frozenset[str]:
     same_frame = (other for other in true_claims if other.frame == claim.frame)
-    alike = [other for other in same_frame if other.bag == claim.bag or other.runs_like(claim)]
+    alike = [other for other in same_frame if other.bag == claim.bag or other.has_same_order(claim)]
     if not alike:
         return claim.bag
     nearest = max(alike, key=lambda other: len(other.bag & claim.bag))

@@ -67,8 +67,10 @@ def find_cards(text: str) -> Iterator[str]:
         digits = re.sub(r"\D", "", match[0])
         if not (_ISSUER.fullmatch(digits) and _is_valid("luhn", digits)):
             continue
-        named_otherwise = _is_another_number(text, match.start()) or _NO_CARD.search(_text_before(text, match.start()))
-        if not named_otherwise and not any(match[0] in iban for iban in find_ibans(_around(text, match))):
+        before = _text_before(text, match.start())
+        nearby = before + text[match.start() : match.end() + CONTEXT]
+        named_otherwise = _is_another_number(text, match.start()) or _NO_CARD.search(before)
+        if not named_otherwise and not any(match[0] in iban for iban in find_ibans(nearby)):
             yield match[0]
 
 
@@ -164,17 +166,13 @@ def _list_texts(value: Any, name: str = "") -> Iterator[str]:
         yield f"{name.replace('_', ' ')}: {value}" if name else str(value)
 
 
-def _text_before(text: str, at: int) -> str:
-    return text[max(0, at - CONTEXT) : at]
+def _text_before(text: str, position: int) -> str:
+    return text[max(0, position - CONTEXT) : position]
 
 
-def _around(text: str, match: re.Match[str]) -> str:
-    return _text_before(text, match.start()) + text[match.start() : match.end() + CONTEXT]
-
-
-def _is_another_number(text: str, at: int) -> bool:
-    """Return whether the nearest naming word calls the number at `at` an order number, or the like."""
-    match = _OTHER_NUMBER.search(_text_before(text, at))
+def _is_another_number(text: str, position: int) -> bool:
+    """Return whether the nearest naming word calls the number at `position` an order number, or the like."""
+    match = _OTHER_NUMBER.search(_text_before(text, position))
     return bool(match and not _ABOUT_PHONES.search(match[0]) and not re.search(r"(?i)card|visa|\bwith\b", match[0]))
 
 

@@ -1,7 +1,6 @@
 """Finds what a person has only one of at a time, such as a home or a name, and the value that a text gives it."""
 
 import re
-from collections.abc import Iterator
 
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, parse_claim
 
@@ -36,18 +35,15 @@ _SENTENCE = re.compile(r"(?<=[.!?;\n])\s+")
 
 
 def find_slots(text: str) -> dict[Slot, frozenset[str]]:
-    return dict(slot for sentence in _SENTENCE.split(text[:MOST_CHARACTERS]) for slot in _in_sentence(sentence))
-
-
-def _in_sentence(sentence: str) -> Iterator[tuple[Slot, frozenset[str]]]:
-    if sentence.endswith("?"):
-        return
-    for name, pattern in _SLOTS.items():
-        match = pattern.search(sentence)
-        if not match:
-            continue
-        owner = parse_claim(sentence[: match.start()])
-        if owner.is_plain and not owner.denied:
-            value = _NUMBERS.get(match["value"].lower(), match["value"])
-            slot_name = " ".join((name, *parse_claim(match.groupdict().get("of", "")).terms))
-            yield (slot_name, owner.terms, owner.frame), frozenset(re.findall(r"\w+", value.casefold()))
+    slots = {}
+    for sentence in _SENTENCE.split(text[:MOST_CHARACTERS]):
+        for name, pattern in _SLOTS.items():
+            match = pattern.search(sentence)
+            if not match or sentence.endswith("?"):
+                continue
+            owner = parse_claim(sentence[: match.start()])
+            if owner.is_plain and not owner.is_denied:
+                value = _NUMBERS.get(match["value"].lower(), match["value"])
+                slot_name = " ".join((name, *parse_claim(match.groupdict().get("of", "")).terms))
+                slots[slot_name, owner.terms, owner.frame] = frozenset(re.findall(r"\w+", value.casefold()))
+    return slots

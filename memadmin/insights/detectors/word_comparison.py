@@ -1,7 +1,7 @@
 """Compares texts word for word, which needs no knowledge of their language."""
 
 import unicodedata
-from collections.abc import Iterator
+from itertools import pairwise
 
 import regex
 
@@ -26,7 +26,8 @@ def split_sentences(text: str) -> list[str]:
     """Split a text into sentences. Outside English, a stop after a short word may mark an abbreviation, and is kept."""
     groups: list[list[str]] = []
     runs_on = False
-    for piece in _pieces(text):
+    for start, end in pairwise([0, *(stop.end() for stop in _END.finditer(text)), len(text)]):
+        piece = text[start:end]
         is_foreign = not detect_english(piece)
         if runs_on and is_foreign:
             groups[-1].append(piece)
@@ -35,11 +36,3 @@ def split_sentences(text: str) -> list[str]:
         runs_on = is_foreign and bool(_MAY_BE_SHORTENED.search(piece))
     joined = ("".join(pieces).strip() for pieces in groups)
     return [sentence for sentence in joined if sentence]
-
-
-def _pieces(text: str) -> Iterator[str]:
-    start = 0
-    for end in _END.finditer(text):
-        yield text[start : end.end()]
-        start = end.end()
-    yield text[start:]

@@ -1,6 +1,6 @@
-"""The filters of the list of traces, and the search that is asked again."""
+"""The filters of the list of traces, and the forms that replay a search."""
 
-from typing import Any
+from dataclasses import replace
 
 from django import forms
 
@@ -8,7 +8,6 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
-from memadmin.core.limits import DEFAULT_TOP_K
 from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_filter, text_filter
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.models import Trace
@@ -28,9 +27,9 @@ class TraceFilters(FilterForm):
 
     apart = narrowing = ("person", "memory")
 
-    def wanted(self) -> Wanted:
+    def build_criteria(self) -> Wanted:
         data = self.cleaned_data
-        empty = data["result"] == "empty" if data["result"] else None
+        empty = {"empty": True, "served": False}.get(data["result"])
         return Wanted(data["person"], data["memory"], data["agent"], data["kind"], empty, data["since"], data["until"])
 
 
@@ -41,7 +40,7 @@ class ReplayStartForm(FilterForm):
 
 
 class ReplayForm(forms.Form):
-    """What is left blank stays as in the trace or, without one, as the memory's own scope has it."""
+    """The search to replay. A blank field stays as in the trace or, without one, as the memory's own scope has it."""
 
     query = forms.CharField(required=False, max_length=2000, widget=forms.TextInput({"autocomplete": "off"}))
     limit = forms.IntegerField(required=False, min_value=1, max_value=limits.ITEMS)
@@ -53,18 +52,19 @@ class ReplayForm(forms.Form):
         widget=forms.TextInput({"autocomplete": "off", "placeholder": '{"user_id": "alice"}'}),
     )
 
-    def question(self, traced: Question | None, memory: Memory | None, project: Tenant) -> Question | None:
-        """None while there is nothing to ask."""
-        data: dict[str, Any] = self.cleaned_data
+    def build_question(self, traced: Question | None, memory: Memory | None, project: Tenant) -> Question | None:
+        """Return the search to run, or None while there is nothing to ask."""
+        data = self.cleaned_data
         if traced:
-            asked = vars(traced)
+            question = traced
         elif memory and data["query"]:
-            asked = vars(Question("", explanations.own_scope(memory), DEFAULT_TOP_K))
+            question = Question("", explanations.own_scope(memory), limits.DEFAULT_TOP_K)
         else:
             return None
         changes = {name: data[name] for name in ("query", "limit", "threshold") if data[name] not in (None, "")}
         if data["filters"]:
-            if not isinstance(filters := validation.load_json(data["filters"], "The filter"), dict):
+            filters = validation.load_json(data["filters"], "The filter")
+            if not isinstance(filters, dict):
                 raise Invalid("The filter must be a JSON object, in Mem0's grammar.", field="filters")
             changes |= {"where": parse_filters(project, filters), "text_contains": ""}
-        return Question(**asked | changes)
+        return replace(question, **changes)

@@ -23,16 +23,13 @@ CANDIDATES = 12
 
 @dataclass(frozen=True)
 class ReplayStart:
-    """What the page starts from."""
+    """The trace, the memory, or both, that a replay starts from."""
 
-    access: Access  # The part of the viewer's that the agent's key would reach.
+    access: Access  # The part of the viewer's access that the agent's key has too.
     entry: staff_reads.Entry | None
     memory: Memory | None
     trashed: bool
-
-    @property
-    def question(self) -> Question | None:
-        return self.entry.question if self.entry else None
+    question: Question | None  # The trace's.
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class RankedHit:
     shown: Shown
     parts: Parts | None
     wanted: bool
-    missed: bool = False
+    missed: bool
 
 
 @dataclass(frozen=True)
@@ -49,68 +46,66 @@ class ReplayResult:
     asked: Question
     lines: list[RankedHit]
     explanation: Explanation | None
-    candidates: list[Shown]  # With no memory chosen: the person's that it does not return.
+    candidates: list[Shown]  # If no memory is chosen, the person's memories that the search does not return.
     skips_masked: bool
     is_traced: bool  # Whether it is the trace's own search, unchanged.
 
 
 def load_start(access: Access, *, trace: int | None, memory: str) -> ReplayStart:
-    """`memory` is a handle, or a public id."""
-    stores, entry = Stores(access), staff_reads.entry(access, trace) if trace else None
+    """Load the trace and the memory. `memory` is a handle, or a public id."""
+    stores = Stores(access)
+    entry = staff_reads.entry(access, trace) if trace else None
     if entry and not entry.question:
         raise Forbidden("This trace is masked. Open its person with a reason first.", code="masked")
     found, trashed = _find_memory(stores, memory) if memory else (None, False)
     if found:
         stores.veil.require_open(found)
-    home = stores.projects[found.project_id] if found else None
     if entry:
-        path = (*stores.projects[entry.trace.project_id].parts, *filter(None, [entry.trace.key_app]))
-        return ReplayStart(access.within(path), entry, found, trashed)
-    return ReplayStart(access.within(home.parts) if home else access, None, found, trashed)
+        access = access.within((*stores.projects[entry.trace.project_id].parts, *filter(None, [entry.trace.key_app])))
+    elif found:
+        access = access.within(stores.projects[found.project_id].parts)
+    return ReplayStart(access, entry, found, trashed, entry.question if entry else None)
 
 
-def show_memory(access: Access, begun: ReplayStart) -> Shown | None:
-    if not begun.memory:
-        return None
-    audit_events.record(stores := Stores(access), Action.MEMORY_VIEWED, [begun.memory])
-    return stores.show([begun.memory])[0]
+def show_memory(access: Access, memory: Memory) -> Shown:
+    stores = Stores(access)
+    audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
+    return stores.show([memory])[0]
 
 
-def run_search(access: Access, begun: ReplayStart, asked: Question, *, suggested: bool = False) -> ReplayResult:
-    """With `suggested`, the search that would find the memory is run in place of the one that does not."""
-    stores, memory, found = Stores(access), begun.memory, None
-    if memory:
-        found = explanations.explain(begun.access, asked, memory, trashed=begun.trashed)
-        if suggested and found.suggestion:
-            asked = found.suggestion
-            found = explanations.explain(begun.access, asked, memory, trashed=begun.trashed)
-    hits = found.hits if found else explanations.run(begun.access, asked)
+def run_search(access: Access, start: ReplayStart, asked: Question, *, suggested: bool = False) -> ReplayResult:
+    """Run a search or, with `suggested`, the one that would find the memory if this one does not."""
+    stores = Stores(access)
+    memory = start.memory
+    explanation = explanations.explain(start.access, asked, memory, trashed=start.trashed) if memory else None
+    if memory and explanation and suggested and explanation.suggestion:
+        asked = explanation.suggestion
+        explanation = explanations.explain(start.access, asked, memory, trashed=start.trashed)
+    hits = explanation.hits if explanation else explanations.run(start.access, asked)
+    is_missed = bool(explanation and explanation.cause)
     ranked = list(enumerate(hits[:HITS_SHOWN], 1))
-    if found and found.own and (found.cause or found.own[0] > HITS_SHOWN):
-        ranked.append(found.own)
-    candidates = _list_candidates(stores, begun.entry, hits) if begun.entry and not memory else []
-    people = begun.entry.people if begun.entry else []
+    if explanation and explanation.own and (is_missed or explanation.own[0] > HITS_SHOWN):
+        ranked.append(explanation.own)
+    candidates = _list_candidates(stores, start.entry, hits) if start.entry and not memory else []
+    people = start.entry.people if start.entry else []
     audit_events.record(stores, Action.MEMORY_SEARCHED, [*(hit.memory for _, hit in ranked), *candidates], people)
     shown = stores.show([hit.memory for _, hit in ranked], {hit.memory.handle: hit.score for _, hit in ranked})
-    lines = [
-        RankedHit(rank, row, hit.parts, wanted=memory is not None and hit.memory.handle == memory.handle)
-        for (rank, hit), row in zip(ranked, shown, strict=True)
-    ]
-    lines = [replace(line, missed=line.wanted and bool(found and found.cause)) for line in lines]
-    is_traced = _is_same_question(asked, begun.question)
-    if found and memory:
-        traced = begun.entry.trace if begun.entry and is_traced else None
-        found = results.as_traced(traced, memory, found) if traced else results.as_untried(found)
-    return ReplayResult(asked, lines, found, stores.show(candidates), bool(Stores(begun.access).veil.homes), is_traced)
+    lines = []
+    for (rank, hit), row in zip(ranked, shown, strict=True):
+        is_wanted = memory is not None and hit.memory.handle == memory.handle
+        lines.append(RankedHit(rank, row, hit.parts, wanted=is_wanted, missed=is_wanted and is_missed))
+    is_traced = start.question is not None and _without_spaces(asked) == _without_spaces(start.question)
+    if explanation and memory and start.entry and is_traced:
+        explanation = results.as_traced(start.entry.trace, memory, explanation)
+    elif explanation:
+        explanation = results.as_untried(explanation)
+    skips_masked = bool(Stores(start.access).veil.homes)
+    return ReplayResult(asked, lines, explanation, stores.show(candidates), skips_masked, is_traced)
 
 
-def _is_same_question(asked: Question, traced: Question | None) -> bool:
-    """The form's one line has neither the query's line breaks nor the spaces around it."""
-    if not traced:
-        return False
-    return (
-        "".join(asked.query.split()) == "".join(traced.query.split()) and replace(asked, query=traced.query) == traced
-    )
+def _without_spaces(question: Question) -> Question:
+    """Drop the query's white space, since the form's one line has neither line breaks nor the spaces around it."""
+    return replace(question, query="".join(question.query.split()))
 
 
 def _find_memory(stores: Stores, text: str) -> tuple[Memory, bool]:
@@ -123,9 +118,10 @@ def _find_memory(stores: Stores, text: str) -> tuple[Memory, bool]:
 def _list_candidates(stores: Stores, entry: staff_reads.Entry, hits: list[Hit]) -> list[Memory]:
     if not entry.people:
         return []
-    family, returned = directory.with_aliases(entry.people), {hit.memory.handle for hit in hits}
-    own = Stores(stores.access.within(stores.projects[entry.trace.project_id].parts), brief=True)
-    newest = search.page(own, search.about(family), "")[0]
-    trashed = trash.in_trash(stores).filter(person__in=[each.digest for each in family]).order_by("-pk")[:3]
-    live = [each for each in newest if each.handle not in returned]
+    family = directory.with_aliases(entry.people)
+    returned = {hit.memory.handle for hit in hits}
+    project_stores = Stores(stores.access.within(stores.projects[entry.trace.project_id].parts), brief=True)
+    newest = search.page(project_stores, search.about(family), "")[0]
+    trashed = trash.in_trash(stores).filter(person__in=[person.digest for person in family]).order_by("-pk")[:3]
+    live = [memory for memory in newest if memory.handle not in returned]
     return [*live[:CANDIDATES], *(row.memory for row in trashed)]

@@ -25,7 +25,8 @@ from memadmin.tenants.middleware import StaffRequest, needs
 @needs(Permission.READ)
 def traces(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {"back": links.here(request)}
-    if opened := request.GET.get("open"):
+    opened = request.GET.get("open")
+    if opened:
         try:
             if not links.is_row_number(opened):
                 raise NotFound("There is no such trace here.")
@@ -36,11 +37,13 @@ def traces(request: StaffRequest) -> HttpResponse:
         return render(request, "insights/trace.html", context)
     context["form"] = form = TraceFilters(request)
     if form.is_valid():
-        entries, total, onward = staff_reads.page(request.access, form.wanted(), before=get_number_cursor(request))
-        context |= {"entries": entries, "total": total, "pager": build_pager(request, onward)}
+        entries, total, next_cursor = staff_reads.page(
+            request.access, form.build_criteria(), before=get_number_cursor(request)
+        )
+        context |= {"entries": entries, "total": total, "pager": build_pager(request, next_cursor)}
         if not entries:
             context["remedies"] = for_filters(
-                request, form, lambda access, other: staff_reads.count(access, other.wanted())
+                request, form, lambda access, other: staff_reads.count(access, other.build_criteria())
             )
     return render(request, "insights/traces.html", context)
 
@@ -48,20 +51,26 @@ def traces(request: StaffRequest) -> HttpResponse:
 @require_safe
 @needs(Permission.READ)
 def explain(request: StaffRequest) -> HttpResponse:
-    chosen, form = ReplayStartForm(request).required().cleaned_data, ReplayForm(request.GET)
+    chosen = ReplayStartForm(request).required().cleaned_data
+    form = ReplayForm(request.GET)
     context: dict[str, Any] = {"form": form, "suggested": chosen["suggested"]}
     try:
-        begun = replay.load_start(request.access, trace=chosen["trace"], memory=chosen["memory"])
+        start = replay.load_start(request.access, trace=chosen["trace"], memory=chosen["memory"])
     except (NotFound, Conflict) as problem:
-        begun, context["missing"] = replay.load_start(request.access, trace=chosen["trace"], memory=""), str(problem)
-    context |= {"entry": begun.entry, "expected": replay.show_memory(request.access, begun)}
-    if (begun.entry or begun.memory) and form.is_valid():
-        [project] = Stores(begun.access).projects.values()
+        start = replay.load_start(request.access, trace=chosen["trace"], memory="")
+        context["missing"] = str(problem)
+    context["entry"] = start.entry
+    context["expected"] = replay.show_memory(request.access, start.memory) if start.memory else None
+    if (start.entry or start.memory) and form.is_valid():
+        [project] = Stores(start.access).projects.values()
         with errors_on(form):
-            if asked := form.question(begun.question, begun.memory, project):
-                context["run"] = run = replay.run_search(request.access, begun, asked, suggested=chosen["suggested"])
-                shown = {name: getattr(run.asked, name) for name in ("query", "limit", "threshold")}
-                context |= {"form": ReplayForm(initial=request.GET.dict() | shown), "scope": in_words(run.asked.where)}
-                if better := run.explanation and run.explanation.suggestion:
-                    context["better_scope"] = in_words(better.where)
+            question = form.build_question(start.question, start.memory, project)
+            if question:
+                run = replay.run_search(request.access, start, question, suggested=chosen["suggested"])
+                initial = request.GET.dict() | {
+                    name: getattr(run.asked, name) for name in ("query", "limit", "threshold")
+                }
+                context |= {"run": run, "form": ReplayForm(initial=initial), "scope": in_words(run.asked.where)}
+                if run.explanation and run.explanation.suggestion:
+                    context["better_scope"] = in_words(run.explanation.suggestion.where)
     return render(request, "insights/explain.html", context)

@@ -12,36 +12,25 @@ class Bar:
     label: str
     value: float
     text: str  # The value in words.
-    url: str  # Its rows.
+    url: str  # The list of the rows that it counts.
     length: float = 0
 
 
-@dataclass(frozen=True)
 class ColumnChart:
-    bars: list[Bar]
-    top: int  # Of the scale.
+    """Upright bars on a scale that ends at a round number, `top`."""
 
-    @property
-    def middle(self) -> int:
-        return self.top // 2
-
-    @property
-    def width(self) -> float:
-        return 100 / len(self.bars)
-
-    @property
-    def placed(self) -> list[tuple[float, float, Bar]]:
-        """Each bar, after its left and upper edges."""
-        return [(place * self.width, 100 - bar.length, bar) for place, bar in enumerate(self.bars)]
-
-
-def build_column_chart(bars: Sequence[Bar]) -> ColumnChart:
-    highest = max(bar.value for bar in bars)
-    top = next(tick for power in count() for step in (2, 4, 6, 8, 10) if (tick := step * 10**power) >= highest)
-    return ColumnChart(scale_bars(bars, top), top)
+    def __init__(self, bars: Sequence[Bar]) -> None:
+        highest = max(bar.value for bar in bars)
+        ticks = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
+        self.top = next(tick for tick in ticks if tick >= highest)
+        self.middle = self.top // 2
+        self.bars = scale_bars(bars, self.top)
+        self.width = 100 / len(bars)
+        # Each bar's left edge, its upper edge, and the bar.
+        self.placed = [(index * self.width, 100 - bar.length, bar) for index, bar in enumerate(self.bars)]
 
 
 def scale_bars(bars: Sequence[Bar], full: float | None = None) -> list[Bar]:
-    """Against `full`, or else the longest."""
+    """Return the bars with their lengths relative to `full`, or else to the longest."""
     full = full or max((bar.value for bar in bars), default=0)
     return [replace(bar, length=max(100 * bar.value / full, THINNEST) if bar.value else 0) for bar in bars]

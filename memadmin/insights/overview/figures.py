@@ -13,12 +13,12 @@ from memadmin.core.access import Access, Permission
 from memadmin.insights.overview.models import Figure, Stocktake
 from memadmin.insights.review import queue
 from memadmin.insights.surveys import schedule
-from memadmin.insights.surveys.models import Survey
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces.models import DailyRecall
 from memadmin.privacy.requests import records
 
-DAYS_SHOWN, WEEKS_SHOWN = 14, 13
+DAYS_SHOWN = 14
+WEEKS_SHOWN = 13
 RANKED = 10
 
 
@@ -44,65 +44,48 @@ class AgentRecalls:
         return self.empty / self.count
 
 
-@dataclass(frozen=True)
 class OverviewFigures:
-    spans: list[DateRange]
-    writes: Counter[date]
-    recalls: Counter[date]
-    agents: list[AgentRecalls]  # The most often empty first.
-    classes: list[tuple[str, int]]
-    categories: list[tuple[str, int]]
-    skips_masked: bool  # Categories tell what a memory says.
-    stocktakes: list[Stocktake]
-    uncounted: bool  # A project has yet to be counted for the first time.
-    at_mem0: bool  # A project is at Mem0.
-    surveys: list[Survey]  # Those that are running.
-    reviews: Count
-    requests: dict[str, Count]  # By the name of their list. Empty for those who may not see requests.
+    """What the overview shows of the accessible tenants, by day or by week."""
 
-    @property
-    def period(self) -> DateRange:
-        return DateRange(self.spans[0].first, self.spans[-1].last)
+    def __init__(self, access: Access, *, weekly: bool) -> None:
+        stores = Stores(access)
+        self.spans = _list_spans(7, WEEKS_SHOWN) if weekly else _list_spans(1, DAYS_SHOWN)
+        self.period = DateRange(self.spans[0].first, self.spans[-1].last)
 
-    def floor(self, count: int) -> Count:
-        """A count of memories, which may be short."""
-        return Count(count, exact=not self.uncounted and all(each.whole for each in self.stocktakes))
+        recalls = DailyRecall.objects.filter(tenant__in=stores.tenants, day__gte=self.period.first)
+        self.recalls = Counter(dict(recalls.values_list("day").annotate(Sum("count"))))
+        self.agents = [AgentRecalls(*row) for row in recalls.values_list("agent").annotate(Sum("count"), Sum("empty"))]
+        self.agents.sort(key=lambda row: (-row.share, -row.count, row.agent))
 
+        figures = Figure.objects.filter(in_scopes(stores.scopes))
+        counts = {by: Counter[str]() for by in By}
+        for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
+            if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.veil.homes:
+                counts[By(by)][value] += count
+        self.skips_masked = bool(stores.veil.homes)  # Categories tell what a memory says.
+        self.writes = Counter({date.fromisoformat(day): count for day, count in counts[By.DAY].items()})
+        self.classes = _rank(counts[By.CLASS])
+        self.categories = _rank(counts[By.CATEGORY])
 
-def get_figures(access: Access, *, weekly: bool = False) -> OverviewFigures:
-    stores, spans = Stores(access), _list_spans(weekly)
-    asked = DailyRecall.objects.filter(tenant__in=stores.tenants, day__gte=spans[0].first)
-    agents = (AgentRecalls(*row) for row in asked.values_list("agent").annotate(Sum("count"), Sum("empty")))
-    figures = Figure.objects.filter(in_scopes(stores.scopes))
-    tallies = {by: Counter[str]() for by in By}
-    for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
-        if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.veil.homes:
-            tallies[By(by)][value] += count
-    stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
-    lists = records.lists(access) if access.allows(Permission.PRIVACY) else {}
-    return OverviewFigures(
-        spans=spans,
-        writes=Counter({date.fromisoformat(day): count for day, count in tallies[By.DAY].items()}),
-        recalls=Counter(dict(asked.values_list("day").annotate(Sum("count")))),
-        agents=sorted(agents, key=lambda each: (-each.share, -each.count, each.agent)),
-        classes=_rank(tallies[By.CLASS]),
-        categories=_rank(tallies[By.CATEGORY]),
-        skips_masked=bool(stores.veil.homes),
-        stocktakes=stocktakes,
-        uncounted=sum(each.counted_at is not None for each in stocktakes) < len(stores.projects),
-        at_mem0=stores.uses_mem0,
-        surveys=schedule.running(stores.projects.values()),
-        reviews=capped(queue.get_open_items(stores)),
-        requests={name: capped(lists[name]) for name in ("soon", "overdue") if lists},
-    )
+        self.stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
+        self.uncounted = sum(row.counted_at is not None for row in self.stocktakes) < len(stores.projects)
+        self.at_mem0 = stores.uses_mem0
+        self.surveys = schedule.running(stores.projects.values())
+        self.reviews = capped(queue.get_open_items(stores))
+        lists = records.lists(access) if access.allows(Permission.PRIVACY) else {}
+        self.requests = {name: capped(lists[name]) for name in ("soon", "overdue") if lists}
+
+    def to_memory_count(self, count: int) -> Count:
+        """Return a count of memories, which is exact only if every project was counted in full."""
+        return Count(count, exact=not self.uncounted and all(stocktake.whole for stocktake in self.stocktakes))
 
 
-def _list_spans(weekly: bool) -> list[DateRange]:
-    """Oldest first. The last ends today."""
-    today, (days, count) = timezone.now().astimezone(UTC).date(), (7, WEEKS_SHOWN) if weekly else (1, DAYS_SHOWN)
+def _list_spans(days: int, count: int) -> list[DateRange]:
+    """Return consecutive ranges of so many days, oldest first. The last ends today."""
+    today = timezone.now().astimezone(UTC).date()
     ends = (today - timedelta(days * back) for back in reversed(range(count)))
     return [DateRange(end - timedelta(days - 1), end) for end in ends]
 
 
-def _rank(tally: Counter[str]) -> list[tuple[str, int]]:
-    return sorted(tally.items(), key=lambda pair: (-pair[1], pair[0]))[:RANKED]
+def _rank(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:RANKED]

@@ -1,6 +1,6 @@
 """Counts each project's memories by day, class and category, for the overview."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -61,7 +61,7 @@ class FigureCounter(ProjectCounter):
         self._add(_list_shares(left, -1))
         for change in self.figures.values():
             if change.count:
-                _apply(change)
+                _apply_change(change)
 
     def _add(self, shares: Iterable[Share]) -> None:
         for share in shares:
@@ -70,7 +70,8 @@ class FigureCounter(ProjectCounter):
             if name not in self.figures:
                 figure = Figure(project=self.project, app_id=app_id, by=share.by, value=share.value, count=0)
                 if share.example:
-                    figure.handle, figure.person = share.example.handle, digest_of(share.example) or ""
+                    figure.handle = share.example.handle
+                    figure.person = digest_of(share.example) or ""
                 self.figures[name] = figure
             self.figures[name].count += share.count
 
@@ -94,7 +95,7 @@ def _outdate_surveys(stores: Stores, left: list[Memory], arrived: list[Memory]) 
     Survey.objects.filter(project__in=projects, state=Survey.State.RUNNING).update(outdated=True)
 
 
-def _apply(change: Figure) -> None:
+def _apply_change(change: Figure) -> None:
     stored = Figure.objects.filter(project=change.project, app_id=change.app_id, by=change.by, value=change.value)
     if change.count < 0:
         stored.filter(count__lte=-change.count).delete()
@@ -115,15 +116,15 @@ def _reset(project: Tenant) -> None:
 
 
 def _find_commonest(categories: list[Figure]) -> set[str]:
-    tallies: dict[str | None, Counter[str]] = {}
-    for each in categories:
-        for place in (None, each.app_id):
-            tallies.setdefault(place, Counter())[each.value] += each.count
-    return {name for tally in tallies.values() for name, _ in tally.most_common(CATEGORIES_KEPT)}
+    counts: dict[str | None, Counter[str]] = defaultdict(Counter)  # By app. None stands for the whole project.
+    for figure in categories:
+        counts[None][figure.value] += figure.count
+        counts[figure.app_id][figure.value] += figure.count
+    return {name for counter in counts.values() for name, _ in counter.most_common(CATEGORIES_KEPT)}
 
 
 def _drop_outdated(project: Tenant, started: datetime) -> None:
-    """What was erased or redacted while the count ran."""
+    """Drop the figures of what was erased or redacted while the count ran."""
     erased = Marker.objects.filter(Q(erasing=True) | Q(erased_at__gte=started), project=project).values("digest")
     redacted = Redaction.objects.filter(at__gte=started).values("handle")
     _drop(Figure.objects.filter(Q(person__in=erased) | Q(handle__in=redacted), project=project))
@@ -134,8 +135,9 @@ def _purge(handles: Sequence[str]) -> None:
 
 
 def _drop(figures: QuerySet[Figure]) -> None:
-    """Other memories may have these categories, which only a new count can find."""
-    if projects := set(figures.values_list("project", flat=True)):
+    """Delete figures, and mark their surveys outdated: only a new count finds other memories with these categories."""
+    projects = set(figures.values_list("project", flat=True))
+    if projects:
         Survey.objects.filter(project__in=projects).update(outdated=True)
         figures.delete()
 
@@ -148,7 +150,7 @@ connections.RESETTERS.append(_reset)
 HOLDING = Holding(
     "Category names in the overview",
     (Figure,),
-    lambda who: who.rows(Figure),
+    lambda subject: subject.rows(Figure),
     None,
     purge=_purge,
     redact=lambda handle, rewrite: _purge([handle]),

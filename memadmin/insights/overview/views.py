@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import date
 
-from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -12,66 +11,61 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.core.access import Permission
 from memadmin.core.templatetags.ui import counted
 from memadmin.core.web import links
-from memadmin.core.web.filter_forms import FilterForm
 from memadmin.core.web.responses import wants
-from memadmin.insights.overview import charts, figures
+from memadmin.insights.overview import charts
 from memadmin.insights.overview.charts import Bar
-from memadmin.insights.overview.figures import AgentRecalls, DateRange
+from memadmin.insights.overview.figures import AgentRecalls, DateRange, OverviewFigures
+from memadmin.insights.overview.forms import PeriodForm
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories.filter_forms import NO_CLASS
 from memadmin.tenants.middleware import StaffRequest, needs
 
 
-class PeriodForm(FilterForm):
-    by = forms.ChoiceField(required=False, choices=[("", "Day"), ("week", "Week")])
-
-
 @require_safe
 @needs(Permission.READ)
 def overview(request: StaffRequest) -> HttpResponse:
     weekly = bool(PeriodForm(request).required().cleaned_data["by"])
-    found = figures.get_figures(request.access, weekly=weekly)
+    data = OverviewFigures(request.access, weekly=weekly)
     if wants(request, "surveys"):
-        return render_progress(request, found.surveys)
+        return render_progress(request, data.surveys)
 
-    def written(span: DateRange) -> str:
+    def link_writes(span: DateRange) -> str:
         return links.href(request, "memories:memories", created_from=span.first, created_to=span.last, utc=1)
 
-    def asked(span: DateRange, **filters: str) -> str:
+    def link_traces(span: DateRange, **filters: str) -> str:
         return links.href(request, "explain:traces", since=span.first, until=span.last, **filters)
 
-    def over_time(by_day: Counter[date], nouns: str, url: Callable[[DateRange], str]) -> charts.ColumnChart:
-        totals = ((span, span.total(by_day)) for span in found.spans)
-        return charts.build_column_chart(
-            [Bar(_format_span(span), total, counted(total, nouns), url(span)) for span, total in totals]
-        )
+    def build_chart(by_day: Counter[date], nouns: str, link: Callable[[DateRange], str]) -> charts.ColumnChart:
+        totals = ((span, span.total(by_day)) for span in data.spans)
+        bars = [Bar(_format_span(span), total, counted(total, nouns), link(span)) for span, total in totals]
+        return charts.ColumnChart(bars)
 
-    def of_agent(each: AgentRecalls) -> Bar:
-        text = f"{each.share:.0%} · {each.empty:,} of {each.count:,}"
-        return Bar(each.agent, each.share, text, asked(found.period, agent=each.agent, result="empty"))
+    def build_agent_bar(row: AgentRecalls) -> Bar:
+        text = f"{row.share:.0%} · {row.empty:,} of {row.count:,}"
+        return Bar(row.agent, row.share, text, link_traces(data.period, agent=row.agent, result="empty"))
 
-    def of_memories(label: str, count: int, **filters: str) -> Bar:
+    def build_bar(label: str, count: int, **filters: str) -> Bar:
         return Bar(label, count, f"{count:,}", links.href(request, "memories:memories", **filters))
 
-    classes = [of_memories(name.title() or "No class", n, memory_class=name or NO_CLASS) for name, n in found.classes]
+    classes = [build_bar(name.title() or "No class", n, memory_class=name or NO_CLASS) for name, n in data.classes]
     context = {
-        "overview": found,
+        "overview": data,
         "weekly": weekly,
-        "may_recount": found.at_mem0 and request.access.allows(Permission.MANAGE),
-        "memories": found.floor(sum(count for _, count in found.classes)),
-        "written": found.floor(found.period.total(found.writes)),
-        "written_url": written(found.period),
-        "writes": over_time(found.writes, "memory,memories", written),
-        "asked": found.recalls.total(),
-        "asked_url": asked(found.period),
-        "empty": sum(each.empty for each in found.agents),
-        "empty_url": asked(found.period, result="empty"),
-        "recalls": over_time(found.recalls, "recall,recalls", asked),
-        "agents": charts.scale_bars([*map(of_agent, found.agents)], 1),
+        "may_recount": data.at_mem0 and request.access.allows(Permission.MANAGE),
+        "memories": data.to_memory_count(sum(count for _, count in data.classes)),
+        "written": data.to_memory_count(data.period.total(data.writes)),
+        "written_url": link_writes(data.period),
+        "writes": build_chart(data.writes, "memory,memories", link_writes),
+        "asked": data.recalls.total(),
+        "asked_url": link_traces(data.period),
+        "empty": sum(row.empty for row in data.agents),
+        "empty_url": link_traces(data.period, result="empty"),
+        "recalls": build_chart(data.recalls, "recall,recalls", link_traces),
+        "agents": charts.scale_bars([build_agent_bar(row) for row in data.agents], 1),
         "classes": charts.scale_bars(classes),
-        "categories": charts.scale_bars([of_memories(name, n, category=name) for name, n in found.categories]),
-        "counted_at": min((each.counted_at for each in found.stocktakes if each.counted_at), default=None),
+        "categories": charts.scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
+        "counted_at": min((row.counted_at for row in data.stocktakes if row.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)
 
@@ -80,9 +74,8 @@ def overview(request: StaffRequest) -> HttpResponse:
 @needs(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     schedule.start_now(request.access)
-    return redirect(
-        links.href(request, "overview:overview", by=PeriodForm(request).required().cleaned_data["by"] or None)
-    )
+    by = PeriodForm(request).required().cleaned_data["by"]
+    return redirect(links.href(request, "overview:overview", by=by or None))
 
 
 def _format_span(span: DateRange) -> str:

@@ -27,22 +27,25 @@ BATCH_SIZE = 50
 
 
 def follow() -> int:
-    """Look at a few changes, and say how many. Transactions take turns, so no row appears behind a bookmark."""
+    """Examine a few changes, and return their number. Transactions take turns, so no row appears behind a bookmark."""
     return _follow_table(Revision) + _follow_table(Feedback)
 
 
 def _follow_table(model: type[Revision | Feedback]) -> int:
     table = model._meta.db_table
-    if not (bookmark := Bookmark.objects.filter(table=table).first()):  # What came before is for the first scan.
+    bookmark = Bookmark.objects.filter(table=table).first()
+    if not bookmark:  # What came before is for the first scan.
         last = model.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         bookmark, _ = Bookmark.objects.get_or_create(table=table, defaults={"last": last})
-    action = "action" if model is Revision else "rating"
-    rows = model.objects.filter(pk__gt=bookmark.last).order_by("pk").values_list("pk", "project", "handle", action)
+    column = "action" if model is Revision else "rating"
+    rows = model.objects.filter(pk__gt=bookmark.last).order_by("pk").values_list("pk", "project", "handle", column)
     handles: dict[int, list[str]] = defaultdict(list)
-    imported, count = set(), 0
-    for bookmark.last, project_id, handle, what in rows[: 10 * limits.CHUNK]:
+    imported = set()
+    count = 0
+    for pk, project_id, handle, action in rows[: 10 * limits.CHUNK]:
+        bookmark.last = pk
         count += 1
-        if what == Action.MEMORY_IMPORTED:  # A file's people come in any order, and a scan reads each of them once.
+        if action == Action.MEMORY_IMPORTED:  # A file's people come in any order, and a scan reads each of them once.
             imported.add(project_id)
             continue
         handles[project_id].append(handle)
@@ -57,7 +60,7 @@ def _follow_table(model: type[Revision | Feedback]) -> int:
 
 
 def _examine_changes(project: Tenant, handles: list[str]) -> bool:
-    """False if its backend failed, which must not hold up other projects."""
+    """Examine changed memories. Return False if the backend failed, which must not delay other projects."""
     stores = Stores(SYSTEM.within(project.parts))
     touched = Q(handle__in=handles) | Q(other__in=handles)
     items = list(Item.objects.filter(touched, dismissed=False).exclude(kind=Item.Kind.RELEARNED))
@@ -74,15 +77,17 @@ def _examine_changes(project: Tenant, handles: list[str]) -> bool:
 
 
 def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Memory]]]:
-    people, groups = directory.people_of(memories), defaultdict(list)
+    """Yield the memories of each person or, where there is none, each scope, after a filter for all of that owner's."""
+    people = directory.people_of(memories)
+    groups = defaultdict(list)
     for memory in memories:
         person = people.get(directory.digest_of(memory))
         groups[person.main if person else _build_scope_filter(memory)].append(memory)
-    for owner, theirs in groups.items():
-        yield owner if isinstance(owner, Filter) else search.about(directory.with_aliases([owner])), theirs
+    for owner, group in groups.items():
+        yield owner if isinstance(owner, Filter) else search.about(directory.with_aliases([owner])), group
 
 
 def _build_scope_filter(memory: Memory) -> Filter:
     ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id, Field.RUN_ID: memory.run_id}
-    whose = equals(Field.SUBJECT, memory.subject) if memory.subject else Not(present(Field.SUBJECT))
-    return all_of(whose, *(exactly(field, value) for field, value in ids.items()))
+    subject = equals(Field.SUBJECT, memory.subject) if memory.subject else Not(present(Field.SUBJECT))
+    return all_of(subject, *(exactly(field, value) for field, value in ids.items()))

@@ -5,17 +5,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.utils import timezone
 
-from memadmin.backends.contract import Add, Outcome, Remove, Replace, Status
+from memadmin.backends.contract import Outcome, Remove, Replace, Status
 from memadmin.backends.memory import Memory
-from memadmin.backends.serialization import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailable
+from memadmin.insights.corrections import withheld_writes
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review import queue, remainders
+from memadmin.insights.review import queue, remainders, unlinks
 from memadmin.insights.review.models import Item
-from memadmin.memories import audit_events, hooks, records
+from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, merges, redaction, repeats, transactions
 from memadmin.memories.write.commit import commit
@@ -34,62 +33,51 @@ class PairResolution:
     """What keeping one memory of a pair would do to the other. The queue shows it, and `keep_one` carries it out."""
 
     kept: Memory
-    going: Memory
+    other: Memory
     remainder: str = ""  # What the other still says afterwards. With nothing left, it goes to the trash.
     obstacle: str = ""  # Why one click cannot do it.
 
 
 def dismiss(access: Access, pk: int) -> None:
-    """Leave the memories as they are, and never raise this again. A held write is dropped."""
+    """Leave the memories as they are, and never raise this again. A withheld write is dropped."""
     with _open_for_decision(access, pk, *Kind) as (stores, case), transaction.atomic():
         if case.item.kind == Kind.RELEARNED:
             legal_holds.require_free(case.memories)
-        Item.objects.filter(pk=pk).update(dismissed=True, snapshot=None)
-        _record(stores, case, "dismissed")
+        _close(stores, case, "dismissed")
 
 
 def accept(access: Access, pk: int) -> str:
-    """Store a held write as the agent meant it, and end its retraction. Return sentences on what was left out."""
-    left_out = ""
+    """Store a withheld write as the agent meant it, and end its retraction. Return sentences on what was left out."""
     with _open_for_decision(access, pk, Kind.RELEARNED) as (stores, case):
         [written] = case.memories
-        if written.namespace:
-            records.remember(access, written)
-        elif replaced := stores.get_many(filter(None, [case.item.other])):
-            fields = to_row(written, ("text", "metadata", "categories"))
-            edits.apply(stores, Act(Action.MEMORY_UPDATED), replaced, lambda memory: edits.edited(memory, fields))
-        else:
-            # What it would have replaced may be in the trash, under the same id.
-            row = {**to_row(written), "id": None, "updated_at": timezone.now()}
-            add = Add(edits.placed(stores.home_of(written), row), once=True)
-            [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [add])
-            left_out = repeats.explain(outcome)
+        replaced = [] if written.namespace else stores.get_many(filter(None, [case.item.other]))
+        outcome = withheld_writes.store_write(stores, written, replaced)
         with transaction.atomic():
-            # After an unlink, the retraction that held it may be another person's.
+            # After an unlink, the retraction that withheld it may be another person's.
             family = directory.with_aliases([person.main for person in directory.people_of([written]).values()])
             digests = [person.digest for person in family]
             Retraction.objects.filter(pk__in=filter(None, [case.item.retraction_id]), person__in=digests).delete()
             _close(stores, case, "accepted")
-    return left_out
+    return repeats.explain(outcome) if outcome else ""
 
 
 def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
-    going, kept = case.memories if newer else reversed(case.memories)
+    other, kept = case.memories if newer else reversed(case.memories)
     if case.item.kind == Kind.DUPLICATE:
-        if remainders.lists_more(going.wording, kept.wording):
+        if remainders.lists_more(other.wording, kept.wording):
             return PairResolution(
-                kept, going, obstacle="It names something that the other does not, so it is not merged away."
+                kept, other, obstacle="It names something that the other does not, so it is not merged away."
             )
-        if not merges.can_absorb(kept, going):
+        if not merges.can_absorb(kept, other):
             return PairResolution(
-                kept, going, obstacle="It outlasts the other, which is immutable, so it is not merged away."
+                kept, other, obstacle="It outlasts the other, which is immutable, so it is not merged away."
             )
-        return PairResolution(kept, going)
-    remainder = remainders.find_remainder(going.wording, kept.wording)
-    if remainder is None or (remainder and going.immutable):
-        remedy = "Delete it if none of that matters." if going.immutable else "Correct it, so that the rest stays."
-        return PairResolution(kept, going, obstacle=f"It says more than the part in conflict. {remedy}")
-    return PairResolution(kept, going, remainder)
+        return PairResolution(kept, other)
+    remainder = remainders.find_remainder(other.wording, kept.wording)
+    if remainder is None or (remainder and other.immutable):
+        remedy = "Delete it if none of that matters." if other.immutable else "Correct it, so that the rest stays."
+        return PairResolution(kept, other, obstacle=f"It says more than the part in conflict. {remedy}")
+    return PairResolution(kept, other, remainder)
 
 
 def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> Outcome:
@@ -99,7 +87,7 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
     """
     with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
         chosen = plan_resolution(case, newer=newer)
-        stores.require(Permission.DELETE, [chosen.going])
+        stores.require(Permission.DELETE, [chosen.other])
         legal_holds.require_free(case.memories)
         if chosen.obstacle:
             raise Conflict(f"Nothing was done to the {'older' if newer else 'newer'} memory. {chosen.obstacle}")
@@ -132,7 +120,7 @@ def redact(access: Access, pk: int) -> None:
 
 @contextmanager
 def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.ReviewCase]]:
-    """Open an item. In the built-in store, it is read again in a transaction that holds the whole decision."""
+    """Load an item. In the local store, it is loaded again in a transaction around the whole decision."""
     stores, case = _load_case(access, pk, *kinds)
     if transactions.is_local(stores, case.memories):
         with transaction.atomic():
@@ -143,14 +131,16 @@ def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[
 
 def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.ReviewCase]:
     stores = Stores(access)
-    if not (item := queue.get_open_items(stores).filter(pk=pk).first()):
+    item = queue.get_open_items(stores).filter(pk=pk).first()
+    if not item:
         raise NotFound("There is no such item here. Someone may have settled it just now.")
     access.require(Permission.WRITE, stores.home(item.project_id, item.app_id).parts)
     if item.kind not in kinds:
         raise Invalid("That cannot be done with this kind of item.")
-    if not (cases := queue.load_cases(stores, [item])):
+    cases = queue.load_cases(stores, [item])
+    if not cases:
         raise Conflict(_CHANGED)
-    if not _are_one_persons(cases[0].memories):
+    if unlinks.find_cross_person_pairs([item], cases[0].memories):
         Item.objects.filter(pk=pk).delete()
         raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
     for memory in cases[0].memories:
@@ -158,31 +148,25 @@ def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Rev
     return stores, cases[0]
 
 
-def _are_one_persons(memories: list[Memory]) -> bool:
-    mains = {digest: person.main.digest for digest, person in directory.people_of(memories).items()}
-    return len({mains.get(digest, digest) for digest in map(directory.digest_of, memories)}) == 1
-
-
 def _merge(stores: Stores, chosen: PairResolution) -> Outcome:
-    """The copy goes last, so that a failure at Mem0 loses nothing."""
-    kept, going = chosen.kept, chosen.going
-    merges.absorb(stores, kept, going)
+    """Merge a duplicate into the memory that stays. It is trashed last, so that a failure at Mem0 loses nothing."""
+    merges.absorb(stores, chosen.kept, chosen.other)
     try:
         return _trash_or_shorten(stores, chosen, merges.REASON)
     except Problem as problem:
         # No transaction rolls Mem0 back. A delete in doubt may still land, and the merge must then stand.
         is_in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
-        if not is_in_doubt and not transactions.is_local(stores, [kept]):
+        if not is_in_doubt and not transactions.is_local(stores, [chosen.kept]):
             with suppress(Problem):  # The first failure is the one to report.
-                merges.take_back(stores, going, former=going.handle, into=kept.handle)
+                merges.take_back(stores, chosen.other, former=chosen.other.handle, into=chosen.kept.handle)
         raise
 
 
 def _trash_or_shorten(stores: Stores, chosen: PairResolution, reason: Reason) -> Outcome:
     if chosen.remainder:
-        shortened = Replace(chosen.going, edits.edited(chosen.going, {"memory": chosen.remainder}))
+        shortened = Replace(chosen.other, edits.edited(chosen.other, {"memory": chosen.remainder}))
         return _apply(stores, Act(Action.MEMORY_CORRECTED, reason, partner=chosen.kept), shortened)
-    return _apply(stores, Act(Action.MEMORY_DELETED, reason, partner=chosen.kept), Remove(chosen.going))
+    return _apply(stores, Act(Action.MEMORY_DELETED, reason, partner=chosen.kept), Remove(chosen.other))
 
 
 def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
@@ -194,9 +178,10 @@ def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
 
 @transaction.atomic
 def _close(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
-    Item.objects.filter(pk=case.item.pk).delete()
-    _record(stores, case, decision)
-
-
-def _record(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
+    """Record the decision. A dismissed item stays, without its text, so that it is not raised again."""
+    rows = Item.objects.filter(pk=case.item.pk)
+    if decision == "dismissed":
+        rows.update(dismissed=True, snapshot=None)
+    else:
+        rows.delete()
     audit_events.record(stores, Action.MEMORY_REVIEWED, case.memories, kind=case.item.kind, decision=decision)

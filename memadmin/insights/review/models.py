@@ -1,8 +1,12 @@
 """The queue's items, and how far the search for them has come."""
 
+from functools import cached_property
+
 from django.db import models
 from django.utils import timezone
 
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.insights.corrections.models import Retraction
@@ -13,7 +17,7 @@ HAS_WRITE = models.Q(snapshot__isnull=False)
 
 
 class Item(models.Model):
-    """Something for staff to decide. Only a held write keeps text here; the rest point to memories."""
+    """Something for staff to decide. Only a withheld write keeps text here; the rest point to memories."""
 
     class Kind(models.TextChoices):
         RELEARNED = "relearned", "Relearned"
@@ -24,7 +28,7 @@ class Item(models.Model):
 
     key = models.CharField(max_length=32, unique=True)  # A keyed hash of what was found, so it is raised only once.
     kind = models.CharField(max_length=10, choices=Kind)
-    detector = models.CharField(max_length=12, blank=True)  # Of sensitive data, which kind.
+    detector = models.CharField(max_length=12, blank=True)  # The kind of sensitive data.
     project = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     person = models.CharField(max_length=32, blank=True, db_index=True)
@@ -32,12 +36,12 @@ class Item(models.Model):
     other = models.CharField(max_length=80, blank=True, db_index=True)  # A pair's newer, or what a write would replace.
     at = models.DateTimeField(default=timezone.now)
     dismissed = models.BooleanField(default=False)
-    # Of a held write:
+    # Of a withheld write:
     retraction = models.ForeignKey(Retraction, models.SET_NULL, null=True, related_name="+")
     snapshot = models.JSONField(null=True)
     writer = models.CharField(max_length=ID_LENGTH, blank=True)
     times = models.PositiveIntegerField(default=1)
-    # An upgrade may have ended what held it, so a periodic task screens it again.
+    # An upgrade may have ended its retraction, so a periodic task checks it again.
     recheck = models.BooleanField(default=False)
 
     class Meta:
@@ -46,6 +50,10 @@ class Item(models.Model):
             models.Index(fields=["project", "app_id", "kind"], condition=_OPEN, name="open_review_by_app"),
             models.Index(fields=["project", "at"], condition=HAS_WRITE, name="held_writes"),
         ]
+
+    @cached_property
+    def withheld_memory(self) -> Memory:
+        return load_row(self.project_id, self.snapshot or {})
 
     @property
     def handles(self) -> list[str]:

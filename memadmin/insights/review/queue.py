@@ -1,14 +1,13 @@
 """Reads the queue: its counts, and its items with the memories that they are about."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from django.db.models import QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import capped, in_scopes
-from memadmin.backends.serialization import load_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
 from memadmin.core.web.pagination import take_page
@@ -35,7 +34,7 @@ class ReviewCase:
     """An item with what it takes to decide it."""
 
     item: Item
-    memories: list[Memory]  # A pair, older first; or one memory; or the write that was held.
+    memories: list[Memory]  # A pair, older first; or one memory; or the withheld write.
     found: set[str] = field(default_factory=set)
     feedback: Feedback | None = None
 
@@ -58,7 +57,7 @@ class QueueEntry:
 
     @property
     def scopes_differ(self) -> bool:
-        return len({(each.memory.agent_id, each.memory.run_id) for each in self.shown}) > 1
+        return len({(row.memory.agent_id, row.memory.run_id) for row in self.shown}) > 1
 
 
 @dataclass(frozen=True)
@@ -77,32 +76,28 @@ def get_open_items(reach: Reach) -> QuerySet[Item]:
     return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
 
 
-def count_about(access: Access, person: Person) -> Count:
-    return count_items(access, person=person.digest)
-
-
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
     rows = _filter_by_person(get_open_items(Reach(access, Permission.READ)), person)
     return capped(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
 
 
 def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> QueuePage:
-    """Open items, newest first."""
+    """Return a page of the open items, newest first."""
     stores = Stores(access)
     rows = _filter_by_person(get_open_items(stores), person)
     items, next_cursor = _take_newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
-    cases, gaps = [], []
+    cases = []
+    gaps = []
     for project_id in {item.project_id for item in items}:
         try:
             cases += load_cases(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
             gaps.append(Gap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
-    audit_events.record(
-        stores, Action.MEMORY_LISTED, [memory for case in cases for memory in case.memories], review=True
-    )
-    counts = [(each, capped(rows.filter(kind=each), MOST_COUNTED)) for each in Kind]
-    return QueuePage(list(_build_entries(stores, cases)), counts, next_cursor, gaps)
+    memories = [memory for case in cases for memory in case.memories]
+    audit_events.record(stores, Action.MEMORY_LISTED, memories, review=True)
+    counts = [(member, capped(rows.filter(kind=member), MOST_COUNTED)) for member in Kind]
+    return QueuePage(list(_build_entries(stores, cases, memories)), counts, next_cursor, gaps)
 
 
 def load_cases(stores: Stores, items: Sequence[Item]) -> list[ReviewCase]:
@@ -111,25 +106,28 @@ def load_cases(stores: Stores, items: Sequence[Item]) -> list[ReviewCase]:
 
 
 def validate_items(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[ReviewCase]:
-    """The cases of these items. Those whose memories have changed or gone since are dropped from the queue."""
-    by_handle, past = {memory.handle: memory for memory in memories}, MemoryHistories.of(memories)
-    strangers = unlinks.find_cross_person_pairs(items, memories)
-    cases = {item.pk: None if item in strangers else _build_case(stores, item, by_handle, past) for item in items}
+    """Return the cases of these items, and drop from the queue those whose memories have changed or gone since."""
+    by_handle = {memory.handle: memory for memory in memories}
+    histories = MemoryHistories(memories)
+    unlinked = unlinks.find_cross_person_pairs(items, memories)
+    cases = {item.pk: _build_case(stores, item, by_handle, histories) for item in items if item not in unlinked}
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
-    if settled := [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]:
-        Item.objects.filter(pk__in=settled).update(dismissed=True)
-    if outdated := [pk for pk, case in cases.items() if not case]:
+    resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
+    if resolved:
+        Item.objects.filter(pk__in=resolved).update(dismissed=True)
+    outdated = [item.pk for item in items if not cases.get(item.pk)]
+    if outdated:
         Item.objects.filter(pk__in=outdated, dismissed=False).delete()
     return list(filter(None, cases.values()))
 
 
 def _filter_by_person(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
-    """By key, or SQLite would start from the tenant's index and read all its items. Blank means anyone."""
+    """Narrow items to a person's, if any. It goes by key, or SQLite would read all of the tenant's items."""
     if not digest:
         return rows
-    theirs = Item.objects.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
-    return rows.filter(pk__in=theirs.values("pk"))
+    own_items = Item.objects.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
+    return rows.filter(pk__in=own_items.values("pk"))
 
 
 def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], str]:
@@ -139,31 +137,35 @@ def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], st
     return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
 
 
-def _build_case(stores: Stores, item: Item, by_handle: dict[str, Memory], past: MemoryHistories) -> ReviewCase | None:
+def _build_case(
+    stores: Stores, item: Item, by_handle: dict[str, Memory], histories: MemoryHistories
+) -> ReviewCase | None:
     if item.kind == Kind.RELEARNED:
-        return ReviewCase(item, [load_row(item.project_id, item.snapshot or {})])
+        return ReviewCase(item, [item.withheld_memory])
     if not all(handle in by_handle for handle in item.handles):
         return None
-    case = ReviewCase(item, [by_handle[handle] for handle in item.handles])
-    if item.other and not all(memory.is_current for memory in case.memories):
-        return None  # One has been superseded or merged, which settles the pair.
-    if case.memories != sorted(case.memories, key=age_order):
-        return None  # The older one has been said again. The pair is raised anew, the other way round.
-    if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in case.memories)):
+    memories = [by_handle[handle] for handle in item.handles]
+    if item.other and not all(memory.is_current for memory in memories):
+        return None  # One has been superseded or merged, which resolves the pair.
+    if memories != sorted(memories, key=age_order):
+        return None  # The older one has been repeated. The pair is raised anew, the other way round.
+    if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in memories)):
         return None  # It was raised by an earlier version's looser rules.
-    if item.kind == Kind.SENSITIVE:
-        case = replace(case, found=past.secrets(stores, case.memories[0], [item.detector]).get(item.detector, set()))
-    elif item.kind == Kind.FEEDBACK and not (case := replace(case, feedback=past.complaint(case.memories[0]))).feedback:
+    feedback = histories.get_complaint(memories[0]) if item.kind == Kind.FEEDBACK else None
+    if item.kind == Kind.FEEDBACK and not feedback:
         return None
-    return case if hash_finding(item.kind, case.memories, case.found) == item.key else None
+    found: set[str] = set()
+    if item.kind == Kind.SENSITIVE:
+        found = histories.find_sensitive(stores, memories[0], [item.detector]).get(item.detector, set())
+    return ReviewCase(item, memories, found, feedback) if hash_finding(item.kind, memories, found) == item.key else None
 
 
-def _build_entries(stores: Stores, cases: list[ReviewCase]) -> Iterator[QueueEntry]:
-    memories = [memory for case in cases for memory in case.memories]
-    everything, free = iter(stores.show(memories)), set(map(directory.digest_of, legal_holds.free(memories)))
+def _build_entries(stores: Stores, cases: list[ReviewCase], memories: list[Memory]) -> Iterator[QueueEntry]:
+    all_shown = iter(stores.show(memories))
+    free = set(map(directory.digest_of, legal_holds.free(memories)))
     for case in cases:
-        shown = [next(everything) for _ in case.memories]
-        masked = any(each.masked for each in shown)
+        shown = [next(all_shown) for _ in case.memories]
+        masked = any(row.masked for row in shown)
         yield QueueEntry(
             pk=case.item.pk,
             kind=Kind(case.item.kind),

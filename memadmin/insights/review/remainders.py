@@ -6,6 +6,8 @@ A wrong cut would make up a fact, so a text is only cut where a new statement pl
 import re
 from dataclasses import dataclass
 
+from django.utils.text import capfirst
+
 from memadmin.insights.detectors import pairs
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, parse_claim
 
@@ -33,76 +35,70 @@ _LIST = re.compile(r"[,;&、，]|\b(?:and|or|but)\b", _FLAGS)
 
 
 @dataclass(frozen=True, repr=False)
-class _Clause:
-    joint: str  # What joins it to the clause before. Blank if it opens a sentence.
-    text: str
+class _Clause(pairs.Fact):
+    conjunction: str = ""  # What joins it to the clause before. Blank if it opens a sentence.
 
 
-def find_remainder(going: str, kept: str) -> str | None:
-    """Return what should stay of the text `going` when `kept` wins.
+def find_remainder(losing: str, kept: str) -> str | None:
+    """Return what should stay of the text `losing` when `kept` wins.
 
     It is blank if that is nothing, and None if it takes a person to tell the rest from the part in conflict.
     """
-    if len(going) > MOST_CHARACTERS:
+    if len(losing) > MOST_CHARACTERS:
         return None
-    winner, sentences = pairs.Fact(kept), _split_sentences(going)
+    winner = pairs.Fact(kept)
+    sentences = _split_sentences(losing)
     clauses = [clause for sentence in sentences for clause in sentence]
-    contested = [clause for clause in clauses if pairs.are_in_conflict(pairs.Fact(clause.text), winner)]
-    if not contested or not all(_is_only_the_conflict(clause.text, winner) for clause in contested):
+    contested = [clause for clause in clauses if pairs.are_in_conflict(clause, winner)]
+    if not contested or not all(_is_only_the_conflict(clause, winner) for clause in contested):
         return None
-    said = [pairs.Fact(clause.text) for sentence in _split_sentences(kept) for clause in sentence]
-    staying = [
-        clause
-        for clause in clauses
-        if clause not in contested and not any(pairs.are_duplicates(pairs.Fact(clause.text), fact) for fact in said)
-    ]
+    kept_clauses = [clause for sentence in _split_sentences(kept) for clause in sentence]
+    uncontested = (clause for clause in clauses if clause not in contested)
+    staying = [clause for clause in uncontested if not any(pairs.are_duplicates(clause, own) for own in kept_clauses)]
     # "Her sister lives in Denver. She is vegan." and "Lives in Denver and likes it there" lean on the part that goes.
-    is_about_another = any(parse_claim(clause.text).frame - {NOT} for clause in contested)
+    is_about_another = any(clause.overall.frame - {NOT} for clause in contested)
     if staying and (is_about_another or any(_POINTS_BACK.search(clause.text) for clause in staying)):
         return None
     rebuilt = [_rebuild_sentence(sentence, staying) for sentence in sentences]
     if None in rebuilt:
         return None
     text = " ".join(filter(None, rebuilt)).removesuffix(";")
-    return text if rebuilt[0] else _capitalise(text)
+    return text if rebuilt[0] else capfirst(text)
 
 
-def lists_more(going: str, kept: str) -> bool:
+def lists_more(text: str, other: str) -> bool:
     """Return whether one of two near duplicates names something more: "peanuts and shellfish" beside "peanuts"."""
-    return len(_LIST.findall(going)) > len(_LIST.findall(kept)) and not parse_claim(going).bag <= parse_claim(kept).bag
-
-
-def _capitalise(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    return len(_LIST.findall(text)) > len(_LIST.findall(other)) and not parse_claim(text).bag <= parse_claim(other).bag
 
 
 def _split_sentences(text: str) -> list[list[_Clause]]:
     sentences = []
     for sentence in filter(None, _SENTENCE_END.split(text.strip())):
         parts = ["", *_CONJUNCTION.split(sentence)]
-        sentences.append([_Clause(joint, part) for joint, part in zip(parts[::2], parts[1::2], strict=True)])
+        sentences.append([_Clause(parts[index + 1], conjunction=parts[index]) for index in range(0, len(parts), 2)])
     return sentences
 
 
-def _is_only_the_conflict(text: str, winner: pairs.Fact) -> bool:
+def _is_only_the_conflict(clause: _Clause, winner: pairs.Fact) -> bool:
     """Return whether a clause has no words of its own beyond the value in dispute."""
-    slots = pairs.Fact(text).slots
-    disputed = set().union(*(slots[slot] - winner.slots[slot] for slot in slots.keys() & winner.slots.keys()))
+    disputed = set().union(*(clause.slots[slot] - winner.slots[slot] for slot in clause.slots.keys() & winner.slots))
     # A value that has capitals ends with them: "Works at Acme remotely" says more than where.
-    allowed = len(disputed & pairs.Fact(text).names or disputed) or (0 if _LIST.search(text) else 1)
-    return len(parse_claim(text).bag - parse_claim(winner.text).bag) <= allowed
+    allowed = len(disputed & clause.names or disputed) or (0 if _LIST.search(clause.text) else 1)
+    return len(clause.overall.bag - winner.overall.bag) <= allowed
 
 
 def _rebuild_sentence(sentence: list[_Clause], staying: list[_Clause]) -> str | None:
     """Return the sentence with only the clauses that stay, or None if they would then say something else."""
-    text, subject, is_denied, follows_a_cut = "", "", False, False
+    text = subject = ""
+    is_denied = follows_a_cut = False
     for clause in sentence:
-        has_subject = not clause.joint or bool(_OWN_SUBJECT.match(clause.text))
+        has_subject = not clause.conjunction or bool(_OWN_SUBJECT.match(clause.text))
         if has_subject:
             opening = _SUBJECT.match(clause.text)
             subject = opening[1].strip() if opening else ""
         if clause not in staying:
-            is_denied, follows_a_cut = is_denied or parse_claim(clause.text).denied, True
+            is_denied = is_denied or clause.overall.is_denied
+            follows_a_cut = True
             continue
         words = clause.text
         if follows_a_cut and not has_subject:
@@ -111,9 +107,9 @@ def _rebuild_sentence(sentence: list[_Clause], staying: list[_Clause]) -> str | 
             if not text.casefold().startswith(subject.casefold()):
                 words = f"{subject} {words}"
         if text:
-            text += clause.joint + words
+            text += clause.conjunction + words
         else:
-            text = _capitalise(words) if follows_a_cut else words
+            text = capfirst(words) if follows_a_cut else words
         follows_a_cut = False
     if text and follows_a_cut and sentence[-1].text.endswith((".", "!", ";")):
         text += sentence[-1].text[-1]

@@ -44,7 +44,7 @@ SENSITIVE = {
 LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
 DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, ReviewRule.FLAG)  # `docs/detectors.md` has the figures behind these.
 
-_LEEWAY: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.FLAG: 2}  # See `tenants.policies`.
+_LOOSENESS: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.FLAG: 2}  # See `tenants.policies`.
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
 
@@ -59,12 +59,14 @@ def list_choices(detector: str) -> list[ReviewRule]:
 def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list[ReviewRule]:
     """Return the choices that are no looser than what someone with a higher role has set."""
     bound = policies.imposed_on(access, project, f"review:{detector}")
-    return [rule for rule in list_choices(detector) if bound is None or (rule in _LEEWAY and _LEEWAY[rule] <= bound)]
+    return [
+        rule for rule in list_choices(detector) if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)
+    ]
 
 
 @transaction.atomic
 def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
-    """A detector that is turned off takes its open items with it, and one that is turned on brings a scan."""
+    """Set a project's rules. Turning a detector off drops its open items, and turning one on starts a scan."""
     access.require(Permission.MANAGE, project.parts)
     if project.level != "project":
         raise Invalid("Review rules are set on a project.")
@@ -73,11 +75,12 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
             raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
     project.refresh_from_db(fields=["review_rules"])
     before = get_rules(project)
-    if not (changed := {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}):
+    changed = {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}
+    if not changed:
         return
     for detector in changed.keys() & SENSITIVE.keys():
         label = f"The rule for “{SENSITIVE[detector]}”"
-        policies.decide(access, project, f"review:{detector}", _LEEWAY.get(changed[detector]), label=label)
+        policies.decide(access, project, f"review:{detector}", _LOOSENESS.get(changed[detector]), label=label)
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
@@ -89,26 +92,27 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
 
 
 def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
-    """A row's free text, but for the metadata key in which the tenant keeps people's email addresses on purpose."""
+    """Return a row's free text, except the metadata key in which the tenant keeps email addresses on purpose."""
     metadata = {key: value for key, value in (row.get("metadata") or {}).items() if not _is_address(home, key, value)}
     return [metadata, *(row.get(name) for name in WRITTEN if name != "metadata")]
 
 
 @checks.check
 def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
-    """An import or a restore keeps every field, and is only flagged."""
+    """Redact or refuse sensitive data. An import or a restore keeps every field, and is only flagged."""
     return [_guard_change(stores, change) for change in changes] if act.action in _WRITES else changes
 
 
 @checks.censor
 def censor_sensitive(project: Tenant) -> Rewrite | None:
-    """An agent searches with a message before it stores it, so what no memory may hold would stay in a trace."""
+    """Return what redacts a trace. An agent searches with a message before it stores it, so a trace would keep it."""
+    strict = _get_strict_rules(project)
 
-    def take_out(value: Any) -> Any:
+    def redact(value: Any) -> Any:
         found = sensitive.find(value, strict)
         return Terms(chain(*found.values())).take_out(value) if found else value
 
-    return take_out if (strict := _get_strict_rules(project)) else None
+    return redact if strict else None
 
 
 def _get_strict_rules(project: Tenant) -> dict[str, str]:
@@ -124,8 +128,10 @@ def _guard_change(stores: Stores, change: Change) -> Change:
     found = sensitive.find(list_scanned_values(home, _get_written_fields(memory)), strict)
     if isinstance(change, Replace):  # What was there before is for the queue, and does not block other edits.
         had = sensitive.find(list_scanned_values(home, _get_written_fields(change.memory)), found)
-        found = {kind: new for kind, some in found.items() if (new := some - had.get(kind, set()))}
-    if refused := [SENSITIVE[kind] for kind in found if strict[kind] == ReviewRule.REFUSE]:
+        found = {kind: values - had.get(kind, set()) for kind, values in found.items()}
+        found = {kind: values for kind, values in found.items() if values}
+    refused = [SENSITIVE[kind] for kind in found if strict[kind] == ReviewRule.REFUSE]
+    if refused:
         raise Invalid(f"This project refuses sensitive data of this kind: {', '.join(refused)}.", code="sensitive")
     if not found:
         return change
@@ -144,5 +150,5 @@ def _redact(home: Tenant, memory: Memory, terms: Terms) -> Memory:
 
 
 def _is_address(home: Tenant, key: str, value: Any) -> bool:
-    """Only an address is let through, or an app's admin could exempt any key from the project's rules."""
+    """Return whether this is the email key with only an address in it, so that an admin cannot exempt any key."""
     return key == home.policy("email_key") and set(sensitive.find(value, SENSITIVE)) <= {"email"}

@@ -7,15 +7,15 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.filters import EVERYTHING, Field, Not, present
+from memadmin.backends.filters import Field, Not, present
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
-from memadmin.core.errors import Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.review import detection
 from memadmin.insights.review.change_feed import WINDOW, group_by_owner
 from memadmin.insights.review.models import HAS_WRITE, Item, Scan
+from memadmin.insights.surveys.jobs import list_pages
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
 from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
@@ -29,7 +29,8 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 TURN_SECONDS = 5  # After this it lets other jobs run.
-FIRST_RETRY, LONGEST_RETRY = timedelta(hours=1), timedelta(days=1)
+FIRST_RETRY = timedelta(hours=1)
+LONGEST_RETRY = timedelta(days=1)
 MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by person, and not in one listing.
 
 
@@ -48,25 +49,13 @@ class ReviewReader(ListingReader):
         if len(self.memories) <= MOST_KEPT:
             self.memories += memories
 
-    def read_all(self) -> Iterator[None]:
-        """Make a listing of its own, and yield after each page."""
-        try:
-            for memories in self.stores.walk(EVERYTHING, with_states=False):
-                self.memories += memories
-                if not self.has_all:
-                    return
-                yield
-        except Unavailable as failure:
-            if failure.code != "incomplete":
-                raise
-
     def work(self) -> Iterator[object]:
         if not self.has_all:
             return
         self.memories.sort(key=detection.age_order)
-        for owner, theirs in group_by_owner(self.memories):
+        for owner, memories in group_by_owner(self.memories):
             earlier: list[Memory] = []
-            for window in chunks(theirs, WINDOW):
+            for window in chunks(memories, WINDOW):
                 detection.examine_memories(self.stores, window, earlier)
                 earlier = window
             yield owner
@@ -86,7 +75,8 @@ def get_latest_scan(project: Tenant) -> Scan | None:
 def start_scan(access: Access, project: Tenant) -> Scan:
     """Begin a scan, or go on with one that failed. While one runs, this does nothing."""
     access.require(Permission.MANAGE, project.parts)
-    if (scan := get_latest_scan(project)) and scan.state == Scan.State.RUNNING:
+    scan = get_latest_scan(project)
+    if scan and scan.state == Scan.State.RUNNING:
         return scan
     if not (scan and scan.state == Scan.State.FAILED):
         Scan.objects.filter(project=project).delete()
@@ -110,14 +100,19 @@ def start_due() -> None:
 
 @job_handler(Scan)
 def run_scan(scan: Scan) -> Iterator[int]:
-    """Each person in turn, and last the memories that are nobody's."""
+    """Examine each person's memories in turn, and last those that are nobody's."""
     if scan.project.closed:
         return
-    stores, began = Stores(SYSTEM.within(scan.project.parts)), time.monotonic()
+    stores = Stores(SYSTEM.within(scan.project.parts))
+    began = time.monotonic()
     done = scan.position
     if stores.uses_mem0 and not (scan.after or scan.cursor):
         reader = ReviewReader(stores, scan.project)
-        yield from (done for _ in reader.read_all())
+        for memories in list_pages(stores):
+            reader.memories += memories
+            if not reader.has_all:
+                break
+            yield done
         if reader.has_all:
             yield from (min(number, scan.total) for number, _ in enumerate(reader.work()))
             return
@@ -129,11 +124,14 @@ def run_scan(scan: Scan) -> Iterator[int]:
         page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
         detection.examine_memories(stores, page.memories, earlier)
         if page.more:
-            scan.cursor, earlier = page.cursors[-1], page.memories
+            scan.cursor = page.cursors[-1]
         elif person:
-            scan.after, scan.cursor, earlier, done = person.pk, "", [], done + 1
+            scan.after = person.pk
+            scan.cursor = ""
+            done += 1
         else:
             return
+        earlier = page.memories if page.more else []
         Scan.objects.filter(pk=scan.pk).update(after=scan.after, cursor=scan.cursor, position=done)
         if time.monotonic() - began > TURN_SECONDS:
             scan.give_way()
@@ -149,8 +147,8 @@ def _is_due(project: Tenant, scans: list[Scan]) -> bool:
         failed_at = first.leased_until or first.created_at
         wait = min(FIRST_RETRY + (failed_at - first.created_at), LONGEST_RETRY)
         return failed_at < timezone.now() - wait
-    reconnected = project.remote and project.remote.connected_at > first.created_at
-    return bool(reconnected) or scans[-1].state == Scan.State.DRAFT
+    is_reconnected = project.remote is not None and project.remote.connected_at > first.created_at
+    return is_reconnected or scans[-1].state == Scan.State.DRAFT
 
 
 def _reset(project: Tenant) -> None:

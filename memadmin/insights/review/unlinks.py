@@ -1,8 +1,8 @@
 """Keeps the queue from pairing two people whose ids were once linked."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
-from django.db.models import Q
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
@@ -21,41 +21,42 @@ def find_cross_person_pairs(items: Iterable[Item], memories: Iterable[Memory]) -
     owners = {memory.handle: directory.digest_of(memory) or "" for memory in memories}
     pairs = [item for item in items if item.kind in _PAIRS and item.handle in owners and item.other in owners]
     mixed = [item for item in pairs if owners[item.handle] != owners[item.other]]
-    mains = _MainIds({owners[handle] for item in mixed for handle in item.handles})
-    return [item for item in mixed if not mains.are_one(owners[item.handle], owners[item.other])]
+    mains = _get_main_pks({owners[handle] for item in mixed for handle in item.handles})
+    return [item for item in mixed if mains[owners[item.handle]] != mains[owners[item.other]]]
 
 
 def separate_people(digests: Sequence[str]) -> None:
     """Cut every tie between ids that were one person until now. Call it in the transaction that unlinks them."""
-    mains, items = _MainIds(digests), Item.objects.filter(person__in=digests)
+    mains = _get_main_pks(digests)
+    items = Item.objects.filter(person__in=digests)
     pairs = list(items.filter(kind__in=_PAIRS))
     owners = _get_owners(item.other for item in pairs)
     # A memory that only ever reached Mem0 directly has no known owner here. The next scan raises a true pair again.
-    crossing = [item.pk for item in pairs if not mains.are_one(item.person, owners.get(item.other, ""))]
-    for pks in chunks(crossing):
+    for pks in chunks(item.pk for item in pairs if mains[item.person] != mains.get(owners[item.other])):
         Item.objects.filter(pk__in=pks).delete()
-    # A held write stays for its own person to be decided, and no longer shows or ends the other's retraction.
-    for item in items.filter(~Q(retraction=None)).select_related("retraction"):
-        if item.retraction and not mains.are_one(item.person, item.retraction.person):
+    # A withheld write stays for its own person to be decided, and no longer shows or ends the other's retraction.
+    for item in items.exclude(retraction=None).select_related("retraction"):
+        if item.retraction and mains[item.person] != mains.get(item.retraction.person):
             Item.objects.filter(pk=item.pk).update(retraction=None, handle="")
-    for retraction in Retraction.objects.filter(person__in=digests):
-        if copies := retraction.copies:
-            owners = _get_owners(copies)
-            own = {h: fate for h, fate in copies.items() if mains.are_one(retraction.person, owners.get(h, ""))}
-            Retraction.objects.filter(pk=retraction.pk).update(copies=own)
+    for row in Retraction.objects.filter(person__in=digests):
+        if row.copies:
+            owners = _get_owners(row.copies)
+            own = {
+                handle: fate for handle, fate in row.copies.items() if mains[row.person] == mains.get(owners[handle])
+            }
+            Retraction.objects.filter(pk=row.pk).update(copies=own)
 
 
-class _MainIds:
-    """Says which of some ids are one person's."""
-
-    def __init__(self, digests: Iterable[str]) -> None:
-        people = (Person.objects.filter(digest__in=part) for part in chunks(digests))
-        self._pks = {d: pk for rows in people for d, pk in rows.values_list("digest", Coalesce("alias_of", "pk"))}
-
-    def are_one(self, digest: str, other: str) -> bool:
-        return self._pks.get(digest, digest) == self._pks.get(other, other)
+def _get_main_pks(digests: Collection[str]) -> dict[str, int | str]:
+    """Map each id's digest to the key of its person's main id. An unknown id maps to itself."""
+    mains: dict[str, int | str] = {digest: digest for digest in digests}
+    for chunk in chunks(digests):
+        mains.update(Person.objects.filter(digest__in=chunk).values_list("digest", Coalesce("alias_of", "pk")))
+    return mains
 
 
-def _get_owners(handles: Iterable[str]) -> dict[str, str]:
-    revisions = (Revision.objects.filter(handle__in=part).order_by("pk") for part in chunks(handles))
-    return {handle: person for rows in revisions for handle, person in rows.values_list("handle", "person")}
+def _get_owners(handles: Iterable[str]) -> defaultdict[str, str]:
+    owners: defaultdict[str, str] = defaultdict(str)
+    for chunk in chunks(handles):
+        owners.update(Revision.objects.filter(handle__in=chunk).order_by("pk").values_list("handle", "person"))
+    return owners

@@ -2,53 +2,33 @@
 
 from typing import Any
 
-from django import forms
-from django.http import HttpResponse, QueryDict
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Outcome, Status
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
 from memadmin.core.web.pagination import build_pager, get_number_cursor
 from memadmin.core.web.responses import toast
 from memadmin.insights.review import decisions, queue, rules, scans
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.forms import QueueFilterForm, RulesForm
 from memadmin.memories.read import history
 from memadmin.memories.views.detail import PENDING_DELETE, with_report
 from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
 from memadmin.memories.views.lists import beside_detail
 from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import managed_projects
-
-
-class QueueFilterForm(forms.Form):
-    kind = forms.ChoiceField(choices=Item.Kind.choices, required=False)
-    person = forms.SlugField(required=False)
-
-
-class RulesForm(forms.Form):
-    def __init__(self, access: Access, project: Tenant, data: QueryDict | None) -> None:
-        super().__init__(data, initial=rules.get_rules(project))
-        for name, label in rules.LABELS.items():
-            allowed = rules.list_allowed_choices(access, project, name)
-            self.fields[name] = forms.ChoiceField(
-                label=label,
-                choices=[(rule.value, rule.label) for rule in allowed],
-                help_text=""
-                if allowed == rules.list_choices(name)
-                else "Fixed from above. It can only be made stricter.",
-            )
 
 
 @require_safe
 @needs(Permission.READ)
 def review(request: StaffRequest) -> HttpResponse:
-    def listing() -> dict[str, Any]:
-        if not (filters := QueueFilterForm(request.GET)).is_valid():
+    def get_context() -> dict[str, Any]:
+        filters = QueueFilterForm(request.GET)
+        if not filters.is_valid():
             raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
         page = queue.page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
         return {
@@ -58,31 +38,34 @@ def review(request: StaffRequest) -> HttpResponse:
             "remedies": [] if page.entries or page.gaps else _list_remedies(request, filters.cleaned_data),
         }
 
-    return beside_detail(request, "review/queue.html", listing, searchable=False)
+    return beside_detail(request, "review/queue.html", get_context, searchable=False)
 
 
 @require_POST
 @needs(Permission.WRITE)
 def decide(request: StaffRequest, pk: int) -> HttpResponse:
-    access, undo = request.access, ""
+    access = request.access
+    undo = ""
     match request.POST.get("decision"):
         case "dismiss":
             decisions.dismiss(access, pk)
-            done = "Dismissed. It will not come back."
+            message = "Dismissed. It will not come back."
         case "accept":
             left_out = decisions.accept(access, pk)
-            done = f"Accepted. Agents get it from now on. {left_out}".strip()
+            message = f"Accepted. Agents get it from now on. {left_out}".strip()
         case "redact":
             decisions.redact(access, pk)
-            done = "Redacted, with its revisions and all else that is kept about it."
+            message = "Redacted, with its revisions and all else that is kept about it."
         case "retract":
-            done, undo = _describe_outcome(request, decisions.retract(access, pk), "Retracted, and moved to the trash.")
+            message, undo = _describe_outcome(
+                request, decisions.retract(access, pk), "Retracted, and moved to the trash."
+            )
         case "older" | "newer" as which:
             outcome = decisions.keep_one(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
-            done, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
+            message, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
-    toast(request, done, undo=undo)
+    toast(request, message, undo=undo)
     return redirect(links.changed(links.back(request, links.href(request, "review:review")), done=pk, open=None))
 
 
@@ -107,13 +90,13 @@ def settings(request: StaffRequest) -> HttpResponse:
     )
 
 
-def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed: str) -> tuple[str, str]:
-    """Return what to say of the memory that gave way, and where Undo leads."""
+def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed_message: str) -> tuple[str, str]:
+    """Return the message about the memory that was trashed or shortened, and the URL that undoes it."""
     memory = outcome.memory
     if outcome.status is Status.PENDING:
         return PENDING_DELETE, ""
     if not outcome.before:
-        return with_report(trashed, memory.handle), links.href(request, "memories:restore", memory.handle)
+        return with_report(trashed_message, memory.handle), links.href(request, "memories:restore", memory.handle)
     earlier = history.versions(memory)[-2]
     undo = links.href(request, "memories:revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
     return with_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
@@ -134,7 +117,7 @@ def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remed
 
 
 def _find_next_focus(request: StaffRequest, page: queue.QueuePage) -> int | None:
-    """After a decision, the keyboard goes on with the item below it."""
+    """Return the item below the one that was just decided, where the keyboard goes on."""
     done = request.GET.get("done", "")
     if not (links.is_row_number(done) and page.entries) or request.GET.get("open"):
         return None

@@ -6,11 +6,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import OPENERS
 from memadmin.memories.stores import Stores
 
 
@@ -22,36 +23,36 @@ def run_survey(survey: Survey) -> Iterator[int]:
     project = stores.projects[survey.project_id]
     readers = [reader for opener in OPENERS for reader in opener(stores, project)]
     # A change of backend deletes the row, and what was read until then must not be stored.
-    still_wanted = Survey.objects.filter(pk=survey.pk).exists
+    is_still_wanted = Survey.objects.filter(pk=survey.pk).exists
+    pages = position = 0
+    read_at = timezone.now()
     try:
-        pages = 0
-        for position in _list(stores, readers):
+        for memories in list_pages(stores):
             pages += 1
-            yield position
+            position += len(memories)
+            yield position  # Before the readers, so that they get nothing once the survey has been dropped.
+            for reader in readers:
+                reader.read(memories, read_at)
+            read_at = timezone.now()
         for reader in readers:
             yield survey.position  # A survey that was dropped with its tenant ends here.
             for _ in reader.work():
                 yield survey.position
     except Problem as problem:
         with transaction.atomic():
-            for reader in readers if still_wanted() else ():
+            for reader in readers if is_still_wanted() else ():
                 reader.fail(problem)
         raise
     with transaction.atomic():
         Survey.objects.filter(pk=survey.pk).update(pages=pages)
-        for reader in readers if still_wanted() else ():
+        for reader in readers if is_still_wanted() else ():
             reader.finish(whole=not stores.gaps)
 
 
-def _list(stores: Stores, readers: list[ListingReader]) -> Iterator[int]:
-    position, read_at = 0, timezone.now()
+def list_pages(stores: Stores) -> Iterator[list[Memory]]:
+    """Yield every page of memories. A listing that Mem0 cuts short just ends, and leaves `stores.gaps` to say so."""
     try:
-        for memories in stores.walk(EVERYTHING, with_states=False):
-            position += len(memories)
-            yield position  # Before the readers, so that they get nothing once the survey has been dropped.
-            for reader in readers:
-                reader.read(memories, read_at)
-            read_at = timezone.now()
+        yield from stores.walk(EVERYTHING, with_states=False)
     except Unavailable as failure:
         if failure.code != "incomplete":
             raise

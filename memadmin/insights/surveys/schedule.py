@@ -13,7 +13,8 @@ from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.permissions import Reach
 
-DAILY, WEEKLY = timedelta(days=1), timedelta(weeks=1)
+DAILY = timedelta(days=1)
+WEEKLY = timedelta(weeks=1)
 WAIT_PER_PAGE = timedelta(hours=4)  # So surveys that only count take under 200 calls a month, whatever the size.
 FIRST_RETRY = timedelta(minutes=15)  # It doubles with each failure, up to a day.
 
@@ -27,7 +28,7 @@ def start_due() -> None:
 
 
 def start_now(access: Access) -> None:
-    """Survey each project at Mem0 that is in reach, unless that is under way."""
+    """Survey each accessible project at Mem0, unless that is under way."""
     for project in Reach(access, Permission.MANAGE).projects.values():
         if project.remote and not project.closed:
             _start(project)
@@ -41,7 +42,8 @@ def running(projects: Iterable[Tenant]) -> list[Survey]:
 @transaction.atomic
 def _start(project: Tenant) -> None:
     survey = Survey(project=project)
-    if last := Survey.objects.filter(project=project).first():
+    last = Survey.objects.filter(project=project).first()
+    if last:
         if last.state == Survey.State.RUNNING:
             return
         failed = last.state == Survey.State.FAILED
@@ -58,10 +60,8 @@ def _is_due(connection: Connection, last: Survey) -> bool:
         return age >= DAILY or age // FIRST_RETRY >= 2**last.failures
     if age >= max(WEEKLY, last.pages * WAIT_PER_PAGE):
         return True
-    return age >= DAILY and (last.outdated or _needs_daily(connection))
-
-
-def _needs_daily(connection: Connection) -> bool:
-    """Return whether only a listing can tell what is new, too old, or an expired record."""
+    if age < DAILY:
+        return False
+    # Only a listing can tell what agents wrote directly, what is too old, and which records have expired.
     project = connection.project
-    return connection.direct or rules.of_project(project).exists() or expiry.holds_records(project)
+    return last.outdated or connection.direct or rules.of_project(project).exists() or expiry.holds_records(project)

@@ -5,7 +5,7 @@ from django import template
 from memadmin.insights.review import decisions, queue
 
 register = template.Library()
-register.simple_tag(queue.count_about, name="open_reviews")
+register.simple_tag(lambda access, person: queue.count_items(access, person=person.digest), name="open_reviews")
 
 
 @register.simple_tag

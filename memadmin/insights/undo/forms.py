@@ -10,14 +10,14 @@ from django.utils import timezone
 from memadmin.agents.models import Key
 from memadmin.memories.forms import ReasonForm, RetractField
 
-_MOMENT = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S")
+_DATE_AND_TIME = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S")
 
 
 class RunForm(forms.Form):
     who = forms.ChoiceField(label="Agent or key", required=False)
     run = forms.CharField(label="Run's id", required=False, help_text="The run_id that its memories carry.")
-    since = forms.DateTimeField(label="From", widget=_MOMENT)
-    until = forms.DateTimeField(label="To", required=False, widget=_MOMENT, help_text="Leave empty for now.")
+    since = forms.DateTimeField(label="From", widget=_DATE_AND_TIME)
+    until = forms.DateTimeField(label="To", required=False, widget=_DATE_AND_TIME, help_text="Leave empty for now.")
 
     def __init__(self, keys: list[Key], *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -31,7 +31,7 @@ class RunForm(forms.Form):
         self.fields["who"] = forms.ChoiceField(label=self.fields["who"].label, required=False, choices=choices)
         self.fields["since"].help_text = f"In {timezone.get_current_timezone_name()} time."
 
-    def chosen(self) -> dict[str, Any]:
+    def get_selection(self) -> dict[str, Any]:
         data = self.cleaned_data
         now = timezone.now()
         before = min(data["until"] or now, now) + timedelta(seconds=1)  # "To" includes its whole second.

@@ -1,4 +1,4 @@
-"""A rollback, and its verdict on each memory. Neither holds text, or an id that agents chose."""
+"""A rollback, and its verdict on each memory. Neither stores text, or an id that agents chose."""
 
 from django.db import models
 
@@ -23,7 +23,7 @@ UNDOABLE = (UndoVerdict.REMOVE, UndoVerdict.REVERT, UndoVerdict.RESTORE)
 
 
 class Rollback(Job):
-    """It runs twice: once to give each memory a verdict and, when staff have seen those, to carry them out."""
+    """The job that undoes a bad run. It runs twice: to give each memory a verdict, and to carry those out."""
 
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
     actors = models.JSONField(default=list)  # The keys whose work it undoes. With none, any agent's.

@@ -1,7 +1,7 @@
 """Works out, from a memory's revisions, what undoing some of them takes, and whether it may be done."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
@@ -22,7 +22,7 @@ from memadmin.trail.actions import Action
 _ARRIVALS_AND_DELETES = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED, Action.MEMORY_RESTORED, Action.MEMORY_DELETED)
 _WORDING = ("memory", "content")
 
-Step = tuple[Revision, bool]  # And whether it is to be undone.
+Step = tuple[Revision, bool]  # A revision, and whether it is to be undone.
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class UndoPlan:
     in_trash: bool
     verdict: UndoVerdict
     fields: dict[str, Any] = field(default_factory=dict)  # Those to set back, named as in an export.
+
+    def block(self, verdict: UndoVerdict) -> "UndoPlan":
+        return replace(self, verdict=verdict, fields={})
 
 
 def match_keys(rollback: Rollback) -> Q:
@@ -43,7 +46,7 @@ def match_bad_revisions(rollback: Rollback) -> Q:
 
 
 def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) -> dict[str, UndoPlan]:
-    """Return the plans by their entries' handles. A memory that is gone, or out of reach, has none."""
+    """Return the plans by their entries' handles. A memory that is gone, or not accessible, has none."""
     handles = [entry.handle for entry in entries]
     moved = stores.forwards(handles)
     current = [moved.get(handle, handle) for handle in handles]
@@ -61,17 +64,17 @@ def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) ->
 
 
 def _build_plan(memory: Memory, in_trash: bool, history: list[Step]) -> UndoPlan:
-    """`history` is latest first. Only what nobody has changed since is undone, field by field."""
+    """Plan to undo, field by field, what nobody has changed since. `history` is latest first."""
     state = to_row(memory, EDITABLE)
     earlier = {name: _find_earlier_value(name, value, history) for name, value in state.items()}
     fields = {name: value for name, value in earlier.items() if canonical(value) != canonical(state[name])}
     moves = _take_latest_bad(step for step in history if step[0].action in _ARRIVALS_AND_DELETES)
-    if moves and (arrival := moves[-1]).action != Action.MEMORY_DELETED and _is_untouched(arrival, state, history):
+    if moves and moves[-1].action != Action.MEMORY_DELETED and _is_untouched(moves[-1], state, history):
         if in_trash:
             return UndoPlan(memory, in_trash, UndoVerdict.UNCHANGED)
         # One that it took out of the trash goes back there as it was.
         return UndoPlan(
-            memory, in_trash, UndoVerdict.REMOVE, fields if arrival.action == Action.MEMORY_RESTORED else {}
+            memory, in_trash, UndoVerdict.REMOVE, fields if moves[-1].action == Action.MEMORY_RESTORED else {}
         )
     if in_trash and moves:
         return UndoPlan(memory, in_trash, UndoVerdict.RESTORE, fields)
@@ -86,7 +89,7 @@ def _take_latest_bad(steps: Iterable[Step]) -> list[Revision]:
 
 
 def _is_untouched(arrival: Revision, state: dict[str, Any], history: list[Step]) -> bool:
-    """Whether nobody else has changed the memory since. Taking a secret out of it does not vouch for the rest."""
+    """Return whether nobody else has changed the memory since. Redacting a secret does not confirm the rest."""
     others = (revision for revision, bad in history if not bad and revision.action != Action.MEMORY_REDACTED)
     recorded = {name: value for revision, _ in reversed(history) for name, value in revision.after.items()}
     return all(revision.pk < arrival.pk for revision in others) and canonical(state | recorded) == canonical(state)
@@ -101,7 +104,7 @@ def _find_earlier_value(name: str, value: Any, history: list[Step]) -> Any:
 
 
 def _is_as_before(state: dict[str, Any], in_trash: bool, history: list[Step]) -> bool:
-    """Whether the memory stands as it did before the first revision to undo."""
+    """Return whether the memory is as it was before the first revision to undo."""
     undone = [revision for revision, bad in history if bad]
     if undone and undone[-1].action in (Action.MEMORY_ADDED, Action.MEMORY_RESTORED):
         return in_trash
@@ -109,33 +112,34 @@ def _is_as_before(state: dict[str, Any], in_trash: bool, history: list[Step]) ->
     return not in_trash and canonical(state | before) == canonical(state)
 
 
-def _block_retracted(drafts: list[UndoPlan]) -> list[UndoPlan]:
-    """To bring back what staff called wrong in another memory would undo their correction."""
+def _block_retracted(plans: list[UndoPlan]) -> list[UndoPlan]:
+    """Block the plans that bring back what staff retracted from another memory, which would undo their correction."""
     returning = [
-        (place, edits.edited(plan.memory, plan.fields) if plan.fields else plan.memory)
-        for place, plan in enumerate(drafts)
+        plan
+        for plan in plans
         if plan.verdict is UndoVerdict.RESTORE or (plan.verdict is UndoVerdict.REVERT and plan.fields.keys() & _WORDING)
     ]
-    wrong = {returning[at][0] for at in retractions.restated([memory for _, memory in returning])}
-    return [
-        replace(plan, verdict=UndoVerdict.OVERTAKEN, fields={}) if place in wrong else plan
-        for place, plan in enumerate(drafts)
-    ]
+    results = [edits.edited(plan.memory, plan.fields) if plan.fields else plan.memory for plan in returning]
+    wrong = {returning[index].memory.handle for index in retractions.restated(results)}
+    return [plan.block(UndoVerdict.OVERTAKEN) if plan.memory.handle in wrong else plan for plan in plans]
 
 
-def _block_forbidden(stores: Stores, drafts: list[UndoPlan]) -> list[UndoPlan]:
-    """The plans, but for what a lock, a hold or a person's wish forbids."""
-    memories = [plan.memory for plan in drafts]
-    locked = set(Lock.objects.filter(handle__in=[each.handle for each in memories]).values_list("handle", flat=True))
-    free = {memory.handle for memory in trash.deletable(stores, memories)}
-
-    def checked(plan: UndoPlan, refused: bool) -> UndoPlan:
+def _block_forbidden(stores: Stores, plans: list[UndoPlan]) -> Iterator[UndoPlan]:
+    """Block the plans that a lock, a legal hold or a person's wish forbids."""
+    memories = [plan.memory for plan in plans]
+    locked, held = find_locked_and_held(stores, memories)
+    for plan, refusal in zip(plans, suppression.refusals(memories), strict=True):
         if plan.verdict is UndoVerdict.RESTORE:
-            return replace(plan, verdict=UndoVerdict.REFUSED, fields={}) if refused else plan
-        if plan.verdict in UNDOABLE and plan.memory.handle in locked:
-            return replace(plan, verdict=UndoVerdict.LOCKED, fields={})
-        if plan.verdict is UndoVerdict.REMOVE and plan.memory.handle not in free:
-            return replace(plan, verdict=UndoVerdict.HELD, fields={})
-        return plan
+            yield plan.block(UndoVerdict.REFUSED) if refusal else plan
+        elif plan.verdict in UNDOABLE and plan.memory.handle in locked:
+            yield plan.block(UndoVerdict.LOCKED)
+        elif plan.verdict is UndoVerdict.REMOVE and plan.memory.handle in held:
+            yield plan.block(UndoVerdict.HELD)
+        else:
+            yield plan
 
-    return [checked(plan, bool(refusal)) for plan, refusal in zip(drafts, suppression.refusals(memories), strict=True)]
+
+def find_locked_and_held(stores: Stores, memories: list[Memory]) -> tuple[set[str], set[str]]:
+    handles = {memory.handle for memory in memories}
+    locked = set(Lock.objects.filter(handle__in=handles).values_list("handle", flat=True))
+    return locked, handles - {memory.handle for memory in trash.deletable(stores, memories)}

@@ -1,5 +1,6 @@
 """Drafts a rollback, shows what it would do, and carries out no more than it showed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -23,9 +24,9 @@ from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import PAGE_SIZE, take_page
 from memadmin.insights.undo import attribution
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, UndoVerdict
-from memadmin.insights.undo.plans import UndoPlan, build_plans, match_bad_revisions
+from memadmin.insights.undo.plans import UndoPlan, build_plans, find_locked_and_held, match_bad_revisions
 from memadmin.memories import audit_events
-from memadmin.memories.models import Forward, Lock, Pending, Revision, Trashed
+from memadmin.memories.models import Forward, Pending, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.stores import Shown, Stores
 from memadmin.memories.write import edits, transactions, trash
@@ -39,19 +40,19 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 RECENT = 5
-DRAFT_LIFETIME, LIFETIME = timedelta(days=1), timedelta(days=30)
+DRAFT_LIFETIME = timedelta(days=1)
+LIFETIME = timedelta(days=30)
 NOTE = "A bad run was undone."
 
 
 @dataclass(frozen=True)
 class UndoPreviewRow:
-    entry: Entry
     shown: Shown
     changes: list[tuple[str, object, object]]  # A field's name, its value now, and the one it would go back to.
 
 
 def list_keys(access: Access) -> list[Key]:
-    """The keys of the tenants in reach, and those of a project above that have acted in them."""
+    """Return the keys of the accessible tenants, and those of a project above that have acted in them."""
     homes = covered(access, Permission.DELETE)
     acted = Event.objects.filter(actor=OuterRef("as_actor"), chain__in=[home.chain for home in homes])
     above = Q(Exists(acted), agent__tenant__in=[home.parent_id for home in homes])
@@ -71,7 +72,7 @@ def draft(
     stores = Stores(access, Permission.DELETE)
     rollback = Rollback(staff=staff, actors=[key.ref for key in keys], since=since, before=min(before, timezone.now()))
     rollback.of_a_run = bool(run_id)
-    entries = _build_entries(stores, rollback, run_id and validation.clean_id(run_id, "run"))
+    entries = _build_entries(stores, rollback, validation.clean_id(run_id, "run") if run_id else "")
     if not entries and run_id:
         raise Invalid(
             "No agent wrote a memory with this run's id here in that time. Try an earlier start. "
@@ -84,16 +85,18 @@ def draft(
         rollback.total = len(entries)
         rollback.save()
         for place, entry in enumerate(entries):
-            entry.rollback, entry.place = rollback, place
+            entry.rollback = rollback
+            entry.place = place
         Entry.objects.bulk_create(entries, batch_size=limits.ITEMS)
     _launch(stores, rollback)
     return rollback
 
 
 def get_rollback(staff: Staff, pk: int) -> Rollback:
-    if rollback := Rollback.objects.filter(staff=staff, pk=pk).first():
-        return rollback
-    raise NotFound("There is no such undo of yours.")
+    rollback = Rollback.objects.filter(staff=staff, pk=pk).first()
+    if not rollback:
+        raise NotFound("There is no such undo of yours.")
+    return rollback
 
 
 def list_recent(staff: Staff) -> list[Rollback]:
@@ -103,11 +106,6 @@ def list_recent(staff: Staff) -> list[Rollback]:
 def count_verdicts(rollback: Rollback) -> dict[UndoVerdict, int]:
     counts = dict(rollback.entries.values_list("verdict").annotate(Count("pk")))
     return {verdict: counts[verdict] for verdict in UndoVerdict if verdict in counts}
-
-
-def doubtful(rollback: Rollback) -> int:
-    """Return how many memories keep a change that may have been the run's."""
-    return rollback.entries.filter(doubtful=True).count()
 
 
 def count_changed(rollback: Rollback) -> int:
@@ -127,39 +125,32 @@ def count_unconfirmed(rollback: Rollback) -> dict[str, int]:
 
 
 def get_page(
-    access: Access, rollback: Rollback, verdict: UndoVerdict, *, after: int | None = None
+    access: Access, rollback: Rollback, verdict: UndoVerdict, after: int | None
 ) -> tuple[list[UndoPreviewRow], str]:
-    """Some of the memories with one verdict, and the cursor of the next."""
+    """Return a page of the memories with one verdict, and the next page's cursor."""
     stores = Stores(access)
     entries = rollback.entries.filter(verdict=verdict, place__gt=-1 if after is None else after).order_by("place")
-    shown_entries, next_cursor = take_page(entries, lambda entry: entry.place, min(PAGE_SIZE, stores.chunk))
-    found = build_plans(stores, rollback, shown_entries)
-    listed = [(entry, found[entry.handle]) for entry in shown_entries if entry.handle in found]
-    memories = [plan.memory for _, plan in listed]
+    page, next_cursor = take_page(entries, lambda entry: entry.place, min(PAGE_SIZE, stores.chunk))
+    plans = list(build_plans(stores, rollback, page).values())
+    memories = [plan.memory for plan in plans]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
-    rows = [
-        UndoPreviewRow(entry, shown, [] if shown.masked else _changes(plan))
-        for (entry, plan), shown in zip(listed, stores.show(memories), strict=True)
-    ]
+    rows = []
+    for plan, shown in zip(plans, stores.show(memories), strict=True):
+        fields = {} if shown.masked or plan.verdict is UndoVerdict.REMOVE else plan.fields
+        current = to_row(plan.memory, EDITABLE)
+        rows.append(UndoPreviewRow(shown, [(name, current[name], value) for name, value in fields.items()]))
     return rows, next_cursor
 
 
 def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:
     access.require(Permission.DELETE)
-    reason = Reason(ticket=ticket)
+    options = {"ticket": Reason(ticket=ticket).ticket, "retract": retract}
     with transaction.atomic():
-        judged = Rollback.objects.filter(pk=rollback.pk, confirmed=False, state=Rollback.State.DONE)
-        chosen = {"ticket": reason.ticket, "retract": retract}
-        if not judged.update(**chosen, confirmed=True, state=Rollback.State.DRAFT, position=0):
+        ready = Rollback.objects.filter(pk=rollback.pk, confirmed=False, state=Rollback.State.DONE)
+        if not ready.update(**options, confirmed=True, state=Rollback.State.DRAFT, position=0):
             raise Conflict("This undo is not ready, or has been started already.")
-        security_events.record(
-            access,
-            Action.RUN_UNDONE,
-            rollback=rollback.pk,
-            keys=rollback.actors,
-            ticket=ticket,
-            retract=retract or None,
-        )
+        details = {"rollback": rollback.pk, "keys": rollback.actors, "ticket": ticket, "retract": retract or None}
+        security_events.record(access, Action.RUN_UNDONE, **details)
         rollback.start()
     _launch(Stores(access), rollback)
 
@@ -183,9 +174,9 @@ def run_rollback(rollback: Rollback) -> Iterator[int]:
             _carry_out(stores, rollback, [entry for entry in entries if entry.verdict in UNDOABLE])
         else:
             entries = [entry for entry in entries if entry.verdict != UndoVerdict.DOUBTFUL]
-            found = build_plans(stores, rollback, entries)
+            plans = build_plans(stores, rollback, entries)
             _save_verdicts(
-                {entry: found[entry.handle].verdict if entry.handle in found else UndoVerdict.GONE for entry in entries}
+                {entry: plans[entry.handle].verdict if entry.handle in plans else UndoVerdict.GONE for entry in entries}
             )
         yield position
 
@@ -208,9 +199,7 @@ def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Entr
             break
     entries = [Entry(handle=handle) for handle in handles]
     if in_run:
-        for handle, blame in attribution.attribute_changes(stores, rollback, in_run).items():
-            verdict = "" if blame.revisions else UndoVerdict.DOUBTFUL
-            entries.append(Entry(handle=handle, revisions=blame.revisions, doubtful=blame.doubtful, verdict=verdict))
+        entries += attribution.attribute_changes(stores, rollback, in_run)
     if len(entries) > limits.BULK_MEMORIES:
         raise Invalid(f"One undo takes up to {limits.BULK_MEMORIES:,} memories. Shorten the time.", field="since")
     return entries
@@ -233,71 +222,64 @@ def _launch(stores: Stores, rollback: Rollback) -> None:
 
 
 def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None:
-    """Each memory is judged again, since it may have changed after the preview."""
-    found = build_plans(stores, rollback, entries)
+    """Undo the entries. Each memory is judged again, since it may have changed after the preview."""
+    plans = build_plans(stores, rollback, entries)
     wanted: dict[Entry, UndoPlan] = {}
-    left: dict[Entry, UndoVerdict] = {}
+    skipped: dict[Entry, UndoVerdict] = {}
     for entry in entries:
-        if not (plan := found.get(entry.handle)):
-            left[entry] = UndoVerdict.GONE
-        elif plan.verdict in (
-            entry.verdict,
-            UndoVerdict.REVERT,
-        ):  # The second is the rest of a restore that was cut off.
+        plan = plans.get(entry.handle)
+        if not plan:
+            skipped[entry] = UndoVerdict.GONE
+        elif plan.verdict in (entry.verdict, UndoVerdict.REVERT):  # A revert finishes a restore that was cut off.
             wanted[entry] = plan
         elif plan.verdict is not UndoVerdict.UNCHANGED:
-            left[entry] = UndoVerdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
+            skipped[entry] = UndoVerdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
     reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE, retract=rollback.retract)
     memories = {entry: plan.memory for entry, plan in wanted.items()}
-    for action in (Action.MEMORY_RESTORED, Action.MEMORY_REVERTED):
+    for act in (Act(Action.MEMORY_RESTORED, replace(reason, retract=False)), Act(Action.MEMORY_REVERTED, reason)):
         changes: dict[Entry, Add | Replace] = {}
         for entry, memory in memories.items():
-            if action is Action.MEMORY_RESTORED and wanted[entry].in_trash:
+            if act.action is Action.MEMORY_RESTORED and wanted[entry].in_trash:
                 changes[entry] = Add(memory)
-            elif action is Action.MEMORY_REVERTED and wanted[entry].fields:
+            elif act.action is Action.MEMORY_REVERTED and wanted[entry].fields:
                 changes[entry] = Replace(memory, edits.edited(memory, wanted[entry].fields))
-        act = Act(action, replace(reason, retract=False) if action is Action.MEMORY_RESTORED else reason)
         for entry, outcome in zip(changes, commit(stores, act, [*changes.values()]), strict=True):
             memories[entry] = outcome.memory
             if outcome.status is not Status.DONE:
-                left[entry] = UndoVerdict.OVERTAKEN
+                skipped[entry] = UndoVerdict.OVERTAKEN
                 del memories[entry]
-    _save_verdicts(left)
-    going = {entry: memory for entry, memory in memories.items() if wanted[entry].verdict is UndoVerdict.REMOVE}
-    for project_id in {memory.project_id for memory in going.values()}:
-        part = {entry: memory for entry, memory in going.items() if memory.project_id == project_id}
-        with transactions.atomic_if_local(stores, part.values()):
-            _remove(stores, part, reason)
+    _save_verdicts(skipped)
+    removals: dict[int, dict[Entry, Memory]] = defaultdict(dict)
+    for entry, memory in memories.items():
+        if wanted[entry].verdict is UndoVerdict.REMOVE:
+            removals[memory.project_id][entry] = memory
+    for in_project in removals.values():
+        with transactions.atomic_if_local(stores, in_project.values()):
+            _remove(stores, in_project, reason)
 
 
-def _remove(stores: Stores, going: dict[Entry, Memory], reason: Reason) -> None:
-    """A delete names no revision, so only a last look can tell of an edit, a lock or a hold that came meanwhile."""
-    memories = list(going.values())
+def _remove(stores: Stores, removals: dict[Entry, Memory], reason: Reason) -> None:
+    """Trash memories after a last look for an edit, a lock or a hold, since a delete names no revision."""
+    memories = list(removals.values())
     if transactions.is_local(stores, memories):
         memories = stores.get_many(memory.handle for memory in memories)
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
-    locked = set(Lock.objects.filter(handle__in=fingerprints).values_list("handle", flat=True))
-    free = {memory.handle for memory in trash.deletable(stores, memories)}
-    left: dict[Entry, UndoVerdict] = {}
-    for entry, memory in going.items():
+    locked, held = find_locked_and_held(stores, memories)
+    skipped: dict[Entry, UndoVerdict] = {}
+    for entry, memory in removals.items():
         if fingerprints.get(memory.handle) != memory.fingerprint:
-            left[entry] = UndoVerdict.OVERTAKEN
+            skipped[entry] = UndoVerdict.OVERTAKEN
         elif memory.handle in locked:
-            left[entry] = UndoVerdict.LOCKED
-        elif memory.handle not in free:
-            left[entry] = UndoVerdict.HELD
-    _save_verdicts(left)
-    trash.discard(stores, Act(Action.MEMORY_DELETED, reason), [going[entry] for entry in going if entry not in left])
+            skipped[entry] = UndoVerdict.LOCKED
+        elif memory.handle in held:
+            skipped[entry] = UndoVerdict.HELD
+    _save_verdicts(skipped)
+    removable = [memory for entry, memory in removals.items() if entry not in skipped]
+    trash.discard(stores, Act(Action.MEMORY_DELETED, reason), removable)
 
 
 @transaction.atomic
 def _save_verdicts(verdicts: dict[Entry, UndoVerdict]) -> None:
     for verdict in set(verdicts.values()):
-        Entry.objects.filter(pk__in=[entry.pk for entry in verdicts if verdicts[entry] is verdict]).update(
-            verdict=verdict
-        )
-
-
-def _changes(plan: UndoPlan) -> list[tuple[str, object, object]]:
-    now = to_row(plan.memory, EDITABLE)
-    return [(name, now[name], value) for name, value in plan.fields.items() if plan.verdict is not UndoVerdict.REMOVE]
+        pks = [entry.pk for entry in verdicts if verdicts[entry] is verdict]
+        Entry.objects.filter(pk__in=pks).update(verdict=verdict)

@@ -23,16 +23,17 @@ def choose(request: StaffRequest) -> HttpResponse:
     form = RunForm(rollbacks.list_keys(request.access), bound(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            rollback = rollbacks.draft(request.access, request.user, **form.chosen())
-            asked = {name: request.POST.get(name) for name in form.fields}  # To describe it, and to lead back.
-            return redirect(links.href(request, "undo:rollback", rollback.pk, **asked))
+            rollback = rollbacks.draft(request.access, request.user, **form.get_selection())
+            selection = {name: request.POST.get(name) for name in form.fields}  # To describe it, and to lead back.
+            return redirect(links.href(request, "undo:rollback", rollback.pk, **selection))
     return render(request, "undo/choose.html", {"form": form, "recent": rollbacks.list_recent(request.user)})
 
 
 @form_view
 @needs(Permission.DELETE)
 def rollback(request: StaffRequest, pk: int) -> HttpResponse:
-    job, form = rollbacks.get_rollback(request.user, pk), ConfirmationForm(bound(request))
+    job = rollbacks.get_rollback(request.user, pk)
+    form = ConfirmationForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             if job.state == Rollback.State.FAILED:
@@ -41,17 +42,20 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
                 rollbacks.confirm(request.access, job, **form.cleaned_data)
             return redirect(links.here(request, verdict=None, after=None))
     keys = [key for key in rollbacks.list_keys(request.access) if key.ref in job.actors]
-    asked = {name: request.GET.get(name) for name in RunForm.base_fields}
-    context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo:undo_run", **asked)}
+    selection = {name: request.GET.get(name) for name in RunForm.base_fields}
+    context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo:undo_run", **selection)}
     if job.state == Rollback.State.FAILED and job.confirmed:
         context["changed"] = rollbacks.count_changed(job)
     if job.state == Rollback.State.DONE:
         counts = rollbacks.count_verdicts(job)
-        verdict = next((each for each in counts if each == request.GET.get("verdict")), next(iter(counts)))
-        rows, onward = rollbacks.get_page(request.access, job, verdict, after=get_number_cursor(request))
-        undoable = {each: count for each, count in counts.items() if each in UNDOABLE}
-        left = {each: count for each, count in counts.items() if each not in UNDOABLE}
+        verdict = next((name for name in counts if name == request.GET.get("verdict")), next(iter(counts)))
+        rows, next_cursor = rollbacks.get_page(request.access, job, verdict, get_number_cursor(request))
+        undoable = {name: count for name, count in counts.items() if name in UNDOABLE}
+        left = {name: count for name, count in counts.items() if name not in UNDOABLE}
         context |= {"undoable": undoable, "left": left, "total": sum(undoable.values())}
-        context |= {"doubtful": rollbacks.doubtful(job), "unconfirmed": rollbacks.count_unconfirmed(job)}
-        context |= {"verdict": verdict, "rows": rows, "pager": build_pager(request, onward)}
+        context |= {
+            "doubtful": job.entries.filter(doubtful=True).count(),
+            "unconfirmed": rollbacks.count_unconfirmed(job),
+        }
+        context |= {"verdict": verdict, "rows": rows, "pager": build_pager(request, next_cursor)}
     return render(request, "undo/rollback.html", context)

@@ -4,7 +4,7 @@ import tomllib
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from django.utils import timezone
 
 DATA = Path(__file__).with_name("data")
 
-TRIPS, FIRNBAHN = "larkspur/concierge/trips", "larkspur/concierge/firnbahn"
+TRIPS = "larkspur/concierge/trips"
+FIRNBAHN = "larkspur/concierge/firnbahn"
 _LATER = ("updated", "corrected", "feedback", "deleted")
 
 
 @dataclass(frozen=True)
 class DemoMemory:
-    agent: str
     row: dict[str, Any]  # Named as in an export.
     later: dict[str, Any]  # What then happens to it.
 
@@ -28,28 +28,25 @@ def load_file(name: str) -> dict[str, Any]:
 
 
 def list_memories(name: str) -> Iterator[list[DemoMemory]]:
-    """An app's memories, a person at a time."""
+    """Yield an app's memories, a person at a time."""
     app = load_file(name)
     for person in app["people"]:
-        yield [_build_memory(app["agent"], person, place, *line) for place, line in enumerate(person["memories"])]
+        yield [_build_memory(app["agent"], person, index, *line) for index, line in enumerate(person["memories"])]
 
 
 def _build_memory(
-    agent: str, person: dict[str, Any], place: int, days: int, category: str, text: str, more: dict | None = None
+    agent: str, person: dict[str, Any], index: int, days: int, category: str, text: str, more: dict | None = None
 ) -> DemoMemory:
     row = dict(more or {})
     later = {name: row.pop(name) for name in _LATER if name in row}
     user_id = person.get("user_id")
     row = {"memory": text, "user_id": user_id, "agent_id": agent, "categories": [category]} | row
-    row["created_at"] = _moment(days, user_id) + timedelta(minutes=2 * place)
+    # The time of day is arbitrary, but the same for one person's day, so that it reads as one conversation.
+    morning = timezone.now().replace(hour=7, minute=0, second=0, microsecond=0) - timedelta(days=days)
+    seconds = zlib.crc32(f"{user_id} {days}".encode()) % (14 * 60 * 60)
+    row["created_at"] = morning + timedelta(seconds=seconds, minutes=2 * index)
     row["metadata"] = person.get("metadata", {}) | row.get("metadata", {})
-    if (expires_in := row.pop("expires_in", None)) is not None:
-        end = timezone.now() + timedelta(days=expires_in)
+    if "expires_in" in row:
+        end = timezone.now() + timedelta(days=row.pop("expires_in"))
         row |= {"expires_at": end} if "namespace" in row else {"expiration_date": end.date()}
-    return DemoMemory(row["agent_id"], row, later)
-
-
-def _moment(days_ago: int, user_id: str | None) -> datetime:
-    """An arbitrary time of day, the same for one person's day, so that it reads as one conversation."""
-    morning = timezone.now().replace(hour=7, minute=0, second=0, microsecond=0) - timedelta(days=days_ago)
-    return morning + timedelta(seconds=zlib.crc32(f"{user_id} {days_ago}".encode()) % (14 * 60 * 60))
+    return DemoMemory(row, later)

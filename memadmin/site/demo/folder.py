@@ -1,4 +1,4 @@
-"""Keeps the demo's data and real data in different folders. A marker file says which a folder holds."""
+"""Keeps the demo's data and real data in different folders. A marker file marks the demo's."""
 
 from django.conf import settings
 from django.db import connection

@@ -14,13 +14,13 @@ Kind = Request.Kind
 
 
 def add_requests(access: Access) -> None:
-    support, officer = (
-        access_for(get_staff(access, f"{name}@example.com")) for name in ("sam.support", "petra.privacy")
-    )
+    support = access_for(get_staff(access, "sam.support@example.com"))
+    officer = access_for(get_staff(access, "petra.privacy@example.com"))
 
-    def raised(kind: str, path: str, user_id: str, days_ago: int, law: str = "gdpr", note: str = "") -> int:
-        when, tenant = today() - timedelta(days=days_ago), get_tenant(access, path)
-        return intake.raise_request(support, tenant, user_id, kind=kind, law=law, received_on=when, note=note).pk
+    def receive(kind: str, path: str, user_id: str, days_ago: int, law: str = "gdpr", note: str = "") -> int:
+        day = today() - timedelta(days=days_ago)
+        tenant = get_tenant(access, path)
+        return intake.raise_request(support, tenant, user_id, kind=kind, law=law, received_on=day, note=note).pk
 
     def carry_out(pk: int) -> None:
         intake.verify(officer, pk)
@@ -29,12 +29,12 @@ def add_requests(access: Access) -> None:
         fulfilment.carry_out(officer, pk, seen=plans.fingerprint(request), typed=request.confirmation)
 
     # The worker makes this erasure's receipt, and the export, as soon as the demo is served.
-    carry_out(raised(Kind.ERASURE, TRIPS, "cus_0977", 12))
-    carry_out(raised(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
-    carry_out(raised(Kind.STOP, FIRNBAHN, "fb-21777", 20))
-    intake.verify(officer, raised(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com."))
-    raised(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
-    intake.deny(officer, raised(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=Request.Denial.UNVERIFIED)
+    carry_out(receive(Kind.ERASURE, TRIPS, "cus_0977", 12))
+    carry_out(receive(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
+    carry_out(receive(Kind.STOP, FIRNBAHN, "fb-21777", 20))
+    intake.verify(officer, receive(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com."))
+    receive(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
+    intake.deny(officer, receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=Request.Denial.UNVERIFIED)
 
     firnbahn = get_tenant(access, FIRNBAHN)
     legal_holds.release(officer, legal_holds.place_on_id(officer, firnbahn, "fb-21340", reference="CASE-0311").pk)

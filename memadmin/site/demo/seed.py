@@ -1,12 +1,11 @@
 """Fills the demo through the real services, as its agents and staff, so that its audit log is real too."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from django.db import transaction
 
-from memadmin.agents.keys import api_keys
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
 from memadmin.insights.overview.rollups import FigureCounter
@@ -16,7 +15,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import bad_run, calls, content, privacy_requests, questions, review
+from memadmin.site.demo import content, incidents, privacy_requests, traffic
 from memadmin.site.tenant_admin.counts import CensusCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -33,7 +32,7 @@ def is_seeded() -> bool:
 
 
 def operator() -> Staff:
-    """Whom the demo's link signs in. A visitor who took the role away does not lock the next one out."""
+    """Return whom the demo's link signs in. A visitor who took the role away does not lock the next one out."""
     return grant_role(COMMAND, OPERATOR, role=Role.OPERATOR, tenant=None)
 
 
@@ -42,7 +41,8 @@ def operator() -> Staff:
 def seed() -> None:
     if is_seeded():
         return
-    plan, access = content.load_file("installation"), access_for(operator())
+    plan = content.load_file("installation")
+    access = access_for(operator())
     for path, values in plan["tenants"].items():
         tree.configure(access, tree.add_tenant(access, path), values)
     for member in plan["staff"]:
@@ -53,46 +53,41 @@ def seed() -> None:
         _fill_app(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
     for rule in plan["retention"]:
         rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
-    review.fill_review_queue(access)
-    bad_run.add_bad_run(access)
-    calls.add_calls()
+    incidents.fill_review_queue(access)
+    incidents.add_bad_run(access)
+    traffic.add_calls()
     privacy_requests.add_requests(access)
     while CensusCounter.count_due() or FigureCounter.count_due():
         pass
 
 
 def _fill_app(app: Tenant, file: str, *, access: Access, support: Access) -> None:
-    @cache
-    def as_agent(name: str) -> Access:
-        key = api_keys.find_key(api_keys.issue_key(access, app, agent=name))
-        assert key is not None
-        return api_keys.access_for_key(key)
-
+    as_agent = cache(partial(incidents.issue_agent_access, access, app))  # One key for each agent.
     for entries in content.list_memories(file):
         added = []
-        for agent in dict.fromkeys(entry.agent for entry in entries):
-            own = [entry for entry in entries if entry.agent == agent]
+        for agent in dict.fromkeys(entry.row["agent_id"] for entry in entries):
+            own = [entry for entry in entries if entry.row["agent_id"] == agent]
             outcomes = edits.add(as_agent(agent), app, [entry.row for entry in own])
             for entry, outcome in zip(own, outcomes, strict=True):
                 # So that its history starts when it does. The audit log keeps the true time.
                 Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
                 added.append((outcome.memory, entry))
-        if user_id := entries[0].row["user_id"]:
-            questions.ask_questions(app, file, user_id, as_agent=as_agent)
+        if entries[0].row["user_id"]:
+            traffic.ask_questions(app, file, entries[0].row["user_id"], as_agent=as_agent)
         for memory, entry in added:
-            _apply_later_changes(memory, entry.later, agent=as_agent(entry.agent), support=support)
+            _apply_later_changes(memory, entry.later, agent=as_agent(entry.row["agent_id"]), support=support)
 
 
 def _apply_later_changes(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
-    if text := later.get("updated"):
-        [memory] = edits.update(agent, [(memory, {"memory": text})])
-    if feedback := later.get("feedback"):
-        edits.rate(agent, memory, **feedback)
-    if correction := later.get("corrected"):
-        text, *why = correction
+    if "updated" in later:
+        [memory] = edits.update(agent, [(memory, {"memory": later["updated"]})])
+    if "feedback" in later:
+        edits.rate(agent, memory, **later["feedback"])
+    if "corrected" in later:
+        text, *reason_fields = later["corrected"]
+        reason = replace(Reason(*reason_fields), retract=True)  # As the form has it by default.
         if Stores(support).veil.hides(memory):
-            unmask.open_memory(support, memory.handle, reason=unmask.Purpose.ASKED, ticket=why[1])
-        reason = replace(Reason(*why), retract=True)  # As the form has it by default.
+            unmask.open_memory(support, memory.handle, reason=unmask.Purpose.ASKED, ticket=reason.ticket)
         memory = edits.correct(support, memory.handle, {"memory": text}, reason=reason, seen=memory.fingerprint)
-    if why := later.get("deleted", []):
-        trash.delete(support, memory.handle, reason=Reason(*why))
+    if "deleted" in later:
+        trash.delete(support, memory.handle, reason=Reason(*later["deleted"]))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from functools import cache
 from importlib.metadata import version
 
 from django.apps import apps
@@ -28,9 +27,8 @@ _seconds = Histogram(
 
 
 def count_request(route: str, method: str, status: int, seconds: float) -> None:
-    requests, times = _series(route, method, status)
-    requests.inc()
-    times.observe(seconds)
+    _requests.labels(route, method, status).inc()
+    _seconds.labels(route).observe(seconds)
 
 
 def render_metrics() -> bytes:
@@ -40,13 +38,8 @@ def render_metrics() -> bytes:
     return generate_latest(registry)
 
 
-@cache
-def _series(route: str, method: str, status: int) -> tuple[Counter, Histogram]:
-    return _requests.labels(route, method, status), _seconds.labels(route)
-
-
 class _StateCollector:
-    """Read at each scrape, so it covers the workers on every machine."""
+    """Reads the state of jobs and tasks at each scrape, so it covers the workers on every machine."""
 
     def collect(self) -> Iterator[Metric]:
         info = GaugeMetricFamily("memadmin_info", "The release that is running.", labels=["version"])
@@ -54,11 +47,11 @@ class _StateCollector:
         yield info
         yield GaugeMetricFamily("memadmin_model_ready", "Whether this machine has the embedding model.", has_model())
         try:
-            work = [_measure_jobs(), *_measure_queue()]
+            gauges = [_measure_jobs(), *_measure_queue()]
         except DatabaseError:
-            work = []
-        yield GaugeMetricFamily("memadmin_database_up", "Whether the database answers.", bool(work))
-        yield from work
+            gauges = []
+        yield GaugeMetricFamily("memadmin_database_up", "Whether the database answers.", bool(gauges))
+        yield from gauges
 
 
 def _measure_jobs() -> Metric:

@@ -25,11 +25,15 @@ def monitor_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> C
         started = time.perf_counter()
         if request.path_info in _ANY_HOST:
             request.META["HTTP_HOST"] = "localhost"
-        known_by = vars(request)["id"] = _choose_request_id(request)
-        token = request_id.set(known_by)
+        # A proxy's id is kept, so that the two logs can be joined. A caller's might be a person's.
+        own_id = request.META.get("HTTP_X_REQUEST_ID", "")
+        if not (settings.PROXY_COUNT and _PROXYS_ID.fullmatch(own_id)):
+            own_id = secrets.token_hex(16)
+        vars(request)["id"] = own_id
+        token = request_id.set(own_id)
         try:
             response = get_response(request)
-            response.headers["X-Request-ID"] = known_by
+            response.headers["X-Request-ID"] = own_id
             _record(request, response.status_code, time.perf_counter() - started)
         finally:
             request_id.reset(token)
@@ -38,14 +42,9 @@ def monitor_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> C
     return middleware
 
 
-def _choose_request_id(request: HttpRequest) -> str:
-    """A proxy's id is kept, so that the two logs can be joined. A caller's might be a person's."""
-    given = request.META.get("HTTP_X_REQUEST_ID", "")
-    return given if settings.PROXY_COUNT and _PROXYS_ID.fullmatch(given) else secrets.token_hex(16)
-
-
 def _record(request: HttpRequest, status: int, seconds: float) -> None:
-    route, method = get_route_name(request), request.method if request.method in _METHODS else "other"
+    route = get_route_name(request)
+    method = request.method if request.method in _METHODS else "other"
     if settings.METRICS_TOKEN:
         count_request(route, method, status, seconds)
     if logger.isEnabledFor(logging.INFO):

@@ -34,7 +34,8 @@ def readyz(request: HttpRequest) -> HttpResponse:
     try:
         if _is_read_only():
             return _plain_response("The database takes no writes.", 503)
-        if not (_seen_migrated := _seen_migrated or is_migrated()):
+        _seen_migrated = _seen_migrated or is_migrated()
+        if not _seen_migrated:
             return _plain_response("The database is not migrated.", 503)
     except DatabaseError:
         return _plain_response(_NO_DATABASE, 503)
@@ -55,7 +56,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 
 def _is_read_only() -> bool:
-    """As a standby is, after a failover that the address did not follow."""
+    """Return whether the database takes no writes, as a standby after a failover that the address did not follow."""
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA query_only" if connection.vendor == "sqlite" else "SHOW transaction_read_only")
         return cursor.fetchone()[0] in (1, "on")

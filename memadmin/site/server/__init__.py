@@ -1,1 +1,1 @@
-"""What `serve` runs: the web server, the job worker, and the periodic tasks."""
+"""What `serve` runs: the web server and the job worker."""

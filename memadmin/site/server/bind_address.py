@@ -27,22 +27,22 @@ class Address:
 
 
 def reserve(host: str, port: int) -> tuple[socket.socket, Address]:
-    """Hold a port until the socket is closed. Granian would silently share one that another server is using."""
+    """Reserve a port until the socket is closed. Granian would silently share one that another server is using."""
     host = host.strip("[]")
     try:
         # IPv4 first, since a client that is given a name of both kinds falls back to it.
-        family, *_, where = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        family, *_, socket_address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except (socket.gaierror, UnicodeError):
         raise Invalid(f"“{host}” is not an address or a known host name. Choose another with --host.") from None
     try:
-        holder = socket.create_server(where, family=family)
+        listener = socket.create_server(socket_address, family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Conflict(f"Port {port} is in use. Stop what is using it, or choose another with --port.") from None
         raise Invalid(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.") from None
-    ip, port = holder.getsockname()[:2]
+    ip, port = listener.getsockname()[:2]
     name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(ip, host)
-    return holder, Address(ip, port, f"[{name}]" if ":" in name else name)
+    return listener, Address(ip, port, f"[{name}]" if ":" in name else name)
 
 
 def is_healthy(address: Address) -> bool:

@@ -1,4 +1,4 @@
-"""Child processes that never outlive `serve`: its end of each, and theirs."""
+"""Child processes that never outlive `serve`: how it starts and stops them, and how they notice its end."""
 
 import logging
 import os
@@ -15,7 +15,8 @@ logger = logging.getLogger(__name__)
 GRACE_SECONDS = 5
 RESTART_SECONDS = 3
 
-_STDIN, _STDERR = 0, 2
+_STDIN = 0
+_STDERR = 2
 _FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}  # glibc would give each thread a heap, and each would keep what it once needed.
 
 
@@ -31,11 +32,11 @@ class ChildProcess:
         self._start()
 
     @property
-    def alive(self) -> bool:
+    def is_alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def revive(self) -> None:
-        if self._process and not self.alive:
+    def restart_if_stopped(self) -> None:
+        if self._process and not self.is_alive:
             logger.warning("The %s stopped (exit status %s). Starting it again.", self.name, self._process.returncode)
             self.kill()
         if not self._process and time.monotonic() - self._started >= RESTART_SECONDS:
@@ -67,14 +68,14 @@ def stop_children(children: Sequence[ChildProcess]) -> None:
     for child in children:
         child.terminate()
     deadline = time.monotonic() + GRACE_SECONDS
-    while any(child.alive for child in children) and time.monotonic() < deadline:
+    while any(child.is_alive for child in children) and time.monotonic() < deadline:
         time.sleep(0.05)
     for child in children:
         child.kill()
 
 
-def follow_parent() -> None:
-    """Call this in a child. Its standard input is a pipe from `serve`, which closes however that ends."""
+def exit_with_parent() -> None:
+    """End this child when `serve` ends. Its standard input is a pipe from there, which closes however that ends."""
 
     def watch() -> None:
         os.read(_STDIN, 1)

@@ -14,7 +14,7 @@ RETRY_SECONDS = 10 * 60
 
 
 def fetch_model(say: Callable[[str], None]) -> None:
-    """Return once the model is here, the first try has failed, or patience has run out. Later tries go on behind."""
+    """Return once the model is here, the first try has failed, or the wait is over. Later tries go on in a thread."""
     name = settings.EMBEDDING_MODEL
     if not name or has_model():
         return

@@ -1,11 +1,11 @@
 """Keeps the web server and the job worker running until a signal says to stop."""
 
 import signal
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from tempfile import TemporaryDirectory
 
 from django.conf import settings
 from django.db import DatabaseError
@@ -23,27 +23,29 @@ POLL_SECONDS = 0.2
 
 
 def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Callable[[], None]) -> None:
-    """With no address there is no web server, and without `jobs` no job worker."""
+    """Run until a signal arrives. With no address there is no web server, and without `jobs` no job worker."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
             signal.signal(number, lambda received, frame: signals.append(received))
     running: list[ChildProcess] = []
     with ExitStack() as stack:
-        counting = stack.enter_context(_metrics_folder())
-        stack.callback(_leave_one_file)
-        stack.callback(children.stop_children, running)
         env = {"MEMADMIN_ALLOWED_HOSTS": ",".join([*settings.ALLOWED_HOSTS, *([address.name] if address else [])])}
+        web_env = dict(env)
+        if settings.METRICS_TOKEN:
+            # The folder outlasts the web processes, so that counts do not fall when one is started again.
+            web_env[metrics.FOLDER_VARIABLE] = stack.enter_context(TemporaryDirectory(prefix="memadmin-metrics-"))
+        stack.callback(_checkpoint_database)
+        stack.callback(children.stop_children, running)
         if address:
             arguments = address.ip, str(address.port), str(workers)
-            running.append(
-                web := ChildProcess("web server", "memadmin.site.server.web", *arguments, env=env | counting)
-            )
+            web = ChildProcess("web server", "memadmin.site.server.web", *arguments, env=web_env)
+            running.append(web)
             deadline = time.monotonic() + START_SECONDS
             while not is_healthy(address):
                 if signals:
                     return
-                if not web.alive or time.monotonic() > deadline:
+                if not web.is_alive or time.monotonic() > deadline:
                     raise Problem("The web server did not start. The messages above say why.")
                 time.sleep(POLL_SECONDS / 4)
         if jobs:
@@ -54,21 +56,11 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
         threading.Thread(target=periodic_tasks.keep_schedule, daemon=True).start()
         while not signals:
             for child in running:
-                child.revive()
+                child.restart_if_stopped()
             time.sleep(POLL_SECONDS)
 
 
-def _leave_one_file() -> None:
-    """Whoever copies a stopped server's SQLite file expects every write to be in it, and none in its log."""
+def _checkpoint_database() -> None:
+    """Empty SQLite's log, since whoever copies a stopped server's file expects every write to be in it."""
     with suppress(DatabaseError):
         empty_write_ahead_log()
-
-
-@contextmanager
-def _metrics_folder() -> Iterator[dict[str, str]]:
-    """It outlasts the web processes, so that counts do not fall when one is started again."""
-    if not settings.METRICS_TOKEN:
-        yield {}
-        return
-    with tempfile.TemporaryDirectory(prefix="memadmin-metrics-") as folder:
-        yield {metrics.FOLDER_VARIABLE: folder}

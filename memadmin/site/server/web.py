@@ -15,9 +15,9 @@ from granian.log import LogLevels
 
 from memadmin.core import startup
 from memadmin.core.outbound import CALLS_TO_ALL, QUEUED_FOR_ALL
-from memadmin.site.server.children import GRACE_SECONDS, follow_parent
+from memadmin.site.server.children import GRACE_SECONDS, exit_with_parent
 
-# Some stay free however slow the backends are. Each holds a database connection.
+# Some stay free however slow the backends are. Each has a database connection.
 THREADS = CALLS_TO_ALL + QUEUED_FOR_ALL + 8
 
 
@@ -39,8 +39,8 @@ def main(ip: str, port: str, workers: str) -> None:
 
 @startup.for_good()
 def load_application() -> Callable[..., Any]:
-    """Runs in each process that granian forks to answer requests, and spares the first of them the slow imports."""
-    follow_parent()
+    """Load the app in each process that granian forks, and spare its first request the slow imports."""
+    exit_with_parent()
     logging.getLogger("_granian.utils").addFilter(keep_frames_only)
 
     from memadmin.wsgi import application
@@ -55,9 +55,10 @@ def load_application() -> Callable[..., Any]:
 
 
 def keep_frames_only(record: logging.LogRecord) -> bool:
-    """Granian logs an exception that escapes Django, as from a streamed answer, as plain text with its message."""
+    """Drop the message of an exception that escapes Django, as from a streamed answer, which granian would log."""
     first, *rest = record.getMessage().splitlines() or [""]
-    record.msg, record.args = "\n".join([first, *(line for line in rest if line.startswith('  File "'))]), ()
+    record.msg = "\n".join([first, *(line for line in rest if line.startswith('  File "'))])
+    record.args = ()
     return True
 
 

@@ -9,11 +9,11 @@ import django
 from django.core.management import call_command
 from django.db import OperationalError, connection
 
-from memadmin.site.server.children import follow_parent
+from memadmin.site.server.children import exit_with_parent
 
 
 def main() -> None:
-    follow_parent()
+    exit_with_parent()
     os.nice(10)  # When the cores are all busy, agents come first, and jobs catch up afterwards.
     django.setup()
     from memadmin.agents.usage.activity import keep_flushing  # Needs Django set up.
@@ -24,7 +24,7 @@ def main() -> None:
 
 
 def wait_for_database() -> None:
-    """A worker dies with its connection. The next would too, over and over, and fill the log."""
+    """Wait for the database. A worker dies with its connection, and each next one would too, and fill the log."""
     while True:
         with suppress(OperationalError):
             return connection.ensure_connection()

@@ -143,7 +143,7 @@ def test_a_copy_that_is_edited_while_copies_are_looked_for_stays(twice):
     def edit():
         correct(memory(COPY), memory="Is allergic to peanuts", reason=Reason("other"))
 
-    with barrier(copies.retractions, "said_by", edit):
+    with barrier(copies.retractions, "hash_memory", edit):
         correct(memory(AUSTIN), memory=BOSTON)
     assert sorted(texts()) == ["Is allergic to peanuts", BOSTON]
 

@@ -1,0 +1,28 @@
+"""The queue's filters, and the form of a project's review rules."""
+
+from django import forms
+from django.http import QueryDict
+
+from memadmin.core.access import Access
+from memadmin.insights.review import rules
+from memadmin.insights.review.models import Item
+from memadmin.tenants.models import Tenant
+
+
+class QueueFilterForm(forms.Form):
+    kind = forms.ChoiceField(choices=Item.Kind.choices, required=False)
+    person = forms.SlugField(required=False)
+
+
+class RulesForm(forms.Form):
+    def __init__(self, access: Access, project: Tenant, data: QueryDict | None) -> None:
+        super().__init__(data, initial=rules.get_rules(project))
+        for name, label in rules.LABELS.items():
+            allowed = rules.list_allowed_choices(access, project, name)
+            self.fields[name] = forms.ChoiceField(
+                label=label,
+                choices=[(rule.value, rule.label) for rule in allowed],
+                help_text=""
+                if allowed == rules.list_choices(name)
+                else "Fixed from above. It can only be made stricter.",
+            )
