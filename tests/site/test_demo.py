@@ -28,7 +28,7 @@ import os, signal, django
 os.environ |= {"DJANGO_SETTINGS_MODULE": "memadmin.settings", "MEMADMIN_DEMO": "true"}
 django.setup()
 from memadmin.__main__ import main
-from memadmin.memories import trash
+from memadmin.memories.write import trash
 trash.delete = lambda *args, **kwargs: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """

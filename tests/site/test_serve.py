@@ -172,14 +172,15 @@ CUT_SHORT = """
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
 from memadmin.core.access import COMMAND
-from memadmin.memories import bulk, editing
+from memadmin.memories.write import bulk, edits
 from memadmin.memories.models import Batch
-from memadmin.tenants import staff, tree
+from memadmin.tenants import tree
+from memadmin.tenants.team import members
 from memadmin.tenants.roles import Role
 
 project = tree.add_tenant(COMMAND, "acme/bot")
-member = staff.grant_role(COMMAND, "sam@example.com", role=Role.SUPPORT, tenant=project)
-added = editing.add(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
+member = members.grant_role(COMMAND, "sam@example.com", role=Role.SUPPORT, tenant=project)
+added = edits.add(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
 bulk.start(COMMAND, bulk.draft(COMMAND, member, "delete", [outcome.memory.handle for outcome in added]))
 Batch.objects.update(position=next(Batch.objects.get().steps()), attempts=1, leased_until=timezone.now())
 DBTaskResult.objects.get().claim("a worker that was then killed")
