@@ -1,13 +1,16 @@
+import httpx
 import pytest
+from django.db import OperationalError
 from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.agents.keys.api_keys import find_key, revoke_key
-from memadmin.agents.models import Refusal
-from memadmin.agents.usage import activity
+from memadmin.agents.keys.api_keys import find_key, issue_key, revoke_key
+from memadmin.agents.models import BackendUsage, DailyRead, Refusal, Usage
+from memadmin.agents.usage import activity, daily_reads, mem0_calls
 from memadmin.agents.usage.error_messages import impersonal
 from memadmin.core.access import COMMAND
+from memadmin.core.outbound import Service
 from tests.trail.database import tables_with
 
 SEARCH = "/v2/memories/search/"
@@ -62,3 +65,65 @@ def test_a_revoked_key_that_is_still_sent_shows_as_refused_and_not_as_used(api):
     api.get("/v1/ping/", 401)
     [refusal] = kept()
     assert ("revoked" in refusal.message, refusal.key.last_used_at) == (True, None)
+
+
+def note_one_of_everything(key):
+    now = timezone.now()
+    project_id = key.agent.tenant.project.pk
+    activity.note_call(key, now)
+    activity.note_write(key, now)
+    activity.note_read(key, now, [daily_reads.person(project_id, None, "alice")])
+    activity.note_refusal(key, now, route="/", status=400, message="No.")
+    service = Service("Mem0", "http://mem0.test", (), project_id=project_id)
+    activity.note_backend_call(service, httpx.Request("POST", "http://mem0.test/memories"))
+
+
+@pytest.mark.parametrize(
+    ("module", "successes"), [(mem0_calls, 0), (daily_reads, 0), (daily_reads, 1)], ids=["mem0", "first", "second"]
+)
+def test_counts_survive_a_database_error_and_are_stored_once(project, monkeypatch, module, successes):
+    keys = [find_key(issue_key(COMMAND, project, agent=name)) for name in ("one", "two")]
+    store = module.add
+    remaining = iter(range(successes, -1, -1))
+
+    def store_or_fail(*args):
+        if next(remaining):
+            return store(*args)
+        for key in keys:  # Calls go on arriving during the flush.
+            note_one_of_everything(key)
+        raise OperationalError("database is locked")
+
+    for key in keys:
+        note_one_of_everything(key)
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "add", store_or_fail)
+        with pytest.raises(OperationalError):
+            activity.flush()
+    activity.flush()
+
+    assert [refusal.count for refusal in kept()] == [2, 2]
+    assert list(Usage.objects.values_list("calls", "writes", "errors")) == [(4, 4, 4)]
+    assert [read.count for read in DailyRead.objects.all()] == [2, 2]
+    assert BackendUsage.objects.get().adds == 4
+
+
+def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatch):
+    key = find_key(issue_key(COMMAND, project, agent="bot"))
+    now = timezone.now()
+    monkeypatch.setattr(activity, "READS_KEPT", 3)
+
+    def note_more_and_fail(counts):
+        number = next(numbers)
+        activity.note_read(key, now, [daily_reads.person(project.pk, None, name) for name in ("alice", str(number))])
+        activity.note_refusal(key, now, route="/", status=400, message=str(number))
+        raise OperationalError("database is locked")
+
+    numbers = iter(range(30))
+    monkeypatch.setattr(mem0_calls, "add", note_more_and_fail)
+    for _ in range(30):
+        with pytest.raises(OperationalError):
+            activity.flush()
+
+    tally = activity.buffer.drain().tallies[key.pk]
+    assert [len(calls) for calls in tally.days.values()] == [3]
+    assert [int(cause.message) for cause in tally.refusals] == list(range(30 - activity.REFUSALS_KEPT, 30))

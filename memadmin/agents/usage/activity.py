@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from typing import Self
 
 import httpx
-from django.db import DatabaseError, close_old_connections, transaction
+from django.db import DatabaseError, OperationalError, close_old_connections, transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
@@ -25,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 5
 REFUSALS_KEPT = 20  # For each key.
+# How many different sets of people are buffered for each key and day. Only a long database outage gathers so many.
+READS_KEPT = 10_000
 
 
 @dataclass(frozen=True)
@@ -39,10 +42,31 @@ class _Tally:
     """One key's, since the last flush."""
 
     used_at: datetime | None = None
-    months: dict[date, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    months: dict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Usage` field.
     read_since: datetime | None = None
     days: dict[date, Counter[frozenset[daily_reads.Seen]]] = field(default_factory=lambda: defaultdict(Counter))
     refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
+
+    def add_reads(self, day: date, people: frozenset[daily_reads.Seen], count: int) -> None:
+        if people in self.days[day] or len(self.days[day]) < READS_KEPT:
+            self.days[day][people] += count
+
+    def add_refusals(self, cause: Cause, count: int, at: datetime) -> None:
+        earlier_count, _ = self.refusals.pop(cause, (0, at))
+        self.refusals[cause] = earlier_count + count, at
+        if len(self.refusals) > REFUSALS_KEPT:
+            del self.refusals[next(iter(self.refusals))]
+
+    def merge(self, later: Self) -> None:
+        self.used_at = later.used_at or self.used_at
+        self.read_since = self.read_since or later.read_since
+        for month, counts in later.months.items():
+            self.months[month].update(counts)
+        for day, calls in later.days.items():
+            for people, count in calls.items():
+                self.add_reads(day, people, count)
+        for cause, (count, at) in later.refusals.items():
+            self.add_refusals(cause, count, at)
 
 
 @dataclass
@@ -59,12 +83,12 @@ def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
     with buffer.edit() as activity:
         tally = activity.tallies[key.pk]
         tally.used_at = at
-        tally.months[monthly_usage.month_of(at)].calls += not counted
+        tally.months[monthly_usage.month_of(at)]["calls"] += not counted
 
 
 def note_write(key: Key, at: datetime) -> None:
     with buffer.edit() as activity:
-        activity.tallies[key.pk].months[monthly_usage.month_of(at)].writes += 1
+        activity.tallies[key.pk].months[monthly_usage.month_of(at)]["writes"] += 1
 
 
 def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> None:
@@ -73,12 +97,12 @@ def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> N
         with buffer.edit() as activity:
             tally = activity.tallies[key.pk]
             tally.read_since = tally.read_since or at
-            tally.days[at.astimezone(UTC).date()][frozenset(people)] += 1
+            tally.add_reads(at.astimezone(UTC).date(), frozenset(people), 1)
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
     with buffer.edit() as activity:
-        activity.tallies[key.pk].months[monthly_usage.month_of(at)].errors += 1
+        activity.tallies[key.pk].months[monthly_usage.month_of(at)]["errors"] += 1
     _note_cause(key, at, route, status, message)
 
 
@@ -90,11 +114,7 @@ def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
 def _note_cause(key: Key, at: datetime, route: str, status: int, message: str) -> None:
     cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
     with buffer.edit() as activity:
-        tally = activity.tallies[key.pk]
-        count, _ = tally.refusals.pop(cause, (0, at))
-        tally.refusals[cause] = count + 1, at
-        if len(tally.refusals) > REFUSALS_KEPT:
-            del tally.refusals[next(iter(tally.refusals))]
+        activity.tallies[key.pk].add_refusals(cause, 1, at)
 
 
 def note_backend_call(service: outbound.Service, request: httpx.Request) -> None:
@@ -110,12 +130,22 @@ outbound.OBSERVERS.append(note_backend_call)
 
 
 def flush() -> None:
-    """Store what this process has gathered, traces included."""
+    """Store what this process has gathered, traces included. If the database is away, the rest waits for next time."""
     storage.flush()
-    activity = buffer.drain()
-    mem0_calls.add(activity.backend_calls)
-    for key_id, tenant_id in Key.objects.filter(pk__in=activity.tallies).values_list("pk", "agent__tenant"):
-        _store(key_id, tenant_id, activity.tallies[key_id])
+    unstored = buffer.drain()
+    try:
+        mem0_calls.add(unstored.backend_calls)
+        unstored.backend_calls.clear()
+        for key_id, tenant_id in Key.objects.filter(pk__in=unstored.tallies).values_list("pk", "agent__tenant"):
+            _store(key_id, tenant_id, unstored.tallies[key_id])
+            del unstored.tallies[key_id]
+    except OperationalError:  # Any other error would come again, and block all later counts.
+        with buffer.edit() as activity:
+            activity.backend_calls.update(unstored.backend_calls)
+            for key_id, tally in unstored.tallies.items():
+                tally.merge(activity.tallies[key_id])
+                activity.tallies[key_id] = tally
+        raise
 
 
 def keep_flushing() -> None:
@@ -136,7 +166,7 @@ def _store(key_id: int, tenant_id: int, tally: _Tally) -> None:
     if at := tally.used_at:  # Another process may have stored a later time.
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
     for month, counts in tally.months.items():
-        monthly_usage.add(tenant_id, month, counts)
+        monthly_usage.add(tenant_id, month, Counts(**counts))
     if tally.read_since:
         for day, calls in tally.days.items():
             daily_reads.add(key_id, day, daily_reads.of_open_apps(calls, since=tally.read_since))
