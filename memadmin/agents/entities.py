@@ -13,7 +13,7 @@ from memadmin.core.unicode import compose
 from memadmin.memories import agent_memories
 from memadmin.memories.write.trash import Tally
 
-# In the order of the list.
+# In the order that they are listed in.
 TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
 
 
@@ -30,10 +30,10 @@ class Entity:
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
     """Return the entities by type, and then by name. If a user would come first, a run does, to stop a reset."""
-    found = [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
-    if found and found[0].type == "user" and found[-1].type == "run":
-        found.insert(0, found.pop())
-    return found
+    entities = [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
+    if entities and entities[0].type == "user" and entities[-1].type == "run":
+        entities.insert(0, entities.pop())
+    return entities
 
 
 def compute_id(project_id: int, entity_type: str, name: str) -> str:
@@ -46,7 +46,7 @@ def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
 
 
 def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
-    """Move an entity's memories to the trash. Any entity but a user can hold many people's, so it is a wipe."""
+    """Move an entity's memories to the trash. Any entity but a user may span many people, so it counts as a wipe."""
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
     where = all_of(equals(_field(entity_type), name), *in_app)
     return agent_memories.delete_entity(access, where, wide=entity_type != "user")

@@ -12,7 +12,6 @@ from django.utils import timezone
 
 from memadmin.agents.models import Call
 from memadmin.backends.contract import Outcome, Status
-from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
@@ -35,13 +34,11 @@ class Event:
     outcomes: list[Outcome]  # Of an add: its memories that still exist, as they now stand.
 
 
-def stored(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.status is not Status.WITHHELD]
-
-
 def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
-    """Fill in and store a call that has only its start."""
-    call.kind, call.project, call.completed_at = Call.Kind.ADD, tenant.project, timezone.now()
+    """Complete and save a call that has only its start time."""
+    call.kind = Call.Kind.ADD
+    call.project = tenant.project
+    call.completed_at = timezone.now()
     call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
     note_outcomes(call, outcomes)
     Call.objects.bulk_create([call])
@@ -50,7 +47,9 @@ def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
 def note_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:
     """Put memories on a receipt, without saving it. Each is there once, with the most that was done to it."""
     entries = {entry[0]: entry for entry in call.results}
-    for outcome in stored(outcomes):
+    for outcome in outcomes:
+        if outcome.status is Status.WITHHELD:
+            continue
         handle = outcome.memory.handle
         if handle not in entries or (_status(entries[handle]), outcome.status) == (Status.EXISTS, Status.RENEWED):
             entries[handle] = [handle, outcome.status is Status.DONE, outcome.status, *outcome.unapplied]
@@ -93,43 +92,44 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
         call = _visible(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
         raise NotFound(_MISSING) from None
-    # The worker sees to the rest, and to all of them if nobody asks.
-    for row in [row for row in call.awaited if row.state == Pending.State.PENDING][: limits.REMOTE_CHUNK]:
+    # The worker reconciles the rest, and all of them if nobody asks.
+    unconfirmed = [row for row in call.pending_writes if row.state == Pending.State.PENDING]
+    for row in unconfirmed[: limits.REMOTE_CHUNK]:
         reconciliation.settle(row)
     return _with_memories(access, [call])[0]
 
 
 def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[Event], int]:
-    """Some events, newest first, and how many there are in all."""
+    """Return a page of events, newest first, and how many there are in all."""
     calls = _visible(access, app_id).order_by("-completed_at", "pk").prefetch_related("deletes")
     return _with_memories(access, list(calls[offset : offset + limit])), calls.count()
 
 
 def prune_events() -> int:
-    """Drop the events that have passed their lifetime, and say how many."""
-    old, pruned = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME), 0
-    while some := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
-        Call.objects.filter(pk__in=some).delete()
-        pruned += len(some)
+    """Delete the events that are past their lifetime, and return how many."""
+    expired = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME)
+    pruned = 0
+    while pks := list(expired.values_list("pk", flat=True)[: limits.CHUNK]):
+        Call.objects.filter(pk__in=pks).delete()
+        pruned += len(pks)
     pending.prune(LIFETIME)
     return pruned
 
 
 def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
-    calls = Call.objects.filter(in_scopes(Reach(access, Permission.READ).scopes)).select_related(
-        "pending", "extraction"
-    )
+    scopes = Reach(access, Permission.READ).scopes
+    calls = Call.objects.filter(in_scopes(scopes)).select_related("pending", "extraction")
     return calls.filter(app_id=app_id) if app_id else calls
 
 
 def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
     memories = agent_memories.by_handle(access, [entry[0] for call in calls for entry in call.handles])
-    return [Event(call, _outcomes(call, memories)) for call in calls]
-
-
-def _outcomes(call: Call, memories: dict[str, Memory]) -> list[Outcome]:
-    left: list[Sequence[Any]] = [entry for entry in call.handles if entry[0] in memories]
-    return [Outcome(_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in left]
+    events = []
+    for call in calls:
+        entries: list[Sequence[Any]] = [entry for entry in call.handles if entry[0] in memories]
+        outcomes = [Outcome(_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in entries]
+        events.append(Event(call, outcomes))
+    return events
 
 
 def _status(entry: Sequence[Any]) -> Status:

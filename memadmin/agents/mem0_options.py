@@ -58,7 +58,7 @@ class Row:
         return dict(zip(Target, (self.local, self.platform, self.server, self.verbatim), strict=True))[target]
 
     def drops(self, target: Target, value: object) -> bool:
-        """Say whether a screened call goes on as if this value had not been sent."""
+        """Say whether a checked call goes on as if this value had not been sent."""
         if self.handling(target) not in (APPLIED, PASSED_ON):
             return True
         return self.platform is PASSED_ON and value in ("", [], {})
@@ -147,8 +147,8 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
 
 @cache
 def rows_of(operation: Operation) -> dict[str, Row]:
-    """Return the rows that hold for an operation, by option."""
-    return {name: row for row in (*TABLE[Operation.ANY], *TABLE[operation]) for name in row.names.split()}
+    """Return the rules that apply to an operation, by option."""
+    return {name: rule for rule in (*TABLE[Operation.ANY], *TABLE[operation]) for name in rule.names.split()}
 
 
 def target_of(tenant: Tenant) -> Target:
@@ -164,24 +164,24 @@ def is_neutral(value: object) -> bool:
     return value is None or value is False or value in ([], {})
 
 
-def screen(operation: Operation, target: Target, sent: Mapping[str, Any], *, cause: str = "") -> dict[str, str]:
-    """Refuse the options that the target must, and return why each one that it reports is not applied.
+def screen(operation: Operation, target: Target, options: Mapping[str, Any], *, cause: str = "") -> dict[str, str]:
+    """Raise for an option that the target refuses, and return the reason for each that it reports as unapplied.
 
     `cause` is given to the caller in place of the table's notes.
     """
     unapplied = {}
-    for name, row in rows_of(operation).items():
-        if name not in sent or is_neutral(sent[name]):
+    for name, rule in rows_of(operation).items():
+        if name not in options or is_neutral(options[name]):
             continue
-        reason = cause or row.note
-        if row.handling(target) is REFUSED:
+        reason = cause or rule.note
+        if rule.handling(target) is REFUSED:
             raise Invalid(f"`{name}` cannot be applied here. {reason}", code="unsupported", field=name)
-        if row.handling(target) is REPORTED:
+        if rule.handling(target) is REPORTED:
             unapplied[name] = reason
     return unapplied
 
 
-def passed_on(operation: Operation, target: Target, sent: Mapping[str, Any]) -> dict[str, Any]:
+def passed_on(operation: Operation, target: Target, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the options that go to Mem0."""
-    names = [name for name, row in rows_of(operation).items() if row.handling(target) is PASSED_ON]
-    return {name: sent[name] for name in names if sent.get(name) is not None}
+    names = [name for name, rule in rows_of(operation).items() if rule.handling(target) is PASSED_ON]
+    return {name: options[name] for name in names if options.get(name) is not None}

@@ -75,12 +75,12 @@ class Agent(models.Model):
 
     @property
     def label(self) -> str:
-        """Return its name for lists of past acts, where a later agent may have the same one."""
+        """Return its name for lists of past actions, where a later agent may have the same one."""
         return f"{self.name}, deleted" if self.deleted_at else self.name
 
 
 class Key(models.Model):
-    """A revoked key keeps its row, so that the audit log's `key:<pk>` still has a name."""
+    """A key that an agent calls the API with. Its row outlives a revocation, to name the audit log's `key:<pk>`."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="keys")
     prefix = models.CharField(max_length=20, unique=True)
@@ -94,7 +94,7 @@ class Key(models.Model):
     # The minute that its rate limit is counted in. Written only while it has one.
     window_at = models.DateTimeField(null=True)
     window_calls = models.PositiveIntegerField(default=0)
-    # How `resets` knows a reset. Kept only for a key that may delete, but not wipe.
+    # How `resets` recognises a reset. Kept only for a key that may delete, but not wipe.
     listed_entities_at = models.DateTimeField(null=True)
     first_entity = models.CharField(max_length=16, blank=True)  # Of that listing. An entity's id is a keyed hash.
     deleted_first_at = models.DateTimeField(null=True)
@@ -115,12 +115,12 @@ class Key(models.Model):
 
     @property
     def calls_a_minute(self) -> int | None:
-        """Its own limit can only lower its tenant's."""
+        """Return the rate limit. The key's own can only lower its tenant's."""
         return min(filter(None, [self.rate_limit, self.agent.tenant.policy("rate_limit")]), default=None)
 
 
 class Refusal(models.Model):
-    """An error that a key got, once or several times over. It holds no text, query or person's id."""
+    """An error that a key got, once or several times over. It stores no text, query or person's id."""
 
     NOTICE = 200  # With this status, only an option was turned down, and the call went on.
 
@@ -177,7 +177,7 @@ class DailyRead(models.Model):
 
 
 class Call(models.Model):
-    """What Mem0 calls an event: the receipt of an add or a bulk delete. It holds no text and no person's id."""
+    """What Mem0 calls an event: the receipt of an add or a bulk delete. It stores no text and no person's id."""
 
     class Kind(models.TextChoices):
         ADD = "ADD"
@@ -188,10 +188,10 @@ class Call(models.Model):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     kind = models.CharField(max_length=12, choices=Kind)
-    # For an add: an entry for each memory, as `events.note_outcomes` writes it.
+    # For an add: an entry for each memory, as `events.add_outcomes` writes it.
     results = models.JSONField(default=list)
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
-    skipped_suspended = models.BooleanField(default=False)  # A delete passed a suspended app by.
+    skipped_suspended = models.BooleanField(default=False)  # A delete skipped a suspended app.
     pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
     extraction = models.ForeignKey(Extraction, models.CASCADE, null=True, related_name="+")  # Or by our extractor.
     deletes = models.ManyToManyField(Pending, related_name="+")  # Those that Mem0 had yet to confirm.
@@ -202,7 +202,7 @@ class Call(models.Model):
         indexes = [models.Index(fields=["project", "completed_at"])]
 
     @property
-    def awaited(self) -> list[Pending]:
+    def pending_writes(self) -> list[Pending]:
         if self.kind == self.Kind.ADD:
             return [self.pending] if self.pending else []
         return list(self.deletes.all())
@@ -211,7 +211,7 @@ class Call(models.Model):
     def status(self) -> str:
         if self.extraction and self.extraction.state != Extraction.State.DONE:
             return Pending.State.FAILED if self.extraction.state == Extraction.State.FAILED else Pending.State.PENDING
-        states = {row.state for row in self.awaited}
+        states = {row.state for row in self.pending_writes}
         unfinished = (state for state in (Pending.State.PENDING, Pending.State.FAILED) if state in states)
         return next(unfinished, Pending.State.SUCCEEDED)
 

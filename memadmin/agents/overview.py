@@ -40,7 +40,8 @@ class Standing:
 
 
 def get_agent(access: Access, agent_id: int) -> Agent:
-    if not (agent := _managed(access).filter(pk=agent_id).first()):
+    agent = _managed(access).filter(pk=agent_id).first()
+    if not agent:
         raise NotFound("There is no such agent here.")
     return agent
 
@@ -55,12 +56,12 @@ def standings(access: Access) -> list[Standing]:
 
 def refusals(access: Access, agent: Agent) -> list[Refusal]:
     access.require(Permission.MANAGE, agent.tenant.parts)
-    found = Refusal.objects.filter(key__agent=agent).select_related("key")
-    return list(found.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
+    rows = Refusal.objects.filter(key__agent=agent).select_related("key")
+    return list(rows.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
 
 
 def written(access: Access, agent: Agent) -> list[Shown]:
-    """The memories that its keys last added or changed, whichever `agent_id` they carry. An audited read."""
+    """Return the memories that the agent's keys last added or changed, under any `agent_id`. The read is audited."""
     stores = Stores(access.within(agent.tenant.parts), brief=True)
     writes = Event.objects.filter(
         actor__in=[key.ref for key in agent.keys.all()],
@@ -68,8 +69,9 @@ def written(access: Access, agent: Agent) -> list[Shown]:
         outcome=Event.Outcome.DONE,
     )
     latest = writes.order_by("-pk").values_list("memories", flat=True)[:MEMORIES_SHOWN]
-    handles = list(dict.fromkeys(handle for some in latest for handle in some))[:MEMORIES_SHOWN]
-    if memories := sorted(stores.get_many(handles), key=lambda memory: memory.updated_at, reverse=True):
+    handles = list(dict.fromkeys(handle for event_handles in latest for handle in event_handles))[:MEMORIES_SHOWN]
+    memories = sorted(stores.get_many(handles), key=lambda memory: memory.updated_at, reverse=True)
+    if memories:
         audit_events.record(stores, Action.MEMORY_LISTED, memories, agent=agent.pk)
     return stores.show(memories)
 

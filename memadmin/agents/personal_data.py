@@ -24,21 +24,25 @@ def _redact_messages(handle: str, rewrite: Rewrite) -> None:
     SourceMessage.objects.bulk_update(messages, ["text"])
 
 
-def _pinned(who: Subject) -> QuerySet[Agent]:
-    """The profiles that put every message under one of these ids, unless someone else there has the id too."""
+def _pinned(subject: Subject) -> QuerySet[Agent]:
+    """Return the profiles that put every message under one of these ids, unless someone else there has it too."""
     pinned = Agent.objects.exclude(user_id="").select_related("tenant__parent__parent")
-    ours, found = {(person.project_id, person.app_id, person.user_id) for person in who.people}, []
-    for agent in pinned if who.scopes else pinned.filter(user_id__in=[user_id for _, _, user_id in ours]):
-        project_id, app_id = agent.tenant.project.pk, agent.tenant.app_id
-        others = Person.objects.filter(project=project_id, user_id=agent.user_id).exclude(digest__in=who.digests)
-        in_project = any((pk, user_id) == (project_id, agent.user_id) for pk, _, user_id in ours)
+    identities = {(person.project_id, person.app_id, person.user_id) for person in subject.people}
+    if not subject.scopes:
+        pinned = pinned.filter(user_id__in=[person.user_id for person in subject.people])
+    agent_ids = []
+    for agent in pinned:
+        project_id = agent.tenant.project.pk
+        app_id = agent.tenant.app_id
+        others = Person.objects.filter(project=project_id, user_id=agent.user_id).exclude(digest__in=subject.digests)
+        in_project = any((pk, user_id) == (project_id, agent.user_id) for pk, _, user_id in identities)
         if (
-            (project_id, app_id or "", agent.user_id) in ours
+            (project_id, app_id or "", agent.user_id) in identities
             or (not app_id and in_project and not others.exists())
-            or any(scope.holds(project_id, app_id) for scope in who.scopes)
+            or any(scope.holds(project_id, app_id) for scope in subject.scopes)
         ):
-            found.append(agent.pk)
-    return Agent.objects.filter(pk__in=found)
+            agent_ids.append(agent.pk)
+    return Agent.objects.filter(pk__in=agent_ids)
 
 
 def _unpin(agents: QuerySet[Agent]) -> None:
@@ -49,7 +53,7 @@ HOLDINGS = [
     Holding(
         "Messages that facts were drawn from",
         (SourceMessage, sources.Link),
-        lambda who: who.rows(SourceMessage),
+        lambda subject: subject.rows(SourceMessage),
         _message,
         purge=sources.release,
         redact=_redact_messages,

@@ -21,7 +21,7 @@ def note_listing(key: Key, at: datetime, *, first_entity: str) -> None:
 
 
 def note_delete(key: Key, at: datetime, *, entity: str) -> None:
-    """Note it if the entity that the key has deleted is the one that a reset would begin with."""
+    """Record the delete if its entity is the one that a reset would begin with."""
     listed = Key.objects.filter(pk=key.pk, first_entity=entity, listed_entities_at__gte=at - AFTER_LISTING)
     listed.update(deleted_first_at=timezone.now())
 

@@ -15,7 +15,7 @@ _QUESTION = "Am I allergic to anything?"
 
 
 def snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str]:
-    """By title. With no token, they read the key from `MEM0_API_KEY`."""
+    """Return the snippets by title. With no token, they read the key from `MEM0_API_KEY`."""
     return {
         "curl": _curl(host, token),
         "Python": _python(agent, host, token),
@@ -26,42 +26,31 @@ def snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str
 
 def _curl(host: str, token: str | None) -> str:
     body = {"user_id": _SENDER.user_id, "room_id": _SENDER.room_id, "content": {"text": _QUESTION}}
-    return " \\\n  ".join(
-        [
-            f"curl {shlex.quote(f'{host}/agent/v1/context')}",
-            f'-H "Authorization: Token {token or "$MEM0_API_KEY"}"',
-            "-H 'Content-Type: application/json'",
-            f"-d {shlex.quote(json.dumps(body))}",
-        ]
+    return (
+        f"curl {shlex.quote(f'{host}/agent/v1/context')} \\\n"
+        f'  -H "Authorization: Token {token or "$MEM0_API_KEY"}" \\\n'
+        "  -H 'Content-Type: application/json' \\\n"
+        f"  -d {shlex.quote(json.dumps(body))}"
     )
 
 
 def _python(agent: Agent, host: str, token: str | None) -> str:
     key = f"api_key={_literal(token)}, " if token else ""
     ids = ", ".join(f"{name}={_literal(value)}" for name, value in default_scope.scope_of(agent, _SENDER).items())
-    return "\n".join(
-        [
-            "from mem0 import MemoryClient\n",
-            f"client = MemoryClient({key}host={_literal(host)})",
-            *([] if agent.read_only else [f"client.add({_literal(_FACT)}, {ids})"]),
-            f"print(client.search({_literal(_QUESTION)}, filters={_filters(agent)}))",
-        ]
-    )
+    client = f"client = MemoryClient({key}host={_literal(host)})\n"
+    add = "" if agent.read_only else f"client.add({_literal(_FACT)}, {ids})\n"
+    search = f"print(client.search({_literal(_QUESTION)}, filters={_filters(agent)}))"
+    return f"from mem0 import MemoryClient\n\n{client}{add}{search}"
 
 
 def _javascript(agent: Agent, host: str, token: str | None) -> str:
     key = _literal(token) if token else "process.env.MEM0_API_KEY"
     scope = default_scope.scope_of(agent, _SENDER)
     ids = ", ".join(f"{name.replace('_id', 'Id')}: {_literal(value)}" for name, value in scope.items())
-    add = f'await client.add([{{ role: "user", content: {_literal(_FACT)} }}], {{ {ids} }});'
-    return "\n".join(
-        [
-            'import { MemoryClient } from "mem0ai";\n',
-            f"const client = new MemoryClient({{ apiKey: {key}, host: {_literal(host)} }});",
-            *([] if agent.read_only else [add]),
-            f"console.log(await client.search({_literal(_QUESTION)}, {{ filters: {_filters(agent)} }}));",
-        ]
-    )
+    client = f"const client = new MemoryClient({{ apiKey: {key}, host: {_literal(host)} }});\n"
+    add = f'await client.add([{{ role: "user", content: {_literal(_FACT)} }}], {{ {ids} }});\n'
+    search = f"console.log(await client.search({_literal(_QUESTION)}, {{ filters: {_filters(agent)} }}));"
+    return 'import { MemoryClient } from "mem0ai";\n\n' + client + ("" if agent.read_only else add) + search
 
 
 def _eliza(agent: Agent, host: str, token: str | None) -> str:

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from memadmin.agents.views import agents, playground, settings
+from memadmin.agents.views import agents, playground
 
 app_name = "agents"
 urlpatterns = [
@@ -11,6 +11,6 @@ urlpatterns = [
     path("agents/<int:pk>/", agents.agent, name="agent"),
     path("agents/<int:pk>/playground/", playground.playground, name="agent_playground"),
     path("agents/<int:pk>/snippets/", agents.snippets, name="agent_snippets"),
-    path("agents/<int:pk>/settings/", settings.settings, name="agent_settings"),
-    path("agents/<int:pk>/delete/", settings.delete, name="delete_agent"),
+    path("agents/<int:pk>/settings/", agents.settings, name="agent_settings"),
+    path("agents/<int:pk>/delete/", agents.delete, name="delete_agent"),
 ]

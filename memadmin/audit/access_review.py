@@ -38,29 +38,23 @@ class Entry:
 
 
 def review(access: Access) -> list[Entry]:
-    """Every role and live key in the tenants where `access` may audit."""
-    held, tenants = list(members.memberships(access, Permission.AUDIT)), covered(access, Permission.AUDIT)
-    looks = _last_looks({each.staff.actor.ref for each in held}, tenants)
-    entries = [
-        Entry(
-            "staff",
-            each.staff.email,
-            each.role,
-            each.tenant,
-            ", ".join(what for permission, what in _SEES.items() if permission in PERMISSIONS[each.role]),
-            bool(each.staff.encrypted_totp),
-            each.staff.last_login,
-            max((at for where, at in looks[each.staff.actor.ref] if each.tenant in [None, *where]), default=None),
-        )
-        for each in held
-    ]
+    """Return every role and live key in the tenants where `access` may audit."""
+    memberships = list(members.memberships(access, Permission.AUDIT))
+    tenants = covered(access, Permission.AUDIT)
+    last_reads = _last_looks({membership.staff.actor.ref for membership in memberships}, tenants)
+    entries = []
+    for membership in memberships:
+        staff, role, tenant = membership.staff, membership.role, membership.tenant
+        sees = ", ".join(label for permission, label in _SEES.items() if permission in PERMISSIONS[role])
+        looked = max((at for lineage, at in last_reads[staff.actor.ref] if tenant in [None, *lineage]), default=None)
+        two_step = bool(staff.encrypted_totp)
+        entries.append(Entry("staff", staff.email, role, tenant, sees, two_step, staff.last_login, looked))
     activity.flush()
     keys = Key.objects.filter(agent__tenant__in=tenants, revoked_at=None).order_by("agent__tenant__path", "pk")
-    entries += [
-        Entry("key", f"{key.agent.name} ({key.prefix})", "agent", key.agent.tenant, "memories", looked=key.last_used_at)
-        for key in keys.select_related("agent__tenant__parent__parent")
-        if key.live
-    ]
+    for key in keys.select_related("agent__tenant__parent__parent"):
+        if key.live:
+            name = f"{key.agent.name} ({key.prefix})"
+            entries.append(Entry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at))
     security_events.record(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 
@@ -68,22 +62,23 @@ def review(access: Access) -> list[Entry]:
 def sheet(entries: list[Entry]) -> Iterator[str]:
     def cells(entry: Entry) -> list[object]:
         two_step = {True: "on", False: "off", None: ""}[entry.two_step]
-        times = (at and to_iso(at) for at in (entry.signed_in, entry.looked))
-        return [entry.kind, entry.who, entry.role, entry.tenant and entry.tenant.path, entry.sees, two_step, *times]
+        times = (to_iso(at) if at else None for at in (entry.signed_in, entry.looked))
+        path = entry.tenant.path if entry.tenant else None
+        return [entry.kind, entry.who, entry.role, path, entry.sees, two_step, *times]
 
     yield spreadsheets.BOM
     yield from spreadsheets.write(COLUMNS, map(cells, entries))
 
 
 def _last_looks(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
-    """Each actor's last read on each tenant's chain, by one look into the index of actors for each pair."""
+    """Return each actor's last read on each tenant's chain, with one index lookup for each pair."""
     lineages = {tenant.chain: tenant.lineage for tenant in tenants}
     reads = Event.objects.filter(chain=OuterRef("name"), action__in=READS, outcome=Event.Outcome.DONE).order_by("-pk")
-    found = defaultdict(list)
-    for some in chunks(sorted(actors)):
-        latest = (Subquery(reads.filter(actor=actor).values("at")[:1]) for actor in some)
+    last_reads = defaultdict(list)
+    for chunk in chunks(sorted(actors)):
+        latest = (Subquery(reads.filter(actor=actor).values("at")[:1]) for actor in chunk)
         for chain, *times in Chain.objects.filter(name__in=lineages).values_list("name", *latest):
-            for actor, at in zip(some, times, strict=True):
+            for actor, at in zip(chunk, times, strict=True):
                 if at:
-                    found[actor].append((lineages[chain], at))
-    return found
+                    last_reads[actor].append((lineages[chain], at))
+    return last_reads

@@ -17,18 +17,18 @@ _BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM
 
 
 def names_of(refs: Iterable[str]) -> dict[str, str]:
-    """One that is no longer known goes by its reference."""
-    wanted = set(refs)
+    """Return a name for each reference. An actor who is no longer known goes by their reference."""
+    unique_refs = set(refs)
 
     def pks(kind: str) -> list[str]:
-        return [ref.removeprefix(kind) for ref in wanted if ref.startswith(kind)]
+        return [ref.removeprefix(kind) for ref in unique_refs if ref.startswith(kind)]
 
     known = _BUILT_IN | _names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
-    return {ref: known.get(ref, ref) for ref in wanted}
+    return {ref: known.get(ref, ref) for ref in unique_refs}
 
 
 def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
-    """Each known actor, and each of `also`, is looked up in an index, so the log's length does not matter."""
+    """Name the actors of these events. Each known one, and each of `also`, costs one index lookup in any log."""
 
     def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
         # With `=`, PostgreSQL expects an early match and walks the log. With a range, SQLite does.
@@ -44,5 +44,5 @@ def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
 
 
 def _names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
-    names = {each.actor.ref: each.email for each in staff}
+    names = {member.actor.ref: member.email for member in staff}
     return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys.select_related("agent")}

@@ -1,18 +1,23 @@
-"""Exports, signs and verifies whole chains."""
+"""Exports the audit log as JSON Lines or CSV, and signs and verifies whole chains."""
 
+import json
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 import rfc8785
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.audit import verification
-from memadmin.audit.log import Log
+from memadmin.audit.actors import names_of
+from memadmin.audit.log import Log, Wanted, matching
 from memadmin.audit.offline import checkpoints
 from memadmin.audit.offline.checkpoints import Checkpoint, Span
-from memadmin.core import signatures
+from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid
 from memadmin.core.times import to_iso
 from memadmin.tenants import security_events
@@ -23,7 +28,7 @@ from memadmin.trail.models import Chain, Event
 
 
 def export(access: Access) -> Iterator[str]:
-    """JSON Lines, chain after chain. The export's own event is in it."""
+    """Return the log as JSON Lines, chain after chain. It includes the export's own event."""
     log = Log(access)
     security_events.record(access, Action.AUDIT_EXPORTED)
     return lines(_heads(log))
@@ -36,7 +41,7 @@ def lines(spans: Iterable[Span]) -> Iterator[str]:
 
 
 def checkpoint(access: Access) -> dict[str, Any]:
-    """Its own event comes after what it covers, so that it also matches an export made just before."""
+    """Return a signed checkpoint. Its own event comes after it, so it also matches an export made just before."""
     paths = sorted({"/".join(path) for path in access.paths(Permission.AUDIT)})
     document = signed(None if "" in paths else ", ".join(paths), _heads(Log(access)))
     security_events.record(access, Action.AUDIT_SIGNED, Event.Outcome.DONE, sha256=signatures.digest(document))
@@ -49,28 +54,28 @@ def signed(tenant: str | None, spans: Iterable[Span]) -> dict[str, Any]:
 
 
 def verify(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.Verdict]]:
-    homes = Log(access).chains
+    tenants = Log(access).chains
     spans = {span.chain: span for span in against.chains} if against else {}
-    if against and not set(spans) & set(homes):
+    if against and not set(spans) & set(tenants):
         raise Invalid("The checkpoint covers none of this tenant's chains.")
     if access.allows(Permission.AUDIT, ()):  # A chain may have been removed together with its tenant.
-        homes = dict.fromkeys(spans) | homes
+        tenants = dict.fromkeys(spans) | tenants
     verdicts = []
-    for name, tenant in homes.items():
-        verification.keep(verdict := chains.verify(name), from_the_start=True)
+    for name, tenant in tenants.items():
+        verdict = chains.verify(name)
+        verification.keep(verdict, from_the_start=True)
         verdicts.append((tenant, _held_to(spans[name], verdict) if name in spans else verdict))
     # A broken chain is evidence, and is left exactly as it was found.
     if not any(verdict.fault for _, verdict in verdicts):
-        security_events.record(
-            access, Action.AUDIT_VERIFIED, Event.Outcome.DONE, events=sum(v.whole for _, v in verdicts)
-        )
+        count = sum(verdict.whole for _, verdict in verdicts)
+        security_events.record(access, Action.AUDIT_VERIFIED, Event.Outcome.DONE, events=count)
     return verdicts
 
 
 def _heads(log: Log) -> list[Span]:
-    """Sorted here, because each database has an order of its own for text."""
+    """Return a span for each whole chain. They are sorted here, because databases order text differently."""
     tips = sorted(Chain.objects.filter(name__in=log.chains), key=lambda tip: tip.name)
-    return [Span(tip.name, tip.length, tip.head, log.path_of(tip.name)) for tip in tips]
+    return [Span(tip.name, tip.length, tip.head, log.get_path(tip.name)) for tip in tips]
 
 
 def _held_to(span: Span, verdict: chains.Verdict) -> chains.Verdict:
@@ -79,3 +84,30 @@ def _held_to(span: Span, verdict: chains.Verdict) -> chains.Verdict:
     if verdict.whole < span.length:
         return chains.Verdict(span.chain, verdict.whole, "is missing")
     return chains.Verdict(span.chain, span.length - 1, "is not the one that was signed")
+
+
+CSV_COLUMNS = (
+    "at", "tenant", "actor", "actor_name", "action", "outcome", "people", "memories", "details", "chain", "seq", "hash",
+)  # fmt: skip
+
+
+def export_csv(access: Access, query: Wanted) -> Iterator[str]:
+    """Return the matching events, newest first. People stay hashes, so the file is as safe to pass on as the log."""
+    log = Log(access)
+    events = matching(log, query)
+    security_events.record(access, Action.AUDIT_EXPORTED, Event.Outcome.DONE, format="csv")
+    return spreadsheets.write(CSV_COLUMNS, _read_csv_rows(log, events))
+
+
+def _read_csv_rows(log: Log, events: QuerySet[Event]) -> Iterator[list[object]]:
+    # Sorted once, at eight bytes an event. A query for each chunk would sort all that match again.
+    pks = array("q", events.order_by("-pk").values_list("pk", flat=True).iterator())
+    for chunk_pks in chunks(pks):
+        chunk = list(Event.objects.filter(pk__in=chunk_pks).order_by("-pk"))
+        names = names_of(event.actor for event in chunk)
+        for event in chunk:
+            yield [
+                *(to_iso(event.at), log.get_path(event.chain_id), event.actor, names[event.actor]),
+                *(event.action, event.outcome, " ".join(event.people), " ".join(event.memories)),
+                *(json.dumps(event.details) if event.details else "", event.chain_id, event.seq, event.hash),
+            ]

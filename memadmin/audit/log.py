@@ -87,95 +87,98 @@ class Log(Stores):
         # Only where they may both audit and read is a hash turned back into a person.
         self.readable = Reach(access, Permission.READ) if access.allows(Permission.READ) else None
 
-    def path_of(self, chain: str) -> str | None:
-        return tenant.path if (tenant := self.chains.get(chain)) else None
+    def get_path(self, chain: str) -> str | None:
+        tenant = self.chains.get(chain)
+        return tenant.path if tenant else None
 
-    def at(self, address: str) -> Event | None:
-        """The event whose `Entry.address` this is."""
+    def find_event(self, address: str) -> Event | None:
+        """Return the event with this `AuditLogEntry.address`."""
         chain, _, seq = address.rpartition(".")
         known = chain in self.chains and is_row_number(seq)
         return self.events.filter(chain=chain, seq=int(seq)).first() if known else None
 
-    def named(self, people: QuerySet[Person]) -> QuerySet[Person]:
+    def filter_readable(self, people: QuerySet[Person]) -> QuerySet[Person]:
         return people & directory.visible(self.readable) if self.readable else people.none()
 
 
-def page(access: Access, wanted: Wanted, *, before: str = "") -> LogPage:
-    """Events, newest first. A cursor is an event's address, as a row's number would show how busy other tenants are."""
+def page(access: Access, query: Wanted, *, before: str = "") -> LogPage:
+    """Return events, newest first. The cursor is an address, as a row number would show how busy other tenants are."""
     log = Log(access)
     # With a date, the index of times leads straight there. By number, many events would be passed over or sorted.
-    dated = wanted.since or wanted.until
+    dated = query.since or query.until
     order = ("-at", "-pk") if dated else ("-pk",)
+    last = log.find_event(before)
     if not before:
-        rows = matching(log, wanted)
-    elif not (last := log.at(before)):
+        rows = matching(log, query)
+    elif not last:
         raise damaged_cursor()
     elif dated:
-        until = min(wanted.until or last.at, last.at)
-        rows = matching(log, replace(wanted, until=until)).exclude(at=last.at, pk__gte=last.pk)
+        until = min(query.until or last.at, last.at)
+        rows = matching(log, replace(query, until=until)).exclude(at=last.at, pk__gte=last.pk)
     else:
-        rows = matching(log, wanted).filter(pk__lt=last.pk)
-    # The numbers first, which an index holds, so that no whole rows are sorted.
+        rows = matching(log, query).filter(pk__lt=last.pk)
+    # The numbers first, which are in an index, so that no whole rows are sorted.
     numbers, has_next = take_page(rows.order_by(*order).values_list("pk", flat=True))
-    found = list(Event.objects.filter(pk__in=numbers).order_by(*order))
-    entries = _entries(log, found, PEOPLE_IN_A_ROW)
+    events = list(Event.objects.filter(pk__in=numbers).order_by(*order))
+    entries = _entries(log, events, PEOPLE_IN_A_ROW)
     return LogPage(entries, entries[-1].address if has_next else "", log.gaps)
 
 
-def count(access: Access, wanted: Wanted) -> Count:
-    return capped(matching(Log(access), wanted))
+def count(access: Access, query: Wanted) -> Count:
+    return capped(matching(Log(access), query))
 
 
 def bypassed(access: Access) -> list[Tenant]:
-    """The reader's projects whose agents also call Mem0 directly. No event covers those calls."""
+    """Return the reader's projects whose agents also call Mem0 directly. No event covers those calls."""
     return Reach(access, Permission.AUDIT).bypassed
 
 
 def entry(access: Access, address: str) -> Entry:
     log = Log(access)
-    if not (event := log.at(address)):
+    event = log.find_event(address)
+    if not event:
         raise NotFound("There is no such event here.")
     return _entries(log, [event], len(event.people))[0]
 
 
 def actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
-    """Those who appear in the reader's chains, as a reference and a name."""
+    """Return the reference and name of each actor in the reader's chains."""
     return sorted(appearing_in(Log(access).events, chosen).items(), key=lambda pair: pair[1].lower())
 
 
-def matching(log: Log, wanted: Wanted) -> QuerySet[Event]:
-    conditions = list(_conditions(log, wanted))
+def matching(log: Log, query: Wanted) -> QuerySet[Event]:
+    conditions = list(_conditions(log, query))
     if len(conditions) > 1 and connection.vendor == "sqlite":
         # SQLite cannot tell which condition is rare, and might read the whole log by the index of a common one.
-        for lead in map(log.events.filter, conditions):
-            if capped(lead.values("pk")).exact:
-                return Event.objects.filter(unindexed(Q(*conditions)), pk__in=lead.values("pk"))
+        for candidates in map(log.events.filter, conditions):
+            if capped(candidates.values("pk")).exact:
+                return Event.objects.filter(unindexed(Q(*conditions)), pk__in=candidates.values("pk"))
     return log.events.filter(*conditions)
 
 
-def _conditions(log: Log, wanted: Wanted) -> Iterator[Q]:
-    """Each as an index can answer it, the likeliest to be rare first."""
-    for text, refs in ((wanted.person, person_refs), (wanted.memory, _memory_refs)):
+def _conditions(log: Log, query: Wanted) -> Iterator[Q]:
+    """Yield the conditions in forms that an index can answer, the likeliest to be rare first."""
+    for text, refs in ((query.person, person_refs), (query.memory, _memory_refs)):
         if text:
             yield Q(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
-    if wanted.outcome == Event.Outcome.DONE:
-        yield Q(outcome=wanted.outcome)
-    elif wanted.outcome:  # SQLite takes a partial index only if its condition is named.
-        yield Q(outcome=wanted.outcome) & ~Q(outcome=Event.Outcome.DONE)
-    if wanted.actions is not None:
-        yield Q(action__in=wanted.actions)
-    if wanted.actor:
-        yield Q(actor=wanted.actor)
-    if wanted.until:  # SQLite takes the index only for a range with two ends.
-        yield Q(at__gte=wanted.since or EPOCH, at__lte=wanted.until)
-    elif wanted.since:
-        yield Q(at__gte=wanted.since)
+    if query.outcome == Event.Outcome.DONE:
+        yield Q(outcome=query.outcome)
+    elif query.outcome:  # SQLite takes a partial index only if its condition is named.
+        yield Q(outcome=query.outcome) & ~Q(outcome=Event.Outcome.DONE)
+    if query.actions is not None:
+        yield Q(action__in=query.actions)
+    if query.actor:
+        yield Q(actor=query.actor)
+    if query.until:  # SQLite takes the index only for a range with two ends.
+        yield Q(at__gte=query.since or EPOCH, at__lte=query.until)
+    elif query.since:
+        yield Q(at__gte=query.since)
 
 
 def person_refs(log: Log, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
     refs = {digest for project_id, app_id in places(log) for digest in person_digests(project_id, app_id, text)}
-    refs.update(directory.digests(log.named(directory.exactly(log, text))).values_list("digest", flat=True))
+    refs.update(directory.digests(log.filter_readable(directory.exactly(log, text))).values_list("digest", flat=True))
     return with_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 
 
@@ -186,7 +189,7 @@ def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
 
 def _memory_refs(log: Log, text: str) -> set[str]:
     ids = spellings(text)
-    refs = {log.handle_for(pk, app, None, each) for pk, app in places(log) for each in ids}
+    refs = {log.handle_for(pk, app, None, memory_id) for pk, app in places(log) for memory_id in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
     if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
@@ -200,24 +203,26 @@ def _memory_refs(log: Log, text: str) -> set[str]:
 
 
 def places(log: Log) -> set[tuple[int, str | None]]:
-    """Each project and app that a hash could have been made in."""
+    """Return each project and app that a hash could have been made in."""
     registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
     seen = directory.visible(log).order_by().values_list("project_id", "app_id").distinct()
-    marked = Marker.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
-    return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *marked)}
+    suppressed = Marker.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
+    return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}
 
 
-def _entries(log: Log, found: list[Event], people_each: int) -> list[Entry]:
-    digests = {digest for event in found for digest in event.people[:people_each]}
-    people = {person.digest: person for person in log.named(directory.visible(log)).filter(digest__in=digests)}
-    names = names_of(event.actor for event in found)
+def _entries(log: Log, events: list[Event], people_per_event: int) -> list[Entry]:
+    digests = {digest for event in events for digest in event.people[:people_per_event]}
+    people = {
+        person.digest: person for person in log.filter_readable(directory.visible(log)).filter(digest__in=digests)
+    }
+    names = names_of(event.actor for event in events)
     audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
     return [
         Entry(
             event,
             names[event.actor],
             log.chains[event.chain_id],
-            [(digest, people.get(digest)) for digest in event.people[:people_each]],
+            [(digest, people.get(digest)) for digest in event.people[:people_per_event]],
         )
-        for event in found
+        for event in events
     ]

@@ -51,7 +51,7 @@ class Match:
 
 
 def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[Read]:
-    """Newest day first, for these people and all their aliases, in the tenants where `access` may audit."""
+    """Return who read these people or their aliases, newest day first, in the tenants where `access` may audit."""
     log = Log(access)
     activity.flush()
     everyone = with_aliases(log, digests)
@@ -78,7 +78,7 @@ def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list
     log = Log(access)
     digests = person_refs(log, text)
     people = directory.listed(log).filter(digest__in=digests)
-    labels = {person: person.label for person in log.named(people)}
+    labels = {person: person.label for person in log.filter_readable(people)}
     if labels:
         audit_events.record(log, Action.AUDIT_VIEWED, (), labels)
     matches = [
@@ -92,18 +92,16 @@ def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list
 def _no_longer_listed(log: Log, text: str, digests: Collection[str]) -> list[Match]:
     """Return those who were erased, and those whose data was read before the last of it was deleted."""
     gone = set(digests) - set(directory.visible(log).filter(digest__in=digests).values_list("digest", flat=True))
-    markers = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
-    erased = {marker.digest: (marker.project_id, marker.app_id) for marker in markers}
+    suppressions = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
+    erased = {row.digest: (row.project_id, row.app_id) for row in suppressions}
     mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)
     activity.flush()
     counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
     read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
-    under_the_id = {
-        digest: (pk, app_id or "") for pk, app_id in places(log) for digest in person_digests(pk, app_id, text)
-    }
-    found = {digest: place for digest, place in under_the_id.items() if digest in read} | erased
-    by_place = {place: digest for digest, place in found.items()}  # The spellings of an id are one person.
+    scopes = {digest: (pk, app_id or "") for pk, app_id in places(log) for digest in person_digests(pk, app_id, text)}
+    found = {digest: scope for digest, scope in scopes.items() if digest in read} | erased
+    by_scope = {scope: digest for digest, scope in found.items()}  # The spellings of an id are one person.
     return [
         Match(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
-        for (pk, app_id), digest in sorted(by_place.items())
+        for (pk, app_id), digest in sorted(by_scope.items())
     ]

@@ -53,11 +53,13 @@ class Overview:
 
 def overview(access: Access) -> Overview:
     log = Log(access)
-    tips, passes = Chain.objects.in_bulk(log.chains), Inspection.objects.in_bulk(log.chains)
+    tips = Chain.objects.in_bulk(log.chains)
+    inspections = Inspection.objects.in_bulk(log.chains)
     states = []
     for name, tenant in log.chains.items():
-        tip, last = tips.get(name) or Chain(), passes.get(name) or Inspection()
-        checked_at = last.checked_at if name in passes else None
+        tip = tips.get(name) or Chain()
+        last = inspections.get(name) or Inspection()
+        checked_at = last.checked_at if name in inspections else None
         states.append(State(name, tenant, tip.length, tip.head, last.whole, last.fault, checked_at))
     return Overview(sorted(states, key=lambda state: not state.fault))
 
@@ -69,23 +71,23 @@ def start_over(access: Access) -> None:
 
 
 def inspect_due() -> int:
-    """Returns how many events it got through."""
+    """Verify the next events that are due, and return how many."""
     _rewind(Inspection.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
     return _advance(SYSTEM)
 
 
 def keep(verdict: chains.Verdict, *, from_the_start: bool = False) -> None:
-    found: dict[str, object] = {"whole": verdict.whole, "head": verdict.head, "checked_at": timezone.now()}
+    fields: dict[str, object] = {"whole": verdict.whole, "head": verdict.head, "checked_at": timezone.now()}
     if verdict.fault or not verdict.partial:
-        found["stopped"] = bool(verdict.fault)
-        found["fault"] = verdict.fault and f"Event {verdict.whole + 1} {verdict.fault}."
+        fields["stopped"] = bool(verdict.fault)
+        fields["fault"] = f"Event {verdict.whole + 1} {verdict.fault}." if verdict.fault else ""
     if from_the_start:
-        found["begun_at"] = timezone.now()
-    Inspection.objects.update_or_create(chain=verdict.chain, defaults=found)
+        fields["begun_at"] = timezone.now()
+    Inspection.objects.update_or_create(chain=verdict.chain, defaults=fields)
 
 
-def _rewind(passes: QuerySet[Inspection]) -> None:
-    passes.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
+def _rewind(inspections: QuerySet[Inspection]) -> None:
+    inspections.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
 
 
 def _advance(access: Access) -> int:
@@ -94,12 +96,13 @@ def _advance(access: Access) -> int:
     for state in sorted(overview(access).states, key=lambda state: state.unchecked):
         if state.whole and state.whole == state.length:
             continue
-        if (last := Inspection.objects.filter(chain=state.chain).first() or Inspection()).stopped:
+        last = Inspection.objects.filter(chain=state.chain).first() or Inspection()
+        if last.stopped:
             continue
         verdict = chains.verify(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
         with transaction.atomic():
-            now = Inspection.objects.select_for_update().filter(chain=state.chain).first()
-            if now is None or now.whole == last.whole:  # Else someone has started it over in the meantime.
+            current = Inspection.objects.select_for_update().filter(chain=state.chain).first()
+            if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.
                 keep(verdict)
         done += max(verdict.whole - last.whole, 0)
         if done >= EVENTS_AT_ONCE:

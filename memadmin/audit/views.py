@@ -4,14 +4,14 @@ import json
 from itertools import chain
 from typing import Any
 
-from django import forms
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.audit import access_review as audit_access_review
-from memadmin.audit import exports, log, spreadsheet, verification
+from memadmin.audit import exports, log, verification
+from memadmin.audit.access_review import review, sheet
+from memadmin.audit.forms import AuditFilters, ReadersForm
 from memadmin.audit.readers import look_up, readers_of
 from memadmin.backends.contract import Count
 from memadmin.core import signatures, spreadsheets
@@ -19,69 +19,28 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
 from memadmin.core.web.downloads import download
-from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.core.web.forms import form_view
 from memadmin.core.web.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
 from memadmin.core.web.responses import wants
 from memadmin.memories.views.empty_states import for_filters, helpful, in_all_tenants
 from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.trail.actions import READS, Action
-from memadmin.trail.models import Event
-
-_CHANGES = {action for action in Action if action.startswith(("memory.", "person."))} - READS
-_KINDS = {"": set(Action), "changes": _CHANGES, "reads": READS, "access": set(Action) - READS - _CHANGES}
-
-
-class AuditFilters(FilterForm):
-    kind = forms.ChoiceField(
-        required=False, choices=[("", "All"), ("changes", "Changes"), ("reads", "Reads"), ("access", "Access")]
-    )
-    actor = choice_filter("Actor")
-    action = choice_filter("Action", Action.choices)
-    outcome = choice_filter("Outcome", Event.Outcome.choices)
-    person = text_filter("Person", placeholder="Their id")
-    memory = text_filter("Memory", placeholder="Its id")
-    since = day_filter("From")
-    until = day_filter("To")
-
-    apart = narrowing = ("kind",)
-
-    def __init__(self, request: StaffRequest) -> None:
-        super().__init__(request)
-        self.fields["actor"] = choice_filter("Actor", log.actors(request.access, request.GET.get("actor", "")))
-
-    def wanted(self) -> log.Wanted:
-        data = self.cleaned_data
-        actions = [action for action in _KINDS[data["kind"]] if data["action"] in ("", action)]
-        return log.Wanted(
-            actor=data["actor"],
-            outcome=data["outcome"],
-            actions=actions if data["kind"] or data["action"] else None,
-            person=data["person"],
-            memory=data["memory"],
-            since=data["since"] and day_start(data["since"]),
-            until=data["until"] and day_end(data["until"]),
-        )
-
-
-class PersonForm(FilterForm):
-    person = text_filter("Person", "Their id, or their hash from the log. It also finds someone who was erased.")
 
 
 @require_safe
 @needs(Permission.AUDIT)
 def audit(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {}
-    if opened := request.GET.get("open"):
-        context["opened"] = log.entry(request.access, opened)
-    if opened and wants(request, "detail"):
-        return render(request, "audit/event.html", context)
+    address = request.GET.get("open")
+    if address:
+        context["opened"] = log.entry(request.access, address)
+        if wants(request, "detail"):
+            return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
-        page = log.page(request.access, form.wanted(), before=get_cursor(request))
+        page = log.page(request.access, form.to_query(), before=get_cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
-            context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.wanted()))
+            context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.to_query()))
     context |= {"bypassed": log.bypassed(request.access), "overview": verification.overview(request.access)}
     return render(request, "audit/log.html", context)
 
@@ -89,11 +48,11 @@ def audit(request: StaffRequest) -> HttpResponse:
 @require_POST
 @needs(Permission.AUDIT)
 def export(request: StaffRequest) -> StreamingHttpResponse:
-    """It takes a POST, so that no link can put an export in someone's name. Only the CSV follows the filters."""
+    """Download the log. It takes a POST, so that no link can export in someone's name. Only the CSV is filtered."""
     stamp = f"{timezone.now():%Y-%m-%d-%H%M%S}"
     match request.POST.get("format"):
         case "csv":
-            rows = spreadsheet.export(request.access, AuditFilters(request).required().wanted())
+            rows = exports.export_csv(request.access, AuditFilters(request).required().to_query())
             return download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
         case "jsonl":
             return download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export(request.access))
@@ -109,35 +68,37 @@ def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
         verification.start_over(request.access)
         return redirect(links.href(request, "audit:audit_chains"))
-    overview, fingerprint = verification.overview(request.access), signatures.fingerprint(signatures.public_key())
+    overview = verification.overview(request.access)
+    fingerprint = signatures.fingerprint(signatures.public_key())
     return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
 
 
 @require_safe
 @needs(Permission.AUDIT)
 def readers(request: StaffRequest) -> HttpResponse:
-    form = PersonForm(request)
+    form = ReadersForm(request)
     context: dict[str, Any] = {"form": form}
-    if form.is_valid() and (text := form.cleaned_data["person"]):
+    text = form.cleaned_data["person"] if form.is_valid() else ""
+    if text:
         start = get_number_cursor(request) or 0
         matches, reads = look_up(request.access, text, limit=start + PAGE_SIZE + 1)
         page, pager = paginate(request, reads)
         context |= {"asked": True, "matches": matches, "reads": page, "pager": pager}
         if not reads and len(matches) < 2:
-            context["remedies"] = helpful(in_all_tenants(request, lambda access: _reads(access, text)))
+            context["remedies"] = helpful(in_all_tenants(request, lambda access: _count_reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
 
 
 @needs(Permission.AUDIT)
 @form_view
 def access_review(request: StaffRequest) -> HttpResponseBase:
-    entries = audit_access_review.review(request.access)
+    entries = review(request.access)
     if request.method == "POST":
-        return download("access-review.csv", "text/csv; charset=utf-8", audit_access_review.sheet(entries))
+        return download("access-review.csv", "text/csv; charset=utf-8", sheet(entries))
     context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
     return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 
 
-def _reads(access: Access, text: str) -> Count:
+def _count_reads(access: Access, text: str) -> Count:
     found = len(readers_of(access, log.person_refs(log.Log(access), text), limit=PAGE_SIZE + 1))
     return Count(min(found, PAGE_SIZE), exact=found <= PAGE_SIZE)

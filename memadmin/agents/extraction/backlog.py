@@ -31,7 +31,7 @@ def count(access: Access, project: Tenant) -> Backlog:
 
 @transaction.atomic
 def retry(access: Access, project: Tenant) -> int:
-    """Queue the failed adds again, oldest first, and say how many. Each goes on from where it stopped."""
+    """Queue the failed adds again, oldest first, and return how many. Each resumes where it stopped."""
     access.require(Permission.MANAGE, project.parts)
     suspension.require_writable(access, (project, None))
     configuration.require_local(project)

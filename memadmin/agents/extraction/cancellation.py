@@ -19,18 +19,18 @@ _CANCELLED = "A delete or a retention rule covered these messages before they we
 
 
 def sweep(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
-    """Each add is judged by its last message, which carries the ids and fields that its facts would have."""
+    """Cancel the adds that match. An add's last message has the ids and fields that its facts would get."""
     unfinished = Extraction.objects.filter(UNFINISHED)
     last = SourceMessage.objects.filter(in_scopes(stores.scopes), extraction__in=unfinished, fields__isnull=False)
     for pks in chunks(list(last.values_list("pk", flat=True))):
         messages = list(last.filter(pk__in=pks).select_related("project__parent"))
         rows = [{**(row.fields or {}), "app_id": row.app_id or None, "memory": row.text} for row in messages]
-        placed = [edits.placed(message.project, row) for message, row in zip(messages, rows, strict=True)]
-        memories = aliases.resolved(placed)
-        if found := [memory for memory in memories if matches(where, memory)]:
-            due = narrow(found)
-            jobs = [message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due]
-            cancel(jobs)
+        drafts = [edits.placed(message.project, row) for message, row in zip(messages, rows, strict=True)]
+        memories = aliases.resolved(drafts)
+        matching = [memory for memory in memories if matches(where, memory)]
+        if matching:
+            due = narrow(matching)
+            cancel([message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due])
 
 
 def cancel(job_ids: Sequence[int | None]) -> None:

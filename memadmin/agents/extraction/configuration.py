@@ -8,7 +8,7 @@ from memadmin.agents.extraction import endpoint
 from memadmin.agents.extraction.instructions import clean_instructions
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import Fact
-from memadmin.agents.messages.capture import Turn
+from memadmin.agents.messages.turns import Turn
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid
@@ -27,70 +27,73 @@ _ENDPOINT = ("url", "model", "encrypted_key")
 class Wanted:
     url: str = ""  # Blank turns the extractor off.
     model: str = ""
-    key: str = ""  # Blank keeps the stored one, as long as it goes to the same place.
+    key: str = ""  # Blank keeps the stored one, as long as the URL is the same.
     instructions: str = ""
 
 
 def get_extractor(access: Access, project: Tenant) -> Extractor:
-    """The project's extractor, or a blank one."""
+    """Return the project's extractor, or a blank one."""
     if not access.allows(Permission.READ, project.parts):
         raise Forbidden("These settings are the whole project's, so they need a project's key.", code="other_app")
     return Extractor.objects.filter(project=project).first() or Extractor(project=project)
 
 
-def try_out(access: Access, project: Tenant, wanted: Wanted, text: str = SAMPLE) -> list[Fact]:
-    """The facts that these settings draw from a message. Nothing is stored."""
-    extractor = _drafted(access, project, wanted)
+def try_out(access: Access, project: Tenant, settings: Wanted, text: str = SAMPLE) -> list[Fact]:
+    """Return the facts that these settings extract from a message. Nothing is stored."""
+    extractor = _drafted(access, project, settings)
     if not extractor.url:
         raise Invalid("Give the endpoint's URL.", field="url")
     return endpoint.ask(extractor, [Turn("user", validation.clean_text(text, "sample"))])
 
 
-def save(access: Access, project: Tenant, wanted: Wanted) -> None:
-    """A new endpoint, model or key is tested first, and stored only if it works."""
-    extractor, before = _drafted(access, project, wanted), get_extractor(access, project)
+def save(access: Access, project: Tenant, settings: Wanted) -> None:
+    """Save the settings. A new endpoint, model or key is tested first, and saved only if it works."""
+    extractor = _drafted(access, project, settings)
+    before = get_extractor(access, project)
     changed = [name for name in (*_ENDPOINT, "instructions") if getattr(extractor, name) != getattr(before, name)]
     fields = {name: getattr(extractor, name) for name in changed}
     if fields.keys() & _ENDPOINT:
         if extractor.url:
             endpoint.ask(extractor, [Turn("user", SAMPLE)])
         fields |= {"fault": "", "used_at": None}
-    _store(access, project, fields, changed)
+    if changed:
+        _store(access, project, fields, changed)
 
 
 def instruct(access: Access, project: Tenant, instructions: object) -> None:
-    """As at Mem0, a project's key may do this."""
+    """Save the project's instructions. As at Mem0, a project's key may do this."""
     extractor = get_extractor(access, project)
     access.require(Permission.WRITE, project.parts)
     require_local(project)
-    if (text := clean_instructions(instructions, "custom_instructions")) != extractor.instructions:
+    text = clean_instructions(instructions, "custom_instructions")
+    if text != extractor.instructions:
         _store(access, project, {"instructions": text}, ["instructions"])
 
 
 def require_local(project: Tenant) -> None:
     if project.remote:
-        raise Conflict(
-            "This project is at Mem0, which draws its facts. Its instructions are set there.", code="at_mem0"
-        )
+        message = "This project is at Mem0, which draws its facts. Its instructions are set there."
+        raise Conflict(message, code="at_mem0")
 
 
-def _drafted(access: Access, project: Tenant, wanted: Wanted) -> Extractor:
+def _drafted(access: Access, project: Tenant, settings: Wanted) -> Extractor:
     access.require(Permission.MANAGE, project.parts)
     require_local(project)
-    draft = Extractor(project=project, instructions=clean_instructions(wanted.instructions, "instructions"))
-    if not wanted.url.strip():
+    draft = Extractor(project=project, instructions=clean_instructions(settings.instructions, "instructions"))
+    if not settings.url.strip():
         return draft
-    stored, key = get_extractor(access, project), wanted.key.strip()
+    stored = get_extractor(access, project)
+    key = settings.key.strip()
     if not (key.isascii() and key.isprintable()):
         raise Invalid("The API key has a character that no key has. Copy it again.", field="key")
-    draft.url = clean_url(wanted.url).removesuffix("/chat/completions")
-    draft.model = validation.clean_label(wanted.model, "model")
-    draft.encrypted_key = encrypt(key) if key else stored.encrypted_key if stored.url == draft.url else ""
+    draft.url = clean_url(settings.url).removesuffix("/chat/completions")
+    draft.model = validation.clean_label(settings.model, "model")
+    kept_key = stored.encrypted_key if stored.url == draft.url else ""
+    draft.encrypted_key = encrypt(key) if key else kept_key
     return draft
 
 
+@transaction.atomic
 def _store(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
-    if changed:
-        with transaction.atomic():
-            Extractor.objects.update_or_create(project=project, defaults=fields)
-            chains.append(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)
+    Extractor.objects.update_or_create(project=project, defaults=fields)
+    chains.append(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)

@@ -10,7 +10,7 @@ from django.conf import settings
 from memadmin.agents.extraction.instructions import Guidance, category_names
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import Fact, read_facts
-from memadmin.agents.messages.capture import Turn
+from memadmin.agents.messages.turns import Turn
 from memadmin.core.errors import Unavailable
 from memadmin.core.outbound import Service
 from memadmin.core.secrets import decrypt
@@ -32,15 +32,11 @@ def _object(**properties: object) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
-def _list(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
-
-
 def _format(categories: Sequence[str]) -> dict[str, Any]:
-    fields = {"text": {"type": "string"}, "messages": _list({"type": "integer"})}
+    fields = {"text": {"type": "string"}, "messages": {"type": "array", "items": {"type": "integer"}}}
     if categories:
-        fields["categories"] = _list({"type": "string", "enum": [*categories]})
-    schema = _object(facts=_list(_object(**fields)))
+        fields["categories"] = {"type": "array", "items": {"type": "string", "enum": [*categories]}}
+    schema = _object(facts={"type": "array", "items": _object(**fields)})
     return {"type": "json_schema", "json_schema": {"name": "facts", "strict": True, "schema": schema}}
 
 
@@ -64,7 +60,7 @@ def service(extractor: Extractor) -> Service:
 def ask(
     extractor: Extractor, turns: Sequence[Turn], guidance: Guidance | None = None, *, again: bool = False
 ) -> list[Fact]:
-    """`again` says that the last answer was malformed, since the same prompt would get the same answer."""
+    """Return the turns' facts. Set `again` after a malformed answer, as the same prompt would get the same one."""
     categories = category_names(guidance or {})
     parts = [_TASK, _CATEGORIZED if categories else "", extractor.instructions]
     if guidance:
@@ -72,11 +68,9 @@ def ask(
     task = "\n\n".join(filter(None, [*parts, _AGAIN if again else ""]))
     # As JSON, so that no message can pass for another's number or role.
     numbered = [{"number": number, "role": turn.role, "text": turn.text} for number, turn in enumerate(turns, 1)]
-    prompt = [
-        {"role": "system", "content": task},
-        {"role": "user", "content": json.dumps(numbered, ensure_ascii=False)},
-    ]
-    body = {"model": extractor.model, "messages": prompt}
+    prompt = json.dumps(numbered, ensure_ascii=False)
+    messages = [{"role": "system", "content": task}, {"role": "user", "content": prompt}]
+    body = {"model": extractor.model, "messages": messages}
     for budget in BUDGETS:
         content, finish_reason = _complete(service(extractor), body, budget, _format(categories))
         if finish_reason not in _CUT_OFF:
@@ -124,20 +118,19 @@ def _complete(endpoint: Service, body: dict[str, Any], budget: int, reply_format
 
 
 def _plainer(options: dict[str, Any], complaint: str) -> dict[str, Any]:
-    """Each option is refused by some endpoint or model. Give up the one that is named, and the schema last."""
-    plainer = dict(options)
+    """Give up the option that the complaint names, and the schema last. Some endpoint or model refuses each."""
+    simpler = dict(options)
     named = [name for name in options if name in complaint]
     tuning = [name for name in options if name != "response_format"]
+    has_schema = options.get("response_format", _ANY_JSON) != _ANY_JSON
     if "max_tokens" in options and "max_completion_tokens" in complaint:
-        plainer["max_completion_tokens"] = plainer.pop("max_tokens")
-    elif options.get("response_format", _ANY_JSON) != _ANY_JSON and (
-        "response_format" in named or "schema" in complaint
-    ):
-        plainer["response_format"] = _ANY_JSON
+        simpler["max_completion_tokens"] = simpler.pop("max_tokens")
+    elif has_schema and ("response_format" in named or "schema" in complaint):
+        simpler["response_format"] = _ANY_JSON
     else:
         for name in named or tuning or options:
-            del plainer[name]
-    return plainer
+            del simpler[name]
+    return simpler
 
 
 def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:

@@ -12,11 +12,11 @@ CATEGORIES = "custom_categories"
 Guidance = Mapping[str, Any]
 
 
-def choose_guidance(sent: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+def choose_guidance(options: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that guide this add. As at Mem0, the agent's instructions are for its own memories."""
-    guidance = {name: sent.get(name) for name in ("includes", "excludes", "custom_instructions", CATEGORIES)}
-    if sent.get("agent_custom_instructions") and fields.get("agent_id") and not fields.get("user_id"):
-        guidance["custom_instructions"] = sent["agent_custom_instructions"]
+    guidance = {name: options.get(name) for name in ("includes", "excludes", "custom_instructions", CATEGORIES)}
+    if options.get("agent_custom_instructions") and fields.get("agent_id") and not fields.get("user_id"):
+        guidance["custom_instructions"] = options["agent_custom_instructions"]
     return {name: value for name, value in guidance.items() if value}
 
 

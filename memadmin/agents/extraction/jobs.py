@@ -18,9 +18,9 @@ from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessa
 from memadmin.agents.extraction.replies import Fact, Malformed
 from memadmin.agents.keys.api_keys import access_for_key
 from memadmin.agents.messages import capture
-from memadmin.agents.messages.capture import Turn
+from memadmin.agents.messages.turns import Turn
 from memadmin.agents.models import Call, Key
-from memadmin.backends.contract import Add, Outcome, Status
+from memadmin.backends.contract import Add, Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, outbound
 from memadmin.core.access import Permission
@@ -35,8 +35,8 @@ from memadmin.tenants import suspension
 from memadmin.tenants.permissions import AccessAt
 from memadmin.trail.actions import Action
 
-# Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front,
-# unsaid, so the instructions would go first.
+# Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front
+# without warning, so the instructions would be lost first.
 WINDOW = 6_000
 # Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
 PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
@@ -57,29 +57,30 @@ def begin(
     wait: bool,
     started_at: datetime,
 ) -> Call | None:
-    """Take a conversation, and return its receipt. None if nothing was said."""
+    """Queue a conversation for extraction, and return its receipt, or None if it has no text."""
     tenant = key.agent.tenant
-    if not (said := capture.spoken(turns, fields)):
+    turns = capture.spoken(turns, fields)
+    if not turns:
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
     access = AccessAt.of(access_for_key(key), tenant, since=started_at)
-    like, said = _admitted(access, said, fields)
+    template, turns = _admitted(access, turns, fields)
     with transaction.atomic():
-        suspension.require_writable(access, (tenant, like.app_id))
-        suppression.require_storable([like])
+        suspension.require_writable(access, (tenant, template.app_id))
+        suppression.require_storable([template])
         job = Extraction.objects.create(
             key=key,
-            total=len(said),
+            total=len(turns),
             state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
             instructed=bool(extractor.instructions or guidance),
         )
-        if like.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
-            directory.enter(like.project_id, like.app_id, like.subject)
-        sources.keep(job, like, said, fields, guidance)
+        if template.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
+            directory.enter(template.project_id, template.app_id, template.subject)
+        sources.keep(job, template, turns, fields, guidance)
         call = Call.objects.create(
             project=tenant.project,
-            app_id=like.app_id or "",
+            app_id=template.app_id or "",
             kind=Call.Kind.ADD,
             count=0,
             extraction=job,
@@ -101,7 +102,7 @@ def begin(
 
 @job_handler(Extraction)
 def work(job: Extraction) -> Iterator[int]:
-    """Draw and store the facts. The add was acknowledged, so a suspension only makes it wait."""
+    """Extract and store the facts. The add was acknowledged, so a suspension only makes it wait."""
     try:
         yield from _steps(job)
     except _Wait as wait:
@@ -117,7 +118,7 @@ def _steps(job: Extraction) -> Iterator[int]:
     while window := _window(job):
         turns = [Turn(message.role, message.text) for message in window]
         # For each batch, two budgets for each of two answers, and each may be tried several times.
-        if not job.hold(len(_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
+        if not job.extend_lease(len(_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
         key = _live_key(job)
         suspension.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
@@ -128,7 +129,8 @@ def _steps(job: Extraction) -> Iterator[int]:
             break
         facts = _draw(job, turns, guidance)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
-        fields, key = sources.fields_of(job), _live_key(job)
+        fields = sources.fields_of(job)
+        key = _live_key(job)
         if fields is None:
             break
         tenant = key.agent.tenant
@@ -136,11 +138,12 @@ def _steps(job: Extraction) -> Iterator[int]:
         if facts is None:
             _note(job, capture.remember(access, tenant, turns, fields, infer=True))
         else:
-            outcomes = edits.add(access, tenant, [_row(fields, fact) for fact in facts])
+            categories = fields.get("categories") or ()
+            rows = [{**fields, "memory": fact.text, "categories": [*categories, *fact.categories]} for fact in facts]
+            outcomes = edits.add(access, tenant, rows)
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with transaction.atomic():
-                pairs = zip(outcomes, cited, strict=True)
-                sources.link(job, [(each.memory, said) for each, said in pairs if each.status is not Status.WITHHELD])
+                sources.link(job, list(zip(outcomes, cited, strict=True)))
                 _note(job, outcomes)
         yield window[-1].place + 1
     if job.position < job.total:
@@ -148,35 +151,31 @@ def _steps(job: Extraction) -> Iterator[int]:
     job.messages.update(fields=None, guidance=None)
 
 
-def _row(fields: Mapping[str, Any], fact: Fact) -> dict[str, Any]:
-    return {**fields, "memory": fact.text, "categories": [*(fields.get("categories") or ()), *fact.categories]}
-
-
-def _admitted(access: AccessAt, said: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
-    """Messages are kept too, so they pass the same checks as memories. Also returns a memory in their scope."""
-    tenant = access.tenant
-    access.require(Permission.WRITE, tenant.parts)
-    [like] = aliases.resolved([edits.placed(tenant, {**fields, "memory": said[0].text})])
-    adds = [Add(replace(like, text=turn.text), once=True) for turn in said]
+def _admitted(access: AccessAt, turns: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+    """Return a memory in the add's scope, and the turns. These are stored too, so they pass a memory's checks."""
+    access.require(Permission.WRITE, access.tenant.parts)
+    [template] = aliases.resolved([edits.placed(access.tenant, {**fields, "memory": turns[0].text})])
+    adds = [Add(replace(template, text=turn.text), once=True) for turn in turns]
     stores = Stores(access, Permission.WRITE)
-    stores.require(Permission.WRITE, [like])
-    passed = checks.passed(stores, Act(Action.MEMORY_ADDED), [*adds])
-    return like, [Turn(turn.role, add.memory.text) for turn, add in zip(said, passed, strict=True)]
+    stores.require(Permission.WRITE, [template])
+    checked = checks.passed(stores, Act(Action.MEMORY_ADDED), [*adds])
+    return template, [Turn(turn.role, add.memory.text) for turn, add in zip(turns, checked, strict=True)]
 
 
 def _require_still_wanted(job: Extraction, key: Key, message: SourceMessage) -> None:
-    """While the add waited, its person may have asked not to be remembered. Then the endpoint must not get it."""
-    if fields := sources.fields_of(job):
-        suppression.require_storable(
-            aliases.resolved([edits.placed(key.agent.tenant, {**fields, "memory": message.text})])
-        )
+    """Keep an add from the endpoint if its person asked not to be remembered while it waited."""
+    fields = sources.fields_of(job)
+    if fields:
+        draft = edits.placed(key.agent.tenant, {**fields, "memory": message.text})
+        suppression.require_storable(aliases.resolved([draft]))
 
 
 def _live_key(job: Extraction) -> Key:
-    if key := Key.objects.filter(pk=job.key_id, revoked_at=None).first():
-        key.expires_at = None  # It was in time when it sent the messages.
-        return key
-    raise Conflict("The key was revoked before these messages were read, so no more was stored.")
+    key = Key.objects.filter(pk=job.key_id, revoked_at=None).first()
+    if not key:
+        raise Conflict("The key was revoked before these messages were read, so no more was stored.")
+    key.expires_at = None  # It had not expired when it sent the messages.
+    return key
 
 
 def find_extractor(key: Key) -> Extractor | None:
@@ -185,7 +184,7 @@ def find_extractor(key: Key) -> Extractor | None:
 
 
 def _window(job: Extraction) -> list[SourceMessage]:
-    """The next messages that fit in one call. One that is too long goes alone."""
+    """Return the next messages that fit in one call. One that is too long goes alone."""
     window: list[SourceMessage] = []
     room = WINDOW
     for message in job.messages.filter(place__gte=job.position).defer("fields").order_by("place")[: limits.CHUNK // 4]:
@@ -206,39 +205,42 @@ def _batches(turns: list[Turn]) -> list[list[Turn]]:
 
 def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] | None:
     """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
-    facts, fault = None, "The extractor was turned off."
+    facts = None
+    fault = "The extractor was turned off."
     extractor = find_extractor(job.key)
     if extractor and extractor.url:
-        used, fault = Extractor.objects.filter(pk=extractor.pk), ""
+        extractor_row = Extractor.objects.filter(pk=extractor.pk)
         try:
             facts = [fact for batch in _batches(turns) for fact in _ask(extractor, batch, guidance)]
+            fault = ""
         except Unavailable as failure:
             fault = str(failure)
             if endpoint.may_pass(failure) and job.waits < len(PAUSES):
-                used.update(used_at=timezone.now(), fault=fault)
-                asked = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
-                raise _Wait(max(PAUSES[job.waits], timedelta(seconds=asked))) from None
-        used.update(used_at=timezone.now(), fault=fault)
+                extractor_row.update(used_at=timezone.now(), fault=fault)
+                retry_after = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
+                raise _Wait(max(PAUSES[job.waits], timedelta(seconds=retry_after))) from None
+        extractor_row.update(used_at=timezone.now(), fault=fault)
     if fault and _has_instructions(job):
-        job.note(retryable=True)
+        job.save_fields(retryable=True)
         raise Unavailable(
             f"{fault} The messages were not stored as they are, since the instructions may rule out some of what they "
             "say. An admin can retry this add in Settings › Extractor.",
             code="extractor_failed",
         )
     if fault or job.waits:
-        job.note(fault=fault or job.fault, waits=job.waits if fault else 0)
+        job.save_fields(fault=fault or job.fault, waits=job.waits if fault else 0)
     return facts
 
 
 def _has_instructions(job: Extraction) -> bool:
-    """Those that stood when the add was taken count too, since its sender relied on them."""
+    """Say whether the add has instructions now, or had them when it was accepted, since its sender relied on them."""
     instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
     return job.instructed or instructed.exists()
 
 
 def _ask(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[Fact]:
-    if (service := endpoint.service(extractor)).stalled:  # Or a queue of adds would hold up every other job.
+    service = endpoint.service(extractor)
+    if service.stalled:  # Otherwise a queue of adds would delay every other job.
         raise service.timed_out()
     try:
         return endpoint.ask(extractor, turns, guidance)

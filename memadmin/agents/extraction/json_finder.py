@@ -36,7 +36,7 @@ def answers(reply: str) -> list[object]:
     rest = reply[ends[-1] :]
     if _THINKING_STARTS.search(rest) or _THINKING_ENDS.search(rest):
         raise ValueError("The thinking never ends.")
-    # Prose has brackets of its own, as in "message [1]", but they hold no field.
+    # Prose has brackets of its own, as in "message [1]", but they contain no field.
     fenced = [block.strip() for block in rest.split("```")[1::2]]
     spans = [span for span in _bracketed(rest) if ":" in span or any(block.endswith(span) for block in fenced)]
     return [_parse(span) for span in spans]

@@ -1,4 +1,4 @@
-"""A project's extractor, its jobs, and the messages that facts were drawn from."""
+"""A project's extractor, its jobs, and the messages that facts were extracted from."""
 
 from datetime import timedelta
 
@@ -13,7 +13,7 @@ from memadmin.tenants.models import Tenant
 
 
 class Extractor(models.Model):
-    """With no URL it is off, and only keeps the instructions, which an agent may have set first."""
+    """A project's extractor. With no URL it is off, and only keeps the instructions, which an agent may set first."""
 
     project = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
     url = models.CharField(max_length=500, blank=True)
@@ -25,24 +25,24 @@ class Extractor(models.Model):
 
 
 class Extraction(Job):
-    """An add whose facts are being drawn. Its position counts messages."""
+    """An add whose facts are being extracted. Its position counts messages."""
 
     key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
     fault = models.TextField(blank=True)  # Why some messages were stored as they are.
     instructed = models.BooleanField(default=False)  # Whether the add, or its project at the time, had instructions.
     waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
-    retryable = models.BooleanField(default=False)  # It failed for want of the model, and keeps its messages.
+    retryable = models.BooleanField(default=False)  # It failed because the model did, and keeps its messages.
 
-    def hold(self, seconds: float) -> bool:
-        """Keep the lease through a call that may outlast it. False if another worker has the job by now."""
+    def extend_lease(self, seconds: float) -> bool:
+        """Keep the lease through a call that may outlast it. Return False if another worker has the job by now."""
         return self._save_if_held(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
 
     def postpone(self, pause: timedelta = LEASE) -> None:
         """End this run, and leave the job to be queued again when a new lease has run out."""
-        held = self._row().filter(leased_until=self.leased_until)
-        held.update(leased_until=timezone.now() + pause, attempts=0, waits=self.waits)
+        leased = self._row().filter(leased_until=self.leased_until)
+        leased.update(leased_until=timezone.now() + pause, attempts=0, waits=self.waits)
 
-    def note(self, **fields: object) -> None:
+    def save_fields(self, **fields: object) -> None:
         """Save these fields, unless another worker has the job by now."""
         self._save_if_held(**fields)
 

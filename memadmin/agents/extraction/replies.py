@@ -29,15 +29,15 @@ class Malformed(Unavailable):
         super().__init__(message, code="extractor_malformed")
 
 
-def read_facts(reply: object, messages: int, categories: Sequence[str] = ()) -> list[Fact]:
-    """All of the facts or none: to pass over one that cannot be read would lose what it said."""
+def read_facts(reply: object, message_count: int, categories: Sequence[str] = ()) -> list[Fact]:
+    """Return all of a reply's facts, or raise. Skipping one that cannot be read would lose what it said."""
     if not isinstance(reply, str) or len(reply) > _LONGEST:
         raise Malformed
     try:
         answers = json_finder.answers(reply)
         if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise Malformed
-        return [_fact(item, messages, categories) for item in _items(answers[0])]
+        return [_fact(item, message_count, categories) for item in _items(answers[0])]
     except (ValueError, RecursionError, Invalid):
         raise Malformed from None
 
@@ -48,27 +48,23 @@ def _items(answer: Any) -> list[Any]:
         items = _named(answer, _LIST_NAMES)
         if isinstance(items, dict):  # The answer, or its one fact, is wrapped once more.
             return _items(items)
-        if not isinstance(items, list) and _is_fact(answer):
+        # One fact may come with no list around it. A lone `text` is not enough, as it could be an apology.
+        if not isinstance(items, list) and _named(answer, (*_SOURCE_NAMES, "fact")) is not None:
             items = [answer]
     if not isinstance(items, list) or len(items) > limits.CHUNK:
         raise Malformed
     return items
 
 
-def _is_fact(answer: dict[Any, Any]) -> bool:
-    """Say whether this is one fact, with no list around it. A lone `text` could as well be an apology."""
-    return _named(answer, (*_SOURCE_NAMES, "fact")) is not None
-
-
-def _fact(item: Any, messages: int, categories: Sequence[str]) -> Fact:
+def _fact(item: Any, message_count: int, categories: Sequence[str]) -> Fact:
     fields = item if isinstance(item, dict) else {"text": item}
     text = _named(fields, _TEXT_NAMES)
-    # With a role, it is one of our own messages said back, and so raw text that no instruction was applied to.
+    # With a role, it is one of our own messages echoed, and so raw text that no instruction was applied to.
     if "role" in fields or not isinstance(text, str):
         raise Malformed
     cited = set(re.findall(r"\d+", str(_named(fields, _SOURCE_NAMES))))
     # A fact that cites nothing real still came from somewhere among these messages.
-    sources = [place for place in range(messages) if str(place + 1) in cited] or range(messages)
+    sources = [place for place in range(message_count) if str(place + 1) in cited] or range(message_count)
     return Fact(validation.clean_text(text, "text").strip(), tuple(sources), _categories(fields, categories))
 
 

@@ -1,4 +1,4 @@
-"""What each key of a filter accepts, and what that means."""
+"""Parses the conditions of a filter: which operators each key accepts, and what they mean."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ def parse(key: str, value: object) -> Iterator[Filter]:
 
 
 def equal_to(key: str, value: object) -> Iterator[Any]:
-    """The values named for a key that takes only equality."""
+    """Yield the values given for a key that takes only equality."""
     for operator, operand in _operations(key, value, ("eq", "in")):
         yield from operand if operator == "in" else [operand]
 
@@ -40,7 +40,7 @@ def _each(key: str, value: object, operators: Sequence[str], build: Build) -> It
 
 
 def _operations(key: str, value: Any, operators: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    """A bare value takes the key's first operator, and a bare list takes `in`."""
+    """Yield each operator with its operand. A bare value takes the key's first operator, and a bare list `in`."""
     if not isinstance(value, dict):
         value = {"in" if isinstance(value, list) and "in" in operators else operators[0]: value}
     if not value:
@@ -90,14 +90,14 @@ def _time(field: Field, key: str, operator: str, operand: Any) -> Filter:
     return all_of(Condition(field, Op.GTE, first), Condition(field, Op.LTE, last))
 
 
-def _metadata(wanted: object) -> Iterator[Filter]:
-    if not (isinstance(wanted, dict) and wanted):
+def _metadata(metadata: object) -> Iterator[Filter]:
+    if not (isinstance(metadata, dict) and metadata):
         raise Invalid('The filter on `metadata` takes an object, such as {"topic": "food"}.', code="bad_filter")
-    for name, value in validation.clean_object(wanted, "metadata").items():
+    for name, value in validation.clean_object(metadata, "metadata").items():
         if value == validation.WILDCARD:
             yield Condition(Field.METADATA, Op.PRESENT, name=name)
         else:
-            # Metadata can hold lists, so here a bare list is a value like any other.
+            # Metadata can contain lists, so here a bare list is a value like any other.
             operations = value if isinstance(value, dict) else {"eq": value}
             yield from _each("metadata", operations, (*_EQUALITY, *_RANGES, *_SUBSTRINGS), partial(_metadata_key, name))
 

@@ -7,7 +7,7 @@ from memadmin.agents.filters import conditions
 from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.backends import filters
-from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
+from memadmin.backends.filters import Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.memories.read.scopes import OWNERS
@@ -18,13 +18,13 @@ _FROM_THE_KEY = ("org_id", "project_id")
 
 
 def parse_filters(tenant: Tenant, *sources: dict[str, Any]) -> Filter:
-    """All that the sources ask for together."""
+    """Return one filter that requires all that the sources ask for."""
     parser = _Parser(tenant)
-    return all_of(*(part for source in sources for part in parser.parts(source, depth=0, negated=False)))
+    return all_of(*(part for source in sources for part in parser.parse(source, depth=0, negated=False)))
 
 
 def mentions(source: dict[str, Any], keys: Collection[str]) -> bool:
-    """Whether a valid filter, as its sender wrote it, has one of these keys anywhere."""
+    """Say whether a valid filter, as its sender wrote it, has one of these keys anywhere."""
     groups = (source[key] for key in _GROUPS if key in source)
     nested = (item for group in groups for item in (group if isinstance(group, list) else [group]))
     return any(key in source for key in keys) or any(mentions(item, keys) for item in nested)
@@ -35,57 +35,54 @@ class _Parser:
         self.tenant = tenant
         self.conditions = self.values = 0
 
-    def parts(self, source: dict[str, Any], *, depth: int, negated: bool) -> Iterator[Filter]:
-        """What one object's keys ask for. The org and the project ask for nothing, so they cannot widen an OR."""
+    def parse(self, source: dict[str, Any], *, depth: int, negated: bool) -> Iterator[Filter]:
+        """Yield a filter for each key of an object. The org and the project yield none, so they cannot widen an OR."""
         for key, value in source.items():
             if key in _GROUPS:
-                yield from self._group(key, value, depth=depth + 1, negated=negated or key == "NOT")
+                yield from self._parse_group(key, value, depth=depth + 1, negated=negated or key == "NOT")
             elif key in _FROM_THE_KEY:
-                self._check_own(key, value, negated=negated)
+                self._check_tenant_key(key, value, negated=negated)
             elif key in conditions.KEYS:
-                yield from map(self._admit, conditions.parse(key, value))
+                yield from map(self._check_filter, conditions.parse(key, value))
             else:
                 known = ", ".join([*_GROUPS, *conditions.KEYS])
                 raise Invalid(f"Filters have no key {quoted(key)}. The keys are {known}.", code="bad_filter")
 
-    def _group(self, key: str, value: object, *, depth: int, negated: bool) -> Iterator[Filter]:
+    def _parse_group(self, key: str, value: object, *, depth: int, negated: bool) -> Iterator[Filter]:
         if depth > limits.FILTER_DEPTH:
             raise Invalid(f"The filter is nested past the limit of {limits.FILTER_DEPTH} levels.", code="too_large")
         sources = [value] if key == "NOT" and isinstance(value, dict) else value
-        if not (isinstance(sources, list) and sources and all(isinstance(each, dict) and each for each in sources)):
+        if not (isinstance(sources, list) and sources and all(isinstance(item, dict) and item for item in sources)):
             raise Invalid(f"`{key}` takes a list of filters, and neither it nor they may be empty.", code="bad_filter")
-        parsed = (list(self.parts(source, depth=depth, negated=negated)) for source in sources)
+        parsed = (list(self.parse(source, depth=depth, negated=negated)) for source in sources)
         items = [all_of(*parts) for parts in parsed if parts]
         if key == "AND":
             yield from items
         elif key == "NOT":
             yield Not(any_of(*items))
         elif items:
-            yield any_of(*(items if negated or len(items) == 1 else map(self._alternative, items)))
+            yield any_of(*(items if negated or len(items) == 1 else map(self._narrow_alternative, items)))
 
-    def _alternative(self, item: Filter) -> Filter:
-        """An app's own id is true of all that its key can see. In an OR, it stands for what nobody else owns."""
+    def _narrow_alternative(self, item: Filter) -> Filter:
+        """Narrow an app's own id in an OR to what nobody else owns. It is true of all that the app's key sees."""
         if item != equals(Field.APP_ID, self.tenant.app_id):
             return item
         return all_of(item, *(Not(present(owner)) for owner in OWNERS if owner is not Field.APP_ID))
 
-    def _check_own(self, key: str, value: object, *, negated: bool) -> None:
+    def _check_tenant_key(self, key: str, value: object, *, negated: bool) -> None:
         if negated:
             raise Invalid(f"`{key}` comes from the key, so it cannot stand under NOT.", code="bad_filter")
-        for said in conditions.equal_to(key, value):
+        for tenant_id in conditions.equal_to(key, value):
             self._count(1)
-            check_tenant_id(self.tenant, key, said)
+            check_tenant_id(self.tenant, key, tenant_id)
 
-    def _admit(self, part: Filter) -> Filter:
+    def _check_filter(self, part: Filter) -> Filter:
         for condition, _ in filters.conditions(part):
             self._count(len(condition.value) if condition.op is Op.IN else 1)
-            self._check_app(condition)
+            if condition.field is Field.APP_ID and condition.op is Op.IN:
+                for app_id in condition.value:
+                    check_tenant_id(self.tenant, "app_id", app_id)
         return part
-
-    def _check_app(self, condition: Condition) -> None:
-        if condition.field is Field.APP_ID and condition.op is Op.IN:
-            for app_id in condition.value:
-                check_tenant_id(self.tenant, "app_id", app_id)
 
     def _count(self, values: int) -> None:
         self.conditions += 1

@@ -8,12 +8,13 @@ TENANT_IDS = ("org_id", "project_id", "app_id")
 
 
 def check_tenant_id(tenant: Tenant, name: str, value: object) -> None:
-    said = clean_label(value, name)
+    tenant_id = clean_label(value, name)
     if name == "app_id":
-        own, allowed = tenant, tenant.app_id is None or said in (tenant.app_id, WILDCARD)
+        own = tenant
+        allowed = tenant.app_id is None or tenant_id in (tenant.app_id, WILDCARD)
     else:
         own = tenant.org if name == "org_id" else tenant.project
-        allowed = said in (own.slug, own.mem0_id)
+        allowed = tenant_id in (own.slug, own.mem0_id)
     if not allowed:
         message = f"`{name}` names another {own.level} than this key's, which is “{own.slug}”."
         if name != "app_id":

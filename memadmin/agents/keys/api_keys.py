@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Mapping
 from datetime import timedelta
-from types import MappingProxyType
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -23,8 +22,6 @@ from memadmin.trail.actions import Action
 MOST_DAYS = 3650
 MOST_OVERLAP_HOURS = 30 * 24
 
-_NO_SETTINGS: Mapping[str, object] = MappingProxyType({})
-
 
 @transaction.atomic
 def issue_key(
@@ -32,14 +29,14 @@ def issue_key(
     tenant: Tenant,
     *,
     agent: str,
-    settings: Mapping[str, object] = _NO_SETTINGS,
+    settings: Mapping[str, object] | None = None,
     days: int | None = None,
     rate_limit: int | None = None,
 ) -> str:
     """Create or update an agent, and return a new key for it. Only its digest is kept, so it is shown once."""
     if days is not None and not 1 <= days <= MOST_DAYS:
         raise Invalid(f"A key that expires lasts from 1 to {MOST_DAYS:,} days.", field="days")
-    owner = save_profile(access, tenant, agent, settings)
+    owner = save_profile(access, tenant, agent, settings or {})
     return _issue(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
 
 
@@ -61,7 +58,7 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
 
 
 def find_key(token: str) -> Key | None:
-    """The key that a request sent, even a dead one. Never cached, so that a revocation holds at once everywhere."""
+    """Return the key for a token, even a dead one. It is never cached, so a revocation applies everywhere at once."""
     if not token.isascii():
         return None
     for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [token_digest(token)]):
@@ -72,31 +69,30 @@ def find_key(token: str) -> Key | None:
 
 
 def access_for_key(key: Key) -> Access:
-    agent, permissions = key.agent, set()
-    if key.live:
-        permissions.add(Permission.READ)
-        if not agent.read_only:
-            permissions |= {Permission.WRITE, Permission.DELETE, *([Permission.WIPE] if agent.allow_wipe else [])}
-    return Access(Actor(key.ref, agent.name), (Grant(agent.tenant.parts, frozenset(permissions)),))
+    permissions = {Permission.READ} if key.live else set()
+    if permissions and not key.agent.read_only:
+        permissions |= {Permission.WRITE, Permission.DELETE}
+        if key.agent.allow_wipe:
+            permissions.add(Permission.WIPE)
+    return Access(Actor(key.ref, key.agent.name), (Grant(key.agent.tenant.parts, frozenset(permissions)),))
 
 
 def list_keys(access: Access) -> list[Key]:
-    access.require(Permission.MANAGE)
     return list(_managed(access).order_by("agent__tenant__path", "agent__name", "pk"))
 
 
 def get_key(access: Access, prefix: str) -> Key:
-    """The whole key does as well as its prefix."""
-    access.require(Permission.MANAGE)
+    """Return the key with this prefix. A whole token is accepted too."""
+    keys = _managed(access)
     prefix = "_".join(prefix.strip().split("_")[:2])
-    if not (key := _managed(access).filter(prefix=prefix).first() if prefix.isprintable() else None):
+    key = keys.filter(prefix=prefix).first() if prefix.isprintable() else None
+    if not key:
         raise NotFound("No key has that prefix. `memadmin key list TENANT` shows them.")
     return key
 
 
 @transaction.atomic
 def revoke_key(access: Access, prefix: str) -> Key:
-    """Stop a key from working, at once."""
     key = get_key(access, prefix)
     if not key.revoked_at:
         key.revoked_at = timezone.now()
@@ -116,11 +112,8 @@ def _issue(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit:
     return key, token
 
 
-def _keys() -> QuerySet[Key]:
-    return Key.objects.select_related(
+def _managed(access: Access) -> QuerySet[Key]:
+    access.require(Permission.MANAGE)
+    return Key.objects.filter(agent__tenant__in=covered(access, Permission.MANAGE)).select_related(
         "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"
     )
-
-
-def _managed(access: Access) -> QuerySet[Key]:
-    return _keys().filter(agent__tenant__in=covered(access, Permission.MANAGE))

@@ -23,28 +23,30 @@ class RateLimited(Problem):
 
 
 class OverQuota(Forbidden):
-    """No 429, whose `Retry-After` would put a client to sleep for weeks."""
+    """A 403 and not a 429, whose `Retry-After` would put a client to sleep for weeks."""
 
 
 def pace(key: Key, now: datetime) -> None:
-    """Count a call in the key's minute, which starts with the first call after the last one ended."""
-    if not (limit := key.calls_a_minute):
+    """Count a call in the key's minute, which starts with the first call after the last minute ended."""
+    limit = key.calls_a_minute
+    if not limit:
         return
     started = key.window_at if key.window_at and key.window_at > now - WINDOW else None
+    if started and key.window_calls >= limit:  # The row has just been read, so a flood is refused without a write.
+        raise RateLimited(limit, started + WINDOW - now)
     ended = Q(window_at=None) | Q(window_at__lte=now - WINDOW)
-    # The row has just been read, so a flood is turned away without a write.
-    if (started and key.window_calls >= limit) or not (
-        Key.objects.filter(ended | Q(window_calls__lt=limit), pk=key.pk).update(
-            window_calls=Case(When(ended, then=1), default=F("window_calls") + 1),
-            window_at=Case(When(ended, then=Value(now)), default=F("window_at")),
-        )
-    ):
+    counted = Key.objects.filter(ended | Q(window_calls__lt=limit), pk=key.pk).update(
+        window_calls=Case(When(ended, then=1), default=F("window_calls") + 1),
+        window_at=Case(When(ended, then=Value(now)), default=F("window_at")),
+    )
+    if not counted:
         raise RateLimited(limit, (started or now) + WINDOW - now)
 
 
 def charge(tenant: Tenant, now: datetime) -> bool:
-    """Count a call against the month's quota. False if there is none, and so nothing was written."""
-    if not (quota := tenant.policy("call_quota")):
+    """Count a call against the month's quota. Return False if there is no quota, and so nothing was written."""
+    quota = tenant.policy("call_quota")
+    if not quota:
         return False
     row, _ = Usage.objects.get_or_create(tenant=tenant, month=month_of(now))
     if row.calls >= quota or not Usage.objects.filter(pk=row.pk, calls__lt=quota).update(calls=F("calls") + 1):

@@ -1,10 +1,10 @@
-"""Holds each project and app to its quota of stored memories."""
+"""Enforces each project's and app's quota of stored memories."""
 
 from collections import defaultdict
 
 from memadmin.agents.keys.rate_limits import OverQuota
 from memadmin.backends.contract import Add, Change
-from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
+from memadmin.backends.filters import EVERYTHING, Field, Not, equals
 from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import repeats
@@ -24,9 +24,8 @@ def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change
     for add in (change for change in changes if isinstance(change, Add)):
         arriving[stores.home_of(add.memory)].append(add)
     for tenant, adds in arriving.items():
-        if not (quota := tenant.policy("memory_quota")):
-            continue
-        if _has_ample_room(tenant, quota, len(adds)):
+        quota = tenant.policy("memory_quota")
+        if not quota or _has_ample_room(tenant, quota, len(adds)):
             continue
         room = max(0, quota - stored(stores, tenant))
         if len(adds) > room and not _fit(stores, adds, room):
@@ -55,11 +54,9 @@ def _fit(stores: Stores, adds: list[Add], room: int) -> bool:
 
 
 def stored(stores: Stores, tenant: Tenant) -> int:
-    """How many memories count against a tenant's quota. A project's are those in none of its apps."""
-    where: Filter
+    """Count the memories that a tenant's quota applies to. A project's are those in none of its apps."""
+    project_stores = stores.narrow_to_project(tenant.project.pk)
     if tenant.app_id:
-        where = equals(Field.APP_ID, tenant.app_id)
-    else:
-        apps = [app.slug for app in stores.tenants if app.parent_id == tenant.pk]
-        where = Not(equals(Field.APP_ID, *apps)) if apps else EVERYTHING
-    return stores.narrow_to_project(tenant.project.pk).count(where).value
+        return project_stores.count(equals(Field.APP_ID, tenant.app_id)).value
+    apps = [app.slug for app in stores.tenants if app.parent_id == tenant.pk]
+    return project_stores.count(Not(equals(Field.APP_ID, *apps)) if apps else EVERYTHING).value

@@ -1,12 +1,12 @@
-"""Issuing, rotating and revoking an agent's keys."""
+"""The pages that issue, rotate and revoke an agent's keys."""
 
-from django import forms
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from memadmin.agents import overview
 from memadmin.agents.keys.api_keys import get_key, issue_key, revoke_key, rotate_key
+from memadmin.agents.keys.forms import IssueKeyForm, RotateKeyForm
 from memadmin.agents.models import Agent
 from memadmin.agents.snippets import snippets
 from memadmin.core.access import Permission
@@ -18,49 +18,28 @@ from memadmin.tenants.middleware import StaffRequest, needs
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
 
 
-class KeyForm(forms.Form):
-    days = forms.TypedChoiceField(
-        label="Expires",
-        choices=[("", "Never"), (7, "In 7 days"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year")],
-        coerce=int,
-        empty_value=None,
-        required=False,
-    )
-    rate_limit = forms.IntegerField(
-        label="Calls a minute", min_value=1, required=False, help_text="Optional. It can only lower the tenant's limit."
-    )
-
-
-class RotateForm(forms.Form):
-    overlap_hours = forms.TypedChoiceField(
-        label="The old key stops",
-        choices=[(0, "At once"), (1, "In an hour"), (24, "In a day"), (168, "In a week")],
-        coerce=int,
-        initial=24,
-        help_text="Both work until then, so that the agent can be moved over with no gap.",
-    )
-
-
 @form_view
 @needs(Permission.MANAGE)
 @shown_once(KEY, onward="keys:agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
-    standing, form = overview.standing(request.access, pk), KeyForm(bound(request))
-    agent = standing.agent
+    summary = overview.standing(request.access, pk)
+    form = IssueKeyForm(bound(request))
+    agent = summary.agent
     if form.is_valid():
         with errors_on(form):
             with transaction.atomic():
                 agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
                 token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
             return _show_once(request, agent, token)
-    return render(request, "agents/keys.html", {"agent": agent, "standing": standing, "form": form})
+    return render(request, "agents/keys.html", {"agent": agent, "standing": summary, "form": form})
 
 
 @form_view
 @needs(Permission.MANAGE)
 @shown_once(KEY, onward="agents:agents")
 def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
-    key, form = get_key(request.access, prefix), RotateForm(bound(request))
+    key = get_key(request.access, prefix)
+    form = RotateKeyForm(bound(request))
     if form.is_valid():
         with errors_on(form):
             return _show_once(request, key.agent, rotate_key(request.access, prefix, **form.cleaned_data))

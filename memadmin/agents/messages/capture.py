@@ -26,16 +26,16 @@ def hand_to_mem0(
     *,
     wait: bool,
 ) -> Pending | None:
-    """Have the project's backend draw facts from a conversation. None if it cannot, or if there is nothing to send."""
-    said = _worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS)
+    """Have the project's Mem0 extract facts from a conversation. Return None if it cannot, or there is no content."""
+    kept = _worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS)
     messages: list[dict[str, Any]] = []
     for place, turn in enumerate(turns):
-        contents = [said[place].text] if place in said else []
+        contents = [kept[place].text] if place in kept else []
         messages += [{"role": turn.role, "content": content} for content in (*contents, *turn.attachments) if content]
     if not messages:
         return None
-    like = edits.placed(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
-    return pending.extract(access, like, messages, wait=wait, options=options)
+    template = edits.placed(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
+    return pending.extract(access, template, messages, wait=wait, options=options)
 
 
 def remember(
@@ -55,12 +55,11 @@ def remember(
 
 
 def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
-    """The turns that facts can be drawn from."""
     return list(_worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS).values())
 
 
 def _with_mended_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequence[Turn]:
-    """Beside a person's words the assistant's are only context, so a flaw in them must not lose the add."""
+    """Repair the assistant's turns. Beside a person's words they are only context, and must not fail the add."""
     if not fields.get("user_id"):
         return turns
     return [turn if turn.role == "user" else Turn(turn.role, turn.text and _mended(turn.text)) for turn in turns]

@@ -1,4 +1,4 @@
-"""What an agent does with each message that it receives: recalls for its prompt, and perhaps saves it."""
+"""Handles each message that an agent receives: recalls memories for its prompt, and perhaps saves it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,21 +37,23 @@ def question(agent: Agent, message: Message) -> Question:
 
 
 def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
-    """The best current memories in the default scope, however weak, with no text twice."""
-    wanted = agent.context_limit + 1
+    """Return the best current memories in the default scope, however weak, with no text twice."""
+    limit = agent.context_limit + 1
     while True:
-        hits = agent_memories.ranking(access, replace(asked, limit=min(wanted, limits.ITEMS))).hits
+        hits = agent_memories.ranking(access, replace(asked, limit=min(limit, limits.ITEMS))).hits
         kept: dict[str, Hit] = {}
         for hit in hits:
-            if not _echoes(agent, hit.memory, asked.query):
-                kept.setdefault(line(hit.memory), hit)
-        if len(kept) >= agent.context_limit or len(hits) < wanted:
+            text = line(hit.memory)
+            is_echo = agent.auto_save and text == _one_line(asked.query)
+            if not is_echo:
+                kept.setdefault(text, hit)
+        if len(kept) >= agent.context_limit or len(hits) < limit:
             return list(kept.values())[: agent.context_limit]
-        wanted *= 4
+        limit *= 4
 
 
 def line(memory: Memory) -> str:
-    """On one line, so that a memory cannot pass for a part of the prompt."""
+    """Return a memory on one line, so that it cannot pass for a part of the prompt."""
     return _one_line(memory.wording)
 
 
@@ -60,20 +62,18 @@ def block(memories: Sequence[Memory]) -> str:
 
 
 def would_save(agent: Agent, message: Message) -> dict[str, str] | None:
-    """The memory that `receive` stores, named as in an export."""
+    """Return the memory that `auto_save_message` stores, with its fields named as in an export."""
     if not (agent.auto_save and message.text.strip()):
         return None
+    text = validation.clean_text(message.text, _TEXT)
     app = {"app_id": message.app_id} if message.app_id else {}
-    return {
-        "memory": validation.clean_text(message.text, _TEXT),
-        **default_scope.write_scope(agent, message.sender),
-        **app,
-    }
+    return {"memory": text, **default_scope.write_scope(agent, message.sender), **app}
 
 
 def receive(access: Access, agent: Agent, message: Message) -> bool:
     """Store the message as it is, if the profile says so, and say whether it is now stored."""
-    if not (row := would_save(agent, message)):
+    row = would_save(agent, message)
+    if not row:
         return False
     try:
         [outcome] = edits.add(access, agent.tenant, [row])
@@ -82,10 +82,6 @@ def receive(access: Access, agent: Agent, message: Message) -> bool:
             raise
         return False
     return outcome.status is not Status.WITHHELD
-
-
-def _echoes(agent: Agent, memory: Memory, question: str) -> bool:
-    return agent.auto_save and line(memory) == _one_line(question)
 
 
 def _one_line(text: str) -> str:

@@ -98,14 +98,15 @@ def _role(message: dict[str, Any], field: str) -> str:
     if kind in _UNSPOKEN_TYPES or kind.endswith(_UNSPOKEN_ENDINGS):
         return "tool"
     if message.get("role") not in (None, ""):
-        key, said = "role", validation.clean_label(message["role"], f"{field}.role").lower()
+        key = "role"
+        speaker = validation.clean_label(message["role"], f"{field}.role").lower()
     elif not kind and message.keys() - {"type"} == {"id"}:  # A reference to an item of OpenAI's Responses.
         return "tool"
     else:
-        key, said = _implied_role(message, kind)
-    if said not in ROLES:
+        key, speaker = _implied_role(message, kind)
+    if speaker not in ROLES:
         raise Invalid(f"`{field}.{key}` does not say who speaks. Send a `role`: {', '.join(ROLES)}.", field=field)
-    return ROLES[said]
+    return ROLES[speaker]
 
 
 def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
@@ -114,10 +115,10 @@ def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
     if stem not in _PLAIN_TYPES:
         return "type", stem
     for key in _SPEAKER_KEYS:
-        said = str(message.get(key)).lower()
-        if said in ROLES:
-            return key, said
-        if said == "bot":
+        speaker = str(message.get(key)).lower()
+        if speaker in ROLES:
+            return key, speaker
+        if speaker == "bot":
             return key, "assistant"
     if kind == "textmessage":  # AutoGen's, whose `source` may be the name of any agent.
         return "source", ""

@@ -26,7 +26,7 @@ def agent_id_of(agent: Agent, sender: Sender) -> str:
 
 
 def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
-    """The ids that a write gets."""
+    """Return the ids that a write gets."""
     user_id = agent.user_id or sender.user_id
     if agent.scope_mode == Agent.ScopeMode.USER and not user_id:
         raise Invalid(
@@ -44,13 +44,13 @@ def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
 
 
 def write_scope(agent: Agent, sender: Sender) -> dict[str, str]:
-    """With the person it came from, whom erasure follows even where the scope names nobody."""
+    """Return a write's ids and the person it came from, whom erasure follows even if the scope names nobody."""
     subject = agent.user_id or sender.user_id
     return scope_of(agent, sender) | ({"subject": subject} if subject else {})
 
 
 def read_scope(agent: Agent, sender: Sender) -> Filter:
-    """What was written with a `user_id` stays that person's, so the agent's own memories are those with none."""
+    """Return the filter for a read. What has a `user_id` stays that person's, so the agent's own have none."""
     ids = scope_of(agent, sender)
     owners: list[Filter] = [equals(Field.USER_ID, ids["user_id"])] if "user_id" in ids else []
     if "agent_id" in ids:
@@ -76,7 +76,7 @@ def out_of_scope(field: str) -> Forbidden:
 
 
 def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
-    """An add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
+    """Return an add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
     if sender and sender.typed_arguments:
         scope = write_scope(agent, sender)
         for name in SCOPE_IDS:
@@ -96,5 +96,5 @@ def narrow(agent: Agent, sender: Sender | None, where: Filter) -> Filter:
 
 
 def _applies(agent: Agent, sender: Sender | None) -> bool:
-    """On Mem0's routes an `app_id` alone is a scope, so where the profile has none to add, the service decides."""
+    """Say whether there is a scope to add. If not, the service decides: on Mem0's routes an `app_id` is a scope."""
     return bool(sender or agent.user_id or agent.scope_mode != Agent.ScopeMode.USER)

@@ -44,7 +44,7 @@ class Setup:
 
 @transaction.atomic
 def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
-    """What the file leaves out goes back to its default, which is what the bot runs with."""
+    """Save a profile from the file. What it leaves out goes back to its default, which the bot runs with."""
     text = text.removeprefix("\ufeff")
     unread = list(_unread(text))
     taken = _read(text)
@@ -60,12 +60,13 @@ def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
 
 
 def _unread(text: str) -> Iterator[int]:
-    """A line that was meant to set the profile is refused, or the default would take its place unseen."""
+    """Yield the numbers of unreadable lines. Refuse one meant for the profile, or a default would silently apply."""
     for binding in parse_stream(io.StringIO(text, newline=None)):
         written = binding.original.string
         number = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
         is_unread = binding.error or (binding.key and binding.value is None)
-        if lost := _NAME.search(written) if is_unread else _find_misread(binding):
+        lost = _NAME.search(written) if is_unread else _find_misread(binding)
+        if lost:
             advice = f"Write {lost[1].upper()}=value on a line of its own, and close any quotation mark."
             raise Invalid(f"Line {number} cannot be read. {advice}", field="env")
         if is_unread:
@@ -83,7 +84,8 @@ def _read(text: str) -> dict[str, str]:
     found = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
     if not any(name.startswith("MEM0_") for name in found):
         raise Invalid("No line sets a MEM0_ variable. Paste lines like MEM0_SCOPE_MODE=user.", field="env")
-    return {name: _value(name, value) for name in _READ if (value := (found.get(name) or "").strip())}
+    values = {name: (found.get(name) or "").strip() for name in _READ}
+    return {name: _value(name, value) for name, value in values.items() if value}
 
 
 def _value(name: str, value: str) -> str:
@@ -99,7 +101,8 @@ def _value(name: str, value: str) -> str:
 
 def _adopt_ids(access: Access, tenant: Tenant, taken: Mapping[str, str]) -> Iterator[str]:
     for variable, owner in ((ORG, tenant.org), (PROJECT, tenant.project)):
-        if (said := taken.get(variable)) in (None, owner.slug, owner.mem0_id):
+        mem0_id = taken.get(variable)
+        if mem0_id in (None, owner.slug, owner.mem0_id):
             continue
         remove = f"Remove {variable} from the bot's file"
         if owner.mem0_id:  # Other bots may be sending that one.
@@ -107,6 +110,6 @@ def _adopt_ids(access: Access, tenant: Tenant, taken: Mapping[str, str]) -> Iter
         elif not access.allows(Permission.MANAGE, owner.parts):
             yield f"Only the {owner.level}'s admin may set its id at Mem0. {remove}, or ask them."
         else:
-            tree.configure(access, owner, {"mem0_id": said})
+            tree.configure(access, owner, {"mem0_id": mem0_id})
     if tenant.app_id and taken.get(APP, tenant.app_id) != tenant.app_id:
         yield f"{APP} names another app than “{tenant.app_id}”. Change it, or set the agent up in that app."

@@ -5,7 +5,7 @@ from memadmin.agents.profiles.default_scope import Sender, agent_id_of
 
 
 def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
-    """`named` and `agent_id` are what the request said, if anything."""
+    """Return a record's namespace. `named` and `agent_id` are what the request gave, if anything."""
     if named:
         return named
     if agent.namespace_mode == Agent.NamespaceMode.SHARED:
@@ -14,7 +14,7 @@ def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None
 
 
 def placement(agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None) -> dict[str, str]:
-    """The fields that say where a record goes, who wrote it, and whom it came from."""
+    """Return the fields that say where a record goes, who wrote it, and whom it came from."""
     subject = user_id or agent.user_id
     return {
         "namespace": namespace_of(agent, namespace, agent_id=agent_id),

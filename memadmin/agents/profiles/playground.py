@@ -39,7 +39,8 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
     if agent.tenant.app_id and message.app_id not in (None, agent.tenant.app_id):
         raise Invalid(f"This agent belongs to the app “{agent.tenant.app_id}”, and reaches no other.", field="app_id")
     scope = default_scope.scope_of(agent, message.sender)
-    if app_id := agent.tenant.app_id or message.app_id:
+    app_id = agent.tenant.app_id or message.app_id
+    if app_id:
         scope["app_id"] = app_id
     memories = [hit.memory for hit in conversation.context(access, agent, conversation.question(agent, message))]
     audit_events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
@@ -50,7 +51,8 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
             row = _as_admitted(access, edits.placed(agent.tenant, row), _under_main_id(agent, row))
             why_not = _WITHHELD
         except _REFUSALS as refusal:
-            row, why_not = None, f"Nothing: the message would be refused. {refusal}"
+            row = None
+            why_not = f"Nothing: the message would be refused. {refusal}"
     scope = _under_main_id(agent, scope)
     return Trial(scope, row, why_not, conversation.block(memories), len(memories))
 
@@ -59,7 +61,8 @@ def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
     access.require(Permission.MANAGE, agent.tenant.parts)
     access = _as_far_as(access, agent)
     signal = signal_capture.parse(sent)
-    if not (row := signal_capture.row_for(agent, signal)) or agent.read_only:
+    row = signal_capture.row_for(agent, signal)
+    if not row or agent.read_only:
         return Trial({}, None, _why_not(agent, signal))
     try:
         record = records.draft(agent.tenant, row)
@@ -74,7 +77,7 @@ def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
 
 
 def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
-    """The ids of the newest memory of the kind that this profile writes, for a test with no real message at hand."""
+    """Return the ids of the newest memory of the kind that this profile writes, for a test with no real message."""
     if agent.scope_mode == Agent.ScopeMode.AGENT:
         owner = all_of(present(Field.AGENT_ID), Not(present(Field.USER_ID)))
     else:
@@ -90,13 +93,13 @@ def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[st
     stores = Stores(access)
     stores.require_not_shut(memory.app_id)
     [memory] = aliases.resolved([memory])
-    [passed] = admitted(stores, [memory])
-    if not passed:
+    [checked] = admitted(stores, [memory])
+    if not checked:
         return None
-    suppression.require_storable([passed])
-    stores.require_fit_for_mem0([passed])
+    suppression.require_storable([checked])
+    stores.require_fit_for_mem0([checked])
     before = to_row(memory)
-    return row | {name: value for name, value in to_row(passed).items() if value != before[name]}
+    return row | {name: value for name, value in to_row(checked).items() if value != before[name]}
 
 
 def _under_main_id(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:

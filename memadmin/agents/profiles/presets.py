@@ -23,7 +23,7 @@ class Preset:
     changes: Mapping[str, object]
 
     def settings(self, agent: Agent) -> dict[str, object]:
-        """A persona's id is fixed, so that it does not depend on which process a message came from."""
+        """Return the settings. A persona's id is fixed, so that it does not depend on a message's process."""
         persona = self.changes.get("scope_mode") == Agent.ScopeMode.AGENT
         return {**_PLAIN, **self.changes, **({"agent_id": agent.agent_id or agent.default_id} if persona else {})}
 

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memadmin.agents.models import Agent
 from memadmin.agents.overview import get_agent
-from memadmin.agents.profiles.capture_rules import clean_patterns, clean_rules
+from memadmin.agents.profiles.capture_patterns import clean_patterns, clean_rules
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict
@@ -25,7 +25,7 @@ def _clean_choice(value: object, field: str) -> str:
 
 
 def _clean_override(value: object, field: str) -> str:
-    return clean_string(value, field).strip() and clean_id(value, field)
+    return clean_id(value, field) if clean_string(value, field).strip() else ""
 
 
 _CLEANERS: dict[str, Callable[[Any, str], object]] = {
@@ -51,7 +51,7 @@ def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[st
     agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
     if created:
         _require_own_id(agent, field="agent")
-    cleaned = {field: _CLEANERS[field](v, field) if field in _CLEANERS else v for field, v in settings.items()}
+    cleaned = {field: _CLEANERS[field](raw, field) if field in _CLEANERS else raw for field, raw in settings.items()}
     changed = set_fields(agent, cleaned, allowed=Agent.SETTINGS)
     if created or changed:
         agent.save(update_fields=changed)
@@ -64,7 +64,8 @@ def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[st
 def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = False) -> bool:
     """Rename an agent, and say whether anything changed. It keeps its default `agent_id`, unless `as_id` is set."""
     agent = get_agent(access, agent_id)
-    old_name, old_id = agent.name, agent.default_id
+    old_name = agent.name
+    old_id = agent.default_id
     agent.name = clean_id(name, "name")
     agent.kept_id = "" if as_id or agent.name == old_id else old_id
     if (agent.name, agent.default_id) == (old_name, old_id):
@@ -73,15 +74,15 @@ def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = Fals
         raise Conflict("Another agent here has that name. Choose another.", field="name")
     _require_own_id(agent, field="name")
     agent.save(update_fields=["name", "kept_id"])
-    chains.append(
-        agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=agent.default_id != old_id
-    )
+    id_changed = agent.default_id != old_id
+    chains.append(agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed)
     return True
 
 
 def _require_own_id(agent: Agent, *, field: str) -> None:
     """Refuse a name under which a renamed agent keeps its memories, since the two would share them unawares."""
-    if renamed := _siblings(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first():
+    renamed = _siblings(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first()
+    if renamed:
         raise Conflict(
             f"“{agent.default_id}” was renamed to “{renamed.name}”, and still keeps its memories under that id. "
             "Use its new name, or choose another.",

@@ -12,8 +12,6 @@ from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.records import derive_id
 
-Row = dict[str, Any]
-
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Signal:
@@ -30,11 +28,13 @@ class Signal:
 
     @property
     def content(self) -> dict[str, Any]:
-        return self.data if isinstance(self.data, dict) else {} if self.data is None else {"value": self.data}
+        if self.data is None:
+            return {}
+        return self.data if isinstance(self.data, dict) else {"value": self.data}
 
     @property
     def identity(self) -> list[Any]:
-        """What is the same when it is sent again. With no id, only all that it says can tell."""
+        """Return what stays the same when the signal is sent again. With no id, that is all of its content."""
         return [self.type, self.source, self.user_id, self.id or [self.subject, str(self.time), self.data]]
 
 
@@ -53,7 +53,7 @@ FIELDS: dict[str, Callable[[Any, str], Any]] = {
 
 
 def parse(sent: object) -> Signal:
-    """One signal from its JSON. Other attributes pass, since CloudEvents lets a sender add its own."""
+    """Read a signal from its JSON. Unknown attributes are ignored, since CloudEvents lets a sender add its own."""
     if not isinstance(sent, dict):
         raise Invalid("A signal must be a JSON object.")
     if sent.get("type") is None:
@@ -61,14 +61,14 @@ def parse(sent: object) -> Signal:
     return Signal(**{name: clean(sent[name], name) for name, clean in FIELDS.items() if sent.get(name) is not None})
 
 
-def row_for(agent: Agent, signal: Signal) -> Row | None:
-    """The record that the signal is stored as, named as in an export, or None if it is not captured."""
+def row_for(agent: Agent, signal: Signal) -> dict[str, Any] | None:
+    """Return the signal's record, with its fields named as in an export, or None if it is not captured."""
     rule = agent.capture_rules.get(signal.type, {})
-    wanted = agent.auto_capture and any(capture_patterns.matches(each, signal.type) for each in agent.capture_patterns)
-    if not wanted or rule.get("skip"):
+    is_match = any(capture_patterns.matches(pattern, signal.type) for pattern in agent.capture_patterns)
+    if not (agent.auto_capture and is_match) or rule.get("skip"):
         return None
     memory_class, kind, text, tags = _defaults(signal)
-    about = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
+    metadata = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
     row = {
         "id": derive_id("captured", *signal.identity),
         **namespaces.placement(agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id),
@@ -79,14 +79,14 @@ def row_for(agent: Agent, signal: Signal) -> Row | None:
         "content": signal.content,
         "tags": list(dict.fromkeys([*tags, signal.type, *rule.get("tags", ())])),
         "source": rule.get("source", signal.source),
-        "observed_at": signal.time and times.to_milliseconds(signal.time),
-        "metadata": {name: value for name, value in about.items() if value} | rule.get("metadata", {}),
+        "observed_at": times.to_milliseconds(signal.time) if signal.time else None,
+        "metadata": {name: value for name, value in metadata.items() if value} | rule.get("metadata", {}),
     }
     return {name: value for name, value in row.items() if value is not None}
 
 
 def _defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
-    """The class, kind, text and tags that a rule starts from."""
+    """Return the class, kind, text and tags that a rule starts from."""
     data = signal.content
     match signal.type:
         case "ai.react.query":

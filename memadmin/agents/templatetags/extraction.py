@@ -1,4 +1,4 @@
-"""Puts a fact's messages on its pane, which belongs to a package below this one."""
+"""Shows a fact's source messages on its pane. It is a tag because `memories` may not import this package."""
 
 from typing import Any
 
@@ -12,5 +12,5 @@ register = template.Library()
 
 @register.inclusion_tag("memories/sources.html", takes_context=True)
 def source_messages(context: template.RequestContext, memory: Memory) -> dict[str, Any]:
-    said, count = sources.behind(context["request"].access, memory)
-    return {"said": said, "earlier": count - len(said)}
+    messages, count = sources.behind(context["request"].access, memory)
+    return {"source_messages": messages, "earlier": count - len(messages)}

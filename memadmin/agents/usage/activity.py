@@ -39,7 +39,7 @@ class Cause:
 
 @dataclass
 class _Tally:
-    """One key's, since the last flush."""
+    """What one key did since the last flush."""
 
     used_at: datetime | None = None
     months: dict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Usage` field.
@@ -71,7 +71,7 @@ class _Tally:
 
 @dataclass
 class _Activity:
-    tallies: dict[int, _Tally] = field(default_factory=lambda: defaultdict(_Tally))  # By key.
+    by_key: dict[int, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
     backend_calls: Counter[Meter] = field(default_factory=Counter)
 
 
@@ -79,42 +79,39 @@ buffer = Buffer(_Activity)
 
 
 def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
-    """A call that was let in. `counted` says that the quota has already added it to the month."""
+    """Count a call that was let in. `counted` says that the quota has already added it to the month."""
     with buffer.edit() as activity:
-        tally = activity.tallies[key.pk]
-        tally.used_at = at
-        tally.months[monthly_usage.month_of(at)]["calls"] += not counted
+        key_activity = activity.by_key[key.pk]
+        key_activity.used_at = at
+        key_activity.months[monthly_usage.month_of(at)]["calls"] += not counted
 
 
 def note_write(key: Key, at: datetime) -> None:
     with buffer.edit() as activity:
-        activity.tallies[key.pk].months[monthly_usage.month_of(at)]["writes"] += 1
+        activity.by_key[key.pk].months[monthly_usage.month_of(at)]["writes"] += 1
 
 
 def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> None:
-    """A call that was answered with these people's data."""
+    """Count a call that was answered with these people's data."""
     if people:
         with buffer.edit() as activity:
-            tally = activity.tallies[key.pk]
-            tally.read_since = tally.read_since or at
-            tally.add_reads(at.astimezone(UTC).date(), frozenset(people), 1)
+            key_activity = activity.by_key[key.pk]
+            key_activity.read_since = key_activity.read_since or at
+            key_activity.add_reads(at.astimezone(UTC).date(), frozenset(people), 1)
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
+    cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
     with buffer.edit() as activity:
-        activity.tallies[key.pk].months[monthly_usage.month_of(at)]["errors"] += 1
-    _note_cause(key, at, route, status, message)
+        key_activity = activity.by_key[key.pk]
+        key_activity.add_refusals(cause, 1, at)
+        if status != Refusal.NOTICE:
+            key_activity.months[monthly_usage.month_of(at)]["errors"] += 1
 
 
 def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
-    """Note that a call went on without an option, which is no error."""
-    _note_cause(key, at, route, Refusal.NOTICE, message)
-
-
-def _note_cause(key: Key, at: datetime, route: str, status: int, message: str) -> None:
-    cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
-    with buffer.edit() as activity:
-        activity.tallies[key.pk].add_refusals(cause, 1, at)
+    """Count a call that went on without an option, which is no error."""
+    note_refusal(key, at, route=route, status=Refusal.NOTICE, message=message)
 
 
 def note_backend_call(service: outbound.Service, request: httpx.Request) -> None:
@@ -136,21 +133,22 @@ def flush() -> None:
     try:
         mem0_calls.add(unstored.backend_calls)
         unstored.backend_calls.clear()
-        for key_id, tenant_id in Key.objects.filter(pk__in=unstored.tallies).values_list("pk", "agent__tenant"):
-            _store(key_id, tenant_id, unstored.tallies[key_id])
-            del unstored.tallies[key_id]
+        for key_id, tenant_id in Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"):
+            _store(key_id, tenant_id, unstored.by_key[key_id])
+            del unstored.by_key[key_id]
     except OperationalError:  # Any other error would come again, and block all later counts.
         with buffer.edit() as activity:
             activity.backend_calls.update(unstored.backend_calls)
-            for key_id, tally in unstored.tallies.items():
-                tally.merge(activity.tallies[key_id])
-                activity.tallies[key_id] = tally
+            for key_id, key_activity in unstored.by_key.items():
+                key_activity.merge(activity.by_key[key_id])
+                activity.by_key[key_id] = key_activity
         raise
 
 
 def keep_flushing() -> None:
-    """Run in a thread that is no daemon, it flushes once more when the main thread ends."""
-    main, running = threading.main_thread(), True
+    """Flush every few seconds, and once more when the main thread ends. Run it in a thread that is no daemon."""
+    main = threading.main_thread()
+    running = True
     while running:
         main.join(FLUSH_SECONDS)
         running = main.is_alive()
@@ -162,18 +160,19 @@ def keep_flushing() -> None:
 
 
 @transaction.atomic
-def _store(key_id: int, tenant_id: int, tally: _Tally) -> None:
-    if at := tally.used_at:  # Another process may have stored a later time.
+def _store(key_id: int, tenant_id: int, key_activity: _Tally) -> None:
+    at = key_activity.used_at
+    if at:  # Another process may have stored a later time.
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
-    for month, counts in tally.months.items():
+    for month, counts in key_activity.months.items():
         monthly_usage.add(tenant_id, month, Counts(**counts))
-    if tally.read_since:
-        for day, calls in tally.days.items():
-            daily_reads.add(key_id, day, daily_reads.of_open_apps(calls, since=tally.read_since))
-    if not tally.refusals:
+    if key_activity.read_since:
+        for day, calls in key_activity.days.items():
+            daily_reads.add(key_id, day, daily_reads.of_open_apps(calls, since=key_activity.read_since))
+    if not key_activity.refusals:
         return
     refusals = Refusal.objects.filter(key=key_id)
-    for cause, (count, at) in tally.refusals.items():
+    for cause, (count, at) in key_activity.refusals.items():
         if not refusals.filter(**vars(cause)).update(count=F("count") + count, at=at):
             Refusal.objects.create(key_id=key_id, count=count, at=at, **vars(cause))
     refusals.filter(pk__in=list(refusals.order_by("-at", "-pk").values_list("pk", flat=True)[REFUSALS_KEPT:])).delete()

@@ -32,18 +32,20 @@ def subjects(memories: Iterable[Memory]) -> set[Seen]:
 
 def of_open_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
     """Leave out the people of apps that have been deleted since, or the next app with that id would show the reads."""
-    deletions, kept = Deletions(), Counter[frozenset[Seen]]()
+    deletions = Deletions()
+    kept = Counter[frozenset[Seen]]()
     for people, count in calls.items():
         kept[frozenset(seen for seen in people if not deletions.took(seen.project_id, seen.app_id, since))] += count
     return kept
 
 
 def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
-    """Other processes add to the same rows, so each is made if it is missing, and then raised."""
+    """Add to a day's counts. Other processes use the same rows, so each is created if missing, and then increased."""
     everyone = sorted({seen for people in calls for seen in people})
     rows = (DailyRead(key_id=key_id, day=day, **seen._asdict()) for seen in everyone)
     DailyRead.objects.bulk_create(rows, batch_size=limits.CHUNK, ignore_conflicts=True)
-    mains, counts = _mains(seen.person for seen in everyone), Counter[str]()
+    mains = _mains(seen.person for seen in everyone)
+    counts = Counter[str]()
     for people, count in calls.items():
         # A call that gave several ids of one person counts once, under one of them.
         once = {mains.get(seen.person, seen.person): seen.person for seen in people}
@@ -52,10 +54,10 @@ def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
     for digest, count in counts.items():
         by_count[count].append(digest)
     for count, digests in by_count.items():
-        for some in chunks(digests):
-            DailyRead.objects.filter(key=key_id, day=day, person__in=some).update(count=F("count") + count)
+        for chunk in chunks(digests):
+            DailyRead.objects.filter(key=key_id, day=day, person__in=chunk).update(count=F("count") + count)
 
 
 def _mains(digests: Iterable[str]) -> dict[str, str]:
     aliases = Person.objects.exclude(alias_of=None).values_list("digest", "alias_of__digest")
-    return {alias: main for some in chunks(digests) for alias, main in aliases.filter(digest__in=some)}
+    return {alias: main for chunk in chunks(digests) for alias, main in aliases.filter(digest__in=chunk)}

@@ -24,10 +24,10 @@ _STEP = re.compile(r"\[\d+\]\.?|\.")
 
 def impersonal(message: str, names: Collection[str] = ()) -> str:
     """Leave out each quotation that is neither one of the API's own words nor one of `names`."""
-    for found in _QUOTATION.finditer(message):
-        quoted = found[1] or found[2] or ""
+    for match in _QUOTATION.finditer(message):
+        quoted = match[1] or match[2] or ""
         if quoted not in names and not (quoted and _OURS.issuperset(filter(None, _STEP.split(quoted)))):
-            # Up to the very last mark, because what is quoted may hold marks of its own.
+            # Up to the very last mark, because what is quoted may contain marks of its own.
             end = max(map(message.rfind, '`”"'))
-            return f"{message[: found.start()]}(not kept){message[end + 1 :]}"[:LENGTH]
+            return f"{message[: match.start()]}(not kept){message[end + 1 :]}"[:LENGTH]
     return message[:LENGTH]

@@ -36,14 +36,14 @@ def classify_call(method: str, path: str) -> Kind:
 
 
 def add(counts: Mapping[Meter, int]) -> None:
-    projects = set(Tenant.objects.filter(pk__in={meter.project_id for meter in counts}).values_list("pk", flat=True))
+    projects = set(Tenant.objects.filter(pk__in={key.project_id for key in counts}).values_list("pk", flat=True))
     if not projects:
         return
     with transaction.atomic():
-        for meter, count in counts.items():
-            if meter.project_id in projects:
-                row, _ = BackendUsage.objects.get_or_create(project_id=meter.project_id, month=meter.month)
-                BackendUsage.objects.filter(pk=row.pk).update(**{meter.kind: F(meter.kind) + count})
+        for key, count in counts.items():
+            if key.project_id in projects:
+                row, _ = BackendUsage.objects.get_or_create(project_id=key.project_id, month=key.month)
+                BackendUsage.objects.filter(pk=row.pk).update(**{key.kind: F(key.kind) + count})
 
 
 def by_month(access: Access, project: Tenant) -> list[BackendUsage]:

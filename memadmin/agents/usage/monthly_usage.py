@@ -24,16 +24,16 @@ def month_of(moment: datetime) -> date:
 
 
 def by_month(access: Access) -> list[Usage]:
-    """Newest month first. A project's row counts its own keys, and not its apps'."""
+    """Return the usage, newest month first. A project's row counts its own keys, and not its apps'."""
     return list(_managed(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
 
 
 def this_month(access: Access) -> dict[Tenant, Usage]:
-    """A row for every project and app, also one that has made no call."""
+    """Return this month's usage for every project and app, even one that has made no call."""
     month = month_of(timezone.now())
     counted = {row.tenant_id: row for row in _managed(access).filter(month=month)}
-    stores = (tenant for tenant in covered(access, Permission.MANAGE) if tenant.parent)
-    return {tenant: counted.get(tenant.pk) or Usage(tenant=tenant, month=month) for tenant in stores}
+    tenants = (tenant for tenant in covered(access, Permission.MANAGE) if tenant.parent)
+    return {tenant: counted.get(tenant.pk) or Usage(tenant=tenant, month=month) for tenant in tenants}
 
 
 def add(tenant_id: int, month: date, counts: Counts) -> None:

@@ -1,16 +1,21 @@
-"""The list of agents, one agent's activity, and its snippets."""
+"""The list of agents, and each agent's activity, snippets and settings."""
 
 from django.http import HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from memadmin.agents import overview
+from memadmin.agents import deletion, overview
+from memadmin.agents.forms import DeleteAgentForm, RenameAgentForm
 from memadmin.agents.models import Refusal
+from memadmin.agents.profiles import profile_edits
 from memadmin.agents.snippets import snippets as snippets_for
 from memadmin.agents.usage import monthly_usage
 from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
+from memadmin.core.web import links
+from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.responses import toast
 from memadmin.memories.views.empty_states import helpful, in_all_tenants
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.middleware import StaffRequest, needs
@@ -20,26 +25,26 @@ from memadmin.tenants.tree import LIMITS
 @require_safe
 @needs(Permission.MANAGE)
 def agents(request: StaffRequest) -> HttpResponse:
-    standings = overview.standings(request.access)
-    remedies = (
-        [] if standings else helpful(in_all_tenants(request, lambda access: Count(len(overview.standings(access)))))
-    )
-    return render(request, "agents/list.html", {"standings": standings, "remedies": remedies})
+    summaries = overview.standings(request.access)
+    remedies = []
+    if not summaries:
+        remedies = helpful(in_all_tenants(request, lambda access: Count(len(overview.standings(access)))))
+    return render(request, "agents/list.html", {"summaries": summaries, "remedies": remedies})
 
 
 @require_safe
 @needs(Permission.MANAGE)
 def agent(request: StaffRequest, pk: int) -> HttpResponse:
-    standing = overview.standing(request.access, pk)
-    agent, tenant = standing.agent, standing.agent.tenant
+    summary = overview.standing(request.access, pk)
+    agent = summary.agent
     refusals = overview.refusals(request.access, agent)
     context = {
         "agent": agent,
-        "standing": standing,
+        "standing": summary,
         "refusals": [refusal for refusal in refusals if refusal.status != Refusal.NOTICE],
         "notices": [refusal for refusal in refusals if refusal.status == Refusal.NOTICE],
-        "usage": monthly_usage.this_month(request.access.within(tenant.parts))[tenant],
-        "limits": {name: tenant.policy(name) for name in LIMITS},
+        "usage": monthly_usage.this_month(request.access.within(agent.tenant.parts))[agent.tenant],
+        "limits": {name: agent.tenant.policy(name) for name in LIMITS},
     }
     try:
         context["written"] = overview.written(request.access, agent)
@@ -52,8 +57,33 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 def snippets(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
-    return render(
-        request,
-        "agents/snippets.html",
-        {"agent": agent, "snippets": snippets_for(agent, hosts.api_url(request, agent.tenant))},
-    )
+    context = {"agent": agent, "snippets": snippets_for(agent, hosts.api_url(request, agent.tenant))}
+    return render(request, "agents/snippets.html", context)
+
+
+@form_view
+@needs(Permission.MANAGE)
+def settings(request: StaffRequest, pk: int) -> HttpResponse:
+    agent = overview.get_agent(request.access, pk)
+    form = RenameAgentForm(agent, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            changed = profile_edits.rename_agent(request.access, pk, **form.cleaned_data)
+            toast(request, "The agent is renamed." if changed else "Nothing changed.")
+            return redirect(links.here(request))
+    return render(request, "agents/settings.html", {"agent": agent, "form": form})
+
+
+@form_view
+@needs(Permission.MANAGE)
+def delete(request: StaffRequest, pk: int) -> HttpResponse:
+    summary = overview.standing(request.access, pk)
+    agent = summary.agent
+    form = DeleteAgentForm(agent, bound(request))
+    if form.is_valid():
+        with errors_on(form):
+            deletion.delete_agent(request.access, pk, **form.cleaned_data)
+            toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
+            return redirect(links.href(request, "agents:agents"))
+    context = {"agent": agent, "standing": summary, "unread": deletion.count_unread(agent), "form": form}
+    return render(request, "agents/delete.html", context)

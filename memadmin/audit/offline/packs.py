@@ -48,11 +48,11 @@ def _verify(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Pack:
     if checkpoint.public_key != manifest["public_key"]:
         raise _fault(CHECKPOINT, "is signed by another key than the manifest")
     if earlier:
-        _check_reach(checkpoint, earlier, until=min(_time(manifest.get(name)) for name in ("until", "made_at")))
+        until = min(times.clean_time(manifest.get(name), "at") for name in ("until", "made_at"))
+        _check_reach(checkpoint, earlier, until=until)
     log = Walk(checkpoint.chains, earlier.chains if earlier else ())
-    details = (
-        event.get("details") for event in log.follow(archive.open(LOG)) if event.get("action") == "receipt.issued"
-    )
+    events = log.follow(archive.open(LOG))
+    details = (event.get("details") for event in events if event.get("action") == "receipt.issued")
     issued = {str(detail.get("sha256")) for detail in details if isinstance(detail, dict)}
     receipts = []
     for name in (name for name in names if name.startswith(RECEIPTS)):
@@ -83,14 +83,12 @@ def _check_files(archive: zipfile.ZipFile, names: list[str], listed: object) -> 
 
 def _check_reach(own: Checkpoint, earlier: Checkpoint, *, until: datetime) -> None:
     """Refuse a chain that is shorter at the end of the period than in the earlier checkpoint."""
-    lengths = {span.chain: span.length for span in earlier.chains} if _time(earlier.at) <= until else {}
+    if times.clean_time(earlier.at, "at") > until:
+        return
+    lengths = {span.chain: span.length for span in earlier.chains}
     for span in own.chains:
         if span.length < lengths.get(span.chain, 0):
             raise _fault(f"event {span.length + 1} of chain {span.chain}", "is missing, though it was signed earlier")
-
-
-def _time(text: object) -> datetime:
-    return times.clean_time(text, "at")
 
 
 def _fault(name: str, fault: str) -> Conflict:

@@ -62,9 +62,8 @@ def _open(path: Path) -> IO[bytes]:
 def _document(path: Path, start: bytes) -> dict[str, Any] | None:
     """Return the file's signed document, or None if it is a log or too damaged to tell."""
     text = documents.as_text(io.BytesIO(start)).read()
-    if not text.strip():
-        return None
-    if "seq" in (documents.parse(text.strip().partition("\n")[0]) or {}):
+    first_line = text.strip().partition("\n")[0]
+    if not first_line or "seq" in (documents.parse(first_line) or {}):
         return None
     with _open(path) as file:
         document = documents.read(file)
@@ -102,13 +101,14 @@ def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[
         report.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
     if pack.missing_receipts:
         report.append(f"Receipts that the log records, but that were no longer stored: {pack.missing_receipts:,}.")
-    if earlier and not pack.log.earlier_matched:
-        raise Invalid("No chain of that checkpoint ends within this pack, so the two cannot be compared.")
-    if earlier:
-        matched = pack.log.earlier_matched
-        report.append(f"Chains that end within it as in {earlier.title}: {matched} of {len(earlier.chains)}.")
     keys = [manifest["public_key"], *(receipt["public_key"] for receipt in pack.receipts)]
-    return report, [*keys, *([earlier.public_key] if earlier else [])]
+    if not earlier:
+        return report, keys
+    matched = pack.log.earlier_matched
+    if not matched:
+        raise Invalid("No chain of that checkpoint ends within this pack, so the two cannot be compared.")
+    report.append(f"Chains that end within it as in {earlier.title}: {matched} of {len(earlier.chains)}.")
+    return report, [*keys, earlier.public_key]
 
 
 def _signed(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:

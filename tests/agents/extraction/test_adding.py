@@ -221,8 +221,10 @@ def test_a_revoked_keys_queued_add_fails(api, app_api, chat):
 
 
 def test_no_fact_is_stored_of_messages_erased_while_the_model_thought(api, chat, monkeypatch):
-    added, ask = add(api), jobs.endpoint.ask
-    monkeypatch.setattr(jobs.endpoint, "ask", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
+    added, ask = add(api), jobs.endpoint.extract_facts
+    monkeypatch.setattr(
+        jobs.endpoint, "extract_facts", lambda *args: SourceMessage.objects.all().delete() and ask(*args)
+    )
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 

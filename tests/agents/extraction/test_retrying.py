@@ -158,13 +158,13 @@ def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_a
 
 
 def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monkeypatch):
-    added, ask = add(api, SAID), jobs.endpoint.ask
+    added, ask = add(api, SAID), jobs.endpoint.extract_facts
 
     def delete_and_ask(*args):
         api.call("DELETE", "/v1/memories/?user_id=alice")
         return ask(*args)
 
-    monkeypatch.setattr(jobs.endpoint, "ask", delete_and_ask)
+    monkeypatch.setattr(jobs.endpoint, "extract_facts", delete_and_ask)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 

@@ -52,7 +52,7 @@ def paste(client, tenant, env, **typed):
 def test_the_list_shows_only_ones_own_agents_and_marks_the_refused(admin, app, app_api, other_project):
     Caller(other_project, "theirs"), Caller(app, "idle")
     app_api.post("/agent/v1/context", {"content": {"text": "Hello"}}, 400)
-    rows = admin.get(url("agents")).context["standings"]
+    rows = admin.get(url("agents")).context["summaries"]
     assert [(row.agent.name, bool(row.used_at), row.refused_lately) for row in rows] == [
         ("bot", True, True),
         ("idle", False, False),

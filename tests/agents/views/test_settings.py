@@ -83,7 +83,7 @@ def test_a_deleted_agents_keys_stop_and_its_work_stays(admin, app, bot):
     assert {caller.get("/v1/ping/", 401)["code"] for caller in (bot, second)} == {"revoked_key"}
     actions = Event.objects.filter(actor=admin.staff.actor.ref, action__regex="^(key|agent)").order_by("pk")
     assert [event.action for event in actions] == ["key.revoked", "key.revoked", "agent.deleted"]
-    assert (find(admin), admin.get(url("agents")).context["standings"]) == (["Opens at nine"], [])
+    assert (find(admin), admin.get(url("agents")).context["summaries"]) == (["Opens at nine"], [])
     assert {admin.get(url(route, bot.pk)).status_code for route in ("agent", "agent_keys", "delete_agent")} == {404}
     assert names_of([bot.ref])[bot.ref].startswith("helper, deleted")
     assert admin.post(url("undo_run"), {"who": f"agent:{bot.pk}", "since": "2020-01-01T00:00:00"}).status_code == 302

@@ -25,14 +25,14 @@ class Command(BaseCommand):
     @command()
     def export(self, tenant: TenantArgument = None) -> None:
         """Print a tenant's chains as JSON Lines."""
-        access = self._open(tenant)
+        access = self._get_access(tenant)
         for line in self.progress(exports.export(access), "Exporting"):
             self.stdout.write(line, ending="")
 
     @command()
     def checkpoint(self, tenant: TenantArgument = None) -> str:
         """Print a signed statement of where a tenant's chains end now. Keep it somewhere else."""
-        document = exports.checkpoint(self._open(tenant))
+        document = exports.checkpoint(self._get_access(tenant))
         self.say(f"Key fingerprint: {signatures.fingerprint(document['public_key'])}")
         return json.dumps(document, indent=2)
 
@@ -51,7 +51,7 @@ class Command(BaseCommand):
             return verifier.verify(file, checkpoint, fingerprint)
         against = verifier.read_checkpoint(checkpoint) if checkpoint else None
         signers = verifier.signers([against.public_key] if against else [], fingerprint)
-        verdicts = exports.verify(self._open(tenant), against)
+        verdicts = exports.verify(self._get_access(tenant), against)
         faults = [
             f"event {verdict.whole + 1} of chain {verdict.chain}{f' ({home.path})' if home else ''} {verdict.fault}"
             for home, verdict in verdicts
@@ -59,16 +59,15 @@ class Command(BaseCommand):
         ]
         if faults:
             raise Conflict(f"The audit log is not whole: {'; '.join(faults)}.")
-        said = [
-            f"The audit log is whole. Events: {sum(each.whole for _, each in verdicts):,}. Chains: {len(verdicts)}."
-        ]
+        count = sum(verdict.whole for _, verdict in verdicts)
+        report = [f"The audit log is whole. Events: {count:,}. Chains: {len(verdicts)}."]
         if against:
             signed = {span.chain: span.length for span in against.chains}
-            later = sum(each.whole - signed.get(each.chain, 0) for _, each in verdicts)
-            said.append(f"It matches {against.title}. Later events, not covered by it: {later:,}.")
-        return "\n".join([*said, *signers])
+            later = sum(verdict.whole - signed.get(verdict.chain, 0) for _, verdict in verdicts)
+            report.append(f"It matches {against.title}. Later events, not covered by it: {later:,}.")
+        return "\n".join([*report, *signers])
 
-    def _open(self, tenant: str | None) -> Access:
+    def _get_access(self, tenant: str | None) -> Access:
         access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant, Permission.AUDIT).parts)
         for project in log.bypassed(access):
             self.say(f"Agents of {project.path} also call Mem0 directly. The audit log cannot cover those calls.")
