@@ -26,7 +26,7 @@ def delete_agent(access: Access, agent_id: int, *, typed: str) -> None:
     chains.append(agent.tenant.chain, access.actor, Action.AGENT_DELETED, agent=agent.pk)
 
 
-def count_unread(agent: Agent) -> int:
+def count_unfinished_adds(agent: Agent) -> int:
     """Count the agent's adds that the extractor has yet to finish, which stop when their key is revoked."""
     ended = (Extraction.State.DONE, Extraction.State.FAILED)
     return Extraction.objects.filter(key__agent=agent, key__revoked_at=None).exclude(state__in=ended).count()

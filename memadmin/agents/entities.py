@@ -30,7 +30,7 @@ class Entity:
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
     """Return the entities by type, and then by name. If a user would come first, a run does, to stop a reset."""
-    entities = [entity for entity_type in TYPES for entity in _of_type(access, entity_type, app_id)]
+    entities = [entity for entity_type in TYPES for entity in _list_of_type(access, entity_type, app_id)]
     if entities and entities[0].type == "user" and entities[-1].type == "run":
         entities.insert(0, entities.pop())
     return entities
@@ -42,26 +42,26 @@ def compute_id(project_id: int, entity_type: str, name: str) -> str:
 
 
 def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
-    return next((entity.name for entity in _of_type(access, entity_type, None) if entity.id == entity_id), None)
+    return next((entity.name for entity in _list_of_type(access, entity_type, None) if entity.id == entity_id), None)
 
 
 def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
     """Move an entity's memories to the trash. Any entity but a user may span many people, so it counts as a wipe."""
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
-    where = all_of(equals(_field(entity_type), name), *in_app)
+    where = all_of(equals(_get_field(entity_type), name), *in_app)
     return agent_memories.delete_entity(access, where, wide=entity_type != "user")
 
 
-def _of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:
+def _list_of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:
     by_name: dict[str, list[Group]] = {}
-    for group in agent_memories.entities(access, _field(entity_type)):
+    for group in agent_memories.entities(access, _get_field(entity_type)):
         if app_id in (None, group.app_id):
             name = group.value if entity_type == "app" else compose(group.value)
             by_name.setdefault(name, []).append(group)
-    return [_entity(entity_type, by_name[name]) for name in sorted(by_name)]
+    return [_build_entity(entity_type, by_name[name]) for name in sorted(by_name)]
 
 
-def _entity(entity_type: str, groups: list[Group]) -> Entity:
+def _build_entity(entity_type: str, groups: list[Group]) -> Entity:
     name = min(groups, key=lambda group: group.first).value  # As it was first spelled.
     return Entity(
         id=compute_id(groups[0].project_id, entity_type, name),
@@ -74,7 +74,7 @@ def _entity(entity_type: str, groups: list[Group]) -> Entity:
     )
 
 
-def _field(entity_type: str) -> Field:
+def _get_field(entity_type: str) -> Field:
     if entity_type not in TYPES:
         raise Invalid(f"An entity's type must be one of {', '.join(TYPES)}.", field="entity_type")
     return TYPES[entity_type]

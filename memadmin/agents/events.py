@@ -40,25 +40,25 @@ def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
     call.project = tenant.project
     call.completed_at = timezone.now()
     call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
-    note_outcomes(call, outcomes)
+    add_outcomes(call, outcomes)
     Call.objects.bulk_create([call])
 
 
-def note_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:
+def add_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:
     """Put memories on a receipt, without saving it. Each is there once, with the most that was done to it."""
     entries = {entry[0]: entry for entry in call.results}
     for outcome in outcomes:
         if outcome.status is Status.WITHHELD:
             continue
         handle = outcome.memory.handle
-        if handle not in entries or (_status(entries[handle]), outcome.status) == (Status.EXISTS, Status.RENEWED):
+        if handle not in entries or (_read_status(entries[handle]), outcome.status) == (Status.EXISTS, Status.RENEWED):
             entries[handle] = [handle, outcome.status is Status.DONE, outcome.status, *outcome.unapplied]
     call.results = list(entries.values())
-    call.count = sum(_status(entry) is Status.DONE for entry in call.results)
+    call.count = sum(_read_status(entry) is Status.DONE for entry in call.results)
 
 
 def count_renewed(call: Call) -> int:
-    return sum(_status(entry) is Status.RENEWED for entry in call.results)
+    return sum(_read_status(entry) is Status.RENEWED for entry in call.results)
 
 
 def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Event:
@@ -69,7 +69,7 @@ def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Eve
 
 
 def event_of(access: Access, call: Call) -> Event:
-    return _with_memories(access, [call])[0]
+    return _load_events(access, [call])[0]
 
 
 def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str | None, started_at: datetime) -> Call:
@@ -89,20 +89,20 @@ def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str 
 
 def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Event:
     try:
-        call = _visible(access, app_id).get(pk=UUID(event_id.strip()))
+        call = _get_visible_calls(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
         raise NotFound(_MISSING) from None
     # The worker reconciles the rest, and all of them if nobody asks.
     unconfirmed = [row for row in call.pending_writes if row.state == Pending.State.PENDING]
     for row in unconfirmed[: limits.REMOTE_CHUNK]:
         reconciliation.settle(row)
-    return _with_memories(access, [call])[0]
+    return _load_events(access, [call])[0]
 
 
 def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[Event], int]:
     """Return a page of events, newest first, and how many there are in all."""
-    calls = _visible(access, app_id).order_by("-completed_at", "pk").prefetch_related("deletes")
-    return _with_memories(access, list(calls[offset : offset + limit])), calls.count()
+    calls = _get_visible_calls(access, app_id).order_by("-completed_at", "pk").prefetch_related("deletes")
+    return _load_events(access, list(calls[offset : offset + limit])), calls.count()
 
 
 def prune_events() -> int:
@@ -116,23 +116,23 @@ def prune_events() -> int:
     return pruned
 
 
-def _visible(access: Access, app_id: str | None) -> QuerySet[Call]:
+def _get_visible_calls(access: Access, app_id: str | None) -> QuerySet[Call]:
     scopes = Reach(access, Permission.READ).scopes
     calls = Call.objects.filter(in_scopes(scopes)).select_related("pending", "extraction")
     return calls.filter(app_id=app_id) if app_id else calls
 
 
-def _with_memories(access: Access, calls: list[Call]) -> list[Event]:
+def _load_events(access: Access, calls: list[Call]) -> list[Event]:
     memories = agent_memories.by_handle(access, [entry[0] for call in calls for entry in call.handles])
     events = []
     for call in calls:
         entries: list[Sequence[Any]] = [entry for entry in call.handles if entry[0] in memories]
-        outcomes = [Outcome(_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in entries]
+        outcomes = [Outcome(_read_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in entries]
         events.append(Event(call, outcomes))
     return events
 
 
-def _status(entry: Sequence[Any]) -> Status:
+def _read_status(entry: Sequence[Any]) -> Status:
     """Read a receipt's entry: a handle, whether it was new and, if it has them, its status and what was left out."""
     if len(entry) > 2:
         return Status(entry[2])

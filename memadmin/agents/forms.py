@@ -8,7 +8,7 @@ from django.http import QueryDict
 from memadmin.agents.messages.conversation import Message
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles.default_scope import Sender
-from memadmin.agents.profiles.playground import Trial, try_message, try_signal
+from memadmin.agents.profiles.playground import PlaygroundResult, try_message, try_signal
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
 from memadmin.core.limits import ID_LENGTH
@@ -57,7 +57,7 @@ class MessageForm(forms.Form):
     room_id = IdField("In room")
     app_id = IdField("In app", "The bot's MEM0_APP_ID, if it has one.")
 
-    def attempt(self, access: Access, agent: Agent) -> Trial:
+    def attempt(self, access: Access, agent: Agent) -> PlaygroundResult:
         data = self.cleaned_data
         sender = Sender(data["user_id"] or None, data["agent_id"] or None, data["room_id"] or None)
         return try_message(access, agent, Message(sender, data["text"], data["app_id"] or None))
@@ -68,7 +68,7 @@ class SignalForm(forms.Form):
         initial=as_json(_SAMPLE_SIGNAL), widget=forms.Textarea({"rows": 9, "class": "code", "spellcheck": "false"})
     )
 
-    def attempt(self, access: Access, agent: Agent) -> Trial:
+    def attempt(self, access: Access, agent: Agent) -> PlaygroundResult:
         return try_signal(access, agent, validation.load_json(self.cleaned_data["signal"], "The signal"))
 
 

@@ -46,7 +46,7 @@ APPLIED, PASSED_ON, HINT, REPORTED, REFUSED = Handling
 
 
 @dataclass(frozen=True)
-class Row:
+class OptionRule:
     names: str  # With spaces between them.
     local: Handling
     platform: Handling
@@ -64,12 +64,12 @@ class Row:
         return self.platform is PASSED_ON and value in ("", [], {})
 
 
-def _everywhere(names: str, handling: Handling, note: str = "") -> Row:
-    return Row(names, handling, handling, handling, handling, note)
+def _everywhere(names: str, handling: Handling, note: str = "") -> OptionRule:
+    return OptionRule(names, handling, handling, handling, handling, note)
 
 
-def _platform_only(names: str, elsewhere: Handling, note: str) -> Row:
-    return Row(names, elsewhere, PASSED_ON, elsewhere, elsewhere, note)
+def _platform_only(names: str, elsewhere: Handling, note: str) -> OptionRule:
+    return OptionRule(names, elsewhere, PASSED_ON, elsewhere, elsewhere, note)
 
 
 # Images and documents come inside `messages`, and have a row as if they were an option.
@@ -83,14 +83,16 @@ _SELECTION = (
     _everywhere("latest_only include_merged", APPLIED, "Only Mem0 Platform supersedes and merges memories."),
 )
 
-TABLE: dict[Operation, tuple[Row, ...]] = {
+TABLE: dict[Operation, tuple[OptionRule, ...]] = {
     Operation.ADD: (
         _everywhere(f"{_IDS} filters", APPLIED, "Beside a `user_id`, Mem0 Platform's facts get no `agent_id`."),
         _everywhere("messages metadata categories timestamp expiration_date immutable", APPLIED),
         _everywhere("infer deduced_memories async_mode output_format", APPLIED),
-        Row("includes excludes", APPLIED, PASSED_ON, PASSED_ON, REFUSED),
-        Row("custom_instructions agent_custom_instructions", APPLIED, PASSED_ON, PASSED_ON, REPORTED),
-        Row("custom_categories", APPLIED, PASSED_ON, REPORTED, REPORTED, "To label memories, send `categories`."),
+        OptionRule("includes excludes", APPLIED, PASSED_ON, PASSED_ON, REFUSED),
+        OptionRule("custom_instructions agent_custom_instructions", APPLIED, PASSED_ON, PASSED_ON, REPORTED),
+        OptionRule(
+            "custom_categories", APPLIED, PASSED_ON, REPORTED, REPORTED, "To label memories, send `categories`."
+        ),
         _platform_only(ATTACHMENTS, REPORTED, "Only Mem0 Platform reads them, as it extracts. Describe them in text."),
         _platform_only("structured_data_schema", REFUSED, "Send structured values in `metadata`."),
         _platform_only("prompt_profile_id", REFUSED, "Send the profile's text in `custom_instructions`."),
@@ -122,7 +124,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
     Operation.BATCH: (_everywhere("memories", APPLIED, "An item takes `memory_id`, and the options of an update."),),
     Operation.FEEDBACK: (
         _everywhere("memory_id", APPLIED),
-        Row("feedback feedback_reason", APPLIED, PASSED_ON, APPLIED, APPLIED, "Staff see it on every backend."),
+        OptionRule("feedback feedback_reason", APPLIED, PASSED_ON, APPLIED, APPLIED, "Staff see it on every backend."),
     ),
     Operation.BROWSE: (_everywhere(_PAGES, APPLIED),),
     Operation.READ_PROJECT: (_everywhere("fields", APPLIED),),
@@ -146,7 +148,7 @@ TABLE: dict[Operation, tuple[Row, ...]] = {
 
 
 @cache
-def rows_of(operation: Operation) -> dict[str, Row]:
+def rows_of(operation: Operation) -> dict[str, OptionRule]:
     """Return the rules that apply to an operation, by option."""
     return {name: rule for rule in (*TABLE[Operation.ANY], *TABLE[operation]) for name in rule.names.split()}
 

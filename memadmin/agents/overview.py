@@ -21,7 +21,7 @@ MEMORIES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Standing:
+class AgentSummary:
     agent: Agent
     keys: list[Key]  # Newest first.
     refused_at: datetime | None
@@ -40,27 +40,27 @@ class Standing:
 
 
 def get_agent(access: Access, agent_id: int) -> Agent:
-    agent = _managed(access).filter(pk=agent_id).first()
+    agent = _get_managed_agents(access).filter(pk=agent_id).first()
     if not agent:
         raise NotFound("There is no such agent here.")
     return agent
 
 
-def standing(access: Access, agent_id: int) -> Standing:
-    return _standings(_managed(access).filter(pk=get_agent(access, agent_id).pk))[0]
+def get_summary(access: Access, agent_id: int) -> AgentSummary:
+    return _summarize(_get_managed_agents(access).filter(pk=get_agent(access, agent_id).pk))[0]
 
 
-def standings(access: Access) -> list[Standing]:
-    return _standings(_managed(access).order_by("tenant__path", "name"))
+def list_summaries(access: Access) -> list[AgentSummary]:
+    return _summarize(_get_managed_agents(access).order_by("tenant__path", "name"))
 
 
-def refusals(access: Access, agent: Agent) -> list[Refusal]:
+def list_refusals(access: Access, agent: Agent) -> list[Refusal]:
     access.require(Permission.MANAGE, agent.tenant.parts)
     rows = Refusal.objects.filter(key__agent=agent).select_related("key")
     return list(rows.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
 
 
-def written(access: Access, agent: Agent) -> list[Shown]:
+def list_written_memories(access: Access, agent: Agent) -> list[Shown]:
     """Return the memories that the agent's keys last added or changed, under any `agent_id`. The read is audited."""
     stores = Stores(access.within(agent.tenant.parts), brief=True)
     writes = Event.objects.filter(
@@ -76,15 +76,15 @@ def written(access: Access, agent: Agent) -> list[Shown]:
     return stores.show(memories)
 
 
-def _standings(agents: QuerySet[Agent]) -> list[Standing]:
+def _summarize(agents: QuerySet[Agent]) -> list[AgentSummary]:
     activity.flush()
     last_refusal = Max("keys__refusals__at", filter=Q(keys__refusals__status__gt=Refusal.NOTICE))
     refused_at = dict(agents.annotate(last=last_refusal).values_list("pk", "last"))
     with_keys = agents.prefetch_related(Prefetch("keys", Key.objects.order_by("-pk")))
-    return [Standing(agent, list(agent.keys.all()), refused_at.get(agent.pk)) for agent in with_keys]
+    return [AgentSummary(agent, list(agent.keys.all()), refused_at.get(agent.pk)) for agent in with_keys]
 
 
-def _managed(access: Access) -> QuerySet[Agent]:
+def _get_managed_agents(access: Access) -> QuerySet[Agent]:
     access.require(Permission.MANAGE)
     agents = Agent.objects.filter(tenant__in=covered(access, Permission.MANAGE), deleted_at=None)
     return agents.select_related("tenant__parent__parent")

@@ -12,7 +12,7 @@ from memadmin.people.data_registry import Holding, Loose, Rewrite, Subject
 from memadmin.people.models import Person
 
 
-def _message(row: SourceMessage) -> dict[str, Any]:
+def _export_message(row: SourceMessage) -> dict[str, Any]:
     unread = {"fields": row.fields} if row.fields else {}  # The add's ids and metadata, which no fact has yet.
     return {"at": to_iso(row.at), "role": row.role, "text": row.text, **unread, **dict(row.guidance or ())}
 
@@ -24,7 +24,7 @@ def _redact_messages(handle: str, rewrite: Rewrite) -> None:
     SourceMessage.objects.bulk_update(messages, ["text"])
 
 
-def _pinned(subject: Subject) -> QuerySet[Agent]:
+def _find_pinned_agents(subject: Subject) -> QuerySet[Agent]:
     """Return the profiles that put every message under one of these ids, unless someone else there has it too."""
     pinned = Agent.objects.exclude(user_id="").select_related("tenant__parent__parent")
     identities = {(person.project_id, person.app_id, person.user_id) for person in subject.people}
@@ -52,15 +52,21 @@ def _unpin(agents: QuerySet[Agent]) -> None:
 HOLDINGS = [
     Holding(
         "Messages that facts were drawn from",
-        (SourceMessage, sources.Link),
+        (SourceMessage, sources.FactLink),
         lambda subject: subject.rows(SourceMessage),
-        _message,
-        purge=sources.release,
+        _export_message,
+        purge=sources.release_messages,
         redact=_redact_messages,
         outlives_memories=True,
         loose=Loose(("text", "fields", "guidance"), unattached=Q(facts=None)),
     ),
-    Holding("Agents' profiles fixed to the id", (Agent,), _pinned, lambda agent: {"agent": agent.name}, erase=_unpin),
+    Holding(
+        "Agents' profiles fixed to the id",
+        (Agent,),
+        _find_pinned_agents,
+        lambda agent: {"agent": agent.name},
+        erase=_unpin,
+    ),
 ]
 OTHERWISE = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),

@@ -7,24 +7,24 @@ import shlex
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope
 from memadmin.agents.profiles.default_scope import Sender
-from memadmin.agents.profiles.eliza_env import APP, ORG, PROFILE, PROJECT
+from memadmin.agents.profiles.eliza_env import APP, ORG, PROFILE_VARIABLES, PROJECT
 
 _SENDER = Sender(user_id="alice", room_id="room-1")
 _FACT = "I am allergic to peanuts."
 _QUESTION = "Am I allergic to anything?"
 
 
-def snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str]:
+def build_snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str]:
     """Return the snippets by title. With no token, they read the key from `MEM0_API_KEY`."""
     return {
-        "curl": _curl(host, token),
-        "Python": _python(agent, host, token),
-        "JavaScript": _javascript(agent, host, token),
-        "ElizaOS .env": _eliza(agent, host, token),
+        "curl": _format_curl(host, token),
+        "Python": _format_python(agent, host, token),
+        "JavaScript": _format_javascript(agent, host, token),
+        "ElizaOS .env": _format_eliza_env(agent, host, token),
     }
 
 
-def _curl(host: str, token: str | None) -> str:
+def _format_curl(host: str, token: str | None) -> str:
     body = {"user_id": _SENDER.user_id, "room_id": _SENDER.room_id, "content": {"text": _QUESTION}}
     return (
         f"curl {shlex.quote(f'{host}/agent/v1/context')} \\\n"
@@ -34,26 +34,26 @@ def _curl(host: str, token: str | None) -> str:
     )
 
 
-def _python(agent: Agent, host: str, token: str | None) -> str:
-    key = f"api_key={_literal(token)}, " if token else ""
-    ids = ", ".join(f"{name}={_literal(value)}" for name, value in default_scope.scope_of(agent, _SENDER).items())
-    client = f"client = MemoryClient({key}host={_literal(host)})\n"
-    add = "" if agent.read_only else f"client.add({_literal(_FACT)}, {ids})\n"
-    search = f"print(client.search({_literal(_QUESTION)}, filters={_filters(agent)}))"
+def _format_python(agent: Agent, host: str, token: str | None) -> str:
+    key = f"api_key={_quote(token)}, " if token else ""
+    ids = ", ".join(f"{name}={_quote(value)}" for name, value in default_scope.scope_of(agent, _SENDER).items())
+    client = f"client = MemoryClient({key}host={_quote(host)})\n"
+    add = "" if agent.read_only else f"client.add({_quote(_FACT)}, {ids})\n"
+    search = f"print(client.search({_quote(_QUESTION)}, filters={_format_filters(agent)}))"
     return f"from mem0 import MemoryClient\n\n{client}{add}{search}"
 
 
-def _javascript(agent: Agent, host: str, token: str | None) -> str:
-    key = _literal(token) if token else "process.env.MEM0_API_KEY"
+def _format_javascript(agent: Agent, host: str, token: str | None) -> str:
+    key = _quote(token) if token else "process.env.MEM0_API_KEY"
     scope = default_scope.scope_of(agent, _SENDER)
-    ids = ", ".join(f"{name.replace('_id', 'Id')}: {_literal(value)}" for name, value in scope.items())
-    client = f"const client = new MemoryClient({{ apiKey: {key}, host: {_literal(host)} }});\n"
-    add = f'await client.add([{{ role: "user", content: {_literal(_FACT)} }}], {{ {ids} }});\n'
-    search = f"console.log(await client.search({_literal(_QUESTION)}, {{ filters: {_filters(agent)} }}));"
+    ids = ", ".join(f"{name.replace('_id', 'Id')}: {_quote(value)}" for name, value in scope.items())
+    client = f"const client = new MemoryClient({{ apiKey: {key}, host: {_quote(host)} }});\n"
+    add = f'await client.add([{{ role: "user", content: {_quote(_FACT)} }}], {{ {ids} }});\n'
+    search = f"console.log(await client.search({_quote(_QUESTION)}, {{ filters: {_format_filters(agent)} }}));"
     return 'import { MemoryClient } from "mem0ai";\n\n' + client + ("" if agent.read_only else add) + search
 
 
-def _eliza(agent: Agent, host: str, token: str | None) -> str:
+def _format_eliza_env(agent: Agent, host: str, token: str | None) -> str:
     tenant = agent.tenant
     variables = {
         "MEM0_BASE_URL": host,
@@ -61,21 +61,21 @@ def _eliza(agent: Agent, host: str, token: str | None) -> str:
         ORG: tenant.org.mem0_id or tenant.org.slug,
         PROJECT: tenant.project.mem0_id or tenant.project.slug,
         APP: tenant.app_id or "",
-        **{variable: getattr(agent, field) for field, variable in PROFILE.items()},
+        **{variable: getattr(agent, field) for field, variable in PROFILE_VARIABLES.items()},
     }
-    return "\n".join(f"{name}={_env_value(value)}" for name, value in variables.items() if value != "")
+    return "\n".join(f"{name}={_quote_env_value(value)}" for name, value in variables.items() if value != "")
 
 
-def _filters(agent: Agent) -> str:
+def _format_filters(agent: Agent) -> str:
     ids = default_scope.scope_of(agent, _SENDER)
     owners = [{name: ids[name]} for name in ("user_id", "agent_id") if name in ids]
     where = {"OR": owners} if len(owners) > 1 else owners[0]
-    return _literal({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)
+    return _quote({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)
 
 
-def _literal(value: object) -> str:
+def _quote(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _env_value(value: str | bool) -> str:
-    return value if isinstance(value, str) and re.fullmatch(r"[\w.:/@-]+", value) else _literal(value)
+def _quote_env_value(value: str | bool) -> str:
+    return value if isinstance(value, str) and re.fullmatch(r"[\w.:/@-]+", value) else _quote(value)

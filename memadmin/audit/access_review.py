@@ -26,7 +26,7 @@ _SEES = {Permission.READ: "memories", Permission.EXPORT: "exports", Permission.A
 
 
 @dataclass(frozen=True)
-class Entry:
+class AccessReviewEntry:
     kind: str  # "staff" or "key".
     who: str
     role: str
@@ -37,30 +37,32 @@ class Entry:
     looked: datetime | None = None  # For a key, its last call of any kind.
 
 
-def review(access: Access) -> list[Entry]:
+def review_access(access: Access) -> list[AccessReviewEntry]:
     """Return every role and live key in the tenants where `access` may audit."""
     memberships = list(members.memberships(access, Permission.AUDIT))
     tenants = covered(access, Permission.AUDIT)
-    last_reads = _last_looks({membership.staff.actor.ref for membership in memberships}, tenants)
+    last_reads = _find_last_reads({membership.staff.actor.ref for membership in memberships}, tenants)
     entries = []
     for membership in memberships:
         staff, role, tenant = membership.staff, membership.role, membership.tenant
         sees = ", ".join(label for permission, label in _SEES.items() if permission in PERMISSIONS[role])
         looked = max((at for lineage, at in last_reads[staff.actor.ref] if tenant in [None, *lineage]), default=None)
         two_step = bool(staff.encrypted_totp)
-        entries.append(Entry("staff", staff.email, role, tenant, sees, two_step, staff.last_login, looked))
+        entries.append(AccessReviewEntry("staff", staff.email, role, tenant, sees, two_step, staff.last_login, looked))
     activity.flush()
     keys = Key.objects.filter(agent__tenant__in=tenants, revoked_at=None).order_by("agent__tenant__path", "pk")
     for key in keys.select_related("agent__tenant__parent__parent"):
         if key.live:
             name = f"{key.agent.name} ({key.prefix})"
-            entries.append(Entry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at))
+            entries.append(
+                AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at)
+            )
     security_events.record(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 
 
-def sheet(entries: list[Entry]) -> Iterator[str]:
-    def cells(entry: Entry) -> list[object]:
+def format_review_csv(entries: list[AccessReviewEntry]) -> Iterator[str]:
+    def cells(entry: AccessReviewEntry) -> list[object]:
         two_step = {True: "on", False: "off", None: ""}[entry.two_step]
         times = (to_iso(at) if at else None for at in (entry.signed_in, entry.looked))
         path = entry.tenant.path if entry.tenant else None
@@ -70,7 +72,7 @@ def sheet(entries: list[Entry]) -> Iterator[str]:
     yield from spreadsheets.write(COLUMNS, map(cells, entries))
 
 
-def _last_looks(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
+def _find_last_reads(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
     """Return each actor's last read on each tenant's chain, with one index lookup for each pair."""
     lineages = {tenant.chain: tenant.lineage for tenant in tenants}
     reads = Event.objects.filter(chain=OuterRef("name"), action__in=READS, outcome=Event.Outcome.DONE).order_by("-pk")

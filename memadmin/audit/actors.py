@@ -23,11 +23,11 @@ def names_of(refs: Iterable[str]) -> dict[str, str]:
     def pks(kind: str) -> list[str]:
         return [ref.removeprefix(kind) for ref in unique_refs if ref.startswith(kind)]
 
-    known = _BUILT_IN | _names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
+    known = _BUILT_IN | _map_names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
     return {ref: known.get(ref, ref) for ref in unique_refs}
 
 
-def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
+def find_actors(events: QuerySet[Event], *also: str) -> dict[str, str]:
     """Name the actors of these events. Each known one, and each of `also`, costs one index lookup in any log."""
 
     def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
@@ -38,11 +38,11 @@ def appearing_in(events: QuerySet[Event], *also: str) -> dict[str, str]:
     def acted(kind: str) -> IsNull:
         return IsNull(Subquery(first_by(Concat(Value(kind), Cast(OuterRef("pk"), CharField())))), False)
 
-    found = _names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
+    found = _map_names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
     others = (ref for ref in {*_BUILT_IN, *also} - set(found) if ref and ref.isprintable())
     return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if first_by(ref)}
 
 
-def _names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
+def _map_names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
     names = {member.actor.ref: member.email for member in staff}
     return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys.select_related("agent")}

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from memadmin.audit import verification
 from memadmin.audit.actors import names_of
-from memadmin.audit.log import Log, Wanted, matching
+from memadmin.audit.log import AuditLog, AuditQuery, filter_events
 from memadmin.audit.offline import checkpoints
 from memadmin.audit.offline.checkpoints import Checkpoint, Span
 from memadmin.core import signatures, spreadsheets
@@ -27,11 +27,11 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
 
 
-def export(access: Access) -> Iterator[str]:
+def export_jsonl(access: Access) -> Iterator[str]:
     """Return the log as JSON Lines, chain after chain. It includes the export's own event."""
-    log = Log(access)
+    log = AuditLog(access)
     security_events.record(access, Action.AUDIT_EXPORTED)
-    return lines(_heads(log))
+    return lines(_get_spans(log))
 
 
 def lines(spans: Iterable[Span]) -> Iterator[str]:
@@ -40,10 +40,10 @@ def lines(spans: Iterable[Span]) -> Iterator[str]:
             yield rfc8785.dumps(event.body() | {"hash": event.hash}).decode() + "\n"
 
 
-def checkpoint(access: Access) -> dict[str, Any]:
+def issue_checkpoint(access: Access) -> dict[str, Any]:
     """Return a signed checkpoint. Its own event comes after it, so it also matches an export made just before."""
     paths = sorted({"/".join(path) for path in access.paths(Permission.AUDIT)})
-    document = signed(None if "" in paths else ", ".join(paths), _heads(Log(access)))
+    document = signed(None if "" in paths else ", ".join(paths), _get_spans(AuditLog(access)))
     security_events.record(access, Action.AUDIT_SIGNED, Event.Outcome.DONE, sha256=signatures.digest(document))
     return document
 
@@ -53,8 +53,8 @@ def signed(tenant: str | None, spans: Iterable[Span]) -> dict[str, Any]:
     return signatures.sign(checkpoints.KIND, body)
 
 
-def verify(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.Verdict]]:
-    tenants = Log(access).chains
+def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.Verdict]]:
+    tenants = AuditLog(access).chains
     spans = {span.chain: span for span in against.chains} if against else {}
     if against and not set(spans) & set(tenants):
         raise Invalid("The checkpoint covers none of this tenant's chains.")
@@ -63,8 +63,8 @@ def verify(access: Access, against: Checkpoint | None = None) -> list[tuple[Tena
     verdicts = []
     for name, tenant in tenants.items():
         verdict = chains.verify(name)
-        verification.keep(verdict, from_the_start=True)
-        verdicts.append((tenant, _held_to(spans[name], verdict) if name in spans else verdict))
+        verification.save_verdict(verdict, from_the_start=True)
+        verdicts.append((tenant, _compare_with_span(spans[name], verdict) if name in spans else verdict))
     # A broken chain is evidence, and is left exactly as it was found.
     if not any(verdict.fault for _, verdict in verdicts):
         count = sum(verdict.whole for _, verdict in verdicts)
@@ -72,13 +72,13 @@ def verify(access: Access, against: Checkpoint | None = None) -> list[tuple[Tena
     return verdicts
 
 
-def _heads(log: Log) -> list[Span]:
+def _get_spans(log: AuditLog) -> list[Span]:
     """Return a span for each whole chain. They are sorted here, because databases order text differently."""
     tips = sorted(Chain.objects.filter(name__in=log.chains), key=lambda tip: tip.name)
     return [Span(tip.name, tip.length, tip.head, log.get_path(tip.name)) for tip in tips]
 
 
-def _held_to(span: Span, verdict: chains.Verdict) -> chains.Verdict:
+def _compare_with_span(span: Span, verdict: chains.Verdict) -> chains.Verdict:
     if verdict.fault or Event.objects.filter(chain=span.chain, seq=span.length, hash=span.head).exists():
         return verdict
     if verdict.whole < span.length:
@@ -91,15 +91,15 @@ CSV_COLUMNS = (
 )  # fmt: skip
 
 
-def export_csv(access: Access, query: Wanted) -> Iterator[str]:
+def export_csv(access: Access, query: AuditQuery) -> Iterator[str]:
     """Return the matching events, newest first. People stay hashes, so the file is as safe to pass on as the log."""
-    log = Log(access)
-    events = matching(log, query)
+    log = AuditLog(access)
+    events = filter_events(log, query)
     security_events.record(access, Action.AUDIT_EXPORTED, Event.Outcome.DONE, format="csv")
     return spreadsheets.write(CSV_COLUMNS, _read_csv_rows(log, events))
 
 
-def _read_csv_rows(log: Log, events: QuerySet[Event]) -> Iterator[list[object]]:
+def _read_csv_rows(log: AuditLog, events: QuerySet[Event]) -> Iterator[list[object]]:
     # Sorted once, at eight bytes an event. A query for each chunk would sort all that match again.
     pks = array("q", events.order_by("-pk").values_list("pk", flat=True).iterator())
     for chunk_pks in chunks(pks):

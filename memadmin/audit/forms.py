@@ -28,12 +28,12 @@ class AuditFilters(FilterForm):
 
     def __init__(self, request: StaffRequest) -> None:
         super().__init__(request)
-        self.fields["actor"] = choice_filter("Actor", log.actors(request.access, request.GET.get("actor", "")))
+        self.fields["actor"] = choice_filter("Actor", log.list_actors(request.access, request.GET.get("actor", "")))
 
-    def to_query(self) -> log.Wanted:
+    def to_query(self) -> log.AuditQuery:
         data = self.cleaned_data
         actions = [action for action in _KINDS[data["kind"]] if data["action"] in ("", action)]
-        return log.Wanted(
+        return log.AuditQuery(
             actor=data["actor"],
             outcome=data["outcome"],
             actions=actions if data["kind"] or data["action"] else None,

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
-from memadmin.audit.actors import appearing_in, names_of
+from memadmin.audit.actors import find_actors, names_of
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.querysets import capped, in_scopes, unindexed
@@ -38,7 +38,7 @@ _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Wanted:
+class AuditQuery:
     actions: Collection[str] | None = None  # None is any.
     actor: str = ""
     outcome: str = ""
@@ -49,7 +49,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditLogEntry:
     event: Event
     actor: str
     tenant: Tenant | None
@@ -69,13 +69,13 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class LogPage:
-    entries: list[Entry]
+class AuditLogPage:
+    entries: list[AuditLogEntry]
     next_cursor: str
     gaps: list[Gap]  # Where a record's id could not be looked up.
 
 
-class Log(Stores):
+class AuditLog(Stores):
     def __init__(self, access: Access) -> None:
         super().__init__(access, Permission.AUDIT, brief=True)
         everything = access.allows(Permission.AUDIT, ())
@@ -101,53 +101,53 @@ class Log(Stores):
         return people & directory.visible(self.readable) if self.readable else people.none()
 
 
-def page(access: Access, query: Wanted, *, before: str = "") -> LogPage:
+def get_page(access: Access, query: AuditQuery, *, before: str = "") -> AuditLogPage:
     """Return events, newest first. The cursor is an address, as a row number would show how busy other tenants are."""
-    log = Log(access)
+    log = AuditLog(access)
     # With a date, the index of times leads straight there. By number, many events would be passed over or sorted.
     dated = query.since or query.until
     order = ("-at", "-pk") if dated else ("-pk",)
     last = log.find_event(before)
     if not before:
-        rows = matching(log, query)
+        rows = filter_events(log, query)
     elif not last:
         raise damaged_cursor()
     elif dated:
         until = min(query.until or last.at, last.at)
-        rows = matching(log, replace(query, until=until)).exclude(at=last.at, pk__gte=last.pk)
+        rows = filter_events(log, replace(query, until=until)).exclude(at=last.at, pk__gte=last.pk)
     else:
-        rows = matching(log, query).filter(pk__lt=last.pk)
+        rows = filter_events(log, query).filter(pk__lt=last.pk)
     # The numbers first, which are in an index, so that no whole rows are sorted.
     numbers, has_next = take_page(rows.order_by(*order).values_list("pk", flat=True))
     events = list(Event.objects.filter(pk__in=numbers).order_by(*order))
-    entries = _entries(log, events, PEOPLE_IN_A_ROW)
-    return LogPage(entries, entries[-1].address if has_next else "", log.gaps)
+    entries = _build_entries(log, events, PEOPLE_IN_A_ROW)
+    return AuditLogPage(entries, entries[-1].address if has_next else "", log.gaps)
 
 
-def count(access: Access, query: Wanted) -> Count:
-    return capped(matching(Log(access), query))
+def count_events(access: Access, query: AuditQuery) -> Count:
+    return capped(filter_events(AuditLog(access), query))
 
 
-def bypassed(access: Access) -> list[Tenant]:
+def list_bypassed_projects(access: Access) -> list[Tenant]:
     """Return the reader's projects whose agents also call Mem0 directly. No event covers those calls."""
     return Reach(access, Permission.AUDIT).bypassed
 
 
-def entry(access: Access, address: str) -> Entry:
-    log = Log(access)
+def get_entry(access: Access, address: str) -> AuditLogEntry:
+    log = AuditLog(access)
     event = log.find_event(address)
     if not event:
         raise NotFound("There is no such event here.")
-    return _entries(log, [event], len(event.people))[0]
+    return _build_entries(log, [event], len(event.people))[0]
 
 
-def actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
+def list_actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
     """Return the reference and name of each actor in the reader's chains."""
-    return sorted(appearing_in(Log(access).events, chosen).items(), key=lambda pair: pair[1].lower())
+    return sorted(find_actors(AuditLog(access).events, chosen).items(), key=lambda pair: pair[1].lower())
 
 
-def matching(log: Log, query: Wanted) -> QuerySet[Event]:
-    conditions = list(_conditions(log, query))
+def filter_events(log: AuditLog, query: AuditQuery) -> QuerySet[Event]:
+    conditions = list(_build_conditions(log, query))
     if len(conditions) > 1 and connection.vendor == "sqlite":
         # SQLite cannot tell which condition is rare, and might read the whole log by the index of a common one.
         for candidates in map(log.events.filter, conditions):
@@ -156,9 +156,9 @@ def matching(log: Log, query: Wanted) -> QuerySet[Event]:
     return log.events.filter(*conditions)
 
 
-def _conditions(log: Log, query: Wanted) -> Iterator[Q]:
+def _build_conditions(log: AuditLog, query: AuditQuery) -> Iterator[Q]:
     """Yield the conditions in forms that an index can answer, the likeliest to be rare first."""
-    for text, refs in ((query.person, person_refs), (query.memory, _memory_refs)):
+    for text, refs in ((query.person, find_person_refs), (query.memory, _find_memory_refs)):
         if text:
             yield Q(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
     if query.outcome == Event.Outcome.DONE:
@@ -175,21 +175,23 @@ def _conditions(log: Log, query: Wanted) -> Iterator[Q]:
         yield Q(at__gte=query.since)
 
 
-def person_refs(log: Log, text: str) -> set[str]:
+def find_person_refs(log: AuditLog, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
-    refs = {digest for project_id, app_id in places(log) for digest in person_digests(project_id, app_id, text)}
+    refs = {
+        digest for project_id, app_id in list_hash_scopes(log) for digest in person_digests(project_id, app_id, text)
+    }
     refs.update(directory.digests(log.filter_readable(directory.exactly(log, text))).values_list("digest", flat=True))
-    return with_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
+    return add_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 
 
-def with_aliases(log: Log, digests: Collection[str]) -> set[str]:
+def add_aliases(log: AuditLog, digests: Collection[str]) -> set[str]:
     mains = Person.objects.filter(in_scopes(log.scopes), digest__in=digests).values(main=Coalesce("alias_of", "pk"))
     return {*digests, *Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values_list("digest", flat=True)}
 
 
-def _memory_refs(log: Log, text: str) -> set[str]:
+def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
     ids = spellings(text)
-    refs = {log.handle_for(pk, app, None, memory_id) for pk, app in places(log) for memory_id in ids}
+    refs = {log.handle_for(pk, app, None, memory_id) for pk, app in list_hash_scopes(log) for memory_id in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
     if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
@@ -202,7 +204,7 @@ def _memory_refs(log: Log, text: str) -> set[str]:
     return refs | set(forwards.filter(handle__in=refs).values_list("former", flat=True))
 
 
-def places(log: Log) -> set[tuple[int, str | None]]:
+def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
     """Return each project and app that a hash could have been made in."""
     registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
     seen = directory.visible(log).order_by().values_list("project_id", "app_id").distinct()
@@ -210,7 +212,7 @@ def places(log: Log) -> set[tuple[int, str | None]]:
     return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}
 
 
-def _entries(log: Log, events: list[Event], people_per_event: int) -> list[Entry]:
+def _build_entries(log: AuditLog, events: list[Event], people_per_event: int) -> list[AuditLogEntry]:
     digests = {digest for event in events for digest in event.people[:people_per_event]}
     people = {
         person.digest: person for person in log.filter_readable(directory.visible(log)).filter(digest__in=digests)
@@ -218,7 +220,7 @@ def _entries(log: Log, events: list[Event], people_per_event: int) -> list[Entry
     names = names_of(event.actor for event in events)
     audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
     return [
-        Entry(
+        AuditLogEntry(
             event,
             names[event.actor],
             log.chains[event.chain_id],

@@ -10,7 +10,7 @@ from django.db.models.functions import TruncDate
 from memadmin.agents.models import DailyRead
 from memadmin.agents.usage import activity
 from memadmin.audit.actors import names_of
-from memadmin.audit.log import Log, person_refs, places, with_aliases
+from memadmin.audit.log import AuditLog, add_aliases, find_person_refs, list_hash_scopes
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import audit_events
@@ -22,7 +22,7 @@ from memadmin.trail.models import Event, Mention
 
 
 @dataclass(frozen=True)
-class Read:
+class ReaderDay:
     """What one member of staff, or one key, saw in one day."""
 
     day: date  # In UTC.
@@ -41,7 +41,7 @@ class Read:
 
 
 @dataclass(frozen=True, repr=False)
-class Match:
+class PersonMatch:
     digest: str
     label: str  # Blank unless the reader may know it.
     home: Tenant
@@ -50,11 +50,11 @@ class Match:
     listed: bool = True  # If not, only the log and the counts know them now.
 
 
-def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[Read]:
+def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[ReaderDay]:
     """Return who read these people or their aliases, newest day first, in the tenants where `access` may audit."""
-    log = Log(access)
+    log = AuditLog(access)
     activity.flush()
-    everyone = with_aliases(log, digests)
+    everyone = add_aliases(log, digests)
     named = Mention.objects.filter(ref__in=everyone).values("event")
     shown = log.events.filter(pk__in=named, action__in=READS, outcome=Event.Outcome.DONE)
     staff = shown.values_list(TruncDate("at", tzinfo=UTC), "actor", "action").annotate(Count("pk"))
@@ -67,29 +67,29 @@ def readers_of(access: Access, digests: Collection[str], *, limit: int | None = 
     ]
     rows = sorted(rows, key=lambda row: row[0], reverse=True)[:limit]
     names = names_of(actor for _, actor, _, _ in rows)
-    return [Read(day, actor, names[actor], action, count) for day, actor, action, count in rows]
+    return [ReaderDay(day, actor, names[actor], action, count) for day, actor, action, count in rows]
 
 
-def look_up(access: Access, text: str, *, limit: int) -> tuple[list[Match], list[Read]]:
+def look_up(access: Access, text: str, *, limit: int) -> tuple[list[PersonMatch], list[ReaderDay]]:
     """Find people by an id or a hash, or by a name or address for those who may read. An erased person is found too.
 
     Readers come only with a single match, so that one person's are never shown as another's.
     """
-    log = Log(access)
-    digests = person_refs(log, text)
+    log = AuditLog(access)
+    digests = find_person_refs(log, text)
     people = directory.listed(log).filter(digest__in=digests)
     labels = {person: person.label for person in log.filter_readable(people)}
     if labels:
         audit_events.record(log, Action.AUDIT_VIEWED, (), labels)
     matches = [
-        Match(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
+        PersonMatch(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
         for person in people
     ]
-    matches += _no_longer_listed(log, text, digests)
+    matches += _find_unlisted_people(log, text, digests)
     return matches, readers_of(access, digests, limit=limit) if len(matches) < 2 else []
 
 
-def _no_longer_listed(log: Log, text: str, digests: Collection[str]) -> list[Match]:
+def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) -> list[PersonMatch]:
     """Return those who were erased, and those whose data was read before the last of it was deleted."""
     gone = set(digests) - set(directory.visible(log).filter(digest__in=digests).values_list("digest", flat=True))
     suppressions = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
@@ -98,10 +98,14 @@ def _no_longer_listed(log: Log, text: str, digests: Collection[str]) -> list[Mat
     activity.flush()
     counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
     read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
-    scopes = {digest: (pk, app_id or "") for pk, app_id in places(log) for digest in person_digests(pk, app_id, text)}
+    scopes = {
+        digest: (pk, app_id or "")
+        for pk, app_id in list_hash_scopes(log)
+        for digest in person_digests(pk, app_id, text)
+    }
     found = {digest: scope for digest, scope in scopes.items() if digest in read} | erased
     by_scope = {scope: digest for digest, scope in found.items()}  # The spellings of an id are one person.
     return [
-        Match(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
+        PersonMatch(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
         for (pk, app_id), digest in sorted(by_scope.items())
     ]

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.audit.log import Log
+from memadmin.audit.log import AuditLog
 from memadmin.audit.models import Inspection
 from memadmin.core.access import SYSTEM, Access
 from memadmin.tenants.models import Tenant
@@ -20,7 +20,7 @@ EVENTS_AT_ONCE = 5_000
 
 
 @dataclass(frozen=True)
-class State:
+class ChainState:
     chain: str
     tenant: Tenant | None
     length: int
@@ -35,11 +35,11 @@ class State:
 
 
 @dataclass(frozen=True)
-class Overview:
-    states: list[State]  # Broken ones first.
+class ChainOverview:
+    states: list[ChainState]  # Broken ones first.
 
     @property
-    def broken(self) -> list[State]:
+    def broken(self) -> list[ChainState]:
         return [state for state in self.states if state.fault]
 
     @property
@@ -51,8 +51,8 @@ class Overview:
         return sum(state.unchecked for state in self.states)
 
 
-def overview(access: Access) -> Overview:
-    log = Log(access)
+def get_overview(access: Access) -> ChainOverview:
+    log = AuditLog(access)
     tips = Chain.objects.in_bulk(log.chains)
     inspections = Inspection.objects.in_bulk(log.chains)
     states = []
@@ -60,23 +60,23 @@ def overview(access: Access) -> Overview:
         tip = tips.get(name) or Chain()
         last = inspections.get(name) or Inspection()
         checked_at = last.checked_at if name in inspections else None
-        states.append(State(name, tenant, tip.length, tip.head, last.whole, last.fault, checked_at))
-    return Overview(sorted(states, key=lambda state: not state.fault))
+        states.append(ChainState(name, tenant, tip.length, tip.head, last.whole, last.fault, checked_at))
+    return ChainOverview(sorted(states, key=lambda state: not state.fault))
 
 
-def start_over(access: Access) -> None:
+def restart_verification(access: Access) -> None:
     """Check the reader's chains from their first events. What one request has no time for, the worker does."""
-    _rewind(Inspection.objects.filter(chain__in=Log(access).chains))
-    _advance(access)
+    _rewind(Inspection.objects.filter(chain__in=AuditLog(access).chains))
+    _verify_next_events(access)
 
 
 def inspect_due() -> int:
     """Verify the next events that are due, and return how many."""
     _rewind(Inspection.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
-    return _advance(SYSTEM)
+    return _verify_next_events(SYSTEM)
 
 
-def keep(verdict: chains.Verdict, *, from_the_start: bool = False) -> None:
+def save_verdict(verdict: chains.Verdict, *, from_the_start: bool = False) -> None:
     fields: dict[str, object] = {"whole": verdict.whole, "head": verdict.head, "checked_at": timezone.now()}
     if verdict.fault or not verdict.partial:
         fields["stopped"] = bool(verdict.fault)
@@ -90,10 +90,10 @@ def _rewind(inspections: QuerySet[Inspection]) -> None:
     inspections.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
 
 
-def _advance(access: Access) -> int:
+def _verify_next_events(access: Access) -> int:
     done = 0
     # Those with least to do come first, so that one long chain keeps no other waiting.
-    for state in sorted(overview(access).states, key=lambda state: state.unchecked):
+    for state in sorted(get_overview(access).states, key=lambda state: state.unchecked):
         if state.whole and state.whole == state.length:
             continue
         last = Inspection.objects.filter(chain=state.chain).first() or Inspection()
@@ -103,7 +103,7 @@ def _advance(access: Access) -> int:
         with transaction.atomic():
             current = Inspection.objects.select_for_update().filter(chain=state.chain).first()
             if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.
-                keep(verdict)
+                save_verdict(verdict)
         done += max(verdict.whole - last.whole, 0)
         if done >= EVENTS_AT_ONCE:
             break

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.audit import exports, log, verification
-from memadmin.audit.access_review import review, sheet
+from memadmin.audit.access_review import format_review_csv, review_access
 from memadmin.audit.forms import AuditFilters, ReadersForm
 from memadmin.audit.readers import look_up, readers_of
 from memadmin.backends.contract import Count
@@ -32,16 +32,21 @@ def audit(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     address = request.GET.get("open")
     if address:
-        context["opened"] = log.entry(request.access, address)
+        context["opened"] = log.get_entry(request.access, address)
         if wants(request, "detail"):
             return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
-        page = log.page(request.access, form.to_query(), before=get_cursor(request))
+        page = log.get_page(request.access, form.to_query(), before=get_cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
-            context["remedies"] = for_filters(request, form, lambda access, other: log.count(access, other.to_query()))
-    context |= {"bypassed": log.bypassed(request.access), "overview": verification.overview(request.access)}
+            context["remedies"] = for_filters(
+                request, form, lambda access, other: log.count_events(access, other.to_query())
+            )
+    context |= {
+        "bypassed": log.list_bypassed_projects(request.access),
+        "overview": verification.get_overview(request.access),
+    }
     return render(request, "audit/log.html", context)
 
 
@@ -55,9 +60,9 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
             rows = exports.export_csv(request.access, AuditFilters(request).required().to_query())
             return download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
         case "jsonl":
-            return download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export(request.access))
+            return download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export_jsonl(request.access))
         case "checkpoint":
-            document = json.dumps(exports.checkpoint(request.access), indent=2)
+            document = json.dumps(exports.issue_checkpoint(request.access), indent=2)
             return download(f"checkpoint-{stamp}.json", "application/json", [document, "\n"])
     raise Invalid("Choose CSV, JSON Lines or a checkpoint.")
 
@@ -66,9 +71,9 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
 @needs(Permission.AUDIT)
 def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
-        verification.start_over(request.access)
+        verification.restart_verification(request.access)
         return redirect(links.href(request, "audit:audit_chains"))
-    overview = verification.overview(request.access)
+    overview = verification.get_overview(request.access)
     fingerprint = signatures.fingerprint(signatures.public_key())
     return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
 
@@ -86,19 +91,19 @@ def readers(request: StaffRequest) -> HttpResponse:
         context |= {"asked": True, "matches": matches, "reads": page, "pager": pager}
         if not reads and len(matches) < 2:
             context["remedies"] = helpful(in_all_tenants(request, lambda access: _count_reads(access, text)))
-    return render(request, "audit/readers.html", context | {"bypassed": log.bypassed(request.access)})
+    return render(request, "audit/readers.html", context | {"bypassed": log.list_bypassed_projects(request.access)})
 
 
 @needs(Permission.AUDIT)
 @form_view
 def access_review(request: StaffRequest) -> HttpResponseBase:
-    entries = review(request.access)
+    entries = review_access(request.access)
     if request.method == "POST":
-        return download("access-review.csv", "text/csv; charset=utf-8", sheet(entries))
+        return download("access-review.csv", "text/csv; charset=utf-8", format_review_csv(entries))
     context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
     return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 
 
 def _count_reads(access: Access, text: str) -> Count:
-    found = len(readers_of(access, log.person_refs(log.Log(access), text), limit=PAGE_SIZE + 1))
+    found = len(readers_of(access, log.find_person_refs(log.AuditLog(access), text), limit=PAGE_SIZE + 1))
     return Count(min(found, PAGE_SIZE), exact=found <= PAGE_SIZE)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from memadmin.agents.keys.api_keys import find_key, issue_key, revoke_key
 from memadmin.agents.models import BackendUsage, DailyRead, Refusal, Usage
 from memadmin.agents.usage import activity, daily_reads, mem0_calls
-from memadmin.agents.usage.error_messages import impersonal
+from memadmin.agents.usage.error_messages import remove_quotations
 from memadmin.core.access import COMMAND
 from memadmin.core.outbound import Service
 from tests.trail.database import tables_with
@@ -48,7 +48,7 @@ def test_a_refusal_keeps_nothing_that_the_caller_sent(api, method, path, body):
 @given(st.text('`“”". ab'), st.text('`“”". ab'), st.sampled_from(["``", "“”", '""']))
 def test_an_unknown_quotation_is_left_out_whatever_marks_it_holds(before, after, marks):
     message = f"`user_id` has no part {marks[0]}x{before}quokka{after}{marks[1]}. Try again."
-    assert impersonal(message) == "`user_id` has no part (not kept). Try again."
+    assert remove_quotations(message) == "`user_id` has no part (not kept). Try again."
 
 
 def test_only_the_latest_refusals_are_kept(api):
@@ -75,15 +75,16 @@ def note_one_of_everything(key):
     activity.note_read(key, now, [daily_reads.person(project_id, None, "alice")])
     activity.note_refusal(key, now, route="/", status=400, message="No.")
     service = Service("Mem0", "http://mem0.test", (), project_id=project_id)
-    activity.note_backend_call(service, httpx.Request("POST", "http://mem0.test/memories"))
+    activity.count_backend_call(service, httpx.Request("POST", "http://mem0.test/memories"))
 
 
 @pytest.mark.parametrize(
-    ("module", "successes"), [(mem0_calls, 0), (daily_reads, 0), (daily_reads, 1)], ids=["mem0", "first", "second"]
+    ("module", "name", "successes"),
+    [(mem0_calls, "add_calls", 0), (daily_reads, "add_daily_reads", 0), (daily_reads, "add_daily_reads", 1)],
 )
-def test_counts_survive_a_database_error_and_are_stored_once(project, monkeypatch, module, successes):
-    keys = [find_key(issue_key(COMMAND, project, agent=name)) for name in ("one", "two")]
-    store = module.add
+def test_counts_survive_a_database_error_and_are_stored_once(project, monkeypatch, module, name, successes):
+    keys = [find_key(issue_key(COMMAND, project, agent=agent)) for agent in ("one", "two")]
+    store = getattr(module, name)
     remaining = iter(range(successes, -1, -1))
 
     def store_or_fail(*args):
@@ -96,7 +97,7 @@ def test_counts_survive_a_database_error_and_are_stored_once(project, monkeypatc
     for key in keys:
         note_one_of_everything(key)
     with monkeypatch.context() as patch:
-        patch.setattr(module, "add", store_or_fail)
+        patch.setattr(module, name, store_or_fail)
         with pytest.raises(OperationalError):
             activity.flush()
     activity.flush()
@@ -119,7 +120,7 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
         raise OperationalError("database is locked")
 
     numbers = iter(range(30))
-    monkeypatch.setattr(mem0_calls, "add", note_more_and_fail)
+    monkeypatch.setattr(mem0_calls, "add_calls", note_more_and_fail)
     for _ in range(30):
         with pytest.raises(OperationalError):
             activity.flush()

@@ -139,13 +139,13 @@ def test_actors_and_refusals_are_found_without_reading_the_log(auditor, memory, 
 @pytest.mark.parametrize(
     ("wanted", "index"),
     [
-        (log.Wanted(actions=["memory.deleted"], since=EPOCH), "(chain_id=? AND action=?)"),
-        (log.Wanted(actions=["memory.deleted"], actor=COMMAND.actor.ref), "(chain_id=? AND action=?)"),
-        (log.Wanted(actions=["memory.added"], outcome="refused"), "(chain_id=? AND outcome=?)"),
+        (log.AuditQuery(actions=["memory.deleted"], since=EPOCH), "(chain_id=? AND action=?)"),
+        (log.AuditQuery(actions=["memory.deleted"], actor=COMMAND.actor.ref), "(chain_id=? AND action=?)"),
+        (log.AuditQuery(actions=["memory.added"], outcome="refused"), "(chain_id=? AND outcome=?)"),
     ],
 )
 def test_several_filters_start_from_the_rare_one(memory, app, wanted, index):
-    reader = log.Log(access_for(StaffFactory(role="admin", tenant=app)))
-    plan = log.matching(reader, wanted).order_by("-at", "-pk").explain()
+    reader = log.AuditLog(access_for(StaffFactory(role="admin", tenant=app)))
+    plan = log.filter_events(reader, wanted).order_by("-at", "-pk").explain()
     assert "SEARCH trail_event USING INTEGER PRIMARY KEY" in plan
     assert index in plan

@@ -30,7 +30,7 @@ def test_the_periodic_task_checks_a_little_at_a_time_and_then_only_what_is_new(a
     rounds = list(iter(verification.inspect_due, 0))
     assert (max(rounds), sum(rounds)) == (3, Event.objects.count())
     MemoryFactory(tenant=app)
-    assert verification.overview(COMMAND).unchecked == verification.inspect_due() == 1
+    assert verification.get_overview(COMMAND).unchecked == verification.inspect_due() == 1
 
 
 def test_an_old_event_that_is_changed_is_found_within_a_day_and_stays_shown(auditor, app, monkeypatch):

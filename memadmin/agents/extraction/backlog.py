@@ -21,23 +21,23 @@ class Backlog:
     failed: int
 
 
-def count(access: Access, project: Tenant) -> Backlog:
+def count_backlog(access: Access, project: Tenant) -> Backlog:
     access.require(Permission.MANAGE, project.parts)
     waiting = SourceMessage.objects.filter(
         project=project, extraction__state=Extraction.State.RUNNING, extraction__waits__gt=0
     )
-    return Backlog(waiting.values("extraction").distinct().count(), _failed(project).count())
+    return Backlog(waiting.values("extraction").distinct().count(), _get_failed_jobs(project).count())
 
 
 @transaction.atomic
-def retry(access: Access, project: Tenant) -> int:
+def retry_failed(access: Access, project: Tenant) -> int:
     """Queue the failed adds again, oldest first, and return how many. Each resumes where it stopped."""
     access.require(Permission.MANAGE, project.parts)
     suspension.require_writable(access, (project, None))
     configuration.require_local(project)
     if not configuration.get_extractor(access, project).url:
         raise Conflict("The extractor is off. Set it up, and then retry.", code="no_extractor")
-    jobs = list(_failed(project).select_for_update().order_by("pk"))
+    jobs = list(_get_failed_jobs(project).select_for_update().order_by("pk"))
     for job in jobs:
         Extraction.objects.filter(pk=job.pk).update(retryable=False, waits=0)
         job.start()
@@ -46,6 +46,6 @@ def retry(access: Access, project: Tenant) -> int:
     return len(jobs)
 
 
-def _failed(project: Tenant) -> QuerySet[Extraction]:
-    unread = sources.awaiting_retry().filter(project=project)
+def _get_failed_jobs(project: Tenant) -> QuerySet[Extraction]:
+    unread = sources.get_retryable_messages().filter(project=project)
     return Extraction.objects.filter(state=Extraction.State.FAILED, pk__in=unread.values("extraction"))

@@ -18,7 +18,7 @@ UNFINISHED = Q(state=Extraction.State.RUNNING) | Q(state=Extraction.State.FAILED
 _CANCELLED = "A delete or a retention rule covered these messages before they were read, so no more was stored."
 
 
-def sweep(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
+def cancel_matching(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
     """Cancel the adds that match. An add's last message has the ids and fields that its facts would get."""
     unfinished = Extraction.objects.filter(UNFINISHED)
     last = SourceMessage.objects.filter(in_scopes(stores.scopes), extraction__in=unfinished, fields__isnull=False)
@@ -38,4 +38,4 @@ def cancel(job_ids: Sequence[int | None]) -> None:
     unfinished.update(state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None)
 
 
-hooks.SWEEPERS.append(sweep)
+hooks.SWEEPERS.append(cancel_matching)

@@ -7,7 +7,7 @@ from django.db import transaction
 from memadmin.agents.extraction import endpoint
 from memadmin.agents.extraction.instructions import clean_instructions
 from memadmin.agents.extraction.models import Extractor
-from memadmin.agents.extraction.replies import Fact
+from memadmin.agents.extraction.replies import ExtractedFact
 from memadmin.agents.messages.turns import Turn
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
@@ -20,7 +20,7 @@ from memadmin.trail.actions import Action
 
 SAMPLE = "Hi! I moved to Lisbon last month, and I don't eat meat."
 
-_ENDPOINT = ("url", "model", "encrypted_key")
+_ENDPOINT_FIELDS = ("url", "model", "encrypted_key")
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,9 +38,9 @@ def get_extractor(access: Access, project: Tenant) -> Extractor:
     return Extractor.objects.filter(project=project).first() or Extractor(project=project)
 
 
-def try_out(access: Access, project: Tenant, settings: Wanted, text: str = SAMPLE) -> list[Fact]:
+def try_extractor(access: Access, project: Tenant, settings: Wanted, text: str = SAMPLE) -> list[ExtractedFact]:
     """Return the facts that these settings extract from a message. Nothing is stored."""
-    extractor = _drafted(access, project, settings)
+    extractor = _draft_extractor(access, project, settings)
     if not extractor.url:
         raise Invalid("Give the endpoint's URL.", field="url")
     return endpoint.ask(extractor, [Turn("user", validation.clean_text(text, "sample"))])
@@ -48,16 +48,18 @@ def try_out(access: Access, project: Tenant, settings: Wanted, text: str = SAMPL
 
 def save(access: Access, project: Tenant, settings: Wanted) -> None:
     """Save the settings. A new endpoint, model or key is tested first, and saved only if it works."""
-    extractor = _drafted(access, project, settings)
+    extractor = _draft_extractor(access, project, settings)
     before = get_extractor(access, project)
-    changed = [name for name in (*_ENDPOINT, "instructions") if getattr(extractor, name) != getattr(before, name)]
+    changed = [
+        name for name in (*_ENDPOINT_FIELDS, "instructions") if getattr(extractor, name) != getattr(before, name)
+    ]
     fields = {name: getattr(extractor, name) for name in changed}
-    if fields.keys() & _ENDPOINT:
+    if fields.keys() & _ENDPOINT_FIELDS:
         if extractor.url:
             endpoint.ask(extractor, [Turn("user", SAMPLE)])
         fields |= {"fault": "", "used_at": None}
     if changed:
-        _store(access, project, fields, changed)
+        _save_fields(access, project, fields, changed)
 
 
 def instruct(access: Access, project: Tenant, instructions: object) -> None:
@@ -67,7 +69,7 @@ def instruct(access: Access, project: Tenant, instructions: object) -> None:
     require_local(project)
     text = clean_instructions(instructions, "custom_instructions")
     if text != extractor.instructions:
-        _store(access, project, {"instructions": text}, ["instructions"])
+        _save_fields(access, project, {"instructions": text}, ["instructions"])
 
 
 def require_local(project: Tenant) -> None:
@@ -76,7 +78,7 @@ def require_local(project: Tenant) -> None:
         raise Conflict(message, code="at_mem0")
 
 
-def _drafted(access: Access, project: Tenant, settings: Wanted) -> Extractor:
+def _draft_extractor(access: Access, project: Tenant, settings: Wanted) -> Extractor:
     access.require(Permission.MANAGE, project.parts)
     require_local(project)
     draft = Extractor(project=project, instructions=clean_instructions(settings.instructions, "instructions"))
@@ -94,6 +96,6 @@ def _drafted(access: Access, project: Tenant, settings: Wanted) -> Extractor:
 
 
 @transaction.atomic
-def _store(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
+def _save_fields(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
     Extractor.objects.update_or_create(project=project, defaults=fields)
     chains.append(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)

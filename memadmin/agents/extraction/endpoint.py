@@ -7,9 +7,9 @@ from typing import Any
 import httpx
 from django.conf import settings
 
-from memadmin.agents.extraction.instructions import Guidance, category_names
+from memadmin.agents.extraction.instructions import Guidance, list_category_names
 from memadmin.agents.extraction.models import Extractor
-from memadmin.agents.extraction.replies import Fact, read_facts
+from memadmin.agents.extraction.replies import ExtractedFact, read_facts
 from memadmin.agents.messages.turns import Turn
 from memadmin.core.errors import Unavailable
 from memadmin.core.outbound import Service
@@ -28,15 +28,15 @@ _CATEGORIZED = 'Give each fact "categories" too: a list of the names in "custom_
 _AGAIN = "Your last answer could not be read. Answer with the JSON object and nothing else."
 
 
-def _object(**properties: object) -> dict[str, Any]:
+def _object_schema(**properties: object) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
-def _format(categories: Sequence[str]) -> dict[str, Any]:
+def _build_reply_format(categories: Sequence[str]) -> dict[str, Any]:
     fields = {"text": {"type": "string"}, "messages": {"type": "array", "items": {"type": "integer"}}}
     if categories:
         fields["categories"] = {"type": "array", "items": {"type": "string", "enum": [*categories]}}
-    schema = _object(facts={"type": "array", "items": _object(**fields)})
+    schema = _object_schema(facts={"type": "array", "items": _object_schema(**fields)})
     return {"type": "json_schema", "json_schema": {"name": "facts", "strict": True, "schema": schema}}
 
 
@@ -52,16 +52,16 @@ _OUT_OF_TOKENS = ("model output limit was reached", "max completion tokens reach
 _NO_SYSTEM_ROLE = ("system role not supported", "developer instruction is not enabled", "does not support 'system'")
 
 
-def service(extractor: Extractor) -> Service:
+def build_service(extractor: Extractor) -> Service:
     headers = (("Authorization", f"Bearer {decrypt(extractor.encrypted_key)}"),) if extractor.encrypted_key else ()
     return Service("The extractor", extractor.url, headers, is_refusal=_is_refusal)
 
 
 def ask(
     extractor: Extractor, turns: Sequence[Turn], guidance: Guidance | None = None, *, again: bool = False
-) -> list[Fact]:
+) -> list[ExtractedFact]:
     """Return the turns' facts. Set `again` after a malformed answer, as the same prompt would get the same one."""
-    categories = category_names(guidance or {})
+    categories = list_category_names(guidance or {})
     parts = [_TASK, _CATEGORIZED if categories else "", extractor.instructions]
     if guidance:
         parts += [_GUIDED, json.dumps(guidance, ensure_ascii=False)]
@@ -72,7 +72,9 @@ def ask(
     messages = [{"role": "system", "content": task}, {"role": "user", "content": prompt}]
     body = {"model": extractor.model, "messages": messages}
     for budget in BUDGETS:
-        content, finish_reason = _complete(service(extractor), body, budget, _format(categories))
+        content, finish_reason = _request_completion(
+            build_service(extractor), body, budget, _build_reply_format(categories)
+        )
         if finish_reason not in _CUT_OFF:
             return read_facts(content, len(turns), categories)
     raise Unavailable(
@@ -81,7 +83,7 @@ def ask(
     )
 
 
-def may_pass(failure: Unavailable) -> bool:
+def is_temporary(failure: Unavailable) -> bool:
     """Say whether waiting may help. Gemini and Azure call a limit for one minute a quota, so every quota counts."""
     return failure.passing or failure.code in ("backend_quota", "backend_down", "backend_timeout", "backend_busy")
 
@@ -97,27 +99,29 @@ def _mentions(response: httpx.Response, phrases: Sequence[str]) -> bool:
     return any(phrase in response.text.lower() for phrase in phrases)
 
 
-def _complete(endpoint: Service, body: dict[str, Any], budget: int, reply_format: dict[str, Any]) -> tuple[object, str]:
+def _request_completion(
+    endpoint: Service, body: dict[str, Any], budget: int, reply_format: dict[str, Any]
+) -> tuple[object, str]:
     """Return what the model said, and why it stopped."""
     options: dict[str, Any] = {"temperature": 0, "max_tokens": budget, "response_format": reply_format}
     while True:
         response = endpoint.call("POST", "/chat/completions", body=body | options, seconds=settings.EXTRACTOR_SECONDS)
         if not _is_refusal(response):
-            return _read(endpoint, response)
+            return _read_completion(endpoint, response)
         if _mentions(response, ["content_filter"]):
-            raise _declined()
+            raise _declined_error()
         if _mentions(response, _OUT_OF_TOKENS):
             return None, "length"
         if _mentions(response, _NO_SYSTEM_ROLE) and len(body["messages"]) > 1:
             joined = "\n\n".join(message["content"] for message in body["messages"])
             body = body | {"messages": [{"role": "user", "content": joined}]}
         elif options:
-            options = _plainer(options, response.text.lower())
+            options = _simplify_options(options, response.text.lower())
         else:
-            return _read(endpoint, response)
+            return _read_completion(endpoint, response)
 
 
-def _plainer(options: dict[str, Any], complaint: str) -> dict[str, Any]:
+def _simplify_options(options: dict[str, Any], complaint: str) -> dict[str, Any]:
     """Give up the option that the complaint names, and the schema last. Some endpoint or model refuses each."""
     simpler = dict(options)
     named = [name for name in options if name in complaint]
@@ -133,7 +137,7 @@ def _plainer(options: dict[str, Any], complaint: str) -> dict[str, Any]:
     return simpler
 
 
-def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
+def _read_completion(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
     if response.status_code == 408:
         raise endpoint.timed_out()
     if response.is_error and _mentions(response, ("context length", "context size", "context window", "too large")):
@@ -148,13 +152,13 @@ def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
     answer = endpoint.json(response)
     try:
         if answer.get("error"):  # A router has sent its 200 by the time that the model behind it fails.
-            raise _broken_off()
+            raise _broken_off_error()
         choice = answer["choices"][0]
         finish_reason = str(choice.get("finish_reason")).lower()
         if finish_reason in _BROKEN_OFF:
-            raise _broken_off()
+            raise _broken_off_error()
         if finish_reason.startswith(_DECLINED) or choice["message"].get("refusal"):
-            raise _declined()
+            raise _declined_error()
         content = choice["message"].get("content")
         if isinstance(content, list):  # Mistral's reasoning models answer in parts, of which some are thinking.
             content = "".join(part["text"] for part in content if part.get("type") == "text")
@@ -163,10 +167,10 @@ def _read(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
     return content, finish_reason
 
 
-def _broken_off() -> Unavailable:
+def _broken_off_error() -> Unavailable:
     return Unavailable("The extractor's model failed while it was answering.", code="backend_down")
 
 
-def _declined() -> Unavailable:
+def _declined_error() -> Unavailable:
     message = "The extractor's model, or its content filter, declined to read the messages."
     return Unavailable(message, code="extractor_declined")

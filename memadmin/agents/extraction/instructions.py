@@ -20,7 +20,7 @@ def choose_guidance(options: Mapping[str, Any], fields: Mapping[str, Any]) -> di
     return {name: value for name, value in guidance.items() if value}
 
 
-def category_names(guidance: Guidance) -> list[str]:
+def list_category_names(guidance: Guidance) -> list[str]:
     return [name for category in guidance.get(CATEGORIES, ()) for name in category]
 
 

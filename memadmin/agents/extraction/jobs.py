@@ -15,7 +15,7 @@ from memadmin.agents.extraction import endpoint, sources
 from memadmin.agents.extraction.excerpts import split_text
 from memadmin.agents.extraction.instructions import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
-from memadmin.agents.extraction.replies import Fact, Malformed
+from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
 from memadmin.agents.keys.api_keys import access_for_key
 from memadmin.agents.messages import capture
 from memadmin.agents.messages.turns import Turn
@@ -37,12 +37,12 @@ from memadmin.trail.actions import Action
 
 # Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front
 # without warning, so the instructions would be lost first.
-WINDOW = 6_000
+WINDOW_BYTES = 6_000
 # Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
 PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
 
 
-class _Wait(Exception):
+class _RetryLater(Exception):
     def __init__(self, pause: timedelta) -> None:
         self.pause = pause
 
@@ -65,7 +65,7 @@ def begin(
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
     access = AccessAt.of(access_for_key(key), tenant, since=started_at)
-    template, turns = _admitted(access, turns, fields)
+    template, turns = _check_turns(access, turns, fields)
     with transaction.atomic():
         suspension.require_writable(access, (tenant, template.app_id))
         suppression.require_storable([template])
@@ -77,7 +77,7 @@ def begin(
         )
         if template.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
             directory.enter(template.project_id, template.app_id, template.subject)
-        sources.keep(job, template, turns, fields, guidance)
+        sources.store_messages(job, template, turns, fields, guidance)
         call = Call.objects.create(
             project=tenant.project,
             app_id=template.app_id or "",
@@ -101,11 +101,11 @@ def begin(
 
 
 @job_handler(Extraction)
-def work(job: Extraction) -> Iterator[int]:
+def run_extraction(job: Extraction) -> Iterator[int]:
     """Extract and store the facts. The add was acknowledged, so a suspension only makes it wait."""
     try:
-        yield from _steps(job)
-    except _Wait as wait:
+        yield from _extract_windows(job)
+    except _RetryLater as wait:
         job.waits += 1
         job.postpone(wait.pause)
     except Forbidden as refusal:
@@ -114,44 +114,44 @@ def work(job: Extraction) -> Iterator[int]:
         job.postpone()
 
 
-def _steps(job: Extraction) -> Iterator[int]:
-    while window := _window(job):
+def _extract_windows(job: Extraction) -> Iterator[int]:
+    while window := _get_next_window(job):
         turns = [Turn(message.role, message.text) for message in window]
         # For each batch, two budgets for each of two answers, and each may be tried several times.
-        if not job.extend_lease(len(_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
+        if not job.extend_lease(len(_split_into_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
-        key = _live_key(job)
+        key = _get_unrevoked_key(job)
         suspension.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
-            _require_still_wanted(job, key, window[0])
-        guidance = sources.guidance_of(job)
+            _require_not_opted_out(job, key, window[0])
+        guidance = sources.get_guidance(job)
         if guidance is None:
             break
-        facts = _draw(job, turns, guidance)
+        facts = _extract_or_wait(job, turns, guidance)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
-        fields = sources.fields_of(job)
-        key = _live_key(job)
+        fields = sources.get_fact_fields(job)
+        key = _get_unrevoked_key(job)
         if fields is None:
             break
         tenant = key.agent.tenant
         access = AccessAt.of(access_for_key(key), tenant, since=job.created_at)
         if facts is None:
-            _note(job, capture.remember(access, tenant, turns, fields, infer=True))
+            _record_outcomes(job, capture.remember(access, tenant, turns, fields, infer=True))
         else:
             categories = fields.get("categories") or ()
             rows = [{**fields, "memory": fact.text, "categories": [*categories, *fact.categories]} for fact in facts]
             outcomes = edits.add(access, tenant, rows)
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with transaction.atomic():
-                sources.link(job, list(zip(outcomes, cited, strict=True)))
-                _note(job, outcomes)
+                sources.link_facts(job, list(zip(outcomes, cited, strict=True)))
+                _record_outcomes(job, outcomes)
         yield window[-1].place + 1
     if job.position < job.total:
         raise Conflict("The messages were erased before they were read, so no more was stored.")
     job.messages.update(fields=None, guidance=None)
 
 
-def _admitted(access: AccessAt, turns: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+def _check_turns(access: AccessAt, turns: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
     """Return a memory in the add's scope, and the turns. These are stored too, so they pass a memory's checks."""
     access.require(Permission.WRITE, access.tenant.parts)
     [template] = aliases.resolved([edits.placed(access.tenant, {**fields, "memory": turns[0].text})])
@@ -162,15 +162,15 @@ def _admitted(access: AccessAt, turns: list[Turn], fields: Mapping[str, Any]) ->
     return template, [Turn(turn.role, add.memory.text) for turn, add in zip(turns, checked, strict=True)]
 
 
-def _require_still_wanted(job: Extraction, key: Key, message: SourceMessage) -> None:
+def _require_not_opted_out(job: Extraction, key: Key, message: SourceMessage) -> None:
     """Keep an add from the endpoint if its person asked not to be remembered while it waited."""
-    fields = sources.fields_of(job)
+    fields = sources.get_fact_fields(job)
     if fields:
         draft = edits.placed(key.agent.tenant, {**fields, "memory": message.text})
         suppression.require_storable(aliases.resolved([draft]))
 
 
-def _live_key(job: Extraction) -> Key:
+def _get_unrevoked_key(job: Extraction) -> Key:
     key = Key.objects.filter(pk=job.key_id, revoked_at=None).first()
     if not key:
         raise Conflict("The key was revoked before these messages were read, so no more was stored.")
@@ -183,10 +183,10 @@ def find_extractor(key: Key) -> Extractor | None:
     return Extractor.objects.filter(project=key.agent.tenant.project).first()
 
 
-def _window(job: Extraction) -> list[SourceMessage]:
+def _get_next_window(job: Extraction) -> list[SourceMessage]:
     """Return the next messages that fit in one call. One that is too long goes alone."""
     window: list[SourceMessage] = []
-    room = WINDOW
+    room = WINDOW_BYTES
     for message in job.messages.filter(place__gte=job.position).defer("fields").order_by("place")[: limits.CHUNK // 4]:
         room -= len(message.text.encode())
         if room < 0 and window:
@@ -195,15 +195,15 @@ def _window(job: Extraction) -> list[SourceMessage]:
     return window
 
 
-def _batches(turns: list[Turn]) -> list[list[Turn]]:
+def _split_into_batches(turns: list[Turn]) -> list[list[Turn]]:
     """Return the turns for each call. Only a message that is too long for one call needs several."""
     if len(turns) > 1:
         return [turns]
     [turn] = turns
-    return [[Turn(turn.role, excerpt)] for excerpt in split_text(turn.text or "", WINDOW)]
+    return [[Turn(turn.role, excerpt)] for excerpt in split_text(turn.text or "", WINDOW_BYTES)]
 
 
-def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] | None:
+def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact] | None:
     """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
     facts = None
     fault = "The extractor was turned off."
@@ -211,14 +211,16 @@ def _draw(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[Fact] 
     if extractor and extractor.url:
         extractor_row = Extractor.objects.filter(pk=extractor.pk)
         try:
-            facts = [fact for batch in _batches(turns) for fact in _ask(extractor, batch, guidance)]
+            facts = [
+                fact for batch in _split_into_batches(turns) for fact in _extract_batch(extractor, batch, guidance)
+            ]
             fault = ""
         except Unavailable as failure:
             fault = str(failure)
-            if endpoint.may_pass(failure) and job.waits < len(PAUSES):
+            if endpoint.is_temporary(failure) and job.waits < len(PAUSES):
                 extractor_row.update(used_at=timezone.now(), fault=fault)
                 retry_after = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
-                raise _Wait(max(PAUSES[job.waits], timedelta(seconds=retry_after))) from None
+                raise _RetryLater(max(PAUSES[job.waits], timedelta(seconds=retry_after))) from None
         extractor_row.update(used_at=timezone.now(), fault=fault)
     if fault and _has_instructions(job):
         job.save_fields(retryable=True)
@@ -238,19 +240,19 @@ def _has_instructions(job: Extraction) -> bool:
     return job.instructed or instructed.exists()
 
 
-def _ask(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[Fact]:
-    service = endpoint.service(extractor)
+def _extract_batch(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact]:
+    service = endpoint.build_service(extractor)
     if service.stalled:  # Otherwise a queue of adds would delay every other job.
         raise service.timed_out()
     try:
         return endpoint.ask(extractor, turns, guidance)
-    except Malformed:
+    except MalformedReply:
         return endpoint.ask(extractor, turns, guidance, again=True)
 
 
-def _note(job: Extraction, outcomes: list[Outcome]) -> None:
+def _record_outcomes(job: Extraction, outcomes: list[Outcome]) -> None:
     """Put memories on the receipt, once each, even if a step is repeated."""
     for call in Call.objects.filter(extraction=job):
-        events.note_outcomes(call, outcomes)
+        events.add_outcomes(call, outcomes)
         call.completed_at = timezone.now()
         call.save(update_fields=["results", "count", "completed_at"])

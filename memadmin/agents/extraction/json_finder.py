@@ -20,29 +20,29 @@ _THINKING_ENDS = re.compile(
     r"|<\|channel\|>final(?:[^{\[]{0,40}<\|message\|>)?",
     re.IGNORECASE,
 )
-_MOST_THOUGHTS = 50
+_MAX_THOUGHTS = 50
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
 _STRING_OR_BRACKET = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
 _STRING_OR_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.DOTALL)
 _OPENING = re.compile(r"[\[{]")
 
 
-def answers(reply: str) -> list[object]:
+def find_answers(reply: str) -> list[object]:
     """Return the values that a reply gives once its thinking is over. Raise ValueError if it is unfinished."""
-    ends = [0, *(found.end() for found in islice(_THINKING_ENDS.finditer(reply), _MOST_THOUGHTS))]
+    ends = [0, *(found.end() for found in islice(_THINKING_ENDS.finditer(reply), _MAX_THOUGHTS))]
     for end in ends:  # The earliest that reads whole, since a fact may itself mention a tag.
         with suppress(ValueError):
-            return [_parse(reply[end:].strip().removeprefix("```json").strip("`").strip())]
+            return [_parse_leniently(reply[end:].strip().removeprefix("```json").strip("`").strip())]
     rest = reply[ends[-1] :]
     if _THINKING_STARTS.search(rest) or _THINKING_ENDS.search(rest):
         raise ValueError("The thinking never ends.")
     # Prose has brackets of its own, as in "message [1]", but they contain no field.
     fenced = [block.strip() for block in rest.split("```")[1::2]]
-    spans = [span for span in _bracketed(rest) if ":" in span or any(block.endswith(span) for block in fenced)]
-    return [_parse(span) for span in spans]
+    spans = [span for span in _find_bracketed(rest) if ":" in span or any(block.endswith(span) for block in fenced)]
+    return [_parse_leniently(span) for span in spans]
 
 
-def _bracketed(text: str) -> Iterator[str]:
+def _find_bracketed(text: str) -> Iterator[str]:
     """Yield only the outermost brackets, so that a part of a broken answer never passes for the whole."""
     end = 0
     while opening := _OPENING.search(text, end):
@@ -57,7 +57,7 @@ def _bracketed(text: str) -> Iterator[str]:
         yield text[opening.start() : end]
 
 
-def _parse(text: str) -> object:
+def _parse_leniently(text: str) -> object:
     """Read JSON, allowing for a trailing comma, a line break in a string, or Python's quotes."""
     with suppress(ValueError):
         return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), strict=False)

@@ -28,10 +28,10 @@ from memadmin.tenants.permissions import Reach
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
 SHOWN = 20
 
-Link = SourceMessage.facts.through
+FactLink = SourceMessage.facts.through
 
 
-def keep(
+def store_messages(
     job: Extraction, template: Memory, turns: Sequence[Turn], fields: Mapping[str, Any], guidance: Guidance
 ) -> None:
     """Store a conversation. `template` is a memory in the scope that its facts will have."""
@@ -47,19 +47,19 @@ def keep(
     SourceMessage.objects.bulk_create(messages)
 
 
-def fields_of(job: Extraction) -> dict[str, Any] | None:
+def get_fact_fields(job: Extraction) -> dict[str, Any] | None:
     """Return the fields for each of a job's facts, or None if its messages are gone or it was cancelled."""
     last = job.messages.filter(place=job.total - 1, extraction__state=Extraction.State.RUNNING)
     return last.values_list("fields", flat=True).first()
 
 
-def guidance_of(job: Extraction) -> Guidance | None:
+def get_guidance(job: Extraction) -> Guidance | None:
     """Return what the add asked of the extractor, or None if its messages are gone."""
     last = job.messages.filter(place=job.total - 1).only("extraction", "guidance").first()
     return dict(last.guidance or ()) if last else None
 
 
-def link(job: Extraction, cited: Sequence[tuple[Outcome, list[SourceMessage]]]) -> None:
+def link_facts(job: Extraction, cited: Sequence[tuple[Outcome, list[SourceMessage]]]) -> None:
     """Link each stored fact to its messages, in the caller's transaction. Any that has gone meanwhile is skipped."""
     stored = [(outcome.memory.handle, messages) for outcome, messages in cited if outcome.status is not Status.WITHHELD]
     revisions = Revision.objects.filter(handle__in=[handle for handle, _ in stored])
@@ -71,12 +71,12 @@ def link(job: Extraction, cited: Sequence[tuple[Outcome, list[SourceMessage]]]) 
         for message in messages
         if message.pk in remaining and handle in first_revisions
     }
-    rows = (Link(sourcemessage_id=message, revision_id=revision) for message, revision in links)
-    Link.objects.bulk_create(rows, ignore_conflicts=True)
+    rows = (FactLink(sourcemessage_id=message, revision_id=revision) for message, revision in links)
+    FactLink.objects.bulk_create(rows, ignore_conflicts=True)
     job.messages.filter(pk__in={message for message, _ in links}).update(drop_at=None)
 
 
-def behind(access: Access, memory: Memory) -> tuple[list[SourceMessage], int]:
+def list_source_messages(access: Access, memory: Memory) -> tuple[list[SourceMessage], int]:
     """Return the latest messages that a memory was extracted from, oldest first, and how many there are in all."""
     permissions = Reach(access, Permission.READ)
     if Veil(permissions).hides(memory):
@@ -86,18 +86,18 @@ def behind(access: Access, memory: Memory) -> tuple[list[SourceMessage], int]:
     return latest[::-1], messages.count() if len(latest) == SHOWN else len(latest)
 
 
-def release(handles: Sequence[str]) -> None:
+def release_messages(handles: Sequence[str]) -> None:
     """Unlink memories that are being deleted for good, and delete each message that has no other fact."""
-    links = Link.objects.filter(revision__handle__in=handles)
+    links = FactLink.objects.filter(revision__handle__in=handles)
     cited = set(links.values_list("sourcemessage_id", flat=True))
     links.delete()
     for pks in chunks(sorted(cited)):
         unused = SourceMessage.objects.filter(pk__in=pks, facts=None)
         unused.update(drop_at=timezone.now())
-        _read(unused).delete()
+        _exclude_running(unused).delete()
 
 
-def awaiting_retry() -> QuerySet[SourceMessage]:
+def get_retryable_messages() -> QuerySet[SourceMessage]:
     """Return the unread messages of failed adds that staff can retry. They stay for as long as their event."""
     return SourceMessage.objects.filter(
         extraction__state=Extraction.State.FAILED,
@@ -113,13 +113,15 @@ def prune() -> int:
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
     while pks := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
         Extraction.objects.filter(pk__in=pks).delete()
-    due = _read(SourceMessage.objects.filter(drop_at__lte=now)).exclude(pk__in=awaiting_retry().values("pk"))
+    due = _exclude_running(SourceMessage.objects.filter(drop_at__lte=now)).exclude(
+        pk__in=get_retryable_messages().values("pk")
+    )
     due_pks = list(due.values_list("pk", flat=True))
-    return sum(_drop_unheld(due.filter(pk__in=pks)) for pks in chunks(due_pks))
+    return sum(_delete_unless_held(due.filter(pk__in=pks)) for pks in chunks(due_pks))
 
 
 @transaction.atomic
-def _drop_unheld(messages: QuerySet[SourceMessage]) -> int:
+def _delete_unless_held(messages: QuerySet[SourceMessage]) -> int:
     unheld = messages.exclude(person__in=legal_holds.held(messages.values_list("person", flat=True)))
     speakers = set(unheld.values_list("person", flat=True))
     _, counts = unheld.delete()
@@ -130,6 +132,6 @@ def _drop_unheld(messages: QuerySet[SourceMessage]) -> int:
     return counts.get(SourceMessage._meta.label, 0)
 
 
-def _read(messages: QuerySet[SourceMessage]) -> QuerySet[SourceMessage]:
+def _exclude_running(messages: QuerySet[SourceMessage]) -> QuerySet[SourceMessage]:
     """Leave out the messages of running jobs, which still need them however long the server was down."""
     return messages.exclude(extraction__state=Extraction.State.RUNNING)

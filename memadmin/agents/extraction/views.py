@@ -24,7 +24,7 @@ def extractor(request: StaffRequest) -> HttpResponse:
         return render(request, "settings/extractors.html", {"rows": rows})
     [project] = projects
     if "retry" in request.POST:
-        toast(request, f"Adds queued again: {backlog.retry(request.access, project):,}.")
+        toast(request, f"Adds queued again: {backlog.retry_failed(request.access, project):,}.")
         return redirect(links.href(request, "extraction:extractor"))
     stored = configuration.get_extractor(request.access, project)
     facts = None
@@ -37,7 +37,7 @@ def extractor(request: StaffRequest) -> HttpResponse:
                 configuration.save(request.access, project, settings)
                 toast(request, "Saved.")
                 return redirect(links.href(request, "extraction:extractor"))
-            facts = configuration.try_out(request.access, project, settings, sample)
-    counts = backlog.count(request.access, project)
+            facts = configuration.try_extractor(request.access, project, settings, sample)
+    counts = backlog.count_backlog(request.access, project)
     context = {"project": project, "extractor": stored, "form": form, "facts": facts, "backlog": counts}
     return render(request, "settings/extractor.html" + ("#form" if request.htmx else ""), context)

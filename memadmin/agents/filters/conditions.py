@@ -12,7 +12,7 @@ from memadmin.core import limits, times, validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.read.scopes import OWNERS
 
-Build = Callable[[str, str, Any], Filter]  # From a key, an operator and its operand.
+FilterBuilder = Callable[[str, str, Any], Filter]  # From a key, an operator and its operand.
 
 _EQUALITY = ("eq", "ne", "in")
 _RANGES = ("gt", "gte", "lt", "lte")
@@ -21,25 +21,25 @@ _HAS_A_TIME = re.compile(r":|\dT\d|\d\s*[ap]m|\d{9}", re.IGNORECASE)
 _REST_OF_THE_DAY = timedelta(days=1, microseconds=-1)
 
 
-def parse(key: str, value: object) -> Iterator[Filter]:
+def parse_condition(key: str, value: object) -> Iterator[Filter]:
     if key == "metadata":
-        return _metadata(value)
+        return _parse_metadata(value)
     operators, build = _RULES[key]
-    return _each(key, value, operators, build)
+    return _build_filters(key, value, operators, build)
 
 
-def equal_to(key: str, value: object) -> Iterator[Any]:
+def parse_equal_values(key: str, value: object) -> Iterator[Any]:
     """Yield the values given for a key that takes only equality."""
-    for operator, operand in _operations(key, value, ("eq", "in")):
+    for operator, operand in _parse_operations(key, value, ("eq", "in")):
         yield from operand if operator == "in" else [operand]
 
 
-def _each(key: str, value: object, operators: Sequence[str], build: Build) -> Iterator[Filter]:
-    for operator, operand in _operations(key, value, operators):
+def _build_filters(key: str, value: object, operators: Sequence[str], build: FilterBuilder) -> Iterator[Filter]:
+    for operator, operand in _parse_operations(key, value, operators):
         yield Not(build(key, "eq", operand)) if operator == "ne" else build(key, operator, operand)
 
 
-def _operations(key: str, value: Any, operators: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _parse_operations(key: str, value: Any, operators: Sequence[str]) -> Iterator[tuple[str, Any]]:
     """Yield each operator with its operand. A bare value takes the key's first operator, and a bare list `in`."""
     if not isinstance(value, dict):
         value = {"in" if isinstance(value, list) and "in" in operators else operators[0]: value}
@@ -58,7 +58,7 @@ def _operations(key: str, value: Any, operators: Sequence[str]) -> Iterator[tupl
         yield operator, operand
 
 
-def _label(field: Field, key: str, operator: str, operand: Any) -> Filter:
+def _build_label_filter(field: Field, key: str, operator: str, operand: Any) -> Filter:
     if operator in _SUBSTRINGS:
         return Condition(field, Op.ICONTAINS, validation.clean_label(operand, key))
     if operator == "eq" and validation.clean_label(operand, key) == validation.WILDCARD:
@@ -66,20 +66,20 @@ def _label(field: Field, key: str, operator: str, operand: Any) -> Filter:
     return equals(field, *(validation.clean_id(item, key) for item in (operand if operator == "in" else [operand])))
 
 
-def _words(key: str, operator: str, operand: Any) -> Filter:
+def _build_text_filter(key: str, operator: str, operand: Any) -> Filter:
     return Condition(Field.TEXT, Op(operator), validation.clean_text(operand, key))
 
 
-def _date(key: str, operator: str, operand: Any) -> Filter:
+def _build_date_filter(key: str, operator: str, operand: Any) -> Filter:
     if operator in _RANGES:
         return Condition(Field.EXPIRATION_DATE, Op(operator), times.clean_date(operand, key))
     days = (times.clean_date(item, key) for item in (operand if operator == "in" else [operand]))
     return equals(Field.EXPIRATION_DATE, *days)
 
 
-def _time(field: Field, key: str, operator: str, operand: Any) -> Filter:
+def _build_time_filter(field: Field, key: str, operator: str, operand: Any) -> Filter:
     if operator == "in":
-        return any_of(*(_time(field, key, "eq", item) for item in operand))
+        return any_of(*(_build_time_filter(field, key, "eq", item) for item in operand))
     first = last = times.clean_time(operand, key)
     if isinstance(operand, str) and not _HAS_A_TIME.search(operand):
         last = first.replace(hour=0, minute=0, second=0, microsecond=0) + _REST_OF_THE_DAY
@@ -90,7 +90,7 @@ def _time(field: Field, key: str, operator: str, operand: Any) -> Filter:
     return all_of(Condition(field, Op.GTE, first), Condition(field, Op.LTE, last))
 
 
-def _metadata(metadata: object) -> Iterator[Filter]:
+def _parse_metadata(metadata: object) -> Iterator[Filter]:
     if not (isinstance(metadata, dict) and metadata):
         raise Invalid('The filter on `metadata` takes an object, such as {"topic": "food"}.', code="bad_filter")
     for name, value in validation.clean_object(metadata, "metadata").items():
@@ -99,10 +99,12 @@ def _metadata(metadata: object) -> Iterator[Filter]:
         else:
             # Metadata can contain lists, so here a bare list is a value like any other.
             operations = value if isinstance(value, dict) else {"eq": value}
-            yield from _each("metadata", operations, (*_EQUALITY, *_RANGES, *_SUBSTRINGS), partial(_metadata_key, name))
+            yield from _build_filters(
+                "metadata", operations, (*_EQUALITY, *_RANGES, *_SUBSTRINGS), partial(_build_metadata_filter, name)
+            )
 
 
-def _metadata_key(name: str, key: str, operator: str, operand: Any) -> Filter:
+def _build_metadata_filter(name: str, key: str, operator: str, operand: Any) -> Filter:
     if operator in _EQUALITY:
         return Condition(Field.METADATA, Op.IN, tuple(operand) if operator == "in" else (operand,), name)
     if operator in _RANGES and type(operand) not in (int, float, str):
@@ -112,15 +114,15 @@ def _metadata_key(name: str, key: str, operator: str, operand: Any) -> Filter:
     return Condition(Field.METADATA, Op(operator), operand, name)
 
 
-_RULES: dict[str, tuple[Sequence[str], Build]] = {
-    **{owner.value: (_EQUALITY, partial(_label, owner)) for owner in OWNERS},
-    "memory_ids": (_EQUALITY, partial(_label, Field.ID)),
-    "categories": ((*_EQUALITY, *_SUBSTRINGS), partial(_label, Field.CATEGORIES)),
-    "keywords": (("icontains", "contains"), _words),
-    "text": (("icontains", "contains"), _words),
-    "created_at": ((*_EQUALITY, *_RANGES), partial(_time, Field.CREATED_AT)),
-    "updated_at": ((*_EQUALITY, *_RANGES), partial(_time, Field.UPDATED_AT)),
-    "timestamp": ((*_EQUALITY, *_RANGES), partial(_time, Field.CREATED_AT)),
-    "expiration_date": ((*_EQUALITY, *_RANGES), _date),
+_RULES: dict[str, tuple[Sequence[str], FilterBuilder]] = {
+    **{owner.value: (_EQUALITY, partial(_build_label_filter, owner)) for owner in OWNERS},
+    "memory_ids": (_EQUALITY, partial(_build_label_filter, Field.ID)),
+    "categories": ((*_EQUALITY, *_SUBSTRINGS), partial(_build_label_filter, Field.CATEGORIES)),
+    "keywords": (("icontains", "contains"), _build_text_filter),
+    "text": (("icontains", "contains"), _build_text_filter),
+    "created_at": ((*_EQUALITY, *_RANGES), partial(_build_time_filter, Field.CREATED_AT)),
+    "updated_at": ((*_EQUALITY, *_RANGES), partial(_build_time_filter, Field.UPDATED_AT)),
+    "timestamp": ((*_EQUALITY, *_RANGES), partial(_build_time_filter, Field.CREATED_AT)),
+    "expiration_date": ((*_EQUALITY, *_RANGES), _build_date_filter),
 }
 KEYS = (*_RULES, "metadata")

@@ -19,7 +19,7 @@ _FROM_THE_KEY = ("org_id", "project_id")
 
 def parse_filters(tenant: Tenant, *sources: dict[str, Any]) -> Filter:
     """Return one filter that requires all that the sources ask for."""
-    parser = _Parser(tenant)
+    parser = _FilterParser(tenant)
     return all_of(*(part for source in sources for part in parser.parse(source, depth=0, negated=False)))
 
 
@@ -30,7 +30,7 @@ def mentions(source: dict[str, Any], keys: Collection[str]) -> bool:
     return any(key in source for key in keys) or any(mentions(item, keys) for item in nested)
 
 
-class _Parser:
+class _FilterParser:
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant
         self.conditions = self.values = 0
@@ -43,7 +43,7 @@ class _Parser:
             elif key in _FROM_THE_KEY:
                 self._check_tenant_key(key, value, negated=negated)
             elif key in conditions.KEYS:
-                yield from map(self._check_filter, conditions.parse(key, value))
+                yield from map(self._check_filter, conditions.parse_condition(key, value))
             else:
                 known = ", ".join([*_GROUPS, *conditions.KEYS])
                 raise Invalid(f"Filters have no key {quoted(key)}. The keys are {known}.", code="bad_filter")
@@ -72,7 +72,7 @@ class _Parser:
     def _check_tenant_key(self, key: str, value: object, *, negated: bool) -> None:
         if negated:
             raise Invalid(f"`{key}` comes from the key, so it cannot stand under NOT.", code="bad_filter")
-        for tenant_id in conditions.equal_to(key, value):
+        for tenant_id in conditions.parse_equal_values(key, value):
             self._count(1)
             check_tenant_id(self.tenant, key, tenant_id)
 

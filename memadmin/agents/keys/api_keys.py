@@ -19,8 +19,8 @@ from memadmin.tenants.permissions import covered
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-MOST_DAYS = 3650
-MOST_OVERLAP_HOURS = 30 * 24
+MAX_DAYS = 3650
+MAX_OVERLAP_HOURS = 30 * 24
 
 
 @transaction.atomic
@@ -34,22 +34,22 @@ def issue_key(
     rate_limit: int | None = None,
 ) -> str:
     """Create or update an agent, and return a new key for it. Only its digest is kept, so it is shown once."""
-    if days is not None and not 1 <= days <= MOST_DAYS:
-        raise Invalid(f"A key that expires lasts from 1 to {MOST_DAYS:,} days.", field="days")
+    if days is not None and not 1 <= days <= MAX_DAYS:
+        raise Invalid(f"A key that expires lasts from 1 to {MAX_DAYS:,} days.", field="days")
     owner = save_profile(access, tenant, agent, settings or {})
-    return _issue(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
+    return _create_key(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
 
 
 @transaction.atomic
 def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
     """Return a new key with the old one's lifetime and rate limit. The old one works until the overlap ends."""
-    if not 0 <= overlap_hours <= MOST_OVERLAP_HOURS:
-        raise Invalid(f"An overlap lasts from 0 to {MOST_OVERLAP_HOURS} hours.", field="overlap_hours")
+    if not 0 <= overlap_hours <= MAX_OVERLAP_HOURS:
+        raise Invalid(f"An overlap lasts from 0 to {MAX_OVERLAP_HOURS} hours.", field="overlap_hours")
     old = get_key(access, prefix)
     if old.revoked_at or old.rotated:
         raise Conflict("That key has already been revoked or rotated. Rotate its successor, or issue a new one.")
     lifetime = old.expires_at - old.created_at if old.expires_at else None
-    new, token = _issue(access, old.agent, lifetime, old.rate_limit)
+    new, token = _create_key(access, old.agent, lifetime, old.rate_limit)
     old.rotated = True
     old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
     old.save(update_fields=["rotated", "expires_at"])
@@ -78,12 +78,12 @@ def access_for_key(key: Key) -> Access:
 
 
 def list_keys(access: Access) -> list[Key]:
-    return list(_managed(access).order_by("agent__tenant__path", "agent__name", "pk"))
+    return list(_get_managed_keys(access).order_by("agent__tenant__path", "agent__name", "pk"))
 
 
 def get_key(access: Access, prefix: str) -> Key:
     """Return the key with this prefix. A whole token is accepted too."""
-    keys = _managed(access)
+    keys = _get_managed_keys(access)
     prefix = "_".join(prefix.strip().split("_")[:2])
     key = keys.filter(prefix=prefix).first() if prefix.isprintable() else None
     if not key:
@@ -101,7 +101,7 @@ def revoke_key(access: Access, prefix: str) -> Key:
     return key
 
 
-def _issue(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit: int | None) -> tuple[Key, str]:
+def _create_key(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit: int | None) -> tuple[Key, str]:
     prefix = f"mak_{secrets.token_hex(5)}"
     token = f"{prefix}_{secrets.token_hex(24)}"
     key = Key(agent=agent, prefix=prefix, digest=token_digest(token))
@@ -112,7 +112,7 @@ def _issue(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit:
     return key, token
 
 
-def _managed(access: Access) -> QuerySet[Key]:
+def _get_managed_keys(access: Access) -> QuerySet[Key]:
     access.require(Permission.MANAGE)
     return Key.objects.filter(agent__tenant__in=covered(access, Permission.MANAGE)).select_related(
         "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"

@@ -17,7 +17,7 @@ AMPLE_SHARE = 0.9
 
 
 @check
-def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+def check_storage_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     if act.action is Action.MEMORY_RESTORED:  # A delete can always be undone.
         return changes
     arriving: dict[Tenant, list[Add]] = defaultdict(list)
@@ -27,8 +27,8 @@ def within_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change
         quota = tenant.policy("memory_quota")
         if not quota or _has_ample_room(tenant, quota, len(adds)):
             continue
-        room = max(0, quota - stored(stores, tenant))
-        if len(adds) > room and not _fit(stores, adds, room):
+        room = max(0, quota - _count_stored(stores, tenant))
+        if len(adds) > room and not _fits_in_room(stores, adds, room):
             raise OverQuota(
                 f"This would take the {tenant.level} past its quota of stored memories: {quota:,}. "
                 "Delete some, or ask for a larger quota.",
@@ -43,7 +43,7 @@ def _has_ample_room(tenant: Tenant, quota: int, arriving: int) -> bool:
     return estimate is not None and estimate + arriving <= quota * AMPLE_SHARE
 
 
-def _fit(stores: Stores, adds: list[Add], room: int) -> bool:
+def _fits_in_room(stores: Stores, adds: list[Add], room: int) -> bool:
     """Return whether the adds that are new fit. A record that is replaced, or a repeated text, takes no more room."""
     by_id = [add.memory for add in adds if not add.once]
     room -= len(by_id) - len(stores.get_many(stores.places(by_id)))
@@ -53,7 +53,7 @@ def _fit(stores: Stores, adds: list[Add], room: int) -> bool:
     return room >= 0
 
 
-def stored(stores: Stores, tenant: Tenant) -> int:
+def _count_stored(stores: Stores, tenant: Tenant) -> int:
     """Count the memories that a tenant's quota applies to. A project's are those in none of its apps."""
     project_stores = stores.narrow_to_project(tenant.project.pk)
     if tenant.app_id:

@@ -8,7 +8,7 @@ from memadmin.agents import overview
 from memadmin.agents.keys.api_keys import get_key, issue_key, revoke_key, rotate_key
 from memadmin.agents.keys.forms import IssueKeyForm, RotateKeyForm
 from memadmin.agents.models import Agent
-from memadmin.agents.snippets import snippets
+from memadmin.agents.snippets import build_snippets
 from memadmin.core.access import Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import bound, errors_on, form_view
@@ -22,7 +22,7 @@ from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
 @needs(Permission.MANAGE)
 @shown_once(KEY, onward="keys:agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
-    summary = overview.standing(request.access, pk)
+    summary = overview.get_summary(request.access, pk)
     form = IssueKeyForm(bound(request))
     agent = summary.agent
     if form.is_valid():
@@ -30,7 +30,7 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
             with transaction.atomic():
                 agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
                 token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
-            return _show_once(request, agent, token)
+            return _render_new_key(request, agent, token)
     return render(request, "agents/keys.html", {"agent": agent, "standing": summary, "form": form})
 
 
@@ -42,7 +42,7 @@ def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
     form = RotateKeyForm(bound(request))
     if form.is_valid():
         with errors_on(form):
-            return _show_once(request, key.agent, rotate_key(request.access, prefix, **form.cleaned_data))
+            return _render_new_key(request, key.agent, rotate_key(request.access, prefix, **form.cleaned_data))
     return render(request, "agents/rotate.html", {"agent": key.agent, "key": key, "form": form})
 
 
@@ -56,6 +56,10 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
     return redirect(links.href(request, "keys:agent_keys", key.agent_id))
 
 
-def _show_once(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
-    context = {"agent": agent, "token": token, "snippets": snippets(agent, hosts.api_url(request, agent.tenant), token)}
+def _render_new_key(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
+    context = {
+        "agent": agent,
+        "token": token,
+        "snippets": build_snippets(agent, hosts.api_url(request, agent.tenant), token),
+    }
     return render_secret(request, "agents/issued.html", context)

@@ -16,7 +16,7 @@ Attachment = dict[str, Any] | None  # None is one that Mem0 has no spelling for,
 
 
 def read_attachments(parts: list[Any]) -> tuple[Attachment, ...]:
-    return tuple(_convert(part) for part in parts if isinstance(part, dict) and _is_attachment(part))
+    return tuple(_convert_part(part) for part in parts if isinstance(part, dict) and _is_attachment(part))
 
 
 def _is_attachment(part: dict[str, Any]) -> bool:
@@ -25,19 +25,19 @@ def _is_attachment(part: dict[str, Any]) -> bool:
     return any(part.get(key) for key in _GEMINI_KEYS)  # A dump has each of these keys, as null.
 
 
-def _convert(part: dict[str, Any]) -> Attachment:
+def _convert_part(part: dict[str, Any]) -> Attachment:
     match part:
         case {"type": kind} if kind in _MEM0_TYPES:
             file = part.get(kind)
-            return _at_url(kind, file.get("url") if isinstance(file, dict) else file)
+            return _build_attachment(kind, file.get("url") if isinstance(file, dict) else file)
         case (
             {"type": "input_image", "image_url": url}
             | {"type": "image", "source": {"url": url}}
             | {"type": "image", "url": str() as url}
         ):
-            return _at_url("image_url", url)
+            return _build_attachment("image_url", url)
         case {"type": "document", "source": {"url": url}}:
-            return _at_url("pdf_url", url)
+            return _build_attachment("pdf_url", url)
         case (
             {"source": {"type": "base64", "media_type": str() as media_type, "data": str() as data}}
             | {"inline_data": {"mime_type": str() as media_type, "data": str() as data}}
@@ -46,13 +46,13 @@ def _convert(part: dict[str, Any]) -> Attachment:
         ):
             data = data.translate(_FROM_URL_SAFE)
             if media_type.startswith("image/"):
-                return _at_url("image_url", f"data:{media_type};base64,{data}")
+                return _build_attachment("image_url", f"data:{media_type};base64,{data}")
             if media_type in _BY_MEDIA_TYPE:
-                return _at_url(_BY_MEDIA_TYPE[media_type], data)
+                return _build_attachment(_BY_MEDIA_TYPE[media_type], data)
     return None
 
 
-def _at_url(kind: str, url: object) -> Attachment:
+def _build_attachment(kind: str, url: object) -> Attachment:
     try:
         cleaned = validation.clean_string(url, "url")
     except Invalid:  # A flaw in an attachment must not lose the words beside it.

@@ -27,7 +27,7 @@ def hand_to_mem0(
     wait: bool,
 ) -> Pending | None:
     """Have the project's Mem0 extract facts from a conversation. Return None if it cannot, or there is no content."""
-    kept = _worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS)
+    kept = _select_turns(_repair_context(turns, fields), fields, SPEAKERS)
     messages: list[dict[str, Any]] = []
     for place, turn in enumerate(turns):
         contents = [kept[place].text] if place in kept else []
@@ -50,22 +50,22 @@ def remember(
     """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else SPEAKERS
-    rows = [{**fields, "memory": turn.text} for turn in _worth_keeping(turns, fields, roles).values()]
+    rows = [{**fields, "memory": turn.text} for turn in _select_turns(turns, fields, roles).values()]
     return edits.add(access, tenant, rows, then=then)
 
 
 def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
-    return list(_worth_keeping(_with_mended_context(turns, fields), fields, SPEAKERS).values())
+    return list(_select_turns(_repair_context(turns, fields), fields, SPEAKERS).values())
 
 
-def _with_mended_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequence[Turn]:
+def _repair_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequence[Turn]:
     """Repair the assistant's turns. Beside a person's words they are only context, and must not fail the add."""
     if not fields.get("user_id"):
         return turns
-    return [turn if turn.role == "user" else Turn(turn.role, turn.text and _mended(turn.text)) for turn in turns]
+    return [turn if turn.role == "user" else Turn(turn.role, turn.text and _repair_text(turn.text)) for turn in turns]
 
 
-def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
+def _select_turns(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
     """Return the turns with text to keep, by their place in the conversation."""
     if not any(fields.get(owner) for owner in OWNERS):
         raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
@@ -81,6 +81,6 @@ def _worth_keeping(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequ
     }
 
 
-def _mended(text: str) -> str:
+def _repair_text(text: str) -> str:
     """Return as much of a text as can be stored."""
     return text.replace("\0", "").encode(errors="ignore")[: limits.TEXT_BYTES].decode(errors="ignore")

@@ -44,7 +44,7 @@ def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
         kept: dict[str, Hit] = {}
         for hit in hits:
             text = line(hit.memory)
-            is_echo = agent.auto_save and text == _one_line(asked.query)
+            is_echo = agent.auto_save and text == _join_lines(asked.query)
             if not is_echo:
                 kept.setdefault(text, hit)
         if len(kept) >= agent.context_limit or len(hits) < limit:
@@ -54,25 +54,25 @@ def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
 
 def line(memory: Memory) -> str:
     """Return a memory on one line, so that it cannot pass for a part of the prompt."""
-    return _one_line(memory.wording)
+    return _join_lines(memory.wording)
 
 
 def block(memories: Sequence[Memory]) -> str:
     return "\n- ".join([HEADING, *map(line, memories)]) if memories else ""
 
 
-def would_save(agent: Agent, message: Message) -> dict[str, str] | None:
+def build_auto_save_row(agent: Agent, message: Message) -> dict[str, str] | None:
     """Return the memory that `auto_save_message` stores, with its fields named as in an export."""
     if not (agent.auto_save and message.text.strip()):
         return None
     text = validation.clean_text(message.text, _TEXT)
     app = {"app_id": message.app_id} if message.app_id else {}
-    return {"memory": text, **default_scope.write_scope(agent, message.sender), **app}
+    return {"memory": text, **default_scope.get_write_scope(agent, message.sender), **app}
 
 
 def receive(access: Access, agent: Agent, message: Message) -> bool:
     """Store the message as it is, if the profile says so, and say whether it is now stored."""
-    row = would_save(agent, message)
+    row = build_auto_save_row(agent, message)
     if not row:
         return False
     try:
@@ -84,5 +84,5 @@ def receive(access: Access, agent: Agent, message: Message) -> bool:
     return outcome.status is not Status.WITHHELD
 
 
-def _one_line(text: str) -> str:
+def _join_lines(text: str) -> str:
     return " ".join(filter(None, map(str.strip, text.splitlines())))

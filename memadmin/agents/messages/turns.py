@@ -46,7 +46,7 @@ def clean_turns(messages: object, field: str) -> list[Turn]:
         raise Invalid(f"`{field}` is empty.", field=field)
     if len(items) > limits.ITEMS:
         raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} messages.", field=field)
-    turns = [_turn(item, f"{field}[{place}]") for place, item in enumerate(items)]
+    turns = [_read_turn(item, f"{field}[{place}]") for place, item in enumerate(items)]
     if not any(_has_words(turn.text) for turn in turns):
         return turns
     # In a conversation, a blank message is what is left of a photo or a tool call. A bare string never is.
@@ -56,22 +56,22 @@ def clean_turns(messages: object, field: str) -> list[Turn]:
     ]
 
 
-def _turn(item: object, field: str) -> Turn:
+def _read_turn(item: object, field: str) -> Turn:
     if isinstance(item, str):
         return Turn("user", item)
-    message = _unwrapped(item, field)
-    role = _role(message, field)
+    message = _unwrap_message(item, field)
+    role = _read_role(message, field)
     if role not in SPEAKERS:
         return Turn(role, None)
-    attachments = read_attachments(_parts(message))
+    attachments = read_attachments(_get_parts(message))
     if message.get("images") or message.get("attachments"):
         attachments += (None,)
     text = None
     try:
-        text = _text(message, role, f"{field}.content")
+        text = _read_text(message, role, f"{field}.content")
         if not _has_words(text):
             return Turn(role, None if any(message.get(key) for key in _BESIDE_THE_CONTENT) else text, attachments)
-        name = _name(message, f"{field}.name")
+        name = _read_name(message, f"{field}.name")
     except Invalid as problem:
         if role == "user":
             raise
@@ -79,7 +79,7 @@ def _turn(item: object, field: str) -> Turn:
     return Turn(role, f"{name}: {text}" if name else text, attachments)
 
 
-def _unwrapped(item: object, field: str) -> dict[str, Any]:
+def _unwrap_message(item: object, field: str) -> dict[str, Any]:
     """Undo LangChain's wrappings: a pair, `dumpd` and `messages_to_dict`."""
     match item:
         case [str() as role, content]:
@@ -93,7 +93,7 @@ def _unwrapped(item: object, field: str) -> dict[str, Any]:
     raise Invalid(f"`{field}` must be text, or an object with `role` and `content`.", field=field)
 
 
-def _role(message: dict[str, Any], field: str) -> str:
+def _read_role(message: dict[str, Any], field: str) -> str:
     kind = str(message.get("type") or "").lower()
     if kind in _UNSPOKEN_TYPES or kind.endswith(_UNSPOKEN_ENDINGS):
         return "tool"
@@ -103,13 +103,13 @@ def _role(message: dict[str, Any], field: str) -> str:
     elif not kind and message.keys() - {"type"} == {"id"}:  # A reference to an item of OpenAI's Responses.
         return "tool"
     else:
-        key, speaker = _implied_role(message, kind)
+        key, speaker = _infer_role(message, kind)
     if speaker not in ROLES:
         raise Invalid(f"`{field}.{key}` does not say who speaks. Send a `role`: {', '.join(ROLES)}.", field=field)
     return ROLES[speaker]
 
 
-def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
+def _infer_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
     """Return the field that stands in for `role`, and what it says."""
     stem = kind.removesuffix("chunk").removesuffix("message")  # LangChain's classes, such as AIMessageChunk.
     if stem not in _PLAIN_TYPES:
@@ -125,34 +125,34 @@ def _implied_role(message: dict[str, Any], kind: str) -> tuple[str, str]:
     return "type", "user"
 
 
-def _parts(message: dict[str, Any]) -> list[Any]:
+def _get_parts(message: dict[str, Any]) -> list[Any]:
     content = message.get("content")
     if content in (None, "") and message.get("parts") is not None:
         content = message["parts"]
     return content if isinstance(content, list) else [content]
 
 
-def _text(message: dict[str, Any], role: str, field: str) -> str | None:
+def _read_text(message: dict[str, Any], role: str, field: str) -> str | None:
     if message.get("content") is None and message.get("parts") is None:
         if role != "user":
             return None
         if not any(key in message for key in ("content", "parts", *_BESIDE_THE_CONTENT)):
             raise Invalid(f"`{field}` is missing.", field=field)
         return ""
-    texts = [_part_text(part) for part in _parts(message)]
+    texts = [_get_part_text(part) for part in _get_parts(message)]
     if not all(isinstance(text, str | None) for text in texts):
         raise Invalid(f"`{field}` must be text.", field=field)
     joined = "\n".join(text for text in texts if text)
     return joined if _has_words(joined) or (texts and None not in texts) else None
 
 
-def _part_text(part: Any) -> Any:
+def _get_part_text(part: Any) -> Any:
     if not isinstance(part, dict):
         return part
     return part.get("text") if part.get("type") in _TEXT_PARTS and not part.get("thought") else None
 
 
-def _name(message: dict[str, Any], field: str) -> str:
+def _read_name(message: dict[str, Any], field: str) -> str:
     """Return the speaker's name on one line, so that it cannot pass for another turn."""
     name = message.get("name")
     if name is None:

@@ -21,7 +21,7 @@ class Sender:
     typed_arguments: bool = False  # The call's arguments are the sender's own text, so they cannot leave the scope.
 
 
-def agent_id_of(agent: Agent, sender: Sender) -> str:
+def get_agent_id(agent: Agent, sender: Sender) -> str:
     return agent.agent_id or sender.agent_id or agent.default_id
 
 
@@ -37,13 +37,13 @@ def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
         )
     ids = {
         "user_id": user_id if agent.scope_mode != Agent.ScopeMode.AGENT else None,
-        "agent_id": agent_id_of(agent, sender) if agent.scope_mode != Agent.ScopeMode.USER else None,
+        "agent_id": get_agent_id(agent, sender) if agent.scope_mode != Agent.ScopeMode.USER else None,
         "run_id": sender.room_id if agent.room_as_run else None,
     }
     return {name: value for name, value in ids.items() if value}
 
 
-def write_scope(agent: Agent, sender: Sender) -> dict[str, str]:
+def get_write_scope(agent: Agent, sender: Sender) -> dict[str, str]:
     """Return a write's ids and the person it came from, whom erasure follows even if the scope names nobody."""
     subject = agent.user_id or sender.user_id
     return scope_of(agent, sender) | ({"subject": subject} if subject else {})
@@ -60,7 +60,7 @@ def read_scope(agent: Agent, sender: Sender) -> Filter:
 
 def change_scope(agent: Agent, sender: Sender) -> Filter:
     """Return the part of the read scope that a sender's own words may change: none of what came from someone else."""
-    ids = write_scope(agent, sender)
+    ids = get_write_scope(agent, sender)
     if "user_id" in ids:
         return all_of(read_scope(agent, sender), equals(Field.USER_ID, ids["user_id"]))
     own = [equals(Field.SUBJECT, ids["subject"])] if "subject" in ids else []
@@ -78,13 +78,13 @@ def out_of_scope(field: str) -> Forbidden:
 def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
     """Return an add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
     if sender and sender.typed_arguments:
-        scope = write_scope(agent, sender)
+        scope = get_write_scope(agent, sender)
         for name in SCOPE_IDS:
             if row.get(name) not in (None, scope.get(name)):
                 raise out_of_scope(name)
         return {**row, **scope}
     if not any(row.get(name) for name in SCOPE_IDS):
-        return {**row, **(write_scope(agent, sender or Sender()) if _applies(agent, sender) else {})}
+        return {**row, **(get_write_scope(agent, sender or Sender()) if _has_default_scope(agent, sender) else {})}
     if sender and not row.get("user_id"):
         return {**row, "subject": agent.user_id or sender.user_id}
     return dict(row)
@@ -92,9 +92,9 @@ def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dic
 
 def narrow(agent: Agent, sender: Sender | None, where: Filter) -> Filter:
     """Keep a filter that names no user, agent or run to the default scope."""
-    return all_of(read_scope(agent, sender or Sender()), where) if _applies(agent, sender) else where
+    return all_of(read_scope(agent, sender or Sender()), where) if _has_default_scope(agent, sender) else where
 
 
-def _applies(agent: Agent, sender: Sender | None) -> bool:
+def _has_default_scope(agent: Agent, sender: Sender | None) -> bool:
     """Say whether there is a scope to add. If not, the service decides: on Mem0's routes an `app_id` is a scope."""
     return bool(sender or agent.user_id or agent.scope_mode != Agent.ScopeMode.USER)

@@ -17,7 +17,7 @@ from memadmin.core.validation import clean_id
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 
-PROFILE = {
+PROFILE_VARIABLES = {
     "scope_mode": "MEM0_SCOPE_MODE",
     "user_id": "MEM0_USER_ID",
     "agent_id": "MEM0_AGENT_ID",
@@ -25,13 +25,13 @@ PROFILE = {
     "auto_save": "MEM0_AUTO_SAVE",
 }
 ORG, PROJECT, APP = "MEM0_ORG_ID", "MEM0_PROJECT_ID", "MEM0_APP_ID"
-_READ = (*PROFILE.values(), ORG, PROJECT, APP)
-_NAME = re.compile(rf"(?<![\w.])({'|'.join(_READ)})(?!\w)", re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"(?<=\s)({'|'.join(_READ)})\s*=")
+_VARIABLES = (*PROFILE_VARIABLES.values(), ORG, PROJECT, APP)
+_NAME = re.compile(rf"(?<![\w.])({'|'.join(_VARIABLES)})(?!\w)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"(?<=\s)({'|'.join(_VARIABLES)})\s*=")
 
 
 @dataclass(frozen=True, repr=False)
-class Setup:
+class EnvSetup:
     agent: Agent
     taken: dict[str, str]
     obstacles: list[str]  # Why the bot's calls would still be refused.
@@ -43,23 +43,23 @@ class Setup:
 
 
 @transaction.atomic
-def set_up(access: Access, tenant: Tenant, name: str, text: str) -> Setup:
+def set_up_agent(access: Access, tenant: Tenant, name: str, text: str) -> EnvSetup:
     """Save a profile from the file. What it leaves out goes back to its default, which the bot runs with."""
     text = text.removeprefix("\ufeff")
-    unread = list(_unread(text))
-    taken = _read(text)
-    settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE.items()}
+    unread = list(_find_unread_lines(text))
+    taken = _read_variables(text)
+    settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE_VARIABLES.items()}
     try:
         agent = save_profile(access, tenant, name, settings)
     except Invalid as problem:
-        if problem.field not in PROFILE:
+        if problem.field not in PROFILE_VARIABLES:
             raise
         allowed = "user, agent or both" if problem.field == "scope_mode" else "true or false"
-        raise Invalid(f"{PROFILE[problem.field]} must be {allowed}.", field="env") from None
-    return Setup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
+        raise Invalid(f"{PROFILE_VARIABLES[problem.field]} must be {allowed}.", field="env") from None
+    return EnvSetup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
 
 
-def _unread(text: str) -> Iterator[int]:
+def _find_unread_lines(text: str) -> Iterator[int]:
     """Yield the numbers of unreadable lines. Refuse one meant for the profile, or a default would silently apply."""
     for binding in parse_stream(io.StringIO(text, newline=None)):
         written = binding.original.string
@@ -75,20 +75,20 @@ def _unread(text: str) -> Iterator[int]:
 
 def _find_misread(binding: Binding) -> re.Match[str] | None:
     """Find one of our variables in another name, as in `$env:MEM0_USER_ID`, or in the value of another variable."""
-    in_name = None if binding.key in _READ else _NAME.search(binding.key or "")
+    in_name = None if binding.key in _VARIABLES else _NAME.search(binding.key or "")
     return in_name or _ASSIGNMENT.search(binding.value or "")
 
 
-def _read(text: str) -> dict[str, str]:
+def _read_variables(text: str) -> dict[str, str]:
     # Without interpolation, which would copy the file's secrets, or this server's, into a profile.
     found = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
     if not any(name.startswith("MEM0_") for name in found):
         raise Invalid("No line sets a MEM0_ variable. Paste lines like MEM0_SCOPE_MODE=user.", field="env")
-    values = {name: (found.get(name) or "").strip() for name in _READ}
-    return {name: _value(name, value) for name, value in values.items() if value}
+    values = {name: (found.get(name) or "").strip() for name in _VARIABLES}
+    return {name: _clean_value(name, value) for name, value in values.items() if value}
 
 
-def _value(name: str, value: str) -> str:
+def _clean_value(name: str, value: str) -> str:
     if "\n" in value:  # An open quote has swallowed the lines below, and perhaps a secret.
         raise Invalid(f"{name} runs over several lines. Close its quotation mark.", field="env")
     if "${" in value:

@@ -1,7 +1,7 @@
 """Where an agent's records go when a request names no namespace."""
 
 from memadmin.agents.models import Agent
-from memadmin.agents.profiles.default_scope import Sender, agent_id_of
+from memadmin.agents.profiles.default_scope import Sender, get_agent_id
 
 
 def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
@@ -10,7 +10,7 @@ def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None
         return named
     if agent.namespace_mode == Agent.NamespaceMode.SHARED:
         return f"shared:{agent.shared_namespace.strip() or 'default'}"
-    return f"agent:{agent_id_of(agent, Sender(agent_id=agent_id))}"
+    return f"agent:{get_agent_id(agent, Sender(agent_id=agent_id))}"
 
 
 def placement(agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None) -> dict[str, str]:
@@ -18,6 +18,6 @@ def placement(agent: Agent, *, namespace: str | None, agent_id: str | None, user
     subject = user_id or agent.user_id
     return {
         "namespace": namespace_of(agent, namespace, agent_id=agent_id),
-        "agent_id": agent_id_of(agent, Sender(agent_id=agent_id)),
+        "agent_id": get_agent_id(agent, Sender(agent_id=agent_id)),
         **({"subject": subject} if subject else {}),
     }

@@ -26,7 +26,7 @@ _REFUSALS = (Conflict, Forbidden, Invalid, Unavailable)  # The agent's, and not 
 
 
 @dataclass(frozen=True, repr=False)
-class Trial:
+class PlaygroundResult:
     scope: dict[str, str]
     row: dict[str, Any] | None  # What would be stored.
     why_not: str  # For when that is nothing.
@@ -34,8 +34,8 @@ class Trial:
     recalled: int = 0
 
 
-def try_message(access: Access, agent: Agent, message: Message) -> Trial:
-    access = _as_far_as(access, agent)
+def try_message(access: Access, agent: Agent, message: Message) -> PlaygroundResult:
+    access = _narrow_to_agent(access, agent)
     if agent.tenant.app_id and message.app_id not in (None, agent.tenant.app_id):
         raise Invalid(f"This agent belongs to the app “{agent.tenant.app_id}”, and reaches no other.", field="app_id")
     scope = default_scope.scope_of(agent, message.sender)
@@ -44,51 +44,53 @@ def try_message(access: Access, agent: Agent, message: Message) -> Trial:
         scope["app_id"] = app_id
     memories = [hit.memory for hit in conversation.context(access, agent, conversation.question(agent, message))]
     audit_events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
-    row = None if agent.read_only else conversation.would_save(agent, message)
+    row = None if agent.read_only else conversation.build_auto_save_row(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
     if row:
         try:
-            row = _as_admitted(access, edits.placed(agent.tenant, row), _under_main_id(agent, row))
+            row = _preview_add(access, edits.placed(agent.tenant, row), _resolve_aliases(agent, row))
             why_not = _WITHHELD
         except _REFUSALS as refusal:
             row = None
             why_not = f"Nothing: the message would be refused. {refusal}"
-    scope = _under_main_id(agent, scope)
-    return Trial(scope, row, why_not, conversation.block(memories), len(memories))
+    scope = _resolve_aliases(agent, scope)
+    return PlaygroundResult(scope, row, why_not, conversation.block(memories), len(memories))
 
 
-def try_signal(access: Access, agent: Agent, sent: object) -> Trial:
+def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:
     access.require(Permission.MANAGE, agent.tenant.parts)
-    access = _as_far_as(access, agent)
+    access = _narrow_to_agent(access, agent)
     signal = signal_capture.parse(sent)
     row = signal_capture.row_for(agent, signal)
     if not row or agent.read_only:
-        return Trial({}, None, _why_not(agent, signal))
+        return PlaygroundResult({}, None, _explain_uncaptured(agent, signal))
     try:
         record = records.draft(agent.tenant, row)
-        row = _as_admitted(access, record, _under_main_id(agent, row))
+        row = _preview_add(access, record, _resolve_aliases(agent, row))
     except _REFUSALS as refusal:
-        return Trial({}, None, f"Nothing: the call would be refused. {refusal}")
+        return PlaygroundResult({}, None, f"Nothing: the call would be refused. {refusal}")
     if records.is_known(access, record):
-        return Trial({}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash.")
+        return PlaygroundResult(
+            {}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash."
+        )
     [record] = aliases.resolved([record])
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
-    return Trial({name: value for name, value in scope.items() if value}, row, _WITHHELD)
+    return PlaygroundResult({name: value for name, value in scope.items() if value}, row, _WITHHELD)
 
 
-def likely_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
+def guess_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str | None = None) -> Sender | None:
     """Return the ids of the newest memory of the kind that this profile writes, for a test with no real message."""
     if agent.scope_mode == Agent.ScopeMode.AGENT:
         owner = all_of(present(Field.AGENT_ID), Not(present(Field.USER_ID)))
     else:
         owner = equals(Field.USER_ID, user_id) if user_id else present(Field.USER_ID)
     where = all_of(owner, *([equals(Field.APP_ID, app_id)] if app_id else []))
-    for memory in agent_memories.listing(_as_far_as(access, agent), where, limit=1).memories:
+    for memory in agent_memories.listing(_narrow_to_agent(access, agent), where, limit=1).memories:
         return Sender(memory.user_id, memory.agent_id, memory.run_id)
     return None
 
 
-def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any] | None:
+def _preview_add(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any] | None:
     """Return the row as an add would store it, or None if it would be withheld. Raise what an add would raise."""
     stores = Stores(access)
     stores.require_not_shut(memory.app_id)
@@ -102,12 +104,12 @@ def _as_admitted(access: Access, memory: Memory, row: dict[str, Any]) -> dict[st
     return row | {name: value for name, value in to_row(checked).items() if value != before[name]}
 
 
-def _under_main_id(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:
+def _resolve_aliases(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:
     [memory] = aliases.resolved([edits.placed(agent.tenant, {"memory": "Any text", **row})])
     return row | {name: getattr(memory, name) for name in ("user_id", "subject") if name in row}
 
 
-def _why_not(agent: Agent, signal: signal_capture.Signal) -> str:
+def _explain_uncaptured(agent: Agent, signal: signal_capture.Signal) -> str:
     if agent.read_only:
         return _READ_ONLY
     if signal.type in ("memory.remember", "memory.recall", "memory.forget"):
@@ -119,7 +121,7 @@ def _why_not(agent: Agent, signal: signal_capture.Signal) -> str:
     return f"Nothing: this type matches none of the profile's patterns ({', '.join(agent.capture_patterns)})."
 
 
-def _as_far_as(access: Access, agent: Agent) -> Access:
+def _narrow_to_agent(access: Access, agent: Agent) -> Access:
     """Return as much of the viewer's access as the agent's keys have."""
     access.require(Permission.READ, agent.tenant.parts)
     if agent.tenant.stopped:

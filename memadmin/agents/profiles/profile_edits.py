@@ -50,7 +50,7 @@ def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[st
         name = names[0]
     agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
     if created:
-        _require_own_id(agent, field="agent")
+        _require_unused_id(agent, field="agent")
     cleaned = {field: _CLEANERS[field](raw, field) if field in _CLEANERS else raw for field, raw in settings.items()}
     changed = set_fields(agent, cleaned, allowed=Agent.SETTINGS)
     if created or changed:
@@ -70,18 +70,18 @@ def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = Fals
     agent.kept_id = "" if as_id or agent.name == old_id else old_id
     if (agent.name, agent.default_id) == (old_name, old_id):
         return False
-    if _siblings(agent).filter(name__in=list_spellings(agent.name)).exists():
+    if _get_other_agents(agent).filter(name__in=list_spellings(agent.name)).exists():
         raise Conflict("Another agent here has that name. Choose another.", field="name")
-    _require_own_id(agent, field="name")
+    _require_unused_id(agent, field="name")
     agent.save(update_fields=["name", "kept_id"])
     id_changed = agent.default_id != old_id
     chains.append(agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed)
     return True
 
 
-def _require_own_id(agent: Agent, *, field: str) -> None:
+def _require_unused_id(agent: Agent, *, field: str) -> None:
     """Refuse a name under which a renamed agent keeps its memories, since the two would share them unawares."""
-    renamed = _siblings(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first()
+    renamed = _get_other_agents(agent).filter(kept_id__in=list_spellings(agent.default_id), agent_id="").first()
     if renamed:
         raise Conflict(
             f"“{agent.default_id}” was renamed to “{renamed.name}”, and still keeps its memories under that id. "
@@ -90,5 +90,5 @@ def _require_own_id(agent: Agent, *, field: str) -> None:
         )
 
 
-def _siblings(agent: Agent) -> QuerySet[Agent]:
+def _get_other_agents(agent: Agent) -> QuerySet[Agent]:
     return Agent.objects.filter(tenant=agent.tenant, deleted_at=None).exclude(pk=agent.pk)

@@ -67,7 +67,7 @@ def row_for(agent: Agent, signal: Signal) -> dict[str, Any] | None:
     is_match = any(capture_patterns.matches(pattern, signal.type) for pattern in agent.capture_patterns)
     if not (agent.auto_capture and is_match) or rule.get("skip"):
         return None
-    memory_class, kind, text, tags = _defaults(signal)
+    memory_class, kind, text, tags = _get_defaults(signal)
     metadata = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
     row = {
         "id": derive_id("captured", *signal.identity),
@@ -85,21 +85,28 @@ def row_for(agent: Agent, signal: Signal) -> dict[str, Any] | None:
     return {name: value for name, value in row.items() if value is not None}
 
 
-def _defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
+def _get_defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
     """Return the class, kind, text and tags that a rule starts from."""
     data = signal.content
     match signal.type:
         case "ai.react.query":
-            return "episodic", "user_query", _first(data, "query", "text"), ["ai", "query"]
+            return "episodic", "user_query", _find_text(data, "query", "text"), ["ai", "query"]
         case "ai.llm.response":
-            return "episodic", "assistant_response", _first(data, "text", "answer", "content", "result"), ["ai", "llm"]
+            return (
+                "episodic",
+                "assistant_response",
+                _find_text(data, "text", "answer", "content", "result"),
+                ["ai", "llm"],
+            )
         case "ai.tool.result":
-            tool = _first(data, "tool_name", "name", clean=validation.clean_label) or "tool"
+            tool = _find_text(data, "tool_name", "name", clean=validation.clean_label) or "tool"
             return "episodic", "tool_result", f"{tool} result", ["ai", "tool", tool]
     return "working", "signal_event", signal.type, ["signal"]
 
 
-def _first(data: dict[str, Any], *names: str, clean: Callable[[Any, str], str] = validation.clean_text) -> str | None:
+def _find_text(
+    data: dict[str, Any], *names: str, clean: Callable[[Any, str], str] = validation.clean_text
+) -> str | None:
     for name in names:
         value = data.get(name)
         text = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)

@@ -12,5 +12,5 @@ register = template.Library()
 
 @register.inclusion_tag("memories/sources.html", takes_context=True)
 def source_messages(context: template.RequestContext, memory: Memory) -> dict[str, Any]:
-    messages, count = sources.behind(context["request"].access, memory)
+    messages, count = sources.list_source_messages(context["request"].access, memory)
     return {"source_messages": messages, "earlier": count - len(messages)}

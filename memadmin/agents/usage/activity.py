@@ -15,8 +15,8 @@ from django.utils import timezone
 
 from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import daily_reads, mem0_calls, monthly_usage
-from memadmin.agents.usage.error_messages import impersonal
-from memadmin.agents.usage.mem0_calls import Meter
+from memadmin.agents.usage.error_messages import remove_quotations
+from memadmin.agents.usage.mem0_calls import CallCounterKey
 from memadmin.agents.usage.monthly_usage import Counts
 from memadmin.core import outbound
 from memadmin.core.buffers import Buffer
@@ -31,27 +31,27 @@ READS_KEPT = 10_000
 
 
 @dataclass(frozen=True)
-class Cause:
+class _RefusalCause:
     route: str
     status: int
     message: str
 
 
 @dataclass
-class _Tally:
+class _KeyActivity:
     """What one key did since the last flush."""
 
     used_at: datetime | None = None
     months: dict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Usage` field.
     read_since: datetime | None = None
     days: dict[date, Counter[frozenset[daily_reads.Seen]]] = field(default_factory=lambda: defaultdict(Counter))
-    refusals: dict[Cause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
+    refusals: dict[_RefusalCause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
 
     def add_reads(self, day: date, people: frozenset[daily_reads.Seen], count: int) -> None:
         if people in self.days[day] or len(self.days[day]) < READS_KEPT:
             self.days[day][people] += count
 
-    def add_refusals(self, cause: Cause, count: int, at: datetime) -> None:
+    def add_refusals(self, cause: _RefusalCause, count: int, at: datetime) -> None:
         earlier_count, _ = self.refusals.pop(cause, (0, at))
         self.refusals[cause] = earlier_count + count, at
         if len(self.refusals) > REFUSALS_KEPT:
@@ -71,8 +71,8 @@ class _Tally:
 
 @dataclass
 class _Activity:
-    by_key: dict[int, _Tally] = field(default_factory=lambda: defaultdict(_Tally))
-    backend_calls: Counter[Meter] = field(default_factory=Counter)
+    by_key: dict[int, _KeyActivity] = field(default_factory=lambda: defaultdict(_KeyActivity))
+    backend_calls: Counter[CallCounterKey] = field(default_factory=Counter)
 
 
 buffer = Buffer(_Activity)
@@ -101,7 +101,7 @@ def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> N
 
 
 def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
-    cause = Cause(route, status, impersonal(message, key.agent.tenant.parts))
+    cause = _RefusalCause(route, status, remove_quotations(message, key.agent.tenant.parts))
     with buffer.edit() as activity:
         key_activity = activity.by_key[key.pk]
         key_activity.add_refusals(cause, 1, at)
@@ -114,16 +114,16 @@ def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
     note_refusal(key, at, route=route, status=Refusal.NOTICE, message=message)
 
 
-def note_backend_call(service: outbound.Service, request: httpx.Request) -> None:
+def count_backend_call(service: outbound.Service, request: httpx.Request) -> None:
     if service.project_id is None:
         return
     kind = mem0_calls.classify_call(request.method, request.url.path)
-    meter = Meter(service.project_id, monthly_usage.month_of(timezone.now()), kind)
+    meter = CallCounterKey(service.project_id, monthly_usage.month_of(timezone.now()), kind)
     with buffer.edit() as activity:
         activity.backend_calls[meter] += 1
 
 
-outbound.OBSERVERS.append(note_backend_call)
+outbound.OBSERVERS.append(count_backend_call)
 
 
 def flush() -> None:
@@ -131,10 +131,10 @@ def flush() -> None:
     storage.flush()
     unstored = buffer.drain()
     try:
-        mem0_calls.add(unstored.backend_calls)
+        mem0_calls.add_calls(unstored.backend_calls)
         unstored.backend_calls.clear()
         for key_id, tenant_id in Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"):
-            _store(key_id, tenant_id, unstored.by_key[key_id])
+            _store_key_activity(key_id, tenant_id, unstored.by_key[key_id])
             del unstored.by_key[key_id]
     except OperationalError:  # Any other error would come again, and block all later counts.
         with buffer.edit() as activity:
@@ -160,7 +160,7 @@ def keep_flushing() -> None:
 
 
 @transaction.atomic
-def _store(key_id: int, tenant_id: int, key_activity: _Tally) -> None:
+def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity) -> None:
     at = key_activity.used_at
     if at:  # Another process may have stored a later time.
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
@@ -168,7 +168,9 @@ def _store(key_id: int, tenant_id: int, key_activity: _Tally) -> None:
         monthly_usage.add(tenant_id, month, Counts(**counts))
     if key_activity.read_since:
         for day, calls in key_activity.days.items():
-            daily_reads.add(key_id, day, daily_reads.of_open_apps(calls, since=key_activity.read_since))
+            daily_reads.add_daily_reads(
+                key_id, day, daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
+            )
     if not key_activity.refusals:
         return
     refusals = Refusal.objects.filter(key=key_id)

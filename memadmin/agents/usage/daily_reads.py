@@ -30,7 +30,7 @@ def subjects(memories: Iterable[Memory]) -> set[Seen]:
     return {person(*owner) for owner in owners}
 
 
-def of_open_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
+def exclude_deleted_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
     """Leave out the people of apps that have been deleted since, or the next app with that id would show the reads."""
     deletions = Deletions()
     kept = Counter[frozenset[Seen]]()
@@ -39,12 +39,12 @@ def of_open_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter
     return kept
 
 
-def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
+def add_daily_reads(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
     """Add to a day's counts. Other processes use the same rows, so each is created if missing, and then increased."""
     everyone = sorted({seen for people in calls for seen in people})
     rows = (DailyRead(key_id=key_id, day=day, **seen._asdict()) for seen in everyone)
     DailyRead.objects.bulk_create(rows, batch_size=limits.CHUNK, ignore_conflicts=True)
-    mains = _mains(seen.person for seen in everyone)
+    mains = _find_main_digests(seen.person for seen in everyone)
     counts = Counter[str]()
     for people, count in calls.items():
         # A call that gave several ids of one person counts once, under one of them.
@@ -58,6 +58,6 @@ def add(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
             DailyRead.objects.filter(key=key_id, day=day, person__in=chunk).update(count=F("count") + count)
 
 
-def _mains(digests: Iterable[str]) -> dict[str, str]:
+def _find_main_digests(digests: Iterable[str]) -> dict[str, str]:
     aliases = Person.objects.exclude(alias_of=None).values_list("digest", "alias_of__digest")
     return {alias: main for chunk in chunks(digests) for alias, main in aliases.filter(digest__in=chunk)}

@@ -7,9 +7,9 @@ from memadmin.agents import mem0_options
 from memadmin.agents.models import Agent
 from memadmin.backends.serialization import CLEANERS
 
-LENGTH = 400
+MAX_LENGTH = 400
 
-_OURS = frozenset({
+_API_WORDS = frozenset({
     *CLEANERS, *Agent.SETTINGS, "score",
     *(name for operation in mem0_options.Operation for name in mem0_options.rows_of(operation)),
     *("org_id", "project_id", "mem0_id", "memory_id", "room_id", "entityId", "agentId", "roomId", "id", "type", "data"),
@@ -22,12 +22,12 @@ _QUOTATION = re.compile(r'`([^`]*)`|“([^”]*)”|"')
 _STEP = re.compile(r"\[\d+\]\.?|\.")
 
 
-def impersonal(message: str, names: Collection[str] = ()) -> str:
+def remove_quotations(message: str, names: Collection[str] = ()) -> str:
     """Leave out each quotation that is neither one of the API's own words nor one of `names`."""
     for match in _QUOTATION.finditer(message):
         quoted = match[1] or match[2] or ""
-        if quoted not in names and not (quoted and _OURS.issuperset(filter(None, _STEP.split(quoted)))):
+        if quoted not in names and not (quoted and _API_WORDS.issuperset(filter(None, _STEP.split(quoted)))):
             # Up to the very last mark, because what is quoted may contain marks of its own.
             end = max(map(message.rfind, '`”"'))
-            return f"{message[: match.start()]}(not kept){message[end + 1 :]}"[:LENGTH]
-    return message[:LENGTH]
+            return f"{message[: match.start()]}(not kept){message[end + 1 :]}"[:MAX_LENGTH]
+    return message[:MAX_LENGTH]

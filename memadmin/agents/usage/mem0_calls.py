@@ -14,20 +14,20 @@ from memadmin.tenants.models import Tenant
 
 MONTHS_SHOWN = 12
 
-Kind = Literal["adds", "retrievals", "others"]
+CallKind = Literal["adds", "retrievals", "others"]
 
 # Only a path's end is matched, since a base URL may have a path of its own.
 _ADD = re.compile(r"POST .*/memories(/add/)?")
 _RETRIEVAL = re.compile(r"POST .*/(memories/|search/?)|GET .*/memories(/[^/]+(/history)?)?/?")
 
 
-class Meter(NamedTuple):
+class CallCounterKey(NamedTuple):
     project_id: int
     month: date
-    kind: Kind
+    kind: CallKind
 
 
-def classify_call(method: str, path: str) -> Kind:
+def classify_call(method: str, path: str) -> CallKind:
     """Return how Mem0's plans count a call. Every read of memories is taken for a retrieval."""
     call = f"{method} {path}"
     if _ADD.fullmatch(call):
@@ -35,7 +35,7 @@ def classify_call(method: str, path: str) -> Kind:
     return "retrievals" if _RETRIEVAL.fullmatch(call) else "others"
 
 
-def add(counts: Mapping[Meter, int]) -> None:
+def add_calls(counts: Mapping[CallCounterKey, int]) -> None:
     projects = set(Tenant.objects.filter(pk__in={key.project_id for key in counts}).values_list("pk", flat=True))
     if not projects:
         return

@@ -25,13 +25,13 @@ def month_of(moment: datetime) -> date:
 
 def by_month(access: Access) -> list[Usage]:
     """Return the usage, newest month first. A project's row counts its own keys, and not its apps'."""
-    return list(_managed(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
+    return list(_get_managed_usage(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
 
 
 def this_month(access: Access) -> dict[Tenant, Usage]:
     """Return this month's usage for every project and app, even one that has made no call."""
     month = month_of(timezone.now())
-    counted = {row.tenant_id: row for row in _managed(access).filter(month=month)}
+    counted = {row.tenant_id: row for row in _get_managed_usage(access).filter(month=month)}
     tenants = (tenant for tenant in covered(access, Permission.MANAGE) if tenant.parent)
     return {tenant: counted.get(tenant.pk) or Usage(tenant=tenant, month=month) for tenant in tenants}
 
@@ -41,6 +41,6 @@ def add(tenant_id: int, month: date, counts: Counts) -> None:
     Usage.objects.filter(pk=row.pk).update(**{name: F(name) + count for name, count in vars(counts).items()})
 
 
-def _managed(access: Access) -> QuerySet[Usage]:
+def _get_managed_usage(access: Access) -> QuerySet[Usage]:
     access.require(Permission.MANAGE)
     return Usage.objects.filter(tenant__in=covered(access, Permission.MANAGE, deleted=True))

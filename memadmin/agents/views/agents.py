@@ -8,7 +8,7 @@ from memadmin.agents import deletion, overview
 from memadmin.agents.forms import DeleteAgentForm, RenameAgentForm
 from memadmin.agents.models import Refusal
 from memadmin.agents.profiles import profile_edits
-from memadmin.agents.snippets import snippets as snippets_for
+from memadmin.agents.snippets import build_snippets
 from memadmin.agents.usage import monthly_usage
 from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
@@ -25,19 +25,19 @@ from memadmin.tenants.tree import LIMITS
 @require_safe
 @needs(Permission.MANAGE)
 def agents(request: StaffRequest) -> HttpResponse:
-    summaries = overview.standings(request.access)
+    summaries = overview.list_summaries(request.access)
     remedies = []
     if not summaries:
-        remedies = helpful(in_all_tenants(request, lambda access: Count(len(overview.standings(access)))))
+        remedies = helpful(in_all_tenants(request, lambda access: Count(len(overview.list_summaries(access)))))
     return render(request, "agents/list.html", {"summaries": summaries, "remedies": remedies})
 
 
 @require_safe
 @needs(Permission.MANAGE)
 def agent(request: StaffRequest, pk: int) -> HttpResponse:
-    summary = overview.standing(request.access, pk)
+    summary = overview.get_summary(request.access, pk)
     agent = summary.agent
-    refusals = overview.refusals(request.access, agent)
+    refusals = overview.list_refusals(request.access, agent)
     context = {
         "agent": agent,
         "standing": summary,
@@ -47,7 +47,7 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
         "limits": {name: agent.tenant.policy(name) for name in LIMITS},
     }
     try:
-        context["written"] = overview.written(request.access, agent)
+        context["written"] = overview.list_written_memories(request.access, agent)
     except Unavailable as failure:  # The refusals matter most just when the backend is down.
         context["fault"] = str(failure)
     return render(request, "agents/activity.html", context)
@@ -57,7 +57,7 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
 @needs(Permission.MANAGE)
 def snippets(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
-    context = {"agent": agent, "snippets": snippets_for(agent, hosts.api_url(request, agent.tenant))}
+    context = {"agent": agent, "snippets": build_snippets(agent, hosts.api_url(request, agent.tenant))}
     return render(request, "agents/snippets.html", context)
 
 
@@ -77,7 +77,7 @@ def settings(request: StaffRequest, pk: int) -> HttpResponse:
 @form_view
 @needs(Permission.MANAGE)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
-    summary = overview.standing(request.access, pk)
+    summary = overview.get_summary(request.access, pk)
     agent = summary.agent
     form = DeleteAgentForm(agent, bound(request))
     if form.is_valid():
@@ -85,5 +85,5 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
             deletion.delete_agent(request.access, pk, **form.cleaned_data)
             toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
             return redirect(links.href(request, "agents:agents"))
-    context = {"agent": agent, "standing": summary, "unread": deletion.count_unread(agent), "form": form}
+    context = {"agent": agent, "standing": summary, "unread": deletion.count_unfinished_adds(agent), "form": form}
     return render(request, "agents/delete.html", context)

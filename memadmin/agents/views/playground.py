@@ -13,7 +13,7 @@ from memadmin.agents.messages.conversation import Message
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import eliza_env
 from memadmin.agents.profiles.default_scope import Sender
-from memadmin.agents.profiles.playground import likely_sender, try_message
+from memadmin.agents.profiles.playground import guess_sender, try_message
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.web.forms import bound, errors_on, form_view
@@ -49,7 +49,7 @@ def from_env(request: StaffRequest) -> HttpResponse:
         with errors_on(form):
             data = form.cleaned_data
             # The switcher may stand on an app, while the ids belong to its org and project.
-            setup = eliza_env.set_up(request.full_access, data["tenant"], data["agent"], data["env"])
+            setup = eliza_env.set_up_agent(request.full_access, data["tenant"], data["agent"], data["env"])
             request.session[_get_session_key(setup.agent)] = setup.app_id
             context = {"setup": setup, "agent": setup.agent, "host": hosts.api_url(request, setup.agent.tenant)}
             return render(request, "agents/set_up.html", context | _try_recall(request.access, setup, data["user_id"]))
@@ -61,10 +61,10 @@ def _get_session_key(agent: Agent) -> str:
     return f"playground_app_{agent.pk}"
 
 
-def _try_recall(access: Access, setup: eliza_env.Setup, user_id: str) -> dict[str, Any]:
+def _try_recall(access: Access, setup: eliza_env.EnvSetup, user_id: str) -> dict[str, Any]:
     agent = setup.agent
     try:
-        sender = likely_sender(access, agent, user_id=agent.user_id or user_id, app_id=setup.app_id) or Sender()
+        sender = guess_sender(access, agent, user_id=agent.user_id or user_id, app_id=setup.app_id) or Sender()
         sender = replace(sender, user_id=user_id or sender.user_id)
         if agent.scope_mode == Agent.ScopeMode.USER and not (agent.user_id or sender.user_id):
             return {}  # Nobody is remembered yet.

@@ -32,11 +32,11 @@ class Checkpoint:
 
     @property
     def title(self) -> str:
-        return documents.shown(f"the checkpoint of {self.tenant or 'the installation'}, made at {self.at}")
+        return documents.make_printable(f"the checkpoint of {self.tenant or 'the installation'}, made at {self.at}")
 
 
-def load(document: object) -> Checkpoint:
+def load_checkpoint(document: object) -> Checkpoint:
     try:
-        return TypeAdapter(Checkpoint).validate_python(documents.signed(KIND, document))
+        return TypeAdapter(Checkpoint).validate_python(documents.verify_document(KIND, document))
     except ValidationError:
         raise Invalid("The checkpoint is signed, but lacks some of a checkpoint's fields.") from None

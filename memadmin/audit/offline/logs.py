@@ -12,14 +12,14 @@ from memadmin.trail.format import GENESIS
 
 
 @dataclass
-class _Place:
+class _ChainPosition:
     """The last sound event of a chain."""
 
     seq: int = 0
     hash: str = GENESIS
 
 
-class Walk:
+class LogVerifier:
     """Checks a log's events, and raises `Conflict` at the first fault.
 
     The log must contain all of `spans`, and must not contradict `earlier_spans`.
@@ -28,17 +28,17 @@ class Walk:
     def __init__(self, spans: Sequence[Span] = (), earlier_spans: Sequence[Span] = ()) -> None:
         self.spans = {span.chain: span for span in spans}
         self.earlier_spans = {span.chain: span for span in earlier_spans}
-        self.positions: dict[str, _Place] = {}
+        self.positions: dict[str, _ChainPosition] = {}
         self.events = self.covered = self.earlier_matched = 0
         self._chain: str | None = None
         self._expected_chains = iter(self.spans)
 
     def follow(self, file: IO[bytes]) -> Iterator[dict[str, Any]]:
-        for number, line in documents.lines(documents.as_text(file)):
-            event = documents.parse(line)
+        for number, line in documents.read_lines(documents.decode_file(file)):
+            event = documents.parse_object(line)
             if event is None or not isinstance(event.get("chain"), str) or type(event.get("seq")) is not int:
                 self._fail_unreadable(number)
-            if not _is_as_hashed(event):
+            if not _matches_hash(event):
                 self._fail_changed(event, number)
             if event["chain"] != self._chain:
                 self._begin_chain(event, number)
@@ -54,14 +54,14 @@ class Walk:
             self._fail(chain, event["seq"], "is out of place", number)
         self._end_chain(number)
         self._chain = chain
-        self.positions[chain] = _Place()
+        self.positions[chain] = _ChainPosition()
         span = self.spans.get(chain)
         if span:
             expected = next(self._expected_chains)
             if expected != chain:
                 self._fail(expected, self.spans[expected].first, "is missing or out of place, with its chain", number)
             if event["seq"] >= span.first:
-                self.positions[chain] = _Place(span.first - 1, span.prev)
+                self.positions[chain] = _ChainPosition(span.first - 1, span.prev)
 
     def _check_event(self, event: dict[str, Any], number: int) -> None:
         chain, seq = event["chain"], event["seq"]
@@ -101,16 +101,18 @@ class Walk:
             self._fail(self._chain, self.positions[self._chain].seq + 1, "is damaged", number)
         after = f", after event {self.positions[self._chain].seq} of chain {self._chain}," if self._chain else ""
         form = "Each line of an export is one JSON object, with a `chain` and a `seq`."
-        raise Conflict(f"The audit log is not whole: line {number}{documents.shown(after)} is not an event. {form}")
+        raise Conflict(
+            f"The audit log is not whole: line {number}{documents.make_printable(after)} is not an event. {form}"
+        )
 
     def _fail(self, chain: str, seq: int, fault: str, number: int | None = None) -> NoReturn:
         span = self.spans.get(chain)
-        name = documents.shown(f"{chain} ({span.tenant})" if span and span.tenant else chain)
+        name = documents.make_printable(f"{chain} ({span.tenant})" if span and span.tenant else chain)
         where = f" (line {number})" if number else ""
         raise Conflict(f"The audit log is not whole: event {seq} of chain {name} {fault}{where}.")
 
 
-def _is_as_hashed(event: dict[str, Any]) -> bool:
+def _matches_hash(event: dict[str, Any]) -> bool:
     try:
         return event.get("hash") == signatures.digest({name: value for name, value in event.items() if name != "hash"})
     except (ValueError, RecursionError):  # Something that canonical JSON cannot represent.

@@ -6,8 +6,8 @@ from typing import IO, Any
 
 from memadmin.audit.offline import checkpoints, documents, packs
 from memadmin.audit.offline.checkpoints import Checkpoint
-from memadmin.audit.offline.documents import shown
-from memadmin.audit.offline.logs import Walk
+from memadmin.audit.offline.documents import make_printable
+from memadmin.audit.offline.logs import LogVerifier
 from memadmin.core import signatures
 from memadmin.core.errors import Conflict, Invalid
 
@@ -21,20 +21,20 @@ def verify(path: Path, checkpoint_path: Path | None = None, fingerprint: str | N
         start = file.read(2**16)
         file.seek(0)
         if start.startswith(b"PK"):
-            report, keys = _pack(file, checkpoint)
-        elif document := _document(path, start):
-            report, keys = _signed(document, checkpoint)
+            report, keys = _report_on_pack(file, checkpoint)
+        elif document := _read_signed_document(path, start):
+            report, keys = _report_on_document(document, checkpoint)
         else:
-            report, keys = _log(file, checkpoint)
-    return "\n".join([*report, *signers(keys, fingerprint)])
+            report, keys = _report_on_log(file, checkpoint)
+    return "\n".join([*report, *check_signers(keys, fingerprint)])
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
     with _open(path) as file:
-        return checkpoints.load(documents.read(file))
+        return checkpoints.load_checkpoint(documents.read_object(file))
 
 
-def signers(keys: list[str], expected: str | None) -> list[str]:
+def check_signers(keys: list[str], expected: str | None) -> list[str]:
     """Return the report's lines about the signing keys, and refuse any key but the expected one."""
     fingerprints = list(dict.fromkeys(map(signatures.fingerprint, keys)))
     report = [f"Key fingerprint: {fingerprint}" for fingerprint in fingerprints]
@@ -59,21 +59,21 @@ def _open(path: Path) -> IO[bytes]:
         raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _document(path: Path, start: bytes) -> dict[str, Any] | None:
+def _read_signed_document(path: Path, start: bytes) -> dict[str, Any] | None:
     """Return the file's signed document, or None if it is a log or too damaged to tell."""
-    text = documents.as_text(io.BytesIO(start)).read()
+    text = documents.decode_file(io.BytesIO(start)).read()
     first_line = text.strip().partition("\n")[0]
-    if not first_line or "seq" in (documents.parse(first_line) or {}):
+    if not first_line or "seq" in (documents.parse_object(first_line) or {}):
         return None
     with _open(path) as file:
-        document = documents.read(file)
+        document = documents.read_object(file)
     if document is None and '"kind"' in text and '"seq"' not in text:
         raise Invalid(f"{path} is not valid JSON. It is damaged or cut off, or has text around it.")
     return document if document and "kind" in document else None
 
 
-def _log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
-    log = Walk(checkpoint.chains if checkpoint else ())
+def _report_on_log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
+    log = LogVerifier(checkpoint.chains if checkpoint else ())
     if not sum(1 for _ in log.follow(file)) and not checkpoint:
         raise Invalid("The file holds no events.")
     report = [f"The audit log is whole. Events: {log.events:,}. Chains: {len(log.positions):,}."]
@@ -86,13 +86,13 @@ def _log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], lis
     return report, [checkpoint.public_key]
 
 
-def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[str]]:
-    pack = packs.verify(file, earlier)
+def _report_on_pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[str]]:
+    pack = packs.verify_pack(file, earlier)
     manifest = pack.manifest
     unverified = sum(receipt.get("verified") is not True for receipt in pack.receipts)
     report = [
         f"The evidence pack is whole. Events: {pack.log.events:,}. Receipts: {len(pack.receipts):,}.",
-        shown(f"It covers {manifest.get('tenant')}, from {manifest.get('since')} to {manifest.get('until')}."),
+        make_printable(f"It covers {manifest.get('tenant')}, from {manifest.get('since')} to {manifest.get('until')}."),
     ]
     if unverified:
         report.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
@@ -111,13 +111,13 @@ def _pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[str], list[
     return report, [*keys, earlier.public_key]
 
 
-def _signed(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
-    kind = shown(document["kind"])
+def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
+    kind = make_printable(document["kind"])
     signatures.verify(kind, document)
     report = [f"The {kind}'s signature holds."]
     if kind == "receipt":
         result = "was verified" if document.get("verified") is True else "could NOT be fully verified"
-        report.append(shown(f"It says that the erasure in {document.get('tenant')} {result}."))
+        report.append(make_printable(f"It says that the erasure in {document.get('tenant')} {result}."))
         if document.get("nobody_held") is True:
             report.append("It also says that nobody was held there under that id, so no memory was erased.")
         report.append(f"Its SHA-256, as the audit log records it: {signatures.digest(document)}")

@@ -7,7 +7,7 @@ from django.core import serializers
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction import configuration, jobs, sources
+from memadmin.agents.extraction import configuration, endpoint, jobs, sources
 from memadmin.agents.extraction.models import Extraction, SourceMessage
 from memadmin.agents.keys.api_keys import revoke_key
 from memadmin.agents.models import Call, Key
@@ -122,7 +122,7 @@ def test_a_fact_that_is_said_again_is_stored_once_with_both_messages(api, chat):
     for text in ("I am vegan", "Still vegan"):
         chat.draws(("Is vegan", 1))
         [result] = add_now(api, text)["results"]
-    said, _ = sources.behind(COMMAND, agent_memories.get(COMMAND, result["id"]))
+    said, _ = sources.list_source_messages(COMMAND, agent_memories.get(COMMAND, result["id"]))
     assert (result["event"], [message.text for message in said]) == ("NOOP", ["I am vegan", "Still vegan"])
 
 
@@ -176,7 +176,7 @@ def test_adds_that_were_queued_survive_turning_the_extractor_off(api, chat, proj
 
 
 def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, monkeypatch):
-    parts = [letter * jobs.WINDOW for letter in "abc"]
+    parts = [letter * jobs.WINDOW_BYTES for letter in "abc"]
     added, store = add(api, parts), edits.add
 
     def crash_on_b(access, tenant, rows):
@@ -200,7 +200,7 @@ def test_a_long_message_goes_in_excerpts_that_each_have_the_instructions_and_the
     added = add_now(api, [{"role": "user", "name": "Maya", "content": "".join(sentences)}])
     sent = [json.loads(request.body["messages"][1]["content"])[0]["text"] for request in chat.requests]
     assert len(added["results"]) == len(sent) > 1
-    assert all(len(text.encode()) <= jobs.WINDOW and text.startswith("Maya: ") for text in sent)
+    assert all(len(text.encode()) <= jobs.WINDOW_BYTES and text.startswith("Maya: ") for text in sent)
     assert "".join(text.rpartition(" […] ")[2] for text in sent) == f"Maya: {''.join(sentences)}" == kept()[0]
 
 
@@ -221,10 +221,8 @@ def test_a_revoked_keys_queued_add_fails(api, app_api, chat):
 
 
 def test_no_fact_is_stored_of_messages_erased_while_the_model_thought(api, chat, monkeypatch):
-    added, ask = add(api), jobs.endpoint.extract_facts
-    monkeypatch.setattr(
-        jobs.endpoint, "extract_facts", lambda *args: SourceMessage.objects.all().delete() and ask(*args)
-    )
+    added, ask = add(api), endpoint.ask
+    monkeypatch.setattr(endpoint, "ask", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 

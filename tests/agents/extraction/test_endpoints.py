@@ -12,7 +12,7 @@ DRAFT = '{"facts": ["Has asthma"]}'
 @pytest.fixture
 def draw(endpoint, project):
     wanted = configuration.Wanted(endpoint.base_url, "small")
-    return lambda: [fact.text for fact in configuration.try_out(COMMAND, project, wanted, "Hi")]
+    return lambda: [fact.text for fact in configuration.try_extractor(COMMAND, project, wanted, "Hi")]
 
 
 def test_a_reasoning_model_keeps_the_schema_and_gets_room_to_think(endpoint, draw):

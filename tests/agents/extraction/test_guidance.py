@@ -69,7 +69,7 @@ def test_guidance_forbids_raw_text_and_is_there_for_the_retry(api, plain_chat, p
     added = add(api, SAID, **guidance)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
-    backlog.retry(COMMAND, project)
+    backlog.retry_failed(COMMAND, project)
     work()
     assert (event(api, added)["status"], guidance_sent(plain_chat)) == ("SUCCEEDED", guidance)
 

@@ -7,7 +7,7 @@ import time_machine
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction import backlog, configuration, jobs, sources
+from memadmin.agents.extraction import backlog, configuration, endpoint, jobs, sources
 from memadmin.agents.extraction.models import Extraction
 from memadmin.agents.keys.api_keys import revoke_key
 from memadmin.core.access import COMMAND
@@ -58,7 +58,7 @@ def test_a_busy_endpoint_is_tried_again_after_a_pause(api, chat, project, clock,
     added = add_now(api, SAID)
     work()
     assert (added["status"], len(chat.requests), api.everything()) == ("PENDING", 1, [])
-    assert backlog.count(COMMAND, project) == backlog.Backlog(waiting=1, failed=0)
+    assert backlog.count_backlog(COMMAND, project) == backlog.Backlog(waiting=1, failed=0)
     clock.shift(jobs.PAUSES[0])
     work()
     done = event(api, added)
@@ -129,28 +129,32 @@ def test_only_its_own_projects_admin_retries_it(failed, support, sign_in, other_
 def test_a_failed_adds_messages_go_with_its_event(failed, project, clock):
     clock.shift(events.LIFETIME)
     sources.prune()
-    assert (kept(), backlog.retry(COMMAND, project)) == ([], 0)
+    assert (kept(), backlog.retry_failed(COMMAND, project)) == ([], 0)
 
 
 def test_a_revoked_keys_add_cannot_be_retried(api, failed, project):
     revoke_key(COMMAND, api.key)
-    assert backlog.retry(COMMAND, project) == 0
+    assert backlog.retry_failed(COMMAND, project) == 0
 
 
 def test_a_retry_sends_nothing_of_someone_who_has_since_asked_not_to_be_remembered(api, failed, chat, project, clock):
     MemoryFactory(tenant=project)
     stop_remembering([Person.objects.get()])
     clock.shift(timedelta(hours=1))
-    backlog.retry(COMMAND, project)
+    backlog.retry_failed(COMMAND, project)
     work()
-    assert (event(api, failed)["status"], chat.requests, backlog.count(COMMAND, project).failed) == ("FAILED", [], 0)
+    assert (event(api, failed)["status"], chat.requests, backlog.count_backlog(COMMAND, project).failed) == (
+        "FAILED",
+        [],
+        0,
+    )
 
 
 def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_api, failed, chat, project, clock):
     chat.busy("openai", times=2)
     waiting, bobs = add_now(api, "I have gout", metadata={"a": 1}), add_now(app_api, "Hi", user_id="bob")
     api.call("DELETE", "/v1/memories/?user_id=alice")
-    assert backlog.retry(COMMAND, project) == 0
+    assert backlog.retry_failed(COMMAND, project) == 0
     clock.shift(jobs.PAUSES[0])
     work()
     assert [event(api, added)["status"] for added in (failed, waiting, bobs)] == ["FAILED", "FAILED", "SUCCEEDED"]
@@ -158,13 +162,13 @@ def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_a
 
 
 def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monkeypatch):
-    added, ask = add(api, SAID), jobs.endpoint.extract_facts
+    added, ask = add(api, SAID), endpoint.ask
 
     def delete_and_ask(*args):
         api.call("DELETE", "/v1/memories/?user_id=alice")
         return ask(*args)
 
-    monkeypatch.setattr(jobs.endpoint, "extract_facts", delete_and_ask)
+    monkeypatch.setattr(endpoint, "ask", delete_and_ask)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
@@ -173,13 +177,13 @@ def test_a_retention_rule_stops_a_failed_add_only_once_it_is_old_enough(failed, 
     clock.shift(timedelta(days=2))
     for age_days, retryable in ((3, 1), (1, 0)):
         apply(project, age_days=age_days)
-        assert backlog.count(COMMAND, project).failed == retryable
+        assert backlog.count_backlog(COMMAND, project).failed == retryable
 
 
 @pytest.mark.django_db(transaction=True)
 def test_an_erasure_leaves_nothing_to_retry_even_of_someone_with_no_memory(failed, project):
     start(project).run()
-    assert (kept(), backlog.retry(COMMAND, project)) == ([], 0)
+    assert (kept(), backlog.retry_failed(COMMAND, project)) == ([], 0)
 
 
 def test_a_person_stays_listed_for_as_long_as_their_failed_add_is_kept(failed, project, clock):

@@ -105,6 +105,6 @@ def test_a_deleted_agents_keys_stay_revoked_after_a_restore(transactional_db, ad
 
 
 def test_a_key_asked_for_during_a_deletion_brings_no_agent_back(transactional_db, admin, bot):
-    with barrier(overview, "standing", lambda: delete_agent(COMMAND, bot.pk, typed="helper")):
+    with barrier(overview, "get_summary", lambda: delete_agent(COMMAND, bot.pk, typed="helper")):
         assert admin.post(url("agent_keys", bot.pk)).status_code == 404
     assert (Agent.objects.count(), Key.objects.count()) == (1, 1)

@@ -14,13 +14,13 @@ from memadmin.core.cli.field_options import parse_assignments
 from memadmin.core.times import to_iso
 from memadmin.tenants.permissions import get_tenant
 
-Name = Annotated[str, typer.Option(metavar="NAME", help="The agent that the key belongs to.")]
-Settings = Annotated[
+AgentOption = Annotated[str, typer.Option(metavar="NAME", help="The agent that the key belongs to.")]
+SettingsOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help=f"One of {', '.join(Agent.SETTINGS)}.")
 ]
-Days = Annotated[int | None, typer.Option("--expires-in", metavar="DAYS", help="By default it never expires.")]
-Rate = Annotated[int | None, typer.Option(metavar="CALLS", help="The most calls a minute for this key.")]
-Overlap = Annotated[int, typer.Option(metavar="HOURS", help="How long the old key goes on working.")]
+DaysOption = Annotated[int | None, typer.Option("--expires-in", metavar="DAYS", help="By default it never expires.")]
+RateOption = Annotated[int | None, typer.Option(metavar="CALLS", help="The most calls a minute for this key.")]
+OverlapOption = Annotated[int, typer.Option(metavar="HOURS", help="How long the old key goes on working.")]
 
 
 class Command(BaseCommand):
@@ -28,7 +28,12 @@ class Command(BaseCommand):
 
     @command()
     def add(
-        self, tenant: str, agent: Name, assignments: Settings = None, days: Days = None, rate_limit: Rate = None
+        self,
+        tenant: str,
+        agent: AgentOption,
+        assignments: SettingsOption = None,
+        days: DaysOption = None,
+        rate_limit: RateOption = None,
     ) -> str:
         """Create or update an agent of a project or an app, and print a new key for it, once."""
         settings = parse_assignments(assignments or [])
@@ -41,12 +46,12 @@ class Command(BaseCommand):
         for key in api_keys.list_keys(COMMAND.within(get_tenant(COMMAND, tenant).parts)):
             agent = key.agent
             flags = ",".join(name for name in Agent.FLAGS if getattr(agent, name))
-            issued, expires, used = map(_time, (key.created_at, key.expires_at, key.last_used_at))
+            issued, expires, used = map(_format_time, (key.created_at, key.expires_at, key.last_used_at))
             columns = [key.prefix, agent.tenant.path, agent.name, issued, key.state, flags, expires, used]
             self.stdout.write("\t".join(columns))
 
     @command()
-    def rotate(self, prefix: str, overlap: Overlap = 24) -> str:
+    def rotate(self, prefix: str, overlap: OverlapOption = 24) -> str:
         """Print a key to replace this one, which stops when the overlap ends."""
         return api_keys.rotate_key(COMMAND, prefix, overlap_hours=overlap)
 
@@ -56,5 +61,5 @@ class Command(BaseCommand):
         self.say(f"Revoked {api_keys.revoke_key(COMMAND, prefix).prefix}.")
 
 
-def _time(moment: datetime | None) -> str:
+def _format_time(moment: datetime | None) -> str:
     return to_iso(moment.replace(microsecond=0)) if moment else "never"

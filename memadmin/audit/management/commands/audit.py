@@ -26,13 +26,13 @@ class Command(BaseCommand):
     def export(self, tenant: TenantArgument = None) -> None:
         """Print a tenant's chains as JSON Lines."""
         access = self._get_access(tenant)
-        for line in self.progress(exports.export(access), "Exporting"):
+        for line in self.progress(exports.export_jsonl(access), "Exporting"):
             self.stdout.write(line, ending="")
 
     @command()
     def checkpoint(self, tenant: TenantArgument = None) -> str:
         """Print a signed statement of where a tenant's chains end now. Keep it somewhere else."""
-        document = exports.checkpoint(self._get_access(tenant))
+        document = exports.issue_checkpoint(self._get_access(tenant))
         self.say(f"Key fingerprint: {signatures.fingerprint(document['public_key'])}")
         return json.dumps(document, indent=2)
 
@@ -50,8 +50,8 @@ class Command(BaseCommand):
         if file:
             return verifier.verify(file, checkpoint, fingerprint)
         against = verifier.read_checkpoint(checkpoint) if checkpoint else None
-        signers = verifier.signers([against.public_key] if against else [], fingerprint)
-        verdicts = exports.verify(self._get_access(tenant), against)
+        signers = verifier.check_signers([against.public_key] if against else [], fingerprint)
+        verdicts = exports.verify_chains(self._get_access(tenant), against)
         faults = [
             f"event {verdict.whole + 1} of chain {verdict.chain}{f' ({home.path})' if home else ''} {verdict.fault}"
             for home, verdict in verdicts
@@ -69,6 +69,6 @@ class Command(BaseCommand):
 
     def _get_access(self, tenant: str | None) -> Access:
         access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant, Permission.AUDIT).parts)
-        for project in log.bypassed(access):
+        for project in log.list_bypassed_projects(access):
             self.say(f"Agents of {project.path} also call Mem0 directly. The audit log cannot cover those calls.")
         return access
