@@ -54,9 +54,8 @@ def review_access(access: Access) -> list[AccessReviewEntry]:
     for key in keys.select_related("agent__tenant__parent__parent"):
         if key.live:
             name = f"{key.agent.name} ({key.prefix})"
-            entries.append(
-                AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at)
-            )
+            entry = AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at)
+            entries.append(entry)
     security_events.record(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 

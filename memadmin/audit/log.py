@@ -177,9 +177,8 @@ def _build_conditions(log: AuditLog, query: AuditQuery) -> Iterator[Q]:
 
 def find_person_refs(log: AuditLog, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
-    refs = {
-        digest for project_id, app_id in list_hash_scopes(log) for digest in person_digests(project_id, app_id, text)
-    }
+    scopes = list_hash_scopes(log)
+    refs = {digest for project_id, app_id in scopes for digest in person_digests(project_id, app_id, text)}
     refs.update(directory.digests(log.filter_readable(directory.exactly(log, text))).values_list("digest", flat=True))
     return add_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 

@@ -98,11 +98,8 @@ def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) ->
     activity.flush()
     counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
     read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
-    scopes = {
-        digest: (pk, app_id or "")
-        for pk, app_id in list_hash_scopes(log)
-        for digest in person_digests(pk, app_id, text)
-    }
+    hash_scopes = list_hash_scopes(log)
+    scopes = {digest: (pk, app_id or "") for pk, app_id in hash_scopes for digest in person_digests(pk, app_id, text)}
     found = {digest: scope for digest, scope in scopes.items() if digest in read} | erased
     by_scope = {scope: digest for digest, scope in found.items()}  # The spellings of an id are one person.
     return [

@@ -43,10 +43,8 @@ def audit(request: StaffRequest) -> HttpResponse:
             context["remedies"] = for_filters(
                 request, form, lambda access, other: log.count_events(access, other.to_query())
             )
-    context |= {
-        "bypassed": log.list_bypassed_projects(request.access),
-        "overview": verification.get_overview(request.access),
-    }
+    context["bypassed"] = log.list_bypassed_projects(request.access)
+    context["overview"] = verification.get_overview(request.access)
     return render(request, "audit/log.html", context)
 
 

@@ -50,9 +50,8 @@ def save(access: Access, project: Tenant, settings: Wanted) -> None:
     """Save the settings. A new endpoint, model or key is tested first, and saved only if it works."""
     extractor = _draft_extractor(access, project, settings)
     before = get_extractor(access, project)
-    changed = [
-        name for name in (*_ENDPOINT_FIELDS, "instructions") if getattr(extractor, name) != getattr(before, name)
-    ]
+    names = (*_ENDPOINT_FIELDS, "instructions")
+    changed = [name for name in names if getattr(extractor, name) != getattr(before, name)]
     fields = {name: getattr(extractor, name) for name in changed}
     if fields.keys() & _ENDPOINT_FIELDS:
         if extractor.url:

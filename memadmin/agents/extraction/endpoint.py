@@ -71,10 +71,9 @@ def ask(
     prompt = json.dumps(numbered, ensure_ascii=False)
     messages = [{"role": "system", "content": task}, {"role": "user", "content": prompt}]
     body = {"model": extractor.model, "messages": messages}
+    service = build_service(extractor)
     for budget in BUDGETS:
-        content, finish_reason = _request_completion(
-            build_service(extractor), body, budget, _build_reply_format(categories)
-        )
+        content, finish_reason = _request_completion(service, body, budget, _build_reply_format(categories))
         if finish_reason not in _CUT_OFF:
             return read_facts(content, len(turns), categories)
     raise Unavailable(

@@ -211,9 +211,8 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
     if extractor and extractor.url:
         extractor_row = Extractor.objects.filter(pk=extractor.pk)
         try:
-            facts = [
-                fact for batch in _split_into_batches(turns) for fact in _extract_batch(extractor, batch, guidance)
-            ]
+            batches = _split_into_batches(turns)
+            facts = [fact for batch in batches for fact in _extract_batch(extractor, batch, guidance)]
             fault = ""
         except Unavailable as failure:
             fault = str(failure)

@@ -65,9 +65,8 @@ def _read_fact(item: Any, message_count: int, categories: Sequence[str]) -> Extr
     cited = set(re.findall(r"\d+", str(_get_by_any_name(fields, _SOURCE_NAMES))))
     # A fact that cites nothing real still came from somewhere among these messages.
     sources = [place for place in range(message_count) if str(place + 1) in cited] or range(message_count)
-    return ExtractedFact(
-        validation.clean_text(text, "text").strip(), tuple(sources), _read_categories(fields, categories)
-    )
+    cleaned = validation.clean_text(text, "text").strip()
+    return ExtractedFact(cleaned, tuple(sources), _read_categories(fields, categories))
 
 
 def _read_categories(fields: dict[Any, Any], offered: Sequence[str]) -> tuple[str, ...]:

@@ -113,9 +113,8 @@ def prune() -> int:
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
     while pks := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
         Extraction.objects.filter(pk__in=pks).delete()
-    due = _exclude_running(SourceMessage.objects.filter(drop_at__lte=now)).exclude(
-        pk__in=get_retryable_messages().values("pk")
-    )
+    due = _exclude_running(SourceMessage.objects.filter(drop_at__lte=now))
+    due = due.exclude(pk__in=get_retryable_messages().values("pk"))
     due_pks = list(due.values_list("pk", flat=True))
     return sum(_delete_unless_held(due.filter(pk__in=pks)) for pks in chunks(due_pks))
 

@@ -99,9 +99,8 @@ def _parse_metadata(metadata: object) -> Iterator[Filter]:
         else:
             # Metadata can contain lists, so here a bare list is a value like any other.
             operations = value if isinstance(value, dict) else {"eq": value}
-            yield from _build_filters(
-                "metadata", operations, (*_EQUALITY, *_RANGES, *_SUBSTRINGS), partial(_build_metadata_filter, name)
-            )
+            operators = (*_EQUALITY, *_RANGES, *_SUBSTRINGS)
+            yield from _build_filters("metadata", operations, operators, partial(_build_metadata_filter, name))
 
 
 def _build_metadata_filter(name: str, key: str, operator: str, operand: Any) -> Filter:

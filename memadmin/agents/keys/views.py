@@ -57,9 +57,5 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
 
 
 def _render_new_key(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
-    context = {
-        "agent": agent,
-        "token": token,
-        "snippets": build_snippets(agent, hosts.api_url(request, agent.tenant), token),
-    }
-    return render_secret(request, "agents/issued.html", context)
+    snippets = build_snippets(agent, hosts.api_url(request, agent.tenant), token)
+    return render_secret(request, "agents/issued.html", {"agent": agent, "token": token, "snippets": snippets})

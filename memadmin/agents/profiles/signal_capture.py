@@ -92,12 +92,8 @@ def _get_defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
         case "ai.react.query":
             return "episodic", "user_query", _find_text(data, "query", "text"), ["ai", "query"]
         case "ai.llm.response":
-            return (
-                "episodic",
-                "assistant_response",
-                _find_text(data, "text", "answer", "content", "result"),
-                ["ai", "llm"],
-            )
+            text = _find_text(data, "text", "answer", "content", "result")
+            return "episodic", "assistant_response", text, ["ai", "llm"]
         case "ai.tool.result":
             tool = _find_text(data, "tool_name", "name", clean=validation.clean_label) or "tool"
             return "episodic", "tool_result", f"{tool} result", ["ai", "tool", tool]

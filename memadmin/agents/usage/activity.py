@@ -168,9 +168,8 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
         monthly_usage.add(tenant_id, month, Counts(**counts))
     if key_activity.read_since:
         for day, calls in key_activity.days.items():
-            daily_reads.add_daily_reads(
-                key_id, day, daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
-            )
+            kept = daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
+            daily_reads.add_daily_reads(key_id, day, kept)
     if not key_activity.refusals:
         return
     refusals = Refusal.objects.filter(key=key_id)

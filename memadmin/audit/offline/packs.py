@@ -88,9 +88,8 @@ def _check_chain_lengths(own: Checkpoint, earlier: Checkpoint, *, until: datetim
     lengths = {span.chain: span.length for span in earlier.chains}
     for span in own.chains:
         if span.length < lengths.get(span.chain, 0):
-            raise _build_error(
-                f"event {span.length + 1} of chain {span.chain}", "is missing, though it was signed earlier"
-            )
+            event = f"event {span.length + 1} of chain {span.chain}"
+            raise _build_error(event, "is missing, though it was signed earlier")
 
 
 def _build_error(name: str, fault: str) -> Conflict:
