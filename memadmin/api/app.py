@@ -17,7 +17,7 @@ from memadmin.core.errors import Invalid
 
 
 class AgentKey(HttpBearer):
-    """Describes the key in the OpenAPI file. `guard` has already checked it, and a route outside it stays shut."""
+    """Describes the key in the OpenAPI file. `guard_view` has checked it, and an unguarded route refuses every call."""
 
     openapi_description = "An agent's key, from `memadmin key add`. `Authorization: Token KEY` works too."
 
@@ -42,9 +42,9 @@ class Api(NinjaAPI):
         return operation.view_func.__name__
 
     def on_exception(self, request: HttpRequest, exc: Any) -> NoReturn:
-        """Leave every failure to `guard`."""
+        """Leave every failure to `guard_view`."""
         if isinstance(exc, ValidationError):
-            raise from_validation(exc) from None
+            raise from_validation(exc.errors[0]) from None
         if isinstance(exc, HttpError):
             raise Invalid("The request could not be read.") from None
         raise exc

@@ -15,11 +15,13 @@ from memadmin.tenants.models import Tenant
 # Clients post the same body again to a page's `next` link, so for these the query wins.
 _PAGING = ("page", "page_size", "limit", "offset")
 # On these routes the body may be a list, which is then the argument `ITEMS`.
-_TAKE_LISTS, ITEMS = ("signals",), "[]"
+_TAKE_LISTS = ("signals",)
+ITEMS = "[]"
 
 
 def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
-    query, body = _query(request), _body(request)
+    query = _query(request)
+    body = _body(request)
     for source in (query, body):
         check_tenant_ids(source, tenant)
         source.pop("org_id", None)

@@ -1,6 +1,6 @@
-"""Stands before every route: lets in a live key within its limits, and turns every failure into the one JSON error."""
+"""Guards every route: admits a live key within its limits, and turns every failure into the one JSON error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import wraps
 from typing import Any
@@ -20,6 +20,7 @@ from memadmin.agents.usage.daily_reads import Seen, subjects
 from memadmin.api import notices
 from memadmin.api.arguments import read_arguments
 from memadmin.api.errors import NotAllowed, Unauthorized, explained
+from memadmin.backends.memory import Memory
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
 from memadmin.core.outages import outage
@@ -53,20 +54,25 @@ class AgentRequest(HttpRequest):
     unapplied: dict[str, str]  # The options that the call goes on without, each with the reason.
 
 
+def note_read(request: AgentRequest, memories: Iterable[Memory]) -> None:
+    """Note that the answer shows these memories, so that the call counts as a read of their people's data."""
+    request.seen.update(subjects(memories))
+
+
 def trace(
     request: AgentRequest, kind: Trace.Kind, question: Question, found: recorder.Found, sender: Sender | None = None
 ) -> None:
-    """Note a search, a recall or a context that is about to be answered."""
-    request.seen.update(subjects(memory for memory, _ in found))
+    """Record a search, a recall or a context that is about to be answered."""
+    note_read(request, (memory for memory, _ in found))
     sender = sender or request.sender
-    by = [request.key.agent.user_id or sender.user_id] if sender else []
-    recorder.note(request.access, request.tenant, kind, question, found, by=by)
+    asked_by = [request.key.agent.user_id or sender.user_id] if sender else []
+    recorder.note(request.access, request.tenant, kind, question, found, by=asked_by)
 
 
 def guarded(view: View) -> View:
     @csrf_exempt
     @wraps(view)
-    def answer(request: AgentRequest, **path: str) -> HttpResponse:
+    def guarded_view(request: AgentRequest, **path: str) -> HttpResponse:
         try:
             return _answer(request, view, path)
         except Exception as error:
@@ -74,12 +80,13 @@ def guarded(view: View) -> View:
             log_response("An API call failed.", response=response, request=request, exception=error)
             return response
 
-    return answer
+    return guarded_view
 
 
 def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
     request.started_at = timezone.now()
-    key = find_key(token) if (token := _token(request)) else None
+    token = _token(request)
+    key = find_key(token) if token else None
     if key and not hosts.serves(request, key.agent.tenant):
         key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
     try:
@@ -88,11 +95,11 @@ def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResp
         if response.status_code == NotAllowed.status:
             raise NotAllowed(response.headers["Allow"])
     except Problem as problem:
-        _note_refusal(request, key, problem.status, str(problem))
+        _note_refusal(request, key, problem)
         _record(request, key, problem)
         return explained(problem, key.agent if key else None)
     except Exception as error:
-        _note_refusal(request, key, _fault(error).status, str(_fault(error)))
+        _note_refusal(request, key, _fault(error))
         raise
     _report_unapplied(request, response)
     activity.note_read(request.key, request.started_at, request.seen)
@@ -120,32 +127,37 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
     if not key.live:
         remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
-    if (tenant := key.agent.tenant).stopped:
+    tenant = key.agent.tenant
+    if tenant.stopped:
         state = "being deleted" if tenant.closed else "suspended"
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
     rate_limits.pace(key, request.started_at)
-    activity.note_call(key, request.started_at, counted=rate_limits.charge(key.agent.tenant, request.started_at))
-    access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
-    request.key, request.access, request.tenant = key, access, tenant
-    request.arguments = read_arguments(request, request.tenant)
-    request.sender, request.seen, request.unapplied = None, set(), {}
+    counted = rate_limits.charge(tenant, request.started_at)
+    activity.note_call(key, request.started_at, counted=counted)
+    request.access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
+    request.key = key
+    request.tenant = tenant
+    request.arguments = read_arguments(request, tenant)
+    request.sender = None
+    request.seen = set()
+    request.unapplied = {}
     app_id = request.arguments.get("app_id")
     if request.method == "DELETE" and isinstance(app_id, str) and not tenant.app_id:
         # Such an app looks empty to this key, so the delete would otherwise claim success.
-        suspension.require_writable(access, (tenant, app_id))
+        suspension.require_writable(request.access, (tenant, app_id))
 
 
-def _route(request: HttpRequest) -> str:
-    return (request.resolver_match and request.resolver_match.url_name) or ""
+def _route(request: HttpRequest) -> str | None:
+    return request.resolver_match.url_name if request.resolver_match else None
 
 
-def _note_refusal(request: AgentRequest, key: Key | None, status: int, message: str) -> None:
+def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> None:
     if key:
-        activity.note_refusal(key, request.started_at, route=_pattern(request), status=status, message=message)
+        activity.note_refusal(key, request.started_at, route=_pattern(request), status=error.status, message=str(error))
 
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
-    """Say it in a header, since many answers are bare arrays, and on the agent's page."""
+    """Report unapplied options on the agent's page, and in a header, since many answers are bare arrays."""
     messages = notices.write_notices(request.unapplied)
     if messages:
         response.headers[notices.HEADER] = " ".join(messages)
@@ -164,7 +176,7 @@ def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:
     if isinstance(problem, NotFound | Unavailable) or not request.resolver_match:
         return
     # A key that is dead, or past a limit, can no more fill the log than a stranger can.
-    shut_out = not hasattr(request, "key")
-    if key and shut_out and not cache.add(f"refused:{key.ref}:{problem.code}", True, STRANGER_INTERVAL_SECONDS):
+    admitted = hasattr(request, "key")
+    if key and not admitted and not cache.add(f"refused:{key.ref}:{problem.code}", True, STRANGER_INTERVAL_SECONDS):
         return
     record_refusal(access_for_key(key) if key else STRANGER, code=problem.code, route=request.resolver_match.view_name)

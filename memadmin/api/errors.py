@@ -1,10 +1,10 @@
 """The API's one error shape, and the failures that only the API has."""
 
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
-import pydantic
 from django.http import JsonResponse
-from ninja.errors import ValidationError
 from typing_extensions import TypedDict
 
 from memadmin.agents.models import Agent
@@ -44,7 +44,7 @@ def error_response(message: str, code: str, status: int) -> JsonResponse:
 
 
 def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
-    message = f"{problem}{_remedy(problem, agent) if agent else ''}"
+    message = str(problem) + _remedy(problem, agent)
     if problem.changed:
         message += f" Memories changed before it stopped: {problem.changed}."
     response = error_response(message, problem.code, problem.status)
@@ -57,29 +57,23 @@ def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
     return response
 
 
-def from_validation(error: ValidationError) -> Invalid:
-    """Pydantic's first complaint, which says what was expected and never what was sent."""
-    first = error.errors[0]
-    source, *steps = first["loc"]
+def from_validation(error: Mapping[str, Any]) -> Invalid:
+    """Convert one of Pydantic's errors. The message says what was expected, and never what was sent."""
+    source, *steps = error["loc"]
     if source == "body" or len(steps) > 1:  # The view's parameter, which ninja leaves out before a query's option.
         steps = steps[1:]
     if not steps:
         return Invalid(f"This route needs its arguments in a JSON {source}.")
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
-    if first["type"] == "missing":
+    if error["type"] == "missing":
         return Invalid(f"`{field}` is missing.", field=field)
-    if first["type"] in ("model_type", "model_attributes_type", "dict_type"):  # Pydantic's words are Python's.
+    if error["type"] in ("model_type", "model_attributes_type", "dict_type"):  # Pydantic's words are Python's.
         return Invalid(f"`{field}` must be a JSON object.", field=field)
-    return Invalid(f"`{field}` {first['msg'].removeprefix('Input ')}.", field=field)
+    return Invalid(f"`{field}` {error['msg'].removeprefix('Input ')}.", field=field)
 
 
-def from_model(error: pydantic.ValidationError) -> Invalid:
-    """The same for arguments that a route validates itself, whose places lack the two steps that ninja puts first."""
-    return from_validation(ValidationError([{**each, "loc": ("body", "", *each["loc"])} for each in error.errors()]))
-
-
-def _remedy(problem: Problem, agent: Agent) -> str:
-    if not problem.code.startswith("needs_"):
+def _remedy(problem: Problem, agent: Agent | None) -> str:
+    if not agent or not problem.code.startswith("needs_"):
         return ""
     if agent.read_only:
         return " This key's agent is read-only."

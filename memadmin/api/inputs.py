@@ -1,14 +1,16 @@
-"""What every route's typed arguments are built from."""
+"""The base classes and field types of every route's arguments."""
 
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from memadmin.agents import mem0_options
 from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.mem0_options import Operation
+from memadmin.api.auth import AgentRequest
+from memadmin.api.errors import from_validation
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
 
@@ -27,6 +29,11 @@ _NARROWING = (
 _PRIVACY_FILTERS = {"includes", "excludes"}
 
 
+def example(**body: Any) -> ConfigDict:
+    """Return the model config that shows this body as the example on the OpenAPI page."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
 def cleaned(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
     """Run one of our cleaners on a field. A null passes, and the field's type says whether it may."""
 
@@ -40,13 +47,16 @@ def _clean_names(value: object, field: str) -> list[str]:
     return list(validation.clean_labels(value.split(",") if isinstance(value, str) else value, field))
 
 
-def _clean_spelled_object(value: object, field: str) -> dict[str, Any]:
-    parsed = (
-        validation.load_json(validation.clean_string(value, field), f"`{field}`") if isinstance(value, str) else value
-    )
-    if not isinstance(parsed, dict):
+def _clean_json_object(value: object, field: str) -> dict[str, Any]:
+    if isinstance(value, str):
+        value = validation.load_json(validation.clean_string(value, field), f"`{field}`")
+    return require_object(value, field)
+
+
+def require_object(value: object, field: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
         raise Invalid(f"`{field}` must be a JSON object.", field=field)
-    return parsed
+    return value
 
 
 def _clean_batch(value: object, field: str) -> list[Any]:
@@ -65,7 +75,7 @@ Metadata = Annotated[dict[str, Any], cleaned(validation.clean_object)]
 Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
 # A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.
 Names = Annotated[list[str], cleaned(_clean_names)]
-SpelledObject = Annotated[dict[str, Any], cleaned(_clean_spelled_object)]
+SpelledObject = Annotated[dict[str, Any], cleaned(_clean_json_object)]
 
 
 class Input(BaseModel):
@@ -82,37 +92,39 @@ class Input(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _screen(cls, data: Any, info: ValidationInfo) -> Any:
-        if not isinstance(sent := cls.gather(data, info), dict):
+        assert info.context
+        request = info.context["request"]
+        sent = cls.collect_options(data, request)
+        if not isinstance(sent, dict):
             raise Invalid("Each item must be a JSON object.")
         if len(sent) > limits.ITEMS:
             raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
-        assert info.context
-        request = info.context["request"]
-        rows, target = mem0_options.rows_of(cls.operation), mem0_options.target_of(request.tenant)
-        taken = [field.alias or name for name, field in cls.model_fields.items()]
+        rows = mem0_options.rows_of(cls.operation)
+        target = mem0_options.target_of(request.tenant)
+        accepted = [field.alias or name for name, field in cls.model_fields.items()]
         request.unapplied |= mem0_options.screen(cls.operation, target, sent)
         kept = {}
         for name, value in sent.items():
-            is_own = name in taken and cls.operation is Operation.ANY  # A record has a `source` and a `version`.
+            is_own = name in accepted and cls.operation is Operation.ANY  # A record has a `source` and a `version`.
             if name in rows and not is_own and rows[name].drops(target, value):
                 continue
-            if name in taken:
+            if name in accepted:
                 kept[name] = value
                 continue
-            asks = not mem0_options.is_neutral(value)
-            is_misspelled = asks and _resembles(name, (rows.keys() & taken) | _PRIVACY_FILTERS)
+            has_effect = not mem0_options.is_neutral(value)
+            is_misspelled = has_effect and _resembles(name, (rows.keys() & accepted) | _PRIVACY_FILTERS)
             if cls.refuses_unknown or is_misspelled or _resembles(name, _NARROWING):
                 raise Invalid(
                     f"This route cannot apply the option {quoted(name)}, and will not ignore it. "
-                    f"It takes {', '.join(taken)}.",
+                    f"It takes {', '.join(accepted)}.",
                     code="unknown_option",
                 )
-            if cls.reports_unknown and asks:
+            if cls.reports_unknown and has_effect:
                 request.unapplied[name] = "This route has no such option."
         return kept
 
     @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+    def collect_options(cls, data: Any, request: AgentRequest) -> Any:
         return data
 
 
@@ -124,9 +136,18 @@ class Arguments(Input):
     app_id: Id | None = Field(None, description="Keeps to one app. An app's key may name only its own.")
 
     @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
-        assert info.context
-        return info.context["request"].arguments
+    def collect_options(cls, data: Any, request: AgentRequest) -> Any:
+        return request.arguments
+
+    @classmethod
+    def from_request(cls, request: AgentRequest) -> Self:
+        """Validate the arguments of a call that ninja did not route, such as an action's or a signal's."""
+        try:
+            return cls.model_validate(request.arguments, context={"request": request})
+        except ValidationError as error:
+            first = error.errors()[0]
+            # Ninja's locations start with the source and the view's parameter.
+            raise from_validation({**first, "loc": ("body", "", *first["loc"])}) from None
 
 
 def _resembles(name: str, known: Iterable[str]) -> bool:

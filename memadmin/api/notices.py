@@ -11,10 +11,10 @@ _MOST_NAMES = 5
 
 def write_notices(unapplied: Mapping[str, str]) -> list[str]:
     """Return one notice for each reason. `unapplied` gives the reason for each option."""
-    by_reason: dict[str, list[str]] = {}
+    names_by_reason: dict[str, list[str]] = {}
     for name, reason in unapplied.items():
-        by_reason.setdefault(reason, []).append("images and documents" if name == ATTACHMENTS else quoted(name))
-    return [f"Not applied: {_join(names)}. {reason}" for reason, names in by_reason.items()]
+        names_by_reason.setdefault(reason, []).append("images and documents" if name == ATTACHMENTS else quoted(name))
+    return [f"Not applied: {_join(names)}. {reason}" for reason, names in names_by_reason.items()]
 
 
 def _join(names: list[str]) -> str:

@@ -4,6 +4,7 @@ import ast
 import json
 from typing import Any
 
+from memadmin.api.inputs import require_object
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
 
@@ -17,11 +18,10 @@ def clean_printed_object(value: object, field: str) -> dict[str, Any]:
         try:
             value = validation.load_json(text, f"`{field}`")
         except Invalid as refusal:
-            if (value := _python_literal(text)) is None:
+            value = _python_literal(text)
+            if value is None:
                 raise refusal from None
-    if not isinstance(value, dict):
-        raise Invalid(f"`{field}` must be a JSON object.", field=field)
-    return value
+    return require_object(value, field)
 
 
 def _python_literal(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""The API's routes. All but its OpenAPI page, which holds no data, stand behind `guard`."""
+"""The API's routes. `guard_view` wraps all of them but the OpenAPI page, which has no data."""
 
 from typing import NoReturn
 
@@ -24,8 +24,8 @@ def not_offered(request: HttpRequest) -> NoReturn:
 
 def _routes() -> list[URLPattern]:
     # Ninja repeats a path for each of its methods, and claims the site's root, which is the dashboard's.
-    named = {route.name: route for route in api.urls[0] if isinstance(route, URLPattern) and route.name != "api-root"}
-    routes = [*named.values(), re_path(f"^{PREFIXES}", not_offered, name="not_offered")]
+    by_name = {route.name: route for route in api.urls[0] if isinstance(route, URLPattern) and route.name != "api-root"}
+    routes = [*by_name.values(), re_path(f"^{PREFIXES}", not_offered, name="not_offered")]
     for route in routes:
         if route.name not in _PUBLIC:
             route.callback = guarded(route.callback)

@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
-import pydantic
 from django.http import HttpRequest, HttpResponse
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import Field, SkipValidation
 from typing_extensions import TypedDict
 
 from memadmin.agents.models import Agent
@@ -18,8 +16,8 @@ from memadmin.agents.profiles import default_scope
 from memadmin.api.agent.messages import Content, Message
 from memadmin.api.arguments import check_tenant_ids
 from memadmin.api.auth import AgentRequest, View
-from memadmin.api.errors import Error, from_model
-from memadmin.api.inputs import Arguments
+from memadmin.api.errors import Error
+from memadmin.api.inputs import Arguments, example
 from memadmin.api.mem0 import (
     memory_add,
     memory_delete,
@@ -28,8 +26,8 @@ from memadmin.api.mem0 import (
     memory_search,
     memory_update,
     schemas,
-    serializers,
 )
+from memadmin.api.operations import JsonView
 from memadmin.backends.filters import Filter
 from memadmin.core import validation
 from memadmin.core.errors import Invalid, NotFound
@@ -82,43 +80,42 @@ class ActionContent(Content, Generic[T]):
     input: Any = None
     data: Any = None
 
-    def sent_arguments(self) -> dict[str, Any] | None:
-        places = [self.args, self.params, self.parameters, self.input, self.data]
-        return next((dict(place) for place in places if isinstance(place, dict)), None)
+    def get_sent_arguments(self) -> dict[str, Any] | None:
+        candidates = [self.args, self.params, self.parameters, self.input, self.data]
+        return next((dict(candidate) for candidate in candidates if isinstance(candidate, dict)), None)
 
-    def typed_arguments(self) -> dict[str, Any]:
-        with suppress(Invalid):
-            if isinstance(typed := validation.load_json(self.text or "", "`content.text`"), dict):
-                return typed
-        return {}
+    def parse_typed_arguments(self) -> dict[str, Any]:
+        try:
+            typed = validation.load_json(self.text or "", "`content.text`")
+        except Invalid:
+            return {}
+        return typed if isinstance(typed, dict) else {}
 
 
 class Action(Message, Generic[T]):
     content: ActionContent[T] = Field(default_factory=ActionContent)
 
 
-def _example(**content: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [{"user_id": "alice", "content": content}]})
-
-
 class AddAction(Action[AddArgs]):
-    model_config = _example(text="I am vegetarian", args={"metadata": {"topic": "food"}})
+    model_config = example(
+        user_id="alice", content={"text": "I am vegetarian", "args": {"metadata": {"topic": "food"}}}
+    )
 
 
 class SearchAction(Action[SearchArgs]):
-    model_config = _example(text="Is she vegetarian?", args={"limit": 3})
+    model_config = example(user_id="alice", content={"text": "Is she vegetarian?", "args": {"limit": 3}})
 
 
 class ListAction(Action[ListArgs]):
-    model_config = _example(args={"limit": 20, "offset": 0})
+    model_config = example(user_id="alice", content={"args": {"limit": 20, "offset": 0}})
 
 
 class OneAction(Action[OneArgs]):
-    model_config = _example(args={"memory_id": schemas.EXAMPLE_ID})
+    model_config = example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID}})
 
 
 class UpdateAction(Action[UpdateArgs]):
-    model_config = _example(args={"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"})
+    model_config = example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"}})
 
 
 class Answer(TypedDict, Generic[T]):
@@ -134,19 +131,19 @@ class Failed(Error):
     success: Literal[False]
 
 
-def add_action(request: AgentRequest, action: AddAction) -> HttpResponse:
+def add_action(request: AgentRequest, action: AddAction) -> Succeeded[list[schemas.Receipt | schemas.Status]]:
     """As `POST /v1/memories/`. With no `messages`, it stores the message's text as one user turn."""
     call = _call(request, action, text_as="messages")
     return _run(call, memory_add.add_v1, memory_add.Add)
 
 
-def search_action(request: AgentRequest, action: SearchAction) -> HttpResponse:
+def search_action(request: AgentRequest, action: SearchAction) -> Succeeded[list[schemas.Hit]]:
     """As `POST /v2/memories/search/`. With no `query`, it searches with the message's text."""
     call = _call(request, action, text_as="query")
     return _run(call, memory_search.search_v2, memory_search.Search)
 
 
-def list_action(request: AgentRequest, action: ListAction) -> HttpResponse:
+def list_action(request: AgentRequest, action: ListAction) -> Succeeded[list[schemas.Memory]]:
     """As `POST /v2/memories/`, newest first."""
     call = _call(request, action)
     if "page" in call.arguments:  # A page links to the next one, and no link can carry a message.
@@ -154,32 +151,33 @@ def list_action(request: AgentRequest, action: ListAction) -> HttpResponse:
     return _run(call, memory_list.list_v2, memory_list.Listing)
 
 
-def get_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+def get_action(request: AgentRequest, action: OneAction) -> Succeeded[schemas.Memory]:
     """As `GET /v1/memories/{memory_id}/`."""
     call = _call(request, action)
     return _run(call, memory_detail.get_memory, Arguments, _take_id(call, default_scope.read_scope))
 
 
-def update_action(request: AgentRequest, action: UpdateAction) -> HttpResponse:
+def update_action(request: AgentRequest, action: UpdateAction) -> Succeeded[schemas.Memory]:
     """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
     call = _call(request, action)
-    return _run(call, memory_update.update_memory, memory_update.Update, _take_id(call, default_scope.change_scope))
+    memory_id = _take_id(call, default_scope.change_scope)
+    return _run(call, memory_update.update_memory, memory_update.Update, memory_id)
 
 
-def delete_action(request: AgentRequest, action: OneAction) -> HttpResponse:
+def delete_action(request: AgentRequest, action: OneAction) -> Succeeded[schemas.Done]:
     """As `DELETE /v1/memories/{memory_id}/`."""
     call = _call(request, action)
-    return _run(call, memory_delete.delete_memory, memory_delete.DeleteOne, _take_id(call, default_scope.change_scope))
+    memory_id = _take_id(call, default_scope.change_scope)
+    return _run(call, memory_delete.delete_memory, memory_delete.DeleteOne, memory_id)
 
 
-_Added = list[schemas.Receipt | schemas.Status]
-ACTIONS: dict[str, tuple[Callable[..., HttpResponse], Any]] = {
-    "MEM0_ADD_MEMORIES": (add_action, Succeeded[_Added]),
-    "MEM0_SEARCH_MEMORIES": (search_action, Succeeded[list[schemas.Hit]]),
-    "MEM0_GET_MEMORIES": (list_action, Succeeded[list[schemas.Memory]]),
-    "MEM0_GET_MEMORY": (get_action, Succeeded[schemas.Memory]),
-    "MEM0_UPDATE_MEMORY": (update_action, Succeeded[schemas.Memory]),
-    "MEM0_DELETE_MEMORY": (delete_action, Succeeded[schemas.Done]),
+ACTIONS: dict[str, JsonView] = {
+    "MEM0_ADD_MEMORIES": add_action,
+    "MEM0_SEARCH_MEMORIES": search_action,
+    "MEM0_GET_MEMORIES": list_action,
+    "MEM0_GET_MEMORY": get_action,
+    "MEM0_UPDATE_MEMORY": update_action,
+    "MEM0_DELETE_MEMORY": delete_action,
 }
 
 
@@ -188,22 +186,23 @@ def unknown_action(request: AgentRequest, name: str) -> NoReturn:
 
 
 def flagging_failure(guarded_view: View) -> View:
-    """Add `"success": false` to every error. It stands outside the guard, so that a refused key gets it too."""
+    """Add `"success": false` to every error. It wraps the guard, so that a refused key gets it too."""
 
     @wraps(guarded_view)
-    def answer(request: HttpRequest, **path: str) -> HttpResponse:
+    def flagged_view(request: HttpRequest, **path: str) -> HttpResponse:
         response = guarded_view(request, **path)
         if response.status_code >= Invalid.status:
             response.content = json.dumps({"success": False, **json.loads(response.content)})
         return response
 
-    return answer
+    return flagged_view
 
 
 def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = None) -> AgentRequest:
-    """The request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
-    message, sent = action.received, action.content.sent_arguments()
-    arguments = action.content.typed_arguments() if sent is None else sent
+    """Return the request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
+    message = action.to_message()
+    sent = action.content.get_sent_arguments()
+    arguments = action.content.parse_typed_arguments() if sent is None else sent
     check_tenant_ids(arguments, request.tenant)
     if sent is None and arguments.get("app_id") not in (None, message.app_id or request.tenant.app_id):
         raise default_scope.out_of_scope("app_id")
@@ -223,7 +222,8 @@ def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = N
 
 def _take_id(call: AgentRequest, scope: Callable[[Agent, default_scope.Sender], Filter]) -> str:
     """Take the memory's id out of the arguments. One that the sender typed must name a memory within `scope`."""
-    if (memory_id := call.arguments.pop("memory_id", None)) is None:
+    memory_id = call.arguments.pop("memory_id", None)
+    if memory_id is None:
         raise Invalid("`memory_id` is missing.", field="memory_id")
     memory_id = validation.clean_id(memory_id, "memory_id")
     if call.sender and call.sender.typed_arguments:
@@ -233,10 +233,6 @@ def _take_id(call: AgentRequest, scope: Callable[[Agent, default_scope.Sender], 
     return memory_id
 
 
-def _run(call: AgentRequest, view: View, model: type[Arguments], *path: str) -> HttpResponse:
-    try:
-        arguments = model.model_validate(call.arguments, context={"request": call})
-    except pydantic.ValidationError as error:
-        raise from_model(error) from None
-    response = json.loads(view(call, *path, arguments).content)
-    return serializers.reply(Succeeded(success=True, data=Answer(response=response)))
+def _run(call: AgentRequest, view: JsonView, schema: type[Arguments], *path: str) -> Succeeded[Any]:
+    response = view(call, *path, schema.from_request(call))
+    return Succeeded(success=True, data=Answer(response=response))

@@ -2,14 +2,10 @@
 
 from typing import Any, NotRequired
 
-from django.http import HttpResponse
-from pydantic import ConfigDict
 from typing_extensions import TypedDict
 
-from memadmin.agents.usage import daily_reads
-from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Id
-from memadmin.api.mem0 import serializers
+from memadmin.api.auth import AgentRequest, note_read
+from memadmin.api.inputs import Id, example
 from memadmin.api.mem0.memory_search import Search
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.queries import Question
@@ -23,11 +19,7 @@ class Asked(Search):
 
     memory_id: Id
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "memory_id": "m1"}]
-        }
-    )
+    model_config = example(query="What does she eat?", filters={"user_id": "alice"}, memory_id="m1")
 
 
 class Suggestion(TypedDict):
@@ -52,24 +44,26 @@ class Explained(TypedDict):
     score: float | None
 
 
-def explain(request: AgentRequest, sent: Asked) -> HttpResponse:
+def explain(request: AgentRequest, sent: Asked) -> Explained:
     """Run a search, and say why it does or does not return one memory."""
-    asked = sent.question(request)
-    memory, trashed = explanations.named(request.access, sent.memory_id, near=asked.where)
-    found = explanations.explain(request.access, asked, memory, trashed=trashed)
-    request.seen.update(daily_reads.subjects([memory]))
-    suggestion = None
-    if better := found.suggestion:
-        same = sent.model_dump(exclude=_NOT_OF_THE_FILTER, exclude_none=True)
-        ids = {field.value: value for field, value in explanations.own_ids(memory).items()}
-        suggestion = _suggestion(better, same if better.where == asked.where else {"filters": ids})
-    rank, score = (found.own[0], found.own[1].score) if found.own else (None, None)
-    return serializers.reply(
-        Explained(cause=found.cause, detail=found.detail, suggestion=suggestion, rank=rank, score=score)
-    )
+    question = sent.build_question(request)
+    memory, trashed = explanations.named(request.access, sent.memory_id, near=question.where)
+    explanation = explanations.explain(request.access, question, memory, trashed=trashed)
+    note_read(request, [memory])
+    answer = Explained(cause=explanation.cause, detail=explanation.detail, suggestion=None, rank=None, score=None)
+    if explanation.suggestion:
+        if explanation.suggestion.where == question.where:
+            selection = sent.model_dump(exclude=_NOT_OF_THE_FILTER, exclude_none=True)
+        else:
+            selection = {"filters": {field.value: value for field, value in explanations.own_ids(memory).items()}}
+        answer["suggestion"] = _suggestion(explanation.suggestion, selection)
+    if explanation.own:
+        answer["rank"], hit = explanation.own
+        answer["score"] = hit.score
+    return answer
 
 
-def _suggestion(better: Question, selection: Any) -> Suggestion:
-    suggestion = Suggestion(query=better.query, filters={}, limit=better.limit, threshold=better.threshold)
-    flags: Any = {name: True for name in _FLAGS if getattr(better, name)}
+def _suggestion(question: Question, selection: Any) -> Suggestion:
+    suggestion = Suggestion(query=question.query, filters={}, limit=question.limit, threshold=question.threshold)
+    flags: Any = {name: True for name in _FLAGS if getattr(question, name)}
     return suggestion | flags | selection

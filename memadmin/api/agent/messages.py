@@ -2,22 +2,19 @@
 
 from typing import Annotated, Any
 
-from django.http import HttpResponse
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from memadmin.agents.messages import conversation
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.api.auth import AgentRequest, trace
-from memadmin.api.inputs import Arguments, Id, cleaned
-from memadmin.api.mem0 import serializers
+from memadmin.api.inputs import Arguments, Id, cleaned, example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.traces.models import Trace
 
 # A framework's message describes itself with these. Elsewhere they would be options that narrow a request.
 _ENVELOPE = ("id", "createdAt", "created_at", "timestamp", "metadata", "type", "sessionId")
-_ELIZA_IDS = {"user_id": "entityId", "agent_id": "agentId", "room_id": "roomId"}
 
 
 class Content(BaseModel):
@@ -35,26 +32,23 @@ class Message(Arguments):
 
     reports_unknown = False  # A framework's message has many fields of its own.
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"user_id": "alice", "room_id": "kitchen", "content": {"text": "What should I cook?"}}]
-        }
-    )
+    model_config = example(user_id="alice", room_id="kitchen", content={"text": "What should I cook?"})
 
     @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
-        return {name: value for name, value in super().gather(data, info).items() if name not in _ENVELOPE}
+    def collect_options(cls, data: Any, request: AgentRequest) -> Any:
+        return {name: value for name, value in super().collect_options(data, request).items() if name not in _ENVELOPE}
 
-    @property
-    def received(self) -> conversation.Message:
-        user_id, agent_id, room_id = (self._id(name, alias) for name, alias in _ELIZA_IDS.items())
-        sender = Sender(user_id, agent_id, room_id)
-        return conversation.Message(sender, self.content.text or "", self.app_id)
+    def to_message(self) -> conversation.Message:
+        user_id = self._get_id("user_id", "entityId")
+        agent_id = self._get_id("agent_id", "agentId")
+        room_id = self._get_id("room_id", "roomId")
+        return conversation.Message(Sender(user_id, agent_id, room_id), self.content.text or "", self.app_id)
 
-    def _id(self, name: str, alias: str) -> str | None:
-        if len(said := {getattr(self, name), getattr(self, alias)} - {None}) > 1:
+    def _get_id(self, name: str, alias: str) -> str | None:
+        values = {getattr(self, name), getattr(self, alias)} - {None}
+        if len(values) > 1:
             raise Invalid(f"`{name}` and `{alias}` mean the same, and differ here. Send one.", field=name)
-        return next(iter(said), None)
+        return next(iter(values), None)
 
 
 class Recalled(TypedDict):
@@ -73,16 +67,17 @@ class Received(TypedDict):
     saved: bool
 
 
-def context(request: AgentRequest, message: Message) -> HttpResponse:
+def context(request: AgentRequest, message: Message) -> Context:
     """Search the default scope with the message's text, and answer with a block for the prompt."""
-    asked = conversation.question(request.key.agent, message.received)
-    hits = conversation.context(request.access, request.key.agent, asked)
-    trace(request, Trace.Kind.CONTEXT, asked, [(hit.memory, hit.score) for hit in hits], message.received.sender)
+    received = message.to_message()
+    question = conversation.question(request.key.agent, received)
+    hits = conversation.context(request.access, request.key.agent, question)
+    trace(request, Trace.Kind.CONTEXT, question, [(hit.memory, hit.score) for hit in hits], received.sender)
     memories = [hit.memory for hit in hits]
     lines = Recalled(mem0Memories=[conversation.line(memory) for memory in memories])
-    return serializers.reply(Context(text=conversation.block(memories), values=lines, data=lines))
+    return Context(text=conversation.block(memories), values=lines, data=lines)
 
 
-def receive(request: AgentRequest, message: Message) -> HttpResponse:
+def receive(request: AgentRequest, message: Message) -> Received:
     """Store the message as it is, if the profile has `auto_save` on."""
-    return serializers.reply(Received(saved=conversation.receive(request.access, request.key.agent, message.received)))
+    return Received(saved=conversation.receive(request.access, request.key.agent, message.to_message()))

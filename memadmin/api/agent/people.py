@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from django.http import HttpResponse
-from pydantic import ConfigDict, Field
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from memadmin.agents.usage import daily_reads
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, cleaned
-from memadmin.api.mem0 import serializers
+from memadmin.api.inputs import Arguments, Id, cleaned, example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
@@ -19,7 +17,7 @@ Detail = Annotated[str | None, cleaned(validation.clean_string)]
 
 
 def _clean_ids(value: object, field: str) -> list[str]:
-    return [validation.clean_id(each, field) for each in validation.clean_labels(value, field)]
+    return [validation.clean_id(label, field) for label in validation.clean_labels(value, field)]
 
 
 class Details(Arguments):
@@ -27,16 +25,12 @@ class Details(Arguments):
 
     refuses_unknown = True
 
-    user_id: Annotated[str | None, cleaned(validation.clean_id)] = Field(
-        None, description="If sent, the same as the path's."
-    )
+    user_id: Id | None = Field(None, description="If sent, the same as the path's.")
     name: Detail = None
     email: Detail = None
     aliases: Annotated[list[str] | None, cleaned(_clean_ids)] = Field(None, description="Their other ids, all of them.")
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"name": "Alice Example", "email": "alice@example.com", "aliases": ["tg:42"]}]}
-    )
+    model_config = example(name="Alice Example", email="alice@example.com", aliases=["tg:42"])
 
 
 class Person(TypedDict):
@@ -49,9 +43,10 @@ class Person(TypedDict):
     aliases: list[str]
 
 
-def put(request: AgentRequest, user_id: str, details: Details) -> HttpResponse:
+def put(request: AgentRequest, user_id: str, details: Details) -> Person:
     """Set the name and email address that staff find a person by, and the other ids that share their memory."""
-    user_id, sent = validation.clean_id(user_id, "user_id"), details.model_fields_set
+    user_id = validation.clean_id(user_id, "user_id")
+    sent = details.model_fields_set
     if details.user_id and compose(details.user_id) != compose(user_id):
         raise Invalid("`user_id` differs from the id in the path.", field="user_id")
     person, *aliases = profiles.introduce(
@@ -59,17 +54,15 @@ def put(request: AgentRequest, user_id: str, details: Details) -> HttpResponse:
         request.tenant,
         user_id,
         app_id=details.app_id,
-        name=details.name or "" if "name" in sent else None,
-        email=details.email or "" if "email" in sent else None,
-        other_ids=details.aliases or [] if "aliases" in sent else None,
+        name=(details.name or "") if "name" in sent else None,
+        email=(details.email or "") if "email" in sent else None,
+        other_ids=(details.aliases or []) if "aliases" in sent else None,
     )
     request.seen.add(daily_reads.person(person.project_id, person.app_id, person.user_id))
-    return serializers.reply(
-        Person(
-            user_id=person.user_id,
-            app_id=person.app_id or None,
-            name=person.typed_name or None,
-            email=person.typed_email or None,
-            aliases=[alias.user_id for alias in aliases],
-        )
+    return Person(
+        user_id=person.user_id,
+        app_id=person.app_id or None,
+        name=person.typed_name or None,
+        email=person.typed_email or None,
+        aliases=[alias.user_id for alias in aliases],
     )

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
-from django.http import HttpResponse
 from ninja import Query
-from pydantic import ConfigDict, Field, StrictInt, ValidationInfo, WithJsonSchema
+from pydantic import Field, StrictInt, WithJsonSchema
 from typing_extensions import TypedDict
 
 from memadmin.agents.profiles import namespaces
-from memadmin.agents.usage import daily_reads
-from memadmin.api.auth import AgentRequest, trace
-from memadmin.api.inputs import Arguments, Id, Metadata, SearchText, cleaned
-from memadmin.api.mem0 import serializers
+from memadmin.api.auth import AgentRequest, note_read, trace
+from memadmin.api.inputs import Arguments, Id, Metadata, SearchText, cleaned, example
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import CLEANERS, to_row
 from memadmin.core import limits, times, validation
@@ -37,17 +34,18 @@ def _clean_prose(value: object, field: str) -> str | None:
 
 
 def _clean_result_key(value: object, field: str) -> str:
-    if (key := _clean_name(value, field)) in _TAKEN:
+    key = _clean_name(value, field)
+    if key in _TAKEN:
         raise Invalid(f"`{field}` cannot be `{key}`, which an answer has already.", field=field)
     return key
 
 
-def _each(clean: Callable[[Any, str], str], most: int = limits.ITEMS) -> Callable[[Any, str], list[str]]:
+def _each(clean: Callable[[Any, str], str], max_items: int = limits.ITEMS) -> Callable[[Any, str], list[str]]:
     def clean_list(value: object, field: str) -> list[str]:
         if not isinstance(value, list):
             raise Invalid(f"`{field}` must be a list.", field=field)
-        if len(value) > most:
-            raise Invalid(f"`{field}` is over the limit of {most:,} items.", code="too_large", field=field)
+        if len(value) > max_items:
+            raise Invalid(f"`{field}` is over the limit of {max_items:,} items.", code="too_large", field=field)
         return list(dict.fromkeys(clean(item, field) for item in value))
 
     return clean_list
@@ -105,7 +103,7 @@ class OnShelf(Arguments):
     namespace: Name | None = Field(None, description="By default, the one that the agent's profile gives.")
     agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
 
-    def shelf(self, request: AgentRequest) -> records.Shelf:
+    def get_shelf(self, request: AgentRequest) -> records.Shelf:
         namespace = namespaces.namespace_of(request.key.agent, self.namespace, agent_id=self.agent_id)
         return records.Shelf(request.tenant.app_id or self.app_id, namespace)
 
@@ -128,22 +126,16 @@ class Remember(OnShelf):
     user_id: Id | None = Field(None, description="The person it came from, whose erasure reaches it.")
     memory_result_key: ResultKey | None = None
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {
-                    "class": "semantic",
-                    "kind": "preference",
-                    "text": "Takes the aisle seat",
-                    "content": {"seat": "aisle"},
-                    "tags": ["travel"],
-                    "user_id": "alice",
-                }
-            ]
-        }
+    model_config = example(
+        **{"class": "semantic"},
+        kind="preference",
+        text="Takes the aisle seat",
+        content={"seat": "aisle"},
+        tags=["travel"],
+        user_id="alice",
     )
 
-    def draft(self, request: AgentRequest) -> Memory:
+    def build_draft(self, request: AgentRequest) -> Memory:
         agent = request.key.agent
         given = ("id", "app_id", "kind", "content", "metadata", "tags", "source", "embedding", "version")
         row = {name: getattr(self, name) for name in (*given, "observed_at", "expires_at")}
@@ -151,7 +143,7 @@ class Remember(OnShelf):
         return records.draft(request.tenant, row | {"class": self.memory_class, "memory": self.text})
 
     def run(self, request: AgentRequest) -> Answer:
-        record = records.remember(request.access, self.draft(request))
+        record = records.remember(request.access, self.build_draft(request))
         return {self.memory_result_key or "last_memory_id": record.id, "record": shown(record)}
 
 
@@ -170,13 +162,11 @@ class Recall(OnShelf):
     offset: Annotated[StrictInt, Field(ge=0, le=_FURTHEST)] | None = None
     memory_result_key: ResultKey | None = None
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"classes": ["semantic"], "tags_any": ["travel"], "limit": 5}]}
-    )
+    model_config = example(classes=["semantic"], tags_any=["travel"], limit=5)
 
     @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
-        sent = super().gather(data, info)
+    def collect_options(cls, data: Any, request: AgentRequest) -> Any:
+        sent = super().collect_options(data, request)
         for name in ("source", "version"):  # Harmless on Mem0's routes, but here they would be taken for filters.
             if name in sent:
                 raise Invalid(f"`{name}` is not something that recall can filter by.", field=name)
@@ -188,19 +178,20 @@ class Recall(OnShelf):
         conditions = {"classes", "kinds", "tags_any", "tags_all", "text_contains", "since", "until", "user_id"}
         given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
         query = records.Query(**given, oldest_first=self.order == "asc")
-        asked = records.question(self.shelf(request), query)
-        hits = records.recall(request.access, asked)
-        trace(request, Trace.Kind.RECALL, asked, [(hit.memory, hit.score if asked.query else None) for hit in hits])
+        question = records.question(self.get_shelf(request), query)
+        hits = records.recall(request.access, question)
+        scored = [(hit.memory, hit.score if question.query else None) for hit in hits]
+        trace(request, Trace.Kind.RECALL, question, scored)
         return {self.memory_result_key or "memory_results": [shown(hit.memory) for hit in hits]}
 
 
 class Forget(OnShelf):
     id: Id
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"id": "mem_5f2b0c1d9e8a47b3c6d1e0f4"}]})
+    model_config = example(id="mem_5f2b0c1d9e8a47b3c6d1e0f4")
 
     def run(self, request: AgentRequest) -> Answer:
-        return {"last_memory_deleted?": records.forget(request.access, self.shelf(request), self.id)}
+        return {"last_memory_deleted?": records.forget(request.access, self.get_shelf(request), self.id)}
 
 
 def shown(record: Memory) -> Answer:
@@ -208,23 +199,23 @@ def shown(record: Memory) -> Answer:
     return {"text" if name == "memory" else name: value for name, value in row.items()} | {"user_id": record.subject}
 
 
-def remember(request: AgentRequest, arguments: Remember) -> HttpResponse:
+def remember(request: AgentRequest, arguments: Remember) -> Remembered:
     """Store a record, or replace the one that has its id."""
-    return serializers.reply(arguments.run(request))
+    return cast(Remembered, arguments.run(request))
 
 
-def get_record(request: AgentRequest, record_id: str, arguments: Query[OnShelf]) -> HttpResponse:
+def get_record(request: AgentRequest, record_id: str, arguments: Query[OnShelf]) -> Record:
     """One record that has not expired."""
-    record = records.get(request.access, arguments.shelf(request), validation.clean_id(record_id, "id"))
-    request.seen.update(daily_reads.subjects([record]))
-    return serializers.reply(shown(record))
+    record = records.get(request.access, arguments.get_shelf(request), validation.clean_id(record_id, "id"))
+    note_read(request, [record])
+    return cast(Record, shown(record))
 
 
-def recall(request: AgentRequest, arguments: Recall) -> HttpResponse:
+def recall(request: AgentRequest, arguments: Recall) -> Results:
     """The records of one namespace that meet every condition."""
-    return serializers.reply(arguments.run(request))
+    return cast(Results, arguments.run(request))
 
 
-def forget(request: AgentRequest, arguments: Forget) -> HttpResponse:
+def forget(request: AgentRequest, arguments: Forget) -> Forgotten:
     """Move a record to the trash. One that is missing or has expired answers false."""
-    return serializers.reply(arguments.run(request))
+    return cast(Forgotten, arguments.run(request))

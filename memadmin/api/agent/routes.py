@@ -10,20 +10,18 @@ from memadmin.api.operations import add_route
 router = Router()
 _route = partial(add_route, router)
 
-_route("/agent/v1/context/", "context", "Messages", POST=(messages.context, messages.Context))
-_route("/agent/v1/messages/", "messages", "Messages", POST=(messages.receive, messages.Received))
-_route("/agent/v1/people/{opaque:user_id}/", "person", "People", PUT=(people.put, people.Person))
+_route("/agent/v1/context/", "context", "Messages", POST=messages.context)
+_route("/agent/v1/messages/", "messages", "Messages", POST=messages.receive)
+_route("/agent/v1/people/{opaque:user_id}/", "person", "People", PUT=people.put)
 
-for action, operation in actions.ACTIONS.items():
-    _route(
-        f"/agent/v1/actions/{action}/", actions.ROUTE_PREFIX + action.lower(), "Actions", actions.Failed, POST=operation
-    )
-_route("/agent/v1/actions/{name}/", f"{actions.ROUTE_PREFIX}unknown", "Actions", POST=(actions.unknown_action, None))
+for name, view in actions.ACTIONS.items():
+    _route(f"/agent/v1/actions/{name}/", actions.ROUTE_PREFIX + name.lower(), "Actions", actions.Failed, POST=view)
+_route("/agent/v1/actions/{name}/", f"{actions.ROUTE_PREFIX}unknown", "Actions", POST=actions.unknown_action)
 
-_route("/agent/v1/remember/", "remember", "Records", POST=(records.remember, records.Remembered))
-_route("/agent/v1/records/{opaque:record_id}/", "record", "Records", GET=(records.get_record, records.Record))
-_route("/agent/v1/recall/", "recall", "Records", POST=(records.recall, records.Results))
-_route("/agent/v1/forget/", "forget", "Records", POST=(records.forget, records.Forgotten))
-_route("/agent/v1/signals/", "signals", "Records", POST=(signal_intake.take_signals, signal_intake.Captured))
+_route("/agent/v1/remember/", "remember", "Records", POST=records.remember)
+_route("/agent/v1/records/{opaque:record_id}/", "record", "Records", GET=records.get_record)
+_route("/agent/v1/recall/", "recall", "Records", POST=records.recall)
+_route("/agent/v1/forget/", "forget", "Records", POST=records.forget)
+_route("/agent/v1/signals/", "signals", "Records", POST=signal_intake.take_signals)
 
-_route("/agent/v1/explain/", "explain", "Explanations", POST=(explain.explain, explain.Explained))
+_route("/agent/v1/explain/", "explain", "Explanations", POST=explain.explain)

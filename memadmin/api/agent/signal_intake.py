@@ -4,20 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
-import pydantic
-from django.http import HttpResponse
 from ninja import Body
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from memadmin.agents.profiles import signal_capture
 from memadmin.api.agent.records import Answer, Forget, Moment, Recall, Remember
 from memadmin.api.arguments import ITEMS, check_tenant_ids
 from memadmin.api.auth import AgentRequest
-from memadmin.api.errors import from_model
-from memadmin.api.mem0 import serializers
+from memadmin.api.inputs import example
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission
@@ -44,13 +41,7 @@ class Signal(BaseModel):
     app_id: str | None = None
     namespace: str | None = None
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {"id": "sig-1", "type": "ai.react.query", "source": "/planner", "data": {"query": "Any night trains?"}}
-            ]
-        }
-    )
+    model_config = example(id="sig-1", type="ai.react.query", source="/planner", data={"query": "Any night trains?"})
 
 
 class Captured(TypedDict):
@@ -67,32 +58,35 @@ class Step:
 
 
 # The body's type describes it in the OpenAPI page. `signal_capture.parse` reads it, as it does for the dashboard.
-def take_signals(request: AgentRequest, body: Body[Annotated[Signal | list[Signal], SkipValidation]]) -> HttpResponse:
+def take_signals(request: AgentRequest, body: Body[Annotated[Signal | list[Signal], SkipValidation]]) -> Captured:
     """Take one signal, or a list in order. If any is bad, none is stored."""
-    steps = list(_read(request, listed=isinstance(body, list)))
+    steps = list(_read(request)) if isinstance(body, list) else [_step(request, request.arguments)]
     _check(request, steps)
-    results, waiting = [], []
+    results = []
+    unsaved = []
     for step in steps:
-        waiting += [step.record] if step.record else []
+        if step.record:
+            unsaved.append(step.record)
         if step.call:
-            records.keep_once(request.access, waiting)
-            waiting = []
+            records.keep_once(request.access, unsaved)
+            unsaved = []
             results.append(step.call.run(request))
-    records.keep_once(request.access, waiting)
+    records.keep_once(request.access, unsaved)
     answer: Answer = {"captured": [step.record.id for step in steps if step.record]}
-    answer |= {name: value for result in results for name, value in result.items()}
-    return serializers.reply(answer | ({"results": results} if len(results) > 1 else {}))
+    for result in results:
+        answer |= result
+    if len(results) > 1:
+        answer["results"] = results
+    return cast(Captured, answer)
 
 
-def _read(request: AgentRequest, *, listed: bool) -> Iterator[Step]:
-    if not listed:
-        yield _step(request, request.arguments)
-        return
+def _read(request: AgentRequest) -> Iterator[Step]:
     shared = dict(request.arguments)  # What the query says goes for every signal.
-    if len(items := shared.pop(ITEMS)) > limits.ITEMS:
+    items = shared.pop(ITEMS)
+    if len(items) > limits.ITEMS:
         raise TooLarge(f"The list is over the limit of {limits.ITEMS:,} signals.")
-    for place, item in enumerate(items, start=1):
-        with _at(f"Signal {place} of {len(items)}"):
+    for number, item in enumerate(items, start=1):
+        with _at(f"Signal {number} of {len(items)}"):
             yield _step(request, shared | item if isinstance(item, dict) else item)
 
 
@@ -104,14 +98,15 @@ def _step(request: AgentRequest, sent: Any) -> Step:
 
 
 def _call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
-    if not (shape := _CALLS.get(signal.type)):
+    schema = _CALLS.get(signal.type)
+    if not schema:
         return None
     if not isinstance(signal.data, dict | None):
         raise Invalid(f"`data` must be a JSON object in a `{signal.type}` signal.", field="data")
     data = {name: value for name, value in signal.content.items() if value is not None}
-    inherited = [name for name in ("namespace", "agent_id", "app_id", "user_id") if name in shape.model_fields]
+    inherited = [name for name in ("namespace", "agent_id", "app_id", "user_id") if name in schema.model_fields]
     defaults: dict[str, Any] = {name: getattr(signal, name) for name in inherited}
-    if shape is Remember:
+    if schema is Remember:
         defaults["observed_at"] = signal.time
         # With no time of its own, its id would differ each time that it is sent.
         defaults["id"] = None if "observed_at" in data else records.derive_id("remembered", *signal.identity)
@@ -119,27 +114,25 @@ def _call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
         check_tenant_ids(data, request.tenant)
         call = copy(request)
         call.arguments = defaults | data
-        try:
-            return shape.model_validate(call.arguments, context={"request": call})
-        except pydantic.ValidationError as error:
-            raise from_model(error) from None
+        return schema.from_request(call)
 
 
 def _check(request: AgentRequest, steps: list[Step]) -> None:
-    """Captures alone are one write. Among calls there are several, so all that can fail is tried first."""
-    if not (calls := [step.call for step in steps if step.call]):
+    """Try all that can fail before the first write. Captures alone need no check, because they are one write."""
+    calls = [step.call for step in steps if step.call]
+    if not calls:
         return
     if sum(isinstance(call, Recall) for call in calls) > MOST_RECALLS:
         raise TooLarge(f"The list is over the limit of {MOST_RECALLS} `memory.recall` signals.")
     if any(isinstance(call, Forget) for call in calls):
         request.access.require(Permission.DELETE)
-    remembered = [call.draft(request) for call in calls if isinstance(call, Remember)]
+    remembered = [call.build_draft(request) for call in calls if isinstance(call, Remember)]
     records.check(request.access, [*(step.record for step in steps if step.record), *remembered])
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def _at(prefix: str) -> Iterator[None]:
     try:
         yield
     except (Invalid, Forbidden) as problem:
-        raise type(problem)(f"{place}: {problem}", code=problem.code, field=problem.field) from None
+        raise type(problem)(f"{prefix}: {problem}", code=problem.code, field=problem.field) from None

@@ -5,8 +5,7 @@ from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, cast
 
-from django.http import HttpResponse
-from pydantic import ConfigDict, Field, SkipValidation, WithJsonSchema
+from pydantic import Field, SkipValidation, WithJsonSchema
 
 from memadmin.agents import events, mem0_options
 from memadmin.agents.events import Event
@@ -21,7 +20,7 @@ from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
 from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import PLATFORM_ONLY, Arguments, Id, Metadata, Names, SpelledObject, cleaned
+from memadmin.api.inputs import PLATFORM_ONLY, Arguments, Id, Metadata, Names, SpelledObject, cleaned, example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.notices import write_notices
 from memadmin.backends.filters import And, Condition, Op
@@ -60,7 +59,7 @@ def _clean_facts(value: object, field: str) -> list[str]:
         raise Invalid(f"`{field}` must be a list of texts.", field=field)
     if len(value) > limits.ITEMS:
         raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} items.", field=field)
-    return [validation.clean_text(fact, f"{field}[{place}]") for place, fact in enumerate(value)]
+    return [validation.clean_text(fact, f"{field}[{index}]") for index, fact in enumerate(value)]
 
 
 class Add(Arguments):
@@ -96,28 +95,23 @@ class Add(Arguments):
     observation_date: Word = Field(None, description=PLATFORM_ONLY)
     observation_datetime: Word = Field(None, description=PLATFORM_ONLY)
 
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [{"messages": [{"role": "user", "content": "I am vegetarian"}], "user_id": "alice"}]
-        }
-    )
+    model_config = example(messages=[{"role": "user", "content": "I am vegetarian"}], user_id="alice")
 
     @property
     def waits(self) -> bool:
         return self.async_mode is False
 
-    def turns(self) -> list[Turn]:
+    def get_turns(self) -> list[Turn]:
         if not self.deduced_memories:
             return clean_turns(self.messages, "messages")
         if self.infer is not False:
             raise Invalid("`deduced_memories` are stored as they are, so send `infer: false`.", field="infer")
         return [Turn("user", fact) for fact in self.deduced_memories]
 
-    def row(self, tenant: Tenant) -> dict[str, Any]:
-        """What goes on every memory, named as in an export."""
-        row = {
-            name: getattr(self, name) for name in (*OWNERS, "metadata", "categories", "expiration_date", "immutable")
-        }
+    def to_row(self, tenant: Tenant) -> dict[str, Any]:
+        """Return the fields that go on every memory, named as in an export."""
+        names = (*OWNERS, "metadata", "categories", "expiration_date", "immutable")
+        row = {str(name): getattr(self, name) for name in names}
         where = parse_filters(tenant, self.filters or {})
         for part in where.items if isinstance(where, And) else [where]:
             if not (isinstance(part, Condition) and part.field in OWNERS and part.op is Op.IN and len(part.value) == 1):
@@ -125,16 +119,16 @@ class Add(Arguments):
             if row[part.field] not in (None, part.value[0]):
                 raise Invalid(f"`{part.field}` is given twice, with different values.", field=part.field)
             row[part.field] = part.value[0]
-        return {str(name): value for name, value in row.items()} | {"created_at": self.timestamp}
+        return row | {"created_at": self.timestamp}
 
 
-def add_v3(request: AgentRequest, add: Add) -> HttpResponse:
+def add_v3(request: AgentRequest, add: Add) -> schemas.Added:
     """Store what a conversation says. Unless the status is PENDING, it is searchable when this answers."""
     status, results = _add(request, add)
-    return serializers.reply(schemas.Added(**status, results=results))
+    return schemas.Added(**status, results=results)
 
 
-def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
+def add_v1(request: AgentRequest, add: Add) -> list[schemas.Receipt] | schemas.Wrapped[schemas.Receipt]:
     """Store what a conversation says, and answer with an item for each memory."""
     status, results = _add(request, add)
     receipts = [schemas.Receipt(**result, **status) for result in results]
@@ -142,8 +136,8 @@ def add_v1(request: AgentRequest, add: Add) -> HttpResponse:
 
 
 def _add(request: AgentRequest, add: Add) -> tuple[schemas.Status, list[schemas.Result]]:
-    turns = add.turns()
-    row = default_scope.fill_row(request.key.agent, request.sender, add.row(request.tenant))
+    turns = add.get_turns()
+    row = default_scope.fill_row(request.key.agent, request.sender, add.to_row(request.tenant))
     own_apps = (add.app_id, request.tenant.app_id or add.app_id)
     if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
         raise default_scope.out_of_scope("app_id")  # It came in `filters`.
@@ -154,7 +148,7 @@ def _add(request: AgentRequest, add: Add) -> tuple[schemas.Status, list[schemas.
 
 
 def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
-    """Have facts drawn from the turns where that can be done, and else store the turns as they are."""
+    """Have facts extracted from the turns where that can be done, and else store the turns as they are."""
     remote = request.tenant.remote
     if add.infer is False:
         return _store_verbatim(request, add, turns, row, _NOT_INFERRED)
@@ -170,7 +164,7 @@ def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, An
                 request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
             return _store_verbatim(request, add, turns, row, _NO_EXTRACTOR)
         event = _extract_here(request, add, turns, row, extractor)
-    # With no event, nothing was said or all of it is held for review. Raw text must not get past a filter even then.
+    # With no event, nothing was said or all of it is withheld for review. Raw text must still not pass a filter.
     return event or _remember(request, add, [] if add.includes or add.excludes else turns, row)
 
 
@@ -182,8 +176,10 @@ def _store_verbatim(request: AgentRequest, add: Add, turns: list[Turn], row: dic
 
 def _remember(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
     call = Call(started_at=request.started_at)
-    receipt = partial(events.record_add, call, request.tenant)
-    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False, then=receipt)
+    record_event = partial(events.record_add, call, request.tenant)
+    outcomes = capture.remember(
+        request.access, request.tenant, turns, row, infer=add.infer is not False, then=record_event
+    )
     return Event(call, outcomes)
 
 
@@ -199,9 +195,9 @@ def _extract_here(
 def _extract_at_mem0(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event | None:
     target = mem0_options.target_of(request.tenant)
     sent = dict(add) if target is Target.PLATFORM else choose_guidance(dict(add), row)  # The server has one prompt.
-    passed = cast(AddOptions, mem0_options.passed_on(Operation.ADD, target, sent))
+    options = cast(AddOptions, mem0_options.passed_on(Operation.ADD, target, sent))
     turns = _with_sendable_attachments(request, target, turns)
-    queued = capture.hand_to_mem0(request.access, request.tenant, turns, row, passed, wait=add.waits)
+    queued = capture.hand_to_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
     return events.record_pending(request.access, queued, started_at=request.started_at) if queued else None
 
 

@@ -2,16 +2,15 @@
 
 from typing import Annotated, Any
 
-from django.http import HttpResponse
 from ninja import Query
-from pydantic import ConfigDict, Field, ValidationInfo
+from pydantic import Field
 
 from memadmin.agents import events
 from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import Operation
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Batched, Id, Input, cleaned
+from memadmin.api.inputs import Arguments, Batched, Id, Input, cleaned, example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.query_objects import clean_printed_object
 from memadmin.backends import filters
@@ -19,6 +18,7 @@ from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
 from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.write.trash import Tally
 from memadmin.tenants import suspension
 
 IdOrWildcard = Annotated[str | None, cleaned(validation.clean_label)]
@@ -52,7 +52,7 @@ class Named(Input):
     memory_id: Id
 
     @classmethod
-    def gather(cls, data: Any, info: ValidationInfo) -> Any:
+    def collect_options(cls, data: Any, request: AgentRequest) -> Any:
         return {"memory_id": data} if isinstance(data, str) else data
 
 
@@ -61,29 +61,29 @@ class BatchDelete(Deletion):
 
     memories: Annotated[list[Named], Batched]
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"memories": [{"memory_id": schemas.EXAMPLE_ID}]}]})
+    model_config = example(memories=[{"memory_id": schemas.EXAMPLE_ID}])
 
 
-def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> HttpResponse:
+def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> schemas.Done:
     """Move a memory to the trash, from where staff can restore it."""
     memory = agent_memories.get(request.access, memory_id, app_id=deletion.app_id)
     linked = agent_memories.find_replaced(request.access, memory) if deletion.delete_linked else []
     # Oldest first: if Mem0 fails part-way, the same call finds what is left of the chain.
-    tally = agent_memories.delete(request.access, [*reversed(linked), memory])
-    done = serializers.removed(tally, "Memory deleted.")
+    counts = agent_memories.delete(request.access, [*reversed(linked), memory])
+    answer = serializers.removed(counts, "Memory deleted.")
     if deletion.delete_linked:
-        done["cascade_count"] = len(linked)
-    return serializers.reply(done)
+        answer["cascade_count"] = len(linked)
+    return answer
 
 
-def batch_delete(request: AgentRequest, batch: BatchDelete) -> HttpResponse:
+def batch_delete(request: AgentRequest, batch: BatchDelete) -> schemas.Done:
     """Move many memories to the trash. If one is missing, none is moved."""
     memories = agent_memories.get_many(request.access, [item.memory_id for item in batch.memories], app_id=batch.app_id)
-    tally = agent_memories.delete(request.access, memories)
-    return serializers.reply(serializers.removed(tally, f"Memories deleted: {tally.count}."))
+    counts = agent_memories.delete(request.access, memories)
+    return serializers.removed(counts, f"Memories deleted: {counts.count}.")
 
 
-def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
+def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> schemas.Deleted:
     """Move to the trash all that a list with these options gives. `*` stands for any value, and needs `allow_wipe`."""
     owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
     for name in ("filters", "metadata"):
@@ -95,11 +95,13 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> HttpResponse:
     app_id = _only_app(filters.all_of(ids, *narrowing))
     if app_id:  # A suspended or deleted app looks empty, so the delete would otherwise claim success.
         suspension.require_writable(request.access, (request.tenant, app_id))
-    tally = agent_memories.delete_all(request.access, ids, *narrowing)
-    call = events.record_delete(
-        request.tenant, Call.Kind.DELETE_ALL, tally, app_id=app_id, started_at=request.started_at
-    )
-    return serializers.reply(serializers.deleted(call))
+    counts = agent_memories.delete_all(request.access, ids, *narrowing)
+    return record_bulk_delete(request, Call.Kind.DELETE_ALL, counts, app_id)
+
+
+def record_bulk_delete(request: AgentRequest, kind: Call.Kind, counts: Tally, app_id: str | None) -> schemas.Deleted:
+    call = events.record_delete(request.tenant, kind, counts, app_id=app_id, started_at=request.started_at)
+    return {**serializers.status(call), "count": call.count}
 
 
 def _only_app(where: filters.Filter) -> str | None:

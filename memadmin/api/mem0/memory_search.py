@@ -1,15 +1,13 @@
 """Searches memories."""
 
-from collections.abc import Mapping
-from typing import Any, cast
+from typing import cast
 
-from django.http import HttpResponse
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from memadmin.agents import mem0_options
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest, trace
-from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size
+from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size, example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.mem0.selection import Moment, Selection
 from memadmin.backends.options import SearchOptions
@@ -31,41 +29,39 @@ class Search(Selection):
     filter_memories: bool | None = Field(None, description=PLATFORM_ONLY)
     reference_date: Moment = Field(None, description=PLATFORM_ONLY)
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"query": "What does she eat?", "filters": {"user_id": "alice"}, "top_k": 5}]}
-    )
+    model_config = example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
 
-    def question(self, request: AgentRequest) -> Question:
-        passed = mem0_options.passed_on(Operation.SEARCH, mem0_options.target_of(request.tenant), dict(self))
+    def build_question(self, request: AgentRequest) -> Question:
+        options = mem0_options.passed_on(Operation.SEARCH, mem0_options.target_of(request.tenant), dict(self))
         return Question(
             self.query,
-            self.where(request),
+            self.build_filter(request),
             self.top_k or self.limit or DEFAULT_TOP_K,
             self.threshold or 0,
             bool(self.show_expired),
             latest_only=bool(self.latest_only),
             include_merged=bool(self.include_merged),
-            options=cast(SearchOptions, passed),
+            options=cast(SearchOptions, options),
         )
 
 
-def search_v3(request: AgentRequest, search: Search) -> HttpResponse:
+def search_v3(request: AgentRequest, search: Search) -> schemas.Wrapped[schemas.Hit]:
     """Find memories by meaning and by words, best first."""
-    return serializers.reply(schemas.Wrapped(results=_hits(request, search)))
+    return schemas.Wrapped(results=_hits(request, search))
 
 
-def search_v2(request: AgentRequest, search: Search) -> HttpResponse:
+def search_v2(request: AgentRequest, search: Search) -> list[schemas.Hit] | schemas.Wrapped[schemas.Hit]:
     """As in v3, but as a bare array."""
     return serializers.array(_hits(request, search), search.output_format)
 
 
-def search_v1(request: AgentRequest, search: Search) -> HttpResponse:
+def search_v1(request: AgentRequest, search: Search) -> list[schemas.Hit] | schemas.Wrapped[schemas.Hit]:
     """The same as v2. Its clients send the ids beside the query, and not in `filters`."""
     return search_v2(request, search)
 
 
-def _hits(request: AgentRequest, search: Search) -> list[Mapping[str, Any]]:
-    asked = search.question(request)
-    hits = agent_memories.ranking(request.access, asked).hits
-    trace(request, Trace.Kind.SEARCH, asked, [(hit.memory, hit.score) for hit in hits])
+def _hits(request: AgentRequest, search: Search) -> list[schemas.Hit]:
+    question = search.build_question(request)
+    hits = agent_memories.ranking(request.access, question).hits
+    trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
     return [serializers.only(serializers.hit(hit), search.fields) for hit in hits]

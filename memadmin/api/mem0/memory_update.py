@@ -3,13 +3,11 @@
 from datetime import date, datetime
 from typing import Annotated, Any
 
-from django.http import HttpResponse
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from memadmin.agents.mem0_options import Operation
-from memadmin.agents.usage import daily_reads
-from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned
+from memadmin.api.auth import AgentRequest, note_read
+from memadmin.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned, example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
@@ -27,8 +25,8 @@ class Edit(Input):
     timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
     expiration_date: Annotated[date | None, cleaned(times.clean_date)] = Field(None, description="Null clears it.")
 
-    def row(self) -> dict[str, Any]:
-        """The fields to change, named as in an export."""
+    def to_row(self) -> dict[str, Any]:
+        """Return the fields to change, named as in an export."""
         if self.text and self.memory and self.text != self.memory:
             raise Invalid("`text` and `memory` mean the same, and differ here. Send one.", field="memory")
         text = self.text or self.memory
@@ -42,7 +40,7 @@ class Edit(Input):
 
 
 class Update(Edit, Arguments):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"text": "Lives in Boston"}]})
+    model_config = example(text="Lives in Boston")
 
 
 class BatchEdit(Edit):
@@ -54,9 +52,7 @@ class BatchUpdate(Arguments):
 
     memories: Annotated[list[BatchEdit], Batched]
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"memories": [{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}]}]}
-    )
+    model_config = example(memories=[{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}])
 
 
 class Rating(Arguments):
@@ -68,34 +64,31 @@ class Rating(Arguments):
     )
     feedback_reason: Annotated[str | None, cleaned(validation.clean_string)] = None
 
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"memory_id": schemas.EXAMPLE_ID, "feedback": "NEGATIVE"}]}
-    )
+    model_config = example(memory_id=schemas.EXAMPLE_ID, feedback="NEGATIVE")
 
 
-def update_memory(request: AgentRequest, memory_id: str, update: Update) -> HttpResponse:
+def update_memory(request: AgentRequest, memory_id: str, update: Update) -> schemas.Memory:
     """Change the fields that are sent, and keep the rest."""
-    row = update.row()
-    [memory] = edits.update(
-        request.access, [(agent_memories.get(request.access, memory_id, app_id=update.app_id), row)]
-    )
-    request.seen.update(daily_reads.subjects([memory]))  # The answer also holds what was not sent.
-    return serializers.reply(serializers.detail(memory))
+    row = update.to_row()
+    current = agent_memories.get(request.access, memory_id, app_id=update.app_id)
+    [memory] = edits.update(request.access, [(current, row)])
+    note_read(request, [memory])  # The answer also holds what was not sent.
+    return serializers.detail(memory)
 
 
-def batch_update(request: AgentRequest, batch: BatchUpdate) -> HttpResponse:
+def batch_update(request: AgentRequest, batch: BatchUpdate) -> schemas.Done:
     """Change many memories. If one is missing or one change is refused, none is made."""
-    rows = [edit.row() for edit in batch.memories]
+    rows = [edit.to_row() for edit in batch.memories]
     memories = agent_memories.get_many(request.access, [edit.memory_id for edit in batch.memories], app_id=batch.app_id)
     updated = edits.update(request.access, list(zip(memories, rows, strict=True)))
-    return serializers.reply(schemas.Done(message=f"Memories updated: {len({memory.handle for memory in updated})}."))
+    return schemas.Done(message=f"Memories updated: {len({memory.handle for memory in updated})}.")
 
 
-def feedback(request: AgentRequest, rating: Rating) -> HttpResponse:
+def feedback(request: AgentRequest, rating: Rating) -> schemas.Feedback:
     """Say whether a memory helped. Staff see it beside the memory."""
     memory = agent_memories.get(request.access, rating.memory_id, app_id=rating.app_id)
-    said = rating.feedback.upper() if rating.feedback else None
-    kept = edits.rate(request.access, memory, rating=said, reason=rating.feedback_reason)
-    agent_memories.send_feedback(request.access, memory, kept)
-    reason = kept.reason if kept and kept.reason else None
-    return serializers.reply(schemas.Feedback(id=memory.id, feedback=said, feedback_reason=reason))
+    verdict = rating.feedback.upper() if rating.feedback else None
+    stored = edits.rate(request.access, memory, rating=verdict, reason=rating.feedback_reason)
+    agent_memories.send_feedback(request.access, memory, stored)
+    reason = stored.reason if stored and stored.reason else None
+    return schemas.Feedback(id=memory.id, feedback=verdict, feedback_reason=reason)

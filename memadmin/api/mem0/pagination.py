@@ -25,19 +25,21 @@ class Window:
     size: int
     numbered: bool
 
-    def page(self, request: HttpRequest, results: list[T], count: int) -> Page[T]:
-        onward = self.offset + self.size
+    def build_page(self, request: HttpRequest, results: list[T], count: int) -> Page[T]:
+        next_offset = self.offset + self.size
         return {
             "count": count,
-            "next": self._link(request, onward) if onward < count else None,
-            "previous": self._link(request, max(self.offset - self.size, 0)) if self.offset else None,
+            "next": self._build_link(request, next_offset) if next_offset < count else None,
+            "previous": self._build_link(request, max(self.offset - self.size, 0)) if self.offset else None,
             "results": results,
         }
 
-    def _link(self, request: HttpRequest, offset: int) -> str:
+    def _build_link(self, request: HttpRequest, offset: int) -> str:
         query = request.GET.copy()
-        name, place = ("page", offset // self.size + 1) if self.numbered else ("offset", offset)
-        query[name] = str(place)
+        if self.numbered:
+            query["page"] = str(offset // self.size + 1)
+        else:
+            query["offset"] = str(offset)
         return request.build_absolute_uri(f"?{query.urlencode()}")
 
 
@@ -54,7 +56,7 @@ class Paged(Arguments):
     def size(self) -> int | None:
         return self.page_size or self.limit or self.top_k
 
-    def window(self, default_size: int = PAGE_SIZE) -> Window:
+    def get_window(self, default_size: int = PAGE_SIZE) -> Window:
         if self.page and self.offset is not None:
             raise Invalid("Send `page` or `offset`, not both.", field="offset")
         size = self.size or default_size

@@ -1,16 +1,15 @@
-"""Reads and sets the one project setting of Mem0's that memadmin has: the extractor's instructions."""
+"""Tells a client its project, and serves the one project setting of Mem0's that memadmin has: custom instructions."""
 
 from typing import Annotated
 
-from django.http import HttpResponse
 from ninja import Query
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from memadmin.agents.extraction import configuration
 from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Names, cleaned
+from memadmin.api.inputs import Arguments, Names, cleaned, example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.core import validation
 from memadmin.tenants.models import Tenant
@@ -30,30 +29,39 @@ class Settings(Arguments):
         description="Blank clears them."
     )
 
-    model_config = ConfigDict(json_schema_extra={"examples": [{"custom_instructions": "Keep only dietary needs."}]})
+    model_config = example(custom_instructions="Keep only dietary needs.")
 
 
-def get_project(request: AgentRequest, org: str, project: str, asked: Query[Asked]) -> HttpResponse:
-    """The project, with the instructions that its extractor is given. It needs a project's key."""
-    own = _own(request, org, project)
-    extractor = configuration.get_extractor(request.access, own)
-    configuration.require_local(own)
-    found = schemas.Project(
-        project_id=own.slug, name=own.name, custom_instructions=extractor.instructions or None, custom_categories=None
+def ping(request: AgentRequest) -> schemas.Ping:
+    """Check a key, and learn its org, project and app. Mem0's clients call this when they are made."""
+    tenant = request.tenant
+    return schemas.Ping(
+        status="ok", org_id=tenant.org.slug, project_id=tenant.project.slug, app_id=tenant.app_id, user_email=None
     )
-    return serializers.reply(serializers.only(found, asked.fields))
 
 
-def update_project(request: AgentRequest, org: str, project: str, settings: Settings) -> HttpResponse:
+def get_project(request: AgentRequest, org: str, project: str, arguments: Query[Asked]) -> schemas.Project:
+    """The project, with the instructions that its extractor is given. It needs a project's key."""
+    tenant = _own(request, org, project)
+    extractor = configuration.get_extractor(request.access, tenant)
+    configuration.require_local(tenant)
+    instructions = extractor.instructions or None
+    answer = schemas.Project(
+        project_id=tenant.slug, name=tenant.name, custom_instructions=instructions, custom_categories=None
+    )
+    return serializers.only(answer, arguments.fields)
+
+
+def update_project(request: AgentRequest, org: str, project: str, settings: Settings) -> schemas.Done:
     """Set the instructions that the project's extractor is given. It needs a project's key."""
-    own = _own(request, org, project)
-    configuration.instruct(request.access, own, settings.custom_instructions or "")
+    tenant = _own(request, org, project)
+    configuration.instruct(request.access, tenant, settings.custom_instructions or "")
     message = "Updated the custom instructions."
-    if settings.custom_instructions and not configuration.get_extractor(request.access, own).url:
+    if settings.custom_instructions and not configuration.get_extractor(request.access, tenant).url:
         reason = "Until an admin sets up an extractor for the project, messages are stored as they are."
         request.unapplied["custom_instructions"] = reason
         message += f" {reason}"
-    return serializers.reply(schemas.Done(message=message))
+    return schemas.Done(message=message)
 
 
 def _own(request: AgentRequest, org: str, project: str) -> Tenant:

@@ -47,13 +47,14 @@ class Selection(Arguments):
 
     @field_validator("fields")
     @classmethod
-    def _known(cls, fields: list[str] | None) -> list[str] | None:
-        if unknown := [name for name in fields or [] if name not in schemas.Hit.__annotations__]:
-            raise Invalid(f"A memory has no field {quoted(unknown[0])}.", field="fields")
+    def _require_known_fields(cls, fields: list[str] | None) -> list[str] | None:
+        for name in fields or []:
+            if name not in schemas.Hit.__annotations__:
+                raise Invalid(f"A memory has no field {quoted(name)}.", field="fields")
         return fields
 
-    def where(self, request: AgentRequest) -> Filter:
-        """All that is asked for, within the profile's default scope unless the agent itself names another."""
+    def build_filter(self, request: AgentRequest) -> Filter:
+        """Return the filter that is asked for, within the profile's default scope unless the agent names another."""
         # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
         owners = {owner.value: getattr(self, owner) for owner in OWNERS if owner in self.model_fields_set}
         others: list[tuple[str, Any]] = [
@@ -67,9 +68,7 @@ class Selection(Arguments):
         ]
         given = ({key: value} for key, value in others if value is not None)
         where = parse_filters(request.tenant, self.filters or {}, owners, *given)
-        names_a_scope = mentions(owners, default_scope.SCOPE_IDS) or mentions(
-            self.filters or {}, default_scope.SCOPE_IDS
-        )
+        names_a_scope = any(mentions(source, default_scope.SCOPE_IDS) for source in (owners, self.filters or {}))
         if names_a_scope and not (request.sender and request.sender.typed_arguments):
             return where
         return default_scope.narrow(request.key.agent, request.sender, where)

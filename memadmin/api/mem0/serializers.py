@@ -2,9 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
-
-from django.http import JsonResponse
+from typing import Any, Literal, TypeVar, cast
 
 from memadmin.agents.entities import Entity
 from memadmin.agents.events import Event, count_renewed
@@ -19,6 +17,8 @@ from memadmin.memories.write import repeats
 from memadmin.memories.write.trash import Tally
 from memadmin.trail.actions import Action
 
+Item = TypeVar("Item", bound=Mapping[str, Any])
+
 _SKIPPED = "Suspended apps were left out, and keep what they hold. Send this delete again after they are resumed."
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _EVENTS: dict[Status, Literal["ADD", "UPDATE", "NOOP"]] = {Status.DONE: "ADD", Status.RENEWED: "UPDATE"}
@@ -30,22 +30,20 @@ _CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
 }
 
 
-def reply(body: Mapping[str, Any] | Sequence[Any]) -> JsonResponse:
-    return JsonResponse(body, safe=False, json_dumps_params={"ensure_ascii": False})
+def array(items: list[Any], output_format: str | None) -> list[Any] | schemas.Wrapped[Any]:
+    """Return the bare array that the older routes answer with, unless the client asks for it wrapped."""
+    return schemas.Wrapped(results=items, relations=[]) if output_format == "v1.1" else items
 
 
-def array(items: list[Any], output_format: str | None) -> JsonResponse:
-    """The older routes answer a bare array, unless the client asks for it wrapped."""
-    return reply(schemas.Wrapped(results=items, relations=[]) if output_format == "v1.1" else items)
-
-
-def only(item: Mapping[str, Any], fields: Sequence[str] | None) -> Mapping[str, Any]:
-    return {name: value for name, value in item.items() if name in ("id", "score", *fields)} if fields else item
+def only(item: Item, fields: Sequence[str] | None) -> Item:
+    if not fields:
+        return item
+    return cast(Item, {name: value for name, value in item.items() if name in ("id", "score", *fields)})
 
 
 def memory(item: Memory) -> schemas.Memory:
     created = item.created_at
-    shown: schemas.Memory = {
+    answer: schemas.Memory = {
         "id": item.id,
         "memory": item.wording,
         **_owners(item),
@@ -63,8 +61,8 @@ def memory(item: Memory) -> schemas.Memory:
         "synthesized": False,
     }
     if item.lifecycle_state:  # Mem0's lists and searches do not tell the state, so none does not mean active.
-        shown["lifecycle_state"] = item.lifecycle_state
-    return shown
+        answer["lifecycle_state"] = item.lifecycle_state
+    return answer
 
 
 def detail(item: Memory) -> schemas.Memory:
@@ -76,7 +74,7 @@ def hit(found: Hit) -> schemas.Hit:
 
 
 def result(outcome: Outcome) -> schemas.Result:
-    shown: schemas.Result = {
+    answer: schemas.Result = {
         "id": outcome.memory.id,
         "event": _EVENTS.get(outcome.status, "NOOP"),
         "memory": outcome.memory.wording,
@@ -84,35 +82,34 @@ def result(outcome: Outcome) -> schemas.Result:
         **_owners(outcome.memory),
     }
     if outcome.unapplied:
-        shown["not_applied"] = [{"code": code, "message": repeats.EXPLANATIONS[code]} for code in outcome.unapplied]
-    return shown
+        answer["not_applied"] = [{"code": code, "message": repeats.EXPLANATIONS[code]} for code in outcome.unapplied]
+    return answer
 
 
 def status(call: Call) -> schemas.Status:
-    done = "added" if call.kind == Call.Kind.ADD else "deleted"
+    verb = "added" if call.kind == Call.Kind.ADD else "deleted"
     state = call.status
-    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {done}: {_count(call)}."
-    if renewed := count_renewed(call):
+    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {verb}: {_count(call)}."
+    renewed = count_renewed(call)
+    if renewed:
         message += f" Memories updated: {renewed}."
-    if call.extraction and state != "PENDING" and (fault := _fault(call)):
+    fault = _fault(call) if call.extraction and state != "PENDING" else None
+    if fault:
         message += f" {fault}"
     if call.skipped_suspended:
         message += f" {_SKIPPED}"
     return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
-def deleted(call: Call) -> schemas.Deleted:
-    return {**status(call), "count": call.count}
-
-
-def removed(tally: Tally, message: str) -> schemas.Done:
-    if not tally.pending:
+def removed(counts: Tally, message: str) -> schemas.Done:
+    if not counts.pending:
         return {"message": message}
-    return {"message": f"Deletes that Mem0 has yet to confirm: {len(tally.pending)}.", "status": "PENDING"}
+    return {"message": f"Deletes that Mem0 has yet to confirm: {len(counts.pending)}.", "status": "PENDING"}
 
 
 def change(item: Memory, version: Version) -> schemas.Change:
-    revision, text = version.revision, version.state["memory"]
+    revision = version.revision
+    text = version.state["memory"]
     kind = _CHANGES.get(revision.action)
     return {
         "id": str(uuid.UUID(keyed_hash("revision", revision.pk), version=4)),
@@ -129,10 +126,10 @@ def change(item: Memory, version: Version) -> schemas.Change:
     }
 
 
-def own_change(item: Memory, entry: HistoryEntry, place: int) -> schemas.Change:
+def own_change(item: Memory, entry: HistoryEntry, index: int) -> schemas.Change:
     at = to_iso(entry.at or item.created_at)
     return {
-        "id": str(uuid.UUID(keyed_hash("history", item.handle, place), version=4)),
+        "id": str(uuid.UUID(keyed_hash("history", item.handle, index), version=4)),
         "memory_id": item.id,
         "event": entry.event,
         "old_memory": entry.old_text,
@@ -179,8 +176,11 @@ def event(item: Event) -> schemas.Event:
 
 
 def _fault(call: Call) -> str | None:
-    if job := call.extraction:
-        return job.error or (f"Messages were stored as they are, not as facts. {job.fault}" if job.fault else None)
+    job = call.extraction
+    if job and job.fault and not job.error:
+        return f"Messages were stored as they are, not as facts. {job.fault}"
+    if job:
+        return job.error or None
     if call.status == "FAILED":
         return "Mem0 failed to do this, or never confirmed it."
     return _SKIPPED if call.skipped_suspended else None
