@@ -25,8 +25,11 @@ from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.core.times import clean_time, to_iso
 from memadmin.site.backup import encryption
 
-KIND, FORMAT_VERSION = "memadmin-backup", 2
-MANIFEST, SECRETS, DATABASE = "manifest.json", "secrets.json", "memadmin.sqlite3"
+KIND = "memadmin-backup"
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+SECRETS = "secrets.json"
+DATABASE = "memadmin.sqlite3"
 _NEWER = "{} was made by a newer memadmin. Upgrade this one, and restore again."
 # What `zipfile` and `json` raise for one wrong byte depends on where it is.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)
@@ -42,11 +45,11 @@ class Backup:
     demo: bool
     files: list[str]
     secrets: dict[str, str]
-    left_out: dict[str, str]  # A mark of each secret that came from the environment.
+    left_out: dict[str, str]  # A fingerprint of each secret that came from the environment.
 
 
 def stores() -> list[str]:
-    """The file storages. Each is the folder of its name in the data folder."""
+    """Return the names of the file storages. Each is the folder of that name in the data folder."""
     return [name for name in settings.STORAGES if name != "staticfiles"]
 
 
@@ -76,8 +79,9 @@ def opened(path: Path, get_passphrase: Callable[[], str]) -> Iterator[Backup]:
 
 def read(path: Path, decrypted: IO[bytes] | None = None) -> Backup:
     with _zip_file(path, decrypted) as archive:
-        manifest, secrets = _manifest(path, archive), json.loads(archive.read(SECRETS))
-        marks = manifest.get("left_out", {})
+        manifest = _manifest(path, archive)
+        secrets = json.loads(archive.read(SECRETS))
+        left_out = manifest.get("left_out", {})
         return Backup(
             path,
             decrypted,
@@ -86,8 +90,8 @@ def read(path: Path, decrypted: IO[bytes] | None = None) -> Backup:
             made_at=to_iso(clean_time(manifest["made_at"], "made_at")),
             demo=manifest["demo"],
             files=[_stored_file(name) for name in manifest["files"]],
-            secrets={name: secrets[name] for name in SECRET_SETTINGS if name not in marks},
-            left_out={name: str(marks[name]) for name in SECRET_SETTINGS if name in marks},
+            secrets={name: secrets[name] for name in SECRET_SETTINGS if name not in left_out},
+            left_out={name: str(left_out[name]) for name in SECRET_SETTINGS if name in left_out},
         )
 
 
@@ -101,18 +105,18 @@ def unpack(backup: Backup, folder: Path) -> None:
                 shutil.copyfileobj(source, target)
     try:
         with closing(sqlite3.connect(folder / DATABASE)) as database:
-            sound = database.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+            is_intact = database.execute("PRAGMA quick_check").fetchall() == [("ok",)]
             applied = set(database.execute("SELECT app, name FROM django_migrations"))
     except sqlite3.DatabaseError:
-        sound = False
-    if not sound:
+        is_intact = False
+    if not is_intact:
         raise Invalid(f"The database in {backup.path} is damaged. Try another backup.", code="damaged")
     if is_from_newer_release(applied):
         raise Invalid(_NEWER.format(backup.path), code="newer")
 
 
 def heads(folder: Path) -> dict[str, tuple[int, str]]:
-    """The length and head of each audit chain in an unpacked backup."""
+    """Return the length and head of each audit chain in an unpacked backup."""
     with closing(sqlite3.connect(folder / DATABASE)) as database:
         rows = database.execute("SELECT name, length, head FROM trail_chain")
         return {name: (length, head) for name, length, head in rows}
@@ -141,7 +145,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def _stored_file(name: str) -> str:
-    store, *rest = PurePosixPath(name).parts
-    if store not in stores() or not rest or ".." in rest or "\\" in name:
+    storage, *rest = PurePosixPath(name).parts
+    if storage not in stores() or not rest or ".." in rest or "\\" in name:
         raise ValueError
     return name

@@ -26,12 +26,12 @@ from memadmin.trail.actions import Action
 
 
 def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> None:
-    """The file appears whole or not at all, so a failure leaves an earlier backup of that name as it was."""
+    """Write the file whole or not at all, so that a failure leaves an earlier backup of that name as it was."""
     access.require(Permission.MANAGE, ())
     archive.require_sqlite("use `pg_dump`")
     _require_free(path)
     backup_id = str(uuid.uuid4())
-    # Beside the target, and not in the data folder, which an erasure may be vouching for meanwhile.
+    # Beside the target, and not in the data folder, which an erasure may be verifying meanwhile.
     with tempfile.TemporaryDirectory(prefix=f".{path.name[:100]}-", dir=path.parent) as folder:
         draft = Path(folder, "draft")
         draft.touch(0o600)
@@ -39,7 +39,7 @@ def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> Non
             if passphrase:
                 _write_encrypted(file, backup_id, passphrase)
             else:
-                _write(file, Path(folder), backup_id)
+                _write_archive(file, Path(folder), backup_id)
             file.flush()
             os.fsync(file.fileno())
         chains.append(chains.INSTALLATION, access.actor, Action.BACKUP_MADE, backup=backup_id)
@@ -56,25 +56,20 @@ def _require_free(path: Path) -> None:
             raise Conflict(f"{path} exists, and is not a backup that this one could replace. Name another.") from None
 
 
-def _write(file: IO[bytes], scratch: Path, backup_id: str) -> None:
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
-        _fill(target, scratch / archive.DATABASE, backup_id)
-
-
 def _write_encrypted(file: IO[bytes], backup_id: str, passphrase: str) -> None:
     """Write nothing in clear to the target's folder, which may be shared, or copied elsewhere as it changes."""
     with tempfile.TemporaryFile() as plain, zipfile.ZipFile(file, "w") as target:
         with tempfile.TemporaryDirectory(prefix="memadmin-backup-") as scratch:
-            _write(plain, Path(scratch), backup_id)
+            _write_archive(plain, Path(scratch), backup_id)
         plain.seek(0)
         encryption.encrypt(plain, target, passphrase)
         manifest = {"kind": archive.KIND, "v": archive.FORMAT_VERSION, "encrypted": True}
         target.writestr(archive.MANIFEST, json.dumps(manifest, indent=2))
 
 
-def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
+def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
     # Listed first: a file that came after the snapshot would have no row, and so no erasure would find it.
-    stored = [(store, name) for store in archive.stores() for name in _names(store)]
+    stored = [(storage, name) for storage in archive.stores() for name in _names(storage)]
     manifest = {
         "kind": archive.KIND,
         "v": archive.FORMAT_VERSION,
@@ -84,25 +79,27 @@ def _fill(target: zipfile.ZipFile, snapshot: Path, backup_id: str) -> None:
         "demo": settings.DEMO,
         "left_out": secrets.left_out(),
     }
+    snapshot = scratch / archive.DATABASE
     with connection.cursor() as cursor:
         cursor.execute("VACUUM INTO %s", [str(snapshot)])  # One moment's rows, and nothing that was deleted.
-    target.write(snapshot, archive.DATABASE)
-    files = []
-    for store, name in stored:
-        with (
-            suppress(FileNotFoundError),  # Its import has ended, or its download has expired.
-            storages[store].open(name) as source,
-            target.open(f"{store}/{name}", "w", force_zip64=True) as copy,
-        ):
-            shutil.copyfileobj(source, copy)
-            files.append(f"{store}/{name}")
-    target.writestr(archive.SECRETS, json.dumps(secrets.included()))
-    target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as target:
+        target.write(snapshot, archive.DATABASE)
+        files = []
+        for storage, name in stored:
+            with (
+                suppress(FileNotFoundError),  # Its import has ended, or its download has expired.
+                storages[storage].open(name) as source,
+                target.open(f"{storage}/{name}", "w", force_zip64=True) as copy,
+            ):
+                shutil.copyfileobj(source, copy)
+                files.append(f"{storage}/{name}")
+        target.writestr(archive.SECRETS, json.dumps(secrets.included()))
+        target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
 
 
-def _names(store: str, folder: str = "") -> Iterator[str]:
+def _names(storage: str, folder: str = "") -> Iterator[str]:
     with suppress(FileNotFoundError):
-        folders, files = storages[store].listdir(folder)
+        folders, files = storages[storage].listdir(folder)
         yield from (str(PurePosixPath(folder, name)) for name in files)
-        for inner in folders:
-            yield from _names(store, str(PurePosixPath(folder, inner)))
+        for subfolder in folders:
+            yield from _names(storage, str(PurePosixPath(folder, subfolder)))

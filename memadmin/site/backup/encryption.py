@@ -12,7 +12,8 @@ import pyrage
 
 from memadmin.core.errors import Invalid
 
-KEY, CONTENTS = "key.age", "backup.zip.age"
+KEY = "key.age"
+CONTENTS = "backup.zip.age"
 
 
 @dataclass
@@ -30,7 +31,7 @@ class _Writer:
             raise
 
     def flush(self) -> None:
-        """Leave that to whoever closes the file."""
+        """Leave flushing to whoever closes the file."""
 
 
 def encrypt(source: IO[bytes], target: zipfile.ZipFile, passphrase: str) -> None:
@@ -48,9 +49,11 @@ def encrypt(source: IO[bytes], target: zipfile.ZipFile, passphrase: str) -> None
 
 def decrypt(source: zipfile.ZipFile, target: IO[bytes], passphrase: str) -> None:
     """Raise `ValueError` for a damaged file, as reading any other part of a backup does."""
-    locked = source.read(KEY)  # Its checksum holds, so a failure to open it is not the file's fault.
+    encrypted_key = source.read(KEY)  # Its checksum is right, so a failure to open it is not the file's fault.
     try:
-        identity = pyrage.x25519.Identity.from_str(pyrage.passphrase.decrypt(locked, passphrase).decode().strip())
+        identity = pyrage.x25519.Identity.from_str(
+            pyrage.passphrase.decrypt(encrypted_key, passphrase).decode().strip()
+        )
     except pyrage.DecryptError as error:
         if "work" in str(error).lower():  # age gives up on a key that would take this machine too long to open.
             raise Invalid("This machine is too slow or too busy to try the passphrase. Nothing was restored.") from None

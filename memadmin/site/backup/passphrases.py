@@ -50,5 +50,5 @@ def _ask(prompt: str) -> str:
 
 
 def _clean(text: str) -> str:
-    """Make it the same however it was saved or typed: systems compose accents differently."""
+    """Normalise a passphrase, because systems compose accents differently when it is saved or typed."""
     return unicodedata.normalize("NFC", text.strip())

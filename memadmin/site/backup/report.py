@@ -1,4 +1,4 @@
-"""Says what a restore, or a ledger, kept and what it undid."""
+"""Reports what a restore, or a ledger, kept and what it undid."""
 
 import sqlite3
 from collections import Counter
@@ -89,40 +89,37 @@ _THE_REST = "names, brands, agents' profiles, new aliases, locks and the review 
 
 def changes(counts: Counter[str]) -> list[str]:
     """Say what applying ledgers changed, and what it could not do."""
-    applied, kept = _listed(_APPLIED, counts), _listed(_KEPT, counts)
-    lines = [f"Applied again: {applied}."] if applied else []
-    lines += [f"Kept as they last were: {kept}."] if kept else []
+    sections = {"Applied again": _listed(_APPLIED, counts), "Kept as they last were": _listed(_KEPT, counts)}
+    lines = [f"{heading}: {listed}." for heading, listed in sections.items() if listed]
     if not (lines or counts["held"] or counts["unredacted"] or counts["alias_hold"]):
         lines.append("Nothing had to be applied again.")
     if counts["role"] and not Membership.objects.filter(role=Role.OPERATOR).exists():
         lines.append("No operator is left. Add one with `memadmin staff add EMAIL --role operator`.")
-    return lines + [notice.format(counts[what]) for what, notice in _NOTICES.items() if counts[what]]
+    return lines + [notice.format(counts[kind]) for kind, notice in _NOTICES.items() if counts[kind]]
 
 
 def undone_by_ledgers(ledgers: Sequence[Ledger]) -> Iterator[str]:
     """Say what is undone where there is no live database to count it in."""
-    current = [ledger["made_at"] for ledger in ledgers if ledger["v"] > 1]
+    made_at = [ledger["made_at"] for ledger in ledgers if ledger["v"] > 1]
     yield (
         "Undone: all else that was done since the backup, such as new memories, edits and ordinary deletes, and "
         f"changes to {_THE_REST}."
     )
-    if current:
-        yield f"The ledger was made at {max(current)}, and knows of nothing later."
+    if made_at:
+        yield f"The ledger was made at {max(made_at)}, and knows of nothing later."
 
 
 def limits_of(ledgers: Sequence[Ledger]) -> Iterator[str]:
     """Say what a ledger of version 1 left out."""
-    covered = any(ledger["v"] > 1 for ledger in ledgers)
+    advice = "Those are as in the backup, so check them before serving."
+    if any(ledger["v"] > 1 for ledger in ledgers):
+        advice = "Those come from the live database alone."
     for ledger in ledgers:
         if ledger["v"] == 1:
             yield (
                 f"The ledger of {ledger['made_at']} is of version 1. It could not know of deletes for good, "
                 "delete-alls, unlinks, passwords, two-step sign-in, new keys and staff, Mem0 and extractor keys, "
-                "protections or privacy requests. "
-            ) + (
-                "Those come from the live database alone."
-                if covered
-                else "Those are as in the backup, so check them before serving."
+                f"protections or privacy requests. {advice}"
             )
 
 
@@ -133,9 +130,10 @@ def cautions() -> Iterator[str]:
             "Mem0 was not restored: what was added, changed or deleted there stays so, and what its memories' history "
             "and trash gained here since the backup is lost."
         )
-    if standing := rules.standing().count():
+    active_rules = rules.standing().count()
+    if active_rules:
         yield (
-            f"Retention rules that stand: {standing:,}. They will delete again what they match, so if one was the "
+            f"Retention rules that stand: {active_rules:,}. They will delete again what they match, so if one was the "
             "mistake, remove it on the Retention page. What it deletes meanwhile waits in the trash."
         )
     _, unreadable = connections.count_credentials()
@@ -157,10 +155,11 @@ def undone(live: Path, restored: Path) -> str:
             }
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
         return next(undone_by_ledgers([]))
-    if listed := _listed({label: label for label in counts}, counts):
+    listed = _listed({label: label for label in counts}, counts)
+    if listed:
         return f"Undone: {listed}. Also undone: any change to {_THE_REST}."
     return f"Undone: any change to {_THE_REST}. The built-in store serves the same memories as before."
 
 
 def _listed(labels: Mapping[str, str], counts: Mapping[str, int]) -> str:
-    return "; ".join(f"{label} ({counts[what]:,})" for what, label in labels.items() if counts[what])
+    return "; ".join(f"{label} ({counts[kind]:,})" for kind, label in labels.items() if counts[kind])

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import django
 
-PLAN, EVENTS = "plan.json", "events.jsonl"
+PLAN = "plan.json"
+EVENTS = "events.jsonl"
 
 
 def bring_up_to_date(folder: Path) -> list[str]:
-    # Late, because Django must be set up first.
+    # These imports are late, because Django must be set up first.
     from django.db import connection, transaction
 
     from memadmin.core.access import COMMAND
@@ -24,7 +25,7 @@ def bring_up_to_date(folder: Path) -> list[str]:
     plan = json.loads((folder / PLAN).read_text())
     if plan["given"]:
         document.require_ours(plan["given"])
-    ledgers = [each for each in (plan["live"], plan["given"]) if each]
+    ledgers = [ledger for ledger in (plan["live"], plan["given"]) if ledger]
     migrate()
     with (folder / EVENTS).open() as file:
         kept = events.keep(file)
@@ -38,7 +39,7 @@ def bring_up_to_date(folder: Path) -> list[str]:
     elif ledgers:
         lines = [*report.undone_by_ledgers(ledgers), *lines]
     lines += [report.SIGNED_OUT, *report.cautions()]
-    connection.close()  # Which moves the write-ahead log into the database's file.
+    connection.close()  # Closing moves the write-ahead log into the database's file.
     return lines
 
 

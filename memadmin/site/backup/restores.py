@@ -29,7 +29,7 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def check(access: Access, backup: Backup, *, replaced: Collection[str] = ()) -> None:
-    """`replaced` names the secrets that are not to be the backup's."""
+    """Refuse a backup that cannot be restored here. `replaced` names the secrets that are not to be the backup's."""
     access.require(Permission.MANAGE, ())
     require_sqlite()
     if settings.DEMO and not backup.demo:
@@ -42,9 +42,9 @@ def require_sqlite() -> None:
 
 
 def restore(
-    access: Access, backup: Backup, given: Ledger | None = None, *, replaced: Collection[str] = ()
+    access: Access, backup: Backup, given_ledger: Ledger | None = None, *, replaced: Collection[str] = ()
 ) -> list[str]:
-    """Return what there is to tell. Until its last step, a failure leaves the data folder as it was."""
+    """Return the report's lines. Until the last step, a failure leaves the data folder as it was."""
     check(access, backup, replaced=replaced)
     _require_idle()
     if _is_readable():
@@ -54,20 +54,21 @@ def restore(
         live = _read_live(access, backup, folder)
         if live and _opens_live_credentials():  # The ledger carries them as they are, so their secret must stay.
             replaced = [*replaced, "encryption"]
-        chosen = secrets.after_restore(backup, replaced)
-        plan = {"live": live, "given": given, "backup": {"backup": backup.id, "made_at": backup.made_at}}
+        new_secrets = secrets.after_restore(backup, replaced)
+        plan = {"live": live, "given": given_ledger, "backup": {"backup": backup.id, "made_at": backup.made_at}}
         (folder / restore_process.PLAN).write_text(json.dumps(plan))
-        lines = _bring_up_to_date(folder, chosen)
+        lines = _bring_up_to_date(folder, new_secrets)
         if live:
             lines.insert(0, report.undone(_database(), folder / archive.DATABASE))
-            lines += [report.UNMARKED] if backup.version == 1 else []
+        if live and backup.version == 1:
+            lines.append(report.UNMARKED)
         _require_idle()
-        _swap(folder, chosen, demo=backup.demo)
+        _swap(folder, new_secrets, demo=backup.demo)
     return lines
 
 
 def drop_unfinished() -> None:
-    """A restore that was killed leaves the unpacked backup behind, and no erasure would reach that."""
+    """Delete the unpacked backup that a killed restore leaves behind, since no erasure would reach it."""
     shutil.rmtree(settings.DATA_DIR / "restoring", ignore_errors=True)
     if connection.vendor == "sqlite":
         Path(f"{_database()}-restored").unlink(missing_ok=True)
@@ -87,7 +88,7 @@ def _database() -> Path:
 
 
 def _require_idle() -> None:
-    """In WAL mode, SQLite gives an exclusive lock only while nothing else has the database open."""
+    """Refuse if anything else has the database open. In WAL mode, SQLite gives no exclusive lock then."""
     connection.close()
     try:
         with closing(sqlite3.connect(_database(), timeout=1)) as database:
@@ -108,7 +109,7 @@ def _is_readable() -> bool:
 
 @contextmanager
 def _past_damage() -> Iterator[None]:
-    """A damaged database is a reason to restore, so it must not stand in the way."""
+    """Suppress the errors of a damaged database. Damage is a reason to restore, so it must not prevent one."""
     try:
         yield
     except DatabaseError as error:
@@ -117,13 +118,14 @@ def _past_damage() -> Iterator[None]:
 
 
 def _read_live(access: Access, backup: Backup, folder: Path) -> Ledger | None:
-    """The live data's ledger. Its audit events since the backup go into the folder."""
-    heads, live = archive.heads(folder), None
+    """Return the live data's ledger, and write its audit events since the backup into the folder."""
+    heads = archive.heads(folder)
+    live = None
     with (folder / restore_process.EVENTS).open("w") as file, _past_damage():
         if _is_readable() and (Tenant.objects.exists() or Staff.objects.exists()):
-            # The log tells too, where the secrets were lost and new ones have been made.
+            # A shared audit event also identifies the installation, where its secrets were lost and made anew.
             shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
-            if secrets.hash_secret(backup) != settings.HASH_SECRET and not any(each.exists() for each in shared):
+            if secrets.hash_secret(backup) != settings.HASH_SECRET and not any(rows.exists() for rows in shared):
                 raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
             live = document.write(access, hash_secret=secrets.hash_secret(backup))
             file.writelines(events.since(heads))
@@ -137,32 +139,34 @@ def _opens_live_credentials() -> bool:
     return False
 
 
-def _bring_up_to_date(folder: Path, chosen: dict[str, str]) -> list[str]:
-    aside = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
-    env = os.environ | aside | {secrets.variable(name): secret for name, secret in chosen.items()}
+def _bring_up_to_date(folder: Path, new_secrets: dict[str, str]) -> list[str]:
+    staging_env = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
+    env = os.environ | staging_env | {secrets.variable(name): secret for name, secret in new_secrets.items()}
     command = [sys.executable, "-P", "-m", restore_process.__name__]
-    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
-    answer = json.loads(done.stdout or "{}")
-    if done.returncode:
+    process = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
+    answer = json.loads(process.stdout or "{}")
+    if process.returncode:
         raise Problem(f"Nothing was restored. {answer.get('error', 'The messages above say why.')}")
     return answer["report"]
 
 
-def _swap(folder: Path, chosen: dict[str, str], *, demo: bool) -> None:
-    """The database goes last, so a restore that is killed here can be run again."""
+def _swap(folder: Path, new_secrets: dict[str, str], *, demo: bool) -> None:
+    """Move the restored data into place. The database goes last, so a restore that is killed here can be run again."""
     database = _database()
     incoming = Path(shutil.move(folder / archive.DATABASE, f"{database}-restored"))  # DATABASE_URL may be elsewhere.
-    for name in (name for name in chosen if not secrets.from_environment(name)):
+    for name, secret in new_secrets.items():
+        if secrets.from_environment(name):
+            continue
         (folder / name).touch(0o600)
         with (folder / name).open("w") as file:
-            file.write(chosen[name])
+            file.write(secret)
             file.flush()
             os.fsync(file.fileno())
         (folder / name).replace(private_folder(settings.DATA_DIR / "secrets") / name)
-    for store in archive.stores():
-        shutil.rmtree(settings.DATA_DIR / store, ignore_errors=True)
-        if (folder / store).exists():
-            shutil.copytree(folder / store, settings.DATA_DIR / store, dirs_exist_ok=True)
+    for storage in archive.stores():
+        shutil.rmtree(settings.DATA_DIR / storage, ignore_errors=True)
+        if (folder / storage).exists():
+            shutil.copytree(folder / storage, settings.DATA_DIR / storage, dirs_exist_ok=True)
     if demo:
         settings.DEMO_MARKER.touch()
     for suffix in ("-wal", "-shm"):

@@ -30,20 +30,21 @@ def included() -> dict[str, str]:
 
 
 def left_out() -> dict[str, str]:
-    """Return a mark of each secret that the environment gives: enough to know it again, and no more."""
+    """Return a fingerprint of each secret that the environment gives: enough to recognise it, and no more."""
     return {name: _mark(secret) for name, secret in current().items() if from_environment(name)}
 
 
 def require(backup: Backup, replaced: Collection[str]) -> None:
-    """Name every secret that the backup needs, and that is missing or wrong here."""
+    """Raise an error that names every secret that the backup needs, and that is missing or wrong here."""
     if not set(replaced) <= set(REPLACEABLE):
         raise Invalid("--new-secret takes session, encryption or signing. The hash secret can never change.")
-    faults = {name: fault for name in SECRET_SETTINGS if name not in replaced and (fault := _fault(backup, name))}
+    faults = {name: _fault(backup, name) for name in SECRET_SETTINGS if name not in replaced}
+    faults = {name: fault for name, fault in faults.items() if fault}
     if not faults:
         return
-    advice = [f"--new-secret {name}" for name in faults if name in REPLACEABLE]
-    way_out = f" If a secret was changed on purpose since, or is lost, pass {' '.join(advice)}." if advice else ""
-    raise Conflict(f"Nothing was restored. {' '.join(faults.values())}{way_out}", code="secrets")
+    options = [f"--new-secret {name}" for name in faults if name in REPLACEABLE]
+    advice = f" If a secret was changed on purpose since, or is lost, pass {' '.join(options)}." if options else ""
+    raise Conflict(f"Nothing was restored. {' '.join(faults.values())}{advice}", code="secrets")
 
 
 def hash_secret(backup: Backup) -> str:

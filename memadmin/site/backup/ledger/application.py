@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
+from datetime import UTC, datetime
+from itertools import pairwise, product
 
 from django.contrib.sessions.models import Session
 from django.db import transaction
@@ -11,11 +12,11 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
 from memadmin.memories.masking.models import Opening
 from memadmin.memories.transfer import uploads
+from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import cleanup
 from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup.ledger import (
-    adds,
     connections,
     counters,
     credentials,
@@ -27,23 +28,25 @@ from memadmin.site.backup.ledger import (
     policies,
     requests,
     tenants,
-    timeline,
     unlinks,
 )
 from memadmin.site.backup.ledger.document import Ledger, unseal
-from memadmin.site.backup.ledger.replay import Replay
+from memadmin.site.backup.ledger.replay import Period, Replay
 from memadmin.site.models import TaskSchedule
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
+_FIRST = datetime.min.replace(tzinfo=UTC)
+_LAST = datetime.max.replace(tzinfo=UTC)
+
 # A hold that was released must not stop the erasure that followed it.
 _BEFORE_DESTROYING = (
     *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
-    *(holds.release, unlinks.keep, erasures.mark, deletions.drop_writes, adds.stop),
+    *(holds.release, unlinks.keep, erasures.mark, deletions.drop_writes, deletions.stop_adds),
 )
-# No erasure is left to blank what came after it.
+# These follow the erasures, which would otherwise blank what came after them.
 _AFTER_DESTROYING = (
     *(holds.extend_to_aliases, requests.add_tenants),
     *(policies.keep_policies, policies.keep_retention_rules, tenants.suspend),
@@ -54,7 +57,7 @@ _AFTER_DESTROYING = (
 
 
 def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = None) -> Counter[str]:
-    """Return how many changes of each kind that took. `live` is the one, if any, that the live database gave."""
+    """Return the number of changes of each kind. `live` is the ledger, if any, that the live database gave."""
     access.require(Permission.MANAGE, ())
     counts: Counter[str] = Counter()
     known = decisions.read()
@@ -79,7 +82,7 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
         counts["lost"] += events.name_lost(access, ledger)
     for step, replay in product(_BEFORE_DESTROYING, replays):
         step(replay)
-    timeline.retrace(replays)
+    _destroy_again(replays)
     for step, replay in product(_AFTER_DESTROYING, replays):
         step(replay)
     with transaction.atomic():
@@ -91,6 +94,23 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
         TaskSchedule.objects.all().delete()  # What has expired since must go as soon as a server starts.
         for ledger in ledgers:
             chains.append(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
-    if ledgers and (files := cleanup.scrubbed())["status"] != CLEAN:
-        raise Unavailable(f"The clean-up did not finish. {files['fault']}", code="clean_up_failed")
+    if ledgers:
+        finding = cleanup.scrubbed()
+        if finding["status"] != CLEAN:
+            raise Unavailable(f"The clean-up did not finish. {finding['fault']}", code="clean_up_failed")
     return counts
+
+
+def _destroy_again(replays: Sequence[Replay]) -> None:
+    """Destroy again what was destroyed since the backup, and place each hold at its moment among those acts.
+
+    So a hold keeps what it kept then, such as a bystander's trace, and stops nothing that came before it.
+    """
+    active = [hold for replay in replays for hold in replay.ledger["holds"] if not hold["released_at"]]
+    moments = {datetime.fromisoformat(hold["placed_at"]) for hold in active}
+    moments -= set(Hold.objects.values_list("placed_at", flat=True))
+    for start, end in pairwise([_FIRST, *sorted(moments), _LAST]):
+        for step, replay in product((erasures.erase, erasures.redact, deletions.purge), replays):
+            step(replay, Period(start, end))
+        for replay in replays:
+            holds.place(replay, until=end)

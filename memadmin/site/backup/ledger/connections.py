@@ -19,57 +19,57 @@ _SETTINGS = rows.columns(Connection, without=("id", "project_id", "checked_at", 
 @transaction.atomic
 def update(replay: Replay) -> None:
     """Change or drop the backup's connections. This comes before any step that calls Mem0 with an old key."""
-    wanted = {values["project_id"]: values for values in replay.rows(Connection)}
-    known = {values["id"] for values in replay.rows(Tenant)}
+    wanted = {values["project_id"]: values for values in replay.get_rows(Connection)}
+    known = {values["id"] for values in replay.get_rows(Tenant)}
     for connection in Connection.objects.filter(project__in=known).select_related("project"):
         chain = connection.project.chain
-        if not replay.decides(Kind.CONNECTION, chain):
+        if not replay.has_last_word(Kind.CONNECTION, chain):
             continue
         if connection.project_id not in wanted:
             connection.delete()
-            reset_counts(connection.project)
-            replay.note(chain, "connection")
-        elif rows.update(connection, wanted[connection.project_id], _SETTINGS):
-            reset_counts(connection.project)
-            replay.note(chain, "connection")
-    replay.forget_tenants()
+        elif not rows.update(connection, wanted[connection.project_id], _SETTINGS):
+            continue
+        reset_counts(connection.project)
+        replay.record(chain, "connection")
+    replay.clear_tenant_cache()
 
 
 @transaction.atomic
 def add(replay: Replay) -> None:
     """Make the connections that came since. This comes after the redactions, since it hides the built-in store."""
-    mem0_ids = {values["id"]: values["mem0_id"] for values in replay.rows(Tenant)}
-    for values in replay.rows(Connection):
-        project = replay.standing(values["project_id"])
-        if project and not project.remote and replay.decides(Kind.CONNECTION, project.chain):
+    mem0_ids = {values["id"]: values["mem0_id"] for values in replay.get_rows(Tenant)}
+    for values in replay.get_rows(Connection):
+        project = replay.find_tenant(values["project_id"])
+        if project and not project.remote and replay.has_last_word(Kind.CONNECTION, project.chain):
             Connection.objects.create(**values | {"id": None})
             for tenant in project.lineage:  # Its agents may send these ids, which connecting took from Mem0.
                 Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_ids[tenant.pk])
             reset_counts(project)
             people_index.rescan(project)
-            replay.note(project.chain, "connection")
+            replay.record(project.chain, "connection")
 
 
 @transaction.atomic
 def keep_extractors(replay: Replay) -> None:
     """Keep only the endpoint and its key. A change to the instructions is one that a restore undoes."""
-    for values in replay.rows(Extractor):
-        project = replay.standing(values["project_id"])
-        if project and replay.decides(Kind.EXTRACTOR, project.chain):
+    for values in replay.get_rows(Extractor):
+        project = replay.find_tenant(values["project_id"])
+        if project and replay.has_last_word(Kind.EXTRACTOR, project.chain):
             extractor, _ = Extractor.objects.get_or_create(project=project)
-            if changed := rows.update(extractor, values, _ENDPOINT):
-                replay.note(project.chain, "extractor", fields=changed)
+            changed = rows.update(extractor, values, _ENDPOINT)
+            if changed:
+                replay.record(project.chain, "extractor", fields=changed)
 
 
 def count_credentials() -> tuple[int, int]:
-    """Return how many stored keys and two-step secrets the encryption secret opens, and how many it does not."""
+    """Return how many stored keys and two-step secrets the encryption secret decrypts, and how many it does not."""
     tokens = [
         *Connection.objects.values_list("encrypted_key", flat=True),
         *Extractor.objects.values_list("encrypted_key", flat=True),
         *Staff.objects.filter(is_active=True).values_list("encrypted_totp", flat=True),
     ]
-    opened = [_opens(token) for token in tokens if token]
-    return opened.count(True), opened.count(False)
+    readable = [_opens(token) for token in tokens if token]
+    return readable.count(True), readable.count(False)
 
 
 def _opens(token: str) -> bool:

@@ -1,4 +1,4 @@
-"""The numbers that the audit log knows things by. One given out since a backup must never be given out again."""
+"""Carries the sequences of the ids that the audit log uses. An id given out since a backup is never used again."""
 
 from collections.abc import Mapping
 
@@ -21,16 +21,16 @@ _READ = {
 
 
 def read() -> dict[str, int]:
-    found = {}
+    counters = {}
     with connection.cursor() as cursor:
         for table in (model._meta.db_table for model in NUMBERED):
             cursor.execute(_READ[connection.vendor], [table])
-            found[table] = cursor.fetchone()[0] or 0
-    return found
+            counters[table] = cursor.fetchone()[0] or 0
+    return counters
 
 
 def advance(counters: Mapping[str, int]) -> None:
-    behind = {table: counters[table] for table, now in read().items() if counters.get(table, 0) > now}
+    behind = {table: counters[table] for table, current in read().items() if counters.get(table, 0) > current}
     with connection.cursor() as cursor:
         for table, number in behind.items():
             if connection.vendor == "sqlite":

@@ -21,58 +21,62 @@ from memadmin.trail import chains
 def revoke_keys(replay: Replay) -> None:
     entries = {entry["prefix"]: entry for entry in replay.ledger["keys"]}
     for prefix, key in Key.objects.in_bulk(entries, field_name="prefix").items():
-        entry, before = entries[prefix], (key.revoked_at, key.expires_at, key.rotated)
-        ends = [key.expires_at, entry["expires_at"] and datetime.fromisoformat(entry["expires_at"])]
-        key.revoked_at = key.revoked_at or entry["revoked_at"]
-        key.expires_at, key.rotated = min(filter(None, ends), default=None), key.rotated or entry["rotated"]
-        if (key.revoked_at, key.expires_at, key.rotated) != before:
-            key.save(update_fields=["revoked_at", "expires_at", "rotated"])
-            replay.note(key.agent.tenant.chain, "key", key=key.ref)
+        values = rows.load(Key, entries[prefix])
+        values["revoked_at"] = key.revoked_at or values["revoked_at"]
+        values["expires_at"] = min(filter(None, [key.expires_at, values["expires_at"]]), default=None)
+        values["rotated"] = key.rotated or values["rotated"]
+        if rows.update(key, values, ["revoked_at", "expires_at", "rotated"]):
+            replay.record(key.agent.tenant.chain, "key", key=key.ref)
 
 
 @transaction.atomic
 def remove_staff(replay: Replay) -> None:
-    held = memberships()
+    granted = memberships()
     for entry in replay.ledger["roles"]:
-        chain, staff, role = name = entry["chain"], entry["staff"], entry["role"]
+        name = (entry["chain"], entry["staff"], entry["role"])
         removed_at = datetime.fromisoformat(entry["at"])
-        if name in held and replay.latest.get((Kind.ROLE, name_of(*name)), removed_at) <= removed_at:
-            held.pop(name).delete()
-            replay.note(chain, "role", staff=staff, role=role)
+        if name in granted and replay.latest.get((Kind.ROLE, name_of(*name)), removed_at) <= removed_at:
+            granted.pop(name).delete()
+            replay.record(entry["chain"], "role", staff=entry["staff"], role=entry["role"])
     for member in Staff.objects.filter(pk__in=replay.ledger["deactivated"], is_active=True):
         member.is_active = False
         member.save(update_fields=["is_active"])
-        replay.note(chains.INSTALLATION, "staff", staff=member.actor.ref)
+        replay.record(chains.INSTALLATION, "staff", staff=member.actor.ref)
 
 
 @transaction.atomic
 def keep_staff(replay: Replay) -> None:
     accounts = {}
-    for values in replay.rows(Staff):
-        if member := Staff.objects.filter(pk=values["id"], email=values["email"], home=values["home_id"]).first():
+    for values in replay.get_rows(Staff):
+        member = Staff.objects.filter(pk=values["id"], email=values["email"], home=values["home_id"]).first()
+        if member:
             _keep_sign_in(replay, member, values)
         else:
             member = _add_account(replay, values)
         accounts[values["id"]] = member
-    for values in replay.rows(Membership):
-        member, tenant = accounts[values["staff_id"]], replay.standing(values["tenant_id"])
+    for values in replay.get_rows(Membership):
+        member = accounts[values["staff_id"]]
+        tenant = replay.find_tenant(values["tenant_id"])
         if not member or (values["tenant_id"] and not tenant):
             continue
-        chain, role = chain_of(tenant), values["role"]
-        if replay.decides(Kind.ROLE, chain, member.actor.ref, role):
+        chain = chain_of(tenant)
+        role = values["role"]
+        if replay.has_last_word(Kind.ROLE, chain, member.actor.ref, role):
             _, granted = Membership.objects.get_or_create(staff=member, tenant=tenant, role=role)
             if granted:
-                replay.note(chain, "grant", staff=member.actor.ref, role=role)
+                replay.record(chain, "grant", staff=member.actor.ref, role=role)
 
 
 @transaction.atomic
 def keep_keys(replay: Replay) -> None:
     """Keep the keys that were issued since too, or a rotation would leave its agent with none that works."""
-    agents, added = {}, []
-    for values in replay.rows(Agent):
-        if not replay.standing(values["tenant_id"]):
+    agents = {}
+    added = []
+    for values in replay.get_rows(Agent):
+        if not replay.find_tenant(values["tenant_id"]):
             continue
-        if agent := Agent.objects.filter(tenant=values["tenant_id"], created_at=values["created_at"]).first():
+        agent = Agent.objects.filter(tenant=values["tenant_id"], created_at=values["created_at"]).first()
+        if agent:
             _keep_powers(replay, agent, values)
         else:
             agent = _add_agent(replay, values)
@@ -80,41 +84,42 @@ def keep_keys(replay: Replay) -> None:
         agents[values["id"]] = agent
     erasures.blank_erased(replay, Agent, added)
     known = set(Key.objects.values_list("prefix", flat=True))
-    for values in replay.rows(Key):
+    for values in replay.get_rows(Key):
         agent = agents.get(values["agent_id"])
         if agent and values["prefix"] not in known:
-            ended = {"agent_id": agent.pk, "revoked_at": values["revoked_at"] or agent.deleted_at}
-            key = Key.objects.create(**rows.numbered(Key, values) | ended)
-            replay.note(agent.tenant.chain, "issue", key=key.ref)
+            overrides = {"agent_id": agent.pk, "revoked_at": values["revoked_at"] or agent.deleted_at}
+            key = Key.objects.create(**rows.numbered(Key, values) | overrides)
+            replay.record(agent.tenant.chain, "issue", key=key.ref)
 
 
 def _keep_sign_in(replay: Replay, member: Staff, values: Entry) -> None:
     ref = member.actor.ref
-    if replay.decides(Kind.PASSWORD, ref) and rows.update(member, values, ["password"]):
-        replay.note(chains.INSTALLATION, "password", staff=ref)
-    if replay.decides(Kind.TWO_STEP, ref) and rows.update(member, values, ["encrypted_totp", "recovery_digests"]):
-        replay.note(chains.INSTALLATION, "two_step", staff=ref)
+    if replay.has_last_word(Kind.PASSWORD, ref) and rows.update(member, values, ["password"]):
+        replay.record(chains.INSTALLATION, "password", staff=ref)
+    if replay.has_last_word(Kind.TWO_STEP, ref) and rows.update(member, values, ["encrypted_totp", "recovery_digests"]):
+        replay.record(chains.INSTALLATION, "two_step", staff=ref)
     if values["totp_step"] > member.totp_step:  # A code works once.
         rows.update(member, values, ["totp_step"])
 
 
 def _add_account(replay: Replay, values: Entry) -> Staff | None:
-    if values["home_id"] and not replay.standing(values["home_id"]):
+    if values["home_id"] and not replay.find_tenant(values["home_id"]):
         return None
     # Its recovery codes are keyed with its number, so it cannot take another.
     if Staff.objects.filter(Q(pk=values["id"]) | Q(email=values["email"], home=values["home_id"])).exists():
         replay.counts["displaced"] += 1
         return None
     member = Staff.objects.create(**values)
-    replay.note(chains.INSTALLATION, "account", staff=member.actor.ref)
+    replay.record(chains.INSTALLATION, "account", staff=member.actor.ref)
     return member
 
 
 def _keep_powers(replay: Replay, agent: Agent, values: Entry) -> None:
     if not agent.deleted_at and rows.update(agent, values, ["deleted_at"]):
-        replay.note(agent.tenant.chain, "agent_deletion", agent=agent.pk)
-    if replay.decides(Kind.AGENT, values["id"]) and (changed := rows.update(agent, values, Agent.FLAGS)):
-        replay.note(agent.tenant.chain, "powers", agent=agent.pk, fields=changed)
+        replay.record(agent.tenant.chain, "agent_deletion", agent=agent.pk)
+    changed = rows.update(agent, values, Agent.FLAGS) if replay.has_last_word(Kind.AGENT, values["id"]) else []
+    if changed:
+        replay.record(agent.tenant.chain, "powers", agent=agent.pk, fields=changed)
 
 
 def _add_agent(replay: Replay, values: Entry) -> Agent:
@@ -122,7 +127,8 @@ def _add_agent(replay: Replay, values: Entry) -> Agent:
     # The agent that had the name has been renamed since, and the restore has undone that.
     if not agent.deleted_at and Agent.objects.filter(tenant=agent.tenant, name=agent.name, deleted_at=None).exists():
         suffix = f"-{values['id']}"
-        agent.kept_id, agent.name = agent.default_id, agent.name[: ID_LENGTH - len(suffix)] + suffix
+        agent.kept_id = agent.default_id
+        agent.name = agent.name[: ID_LENGTH - len(suffix)] + suffix
     agent.save(force_insert=True)
-    replay.note(agent.tenant.chain, "agent", agent=agent.pk)
+    replay.record(agent.tenant.chain, "agent", agent=agent.pk)
     return agent

@@ -1,5 +1,6 @@
-"""When each credential, protection, request and deletion was last decided. Of two states, the later decision stands."""
+"""Tracks when each credential, protection, request and deletion was last decided. The later decision wins."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from enum import StrEnum, auto
@@ -48,14 +49,14 @@ def name_of(*parts: str | int) -> str:
 
 def read() -> Decisions:
     """Return all that this database knows, from its audit log and from the ledgers that were applied to it."""
-    found: Decisions = {(row.kind, row.name): row.at for row in Decision.objects.iterator()}
-    for event in Event.objects.filter(_DECIDING, outcome=Event.Outcome.DONE).iterator():
-        for subject in _subjects(event):
-            found[subject] = max(event.at, found.get(subject, event.at))
+    stored = {(row.kind, row.name): row.at for row in Decision.objects.iterator()}
+    events = Event.objects.filter(_DECIDING, outcome=Event.Outcome.DONE).iterator()
+    logged: Iterator[Decisions] = (dict.fromkeys(_subjects(event), event.at) for event in events)
+    latest = merge(itertools.chain([stored], logged))
     return {
         (kind, name): at
-        for (kind, name), at in found.items()
-        if kind != Kind.RESTORED or (Kind.FORGOTTEN, name) in found
+        for (kind, name), at in latest.items()
+        if kind != Kind.RESTORED or (Kind.FORGOTTEN, name) in latest
     }
 
 
@@ -68,12 +69,12 @@ def merge(sources: Iterable[Decisions]) -> Decisions:
 
 
 def store(latest: Decisions, known: Decisions) -> None:
-    """Keep what is news to this database, so that its own ledgers pass it on and an older ledger cannot undo it."""
-    news = (
+    """Store what is new to this database, so that its own ledgers pass it on and an older ledger cannot undo it."""
+    rows = (
         Decision(kind=kind, name=name, at=at) for (kind, name), at in latest.items() if known.get((kind, name)) != at
     )
     Decision.objects.bulk_create(
-        news, limits.CHUNK, update_conflicts=True, unique_fields=["kind", "name"], update_fields=["at"]
+        rows, limits.CHUNK, update_conflicts=True, unique_fields=["kind", "name"], update_fields=["at"]
     )
 
 
@@ -89,7 +90,8 @@ def load(by_kind: Mapping[str, Mapping[str, str]]) -> Decisions:
 
 
 def _subjects(event: Event) -> Iterator[tuple[Kind, str]]:
-    chain, details = event.chain_id, event.details
+    chain = event.chain_id
+    details = event.details
     match event.action:
         case Action.STAFF_PASSWORD_SET:
             yield Kind.PASSWORD, details.get("staff", event.actor)

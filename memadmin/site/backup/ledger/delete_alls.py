@@ -16,12 +16,14 @@ from memadmin.site.backup.ledger.decisions import Decisions, Kind
 
 def note_trashed(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
     named = (owner for owner in scopes.stated(where) if owner.field is Field.USER_ID and owner.op is Op.IN)
-    if not (folded := {fold(user_id) for owner in named for user_id in owner.value}):
+    folded_ids = {fold(user_id) for owner in named for user_id in owner.value}
+    if not folded_ids:
         return
-    people = Person.objects.filter(in_scopes(stores.scopes), folded_id__in=folded)
-    rows, now = trash.in_trash(stores).filter(person__in=people.values("digest")), timezone.now()
-    forgotten: Decisions = {(Kind.FORGOTTEN, row.handle): now for row in rows.iterator() if matches(where, row.memory)}
-    decisions.store(forgotten, known={})
+    people = Person.objects.filter(in_scopes(stores.scopes), folded_id__in=folded_ids)
+    rows = trash.in_trash(stores).filter(person__in=people.values("digest"))
+    now = timezone.now()
+    deleted: Decisions = {(Kind.FORGOTTEN, row.handle): now for row in rows.iterator() if matches(where, row.memory)}
+    decisions.store(deleted, known={})
 
 
 hooks.SWEEPERS.append(note_trashed)

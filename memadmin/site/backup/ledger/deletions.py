@@ -1,4 +1,4 @@
-"""Deletes again what staff deleted for good, and moves to the trash what one person's delete-all removed.
+"""Applies deletes for good and one person's delete-alls again, and stops the waiting writes that would undo them.
 
 Mem0 was not restored, so of its memories only the history and the trash can have come back.
 """
@@ -10,6 +10,8 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
+from memadmin.agents.extraction import cancellation
+from memadmin.agents.extraction.models import Extraction
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
 from memadmin.insights.review.models import HAS_WRITE, Item
@@ -25,47 +27,63 @@ from memadmin.trail.actions import Action
 
 
 def purge(replay: Replay, period: Period) -> None:
-    stores, purged = Stores(replay.access), replay.times(Kind.PURGED)
+    stores = Stores(replay.access)
+    purged = replay.get_decision_times(Kind.PURGED)
     for handles in chunks(handle for handle, at in purged.items() if at in period):
         with transaction.atomic():
             _purge(replay, stores, _from_before(handles, purged))
 
 
 def trash_forgotten(replay: Replay) -> None:
-    """Pass by those that staff have taken out of the trash since. A hold lets this through, as it did the agent."""
-    stores, forgotten = Stores(replay.access), replay.times(Kind.FORGOTTEN)
-    standing = (handle for handle, at in forgotten.items() if replay.latest.get((Kind.RESTORED, handle), at) <= at)
-    for handles in chunks(standing):
+    """Trash what a delete-all removed, unless staff have restored it since. A hold allows this, as it did then."""
+    stores = Stores(replay.access)
+    deleted = replay.get_decision_times(Kind.FORGOTTEN)
+    unrestored = (handle for handle, at in deleted.items() if replay.latest.get((Kind.RESTORED, handle), at) <= at)
+    for handles in chunks(unrestored):
         with transaction.atomic():
-            outcomes = hard_delete.remove_locally(stores, _stored(stores, _from_before(handles, forgotten)))
+            outcomes = hard_delete.remove_locally(stores, _stored(stores, _from_before(handles, deleted)))
             remember(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
 
 
 @transaction.atomic
 def drop_writes(replay: Replay) -> None:
-    """Drop the writes that the backup holds for review, and that a delete-all or staff have dropped since."""
+    """Drop the backup's withheld writes that a delete-all or staff have dropped since."""
     if "waiting_writes" not in replay.ledger:
         return
-    stores, waiting = Stores(replay.access), set(replay.ledger["waiting_writes"])
+    stores = Stores(replay.access)
+    waiting = set(replay.ledger["waiting_writes"])
     writes = Item.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:
         if legal_holds.held([item.person]):  # It leaves the queue now, and a periodic task drops it after the release.
             Item.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
         else:
             item.delete()
-        replay.note(stores.home(item.project_id, item.app_id).chain, "write", filter(None, [item.person]))
+        replay.record(stores.home(item.project_id, item.app_id).chain, "write", filter(None, [item.person]))
+
+
+@transaction.atomic
+def stop_adds(replay: Replay) -> None:
+    """Stop the adds that wait for the extractor in the backup, where finishing them would undo a delete."""
+    if "resumable_adds" not in replay.ledger:
+        return
+    resumable = set(replay.ledger["resumable_adds"])
+    unfinished = Extraction.objects.filter(cancellation.UNFINISHED, created_at__lte=replay.ledger["made_at"])
+    for job in unfinished.select_related("key__agent__tenant"):
+        if job.pk not in resumable:
+            cancellation.cancel([job.pk])
+            replay.record(job.key.agent.tenant.chain, "add")
 
 
 def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
     stored = _stored(stores, handles)
     memories = [*stored, *(row.memory for row in Trashed.objects.filter(handle__in=handles))]
     histories = Revision.objects.filter(handle__in=handles).values_list("handle", "project_id", "app_id", "person")
-    homes = {handle: (project_id, app_id, person) for handle, project_id, app_id, person in histories}
+    owners = {handle: (project_id, app_id, person) for handle, project_id, app_id, person in histories}
     for memory in memories:
-        homes[memory.handle] = (memory.project_id, memory.app_id or "", directory.digest_of(memory) or "")
-    held_people = legal_holds.held(filter(None, (person for _, _, person in homes.values())))
-    held = {handle for handle, (_, _, person) in homes.items() if person in held_people}
+        owners[memory.handle] = (memory.project_id, memory.app_id or "", directory.digest_of(memory) or "")
+    held_people = legal_holds.held(filter(None, (person for _, _, person in owners.values())))
+    held = {handle for handle, (_, _, person) in owners.items() if person in held_people}
 
     outcomes = hard_delete.remove_locally(stores, stored)
     # What a hold keeps waits in the trash, which is emptied of it as soon as the hold is released.
@@ -75,15 +93,15 @@ def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
 
     trash.forget(sorted(handles - held))
     people_index.forget(stores, [memory for memory in memories if memory.handle not in held])
-    for handle, (project_id, app_id, person) in homes.items():
+    for handle, (project_id, app_id, person) in owners.items():
         if handle not in held:
-            replay.note(stores.home(project_id, app_id).chain, "purge", filter(None, [person]), memories=[handle])
+            replay.record(stores.home(project_id, app_id).chain, "purge", filter(None, [person]), memories=[handle])
 
 
 def _from_before(handles: Collection[str], deleted_at: Mapping[str, datetime]) -> set[str]:
     """Leave out the memories that were stored after the delete, under the same id and so the same handle."""
-    firsts = Revision.objects.filter(handle__in=handles).values_list("handle").annotate(first=Min("at"))
-    return set(handles) - {handle for handle, first in firsts if first > deleted_at[handle]}
+    first_revisions = Revision.objects.filter(handle__in=handles).values_list("handle").annotate(first=Min("at"))
+    return set(handles) - {handle for handle, first in first_revisions if first > deleted_at[handle]}
 
 
 def _stored(stores: Stores, handles: set[str]) -> list[Memory]:

@@ -10,7 +10,7 @@ from typing import Any
 from cryptography.fernet import InvalidToken
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from django.utils import timezone
 
 from memadmin.agents.extraction.cancellation import UNFINISHED
@@ -37,13 +37,15 @@ from memadmin.tenants.permissions import chain_of
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event, Mention
 
-KIND, FORMAT_VERSION = "ledger", 2
+KIND = "ledger"
+FORMAT_VERSION = 2
 MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 
 Ledger = dict[str, Any]
 
-# These hold credentials, addresses or free text.
+# These contain credentials, addresses or free text.
 _SEALED = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
+_ENDED_KEYS = Q(revoked_at__isnull=False) | Q(rotated=True)
 _ERASURE = (
     *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),
     *("removed", "findings", "rounds", "again_at"),
@@ -51,43 +53,38 @@ _ERASURE = (
 
 
 def write(access: Access, *, hash_secret: str = "") -> Ledger:
-    """It covers all time, so the latest serves for any backup. `hash_secret` stands in for one that was lost."""
+    """Return a ledger of all time, so the latest serves any backup. `hash_secret` stands in for a lost one."""
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
         decided = decisions.read()
         body = {
             "v": FORMAT_VERSION,
             "made_at": timezone.now(),
-            "heads": _rows(Chain.objects.all(), "name", "length", "head"),
-            "holds": rows.dump(Hold.objects.all()),
+            "heads": rows.dump(Chain, "name", "length", "head"),
+            "holds": rows.dump(Hold),
             "held_aliases": list(_held_aliases()),
             "unlinked": _unlinked(),
-            "erasures": _rows(Erasure.objects.all(), *_ERASURE),
+            "erasures": rows.dump(Erasure, *_ERASURE),
             "rechecks": list(_rechecks()),
-            "receipts": _rows(Receipt.objects.all(), "erasure_id", "document"),
-            "markers": _rows(Marker.objects.all(), "digest", "project_id", "app_id", "erased_at", "stopped_at"),
-            "redactions": _rows(Redaction.objects.all(), "handle", "marks", "at"),
+            "receipts": rows.dump(Receipt, "erasure_id", "document"),
+            "markers": rows.dump(Marker, "digest", "project_id", "app_id", "erased_at", "stopped_at"),
+            "redactions": rows.dump(Redaction, "handle", "marks", "at"),
             "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
-            "keys": _rows(
-                Key.objects.filter(Q(revoked_at__isnull=False) | Q(rotated=True)),
-                *("prefix", "revoked_at", "rotated", "expires_at"),
-            ),
+            "keys": rows.dump(Key, "prefix", "revoked_at", "rotated", "expires_at", where=_ENDED_KEYS),
             "roles": list(_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
             "decisions": decisions.dump(decided),
             "resumable_adds": list(_resumable_adds(decided)),
             "sealed": _seal(hash_secret or settings.HASH_SECRET),
             # Last, so that they cover every row above even where writers do not wait for this.
-            "tenants": _rows(
-                Tenant.objects.all(), "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"
-            ),
+            "tenants": rows.dump(Tenant, "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"),
             "counters": counters.read(),
         }
     return signatures.sign(KIND, json.loads(_to_json(body)))
 
 
 def read(path: Path) -> Ledger:
-    """The ledger in a file, if it is as it was signed."""
+    """Return the ledger in a file, if it is as it was signed."""
     if not path.exists():
         raise Invalid(f"There is no file {path}.")
     try:
@@ -116,18 +113,14 @@ def unseal(ledger: Ledger) -> dict[str, list[Entry]]:
 
 
 def memberships() -> dict[tuple[str, str, str], Membership]:
-    """By how the audit log names each: its chain, its staff member and its role."""
-    held = Membership.objects.select_related("staff", "tenant")
-    return {(chain_of(m.tenant), m.staff.actor.ref, m.role): m for m in held}
-
-
-def _rows(table: QuerySet[Any], *fields: str) -> list[Entry]:
-    return list(table.order_by("pk").values(*fields))
+    """Return the memberships by how the audit log names each: its chain, its staff member and its role."""
+    grants = Membership.objects.select_related("staff", "tenant")
+    return {(chain_of(grant.tenant), grant.staff.actor.ref, grant.role): grant for grant in grants}
 
 
 def _seal(hash_secret: str) -> str:
-    tables = {model._meta.db_table: rows.dump(model._default_manager.all()) for model in _SEALED}
-    tables[Extractor._meta.db_table] = rows.dump(Extractor.objects.all(), without=("instructions", "fault"))
+    tables = {model._meta.db_table: rows.dump(model) for model in _SEALED}
+    tables[Extractor._meta.db_table] = rows.dump(Extractor, *rows.columns(Extractor, without=("instructions", "fault")))
     tables[MENTIONS] = list(_mentions_to_come())
     return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 
@@ -137,7 +130,7 @@ def _to_json(value: object) -> str:
 
 
 def _rechecks() -> Iterator[Entry]:
-    """For each erasure that will read Mem0 again, what it must leave there."""
+    """Yield, for each erasure that will read Mem0 again, what it must leave there."""
     for erasure in Erasure.objects.exclude(state=Erasure.State.DONE, again_at=None).filter(everyone=False):
         handles, since = removal.arrivals(erasure)
         # A ledger is often made just after an erasure, and its late writes must not all pass for new.
@@ -173,31 +166,32 @@ def _held_aliases() -> Iterator[Entry]:
         return
     linked = Person.objects.filter(Q(alias_of__isnull=False) | Q(aliases__isnull=False)).distinct()
     for people in chunks(linked.order_by("pk").iterator()):
-        for digest, covering in legal_holds.on(people).items():
-            yield from ({"hold_id": hold.pk, "digest": digest} for hold in covering)
+        for digest, holds in legal_holds.on(people).items():
+            yield from ({"hold_id": hold.pk, "digest": digest} for hold in holds)
 
 
 def _unlinked() -> dict[str, str]:
     """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
     named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
-    mains = {digest: digest for digest in sorted(named)}
+    main_digests = {digest: digest for digest in sorted(named)}
     for erased in Erasure.objects.order_by("pk").values_list("people", flat=True):
         if not named.isdisjoint(erased):  # Their rows are gone, but ids that were erased together were not apart.
-            mains |= dict.fromkeys(erased, erased[0])
+            main_digests |= dict.fromkeys(erased, erased[0])
     for digests in chunks(named):
         people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}
-        mains |= {member.digest: by_key[member.alias_of_id or member.pk] for member in directory.with_aliases(people)}
-    return mains
+        main_digests |= {
+            member.digest: by_key[member.alias_of_id or member.pk] for member in directory.with_aliases(people)
+        }
+    return main_digests
 
 
 def _removed_roles() -> Iterator[Entry]:
-    """A removed role leaves no row, only its event."""
-    held, changes = (
-        memberships(),
-        Q(action=Action.STAFF_REMOVED) | Q(action=Action.LEDGER_APPLIED, details__what="role"),
-    )
-    for event in Event.objects.filter(changes).order_by("pk"):
-        staff, role = event.details["staff"], event.details["role"]
-        if (event.chain_id, staff, role) not in held:
+    """Yield the removed roles from the audit log, because a removed role leaves no row."""
+    granted = memberships()
+    removals = Q(action=Action.STAFF_REMOVED) | Q(action=Action.LEDGER_APPLIED, details__what="role")
+    for event in Event.objects.filter(removals).order_by("pk"):
+        staff = event.details["staff"]
+        role = event.details["role"]
+        if (event.chain_id, staff, role) not in granted:
             yield {"chain": event.chain_id, "staff": staff, "role": role, "at": event.at}

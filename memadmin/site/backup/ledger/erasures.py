@@ -26,8 +26,9 @@ from memadmin.privacy.erasure import related_data, removal
 from memadmin.privacy.erasure.jobs import Mentions
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
 from memadmin.privacy.requests.models import Request
+from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.replay import Period, Replay
-from memadmin.site.backup.ledger.rows import Entry, numbered
+from memadmin.site.backup.ledger.rows import Entry
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -36,21 +37,21 @@ from memadmin.trail.models import Event
 def mark(replay: Replay) -> None:
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
     for entry in replay.ledger["markers"]:
-        project, digest = replay.tenant(entry["project_id"]), entry["digest"]
-        erased_at, stopped_at = (entry[n] and datetime.fromisoformat(entry[n]) for n in ("erased_at", "stopped_at"))
+        project = replay.ensure_tenant(entry["project_id"])
+        recorded = Marker(**rows.load(Marker, entry))
         with transaction.atomic():
-            marker, _ = Marker.objects.get_or_create(digest=digest, project=project, app_id=entry["app_id"])
-            was_stopped = bool(marker.stopped_at)
-            marker.erased_at = max(filter(None, [marker.erased_at, erased_at]), default=None)
-            # The ledger may be older than the backup, so whichever was decided last stands.
-            resumed = Event.objects.filter(mentions__ref=digest, action=Action.PERSON_RESUMED)
-            if stopped_at and not resumed.filter(at__gt=stopped_at).exists():
-                marker.stopped_at = marker.stopped_at or stopped_at
-            elif not stopped_at and marker.stopped_at and marker.stopped_at < made_at:
-                marker.stopped_at = None
-            marker.save()
-            if bool(marker.stopped_at) != was_stopped:
-                replay.note(project.chain, "resumption" if was_stopped else "stop", [digest])
+            row, _ = Marker.objects.get_or_create(digest=recorded.digest, project=project, app_id=recorded.app_id)
+            was_stopped = bool(row.stopped_at)
+            row.erased_at = max(filter(None, [row.erased_at, recorded.erased_at]), default=None)
+            # The ledger may be older than the backup, so whichever was decided last wins.
+            resumed = Event.objects.filter(mentions__ref=row.digest, action=Action.PERSON_RESUMED)
+            if recorded.stopped_at and not resumed.filter(at__gt=recorded.stopped_at).exists():
+                row.stopped_at = row.stopped_at or recorded.stopped_at
+            elif not recorded.stopped_at and row.stopped_at and row.stopped_at < made_at:
+                row.stopped_at = None
+            row.save()
+            if bool(row.stopped_at) != was_stopped:
+                replay.record(project.chain, "resumption" if was_stopped else "stop", [row.digest])
 
 
 def erase(replay: Replay, period: Period) -> None:
@@ -60,7 +61,8 @@ def erase(replay: Replay, period: Period) -> None:
 
 
 def erase_one(replay: Replay, entry: Entry) -> None:
-    tenant, documents = replay.tenant(entry["tenant_id"]), replay.receipts.get(entry["id"], [])
+    tenant = replay.ensure_tenant(entry["tenant_id"])
+    documents = replay.receipts.get(entry["id"], [])
     erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
     if not (erasure and erasure.rounds):
         erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
@@ -68,29 +70,31 @@ def erase_one(replay: Replay, entry: Entry) -> None:
     for document in documents:
         with transaction.atomic():
             fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
-            if Receipt.objects.get_or_create(id=document["id"], defaults=fields)[1]:
+            _, created = Receipt.objects.get_or_create(id=document["id"], defaults=fields)
+            if created:
                 digest = signatures.digest(document)
-                replay.note(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
+                replay.record(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
 
 
 def redact(replay: Replay, period: Period) -> None:
     for entry in replay.ledger["redactions"]:
-        handle, marks = entry["handle"], entry["marks"]
+        handle = entry["handle"]
         at = datetime.fromisoformat(entry["at"])
         if at not in period or Redaction.objects.filter(handle=handle, at=at).exists():
             continue
         try:
-            found = redaction.redact_again(replay.access, handle, marks) if marks else True
-            gone = not marks and not hard_delete.destroy_one(replay.access, handle)
+            found = redaction.redact_again(replay.access, handle, entry["marks"]) if entry["marks"] else True
+            gone = not entry["marks"] and not hard_delete.destroy_one(replay.access, handle)
         except (NotFound, Unavailable):
-            found, gone = False, True
+            found = False
+            gone = True
         except Conflict as conflict:
             if conflict.code != "held":
                 raise
             replay.counts["unredacted"] += 1
             continue
         with transaction.atomic():
-            if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still hold the terms.
+            if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still have the terms.
                 trash.forget([handle])
             Redaction.objects.create(**entry)
         replay.counts["redaction"] += found
@@ -106,17 +110,18 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
         for erasure in Erasure.objects.all()
         if erasure.created_at not in rounds or (erasure.rounds and not rounds[erasure.created_at])
     ]
-    people, user_ids = [], {row.user_id for row in written} - {""}
+    people = []
+    user_ids = {row.user_id for row in written} - {""}
     for erasure in later:
         for project_id, app_id in erasure.places:
             drafts = (directory.draft(project_id, app_id, user_id) for user_id in list_spellings(*user_ids))
-            named = {draft.digest: draft for draft in drafts}
+            by_digest = {draft.digest: draft for draft in drafts}
             place = {"project_id": project_id, "app_id": app_id or ""}
-            people += [named.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
+            people += [by_digest.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
     emptied = {erasure.tenant for erasure in later if erasure.everyone}
-    [holding] = [holding for holding in data_registry.everything() if model in holding.stores]
-    holding.erase(holding.find(Subject(people)).filter(pk__in=[row.pk for row in written]))
-    holding.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
+    [source] = [source for source in data_registry.everything() if model in source.stores]
+    source.erase(source.find(Subject(people)).filter(pk__in=[row.pk for row in written]))
+    source.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
 
 
 def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
@@ -130,13 +135,16 @@ def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
 def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
     spellings = directory.with_spellings(entry["people"]).difference(entry["people"])
     entry = entry | {"people": [*entry["people"], *sorted(spellings)]}
-    stores, people = Stores(replay.access.within(tenant.parts), Permission.PRIVACY), _recognised(entry)
+    stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
+    people = _recognised(entry)
     _drop_stale_links(replay, entry, people)
     waits = _is_held(replay, entry, people, ended=ended)
     ended = ended and not waits
     replay.counts["waiting"] += waits
     mentions = replay.mentions.get(entry["id"], Mentions())
-    ids = [[p.user_id for p in people if [p.project_id, p.app_id] == place] for place in entry["places"]]
+    ids = []  # One list for each place.
+    for place in entry["places"]:
+        ids.append([person.user_id for person in people if [person.project_id, person.app_id] == place])
     sealed = Secrets(ids, list(mentions.terms)).sealed()
     if erasure and not _is_readable(erasure):
         erasure.keep(sealed=sealed)
@@ -147,25 +155,25 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
     with transaction.atomic():
         if not erasure:
             to_come = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
-            erasure = Erasure.objects.create(**numbered(Erasure, entry), **to_come, actor_label=entry["actor"])
+            erasure = Erasure.objects.create(**rows.numbered(Erasure, entry), **to_come, actor_label=entry["actor"])
         if not waits:
-            who = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
-            related_data.forget_again(erasure, stores, who, spared)
+            subject = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
+            related_data.forget_again(erasure, stores, subject, spared)
         # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
-        near = [*tenant.lineage, *stores.tenants]
-        uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=near))
+        related_tenants = [*tenant.lineage, *stores.tenants]
+        uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=related_tenants))
         if ended:
             _end(replay, erasure, entry, ids)
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
             erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
             erasure.start()
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
-        replay.note(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
+        replay.record(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
 
 
 def _is_readable(erasure: Erasure) -> bool:
-    """Say whether its secrets open. The encryption secret may have changed since the backup."""
+    """Say whether its secrets can be decrypted. The encryption secret may have changed since the backup."""
     try:
         return bool(erasure.secrets)
     except Unavailable:
@@ -174,28 +182,30 @@ def _is_readable(erasure: Erasure) -> bool:
 
 def _destroy_memories(stores: Stores, where: Filter, spared: related_data.Spared) -> related_data.Spared:
     """Destroy the matches in the built-in store that are not spared, and return `spared` with those that are."""
-    local, kept = stores.narrow_to_local(), []
+    local = stores.narrow_to_local()
+    kept = []
     for found in trash.sweep(local, where):
         kept += [memory for memory in found if memory.handle in spared.handles]
-        if old := [memory for memory in found if memory.handle not in spared.handles]:
+        old = [memory for memory in found if memory.handle not in spared.handles]
+        if old:
             hard_delete.destroy(local, old, lambda count: None)
     return replace(spared, memories=kept)
 
 
 def _end(replay: Replay, erasure: Erasure, entry: Entry, ids: list[list[str]]) -> None:
-    """Leave it as the ledger has it, with only the ids and terms that a later round needs."""
+    """Leave the erasure as the ledger has it, with only the ids and terms that a later round needs."""
     erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["again_at"] and _can_resume(replay, erasure, entry):
         mentions = replay.mentions.get(entry["id"], Mentions())
-        at_mem0 = [there if f"{number}.mem0" in entry["findings"] else [] for number, there in enumerate(ids)]
+        at_mem0 = [user_ids if f"{index}.mem0" in entry["findings"] else [] for index, user_ids in enumerate(ids)]
         sealed = Secrets(at_mem0, list(mentions.terms)).sealed()
         erasure.keep(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
 
 
 def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> None:
-    """An erasure covers all of a person's ids, so their links to other ids had been undone, and pass on no hold."""
+    """Drop links to ids that were not erased. An erasure takes all of a person's ids, so those pass on no hold."""
     placed = {datetime.fromisoformat(hold["placed_at"]) for hold in replay.ledger["holds"]}
-    if all(hold.placed_at in placed for covering in legal_holds.on(people).values() for hold in covering):
+    if all(hold.placed_at in placed for holds in legal_holds.on(people).values() for hold in holds):
         erased = entry["people"]
         Person.objects.filter(alias_of__digest__in=erased).exclude(digest__in=erased).update(alias_of=None)
         Person.objects.filter(digest__in=erased).exclude(alias_of__digest__in=erased).update(alias_of=None)
@@ -206,10 +216,10 @@ def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> Non
 
 
 def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool) -> bool:
-    """Say whether a hold stands on them here, or the ledger has one that came while the erasure was under way."""
+    """Say whether these people are held here, or the ledger has one that came while the erasure was under way."""
     if legal_holds.on(people):
         return True
-    tenant = replay.tenant(entry["tenant_id"])
+    tenant = replay.ensure_tenant(entry["tenant_id"])
     if entry["everyone"] and any(tenant in hold.tenant.lineage for hold in legal_holds.standing()):
         return True
     begun_at = datetime.fromisoformat(entry["created_at"])
@@ -223,7 +233,7 @@ def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool)
 
 def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
     """Have `serve` make the checks that were still to come, and none that has been made."""
-    recheck = next((each for each in replay.ledger.get("rechecks", []) if each["erasure_id"] == entry["id"]), None)
+    recheck = {row["erasure_id"]: row for row in replay.ledger.get("rechecks", [])}.get(entry["id"])
     if entry["rounds"] > erasure.rounds > 0:
         erasure.keep(**_progress(entry))
         if not (recheck or entry["again_at"]):
@@ -241,11 +251,11 @@ def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
 
 
 def _can_resume(replay: Replay, erasure: Erasure, entry: Entry) -> bool:
-    """Not if a connection or a term that it needs was lost: its receipt would call clean what it never read."""
+    """Say whether no needed connection or term was lost. Otherwise a receipt would call clean what was not read."""
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
-    at_mem0 = [pk for number, (pk, _) in enumerate(erasure.places) if f"{number}.mem0" in entry["findings"]]
-    mended = entry["findings"].get("mentions", {}).get("status") == CLEAN
-    has_work = entry["id"] in replay.mentions or (mended and bool(at_mem0))
+    at_mem0 = [pk for index, (pk, _) in enumerate(erasure.places) if f"{index}.mem0" in entry["findings"]]
+    mentions_clean = entry["findings"].get("mentions", {}).get("status") == CLEAN
+    has_work = entry["id"] in replay.mentions or (mentions_clean and bool(at_mem0))
     return has_work and all(pk in projects and projects[pk].remote for pk in at_mem0)
 
 
@@ -254,9 +264,10 @@ def _progress(entry: Entry) -> Entry:
 
 
 def _recognised(entry: Entry) -> list[Person]:
-    """Exactly the ids that were erased, whatever was an alias of what when the backup was made."""
+    """Return exactly the ids that were erased, whatever was an alias of what when the backup was made."""
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
     elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
     user_ids = list_spellings(*elsewhere - {""})
     drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
-    return list(({each.digest: each for each in drafts if each.digest in entry["people"]} | people).values())
+    unsaved = {draft.digest: draft for draft in drafts if draft.digest in entry["people"]}
+    return list((unsaved | people).values())

@@ -19,7 +19,7 @@ LOST_HEAD = "lost_head"
 
 
 def since(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
-    """The events past these heads, as lines of JSON."""
+    """Yield the events past these heads, as lines of JSON."""
     for name in Chain.objects.values_list("name", flat=True):
         length, _ = heads.get(name, (0, ""))
         for event in Event.objects.filter(chain=name, seq__gt=length).order_by("seq").iterator():
@@ -28,14 +28,15 @@ def since(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
 
 @transaction.atomic
 def keep(lines: Iterable[str]) -> int:
-    """Add those that continue their chains, exactly as they were, and say how many did."""
+    """Add the events that continue their chains, exactly as they were, and return how many there were."""
     kept = 0
     for name, events in groupby(map(_event, lines), key=lambda event: event.chain_id):
         tip, _ = Chain.objects.get_or_create(name=name)
-        for some in chunks(_continuing(tip, events)):
-            Event.objects.bulk_create(some)
-            Mention.objects.bulk_create(Mention(event=e, ref=ref) for e in some for ref in e.people + e.memories)
-            kept += len(some)
+        for batch in chunks(_continuing(tip, events)):
+            Event.objects.bulk_create(batch)
+            mentions = (Mention(event=event, ref=ref) for event in batch for ref in event.people + event.memories)
+            Mention.objects.bulk_create(mentions)
+            kept += len(batch)
         tip.save()
     return kept
 
@@ -47,7 +48,7 @@ def any_after(ledger: Ledger) -> bool:
 
 
 def name_lost(access: Access, ledger: Ledger) -> int:
-    """Append a signed event to each chain that no longer reaches the head it had. Returns how many there were."""
+    """Append a signed event to each chain that no longer reaches the head it had, and return their number."""
     lost = 0
     for tip in ledger["heads"]:
         name, length, head = tip["name"], tip["length"], tip["head"]
@@ -65,12 +66,15 @@ def name_lost(access: Access, ledger: Ledger) -> int:
 
 def _event(line: str) -> Event:
     fields = json.loads(line)
-    version, chain, at = fields.pop("v"), fields.pop("chain"), datetime.fromisoformat(fields.pop("at"))
-    return Event(version=version, chain_id=chain, at=at, **fields)
+    fields["version"] = fields.pop("v")
+    fields["chain_id"] = fields.pop("chain")
+    fields["at"] = datetime.fromisoformat(fields["at"])
+    return Event(**fields)
 
 
 def _continuing(tip: Chain, events: Iterable[Event]) -> Iterator[Event]:
     for event in events:
         if (event.seq, event.prev) == (tip.length + 1, tip.head):
-            tip.length, tip.head = event.seq, event.hash
+            tip.length = event.seq
+            tip.head = event.hash
             yield event

@@ -13,9 +13,9 @@ from memadmin.tenants.models import Tenant
 
 
 def release_standing(replay: Replay) -> None:
-    """Release only in the tenants that are here. A later one may need a slug that a deletion has yet to free."""
-    here = set(Tenant.objects.values_list("pk", flat=True))
-    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in here])
+    """Release holds only in the tenants that exist. A later one may need a slug that a deletion has yet to free."""
+    known = set(Tenant.objects.values_list("pk", flat=True))
+    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in known])
 
 
 def release(replay: Replay) -> None:
@@ -23,11 +23,11 @@ def release(replay: Replay) -> None:
 
 
 def place(replay: Replay, *, until: datetime) -> None:
-    here = set(Hold.objects.values_list("digest", "placed_at"))
+    existing = set(Hold.objects.values_list("digest", "placed_at"))
     missing = []
     for entry in replay.ledger["holds"]:
         placed_at = datetime.fromisoformat(entry["placed_at"])
-        if not entry["released_at"] and placed_at <= until and (entry["digest"], placed_at) not in here:
+        if not entry["released_at"] and placed_at <= until and (entry["digest"], placed_at) not in existing:
             missing.append(entry)
     _copy(replay, missing)
 
@@ -37,29 +37,30 @@ def extend_to_aliases(replay: Replay) -> None:
     """Give a hold of its own to an id that was held as an alias, where the restore has undone that link."""
     entries = {entry["id"]: entry for entry in replay.ledger["holds"]}
     for alias in replay.ledger.get("held_aliases", []):
-        entry, digest = entries[alias["hold_id"]], alias["digest"]
-        same_case = Hold.objects.filter(tenant=entry["tenant_id"], placed_at=entry["placed_at"])
-        hold = same_case.filter(digest=entry["digest"], released_at=None).first()
+        entry = entries[alias["hold_id"]]
+        digest = alias["digest"]
+        same_hold = Hold.objects.filter(tenant=entry["tenant_id"], placed_at=entry["placed_at"])
+        hold = same_hold.filter(digest=entry["digest"], released_at=None).first()
         person = Person.objects.filter(digest=digest).first()
-        if not (hold and person) or hold in legal_holds.on([person]).get(digest, []) or same_case.filter(digest=digest):
+        if not (hold and person) or hold in legal_holds.on([person]).get(digest, []) or same_hold.filter(digest=digest):
             continue
         values = rows.load(Hold, entry) | {"id": None, "digest": digest, "people": [digest]}
         added = Hold.objects.create(**values)
-        replay.note(hold.tenant.chain, "alias_hold", [digest], hold=added.pk, reference=added.reference)
+        replay.record(hold.tenant.chain, "alias_hold", [digest], hold=added.pk, reference=added.reference)
 
 
 @transaction.atomic
 def _copy(replay: Replay, entries: list[Entry]) -> None:
     for entry in entries:
         released = bool(entry["released_at"])
-        tenant = replay.tenant(entry["tenant_id"])
-        same = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
-        if not (hold := same.first()):
+        tenant = replay.ensure_tenant(entry["tenant_id"])
+        matching = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
+        hold = matching.first()
+        if not hold:
             hold = Hold.objects.create(**rows.numbered(Hold, rows.load(Hold, entry)))
         elif released and not hold.released_at:
-            same.update(released_at=entry["released_at"], released_by=entry["released_by"])
+            matching.update(released_at=entry["released_at"], released_by=entry["released_by"])
         else:
             continue
-        replay.note(
-            tenant.chain, "release" if released else "hold", hold.people, hold=hold.pk, reference=hold.reference
-        )
+        kind = "release" if released else "hold"
+        replay.record(tenant.chain, kind, hold.people, hold=hold.pk, reference=hold.reference)

@@ -19,42 +19,44 @@ POLICIES = rows.columns(Tenant, without=(*_LIFE, *_UNDONE, "imposed"))
 
 @transaction.atomic
 def keep_policies(replay: Replay) -> None:
-    approving = {values["org_id"] for values in replay.rows(ApprovalRule)}
-    for values in replay.rows(Tenant):
-        if not (tenant := replay.standing(values["id"])):
+    approving = {values["org_id"] for values in replay.get_rows(ApprovalRule)}
+    for values in replay.get_rows(Tenant):
+        tenant = replay.find_tenant(values["id"])
+        if not tenant:
             continue
-        decided = [name for name in POLICIES if replay.decides(Kind.SETTING, tenant.chain, name)]
+        decided = [name for name in POLICIES if replay.has_last_word(Kind.SETTING, tenant.chain, name)]
         for name in rows.update(tenant, values, decided):
-            replay.note(tenant.chain, "policy", fields=[name])
+            replay.record(tenant.chain, "policy", fields=[name])
         _keep_imposed(replay, tenant, values["imposed"])
-        if tenant.level == "org" and replay.decides(Kind.SETTING, tenant.chain, "approval"):
+        if tenant.level == "org" and replay.has_last_word(Kind.SETTING, tenant.chain, "approval"):
             _keep_approval(replay, tenant, required=tenant.pk in approving)
 
 
 @transaction.atomic
 def keep_retention_rules(replay: Replay) -> None:
-    """A rule is never edited, and never comes back once it is removed, so no ledger can undo a later decision."""
-    for values in replay.rows(RetentionRule):
-        if not (tenant := replay.standing(values["tenant_id"])):
+    """Add and remove rules. One is never edited and never comes back, so no ledger can undo a later decision."""
+    for values in replay.get_rows(RetentionRule):
+        tenant = replay.find_tenant(values["tenant_id"])
+        if not tenant:
             continue
         rule = RetentionRule.objects.filter(tenant=tenant, created_at=values["created_at"]).first()
         if not rule:
             rule = RetentionRule.objects.create(**rows.numbered(RetentionRule, values))
         elif rule.removed_at or not rows.update(rule, values, ["removed_at"]):
             continue
-        replay.note(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
+        replay.record(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
 
 
 def _keep_imposed(replay: Replay, tenant: Tenant, recorded: dict[str, Any]) -> None:
-    """Who may loosen a protection goes with that protection."""
+    """Keep who may loosen each protection, from the ledger that decides that protection."""
     imposed = dict(tenant.imposed)
     for name in recorded.keys() | tenant.imposed.keys():
         if name.startswith("retention:"):  # It is set once, when its rule is added.
             imposed[name] = imposed.get(name) or recorded[name]
-        elif replay.decides(Kind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name):
+        elif replay.has_last_word(Kind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name):
             imposed[name] = recorded.get(name)
     if rows.update(tenant, {"imposed": {name: bounds for name, bounds in imposed.items() if bounds}}, ["imposed"]):
-        replay.note(tenant.chain, "imposition")
+        replay.record(tenant.chain, "imposition")
 
 
 def _keep_approval(replay: Replay, org: Tenant, *, required: bool) -> None:
@@ -65,4 +67,4 @@ def _keep_approval(replay: Replay, org: Tenant, *, required: bool) -> None:
         ApprovalRule.objects.create(org=org)
     else:
         rules.delete()
-    replay.note(org.chain, "policy", fields=["approval"])
+    replay.record(org.chain, "policy", fields=["approval"])

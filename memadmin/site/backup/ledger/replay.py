@@ -1,4 +1,4 @@
-"""What the steps of applying a ledger share: its tenants, whose decision stands, and the record of each change."""
+"""The state that the steps of applying a ledger share: its tenants, whose decision wins, and the counts."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -45,10 +45,10 @@ class Replay:
     @cached_property
     def receipts(self) -> dict[int, list[Entry]]:
         """The signed documents, by their erasure."""
-        found: dict[int, list[Entry]] = {}
-        for each in self.ledger["receipts"]:
-            found.setdefault(each["erasure_id"], []).append(each["document"])
-        return found
+        by_erasure: dict[int, list[Entry]] = {}
+        for receipt in self.ledger["receipts"]:
+            by_erasure.setdefault(receipt["erasure_id"], []).append(receipt["document"])
+        return by_erasure
 
     @cached_property
     def mentions(self) -> dict[int, Mentions]:
@@ -56,50 +56,54 @@ class Replay:
         entries = self.sealed.get(MENTIONS, [])
         return {entry["id"]: Mentions(entry["terms"], entry["delete"], entry["redact"]) for entry in entries}
 
-    def rows(self, model: type[Model]) -> list[Entry]:
+    def get_rows(self, model: type[Model]) -> list[Entry]:
         return [rows.load(model, entry) for entry in self.sealed.get(model._meta.db_table, [])]
 
-    def decides(self, kind: Kind, *parts: str | int) -> bool:
+    def has_last_word(self, kind: Kind, *parts: str | int) -> bool:
         """Say whether this ledger has the last word on something, and not the database or another ledger."""
         subject = (kind, name_of(*parts))
         at = self.recorded.get(subject)
         return at == self.latest.get(subject) and (self.current or at != self.known.get(subject))
 
-    def times(self, kind: Kind) -> dict[str, datetime]:
+    def get_decision_times(self, kind: Kind) -> dict[str, datetime]:
         """Return when each thing of one kind that this ledger names was last decided, by name."""
         return {name: self.latest[kind, name] for recorded_kind, name in self.recorded if recorded_kind == kind}
 
-    def standing(self, pk: int | None) -> Tenant | None:
+    def find_tenant(self, pk: int | None) -> Tenant | None:
         """Return the ledger's tenant, unless it has been deleted or the restore has undone it."""
-        tenant = Tenant.objects.filter(pk=pk, deleted_at=None).first() if pk else None
-        return tenant if tenant and tenant.path == self._paths.get(pk) else None
+        if pk not in self.tenant_entries:
+            return None
+        return Tenant.objects.filter(pk=pk, path=self.tenant_entries[pk]["path"], deleted_at=None).first()
 
     @cached_property
-    def _paths(self) -> dict[int | None, str]:
-        return {entry["id"]: entry["path"] for entry in self.ledger["tenants"]}
+    def tenant_entries(self) -> dict[int, Entry]:
+        return {entry["id"]: entry for entry in self.ledger["tenants"]}
 
-    def tenant(self, pk: int) -> Tenant:
-        """One that was created since the backup is created again, empty, for its receipts, holds and requests."""
-        if pk not in self._tenants:
-            entry = next(each for each in self.ledger["tenants"] if each["id"] == pk)
-            parent = entry["parent_id"] and self.tenant(entry["parent_id"])
-            # One that has been deleted is made whole, to be erased again, unless its parent has gone already.
-            gone = {name: entry[name] for name in ("closed_at", "deleted_at") if parent and parent.deleted_at}
-            former = without_tombstones(entry["path"])
-            path = entry["path"] if gone else former
-            if not Tenant.objects.filter(pk=pk).exists() and not Tenant.objects.filter(path=path).exists():
-                created = Tenant.objects.create(pk=pk, parent=parent, path=path, name=former.split("/")[-1], **gone)
-                self.note(created.chain, "tenant")
-            if not (tenant := Tenant.objects.filter(pk=pk).first()) or tenant.former_path != former:
-                raise Conflict(f"The ledger's {path} is not the one here. Apply a ledger before adding any tenant.")
-            self._tenants[pk] = tenant
-        return self._tenants[pk]
+    def ensure_tenant(self, pk: int) -> Tenant:
+        """Return the tenant. One made since the backup is made again, empty, for its receipts, holds and requests."""
+        if pk in self._tenants:
+            return self._tenants[pk]
+        entry = self.tenant_entries[pk]
+        parent = self.ensure_tenant(entry["parent_id"]) if entry["parent_id"] else None
+        # One that has been deleted is made whole, to be erased again, unless its parent has gone already.
+        gone = {name: entry[name] for name in ("closed_at", "deleted_at") if parent and parent.deleted_at}
+        former = without_tombstones(entry["path"])
+        path = entry["path"] if gone else former
+        tenant = Tenant.objects.filter(pk=pk).first()
+        if not tenant and not Tenant.objects.filter(path=path).exists():
+            tenant = Tenant.objects.create(pk=pk, parent=parent, path=path, name=former.split("/")[-1], **gone)
+            self.record(tenant.chain, "tenant")
+            tenant = Tenant.objects.get(pk=pk)  # The ledger's times are text until they are read back.
+        if not tenant or tenant.former_path != former:
+            raise Conflict(f"The ledger's {path} is not the one here. Apply a ledger before adding any tenant.")
+        self._tenants[pk] = tenant
+        return tenant
 
-    def forget_tenants(self) -> None:
-        """Call it after a change to paths or connections."""
+    def clear_tenant_cache(self) -> None:
+        """Drop the cached tenants. Call it after a change to paths or connections."""
         self._tenants.clear()
 
-    def note(self, chain: str, what: str, people: Iterable[str] = (), **details: Any) -> None:
-        """Call it inside the change's transaction."""
-        self.counts[what] += 1
-        chains.append(chain, self.access.actor, Action.LEDGER_APPLIED, people=people, what=what, **details)
+    def record(self, chain: str, kind: str, people: Iterable[str] = (), **details: Any) -> None:
+        """Count a change, and append its audit event. Call it inside the change's transaction."""
+        self.counts[kind] += 1
+        chains.append(chain, self.access.actor, Action.LEDGER_APPLIED, people=people, what=kind, **details)

@@ -16,14 +16,14 @@ _COLUMNS = rows.columns(Request, without=["id"])
 @transaction.atomic
 def add_tenants(replay: Replay) -> None:
     """Create the tenants that came since the backup and have a request, in time for their staff and policies."""
-    for values in replay.rows(Request):
-        replay.tenant(values["tenant_id"])
+    for values in replay.get_rows(Request):
+        replay.ensure_tenant(values["tenant_id"])
 
 
 @transaction.atomic
 def keep(replay: Replay) -> None:
     written = []
-    for values in replay.rows(Request):
+    for values in replay.get_rows(Request):
         request = Request.objects.filter(tenant=values["tenant_id"], raised_at=values["raised_at"]).first()
         if not request:
             written.append(Request.objects.create(**rows.numbered(Request, _linked(replay, values))))
@@ -31,22 +31,24 @@ def keep(replay: Replay) -> None:
             written.append(request)
     erasures.blank_erased(replay, Request, written)
     for request in written:
-        replay.note(request.tenant.chain, "request", request.people, reference=request.reference, state=request.state)
+        replay.record(request.tenant.chain, "request", request.people, reference=request.reference, state=request.state)
 
 
 def _may_change(replay: Replay, request: Request, values: Entry) -> bool:
     recorded = Request(**values)
     reopens = recorded.is_open and not request.is_open
-    return not reopens and replay.decides(Kind.REQUEST, recorded.reference)
+    return not reopens and replay.has_last_word(Kind.REQUEST, recorded.reference)
 
 
 def _linked(replay: Replay, values: Entry) -> Entry:
     """Point the request at its owner and its erasure as they are numbered here."""
-    owner = erasure = None
-    for account in replay.rows(Staff):
+    owner_id = erasure_id = None
+    for account in replay.get_rows(Staff):
         if account["id"] == values["owner_id"]:
-            owner = Staff.objects.filter(email=account["email"], home=account["home_id"]).first()
+            owners = Staff.objects.filter(email=account["email"], home=account["home_id"])
+            owner_id = owners.values_list("pk", flat=True).first()
     for entry in replay.ledger["erasures"]:
         if entry["id"] == values["erasure_id"]:
-            erasure = Erasure.objects.filter(tenant=entry["tenant_id"], created_at=entry["created_at"]).first()
-    return values | {"owner_id": owner and owner.pk, "erasure_id": erasure and erasure.pk}
+            matching = Erasure.objects.filter(tenant=entry["tenant_id"], created_at=entry["created_at"])
+            erasure_id = matching.values_list("pk", flat=True).first()
+    return values | {"owner_id": owner_id, "erasure_id": erasure_id}

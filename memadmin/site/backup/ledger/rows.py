@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q
 
 Entry = dict[str, Any]
 
@@ -12,8 +12,9 @@ def columns(model: type[Model], *, without: Collection[str] = ()) -> list[str]:
     return [field.attname for field in model._meta.concrete_fields if field.attname not in without]
 
 
-def dump(rows: QuerySet[Any], *, without: Collection[str] = ()) -> list[Entry]:
-    return list(rows.order_by("pk").values(*columns(rows.model, without=without)))
+def dump(model: type[Model], *fields: str, where: Q | None = None) -> list[Entry]:
+    """Return these fields of the model's rows, or all of its fields if none is named."""
+    return list(model._default_manager.filter(where or Q()).order_by("pk").values(*fields))
 
 
 def load(model: type[Model], entry: Entry) -> Entry:
@@ -32,5 +33,5 @@ def update(row: Model, values: Entry, names: Collection[str]) -> list[str]:
 
 
 def numbered(model: type[Model], entry: Entry) -> Entry:
-    """Keep the number that the audit log knows the row by, unless another has taken that since."""
+    """Keep the id that the audit log knows the row by, unless another row has taken it since."""
     return entry | {"id": None} if model._default_manager.filter(pk=entry["id"]).exists() else entry

@@ -18,18 +18,18 @@ from memadmin.trail.models import Mention
 
 def keep(replay: Replay) -> None:
     """Unlink each alias that the ledger has under another person, unless it was linked after the ledger was made."""
-    mains: dict[str, str] = replay.ledger.get("unlinked", {})
+    main_digests: dict[str, str] = replay.ledger.get("unlinked", {})
     later_links = Mention.objects.filter(event__action=Action.PERSON_LINKED, event__at__gt=replay.ledger["made_at"])
     # Aliases leave in the groups that they ended in, since one may have been unlinked from another afterwards.
     leaving: dict[tuple[Person, str], list[Person]] = defaultdict(list)
-    for digests in chunks(mains):
+    for digests in chunks(main_digests):
         linked = Person.objects.filter(digest__in=digests, alias_of__isnull=False).select_related("alias_of")
         for alias in linked.exclude(digest__in=later_links.values("ref")):
-            if mains[alias.digest] != mains.get(alias.main.digest):
-                leaving[alias.main, mains[alias.digest]].append(alias)
+            if main_digests[alias.digest] != main_digests.get(alias.main.digest):
+                leaving[alias.main, main_digests[alias.digest]].append(alias)
     for (person, _), former_aliases in leaving.items():
         # A hold or an erasure that is under way covers all the ids, and none may slip out of it.
         with suppress(Conflict), transaction.atomic():
-            home = Reach(replay.access, Permission.WRITE).home(person.project_id, person.app_id)
-            aliases.separate(replay.access, home, person, former_aliases)
-            replay.note(home.chain, "unlink", [alias.digest for alias in former_aliases])
+            tenant = Reach(replay.access, Permission.WRITE).home(person.project_id, person.app_id)
+            aliases.separate(replay.access, tenant, person, former_aliases)
+            replay.record(tenant.chain, "unlink", [alias.digest for alias in former_aliases])
