@@ -11,12 +11,12 @@ from ninja.openapi.docs import DocsBase
 from ninja.security import HttpBearer
 
 from memadmin.api.agent.routes import router as agent_router
-from memadmin.api.errors import from_validation
+from memadmin.api.errors import convert_validation_error
 from memadmin.api.mem0.routes import router as mem0_router
 from memadmin.core.errors import Invalid
 
 
-class AgentKey(HttpBearer):
+class AgentKeyAuth(HttpBearer):
     """Describes the key in the OpenAPI file. `guard_view` has checked it, and an unguarded route refuses every call."""
 
     openapi_description = "An agent's key, from `memadmin key add`. `Authorization: Token KEY` works too."
@@ -28,13 +28,13 @@ class AgentKey(HttpBearer):
         return getattr(request, "key", None)
 
 
-class Reference(DocsBase):
+class ReferencePage(DocsBase):
     def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
         settings = {"url": self.get_openapi_url(api, kwargs), "validatorUrl": None, "defaultModelsExpandDepth": -1}
         return HttpResponse(render_to_string("api/reference.html", {"title": api.title, "settings": settings}))
 
 
-class Api(NinjaAPI):
+class AgentApi(NinjaAPI):
     def get_root_path(self, path_params: dict[str, Any]) -> str:
         return get_script_prefix()
 
@@ -44,13 +44,13 @@ class Api(NinjaAPI):
     def on_exception(self, request: HttpRequest, exc: Any) -> NoReturn:
         """Leave every failure to `guard_view`."""
         if isinstance(exc, ValidationError):
-            raise from_validation(exc.errors[0]) from None
+            raise convert_validation_error(exc.errors[0]) from None
         if isinstance(exc, HttpError):
             raise Invalid("The request could not be read.") from None
         raise exc
 
 
-api = Api(
+api = AgentApi(
     title="memadmin API",
     description=(
         "Mem0's routes, served by memadmin. Give a Mem0 client this server as its host, and an agent's key. "
@@ -59,10 +59,10 @@ api = Api(
         "To try one here, choose Authorize and paste a key. The calls are real."
     ),
     urls_namespace="api",
-    docs=Reference(),
+    docs=ReferencePage(),
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
-    auth=AgentKey(),
+    auth=AgentKeyAuth(),
 )
 api.add_router("", mem0_router)
 api.add_router("", agent_router)

@@ -15,13 +15,13 @@ from memadmin.tenants.models import Tenant
 # Clients post the same body again to a page's `next` link, so for these the query wins.
 _PAGING = ("page", "page_size", "limit", "offset")
 # On these routes the body may be a list, which is then the argument `ITEMS`.
-_TAKE_LISTS = ("signals",)
+_LIST_ROUTES = ("signals",)
 ITEMS = "[]"
 
 
 def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
-    query = _query(request)
-    body = _body(request)
+    query = _read_query(request)
+    body = _read_body(request)
     for source in (query, body):
         check_tenant_ids(source, tenant)
         source.pop("org_id", None)
@@ -40,14 +40,14 @@ def check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
                 check_tenant_id(tenant, name, value)
 
 
-def _query(request: HttpRequest) -> dict[str, Any]:
+def _read_query(request: HttpRequest) -> dict[str, Any]:
     try:
         return {name: sent[0] if len(sent) == 1 else sent for name, sent in request.GET.lists()}
     except TooManyFieldsSent:
         raise Invalid("The query has too many parameters.", code="too_large") from None
 
 
-def _body(request: HttpRequest) -> dict[str, Any]:
+def _read_body(request: HttpRequest) -> dict[str, Any]:
     try:
         raw = request.body
     except RequestDataTooBig:
@@ -57,7 +57,7 @@ def _body(request: HttpRequest) -> dict[str, Any]:
     if not raw and "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
         raise Invalid("This server could not read the chunked body. Send it with a Content-Length.")
     body = load_json(raw, "The request's body") if raw else {}
-    if isinstance(body, list) and request.resolver_match and request.resolver_match.url_name in _TAKE_LISTS:
+    if isinstance(body, list) and request.resolver_match and request.resolver_match.url_name in _LIST_ROUTES:
         return {ITEMS: body}
     if not isinstance(body, dict):
         raise Invalid("The request's body must be a JSON object.")

@@ -19,7 +19,7 @@ from memadmin.agents.usage import activity
 from memadmin.agents.usage.daily_reads import Seen, subjects
 from memadmin.api import notices
 from memadmin.api.arguments import read_arguments
-from memadmin.api.errors import NotAllowed, Unauthorized, explained
+from memadmin.api.errors import MethodNotAllowed, Unauthorized, explained
 from memadmin.backends.memory import Memory
 from memadmin.core.access import STRANGER, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
@@ -35,9 +35,9 @@ from memadmin.tenants.security_events import STRANGER_INTERVAL_SECONDS, record_r
 
 View = Callable[..., HttpResponse]
 
-_FAULT = "Something went wrong on our side. The server's log has more."
+_SERVER_ERROR = "Something went wrong on our side. The server's log has more."
 # Searches and lists are POSTs too, so the routes where one counts as a write are named.
-_WRITING = frozenset({
+_WRITE_ROUTES = frozenset({
     *("add_v3", "memories_v1", "feedback", "messages", "remember", "forget", "signals"),
     *("action_mem0_add_memories", "action_mem0_update_memory", "action_mem0_delete_memory"),
 })  # fmt: skip
@@ -59,7 +59,7 @@ def note_read(request: AgentRequest, memories: Iterable[Memory]) -> None:
     request.seen.update(subjects(memories))
 
 
-def trace(
+def record_trace(
     request: AgentRequest, kind: Trace.Kind, question: Question, found: recorder.Found, sender: Sender | None = None
 ) -> None:
     """Record a search, a recall or a context that is about to be answered."""
@@ -69,56 +69,58 @@ def trace(
     recorder.note(request.access, request.tenant, kind, question, found, by=asked_by)
 
 
-def guarded(view: View) -> View:
+def guard_view(view: View) -> View:
     @csrf_exempt
     @wraps(view)
     def guarded_view(request: AgentRequest, **path: str) -> HttpResponse:
         try:
-            return _answer(request, view, path)
+            return _run_view(request, view, path)
         except Exception as error:
-            response = explained(_fault(error), None)
+            response = explained(_to_problem(error), None)
             log_response("An API call failed.", response=response, request=request, exception=error)
             return response
 
     return guarded_view
 
 
-def _answer(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
+def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
     request.started_at = timezone.now()
-    token = _token(request)
+    token = _get_token(request)
     key = find_key(token) if token else None
     if key and not hosts.serves(request, key.agent.tenant):
         key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
     try:
-        _admit(request, key)
+        _admit_request(request, key)
         response = view(request, **path)
-        if response.status_code == NotAllowed.status:
-            raise NotAllowed(response.headers["Allow"])
+        if response.status_code == MethodNotAllowed.status:
+            raise MethodNotAllowed(response.headers["Allow"])
     except Problem as problem:
         _note_refusal(request, key, problem)
-        _record(request, key, problem)
+        _audit_refusal(request, key, problem)
         return explained(problem, key.agent if key else None)
     except Exception as error:
-        _note_refusal(request, key, _fault(error))
+        _note_refusal(request, key, _to_problem(error))
         raise
     _report_unapplied(request, response)
     activity.note_read(request.key, request.started_at, request.seen)
-    if request.method in ("PUT", "PATCH", "DELETE") or (request.method == "POST" and _route(request) in _WRITING):
+    if request.method in ("PUT", "PATCH", "DELETE") or (
+        request.method == "POST" and _get_route_name(request) in _WRITE_ROUTES
+    ):
         activity.note_write(request.key, request.started_at)
     return response
 
 
-def _fault(error: Exception) -> Problem:
-    return outage(error) or Unavailable(_FAULT, code="server_error", status=500)
+def _to_problem(error: Exception) -> Problem:
+    return outage(error) or Unavailable(_SERVER_ERROR, code="server_error", status=500)
 
 
-def _token(request: HttpRequest) -> str:
+def _get_token(request: HttpRequest) -> str:
     scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     return token.strip() if scheme.lower() in ("token", "bearer") else ""
 
 
-def _admit(request: AgentRequest, key: Key | None) -> None:
-    if not _token(request):
+def _admit_request(request: AgentRequest, key: Key | None) -> None:
+    if not _get_token(request):
         raise Unauthorized("Send an agent's key in the header `Authorization: Token KEY`.", code="no_key")
     if key is None:
         raise Unauthorized("This key is not known here. `memadmin key add` issues one.", code="bad_key")
@@ -147,31 +149,33 @@ def _admit(request: AgentRequest, key: Key | None) -> None:
         suspension.require_writable(request.access, (tenant, app_id))
 
 
-def _route(request: HttpRequest) -> str | None:
+def _get_route_name(request: HttpRequest) -> str | None:
     return request.resolver_match.url_name if request.resolver_match else None
 
 
 def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> None:
     if key:
-        activity.note_refusal(key, request.started_at, route=_pattern(request), status=error.status, message=str(error))
+        activity.note_refusal(
+            key, request.started_at, route=_get_pattern(request), status=error.status, message=str(error)
+        )
 
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
     """Report unapplied options on the agent's page, and in a header, since many answers are bare arrays."""
-    messages = notices.write_notices(request.unapplied)
+    messages = notices.format_notices(request.unapplied)
     if messages:
         response.headers[notices.HEADER] = " ".join(messages)
     for message in messages:
-        activity.note_notice(request.key, request.started_at, route=_pattern(request), message=message)
+        activity.note_notice(request.key, request.started_at, route=_get_pattern(request), message=message)
 
 
-def _pattern(request: HttpRequest) -> str:
+def _get_pattern(request: HttpRequest) -> str:
     """Return the route's pattern, because the path itself may hold a person's id."""
     pattern = request.resolver_match.route if request.resolver_match else ""
-    return "Another route" if _route(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
+    return "Another route" if _get_route_name(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
 
 
-def _record(request: HttpRequest, key: Key | None, problem: Problem) -> None:
+def _audit_refusal(request: HttpRequest, key: Key | None, problem: Problem) -> None:
     # A backend's failure is no refusal. Where it stopped a change, the service has recorded that.
     if isinstance(problem, NotFound | Unavailable) or not request.resolver_match:
         return

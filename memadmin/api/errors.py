@@ -11,7 +11,7 @@ from memadmin.agents.models import Agent
 from memadmin.core.errors import Invalid, NotFound, Problem
 
 
-class Error(TypedDict):
+class ErrorOut(TypedDict):
     """`detail` and `error` hold the same sentence, because Mem0's clients differ in which they read."""
 
     detail: str
@@ -23,7 +23,7 @@ class Unauthorized(Problem):
     status = 401
 
 
-class NotAllowed(Problem):
+class MethodNotAllowed(Problem):
     status = 405
     code = "method_not_allowed"
 
@@ -40,11 +40,11 @@ class NotOffered(NotFound):
 
 
 def error_response(message: str, code: str, status: int) -> JsonResponse:
-    return JsonResponse(Error(detail=message, error=message, code=code), status=status)
+    return JsonResponse(ErrorOut(detail=message, error=message, code=code), status=status)
 
 
 def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
-    message = str(problem) + _remedy(problem, agent)
+    message = str(problem) + _get_remedy(problem, agent)
     if problem.changed:
         message += f" Memories changed before it stopped: {problem.changed}."
     response = error_response(message, problem.code, problem.status)
@@ -52,12 +52,12 @@ def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
         response.headers["Retry-After"] = str(problem.retry_after)
     if isinstance(problem, Unauthorized):
         response.headers["WWW-Authenticate"] = "Token"
-    if isinstance(problem, NotAllowed):
+    if isinstance(problem, MethodNotAllowed):
         response.headers["Allow"] = problem.allowed
     return response
 
 
-def from_validation(error: Mapping[str, Any]) -> Invalid:
+def convert_validation_error(error: Mapping[str, Any]) -> Invalid:
     """Convert one of Pydantic's errors. The message says what was expected, and never what was sent."""
     source, *steps = error["loc"]
     if source == "body" or len(steps) > 1:  # The view's parameter, which ninja leaves out before a query's option.
@@ -72,7 +72,7 @@ def from_validation(error: Mapping[str, Any]) -> Invalid:
     return Invalid(f"`{field}` {error['msg'].removeprefix('Input ')}.", field=field)
 
 
-def _remedy(problem: Problem, agent: Agent | None) -> str:
+def _get_remedy(problem: Problem, agent: Agent | None) -> str:
     if not agent or not problem.code.startswith("needs_"):
         return ""
     if agent.read_only:

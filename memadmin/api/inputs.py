@@ -10,7 +10,7 @@ from memadmin.agents import mem0_options
 from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
-from memadmin.api.errors import from_validation
+from memadmin.api.errors import convert_validation_error
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
 
@@ -29,12 +29,12 @@ _NARROWING = (
 _PRIVACY_FILTERS = {"includes", "excludes"}
 
 
-def example(**body: Any) -> ConfigDict:
+def with_example(**body: Any) -> ConfigDict:
     """Return the model config that shows this body as the example on the OpenAPI page."""
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
-def cleaned(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
+def clean_with(cleaner: Callable[[Any, str], Any]) -> BeforeValidator:
     """Run one of our cleaners on a field. A null passes, and the field's type says whether it may."""
 
     def clean(value: Any, info: ValidationInfo) -> Any:
@@ -67,18 +67,18 @@ def _clean_batch(value: object, field: str) -> list[Any]:
     return value
 
 
-Batched = cleaned(_clean_batch)
-Id = Annotated[str, cleaned(validation.clean_id)]
-Text = Annotated[str, cleaned(validation.clean_text)]
-SearchText = Annotated[str, cleaned(validation.clean_query)]
-Metadata = Annotated[dict[str, Any], cleaned(validation.clean_object)]
+BatchValidator = clean_with(_clean_batch)
+Id = Annotated[str, clean_with(validation.clean_id)]
+Text = Annotated[str, clean_with(validation.clean_text)]
+SearchText = Annotated[str, clean_with(validation.clean_query)]
+Metadata = Annotated[dict[str, Any], clean_with(validation.clean_object)]
 Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
 # A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.
-Names = Annotated[list[str], cleaned(_clean_names)]
-SpelledObject = Annotated[dict[str, Any], cleaned(_clean_json_object)]
+Names = Annotated[list[str], clean_with(_clean_names)]
+JsonObject = Annotated[dict[str, Any], clean_with(_clean_json_object)]
 
 
-class Input(BaseModel):
+class OptionsIn(BaseModel):
     """Options are screened by the table in `agents.mem0_options`.
 
     Clients forward options that Mem0 does not have either. Those are reported, unless going on without one could widen
@@ -128,7 +128,7 @@ class Input(BaseModel):
         return data
 
 
-class Arguments(Input):
+class ArgumentsIn(OptionsIn):
     """A route's arguments. Whether it declares them as its query or its body, they are read from both."""
 
     org_id: str | None = Field(None, description="If sent, it must be the key's org: its slug, or its id at Mem0.")
@@ -147,7 +147,7 @@ class Arguments(Input):
         except ValidationError as error:
             first = error.errors()[0]
             # Ninja's locations start with the source and the view's parameter.
-            raise from_validation({**first, "loc": ("body", "", *first["loc"])}) from None
+            raise convert_validation_error({**first, "loc": ("body", "", *first["loc"])}) from None
 
 
 def _resembles(name: str, known: Iterable[str]) -> bool:

@@ -6,17 +6,17 @@ from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.mem0_options import ATTACHMENTS
 
 HEADER = "Memadmin-Notice"
-_MOST_NAMES = 5
+_MAX_NAMES = 5
 
 
-def write_notices(unapplied: Mapping[str, str]) -> list[str]:
+def format_notices(unapplied: Mapping[str, str]) -> list[str]:
     """Return one notice for each reason. `unapplied` gives the reason for each option."""
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in unapplied.items():
         names_by_reason.setdefault(reason, []).append("images and documents" if name == ATTACHMENTS else quoted(name))
-    return [f"Not applied: {_join(names)}. {reason}" for reason, names in names_by_reason.items()]
+    return [f"Not applied: {_join_names(names)}. {reason}" for reason, names in names_by_reason.items()]
 
 
-def _join(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+def _join_names(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more

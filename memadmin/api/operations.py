@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 from django.http import HttpRequest, JsonResponse
 from ninja import Router
 
-from memadmin.api.errors import Error
+from memadmin.api.errors import ErrorOut
 
 JsonView = Callable[..., Any]
 
 
-def add_route(router: Router, path: str, name: str, tag: str, error: Any = Error, /, **views: JsonView) -> None:
+def add_route(router: Router, path: str, name: str, tag: str, error: Any = ErrorOut, /, **views: JsonView) -> None:
     """Add a view for each method. Its return type is what the OpenAPI page shows, and `NoReturn` leaves it out."""
     for method, view in views.items():
         schema = view.__annotations__["return"]

@@ -18,13 +18,13 @@ def clean_printed_object(value: object, field: str) -> dict[str, Any]:
         try:
             value = validation.load_json(text, f"`{field}`")
         except Invalid as refusal:
-            value = _python_literal(text)
+            value = _parse_python_literal(text)
             if value is None:
                 raise refusal from None
     return require_object(value, field)
 
 
-def _python_literal(text: str) -> Any:
+def _parse_python_literal(text: str) -> Any:
     """Return the JSON value that a literal spells, or None if it spells none or gives a key twice. Nothing is run."""
     if len(text) > limits.TEXT_BYTES // 8:  # Python's parser is not made for long input from outside.
         return None

@@ -8,7 +8,7 @@ from django.urls.resolvers import RoutePattern
 
 from memadmin.api.agent import actions
 from memadmin.api.app import api
-from memadmin.api.auth import guarded
+from memadmin.api.auth import guard_view
 from memadmin.api.errors import NotOffered
 from memadmin.api.resolvers import PREFIXES, LenientResolver, OpaqueConverter
 from memadmin.core.web.routes import API_NAMESPACE
@@ -22,16 +22,16 @@ def not_offered(request: HttpRequest) -> NoReturn:
     raise NotOffered
 
 
-def _routes() -> list[URLPattern]:
+def _build_routes() -> list[URLPattern]:
     # Ninja repeats a path for each of its methods, and claims the site's root, which is the dashboard's.
     by_name = {route.name: route for route in api.urls[0] if isinstance(route, URLPattern) and route.name != "api-root"}
     routes = [*by_name.values(), re_path(f"^{PREFIXES}", not_offered, name="not_offered")]
     for route in routes:
         if route.name not in _PUBLIC:
-            route.callback = guarded(route.callback)
+            route.callback = guard_view(route.callback)
         if str(route.name).startswith(actions.ROUTE_PREFIX):
-            route.callback = actions.flagging_failure(route.callback)
+            route.callback = actions.flag_failures(route.callback)
     return routes
 
 
-urlpatterns = [LenientResolver(RoutePattern(""), _routes(), app_name=API_NAMESPACE, namespace=API_NAMESPACE)]
+urlpatterns = [LenientResolver(RoutePattern(""), _build_routes(), app_name=API_NAMESPACE, namespace=API_NAMESPACE)]

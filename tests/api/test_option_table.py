@@ -9,21 +9,28 @@ import pytest
 from memadmin.agents import mem0_options
 from memadmin.agents.mem0_options import ATTACHMENTS, TABLE, Handling, Operation, Target
 from memadmin.api.mem0 import memory_add, memory_delete, memory_list, memory_search, memory_update, pagination
-from memadmin.api.mem0.project import Asked, Settings
+from memadmin.api.mem0.project import GetProjectIn, UpdateProjectIn
 from memadmin.api.notices import HEADER
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
 from tests.factories import MemoryFactory
 
 MODELS = (
     *(
-        memory_add.Add,
-        memory_search.Search,
-        memory_list.Listing,
-        memory_update.Update,
-        memory_update.BatchUpdate,
-        memory_update.Rating,
+        memory_add.AddIn,
+        memory_search.SearchIn,
+        memory_list.ListIn,
+        memory_update.UpdateIn,
+        memory_update.BatchUpdateIn,
+        memory_update.FeedbackIn,
     ),
-    *(memory_delete.DeleteOne, memory_delete.DeleteAll, memory_delete.BatchDelete, pagination.Paged, Asked, Settings),
+    *(
+        memory_delete.DeleteOneIn,
+        memory_delete.DeleteAllIn,
+        memory_delete.BatchDeleteIn,
+        pagination.PageIn,
+        GetProjectIn,
+        UpdateProjectIn,
+    ),
 )
 PROJECT = "/api/v1/orgs/organizations/acme/projects/bot/"
 READS = (Operation.SEARCH, Operation.LIST, Operation.BROWSE, Operation.READ_PROJECT, Operation.ANY)

@@ -24,5 +24,5 @@ def test_every_documented_route_needs_a_key(client, db):
 
 def test_the_documented_examples_work(client, api):
     schemas = client.get(reverse("api:openapi-json")).json()["components"]["schemas"]
-    for name, path in [("Add", "add/"), ("Search", "search/"), ("Listing", "")]:
+    for name, path in [("AddIn", "add/"), ("SearchIn", "search/"), ("ListIn", "")]:
         assert "results" in api.post(f"/v3/memories/{path}", schemas[name]["examples"][0])

@@ -13,11 +13,11 @@ from typing_extensions import TypedDict
 
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope
-from memadmin.api.agent.messages import Content, Message
+from memadmin.api.agent.messages import ContentIn, MessageIn
 from memadmin.api.arguments import check_tenant_ids
 from memadmin.api.auth import AgentRequest, View
-from memadmin.api.errors import Error
-from memadmin.api.inputs import Arguments, example
+from memadmin.api.errors import ErrorOut
+from memadmin.api.inputs import ArgumentsIn, with_example
 from memadmin.api.mem0 import (
     memory_add,
     memory_delete,
@@ -38,7 +38,7 @@ T = TypeVar("T")
 ROUTE_PREFIX = "action_"
 
 
-class AddArgs(TypedDict, total=False):
+class AddArgsIn(TypedDict, total=False):
     messages: list[dict[str, str]] | str
     metadata: dict[str, Any]
     async_mode: bool
@@ -47,28 +47,28 @@ class AddArgs(TypedDict, total=False):
     run_id: str
 
 
-class SearchArgs(TypedDict, total=False):
+class SearchArgsIn(TypedDict, total=False):
     query: str
     filters: dict[str, Any]
     limit: int
 
 
-class ListArgs(TypedDict, total=False):
+class ListArgsIn(TypedDict, total=False):
     filters: dict[str, Any]
     limit: int
     offset: int
 
 
-class OneArgs(TypedDict):
+class MemoryArgsIn(TypedDict):
     memory_id: str
 
 
-class UpdateArgs(OneArgs, total=False):
+class UpdateArgsIn(MemoryArgsIn, total=False):
     memory: str
     metadata: dict[str, Any]
 
 
-class ActionContent(Content, Generic[T]):
+class ActionContentIn(ContentIn, Generic[T]):
     """The arguments are the first object among the five fields after `text`, or else a JSON object in `text`.
 
     A person may have typed `text`, so arguments from there reach only the message's own scope.
@@ -92,83 +92,85 @@ class ActionContent(Content, Generic[T]):
         return typed if isinstance(typed, dict) else {}
 
 
-class Action(Message, Generic[T]):
-    content: ActionContent[T] = Field(default_factory=ActionContent)
+class ActionIn(MessageIn, Generic[T]):
+    content: ActionContentIn[T] = Field(default_factory=ActionContentIn)
 
 
-class AddAction(Action[AddArgs]):
-    model_config = example(
+class AddActionIn(ActionIn[AddArgsIn]):
+    model_config = with_example(
         user_id="alice", content={"text": "I am vegetarian", "args": {"metadata": {"topic": "food"}}}
     )
 
 
-class SearchAction(Action[SearchArgs]):
-    model_config = example(user_id="alice", content={"text": "Is she vegetarian?", "args": {"limit": 3}})
+class SearchActionIn(ActionIn[SearchArgsIn]):
+    model_config = with_example(user_id="alice", content={"text": "Is she vegetarian?", "args": {"limit": 3}})
 
 
-class ListAction(Action[ListArgs]):
-    model_config = example(user_id="alice", content={"args": {"limit": 20, "offset": 0}})
+class ListActionIn(ActionIn[ListArgsIn]):
+    model_config = with_example(user_id="alice", content={"args": {"limit": 20, "offset": 0}})
 
 
-class OneAction(Action[OneArgs]):
-    model_config = example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID}})
+class MemoryActionIn(ActionIn[MemoryArgsIn]):
+    model_config = with_example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID}})
 
 
-class UpdateAction(Action[UpdateArgs]):
-    model_config = example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"}})
+class UpdateActionIn(ActionIn[UpdateArgsIn]):
+    model_config = with_example(
+        user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"}}
+    )
 
 
-class Answer(TypedDict, Generic[T]):
+class ActionDataOut(TypedDict, Generic[T]):
     response: T
 
 
-class Succeeded(TypedDict, Generic[T]):
+class ActionOut(TypedDict, Generic[T]):
     success: Literal[True]
-    data: Answer[T]
+    data: ActionDataOut[T]
 
 
-class Failed(Error):
+class ActionErrorOut(ErrorOut):
     success: Literal[False]
 
 
-def add_action(request: AgentRequest, action: AddAction) -> Succeeded[list[schemas.Receipt | schemas.Status]]:
+def add_action(request: AgentRequest, action: AddActionIn) -> ActionOut[list[schemas.ReceiptOut | schemas.StatusOut]]:
     """As `POST /v1/memories/`. With no `messages`, it stores the message's text as one user turn."""
-    call = _call(request, action, text_as="messages")
-    return _run(call, memory_add.add_v1, memory_add.Add)
+    call = _build_call(request, action, text_as="messages")
+    return _run_route(call, memory_add.add_v1, memory_add.AddIn)
 
 
-def search_action(request: AgentRequest, action: SearchAction) -> Succeeded[list[schemas.Hit]]:
+def search_action(request: AgentRequest, action: SearchActionIn) -> ActionOut[list[schemas.HitOut]]:
     """As `POST /v2/memories/search/`. With no `query`, it searches with the message's text."""
-    call = _call(request, action, text_as="query")
-    return _run(call, memory_search.search_v2, memory_search.Search)
+    call = _build_call(request, action, text_as="query")
+    return _run_route(call, memory_search.search_v2, memory_search.SearchIn)
 
 
-def list_action(request: AgentRequest, action: ListAction) -> Succeeded[list[schemas.Memory]]:
+def list_action(request: AgentRequest, action: ListActionIn) -> ActionOut[list[schemas.MemoryOut]]:
     """As `POST /v2/memories/`, newest first."""
-    call = _call(request, action)
+    call = _build_call(request, action)
     if "page" in call.arguments:  # A page links to the next one, and no link can carry a message.
         raise Invalid("An action pages with `limit` and `offset`, not with `page`.", field="page")
-    return _run(call, memory_list.list_v2, memory_list.Listing)
+    return _run_route(call, memory_list.list_v2, memory_list.ListIn)
 
 
-def get_action(request: AgentRequest, action: OneAction) -> Succeeded[schemas.Memory]:
+def get_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.MemoryOut]:
     """As `GET /v1/memories/{memory_id}/`."""
-    call = _call(request, action)
-    return _run(call, memory_detail.get_memory, Arguments, _take_id(call, default_scope.read_scope))
+    call = _build_call(request, action)
+    return _run_route(call, memory_detail.get_memory, ArgumentsIn, _take_id(call, default_scope.read_scope))
 
 
-def update_action(request: AgentRequest, action: UpdateAction) -> Succeeded[schemas.Memory]:
+def update_action(request: AgentRequest, action: UpdateActionIn) -> ActionOut[schemas.MemoryOut]:
     """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
-    call = _call(request, action)
+    call = _build_call(request, action)
     memory_id = _take_id(call, default_scope.change_scope)
-    return _run(call, memory_update.update_memory, memory_update.Update, memory_id)
+    return _run_route(call, memory_update.update_memory, memory_update.UpdateIn, memory_id)
 
 
-def delete_action(request: AgentRequest, action: OneAction) -> Succeeded[schemas.Done]:
+def delete_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.DoneOut]:
     """As `DELETE /v1/memories/{memory_id}/`."""
-    call = _call(request, action)
+    call = _build_call(request, action)
     memory_id = _take_id(call, default_scope.change_scope)
-    return _run(call, memory_delete.delete_memory, memory_delete.DeleteOne, memory_id)
+    return _run_route(call, memory_delete.delete_memory, memory_delete.DeleteOneIn, memory_id)
 
 
 ACTIONS: dict[str, JsonView] = {
@@ -185,7 +187,7 @@ def unknown_action(request: AgentRequest, name: str) -> NoReturn:
     raise NotFound(f"There is no such action. The actions are {', '.join(ACTIONS)}.", code="not_offered")
 
 
-def flagging_failure(guarded_view: View) -> View:
+def flag_failures(guarded_view: View) -> View:
     """Add `"success": false` to every error. It wraps the guard, so that a refused key gets it too."""
 
     @wraps(guarded_view)
@@ -198,7 +200,7 @@ def flagging_failure(guarded_view: View) -> View:
     return flagged_view
 
 
-def _call(request: AgentRequest, action: Action[Any], *, text_as: str | None = None) -> AgentRequest:
+def _build_call(request: AgentRequest, action: ActionIn[Any], *, text_as: str | None = None) -> AgentRequest:
     """Return the request as Mem0's route sees it: with the action's arguments for its own, and with a sender."""
     message = action.to_message()
     sent = action.content.get_sent_arguments()
@@ -233,6 +235,6 @@ def _take_id(call: AgentRequest, scope: Callable[[Agent, default_scope.Sender], 
     return memory_id
 
 
-def _run(call: AgentRequest, view: JsonView, schema: type[Arguments], *path: str) -> Succeeded[Any]:
+def _run_route(call: AgentRequest, view: JsonView, schema: type[ArgumentsIn], *path: str) -> ActionOut[Any]:
     response = view(call, *path, schema.from_request(call))
-    return Succeeded(success=True, data=Answer(response=response))
+    return ActionOut(success=True, data=ActionDataOut(response=response))

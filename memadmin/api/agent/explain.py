@@ -5,24 +5,24 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from memadmin.api.auth import AgentRequest, note_read
-from memadmin.api.inputs import Id, example
-from memadmin.api.mem0.memory_search import Search
+from memadmin.api.inputs import Id, with_example
+from memadmin.api.mem0.memory_search import SearchIn
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.queries import Question
 
 _FLAGS = ("show_expired", "latest_only", "include_merged")
-_NOT_OF_THE_FILTER = {"memory_id", "query", "top_k", "limit", "threshold", "fields", "output_format", *_FLAGS}
+_NON_FILTER_FIELDS = {"memory_id", "query", "top_k", "limit", "threshold", "fields", "output_format", *_FLAGS}
 
 
-class Asked(Search):
+class ExplainIn(SearchIn):
     """A search, as `/v3/memories/search/` takes it, and the memory that was expected."""
 
     memory_id: Id
 
-    model_config = example(query="What does she eat?", filters={"user_id": "alice"}, memory_id="m1")
+    model_config = with_example(query="What does she eat?", filters={"user_id": "alice"}, memory_id="m1")
 
 
-class Suggestion(TypedDict):
+class SuggestionOut(TypedDict):
     """A search that returns the memory. Where its filter stays, it also has the other options that were sent."""
 
     query: str
@@ -34,36 +34,36 @@ class Suggestion(TypedDict):
     include_merged: NotRequired[bool]
 
 
-class Explained(TypedDict):
+class ExplanationOut(TypedDict):
     """`cause` is null if the memory was returned. `rank` and `score` are null if the filter keeps it out."""
 
     cause: explanations.Cause | None
     detail: str
-    suggestion: Suggestion | None
+    suggestion: SuggestionOut | None
     rank: int | None
     score: float | None
 
 
-def explain(request: AgentRequest, sent: Asked) -> Explained:
+def explain(request: AgentRequest, sent: ExplainIn) -> ExplanationOut:
     """Run a search, and say why it does or does not return one memory."""
     question = sent.build_question(request)
     memory, trashed = explanations.named(request.access, sent.memory_id, near=question.where)
     explanation = explanations.explain(request.access, question, memory, trashed=trashed)
     note_read(request, [memory])
-    answer = Explained(cause=explanation.cause, detail=explanation.detail, suggestion=None, rank=None, score=None)
+    answer = ExplanationOut(cause=explanation.cause, detail=explanation.detail, suggestion=None, rank=None, score=None)
     if explanation.suggestion:
         if explanation.suggestion.where == question.where:
-            selection = sent.model_dump(exclude=_NOT_OF_THE_FILTER, exclude_none=True)
+            selection = sent.model_dump(exclude=_NON_FILTER_FIELDS, exclude_none=True)
         else:
             selection = {"filters": {field.value: value for field, value in explanations.own_ids(memory).items()}}
-        answer["suggestion"] = _suggestion(explanation.suggestion, selection)
+        answer["suggestion"] = _serialize_suggestion(explanation.suggestion, selection)
     if explanation.own:
         answer["rank"], hit = explanation.own
         answer["score"] = hit.score
     return answer
 
 
-def _suggestion(question: Question, selection: Any) -> Suggestion:
-    suggestion = Suggestion(query=question.query, filters={}, limit=question.limit, threshold=question.threshold)
+def _serialize_suggestion(question: Question, selection: Any) -> SuggestionOut:
+    suggestion = SuggestionOut(query=question.query, filters={}, limit=question.limit, threshold=question.threshold)
     flags: Any = {name: True for name in _FLAGS if getattr(question, name)}
     return suggestion | flags | selection

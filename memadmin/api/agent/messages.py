@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from memadmin.agents.messages import conversation
 from memadmin.agents.profiles.default_scope import Sender
-from memadmin.api.auth import AgentRequest, trace
-from memadmin.api.inputs import Arguments, Id, cleaned, example
+from memadmin.api.auth import AgentRequest, record_trace
+from memadmin.api.inputs import ArgumentsIn, Id, clean_with, with_example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.traces.models import Trace
@@ -17,22 +17,22 @@ from memadmin.memories.traces.models import Trace
 _ENVELOPE = ("id", "createdAt", "created_at", "timestamp", "metadata", "type", "sessionId")
 
 
-class Content(BaseModel):
-    text: Annotated[str | None, cleaned(lambda text, _: validation.clean_string(text, "content.text"))] = None
+class ContentIn(BaseModel):
+    text: Annotated[str | None, clean_with(lambda text, _: validation.clean_string(text, "content.text"))] = None
 
 
-class Message(Arguments):
+class MessageIn(ArgumentsIn):
     user_id: Id | None = Field(None, description="Who sent it.")
     agent_id: Id | None = Field(None, description="Who received it.")
     room_id: Id | None = Field(None, description="The channel, thread or ticket.")
     entityId: Id | None = Field(None, description="The same as `user_id`.")
     agentId: Id | None = Field(None, description="The same as `agent_id`.")
     roomId: Id | None = Field(None, description="The same as `room_id`.")
-    content: Content
+    content: ContentIn
 
     reports_unknown = False  # A framework's message has many fields of its own.
 
-    model_config = example(user_id="alice", room_id="kitchen", content={"text": "What should I cook?"})
+    model_config = with_example(user_id="alice", room_id="kitchen", content={"text": "What should I cook?"})
 
     @classmethod
     def collect_options(cls, data: Any, request: AgentRequest) -> Any:
@@ -51,33 +51,33 @@ class Message(Arguments):
         return next(iter(values), None)
 
 
-class Recalled(TypedDict):
+class ContextLinesOut(TypedDict):
     mem0Memories: list[str]
 
 
-class Context(TypedDict):
+class ContextOut(TypedDict):
     """`text` is the block for the prompt, and is empty when nothing is in scope. The others list its lines."""
 
     text: str
-    values: Recalled
-    data: Recalled
+    values: ContextLinesOut
+    data: ContextLinesOut
 
 
-class Received(TypedDict):
+class MessageOut(TypedDict):
     saved: bool
 
 
-def context(request: AgentRequest, message: Message) -> Context:
+def context(request: AgentRequest, message: MessageIn) -> ContextOut:
     """Search the default scope with the message's text, and answer with a block for the prompt."""
     received = message.to_message()
     question = conversation.question(request.key.agent, received)
     hits = conversation.context(request.access, request.key.agent, question)
-    trace(request, Trace.Kind.CONTEXT, question, [(hit.memory, hit.score) for hit in hits], received.sender)
+    record_trace(request, Trace.Kind.CONTEXT, question, [(hit.memory, hit.score) for hit in hits], received.sender)
     memories = [hit.memory for hit in hits]
-    lines = Recalled(mem0Memories=[conversation.line(memory) for memory in memories])
-    return Context(text=conversation.block(memories), values=lines, data=lines)
+    lines = ContextLinesOut(mem0Memories=[conversation.line(memory) for memory in memories])
+    return ContextOut(text=conversation.block(memories), values=lines, data=lines)
 
 
-def receive(request: AgentRequest, message: Message) -> Received:
+def receive(request: AgentRequest, message: MessageIn) -> MessageOut:
     """Store the message as it is, if the profile has `auto_save` on."""
-    return Received(saved=conversation.receive(request.access, request.key.agent, message.to_message()))
+    return MessageOut(saved=conversation.receive(request.access, request.key.agent, message.to_message()))

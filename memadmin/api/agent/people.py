@@ -7,20 +7,20 @@ from typing_extensions import TypedDict
 
 from memadmin.agents.usage import daily_reads
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Id, cleaned, example
+from memadmin.api.inputs import ArgumentsIn, Id, clean_with, with_example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
 from memadmin.people import profiles
 
-Detail = Annotated[str | None, cleaned(validation.clean_string)]
+Detail = Annotated[str | None, clean_with(validation.clean_string)]
 
 
 def _clean_ids(value: object, field: str) -> list[str]:
     return [validation.clean_id(label, field) for label in validation.clean_labels(value, field)]
 
 
-class Details(Arguments):
+class PersonIn(ArgumentsIn):
     """What is left out stays as it is. A blank or a null clears it."""
 
     refuses_unknown = True
@@ -28,12 +28,14 @@ class Details(Arguments):
     user_id: Id | None = Field(None, description="If sent, the same as the path's.")
     name: Detail = None
     email: Detail = None
-    aliases: Annotated[list[str] | None, cleaned(_clean_ids)] = Field(None, description="Their other ids, all of them.")
+    aliases: Annotated[list[str] | None, clean_with(_clean_ids)] = Field(
+        None, description="Their other ids, all of them."
+    )
 
-    model_config = example(name="Alice Example", email="alice@example.com", aliases=["tg:42"])
+    model_config = with_example(name="Alice Example", email="alice@example.com", aliases=["tg:42"])
 
 
-class Person(TypedDict):
+class PersonOut(TypedDict):
     """`user_id` is their main id, under which new memories are stored."""
 
     user_id: str
@@ -43,7 +45,7 @@ class Person(TypedDict):
     aliases: list[str]
 
 
-def put(request: AgentRequest, user_id: str, details: Details) -> Person:
+def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
     """Set the name and email address that staff find a person by, and the other ids that share their memory."""
     user_id = validation.clean_id(user_id, "user_id")
     sent = details.model_fields_set
@@ -59,7 +61,7 @@ def put(request: AgentRequest, user_id: str, details: Details) -> Person:
         other_ids=(details.aliases or []) if "aliases" in sent else None,
     )
     request.seen.add(daily_reads.person(person.project_id, person.app_id, person.user_id))
-    return Person(
+    return PersonOut(
         user_id=person.user_id,
         app_id=person.app_id or None,
         name=person.typed_name or None,

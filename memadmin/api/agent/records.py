@@ -9,8 +9,8 @@ from pydantic import Field, StrictInt, WithJsonSchema
 from typing_extensions import TypedDict
 
 from memadmin.agents.profiles import namespaces
-from memadmin.api.auth import AgentRequest, note_read, trace
-from memadmin.api.inputs import Arguments, Id, Metadata, SearchText, cleaned, example
+from memadmin.api.auth import AgentRequest, note_read, record_trace
+from memadmin.api.inputs import ArgumentsIn, Id, Metadata, SearchText, clean_with, with_example
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import CLEANERS, to_row
 from memadmin.core import limits, times, validation
@@ -19,10 +19,10 @@ from memadmin.memories import records
 from memadmin.memories.traces.models import Trace
 
 Answer = dict[str, Any]
-Class = Literal["episodic", "semantic", "procedural", "working"]
+MemoryClass = Literal["episodic", "semantic", "procedural", "working"]
 
-_TAKEN = ("record", "captured", "results")
-_FURTHEST = 1_000_000
+_RESERVED_KEYS = ("record", "captured", "results")
+_MAX_OFFSET = 1_000_000
 
 
 def _clean_name(value: object, field: str) -> str:
@@ -35,12 +35,14 @@ def _clean_prose(value: object, field: str) -> str | None:
 
 def _clean_result_key(value: object, field: str) -> str:
     key = _clean_name(value, field)
-    if key in _TAKEN:
+    if key in _RESERVED_KEYS:
         raise Invalid(f"`{field}` cannot be `{key}`, which an answer has already.", field=field)
     return key
 
 
-def _each(clean: Callable[[Any, str], str], max_items: int = limits.ITEMS) -> Callable[[Any, str], list[str]]:
+def _clean_list_with(
+    clean: Callable[[Any, str], str], max_items: int = limits.ITEMS
+) -> Callable[[Any, str], list[str]]:
     def clean_list(value: object, field: str) -> list[str]:
         if not isinstance(value, list):
             raise Invalid(f"`{field}` must be a list.", field=field)
@@ -51,23 +53,23 @@ def _each(clean: Callable[[Any, str], str], max_items: int = limits.ITEMS) -> Ca
     return clean_list
 
 
-Name = Annotated[str, cleaned(_clean_name)]
-Names = Annotated[list[str], cleaned(_each(_clean_name))]
-Prose = Annotated[str | None, cleaned(_clean_prose)]
-ResultKey = Annotated[str, cleaned(_clean_result_key), Field(description="Renames the result's key.")]
+Name = Annotated[str, clean_with(_clean_name)]
+Names = Annotated[list[str], clean_with(_clean_list_with(_clean_name))]
+Prose = Annotated[str | None, clean_with(_clean_prose)]
+ResultKey = Annotated[str, clean_with(_clean_result_key), Field(description="Renames the result's key.")]
 Moment = Annotated[
     datetime,
-    cleaned(times.clean_milliseconds),
+    clean_with(times.clean_milliseconds),
     WithJsonSchema({"type": ["integer", "string"], "description": "Unix milliseconds, or ISO 8601."}),
 ]
 
 
-Record = TypedDict(
-    "Record",
+RecordOut = TypedDict(
+    "RecordOut",
     {
         "id": str,
         "namespace": str,
-        "class": Class,
+        "class": MemoryClass,
         "kind": str,
         "text": str | None,
         "content": Any,
@@ -83,19 +85,19 @@ Record = TypedDict(
 )
 
 
-class Remembered(TypedDict):
+class RememberOut(TypedDict):
     last_memory_id: str
-    record: Record
+    record: RecordOut
 
 
-class Results(TypedDict):
-    memory_results: list[Record]
+class RecallOut(TypedDict):
+    memory_results: list[RecordOut]
 
 
-Forgotten = TypedDict("Forgotten", {"last_memory_deleted?": bool})
+ForgetOut = TypedDict("ForgetOut", {"last_memory_deleted?": bool})
 
 
-class OnShelf(Arguments):
+class NamespaceIn(ArgumentsIn):
     """The arguments of a call about records, from a request or from a signal's data."""
 
     refuses_unknown = True
@@ -108,25 +110,27 @@ class OnShelf(Arguments):
         return records.Shelf(request.tenant.app_id or self.app_id, namespace)
 
 
-class Remember(OnShelf):
+class RememberIn(NamespaceIn):
     id: Id | None = Field(None, description="Writing an id again replaces its record. By default it is derived.")
-    memory_class: Annotated[Class | None, cleaned(lambda value, _: CLEANERS["class"](value, "class"))] = Field(
+    memory_class: Annotated[MemoryClass | None, clean_with(lambda value, _: CLEANERS["class"](value, "class"))] = Field(
         None, alias="class", description="`episodic` by default. In any letter case."
     )
     kind: Name | None = Field(None, description="`event` by default.")
     text: Prose = None
-    content: Annotated[Any, cleaned(validation.clean_json)] = Field(None, description="Any JSON value.")
+    content: Annotated[Any, clean_with(validation.clean_json)] = Field(None, description="Any JSON value.")
     metadata: Metadata | None = None
     tags: Names | None = None
     source: Prose = None
     observed_at: Moment | None = None
     expires_at: Moment | None = None
-    embedding: Annotated[list[Any] | None, cleaned(CLEANERS["embedding"])] = Field(None, description="Kept as given.")
-    version: Annotated[int | None, cleaned(CLEANERS["version"])] = Field(None, description="Of the record's schema.")
+    embedding: Annotated[list[Any] | None, clean_with(CLEANERS["embedding"])] = Field(
+        None, description="Kept as given."
+    )
+    version: Annotated[int | None, clean_with(CLEANERS["version"])] = Field(None, description="Of the record's schema.")
     user_id: Id | None = Field(None, description="The person it came from, whose erasure reaches it.")
     memory_result_key: ResultKey | None = None
 
-    model_config = example(
+    model_config = with_example(
         **{"class": "semantic"},
         kind="preference",
         text="Takes the aisle seat",
@@ -144,14 +148,14 @@ class Remember(OnShelf):
 
     def run(self, request: AgentRequest) -> Answer:
         record = records.remember(request.access, self.build_draft(request))
-        return {self.memory_result_key or "last_memory_id": record.id, "record": shown(record)}
+        return {self.memory_result_key or "last_memory_id": record.id, "record": serialize_record(record)}
 
 
-class Recall(OnShelf):
-    classes: Annotated[list[Class] | None, cleaned(_each(CLEANERS["class"]))] = None
+class RecallIn(NamespaceIn):
+    classes: Annotated[list[MemoryClass] | None, clean_with(_clean_list_with(CLEANERS["class"]))] = None
     kinds: Names | None = None
     tags_any: Names | None = None
-    tags_all: Annotated[list[str] | None, cleaned(_each(_clean_name, limits.FILTER_CONDITIONS))] = None
+    tags_all: Annotated[list[str] | None, clean_with(_clean_list_with(_clean_name, limits.FILTER_CONDITIONS))] = None
     text_contains: Prose = Field(None, description="In any letter case. In `content`, where there is no text.")
     since: Moment | None = None
     until: Moment | None = None
@@ -159,10 +163,10 @@ class Recall(OnShelf):
     query: SearchText | None = Field(None, description="Ranks by meaning, best first, in place of `order`.")
     order: Literal["desc", "asc"] | None = Field(None, description="By `observed_at` and then `id`. `desc` by default.")
     limit: Annotated[StrictInt, Field(ge=1, le=limits.ITEMS)] | None = Field(None, description="20 by default.")
-    offset: Annotated[StrictInt, Field(ge=0, le=_FURTHEST)] | None = None
+    offset: Annotated[StrictInt, Field(ge=0, le=_MAX_OFFSET)] | None = None
     memory_result_key: ResultKey | None = None
 
-    model_config = example(classes=["semantic"], tags_any=["travel"], limit=5)
+    model_config = with_example(classes=["semantic"], tags_any=["travel"], limit=5)
 
     @classmethod
     def collect_options(cls, data: Any, request: AgentRequest) -> Any:
@@ -181,41 +185,41 @@ class Recall(OnShelf):
         question = records.question(self.get_shelf(request), query)
         hits = records.recall(request.access, question)
         scored = [(hit.memory, hit.score if question.query else None) for hit in hits]
-        trace(request, Trace.Kind.RECALL, question, scored)
-        return {self.memory_result_key or "memory_results": [shown(hit.memory) for hit in hits]}
+        record_trace(request, Trace.Kind.RECALL, question, scored)
+        return {self.memory_result_key or "memory_results": [serialize_record(hit.memory) for hit in hits]}
 
 
-class Forget(OnShelf):
+class ForgetIn(NamespaceIn):
     id: Id
 
-    model_config = example(id="mem_5f2b0c1d9e8a47b3c6d1e0f4")
+    model_config = with_example(id="mem_5f2b0c1d9e8a47b3c6d1e0f4")
 
     def run(self, request: AgentRequest) -> Answer:
         return {"last_memory_deleted?": records.forget(request.access, self.get_shelf(request), self.id)}
 
 
-def shown(record: Memory) -> Answer:
+def serialize_record(record: Memory) -> Answer:
     row = to_row(record, ("id", "namespace", *records.PAYLOAD))
     return {"text" if name == "memory" else name: value for name, value in row.items()} | {"user_id": record.subject}
 
 
-def remember(request: AgentRequest, arguments: Remember) -> Remembered:
+def remember(request: AgentRequest, arguments: RememberIn) -> RememberOut:
     """Store a record, or replace the one that has its id."""
-    return cast(Remembered, arguments.run(request))
+    return cast(RememberOut, arguments.run(request))
 
 
-def get_record(request: AgentRequest, record_id: str, arguments: Query[OnShelf]) -> Record:
+def get_record(request: AgentRequest, record_id: str, arguments: Query[NamespaceIn]) -> RecordOut:
     """One record that has not expired."""
     record = records.get(request.access, arguments.get_shelf(request), validation.clean_id(record_id, "id"))
     note_read(request, [record])
-    return cast(Record, shown(record))
+    return cast(RecordOut, serialize_record(record))
 
 
-def recall(request: AgentRequest, arguments: Recall) -> Results:
+def recall(request: AgentRequest, arguments: RecallIn) -> RecallOut:
     """The records of one namespace that meet every condition."""
-    return cast(Results, arguments.run(request))
+    return cast(RecallOut, arguments.run(request))
 
 
-def forget(request: AgentRequest, arguments: Forget) -> Forgotten:
+def forget(request: AgentRequest, arguments: ForgetIn) -> ForgetOut:
     """Move a record to the trash. One that is missing or has expired answers false."""
-    return cast(Forgotten, arguments.run(request))
+    return cast(ForgetOut, arguments.run(request))

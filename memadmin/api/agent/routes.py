@@ -15,7 +15,9 @@ _route("/agent/v1/messages/", "messages", "Messages", POST=messages.receive)
 _route("/agent/v1/people/{opaque:user_id}/", "person", "People", PUT=people.put)
 
 for name, view in actions.ACTIONS.items():
-    _route(f"/agent/v1/actions/{name}/", actions.ROUTE_PREFIX + name.lower(), "Actions", actions.Failed, POST=view)
+    _route(
+        f"/agent/v1/actions/{name}/", actions.ROUTE_PREFIX + name.lower(), "Actions", actions.ActionErrorOut, POST=view
+    )
 _route("/agent/v1/actions/{name}/", f"{actions.ROUTE_PREFIX}unknown", "Actions", POST=actions.unknown_action)
 
 _route("/agent/v1/remember/", "remember", "Records", POST=records.remember)

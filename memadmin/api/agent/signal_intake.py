@@ -11,23 +11,27 @@ from pydantic import BaseModel, Field, SkipValidation
 from typing_extensions import TypedDict
 
 from memadmin.agents.profiles import signal_capture
-from memadmin.api.agent.records import Answer, Forget, Moment, Recall, Remember
+from memadmin.api.agent.records import Answer, ForgetIn, Moment, RecallIn, RememberIn
 from memadmin.api.arguments import ITEMS, check_tenant_ids
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import example
+from memadmin.api.inputs import with_example
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission
 from memadmin.core.errors import Forbidden, Invalid, TooLarge
 from memadmin.memories import records
 
-MOST_RECALLS = 20  # In one list, since each may answer with 1,000 records.
+MAX_RECALLS = 20  # In one list, since each may answer with 1,000 records.
 
-Call = Remember | Recall | Forget
-_CALLS: dict[str, type[Call]] = {"memory.remember": Remember, "memory.recall": Recall, "memory.forget": Forget}
+RecordCall = RememberIn | RecallIn | ForgetIn
+_CALLS: dict[str, type[RecordCall]] = {
+    "memory.remember": RememberIn,
+    "memory.recall": RecallIn,
+    "memory.forget": ForgetIn,
+}
 
 
-class Signal(BaseModel):
+class SignalIn(BaseModel):
     """A CloudEvents-style signal. Other attributes are ignored."""
 
     type: str = Field(description="`memory.remember`, `memory.recall` and `memory.forget` run that route on `data`.")
@@ -41,10 +45,12 @@ class Signal(BaseModel):
     app_id: str | None = None
     namespace: str | None = None
 
-    model_config = example(id="sig-1", type="ai.react.query", source="/planner", data={"query": "Any night trains?"})
+    model_config = with_example(
+        id="sig-1", type="ai.react.query", source="/planner", data={"query": "Any night trains?"}
+    )
 
 
-class Captured(TypedDict):
+class SignalsOut(TypedDict):
     """A `memory.*` signal adds what its route answers. With several, `results` lists each one's answer."""
 
     captured: list[str]
@@ -52,16 +58,16 @@ class Captured(TypedDict):
 
 
 @dataclass(frozen=True, repr=False)
-class Step:
+class SignalStep:
     record: Memory | None
-    call: Call | None
+    call: RecordCall | None
 
 
 # The body's type describes it in the OpenAPI page. `signal_capture.parse` reads it, as it does for the dashboard.
-def take_signals(request: AgentRequest, body: Body[Annotated[Signal | list[Signal], SkipValidation]]) -> Captured:
+def take_signals(request: AgentRequest, body: Body[Annotated[SignalIn | list[SignalIn], SkipValidation]]) -> SignalsOut:
     """Take one signal, or a list in order. If any is bad, none is stored."""
-    steps = list(_read(request)) if isinstance(body, list) else [_step(request, request.arguments)]
-    _check(request, steps)
+    steps = list(_parse_list(request)) if isinstance(body, list) else [_parse_step(request, request.arguments)]
+    _check_steps(request, steps)
     results = []
     unsaved = []
     for step in steps:
@@ -77,27 +83,27 @@ def take_signals(request: AgentRequest, body: Body[Annotated[Signal | list[Signa
         answer |= result
     if len(results) > 1:
         answer["results"] = results
-    return cast(Captured, answer)
+    return cast(SignalsOut, answer)
 
 
-def _read(request: AgentRequest) -> Iterator[Step]:
+def _parse_list(request: AgentRequest) -> Iterator[SignalStep]:
     shared = dict(request.arguments)  # What the query says goes for every signal.
     items = shared.pop(ITEMS)
     if len(items) > limits.ITEMS:
         raise TooLarge(f"The list is over the limit of {limits.ITEMS:,} signals.")
     for number, item in enumerate(items, start=1):
-        with _at(f"Signal {number} of {len(items)}"):
-            yield _step(request, shared | item if isinstance(item, dict) else item)
+        with _prefix_errors(f"Signal {number} of {len(items)}"):
+            yield _parse_step(request, shared | item if isinstance(item, dict) else item)
 
 
-def _step(request: AgentRequest, sent: Any) -> Step:
+def _parse_step(request: AgentRequest, sent: Any) -> SignalStep:
     signal = signal_capture.parse(sent)
     check_tenant_ids(sent, request.tenant)
     row = signal_capture.row_for(request.key.agent, signal)
-    return Step(records.draft(request.tenant, row) if row else None, _call(request, signal))
+    return SignalStep(records.draft(request.tenant, row) if row else None, _parse_call(request, signal))
 
 
-def _call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
+def _parse_call(request: AgentRequest, signal: signal_capture.Signal) -> RecordCall | None:
     schema = _CALLS.get(signal.type)
     if not schema:
         return None
@@ -106,32 +112,32 @@ def _call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
     data = {name: value for name, value in signal.content.items() if value is not None}
     inherited = [name for name in ("namespace", "agent_id", "app_id", "user_id") if name in schema.model_fields]
     defaults: dict[str, Any] = {name: getattr(signal, name) for name in inherited}
-    if schema is Remember:
+    if schema is RememberIn:
         defaults["observed_at"] = signal.time
         # With no time of its own, its id would differ each time that it is sent.
         defaults["id"] = None if "observed_at" in data else records.derive_id("remembered", *signal.identity)
-    with _at("In `data`"):
+    with _prefix_errors("In `data`"):
         check_tenant_ids(data, request.tenant)
         call = copy(request)
         call.arguments = defaults | data
         return schema.from_request(call)
 
 
-def _check(request: AgentRequest, steps: list[Step]) -> None:
+def _check_steps(request: AgentRequest, steps: list[SignalStep]) -> None:
     """Try all that can fail before the first write. Captures alone need no check, because they are one write."""
     calls = [step.call for step in steps if step.call]
     if not calls:
         return
-    if sum(isinstance(call, Recall) for call in calls) > MOST_RECALLS:
-        raise TooLarge(f"The list is over the limit of {MOST_RECALLS} `memory.recall` signals.")
-    if any(isinstance(call, Forget) for call in calls):
+    if sum(isinstance(call, RecallIn) for call in calls) > MAX_RECALLS:
+        raise TooLarge(f"The list is over the limit of {MAX_RECALLS} `memory.recall` signals.")
+    if any(isinstance(call, ForgetIn) for call in calls):
         request.access.require(Permission.DELETE)
-    remembered = [call.build_draft(request) for call in calls if isinstance(call, Remember)]
+    remembered = [call.build_draft(request) for call in calls if isinstance(call, RememberIn)]
     records.check(request.access, [*(step.record for step in steps if step.record), *remembered])
 
 
 @contextmanager
-def _at(prefix: str) -> Iterator[None]:
+def _prefix_errors(prefix: str) -> Iterator[None]:
     try:
         yield
     except (Invalid, Forbidden) as problem:

@@ -10,12 +10,12 @@ from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import NotOffered
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.mem0.memory_delete import Deletion, record_bulk_delete
-from memadmin.api.mem0.pagination import UNPAGED, Paged
+from memadmin.api.mem0.memory_delete import DeleteIn, record_bulk_delete
+from memadmin.api.mem0.pagination import UNPAGED, PageIn
 from memadmin.core.validation import clean_id
 
 
-def list_entities(request: AgentRequest, paged: Query[Paged]) -> schemas.Entities:
+def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.EntitiesOut:
     """Every user, agent, app and run that has a memory."""
     # The clients' `reset()` deletes the first page and reports success, so by default that page is large.
     window = paged.get_window(UNPAGED)
@@ -24,9 +24,9 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> schemas.Entitie
         resets.note_listing(request.key, request.started_at, first_entity=found[0].id)
     page = found[window.offset :][: window.size]
     request.seen.update(person for entity in page for person in entity.people)
-    results = [serializers.entity(entity, owner=request.tenant.org.slug) for entity in page]
+    results = [serializers.dump_entity(entity, owner=request.tenant.org.slug) for entity in page]
     totals = Counter(entity.type for entity in found)
-    return schemas.Entities(
+    return schemas.EntitiesOut(
         **window.build_page(request, results, len(found)),
         total_users=totals["user"],
         total_agents=totals["agent"],
@@ -35,7 +35,9 @@ def list_entities(request: AgentRequest, paged: Query[Paged]) -> schemas.Entitie
     )
 
 
-def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletion: Query[Deletion]) -> schemas.Deleted:
+def delete_entity_v2(
+    request: AgentRequest, entity_type: str, name: str, deletion: Query[DeleteIn]
+) -> schemas.BulkDeleteOut:
     """Move all of an entity's memories to the trash. Any entity but a user needs `allow_wipe`."""
     name = clean_id(name, "name")
     entity_id = entities.compute_id(request.tenant.project.pk, entity_type, name)
@@ -46,8 +48,8 @@ def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletio
 
 
 def delete_entity_v1(
-    request: AgentRequest, entity_type: str, entity_id: str, deletion: Query[Deletion]
-) -> schemas.Deleted:
+    request: AgentRequest, entity_type: str, entity_id: str, deletion: Query[DeleteIn]
+) -> schemas.BulkDeleteOut:
     """As in v2, by the `id` that the list of entities gives. Anything else is taken as a name."""
     name = entities.name_of(request.access, entity_type, entity_id.strip()) or entity_id
     return delete_entity_v2(request, entity_type, name, deletion)

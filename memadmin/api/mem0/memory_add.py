@@ -20,9 +20,9 @@ from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
 from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import PLATFORM_ONLY, Arguments, Id, Metadata, Names, SpelledObject, cleaned, example
+from memadmin.api.inputs import PLATFORM_ONLY, ArgumentsIn, Id, JsonObject, Metadata, Names, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.notices import write_notices
+from memadmin.api.notices import format_notices
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.backends.options import AddOptions
 from memadmin.core import limits, times, validation
@@ -50,8 +50,8 @@ _NOT_FOR_APPS = (
 _UNCHECKED = "The project's rules on sensitive data cannot check them, so they were not sent to Mem0."
 _UNREADABLE = "Some were not sent to Mem0, which takes only images, PDFs and text, by URL or in base64."
 
-Instructions = Annotated[str | None, cleaned(clean_instructions)]
-Word = Annotated[str | None, cleaned(validation.clean_label)]
+Instructions = Annotated[str | None, clean_with(clean_instructions)]
+Label = Annotated[str | None, clean_with(validation.clean_label)]
 
 
 def _clean_facts(value: object, field: str) -> list[str]:
@@ -62,40 +62,40 @@ def _clean_facts(value: object, field: str) -> list[str]:
     return [validation.clean_text(fact, f"{field}[{index}]") for index, fact in enumerate(value)]
 
 
-class Add(Arguments):
+class AddIn(ArgumentsIn):
     operation = Operation.ADD
 
     messages: Annotated[SkipValidation[Any], _MESSAGES]
     user_id: Id | None = None
     agent_id: Id | None = None
     run_id: Id | None = None
-    filters: SpelledObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
+    filters: JsonObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
     infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
-    deduced_memories: Annotated[list[str] | None, cleaned(_clean_facts)] = Field(
+    deduced_memories: Annotated[list[str] | None, clean_with(_clean_facts)] = Field(
         None, description="With `infer: false`, the facts to store in place of the messages, one memory for each."
     )
     async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
     metadata: Metadata | None = None
     categories: Names | None = None
-    timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
-    expiration_date: Annotated[date | None, cleaned(times.clean_date)] = None
+    timestamp: Annotated[datetime | None, clean_with(times.clean_time)] = Field(None, description="Sets `created_at`.")
+    expiration_date: Annotated[date | None, clean_with(times.clean_date)] = None
     immutable: bool | None = False
     output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
     includes: Instructions = Field(None, description="Keep only facts about this. It needs extraction.")
     excludes: Instructions = Field(None, description="Keep no fact about this. It needs extraction.")
     custom_instructions: Instructions = Field(None, description="Guides the extraction of this add.")
     agent_custom_instructions: Instructions = Field(None, description="The same, for an agent's own memories.")
-    custom_categories: Annotated[list[dict[str, str]] | None, cleaned(clean_categories)] = Field(
+    custom_categories: Annotated[list[dict[str, str]] | None, clean_with(clean_categories)] = Field(
         None, description="The categories to choose from, each a name and its description."
     )
     structured_data_schema: Metadata | None = Field(None, description=PLATFORM_ONLY)
-    prompt_profile_id: Word = Field(None, description=PLATFORM_ONLY)
+    prompt_profile_id: Label = Field(None, description=PLATFORM_ONLY)
     temporal_reasoning: bool | None = Field(None, description=PLATFORM_ONLY)
-    timezone: Word = Field(None, description=PLATFORM_ONLY)
-    observation_date: Word = Field(None, description=PLATFORM_ONLY)
-    observation_datetime: Word = Field(None, description=PLATFORM_ONLY)
+    timezone: Label = Field(None, description=PLATFORM_ONLY)
+    observation_date: Label = Field(None, description=PLATFORM_ONLY)
+    observation_datetime: Label = Field(None, description=PLATFORM_ONLY)
 
-    model_config = example(messages=[{"role": "user", "content": "I am vegetarian"}], user_id="alice")
+    model_config = with_example(messages=[{"role": "user", "content": "I am vegetarian"}], user_id="alice")
 
     @property
     def waits(self) -> bool:
@@ -122,32 +122,32 @@ class Add(Arguments):
         return row | {"created_at": self.timestamp}
 
 
-def add_v3(request: AgentRequest, add: Add) -> schemas.Added:
+def add_v3(request: AgentRequest, add: AddIn) -> schemas.AddOut:
     """Store what a conversation says. Unless the status is PENDING, it is searchable when this answers."""
-    status, results = _add(request, add)
-    return schemas.Added(**status, results=results)
+    status, results = _add_memories(request, add)
+    return schemas.AddOut(**status, results=results)
 
 
-def add_v1(request: AgentRequest, add: Add) -> list[schemas.Receipt] | schemas.Wrapped[schemas.Receipt]:
+def add_v1(request: AgentRequest, add: AddIn) -> list[schemas.ReceiptOut] | schemas.ResultsOut[schemas.ReceiptOut]:
     """Store what a conversation says, and answer with an item for each memory."""
-    status, results = _add(request, add)
-    receipts = [schemas.Receipt(**result, **status) for result in results]
-    return serializers.array([status] if status["status"] == "PENDING" else receipts, add.output_format)
+    status, results = _add_memories(request, add)
+    receipts = [schemas.ReceiptOut(**result, **status) for result in results]
+    return serializers.wrap_if_asked([status] if status["status"] == "PENDING" else receipts, add.output_format)
 
 
-def _add(request: AgentRequest, add: Add) -> tuple[schemas.Status, list[schemas.Result]]:
+def _add_memories(request: AgentRequest, add: AddIn) -> tuple[schemas.StatusOut, list[schemas.ResultOut]]:
     turns = add.get_turns()
     row = default_scope.fill_row(request.key.agent, request.sender, add.to_row(request.tenant))
     own_apps = (add.app_id, request.tenant.app_id or add.app_id)
     if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
         raise default_scope.out_of_scope("app_id")  # It came in `filters`.
-    event = _store(request, add, turns, row)
-    status = serializers.status(event.call)
-    status["message"] = " ".join([status["message"], *write_notices(request.unapplied)])
-    return status, [serializers.result(outcome) for outcome in event.outcomes]
+    event = _store_turns(request, add, turns, row)
+    status = serializers.dump_status(event.call)
+    status["message"] = " ".join([status["message"], *format_notices(request.unapplied)])
+    return status, [serializers.dump_result(outcome) for outcome in event.outcomes]
 
 
-def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
+def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event:
     """Have facts extracted from the turns where that can be done, and else store the turns as they are."""
     remote = request.tenant.remote
     if add.infer is False:
@@ -163,18 +163,18 @@ def _store(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, An
             if extractor and extractor.instructions:
                 request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
             return _store_verbatim(request, add, turns, row, _NO_EXTRACTOR)
-        event = _extract_here(request, add, turns, row, extractor)
+        event = _extract_locally(request, add, turns, row, extractor)
     # With no event, nothing was said or all of it is withheld for review. Raw text must still not pass a filter.
-    return event or _remember(request, add, [] if add.includes or add.excludes else turns, row)
+    return event or _write_turns(request, add, [] if add.includes or add.excludes else turns, row)
 
 
-def _store_verbatim(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any], cause: str) -> Event:
+def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], cause: str) -> Event:
     request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, request.arguments, cause=cause)
-    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, _attachments_of(turns))
-    return _remember(request, add, turns, row)
+    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, _get_attachments(turns))
+    return _write_turns(request, add, turns, row)
 
 
-def _remember(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event:
+def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event:
     call = Call(started_at=request.started_at)
     record_event = partial(events.record_add, call, request.tenant)
     outcomes = capture.remember(
@@ -183,27 +183,27 @@ def _remember(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str,
     return Event(call, outcomes)
 
 
-def _extract_here(
-    request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any], extractor: Extractor
+def _extract_locally(
+    request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], extractor: Extractor
 ) -> Event | None:
-    request.unapplied |= mem0_options.screen(Operation.ADD, Target.LOCAL, _attachments_of(turns))
+    request.unapplied |= mem0_options.screen(Operation.ADD, Target.LOCAL, _get_attachments(turns))
     guidance = choose_guidance(dict(add), row)
     call = jobs.begin(request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at)
     return events.event_of(request.access, call) if call else None
 
 
-def _extract_at_mem0(request: AgentRequest, add: Add, turns: list[Turn], row: dict[str, Any]) -> Event | None:
+def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event | None:
     target = mem0_options.target_of(request.tenant)
     sent = dict(add) if target is Target.PLATFORM else choose_guidance(dict(add), row)  # The server has one prompt.
     options = cast(AddOptions, mem0_options.passed_on(Operation.ADD, target, sent))
-    turns = _with_sendable_attachments(request, target, turns)
+    turns = _drop_unsendable_attachments(request, target, turns)
     queued = capture.hand_to_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
     return events.record_pending(request.access, queued, started_at=request.started_at) if queued else None
 
 
-def _with_sendable_attachments(request: AgentRequest, target: Target, turns: list[Turn]) -> list[Turn]:
+def _drop_unsendable_attachments(request: AgentRequest, target: Target, turns: list[Turn]) -> list[Turn]:
     """Return the turns with only the attachments that may go to Mem0, and report the others."""
-    attached = _attachments_of(turns)
+    attached = _get_attachments(turns)
     unapplied = mem0_options.screen(Operation.ADD, target, attached)
     if not unapplied and attached[ATTACHMENTS] and checks.censors(request.tenant.project):
         unapplied = {ATTACHMENTS: _UNCHECKED}
@@ -215,6 +215,6 @@ def _with_sendable_attachments(request: AgentRequest, target: Target, turns: lis
     return turns
 
 
-def _attachments_of(turns: list[Turn]) -> dict[str, list[Attachment]]:
+def _get_attachments(turns: list[Turn]) -> dict[str, list[Attachment]]:
     """Return the attachments as an option, which is how the table knows them."""
     return {ATTACHMENTS: [attachment for turn in turns for attachment in turn.attachments]}

@@ -10,7 +10,7 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import Operation
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Batched, Id, Input, cleaned, example
+from memadmin.api.inputs import ArgumentsIn, BatchValidator, Id, OptionsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.query_objects import clean_printed_object
 from memadmin.backends import filters
@@ -21,21 +21,21 @@ from memadmin.memories.read.scopes import OWNERS
 from memadmin.memories.write.trash import Tally
 from memadmin.tenants import suspension
 
-IdOrWildcard = Annotated[str | None, cleaned(validation.clean_label)]
-Narrowing = Annotated[dict[str, Any] | None, cleaned(clean_printed_object)]
+IdOrWildcard = Annotated[str | None, clean_with(validation.clean_label)]
+Narrowing = Annotated[dict[str, Any] | None, clean_with(clean_printed_object)]
 
 
-class Deletion(Arguments):
+class DeleteIn(ArgumentsIn):
     refuses_unknown = True
 
 
-class DeleteOne(Deletion):
+class DeleteOneIn(DeleteIn):
     operation = Operation.DELETE
 
     delete_linked: bool | None = Field(False, description="Also deletes the memories that this one replaced.")
 
 
-class DeleteAll(Deletion):
+class DeleteAllIn(DeleteIn):
     operation = Operation.DELETE_ALL
 
     user_id: IdOrWildcard = None
@@ -46,7 +46,7 @@ class DeleteAll(Deletion):
     metadata: Narrowing = Field(None, description="Deletes only the memories that have this metadata.")
 
 
-class Named(Input):
+class MemoryIdIn(OptionsIn):
     refuses_unknown = True
 
     memory_id: Id
@@ -56,34 +56,34 @@ class Named(Input):
         return {"memory_id": data} if isinstance(data, str) else data
 
 
-class BatchDelete(Deletion):
+class BatchDeleteIn(DeleteIn):
     operation = Operation.BATCH
 
-    memories: Annotated[list[Named], Batched]
+    memories: Annotated[list[MemoryIdIn], BatchValidator]
 
-    model_config = example(memories=[{"memory_id": schemas.EXAMPLE_ID}])
+    model_config = with_example(memories=[{"memory_id": schemas.EXAMPLE_ID}])
 
 
-def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOne]) -> schemas.Done:
+def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteOneIn]) -> schemas.DoneOut:
     """Move a memory to the trash, from where staff can restore it."""
     memory = agent_memories.get(request.access, memory_id, app_id=deletion.app_id)
     linked = agent_memories.find_replaced(request.access, memory) if deletion.delete_linked else []
     # Oldest first: if Mem0 fails part-way, the same call finds what is left of the chain.
     counts = agent_memories.delete(request.access, [*reversed(linked), memory])
-    answer = serializers.removed(counts, "Memory deleted.")
+    answer = serializers.dump_removal(counts, "Memory deleted.")
     if deletion.delete_linked:
         answer["cascade_count"] = len(linked)
     return answer
 
 
-def batch_delete(request: AgentRequest, batch: BatchDelete) -> schemas.Done:
+def batch_delete(request: AgentRequest, batch: BatchDeleteIn) -> schemas.DoneOut:
     """Move many memories to the trash. If one is missing, none is moved."""
     memories = agent_memories.get_many(request.access, [item.memory_id for item in batch.memories], app_id=batch.app_id)
     counts = agent_memories.delete(request.access, memories)
-    return serializers.removed(counts, f"Memories deleted: {counts.count}.")
+    return serializers.dump_removal(counts, f"Memories deleted: {counts.count}.")
 
 
-def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> schemas.Deleted:
+def delete_all(request: AgentRequest, scope: Query[DeleteAllIn]) -> schemas.BulkDeleteOut:
     """Move to the trash all that a list with these options gives. `*` stands for any value, and needs `allow_wipe`."""
     owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
     for name in ("filters", "metadata"):
@@ -92,19 +92,21 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAll]) -> schemas.Delete
     ids = parse_filters(request.tenant, owners)
     sources = [scope.filters or {}, {"metadata": scope.metadata} if scope.metadata else {}]
     narrowing = [parse_filters(request.tenant, *sources)] if any(sources) else []
-    app_id = _only_app(filters.all_of(ids, *narrowing))
+    app_id = _get_only_app(filters.all_of(ids, *narrowing))
     if app_id:  # A suspended or deleted app looks empty, so the delete would otherwise claim success.
         suspension.require_writable(request.access, (request.tenant, app_id))
     counts = agent_memories.delete_all(request.access, ids, *narrowing)
     return record_bulk_delete(request, Call.Kind.DELETE_ALL, counts, app_id)
 
 
-def record_bulk_delete(request: AgentRequest, kind: Call.Kind, counts: Tally, app_id: str | None) -> schemas.Deleted:
+def record_bulk_delete(
+    request: AgentRequest, kind: Call.Kind, counts: Tally, app_id: str | None
+) -> schemas.BulkDeleteOut:
     call = events.record_delete(request.tenant, kind, counts, app_id=app_id, started_at=request.started_at)
-    return {**serializers.status(call), "count": call.count}
+    return {**serializers.dump_status(call), "count": call.count}
 
 
-def _only_app(where: filters.Filter) -> str | None:
+def _get_only_app(where: filters.Filter) -> str | None:
     for condition in filters.required(where):
         if condition.field is filters.Field.APP_ID and condition.op is filters.Op.IN and len(condition.value) == 1:
             return str(condition.value[0])

@@ -5,14 +5,14 @@ from ninja import Query
 from memadmin.agents import entities
 from memadmin.api.auth import AgentRequest, note_read
 from memadmin.api.errors import NotOffered
-from memadmin.api.inputs import Arguments
+from memadmin.api.inputs import ArgumentsIn
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.mem0.pagination import Paged
+from memadmin.api.mem0.pagination import PageIn
 from memadmin.core.errors import NotFound
 from memadmin.memories import agent_memories
 
 
-def get_memory(request: AgentRequest, memory_id: str, arguments: Query[Arguments]) -> schemas.Memory:
+def get_memory(request: AgentRequest, memory_id: str, arguments: Query[ArgumentsIn]) -> schemas.MemoryOut:
     """One memory, even if it has expired."""
     try:
         memory = agent_memories.get(request.access, memory_id, app_id=arguments.app_id)
@@ -22,24 +22,24 @@ def get_memory(request: AgentRequest, memory_id: str, arguments: Query[Arguments
             raise NotOffered from None
         raise
     note_read(request, [memory])
-    return serializers.detail(memory)
+    return serializers.dump_detail(memory)
 
 
-def history(request: AgentRequest, memory_id: str, arguments: Query[Arguments]) -> list[schemas.Change]:
+def history(request: AgentRequest, memory_id: str, arguments: Query[ArgumentsIn]) -> list[schemas.ChangeOut]:
     """A memory's changes, oldest first. A deleted memory has them for as long as it is in the trash."""
     memory, versions = agent_memories.versions(request.access, memory_id, app_id=arguments.app_id)
     note_read(request, [memory])
     entries = agent_memories.own_history(request.access, memory)
     if entries:
-        return [serializers.own_change(memory, entry, index) for index, entry in enumerate(entries)]
-    return [serializers.change(memory, version) for version in versions]
+        return [serializers.dump_mem0_change(memory, entry, index) for index, entry in enumerate(entries)]
+    return [serializers.dump_change(memory, version) for version in versions]
 
 
-def list_changes(request: AgentRequest, paged: Query[Paged]) -> schemas.Page[schemas.Change]:
+def list_changes(request: AgentRequest, paged: Query[PageIn]) -> schemas.PageOut[schemas.ChangeOut]:
     """A page of the changes to all memories, newest first."""
     window = paged.get_window()
     changes, count = agent_memories.changes(
         request.access, limit=window.size, offset=window.offset, app_id=paged.app_id
     )
     note_read(request, (memory for memory, _ in changes))
-    return window.build_page(request, [serializers.change(*change) for change in changes], count)
+    return window.build_page(request, [serializers.dump_change(*change) for change in changes], count)

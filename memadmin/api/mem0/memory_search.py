@@ -6,10 +6,10 @@ from pydantic import Field
 
 from memadmin.agents import mem0_options
 from memadmin.agents.mem0_options import Operation
-from memadmin.api.auth import AgentRequest, trace
-from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size, example
+from memadmin.api.auth import AgentRequest, record_trace
+from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.mem0.selection import Moment, Selection
+from memadmin.api.mem0.selection import Moment, SelectionIn
 from memadmin.backends.options import SearchOptions
 from memadmin.core.limits import DEFAULT_TOP_K
 from memadmin.memories import agent_memories
@@ -17,7 +17,7 @@ from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question
 
 
-class Search(Selection):
+class SearchIn(SelectionIn):
     operation = Operation.SEARCH
 
     query: SearchText
@@ -29,7 +29,7 @@ class Search(Selection):
     filter_memories: bool | None = Field(None, description=PLATFORM_ONLY)
     reference_date: Moment = Field(None, description=PLATFORM_ONLY)
 
-    model_config = example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
+    model_config = with_example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
 
     def build_question(self, request: AgentRequest) -> Question:
         options = mem0_options.passed_on(Operation.SEARCH, mem0_options.target_of(request.tenant), dict(self))
@@ -45,23 +45,23 @@ class Search(Selection):
         )
 
 
-def search_v3(request: AgentRequest, search: Search) -> schemas.Wrapped[schemas.Hit]:
+def search_v3(request: AgentRequest, search: SearchIn) -> schemas.ResultsOut[schemas.HitOut]:
     """Find memories by meaning and by words, best first."""
-    return schemas.Wrapped(results=_hits(request, search))
+    return schemas.ResultsOut(results=_find_hits(request, search))
 
 
-def search_v2(request: AgentRequest, search: Search) -> list[schemas.Hit] | schemas.Wrapped[schemas.Hit]:
+def search_v2(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut] | schemas.ResultsOut[schemas.HitOut]:
     """As in v3, but as a bare array."""
-    return serializers.array(_hits(request, search), search.output_format)
+    return serializers.wrap_if_asked(_find_hits(request, search), search.output_format)
 
 
-def search_v1(request: AgentRequest, search: Search) -> list[schemas.Hit] | schemas.Wrapped[schemas.Hit]:
+def search_v1(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut] | schemas.ResultsOut[schemas.HitOut]:
     """The same as v2. Its clients send the ids beside the query, and not in `filters`."""
     return search_v2(request, search)
 
 
-def _hits(request: AgentRequest, search: Search) -> list[schemas.Hit]:
+def _find_hits(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut]:
     question = search.build_question(request)
     hits = agent_memories.ranking(request.access, question).hits
-    trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
-    return [serializers.only(serializers.hit(hit), search.fields) for hit in hits]
+    record_trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
+    return [serializers.select_fields(serializers.dump_hit(hit), search.fields) for hit in hits]

@@ -7,7 +7,17 @@ from pydantic import Field
 
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest, note_read
-from memadmin.api.inputs import Arguments, Batched, Id, Input, Metadata, Names, Text, cleaned, example
+from memadmin.api.inputs import (
+    ArgumentsIn,
+    BatchValidator,
+    Id,
+    Metadata,
+    Names,
+    OptionsIn,
+    Text,
+    clean_with,
+    with_example,
+)
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
@@ -15,15 +25,15 @@ from memadmin.memories import agent_memories
 from memadmin.memories.write import edits
 
 
-class Edit(Input):
+class EditIn(OptionsIn):
     operation = Operation.UPDATE
 
     text: Text | None = None
     memory: Text | None = Field(None, description="The same as `text`.")
     metadata: Metadata | None = Field(None, description="Replaces the whole object.")
     categories: Names | None = None
-    timestamp: Annotated[datetime | None, cleaned(times.clean_time)] = Field(None, description="Sets `created_at`.")
-    expiration_date: Annotated[date | None, cleaned(times.clean_date)] = Field(None, description="Null clears it.")
+    timestamp: Annotated[datetime | None, clean_with(times.clean_time)] = Field(None, description="Sets `created_at`.")
+    expiration_date: Annotated[date | None, clean_with(times.clean_date)] = Field(None, description="Null clears it.")
 
     def to_row(self) -> dict[str, Any]:
         """Return the fields to change, named as in an export."""
@@ -39,56 +49,56 @@ class Edit(Input):
         return row
 
 
-class Update(Edit, Arguments):
-    model_config = example(text="Lives in Boston")
+class UpdateIn(EditIn, ArgumentsIn):
+    model_config = with_example(text="Lives in Boston")
 
 
-class BatchEdit(Edit):
+class BatchEditIn(EditIn):
     memory_id: Id
 
 
-class BatchUpdate(Arguments):
+class BatchUpdateIn(ArgumentsIn):
     operation = Operation.BATCH
 
-    memories: Annotated[list[BatchEdit], Batched]
+    memories: Annotated[list[BatchEditIn], BatchValidator]
 
-    model_config = example(memories=[{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}])
+    model_config = with_example(memories=[{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}])
 
 
-class Rating(Arguments):
+class FeedbackIn(ArgumentsIn):
     operation = Operation.FEEDBACK
 
     memory_id: Id
-    feedback: Annotated[str | None, cleaned(validation.clean_label)] = Field(
+    feedback: Annotated[str | None, clean_with(validation.clean_label)] = Field(
         None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback."
     )
-    feedback_reason: Annotated[str | None, cleaned(validation.clean_string)] = None
+    feedback_reason: Annotated[str | None, clean_with(validation.clean_string)] = None
 
-    model_config = example(memory_id=schemas.EXAMPLE_ID, feedback="NEGATIVE")
+    model_config = with_example(memory_id=schemas.EXAMPLE_ID, feedback="NEGATIVE")
 
 
-def update_memory(request: AgentRequest, memory_id: str, update: Update) -> schemas.Memory:
+def update_memory(request: AgentRequest, memory_id: str, update: UpdateIn) -> schemas.MemoryOut:
     """Change the fields that are sent, and keep the rest."""
     row = update.to_row()
     current = agent_memories.get(request.access, memory_id, app_id=update.app_id)
     [memory] = edits.update(request.access, [(current, row)])
     note_read(request, [memory])  # The answer also holds what was not sent.
-    return serializers.detail(memory)
+    return serializers.dump_detail(memory)
 
 
-def batch_update(request: AgentRequest, batch: BatchUpdate) -> schemas.Done:
+def batch_update(request: AgentRequest, batch: BatchUpdateIn) -> schemas.DoneOut:
     """Change many memories. If one is missing or one change is refused, none is made."""
     rows = [edit.to_row() for edit in batch.memories]
     memories = agent_memories.get_many(request.access, [edit.memory_id for edit in batch.memories], app_id=batch.app_id)
     updated = edits.update(request.access, list(zip(memories, rows, strict=True)))
-    return schemas.Done(message=f"Memories updated: {len({memory.handle for memory in updated})}.")
+    return schemas.DoneOut(message=f"Memories updated: {len({memory.handle for memory in updated})}.")
 
 
-def feedback(request: AgentRequest, rating: Rating) -> schemas.Feedback:
+def feedback(request: AgentRequest, rating: FeedbackIn) -> schemas.FeedbackOut:
     """Say whether a memory helped. Staff see it beside the memory."""
     memory = agent_memories.get(request.access, rating.memory_id, app_id=rating.app_id)
     verdict = rating.feedback.upper() if rating.feedback else None
     stored = edits.rate(request.access, memory, rating=verdict, reason=rating.feedback_reason)
     agent_memories.send_feedback(request.access, memory, stored)
     reason = stored.reason if stored and stored.reason else None
-    return schemas.Feedback(id=memory.id, feedback=verdict, feedback_reason=reason)
+    return schemas.FeedbackOut(id=memory.id, feedback=verdict, feedback_reason=reason)

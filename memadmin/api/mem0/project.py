@@ -9,62 +9,62 @@ from memadmin.agents.extraction import configuration
 from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Names, cleaned, example
+from memadmin.api.inputs import ArgumentsIn, Names, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.core import validation
 from memadmin.tenants.models import Tenant
 
 
-class Asked(Arguments):
+class GetProjectIn(ArgumentsIn):
     operation = Operation.READ_PROJECT
 
     fields: Names | None = Field(None, description="Which of the settings to answer with.")
 
 
-class Settings(Arguments):
+class UpdateProjectIn(ArgumentsIn):
     operation = Operation.UPDATE_PROJECT
     refuses_unknown = True
 
-    custom_instructions: Annotated[str | None, cleaned(validation.clean_string)] = Field(
+    custom_instructions: Annotated[str | None, clean_with(validation.clean_string)] = Field(
         description="Blank clears them."
     )
 
-    model_config = example(custom_instructions="Keep only dietary needs.")
+    model_config = with_example(custom_instructions="Keep only dietary needs.")
 
 
-def ping(request: AgentRequest) -> schemas.Ping:
+def ping(request: AgentRequest) -> schemas.PingOut:
     """Check a key, and learn its org, project and app. Mem0's clients call this when they are made."""
     tenant = request.tenant
-    return schemas.Ping(
+    return schemas.PingOut(
         status="ok", org_id=tenant.org.slug, project_id=tenant.project.slug, app_id=tenant.app_id, user_email=None
     )
 
 
-def get_project(request: AgentRequest, org: str, project: str, arguments: Query[Asked]) -> schemas.Project:
+def get_project(request: AgentRequest, org: str, project: str, arguments: Query[GetProjectIn]) -> schemas.ProjectOut:
     """The project, with the instructions that its extractor is given. It needs a project's key."""
-    tenant = _own(request, org, project)
+    tenant = _get_own_project(request, org, project)
     extractor = configuration.get_extractor(request.access, tenant)
     configuration.require_local(tenant)
     instructions = extractor.instructions or None
-    answer = schemas.Project(
+    answer = schemas.ProjectOut(
         project_id=tenant.slug, name=tenant.name, custom_instructions=instructions, custom_categories=None
     )
-    return serializers.only(answer, arguments.fields)
+    return serializers.select_fields(answer, arguments.fields)
 
 
-def update_project(request: AgentRequest, org: str, project: str, settings: Settings) -> schemas.Done:
+def update_project(request: AgentRequest, org: str, project: str, settings: UpdateProjectIn) -> schemas.DoneOut:
     """Set the instructions that the project's extractor is given. It needs a project's key."""
-    tenant = _own(request, org, project)
+    tenant = _get_own_project(request, org, project)
     configuration.instruct(request.access, tenant, settings.custom_instructions or "")
     message = "Updated the custom instructions."
     if settings.custom_instructions and not configuration.get_extractor(request.access, tenant).url:
         reason = "Until an admin sets up an extractor for the project, messages are stored as they are."
         request.unapplied["custom_instructions"] = reason
         message += f" {reason}"
-    return schemas.Done(message=message)
+    return schemas.DoneOut(message=message)
 
 
-def _own(request: AgentRequest, org: str, project: str) -> Tenant:
+def _get_own_project(request: AgentRequest, org: str, project: str) -> Tenant:
     check_tenant_id(request.tenant, "org_id", org)
     check_tenant_id(request.tenant, "project_id", project)
     return request.tenant.project

@@ -14,19 +14,19 @@ Text = Annotated[str, Field(examples=["Is vegetarian"])]
 Time = Annotated[str, Field(examples=["2025-03-31T14:05:00Z"])]
 
 
-class Page(TypedDict, Generic[T]):
+class PageOut(TypedDict, Generic[T]):
     count: int
     next: str | None
     previous: str | None
     results: list[T]
 
 
-class Wrapped(TypedDict, Generic[T]):
+class ResultsOut(TypedDict, Generic[T]):
     results: list[T]
     relations: NotRequired[list[Any]]
 
 
-class Ping(TypedDict):
+class PingOut(TypedDict):
     status: Literal["ok"]
     org_id: str
     project_id: str
@@ -34,14 +34,14 @@ class Ping(TypedDict):
     user_email: None
 
 
-class Project(TypedDict, total=False):
+class ProjectOut(TypedDict, total=False):
     project_id: str
     name: str
     custom_instructions: str | None
     custom_categories: None
 
 
-class Owners(TypedDict):
+class OwnersOut(TypedDict):
     user_id: Annotated[str | None, Field(examples=["alice"])]
     agent_id: str | None
     app_id: str | None
@@ -49,7 +49,7 @@ class Owners(TypedDict):
     session_id: Annotated[str | None, Field(description="The same as `run_id`.")]
 
 
-class Memory(Owners):
+class MemoryOut(OwnersOut):
     id: Id
     memory: Text
     metadata: dict[str, Any]
@@ -64,55 +64,55 @@ class Memory(Owners):
     synthesized: bool
 
 
-class Hit(Memory):
+class HitOut(MemoryOut):
     score: Annotated[float, Field(examples=[0.62])]
 
 
-class Data(TypedDict):
+class MemoryDataOut(TypedDict):
     memory: Text
 
 
-class NotApplied(TypedDict):
+class NotAppliedOut(TypedDict):
     code: Annotated[str, Field(examples=["locked"])]
     message: str
 
 
-class Result(Owners):
+class ResultOut(OwnersOut):
     id: Id
     event: Annotated[
         Literal["ADD", "UPDATE", "NOOP"],
         Field(description="UPDATE: the memory that had this text took what was new. NOOP: nothing changed."),
     ]
     memory: Text
-    data: Data
-    not_applied: NotRequired[list[NotApplied]]
+    data: MemoryDataOut
+    not_applied: NotRequired[list[NotAppliedOut]]
 
 
-class Done(TypedDict):
+class DoneOut(TypedDict):
     message: str
     status: NotRequired[Literal["PENDING"]]
     cascade_count: NotRequired[int]
 
 
-class Status(TypedDict):
+class StatusOut(TypedDict):
     message: str
     status: str
     event_id: Id
 
 
-class Added(Status):
-    results: list[Result]
+class AddOut(StatusOut):
+    results: list[ResultOut]
 
 
-class Receipt(Result, Status):
+class ReceiptOut(ResultOut, StatusOut):
     pass
 
 
-class Deleted(Status):
+class BulkDeleteOut(StatusOut):
     count: int
 
 
-class Change(Owners):
+class ChangeOut(OwnersOut):
     id: Id
     memory_id: Id
     event: str
@@ -125,13 +125,13 @@ class Change(Owners):
     updated_at: Time
 
 
-class Feedback(TypedDict):
+class FeedbackOut(TypedDict):
     id: Id
     feedback: str | None
     feedback_reason: str | None
 
 
-class Entity(TypedDict):
+class EntityOut(TypedDict):
     id: Annotated[str, Field(examples=["2817364509123"])]
     name: Annotated[str, Field(examples=["alice"])]
     type: Annotated[str, Field(examples=["user"])]
@@ -142,20 +142,20 @@ class Entity(TypedDict):
     updated_at: Time
 
 
-class Entities(Page[Entity]):
+class EntitiesOut(PageOut[EntityOut]):
     total_users: int
     total_agents: int
     total_apps: int
     total_runs: int
 
 
-class Event(TypedDict):
+class EventOut(TypedDict):
     id: Id
     event_type: Annotated[str, Field(examples=["ADD"])]
     status: str
     payload: Annotated[dict[str, Any], Field(description="Always empty: the request is not kept.")]
     metadata: Annotated[dict[str, int], Field(examples=[{"count": 1}])]
-    results: list[Result]
+    results: list[ResultOut]
     error: str | None
     graph_status: None
     created_at: Time

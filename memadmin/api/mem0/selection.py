@@ -8,7 +8,7 @@ from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.filters.filter_parser import mentions, parse_filters
 from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import Arguments, Names, SpelledObject, cleaned
+from memadmin.api.inputs import ArgumentsIn, JsonObject, Names, clean_with
 from memadmin.api.mem0 import schemas
 from memadmin.backends.filters import Filter
 from memadmin.core.errors import Invalid
@@ -16,18 +16,18 @@ from memadmin.core.times import clean_time
 from memadmin.memories.read.scopes import OWNERS
 
 
-def _as_spelled(value: object, field: str) -> object:
+def _check_time(value: object, field: str) -> object:
     """Check a time, but keep its spelling, which says whether it means a whole day."""
     clean_time(value, field)
     return value
 
 
 Owner = SkipValidation[str | None]  # The filter's parser cleans it, and lets the wildcard through.
-Moment = Annotated[str | int | float | None, cleaned(_as_spelled)]
+Moment = Annotated[str | int | float | None, clean_with(_check_time)]
 
 
-class Selection(Arguments):
-    filters: SpelledObject | None = Field(None, description="Mem0's filter grammar. Other options are ANDed with it.")
+class SelectionIn(ArgumentsIn):
+    filters: JsonObject | None = Field(None, description="Mem0's filter grammar. Other options are ANDed with it.")
     user_id: Owner = None
     agent_id: Owner = None
     run_id: Owner = None
@@ -35,7 +35,7 @@ class Selection(Arguments):
     memory_ids: Names | None = None
     ids: Names | None = Field(None, description="The same as `memory_ids`.")
     categories: Names | None = Field(None, description="Has any of these.")
-    metadata: SpelledObject | None = None
+    metadata: JsonObject | None = None
     keywords: str | None = Field(None, description="The text holds this, in any letter case.")
     start_date: Moment = Field(None, description="Created then or later.")
     end_date: Moment = Field(None, description="Created then or earlier. A date with no time includes that day.")
@@ -49,7 +49,7 @@ class Selection(Arguments):
     @classmethod
     def _require_known_fields(cls, fields: list[str] | None) -> list[str] | None:
         for name in fields or []:
-            if name not in schemas.Hit.__annotations__:
+            if name not in schemas.HitOut.__annotations__:
                 raise Invalid(f"A memory has no field {quoted(name)}.", field="fields")
         return fields
 

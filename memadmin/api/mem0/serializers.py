@@ -30,23 +30,23 @@ _CHANGES: dict[str, Literal["ADD", "DELETE"]] = {
 }
 
 
-def array(items: list[Any], output_format: str | None) -> list[Any] | schemas.Wrapped[Any]:
+def wrap_if_asked(items: list[Any], output_format: str | None) -> list[Any] | schemas.ResultsOut[Any]:
     """Return the bare array that the older routes answer with, unless the client asks for it wrapped."""
-    return schemas.Wrapped(results=items, relations=[]) if output_format == "v1.1" else items
+    return schemas.ResultsOut(results=items, relations=[]) if output_format == "v1.1" else items
 
 
-def only(item: Item, fields: Sequence[str] | None) -> Item:
+def select_fields(item: Item, fields: Sequence[str] | None) -> Item:
     if not fields:
         return item
     return cast(Item, {name: value for name, value in item.items() if name in ("id", "score", *fields)})
 
 
-def memory(item: Memory) -> schemas.Memory:
+def dump_memory(item: Memory) -> schemas.MemoryOut:
     created = item.created_at
-    answer: schemas.Memory = {
+    answer: schemas.MemoryOut = {
         "id": item.id,
         "memory": item.wording,
-        **_owners(item),
+        **_dump_owners(item),
         "metadata": item.metadata,
         "categories": list(item.all_categories),
         "created_at": to_iso(created),
@@ -65,35 +65,39 @@ def memory(item: Memory) -> schemas.Memory:
     return answer
 
 
-def detail(item: Memory) -> schemas.Memory:
-    return {**memory(item), "lifecycle_state": item.lifecycle_state or "active"}
+def dump_detail(item: Memory) -> schemas.MemoryOut:
+    return {**dump_memory(item), "lifecycle_state": item.lifecycle_state or "active"}
 
 
-def hit(found: Hit) -> schemas.Hit:
-    return {**memory(found.memory), "score": found.score}
+def dump_hit(found: Hit) -> schemas.HitOut:
+    return {**dump_memory(found.memory), "score": found.score}
 
 
-def result(outcome: Outcome) -> schemas.Result:
-    answer: schemas.Result = {
+def dump_result(outcome: Outcome) -> schemas.ResultOut:
+    answer: schemas.ResultOut = {
         "id": outcome.memory.id,
         "event": _EVENTS.get(outcome.status, "NOOP"),
         "memory": outcome.memory.wording,
         "data": {"memory": outcome.memory.wording},
-        **_owners(outcome.memory),
+        **_dump_owners(outcome.memory),
     }
     if outcome.unapplied:
         answer["not_applied"] = [{"code": code, "message": repeats.EXPLANATIONS[code]} for code in outcome.unapplied]
     return answer
 
 
-def status(call: Call) -> schemas.Status:
+def dump_status(call: Call) -> schemas.StatusOut:
     verb = "added" if call.kind == Call.Kind.ADD else "deleted"
     state = call.status
-    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {verb}: {_count(call)}."
+    message = (
+        "Queued. Its event says when it is done."
+        if state == "PENDING"
+        else f"Memories {verb}: {_count_memories(call)}."
+    )
     renewed = count_renewed(call)
     if renewed:
         message += f" Memories updated: {renewed}."
-    fault = _fault(call) if call.extraction and state != "PENDING" else None
+    fault = _describe_error(call) if call.extraction and state != "PENDING" else None
     if fault:
         message += f" {fault}"
     if call.skipped_suspended:
@@ -101,13 +105,13 @@ def status(call: Call) -> schemas.Status:
     return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
-def removed(counts: Tally, message: str) -> schemas.Done:
+def dump_removal(counts: Tally, message: str) -> schemas.DoneOut:
     if not counts.pending:
         return {"message": message}
     return {"message": f"Deletes that Mem0 has yet to confirm: {len(counts.pending)}.", "status": "PENDING"}
 
 
-def change(item: Memory, version: Version) -> schemas.Change:
+def dump_change(item: Memory, version: Version) -> schemas.ChangeOut:
     revision = version.revision
     text = version.state["memory"]
     kind = _CHANGES.get(revision.action)
@@ -118,7 +122,7 @@ def change(item: Memory, version: Version) -> schemas.Change:
         "old_memory": None if kind == "ADD" else revision.before.get("memory", text),
         "new_memory": None if kind == "DELETE" else text,
         "input": [],
-        **_owners(item),
+        **_dump_owners(item),
         "metadata": version.state["metadata"],
         "categories": version.state["categories"],
         "created_at": to_iso(revision.at),
@@ -126,7 +130,7 @@ def change(item: Memory, version: Version) -> schemas.Change:
     }
 
 
-def own_change(item: Memory, entry: HistoryEntry, index: int) -> schemas.Change:
+def dump_mem0_change(item: Memory, entry: HistoryEntry, index: int) -> schemas.ChangeOut:
     at = to_iso(entry.at or item.created_at)
     return {
         "id": str(uuid.UUID(keyed_hash("history", item.handle, index), version=4)),
@@ -135,7 +139,7 @@ def own_change(item: Memory, entry: HistoryEntry, index: int) -> schemas.Change:
         "old_memory": entry.old_text,
         "new_memory": entry.new_text,
         "input": [],
-        **_owners(item),
+        **_dump_owners(item),
         "metadata": item.metadata,
         "categories": list(item.categories),
         "created_at": at,
@@ -143,7 +147,7 @@ def own_change(item: Memory, entry: HistoryEntry, index: int) -> schemas.Change:
     }
 
 
-def entity(item: Entity, *, owner: str) -> schemas.Entity:
+def dump_entity(item: Entity, *, owner: str) -> schemas.EntityOut:
     return {
         "id": item.id,
         "name": item.name,
@@ -156,16 +160,16 @@ def entity(item: Entity, *, owner: str) -> schemas.Entity:
     }
 
 
-def event(item: Event) -> schemas.Event:
+def dump_event(item: Event) -> schemas.EventOut:
     call = item.call
     return {
         "id": str(call.pk),
         "event_type": call.kind,
         "status": call.status,
         "payload": {},
-        "metadata": {"count": _count(call)},
-        "results": [result(outcome) for outcome in item.outcomes],
-        "error": _fault(call),
+        "metadata": {"count": _count_memories(call)},
+        "results": [dump_result(outcome) for outcome in item.outcomes],
+        "error": _describe_error(call),
         "graph_status": None,
         "created_at": to_iso(call.started_at),
         "updated_at": to_iso(call.completed_at),
@@ -175,7 +179,7 @@ def event(item: Event) -> schemas.Event:
     }
 
 
-def _fault(call: Call) -> str | None:
+def _describe_error(call: Call) -> str | None:
     job = call.extraction
     if job and job.fault and not job.error:
         return f"Messages were stored as they are, not as facts. {job.fault}"
@@ -186,11 +190,11 @@ def _fault(call: Call) -> str | None:
     return _SKIPPED if call.skipped_suspended else None
 
 
-def _count(call: Call) -> int:
+def _count_memories(call: Call) -> int:
     return len(call.handles) if call.pending else call.count
 
 
-def _owners(item: Memory) -> schemas.Owners:
+def _dump_owners(item: Memory) -> schemas.OwnersOut:
     return {
         "user_id": item.user_id,
         "agent_id": item.agent_id,

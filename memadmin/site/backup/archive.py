@@ -36,7 +36,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, Val
 
 
 @dataclass(frozen=True, repr=False)
-class Backup:
+class BackupFile:
     path: Path
     decrypted: IO[bytes] | None
     version: int
@@ -60,44 +60,44 @@ def require_sqlite(instead: str) -> None:
 
 def is_encrypted(path: Path) -> bool:
     """Say whether a backup has a passphrase. A file that is no backup is an error."""
-    with _zip_file(path) as archive:
-        return bool(_manifest(path, archive).get("encrypted"))
+    with _open_zip(path) as archive:
+        return bool(_read_manifest(path, archive).get("encrypted"))
 
 
 @contextmanager
-def opened(path: Path, get_passphrase: Callable[[], str]) -> Iterator[Backup]:
+def opened(path: Path, get_passphrase: Callable[[], str]) -> Iterator[BackupFile]:
     """Read a backup of either kind. What is decrypted goes to a file with no name, so not even a kill leaves it."""
     if not is_encrypted(path):
-        yield read(path)
+        yield read_backup(path)
         return
     passphrase = get_passphrase()
     with tempfile.TemporaryFile(dir=settings.DATA_DIR) as decrypted:
-        with _zip_file(path) as archive:
+        with _open_zip(path) as archive:
             encryption.decrypt(archive, decrypted, passphrase)
-        yield read(path, decrypted)
+        yield read_backup(path, decrypted)
 
 
-def read(path: Path, decrypted: IO[bytes] | None = None) -> Backup:
-    with _zip_file(path, decrypted) as archive:
-        manifest = _manifest(path, archive)
+def read_backup(path: Path, decrypted: IO[bytes] | None = None) -> BackupFile:
+    with _open_zip(path, decrypted) as archive:
+        manifest = _read_manifest(path, archive)
         secrets = json.loads(archive.read(SECRETS))
         left_out = manifest.get("left_out", {})
-        return Backup(
+        return BackupFile(
             path,
             decrypted,
             version=manifest["v"],
             id=str(manifest["id"]),
             made_at=to_iso(clean_time(manifest["made_at"], "made_at")),
             demo=manifest["demo"],
-            files=[_stored_file(name) for name in manifest["files"]],
+            files=[_clean_file_name(name) for name in manifest["files"]],
             secrets={name: secrets[name] for name in SECRET_SETTINGS if name not in left_out},
             left_out={name: str(left_out[name]) for name in SECRET_SETTINGS if name in left_out},
         )
 
 
-def unpack(backup: Backup, folder: Path) -> None:
+def unpack(backup: BackupFile, folder: Path) -> None:
     """Make a data folder of the backup, checking every part of it."""
-    with _zip_file(backup.path, backup.decrypted) as archive:
+    with _open_zip(backup.path, backup.decrypted) as archive:
         for name in (DATABASE, *backup.files):
             (folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             (folder / name).touch(0o600)
@@ -115,7 +115,7 @@ def unpack(backup: Backup, folder: Path) -> None:
         raise Invalid(_NEWER.format(backup.path), code="newer")
 
 
-def heads(folder: Path) -> dict[str, tuple[int, str]]:
+def read_chain_heads(folder: Path) -> dict[str, tuple[int, str]]:
     """Return the length and head of each audit chain in an unpacked backup."""
     with closing(sqlite3.connect(folder / DATABASE)) as database:
         rows = database.execute("SELECT name, length, head FROM trail_chain")
@@ -123,7 +123,7 @@ def heads(folder: Path) -> dict[str, tuple[int, str]]:
 
 
 @contextmanager
-def _zip_file(path: Path, decrypted: IO[bytes] | None = None) -> Iterator[zipfile.ZipFile]:
+def _open_zip(path: Path, decrypted: IO[bytes] | None = None) -> Iterator[zipfile.ZipFile]:
     if not path.is_file():
         raise Invalid(f"There is no file {path}.")
     try:
@@ -135,7 +135,7 @@ def _zip_file(path: Path, decrypted: IO[bytes] | None = None) -> Iterator[zipfil
         raise Invalid(f"{path} is damaged or cut off, or is not a backup of memadmin's.", code="damaged") from None
 
 
-def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
     manifest = json.loads(archive.read(MANIFEST))
     if manifest["kind"] != KIND:
         raise ValueError
@@ -144,7 +144,7 @@ def _manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-def _stored_file(name: str) -> str:
+def _clean_file_name(name: str) -> str:
     storage, *rest = PurePosixPath(name).parts
     if storage not in stores() or not rest or ".." in rest or "\\" in name:
         raise ValueError

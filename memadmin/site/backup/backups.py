@@ -29,7 +29,7 @@ def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> Non
     """Write the file whole or not at all, so that a failure leaves an earlier backup of that name as it was."""
     access.require(Permission.MANAGE, ())
     archive.require_sqlite("use `pg_dump`")
-    _require_free(path)
+    _require_replaceable(path)
     backup_id = str(uuid.uuid4())
     # Beside the target, and not in the data folder, which an erasure may be verifying meanwhile.
     with tempfile.TemporaryDirectory(prefix=f".{path.name[:100]}-", dir=path.parent) as folder:
@@ -46,7 +46,7 @@ def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> Non
         draft.replace(path)
 
 
-def _require_free(path: Path) -> None:
+def _require_replaceable(path: Path) -> None:
     if not path.parent.is_dir():
         raise Invalid(f"There is no folder {path.parent}.")
     if path.exists() and not (path.is_file() and path.stat().st_size == 0):
@@ -69,7 +69,7 @@ def _write_encrypted(file: IO[bytes], backup_id: str, passphrase: str) -> None:
 
 def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
     # Listed first: a file that came after the snapshot would have no row, and so no erasure would find it.
-    stored = [(storage, name) for storage in archive.stores() for name in _names(storage)]
+    stored = [(storage, name) for storage in archive.stores() for name in _list_files(storage)]
     manifest = {
         "kind": archive.KIND,
         "v": archive.FORMAT_VERSION,
@@ -97,9 +97,9 @@ def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
         target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
 
 
-def _names(storage: str, folder: str = "") -> Iterator[str]:
+def _list_files(storage: str, folder: str = "") -> Iterator[str]:
     with suppress(FileNotFoundError):
         folders, files = storages[storage].listdir(folder)
         yield from (str(PurePosixPath(folder, name)) for name in files)
         for subfolder in folders:
-            yield from _names(storage, str(PurePosixPath(folder, subfolder)))
+            yield from _list_files(storage, str(PurePosixPath(folder, subfolder)))

@@ -17,7 +17,7 @@ CONTENTS = "backup.zip.age"
 
 
 @dataclass
-class _Writer:
+class _CheckedWriter:
     """Remembers a failed write. pyrage drops the failure of its last one, which would leave a backup cut off."""
 
     file: IO[bytes]
@@ -38,7 +38,7 @@ def encrypt(source: IO[bytes], target: zipfile.ZipFile, passphrase: str) -> None
     identity = pyrage.x25519.Identity.generate()
     target.writestr(KEY, pyrage.passphrase.encrypt(f"{identity}\n".encode(), passphrase))
     with target.open(CONTENTS, "w", force_zip64=True) as contents:
-        writer = _Writer(contents)
+        writer = _CheckedWriter(contents)
         try:
             pyrage.encrypt_io(source, writer, [identity.to_public()])
         except pyrage.EncryptError as error:

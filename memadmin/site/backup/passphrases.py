@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memadmin.core.errors import Invalid
 
-SHORTEST = 12
+MIN_LENGTH = 12
 
 
 def choose(file: Path | None, *, ask: bool) -> str | None:
@@ -17,20 +17,20 @@ def choose(file: Path | None, *, ask: bool) -> str | None:
     if not (file or ask):
         return None
     passphrase = get(file)
-    if len(passphrase) < SHORTEST:
-        raise Invalid(f"A passphrase needs at least {SHORTEST} characters. No backup was made.")
+    if len(passphrase) < MIN_LENGTH:
+        raise Invalid(f"A passphrase needs at least {MIN_LENGTH} characters. No backup was made.")
     if ask and _ask("The same again: ") != passphrase:
         raise Invalid("The two passphrases differ. No backup was made.")
     return passphrase
 
 
 def get(file: Path | None) -> str:
-    return _read(file) if file else _ask("The backup's passphrase: ")
+    return _read_file(file) if file else _ask("The backup's passphrase: ")
 
 
-def _read(file: Path) -> str:
+def _read_file(file: Path) -> str:
     try:
-        passphrase = _clean(file.read_text(encoding="utf-8-sig"))
+        passphrase = _normalize(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise Invalid(f"There is no file {file}.") from None
     except UnicodeDecodeError:
@@ -44,11 +44,11 @@ def _ask(prompt: str) -> str:
     if not sys.stdin.isatty():
         raise Invalid("The backup needs a passphrase, and there is no terminal to ask at. Give --passphrase-file FILE.")
     try:
-        return _clean(getpass.getpass(prompt))
+        return _normalize(getpass.getpass(prompt))
     except EOFError:
         raise Invalid("No passphrase was typed.") from None
 
 
-def _clean(text: str) -> str:
+def _normalize(text: str) -> str:
     """Normalise a passphrase, because systems compose accents differently when it is saved or typed."""
     return unicodedata.normalize("NFC", text.strip())

@@ -89,7 +89,10 @@ _THE_REST = "names, brands, agents' profiles, new aliases, locks and the review 
 
 def changes(counts: Counter[str]) -> list[str]:
     """Say what applying ledgers changed, and what it could not do."""
-    sections = {"Applied again": _listed(_APPLIED, counts), "Kept as they last were": _listed(_KEPT, counts)}
+    sections = {
+        "Applied again": _format_counts(_APPLIED, counts),
+        "Kept as they last were": _format_counts(_KEPT, counts),
+    }
     lines = [f"{heading}: {listed}." for heading, listed in sections.items() if listed]
     if not (lines or counts["held"] or counts["unredacted"] or counts["alias_hold"]):
         lines.append("Nothing had to be applied again.")
@@ -144,7 +147,7 @@ def cautions() -> Iterator[str]:
         )
 
 
-def undone(live: Path, restored: Path) -> str:
+def describe_undone(live: Path, restored: Path) -> str:
     """Say how the restored database differs from the live one that it is about to replace."""
     try:
         with closing(sqlite3.connect(restored)) as database:
@@ -155,11 +158,11 @@ def undone(live: Path, restored: Path) -> str:
             }
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
         return next(undone_by_ledgers([]))
-    listed = _listed({label: label for label in counts}, counts)
+    listed = _format_counts({label: label for label in counts}, counts)
     if listed:
         return f"Undone: {listed}. Also undone: any change to {_THE_REST}."
     return f"Undone: any change to {_THE_REST}. The built-in store serves the same memories as before."
 
 
-def _listed(labels: Mapping[str, str], counts: Mapping[str, int]) -> str:
+def _format_counts(labels: Mapping[str, str], counts: Mapping[str, int]) -> str:
     return "; ".join(f"{label} ({counts[kind]:,})" for kind, label in labels.items() if counts[kind])

@@ -28,7 +28,7 @@ def bring_up_to_date(folder: Path) -> list[str]:
     ledgers = [ledger for ledger in (plan["live"], plan["given"]) if ledger]
     migrate()
     with (folder / EVENTS).open() as file:
-        kept = events.keep(file)
+        kept = events.append_events(file)
     counts = application.apply(COMMAND, ledgers, live=plan["live"])
     with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):

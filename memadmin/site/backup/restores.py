@@ -19,7 +19,7 @@ from memadmin.core.cli.base import migrate
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.secrets import private_folder
 from memadmin.site.backup import archive, report, restore_process, secrets
-from memadmin.site.backup.archive import Backup
+from memadmin.site.backup.archive import BackupFile
 from memadmin.site.backup.ledger import connections, document, events
 from memadmin.site.backup.ledger.document import Ledger
 from memadmin.tenants.models import Staff, Tenant
@@ -28,13 +28,13 @@ from memadmin.trail.models import Event
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def check(access: Access, backup: Backup, *, replaced: Collection[str] = ()) -> None:
+def check(access: Access, backup: BackupFile, *, replaced: Collection[str] = ()) -> None:
     """Refuse a backup that cannot be restored here. `replaced` names the secrets that are not to be the backup's."""
     access.require(Permission.MANAGE, ())
     require_sqlite()
     if settings.DEMO and not backup.demo:
         raise Conflict(f"{settings.DATA_DIR} is the demo's folder. Name another in MEMADMIN_DATA_DIR.")
-    secrets.require(backup, replaced)
+    secrets.require_secrets(backup, replaced)
 
 
 def require_sqlite() -> None:
@@ -42,28 +42,31 @@ def require_sqlite() -> None:
 
 
 def restore(
-    access: Access, backup: Backup, given_ledger: Ledger | None = None, *, replaced: Collection[str] = ()
+    access: Access, backup: BackupFile, given_ledger: Ledger | None = None, *, replaced: Collection[str] = ()
 ) -> list[str]:
     """Return the report's lines. Until the last step, a failure leaves the data folder as it was."""
     check(access, backup, replaced=replaced)
     _require_idle()
     if _is_readable():
         migrate(claim=False)
-    with FileLock(settings.DATA_DIR / "migrate.lock"), _staging() as folder:  # Other commands wait for this lock.
+    with (
+        FileLock(settings.DATA_DIR / "migrate.lock"),
+        _create_staging_folder() as folder,
+    ):  # Other commands wait for this lock.
         archive.unpack(backup, folder)
-        live = _read_live(access, backup, folder)
-        if live and _opens_live_credentials():  # The ledger carries them as they are, so their secret must stay.
+        live = _read_live_ledger(access, backup, folder)
+        if live and _can_decrypt_live_credentials():  # The ledger carries them as they are, so their secret must stay.
             replaced = [*replaced, "encryption"]
-        new_secrets = secrets.after_restore(backup, replaced)
+        new_secrets = secrets.choose_after_restore(backup, replaced)
         plan = {"live": live, "given": given_ledger, "backup": {"backup": backup.id, "made_at": backup.made_at}}
         (folder / restore_process.PLAN).write_text(json.dumps(plan))
-        lines = _bring_up_to_date(folder, new_secrets)
+        lines = _run_restore_process(folder, new_secrets)
         if live:
-            lines.insert(0, report.undone(_database(), folder / archive.DATABASE))
+            lines.insert(0, report.describe_undone(_get_database_path(), folder / archive.DATABASE))
         if live and backup.version == 1:
             lines.append(report.UNMARKED)
         _require_idle()
-        _swap(folder, new_secrets, demo=backup.demo)
+        _replace_live_data(folder, new_secrets, demo=backup.demo)
     return lines
 
 
@@ -71,11 +74,11 @@ def drop_unfinished() -> None:
     """Delete the unpacked backup that a killed restore leaves behind, since no erasure would reach it."""
     shutil.rmtree(settings.DATA_DIR / "restoring", ignore_errors=True)
     if connection.vendor == "sqlite":
-        Path(f"{_database()}-restored").unlink(missing_ok=True)
+        Path(f"{_get_database_path()}-restored").unlink(missing_ok=True)
 
 
 @contextmanager
-def _staging() -> Iterator[Path]:
+def _create_staging_folder() -> Iterator[Path]:
     drop_unfinished()
     try:
         yield private_folder(settings.DATA_DIR / "restoring")
@@ -83,7 +86,7 @@ def _staging() -> Iterator[Path]:
         drop_unfinished()
 
 
-def _database() -> Path:
+def _get_database_path() -> Path:
     return Path(connection.settings_dict["NAME"]).resolve()
 
 
@@ -91,7 +94,7 @@ def _require_idle() -> None:
     """Refuse if anything else has the database open. In WAL mode, SQLite gives no exclusive lock then."""
     connection.close()
     try:
-        with closing(sqlite3.connect(_database(), timeout=1)) as database:
+        with closing(sqlite3.connect(_get_database_path(), timeout=1)) as database:
             database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorcode & 0xFF not in _DAMAGED:
@@ -100,7 +103,7 @@ def _require_idle() -> None:
 
 
 def _is_readable() -> bool:
-    with _past_damage():
+    with _suppress_damage():
         if "django_migrations" in connection.introspection.table_names():
             connection.cursor().execute("SELECT * FROM django_migrations").fetchall()
             return True
@@ -108,7 +111,7 @@ def _is_readable() -> bool:
 
 
 @contextmanager
-def _past_damage() -> Iterator[None]:
+def _suppress_damage() -> Iterator[None]:
     """Suppress the errors of a damaged database. Damage is a reason to restore, so it must not prevent one."""
     try:
         yield
@@ -117,29 +120,29 @@ def _past_damage() -> Iterator[None]:
             raise
 
 
-def _read_live(access: Access, backup: Backup, folder: Path) -> Ledger | None:
+def _read_live_ledger(access: Access, backup: BackupFile, folder: Path) -> Ledger | None:
     """Return the live data's ledger, and write its audit events since the backup into the folder."""
-    heads = archive.heads(folder)
+    heads = archive.read_chain_heads(folder)
     live = None
-    with (folder / restore_process.EVENTS).open("w") as file, _past_damage():
+    with (folder / restore_process.EVENTS).open("w") as file, _suppress_damage():
         if _is_readable() and (Tenant.objects.exists() or Staff.objects.exists()):
             # A shared audit event also identifies the installation, where its secrets were lost and made anew.
             shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
-            if secrets.hash_secret(backup) != settings.HASH_SECRET and not any(rows.exists() for rows in shared):
+            if secrets.get_hash_secret(backup) != settings.HASH_SECRET and not any(rows.exists() for rows in shared):
                 raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
-            live = document.write(access, hash_secret=secrets.hash_secret(backup))
-            file.writelines(events.since(heads))
+            live = document.write(access, hash_secret=secrets.get_hash_secret(backup))
+            file.writelines(events.dump_events_after(heads))
     return live
 
 
-def _opens_live_credentials() -> bool:
-    with _past_damage():
+def _can_decrypt_live_credentials() -> bool:
+    with _suppress_damage():
         readable, _ = connections.count_credentials()
         return readable > 0
     return False
 
 
-def _bring_up_to_date(folder: Path, new_secrets: dict[str, str]) -> list[str]:
+def _run_restore_process(folder: Path, new_secrets: dict[str, str]) -> list[str]:
     staging_env = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
     env = os.environ | staging_env | {secrets.variable(name): secret for name, secret in new_secrets.items()}
     command = [sys.executable, "-P", "-m", restore_process.__name__]
@@ -150,12 +153,12 @@ def _bring_up_to_date(folder: Path, new_secrets: dict[str, str]) -> list[str]:
     return answer["report"]
 
 
-def _swap(folder: Path, new_secrets: dict[str, str], *, demo: bool) -> None:
+def _replace_live_data(folder: Path, new_secrets: dict[str, str], *, demo: bool) -> None:
     """Move the restored data into place. The database goes last, so a restore that is killed here can be run again."""
-    database = _database()
+    database = _get_database_path()
     incoming = Path(shutil.move(folder / archive.DATABASE, f"{database}-restored"))  # DATABASE_URL may be elsewhere.
     for name, secret in new_secrets.items():
-        if secrets.from_environment(name):
+        if secrets.is_from_environment(name):
             continue
         (folder / name).touch(0o600)
         with (folder / name).open("w") as file:

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.secrets import SECRET_SETTINGS
-from memadmin.site.backup.archive import Backup
+from memadmin.site.backup.archive import BackupFile
 
 REPLACEABLE = ("session", "encryption", "signing")  # Memories, people and audit events are found by the hash secret.
 
@@ -17,28 +17,28 @@ def variable(name: str) -> str:
     return f"MEMADMIN_{name.upper()}_SECRET"
 
 
-def from_environment(name: str) -> bool:
+def is_from_environment(name: str) -> bool:
     return not settings.DEMO and bool(os.environ.get(variable(name)))
 
 
-def current() -> dict[str, str]:
+def get_current() -> dict[str, str]:
     return {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
 
 
 def included() -> dict[str, str]:
-    return {name: secret for name, secret in current().items() if not from_environment(name)}
+    return {name: secret for name, secret in get_current().items() if not is_from_environment(name)}
 
 
 def left_out() -> dict[str, str]:
     """Return a fingerprint of each secret that the environment gives: enough to recognise it, and no more."""
-    return {name: _mark(secret) for name, secret in current().items() if from_environment(name)}
+    return {name: _compute_fingerprint(secret) for name, secret in get_current().items() if is_from_environment(name)}
 
 
-def require(backup: Backup, replaced: Collection[str]) -> None:
+def require_secrets(backup: BackupFile, replaced: Collection[str]) -> None:
     """Raise an error that names every secret that the backup needs, and that is missing or wrong here."""
     if not set(replaced) <= set(REPLACEABLE):
         raise Invalid("--new-secret takes session, encryption or signing. The hash secret can never change.")
-    faults = {name: _fault(backup, name) for name in SECRET_SETTINGS if name not in replaced}
+    faults = {name: _describe_mismatch(backup, name) for name in SECRET_SETTINGS if name not in replaced}
     faults = {name: fault for name, fault in faults.items() if fault}
     if not faults:
         return
@@ -47,29 +47,31 @@ def require(backup: Backup, replaced: Collection[str]) -> None:
     raise Conflict(f"Nothing was restored. {' '.join(faults.values())}{advice}", code="secrets")
 
 
-def hash_secret(backup: Backup) -> str:
+def get_hash_secret(backup: BackupFile) -> str:
     return backup.secrets.get("hash", settings.HASH_SECRET)
 
 
-def after_restore(backup: Backup, replaced: Collection[str]) -> dict[str, str]:
+def choose_after_restore(backup: BackupFile, replaced: Collection[str]) -> dict[str, str]:
     """Return the backup's secrets, except that one which was replaced since does not come back."""
-    made_here = hash_secret(backup) == settings.HASH_SECRET and not from_environment("hash")
-    rotated = [name for name in ("session", "signing") if made_here or from_environment(name)]
-    return current() | {name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)}
+    made_here = get_hash_secret(backup) == settings.HASH_SECRET and not is_from_environment("hash")
+    rotated = [name for name in ("session", "signing") if made_here or is_from_environment(name)]
+    return get_current() | {
+        name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)
+    }
 
 
-def _fault(backup: Backup, name: str) -> str:
-    secret = current()[name]
+def _describe_mismatch(backup: BackupFile, name: str) -> str:
+    secret = get_current()[name]
     if name in backup.left_out:
-        if hmac.compare_digest(_mark(secret), backup.left_out[name]):
+        if hmac.compare_digest(_compute_fingerprint(secret), backup.left_out[name]):
             return ""
-        if from_environment(name):
+        if is_from_environment(name):
             return f"{variable(name)} is not the secret that the backup was made with."
         return f"{variable(name)} is not set, and the backup left it out."
-    if name in ("hash", "encryption") and from_environment(name) and secret != backup.secrets[name]:
+    if name in ("hash", "encryption") and is_from_environment(name) and secret != backup.secrets[name]:
         return f"{variable(name)} is not the secret that the backup was made with. Unset it to use that."
     return ""
 
 
-def _mark(secret: str) -> str:
+def _compute_fingerprint(secret: str) -> str:
     return hmac.digest(secret.encode(), b"backup", "sha256")[:8].hex()

@@ -40,7 +40,7 @@ def small(tmp_path):
         usual = {"kind": archive.KIND, "v": 1, "id": "1", "made_at": "2026-01-01", "demo": False, "files": []}
         with zipfile.ZipFile(tmp_path / "backup", "w", zipfile.ZIP_DEFLATED) as target:
             target.write(tmp_path / "db", archive.DATABASE)
-            target.writestr(archive.SECRETS, json.dumps(secrets.current()))
+            target.writestr(archive.SECRETS, json.dumps(secrets.get_current()))
             target.writestr(archive.MANIFEST, json.dumps(usual | manifest))
         return tmp_path / "backup"
 
@@ -48,7 +48,7 @@ def small(tmp_path):
 
 
 def unpacked(path):
-    archive.unpack(backup := archive.read(path), path.parent / "out")
+    archive.unpack(backup := archive.read_backup(path), path.parent / "out")
     return backup.secrets, (path.parent / "out" / archive.DATABASE).read_bytes()
 
 

@@ -143,7 +143,7 @@ def test_a_refused_restore_changes_nothing(past, live, tmp_path):
 
     with zipfile.ZipFile(past.backup) as ours, zipfile.ZipFile(tmp_path / "theirs", "w") as theirs:
         theirs.write(past.empty, archive.DATABASE)
-        theirs.writestr(archive.SECRETS, json.dumps(secrets.current()))  # This process has its own.
+        theirs.writestr(archive.SECRETS, json.dumps(secrets.get_current()))  # This process has its own.
         theirs.writestr(archive.MANIFEST, json.dumps(json.loads(ours.read(archive.MANIFEST)) | {"files": []}))
     (tmp_path / "their-ledger").write_text(json.dumps(signatures.sign("ledger", {"v": 1})))
     before = files(live.data_dir)

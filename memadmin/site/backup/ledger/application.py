@@ -31,7 +31,7 @@ from memadmin.site.backup.ledger import (
     unlinks,
 )
 from memadmin.site.backup.ledger.document import Ledger, unseal
-from memadmin.site.backup.ledger.replay import Period, Replay
+from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.site.models import TaskSchedule
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
@@ -43,16 +43,34 @@ _LAST = datetime.max.replace(tzinfo=UTC)
 
 # A hold that was released must not stop the erasure that followed it.
 _BEFORE_DESTROYING = (
-    *(credentials.revoke_keys, credentials.remove_staff, holds.release_standing, tenants.delete, connections.update),
-    *(holds.release, unlinks.keep, erasures.mark, deletions.drop_writes, deletions.stop_adds),
+    *(
+        credentials.revoke_keys,
+        credentials.remove_staff,
+        holds.release_in_known_tenants,
+        tenants.delete_tenants,
+        connections.update_connections,
+    ),
+    *(
+        holds.release_holds,
+        unlinks.keep_unlinks,
+        erasures.keep_suppressions,
+        deletions.drop_writes,
+        deletions.stop_adds,
+    ),
 )
 # These follow the erasures, which would otherwise blank what came after them.
 _AFTER_DESTROYING = (
     *(holds.extend_to_aliases, requests.add_tenants),
-    *(policies.keep_policies, policies.keep_retention_rules, tenants.suspend),
-    *(credentials.keep_staff, credentials.keep_keys, connections.add, connections.keep_extractors, requests.keep),
+    *(policies.keep_policies, policies.keep_retention_rules, tenants.keep_suspensions),
+    *(
+        credentials.keep_staff,
+        credentials.keep_keys,
+        connections.add_connections,
+        connections.keep_extractors,
+        requests.keep_requests,
+    ),
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
-    *(credentials.revoke_keys, credentials.remove_staff, deletions.trash_forgotten),
+    *(credentials.revoke_keys, credentials.remove_staff, deletions.trash_again),
 )
 
 
@@ -60,7 +78,7 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
     """Return the number of changes of each kind. `live` is the ledger, if any, that the live database gave."""
     access.require(Permission.MANAGE, ())
     counts: Counter[str] = Counter()
-    known = decisions.read()
+    known = decisions.read_decisions()
     recorded = [decisions.load(ledger.get("decisions", {})) for ledger in ledgers]
     latest = decisions.merge([known, *recorded])
     replays = [
@@ -72,14 +90,14 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
             recorded=times,
             known=known,
             latest=latest,
-            current=ledger is live or not events.any_after(ledger),
+            current=ledger is live or not events.has_activity_after(ledger),
         )
         for ledger, times in zip(ledgers, recorded, strict=True)
     ]
     counts["files"] = uploads.drop_out_of_reach() + exports.drop_out_of_reach()
     for ledger in ledgers:
-        counters.advance(ledger["counters"])
-        counts["lost"] += events.name_lost(access, ledger)
+        counters.advance_counters(ledger["counters"])
+        counts["lost"] += events.record_lost_heads(access, ledger)
     for step, replay in product(_BEFORE_DESTROYING, replays):
         step(replay)
     _destroy_again(replays)
@@ -110,7 +128,9 @@ def _destroy_again(replays: Sequence[Replay]) -> None:
     moments = {datetime.fromisoformat(hold["placed_at"]) for hold in active}
     moments -= set(Hold.objects.values_list("placed_at", flat=True))
     for start, end in pairwise([_FIRST, *sorted(moments), _LAST]):
-        for step, replay in product((erasures.erase, erasures.redact, deletions.purge), replays):
-            step(replay, Period(start, end))
+        for step, replay in product(
+            (erasures.apply_erasures, erasures.apply_redactions, deletions.purge_again), replays
+        ):
+            step(replay, ReplayPeriod(start, end))
         for replay in replays:
-            holds.place(replay, until=end)
+            holds.place_holds(replay, until=end)

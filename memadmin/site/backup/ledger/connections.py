@@ -7,23 +7,23 @@ from memadmin.core.errors import Unavailable
 from memadmin.core.secrets import decrypt
 from memadmin.memories import people_index
 from memadmin.site.backup.ledger import rows
-from memadmin.site.backup.ledger.decisions import Kind
+from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.connections import reset_counts
 from memadmin.tenants.models import Connection, Staff, Tenant
 
 _ENDPOINT = ("url", "model", "encrypted_key")
-_SETTINGS = rows.columns(Connection, without=("id", "project_id", "checked_at", "fault"))
+_SETTINGS = rows.list_columns(Connection, without=("id", "project_id", "checked_at", "fault"))
 
 
 @transaction.atomic
-def update(replay: Replay) -> None:
+def update_connections(replay: Replay) -> None:
     """Change or drop the backup's connections. This comes before any step that calls Mem0 with an old key."""
     wanted = {values["project_id"]: values for values in replay.get_rows(Connection)}
     known = {values["id"] for values in replay.get_rows(Tenant)}
     for connection in Connection.objects.filter(project__in=known).select_related("project"):
         chain = connection.project.chain
-        if not replay.has_last_word(Kind.CONNECTION, chain):
+        if not replay.has_last_word(DecisionKind.CONNECTION, chain):
             continue
         if connection.project_id not in wanted:
             connection.delete()
@@ -35,12 +35,12 @@ def update(replay: Replay) -> None:
 
 
 @transaction.atomic
-def add(replay: Replay) -> None:
+def add_connections(replay: Replay) -> None:
     """Make the connections that came since. This comes after the redactions, since it hides the built-in store."""
     mem0_ids = {values["id"]: values["mem0_id"] for values in replay.get_rows(Tenant)}
     for values in replay.get_rows(Connection):
         project = replay.find_tenant(values["project_id"])
-        if project and not project.remote and replay.has_last_word(Kind.CONNECTION, project.chain):
+        if project and not project.remote and replay.has_last_word(DecisionKind.CONNECTION, project.chain):
             Connection.objects.create(**values | {"id": None})
             for tenant in project.lineage:  # Its agents may send these ids, which connecting took from Mem0.
                 Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_ids[tenant.pk])
@@ -54,7 +54,7 @@ def keep_extractors(replay: Replay) -> None:
     """Keep only the endpoint and its key. A change to the instructions is one that a restore undoes."""
     for values in replay.get_rows(Extractor):
         project = replay.find_tenant(values["project_id"])
-        if project and replay.has_last_word(Kind.EXTRACTOR, project.chain):
+        if project and replay.has_last_word(DecisionKind.EXTRACTOR, project.chain):
             extractor, _ = Extractor.objects.get_or_create(project=project)
             changed = rows.update(extractor, values, _ENDPOINT)
             if changed:
@@ -68,11 +68,11 @@ def count_credentials() -> tuple[int, int]:
         *Extractor.objects.values_list("encrypted_key", flat=True),
         *Staff.objects.filter(is_active=True).values_list("encrypted_totp", flat=True),
     ]
-    readable = [_opens(token) for token in tokens if token]
+    readable = [_can_decrypt(token) for token in tokens if token]
     return readable.count(True), readable.count(False)
 
 
-def _opens(token: str) -> bool:
+def _can_decrypt(token: str) -> bool:
     try:
         decrypt(token)
     except Unavailable:

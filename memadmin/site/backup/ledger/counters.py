@@ -14,23 +14,23 @@ from memadmin.tenants.models import Staff, Tenant
 
 NUMBERED = (Tenant, Staff, Agent, Key, Batch, Hold, Erasure, Request, RetentionRule, RetentionRun)
 
-_READ = {
+_READ_SQL = {
     "sqlite": "SELECT max(seq) FROM sqlite_sequence WHERE name = %s",
     "postgresql": "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, 'id'))",
 }
 
 
-def read() -> dict[str, int]:
+def read_counters() -> dict[str, int]:
     counters = {}
     with connection.cursor() as cursor:
         for table in (model._meta.db_table for model in NUMBERED):
-            cursor.execute(_READ[connection.vendor], [table])
+            cursor.execute(_READ_SQL[connection.vendor], [table])
             counters[table] = cursor.fetchone()[0] or 0
     return counters
 
 
-def advance(counters: Mapping[str, int]) -> None:
-    behind = {table: counters[table] for table, current in read().items() if counters.get(table, 0) > current}
+def advance_counters(counters: Mapping[str, int]) -> None:
+    behind = {table: counters[table] for table, current in read_counters().items() if counters.get(table, 0) > current}
     with connection.cursor() as cursor:
         for table, number in behind.items():
             if connection.vendor == "sqlite":

@@ -8,10 +8,10 @@ from django.db.models import Q
 from memadmin.agents.models import Agent, Key
 from memadmin.core.limits import ID_LENGTH
 from memadmin.site.backup.ledger import erasures, rows
-from memadmin.site.backup.ledger.decisions import Kind, name_of
-from memadmin.site.backup.ledger.document import memberships
+from memadmin.site.backup.ledger.decisions import DecisionKind, build_name
+from memadmin.site.backup.ledger.document import get_memberships
 from memadmin.site.backup.ledger.replay import Replay
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Membership, Staff
 from memadmin.tenants.permissions import chain_of
 from memadmin.trail import chains
@@ -31,11 +31,11 @@ def revoke_keys(replay: Replay) -> None:
 
 @transaction.atomic
 def remove_staff(replay: Replay) -> None:
-    granted = memberships()
+    granted = get_memberships()
     for entry in replay.ledger["roles"]:
         name = (entry["chain"], entry["staff"], entry["role"])
         removed_at = datetime.fromisoformat(entry["at"])
-        if name in granted and replay.latest.get((Kind.ROLE, name_of(*name)), removed_at) <= removed_at:
+        if name in granted and replay.latest.get((DecisionKind.ROLE, build_name(*name)), removed_at) <= removed_at:
             granted.pop(name).delete()
             replay.record(entry["chain"], "role", staff=entry["staff"], role=entry["role"])
     for member in Staff.objects.filter(pk__in=replay.ledger["deactivated"], is_active=True):
@@ -61,7 +61,7 @@ def keep_staff(replay: Replay) -> None:
             continue
         chain = chain_of(tenant)
         role = values["role"]
-        if replay.has_last_word(Kind.ROLE, chain, member.actor.ref, role):
+        if replay.has_last_word(DecisionKind.ROLE, chain, member.actor.ref, role):
             _, granted = Membership.objects.get_or_create(staff=member, tenant=tenant, role=role)
             if granted:
                 replay.record(chain, "grant", staff=member.actor.ref, role=role)
@@ -77,7 +77,7 @@ def keep_keys(replay: Replay) -> None:
             continue
         agent = Agent.objects.filter(tenant=values["tenant_id"], created_at=values["created_at"]).first()
         if agent:
-            _keep_powers(replay, agent, values)
+            _keep_permissions(replay, agent, values)
         else:
             agent = _add_agent(replay, values)
             added.append(agent)
@@ -88,21 +88,23 @@ def keep_keys(replay: Replay) -> None:
         agent = agents.get(values["agent_id"])
         if agent and values["prefix"] not in known:
             overrides = {"agent_id": agent.pk, "revoked_at": values["revoked_at"] or agent.deleted_at}
-            key = Key.objects.create(**rows.numbered(Key, values) | overrides)
+            key = Key.objects.create(**rows.keep_id_if_free(Key, values) | overrides)
             replay.record(agent.tenant.chain, "issue", key=key.ref)
 
 
-def _keep_sign_in(replay: Replay, member: Staff, values: Entry) -> None:
+def _keep_sign_in(replay: Replay, member: Staff, values: LedgerRow) -> None:
     ref = member.actor.ref
-    if replay.has_last_word(Kind.PASSWORD, ref) and rows.update(member, values, ["password"]):
+    if replay.has_last_word(DecisionKind.PASSWORD, ref) and rows.update(member, values, ["password"]):
         replay.record(chains.INSTALLATION, "password", staff=ref)
-    if replay.has_last_word(Kind.TWO_STEP, ref) and rows.update(member, values, ["encrypted_totp", "recovery_digests"]):
+    if replay.has_last_word(DecisionKind.TWO_STEP, ref) and rows.update(
+        member, values, ["encrypted_totp", "recovery_digests"]
+    ):
         replay.record(chains.INSTALLATION, "two_step", staff=ref)
     if values["totp_step"] > member.totp_step:  # A code works once.
         rows.update(member, values, ["totp_step"])
 
 
-def _add_account(replay: Replay, values: Entry) -> Staff | None:
+def _add_account(replay: Replay, values: LedgerRow) -> Staff | None:
     if values["home_id"] and not replay.find_tenant(values["home_id"]):
         return None
     # Its recovery codes are keyed with its number, so it cannot take another.
@@ -114,16 +116,16 @@ def _add_account(replay: Replay, values: Entry) -> Staff | None:
     return member
 
 
-def _keep_powers(replay: Replay, agent: Agent, values: Entry) -> None:
+def _keep_permissions(replay: Replay, agent: Agent, values: LedgerRow) -> None:
     if not agent.deleted_at and rows.update(agent, values, ["deleted_at"]):
         replay.record(agent.tenant.chain, "agent_deletion", agent=agent.pk)
-    changed = rows.update(agent, values, Agent.FLAGS) if replay.has_last_word(Kind.AGENT, values["id"]) else []
+    changed = rows.update(agent, values, Agent.FLAGS) if replay.has_last_word(DecisionKind.AGENT, values["id"]) else []
     if changed:
         replay.record(agent.tenant.chain, "powers", agent=agent.pk, fields=changed)
 
 
-def _add_agent(replay: Replay, values: Entry) -> Agent:
-    agent = Agent(**rows.numbered(Agent, values))
+def _add_agent(replay: Replay, values: LedgerRow) -> Agent:
+    agent = Agent(**rows.keep_id_if_free(Agent, values))
     # The agent that had the name has been renamed since, and the restore has undone that.
     if not agent.deleted_at and Agent.objects.filter(tenant=agent.tenant, name=agent.name, deleted_at=None).exists():
         suffix = f"-{values['id']}"

@@ -14,7 +14,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 
-class Kind(StrEnum):
+class DecisionKind(StrEnum):
     """Each comment says what a decision of that kind is named by."""
 
     PASSWORD = auto()  # The member of staff.
@@ -33,7 +33,7 @@ class Kind(StrEnum):
 Decisions = dict[tuple[str, str], datetime]  # By kind and name.
 
 _TWO_STEP = (Action.STAFF_TOTP_ADDED, Action.STAFF_TOTP_REMOVED, Action.STAFF_CODES_ISSUED, Action.STAFF_CODE_USED)
-_DECIDING = (
+_DECISION_EVENTS = (
     Q(action__in=(Action.STAFF_PASSWORD_SET, *_TWO_STEP, Action.STAFF_GRANTED, Action.STAFF_REMOVED))
     | Q(action__in=(Action.AGENT_SAVED, Action.TENANT_UPDATED, Action.BACKEND_CONNECTED, Action.EXTRACTOR_SAVED))
     | Q(action__in=[action for action in Action if action.startswith("privacy.")])
@@ -43,20 +43,20 @@ _DECIDING = (
 )
 
 
-def name_of(*parts: str | int) -> str:
+def build_name(*parts: str | int) -> str:
     return "/".join(map(str, parts))
 
 
-def read() -> Decisions:
+def read_decisions() -> Decisions:
     """Return all that this database knows, from its audit log and from the ledgers that were applied to it."""
     stored = {(row.kind, row.name): row.at for row in Decision.objects.iterator()}
-    events = Event.objects.filter(_DECIDING, outcome=Event.Outcome.DONE).iterator()
-    logged: Iterator[Decisions] = (dict.fromkeys(_subjects(event), event.at) for event in events)
+    events = Event.objects.filter(_DECISION_EVENTS, outcome=Event.Outcome.DONE).iterator()
+    logged: Iterator[Decisions] = (dict.fromkeys(_list_subjects(event), event.at) for event in events)
     latest = merge(itertools.chain([stored], logged))
     return {
         (kind, name): at
         for (kind, name), at in latest.items()
-        if kind != Kind.RESTORED or (Kind.FORGOTTEN, name) in latest
+        if kind != DecisionKind.RESTORED or (DecisionKind.FORGOTTEN, name) in latest
     }
 
 
@@ -89,30 +89,30 @@ def load(by_kind: Mapping[str, Mapping[str, str]]) -> Decisions:
     return {(kind, name): datetime.fromisoformat(at) for kind, times in by_kind.items() for name, at in times.items()}
 
 
-def _subjects(event: Event) -> Iterator[tuple[Kind, str]]:
+def _list_subjects(event: Event) -> Iterator[tuple[DecisionKind, str]]:
     chain = event.chain_id
     details = event.details
     match event.action:
         case Action.STAFF_PASSWORD_SET:
-            yield Kind.PASSWORD, details.get("staff", event.actor)
+            yield DecisionKind.PASSWORD, details.get("staff", event.actor)
         case action if action in _TWO_STEP:
-            yield Kind.TWO_STEP, details.get("staff", event.actor)
+            yield DecisionKind.TWO_STEP, details.get("staff", event.actor)
         case Action.STAFF_GRANTED | Action.STAFF_REMOVED:
-            yield Kind.ROLE, name_of(chain, details["staff"], details["role"])
+            yield DecisionKind.ROLE, build_name(chain, details["staff"], details["role"])
         case Action.AGENT_SAVED:
-            yield Kind.AGENT, name_of(details["agent"])
+            yield DecisionKind.AGENT, build_name(details["agent"])
         case Action.TENANT_UPDATED:
-            yield from ((Kind.SETTING, name_of(chain, field)) for field in details.get("fields", []))
+            yield from ((DecisionKind.SETTING, build_name(chain, field)) for field in details.get("fields", []))
         case Action.BACKEND_CONNECTED:
-            yield Kind.CONNECTION, chain
+            yield DecisionKind.CONNECTION, chain
         case Action.EXTRACTOR_SAVED:
             if details.get("fields") != ["instructions"]:
-                yield Kind.EXTRACTOR, chain
+                yield DecisionKind.EXTRACTOR, chain
         case Action.MEMORY_PURGED:
-            yield from ((Kind.PURGED, handle) for handle in (*event.memories, *details.get("formerly", [])))
+            yield from ((DecisionKind.PURGED, handle) for handle in (*event.memories, *details.get("formerly", [])))
         case Action.MEMORY_DELETED:
-            yield from ((Kind.FORGOTTEN, handle) for handle in event.memories)
+            yield from ((DecisionKind.FORGOTTEN, handle) for handle in event.memories)
         case Action.MEMORY_RESTORED:
-            yield from ((Kind.RESTORED, handle) for handle in event.memories)
+            yield from ((DecisionKind.RESTORED, handle) for handle in event.memories)
         case _ if "reference" in details:
-            yield Kind.REQUEST, details["reference"]
+            yield DecisionKind.REQUEST, details["reference"]

@@ -21,27 +21,29 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import hard_delete, trash
 from memadmin.memories.write.revisions import Act, remember
 from memadmin.people import directory, legal_holds
-from memadmin.site.backup.ledger.decisions import Kind
-from memadmin.site.backup.ledger.replay import Period, Replay
+from memadmin.site.backup.ledger.decisions import DecisionKind
+from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.trail.actions import Action
 
 
-def purge(replay: Replay, period: Period) -> None:
+def purge_again(replay: Replay, period: ReplayPeriod) -> None:
     stores = Stores(replay.access)
-    purged = replay.get_decision_times(Kind.PURGED)
+    purged = replay.get_decision_times(DecisionKind.PURGED)
     for handles in chunks(handle for handle, at in purged.items() if at in period):
         with transaction.atomic():
-            _purge(replay, stores, _from_before(handles, purged))
+            _purge_handles(replay, stores, _exclude_newer(handles, purged))
 
 
-def trash_forgotten(replay: Replay) -> None:
+def trash_again(replay: Replay) -> None:
     """Trash what a delete-all removed, unless staff have restored it since. A hold allows this, as it did then."""
     stores = Stores(replay.access)
-    deleted = replay.get_decision_times(Kind.FORGOTTEN)
-    unrestored = (handle for handle, at in deleted.items() if replay.latest.get((Kind.RESTORED, handle), at) <= at)
+    deleted = replay.get_decision_times(DecisionKind.FORGOTTEN)
+    unrestored = (
+        handle for handle, at in deleted.items() if replay.latest.get((DecisionKind.RESTORED, handle), at) <= at
+    )
     for handles in chunks(unrestored):
         with transaction.atomic():
-            outcomes = hard_delete.remove_locally(stores, _stored(stores, _from_before(handles, deleted)))
+            outcomes = hard_delete.remove_locally(stores, _get_local(stores, _exclude_newer(handles, deleted)))
             remember(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
 
@@ -75,8 +77,8 @@ def stop_adds(replay: Replay) -> None:
             replay.record(job.key.agent.tenant.chain, "add")
 
 
-def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
-    stored = _stored(stores, handles)
+def _purge_handles(replay: Replay, stores: Stores, handles: set[str]) -> None:
+    stored = _get_local(stores, handles)
     memories = [*stored, *(row.memory for row in Trashed.objects.filter(handle__in=handles))]
     histories = Revision.objects.filter(handle__in=handles).values_list("handle", "project_id", "app_id", "person")
     owners = {handle: (project_id, app_id, person) for handle, project_id, app_id, person in histories}
@@ -98,11 +100,11 @@ def _purge(replay: Replay, stores: Stores, handles: set[str]) -> None:
             replay.record(stores.home(project_id, app_id).chain, "purge", filter(None, [person]), memories=[handle])
 
 
-def _from_before(handles: Collection[str], deleted_at: Mapping[str, datetime]) -> set[str]:
+def _exclude_newer(handles: Collection[str], deleted_at: Mapping[str, datetime]) -> set[str]:
     """Leave out the memories that were stored after the delete, under the same id and so the same handle."""
     first_revisions = Revision.objects.filter(handle__in=handles).values_list("handle").annotate(first=Min("at"))
     return set(handles) - {handle for handle, first in first_revisions if first > deleted_at[handle]}
 
 
-def _stored(stores: Stores, handles: set[str]) -> list[Memory]:
+def _get_local(stores: Stores, handles: set[str]) -> list[Memory]:
     return stores.narrow_to_local().get_many(sorted(handles))

@@ -31,7 +31,7 @@ from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.privacy.requests.models import ApprovalRule, Request
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import counters, decisions, rows
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
 from memadmin.tenants.permissions import chain_of
 from memadmin.trail.actions import Action
@@ -44,9 +44,9 @@ MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 Ledger = dict[str, Any]
 
 # These contain credentials, addresses or free text.
-_SEALED = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
+_SEALED_MODELS = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
 _ENDED_KEYS = Q(revoked_at__isnull=False) | Q(rotated=True)
-_ERASURE = (
+_ERASURE_FIELDS = (
     *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),
     *("removed", "findings", "rounds", "again_at"),
 )
@@ -56,29 +56,29 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
     """Return a ledger of all time, so the latest serves any backup. `hash_secret` stands in for a lost one."""
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
-        decided = decisions.read()
+        decided = decisions.read_decisions()
         body = {
             "v": FORMAT_VERSION,
             "made_at": timezone.now(),
             "heads": rows.dump(Chain, "name", "length", "head"),
             "holds": rows.dump(Hold),
-            "held_aliases": list(_held_aliases()),
-            "unlinked": _unlinked(),
-            "erasures": rows.dump(Erasure, *_ERASURE),
-            "rechecks": list(_rechecks()),
+            "held_aliases": list(_list_held_aliases()),
+            "unlinked": _map_unlinked_ids(),
+            "erasures": rows.dump(Erasure, *_ERASURE_FIELDS),
+            "rechecks": list(_list_rechecks()),
             "receipts": rows.dump(Receipt, "erasure_id", "document"),
             "markers": rows.dump(Marker, "digest", "project_id", "app_id", "erased_at", "stopped_at"),
             "redactions": rows.dump(Redaction, "handle", "marks", "at"),
             "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
             "keys": rows.dump(Key, "prefix", "revoked_at", "rotated", "expires_at", where=_ENDED_KEYS),
-            "roles": list(_removed_roles()),
+            "roles": list(_list_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),
             "decisions": decisions.dump(decided),
-            "resumable_adds": list(_resumable_adds(decided)),
+            "resumable_adds": list(_list_resumable_adds(decided)),
             "sealed": _seal(hash_secret or settings.HASH_SECRET),
             # Last, so that they cover every row above even where writers do not wait for this.
             "tenants": rows.dump(Tenant, "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"),
-            "counters": counters.read(),
+            "counters": counters.read_counters(),
         }
     return signatures.sign(KIND, json.loads(_to_json(body)))
 
@@ -102,7 +102,7 @@ def require_ours(ledger: Ledger) -> None:
         raise Invalid("The ledger is another installation's, or was signed with another signing secret.")
 
 
-def unseal(ledger: Ledger) -> dict[str, list[Entry]]:
+def unseal(ledger: Ledger) -> dict[str, list[LedgerRow]]:
     """Return the rows that the ledger carries, by table. One of version 1 has none."""
     if "sealed" not in ledger:
         return {}
@@ -112,16 +112,18 @@ def unseal(ledger: Ledger) -> dict[str, list[Entry]]:
         raise Invalid("The ledger was sealed with another hash secret, so it is another installation's.") from None
 
 
-def memberships() -> dict[tuple[str, str, str], Membership]:
+def get_memberships() -> dict[tuple[str, str, str], Membership]:
     """Return the memberships by how the audit log names each: its chain, its staff member and its role."""
     grants = Membership.objects.select_related("staff", "tenant")
     return {(chain_of(grant.tenant), grant.staff.actor.ref, grant.role): grant for grant in grants}
 
 
 def _seal(hash_secret: str) -> str:
-    tables = {model._meta.db_table: rows.dump(model) for model in _SEALED}
-    tables[Extractor._meta.db_table] = rows.dump(Extractor, *rows.columns(Extractor, without=("instructions", "fault")))
-    tables[MENTIONS] = list(_mentions_to_come())
+    tables = {model._meta.db_table: rows.dump(model) for model in _SEALED_MODELS}
+    tables[Extractor._meta.db_table] = rows.dump(
+        Extractor, *rows.list_columns(Extractor, without=("instructions", "fault"))
+    )
+    tables[MENTIONS] = list(_list_pending_mentions())
     return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 
 
@@ -129,7 +131,7 @@ def _to_json(value: object) -> str:
     return json.dumps(value, default=lambda other: to_iso(other) if isinstance(other, datetime) else str(other))
 
 
-def _rechecks() -> Iterator[Entry]:
+def _list_rechecks() -> Iterator[LedgerRow]:
     """Yield, for each erasure that will read Mem0 again, what it must leave there."""
     for erasure in Erasure.objects.exclude(state=Erasure.State.DONE, again_at=None).filter(everyone=False):
         handles, since = removal.arrivals(erasure)
@@ -139,7 +141,7 @@ def _rechecks() -> Iterator[Entry]:
         yield {"erasure_id": erasure.pk, "due": due, "new_handles": sorted(handles), "new_from": new_from}
 
 
-def _mentions_to_come() -> Iterator[Entry]:
+def _list_pending_mentions() -> Iterator[LedgerRow]:
     """Yield what erasures have yet to do to others' memories and traces. A legal hold may defer that for years."""
     for erasure in Erasure.objects.exclude(sealed="", to_delete=[], to_redact=[]):
         terms: list[str] = []
@@ -149,9 +151,11 @@ def _mentions_to_come() -> Iterator[Entry]:
             yield {"id": erasure.pk, "terms": terms, "delete": erasure.to_delete, "redact": erasure.to_redact}
 
 
-def _resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
+def _list_resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
     """Yield the extractor's jobs that may run again: none was stopped, and none of their facts must stay gone."""
-    gone = {handle for kind, handle in decided if kind in (decisions.Kind.PURGED, decisions.Kind.FORGOTTEN)}
+    gone = {
+        handle for kind, handle in decided if kind in (decisions.DecisionKind.PURGED, decisions.DecisionKind.FORGOTTEN)
+    }
     gone.update(Redaction.objects.values_list("handle", flat=True))
     jobs = Extraction.objects.filter(UNFINISHED | Q(state=Extraction.State.DONE))
     receipts = Call.objects.filter(extraction__in=jobs).order_by("extraction").values_list("extraction", "results")
@@ -160,7 +164,7 @@ def _resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
             yield job_id
 
 
-def _held_aliases() -> Iterator[Entry]:
+def _list_held_aliases() -> Iterator[LedgerRow]:
     """Yield whom each hold covers through a link between ids, which a restore may undo."""
     if not legal_holds.standing().exists():
         return
@@ -170,7 +174,7 @@ def _held_aliases() -> Iterator[Entry]:
             yield from ({"hold_id": hold.pk, "digest": digest} for hold in holds)
 
 
-def _unlinked() -> dict[str, str]:
+def _map_unlinked_ids() -> dict[str, str]:
     """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
     named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
     main_digests = {digest: digest for digest in sorted(named)}
@@ -186,9 +190,9 @@ def _unlinked() -> dict[str, str]:
     return main_digests
 
 
-def _removed_roles() -> Iterator[Entry]:
+def _list_removed_roles() -> Iterator[LedgerRow]:
     """Yield the removed roles from the audit log, because a removed role leaves no row."""
-    granted = memberships()
+    granted = get_memberships()
     removals = Q(action=Action.STAFF_REMOVED) | Q(action=Action.LEDGER_APPLIED, details__what="role")
     for event in Event.objects.filter(removals).order_by("pk"):
         staff = event.details["staff"]

@@ -27,14 +27,14 @@ from memadmin.privacy.erasure.jobs import Mentions
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
 from memadmin.privacy.requests.models import Request
 from memadmin.site.backup.ledger import rows
-from memadmin.site.backup.ledger.replay import Period, Replay
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 
-def mark(replay: Replay) -> None:
+def keep_suppressions(replay: Replay) -> None:
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
     for entry in replay.ledger["markers"]:
         project = replay.ensure_tenant(entry["project_id"])
@@ -54,19 +54,19 @@ def mark(replay: Replay) -> None:
                 replay.record(project.chain, "resumption" if was_stopped else "stop", [row.digest])
 
 
-def erase(replay: Replay, period: Period) -> None:
+def apply_erasures(replay: Replay, period: ReplayPeriod) -> None:
     for entry in replay.ledger["erasures"]:
-        if _went_ahead_at(replay, entry) in period:
-            erase_one(replay, entry)
+        if _get_start_time(replay, entry) in period:
+            apply_erasure(replay, entry)
 
 
-def erase_one(replay: Replay, entry: Entry) -> None:
+def apply_erasure(replay: Replay, entry: LedgerRow) -> None:
     tenant = replay.ensure_tenant(entry["tenant_id"])
     documents = replay.receipts.get(entry["id"], [])
     erasure = Erasure.objects.filter(tenant=tenant, created_at=entry["created_at"]).first()
     if not (erasure and erasure.rounds):
         erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
-    _resume(replay, erasure, entry)
+    _resume_checks(replay, erasure, entry)
     for document in documents:
         with transaction.atomic():
             fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
@@ -76,7 +76,7 @@ def erase_one(replay: Replay, entry: Entry) -> None:
                 replay.record(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
 
 
-def redact(replay: Replay, period: Period) -> None:
+def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
     for entry in replay.ledger["redactions"]:
         handle = entry["handle"]
         at = datetime.fromisoformat(entry["at"])
@@ -124,7 +124,7 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
     source.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
 
 
-def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
+def _get_start_time(replay: Replay, entry: LedgerRow) -> datetime:
     """Return when it began or, since it may have waited, the last release of a hold before its first receipt."""
     issued = [document["issued_at"] for document in replay.receipts.get(entry["id"], [])]
     end = min(map(datetime.fromisoformat, issued or [replay.ledger["made_at"]]))
@@ -132,11 +132,11 @@ def _went_ahead_at(replay: Replay, entry: Entry) -> datetime:
     return max([datetime.fromisoformat(entry["created_at"]), *(at for at in releases if at <= end)])
 
 
-def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure | None, *, ended: bool) -> Erasure:
+def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Erasure | None, *, ended: bool) -> Erasure:
     spellings = directory.with_spellings(entry["people"]).difference(entry["people"])
     entry = entry | {"people": [*entry["people"], *sorted(spellings)]}
     stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
-    people = _recognised(entry)
+    people = _find_erased_people(entry)
     _drop_stale_links(replay, entry, people)
     waits = _is_held(replay, entry, people, ended=ended)
     ended = ended and not waits
@@ -155,7 +155,9 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
     with transaction.atomic():
         if not erasure:
             to_come = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
-            erasure = Erasure.objects.create(**rows.numbered(Erasure, entry), **to_come, actor_label=entry["actor"])
+            erasure = Erasure.objects.create(
+                **rows.keep_id_if_free(Erasure, entry), **to_come, actor_label=entry["actor"]
+            )
         if not waits:
             subject = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
             related_data.forget_again(erasure, stores, subject, spared)
@@ -163,7 +165,7 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: Entry, erasure: Erasure 
         related_tenants = [*tenant.lineage, *stores.tenants]
         uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=related_tenants))
         if ended:
-            _end(replay, erasure, entry, ids)
+            _finish_erasure(replay, erasure, entry, ids)
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
             erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
             erasure.start()
@@ -192,9 +194,9 @@ def _destroy_memories(stores: Stores, where: Filter, spared: related_data.Spared
     return replace(spared, memories=kept)
 
 
-def _end(replay: Replay, erasure: Erasure, entry: Entry, ids: list[list[str]]) -> None:
+def _finish_erasure(replay: Replay, erasure: Erasure, entry: LedgerRow, ids: list[list[str]]) -> None:
     """Leave the erasure as the ledger has it, with only the ids and terms that a later round needs."""
-    erasure.keep(**_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
+    erasure.keep(**_get_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["again_at"] and _can_resume(replay, erasure, entry):
         mentions = replay.mentions.get(entry["id"], Mentions())
         at_mem0 = [user_ids if f"{index}.mem0" in entry["findings"] else [] for index, user_ids in enumerate(ids)]
@@ -202,7 +204,7 @@ def _end(replay: Replay, erasure: Erasure, entry: Entry, ids: list[list[str]]) -
         erasure.keep(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
 
 
-def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> None:
+def _drop_stale_links(replay: Replay, entry: LedgerRow, people: list[Person]) -> None:
     """Drop links to ids that were not erased. An erasure takes all of a person's ids, so those pass on no hold."""
     placed = {datetime.fromisoformat(hold["placed_at"]) for hold in replay.ledger["holds"]}
     if all(hold.placed_at in placed for holds in legal_holds.on(people).values() for hold in holds):
@@ -215,7 +217,7 @@ def _drop_stale_links(replay: Replay, entry: Entry, people: list[Person]) -> Non
                 person.refresh_from_db()
 
 
-def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool) -> bool:
+def _is_held(replay: Replay, entry: LedgerRow, people: list[Person], *, ended: bool) -> bool:
     """Say whether these people are held here, or the ledger has one that came while the erasure was under way."""
     if legal_holds.on(people):
         return True
@@ -231,11 +233,11 @@ def _is_held(replay: Replay, entry: Entry, people: list[Person], *, ended: bool)
     )
 
 
-def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
+def _resume_checks(replay: Replay, erasure: Erasure, entry: LedgerRow) -> None:
     """Have `serve` make the checks that were still to come, and none that has been made."""
     recheck = {row["erasure_id"]: row for row in replay.ledger.get("rechecks", [])}.get(entry["id"])
     if entry["rounds"] > erasure.rounds > 0:
-        erasure.keep(**_progress(entry))
+        erasure.keep(**_get_progress(entry))
         if not (recheck or entry["again_at"]):
             erasure.keep(again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["rounds"] < erasure.rounds:  # The ledger is older than the backup.
@@ -250,7 +252,7 @@ def _resume(replay: Replay, erasure: Erasure, entry: Entry) -> None:
         replay.counts["unchecked"] += bool(recheck or entry["again_at"])
 
 
-def _can_resume(replay: Replay, erasure: Erasure, entry: Entry) -> bool:
+def _can_resume(replay: Replay, erasure: Erasure, entry: LedgerRow) -> bool:
     """Say whether no needed connection or term was lost. Otherwise a receipt would call clean what was not read."""
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
     at_mem0 = [pk for index, (pk, _) in enumerate(erasure.places) if f"{index}.mem0" in entry["findings"]]
@@ -259,11 +261,11 @@ def _can_resume(replay: Replay, erasure: Erasure, entry: Entry) -> bool:
     return has_work and all(pk in projects and projects[pk].remote for pk in at_mem0)
 
 
-def _progress(entry: Entry) -> Entry:
+def _get_progress(entry: LedgerRow) -> LedgerRow:
     return {name: entry[name] for name in ("removed", "findings", "rounds")}
 
 
-def _recognised(entry: Entry) -> list[Person]:
+def _find_erased_people(entry: LedgerRow) -> list[Person]:
     """Return exactly the ids that were erased, whatever was an alias of what when the backup was made."""
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
     elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}

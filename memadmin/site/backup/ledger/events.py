@@ -18,7 +18,7 @@ from memadmin.trail.models import Chain, Event, Mention
 LOST_HEAD = "lost_head"
 
 
-def since(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
+def dump_events_after(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
     """Yield the events past these heads, as lines of JSON."""
     for name in Chain.objects.values_list("name", flat=True):
         length, _ = heads.get(name, (0, ""))
@@ -27,12 +27,12 @@ def since(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
 
 
 @transaction.atomic
-def keep(lines: Iterable[str]) -> int:
+def append_events(lines: Iterable[str]) -> int:
     """Add the events that continue their chains, exactly as they were, and return how many there were."""
     kept = 0
-    for name, events in groupby(map(_event, lines), key=lambda event: event.chain_id):
+    for name, events in groupby(map(_parse_event, lines), key=lambda event: event.chain_id):
         tip, _ = Chain.objects.get_or_create(name=name)
-        for batch in chunks(_continuing(tip, events)):
+        for batch in chunks(_advance_chain(tip, events)):
             Event.objects.bulk_create(batch)
             mentions = (Mention(event=event, ref=ref) for event in batch for ref in event.people + event.memories)
             Mention.objects.bulk_create(mentions)
@@ -41,13 +41,13 @@ def keep(lines: Iterable[str]) -> int:
     return kept
 
 
-def any_after(ledger: Ledger) -> bool:
+def has_activity_after(ledger: Ledger) -> bool:
     """Say whether anyone has acted on this database since the ledger was made, other than to restore it."""
     later = Event.objects.filter(at__gt=ledger["made_at"])
     return later.exclude(actor=SYSTEM.actor.ref).exclude(action=Action.BACKUP_RESTORED).exists()
 
 
-def name_lost(access: Access, ledger: Ledger) -> int:
+def record_lost_heads(access: Access, ledger: Ledger) -> int:
     """Append a signed event to each chain that no longer reaches the head it had, and return their number."""
     lost = 0
     for tip in ledger["heads"]:
@@ -64,7 +64,7 @@ def name_lost(access: Access, ledger: Ledger) -> int:
     return lost
 
 
-def _event(line: str) -> Event:
+def _parse_event(line: str) -> Event:
     fields = json.loads(line)
     fields["version"] = fields.pop("v")
     fields["chain_id"] = fields.pop("chain")
@@ -72,7 +72,7 @@ def _event(line: str) -> Event:
     return Event(**fields)
 
 
-def _continuing(tip: Chain, events: Iterable[Event]) -> Iterator[Event]:
+def _advance_chain(tip: Chain, events: Iterable[Event]) -> Iterator[Event]:
     for event in events:
         if (event.seq, event.prev) == (tip.length + 1, tip.head):
             tip.length = event.seq

@@ -8,28 +8,30 @@ from memadmin.people import legal_holds
 from memadmin.people.models import Hold, Person
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.replay import Replay
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Tenant
 
 
-def release_standing(replay: Replay) -> None:
+def release_in_known_tenants(replay: Replay) -> None:
     """Release holds only in the tenants that exist. A later one may need a slug that a deletion has yet to free."""
     known = set(Tenant.objects.values_list("pk", flat=True))
-    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in known])
+    _copy_holds(
+        replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in known]
+    )
 
 
-def release(replay: Replay) -> None:
-    _copy(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"]])
+def release_holds(replay: Replay) -> None:
+    _copy_holds(replay, [entry for entry in replay.ledger["holds"] if entry["released_at"]])
 
 
-def place(replay: Replay, *, until: datetime) -> None:
+def place_holds(replay: Replay, *, until: datetime) -> None:
     existing = set(Hold.objects.values_list("digest", "placed_at"))
     missing = []
     for entry in replay.ledger["holds"]:
         placed_at = datetime.fromisoformat(entry["placed_at"])
         if not entry["released_at"] and placed_at <= until and (entry["digest"], placed_at) not in existing:
             missing.append(entry)
-    _copy(replay, missing)
+    _copy_holds(replay, missing)
 
 
 @transaction.atomic
@@ -50,14 +52,14 @@ def extend_to_aliases(replay: Replay) -> None:
 
 
 @transaction.atomic
-def _copy(replay: Replay, entries: list[Entry]) -> None:
+def _copy_holds(replay: Replay, entries: list[LedgerRow]) -> None:
     for entry in entries:
         released = bool(entry["released_at"])
         tenant = replay.ensure_tenant(entry["tenant_id"])
         matching = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
         hold = matching.first()
         if not hold:
-            hold = Hold.objects.create(**rows.numbered(Hold, rows.load(Hold, entry)))
+            hold = Hold.objects.create(**rows.keep_id_if_free(Hold, rows.load(Hold, entry)))
         elif released and not hold.released_at:
             matching.update(released_at=entry["released_at"], released_by=entry["released_by"])
         else:

@@ -7,14 +7,14 @@ from django.db import transaction
 from memadmin.privacy.requests.models import ApprovalRule
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import rows
-from memadmin.site.backup.ledger.decisions import Kind
+from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.models import BRAND, Tenant
 
-_LIFE = ("id", "parent_id", "path", "created_at", "suspended_at", "closed_at", "deleted_at")  # See `tenants`.
+_LIFECYCLE = ("id", "parent_id", "path", "created_at", "suspended_at", "closed_at", "deleted_at")  # See `tenants`.
 _UNDONE = ("name", "mem0_id", "name_key", "email_key", *BRAND)
 # All the rest, so that a new policy is kept unless someone decides that it protects nobody.
-POLICIES = rows.columns(Tenant, without=(*_LIFE, *_UNDONE, "imposed"))
+POLICIES = rows.list_columns(Tenant, without=(*_LIFECYCLE, *_UNDONE, "imposed"))
 
 
 @transaction.atomic
@@ -24,11 +24,11 @@ def keep_policies(replay: Replay) -> None:
         tenant = replay.find_tenant(values["id"])
         if not tenant:
             continue
-        decided = [name for name in POLICIES if replay.has_last_word(Kind.SETTING, tenant.chain, name)]
+        decided = [name for name in POLICIES if replay.has_last_word(DecisionKind.SETTING, tenant.chain, name)]
         for name in rows.update(tenant, values, decided):
             replay.record(tenant.chain, "policy", fields=[name])
         _keep_imposed(replay, tenant, values["imposed"])
-        if tenant.level == "org" and replay.has_last_word(Kind.SETTING, tenant.chain, "approval"):
+        if tenant.level == "org" and replay.has_last_word(DecisionKind.SETTING, tenant.chain, "approval"):
             _keep_approval(replay, tenant, required=tenant.pk in approving)
 
 
@@ -41,7 +41,7 @@ def keep_retention_rules(replay: Replay) -> None:
             continue
         rule = RetentionRule.objects.filter(tenant=tenant, created_at=values["created_at"]).first()
         if not rule:
-            rule = RetentionRule.objects.create(**rows.numbered(RetentionRule, values))
+            rule = RetentionRule.objects.create(**rows.keep_id_if_free(RetentionRule, values))
         elif rule.removed_at or not rows.update(rule, values, ["removed_at"]):
             continue
         replay.record(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
@@ -53,7 +53,9 @@ def _keep_imposed(replay: Replay, tenant: Tenant, recorded: dict[str, Any]) -> N
     for name in recorded.keys() | tenant.imposed.keys():
         if name.startswith("retention:"):  # It is set once, when its rule is added.
             imposed[name] = imposed.get(name) or recorded[name]
-        elif replay.has_last_word(Kind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name):
+        elif replay.has_last_word(
+            DecisionKind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name
+        ):
             imposed[name] = recorded.get(name)
     if rows.update(tenant, {"imposed": {name: bounds for name, bounds in imposed.items() if bounds}}, ["imposed"]):
         replay.record(tenant.chain, "imposition")

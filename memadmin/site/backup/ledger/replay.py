@@ -13,16 +13,16 @@ from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
 from memadmin.privacy.erasure.jobs import Mentions
 from memadmin.site.backup.ledger import rows
-from memadmin.site.backup.ledger.decisions import Decisions, Kind, name_of
+from memadmin.site.backup.ledger.decisions import DecisionKind, Decisions, build_name
 from memadmin.site.backup.ledger.document import MENTIONS, Ledger
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Tenant, without_tombstones
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
 @dataclass(frozen=True)
-class Period:
+class ReplayPeriod:
     start: datetime
     end: datetime  # It is the last moment inside.
 
@@ -35,7 +35,7 @@ class Replay:
     access: Access
     ledger: Ledger
     counts: Counter[str]
-    sealed: dict[str, list[Entry]]  # The rows that the ledger carries, by table.
+    sealed: dict[str, list[LedgerRow]]  # The rows that the ledger carries, by table.
     recorded: Decisions  # By this ledger.
     known: Decisions  # By the database, before any ledger was applied.
     latest: Decisions  # By any of them.
@@ -43,9 +43,9 @@ class Replay:
     _tenants: dict[int, Tenant] = field(default_factory=dict)
 
     @cached_property
-    def receipts(self) -> dict[int, list[Entry]]:
+    def receipts(self) -> dict[int, list[LedgerRow]]:
         """The signed documents, by their erasure."""
-        by_erasure: dict[int, list[Entry]] = {}
+        by_erasure: dict[int, list[LedgerRow]] = {}
         for receipt in self.ledger["receipts"]:
             by_erasure.setdefault(receipt["erasure_id"], []).append(receipt["document"])
         return by_erasure
@@ -56,16 +56,16 @@ class Replay:
         entries = self.sealed.get(MENTIONS, [])
         return {entry["id"]: Mentions(entry["terms"], entry["delete"], entry["redact"]) for entry in entries}
 
-    def get_rows(self, model: type[Model]) -> list[Entry]:
+    def get_rows(self, model: type[Model]) -> list[LedgerRow]:
         return [rows.load(model, entry) for entry in self.sealed.get(model._meta.db_table, [])]
 
-    def has_last_word(self, kind: Kind, *parts: str | int) -> bool:
+    def has_last_word(self, kind: DecisionKind, *parts: str | int) -> bool:
         """Say whether this ledger has the last word on something, and not the database or another ledger."""
-        subject = (kind, name_of(*parts))
+        subject = (kind, build_name(*parts))
         at = self.recorded.get(subject)
         return at == self.latest.get(subject) and (self.current or at != self.known.get(subject))
 
-    def get_decision_times(self, kind: Kind) -> dict[str, datetime]:
+    def get_decision_times(self, kind: DecisionKind) -> dict[str, datetime]:
         """Return when each thing of one kind that this ledger names was last decided, by name."""
         return {name: self.latest[kind, name] for recorded_kind, name in self.recorded if recorded_kind == kind}
 
@@ -76,7 +76,7 @@ class Replay:
         return Tenant.objects.filter(pk=pk, path=self.tenant_entries[pk]["path"], deleted_at=None).first()
 
     @cached_property
-    def tenant_entries(self) -> dict[int, Entry]:
+    def tenant_entries(self) -> dict[int, LedgerRow]:
         return {entry["id"]: entry for entry in self.ledger["tenants"]}
 
     def ensure_tenant(self, pk: int) -> Tenant:

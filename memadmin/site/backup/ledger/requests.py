@@ -5,12 +5,12 @@ from django.db import transaction
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests.models import Request
 from memadmin.site.backup.ledger import erasures, rows
-from memadmin.site.backup.ledger.decisions import Kind
+from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
-from memadmin.site.backup.ledger.rows import Entry
+from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Staff
 
-_COLUMNS = rows.columns(Request, without=["id"])
+_COLUMNS = rows.list_columns(Request, without=["id"])
 
 
 @transaction.atomic
@@ -21,26 +21,26 @@ def add_tenants(replay: Replay) -> None:
 
 
 @transaction.atomic
-def keep(replay: Replay) -> None:
+def keep_requests(replay: Replay) -> None:
     written = []
     for values in replay.get_rows(Request):
         request = Request.objects.filter(tenant=values["tenant_id"], raised_at=values["raised_at"]).first()
         if not request:
-            written.append(Request.objects.create(**rows.numbered(Request, _linked(replay, values))))
-        elif _may_change(replay, request, values) and rows.update(request, _linked(replay, values), _COLUMNS):
+            written.append(Request.objects.create(**rows.keep_id_if_free(Request, _relink(replay, values))))
+        elif _may_change(replay, request, values) and rows.update(request, _relink(replay, values), _COLUMNS):
             written.append(request)
     erasures.blank_erased(replay, Request, written)
     for request in written:
         replay.record(request.tenant.chain, "request", request.people, reference=request.reference, state=request.state)
 
 
-def _may_change(replay: Replay, request: Request, values: Entry) -> bool:
+def _may_change(replay: Replay, request: Request, values: LedgerRow) -> bool:
     recorded = Request(**values)
     reopens = recorded.is_open and not request.is_open
-    return not reopens and replay.has_last_word(Kind.REQUEST, recorded.reference)
+    return not reopens and replay.has_last_word(DecisionKind.REQUEST, recorded.reference)
 
 
-def _linked(replay: Replay, values: Entry) -> Entry:
+def _relink(replay: Replay, values: LedgerRow) -> LedgerRow:
     """Point the request at its owner and its erasure as they are numbered here."""
     owner_id = erasure_id = None
     for account in replay.get_rows(Staff):

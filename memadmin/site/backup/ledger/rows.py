@@ -5,25 +5,25 @@ from typing import Any
 
 from django.db.models import Model, Q
 
-Entry = dict[str, Any]
+LedgerRow = dict[str, Any]
 
 
-def columns(model: type[Model], *, without: Collection[str] = ()) -> list[str]:
+def list_columns(model: type[Model], *, without: Collection[str] = ()) -> list[str]:
     return [field.attname for field in model._meta.concrete_fields if field.attname not in without]
 
 
-def dump(model: type[Model], *fields: str, where: Q | None = None) -> list[Entry]:
+def dump(model: type[Model], *fields: str, where: Q | None = None) -> list[LedgerRow]:
     """Return these fields of the model's rows, or all of its fields if none is named."""
     return list(model._default_manager.filter(where or Q()).order_by("pk").values(*fields))
 
 
-def load(model: type[Model], entry: Entry) -> Entry:
+def load(model: type[Model], entry: LedgerRow) -> LedgerRow:
     """Return the entry's values as the model has them. A column that only one of the two has is left out."""
     fields = (field for field in model._meta.concrete_fields if field.attname in entry)
     return {field.attname: field.to_python(entry[field.attname]) for field in fields}
 
 
-def update(row: Model, values: Entry, names: Collection[str]) -> list[str]:
+def update(row: Model, values: LedgerRow, names: Collection[str]) -> list[str]:
     """Give the row those of the values that are named, and return the names of those that differed."""
     changed = [name for name in names if name in values and getattr(row, name) != values[name]]
     for name in changed:
@@ -32,6 +32,6 @@ def update(row: Model, values: Entry, names: Collection[str]) -> list[str]:
     return changed
 
 
-def numbered(model: type[Model], entry: Entry) -> Entry:
+def keep_id_if_free(model: type[Model], entry: LedgerRow) -> LedgerRow:
     """Keep the id that the audit log knows the row by, unless another row has taken it since."""
     return entry | {"id": None} if model._default_manager.filter(pk=entry["id"]).exists() else entry

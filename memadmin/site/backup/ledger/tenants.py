@@ -12,7 +12,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 
-def delete(replay: Replay) -> None:
+def delete_tenants(replay: Replay) -> None:
     """Delete tenants in their original order, so that a slug is free again before its next owner is looked for."""
     replay.clear_tenant_cache()  # Another ledger may have deleted some.
     for erasure in replay.ledger["erasures"]:
@@ -24,7 +24,7 @@ def delete(replay: Replay) -> None:
             continue
         Tenant.objects.filter(pk=tenant.pk, closed_at=None).update(closed_at=entry["closed_at"])
         if entry["deleted_at"]:  # One that was still under way goes on when `serve` starts.
-            erasures.erase_one(replay, erasure)
+            erasures.apply_erasure(replay, erasure)
             with transaction.atomic():
                 deletion.bury(replay.access, tenant)
                 replay.record(tenant.chain, "deletion")
@@ -32,7 +32,7 @@ def delete(replay: Replay) -> None:
 
 
 @transaction.atomic
-def suspend(replay: Replay) -> None:
+def keep_suspensions(replay: Replay) -> None:
     """Suspend and resume tenants. The ledger may be older than the backup, so whichever was decided last wins."""
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
     entries = {entry["id"]: entry for entry in replay.ledger["tenants"] if "suspended_at" in entry}

@@ -16,7 +16,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Mention
 
 
-def keep(replay: Replay) -> None:
+def keep_unlinks(replay: Replay) -> None:
     """Unlink each alias that the ledger has under another person, unless it was linked after the ledger was made."""
     main_digests: dict[str, str] = replay.ledger.get("unlinked", {})
     later_links = Mention.objects.filter(event__action=Action.PERSON_LINKED, event__at__gt=replay.ledger["made_at"])
