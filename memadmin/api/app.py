@@ -16,7 +16,7 @@ from memadmin.api.mem0.routes import router as mem0_router
 from memadmin.core.errors import Invalid
 
 
-class AgentKeyAuth(HttpBearer):
+class AgentKey(HttpBearer):  # Its name is the security scheme's in the OpenAPI file.
     """Describes the key in the OpenAPI file. `guard_view` has checked it, and an unguarded route refuses every call."""
 
     openapi_description = "An agent's key, from `memadmin key add`. `Authorization: Token KEY` works too."
@@ -62,7 +62,7 @@ api = AgentApi(
     docs=ReferencePage(),
     docs_url="/api/docs",
     openapi_url="/api/openapi.json",
-    auth=AgentKeyAuth(),
+    auth=AgentKey(),
 )
 api.add_router("", mem0_router)
 api.add_router("", agent_router)

@@ -103,9 +103,8 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
         raise
     _report_unapplied(request, response)
     activity.note_read(request.key, request.started_at, request.seen)
-    if request.method in ("PUT", "PATCH", "DELETE") or (
-        request.method == "POST" and _get_route_name(request) in _WRITE_ROUTES
-    ):
+    is_writing_post = request.method == "POST" and _get_url_name(request) in _WRITE_ROUTES
+    if is_writing_post or request.method in ("PUT", "PATCH", "DELETE"):
         activity.note_write(request.key, request.started_at)
     return response
 
@@ -149,15 +148,14 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
         suspension.require_writable(request.access, (tenant, app_id))
 
 
-def _get_route_name(request: HttpRequest) -> str | None:
+def _get_url_name(request: HttpRequest) -> str | None:
     return request.resolver_match.url_name if request.resolver_match else None
 
 
 def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> None:
     if key:
-        activity.note_refusal(
-            key, request.started_at, route=_get_pattern(request), status=error.status, message=str(error)
-        )
+        route = _get_route(request)
+        activity.note_refusal(key, request.started_at, route=route, status=error.status, message=str(error))
 
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
@@ -166,13 +164,13 @@ def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
     if messages:
         response.headers[notices.HEADER] = " ".join(messages)
     for message in messages:
-        activity.note_notice(request.key, request.started_at, route=_get_pattern(request), message=message)
+        activity.note_notice(request.key, request.started_at, route=_get_route(request), message=message)
 
 
-def _get_pattern(request: HttpRequest) -> str:
+def _get_route(request: HttpRequest) -> str:
     """Return the route's pattern, because the path itself may hold a person's id."""
     pattern = request.resolver_match.route if request.resolver_match else ""
-    return "Another route" if _get_route_name(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
+    return "Another route" if _get_url_name(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
 
 
 def _audit_refusal(request: HttpRequest, key: Key | None, problem: Problem) -> None:

@@ -1,6 +1,7 @@
 """The base classes and field types of every route's arguments."""
 
 from collections.abc import Callable, Iterable
+from datetime import date, datetime
 from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from memadmin.agents.filters.error_names import quoted
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import convert_validation_error
-from memadmin.core import limits, validation
+from memadmin.core import limits, times, validation
 from memadmin.core.errors import Invalid
 
 PLATFORM_ONLY = "Only where the project's backend is Mem0 Platform."
@@ -67,10 +68,14 @@ def _clean_batch(value: object, field: str) -> list[Any]:
     return value
 
 
-BatchValidator = clean_with(_clean_batch)
+IsBatch = clean_with(_clean_batch)
 Id = Annotated[str, clean_with(validation.clean_id)]
 Text = Annotated[str, clean_with(validation.clean_text)]
 SearchText = Annotated[str, clean_with(validation.clean_query)]
+String = Annotated[str | None, clean_with(validation.clean_string)]
+Label = Annotated[str | None, clean_with(validation.clean_label)]
+Time = Annotated[datetime | None, clean_with(times.clean_time)]
+Date = Annotated[date | None, clean_with(times.clean_date)]
 Metadata = Annotated[dict[str, Any], clean_with(validation.clean_object)]
 Size = Annotated[int, Field(ge=1, le=limits.ITEMS)]
 # A query can hold only text, so there a list is joined by commas and an object is spelled as JSON.

@@ -7,13 +7,11 @@ from typing_extensions import TypedDict
 
 from memadmin.agents.usage import daily_reads
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import ArgumentsIn, Id, clean_with, with_example
+from memadmin.api.inputs import ArgumentsIn, Id, String, clean_with, with_example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
 from memadmin.people import profiles
-
-Detail = Annotated[str | None, clean_with(validation.clean_string)]
 
 
 def _clean_ids(value: object, field: str) -> list[str]:
@@ -26,8 +24,8 @@ class PersonIn(ArgumentsIn):
     refuses_unknown = True
 
     user_id: Id | None = Field(None, description="If sent, the same as the path's.")
-    name: Detail = None
-    email: Detail = None
+    name: String = None
+    email: String = None
     aliases: Annotated[list[str] | None, clean_with(_clean_ids)] = Field(
         None, description="Their other ids, all of them."
     )

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, cast
 
 from ninja import Query
-from pydantic import Field, StrictInt, WithJsonSchema
+from pydantic import BeforeValidator, Field, StrictInt, WithJsonSchema
 from typing_extensions import TypedDict
 
 from memadmin.agents.profiles import namespaces
@@ -40,9 +40,7 @@ def _clean_result_key(value: object, field: str) -> str:
     return key
 
 
-def _clean_list_with(
-    clean: Callable[[Any, str], str], max_items: int = limits.ITEMS
-) -> Callable[[Any, str], list[str]]:
+def _clean_list_with(clean: Callable[[Any, str], str], max_items: int = limits.ITEMS) -> BeforeValidator:
     def clean_list(value: object, field: str) -> list[str]:
         if not isinstance(value, list):
             raise Invalid(f"`{field}` must be a list.", field=field)
@@ -50,11 +48,11 @@ def _clean_list_with(
             raise Invalid(f"`{field}` is over the limit of {max_items:,} items.", code="too_large", field=field)
         return list(dict.fromkeys(clean(item, field) for item in value))
 
-    return clean_list
+    return clean_with(clean_list)
 
 
 Name = Annotated[str, clean_with(_clean_name)]
-Names = Annotated[list[str], clean_with(_clean_list_with(_clean_name))]
+Names = Annotated[list[str], _clean_list_with(_clean_name)]
 Prose = Annotated[str | None, clean_with(_clean_prose)]
 ResultKey = Annotated[str, clean_with(_clean_result_key), Field(description="Renames the result's key.")]
 Moment = Annotated[
@@ -152,10 +150,10 @@ class RememberIn(NamespaceIn):
 
 
 class RecallIn(NamespaceIn):
-    classes: Annotated[list[MemoryClass] | None, clean_with(_clean_list_with(CLEANERS["class"]))] = None
+    classes: Annotated[list[MemoryClass] | None, _clean_list_with(CLEANERS["class"])] = None
     kinds: Names | None = None
     tags_any: Names | None = None
-    tags_all: Annotated[list[str] | None, clean_with(_clean_list_with(_clean_name, limits.FILTER_CONDITIONS))] = None
+    tags_all: Annotated[list[str] | None, _clean_list_with(_clean_name, limits.FILTER_CONDITIONS)] = None
     text_contains: Prose = Field(None, description="In any letter case. In `content`, where there is no text.")
     since: Moment | None = None
     until: Moment | None = None

@@ -23,12 +23,8 @@ from memadmin.memories import records
 
 MAX_RECALLS = 20  # In one list, since each may answer with 1,000 records.
 
-RecordCall = RememberIn | RecallIn | ForgetIn
-_CALLS: dict[str, type[RecordCall]] = {
-    "memory.remember": RememberIn,
-    "memory.recall": RecallIn,
-    "memory.forget": ForgetIn,
-}
+Call = RememberIn | RecallIn | ForgetIn
+_CALLS: dict[str, type[Call]] = {"memory.remember": RememberIn, "memory.recall": RecallIn, "memory.forget": ForgetIn}
 
 
 class SignalIn(BaseModel):
@@ -60,7 +56,7 @@ class SignalsOut(TypedDict):
 @dataclass(frozen=True, repr=False)
 class SignalStep:
     record: Memory | None
-    call: RecordCall | None
+    call: Call | None
 
 
 # The body's type describes it in the OpenAPI page. `signal_capture.parse` reads it, as it does for the dashboard.
@@ -103,7 +99,7 @@ def _parse_step(request: AgentRequest, sent: Any) -> SignalStep:
     return SignalStep(records.draft(request.tenant, row) if row else None, _parse_call(request, signal))
 
 
-def _parse_call(request: AgentRequest, signal: signal_capture.Signal) -> RecordCall | None:
+def _parse_call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
     schema = _CALLS.get(signal.type)
     if not schema:
         return None

@@ -1,7 +1,6 @@
 """Adds memories."""
 
 from dataclasses import replace
-from datetime import date, datetime
 from functools import partial
 from typing import Annotated, Any, cast
 
@@ -19,13 +18,14 @@ from memadmin.agents.messages.attachments import Attachment
 from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
 from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
+from memadmin.api import inputs
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import PLATFORM_ONLY, ArgumentsIn, Id, JsonObject, Metadata, Names, clean_with, with_example
+from memadmin.api.inputs import PLATFORM_ONLY, ArgumentsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.notices import format_notices
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.backends.options import AddOptions
-from memadmin.core import limits, times, validation
+from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.read.scopes import OWNERS
 from memadmin.memories.write import checks
@@ -51,7 +51,6 @@ _UNCHECKED = "The project's rules on sensitive data cannot check them, so they w
 _UNREADABLE = "Some were not sent to Mem0, which takes only images, PDFs and text, by URL or in base64."
 
 Instructions = Annotated[str | None, clean_with(clean_instructions)]
-Label = Annotated[str | None, clean_with(validation.clean_label)]
 
 
 def _clean_facts(value: object, field: str) -> list[str]:
@@ -66,19 +65,19 @@ class AddIn(ArgumentsIn):
     operation = Operation.ADD
 
     messages: Annotated[SkipValidation[Any], _MESSAGES]
-    user_id: Id | None = None
-    agent_id: Id | None = None
-    run_id: Id | None = None
-    filters: JsonObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
+    user_id: inputs.Id | None = None
+    agent_id: inputs.Id | None = None
+    run_id: inputs.Id | None = None
+    filters: inputs.JsonObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
     infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
     deduced_memories: Annotated[list[str] | None, clean_with(_clean_facts)] = Field(
         None, description="With `infer: false`, the facts to store in place of the messages, one memory for each."
     )
     async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
-    metadata: Metadata | None = None
-    categories: Names | None = None
-    timestamp: Annotated[datetime | None, clean_with(times.clean_time)] = Field(None, description="Sets `created_at`.")
-    expiration_date: Annotated[date | None, clean_with(times.clean_date)] = None
+    metadata: inputs.Metadata | None = None
+    categories: inputs.Names | None = None
+    timestamp: inputs.Time = Field(None, description="Sets `created_at`.")
+    expiration_date: inputs.Date = None
     immutable: bool | None = False
     output_format: str | None = Field(None, description="`v1.1` wraps a bare array as `results`.")
     includes: Instructions = Field(None, description="Keep only facts about this. It needs extraction.")
@@ -88,12 +87,12 @@ class AddIn(ArgumentsIn):
     custom_categories: Annotated[list[dict[str, str]] | None, clean_with(clean_categories)] = Field(
         None, description="The categories to choose from, each a name and its description."
     )
-    structured_data_schema: Metadata | None = Field(None, description=PLATFORM_ONLY)
-    prompt_profile_id: Label = Field(None, description=PLATFORM_ONLY)
+    structured_data_schema: inputs.Metadata | None = Field(None, description=PLATFORM_ONLY)
+    prompt_profile_id: inputs.Label = Field(None, description=PLATFORM_ONLY)
     temporal_reasoning: bool | None = Field(None, description=PLATFORM_ONLY)
-    timezone: Label = Field(None, description=PLATFORM_ONLY)
-    observation_date: Label = Field(None, description=PLATFORM_ONLY)
-    observation_datetime: Label = Field(None, description=PLATFORM_ONLY)
+    timezone: inputs.Label = Field(None, description=PLATFORM_ONLY)
+    observation_date: inputs.Label = Field(None, description=PLATFORM_ONLY)
+    observation_datetime: inputs.Label = Field(None, description=PLATFORM_ONLY)
 
     model_config = with_example(messages=[{"role": "user", "content": "I am vegetarian"}], user_id="alice")
 
@@ -176,10 +175,8 @@ def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: d
 
 def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event:
     call = Call(started_at=request.started_at)
-    record_event = partial(events.record_add, call, request.tenant)
-    outcomes = capture.remember(
-        request.access, request.tenant, turns, row, infer=add.infer is not False, then=record_event
-    )
+    record = partial(events.record_add, call, request.tenant)
+    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False, then=record)
     return Event(call, outcomes)
 
 

@@ -10,18 +10,16 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import Operation
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import ArgumentsIn, BatchValidator, Id, OptionsIn, clean_with, with_example
+from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.query_objects import clean_printed_object
 from memadmin.backends import filters
-from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
 from memadmin.memories.read.scopes import OWNERS
 from memadmin.memories.write.trash import Tally
 from memadmin.tenants import suspension
 
-IdOrWildcard = Annotated[str | None, clean_with(validation.clean_label)]
 Narrowing = Annotated[dict[str, Any] | None, clean_with(clean_printed_object)]
 
 
@@ -38,10 +36,10 @@ class DeleteOneIn(DeleteIn):
 class DeleteAllIn(DeleteIn):
     operation = Operation.DELETE_ALL
 
-    user_id: IdOrWildcard = None
-    agent_id: IdOrWildcard = None
-    run_id: IdOrWildcard = None
-    app_id: IdOrWildcard = None
+    user_id: Label = None  # Not `Id`, which refuses the wildcard.
+    agent_id: Label = None
+    run_id: Label = None
+    app_id: Label = None
     filters: Narrowing = Field(None, description="Mem0's filter grammar. It is ANDed with the ids.")
     metadata: Narrowing = Field(None, description="Deletes only the memories that have this metadata.")
 
@@ -59,7 +57,7 @@ class MemoryIdIn(OptionsIn):
 class BatchDeleteIn(DeleteIn):
     operation = Operation.BATCH
 
-    memories: Annotated[list[MemoryIdIn], BatchValidator]
+    memories: Annotated[list[MemoryIdIn], IsBatch]
 
     model_config = with_example(memories=[{"memory_id": schemas.EXAMPLE_ID}])
 

@@ -1,25 +1,14 @@
 """Updates memories, and takes feedback on them."""
 
-from datetime import date, datetime
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from memadmin.agents.mem0_options import Operation
+from memadmin.api import inputs
 from memadmin.api.auth import AgentRequest, note_read
-from memadmin.api.inputs import (
-    ArgumentsIn,
-    BatchValidator,
-    Id,
-    Metadata,
-    Names,
-    OptionsIn,
-    Text,
-    clean_with,
-    with_example,
-)
+from memadmin.api.inputs import ArgumentsIn, IsBatch, OptionsIn, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
 from memadmin.memories.write import edits
@@ -28,12 +17,12 @@ from memadmin.memories.write import edits
 class EditIn(OptionsIn):
     operation = Operation.UPDATE
 
-    text: Text | None = None
-    memory: Text | None = Field(None, description="The same as `text`.")
-    metadata: Metadata | None = Field(None, description="Replaces the whole object.")
-    categories: Names | None = None
-    timestamp: Annotated[datetime | None, clean_with(times.clean_time)] = Field(None, description="Sets `created_at`.")
-    expiration_date: Annotated[date | None, clean_with(times.clean_date)] = Field(None, description="Null clears it.")
+    text: inputs.Text | None = None
+    memory: inputs.Text | None = Field(None, description="The same as `text`.")
+    metadata: inputs.Metadata | None = Field(None, description="Replaces the whole object.")
+    categories: inputs.Names | None = None
+    timestamp: inputs.Time = Field(None, description="Sets `created_at`.")
+    expiration_date: inputs.Date = Field(None, description="Null clears it.")
 
     def to_row(self) -> dict[str, Any]:
         """Return the fields to change, named as in an export."""
@@ -54,13 +43,13 @@ class UpdateIn(EditIn, ArgumentsIn):
 
 
 class BatchEditIn(EditIn):
-    memory_id: Id
+    memory_id: inputs.Id
 
 
 class BatchUpdateIn(ArgumentsIn):
     operation = Operation.BATCH
 
-    memories: Annotated[list[BatchEditIn], BatchValidator]
+    memories: Annotated[list[BatchEditIn], IsBatch]
 
     model_config = with_example(memories=[{"memory_id": schemas.EXAMPLE_ID, "text": "Lives in Boston"}])
 
@@ -68,11 +57,11 @@ class BatchUpdateIn(ArgumentsIn):
 class FeedbackIn(ArgumentsIn):
     operation = Operation.FEEDBACK
 
-    memory_id: Id
-    feedback: Annotated[str | None, clean_with(validation.clean_label)] = Field(
+    memory_id: inputs.Id
+    feedback: inputs.Label = Field(
         None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback."
     )
-    feedback_reason: Annotated[str | None, clean_with(validation.clean_string)] = None
+    feedback_reason: inputs.String = None
 
     model_config = with_example(memory_id=schemas.EXAMPLE_ID, feedback="NEGATIVE")
 

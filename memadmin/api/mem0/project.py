@@ -1,7 +1,5 @@
 """Tells a client its project, and serves the one project setting of Mem0's that memadmin has: custom instructions."""
 
-from typing import Annotated
-
 from ninja import Query
 from pydantic import Field
 
@@ -9,9 +7,8 @@ from memadmin.agents.extraction import configuration
 from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import ArgumentsIn, Names, clean_with, with_example
+from memadmin.api.inputs import ArgumentsIn, Names, String, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.core import validation
 from memadmin.tenants.models import Tenant
 
 
@@ -25,9 +22,7 @@ class UpdateProjectIn(ArgumentsIn):
     operation = Operation.UPDATE_PROJECT
     refuses_unknown = True
 
-    custom_instructions: Annotated[str | None, clean_with(validation.clean_string)] = Field(
-        description="Blank clears them."
-    )
+    custom_instructions: String = Field(description="Blank clears them.")
 
     model_config = with_example(custom_instructions="Keep only dietary needs.")
 

@@ -89,11 +89,8 @@ def dump_result(outcome: Outcome) -> schemas.ResultOut:
 def dump_status(call: Call) -> schemas.StatusOut:
     verb = "added" if call.kind == Call.Kind.ADD else "deleted"
     state = call.status
-    message = (
-        "Queued. Its event says when it is done."
-        if state == "PENDING"
-        else f"Memories {verb}: {_count_memories(call)}."
-    )
+    count = _count_memories(call)
+    message = "Queued. Its event says when it is done." if state == "PENDING" else f"Memories {verb}: {count}."
     renewed = count_renewed(call)
     if renewed:
         message += f" Memories updated: {renewed}."

@@ -51,13 +51,12 @@ def decrypt(source: zipfile.ZipFile, target: IO[bytes], passphrase: str) -> None
     """Raise `ValueError` for a damaged file, as reading any other part of a backup does."""
     encrypted_key = source.read(KEY)  # Its checksum is right, so a failure to open it is not the file's fault.
     try:
-        identity = pyrage.x25519.Identity.from_str(
-            pyrage.passphrase.decrypt(encrypted_key, passphrase).decode().strip()
-        )
+        key = pyrage.passphrase.decrypt(encrypted_key, passphrase)
     except pyrage.DecryptError as error:
         if "work" in str(error).lower():  # age gives up on a key that would take this machine too long to open.
             raise Invalid("This machine is too slow or too busy to try the passphrase. Nothing was restored.") from None
         raise Invalid("That is not the backup's passphrase. Nothing was restored.", code="wrong_passphrase") from None
+    identity = pyrage.x25519.Identity.from_str(key.decode().strip())
     try:
         with source.open(CONTENTS) as contents:
             pyrage.decrypt_io(contents, target, [identity])

@@ -89,11 +89,7 @@ _THE_REST = "names, brands, agents' profiles, new aliases, locks and the review 
 
 def changes(counts: Counter[str]) -> list[str]:
     """Say what applying ledgers changed, and what it could not do."""
-    sections = {
-        "Applied again": _format_counts(_APPLIED, counts),
-        "Kept as they last were": _format_counts(_KEPT, counts),
-    }
-    lines = [f"{heading}: {listed}." for heading, listed in sections.items() if listed]
+    lines = _format_counts("Applied again", _APPLIED, counts) + _format_counts("Kept as they last were", _KEPT, counts)
     if not (lines or counts["held"] or counts["unredacted"] or counts["alias_hold"]):
         lines.append("Nothing had to be applied again.")
     if counts["role"] and not Membership.objects.filter(role=Role.OPERATOR).exists():
@@ -158,11 +154,13 @@ def describe_undone(live: Path, restored: Path) -> str:
             }
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
         return next(undone_by_ledgers([]))
-    listed = _format_counts({label: label for label in counts}, counts)
-    if listed:
-        return f"Undone: {listed}. Also undone: any change to {_THE_REST}."
+    lines = _format_counts("Undone", {label: label for label in counts}, counts)
+    if lines:
+        return f"{lines[0]} Also undone: any change to {_THE_REST}."
     return f"Undone: any change to {_THE_REST}. The built-in store serves the same memories as before."
 
 
-def _format_counts(labels: Mapping[str, str], counts: Mapping[str, int]) -> str:
-    return "; ".join(f"{label} ({counts[kind]:,})" for kind, label in labels.items() if counts[kind])
+def _format_counts(heading: str, labels: Mapping[str, str], counts: Mapping[str, int]) -> list[str]:
+    """Return one line that lists the counts, or no line if they are all zero."""
+    listed = "; ".join(f"{label} ({counts[kind]:,})" for kind, label in labels.items() if counts[kind])
+    return [f"{heading}: {listed}."] if listed else []

@@ -49,10 +49,8 @@ def restore(
     _require_idle()
     if _is_readable():
         migrate(claim=False)
-    with (
-        FileLock(settings.DATA_DIR / "migrate.lock"),
-        _create_staging_folder() as folder,
-    ):  # Other commands wait for this lock.
+    # Other commands wait for this lock.
+    with FileLock(settings.DATA_DIR / "migrate.lock"), _create_staging_folder() as folder:
         archive.unpack(backup, folder)
         live = _read_live_ledger(access, backup, folder)
         if live and _can_decrypt_live_credentials():  # The ledger carries them as they are, so their secret must stay.

@@ -55,9 +55,8 @@ def choose_after_restore(backup: BackupFile, replaced: Collection[str]) -> dict[
     """Return the backup's secrets, except that one which was replaced since does not come back."""
     made_here = get_hash_secret(backup) == settings.HASH_SECRET and not is_from_environment("hash")
     rotated = [name for name in ("session", "signing") if made_here or is_from_environment(name)]
-    return get_current() | {
-        name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)
-    }
+    restored = {name: secret for name, secret in backup.secrets.items() if name not in (*replaced, *rotated)}
+    return get_current() | restored
 
 
 def _describe_mismatch(backup: BackupFile, name: str) -> str:

@@ -43,35 +43,20 @@ _LAST = datetime.max.replace(tzinfo=UTC)
 
 # A hold that was released must not stop the erasure that followed it.
 _BEFORE_DESTROYING = (
-    *(
-        credentials.revoke_keys,
-        credentials.remove_staff,
-        holds.release_in_known_tenants,
-        tenants.delete_tenants,
-        connections.update_connections,
-    ),
-    *(
-        holds.release_holds,
-        unlinks.keep_unlinks,
-        erasures.keep_suppressions,
-        deletions.drop_writes,
-        deletions.stop_adds,
-    ),
-)
+    credentials.revoke_keys, credentials.remove_staff,
+    holds.release_in_known_tenants, tenants.delete_tenants, connections.update_connections, holds.release_holds,
+    unlinks.keep_unlinks, erasures.keep_suppressions, deletions.drop_writes, deletions.stop_adds,
+)  # fmt: skip
+_DESTROYING = (erasures.apply_erasures, erasures.apply_redactions, deletions.purge_again)
 # These follow the erasures, which would otherwise blank what came after them.
 _AFTER_DESTROYING = (
-    *(holds.extend_to_aliases, requests.add_tenants),
-    *(policies.keep_policies, policies.keep_retention_rules, tenants.keep_suspensions),
-    *(
-        credentials.keep_staff,
-        credentials.keep_keys,
-        connections.add_connections,
-        connections.keep_extractors,
-        requests.keep_requests,
-    ),
+    holds.extend_to_aliases, requests.add_tenants,
+    policies.keep_policies, policies.keep_retention_rules, tenants.keep_suspensions,
+    credentials.keep_staff, credentials.keep_keys,
+    connections.add_connections, connections.keep_extractors, requests.keep_requests,
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
-    *(credentials.revoke_keys, credentials.remove_staff, deletions.trash_again),
-)
+    credentials.revoke_keys, credentials.remove_staff, deletions.trash_again,
+)  # fmt: skip
 
 
 def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = None) -> Counter[str]:
@@ -128,9 +113,7 @@ def _destroy_again(replays: Sequence[Replay]) -> None:
     moments = {datetime.fromisoformat(hold["placed_at"]) for hold in active}
     moments -= set(Hold.objects.values_list("placed_at", flat=True))
     for start, end in pairwise([_FIRST, *sorted(moments), _LAST]):
-        for step, replay in product(
-            (erasures.apply_erasures, erasures.apply_redactions, deletions.purge_again), replays
-        ):
+        for step, replay in product(_DESTROYING, replays):
             step(replay, ReplayPeriod(start, end))
         for replay in replays:
             holds.place_holds(replay, until=end)

@@ -88,7 +88,7 @@ def keep_keys(replay: Replay) -> None:
         agent = agents.get(values["agent_id"])
         if agent and values["prefix"] not in known:
             overrides = {"agent_id": agent.pk, "revoked_at": values["revoked_at"] or agent.deleted_at}
-            key = Key.objects.create(**rows.keep_id_if_free(Key, values) | overrides)
+            key = rows.create(Key, values | overrides)
             replay.record(agent.tenant.chain, "issue", key=key.ref)
 
 
@@ -96,9 +96,8 @@ def _keep_sign_in(replay: Replay, member: Staff, values: LedgerRow) -> None:
     ref = member.actor.ref
     if replay.has_last_word(DecisionKind.PASSWORD, ref) and rows.update(member, values, ["password"]):
         replay.record(chains.INSTALLATION, "password", staff=ref)
-    if replay.has_last_word(DecisionKind.TWO_STEP, ref) and rows.update(
-        member, values, ["encrypted_totp", "recovery_digests"]
-    ):
+    two_step = ["encrypted_totp", "recovery_digests"]
+    if replay.has_last_word(DecisionKind.TWO_STEP, ref) and rows.update(member, values, two_step):
         replay.record(chains.INSTALLATION, "two_step", staff=ref)
     if values["totp_step"] > member.totp_step:  # A code works once.
         rows.update(member, values, ["totp_step"])

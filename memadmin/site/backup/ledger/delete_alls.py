@@ -11,7 +11,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.people.models import Person, fold
 from memadmin.site.backup.ledger import decisions
-from memadmin.site.backup.ledger.decisions import DecisionKind, Decisions
+from memadmin.site.backup.ledger.decisions import DecisionKind
 
 
 def note_trashed(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
@@ -22,10 +22,8 @@ def note_trashed(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
     people = Person.objects.filter(in_scopes(stores.scopes), folded_id__in=folded_ids)
     rows = trash.in_trash(stores).filter(person__in=people.values("digest"))
     now = timezone.now()
-    deleted: Decisions = {
-        (DecisionKind.FORGOTTEN, row.handle): now for row in rows.iterator() if matches(where, row.memory)
-    }
-    decisions.store(deleted, known={})
+    handles = [row.handle for row in rows.iterator() if matches(where, row.memory)]
+    decisions.store({(DecisionKind.FORGOTTEN, handle): now for handle in handles}, known={})
 
 
 hooks.SWEEPERS.append(note_trashed)

@@ -38,9 +38,8 @@ def trash_again(replay: Replay) -> None:
     """Trash what a delete-all removed, unless staff have restored it since. A hold allows this, as it did then."""
     stores = Stores(replay.access)
     deleted = replay.get_decision_times(DecisionKind.FORGOTTEN)
-    unrestored = (
-        handle for handle, at in deleted.items() if replay.latest.get((DecisionKind.RESTORED, handle), at) <= at
-    )
+    restored = {name: at for (kind, name), at in replay.latest.items() if kind == DecisionKind.RESTORED}
+    unrestored = (handle for handle, at in deleted.items() if restored.get(handle, at) <= at)
     for handles in chunks(unrestored):
         with transaction.atomic():
             outcomes = hard_delete.remove_locally(stores, _get_local(stores, _exclude_newer(handles, deleted)))

@@ -31,6 +31,7 @@ from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.privacy.requests.models import ApprovalRule, Request
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import counters, decisions, rows
+from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
 from memadmin.tenants.permissions import chain_of
@@ -120,9 +121,8 @@ def get_memberships() -> dict[tuple[str, str, str], Membership]:
 
 def _seal(hash_secret: str) -> str:
     tables = {model._meta.db_table: rows.dump(model) for model in _SEALED_MODELS}
-    tables[Extractor._meta.db_table] = rows.dump(
-        Extractor, *rows.list_columns(Extractor, without=("instructions", "fault"))
-    )
+    extractor_columns = rows.list_columns(Extractor, without=("instructions", "fault"))
+    tables[Extractor._meta.db_table] = rows.dump(Extractor, *extractor_columns)
     tables[MENTIONS] = list(_list_pending_mentions())
     return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 
@@ -153,9 +153,7 @@ def _list_pending_mentions() -> Iterator[LedgerRow]:
 
 def _list_resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
     """Yield the extractor's jobs that may run again: none was stopped, and none of their facts must stay gone."""
-    gone = {
-        handle for kind, handle in decided if kind in (decisions.DecisionKind.PURGED, decisions.DecisionKind.FORGOTTEN)
-    }
+    gone = {handle for kind, handle in decided if kind in (DecisionKind.PURGED, DecisionKind.FORGOTTEN)}
     gone.update(Redaction.objects.values_list("handle", flat=True))
     jobs = Extraction.objects.filter(UNFINISHED | Q(state=Extraction.State.DONE))
     receipts = Call.objects.filter(extraction__in=jobs).order_by("extraction").values_list("extraction", "results")
@@ -184,9 +182,8 @@ def _map_unlinked_ids() -> dict[str, str]:
     for digests in chunks(named):
         people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}
-        main_digests |= {
-            member.digest: by_key[member.alias_of_id or member.pk] for member in directory.with_aliases(people)
-        }
+        for member in directory.with_aliases(people):
+            main_digests[member.digest] = by_key[member.alias_of_id or member.pk]
     return main_digests
 
 

@@ -154,10 +154,8 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
         spared = _destroy_memories(stores, EVERYTHING if entry["everyone"] else search.about(people), spared)
     with transaction.atomic():
         if not erasure:
-            to_come = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
-            erasure = Erasure.objects.create(
-                **rows.keep_id_if_free(Erasure, entry), **to_come, actor_label=entry["actor"]
-            )
+            pending = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
+            erasure = rows.create(Erasure, entry | pending | {"actor_label": entry["actor"]})
         if not waits:
             subject = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
             related_data.forget_again(erasure, stores, subject, spared)

@@ -15,9 +15,8 @@ from memadmin.tenants.models import Tenant
 def release_in_known_tenants(replay: Replay) -> None:
     """Release holds only in the tenants that exist. A later one may need a slug that a deletion has yet to free."""
     known = set(Tenant.objects.values_list("pk", flat=True))
-    _copy_holds(
-        replay, [entry for entry in replay.ledger["holds"] if entry["released_at"] and entry["tenant_id"] in known]
-    )
+    released = [entry for entry in replay.ledger["holds"] if entry["released_at"]]
+    _copy_holds(replay, [entry for entry in released if entry["tenant_id"] in known])
 
 
 def release_holds(replay: Replay) -> None:
@@ -59,7 +58,7 @@ def _copy_holds(replay: Replay, entries: list[LedgerRow]) -> None:
         matching = Hold.objects.filter(tenant=tenant, digest=entry["digest"], placed_at=entry["placed_at"])
         hold = matching.first()
         if not hold:
-            hold = Hold.objects.create(**rows.keep_id_if_free(Hold, rows.load(Hold, entry)))
+            hold = rows.create(Hold, rows.load(Hold, entry))
         elif released and not hold.released_at:
             matching.update(released_at=entry["released_at"], released_by=entry["released_by"])
         else:

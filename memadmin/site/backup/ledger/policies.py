@@ -41,7 +41,7 @@ def keep_retention_rules(replay: Replay) -> None:
             continue
         rule = RetentionRule.objects.filter(tenant=tenant, created_at=values["created_at"]).first()
         if not rule:
-            rule = RetentionRule.objects.create(**rows.keep_id_if_free(RetentionRule, values))
+            rule = rows.create(RetentionRule, values)
         elif rule.removed_at or not rows.update(rule, values, ["removed_at"]):
             continue
         replay.record(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
@@ -51,11 +51,10 @@ def _keep_imposed(replay: Replay, tenant: Tenant, recorded: dict[str, Any]) -> N
     """Keep who may loosen each protection, from the ledger that decides that protection."""
     imposed = dict(tenant.imposed)
     for name in recorded.keys() | tenant.imposed.keys():
+        setting = "review_rules" if name.startswith("review:") else name
         if name.startswith("retention:"):  # It is set once, when its rule is added.
             imposed[name] = imposed.get(name) or recorded[name]
-        elif replay.has_last_word(
-            DecisionKind.SETTING, tenant.chain, "review_rules" if name.startswith("review:") else name
-        ):
+        elif replay.has_last_word(DecisionKind.SETTING, tenant.chain, setting):
             imposed[name] = recorded.get(name)
     if rows.update(tenant, {"imposed": {name: bounds for name, bounds in imposed.items() if bounds}}, ["imposed"]):
         replay.record(tenant.chain, "imposition")

@@ -26,7 +26,7 @@ def keep_requests(replay: Replay) -> None:
     for values in replay.get_rows(Request):
         request = Request.objects.filter(tenant=values["tenant_id"], raised_at=values["raised_at"]).first()
         if not request:
-            written.append(Request.objects.create(**rows.keep_id_if_free(Request, _relink(replay, values))))
+            written.append(rows.create(Request, _relink(replay, values)))
         elif _may_change(replay, request, values) and rows.update(request, _relink(replay, values), _COLUMNS):
             written.append(request)
     erasures.blank_erased(replay, Request, written)

@@ -1,11 +1,12 @@
 """Carries rows through a ledger by their model's own list of fields, so that a new column needs no change here."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import Model, Q
 
 LedgerRow = dict[str, Any]
+M = TypeVar("M", bound=Model)
 
 
 def list_columns(model: type[Model], *, without: Collection[str] = ()) -> list[str]:
@@ -35,3 +36,7 @@ def update(row: Model, values: LedgerRow, names: Collection[str]) -> list[str]:
 def keep_id_if_free(model: type[Model], entry: LedgerRow) -> LedgerRow:
     """Keep the id that the audit log knows the row by, unless another row has taken it since."""
     return entry | {"id": None} if model._default_manager.filter(pk=entry["id"]).exists() else entry
+
+
+def create(model: type[M], values: LedgerRow) -> M:
+    return model._default_manager.create(**keep_id_if_free(model, values))
