@@ -131,8 +131,8 @@ def test_a_read_only_key_recalls_and_changes_nothing(bot, app):
 
 def test_the_documented_examples_work(client, bot):
     schemas = client.get(reverse("api:openapi-json")).json()["components"]["schemas"]
-    paths = {"Remember": "remember", "Recall": "recall", "Forget": "forget", "Signal": "signals"}
+    paths = {"RememberIn": "remember", "RecallIn": "recall", "ForgetIn": "forget", "SignalIn": "signals"}
     answers = {name: bot.post(f"/agent/v1/{path}", schemas[name]["examples"][0]) for name, path in paths.items()}
-    assert answers["Recall"]["memory_results"] == [answers["Remember"]["record"]]
-    assert answers["Remember"]["record"].keys() == schemas["Record"]["properties"].keys()
-    assert len(answers["Signal"]["captured"]) == 1
+    assert answers["RecallIn"]["memory_results"] == [answers["RememberIn"]["record"]]
+    assert answers["RememberIn"]["record"].keys() == schemas["RecordOut"]["properties"].keys()
+    assert len(answers["SignalIn"]["captured"]) == 1
